@@ -1,0 +1,1 @@
+"""A plan rendered as scripts, conf files and an image."""

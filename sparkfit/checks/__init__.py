@@ -1,0 +1,1 @@
+"""Findings about a config, a live cluster or a log."""

@@ -1,0 +1,1 @@
+"""Spark processes: start, submit, probe, stop."""

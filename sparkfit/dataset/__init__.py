@@ -1,0 +1,1 @@
+"""What the data is: a profile, or files inspected."""

@@ -1,0 +1,30 @@
+"""The errors that sparkfit raises. Each message names the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from sparkfit.findings import Finding
+
+
+class SparkfitError(Exception):
+    """A plan does not fit, a check failed or a job failed. The CLI exits with 1."""
+
+    def __init__(self, message: str, findings: Iterable[Finding] = ()) -> None:
+        super().__init__(message)
+        self.findings = tuple(findings)
+
+
+class UsageError(SparkfitError):
+    """Bad usage or unreadable input. The CLI exits with 2."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a name that is not among `known`, with the near matches."""
+    by_lower = {choice.lower(): choice for choice in known}
+    near = get_close_matches(name.lower(), by_lower, n=3, cutoff=0.6)
+    near += [choice for choice in by_lower if name.lower() in choice and choice not in near][:5]
+    if near:
+        hint = f"Did you mean {' or '.join(by_lower[choice] for choice in near)}?"
+    else:
+        hint = f"Choose from: {', '.join(by_lower.values())}."
+    return UsageError(f"Unknown {kind} {name!r}. {hint}")

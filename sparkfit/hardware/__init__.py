@@ -1,0 +1,1 @@
+"""What a machine or cluster offers: detected, or read from a profile."""

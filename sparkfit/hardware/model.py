@@ -1,0 +1,52 @@
+"""Machines and clusters, as values."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sparkfit.findings import Finding
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """A GPU, or a MIG instance, that CUDA can use."""
+
+    name: str
+    memory_bytes: int  # NVML's total
+    free_bytes: int | None = None  # None when described and not measured
+    compute_capability: float | None = None
+    mode: Literal["default", "exclusive", "prohibited"] = "default"
+    unified: bool = False  # its memory is the host's RAM
+    uuid: str | None = None
+    mig: bool = False
+
+
+@dataclass(frozen=True)
+class Node:
+    """`count` machines of one shape. `gpus` is in CUDA's order: index i is ordinal i."""
+
+    cores: int
+    memory_bytes: int
+    gpus: tuple[Gpu, ...] = ()
+    count: int = 1
+    driver_version: str | None = None
+    arch: str = "x86_64"
+    available_bytes: int | None = None  # RAM not in use now
+    disk_bytes: int | None = None  # free, or the size of the local disks in a profile
+    cores_bound_by: str = "profile"  # host, affinity, cgroup, Slurm, profile, option...
+    memory_bound_by: str = "profile"
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """One machine or a cluster. The driver runs on the first node."""
+
+    name: str
+    nodes: tuple[Node, ...]
+    detected: bool = False  # exactly this machine, with no figure overridden
+    notes: tuple[Finding, ...] = ()  # for instance, why no GPU was found
+    rates: dict[str, float] = field(default_factory=dict)  # measured by `sparkfit calibrate`
+
+    @property
+    def machines(self) -> tuple[Node, ...]:
+        """One entry for each machine."""
+        return tuple(node for node in self.nodes for _ in range(node.count))

@@ -1,0 +1,1 @@
+"""The built-in preprocessing job and its output formats."""

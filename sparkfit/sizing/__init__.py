@@ -1,0 +1,1 @@
+"""Arithmetic only: no I/O and no Spark."""
