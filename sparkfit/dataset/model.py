@@ -1,10 +1,14 @@
 """A data set, as the sizing model sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
+
+from sparkfit.dataset import cardinality
 
 DENSE = 13
 CATEGORICAL = 26
+
+Encoding = Literal["text", "gzip", "parquet"]
 
 
 @dataclass(frozen=True)
@@ -14,8 +18,9 @@ class Dataset:
     text_bytes: int  # as plain text, however it is stored
     # Frequency limit -> each column's cardinality (values kept + 1). Limit 1 is always there.
     known_cardinalities: dict[int, tuple[int, ...]]
-    encoding: Literal["text", "gzip", "parquet"] = "text"
+    encoding: Encoding = "text"
     estimated: bool = False  # from a sample or scaled from a profile, and not published
+    basis: str = "published"  # where `known_cardinalities` came from, as a phrase
 
     @property
     def rows(self) -> int:
@@ -31,4 +36,27 @@ class Dataset:
 
     def cardinalities(self, limit: int) -> tuple[int, ...]:
         """Each column's cardinality at a frequency limit; between known limits it errs high."""
-        return self.known_cardinalities[max(k for k in self.known_cardinalities if k <= limit)]
+        return cardinality.at_limit(self.known_cardinalities, self.rows, limit)
+
+    def cardinality_note(self, limit: int) -> str:
+        """Where `cardinalities(limit)` comes from, as a phrase."""
+        if limit in self.known_cardinalities:
+            return self.basis
+        below = max(known for known in self.known_cardinalities if known < limit)
+        above = min((known for known in self.known_cardinalities if known > limit), default=None)
+        if above is None:
+            return f"extrapolated, erring high, from limit {below} ({self.basis})"
+        return f"interpolated, erring high, between limits {below} and {above} ({self.basis})"
+
+    def part(self, day_rows: tuple[int, ...]) -> "Dataset":
+        """Some of this data set's rows, with cardinalities scaled to them, erring high."""
+        rows = sum(day_rows)
+        resized = replace(self, day_rows=day_rows, text_bytes=self.text_bytes * rows // self.rows)
+        if rows >= self.rows:
+            return resized
+        return replace(
+            resized,
+            known_cardinalities=cardinality.of_part(self.known_cardinalities, self.rows, rows),
+            estimated=True,
+            basis=f"scaled from {self.name} to {100 * rows / self.rows:.3g}% of its rows",
+        )
