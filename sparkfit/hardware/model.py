@@ -45,6 +45,12 @@ class Hardware:
     detected: bool = False  # exactly this machine, with no figure overridden
     notes: tuple[Finding, ...] = ()  # for instance, why no GPU was found
     rates: dict[str, float] = field(default_factory=dict)  # measured by `sparkfit calibrate`
+    part_of_detected: bool = False  # this machine, with options that only take away from it
+
+    @property
+    def is_here(self) -> bool:
+        """Whether this is the machine that sparkfit runs on, or a part of it."""
+        return self.detected or self.part_of_detected
 
     @property
     def machines(self) -> tuple[Node, ...]:

@@ -1,0 +1,105 @@
+"""What the host, CPU affinity, cgroups and Slurm each allow this process."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import psutil
+
+from sparkfit.units import MIB
+
+
+@dataclass(frozen=True)
+class Limit:
+    amount: int
+    source: str
+    available: int | None = None  # of memory: the part not in use now
+
+
+def core_limits(environ: Mapping[str, str], root: Path) -> Iterator[Limit]:
+    """Every bound on cores, the host's first. `root` is where /proc and /sys are found."""
+    yield Limit(os.cpu_count() or 1, "host")
+    for folder in _cgroups("cpu", root):
+        v1 = f"{_read(folder / 'cpu.cfs_quota_us')} {_read(folder / 'cpu.cfs_period_us')}"
+        if quota := re.fullmatch(r"(\d+) ([1-9]\d*)", _read(folder / "cpu.max") or v1):
+            # Rounded down: a task on the last fraction of a core would throttle all the others.
+            yield Limit(max(1, int(quota[1]) // int(quota[2])), "cgroup")
+    if cores := _slurm_cores(environ):
+        yield Limit(cores, "Slurm")
+    # Last, so that a tie names whoever set the mask. It also reflects a cgroup's CPU set.
+    if hasattr(os, "sched_getaffinity"):
+        yield Limit(len(os.sched_getaffinity(0)), "affinity")
+
+
+def memory_limits(environ: Mapping[str, str], root: Path) -> Iterator[Limit]:
+    """Every bound on RAM, the host's first."""
+    host = psutil.virtual_memory()
+    yield Limit(host.total, "host", host.available)
+    for folder in _cgroups("memory", root):
+        stat = dict(re.findall(r"(\w+) (\d+)", _read(folder / "memory.stat")))
+        used = _read(folder / "memory.current") or _read(folder / "memory.usage_in_bytes")
+        # Usage counts the page cache, which the kernel gives back on demand.
+        cache = sum(
+            int(stat.get(f"total_{key}", stat.get(key, 0)))
+            for key in ("active_file", "inactive_file")
+        )
+        held = max(0, int(used) - cache) if used.isdecimal() else 0
+        files = ("memory.max", "memory.high", "memory.limit_in_bytes")
+        limits = [_read(folder / name) for name in files]
+        for limit in (*limits, stat.get("hierarchical_memory_limit", "")):
+            if limit.isdecimal():
+                yield Limit(int(limit), "cgroup", max(0, int(limit) - held))
+    if mebibytes := (
+        slurm_number(environ, "MEM_PER_NODE")
+        or slurm_number(environ, "MEM_PER_CPU") * _slurm_cores(environ)
+        or slurm_number(environ, "MEM_PER_GPU") * slurm_number(environ, "GPUS_ON_NODE")
+    ):
+        yield Limit(mebibytes * MIB, "Slurm")
+
+
+def slurm_number(environ: Mapping[str, str], name: str) -> int:
+    """The number in SLURM_<name>, or the first of a list such as `72(x2),36`. 0 if unset."""
+    match = re.match(r"([0-9]{1,12})(?:$|[(,])", environ.get(f"SLURM_{name}", "").strip())
+    return int(match[1]) if match else 0
+
+
+def _slurm_cores(environ: Mapping[str, str]) -> int:
+    return (
+        slurm_number(environ, "CPUS_ON_NODE")
+        or slurm_number(environ, "JOB_CPUS_PER_NODE")
+        or slurm_number(environ, "CPUS_PER_TASK")
+    )
+
+
+def _cgroups(controller: str, root: Path) -> Iterator[Path]:
+    """This process's cgroup and its ancestors, in v1 and v2: a limit on any of them applies."""
+    groups = {}
+    for names, path in re.findall(r"(?m)^\d+:([^:\n]*):(.*)$", _read(root / "proc/self/cgroup")):
+        if not names or controller in names.split(","):
+            groups["cgroup" if names else "cgroup2"] = PurePosixPath(path)
+    mounts = re.findall(
+        r"(?m)^\S+ \S+ \S+ (\S+) /(\S*) .* - (cgroup2?) \S* (\S+)$",
+        _read(root / "proc/self/mountinfo"),
+    )
+    for mounted_group, mount_point, kind, options in mounts:
+        if kind not in groups or (kind == "cgroup" and controller not in options.split(",")):
+            continue
+        # A container has only its own part of the tree mounted.
+        group, top = groups[kind], _unescape(mounted_group)
+        inside = group.is_relative_to(top) and ".." not in group.parts
+        below = group.relative_to(top) if inside else PurePosixPath()
+        for level in (below, *below.parents):
+            yield root / _unescape(mount_point) / level
+
+
+def _unescape(path: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), path)
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes()).strip()
+    except OSError:
+        return ""

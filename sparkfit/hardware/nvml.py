@@ -1,0 +1,178 @@
+"""The GPUs that CUDA would offer this process, read through NVML."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import pynvml
+
+from sparkfit.findings import Finding
+from sparkfit.hardware.model import Gpu
+
+_MODES: dict[int, Literal["exclusive", "prohibited"]] = {
+    pynvml.NVML_COMPUTEMODE_EXCLUSIVE_THREAD: "exclusive",
+    pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS: "exclusive",
+    pynvml.NVML_COMPUTEMODE_PROHIBITED: "prohibited",
+}
+_DRIVER_FAULTS = {
+    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: (
+        "the NVIDIA kernel module is not loaded",
+        "Run `sudo modprobe nvidia`, or reinstall the driver.",
+    ),
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: (
+        "the NVIDIA driver's library and kernel module differ in version",
+        "Reboot to finish the driver's upgrade.",
+    ),
+    pynvml.NVML_ERROR_NO_PERMISSION: (
+        "this user may not open the NVIDIA devices",
+        "Grant access to /dev/nvidia*.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class GpuSurvey:
+    gpus: tuple[Gpu, ...] = ()
+    driver_version: str | None = None
+    notes: tuple[Finding, ...] = ()  # every id starts with "gpu-"
+
+
+@dataclass(frozen=True)
+class _Card:
+    """A physical GPU, with what CUDA can use of it: itself, its MIG instances or nothing."""
+
+    uuid: str = ""
+    devices: tuple[Gpu, ...] = ()
+    fault: Finding | None = None
+
+
+def survey_gpus(visible: str | None, ram: int, available_ram: int) -> GpuSurvey:
+    """`visible` is CUDA_VISIBLE_DEVICES. The RAM figures stand in for unified memory."""
+    try:
+        pynvml.nvmlInit()
+        try:
+            driver = _optional(pynvml.nvmlSystemGetDriverVersion)
+            count = pynvml.nvmlDeviceGetCount()
+            cards = [_read_card(index, ram, available_ram) for index in range(count)]
+        finally:
+            with suppress(pynvml.NVMLError):
+                pynvml.nvmlShutdown()
+    except pynvml.NVMLError as error:
+        return GpuSurvey(notes=(_driver_fault(error),))
+
+    shown = cards if visible is None else _select(cards, visible)
+    gpus = tuple(gpu for card in shown for gpu in card.devices)
+    notes = [card.fault for card in shown if card.fault]
+    if not cards:
+        notes.append(Finding("gpu-none", "info", "No GPU: the NVIDIA driver finds none."))
+    elif visible is not None and len(shown) < len(cards):
+        message = f"CUDA_VISIBLE_DEVICES={visible!r} shows {len(shown)} of {len(cards)} GPUs."
+        notes.append(Finding("gpu-hidden", "info", message, "Unset it to use them all."))
+    return GpuSurvey(gpus, driver, tuple(notes))
+
+
+def _driver_fault(error: Any) -> Finding:
+    if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
+        return Finding(
+            "gpu-none",
+            "info",
+            "No GPU: the NVIDIA driver's library (libnvidia-ml.so.1) was not found.",
+            "If there is a GPU, install its driver; in Docker, add `--gpus all`.",
+        )
+    cause, fix = _DRIVER_FAULTS.get(
+        error.value, (f"the NVIDIA driver failed ({error})", "See what nvidia-smi says.")
+    )
+    return Finding("gpu-driver", "warning", f"No GPU can be used: {cause}.", fix)
+
+
+def _read_card(index: int, ram: int, available_ram: int) -> _Card:
+    uuid = ""
+    try:
+        handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+        uuid = pynvml.nvmlDeviceGetUUID(handle)
+        capability = _optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
+        gpu = Gpu(
+            name=pynvml.nvmlDeviceGetName(handle),
+            memory_bytes=ram,
+            free_bytes=available_ram,
+            compute_capability=float("{}.{}".format(*capability)) if capability else None,
+            mode=_MODES.get(_optional(pynvml.nvmlDeviceGetComputeMode, handle), "default"),
+            uuid=uuid,
+        )
+        mig_mode = _optional(pynvml.nvmlDeviceGetMigMode, handle)
+        if mig_mode and mig_mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
+            return _read_mig_card(index, handle, gpu)
+        # The first version of the call: every driver has it, and both agree on total and free.
+        memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    except pynvml.NVMLError as error:
+        message = f"GPU {index} cannot be used ({error}), and is left out."
+        fix = "See what nvidia-smi says. To be sure of the others, name them by UUID in "
+        fault = Finding("gpu-unusable", "warning", message, fix + "CUDA_VISIBLE_DEVICES.")
+        return _Card(uuid, fault=fault)
+    # A GB10 has no memory of its own. Some drivers refuse the query, others report the host's.
+    if memory is None or memory.total == 0 or "GB10" in gpu.name.split():
+        return _Card(uuid, (replace(gpu, unified=True),))
+    return _Card(uuid, (replace(gpu, memory_bytes=memory.total, free_bytes=memory.free),))
+
+
+def _read_mig_card(index: int, handle: Any, parent: Gpu) -> _Card:
+    instances = []
+    for slot in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(handle)):
+        if instance := _optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, slot):
+            memory = pynvml.nvmlDeviceGetMemoryInfo(instance)
+            uuid = pynvml.nvmlDeviceGetUUID(instance)
+            instances.append(
+                replace(
+                    parent,
+                    name=_optional(pynvml.nvmlDeviceGetName, instance) or parent.name,
+                    memory_bytes=memory.total,
+                    free_bytes=memory.free,
+                    uuid=uuid,
+                    mig=True,
+                )
+            )
+    empty = Finding(
+        "gpu-unusable",
+        "warning",
+        f"GPU {index} is in MIG mode and has no instance, so it is left out.",
+        f"Turn MIG off: sudo nvidia-smi -i {index} -mig 0",
+    )
+    return _Card(parent.uuid or "", tuple(instances), None if instances else empty)
+
+
+def _optional(query: Callable[..., Any], *arguments: Any) -> Any:
+    """The answer, or None where the driver or the device has none."""
+    try:
+        return query(*arguments)
+    except pynvml.NVMLError as error:
+        if error.value in (
+            pynvml.NVML_ERROR_NOT_SUPPORTED,
+            pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
+            pynvml.NVML_ERROR_NOT_FOUND,
+        ):
+            return None
+        raise
+
+
+def _select(cards: list[_Card], visible: str) -> list[_Card]:
+    """CUDA_VISIBLE_DEVICES, which NVML ignores. CUDA stops reading at the first invalid entry."""
+    shown: list[_Card] = []
+    for entry in map(str.strip, visible.split(",")):
+        if entry.isdecimal() and len(entry) < 10:
+            matches = cards[int(entry) : int(entry) + 1]
+        elif entry.startswith("GPU-"):
+            matches = [card for card in cards if card.uuid.startswith(entry)]
+        elif entry.startswith("MIG-"):
+            matches = [
+                _Card(card.uuid, (gpu,))
+                for card in cards
+                for gpu in card.devices
+                if gpu.mig and gpu.uuid and gpu.uuid.startswith(entry)
+            ]
+        else:
+            break
+        if len(matches) != 1 or matches[0] in shown:
+            break
+        shown += matches
+    return shown

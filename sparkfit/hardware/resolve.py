@@ -1,0 +1,127 @@
+"""The hardware to plan for: a profile or this machine, with the options laid over it."""
+
+from dataclasses import replace
+
+from sparkfit.errors import UsageError
+from sparkfit.hardware import values
+from sparkfit.hardware.model import Gpu, Hardware, Node
+from sparkfit.hardware.profiles import load_hardware, parse_gpus
+
+DESCRIBED = "described machine"
+
+
+def resolve_hardware(
+    profile: str | None = None,
+    *,
+    cores: int | None = None,
+    memory: str | int | None = None,
+    gpus: str | int | None = None,
+    nodes: int | None = None,
+    driver_version: str | None = None,
+    base: Hardware | None = None,
+) -> Hardware:
+    """`profile`, else `base`, else this machine. Each option overrides it on every node."""
+    if cores is not None:
+        cores = values.count(cores, "--cores", values.MAX_CORES)
+    if nodes is not None:
+        nodes = values.count(nodes, "--nodes", values.MAX_NODES)
+    if driver_version is not None:
+        driver_version = values.driver_version(driver_version, "--driver-version")
+    ram = None if memory is None else values.memory(memory, "--memory")
+    wanted = None if gpus is None else _count_or_models(gpus)
+
+    if profile is not None:
+        hardware = load_hardware(profile)
+    elif base is not None:
+        hardware = base
+    elif cores and ram and (isinstance(wanted, tuple) or wanted == 0):
+        hardware = Hardware(DESCRIBED, (Node(cores, ram),))
+    else:
+        from sparkfit.hardware.detect import detect
+
+        hardware = detect()
+    if all(option is None for option in (cores, ram, wanted, nodes, driver_version)):
+        return hardware
+
+    if hardware.is_here:
+        here = hardware.nodes[0]
+        if (cores or 0) > here.cores or (ram or 0) > here.memory_bytes or isinstance(wanted, tuple):
+            unknown = replace(here, driver_version=None, arch=Node.arch)
+            hardware = _elsewhere(hardware, unknown)
+        elif (nodes or 1) > 1 or driver_version not in (None, here.driver_version):
+            hardware = _elsewhere(hardware, here)
+
+    shapes = tuple(_override(node, cores, ram, wanted, driver_version) for node in hardware.nodes)
+    if nodes is not None:
+        shapes = _resize(shapes, nodes, hardware.name)
+    answered = ("gpu-",) * (wanted is not None) + ("slurm-nodes",) * (nodes is not None)
+    return replace(
+        hardware,
+        nodes=shapes,
+        detected=False,
+        part_of_detected=hardware.is_here,
+        notes=tuple(note for note in hardware.notes if not note.id.startswith(answered)),
+    )
+
+
+def _count_or_models(gpus: str | int) -> int | tuple[Gpu, ...]:
+    if isinstance(gpus, str) and not gpus.strip().isdecimal():
+        return parse_gpus(gpus) or 0
+    return values.count(gpus, "--gpus", values.MAX_GPUS, least=0)
+
+
+def _elsewhere(hardware: Hardware, node: Node) -> Hardware:
+    """Another machine like `node`, without what is true only here and now."""
+    gpus = tuple(
+        replace(gpu, free_bytes=None, uuid=gpu.uuid if gpu.mig else None) for gpu in node.gpus
+    )
+    node = replace(node, gpus=gpus, available_bytes=None, disk_bytes=None)
+    return Hardware(DESCRIBED, (node,), notes=hardware.notes, rates=hardware.rates)
+
+
+def _override(
+    node: Node,
+    cores: int | None,
+    ram: int | None,
+    gpus: int | tuple[Gpu, ...] | None,
+    driver_version: str | None,
+) -> Node:
+    if cores is not None:
+        node = replace(node, cores=cores, cores_bound_by="option")
+    if ram is not None:
+        available = _at_most(node.available_bytes, ram)
+        node = replace(node, memory_bytes=ram, memory_bound_by="option", available_bytes=available)
+    if isinstance(gpus, tuple):
+        # Only NVIDIA's Arm machines have unified memory.
+        arch = "aarch64" if any(gpu.unified for gpu in gpus) else node.arch
+        node = replace(node, gpus=gpus, arch=arch)
+    elif gpus is not None:
+        if gpus > len(node.gpus):
+            raise UsageError(
+                f"--gpus {gpus} picks from the machine's own GPUs, and it has {len(node.gpus)}. "
+                f"To describe others, name the model, as in --gpus {gpus}xT4."
+            )
+        node = replace(node, gpus=node.gpus[:gpus])
+    ram = node.memory_bytes
+    fitted = tuple(
+        replace(gpu, memory_bytes=ram, free_bytes=_at_most(gpu.free_bytes, ram))
+        if gpu.unified
+        else gpu
+        for gpu in node.gpus
+    )
+    return replace(node, gpus=fitted, driver_version=driver_version or node.driver_version)
+
+
+def _at_most(size: int | None, most: int) -> int | None:
+    return None if size is None else min(size, most)
+
+
+def _resize(shapes: tuple[Node, ...], count: int, name: str) -> tuple[Node, ...]:
+    if count == sum(node.count for node in shapes):
+        return shapes
+    if len({replace(node, count=1) for node in shapes}) > 1:
+        raise UsageError(
+            f"--nodes {count} cannot resize {name}, whose nodes are unequal. "
+            "Leave it out, or set each kind's count in a profile."
+        )
+    return (replace(shapes[0], count=count),)

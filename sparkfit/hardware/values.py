@@ -1,0 +1,55 @@
+"""The figures that describe hardware, checked alike in options and in profiles."""
+
+import re
+
+from sparkfit.errors import UsageError
+from sparkfit.units import MIB, TIB, human, parse_size
+
+# Far above any real machine, to catch a slipped digit before it becomes a long computation.
+MAX_CORES = 8192
+MAX_GPUS = 128
+MAX_NODES = 10_000
+MAX_MEMORY = 256 * TIB
+MAX_NAME = 100
+
+
+def count(value: object, what: str, most: int, least: int = 1) -> int:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}", value.strip()):
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise UsageError(f"{what} is {value!r}. Give a whole number from {least} to {most}.")
+    return value
+
+
+def memory(value: object, what: str) -> int:
+    """A size with its unit, or an integer number of bytes."""
+    size = value if type(value) is int else parse_size(str(value), what)
+    if not MIB <= size <= MAX_MEMORY:
+        raise UsageError(
+            f"{what} is {human(size)}. Give a size from 1 MiB to {human(MAX_MEMORY)}, "
+            'with its unit, as in "64G".'
+        )
+    return size
+
+
+def driver_version(value: object, what: str) -> str:
+    if isinstance(value, float):  # 550.120 has become 550.12, another driver
+        raise UsageError(f'{what}: put the version in quotes, as in "535.104.05".')
+    version = str(value).strip()
+    if not re.fullmatch(r"[1-9][0-9]{2,3}(\.[0-9]{1,3}){0,2}", version):
+        raise UsageError(
+            f"{what}: {value!r} is not an NVIDIA driver version. "
+            "Give the Driver Version that nvidia-smi shows, as in 535.104.05."
+        )
+    return version
+
+
+def name(value: object, what: str) -> str:
+    if not isinstance(value, str) or not value.isprintable() or not 0 < len(value) <= MAX_NAME:
+        raise UsageError(f"{what} is {value!r}. Give one line of 1 to {MAX_NAME} characters.")
+    return value
+
+
+def choice(value: object, what: str, choices: tuple[object, ...]) -> None:
+    if not any(type(value) is type(each) and value == each for each in choices):
+        raise UsageError(f"{what} is {value!r}. Give {' or '.join(map(str, choices)).lower()}.")
