@@ -1,0 +1,56 @@
+"""What a master URL says."""
+
+import ipaddress
+import re
+import socket
+
+from sparkfit.cluster.process import within
+from sparkfit.errors import UsageError
+
+LOOPBACK = "127.0.0.1"
+# Web UIs bind to every interface unless SPARK_LOCAL_IP is set, whatever else is.
+LOOPBACK_ENV = {"SPARK_LOCAL_IP": LOOPBACK, "SPARK_LOCAL_HOSTNAME": LOOPBACK}
+
+
+def is_local(master: str) -> bool:
+    return bool(re.fullmatch(r"local(\[(\*|[1-9]\d*)(\s*,\s*\d+)?\])?", master))
+
+
+def is_standalone(master: str) -> bool:
+    return master.startswith("spark://")
+
+
+def check_master(master: str) -> None:
+    """Refuse what Spark would not take for a master."""
+    if is_standalone(master):
+        endpoints(master)
+    elif not (is_local(master) or master == "yarn" or master.startswith("k8s://")):
+        raise UsageError(
+            f"{master!r} is not a master. Give spark://HOST:PORT, yarn, k8s://URL or local[N]."
+        )
+
+
+def endpoints(master: str) -> list[tuple[str, int]]:
+    """The hosts and ports of spark://a:7077,b:7077, which lists a master and its standbys."""
+    found = []
+    for part in master.removeprefix("spark://").split(","):
+        match = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[A-Za-z0-9_.-]+):([0-9]{1,5})", part)
+        if not is_standalone(master) or not match or not 0 < int(match[2]) < 2**16:
+            raise UsageError(
+                f"{master!r} is not a standalone master's URL. Give it as spark://HOST:PORT, "
+                "as at the top of the master's web page."
+            )
+        found.append((match[1], int(match[2])))
+    return found
+
+
+def on_loopback(master: str) -> bool:
+    """Whether this master, and so all its workers, can only be on this machine."""
+    if not is_standalone(master):
+        return is_local(master)
+    hosts = [host.strip("[]") for host, _ in endpoints(master)]
+    try:
+        found = within(2, lambda: [socket.getaddrinfo(host, None)[0][4][0] for host in hosts])
+    except (OSError, UnicodeError):
+        return False
+    return all(ipaddress.ip_address(address).is_loopback for address in found)

@@ -1,0 +1,113 @@
+"""Child processes that never outlive their parent."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from sparkfit.units import MIB
+
+SCRIPTS = Path(__file__).parent / "scripts"
+# A short-lived or idle JVM gains nothing from the optimising compiler or a parallel collector.
+LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
+POLL_SECONDS = 0.1
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Child:
+    """A running command. `keeper` is its parent, and exits with its status."""
+
+    keeper: subprocess.Popen[bytes]
+    log: Path
+
+    def poll(self) -> int | None:
+        return self.keeper.poll()
+
+    def wait(self, timeout: float | None = None) -> int | None:
+        """The exit status, or None if it is still running after `timeout` seconds."""
+        with suppress(subprocess.TimeoutExpired):
+            self.keeper.wait(timeout)
+        return self.keeper.returncode
+
+    def stop(self) -> None:
+        """End it and all its descendants, and return once they are gone."""
+        self.keeper.terminate()
+        self.keeper.wait()
+
+    def output(self) -> str:
+        """The last MiB of the log."""
+        with self.log.open("rb") as file:
+            file.seek(max(0, self.log.stat().st_size - MIB))
+            return file.read().decode(errors="replace")
+
+
+@contextmanager
+def spawn(
+    command: Sequence[str | Path],
+    *,
+    log: Path,
+    env: Mapping[str, str],
+    grace: float = 0,
+    cwd: Path | None = None,
+    remove: Path | None = None,
+) -> Iterator[Child]:
+    """Run `command`, appending its output to `log`, until the block or this process ends.
+
+    Its processes get SIGTERM, and SIGKILL `grace` seconds later. Then the folder `remove` goes.
+    """
+    keeper = [sys.executable, SCRIPTS / "keeper.py", str(os.getpid()), str(grace), remove or ""]
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            [*keeper, *command],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=env,
+            cwd=cwd,
+            start_new_session=True,  # a signal to our whole group must not reach the keeper
+        )
+    child = Child(process, log)
+    try:
+        yield child
+    finally:
+        child.stop()
+
+
+@dataclass(frozen=True)
+class Deadline:
+    at: float
+
+    @classmethod
+    def after(cls, seconds: float) -> "Deadline":
+        return cls(time.monotonic() + seconds)
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self.at - time.monotonic())
+
+
+def within(seconds: float, call: Callable[[], T]) -> T:
+    """`call()`, or TimeoutError: no socket timeout bounds a name look-up or a dripping reply."""
+    results: list[T] = []
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            results.append(call())
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if results:
+        return results[0]
+    raise errors[0] if errors else TimeoutError("timed out")

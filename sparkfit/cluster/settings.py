@@ -1,0 +1,34 @@
+"""Settings on their way to a Spark process: the properties file, and the cluster's secret."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from sparkfit.checks.config.properties import property_line
+from sparkfit.errors import UsageError
+from sparkfit.files import read_text
+
+SECRET_VARIABLE = "SPARKFIT_SECRET_FILE"
+SECRET_KEY = "spark.authenticate.secret"
+
+
+def authentication() -> dict[str, str]:
+    """The settings for the secret in the file that SPARKFIT_SECRET_FILE names, if it is set."""
+    name = os.environ.get(SECRET_VARIABLE)
+    if not name:
+        return {}
+    try:
+        secret = read_text(Path(name)).strip()
+    except UsageError as error:
+        raise UsageError(f"{SECRET_VARIABLE}: {error}") from None
+    if not secret or "\n" in secret:
+        raise UsageError(f"{SECRET_VARIABLE}: {name} must hold the cluster's secret, on one line.")
+    return {"spark.authenticate": "true", SECRET_KEY: secret}
+
+
+def write_properties(path: Path, conf: Mapping[str, str]) -> Path:
+    """Write `conf`, and the secret if there is one, for its owner's eyes only."""
+    lines = [property_line(key, value) for key, value in {**conf, **authentication()}.items()]
+    path.touch(mode=0o600)
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path

@@ -1,0 +1,145 @@
+"""A standalone master and workers on this machine, on loopback and on ports that were free."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from sparkfit.cluster.address import LOOPBACK, LOOPBACK_ENV
+from sparkfit.cluster.logs import root_cause
+from sparkfit.cluster.process import LIGHT_JVM, POLL_SECONDS, Child, Deadline, spawn
+from sparkfit.cluster.runtime import find_runtime
+from sparkfit.cluster.settings import write_properties
+from sparkfit.errors import SparkfitError
+from sparkfit.findings import Finding
+from sparkfit.sizing.plan import Offer
+from sparkfit.units import MIB
+
+DAEMON_HEAP_BYTES = 256 * MIB  # assumed: ample for a few applications and their executors
+
+
+@dataclass(frozen=True)
+class Master:
+    url: str  # spark://host:port
+    ui: str  # http://host:port
+
+
+@contextmanager
+def local_cluster(offer: Offer, folder: Path, *, timeout: float = 120) -> Iterator[str]:
+    """The URL of a master with one worker that offers exactly `offer`.
+
+    `folder` gets the daemons' logs, and the executors' logs and spills, so it belongs on the
+    scratch disk. The caller removes it.
+    """
+    deadline = Deadline.after(timeout)
+    with (
+        start_master(folder, timeout=timeout) as master,
+        start_workers(master.url, [offer], folder, timeout=deadline.left),
+    ):
+        yield master.url
+
+
+@contextmanager
+def start_master(folder: Path, *, timeout: float = 120) -> Iterator[Master]:
+    conf = {"spark.master.rest.enabled": "false"}
+    with _daemon("master.Master", [], conf, {}, _new_folder(folder, "master")) as child:
+        log = _await(child, "master", "I have been elected leader", Deadline.after(timeout))
+        url = re.findall(r"Starting Spark master at (spark://\S+)", log)[-1]
+        port = re.findall(r"started service 'MasterUI' on port (\d+)", log)[-1]
+        yield Master(url, f"http://{LOOPBACK}:{port}")
+
+
+@contextmanager
+def start_workers(
+    url: str,
+    offers: Sequence[Offer],
+    folder: Path,
+    *,
+    env: Mapping[str, str] | None = None,
+    timeout: float = 120,
+) -> Iterator[list[Child]]:
+    """A registered worker for each offer. Executors inherit `env`.
+
+    Spark checks no offer against the hardware, so made-up cores, memory and GPUs schedule.
+    """
+    deadline = Deadline.after(timeout)
+    with ExitStack() as stack:
+        workers = []
+        for offer in offers:
+            home = _new_folder(folder, "worker")
+            args = ["--cores", str(offer.cores), "--memory", f"{offer.memory_bytes // MIB}m"]
+            args += ["--work-dir", str(home / "work"), url]
+            daemon = _daemon("worker.Worker", args, _declare_gpus(offer, home), env or {}, home)
+            workers.append(stack.enter_context(daemon))
+        for worker in workers:
+            _await(worker, "worker", "Successfully registered with master", deadline)
+        yield workers
+
+
+def _declare_gpus(offer: Offer, home: Path) -> dict[str, str]:
+    if not offer.gpus:
+        return {}
+    resource = {
+        "id": {"componentName": "spark.worker", "resourceName": "gpu"},
+        "addresses": [str(ordinal) for ordinal in offer.gpus],
+    }
+    file = home / "gpus.json"
+    file.write_text(json.dumps([resource]))
+    return {
+        "spark.worker.resource.gpu.amount": str(len(offer.gpus)),
+        "spark.worker.resourcesFile": str(file),
+    }
+
+
+def _new_folder(parent: Path, role: str) -> Path:
+    number = 0
+    while (folder := parent.absolute() / f"{role}-{number}").exists():
+        number += 1
+    folder.mkdir(parents=True, mode=0o700)
+    return folder
+
+
+@contextmanager
+def _daemon(
+    name: str, args: list[str], conf: dict[str, str], env: Mapping[str, str], home: Path
+) -> Iterator[Child]:
+    spark = find_runtime().home
+    # The site's spark-env.sh, log settings and daemon variables belong to another cluster.
+    foreign = ("SPARK_MASTER_", "SPARK_WORKER_", "SPARK_PUBLIC_DNS", "SPARK_LOCAL_DIRS")
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
+    environment |= LOOPBACK_ENV | {
+        "SPARK_HOME": str(spark),
+        "SPARK_CONF_DIR": str(home),
+        "SPARK_DAEMON_MEMORY": f"{DAEMON_HEAP_BYTES // MIB}m",
+        "SPARK_DAEMON_JAVA_OPTS": LIGHT_JVM,
+        "SPARK_LAUNCHER_OPTS": LIGHT_JVM,
+        **env,
+    }
+    private = home / "conf"  # may hold the secret, so it goes when the daemon does
+    private.mkdir()
+    conf = conf | {"spark.local.dir": str(home / "local"), "spark.ui.killEnabled": "false"}
+    command: list[str | Path] = [spark / "bin" / "spark-class", f"org.apache.spark.deploy.{name}"]
+    command += ["--host", LOOPBACK, "--port", "0", "--webui-port", "0"]
+    command += ["--properties-file", write_properties(private / "spark.conf", conf), *args]
+    with spawn(command, log=home / "daemon.log", env=environment, remove=private) as child:
+        yield child
+
+
+def _await(child: Child, role: str, sign: str, deadline: Deadline) -> str:
+    """The daemon's log, once `sign` is in it."""
+    while sign not in (log := child.output()):
+        if child.poll() is not None:
+            message = f"Spark's {role} ended at its start: {root_cause(child.output())}"
+            fix = "Check the Spark and Java installations (SPARK_HOME, JAVA_HOME)."
+        elif not deadline.left:
+            message = f"Spark's {role} had not started when time ran out."
+            fix = "Allow more time, or try again when the machine is less busy."
+        else:
+            time.sleep(POLL_SECONDS)
+            continue
+        raise SparkfitError(f"{message} {fix}", [Finding("cluster-start", "error", message, fix)])
+    return log

@@ -1,0 +1,55 @@
+"""spark-submit."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from sparkfit.cluster.address import LOOPBACK_ENV, on_loopback
+from sparkfit.cluster.process import LIGHT_JVM, Child, spawn
+from sparkfit.cluster.runtime import find_runtime
+from sparkfit.cluster.settings import write_properties
+
+
+@contextmanager
+def submit(
+    script: Path,
+    args: Sequence[str] = (),
+    *,
+    conf: Mapping[str, str],
+    master: str,
+    log: Path,
+    py_files: Sequence[Path] = (),
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    grace: float = 3,
+) -> Iterator[Child]:
+    """Run a Python application, with its driver here, until it or the block ends.
+
+        with submit(script, conf=conf, master="local[2]", log=log) as driver:
+            status = driver.wait()
+
+    `conf` stands in place of spark-defaults.conf. A driver that is stopped has `grace` seconds
+    to give its executors back.
+    """
+    home = find_runtime().home
+    environment = {**os.environ, **(env or {}), "SPARK_HOME": str(home)}
+    environment.setdefault("SPARK_LAUNCHER_OPTS", LIGHT_JVM)
+    environment.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
+    if on_loopback(master):
+        environment |= LOOPBACK_ENV
+        environment.setdefault("PYSPARK_PYTHON", sys.executable)
+
+    with tempfile.TemporaryDirectory(prefix="sparkfit-", ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        command: list[str | Path] = [home / "bin" / "spark-submit", "--master", master]
+        command += ["--deploy-mode", "client"]
+        command += ["--properties-file", write_properties(folder / "spark.conf", conf)]
+        if py_files:
+            # As URIs, because Spark splits this list at commas and cuts a path at a '#'.
+            command += ["--py-files", ",".join(path.absolute().as_uri() for path in py_files)]
+        command += [script.absolute().as_uri(), *args]
+        with spawn(command, log=log, env=environment, grace=grace, cwd=cwd, remove=folder) as child:
+            yield child
