@@ -1,0 +1,180 @@
+"""Bash's `$(( ))`: 64-bit integers that wrap, with division towards zero."""
+
+import operator
+import re
+import string
+from collections.abc import Callable
+
+_TOKEN = re.compile(
+    r"[0-9][\w#@]*|[A-Za-z_]\w*|\+\+(?=\s*[A-Za-z_])|--(?=\s*[A-Za-z_])"
+    r"|(?<=\w)(?:\+\+|--)(?!\s*[\w(])|\*\*|<<=?|>>=?|&&|\|\||[-+*/%&|^<>=!]=|\S",
+    re.ASCII,
+)
+_ASSIGNMENTS = {"=", "+=", "-=", "*=", "/=", "%=", "<<=", ">>=", "&=", "|=", "^="}
+_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %", "**")
+_PRECEDENCE = {symbol: level for level, row in enumerate(_LEVELS) for symbol in row.split()}
+_DIGITS = string.digits + string.ascii_letters + "@_"
+
+
+class BadArithmetic(Exception):
+    """Bash stops the command with this error."""
+
+
+def _quotient(left: int, right: int) -> int:
+    return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+
+
+_BINARY: dict[str, Callable[[int, int], int]] = {
+    "||": lambda left, right: bool(left or right),
+    "&&": lambda left, right: bool(left and right),
+    "|": operator.or_,
+    "^": operator.xor,
+    "&": operator.and_,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<<": lambda left, right: left << (right % 64),
+    ">>": lambda left, right: left >> (right % 64),
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _quotient,
+    "%": lambda left, right: left - right * _quotient(left, right),
+    "**": lambda left, right: pow(left, right, 2**64),
+}
+_UNARY: dict[str, Callable[[int], int]] = {
+    "-": operator.neg,
+    "+": operator.pos,
+    "!": operator.not_,
+    "~": operator.invert,
+}
+
+
+def evaluate(text: str, read: Callable[[str], int], write: Callable[[str, int], None]) -> int:
+    """The value of `text`, whose variables are reached through `read` and `write`."""
+    expression = _Expression(_TOKEN.findall(text)[::-1], read, write)
+    value = expression.sequence(live=True) if expression.tokens else 0
+    expression.expect("")
+    return value
+
+
+def assigned_names(text: str) -> list[str]:
+    """The variables that evaluating `text` may change."""
+    tokens = ["", *_TOKEN.findall(text), ""]
+    return [
+        name
+        for before, name, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
+        if name.isidentifier() and (after in _ASSIGNMENTS or {before, after} & {"++", "--"})
+    ]
+
+
+class _Expression:
+    """Evaluates as it parses. An operand that `&&`, `||` or `?:` skips is not `live`."""
+
+    def __init__(
+        self, tokens: list[str], read: Callable[[str], int], write: Callable[[str, int], None]
+    ) -> None:
+        self.tokens, self.read, self.write = tokens, read, write
+
+    def peek(self, ahead: int = 1) -> str:
+        return self.tokens[-ahead] if len(self.tokens) >= ahead else ""
+
+    def pop(self) -> str:
+        return self.tokens.pop() if self.tokens else ""
+
+    def expect(self, token: str) -> None:
+        if (found := self.pop()) != token:
+            raise _syntax_error(found)
+
+    def store(self, name: str, value: int, live: bool) -> int:
+        if live:
+            self.write(name, _wrap(value))
+        return _wrap(value)
+
+    def sequence(self, live: bool) -> int:
+        value = self.assignment(live)
+        while self.peek() == ",":
+            self.pop()
+            value = self.assignment(live)
+        return value
+
+    def assignment(self, live: bool) -> int:
+        if not (self.peek().isidentifier() and self.peek(2) in _ASSIGNMENTS):
+            return self.conditional(live)
+        name, symbol = self.pop(), self.pop()[:-1]
+        old = self.read(name) if symbol and live else 0
+        value = self.assignment(live)
+        return self.store(name, _apply(symbol, old, value, live) if symbol else value, live)
+
+    def conditional(self, live: bool) -> int:
+        condition = self.binary(0, live)
+        if self.peek() != "?":
+            return condition
+        self.pop()
+        then = self.sequence(live and bool(condition))
+        self.expect(":")
+        otherwise = self.conditional(live and not condition)
+        return then if condition else otherwise
+
+    def binary(self, lowest: int, live: bool) -> int:
+        left = self.operand(live)
+        while (level := _PRECEDENCE.get(self.peek(), -1)) >= lowest:
+            symbol = self.pop()
+            skipped = symbol == ("||" if left else "&&")
+            right = self.binary(level + (symbol != "**"), live and not skipped)
+            left = _apply(symbol, left, right, live)
+        return left
+
+    def operand(self, live: bool) -> int:
+        token = self.pop()
+        if token in _UNARY:
+            return _wrap(_UNARY[token](self.operand(live)))
+        if token == "(":
+            value = self.sequence(live)
+            self.expect(")")
+            return value
+        if token in ("++", "--"):
+            name = self.pop()
+            return self.store(name, (self.read(name) if live else 0) + int(token[0] + "1"), live)
+        if token.isidentifier():
+            value = self.read(token) if live else 0
+            if self.peek() in ("++", "--"):
+                self.store(token, value + int(self.pop()[0] + "1"), live)
+            return value
+        return _number(token)
+
+
+def _apply(symbol: str, left: int, right: int, live: bool) -> int:
+    if not live:
+        return 0
+    if symbol in ("/", "%") and right == 0:
+        raise BadArithmetic("division by 0")
+    if symbol == "**" and right < 0:
+        raise BadArithmetic("an exponent below 0")
+    return _wrap(_BINARY[symbol](left, right))
+
+
+def _number(token: str) -> int:
+    match = re.fullmatch(r"(?=[0-9])(?:([1-9][0-9]?)#|(0[xX])|(0))?([0-9A-Za-z@_]*)", token)
+    if not match:
+        raise _syntax_error(token)
+    base = int(match[1]) if match[1] else 16 if match[2] else 8 if match[3] else 10
+    value = 0
+    for digit in match[4].lower() if base <= 36 else match[4]:
+        if not _DIGITS.index(digit) < base <= len(_DIGITS):
+            raise BadArithmetic(f"{token[:30]} is not a number in base {base}")
+        value = _wrap(value * base + _DIGITS.index(digit))
+    return value
+
+
+def _syntax_error(token: str) -> BadArithmetic:
+    if token == ".":
+        return BadArithmetic("it has whole numbers only")
+    return BadArithmetic(f"a syntax error at {token[:30]!r}" if token else "an operand is missing")
+
+
+def _wrap(value: int) -> int:
+    return (value + 2**63) % 2**64 - 2**63
