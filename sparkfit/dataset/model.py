@@ -7,6 +7,7 @@ from sparkfit.dataset import cardinality
 
 DENSE = 13
 CATEGORICAL = 26
+ROW_BYTES = 254  # documented: every day of the Terabyte set has 253 to 254 bytes a row
 
 Encoding = Literal["text", "gzip", "parquet"]
 

@@ -5,12 +5,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from sparkfit.dataset.model import CATEGORICAL, Dataset
+from sparkfit.dataset.model import CATEGORICAL, ROW_BYTES, Dataset
 from sparkfit.errors import UsageError, unknown
 from sparkfit.files import PROFILES, read_toml, reject_unknown_keys
 
 FORMAT = 1
-ROW_BYTES = 254  # documented: every day of the Terabyte set has 253 to 254 bytes a row
 MAX_DAYS = 10_000
 MAX_DAY_ROWS = 10**12
 

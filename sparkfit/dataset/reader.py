@@ -1,0 +1,205 @@
+"""Input files as validated rows. This runs inside Spark tasks, on numpy and pyarrow alone."""
+
+import gzip
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from io import BufferedIOBase
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from sparkfit.dataset import clean_text
+from sparkfit.dataset.clean_text import PADDING
+from sparkfit.dataset.layout import COLUMNS, MAX_LINE_BYTES, preprocessed
+from sparkfit.dataset.model import ROW_BYTES
+from sparkfit.dataset.rows import MISSING, BadInput, BadRow, Rows, describe
+from sparkfit.dataset.source import InputFile, Source
+from sparkfit.errors import UsageError
+from sparkfit.units import MIB, ceil_div
+
+try:  # ISA-L inflates about three times as fast
+    _gzip, _zlib = import_module("isal.igzip"), import_module("isal.isal_zlib")
+except ImportError:
+    _gzip, _zlib = gzip, zlib
+
+__all__ = ["MISSING", "BadInput", "BadRow", "Piece", "Rows", "describe", "pieces", "read"]
+
+OnBad = Callable[[BadRow], None] | None
+
+_CHUNK_BYTES = 2 * MIB  # measured: less spends its time in calls, and more misses the cache
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One task's share: the lines that start in a byte range, a whole gzip, or row groups."""
+
+    file: InputFile
+    start: int
+    stop: int
+
+    @property
+    def day(self) -> int:
+        return self.file.day
+
+
+def pieces(source: Source, piece_bytes: int) -> list[Piece]:
+    """The input in order, in pieces of about `piece_bytes` of text where it can be split."""
+    result = []
+    for file in source.files:
+        if file.encoding == "parquet":
+            cuts: list[int] = []
+            size = 0
+            for group, rows in enumerate(file.layout.row_groups):
+                if size + rows * ROW_BYTES > piece_bytes or not cuts:
+                    cuts.append(group)
+                    size = 0
+                size += rows * ROW_BYTES
+            cuts.append(len(file.layout.row_groups))
+        else:
+            count = 1 if file.encoding == "gzip" else ceil_div(file.size, piece_bytes)
+            cuts = [file.size * n // count for n in range(count + 1)]
+        result += [Piece(file, start, stop) for start, stop in pairwise(cuts)]
+    return result
+
+
+def read(piece: Piece, block_bytes: int, on_bad: OnBad = None) -> Iterator[Rows]:
+    """The piece's rows in order, about `block_bytes` of text at a time. No block is empty.
+
+    A bad row goes to `on_bad`, or is raised as BadInput. A damaged file, or a line past the
+    limit, is always raised: what follows it cannot be told apart as rows.
+    """
+    file = piece.file
+    try:
+        with Path(file.path).open("rb") as raw:
+            if raw.seek(0, 2) != file.size:
+                raise UsageError(f"{file.path} is changing. Let its download finish, then retry.")
+            raw.seek(0)
+            parse = _parquet if file.encoding == "parquet" else _text
+            steps = ceil_div(block_bytes, _CHUNK_BYTES)
+            held: list[Rows] = []
+            for step, rows in enumerate(parse(piece, raw, block_bytes // steps, on_bad), 1):
+                held += [rows] if len(rows) else []
+                if held and step % steps == 0:
+                    block, held = Rows.join(held), []
+                    yield block
+            if held:
+                yield Rows.join(held)
+    except _CallerError as error:
+        raise error.args[0] from None
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {file.path}: {error.strerror or error}. "
+            "Check that every machine sees the input at this path."
+        ) from None
+
+
+class _CallerError(Exception):
+    """Carries an OSError of `on_bad`, such as a full disk, past the handlers for the input's."""
+
+
+def _report(row: BadRow, on_bad: OnBad) -> None:
+    if on_bad is None:
+        raise BadInput(row)
+    try:
+        on_bad(row)
+    except OSError as error:
+        raise _CallerError(error) from None
+
+
+def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) -> Iterator[Rows]:
+    file, layout = piece.file, piece.file.layout
+    zipped = file.encoding == "gzip"
+    stream: BufferedIOBase = _gzip.open(raw) if zipped else raw
+    line = 1  # meaningful only from the top of a file
+
+    def bad(index: int, start: int, cause: str, text: str = "") -> BadRow:
+        if zipped:
+            return BadRow(file.path, line + index, cause, text, "line")
+        return BadRow(file.path, start, cause, text)
+
+    if piece.start <= layout.start:
+        line += stream.read(layout.start).count(b"\n")
+        position = layout.start
+    else:  # the line that crosses the start is the previous piece's
+        position = stream.seek(piece.start - 1)
+        position += len(stream.readline(MAX_LINE_BYTES + 1))
+
+    buffer = bytearray(PADDING + chunk_bytes + MAX_LINE_BYTES + 2 + PADDING)
+    text = np.frombuffer(buffer, np.uint8)
+    separator = ord(layout.separator or "\t")
+    usual = layout.columns == tuple(range(len(COLUMNS))) and layout.fields == len(COLUMNS)
+    while zipped or position < piece.stop:
+        wanted = chunk_bytes if zipped else min(chunk_bytes, piece.stop - position)
+        size, damage = _fill(stream, buffer, wanted)
+        if damage:
+            raise BadInput(bad(buffer.count(b"\n", PADDING, PADDING + size), position, damage))
+        if not size:
+            return
+        ends = np.flatnonzero(text[PADDING : PADDING + size] == ord("\n")) + PADDING
+        rows = clean_text.parse(text, ends, separator) if usual else None
+        if rows is None:
+            from sparkfit.dataset.columns import from_lines
+
+            bounds = np.concatenate(([PADDING], ends + 1))
+            starts = (bounds + position - PADDING).tolist()
+            for index in np.flatnonzero(np.diff(bounds) > MAX_LINE_BYTES + 1).tolist():
+                cause = f"the line is over the limit of {MAX_LINE_BYTES:,} bytes"
+                raise BadInput(bad(index, starts[index], cause))
+            rows, faults = from_lines(text, bounds, layout)
+            for index, cause in sorted(faults.items()):
+                as_found = buffer[bounds[index] : ends[index]].decode(errors="backslashreplace")
+                _report(bad(index, starts[index], cause, as_found.removesuffix("\r")), on_bad)
+        yield rows
+        position += size
+        line += len(ends)
+
+
+def _fill(stream: BufferedIOBase, buffer: bytearray, wanted: int) -> tuple[int, str | None]:
+    """Read `wanted` bytes and the rest of their last line. Returns the size, and any damage."""
+    view, size = memoryview(buffer)[PADDING:], 0
+    try:
+        while size < wanted and (more := stream.readinto1(view[size:wanted])):
+            size += more
+        if size and view[size - 1] != ord("\n"):
+            rest = stream.readline(MAX_LINE_BYTES + 1).removesuffix(b"\n") + b"\n"
+            view[size : size + len(rest)] = rest
+            size += len(rest)
+    except EOFError:
+        return size, "the gzip file is truncated"
+    except (_zlib.error, gzip.BadGzipFile) as error:
+        return size, f"the gzip file is damaged ({error})"
+    return size, None
+
+
+def _parquet(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) -> Iterator[Rows]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from sparkfit.dataset.columns import from_columns, holds_ids, row_text
+
+    path, layout = piece.file.path, piece.file.layout
+    names = [layout.names[at] for at in layout.columns]
+    row = first = sum(layout.row_groups[: piece.start]) + 1
+    try:
+        parquet = pq.ParquetFile(
+            raw, buffer_size=MIB // 16, pre_buffer=False, page_checksum_verification=True
+        )
+        groups = list(range(piece.start, piece.stop))
+        batch_rows = ceil_div(chunk_bytes, ROW_BYTES)
+        for batch in parquet.iter_batches(batch_rows, groups, names, use_threads=False):
+            columns = [batch.column(name) for name in names]
+            rows, faults = from_columns(columns)
+            if row == first and holds_ids(columns):
+                raise preprocessed(path, "its categorical columns hold small ids, not hashes")
+            for index, cause in sorted(faults.items()):
+                _report(BadRow(path, row + index, cause, row_text(columns, index), "row"), on_bad)
+            yield rows
+            row += batch.num_rows
+    except (pa.ArrowException, OSError) as error:
+        cause = f"the Parquet file is damaged ({error})"
+        raise BadInput(BadRow(path, row, cause, "", "row")) from None
+    except TypeError as error:
+        raise UsageError(f"{path}: {error}. Export it again from the raw logs.") from None
