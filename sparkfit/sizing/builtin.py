@@ -1,0 +1,180 @@
+"""The built-in job: its settings, and what any settings cost it."""
+
+import math
+from collections.abc import Mapping
+
+from sparkfit.sizing import builtin_knobs
+from sparkfit.sizing.builtin_knobs import (
+    BROADCAST_BYTES,
+    BROADCAST_ENTRY_BYTES,
+    CHUNK_ROWS,
+    Knobs,
+    head_sizes,
+)
+from sparkfit.sizing.conf import BATCH_BYTES, BATCH_ROWS, SPLIT, Conf, Draft
+from sparkfit.sizing.demand import Demand, Load, Room, binary_row_bytes, heap_for
+from sparkfit.sizing.plan import Work
+from sparkfit.units import KIB, MIB, ceil_div, human, round_up
+
+STAGES: tuple[str, ...] = builtin_knobs.STAGES
+
+FAST_CHUNK_ROWS = 2**18  # measured: a column of this many rows sorts within the CPU's cache
+SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
+MIN_CHUNK_ROWS = 2**13  # one block of the reader
+RECORD_ROW = 98  # derived: an encoded row and its shuffle key
+
+# Measured: a Python worker with its libraries, and the most that it adds for each chunk row.
+WORKER = {"arrow": 64 * MIB, "sql": 112 * MIB}
+WORKER_ROW = {"arrow": 330, "sql": 560}
+DRIVER_PYTHON = 160 * MIB  # measured: the driver, the worker daemon and `sparkfit run` itself
+# Measured: scratch bytes for a row at the peak, and Parquet output.
+SCRATCH_ROW = {"arrow": 112, "sql": 250}
+PARQUET_ROW = 50
+PARQUET_DENSE = 26  # derived: what float32 adds to float16, in scratch
+DICTIONARY_ENTRY = 4
+
+HEAP_ROW = 330  # derived: an UnsafeRow of 33 fields, and its place in a sort
+TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
+TASK_FLOOR = 96 * MIB  # assumed: a Parquet row group, its writer and a page to sort in
+QUERY_PLANS = 256 * MIB  # assumed: 27 joins' plans and generated code, in the driver
+PAGE = MIB
+GPU_ROW = 416  # derived: 26 exploded longs, as the array and as rows
+GPU_ENTRY, GPU_HASH_ENTRY = 12, 16  # derived: a long and an id; assumed: 8-byte slots, half full
+GPU_COPIES = 4  # documented: the plugin budgets 4 batches for each task
+
+# Measured: core-seconds for a million rows. `sparkfit calibrate` saves rates under these names.
+RATES = {
+    **{"arrow.ingest": 1.6, "arrow.count": 0.1, "arrow.rank": 0.2, "arrow.encode": 0.3},
+    **{"arrow.write": 0.3, "arrow.verify": 0.1, "arrow.start": 6.0},
+    **{"sql.ingest": 2.4, "sql.count": 5.0, "sql.rank": 1.0, "sql.encode": 10.0},
+    **{"sql.write": 1.0, "sql.verify": 0.1, "sql.start": 25.0},
+}
+_LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+
+def tune(draft: Draft, work: Work, stage: str, load: Load, room: Room) -> None:
+    """All stages run in one application, so they get the same settings."""
+    rows = work.dataset.rows
+    # The writer reads chunk x part / rows rows from each chunk, and parts are as long as chunks.
+    for_disk = math.isqrt(rows * SHUFFLE_READ // RECORD_ROW)
+    fastest = min(max(FAST_CHUNK_ROWS, for_disk), ceil_div(rows, load.slots))
+    chunk = round_up(max(1, fastest * room.scale), MIN_CHUNK_ROWS)
+    draft.put_count(
+        CHUNK_ROWS,
+        chunk,
+        f"the rows that a task holds, {human(chunk * WORKER_ROW[work.engine])} at "
+        f"{WORKER_ROW[work.engine]} B each: the greater of {FAST_CHUNK_ROWS:,} and the "
+        f"{for_disk:,} that make a shuffle read {human(SHUFFLE_READ)}, at most {rows:,} rows / "
+        f"{load.slots} slots" + (f", x {room.scale:g} to fit" if room.scale < 1 else ""),
+    )
+    for variable, value, why in (
+        ("OPENBLAS_NUM_THREADS", 1, "numpy would start a thread for each core in every worker"),
+        ("MALLOC_MMAP_THRESHOLD_", 32 * MIB, "reuses numpy's temporaries, with no page faults"),
+        ("MALLOC_TRIM_THRESHOLD_", 256 * MIB, "keeps a chunk's memory for the next chunk"),
+    ):
+        draft.put(f"spark.executorEnv.{variable}", value, why)
+    if work.engine == "sql":
+        _tune_sql(draft, work, load, room)
+    else:
+        for role in ("driver", "executor"):
+            why = "the JVM only hands out tasks, so it starts fast and leaves the cores to Python"
+            draft.put(f"spark.{role}.extraJavaOptions", _LIGHT_JVM, why)
+
+
+def _tune_sql(draft: Draft, work: Work, load: Load, room: Room) -> None:
+    draft.put_size("spark.buffer.pageSize", PAGE, "each of 27 broadcast tables takes a page")
+    split = max(4 * MIB, round_up(128 * MIB * room.scale, MIB))
+    draft.put_size(SPLIT, split, f"of the ingest's Parquet: 128 MiB x {room.scale:g}")
+    if load.gpu_tasks:
+        batch = draft.size(BATCH_BYTES)
+        batch_rows = draft.put_count(
+            BATCH_ROWS, max(1, batch // GPU_ROW), f"{human(batch)} batch / {GPU_ROW} B a row"
+        )
+        spare = room.pool_bytes * 0.9 - load.gpu_tasks * GPU_COPIES * batch_rows * GPU_ROW
+        # At worst one table takes it all: held twice while it loads, and hashed by each task.
+        entries = spare / (2 * GPU_ENTRY + load.gpu_tasks * GPU_HASH_ENTRY)
+        entries, where = min(entries, room.ram_bytes * 0.1 / GPU_ENTRY), "spare VRAM and host RAM"
+    else:
+        entries, where = room.ram_bytes * 0.2 / BROADCAST_ENTRY_BYTES, "a fifth of an executor's RAM"
+    sizes = _entries(work)
+    # A floor, for input that turns out larger than planned.
+    entries = min(max(0, entries) * room.scale**0.5, max(sum(sizes), 2**16))
+    budget = round_up(entries * BROADCAST_ENTRY_BYTES, MIB)
+    heads = head_sizes(sizes, budget)
+    draft.put_size(
+        BROADCAST_BYTES,
+        budget,
+        f"{sum(heads):,} of {sum(sizes):,} dictionary entries at limit {work.frequency_limit} x "
+        f"{BROADCAST_ENTRY_BYTES} B in a heap, within {where}. The rarer values of "
+        f"{_long(sizes, heads)} column(s) are joined by one shuffle. The job divides this "
+        "budget again once it has the exact sizes",
+    )
+
+
+def _entries(work: Work) -> list[int]:
+    return [size - 1 for size in work.dataset.cardinalities(work.frequency_limit)]
+
+
+def _long(sizes: list[int], heads: list[int]) -> int:
+    return sum(head < size for size, head in zip(sizes, heads, strict=True))
+
+
+def demand(conf: Conf, work: Work, stage: str, load: Load, rates: Mapping[str, float]) -> Demand:
+    """Python workers and heaps keep their memory between stages, so every stage counts the peak."""
+    knobs, engine = Knobs.read(conf.values), work.engine
+    chunk = min(knobs.chunk_rows, work.dataset.rows)
+    row = WORKER_ROW[engine] + (4 * PARQUET_DENSE if work.output_format == "parquet" else 0)
+    python = load.tasks * (WORKER[engine] + chunk * row)
+    rate = {**RATES, **rates}
+    seconds = rate[f"{engine}.{stage}"] * work.dataset.rows / 1e6 / _busy(work, stage, load)
+    seconds += rate[f"{engine}.start"] if stage == STAGES[0] else 0
+    if engine == "arrow":
+        return Demand(python=python, driver_python=DRIVER_PYTHON, seconds=seconds)
+
+    heads = head_sizes(_entries(work), knobs.broadcast_bytes)
+    vram: dict[str, int] = {}
+    if load.gpu_tasks:
+        batch = min(work.dataset.rows, conf.count(BATCH_ROWS, chunk)) * GPU_ROW
+        vram = {"task batches": load.gpu_tasks * GPU_COPIES * batch}
+        if stage == "encode":
+            vram["broadcast tables"] = (sum(heads) + max(heads)) * GPU_ENTRY
+            vram["hash tables"] = load.gpu_tasks * max(heads) * GPU_HASH_ENTRY
+        entry, held = GPU_ENTRY, sum(heads) * GPU_ENTRY
+    else:
+        # A table is held twice: built, and as compressed pieces of a third of that.
+        entry = BROADCAST_ENTRY_BYTES
+        held = sum(heads) * entry * 4 // 3 + (len(heads) + 1) * PAGE
+    return Demand(
+        heap=heap_for(held + load.tasks * TASK_FLOOR, conf) + QUERY_PLANS,
+        heap_wanted=heap_for(held + load.tasks * chunk * HEAP_ROW, conf) + QUERY_PLANS,
+        driver_heap=heap_for(QUERY_PLANS, conf) + held + max(heads) * entry,
+        python=python,
+        driver_python=DRIVER_PYTHON + (2 * max(heads) * entry if load.gpu_tasks else 0),
+        buffers=load.tasks * conf.size(SPLIT) if load.gpu_tasks else 0,
+        vram=vram,
+        largest_broadcast=max(heads) * entry,
+        seconds=seconds,
+    )
+
+
+def _busy(work: Work, stage: str, load: Load) -> float:
+    """Tasks at work, on average. A gzip file is one task."""
+    if stage == "ingest" and work.dataset.encoding == "gzip":
+        days = len(work.dataset.day_rows)
+        return days / ceil_div(days, load.slots)
+    return load.slots
+
+
+def disk(conf: Conf, work: Work) -> tuple[int, int]:
+    """Encoding deletes each chunk that it has read; `sql` holds its input, shuffle and result."""
+    rows, sizes = work.dataset.rows, _entries(work)
+    scratch, row = SCRATCH_ROW[work.engine], PARQUET_ROW
+    if work.engine == "sql":
+        heads = head_sizes(sizes, Knobs.read(conf.values).broadcast_bytes)
+        if long := _long(sizes, heads):
+            scratch += RECORD_ROW + long * TAIL_CELL
+    if work.output_format == "binary":
+        row = binary_row_bytes(work.dataset.cardinalities(work.frequency_limit))
+    else:
+        scratch += PARQUET_DENSE
+    return rows * scratch, rows * row + sum(sizes) * DICTIONARY_ENTRY

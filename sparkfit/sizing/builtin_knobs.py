@@ -1,0 +1,45 @@
+"""The built-in job's own settings, as the planner writes them and the job reads them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sparkfit.errors import UsageError
+from sparkfit.units import MIB, parse_spark_size
+
+STAGES = ("ingest", "count", "rank", "encode", "write", "verify")
+
+CHUNK_ROWS = "spark.sparkfit.chunkRows"
+BROADCAST_BYTES = "spark.sparkfit.broadcastBytes"
+
+MAX_CHUNK_ROWS = 2**24  # so that a chunk's codes, counts and offsets are far from 32 bits
+# Assumed from Spark's LongHashedRelation: a 32-byte row, and 2 to 4 slots of 16 bytes.
+BROADCAST_ENTRY_BYTES = 96
+# Documented: a broadcast must be under 8 GiB. Half of that leaves room for its arrays' doubling.
+_MAX_BROADCAST_ENTRIES = 4 * 2**30 // BROADCAST_ENTRY_BYTES
+
+
+@dataclass(frozen=True)
+class Knobs:
+    chunk_rows: int = 2**18
+    broadcast_bytes: int = 64 * MIB
+
+    @classmethod
+    def read(cls, conf: Mapping[str, str]) -> "Knobs":
+        rows = conf.get(CHUNK_ROWS, str(cls.chunk_rows)).strip()
+        if not (rows.isdecimal() and len(rows) < 20 and 1 <= int(rows) <= MAX_CHUNK_ROWS):
+            raise UsageError(f"{CHUNK_ROWS} is {rows!r}. Give a number from 1 to {MAX_CHUNK_ROWS}.")
+        size = conf.get(BROADCAST_BYTES, str(cls.broadcast_bytes))
+        budget = parse_spark_size(size)
+        if budget is None or budget < 0:
+            raise UsageError(f"{BROADCAST_BYTES} is {size!r}. Give a size, as in 512m.")
+        return cls(int(rows), budget)
+
+
+def head_sizes(sizes: Sequence[int], budget_bytes: int) -> list[int]:
+    """How many of each dictionary's values to broadcast: small ones whole, the rest alike."""
+    heads = list(sizes)
+    room = budget_bytes // BROADCAST_ENTRY_BYTES
+    for done, column in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
+        heads[column] = min(sizes[column], room // (len(sizes) - done), _MAX_BROADCAST_ENTRIES)
+        room -= heads[column]
+    return heads
