@@ -65,6 +65,10 @@ def discover(path: str) -> Source:
     return Source(str(root), files, tuple(number for number, _ in days), tuple(findings))
 
 
+def is_day(path: Path) -> bool:
+    return _DAY.fullmatch(path.name) is not None
+
+
 def _describe(path: Path, day: int) -> InputFile:
     status = path.stat()
     if not path.is_file():
@@ -75,7 +79,7 @@ def _describe(path: Path, day: int) -> InputFile:
 def _days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[Path]]:
     """Each day's number and files, and the entries that were left out."""
     for name in ("feature_spec.yaml", "model_size.json"):
-        if (folder / name).exists() and not any(map(_DAY.fullmatch, _names(folder))):
+        if (folder / name).exists() and not any(map(is_day, folder.iterdir())):
             raise preprocessed(folder, f"it holds {name}")
     entries = _entries(folder)
     numbered: dict[int, Path] = {}
@@ -116,13 +120,9 @@ def _parts(folder: Path) -> list[Path]:
     )
 
 
-def _names(folder: Path) -> list[str]:
-    return [entry.name for entry in folder.iterdir()]
-
-
 def _entries(folder: Path) -> list[Path]:
     """What may be data, with numbers in the names ordered as numbers."""
-    names = sorted(name for name in _names(folder) if not _NOT_DATA.fullmatch(name))
+    names = sorted(e.name for e in folder.iterdir() if not _NOT_DATA.fullmatch(e.name))
     names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     return [folder / name for name in names]
 

@@ -1,0 +1,234 @@
+"""What some input is, how large, and whether it is healthy: by sampling, in seconds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from sparkfit.dataset import growth
+from sparkfit.dataset.layout import COLUMNS, SEPARATORS
+from sparkfit.dataset.model import Dataset, Encoding
+from sparkfit.dataset.profiles import load_dataset
+from sparkfit.dataset.reader import BadInput, BadRow, describe
+from sparkfit.dataset.sample import is_sample
+from sparkfit.dataset.source import InputFile, Source, discover
+from sparkfit.dataset.survey import Survey
+from sparkfit.errors import UsageError
+from sparkfit.findings import Finding, Report
+from sparkfit.units import GIB
+
+_FIRST_DATE = date(2015, 2, 15).toordinal()  # documented: day_0 in Criteo's Parquet copy
+_TOLERANCE = 0.03  # of a day's estimated rows against the published ones
+
+
+@dataclass(frozen=True)
+class Inspection:
+    source: Source
+    dataset: Dataset
+    findings: tuple[Finding, ...]
+    layouts: tuple[str, ...]  # each kind of file that was found, in words
+    sampled_rows: int
+    complete: bool  # every row was read, so the figures are exact
+    click_rate: float
+    missing_rates: dict[str, float]
+
+    @property
+    def ok(self) -> bool:
+        return Report(self.findings).ok
+
+    def summary(self) -> dict[str, Any]:
+        """What was understood, as JSON-able values."""
+        return {
+            "path": self.source.path,
+            "files": len(self.source.files),
+            "days": self.source.days,
+            "layouts": list(self.layouts),
+            "stored_bytes": sum(file.size for file in self.source.files),
+            "text_bytes": self.dataset.text_bytes,
+            "rows": self.dataset.rows,
+            "day_rows": list(self.dataset.day_rows),
+            "sampled_rows": self.sampled_rows,
+            "complete": self.complete,
+            "click_rate": self.click_rate,
+            "missing_rates": self.missing_rates,
+        }
+
+
+def inspect(path: str, sample_rows: int | None = None) -> Inspection:
+    """Reads about `sample_rows` rows: by default a hundredth, from 200,000 to a million.
+
+    Input that cannot be used raises UsageError. Rows that --skip-bad-rows would set aside are the
+    error finding `input-bad-rows`.
+    """
+    source = discover(path)
+    try:
+        survey = Survey(source, sample_rows)
+    except BadInput as error:
+        raise UsageError(_locate(error.row)) from None
+    if not survey.rows:
+        cause = f"The first fault: {_locate(survey.first_bad)}" if survey.first_bad else "Check it."
+        raise UsageError(f"Found no readable row in {source.path}. {cause}")
+
+    day_rows = [0] * source.days
+    for file, size in zip(source.files, survey.sizes, strict=True):
+        day_rows[file.day] += size.rows
+    if not survey.complete:  # an estimate may fall short of what was seen
+        day_rows[-1] += max(0, survey.rows + 1 - sum(day_rows))
+    text_bytes = sum(size.text_bytes for size in survey.sizes)
+    encodings: set[Encoding] = {file.encoding for file in source.files}
+    # Of mixed files, those that cannot be split matter most to a plan.
+    encoding: Encoding = min(encodings, key=("gzip", "parquet", "text").index)
+
+    generated = is_sample(source)
+    published = None if generated or survey.complete else _published(source, day_rows, text_bytes)
+    dataset = published or Dataset(
+        name="sample" if generated else "input",
+        day_rows=tuple(day_rows),
+        text_bytes=text_bytes,
+        known_cardinalities=growth.cardinalities(survey.counts(), survey.rows, sum(day_rows)),
+        estimated=not survey.complete,
+        basis="counted in the input"
+        if survey.complete
+        else f"estimated from {survey.rows:,} sampled rows",
+    )
+    findings = [*source.findings, *_health(source, survey, dataset)]
+    if not generated:
+        findings += _shortfall(source, day_rows)
+    return Inspection(
+        source=source,
+        dataset=replace(dataset, text_bytes=text_bytes, encoding=encoding),
+        findings=tuple(findings),
+        layouts=tuple(dict.fromkeys(map(_in_words, source.files))),
+        sampled_rows=survey.rows,
+        complete=survey.complete,
+        click_rate=survey.clicks / survey.rows,
+        missing_rates=dict(zip(COLUMNS[1:], (survey.missing / survey.rows).tolist(), strict=True)),
+    )
+
+
+def _locate(row: BadRow) -> str:
+    """Counting lines deep into a large file would take minutes."""
+    return describe(row) if row.position < 2 * GIB else str(BadInput(row))
+
+
+def _in_words(file: InputFile) -> str:
+    layout = file.layout
+    if layout.separator is None:
+        words = ["Parquet"]
+    else:
+        words = [f"{SEPARATORS[layout.separator]}-separated {file.encoding}"]
+        words.append("with a header" if layout.names else "no header")
+    if list(layout.columns) != sorted(layout.columns):
+        words.append("columns ordered by their names")
+    unused = [at for at in range(layout.fields) if at not in layout.columns]
+    if unused:
+        names = (repr(layout.names[at]) if layout.names else str(at + 1) for at in unused)
+        words.append(f"column {', '.join(names)} not used")
+    return ", ".join(words)
+
+
+def _terabyte_days(source: Source, days: int) -> list[int] | None:
+    """Which of the published days these are, if their names say so."""
+    numbers = [n for n in source.day_numbers if n is not None]
+    for first in (0, _FIRST_DATE):
+        if numbers and all(0 <= n - first < days for n in numbers):
+            return [n - first for n in numbers]
+    return None
+
+
+def _published(source: Source, day_rows: Sequence[int], text_bytes: int) -> Dataset | None:
+    """The profile of the set that this is, or is some whole days of."""
+
+    def near(found: int, expected: int) -> bool:
+        return abs(found - expected) <= _TOLERANCE * expected
+
+    kaggle, terabyte = load_dataset("criteo-kaggle"), load_dataset("criteo")
+    same_size = text_bytes == kaggle.text_bytes or day_rows[0] == kaggle.rows
+    if source.days == 1 and same_size and near(day_rows[0], kaggle.rows):
+        return kaggle
+    days = _terabyte_days(source, len(terabyte.day_rows)) or []
+    expected = tuple(terabyte.day_rows[day] for day in days)
+    return terabyte.part(expected) if days and all(map(near, day_rows, expected)) else None
+
+
+def _health(source: Source, survey: Survey, dataset: Dataset) -> list[Finding]:
+    findings = []
+    if survey.first_bad:
+        findings.append(
+            Finding(
+                "input-bad-rows",
+                "error",
+                f"{survey.bad_rows:,} of the {survey.rows + survey.bad_rows:,} rows read "
+                f"cannot be used. The first: {_locate(survey.first_bad)}",
+            )
+        )
+    sizes = zip(source.files, survey.sizes, strict=True)
+    if doubtful := [file.path for file, size in sizes if size.doubtful]:
+        findings.append(
+            Finding(
+                "input-gzip-size",
+                "warning",
+                f"{len(doubtful)} gzip file(s), first {doubtful[0]}, do not end with the size "
+                "that their length implies: they are truncated, or were joined from several.",
+                "Test them with `gzip -t`. The job stops at a truncated file.",
+            )
+        )
+    cut = [file.path for file in source.files if _ends_at_separator(file)]
+    if cut and survey.missing[-1] <= len(cut):
+        findings.append(
+            Finding(
+                "input-cut",
+                "warning",
+                f"{cut[0]} ends with an empty C26 and no newline, though C26 is otherwise "
+                "always there. It was probably cut at that point.",
+                "Compare its size with the original's.",
+            )
+        )
+    if empty := [split for split, rows in dataset.split_rows.items() if not rows]:
+        findings.append(
+            Finding(
+                "input-too-small",
+                "error",
+                f"With {dataset.rows:,} rows, {dataset.day_rows[-1]:,} of them in the last day, "
+                f"the {' and '.join(empty)} split would be empty.",
+                "Give at least 2 rows in the last day, or 8 in a single file.",
+            )
+        )
+    return findings
+
+
+def _ends_at_separator(file: InputFile) -> bool:
+    if file.encoding != "text" or file.layout.columns[-1] != file.layout.fields - 1:
+        return False
+    with Path(file.path).open("rb") as raw:
+        raw.seek(-1, 2)
+        return raw.read(1).decode("latin-1") == file.layout.separator
+
+
+def _shortfall(source: Source, day_rows: Sequence[int]) -> list[Finding]:
+    """One warning for all that is less than the published days."""
+    published = load_dataset("criteo").day_rows
+    days = _terabyte_days(source, len(published))
+    if days is None:
+        return []
+    notes = []
+    if absent := [day for day in range(len(published)) if day not in days]:
+        notes.append(
+            f"{len(absent)} of Criteo's {len(published)} days are missing ({_runs(absent)})"
+        )
+    rows = dict(zip(days, day_rows, strict=True))
+    if small := [day for day in days if rows[day] < 0.8 * published[day]]:
+        notes.append(
+            f"{len(small)} of the days here are far smaller than published ({_runs(small)}): "
+            f"day {small[0]} has about {rows[small[0]]:,} rows, not {published[small[0]]:,}"
+        )
+    fix = "If you meant to use the whole set, download those days again."
+    return [Finding("input-partial", "warning", "; ".join(notes) + ".", fix)] if notes else []
+
+
+def _runs(numbers: Sequence[int]) -> str:
+    """0-3, 7"""
+    firsts = [n for n in numbers if n - 1 not in numbers]
+    lasts = [n for n in numbers if n + 1 not in numbers]
+    return ", ".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
