@@ -1,0 +1,151 @@
+"""What a finished data set says that it holds: feature_spec.yaml, or model_size.json alone."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from sparkfit.errors import UsageError
+from sparkfit.files import read_text
+from sparkfit.findings import Finding
+
+Channel = Literal["label", "numerical", "categorical"]
+SPEC, SIZES = "feature_spec.yaml", "model_size.json"
+
+_KINDS: dict[Channel, str] = {"label": "b", "numerical": "f", "categorical": "iu"}  # numpy's
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    channel: Channel
+    dtype: str = ""  # Parquet files state their own
+    cardinality: int = 0
+
+
+@dataclass(frozen=True)
+class DataFile:
+    split: str
+    path: Path
+    features: tuple[Feature, ...]
+
+
+def binary_files(folder: Path) -> tuple[list[DataFile], list[Finding]]:
+    """The files of every split, and where the spec contradicts itself."""
+    import yaml
+
+    path = folder / SPEC
+    try:
+        spec = yaml.safe_load(read_text(path))
+        features = _features(spec)
+        splits = {str(name): entries for name, entries in spec["source_spec"].items()}
+        files = [
+            file
+            for split in dict.fromkeys(["train", "test", *splits])
+            for file in _split_files(folder, split, splits[split], features)
+        ]
+    except KeyError as error:
+        raise UsageError(f"{path} lacks {error}. Restore it, or preprocess again.") from None
+    except (yaml.YAMLError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise UsageError(f"{path} is not a usable feature spec: {error}. Correct it.") from None
+    if "validation" not in splits and (folder / "validation").is_dir():
+        # NVIDIA's loader accepts no such mapping, so the folder is written but not listed.
+        files += [
+            replace(file, split="validation", path=folder / "validation" / file.path.name)
+            for file in files
+            if file.split == "test"
+        ]
+    return files, _contradictions(folder, [f for f in features.values() if f.cardinality])
+
+
+def parquet_files(folder: Path) -> list[DataFile]:
+    """A split with no file is given as its folder."""
+    sizes = _model_size(folder)
+    features = (
+        Feature("_c0", "label"),
+        *(Feature(f"_c{n}", "numerical") for n in range(1, 14)),
+        *(Feature(name, "categorical", cardinality=size + 1) for name, size in sizes.items()),
+    )
+    return [
+        DataFile(split, path, features)
+        for split in ("train", "test", "validation")
+        for path in sorted((folder / split).glob("[!._]*.parquet")) or [folder / split]
+    ]
+
+
+def _features(spec: Any) -> dict[str, Feature]:
+    if not isinstance(spec, dict):
+        raise ValueError("it is not a mapping")
+    features = {}
+    for channel, kinds in _KINDS.items():
+        for name in spec["channel_spec"][channel]:
+            entry = spec["feature_spec"][name]
+            dtype = np.dtype(entry["dtype"]) if isinstance(entry["dtype"], str) else None
+            if dtype is None or dtype.kind not in kinds:
+                raise ValueError(f"{name} is a {channel} feature and cannot have type {dtype}")
+            cardinality = entry.get("cardinality") if channel == "categorical" else 0
+            if channel == "categorical" and (type(cardinality) is not int or cardinality < 1):
+                raise ValueError(f"{name} needs a cardinality, a whole number of 1 or more")
+            if name in features:
+                raise ValueError(f"channel_spec lists {name} twice")
+            features[name] = Feature(str(name), channel, dtype.name, cardinality)
+    if len(spec["channel_spec"]["label"]) != 1:
+        raise ValueError("it must have exactly one label")
+    return features
+
+
+def _split_files(
+    folder: Path, split: str, entries: Any, features: dict[str, Feature]
+) -> list[DataFile]:
+    files = []
+    for entry in entries:
+        held = tuple(features[name] for name in entry["features"])
+        if entry["type"] != "split_binary" or len(entry["files"]) != 1:
+            raise ValueError(f"each entry of {split} must be of type split_binary, with one file")
+        if len({(feature.channel, feature.dtype) for feature in held}) != 1:
+            raise ValueError(f"{entry['files'][0]} must hold features of one channel and type")
+        files.append(DataFile(split, folder / entry["files"][0], held))
+    listed = [feature for file in files for feature in file.features]
+    for feature in features.values():
+        if (times := listed.count(feature)) != 1:
+            raise ValueError(f"{split} lists {feature.name} {times} times, not once")
+    return files
+
+
+def _model_size(folder: Path) -> dict[str, int]:
+    path = folder / SIZES
+    try:
+        sizes = json.loads(read_text(path))
+        if sizes and all(type(size) is int and size >= 0 for size in sizes.values()):
+            return dict(sizes)
+    except (ValueError, AttributeError, RecursionError):
+        pass
+    raise UsageError(f"{path} must map each categorical column to its largest id. Restore it.")
+
+
+def _contradictions(folder: Path, categorical: list[Feature]) -> list[Finding]:
+    findings = [
+        Finding(
+            "id-type",
+            "error",
+            f"{feature.name} has cardinality {feature.cardinality:,}, but its type {feature.dtype} "
+            f"holds ids only up to {np.iinfo(feature.dtype).max:,}. Larger ids have wrapped around.",
+            "Preprocess again with a wider type.",
+        )
+        for feature in categorical
+        if feature.cardinality - 1 > np.iinfo(feature.dtype).max
+    ]
+    if (folder / SIZES).exists():
+        declared = [feature.cardinality for feature in categorical]
+        if [size + 1 for size in _model_size(folder).values()] != declared:
+            findings.append(
+                Finding(
+                    "model-size",
+                    "warning",
+                    f"The cardinalities in {SPEC} are not the largest ids in {SIZES} plus 1.",
+                    f"They may come from different runs. Training reads {SPEC}.",
+                )
+            )
+    return findings
