@@ -25,6 +25,7 @@ class Stack:
     cuda: str | None = None
     min_driver: str | None = None
     jars: tuple[str, ...] = ()  # Maven coordinates
+    plugin_sparks: tuple[str, ...] = ()  # the Spark releases that the plugin starts on
     reason: str = ""
 
 
@@ -99,6 +100,7 @@ class Plan:
     findings: tuple[Finding, ...]
     conversion: Conversion | None = None
     seconds: tuple[float, float] | None = None  # low and high; equal once calibrated
+    format: int = 1
 
     @property
     def peak_ram_bytes(self) -> int:

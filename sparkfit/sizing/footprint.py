@@ -1,0 +1,78 @@
+"""The host RAM that settings take. The planner and the dry run both count with this."""
+
+from sparkfit.hardware.model import Node
+from sparkfit.sizing import conf as key
+from sparkfit.sizing import gpu
+from sparkfit.sizing.conf import Conf
+from sparkfit.sizing.demand import Demand
+from sparkfit.sizing.site import Site
+from sparkfit.units import GIB, MIB
+
+# Measured at small heaps: classes, code, threads and the collector's tables. The cap is assumed.
+JVM_FLOOR, JVM_SHARE, JVM_CAP = 448 * MIB, 0.10, 4 * GIB
+DAEMON = 320 * MIB  # measured: a master or a worker with a 256 MiB heap
+MIN_OVERHEAD = 384 * MIB  # documented: Spark's default on YARN and Kubernetes
+TRANSIENT = "GPU spill and buffers"  # taken only while tasks need it
+
+
+def jvm_overhead(heap: int) -> int:
+    return min(JVM_CAP, JVM_FLOOR + int(heap * JVM_SHARE))
+
+
+def _off_heap(conf: Conf) -> int:
+    enabled = conf.flag("spark.memory.offHeap.enabled")
+    return conf.size("spark.memory.offHeap.size") if enabled else 0
+
+
+def container(conf: Conf, site: Site) -> int:
+    """What YARN or Kubernetes reserves for an executor of a Python application."""
+    heap = conf.size(key.HEAP)
+    factor = conf.number(f"{key.OVERHEAD}Factor", 0.4 if site.manager == "kubernetes" else 0.1)
+    overhead = conf.size(key.OVERHEAD, max(MIN_OVERHEAD, int(heap * factor)))
+    python = conf.size("spark.executor.pyspark.memory")
+    return site.granted(heap + overhead + python + _off_heap(conf))
+
+
+def application_master(conf: Conf, site: Site) -> int:
+    if site.manager != "yarn":
+        return 0
+    return site.granted(conf.size("spark.yarn.am.memory", 512 * MIB) + MIN_OVERHEAD)
+
+
+def executor_ram(conf: Conf, site: Site, demand: Demand) -> dict[str, int]:
+    """What one executor really uses. In local mode it is the driver's JVM."""
+    heap = conf.size(key.DRIVER_HEAP if site.manager == "local" else key.HEAP)
+    parts = {
+        "heap": heap,
+        "overhead": jvm_overhead(heap) + _off_heap(conf),
+        "Python": max(demand.python, conf.size("spark.executor.pyspark.memory")),
+    }
+    if site.manager == "standalone":
+        # Nothing enforces it here, but whoever set it expects that much to be used.
+        parts["overhead"] += max(0, conf.size(key.OVERHEAD) - jvm_overhead(heap) - demand.python)
+    if conf.on_gpu:
+        parts["pinned"] = conf.size(key.PINNED)
+        parts[TRANSIENT] = gpu.host_spill(conf, site.stack) + demand.buffers
+    return parts
+
+
+def node_ram(
+    conf: Conf, site: Site, demand: Demand, node: Node, executors: int, *, first: bool
+) -> dict[str, int]:
+    """Everything on one machine at the stage's peak. The first also has the driver."""
+    parts = {"driver": 0, "daemons": 0}
+    if first and not site.offered:
+        heap = conf.size(key.DRIVER_HEAP)
+        jvm = 0 if site.manager == "local" else heap + jvm_overhead(heap)
+        parts["driver"] = jvm + demand.driver_python
+    if site.manager == "standalone" and not site.offered:
+        parts["daemons"] = DAEMON * (1 + first)
+    if first:
+        parts["daemons"] += application_master(conf, site)
+    each = executor_ram(conf, site, demand)
+    if site.contained:
+        each["overhead"] += max(0, container(conf, site) - sum(each.values()))
+    if conf.on_gpu and node.gpus and node.gpus[0].unified:
+        each["GPU pool"] = gpu.pool(conf, node.gpus[0], site.stack).bytes
+    parts |= {name: size * executors for name, size in each.items()}
+    return {name: size for name, size in parts.items() if size}
