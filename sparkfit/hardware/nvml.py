@@ -45,6 +45,7 @@ class _Card:
     uuid: str = ""
     devices: tuple[Gpu, ...] = ()
     fault: Finding | None = None
+    old_mig_names: tuple[str, ...] = ()  # MIG-<GPU's UUID>/<GPU instance>/<compute instance>
 
 
 def survey_gpus(visible: str | None, ram: int, available_ram: int) -> GpuSurvey:
@@ -117,11 +118,14 @@ def _read_card(index: int, ram: int, available_ram: int) -> _Card:
 
 
 def _read_mig_card(index: int, handle: Any, parent: Gpu) -> _Card:
-    instances = []
+    instances, old_names = [], []
     for slot in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(handle)):
         if instance := _optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, slot):
             memory = pynvml.nvmlDeviceGetMemoryInfo(instance)
             uuid = pynvml.nvmlDeviceGetUUID(instance)
+            gpu_instance = _optional(pynvml.nvmlDeviceGetGpuInstanceId, instance)
+            compute_instance = _optional(pynvml.nvmlDeviceGetComputeInstanceId, instance)
+            old_names.append(f"MIG-{parent.uuid}/{gpu_instance}/{compute_instance}")
             instances.append(
                 replace(
                     parent,
@@ -138,7 +142,9 @@ def _read_mig_card(index: int, handle: Any, parent: Gpu) -> _Card:
         f"GPU {index} is in MIG mode and has no instance, so it is left out.",
         f"Turn MIG off: sudo nvidia-smi -i {index} -mig 0",
     )
-    return _Card(parent.uuid or "", tuple(instances), None if instances else empty)
+    return _Card(
+        parent.uuid or "", tuple(instances), None if instances else empty, tuple(old_names)
+    )
 
 
 def _optional(query: Callable[..., Any], *arguments: Any) -> Any:
@@ -167,8 +173,8 @@ def _select(cards: list[_Card], visible: str) -> list[_Card]:
             matches = [
                 _Card(card.uuid, (gpu,))
                 for card in cards
-                for gpu in card.devices
-                if gpu.mig and gpu.uuid and gpu.uuid.startswith(entry)
+                for gpu, old_name in zip(card.devices, card.old_mig_names, strict=False)
+                if entry == old_name or (gpu.uuid or "").startswith(entry)
             ]
         else:
             break
