@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from sparkfit.errors import SparkfitError
-from sparkfit.findings import Finding
+from sparkfit.cluster.failure import failure
 
 _GET_JAVA = "Install Java 17 (apt-get install openjdk-17-jre-headless), or set JAVA_HOME to one."
 
@@ -20,6 +19,7 @@ class Runtime:
     spark: str  # 3.5.9
     scala: str  # 2.12
     java: int  # 17
+    java_program: Path
 
 
 def find_runtime() -> Runtime:
@@ -31,15 +31,16 @@ def find_runtime() -> Runtime:
     )
     core = next(filter(None, jars), None)
     if not core or not (home / "bin" / "spark-submit").is_file():
-        raise _missing(
+        raise failure(
             "spark-missing",
             f"{home} is not a Spark installation.",
             "Point SPARK_HOME at the folder that holds bin/ and jars/, or unset it to use pyspark.",
         )
-    runtime = Runtime(home, spark=core[2], scala=core[1], java=_java_version())
+    java = _java_program()
+    runtime = Runtime(home, core[2], core[1], _java_version(java), java)
     if runtime.java < 17 and int(runtime.spark.split(".")[0]) >= 4:
         message = f"Spark {runtime.spark} does not run on Java {runtime.java}."
-        raise _missing("java-too-old", message, _GET_JAVA)
+        raise failure("java-too-old", message, _GET_JAVA)
     return runtime
 
 
@@ -53,34 +54,34 @@ def _spark_home() -> Path:
         return Path(home).absolute()
     spec = find_spec("pyspark")
     if not spec or not spec.origin:
-        raise _missing(
+        raise failure(
             "spark-missing", "Spark was not found.", "Run pip install pyspark, or set SPARK_HOME."
         )
     return Path(spec.origin).parent
 
 
-def _java_version() -> int:
+def _java_program() -> Path:
     home = os.environ.get("JAVA_HOME")
     java = shutil.which(Path(home, "bin", "java") if home else "java")
     if not java:
         where = f"in JAVA_HOME ({home})" if home else "on the PATH"
-        raise _missing("java-missing", f"Spark needs Java, and there is none {where}.", _GET_JAVA)
-    release = Path(java).resolve().parent.parent / "release"
+        raise failure("java-missing", f"Spark needs Java, and there is none {where}.", _GET_JAVA)
+    return Path(java).absolute()
+
+
+def _java_version(java: Path) -> int:
+    release = java.resolve().parent.parent / "release"
     text = release.read_text(errors="replace") if release.is_file() else ""
     match = re.search(r'^JAVA_VERSION="(\d[^"]*)"', text, re.MULTILINE)
     match = match or re.search(r'version "(\d[^"]*)"', _ask_version(java))
     if not match:
-        raise _missing("java-missing", f"Spark needs Java, and {java} does not run.", _GET_JAVA)
+        raise failure("java-missing", f"Spark needs Java, and {java} does not run.", _GET_JAVA)
     return java_major(match[1])
 
 
-def _ask_version(java: str) -> str:
+def _ask_version(java: Path) -> str:
     try:
         answer = subprocess.run([java, "-version"], capture_output=True, timeout=5, check=False)
     except (OSError, subprocess.TimeoutExpired):
         return ""
     return answer.stderr.decode(errors="replace")
-
-
-def _missing(id: str, message: str, fix: str) -> SparkfitError:
-    return SparkfitError(f"{message} {fix}", [Finding(id, "error", message, fix)])

@@ -32,3 +32,19 @@ def write_properties(path: Path, conf: Mapping[str, str]) -> Path:
     path.touch(mode=0o600)
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return path
+
+
+def redact(text: str, conf: Mapping[str, str]) -> str:
+    """Text from a Spark process, without the secret that it was given."""
+    secret = {**conf, **authentication()}.get(SECRET_KEY)
+    return text.replace(secret, "(secret)") if secret else text
+
+
+def temporary_files_in(folder: Path) -> dict[str, str]:
+    """The environment for a short-lived process that may be killed before it tidies up."""
+    options = f'-XX:TieredStopAtLevel=1 -XX:-UsePerfData "-Djava.io.tmpdir={folder}"'
+    return {
+        "JAVA_TOOL_OPTIONS": f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {options}",
+        "SPARK_LOCAL_DIRS": str(folder),
+        "TMPDIR": str(folder),
+    }

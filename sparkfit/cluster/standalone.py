@@ -6,26 +6,18 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from sparkfit.cluster.address import LOOPBACK, LOOPBACK_ENV
-from sparkfit.cluster.logs import root_cause
+from sparkfit.cluster.failure import failure, root_cause
+from sparkfit.cluster.master import Master
 from sparkfit.cluster.process import LIGHT_JVM, POLL_SECONDS, Child, Deadline, spawn
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.settings import write_properties
-from sparkfit.errors import SparkfitError
-from sparkfit.findings import Finding
 from sparkfit.sizing.plan import Offer
 from sparkfit.units import MIB
 
 DAEMON_HEAP_BYTES = 256 * MIB  # assumed: ample for a few applications and their executors
-
-
-@dataclass(frozen=True)
-class Master:
-    url: str  # spark://host:port
-    ui: str  # http://host:port
 
 
 @contextmanager
@@ -141,5 +133,5 @@ def _await(child: Child, role: str, sign: str, deadline: Deadline) -> str:
         else:
             time.sleep(POLL_SECONDS)
             continue
-        raise SparkfitError(f"{message} {fix}", [Finding("cluster-start", "error", message, fix)])
+        raise failure("cluster-start", message, fix)
     return log

@@ -1,0 +1,52 @@
+"""Ask a standalone master which port its web UI is on. Run by spark-submit.
+
+    ask_master.py ANSWER_FILE SECONDS HOST:PORT...
+
+The RPC that returns the master's state is no use here: it leaves out what is in use.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def ui_port(jvm: Any, endpoint: str, seconds: str) -> int:
+    spark = jvm.org.apache.spark
+    conf = spark.SparkConf().set("spark.rpc.askTimeout", f"{seconds}s")
+    conf.set("spark.rpc.lookupTimeout", f"{seconds}s")
+    security = spark.SecurityManager(conf, jvm.scala.Option.empty(), None)
+    # In client mode, it listens on no port.
+    rpc = spark.rpc.RpcEnv.create("sparkfit", "localhost", 0, conf, security, True)
+    master = rpc.setupEndpointRef(
+        spark.rpc.RpcAddress.fromSparkURL(f"spark://{endpoint}"), "Master"
+    )
+    request = jvm.org.apache.spark.util.Utils.classForName(
+        "org.apache.spark.deploy.master.MasterMessages$BoundPortsRequest$", True, False
+    )
+    reply = master.askSync(
+        request.getField("MODULE$").get(None), jvm.scala.reflect.ClassTag.AnyRef()
+    )
+    return int(reply.webUIPort())
+
+
+def main(answer: str, seconds: str, *endpoints: str) -> None:
+    from py4j.protocol import Py4JJavaError
+    from pyspark.java_gateway import launch_gateway
+
+    jvm = launch_gateway().jvm  # type: ignore[no-untyped-call]
+    replies: dict[str, int | str] = {}
+    for endpoint in endpoints:
+        try:
+            replies[endpoint] = ui_port(jvm, endpoint, seconds)
+        except Py4JJavaError as error:
+            cause = error.java_exception
+            while cause.getCause():
+                cause = cause.getCause()
+            replies[endpoint] = cause.toString().splitlines()[0]
+    Path(f"{answer}.part").write_text(json.dumps(replies))
+    Path(f"{answer}.part").rename(answer)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

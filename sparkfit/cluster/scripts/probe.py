@@ -1,0 +1,135 @@
+"""The probe's driver. Run by spark-submit.
+
+    probe.py ORDER_FILE STATUS_FILE
+
+It surveys each executor that arrives and keeps STATUS_FILE up to date, until it is stopped.
+It passes no verdict and keeps no time: its caller does both.
+"""
+
+import importlib
+import json
+import signal
+import sys
+import threading
+import time
+import uuid
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import pyspark
+from py4j.protocol import Py4JJavaError
+from pyspark import cloudpickle
+from pyspark.serializers import NoOpSerializer
+
+survey = importlib.import_module("survey")  # beside this script
+cloudpickle.register_pickle_by_value(survey)  # type: ignore[no-untyped-call]
+
+
+def main(order: dict[str, Any], status_file: Path, cleanup: ExitStack) -> None:
+    sc: Any = pyspark.SparkContext()
+    order["markers"] = leave_markers(order["paths"], cleanup) if order["shared"] else {}
+    status = {
+        "application": sc.applicationId,
+        "spark": sc.version,
+        "python": ".".join(map(str, sys.version_info[:3])),
+        "java": sc._jvm.System.getProperty("java.version"),
+        "paths": survey.look_at_paths(order)
+        | {role: look_at_url(sc, role, url) for role, url in order["urls"].items()},
+    }
+    core = sc._jsc.sc()
+    profile = core.resourceProfileManager().defaultResourceProfile()
+    surveys: dict[str, Any] = {}
+    while True:
+        executors = list_executors(sc)
+        for id, executor in executors.items():
+            if id not in surveys:
+                surveys[id] = None
+                arguments = (sc, id, order, surveys)
+                threading.Thread(target=visit, args=arguments, daemon=True).start()
+            executor["survey"] = surveys[id]
+        status |= {"executors": executors, "slots": core.maxNumConcurrentTasks(profile)}
+        draft = status_file.with_suffix(".part")
+        draft.write_text(json.dumps(status))
+        draft.replace(status_file)
+        time.sleep(0.2)
+
+
+def list_executors(sc: Any) -> dict[str, dict[str, Any]]:
+    found = {}
+    summaries = sc._jsc.sc().statusStore().executorList(True)
+    for summary in map(summaries.apply, range(summaries.size())):
+        if cores := summary.totalCores():  # the driver has none, except in local mode
+            gpu = summary.resources().get("gpu")
+            found[summary.id()] = {
+                "host": summary.hostPort().rpartition(":")[0] or summary.hostPort(),
+                "cores": cores,
+                "gpus": list(gpu.get().addresses()) if gpu.isDefined() else [],
+            }
+    return found
+
+
+def visit(sc: Any, id: str, order: dict[str, Any], surveys: dict[str, Any]) -> None:
+    """Run one task on this executor. A task for each slot would start hundreds of Pythons."""
+    jvm = sc._jvm
+    # Only Scala's makeRDD takes a place for each element; the order sets spark.locality.wait.
+    element = jvm.scala.Tuple2(bytearray(b"."), jvm.PythonUtils.toSeq([f"executor_any_{id}"]))
+    tag = jvm.scala.reflect.ClassTag.apply(jvm.java.lang.Class.forName("[B"))
+    placed = sc._jsc.sc().makeRDD(jvm.PythonUtils.toSeq([element]), tag).toJavaRDD()
+    task = pyspark.RDD(placed, sc, NoOpSerializer()).map(lambda _: survey.survey(order))
+    try:
+        # A task can stray if it is submitted in the instant that its executor registers.
+        while (result := task.collect()[0])["executor"] not in (id, None) and id != "driver":
+            time.sleep(0.2)
+        surveys[id] = result
+    except Exception as error:
+        surveys[id] = {"error": str(error)}
+
+
+def leave_markers(paths: dict[str, str], cleanup: ExitStack) -> dict[str, str]:
+    """Write a file under scratch and output, or as near as exists, for executors to look for."""
+    markers = {}
+    for role in paths.keys() - {"input"}:
+        marker = survey.nearest_existing(Path(paths[role])) / f".sparkfit-{uuid.uuid4().hex}"
+        cleanup.enter_context(suppress(OSError))
+        cleanup.callback(marker.unlink)
+        with suppress(OSError):  # look_at_paths reports it
+            marker.touch()
+            markers[role] = marker.name
+    return markers
+
+
+def look_at_url(sc: Any, role: str, url: str) -> dict[str, Any]:
+    """As `survey.look_at_paths`, through Hadoop's client and with the job's credentials."""
+    hadoop = sc._jvm.org.apache.hadoop.fs
+    try:
+        path = hadoop.Path(url)
+        system = path.getFileSystem(sc._jsc.hadoopConfiguration())
+        if role == "input":
+            matches = system.globStatus(path)
+            if not matches:
+                return {"problem": "No such file or directory"}
+            files = system.listFiles(matches[0].getPath(), True)
+            if not files.hasNext():
+                return {"problem": "it holds no files"}
+            system.open(files.next().getPath()).close()
+            return {"problem": None}
+        while path.getParent() and not system.exists(path):
+            path = path.getParent()
+        trial = hadoop.Path(path, f".sparkfit-{uuid.uuid4().hex}")
+        try:
+            system.create(trial).close()
+        finally:
+            system.delete(trial, False)
+        free = system.getStatus(path).getRemaining()
+        return {"problem": None, "free": free, "device": system.getUri().toString()}
+    except Py4JJavaError as error:
+        return {"problem": error.java_exception.toString().splitlines()[0]}
+    except Exception as error:  # PySpark turns some Java exceptions into its own
+        return {"problem": str(error).splitlines()[0]}
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with ExitStack() as stack:
+        main(json.loads(Path(sys.argv[1]).read_text()), Path(sys.argv[2]), stack)
