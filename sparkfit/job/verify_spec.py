@@ -131,7 +131,7 @@ def _contradictions(folder: Path, categorical: list[Feature]) -> list[Finding]:
             "id-type",
             "error",
             f"{feature.name} has cardinality {feature.cardinality:,}, but its type {feature.dtype} "
-            f"holds ids only up to {np.iinfo(feature.dtype).max:,}. Larger ids have wrapped around.",
+            f"holds ids only up to {np.iinfo(feature.dtype).max:,}. Larger ids have wrapped.",
             "Preprocess again with a wider type.",
         )
         for feature in categorical

@@ -1,0 +1,83 @@
+"""The Spark application: `spark-submit job.py PLAN.json INPUT OUTPUT [SCRATCH]`."""
+
+import argparse
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from sparkfit.bundle.plan_file import load_plan
+from sparkfit.errors import SparkfitError, UsageError
+from sparkfit.job.destination import Summary
+from sparkfit.job.events import Event, Failure, send
+from sparkfit.job.progress import OnProgress, Progress
+from sparkfit.job.workspace import Workspace
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 1 if the job failed, 2 for bad usage or unreadable input."""
+    parser = argparse.ArgumentParser(description="Preprocess Criteo's click logs, under Spark.")
+    parser.add_argument("plan", type=Path)
+    parser.add_argument("input")
+    parser.add_argument("output")
+    parser.add_argument("scratch", nargs="?")
+    # From `sparkfit run`, which holds the lock and does the talking.
+    parser.add_argument("--events", type=Path, help=argparse.SUPPRESS)
+    args = parser.parse_args(argv)
+    tell = partial(send, args.events) if args.events else _print
+    try:
+        tell(_run(args, tell))
+    except SparkfitError as error:
+        if error.__cause__:  # for `sparkfit diagnose`
+            traceback.print_exception(error.__cause__)
+        tell(Failure(str(error), error.findings, isinstance(error, UsageError)))
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        tell(Failure("Interrupted. The same command resumes.", (), usage=False))
+        return 130
+    return 0
+
+
+def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
+    from pyspark.sql import SparkSession
+
+    from sparkfit.job.pipeline import run_job
+
+    plan = load_plan(args.plan)
+    scratch = args.scratch or plan.paths.scratch
+    paths = replace(plan.paths, input=args.input, output=args.output, scratch=scratch)
+    workspace = Workspace.of(args.output, scratch)
+    with nullcontext() if args.events else workspace.claim():
+        spark = SparkSession.builder.appName("sparkfit").getOrCreate()
+        try:
+            # What spark-submit was given wins: the bundle's conf file may have been edited.
+            conf = plan.spark_conf() | dict(spark.sparkContext.getConf().getAll())
+            stages = tuple(replace(stage, conf=conf) for stage in plan.stages)
+            return run_job(replace(plan, paths=paths, stages=stages), spark, workspace, progress)
+        finally:
+            spark.stop()
+
+
+def _print(event: Event) -> None:
+    if isinstance(event, Summary):
+        for finding in event.findings:
+            print(f"sparkfit: {finding.message} {finding.fix}", file=sys.stderr)
+        rows = ", ".join(f"{split} {rows:,}" for split, rows in event.rows.items())
+        print(f"sparkfit: wrote and verified these rows: {rows}")
+    elif isinstance(event, Failure):
+        print(f"sparkfit: error: {event.message}", file=sys.stderr)
+    elif line := _stage_line(event):
+        print(f"sparkfit: {event.stage}: {line}", file=sys.stderr)
+
+
+def _stage_line(event: Progress) -> str:
+    if event.state == "running":
+        return "" if event.seconds else "started"
+    return f"done in {event.seconds:.0f} s" if event.state == "done" else "done earlier"
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,176 @@
+"""The `arrow` back end: vectorised kernels inside Spark tasks, over files in shared scratch."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparkfit.dataset.model import CATEGORICAL, DENSE
+from sparkfit.job import arrow_dictionary as dictionary
+from sparkfit.job.arrow_dictionary import SAMPLE_STEP, Shard
+from sparkfit.job.kernels import locate, shuffle_keys, tally, windows
+from sparkfit.job.model import Chunk, Encoded, Job, Parsed, Part, Table, chunk_name
+from sparkfit.job.output import id_dtype
+from sparkfit.job.storage import Arrays, load_json, save_arrays, save_json
+
+if TYPE_CHECKING:
+    from sparkfit.job.tasks import Tasks
+
+# Encoded train rows are grouped by the top bits of their key. A part is any run of these
+# buckets, so encoded chunks stay valid if a resumed run has less memory for the writer.
+_BUCKET_BITS = 14
+_BUCKETS = 1 << _BUCKET_BITS
+_WINDOW_ROWS = 4096  # records that stay in the CPU's cache while columns are copied in or out
+# Rough costs, which only balance tasks.
+_PAIR_SECONDS, _ROW_SECONDS, _OPEN_SECONDS = 5e-8, 4e-7, 1e-4
+
+
+class ArrowBackend:
+    def __init__(self, job: Job, tasks: "Tasks") -> None:
+        self._job = job
+        self._tasks = tasks
+
+    @staticmethod
+    def store(job: Job, piece: int, number: int, parsed: Parsed) -> None:
+        """Each column becomes its distinct values, their counts, and a short code for each row."""
+        arrays = {"labels": parsed.labels, "dense": parsed.dense.ravel()}
+        samples = {}  # kept together, as the driver reads them all
+        for column, (hashes, present) in enumerate(parsed.columns):
+            values, counts = tally(hashes if present.all() else hashes[present])
+            arrays[f"values{column}"] = values
+            arrays[f"counts{column}"] = counts.astype(np.uint32)
+            arrays[f"codes{column}"] = locate(values, hashes) * present
+            samples[f"sample{column}"] = values[SAMPLE_STEP // 2 :: SAMPLE_STEP]
+        save_arrays(job.file("ingest", chunk_name(piece, number)), arrays | samples)
+
+    def count(self, table: Table) -> list[int]:
+        shards = dictionary.plan_shards(self._job, table.chunks)
+        save_json(self._job.file("count", "shards"), [astuple(shard) for shard in shards])
+        count = partial(dictionary.count_shard, self._job, table.chunks)
+        sizes = [0] * CATEGORICAL
+        kept = self._tasks.map(count, shards, _costs(shards, table))
+        for shard, size in zip(shards, kept, strict=True):
+            sizes[shard.column] += size
+        return sizes
+
+    def rank(self, table: Table) -> None:
+        shards = self._shards()
+        items = list(zip(shards, dictionary.first_ids(self._job, shards), strict=True))
+        rank = partial(dictionary.rank_shard, self._job, table.chunks)
+        self._tasks.map(rank, items, _costs(shards, table))
+
+    def encode(self, table: Table, sizes: Sequence[int]) -> None:
+        record, train_rows = _record(self._job, sizes), table.split_rows["train"]
+        self._tasks.map(
+            partial(_encode, self._job, self._shards(), record, train_rows),
+            list(enumerate(table.chunks)),
+            [chunk.rows * _ROW_SECONDS for chunk in table.chunks],
+        )
+
+    def parts(self, table: Table, sizes: Sequence[int]) -> list[Part]:
+        job, record = self._job, _record(self._job, sizes)
+        train_rows = table.split_rows["train"]
+        train = tuple(chunk for chunk in table.chunks if chunk.first_row < train_rows)
+        bounds = np.zeros(_BUCKETS + 1, np.int64)
+        for chunk in train:
+            bounds += Arrays(job.file("encode", chunk.name))["bounds"]
+        parts = []
+        for buckets in windows(_BUCKETS, max(1, _BUCKETS * job.chunk_rows // train_rows)):
+            offset, end = int(bounds[buckets.start]), int(bounds[buckets.stop])
+            if end > offset:
+                load = partial(_load_train, job, record, train, buckets, end - offset)
+                parts.append(Part("train", offset, end - offset, load))
+        for split, offset, rows in table.held_out(job.chunk_rows):
+            load = partial(_load_held_out, job, record, table.chunks, rows)
+            parts.append(Part(split, offset, len(rows), load))
+        return parts
+
+    def _shards(self) -> list[Shard]:
+        return [Shard(*fields) for fields in load_json(self._job.file("count", "shards"))]
+
+
+def _costs(shards: Sequence[Shard], table: Table) -> list[float]:
+    return [shard.pairs * _PAIR_SECONDS + len(table.chunks) * _OPEN_SECONDS for shard in shards]
+
+
+def _record(job: Job, sizes: Sequence[int]) -> np.dtype[Any]:
+    """A row in one piece, so that the shuffle moves it with one copy and reads it in one go."""
+    dense = f"V{DENSE * np.dtype(job.dense_dtype).itemsize}"
+    ids = [(f"id{column}", id_dtype(size + 1)) for column, size in enumerate(sizes)]
+    return np.dtype([("key", np.int64), ("label", np.uint8), ("dense", dense), *ids])
+
+
+def _encode(
+    job: Job,
+    shards: Sequence[Shard],
+    record: np.dtype[Any],
+    train_rows: int,
+    item: tuple[int, Chunk],
+) -> None:
+    """Turn a chunk into records, train rows first and by bucket, and then delete it."""
+    position, chunk = item
+    source, target = job.file("ingest", chunk.name), job.file("encode", chunk.name)
+    if not target.exists():
+        arrays = Arrays(source)
+        labels, dense = arrays["labels"], arrays["dense"].view(record["dense"])
+        columns = [
+            (f"id{column}", ids.astype(record[f"id{column}"]), arrays[f"codes{column}"])
+            for column, ids in enumerate(dictionary.chunk_ids(job, shards, position))
+        ]
+        train = min(max(train_rows - chunk.first_row, 0), chunk.rows)
+        keys = np.arange(chunk.first_row, chunk.first_row + chunk.rows)
+        keys[:train] = shuffle_keys(keys[:train], job.seed)
+        buckets = ((keys[:train] >> (64 - _BUCKET_BITS)) + _BUCKETS // 2).astype(np.uint16)
+        places = np.arange(chunk.rows)
+        places[np.argsort(buckets, kind="stable")] = np.arange(train)
+
+        records = np.empty(chunk.rows, f"V{record.itemsize}")
+        for window in windows(chunk.rows, _WINDOW_ROWS):
+            block = np.empty(window.stop - window.start, record)
+            block["key"] = keys[window]
+            block["label"] = labels[window]
+            block["dense"] = dense[window]
+            for name, ids, codes in columns:
+                block[name] = ids.take(codes[window])
+            records.put(places[window], block.view(records.dtype))
+        bounds = np.cumsum(np.bincount(buckets + 1, minlength=_BUCKETS + 1), dtype=np.uint32)
+        save_arrays(target, {"records": records, "bounds": bounds})
+    source.unlink(missing_ok=True)
+
+
+def _load_train(
+    job: Job, record: np.dtype[Any], chunks: Sequence[Chunk], buckets: slice, rows: int
+) -> Encoded:
+    records = np.empty(rows, f"V{record.itemsize}")
+    filled = 0
+    for chunk in chunks:
+        arrays = Arrays(job.file("encode", chunk.name))
+        share = arrays["records"][arrays["bounds"][buckets.start] : arrays["bounds"][buckets.stop]]
+        records[filled : filled + len(share)] = share
+        filled += len(share)
+    return _in_key_order(job, records.view(record))
+
+
+def _load_held_out(
+    job: Job, record: np.dtype[Any], chunks: Sequence[Chunk], rows: range
+) -> Encoded:
+    shares = []
+    for chunk in chunks:
+        start, stop = max(rows.start - chunk.first_row, 0), rows.stop - chunk.first_row
+        if start < min(stop, chunk.rows):
+            shares.append(Arrays(job.file("encode", chunk.name))["records"][start:stop].copy())
+    return _in_key_order(job, np.concatenate(shares).view(record))
+
+
+def _in_key_order(job: Job, records: Any) -> Encoded:
+    order = np.argsort(records["key"].copy())
+    whole = records.view(f"V{records.itemsize}")
+    columns = {name: np.empty(len(order), records.dtype[name]) for name in records.dtype.names[1:]}
+    for window in windows(len(order), _WINDOW_ROWS):
+        block = whole.take(order[window]).view(records.dtype)
+        for name, column in columns.items():
+            column[window] = block[name]
+    labels, dense, *ids = columns.values()
+    return Encoded(labels, dense.view(job.dense_dtype).reshape(-1, DENSE), ids)

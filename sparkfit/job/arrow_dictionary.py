@@ -1,0 +1,127 @@
+"""Counting and ranking for the `arrow` back end.
+
+Each chunk holds, for each column, its distinct values in order and their counts. A shard is one
+range of one column's values: a task merges that range from every chunk, and later hands the ids
+back in the chunks' own order. No task ever holds or searches a whole dictionary.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from sparkfit.dataset.model import CATEGORICAL
+from sparkfit.job.kernels import Array, locate, merge_tallies, run_starts, tally
+from sparkfit.job.model import Chunk, Job
+from sparkfit.job.storage import Arrays, save_arrays
+from sparkfit.job.writer import write_dictionary
+
+SAMPLE_STEP = 1024  # a chunk shows the driver one in so many of its distinct values
+_PAIRS_PER_CHUNK_ROW = 3  # merging this many takes the memory that a row takes elsewhere
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    column: int
+    lowest: int
+    highest: int
+    pairs: int  # (value, count) pairs to merge, roughly
+
+
+def plan_shards(job: Job, chunks: Sequence[Chunk]) -> list[Shard]:
+    """Cut each column at quantiles of the samples, so that no spread of values overfills a task."""
+    samples: list[list[Array]] = [[] for _ in range(CATEGORICAL)]
+    for chunk in chunks:
+        arrays = Arrays(job.file("ingest", chunk.name))
+        for column in range(CATEGORICAL):
+            samples[column].append(arrays[f"sample{column}"].copy())
+    step = max(1, job.chunk_rows * _PAIRS_PER_CHUNK_ROW // SAMPLE_STEP)
+    shards: list[Shard] = []
+    for column in range(CATEGORICAL):
+        sample = np.sort(np.concatenate(samples[column]))
+        bounds = sorted({0, *sample[step::step].tolist(), 2**32})
+        pairs = (len(sample) + 1) * SAMPLE_STEP // (len(bounds) - 1)
+        for low, high in pairwise(bounds):
+            shards.append(Shard(len(shards), column, low, high - 1, pairs))
+    return shards
+
+
+def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> int:
+    """Keep the values that reach the frequency limit. Returns how many do."""
+    spans, values, counts = [], [], []
+    for chunk in chunks:
+        arrays = Arrays(job.file("ingest", chunk.name))
+        distinct = arrays[f"values{shard.column}"]
+        start = distinct.searchsorted(np.uint32(shard.lowest))
+        stop = distinct.searchsorted(np.uint32(shard.highest), "right")
+        spans += [start, stop]
+        values.append(distinct[start:stop].copy())
+        counts.append(arrays[f"counts{shard.column}"][start:stop].copy())
+    merged, totals = merge_tallies(np.concatenate(values), np.concatenate(counts))
+    kept = totals >= job.frequency_limit
+    levels, sizes = tally(totals[kept])
+    save_arrays(
+        job.file("count", shard.number),
+        {
+            "values": merged[kept],
+            "counts": totals[kept],
+            "levels": levels,  # the counts that occur, ascending
+            "sizes": sizes,  # how many values have each
+            "spans": np.array(spans, np.int64),  # where the shard lies in each chunk's values
+        },
+    )
+    return int(sizes.sum())
+
+
+def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
+    """For each shard, the first id at each of its counts. This is all of ranking that is serial."""
+    for column in range(CATEGORICAL):
+        levels, sizes = [], []
+        for shard in shards:
+            if shard.column == column:
+                arrays = Arrays(job.file("count", shard.number))
+                levels.append(arrays["levels"].copy())
+                sizes.append(arrays["sizes"].copy())
+        # Shards are in order of value, so a stable sort breaks ties by the hash.
+        order = np.argsort(-np.concatenate(levels), kind="stable")
+        ranked = np.concatenate(sizes)[order]
+        first = np.empty_like(ranked)
+        first[order] = 1 + np.cumsum(ranked) - ranked
+        yield from np.split(first, np.cumsum([len(each) for each in levels])[:-1])
+
+
+def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> None:
+    """Write the shard's share of the dictionary, and the id of each chunk's values in it."""
+    shard, first = item
+    counted = Arrays(job.file("count", shard.number))
+    values, spans = counted["values"], counted["spans"].reshape(-1, 2)
+    order = np.argsort(counted["counts"], kind="stable")
+    starts = run_starts(counted["counts"][order])
+    ranked = np.repeat(first - starts, counted["sizes"]) + np.arange(len(order))
+    write_dictionary(job, shard.column, ranked, values[order])
+
+    ids = np.zeros(len(values) + 1, np.uint32)
+    ids[order + 1] = ranked
+    probes = [
+        Arrays(job.file("ingest", chunk.name))[f"values{shard.column}"][start:stop].copy()
+        for chunk, (start, stop) in zip(chunks, spans, strict=True)
+    ]
+    save_arrays(
+        job.file("rank", shard.number),
+        {
+            "ids": ids[locate(values, np.concatenate(probes))],
+            "bounds": np.cumsum([0, *map(len, probes)]),
+        },
+    )
+
+
+def chunk_ids(job: Job, shards: Sequence[Shard], chunk: int) -> list[Array]:
+    """For each column, a 0 and then the ids of the chunk's distinct values."""
+    found = [[np.zeros(1, np.uint32)] for _ in range(CATEGORICAL)]
+    for shard in shards:
+        arrays = Arrays(job.file("rank", shard.number))
+        start, stop = arrays["bounds"][chunk : chunk + 2]
+        found[shard.column].append(arrays["ids"][start:stop].copy())
+    return [np.concatenate(pieces) for pieces in found]

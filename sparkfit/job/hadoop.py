@@ -1,0 +1,91 @@
+"""Folders behind Hadoop file system URLs, through the driver's JVM and Spark's Hadoop settings.
+
+Tasks read and write plain files, so such input is copied to scratch and such output from it.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkContext
+
+from sparkfit.errors import SparkfitError, UsageError
+from sparkfit.job.destination import MANIFEST, Entry, LocalFolder
+
+_COPIES_AT_ONCE = 16
+
+
+class HadoopFolder:
+    def __init__(self, context: SparkContext, url: str) -> None:
+        self._url = url
+        jvm: Any = context._jvm
+        self._jvm, self._path = jvm, jvm.org.apache.hadoop.fs.Path
+        try:
+            self._fs = self._path(url).getFileSystem(context._jsc.hadoopConfiguration())
+            self._root = self._fs.makeQualified(self._path(url))
+            self._fs.exists(self._root)
+        except Py4JJavaError as error:
+            raise UsageError(
+                f"Cannot open {url}: {error.java_exception.getMessage()}."
+                " Check the URL and Spark's Hadoop settings."
+            ) from None
+
+    def __str__(self) -> str:
+        return self._url
+
+    def files(self) -> Iterator[Entry]:
+        """Of a URL that names one file, that file."""
+        if self._fs.exists(self._root):
+            yield from self._list(self._root, "")
+
+    def _list(self, folder: Any, prefix: str) -> Iterator[Entry]:
+        for status in self._fs.listStatus(folder):
+            name = prefix + status.getPath().getName()
+            if status.isDirectory():
+                yield from self._list(status.getPath(), f"{name}/")
+            else:
+                yield Entry(name, status.getLen(), status.getModificationTime())
+
+    def manifest(self) -> bytes | None:
+        path = self._path(self._root, MANIFEST)
+        if not self._fs.exists(path):
+            return None
+        stream = self._fs.open(path)
+        try:
+            return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
+        finally:
+            stream.close()
+
+    def copy_to(self, folder: Path) -> None:
+        """Files that an earlier run copied whole are kept."""
+        base = self._root if self._fs.isDirectory(self._root) else self._root.getParent()
+
+        def download(entry: Entry) -> None:
+            target = folder / entry.name
+            if not (target.exists() and target.stat().st_size == entry.size):
+                source = self._path(f"{base.toString()}/{entry.name}")
+                self._fs.copyToLocalFile(False, source, self._path(f"file://{target}"), True)
+
+        with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+            list(pool.map(download, self.files()))
+
+    def replace_with(self, staging: Path) -> None:
+        parent, name = self._root.getParent(), self._root.getName()
+        upload, replaced = (self._path(parent, f".{name}.sparkfit-{end}") for end in ("new", "old"))
+
+        def send(file: str) -> None:
+            source = self._path(f"file://{staging / file}")
+            self._fs.copyFromLocalFile(False, True, source, self._path(upload, file))
+
+        for leftover in (upload, replaced):
+            self._fs.delete(leftover, True)
+        files = [entry.name for entry in LocalFolder(staging).files() if entry.name != MANIFEST]
+        with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+            list(pool.map(send, files))
+        send(MANIFEST)  # last: a file newer than the manifest counts as changed
+        cleared = not self._fs.exists(self._root) or self._fs.rename(self._root, replaced)
+        if not (cleared and self._fs.rename(upload, self._root)):
+            raise SparkfitError(f"Cannot rename {upload} to {self}. Check the permissions there.")
+        self._fs.delete(replaced, True)

@@ -1,0 +1,141 @@
+"""The one ingest: input pieces, validated and parsed once, into chunks of integers."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparkfit.dataset.model import CATEGORICAL, ROW_BYTES, Dataset
+from sparkfit.dataset.reader import MISSING, BadInput, BadRow, Piece, describe, pieces, read
+from sparkfit.dataset.source import Source, discover
+from sparkfit.errors import UsageError
+from sparkfit.job.kernels import Array, dense_features
+from sparkfit.job.model import Chunk, Job, Parsed, Table
+from sparkfit.job.output import SKIPPED_ROWS
+from sparkfit.job.storage import atomically, load_json, save_json
+from sparkfit.units import MIB
+
+if TYPE_CHECKING:
+    from sparkfit.job.tasks import Tasks
+
+Store = Callable[[Job, int, int, Parsed], None]
+
+_BLOCK_BYTES = 2 * MIB
+_PIECE_BYTES_PER_ROW = 240  # a little under a row's, so that a piece makes one chunk
+_BYTE_SECONDS = 8e-9  # roughly, to balance tasks
+_GZIP_RATIO = 3
+
+
+@dataclass
+class Receipt:
+    """What one piece held."""
+
+    day: int
+    chunk_rows: list[int]
+    clicks: int = 0
+    skipped: int = 0
+    undefined: int = 0
+
+
+def ingest(job: Job, tasks: "Tasks", source: Source, store: Store) -> list[dict[str, Any]]:
+    """A receipt for each piece. Pieces that an earlier run finished are not read again."""
+    cut = job.file("ingest", f"cut-{job.chunk_rows}")
+    if not cut.exists():
+        shutil.rmtree(cut.parent)
+        cut.mkdir(parents=True)
+    items = list(enumerate(pieces(source, job.chunk_rows * _PIECE_BYTES_PER_ROW)))
+    todo = [item for item in items if not job.file("ingest", f"{item[0]}.json").exists()]
+    try:
+        seconds = [_text_bytes(piece) * _BYTE_SECONDS for _, piece in todo]
+        tasks.map(partial(_ingest_piece, job, store), todo, seconds)
+    except BadInput as error:
+        raise UsageError(describe(error.row)) from None
+    if discover(source.path).files != source.files:
+        raise UsageError(f"{source.path} changed while it was read. Let it settle, then retry.")
+
+    receipts = [load_json(job.file("ingest", f"{number}.json")) for number, _ in items]
+    if any(receipt["skipped"] for receipt in receipts):
+        with (job.staging / SKIPPED_ROWS).open("wb") as gathered:
+            for number, _ in items:
+                with job.file("ingest", f"{number}.skipped").open("rb") as file:
+                    shutil.copyfileobj(file, gathered)
+    return receipts
+
+
+def table_of(receipts: Sequence[Receipt]) -> Table:
+    """Number the rows and divide them into splits."""
+    chunks, first_row = [], 0
+    day_rows = dict.fromkeys((receipt.day for receipt in receipts), 0)
+    for piece, receipt in enumerate(receipts):
+        for number, rows in enumerate(receipt.chunk_rows):
+            chunks.append(Chunk(piece, number, first_row, rows))
+            day_rows[receipt.day] += rows
+            first_row += rows
+    split_rows = Dataset("", tuple(day_rows.values()), 0, {}).split_rows
+    if not all(split_rows.values()):
+        shares = ", ".join(f"{split} {rows:,}" for split, rows in split_rows.items())
+        raise UsageError(
+            f"The input has too few valid rows: a split would be empty ({shares})."
+            " Give at least 8 rows in one file, or two days with at least 2 in the last."
+        )
+    return Table(tuple(chunks), split_rows)
+
+
+def _text_bytes(piece: Piece) -> int:
+    if piece.file.encoding == "parquet":
+        return sum(piece.file.layout.row_groups[piece.start : piece.stop]) * ROW_BYTES
+    return (piece.stop - piece.start) * (_GZIP_RATIO if piece.file.encoding == "gzip" else 1)
+
+
+def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
+    number, piece = item
+    receipt = Receipt(piece.day, [])
+    with atomically(job.file("ingest", f"{number}.skipped")) as name, name.open("w") as skipped:
+
+        def set_aside(row: BadRow) -> None:
+            entry = {"file": row.file, row.unit: row.position, "cause": row.cause, "text": row.text}
+            skipped.write(json.dumps(entry) + "\n")
+            receipt.skipped += 1
+
+        chunk = _Growing()
+        for rows in read(piece, _BLOCK_BYTES, set_aside if job.skip_bad_rows else None):
+            receipt.clicks += int(np.count_nonzero(rows.labels))
+            receipt.undefined += int(np.count_nonzero((rows.dense <= -3) & (rows.dense != MISSING)))
+            dense = np.ascontiguousarray(dense_features(rows.dense, job.dense_dtype).T)
+            chunk.add(rows.labels, dense, rows.hashes, rows.present)
+            if chunk.rows >= job.chunk_rows:
+                store(job, number, len(receipt.chunk_rows), chunk.parsed())
+                receipt.chunk_rows.append(chunk.rows)
+                chunk = _Growing()
+        if chunk.rows:
+            store(job, number, len(receipt.chunk_rows), chunk.parsed())
+            receipt.chunk_rows.append(chunk.rows)
+    save_json(job.file("ingest", f"{number}.json"), asdict(receipt))
+
+
+class _Growing:
+    """The blocks of a chunk. They are joined one column at a time, so no row is held twice."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self._blocks: list[tuple[Array, Array, Array, Array]] = []
+
+    def add(self, labels: Array, dense: Array, hashes: Array, present: Array) -> None:
+        self._blocks.append((labels, dense, hashes, present))
+        self.rows += len(labels)
+
+    def parsed(self) -> Parsed:
+        labels, dense, hashes, present = zip(*self._blocks, strict=True)
+
+        def columns() -> Iterator[tuple[Array, Array]]:
+            for column in range(CATEGORICAL):
+                yield (
+                    np.concatenate([block[column] for block in hashes]),
+                    np.concatenate([block[column] for block in present]),
+                )
+
+        return Parsed(np.concatenate(labels), np.concatenate(dense), columns())

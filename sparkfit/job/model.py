@@ -1,0 +1,115 @@
+"""What the stages of the job pass to one another."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from sparkfit.job.kernels import Array, windows
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a task needs to know. Both folders are shared by every executor."""
+
+    frequency_limit: int
+    seed: int
+    output_format: str
+    skip_bad_rows: bool
+    chunk_rows: int  # the most rows that a task holds at once
+    broadcast_bytes: int
+    scratch: Path  # a folder for each stage
+    staging: Path  # the output, until it is verified
+
+    @property
+    def dense_dtype(self) -> str:
+        return "float16" if self.output_format == "binary" else "float32"
+
+    def file(self, stage: str, name: str | int) -> Path:
+        return self.scratch / stage / str(name)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive input rows in one scratch file. Rows are numbered over all days, from 0."""
+
+    piece: int
+    number: int  # within the piece
+    first_row: int
+    rows: int
+
+    @property
+    def name(self) -> str:
+        return chunk_name(self.piece, self.number)
+
+
+def chunk_name(piece: int, number: int) -> str:
+    return f"{piece}-{number}.chunk"
+
+
+@dataclass(frozen=True)
+class Table:
+    """The ingested input. Train, test and validation follow one another in it."""
+
+    chunks: tuple[Chunk, ...]
+    split_rows: dict[str, int]
+
+    @property
+    def rows(self) -> int:
+        return sum(self.split_rows.values())
+
+    def held_out(self, step: int) -> Iterator[tuple[str, int, range]]:
+        """Test and validation in stretches: the split, the offset in it, the row numbers."""
+        first = self.split_rows["train"]
+        for split in ("test", "validation"):
+            for window in windows(self.split_rows[split], step):
+                yield split, window.start, range(first + window.start, first + window.stop)
+            first += self.split_rows[split]
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """One chunk as the ingest hands it to a back end, which stores it as suits it."""
+
+    labels: Array
+    dense: Array  # rows x 13, final
+    columns: Iterator[tuple[Array, Array]]  # each categorical's hashes, and which are present
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Finished rows, in their final order."""
+
+    labels: Array
+    dense: Array  # rows x 13
+    ids: Sequence[Array]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stretch of one split, and how a task gets its rows from the back end."""
+
+    split: str
+    offset: int
+    rows: int
+    load: Callable[[], Encoded]
+
+
+class Backend(Protocol):
+    """Counts, ranks, encodes and shuffles. Each step leaves its work in its stage's folder."""
+
+    @staticmethod
+    def store(job: Job, piece: int, number: int, parsed: Parsed) -> None:
+        """Write one chunk. Runs inside an ingest task."""
+
+    def count(self, table: Table) -> list[int]:
+        """Count values. Returns how many each column keeps."""
+
+    def rank(self, table: Table) -> None:
+        """Give ids, and write the dictionaries to the output."""
+
+    def encode(self, table: Table, sizes: Sequence[int]) -> None:
+        """Replace hashes by ids, and group the rows by where they go."""
+
+    def parts(self, table: Table, sizes: Sequence[int]) -> list[Part]:
+        """The encoded rows, for the writer."""

@@ -1,0 +1,140 @@
+"""Where unfinished work lives, who may touch it, and which of it is done."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from sparkfit.errors import SparkfitError, UsageError
+from sparkfit.job.storage import UNFINISHED, folder_bytes, load_json, save_json
+from sparkfit.locations import local_path
+
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_LOCK_SECONDS = 2  # for a run that was just killed to let go
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """The two folders of one output. Both are sparkfit's own, and go when the job succeeds."""
+
+    home: Path  # beside the output, so that one rename publishes it
+    scratch: Path
+    log: Path  # Spark's, which stays
+
+    @classmethod
+    def of(cls, output: str, scratch: str | None) -> "Workspace":
+        folder = local_path(output)
+        root = local_path(scratch) if scratch else None
+        if scratch and root is None:
+            raise UsageError(f"Scratch cannot be a URL ({scratch}). Name a shared folder.")
+        own = root / f"sparkfit-{digest(str(folder or output))}" if root else None
+        if folder is None:
+            if own is None:
+                raise UsageError(f"The output {output} is a URL. Name a shared folder as scratch.")
+            name = output.rstrip("/").rpartition("/")[2]
+            return cls(own, own / "scratch", own.with_name(f"{name}.sparkfit.log"))
+        if os.path.ismount(folder):
+            raise UsageError(
+                f"The output {folder} is a mount point, which cannot be renamed into place."
+                f" Name a folder inside it, such as {folder / 'criteo'}."
+            )
+        if root and root.is_relative_to(folder):
+            raise UsageError(f"The scratch {root} is inside the output. Name a folder outside it.")
+        home = folder.with_name(f".{folder.name}.sparkfit")
+        return cls(home, own or home / "scratch", Path(f"{folder}.sparkfit.log"))
+
+    def size(self) -> int:
+        apart = not self.scratch.is_relative_to(self.home)
+        return folder_bytes(self.home) + (folder_bytes(self.scratch) if apart else 0)
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Keep other runs out. The folders stay after a failure, so that the next run resumes."""
+        try:
+            lock = self._lock()
+            self.scratch.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(
+                f"Cannot create {error.filename}: {error.strerror}. Check the output and scratch."
+            ) from None
+        with lock:
+            try:
+                yield
+            except BaseException:
+                if not any(self.home.glob("run-*")):  # nothing was begun
+                    self._remove()
+                raise
+            self._remove()
+
+    def _lock(self) -> IO[str]:
+        path = self.home / "lock"
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while time.monotonic() < deadline:
+            self.home.mkdir(parents=True, exist_ok=True)
+            file = path.open("a")
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.path.samestat(os.fstat(file.fileno()), path.stat()):  # not since removed
+                    return file
+            except (BlockingIOError, FileNotFoundError):
+                time.sleep(0.1)
+            file.close()
+        raise SparkfitError(
+            f"Another run is writing this output (it holds {path})."
+            " Wait for it, stop it, or name another output."
+        )
+
+    def _remove(self) -> None:
+        for folder in (self.scratch, self.home):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def journal(self, fingerprint: str) -> "Journal":
+        """The work done so far on this input with these options. Any other work is deleted."""
+        # Scratch is not flushed to disk, for speed, so it is not trusted after a reboot.
+        boot = _BOOT_ID.read_text() if _BOOT_ID.exists() else ""
+        name = f"run-{digest((fingerprint, boot))}"
+        journal = Journal(self.scratch / name, self.home / name / "output")
+        whole = journal.scratch.is_dir() and journal.staging.is_dir()
+        for folder in (*self.scratch.glob("run-*"), *self.home.glob("run-*")):
+            if folder.name != name or not whole:
+                shutil.rmtree(folder)
+        for folder in (journal.scratch, journal.staging):
+            folder.mkdir(parents=True, exist_ok=True)
+            for leftover in folder.rglob(f"*{UNFINISHED}"):
+                leftover.unlink(missing_ok=True)
+        return journal
+
+
+@dataclass(frozen=True)
+class Journal:
+    """Which stages are finished, and what each returned."""
+
+    scratch: Path
+    staging: Path
+
+    def is_done(self, stage: str) -> bool:
+        return (self.scratch / f"{stage}.json").exists()
+
+    def result(self, stage: str) -> Any:
+        return load_json(self.scratch / f"{stage}.json")
+
+    def finish(self, stage: str, result: Any) -> None:
+        save_json(self.scratch / f"{stage}.json", result)
+
+    def release(self, stage: str) -> None:
+        """Delete a stage's files."""
+        shutil.rmtree(self.scratch / stage, ignore_errors=True)
+
+    def discard(self) -> None:
+        for folder in (self.staging.parent, self.scratch):
+            shutil.rmtree(folder, ignore_errors=True)

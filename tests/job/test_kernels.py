@@ -1,0 +1,60 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from job import oracle
+
+from sparkfit.job import kernels
+from sparkfit.job.output import id_dtype
+from sparkfit.sizing.builtin_knobs import BROADCAST_ENTRY_BYTES, head_sizes
+
+UINT32 = st.integers(0, 2**32 - 1) | st.integers(0, 20)
+
+
+def uint32(values):
+    return np.array(values, np.uint32)
+
+
+@given(st.lists(st.tuples(UINT32, UINT32)))
+def test_merged_counts_do_not_overflow(pairs):
+    totals = Counter()
+    for value, count in pairs:
+        totals[value] += count
+    values, counts = kernels.merge_tallies(*uint32(pairs).reshape(-1, 2).T)
+    assert list(zip(values.tolist(), counts.tolist(), strict=True)) == sorted(totals.items())
+
+
+@pytest.mark.parametrize("size", [0, 1, 254, 255, 256, 65_535, 65_536, 200_000])
+def test_locate_at_the_edges_of_each_code_width(size):
+    rng = np.random.default_rng(size)
+    keys = np.sort(rng.choice(2**32, size, replace=False)).astype(np.uint32)
+    probes = np.concatenate([keys[::-1], keys + 1, uint32([0, 2**32 - 1])])
+    places = {key: place for place, key in enumerate(keys.tolist(), 1)}
+    assert kernels.locate(keys, probes).tolist() == [places.get(p, 0) for p in probes.tolist()]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_dense_is_rounded_as_nvidia_rounds_it(dtype):
+    spread = np.random.default_rng(0).integers(-(2**31), 2**31, 20_000).tolist()
+    raw = [*range(-6, 70_000), -(2**31), 2**31 - 1, *spread]
+    features = kernels.dense_features(np.array(raw, np.int32).reshape(2, -1), dtype)
+    assert features.ravel().tolist() == [oracle.dense_value(x, dtype == "float16") for x in raw]
+
+
+@given(st.lists(st.integers(0, 2**40)), st.integers(-(2**70), 2**70))
+def test_shuffle_keys_past_32_bits(rows, seed):
+    keys = kernels.shuffle_keys(np.array(rows, np.int64), seed)
+    assert keys.tolist() == [oracle.shuffle_key(row, seed) for row in rows]
+
+
+def test_id_types_change_where_nvidias_do():
+    assert [id_dtype(n) for n in (126, 127, 32766, 32767)] == ["int8", "int16", "int16", "int32"]
+
+
+@given(st.lists(st.integers(0, 10**7), min_size=1, max_size=26), st.integers(0, 2**32))
+def test_heads_use_the_budget_and_no_more(sizes, budget):
+    heads = head_sizes(sizes, budget)
+    assert all(0 <= head <= size for head, size in zip(heads, sizes, strict=True))
+    assert sum(heads) == min(sum(sizes), budget // BROADCAST_ENTRY_BYTES)
