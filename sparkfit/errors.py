@@ -13,6 +13,12 @@ class SparkfitError(Exception):
         super().__init__(message)
         self.findings = tuple(findings)
 
+    @classmethod
+    def raise_for(cls, findings: Iterable[Finding]) -> None:
+        """Raise if any of `findings` is an error."""
+        if errors := [each for each in findings if each.severity == "error"]:
+            raise cls("\n".join(f"{each.message} {each.fix}".strip() for each in errors), errors)
+
 
 class UsageError(SparkfitError):
     """Bad usage or unreadable input. The CLI exits with 2."""

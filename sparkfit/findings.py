@@ -1,7 +1,8 @@
 """What every check returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Severity = Literal["error", "warning", "info"]
 
@@ -19,6 +20,12 @@ class Finding:
 @dataclass(frozen=True)
 class Report:
     findings: tuple[Finding, ...]
+
+    @classmethod
+    def of(cls, findings: Iterable[Finding]) -> "Report":
+        """Each finding once, errors first."""
+        order = get_args(Severity)
+        return cls(tuple(sorted(dict.fromkeys(findings), key=lambda f: order.index(f.severity))))
 
     @property
     def ok(self) -> bool:

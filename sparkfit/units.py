@@ -40,6 +40,14 @@ def human(size: float) -> str:
     return f"{size:.0f} B"
 
 
+def duration(seconds: float) -> str:
+    """A time for reading: 40 s, 12 min, 3.5 h."""
+    for name, unit, least in (("days", 86_400, 2), ("h", 3600, 1.5), ("min", 60, 2)):
+        if seconds >= least * unit:
+            return f"{seconds / unit:.{int(seconds < 10 * unit)}f} {name}"
+    return f"{seconds:.{int(seconds < 10)}f} s"
+
+
 def ceil_div(amount: int, per: int) -> int:
     return -(-amount // per)
 

@@ -157,7 +157,7 @@ def _within(ours: str, theirs: str, slips: int) -> bool:
     """Whether that many letters added, dropped, changed or swapped make one into the other."""
     if not slips or ours == theirs:
         return ours == theirs
-    same = len(commonprefix([ours, theirs]))
+    same = len(commonprefix([ours, theirs]))  # noqa: RUF071 (these are not paths)
     ours, theirs = ours[same:], theirs[same:]
     rests = [(ours[1:], theirs), (ours, theirs[1:]), (ours[1:], theirs[1:])]
     if ours[:2] == theirs[:2][::-1]:

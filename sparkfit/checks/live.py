@@ -27,7 +27,7 @@ from sparkfit.checks.live_rehearsal import (
     resources,
 )
 from sparkfit.checks.live_survey import Needs, check_surveys
-from sparkfit.cluster.address import check_master, is_local, is_standalone
+from sparkfit.cluster.address import is_local, is_standalone
 from sparkfit.cluster.failure import failure
 from sparkfit.cluster.master import (
     SECURITY_PREFIXES,
@@ -42,12 +42,11 @@ from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.settings import temporary_files_in
 from sparkfit.cluster.standalone import start_master, start_workers
-from sparkfit.errors import SparkfitError, UsageError
+from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding, Report
 from sparkfit.sizing.plan import Offer, Paths
 from sparkfit.units import GIB, MIB, parse_spark_size
 
-MAX_TIMEOUT_SECONDS = 86_400
 _CLEANUP_SECONDS = 4  # kept back from the timeout, for stopping what was started
 _TASK_GPU_AMOUNT = "spark.task.resource.gpu.amount"
 # What belongs to the user's own cluster, and would keep the probe out of one on loopback.
@@ -66,28 +65,20 @@ def check_live(
     output_bytes: int = 0,
     libraries: tuple[str, ...] = (),
     shared: bool = False,
-    timeout: float = 60,
+    deadline: Deadline,
 ) -> list[Finding]:
-    """Probe `master`, or a cluster on loopback that offers `offers`, within `timeout` seconds.
+    """Probe `master`, or a cluster on loopback that offers `offers`, before `deadline`.
 
     `executors` is the number planned; by default, the number that `conf` implies. `rehearsal`
     says that the hardware is not this machine, and has no effect on an existing cluster.
     `shared` says that every executor must see the driver's scratch and output.
     """
-    if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
-        raise UsageError(
-            f"--timeout {timeout}: give seconds, above 0 and to {MAX_TIMEOUT_SECONDS}."
-        )
-    if master is not None:
-        check_master(master)
-    elif not offers:
-        raise UsageError("The live check needs a master, or the machines to start one for.")
     rehearsal = rehearsal and (master is None or is_local(master))
     needs = Needs(paths, scratch_bytes, output_bytes, libraries, shared)
     findings: list[Finding] = []
     with _tidy_on_sigterm(), ExitStack() as stack:
         try:
-            check = _Check(stack, conf, executors, timeout)
+            check = _Check(stack, conf, executors, deadline.left)
             if rehearsal:
                 findings.append(rehearsal_notice(offers, local=master is not None))
             findings += check.run(master, offers, None if rehearsal else needs)
@@ -95,9 +86,7 @@ def check_live(
             if not error.findings:
                 raise
             findings += error.findings
-    return sorted(
-        findings, key=lambda finding: ("error", "warning", "info").index(finding.severity)
-    )
+    return findings
 
 
 class _Check:

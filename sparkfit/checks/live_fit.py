@@ -112,11 +112,11 @@ def _too_large(request: Request, offers: Sequence[Resources]) -> list[Finding]:
         findings.append(Finding(id, "error", message, fix))
 
     if request.heap_bytes > memory:
-        fix = f"Set spark.executor.memory to {spark_size(memory)} or less, or have workers offer more."
+        fix = f"Set spark.executor.memory to {spark_size(memory)} or less, or offer more."
         asked, most = human(request.heap_bytes), f"more memory than {human(memory)}"
         short("too-little-memory", "spark.executor.memory", asked, most, fix)
     if request.cores and request.cores > cores:
-        fix = f"Set spark.executor.cores to {cores} or less, or have workers offer more."
+        fix = f"Set spark.executor.cores to {cores} or less, or offer more."
         asked, most = count(request.cores, "core"), f"more than {cores}"
         short("too-few-cores", "spark.executor.cores", asked, most, fix)
     if request.gpus and not gpus:

@@ -72,9 +72,9 @@ def check_surveys(status: Status, needs: Needs) -> list[Finding]:
         replace(finding, message=finding.message.replace(_WHO, _join(names)))
         for finding, names in _merge_room(places).items()
     ]
-    if needs.named and not any(f.id.startswith(("input", "scratch", "output")) for f in findings):
-        if all("paths" in executor["survey"] for executor in executors.values()):
-            findings.append(_paths_are_fine(status, needs))
+    faulty = any(f.id.startswith(("input", "scratch", "output")) for f in findings)
+    if needs.named and not faulty and all("paths" in e["survey"] for e in executors.values()):
+        findings.append(_paths_are_fine(status, needs))
     return findings + [
         _saw(id, executor) for id, executor in executors.items() if "paths" in executor["survey"]
     ]
@@ -102,7 +102,7 @@ def _check_executor(
             "version-mismatch",
             "error",
             f"Spark is {survey['spark']} on {_WHO}, and {client['spark']} on this client.",
-            f"Run pip install pyspark=={survey['spark']} here, or point SPARK_HOME at that version.",
+            f"Run pip install pyspark=={survey['spark']} here, or point SPARK_HOME at one.",
         )
     if survey["java"] and java_major(survey["java"]) != java_major(client["java"]):
         yield Finding(

@@ -1,1 +1,53 @@
-"""Commands that parse, call the library and print."""
+"""The command line: it parses, calls the library, and prints."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from sparkfit import __version__
+from sparkfit.cli import checking, data, planning, running
+
+app = typer.Typer(
+    help="Spark and RAPIDS settings that fit your machine, for Criteo preprocessing.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _command in (
+    planning.detect,
+    planning.profiles,
+    planning.generate,
+    checking.dry_run,
+    checking.diagnose,
+    data.inspect,
+    data.sample,
+    running.run,
+    data.verify,
+    running.calibrate,
+):
+    app.command()(_command)
+
+
+@app.callback(invoke_without_command=True)
+def _version(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        print(f"sparkfit {__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    # One thread is all that the command itself needs, and numpy would start one for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for number in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that Spark is stopped and tidied
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app(prog_name="sparkfit")

@@ -6,6 +6,7 @@ import socket
 
 from sparkfit.cluster.process import within
 from sparkfit.errors import UsageError
+from sparkfit.sizing.plan import Manager
 
 LOOPBACK = "127.0.0.1"
 # Web UIs bind to every interface unless SPARK_LOCAL_IP is set, whatever else is.
@@ -18,6 +19,14 @@ def is_local(master: str) -> bool:
 
 def is_standalone(master: str) -> bool:
     return master.startswith("spark://")
+
+
+def manager_of(master: str) -> Manager:
+    if master.startswith("local"):
+        return "local"
+    if master.startswith("yarn"):
+        return "yarn"
+    return "kubernetes" if master.startswith("k8s:") else "standalone"
 
 
 def check_master(master: str) -> None:

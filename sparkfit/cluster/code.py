@@ -1,8 +1,10 @@
-"""sparkfit's own code, for executors that do not have it installed."""
+"""What a job's tasks import: sparkfit's code, which is shipped, and libraries, which are not."""
 
 import io
 import zipfile
 from pathlib import Path
+
+from sparkfit.sizing.plan import Work
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -17,3 +19,8 @@ def code_archive() -> bytes:
             entry.external_attr = 0o644 << 16
             archive.writestr(entry, path.read_bytes())
     return buffer.getvalue()
+
+
+def libraries(work: Work) -> tuple[str, ...]:
+    """The modules that every executor's Python must have."""
+    return () if work.engine == "nvidia" else ("numpy", "pyarrow")

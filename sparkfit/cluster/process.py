@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from sparkfit.errors import UsageError
 from sparkfit.units import MIB
 
 SCRIPTS = Path(__file__).parent / "scripts"
 # A short-lived or idle JVM gains nothing from the optimising compiler or a parallel collector.
 LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
 POLL_SECONDS = 0.1
+_MAX_TIMEOUT_SECONDS = 86_400
 
 T = TypeVar("T")
 
@@ -63,6 +65,7 @@ def spawn(
 
     Its processes get SIGTERM, and SIGKILL `grace` seconds later. Then the folder `remove` goes.
     """
+    keeper: list[str | Path]
     keeper = [sys.executable, SCRIPTS / "keeper.py", str(os.getpid()), str(grace), remove or ""]
     with log.open("ab") as output:
         process = subprocess.Popen(
@@ -88,6 +91,13 @@ class Deadline:
     @classmethod
     def after(cls, seconds: float) -> "Deadline":
         return cls(time.monotonic() + seconds)
+
+    @classmethod
+    def within(cls, timeout: float) -> "Deadline":
+        """From a user's --timeout."""
+        if not 0 < timeout <= _MAX_TIMEOUT_SECONDS:
+            raise UsageError(f"--timeout {timeout}: give from 1 to {_MAX_TIMEOUT_SECONDS} seconds.")
+        return cls.after(timeout)
 
     @property
     def left(self) -> float:

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sparkfit.cluster.failure import failure
+from sparkfit.errors import SparkfitError
 
 _GET_JAVA = "Install Java 17 (apt-get install openjdk-17-jre-headless), or set JAVA_HOME to one."
 
@@ -25,11 +26,7 @@ class Runtime:
 def find_runtime() -> Runtime:
     """SPARK_HOME or else the pyspark package, and JAVA_HOME or else `java`: Spark's own order."""
     home = _spark_home()
-    jars = (
-        re.fullmatch(r"spark-core_(\d+\.\d+)-(\d.*)\.jar", jar.name)
-        for jar in sorted(home.glob("jars/spark-core_*.jar"))
-    )
-    core = next(filter(None, jars), None)
+    core = _core_jar(home)
     if not core or not (home / "bin" / "spark-submit").is_file():
         raise failure(
             "spark-missing",
@@ -42,6 +39,23 @@ def find_runtime() -> Runtime:
         message = f"Spark {runtime.spark} does not run on Java {runtime.java}."
         raise failure("java-too-old", message, _GET_JAVA)
     return runtime
+
+
+def installed_spark() -> str | None:
+    """The version of the Spark that would run, if there is one. This needs no Java."""
+    try:
+        core = _core_jar(_spark_home())
+    except SparkfitError:
+        return None
+    return ".".join(re.findall(r"\d+", core[2])[:3]) if core else None
+
+
+def _core_jar(home: Path) -> re.Match[str] | None:
+    jars = (
+        re.fullmatch(r"spark-core_(\d+\.\d+)-(\d.*)\.jar", jar.name)
+        for jar in sorted(home.glob("jars/spark-core_*.jar"))
+    )
+    return next(filter(None, jars), None)
 
 
 def java_major(version: str) -> int:

@@ -144,7 +144,7 @@ def _numbers(column: pa.Array) -> NDArray[np.float64]:
 
 
 def _whole(values: NDArray[np.float64], low: int, high: int) -> NDArray[np.bool_]:
-    return (values >= low) & (values < high) & (np.floor(values) == values)
+    return np.asarray((values >= low) & (values < high) & (np.floor(values) == values))
 
 
 def _hashes(

@@ -221,4 +221,5 @@ def _scramble(ranks: NDArray[np.uint32], column: int) -> NDArray[np.uint32]:
     for factor in (0x85EBCA6B, 0xC2B2AE35):
         values ^= values >> 16
         values *= np.uint32(factor)
-    return values ^ (values >> 16)
+    values ^= values >> 16
+    return values

@@ -10,6 +10,7 @@ from sparkfit.dataset.layout import Layout, preprocessed, sniff
 from sparkfit.dataset.model import Encoding
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
+from sparkfit.locations import absolute, is_url
 
 _SUFFIXES = r"(?:\.(?:txt|tsv|csv|gz|gzip|parquet|pq|snappy|zstd|c\d{3}|bz2|xz|zst|zip))*"
 _DAY = re.compile(rf"(?i)day[_=-]?(\d{{4}}-\d\d-\d\d|\d{{1,6}}){_SUFFIXES}")
@@ -41,10 +42,9 @@ class Source:
 
 def discover(path: str) -> Source:
     """The input at a local file or folder, with every file's layout."""
-    local = re.sub(r"^file:(//)?(?=/)", "", str(path))
-    if not local or re.match(r"\w+://", local):
-        raise UsageError(f"The input {local!r} is not a local path. Give a file or a folder.")
-    root = Path(local).expanduser().absolute()
+    if not path or is_url(str(path)):
+        raise UsageError(f"The input {path!r} is not a local path. Give a file or a folder.")
+    root = Path(absolute(str(path)))
     try:
         days, left_out = _days(root) if root.is_dir() else ([(_day_number(root), [root])], [])
         files = tuple(_describe(file, day) for day, (_, paths) in enumerate(days) for file in paths)

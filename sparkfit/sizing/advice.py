@@ -22,7 +22,7 @@ def time_range(stages: Sequence[Stage], site: Site, work: Work) -> tuple[float, 
         return None
     total = sum(stage.seconds or 0 for stage in stages)
     if site.stack.rapids:
-        return round(total / 10), round(total * 3)
+        return round(total / 3), round(total * 3)
     if site.hardware.rates and work.engine == "arrow":
         return round(total), round(total)
     return round(total * 0.7), round(total * 3)
@@ -44,7 +44,7 @@ def advise(plan: Plan) -> Iterator[Finding]:
         yield Finding(
             "mixed-gpus",
             "warning",
-            f"Executors share one config, so {', '.join(sorted(kinds))} are all sized as the least.",
+            f"Executors share one config, so {', '.join(sorted(kinds))} are sized as the least.",
             "Hide the small ones with CUDA_VISIBLE_DEVICES to use the others in full.",
         )
     if dataset.estimated or limit not in dataset.known_cardinalities:

@@ -13,7 +13,7 @@ from sparkfit.sizing.builtin_knobs import (
 )
 from sparkfit.sizing.conf import BATCH_BYTES, BATCH_ROWS, SPLIT, Conf, Draft
 from sparkfit.sizing.demand import Demand, Load, Room, binary_row_bytes, heap_for
-from sparkfit.sizing.plan import Work
+from sparkfit.sizing.plan import Plan, Work
 from sparkfit.units import KIB, MIB, ceil_div, human, round_up
 
 STAGES: tuple[str, ...] = builtin_knobs.STAGES
@@ -95,7 +95,10 @@ def _tune_sql(draft: Draft, work: Work, load: Load, room: Room) -> None:
         entries = spare / (2 * GPU_ENTRY + load.gpu_tasks * GPU_HASH_ENTRY)
         entries, where = min(entries, room.ram_bytes * 0.1 / GPU_ENTRY), "spare VRAM and host RAM"
     else:
-        entries, where = room.ram_bytes * 0.2 / BROADCAST_ENTRY_BYTES, "a fifth of an executor's RAM"
+        entries, where = (
+            room.ram_bytes * 0.2 / BROADCAST_ENTRY_BYTES,
+            "a fifth of an executor's RAM",
+        )
     sizes = _entries(work)
     # A floor, for input that turns out larger than planned.
     entries = min(max(0, entries) * room.scale**0.5, max(sum(sizes), 2**16))
@@ -155,6 +158,14 @@ def demand(conf: Conf, work: Work, stage: str, load: Load, rates: Mapping[str, f
         largest_broadcast=max(heads) * entry,
         seconds=seconds,
     )
+
+
+def rates_from(plan: Plan, stages: Mapping[str, float], seconds: float) -> dict[str, float]:
+    """The rates under which `demand` predicts a run that took these times."""
+    work, slots = plan.work, plan.stages[0].slots
+    rates = {name: spent * slots * 1e6 / work.dataset.rows for name, spent in stages.items()}
+    rates["start"] = seconds - sum(stages.values())
+    return {f"{work.engine}.{name}": round(rate, 3) for name, rate in rates.items()}
 
 
 def _busy(work: Work, stage: str, load: Load) -> float:

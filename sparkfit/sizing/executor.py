@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from sparkfit.hardware.model import Gpu
 from sparkfit.sizing import conf as key
@@ -95,6 +96,8 @@ def _cores(draft: Draft, problem: Problem, shape: Shape) -> int:
             f"{shape.executors} executor(s) x {shape.cores} cores",
         )
     if site.manager == "kubernetes":
+        why = "what docker-build.sh builds; push it, and pin its full name with --set"
+        draft.put("spark.kubernetes.container.image", "sparkfit", why)
         spare = max(0.5, 1 - (1.5 + most * 0.01) / most)
         draft.put(
             "spark.kubernetes.executor.request.cores",
@@ -113,7 +116,9 @@ def _plugin(draft: Draft, problem: Problem, tasks: int, scale: float) -> int:
     site, stack = problem.site, problem.site.stack
     draft.put("spark.plugins", key.PLUGIN, stack.reason)
     if problem.paths.rapids_jar:
-        draft.put("spark.jars", problem.paths.rapids_jar, "--rapids-jar")
+        jar = problem.paths.rapids_jar
+        # Spark reads a list of URIs here, so a comma or a '#' in a path must be escaped.
+        draft.put("spark.jars", quote(jar) if jar.startswith("/") else jar, "--rapids-jar")
     elif stack.name == "current" and site.manager != "kubernetes" and not needs_jar(site):
         draft.put("spark.jars.packages", stack.jars[0], "Spark fetches the plugin on first use")
     draft.put("spark.rapids.sql.incompatibleOps.enabled", True, "off by default before 22.06")

@@ -75,7 +75,7 @@ def pool(conf: Conf, gpu: Gpu, stack: Stack) -> Pool:
     if not old and start < least * total:
         return throws(
             f"{sized}, below {MIN_ALLOC} {least:g} x {human(total)} = {human(least * total)}",
-            f"Set {MIN_ALLOC}={_down(max(0, start) / total * 0.9)}, raise {ALLOC}, or free the GPU.",
+            f"Set {MIN_ALLOC}={_down(max(0, start) / total * 0.9)}, or free the GPU.",
         )
     if start > most * total:
         return throws(

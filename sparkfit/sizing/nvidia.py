@@ -111,7 +111,7 @@ def tune(draft: Draft, work: Work, stage: str, load: Load, room: Room) -> None:
         draft.put_count(
             PER_DAY,
             ceil_div(max(load.slots, ceil_div(distinct, each)), days),
-            f"max({load.slots} slots, {distinct:,} distinct values / {each:,} a task) / {days} days",
+            f"max({load.slots} slots, {distinct:,} values / {each:,} a task) / {days} days",
         )
 
 

@@ -8,6 +8,7 @@ from sparkfit.dataset.model import Dataset
 from sparkfit.errors import unknown
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware
+from sparkfit.units import GIB
 
 Manager = Literal["local", "standalone", "yarn", "kubernetes"]
 Engine = Literal["nvidia", "arrow", "sql"]  # NVIDIA's job, or a back end of the built-in one
@@ -40,6 +41,10 @@ class Work:
     output_format: Literal["binary", "parquet"] = "binary"
     skip_bad_rows: bool = False
 
+    @property
+    def job(self) -> str:
+        return "nvidia" if self.engine == "nvidia" else "builtin"
+
 
 @dataclass(frozen=True)
 class Paths:
@@ -59,6 +64,16 @@ class Offer:
     cores: int
     memory_bytes: int
     gpus: tuple[int, ...] = ()  # CUDA ordinals
+
+
+@dataclass(frozen=True)
+class Containers:
+    """What YARN's scheduler grants. None is a limit that is not known."""
+
+    step_bytes: int = GIB  # documented: the default minimum allocation
+    max_bytes: int | None = None
+    max_cores: int | None = None
+    schedules_gpus: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +108,7 @@ class Plan:
     paths: Paths
     manager: Manager
     master: str | None  # local[N] or the user's cluster; None when Spark is yet to be started
+    containers: Containers
     offers: tuple[Offer, ...]  # one for each machine
     stages: tuple[Stage, ...]
     scratch_bytes: int

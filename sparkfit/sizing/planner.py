@@ -94,7 +94,9 @@ def _candidates(problem: Problem) -> Iterator[_Candidate]:
         # A GPU does most of its executor's work, so cores count for less there.
         power = most * (cores**0.5 if problem.gpus else cores * (cores / widest) ** SMALLNESS)
         for scale in SCALES:
-            yield _Candidate(Shape(cores, most, max(counts), scale), counts, power * scale**SMALLNESS)
+            yield _Candidate(
+                Shape(cores, most, max(counts), scale), counts, power * scale**SMALLNESS
+            )
 
 
 def _seats(problem: Problem, node: Node) -> int:
@@ -155,8 +157,8 @@ def _assemble(problem: Problem, master: str | None, shape: Shape, counts: tuple[
     if site.manager == "local":
         master = f"local[{shape.cores}]"
         offers = (replace(offers[0], cores=shape.cores),)
-    elif site.manager == "standalone" and not master:
-        # Our own workers offer just what is planned, so Spark cannot place more.
+    elif site.manager == "standalone" and not master and len(offers) > 1:
+        # Our own workers offer just what is planned, so Spark cannot place it elsewhere.
         offers = tuple(
             Offer(count * shape.cores, count * main.size(key.HEAP), offer.gpus[:count])
             for count, offer in zip(counts, offers, strict=True)
@@ -195,6 +197,7 @@ def _assemble(problem: Problem, master: str | None, shape: Shape, counts: tuple[
         problem.paths,
         site.manager,
         master,
+        site.containers,
         offers,
         tuple(stages),
         scratch,

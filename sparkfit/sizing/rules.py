@@ -14,6 +14,7 @@ from sparkfit.sizing.site import Site
 from sparkfit.units import GIB, MIB, human, round_up, spark_size
 
 SPARK_MIN_HEAP = 450 * MIB  # documented: UnifiedMemoryManager
+USUAL_PINNED = 4 * GIB  # assumed: half of the most that the RAPIDS AutoTuner gives
 
 
 def job_model(work: Work) -> JobModel:
@@ -71,12 +72,6 @@ def _check_ram(
     if total <= usable:
         return
     certain = total - parts.get(footprint.TRANSIENT, 0) > node.memory_bytes
-    setting = key.DRIVER_HEAP if site.manager == "local" or not executors else key.HEAP
-    heap = conf.size(setting) - int((total - usable) / max(1, executors))
-    if heap >= max(GIB, demand.heap):
-        fix = f"Set {setting}={spark_size(heap // GIB * GIB)}."
-    else:
-        fix = f"Free {human(total - usable)}: run fewer tasks at once, or shrink the largest part."
     reserved = ""
     if site.manager != "local" and executors:
         heap, pinned = conf.size(key.HEAP), conf.size(key.PINNED) if conf.on_gpu else 0
@@ -91,8 +86,26 @@ def _check_ram(
         "error" if certain else "warning",
         f"A machine with {human(node.memory_bytes)} of RAM, {human(usable)} of it usable, is asked "
         f"for {human(total)}: {_listed(parts)}.{reserved}",
-        fix,
+        _ram_fix(conf, site, demand, node, executors, first),
     )
+
+
+def _ram_fix(
+    conf: Conf, site: Site, demand: Demand, node: Node, executors: int, first: bool
+) -> str:
+    """A smaller heap and, where it is over the usual size, a smaller pinned pool."""
+    changes = {key.PINNED: spark_size(USUAL_PINNED)} if conf.size(key.PINNED) > USUAL_PINNED else {}
+    parts = footprint.node_ram(
+        Conf(conf.values | changes), site, demand, node, executors, first=first
+    )
+    excess = sum(parts.values()) - site.usable_ram(node)
+    setting = key.DRIVER_HEAP if site.manager == "local" or not executors else key.HEAP
+    heap = conf.size(setting) - excess // max(1, executors)
+    if heap < max(GIB, demand.heap):
+        return f"Free {human(excess)}: run fewer tasks at once, or shrink the largest part."
+    if excess > 0:
+        changes[setting] = spark_size(heap // GIB * GIB)
+    return f"Set {' and '.join(f'{name}={value}' for name, value in changes.items())}."
 
 
 def _listed(parts: dict[str, int]) -> str:
@@ -111,7 +124,7 @@ def _check_heaps(conf: Conf, site: Site, demand: Demand) -> Iterator[Finding]:
                 "error",
                 f"{setting} is {human(conf.size(setting))}, and {human(need)} is needed"
                 + (
-                    f" for tasks and broadcast tables, the largest {human(demand.largest_broadcast)}"
+                    f" for tasks and broadcast tables of up to {human(demand.largest_broadcast)}"
                     if demand.largest_broadcast
                     else ""
                 )
@@ -156,6 +169,13 @@ def _check_container(conf: Conf, site: Site, demand: Demand, cores: int) -> Iter
             f"An executor uses {human(need)} ({_listed(parts)}) in a container of {human(size)}, "
             "and will be killed.",
             f"Set {key.OVERHEAD}={spark_size(round_up(need - parts['heap'], 128 * MIB))}.",
+        )
+    if limits.schedules_gpus is False and conf.count(key.EXECUTOR_GPUS):
+        yield Finding(
+            "yarn-no-gpus",
+            "warning",
+            "yarn.resource-types lacks yarn.io/gpu, so YARN cannot grant the executors' GPUs.",
+            "Give the cluster the settings in the bundle's yarn-gpu.xml, or use --gpus 0.",
         )
     if limits.max_bytes and size > limits.max_bytes:
         heap = max(512 * MIB, (parts["heap"] - (size - limits.max_bytes)) // MIB * MIB)

@@ -71,7 +71,9 @@ def capacities(conf: Conf, site: Site, offers: Sequence[Offer]) -> list[int]:
     if site.manager == "local":
         return [1] + [0] * (len(offers) - 1)
     first = offers[0]
-    left = Offer(first.cores, max(0, first.memory_bytes - application_master(conf, site)), first.gpus)
+    left = Offer(
+        first.cores, max(0, first.memory_bytes - application_master(conf, site)), first.gpus
+    )
     return [
         min(has // takes for takes, has in _needs(conf, site, offer).values() if takes > 0)
         for offer in (left, *offers[1:])
@@ -176,9 +178,12 @@ def check_placement(conf: Conf, site: Site, offers: Sequence[Offer]) -> Iterator
     for resource in short or [min(holds, key=holds.__getitem__)]:
         takes, most = needs[0][resource][0], max(each[resource][1] for each in needs)
         show = human if resource == "memory" else str
-        outcome = f"only {granted} will start" if granted else "none will start: the job will wait"
+        fit = holds[resource] if short else granted
+        outcome = f"only {fit} can start" if fit else "none can start, so the job waits for ever"
         yield Finding(
-            {"GPUs": "gpu-count", "cores": "too-few-cores", "memory": "too-little-memory"}[resource],
+            {"GPUs": "gpu-count", "cores": "too-few-cores", "memory": "too-little-memory"}[
+                resource
+            ],
             "error",
             f"{wanted} executor(s) x {show(takes)} {resource} ({_SETTING[resource]}) are asked "
             f"for, and {show(sum(each[resource][1] for each in needs))} offered on "

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sparkfit.hardware.model import Hardware, Node
-from sparkfit.sizing.plan import Manager, Stack
+from sparkfit.sizing.plan import Containers, Manager, Plan, Stack
 from sparkfit.units import GIB, MIB, round_up
 
 # `Node.memory_bound_by` for figures that a cluster manager offers, its own needs already out.
@@ -17,20 +17,15 @@ _KUBELET_REST, _EVICTION = 0.02, 100 * MIB
 
 
 @dataclass(frozen=True)
-class Containers:
-    """What YARN's scheduler grants. None is a limit that is not known."""
-
-    step_bytes: int = GIB  # documented: the default minimum allocation
-    max_bytes: int | None = None
-    max_cores: int | None = None
-
-
-@dataclass(frozen=True)
 class Site:
     hardware: Hardware
     stack: Stack
     manager: Manager
-    containers: Containers = Containers()
+    containers: Containers
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Site":
+        return cls(plan.hardware, plan.stack, plan.manager, plan.containers)
 
     @property
     def contained(self) -> bool:

@@ -49,7 +49,9 @@ def version(text: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"\d{1,9}", text))
 
 
-def conflicts(spark: str, plugin: Plugin | None, job: str, nodes: Sequence[Node]) -> Iterator[str]:
+def conflicts(
+    spark: str, plugin: Plugin | None, job: str | None, nodes: Sequence[Node]
+) -> Iterator[str]:
     """Why these cannot work together. `nodes` holds only the GPUs that would be used."""
     if job == "nvidia" and version(spark) >= (4,):
         yield f"NVIDIA's job needs Spark 3, not {spark}"
@@ -77,14 +79,18 @@ def conflicts(spark: str, plugin: Plugin | None, job: str, nodes: Sequence[Node]
 def choose_stack(
     versions: Versions,
     name: str,
-    job: str,
+    job: str | None,
     nodes: Sequence[Node],
     *,
     spark: str | None = None,
     rapids: str | None = None,
+    scala: str | None = None,
     installed: str | None = None,
 ) -> Stack:
-    """The first pair that works: plugins in the table's order, the installed Spark if it will do."""
+    """The first pair that works: plugins in the table's order, the installed Spark if it will do.
+
+    `scala` is that of a jar which the user has.
+    """
     if name not in versions.stacks:
         raise unknown("stack", name, versions.stacks)
     if spark and not (re.fullmatch(r"\d+\.\d+\.\d+", spark) and versions.release(spark)):
@@ -97,11 +103,19 @@ def choose_stack(
     fixed = versions.stacks[name]
     wanted = (spark or fixed.get("spark"), rapids or fixed.get("rapids"))
     pairs = list(_pairs(versions, nodes, *wanted, installed))
+
+    def faults(spark: str, plugin: Plugin | None) -> list[str]:
+        found = list(dict.fromkeys(conflicts(spark, plugin, job, nodes)))
+        release = versions.release(spark)
+        if plugin and release and scala not in (None, release.scala):
+            found.append(f"the jar is for Scala {scala}, and Spark {spark} for {release.scala}")
+        return found
+
     for pair in pairs:
-        if not any(conflicts(*pair, job, nodes)):
+        if not faults(*pair):
             return describe(versions, name, *pair, nodes)
 
-    causes = min((list(dict.fromkeys(conflicts(*pair, job, nodes))) for pair in pairs), key=len)
+    causes = min((faults(*pair) for pair in pairs), key=len)
     message = f"These versions cannot work together: {'; '.join(causes)}."
     fix = nearest(versions, job, nodes, *wanted)
     if name == "nvidia-image" and job == "builtin":
@@ -110,11 +124,15 @@ def choose_stack(
 
 
 def nearest(
-    versions: Versions, job: str, nodes: Sequence[Node], spark: str | None, rapids: str | None
+    versions: Versions,
+    job: str | None,
+    nodes: Sequence[Node],
+    spark: str | None,
+    rapids: str | None,
 ) -> str:
     """The working pair that keeps the most of what was asked for, as advice."""
-    for kept in ((spark, None), (None, rapids), (None, None)):
-        for each, plugin in _pairs(versions, nodes, *kept, None):
+    for kept_spark, kept_rapids in ((spark, None), (None, rapids), (None, None)):
+        for each, plugin in _pairs(versions, nodes, kept_spark, kept_rapids, None):
             if not any(conflicts(each, plugin, job, nodes)):
                 tail = f" --rapids-version {plugin.version}" if plugin else ""
                 return f"The nearest that works: --stack current --spark-version {each}{tail}."

@@ -86,6 +86,12 @@ def read_configs(paths: Sequence[Path]) -> Configs:
     return Configs(submissions, tuple(dict.fromkeys(reader.findings)), _known(variables))
 
 
+def read_conf(path: Path) -> tuple[dict[str, str], list[Finding]]:
+    """One properties file's `spark.` settings, and findings on the keys that Spark would drop."""
+    reader = _Reader({path: read_text(path)})
+    return reader.confs[path], reader.findings
+
+
 class _Reader:
     def __init__(self, conf_texts: Mapping[Path, str]) -> None:
         self.findings: list[Finding] = []

@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import pairwise
 
 from sparkfit.checks.config.shell import Command
 from sparkfit.checks.config.text import fill, first_gap, is_known, shorten
 from sparkfit.findings import Finding
 
 # Documented: SparkSubmitOptionParser and SparkSubmitArguments, 3.0 to 4.2.
-_FLAG_KEYS = {
+FLAG_KEYS = {
     "--archives": "spark.archives",
     "--deploy-mode": "spark.submit.deployMode",
     "--driver-class-path": "spark.driver.extraClassPath",
@@ -37,7 +38,7 @@ _FLAG_KEYS = {
     "--total-executor-cores": "spark.cores.max",
 }
 _FILE_OPTIONS = ("--properties-file", "--extra-properties-file")
-_WITH_VALUE = {*_FLAG_KEYS, *_FILE_OPTIONS, "--conf", "-c", "--class", "--proxy-user"}
+_WITH_VALUE = {*FLAG_KEYS, *_FILE_OPTIONS, "--conf", "-c", "--class", "--proxy-user"}
 _SWITCHES = {"--supervise", "--verbose", "-v", "--load-spark-defaults"}
 _NO_JOB = {"--help", "-h", "--version", "--kill", "--status"}
 _OPTIONS = _WITH_VALUE | _SWITCHES | _NO_JOB
@@ -78,9 +79,13 @@ class Launch:
 def read_submit(command: Command) -> Launch | None:
     """The job that `command` submits; None if it does something else."""
     found = _unwrap(command, _LAUNCHER)
-    if not found and first_gap(command.words[0]) and not fill(command.words[0]):
-        if {"--master", "--executor-memory", "--conf"} & set(command.words[1:2]):
-            found = Launch(command.origin, dict(command.environment)), command.words[1:]
+    unknown = first_gap(command.words[0]) and not fill(command.words[0])
+    if (
+        not found
+        and unknown
+        and {"--master", "--executor-memory", "--conf"} & {*command.words[1:2]}
+    ):
+        found = Launch(command.origin, dict(command.environment)), command.words[1:]
     if not found or not found[1] or found[1][0] in _NO_JOB:
         return None
     launch, words = found[0], list(reversed(found[1]))
@@ -95,8 +100,8 @@ def read_submit(command: Command) -> Launch | None:
                 launch.reject(f"{name} has no value", "Put the value after it.")
                 break
             value = value if equals else words.pop()
-            if name in _FLAG_KEYS:
-                flags[_FLAG_KEYS[name]] = doubt + value
+            if name in FLAG_KEYS:
+                flags[FLAG_KEYS[name]] = doubt + value
             elif name in files:
                 files[name].append(value)
             elif name in ("--conf", "-c"):
@@ -127,7 +132,7 @@ def read_worker(command: Command) -> Launch | None:
     if not found:
         return None
     launch, words = found
-    for option, value in zip(words, words[1:], strict=False):
+    for option, value in pairwise(words):
         if option in _WORKER_FLAGS:
             launch.environment[_WORKER_FLAGS[option]] = value
         elif option == "--properties-file":
@@ -207,7 +212,7 @@ def _nearest_option(name: str) -> str:
 
 def _warn_of_late_options(launch: Launch) -> None:
     for word, following in zip(launch.arguments, (*launch.arguments[1:], ""), strict=False):
-        key = _FLAG_KEYS.get(word.partition("=")[0], "")
+        key = FLAG_KEYS.get(word.partition("=")[0], "")
         sizes = key.startswith(("spark.executor.", "spark.driver.", "spark.cores."))
         if (sizes and key not in launch.conf) or (word == "--conf" and following[:6] == "spark."):
             launch.findings.append(

@@ -65,7 +65,7 @@ def _read(path: str) -> str | None:
     files = list(itertools.islice(itertools.chain(*map(_files, map(Path, tops))), MAX_INPUT_FILES))
     for file in files:
         # Without O_NONBLOCK, opening a named pipe would hang.
-        with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
+        with os.fdopen(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
             stream.read(1)
     return None if files else "it holds no files"
 

@@ -1,0 +1,3 @@
+from sparkfit.cli import main
+
+main()

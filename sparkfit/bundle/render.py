@@ -1,0 +1,162 @@
+"""A plan as the files of a bundle."""
+
+import shlex
+import sys
+import textwrap
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from sparkfit import __version__
+from sparkfit.bundle.layout import DEFAULTS, DROP_IN, DROP_IN_CONFIG, PLAN_FILE, stage_file
+from sparkfit.bundle.plan_file import plan_json
+from sparkfit.bundle.variables import variables
+from sparkfit.checks.config.properties import property_line
+from sparkfit.cluster.code import code_archive
+from sparkfit.files import TEMPLATES
+from sparkfit.sizing import conf as key
+from sparkfit.sizing import footprint
+from sparkfit.sizing.conf import Conf
+from sparkfit.sizing.plan import Plan, Stage
+from sparkfit.sizing.site import Site
+from sparkfit.sizing.stack import version
+from sparkfit.units import MIB, ceil_div
+
+_RUN_SPARK = ("run_spark_cpu.sh", "run_spark_gpu_DGX-2.sh", "run_spark_gpu_DGX-A100.sh")
+
+
+def render(plan: Plan) -> dict[str, bytes]:
+    """Each file's name and content. Scripts begin with `#!`."""
+    values = _values(plan)
+
+    def template(name: str, /, **more: Any) -> bytes:
+        """Only files named .j2 have anything to fill in."""
+        if not name.endswith(".j2"):
+            return (TEMPLATES / name).read_bytes()
+        text = _environment().get_template(name).render(values | more)
+        return text.encode(errors="surrogateescape")
+
+    nvidia, on_gpu = plan.work.engine == "nvidia", bool(plan.stack.rapids)
+    files = {
+        "config.sh": template("config.sh.j2"),
+        "run.sh": template("run.sh.j2"),
+        "spark.sh": template("spark.sh"),
+        "stages.sh": template("stages-nvidia.sh" if nvidia else "stages-builtin.sh"),
+        **_conf_files(plan),
+    }
+    if on_gpu:
+        files["get_gpu_resources.sh"] = template("get_gpu_resources.sh")
+    if plan.manager == "standalone" and not plan.master:
+        files["worker.conf"] = template("worker.conf.j2", script="./get_gpu_resources.sh")
+        files["start-master.sh"] = template("start-master.sh")
+        files["start-worker.sh"] = template("start-worker.sh.j2")
+    if nvidia:
+        files |= {f"{DROP_IN}/{name}": content for name, content in files.items()}
+        files[f"{DROP_IN}/config.sh"] = template("preproc/config.sh")
+        files[DROP_IN_CONFIG] = files["config.sh"]
+        files["preproc/DGX-A100_config.sh"] = template("preproc/DGX-A100_config.sh")
+        files |= {
+            f"preproc/{name}": template("preproc/run_spark_mode.sh.j2", name=name)
+            for name in _RUN_SPARK
+        }
+        for name in ("prepare_dataset.sh", "run_spark.sh"):
+            files[f"preproc/{name}"] = template(f"preproc/{name}")
+        files["preproc/gpu/get_gpu_resources.sh"] = template("get_gpu_resources.sh")
+        files["preproc/gpu/spark-defaults.conf"] = template(
+            "worker.conf.j2", script="/opt/spark/conf/get_gpu_resources.sh"
+        )
+    else:
+        files |= {"job.py": template("job.py"), "sparkfit.zip": code_archive()}
+
+    image = "docker/nvidia-image" if plan.stack.name == "nvidia-image" else "docker/current"
+    for name in ("Dockerfile", "docker-build.args"):
+        files[name] = template(f"{image}/{name}.j2")
+    files["docker-build.sh"] = template("docker/docker-build.sh.j2")
+    if plan.manager == "kubernetes":
+        for name in ("executor-pod.yaml", "driver.yaml"):
+            files[f"kubernetes/{name}"] = template(f"kubernetes/{name}.j2")
+        files["kubernetes/entrypoint.sh"] = template("kubernetes/entrypoint.sh")
+    if plan.manager == "yarn" and on_gpu:
+        files["yarn-gpu.xml"] = template("yarn-gpu.xml")
+    return files | {PLAN_FILE: plan_json(plan).encode()}
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        undefined=StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        comment_start_string="{##",  # `${#array[@]}` is shell
+    )
+    environment.filters |= {"sh": _quote, "comment": _comment}
+    return environment
+
+
+def _quote(value: object) -> str:
+    return shlex.quote("" if value is None else str(value))
+
+
+def _comment(text: str) -> str:
+    """Lines that shell, properties and YAML all skip, whatever `text` holds."""
+    printable = "".join(char if char.isprintable() else " " for char in text)
+    lines = textwrap.wrap(printable, 96, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(f"# {line}" for line in lines)
+
+
+def _values(plan: Plan) -> dict[str, Any]:
+    stack, first = plan.stack, plan.stages[0]
+    conf = Conf(first.conf)
+    driver = footprint.jvm_overhead(heap := conf.size(key.DRIVER_HEAP)) + heap
+    return {
+        "plan": plan,
+        "stack": stack,
+        "paths": plan.paths,
+        "work": plan.work,
+        "header": _header(plan),
+        "variables": variables(plan),
+        "nvidia": plan.work.engine == "nvidia",
+        "on_gpu": bool(stack.rapids),
+        "gpus": len(plan.offers[0].gpus),
+        "several": len(plan.offers) > 1,
+        "workers": [
+            (offer.cores, f"{offer.memory_bytes // MIB}m", " ".join(map(str, offer.gpus)))
+            for offer in plan.offers
+        ],
+        "python": sys.executable,
+        "python_version": "3.11" if version(stack.spark) >= (3, 4) else "3.8",
+        "driver_mib": ceil_div(max(driver, first.ram.get("driver", 0)), MIB),
+        "executor_mib": ceil_div(footprint.container(conf, Site.of(plan)), MIB),
+        "conf": first.conf,
+    }
+
+
+def _header(plan: Plan) -> str:
+    work = plan.work
+    return _comment(
+        f"Written by sparkfit {__version__} for {plan.hardware.name}: {work.dataset.name}, "
+        f"{work.dataset.rows:,} rows at frequency limit {work.frequency_limit}. After an edit, "
+        "run `sparkfit dry-run`."
+    )
+
+
+def _conf_files(plan: Plan) -> dict[str, bytes]:
+    """What all stages share, and for NVIDIA's four applications what each adds to it."""
+    first = plan.stages[0]
+    shared = [k for k, v in first.conf.items() if all(s.conf.get(k) == v for s in plan.stages)]
+    warnings = [f"Warning: {f.message} {f.fix}" for f in plan.findings if f.severity == "warning"]
+
+    def lines(stage: Stage, keys: list[str], *notes: str) -> bytes:
+        blocks = [_header(plan), *map(_comment, notes)]
+        blocks += [f"{_comment(stage.reasons[k])}\n{property_line(k, stage.conf[k])}" for k in keys]
+        return ("\n\n".join(blocks) + "\n").encode()
+
+    files = {DEFAULTS: lines(first, shared, *warnings)}
+    if plan.work.engine == "nvidia":
+        for stage in plan.stages:
+            own = [name for name in stage.conf if name not in shared]
+            files[stage_file(stage.name)] = lines(stage, own, f"Read after {DEFAULTS}.")
+    return files

@@ -1,0 +1,107 @@
+"""Putting a bundle on disk, without losing anything that the user wrote there."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from sparkfit.errors import SparkfitError, UsageError
+from sparkfit.sizing.plan import Plan
+
+# {"format": 1, "files": {name: [the SHA-256 of each content that is ours]}}
+CHECKSUMS = ".sparkfit-checksums.json"
+FORMAT = 1
+_ENTRY = "run.sh"
+
+
+def write_bundle(plan: Plan, folder: Path, *, force: bool = False) -> Path:
+    from sparkfit.bundle.render import render
+
+    files = render(plan)
+    try:
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"{folder} is a file. Name a folder for the bundle.")
+        ours = _checksums(folder)
+        for name, content in files.items():
+            ours.setdefault(name, []).append(_digest(content))
+        edited = {name for name, digests in ours.items() if _edited(folder / name, digests)}
+        if (lost := sorted(edited & files.keys())) and not force:
+            raise SparkfitError(
+                f"In {folder}, you wrote or edited {', '.join(lost)}. Nothing was changed. "
+                "Add --force to overwrite, or name another --bundle."
+            )
+        _install(folder, files, ours, stale=ours.keys() - files.keys() - edited)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write the bundle to {folder}: {error.strerror}. Name another --bundle."
+        ) from None
+    return folder
+
+
+def changed_files(folder: Path) -> list[str] | None:
+    """The files that were edited or deleted, or None if `folder` is not a bundle."""
+    ours = _checksums(folder)
+    if not ours:
+        return [] if (folder / _ENTRY).exists() else None
+    return [n for n in ours if not (folder / n).exists() or _edited(folder / n, ours[n])]
+
+
+def _install(
+    folder: Path, files: Mapping[str, bytes], ours: Mapping[str, list[str]], stale: set[str]
+) -> None:
+    """Everything is written aside first, so a full disk leaves the old bundle whole."""
+    fresh = not folder.exists()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(
+        prefix=".sparkfit-", dir=folder.parent if fresh else folder
+    ) as t:
+        draft = Path(t, "bundle")
+        for name, content in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).touch(0o777 if content.startswith(b"#!") else 0o666)
+            (draft / name).write_bytes(content)
+        _save(draft / CHECKSUMS, {name: [_digest(content)] for name, content in files.items()})
+        if fresh:
+            draft.rename(folder)
+            return
+        # The folder may be somebody's working directory, so its files are swapped one by one.
+        # Until the last, both contents count as ours, and there is no run.sh to run a mixture.
+        _save(Path(t, CHECKSUMS), ours).replace(folder / CHECKSUMS)
+        for name in (_ENTRY, *stale):
+            (folder / name).unlink(missing_ok=True)
+            for parent in Path(name).parents[:-1]:
+                with suppress(OSError):
+                    (folder / parent).rmdir()
+        for name in (*sorted(files.keys() - {_ENTRY}), _ENTRY, CHECKSUMS):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).replace(folder / name)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _edited(path: Path, digests: list[str]) -> bool:
+    if not os.path.lexists(path):
+        return False
+    return not path.is_file() or _digest(path.read_bytes()) not in digests
+
+
+def _save(path: Path, files: Mapping[str, list[str]]) -> Path:
+    path.write_text(json.dumps({"format": FORMAT, "files": files}, indent=1, sort_keys=True) + "\n")
+    return path
+
+
+def _checksums(folder: Path) -> dict[str, list[str]]:
+    """A missing or damaged list vouches for nothing, and none for a file outside the bundle."""
+    try:
+        listed = json.loads((folder / CHECKSUMS).read_bytes())["files"]
+        inside = (
+            name for name in listed if (folder / name).resolve().is_relative_to(folder.resolve())
+        )
+        return {name: list(listed[name]) for name in inside}
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return {}

@@ -1,0 +1,120 @@
+"""Will this config work there? The static checks, then the live one."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from sparkfit.checks.drift import moved_to
+from sparkfit.checks.from_bundle import read_bundle
+from sparkfit.checks.room import begun
+from sparkfit.checks.stack import check_installed, check_installed_java
+from sparkfit.checks.static import check_settings, check_static, disk_needs
+from sparkfit.checks.subject import Subject
+from sparkfit.cluster.address import check_master, is_local
+from sparkfit.cluster.code import libraries
+from sparkfit.cluster.process import Deadline
+from sparkfit.findings import Finding, Report
+from sparkfit.hardware.detect import detect
+from sparkfit.hardware.model import Hardware
+from sparkfit.locations import is_url, local_path
+from sparkfit.sizing import conf as key
+from sparkfit.sizing import scheduling
+from sparkfit.sizing.plan import Plan
+
+# The planner's warnings that no static check repeats.
+_STILL_TRUE = ("cannot-train", "table-over-int32", "disk-small", "gpu-assumed")
+
+
+def dry_run(
+    plan: Plan | str | os.PathLike[str],
+    *,
+    static: bool = False,
+    master: str | None = None,
+    timeout: float = 60,
+) -> Report:
+    """Check a plan or, given its path, a bundle with the user's edits. `.ok` is the verdict."""
+    deadline = Deadline.within(timeout)
+    subject = Subject.of(plan) if isinstance(plan, Plan) else read_bundle(Path(plan))
+    return check(subject, deadline, static=static, master=master)
+
+
+def check(
+    subject: Subject,
+    deadline: Deadline,
+    *,
+    static: bool,
+    master: str | None,
+    hardware: Hardware | None = None,
+) -> Report:
+    """`hardware` stands in for a plan's own."""
+    if master:
+        check_master(master)
+    plan = subject.plan
+    if plan and (hardware or plan.hardware.is_here):
+        subject = moved_to(subject, plan, hardware or detect())
+    here = subject.applications[0].site.hardware.is_here
+    master = master or (_own_master(plan) if plan else None)
+    elsewhere = bool(master and not is_local(master))
+
+    if plan is None and here and elsewhere:
+        # Nobody described that cluster, and this machine says nothing about it.
+        findings = [
+            *subject.findings,
+            *(f for a in subject.applications for f in check_settings(a)),
+        ]
+    else:
+        findings = check_static(subject)
+    if plan:
+        findings += (each for each in plan.findings if each.id in _STILL_TRUE)
+        if here or elsewhere:  # else it runs in the image, or on that other machine
+            findings += check_installed(plan, "warning" if static else "error")
+    if here and static:
+        findings += check_installed_java("warning")
+    if not static and (elsewhere or Report.of(findings).ok):
+        findings += probe(subject, master, deadline)
+    return Report.of(findings)
+
+
+def _own_master(plan: Plan) -> str | None:
+    """Without Hadoop's settings there is no YARN to ask."""
+    configured = os.environ.get("HADOOP_CONF_DIR") or os.environ.get("YARN_CONF_DIR")
+    unreachable = plan.manager == "local" or (plan.manager == "yarn" and not configured)
+    return None if unreachable else plan.master
+
+
+def probe(subject: Subject, master: str | None, deadline: Deadline) -> Iterator[Finding]:
+    """Stages share their executors, so the first stands for all."""
+    from sparkfit.checks.live import check_live
+
+    application = subject.applications[0]
+    site, work, conf = application.site, application.work, application.spark_conf
+    offers = tuple(offer for offer in application.offers if offer.cores)
+    placed = sum(scheduling.place(application.conf, site, application.offers))
+    executors = scheduling.asked(application.conf, site)
+    if site.manager == "local":
+        cores = scheduling.executor_cores(application.conf, site, application.offers[0])
+        master, executors = master or f"local[{cores}]", None
+    elif site.contained and not master:  # a standalone master stands in
+        cores = application.conf.count(key.CORES, 1)
+        conf |= {key.CORES: str(cores), key.CORES_MAX: str(cores * placed)}
+    conf.pop("spark.master", None)
+
+    paths = subject.paths
+    output = local_path(paths.output) if paths.output else None
+    if work and output and not paths.scratch:
+        paths = replace(paths, scratch=str(output.parent))
+    scratch, written = (0, 0) if is_url(paths.input) else disk_needs(application)
+    yield from check_live(
+        conf,
+        master=master,
+        offers=offers,
+        executors=executors,
+        rehearsal=not site.hardware.is_here or (site.contained and not master),
+        paths=paths,
+        scratch_bytes=max(0, scratch - begun(subject.paths)),
+        output_bytes=written,
+        libraries=libraries(work) if work else (),
+        shared=work is not None,
+        deadline=deadline,
+    )

@@ -1,0 +1,69 @@
+"""inspect, sample and verify."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sparkfit.cli import show
+from sparkfit.cli.command import Json, command, conclude, print_json
+from sparkfit.findings import Report
+from sparkfit.units import human
+
+
+@command
+def inspect(
+    path: Annotated[str, typer.Argument(help="A file, or a folder of days.")], as_json: Json = False
+) -> None:
+    """Report the layout, size and health of input files, from a sample."""
+    from sparkfit.dataset import inspection
+
+    found = inspection.inspect(path)
+    summary, report = found.summary(), Report.of(found.findings)
+    if as_json:
+        print_json(summary, report.findings)
+        raise typer.Exit(0 if report.ok else 1)
+    values = (f"{sum(found.dataset.cardinalities(n)):,} at limit {n}" for n in (1, 3, 15))
+    show.table(
+        [
+            ("Files", f"{summary['files']:,}, {human(summary['stored_bytes'])}"),
+            *(("Layout", layout) for layout in found.layouts),
+            ("Size", show.dataset(found.dataset)),
+            ("Splits", ", ".join(f"{k} {v:,}" for k, v in found.dataset.split_rows.items())),
+            ("Read", "every row" if found.complete else f"{found.sampled_rows:,} rows"),
+            ("Clicks", f"{found.click_rate:.1%}"),
+            ("Ids", f"{', '.join(values)} ({found.dataset.basis})"),
+        ]
+    )
+    conclude(report, False, "")
+
+
+@command
+def sample(
+    directory: Annotated[Path, typer.Argument(metavar="DIR")],
+    rows: Annotated[int, typer.Option(metavar="N", help="Over all days.")] = 240_000,
+    days: Annotated[int, typer.Option(metavar="N")] = 24,
+    seed: Annotated[int, typer.Option(metavar="N")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Write Criteo-shaped day files to try things on."""
+    from sparkfit.dataset.sample import write_sample
+
+    files = write_sample(directory, rows, days, seed)
+    if as_json:
+        print_json({"rows": rows, "files": list(map(str, files))}, ())
+        return
+    size, folder = human(sum(file.stat().st_size for file in files)), shlex.quote(str(directory))
+    print(f"Wrote {rows:,} rows in {len(files)} days ({size}).")
+    print(f"Next: sparkfit run --input {folder} --output OUTPUT")
+
+
+@command
+def verify(
+    directory: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False
+) -> None:
+    """Check a finished data set, sparkfit's or NVIDIA's, before training."""
+    from sparkfit.job.verify import verify
+
+    conclude(verify(directory), as_json, "Safe to train on.", "Do not train on this.")

@@ -1,0 +1,137 @@
+"""A plan, on one screen."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from sparkfit.cli.command import fill
+from sparkfit.dataset.model import Dataset
+from sparkfit.hardware.model import Node
+from sparkfit.sizing import conf as key
+from sparkfit.sizing import gpu
+from sparkfit.sizing.builtin_knobs import BROADCAST_BYTES, CHUNK_ROWS
+from sparkfit.sizing.conf import Conf
+from sparkfit.sizing.nvidia import PER_DAY
+from sparkfit.sizing.plan import Plan, Stage
+from sparkfit.units import duration, human
+
+_MAIN_SETTINGS = (
+    *(key.CORES, key.HEAP, key.OVERHEAD, key.DRIVER_HEAP, key.TASK_GPUS, key.GPU_TASKS, key.PINNED),
+    *(gpu.ALLOC, key.SPLIT, key.PARTITIONS, key.BROADCAST, PER_DAY, CHUNK_ROWS, BROADCAST_BYTES),
+)
+_BAR_WIDTH = 40
+_MARKS = "#=+*%o~x"
+
+
+def table(rows: Iterable[Sequence[str]]) -> None:
+    cells = list(rows)
+    widths = [max(len(row[at]) for row in cells) for at in range(len(cells[0]))]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def node(machine: Node) -> str:
+    kinds = Counter(f"{each.name} ({human(each.memory_bytes)})" for each in machine.gpus)
+    gpus = " + ".join(f"{count} x {kind}" for kind, count in kinds.items()) or "no GPU"
+    driver = f", driver {machine.driver_version}" if kinds and machine.driver_version else ""
+    return f"{machine.cores} cores, {human(machine.memory_bytes)} RAM, {gpus}{driver}"
+
+
+def dataset(data: Dataset) -> str:
+    days = f" in {len(data.day_rows)} days" if len(data.day_rows) > 1 else ""
+    return f"{'about ' * data.estimated}{data.rows:,} rows{days}, {human(data.text_bytes)} of text"
+
+
+def predicted_time(planned: Plan) -> str:
+    if planned.seconds is None:
+        return "unknown"
+    low, high = map(duration, planned.seconds)
+    return (
+        f"{low} (calibrated)" if len(set(planned.seconds)) == 1 else f"{low} to {high} (estimate)"
+    )
+
+
+def heading(planned: Plan) -> list[tuple[str, str]]:
+    work, stack, shapes = planned.work, planned.stack, planned.hardware.nodes
+    several = len(planned.offers) > 1
+    machines = "; ".join(
+        f"{each.count} x [{node(each)}]" if several else node(each) for each in shapes
+    )
+    job = "NVIDIA's" if work.engine == "nvidia" else f"built-in ({work.engine})"
+    plugin = f", RAPIDS {stack.rapids} (CUDA {stack.cuda})" if stack.rapids else ""
+    data = f"{work.dataset.name}: {dataset(work.dataset)}; frequency limit {work.frequency_limit}"
+    return [
+        ("Machine", f"{planned.hardware.name}: {machines}"),
+        ("Data", data),
+        ("Job", f"{job}, {planned.manager}, Spark {stack.spark}{plugin}, Java {stack.java}"),
+    ]
+
+
+def plan(planned: Plan) -> None:
+    table(heading(planned))
+    print()
+    stages = _distinct_stages(planned)
+    rows = [
+        ["", *stages],
+        ["executors, task slots", *(f"{s.executors}, {s.slots}" for s in stages.values())],
+    ]
+    for name in _MAIN_SETTINGS:
+        values = [(stage.conf | stage.options).get(name, "") for stage in stages.values()]
+        if any(values):
+            rows.append([name, *values])
+    table(rows)
+    print()
+
+    first = planned.hardware.nodes[0]
+    ram = max((stage.ram for stage in planned.stages), key=lambda parts: sum(parts.values()))
+    if planned.conversion and planned.conversion.ram_bytes > sum(ram.values()):
+        ram = {"conversion": planned.conversion.ram_bytes}
+    _bar("RAM", ram, first.memory_bytes, "on the first node" if len(planned.offers) > 1 else "")
+    vram = max((stage.vram for stage in planned.stages), key=lambda parts: sum(parts.values()))
+    if vram:
+        cards = [each.gpus[at] for each in planned.hardware.nodes for at in gpu.usable(each)]
+        pool = gpu.pool(Conf(planned.spark_conf()), gpu.smallest(cards), planned.stack).bytes
+        _bar("VRAM", vram, pool, "in each GPU's pool (derived, not measured)")
+    print(
+        f"Disk  {human(planned.scratch_bytes)} of scratch, {human(planned.output_bytes)} of output"
+    )
+    print(f"Time  {predicted_time(planned)}\n")
+
+
+def _distinct_stages(planned: Plan) -> dict[str, Stage]:
+    first = planned.stages[0]
+    if all((each.conf, each.options) == (first.conf, first.options) for each in planned.stages):
+        return {"every stage": first}
+    return {each.name: each for each in planned.stages}
+
+
+def _bar(label: str, parts: Mapping[str, int], capacity: int, where: str) -> None:
+    parts = {name: size for name, size in parts.items() if size}
+    bar, total = "", 0
+    for mark, size in zip(_MARKS, parts.values(), strict=False):
+        total += size
+        bar = bar.ljust(round(_BAR_WIDTH * total / capacity), mark)
+    print(f"{label:6}[{bar:.<{_BAR_WIDTH}}] {human(total)} of {human(capacity)} {where}".rstrip())
+    legend = (f"{m} {name} {human(parts[name])}" for m, name in zip(_MARKS, parts, strict=False))
+    print(f"{'':6}{'  '.join(legend)}")
+
+
+def explain(planned: Plan) -> None:
+    """Each setting once for every value and reason that it has."""
+    stages: dict[tuple[str, str, str], list[str]] = {}
+    for stage in planned.stages:
+        for name, value in (stage.conf | stage.options).items():
+            stages.setdefault((name, value, stage.reasons[name]), []).append(stage.name)
+    for (name, value, reason), where in sorted(stages.items(), key=lambda item: item[0][0]):
+        scope = f"  ({', '.join(where)})" if len(where) < len(planned.stages) else ""
+        print(f"{name}{' = ' * bool(value)}{value}{scope}\n{fill(reason, '    ')}")
+    notes = {"versions": planned.stack.reason}
+    if planned.stack.rapids and planned.manager == "standalone" and not planned.master:
+        notes[f"{key.WORKER_GPUS} = {len(planned.offers[0].gpus)}"] = (
+            "the GPUs that are there; a worker that expects more exits, and the job waits for ever"
+        )
+    if planned.conversion:
+        notes[f"CONVERSION_JOBS = {planned.conversion.jobs}"] = planned.conversion.reason
+    notes["run.sh"] = "stops at the first stage that fails, and counts the rows before it says done"
+    for name, reason in notes.items():
+        print(f"{name}\n{fill(reason, '    ')}")
+    print()

@@ -1,0 +1,96 @@
+"""The machines and the cluster manager that the options name."""
+
+import re
+from dataclasses import dataclass, replace
+
+from sparkfit.cluster.address import check_master, manager_of
+from sparkfit.errors import UsageError
+from sparkfit.findings import Finding
+from sparkfit.hardware.model import Hardware, Node
+from sparkfit.hardware.profiles import parse_gpus
+from sparkfit.hardware.rates import saved_rates
+from sparkfit.planning.options import Options
+from sparkfit.sizing.plan import Containers, Manager
+from sparkfit.sizing.site import OFFERED
+
+_ASSUMED_GPU = "T4"  # the least VRAM among the GPUs that clusters commonly have
+
+
+@dataclass(frozen=True)
+class Target:
+    hardware: Hardware
+    manager: Manager | None  # None leaves the choice to the planner
+    master: str | None  # somebody else's cluster
+    containers: Containers
+
+
+def find_target(options: Options, timeout: float = 60) -> Target:
+    master, manager, cores = options.master, options.manager, options.cores
+    if master:
+        check_master(master)
+        if manager not in (None, manager_of(master)):
+            raise UsageError(f"--master {master} is not a {manager} master. Drop --manager.")
+        manager = manager_of(master)
+    if master and manager == "local":
+        threads = re.match(r"local(?:$|\[(\d+))", master)
+        cores, master = int(threads[1] or 1) if threads else cores, None
+
+    base, containers = None, Containers()
+    described = options.profile or (options.cores and options.memory)
+    if manager == "yarn":
+        master = "yarn"
+        base, containers = _yarn(options)
+    elif options.yarn_site:
+        raise UsageError("--yarn-site is for YARN. Add --manager yarn.")
+    elif master and manager == "standalone" and not described:
+        return Target(_live(options, master, timeout), manager, master, containers)
+
+    hardware = replace(options, cores=cores).hardware(None if described else base)
+    if manager == "local" and len(hardware.machines) > 1:
+        raise UsageError("Local mode runs on one machine. Drop --nodes, or choose another manager.")
+    return Target(_calibrated(hardware), manager, master, containers)
+
+
+def _calibrated(hardware: Hardware) -> Hardware:
+    return replace(hardware, rates=saved_rates(hardware.name)) if hardware.is_here else hardware
+
+
+def _yarn(options: Options) -> tuple[Hardware | None, Containers]:
+    """What a NodeManager offers, if the site's file says, and what the scheduler grants."""
+    from sparkfit.hardware.yarn import find_yarn_site, yarn_hardware
+
+    path = options.yarn_site or find_yarn_site()
+    if path is None:
+        return None, Containers()
+    limits = yarn_hardware(path)
+    containers = Containers(
+        max(1, limits.min_memory_bytes),
+        limits.max_memory_bytes,
+        limits.max_vcores,
+        limits.schedules_gpus,
+    )
+    if not (limits.node_vcores and limits.node_memory_bytes):
+        return None, containers
+    node = Node(limits.node_vcores, limits.node_memory_bytes)
+    node = replace(node, cores_bound_by=OFFERED, memory_bound_by=OFFERED)
+    return Hardware("YARN", (node,)), containers
+
+
+def _live(options: Options, master: str, timeout: float) -> Hardware:
+    """The master's workers. It knows how many GPUs each has, so --gpus gives only their model."""
+    from sparkfit.cluster.master import cluster_hardware
+
+    hardware = cluster_hardware(master, timeout)
+    named = str(options.gpus or "").strip()
+    models = parse_gpus(_ASSUMED_GPU if named.isdecimal() or not named else named)
+    if options.gpus in (0, "0"):
+        models = ()
+    elif not named.strip("0123456789") and any(node.gpus for node in hardware.nodes):
+        message = (
+            f"The master does not say what GPUs its workers have; {_ASSUMED_GPU}s are assumed."
+        )
+        note = Finding("gpu-assumed", "warning", message, "Name the model, as in --gpus A10G.")
+        hardware = replace(hardware, notes=(note,))
+    nodes = tuple(replace(node, gpus=models[:1] * len(node.gpus)) for node in hardware.nodes)
+    resized = replace(options, gpus=None).hardware(replace(hardware, nodes=nodes))
+    return replace(resized, nodes=tuple(replace(n, memory_bound_by=OFFERED) for n in resized.nodes))

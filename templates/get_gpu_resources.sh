@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Tells Spark which GPUs there are. The plugin takes an address for a CUDA ordinal, so under
+# CUDA_VISIBLE_DEVICES=2,3 they are 0 and 1. PLANNED_GPUS, if set, lists the ones to offer.
+set -euo pipefail
+
+count=$(nvidia-smi --query-gpu=index --format=csv,noheader | grep -c '^ *[0-9]') || count=0
+if [[ ${CUDA_VISIBLE_DEVICES+set} ]]; then
+    IFS=, read -ra devices <<<"${CUDA_VISIBLE_DEVICES// /}"
+    visible=0
+    for device in "${devices[@]}"; do # CUDA stops at the first that is not a device
+        [[ $device == GPU-* || $device == MIG-* || ($device =~ ^[0-9]+$ && $((10#$device)) -lt $count) ]] || break
+        visible=$((visible + 1))
+    done
+    count=$visible
+fi
+
+addresses=
+for ((ordinal = 0; ordinal < count; ordinal++)); do
+    [[ " ${PLANNED_GPUS-$ordinal} " != *" $ordinal "* ]] || addresses+="${addresses:+,}\"$ordinal\""
+done
+printf '{"name":"gpu","addresses":[%s]}\n' "$addresses"

@@ -1,0 +1,7 @@
+"""What spark-submit runs. The code is in sparkfit.zip, so no host needs sparkfit installed."""
+
+import sys
+
+from sparkfit.job.__main__ import main
+
+sys.exit(main())

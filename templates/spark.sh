@@ -1,0 +1,236 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154  # run.sh sets the variables
+# Finding, starting, watching and stopping Spark. Sourced by the other scripts.
+
+overrides=() # spark-submit's options
+started=()   # process groups, the latest first
+temporary=() # folders
+
+say() { printf 'sparkfit: %s\n' "$*" >&2; }
+die() { say "error: $*"; exit 1; }
+misused() { say "error: $*"; exit 2; }
+
+# override SETTING VALUE PLANNED UNIT: a number in config.sh counts only once it has been edited.
+override() { [[ $2 == "$3" ]] || overrides+=(--conf "$1=$2$4"); }
+
+is_url() { [[ $1 =~ ^[A-Za-z][A-Za-z0-9+.-]*:// ]]; }
+on_one_machine() { [[ $master == local* || $master == spark://127.* || $master == spark://localhost:* ]]; }
+
+read_arguments() {
+    input=${1:-$input} output=${2:-$output} scratch=${SCRATCH:-$scratch} master=${MASTER:-$master}
+    [[ $input && $output && $input != -* && $# -le 3 ]] ||
+        misused "usage: run.sh INPUT OUTPUT [FREQUENCY_LIMIT]"
+    [[ ${3:-$frequency_limit} == "$frequency_limit" ]] ||
+        misused "These settings are sized for frequency limit $frequency_limit, not $3." \
+            "Run sparkfit generate --frequency-limit $3."
+    is_url "$input" || [[ -e $input ]] || misused "The input $input does not exist. Check the path."
+    is_url "$input" || input=$(realpath -s -- "$input")
+    [[ ! $scratch ]] || scratch=$(realpath -m -- "$scratch")
+    if is_url "$output"; then
+        [[ $scratch ]] || misused "The output is a URL. Set SCRATCH to a shared folder."
+        log=$scratch/$(basename -- "$output").sparkfit.log
+    else
+        output=$(realpath -m -- "$output")
+        log=$output.sparkfit.log
+    fi
+    mkdir -p -- "$(dirname -- "$log")" "${scratch:-/}"
+    exec 9>>"$log"
+    flock -w 2 9 || die "Another run is writing $output. Wait for it, or stop it."
+    : >"$log"
+}
+
+# find_spark MODULE...: a Python that has the modules, and the Spark to go with it.
+find_spark() {
+    local test='import importlib.util as u, sys; sys.exit(" ".join(m for m in sys.argv[1:] if not u.find_spec(m)) or 0)'
+    local candidates=(python3 "$sparkfit_python") missing core
+    [[ ! ${PYSPARK_PYTHON:-} ]] || candidates=("$PYSPARK_PYTHON")
+    [[ ${SPARK_HOME:-} ]] || set -- pyspark "$@"
+    for python in "${candidates[@]}" ''; do
+        [[ $python ]] || die "No Python here has all of: $*. $missing." \
+            "Install them, or set PYSPARK_PYTHON to a Python that has them."
+        command -v -- "$python" >/dev/null || { missing=${missing:-"There is no $python"}; continue; }
+        missing=$("$python" -c "$test" "$@" 2>&1) && break
+        missing="$python lacks $missing"
+    done
+    python=$("$python" -c 'import sys; print(sys.executable)')
+    SPARK_HOME=${SPARK_HOME:-$("$python" -c 'import importlib.util as u; print(u.find_spec("pyspark").submodule_search_locations[0])')}
+    core=("$SPARK_HOME"/jars/spark-core_*.jar)
+    [[ ${core[0]} =~ spark-core_[0-9.]+-([0-9]+\.[0-9]+\.[0-9]+)[^/]*$ ]] ||
+        die "$SPARK_HOME is not a Spark installation. Correct SPARK_HOME, or unset it."
+    spark_version=${BASH_REMATCH[1]}
+    command -v -- "${JAVA_HOME:+$JAVA_HOME/bin/}java" >/dev/null ||
+        die "Spark needs Java. Install it (apt-get install openjdk-17-jre-headless), or set JAVA_HOME."
+    # NVML, and so the plan, numbers GPUs by their bus.
+    export SPARK_HOME PYSPARK_DRIVER_PYTHON=$python CUDA_DEVICE_ORDER=PCI_BUS_ID
+
+    trap stop_all EXIT
+    trap 'exit 130' INT
+    trap 'exit 143' TERM HUP
+    # Only we can read it, and its name has nothing that Spark would take for a list or a pattern.
+    private=$(mktemp -d /tmp/sparkfit.XXXXXX)
+    temporary+=("$private")
+    ln -s -- "$bundle" "$private/bundle"
+    background /dev/null sweep
+    sweeper=$! started=()
+    disown
+}
+
+# After a kill -9, which runs no trap, the secret must not stay behind.
+sweep() {
+    trap '' TERM
+    tail -s 0.2 --pid=$$ -f /dev/null
+    rm -rf -- "$private"
+}
+
+# background LOG COMMAND...: in a process group of its own, which ends when this script does.
+background() {
+    local to=$1
+    shift
+    set -m
+    (
+        { tail -s 0.5 --pid=$$ -f /dev/null; kill 0; } &
+        "$@"
+    ) </dev/null >>"$to" 2>&1 9>&- &
+    set +m
+    started=("$!" "${started[@]}")
+}
+
+stop() {
+    kill -- "-$1" 2>/dev/null || return 0
+    for _ in {1..100}; do
+        pgrep -g "$1" -r D,R,S,T >/dev/null || return 0
+        sleep 0.1
+    done
+    kill -KILL -- "-$1" 2>/dev/null || true
+}
+
+stop_all() {
+    trap '' INT TERM HUP
+    for group in "${started[@]}"; do stop "$group"; done 2>/dev/null
+    rm -rf -- "${temporary[@]}"
+    kill -KILL -- "-$sweeper" 2>/dev/null || true
+}
+
+# settings FILE...: the files and the secret as one properties file. Prints its path.
+settings() {
+    local merged secret
+    merged=$(mktemp "$private/settings.XXXXXX")
+    for file; do sed '1s/^\xEF\xBB\xBF//' "$file" && echo; done >"$merged"
+    if [[ ${SPARKFIT_SECRET_FILE:-} ]]; then
+        [[ -r $SPARKFIT_SECRET_FILE ]] || die "Cannot read SPARKFIT_SECRET_FILE, $SPARKFIT_SECRET_FILE."
+        read -r secret < <(tr -d '\r' <"$SPARKFIT_SECRET_FILE" | sed '1s/^\xEF\xBB\xBF//') || true
+        [[ $secret ]] || die "$SPARKFIT_SECRET_FILE is empty. It must hold the cluster's secret."
+        printf 'spark.authenticate true\nspark.authenticate.secret=%s\n' "${secret//\\/\\\\}" >>"$merged"
+    fi
+    echo "$merged"
+}
+
+need_secret() {
+    [[ ${SPARKFIT_SECRET_FILE:-} ]] ||
+        misused "Anybody who can reach this cluster could run code on it. Make a secret with" \
+            "(umask 077; openssl rand -hex 32 >FILE), copy it to each host, and set SPARKFIT_SECRET_FILE=FILE."
+}
+
+# daemon CLASS HOST ARGUMENT...: a master or a worker, until it or this script ends.
+daemon() {
+    local class=$1 conf
+    export SPARK_LOCAL_IP=$2 SPARK_LOCAL_HOSTNAME=$2 # or the web UI listens on every interface
+    export SPARK_DAEMON_MEMORY=256m SPARK_CONF_DIR=$private
+    shift 2
+    [[ $SPARK_LOCAL_IP == 127.* ]] || need_secret
+    conf=$(settings "$bundle/worker.conf")
+    cd -- "$bundle" || exit
+    background /dev/stderr "$SPARK_HOME/bin/spark-class" "org.apache.spark.deploy.$class" \
+        --host "$SPARK_LOCAL_IP" --properties-file "$conf" "$@"
+    wait $!
+}
+
+# await LOG SIGN: the process that was started last must write SIGN.
+await() {
+    for _ in {1..600}; do
+        ! grep -q "$2" "$1" || return 0
+        kill -0 "${started[0]}" 2>/dev/null || break
+        sleep 0.2
+    done
+    cat -- "$1" >>"$log"
+    die "Spark did not start: $(grep -a -m 1 -E 'Exception|[Ee]rror' "$1" || tail -n 1 "$1"). See $log."
+}
+
+start_spark() {
+    [[ ! $plugin_sparks || " $plugin_sparks " == *" $spark_version "* ]] ||
+        die "The planned RAPIDS plugin does not start on Spark $spark_version." \
+            "Run pip install pyspark==$planned_spark, or use the Dockerfile."
+    local spill
+    spill=$(mktemp -d -- "${scratch:-$(dirname -- "$output")}/.sparkfit-spill.XXXXXX")
+    temporary+=("$spill")
+    ln -s -- "$spill" "$private/spill"
+    export SPARK_LOCAL_DIRS=$private/spill
+
+    case $manager in
+    standalone) [[ $master ]] || start_cluster ;;
+    yarn) [[ $mode == CPU ]] || overrides+=(--files "$private/bundle/get_gpu_resources.sh") ;;
+    kubernetes)
+        [[ $master ]] || misused "Set MASTER=k8s://URL, or apply kubernetes/driver.yaml."
+        overrides+=(--conf "spark.kubernetes.executor.podTemplateFile=$private/bundle/kubernetes/executor-pod.yaml")
+        [[ ! ${POD_IP:-} ]] ||
+            overrides+=(--conf "spark.driver.host=$POD_IP" --conf "spark.kubernetes.driver.pod.name=$POD_NAME"
+                --conf "spark.kubernetes.namespace=$POD_NAMESPACE")
+        ;;
+    esac
+    if on_one_machine; then
+        export SPARK_LOCAL_IP=127.0.0.1 SPARK_LOCAL_HOSTNAME=127.0.0.1 PYSPARK_PYTHON=$python
+    fi
+}
+
+start_cluster() {
+    ((machines == 1)) ||
+        misused "This plan is for $machines machines. Run start-master.sh here and start-worker.sh" \
+            "on each, then set MASTER=spark://HOST:7077."
+    local -x PYSPARK_PYTHON=$python SCRATCH=$private/spill
+    touch "$private/master.log" "$private/worker.log"
+    background "$private/master.log" "$bundle/start-master.sh" 127.0.0.1 0 0
+    await "$private/master.log" 'I have been elected leader'
+    master=$(grep -o -m 1 'spark://127[0-9.:]*' "$private/master.log")
+    background "$private/worker.log" "$bundle/start-worker.sh" 1 "$master" 127.0.0.1
+    await "$private/worker.log" 'Successfully registered with master'
+}
+
+# submit STAGE ARGUMENT...: one application. Its failure ends this script.
+submit() {
+    local stage=$1 files=("$bundle/spark-defaults.conf") conf from status=0
+    shift
+    [[ ! -f $bundle/stages/$stage.conf ]] || files+=("$bundle/stages/$stage.conf")
+    conf=$(settings "${files[@]}")
+    # An image has the plugin among Spark's own jars, and Spark refuses a second copy.
+    if compgen -G "$SPARK_HOME/jars/rapids-4-spark*.jar" >/dev/null; then
+        sed -i '/^spark\.jars\(\.packages\)\?[ =:][^,]*rapids-4-spark[^,]*$/d' "$conf"
+    fi
+    from=$(stat -c %s -- "$log")
+    background "$log" "$SPARK_HOME/bin/spark-submit" --master "$master" --deploy-mode client \
+        --name "sparkfit-$stage" --properties-file "$conf" "${overrides[@]}" "$@"
+    watch "$!" "$from" 9>&- &
+    wait "${started[0]}" 2>/dev/null || status=$?
+    wait $! || status=1
+    stop "${started[0]}"
+    started=("${started[@]:1}")
+    ((status)) || return 0
+    # The worker's folder goes with the worker, and an executor's own log often has the cause.
+    tail -v -n 200 "$private"/spill/*/work/*/*/stderr "$private/worker.log" >>"$log" 2>/dev/null || true
+    say "error: The $stage stage failed. For the cause, run: sparkfit diagnose $(printf %q "$log")"
+    exit $((status == 2 ? 2 : 1))
+}
+
+# watch DRIVER OFFSET: pass the job's own messages on, and give up where Spark waits for ever.
+watch() {
+    local line since='' patience=${EXECUTOR_WAIT_SECONDS:-120}
+    while IFS= read -r line; do
+        if [[ $line == sparkfit:* ]]; then
+            printf '%s\n' "$line" >&2
+        elif ((SECONDS - ${since:=$SECONDS} + 15 >= patience)); then # Spark first says so after 15 s
+            say "error: No executor arrived in $patience s. \`sparkfit dry-run\` names what is lacking."
+            kill -- "-$1"
+            return 1
+        fi
+    done < <(tail -s 0.2 -c "+$(($2 + 1))" --pid="$1" -f -- "$log" |
+        grep -a --line-buffered -E '^sparkfit: |Initial job has not accepted|\(state: ACCEPTED\)')
+}

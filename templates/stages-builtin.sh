@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154  # run.sh and spark.sh set the variables
+# sparkfit's own job: one application, which keeps its own record of what is finished.
+
+run_stages() {
+    find_spark msgspec numpy psutil pyarrow yaml
+    [[ $spark_version != [0-2].* && $spark_version != 3.[0-4].* ]] ||
+        die "The job needs Spark 3.5 or later, not $spark_version. Run pip install pyspark==$planned_spark."
+    start_spark
+    say "Spark's log is $log"
+    submit job --py-files "$private/bundle/sparkfit.zip" "$private/bundle/job.py" \
+        "$bundle/plan.json" "$input" "$output" ${scratch:+"$scratch"}
+}
