@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from sparkfit.cluster.address import LOOPBACK_ENV, on_loopback
+from sparkfit.cluster.address import LOOPBACK_ENV, is_local, on_loopback
 from sparkfit.cluster.process import LIGHT_JVM, Child, spawn
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.settings import write_properties
@@ -44,6 +44,10 @@ def submit(
 
     with tempfile.TemporaryDirectory(prefix="sparkfit-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
+        pythons = {environment.get(f"PYSPARK_{role}PYTHON") for role in ("", "DRIVER_")}
+        if is_local(master) and pythons == {sys.executable} and "SPARK_HOME" not in os.environ:
+            home = _without_zips(home, folder / "home")
+            environment["SPARK_HOME"] = str(home)
         command: list[str | Path] = [home / "bin" / "spark-submit", "--master", master]
         command += ["--deploy-mode", "client"]
         command += ["--properties-file", write_properties(folder / "spark.conf", conf)]
@@ -53,3 +57,15 @@ def submit(
         command += [script.absolute().as_uri(), *args]
         with spawn(command, log=log, env=environment, grace=grace, cwd=cwd, remove=folder) as child:
             yield child
+
+
+def _without_zips(package: Path, home: Path) -> Path:
+    """The pyspark package as a Spark home, less its zipped copy of its own Python code.
+
+    Spark puts that first on every Python's path, and each then compiles it anew: seconds in all.
+    """
+    home.mkdir()
+    for entry in package.iterdir():
+        if entry.name != "python":
+            (home / entry.name).symlink_to(entry)
+    return home

@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
-    from pyspark.sql import SparkSession
+    from pyspark import SparkContext
 
     from sparkfit.job.pipeline import run_job
 
@@ -51,14 +51,14 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
     paths = replace(plan.paths, input=args.input, output=args.output, scratch=scratch)
     workspace = Workspace.of(args.output, scratch)
     with nullcontext() if args.events else workspace.claim():
-        spark = SparkSession.builder.appName("sparkfit").getOrCreate()
+        context = SparkContext(appName="sparkfit")
         try:
             # What spark-submit was given wins: the bundle's conf file may have been edited.
-            conf = plan.spark_conf() | dict(spark.sparkContext.getConf().getAll())
+            conf = plan.spark_conf() | dict(context.getConf().getAll())
             stages = tuple(replace(stage, conf=conf) for stage in plan.stages)
-            return run_job(replace(plan, paths=paths, stages=stages), spark, workspace, progress)
+            return run_job(replace(plan, paths=paths, stages=stages), context, workspace, progress)
         finally:
-            spark.stop()
+            context.stop()
 
 
 def _print(event: Event) -> None:

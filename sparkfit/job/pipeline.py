@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import yaml
 from py4j.protocol import Py4JError
+from pyspark import SparkContext
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
@@ -43,12 +44,13 @@ _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too la
 
 
 def run_job(
-    plan: Plan, spark: SparkSession, workspace: Workspace, progress: OnProgress | None = None
+    plan: Plan, spark: SparkSession | SparkContext, workspace: Workspace, progress: OnProgress | None = None
 ) -> Summary:
     """Turn `plan.paths.input` into `plan.paths.output`, resuming what was begun.
 
     The caller holds `workspace.claim()`. The plan gives only options and bounds on memory:
-    everything else follows from the input as it is found.
+    everything else follows from the input as it is found. `arrow` needs no SQL session, which
+    takes seconds to start.
     """
     try:
         return _Run(plan, spark, progress or (lambda _: None)).complete(workspace)
@@ -67,15 +69,16 @@ def run_job(
 class _Run:
     _journal: Journal
 
-    def __init__(self, plan: Plan, spark: SparkSession, progress: OnProgress) -> None:
+    def __init__(self, plan: Plan, spark: SparkSession | SparkContext, progress: OnProgress) -> None:
         self._plan = plan
         self._spark = spark
+        self._context = spark if isinstance(spark, SparkContext) else spark.sparkContext
         self._progress = progress
-        self._tasks = Tasks(spark.sparkContext, plan.stages[0].slots, self._report)
+        self._tasks = Tasks(self._context, plan.stages[0].slots, self._report)
         self._current = ("", 0.0)  # the stage, and when it began
 
     def complete(self, workspace: Workspace) -> Summary:
-        work, context = self._plan.work, self._spark.sparkContext
+        work, context = self._plan.work, self._context
         origin, target = str(self._plan.paths.input), str(self._plan.paths.output)
         folder = local_path(target)
         destination: Destination = LocalFolder(folder) if folder else HadoopFolder(context, target)
@@ -161,7 +164,8 @@ class _Run:
             return ArrowBackend(job, self._tasks)
         from sparkfit.job.sql import SqlBackend  # it loads pyarrow, which `arrow` may not need
 
-        return SqlBackend(job, self._tasks, self._spark, self._plan.stages[0].slots)
+        spark = SparkSession(self._spark) if isinstance(self._spark, SparkContext) else self._spark
+        return SqlBackend(job, self._tasks, spark, self._plan.stages[0].slots)
 
     def _ingest(
         self, job: Job, backend: Backend, source: Source | HadoopFolder
