@@ -88,7 +88,8 @@ background() {
     shift
     set -m
     (
-        { tail -s 0.5 --pid=$$ -f /dev/null; kill 0; } &
+        group=$BASHPID
+        { tail -s 0.5 --pid=$$ -f /dev/null; kill -- "-$group"; } &
         "$@"
     ) </dev/null >>"$to" 2>&1 9>&- &
     set +m
