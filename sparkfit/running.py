@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import psutil
+
 from sparkfit.bundle.plan_file import plan_json
 from sparkfit.cluster.address import is_local
 from sparkfit.cluster.code import code_archive
@@ -100,7 +102,7 @@ def execute(
 ) -> RunResult:
     workspace = Workspace.of(str(plan.paths.output), plan.paths.scratch)
     target, log = local_path(str(plan.paths.output)), None
-    with workspace.claim(), meter(workspace.scratch) as peaks:
+    with workspace.claim(), meter(workspace.scratch, psutil.Process()) as peaks:
         if spark is None:
             log = workspace.log
             summary = _in_own_application(plan, workspace, progress)

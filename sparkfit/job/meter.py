@@ -22,14 +22,14 @@ class Peaks:
 
 
 @contextmanager
-def meter(scratch: Path) -> Iterator[Peaks]:
+def meter(scratch: Path, root: psutil.Process) -> Iterator[Peaks]:
     peaks, stop = Peaks(), threading.Event()
 
     def sample() -> None:
         cost = 0.0
         while not stop.wait(max(_INTERVAL_SECONDS, cost / _CPU_SHARE)):
             began = time.thread_time()
-            peaks.memory_bytes = max(peaks.memory_bytes, tree_memory(psutil.Process()))
+            peaks.memory_bytes = max(peaks.memory_bytes, tree_memory(root))
             peaks.scratch_bytes = max(peaks.scratch_bytes, folder_bytes(scratch))
             cost = time.thread_time() - began
 
@@ -44,8 +44,10 @@ def meter(scratch: Path) -> Iterator[Peaks]:
 
 def tree_memory(root: psutil.Process) -> int:
     """The proportional set size of a process and its descendants: shared pages count once."""
-    total = 0
-    for process in (root, *root.children(recursive=True)):
+    total, tree = 0, [root]
+    with suppress(psutil.Error):
+        tree += root.children(recursive=True)
+    for process in tree:
         with suppress(psutil.Error):
             memory = process.memory_full_info()
             total += getattr(memory, "pss", memory.rss)

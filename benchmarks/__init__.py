@@ -1,0 +1,1 @@
+"""Measured runs: see docs/performance.md and docs/model.md."""

@@ -1,0 +1,131 @@
+"""Runs commands under a meter, and keeps each result so that a sweep can be resumed."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+import sparkfit
+from sparkfit.cluster.process import spawn
+from sparkfit.dataset.sample import write_sample
+from sparkfit.job.meter import meter
+from sparkfit.job.storage import folder_bytes
+
+FREQUENCY_LIMIT = 3
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    nvidia_python: str | None  # one with the [nvidia] extra
+    checkout: str | None
+
+    @property
+    def scratch(self):
+        return self.folder / "run" / "scratch"
+
+    @property
+    def output(self):
+        return self.folder / "run" / "output"
+
+    def days(self, rows):
+        folder = self.folder / f"days-{rows}"
+        if not (folder / "day_23").exists():
+            write_sample(folder, rows)
+        return folder
+
+    def once(self, name, compute):
+        """The saved result of this name, or else `compute()`, saved."""
+        path = self.folder / "results" / f"{name}.json"
+        if not path.exists():
+            print(f"{time.strftime('%T')} {name}", file=sys.stderr, flush=True)
+            result = compute()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.with_suffix(".new").write_text(json.dumps(result))
+            path.with_suffix(".new").replace(path)
+        return json.loads(path.read_text())
+
+    def measure(self, command, timeout=None):
+        """Time and peaks of the command's whole process tree, with its input in the page cache."""
+        shutil.rmtree(self.folder / "run", ignore_errors=True)
+        self.scratch.mkdir(parents=True)
+        os.sync()
+        env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
+        began = time.monotonic()
+        with spawn(list(map(str, command)), log=self.folder / "run" / "log", env=env) as child:
+            with meter(self.scratch, psutil.Process(child.keeper.pid)) as peaks:
+                ok = child.wait(timeout) == 0
+                seconds = time.monotonic() - began
+            if not (ok or timeout):
+                sys.exit(f"{command} failed:\n{child.output()[-3000:]}")
+        return {
+            "ok": ok,
+            "seconds": seconds,
+            "memory": peaks.memory_bytes,
+            "scratch": peaks.scratch_bytes,
+            "output": folder_bytes(self.output),
+        }
+
+    def options(self, rows, engine, **options):
+        job = {"backend": engine}
+        if engine == "nvidia":
+            if not (self.nvidia_python and self.checkout):
+                sys.exit("NVIDIA's job needs --nvidia-python and --dlrm-checkout.")
+            job = {"job": "nvidia", "dlrm_checkout": self.checkout}
+        paths = {"input": self.days(rows), "output": self.output, "scratch": self.scratch}
+        return {"frequency_limit": FREQUENCY_LIMIT, **paths, **job, **options}
+
+    def run(self, name, rows, engine, **options):
+        """A plan's predictions beside what its run took."""
+
+        def compute():
+            given = self.options(rows, engine, **options)
+            shutil.rmtree(self.folder / "run", ignore_errors=True)
+            plan = sparkfit.plan(**given)
+            warm(given["input"])
+            if engine == "nvidia":
+                command = self.script(plan)
+            else:
+                command = [sys.executable, "-m", "sparkfit", "run", *flags(given)]
+            predicted = {
+                "seconds": plan.seconds,
+                "memory": plan.peak_ram_bytes,
+                "scratch": plan.scratch_bytes,
+                "output": plan.output_bytes,
+            }
+            return {"rows": rows, "engine": engine, "predicted": predicted, **self.measure(command)}
+
+        return self.once(name, compute)
+
+    def script(self, plan):
+        """The command that runs a plan's bundle."""
+        python = self.nvidia_python if plan.work.engine == "nvidia" else sys.executable
+        bundle = plan.write(self.folder / "bundle", force=True)
+        return ["env", f"PYSPARK_PYTHON={python}", bundle / "run.sh"]
+
+
+def flags(options):
+    for name, value in options.items():
+        values = [f"{k}={v}" for k, v in value.items()] if name == "set" else [value]
+        yield from (f"--{name.replace('_', '-')}={each}" for each in values)
+
+
+def warm(days):
+    subprocess.run(["cat", *days.glob("day_*")], stdout=subprocess.DEVNULL, check=True)
+
+
+def table(header, rows):
+    """Print Markdown."""
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, cells)) + " |")
+    print(flush=True)
+
+
+def millions(rows):
+    return f"{rows / 1e6:g} M"
