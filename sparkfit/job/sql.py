@@ -1,6 +1,6 @@
 """The `sql` back end: DataFrame operators only, all of which RAPIDS runs on the GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from itertools import accumulate, groupby
 from pathlib import Path
@@ -128,10 +128,11 @@ class SqlBackend:
                 .agg(*(F.expr(f"max(IF(col = {c}, id, NULL)) AS tail{c}") for c in long))
             )
             rows = rows.join(found, "row", "left")
-        ids = [
-            f"coalesce(id{column}, {f'tail{column}, ' if column in long else ''}0) AS id{column}"
-            for column in _COLUMNS
-        ]
+        words: dict[int, list[str]] = {}
+        for column, (word, shift, _) in enumerate(_packing(sizes)):
+            found_id = f"coalesce(id{column}, {f'tail{column}, ' if column in long else ''}0)"
+            words.setdefault(word, []).append(f"shiftleft(CAST({found_id} AS LONG), {shift})")
+        ids = [f"{' | '.join(terms)} AS ids{word}" for word, terms in words.items()]
         rows = rows.selectExpr(*self._placement(table), "label", *self._dense_columns(), *ids)
         partitions = max(self._slots, ceil_div(table.rows, self._job.chunk_rows))
         self._write(rows.repartition(partitions, "part"), "encode", "part")
@@ -196,7 +197,18 @@ class SqlBackend:
 
     def _write(self, rows: DataFrame, stage: str, *partition_by: str) -> None:
         writer = rows.write.mode("overwrite").partitionBy(*partition_by)
+        writer.option("parquet.enable.dictionary", False)  # few of these values repeat
         self._tasks.watch(partial(writer.parquet, f"file://{self._job.file(stage, 'rows')}"))
+
+
+def _packing(sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Each column's word, first bit and width. Spark spends 8 bytes on a field, however small."""
+    word = shift = 0
+    for size in sizes:
+        if shift + size.bit_length() > 63:
+            word, shift = word + 1, 0
+        yield word, shift, size.bit_length()
+        shift += size.bit_length()
 
 
 def _unsigned(column: int) -> str:
@@ -230,11 +242,9 @@ def _load(job: Job, sizes: Sequence[int], files: Sequence[Path]) -> Encoded:
     rows = pa.concat_tables(pq.ParquetFile(file).read(use_threads=False) for file in files)
     order = np.argsort(rows["key"].to_numpy())
     words = [rows[f"dense{word}"].to_numpy() for word in range(_DENSE_WORDS[job.dense_dtype])]
-    return Encoded(
-        rows["label"].to_numpy().view(np.uint8)[order],
-        np.column_stack(words).view(job.dense_dtype)[order, :DENSE],
-        [
-            rows[f"id{column}"].to_numpy().astype(id_dtype(size + 1))[order]
-            for column, size in enumerate(sizes)
-        ],
-    )
+    ids = []
+    for size, (word, shift, width) in zip(sizes, _packing(sizes), strict=True):
+        column = rows[f"ids{word}"].to_numpy() >> shift & (1 << width) - 1
+        ids.append(column.astype(id_dtype(size + 1))[order])
+    dense = np.column_stack(words).view(job.dense_dtype)[order, :DENSE]
+    return Encoded(rows["label"].to_numpy().view(np.uint8)[order], dense, ids)

@@ -12,7 +12,7 @@ from sparkfit.sizing.builtin_knobs import (
     head_sizes,
 )
 from sparkfit.sizing.conf import BATCH_BYTES, BATCH_ROWS, SPLIT, Conf, Draft
-from sparkfit.sizing.demand import Demand, Load, Room, binary_row_bytes, heap_for
+from sparkfit.sizing.demand import SQL_JVM, Demand, Load, Room, binary_row_bytes, heap_for
 from sparkfit.sizing.plan import Plan, Work
 from sparkfit.units import KIB, MIB, ceil_div, human, round_up
 
@@ -29,7 +29,7 @@ WORKER_ROW = {"arrow": 330, "sql": 560}
 DRIVER_PYTHON = 160 * MIB  # measured: the driver, the worker daemon and `sparkfit run` itself
 # Measured: scratch bytes for a row at the peak, and Parquet output.
 SCRATCH_ROW = {"arrow": 112, "sql": 250}
-PARQUET_ROW = 50
+INGESTED_ROW, PARQUET_ROW = 70, 50
 PARQUET_DENSE = 26  # derived: what float32 adds to float16, in scratch
 DICTIONARY_ENTRY = 4
 
@@ -49,7 +49,10 @@ RATES = {
     **{"sql.ingest": 2.4, "sql.count": 5.0, "sql.rank": 1.0, "sql.encode": 10.0},
     **{"sql.write": 1.0, "sql.verify": 0.1, "sql.start": 25.0},
 }
-_LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+ARROW_JVM = (
+    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "the JVM only hands out tasks, so it starts fast and leaves the cores to Python",
+)
 
 
 def tune(draft: Draft, work: Work, stage: str, load: Load, room: Room) -> None:
@@ -73,18 +76,22 @@ def tune(draft: Draft, work: Work, stage: str, load: Load, room: Room) -> None:
         ("MALLOC_TRIM_THRESHOLD_", 256 * MIB, "keeps a chunk's memory for the next chunk"),
     ):
         draft.put(f"spark.executorEnv.{variable}", value, why)
+    options, why = SQL_JVM if work.engine == "sql" else ARROW_JVM
+    for role in ("driver", "executor"):
+        draft.put(f"spark.{role}.extraJavaOptions", options, why)
     if work.engine == "sql":
         _tune_sql(draft, work, load, room)
-    else:
-        for role in ("driver", "executor"):
-            why = "the JVM only hands out tasks, so it starts fast and leaves the cores to Python"
-            draft.put(f"spark.{role}.extraJavaOptions", _LIGHT_JVM, why)
 
 
 def _tune_sql(draft: Draft, work: Work, load: Load, room: Room) -> None:
     draft.put_size("spark.buffer.pageSize", PAGE, "each of 27 broadcast tables takes a page")
-    split = max(4 * MIB, round_up(128 * MIB * room.scale, MIB))
-    draft.put_size(SPLIT, split, f"of the ingest's Parquet: 128 MiB x {room.scale:g}")
+    even = work.dataset.rows * INGESTED_ROW // (4 * load.slots)
+    draft.put_size(
+        SPLIT,
+        max(4 * MIB, round_up(min(128 * MIB * room.scale, even), MIB)),
+        f"of the ingest's Parquet: at most 128 MiB x {room.scale:g}, and {human(even)} to give "
+        f"each of {load.slots} slots 4 tasks",
+    )
     if load.gpu_tasks:
         batch = draft.size(BATCH_BYTES)
         batch_rows = draft.put_count(

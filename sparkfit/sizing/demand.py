@@ -10,6 +10,11 @@ from sparkfit.units import MIB
 
 RESERVED_HEAP = 300 * MIB  # documented: UnifiedMemoryManager
 MIN_HEAP = 512 * MIB  # documented: 450 MiB, tested against less than -Xmx
+SQL_JVM = (
+    "-XX:-DontCompileHugeMethods -XX:+UseParallelGC",
+    "the code for 26 joins is one method, too long for the JVM to compile unless told to; and a "
+    "batch job wants throughput of its collector, not short pauses",
+)
 
 
 @dataclass(frozen=True)

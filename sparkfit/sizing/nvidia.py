@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from sparkfit.sizing.conf import BATCH_BYTES, BATCH_ROWS, BROADCAST, PARTITIONS, SPLIT, Conf, Draft
-from sparkfit.sizing.demand import Demand, Load, Room, binary_row_bytes, heap_for
+from sparkfit.sizing.demand import SQL_JVM, Demand, Load, Room, binary_row_bytes, heap_for
 from sparkfit.sizing.plan import Conversion, Work
 from sparkfit.units import GIB, MIB, ceil_div, human, round_up
 
@@ -79,6 +79,8 @@ def tune(draft: Draft, work: Work, stage: str, load: Load, room: Room) -> None:
     draft.put_size(
         "spark.buffer.pageSize", 4 * MIB, "each broadcast table takes a page, by default to 64 MiB"
     )
+    for role in ("driver", "executor"):
+        draft.put(f"spark.{role}.extraJavaOptions", *SQL_JVM)
     split, partition_rows = int(GIB * room.scale), int(2_000_000 * room.scale)
     why = f"{human(split)}, which each task has memory for"
     if load.gpu_tasks:
