@@ -7,6 +7,8 @@ import pytest
 from hypothesis import settings
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+# These JVMs end before the optimising compiler would pay for itself.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -31,3 +33,10 @@ def dlrm_checkout():
 @pytest.fixture(scope="session")
 def rapids_jar():
     return _from_environment("SPARKFIT_RAPIDS_JAR")
+
+
+@pytest.fixture(autouse=True)
+def _nothing_of_the_users(tmp_path, monkeypatch):
+    """No test reads their calibration or their bundle, or leaves a file in the checkout."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.chdir(tmp_path)

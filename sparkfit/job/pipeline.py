@@ -44,7 +44,10 @@ _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too la
 
 
 def run_job(
-    plan: Plan, spark: SparkSession | SparkContext, workspace: Workspace, progress: OnProgress | None = None
+    plan: Plan,
+    spark: SparkSession | SparkContext,
+    workspace: Workspace,
+    progress: OnProgress | None = None,
 ) -> Summary:
     """Turn `plan.paths.input` into `plan.paths.output`, resuming what was begun.
 
@@ -69,7 +72,9 @@ def run_job(
 class _Run:
     _journal: Journal
 
-    def __init__(self, plan: Plan, spark: SparkSession | SparkContext, progress: OnProgress) -> None:
+    def __init__(
+        self, plan: Plan, spark: SparkSession | SparkContext, progress: OnProgress
+    ) -> None:
         self._plan = plan
         self._spark = spark
         self._context = spark if isinstance(spark, SparkContext) else spark.sparkContext

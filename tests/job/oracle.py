@@ -5,6 +5,7 @@ import math
 import random
 import struct
 from collections import Counter
+from hashlib import sha256
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -131,3 +132,23 @@ def actual(folder):
 def contents(folder, but=("sparkfit.json",)):
     files = (path for path in folder.rglob("*") if path.is_file() and path.name not in but)
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def digest(folder):
+    """In the form of expected.json, where each id stands as its count, to be free of ties."""
+    splits = {split: read_split(folder, split) for split in SPLITS}
+    everything = np.concatenate([ids for *_, ids in splits.values()])
+    counts = [np.bincount(column) for column in everything.T]
+    found = {"frequency_limit": 3}
+    found["model_size"] = json.loads((folder / "model_size.json").read_text())
+    for split, (labels, dense, ids) in splits.items():
+        seen = np.column_stack([counts[n][ids[:, n]] for n in range(26)]) * (ids != 0)
+        parts = zip(labels.astype("u1"), dense.astype("<f2"), seen.astype("<i4"), strict=True)
+        rows = [b"".join(part.tobytes() for part in row) for row in parts]
+        found[split] = {
+            "rows": len(rows),
+            "clicks": int(labels.sum()),
+            "zero_ids": int((ids == 0).sum()),
+            "sha256": sha256(b"".join(sorted(rows) if split == "train" else rows)).hexdigest(),
+        }
+    return found

@@ -1,0 +1,153 @@
+"""Configs written by anyone."""
+
+import codecs
+import gzip
+
+import pytest
+
+from support import TWO_T4, findings
+
+FOUR_T4 = {"cores": 48, "memory": "192G", "gpus": "4xT4"}
+HEALTHY = {
+    "spark.master": "spark://host:7077",
+    "spark.plugins": "com.nvidia.spark.SQLPlugin",
+    "spark.executor.cores": "12",
+    "spark.cores.max": "48",
+    "spark.executor.memory": "24g",
+    "spark.executor.resource.gpu.amount": "1",
+    "spark.task.resource.gpu.amount": "0.08",
+    "spark.rapids.memory.pinnedPool.size": "4g",
+}
+
+
+def conf(changes):
+    return "".join(f"{key} {value}\n" for key, value in (HEALTHY | changes).items() if value)
+
+
+def verdict(*files, **options):
+    status, found = findings("dry-run", "--static", *files, **options)
+    assert status == any(each["severity"] == "error" for each in found.values())
+    assert all(each["fix"] for each in found.values() if each["severity"] != "info")
+    return {name: each for name, each in found.items() if each["severity"] != "info"}
+
+
+def test_a_good_config_gets_no_complaint(tmp_path):
+    (tmp_path / "a.conf").write_text(conf({}))
+    assert verdict("a.conf", **FOUR_T4) == {}
+
+
+@pytest.mark.parametrize(
+    ("changes", "name", "severity", "words"),
+    [
+        ({"spark.executor.cores": "6"}, "gpu-count", "error", "8 executor(s)"),
+        ({"spark.cores.max": "96"}, "too-few-cores", "error", "48 offered"),
+        ({"spark.cores.max": "8"}, "no-executors", "error", "spark.cores.max=12"),
+        ({"spark.executor.memory": "64g"}, "too-little-memory", "error", "only 2 can start"),
+        ({"spark.driver.memory": "100g"}, "ram-overcommitted", "error", "212 GiB"),
+        ({"spark.cores.max": "12"}, "idle-gpus", "warning", "3 sit idle"),
+        ({"spark.master": "local[*]"}, "gpu-in-local-mode", "error", "hang"),
+        ({"spark.task.resource.gpu.amount": "0.0834"}, "lost-slot", "warning", "=0.0833"),
+        ({"spark.task.resource.gpu.amount": "0.6"}, "task-resources", "error", "0.5"),
+        ({"spark.task.cpus": "13"}, "task-resources", "error", "12 cores"),
+        ({"spark.rapids.memory.gpu.allocFraction": "0.25"}, "rmm-pool-init", "error", "minAlloc"),
+        ({"spark.rapids.memory.gpu.maxAllocFraction": "0.9"}, "rmm-pool-init", "error", "maxAlloc"),
+        (
+            {"spark.executor.resource.gpu.amount": "", "spark.task.resource.gpu.amount": ""},
+            *("gpu-shared", "error", "gpu.amount=1"),
+        ),
+        ({"spark.sql.shufle.partitions": "9"}, "unknown-key", "error", "sql.shuffle.partitions"),
+        ({"spark.executor.memory": "1.5g"}, "bad-value", "error", "1536m"),
+        ({"spark.executor.extraJavaOptions": "-Xmx4g"}, "bad-value", "error", "-Xmx"),
+        (
+            {"spark.jars": "/opt/rapids-4-spark_2.12-26.08.1.jar"},
+            "version-mismatch",
+            "error",
+            "525",
+        ),
+    ],
+)
+def test_a_fault_is_named_with_its_numbers(tmp_path, changes, name, severity, words):
+    (tmp_path / "a.conf").write_text(conf(changes))
+    found = verdict("a.conf", **FOUR_T4, driver_version="515.43")[name]
+    assert found["severity"] == severity
+    assert words in found["message"] + found["fix"]
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: codecs.BOM_UTF8 + text.encode(),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace(" ", " = ").rstrip().encode(),
+    ],
+)
+def test_a_file_as_people_save_it_gets_the_verdict_of_the_clean_one(tmp_path, save):
+    text = conf({"spark.driver.memory": "100g"})
+    (tmp_path / "clean.conf").write_text(text)
+    (tmp_path / "saved.conf").write_bytes(save(text))
+    assert verdict("saved.conf", **FOUR_T4) == verdict("clean.conf", **FOUR_T4) != {}
+
+
+def test_a_script_is_never_run_and_what_it_hides_is_said(tmp_path):
+    (tmp_path / "job.sh").write_text(
+        "touch ran\nspark-submit --master spark://h:1 --executor-memory $(touch ran)g job.py\n"
+    )
+    assert "spark.executor.memory" in verdict("job.sh", **FOUR_T4)["unresolved"]["message"]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_input_that_the_job_cannot_read(tmp_path):
+    (tmp_path / "a.conf").write_text("spark.master local[1]\nspark.driver.memory 2g\n")
+    (tmp_path / "days").mkdir()
+    for day in range(2):
+        (tmp_path / f"days/day_{day}.gz").write_bytes(
+            gzip.compress((b"0" + b"\t" * 39 + b"\n") * 9)
+        )
+    for path, name in (("days", "input-unreadable"), ("nowhere", "input-missing")):
+        status, found = findings("dry-run", "--static", "a.conf", job="nvidia", input=path)
+        assert status == 1
+        assert found[name]["severity"] == "error"
+
+
+def test_a_bundle_is_held_against_the_hardware_as_it_is_now():
+    assert findings("generate", **FOUR_T4)[0] == 0
+    assert verdict(gpus="2xT4")["gpu-count"]["severity"] == "error"
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "name", "severity"),
+    [
+        (
+            "worker_gpus.conf",
+            {"cores": 96, "memory": "750G", "gpus": "8xV100-32GB"},
+            "gpu-count",
+            "error",
+        ),
+        (
+            "local_gpu.sh",
+            {"cores": 24, "memory": "128G", "gpus": "V100-32GB"},
+            "gpu-in-local-mode",
+            "error",
+        ),
+        ("pinned_overcommit.sh", FOUR_T4, "ram-overcommitted", "error"),
+        ("healthy.conf", FOUR_T4, None, None),
+        ("pool_max.conf", FOUR_T4, "rmm-pool-init", "error"),
+        ("misspelt.conf", FOUR_T4, "unknown-key", "error"),
+        ("lost_slot.conf", FOUR_T4, "lost-slot", "warning"),
+        ("lost_slot.conf", FOUR_T4 | {"stack": "nvidia-image"}, "lost-slot", "error"),
+    ],
+)
+def test_cases_from_public_reports(real_data, file, options, name, severity):
+    found = verdict(real_data / "cases" / file, **options)
+    assert found.get(name, {}).get("severity") == severity
+    assert any(each["severity"] == "error" for each in found.values()) == (severity == "error")
+
+
+def test_nvidias_dgx_2_scripts_fail_on_two_t4s_and_pass_at_home(dlrm_checkout):
+    files = [dlrm_checkout / "preproc" / n for n in ("DGX-2_config.sh", "run_spark_gpu_DGX-2.sh")]
+    job = {"job": "nvidia", "stack": "nvidia-image", "frequency_limit": 2}
+    away = verdict(*files, **job, **TWO_T4)
+    assert away.keys() >= {"gpu-count", "too-little-memory", "rmm-pool-exceeded"}
+    assert "78 sit idle" in away["idle-cores"]["message"]
+    assert findings("dry-run", "--static", *files, **job, profile="dgx-2")[0] == 0

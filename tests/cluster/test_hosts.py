@@ -1,0 +1,142 @@
+"""A master and two workers, started by a bundle's own scripts: on loopback, and as separate hosts.
+
+The second needs root and iproute2, and runs with SPARKFIT_TEST_NAMESPACES=1.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import sparkfit
+from job import oracle
+from sparkfit.cluster.process import spawn
+from sparkfit.dataset.sample import write_sample
+from support import SPARKFIT, call, descendants, until
+
+pytestmark = pytest.mark.spark
+
+SECRET = "correct horse battery staple"
+
+
+@dataclass
+class Host:
+    address: str = "127.0.0.1"
+    enter: tuple = ()
+
+
+@contextmanager
+def namespaces():
+    """Three hosts on a bridge, which is in the first of them and not in the machine's network."""
+    names = [f"sparkfit-{os.getpid()}-{n}" for n in range(3)]
+
+    def ip(words):
+        subprocess.run(["ip", *words.split()], check=True)
+
+    with ExitStack() as stack:
+        for n, name in enumerate(names):
+            ip(f"netns add {name}")
+            stack.callback(ip, f"netns delete {name}")
+            if n:
+                ip(f"-n {names[0]} link add to{n} type veth peer name eth netns {name}")
+                ip(f"-n {names[0]} link set to{n} master eth up")
+            else:
+                ip(f"-n {name} link add eth type bridge")
+            ip(f"-n {name} address add 10.77.0.{n + 1}/24 dev eth")
+            ip(f"-n {name} link set eth up")
+            ip(f"-n {name} link set lo up")
+        yield [Host(f"10.77.0.{n + 1}", ("ip", "netns", "exec", x)) for n, x in enumerate(names)]
+
+
+@dataclass
+class Cluster:
+    url: str
+    workers: list
+    head: Host
+    environment: dict
+    folder: Path
+
+    def command(self, *arguments):
+        variables = (f"{name}={value}" for name, value in self.environment.items())
+        return [*self.head.enter, "env", *variables, *SPARKFIT, *arguments, f"--master={self.url}"]
+
+
+@pytest.fixture(scope="module", params=["loopback", "namespaces"])
+def cluster(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hosts")
+    (folder / "secret").write_text(f"{SECRET}\n")
+    (folder / "partly-shared").mkdir()
+    bundle = sparkfit.plan(cores=1, memory="8G", gpus=0, nodes=2).write(folder / "bundle")
+    shared = {"SPARKFIT_SECRET_FILE": str(folder / "secret"), "PYSPARK_PYTHON": sys.executable}
+    with ExitStack() as stack:
+        hosts = [Host() for _ in range(3)]
+        if request.param == "namespaces":
+            if not os.environ.get("SPARKFIT_TEST_NAMESPACES"):
+                pytest.skip("SPARKFIT_TEST_NAMESPACES is not set")
+            hosts = stack.enter_context(namespaces())
+            hide = f'mount -t tmpfs none {folder / "partly-shared"} && exec "$@"'
+            hosts[2].enter += ("sh", "-c", hide, "-")  # `ip netns exec` has mounts of its own
+
+        def start(n, script, *arguments, sign):
+            env = os.environ | shared | {"SCRATCH": str(folder)}
+            command = [*hosts[n].enter, bundle / script, *map(str, arguments)]
+            child = stack.enter_context(spawn(command, log=folder / f"{n}.log", env=env, grace=10))
+            until(lambda: sign in child.output() or child.poll() is not None)
+            assert child.poll() is None, child.output()
+            return child
+
+        master = start(0, "start-master.sh", hosts[0].address, 0, 0, sign="elected leader")
+        url = re.search(r"spark://[\d.:]+", master.output())[0]
+        workers = [
+            start(n, "start-worker.sh", n, url, hosts[n].address, sign="Successfully registered")
+            for n in (1, 2)
+        ]
+        address = {"SPARK_LOCAL_IP": hosts[0].address, "SPARK_LOCAL_HOSTNAME": hosts[0].address}
+        yield Cluster(url, workers, hosts[0], shared | address, folder)
+
+
+def test_without_the_secret_nothing_gets_in(cluster):
+    command = [word for word in cluster.command("dry-run") if "SECRET" not in word]
+    result = call(*command)
+    assert result.returncode == 1
+    assert "SPARKFIT_SECRET_FILE" in result.stdout
+
+
+def test_a_path_that_one_worker_cannot_see_is_named_before_any_work(cluster):
+    if not cluster.head.enter:
+        pytest.skip("on loopback all see the same files")
+    hidden = cluster.folder / "partly-shared"
+    write_sample("days", 1000)
+    result = call(*cluster.command("run", "--input=days", "--output=out", f"--scratch={hidden}"))
+    assert result.returncode == 1
+    assert re.search(rf"10\.77\.0\.3.*{hidden}|{hidden}.*10\.77\.0\.3", result.stderr)
+    assert "ingest" not in result.stderr
+
+
+def test_a_worker_killed_in_mid_stage_costs_no_rows(cluster, tmp_path):
+    write_sample("days", 600_000, days=3)
+    sparkfit.run("days", "alone", gpus=0)
+    job = ("--input=days", "--output=out", "--set=spark.sparkfit.chunkRows=8192")
+    checked = call(*cluster.command("dry-run", *job, "--timeout=120"))
+    assert "Granted 2 executors" in checked.stdout
+    assert checked.returncode == 0, checked.stdout
+
+    with subprocess.Popen(cluster.command("run", *job), stderr=subprocess.PIPE, text=True) as run:
+        victim = cluster.workers[1].keeper.pid
+        until(lambda: list(tmp_path.glob(".out.sparkfit/scratch/*/ingest/*.chunk")))
+        until(lambda: descendants(victim, "pyspark.daemon"))
+        for process in descendants(victim, "java"):
+            process.kill()
+        assert run.wait() == 0, run.stderr.read()
+    assert oracle.contents(tmp_path / "out") == oracle.contents(tmp_path / "alone")
+
+    log = (tmp_path / "out.sparkfit.log").read_text()
+    assert "Lost executor" in log
+    others = [*cluster.folder.glob("*.log"), *cluster.folder.glob("bundle/*")]
+    assert SECRET not in log
+    assert not [path for path in others if SECRET.encode() in path.read_bytes()]

@@ -1,0 +1,116 @@
+"""The live check against a real master and two workers."""
+
+import json
+import signal
+import socket
+import subprocess
+import time
+import urllib.request
+
+import pytest
+
+from sparkfit.cluster.standalone import start_master, start_workers
+from sparkfit.cluster.submit import submit
+from sparkfit.sizing.plan import Offer
+from support import SPARKFIT, alive, call, descendants, findings, until
+
+pytestmark = pytest.mark.spark
+
+GIB = 2**30
+FITS = {"spark.executor.cores": "2", "spark.executor.memory": "512m", "spark.cores.max": "4"}
+
+
+@pytest.fixture(scope="module")
+def master(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    offers = [Offer(2, 2 * GIB), Offer(3, 4 * GIB)]
+    with start_master(folder) as master, start_workers(master.url, offers, folder):
+        yield master
+
+
+def applications(master):
+    with urllib.request.urlopen(f"{master.web}/json/") as reply:
+        return json.load(reply)["activeapps"]
+
+
+@pytest.fixture
+def check(tmp_path):
+    def check(url, changes=(), timeout=90):
+        text = "".join(f"{key} {value}\n" for key, value in (FITS | dict(changes)).items())
+        (tmp_path / "job.conf").write_text(text)
+        began = time.monotonic()
+        status, found = findings("dry-run", "job.conf", master=url, timeout=timeout)
+        assert time.monotonic() - began < timeout
+        failed = {name: each for name, each in found.items() if each["severity"] == "error"}
+        assert status == bool(failed)
+        return failed or found
+
+    return check
+
+
+def test_a_healthy_cluster_passes_and_is_left_as_it_was(master, check):
+    assert "Granted 2 executors (4 cores" in check(master.url)["granted"]["message"]
+    assert not applications(master)
+
+
+@pytest.mark.parametrize(
+    ("changes", "name", "words"),
+    [
+        ({"spark.executor.memory": "8g"}, "too-little-memory", "4 GiB"),
+        ({"spark.executor.resource.gpu.amount": "1"}, "gpu-count", "GPU"),
+        ({"spark.cores.max": "8"}, "partial-fit", "4"),
+        ({"spark.executor.extraJavaOptions": "-XX:+NoSuchFlag"}, "executors-die", "NoSuchFlag"),
+    ],
+)
+def test_a_request_that_cannot_be_met_is_named(master, check, changes, name, words):
+    assert words in check(master.url, changes)[name]["message"]
+    assert not applications(master)
+
+
+def test_cores_held_by_another_application(master, check, tmp_path):
+    script = tmp_path / "hog.py"
+    script.write_text("import pyspark, time\npyspark.SparkContext(appName='hog')\ntime.sleep(600)")
+    with submit(script, conf=FITS, master=master.url, log=tmp_path / "log"):
+        until(lambda: [each for each in applications(master) if each["cores"] == 4])
+        assert "hog" in check(master.url)["cluster-busy"]["message"]
+    until(lambda: not applications(master))
+
+
+def test_no_workers(check, tmp_path):
+    with start_master(tmp_path) as empty:
+        assert list(check(empty.url)) == ["no-workers"]
+
+
+def test_a_master_that_does_not_answer(check):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        url = f"spark://127.0.0.1:{silent.getsockname()[1]}"
+        assert list(check(url)) == ["master-unreachable"]
+        silent.listen()
+        assert list(check(url, timeout=8)) == ["master-silent"]
+
+
+def test_generate_sizes_from_unequal_live_workers(master):
+    plan = json.loads(call(*SPARKFIT, "generate", "--json", "--master", master.url).stdout)
+    assert sorted(offer["cores"] for offer in plan["offers"]) == [2, 3]
+    assert 4 <= plan["stages"][0]["slots"] <= 5
+
+
+def test_ctrl_c_leaves_no_process_or_file(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    command = ["env", f"TMPDIR={tmp_path / 'tmp'}", *SPARKFIT, "dry-run", "--manager=standalone"]
+    with subprocess.Popen([*command, "--gpus=0"], stderr=subprocess.PIPE, text=True) as process:
+        until(lambda: descendants(process.pid, "deploy.SparkSubmit"))
+        started = descendants(process.pid)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert not alive(started)
+    assert [path.name for path in tmp_path.rglob("*")] == ["tmp"]
+
+
+def test_missing_java_gets_a_remedy(monkeypatch):
+    monkeypatch.setenv("JAVA_HOME", "/nowhere")
+    status, found = findings("dry-run", gpus=0)
+    assert status == 1
+    assert "Install Java 17" in found["java-missing"]["fix"]

@@ -1,0 +1,99 @@
+"""Scripts against bash, and properties files against Java."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from config import oracle
+from sparkfit.checks.config.properties import parse_properties, property_line
+from sparkfit.checks.config.reader import read_configs
+from sparkfit.errors import UsageError
+from support import call
+
+SUBMIT = '\nspark-submit --conf "spark.x=$X" job.py\n'
+
+
+def ours(script):
+    return [each.conf.get("spark.x") for each in read_configs([script]).submissions]
+
+
+def bash(script):
+    stand_in = 'spark-submit() { printf "%s\\0" "${2#spark.x=}"; }; source "$0"'
+    result = call("bash", "-c", stand_in, script)
+    return None if result.stderr else result.stdout.split("\0")[:-1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A=800; B=32; X=$(((${A}-$B)/16-16))",
+        "export X=${UNSET_HERE:-${1:-'a b'}}",
+        "A=16g; X=${A%g}000m # a comment",
+        'A=(1 2 3); X="${A[1]} ${#A[@]}"',
+        "X=1; if [ $X -gt 0 ]; then X=yes; else X=no; fi",
+        "M=GPU; case $M in CPU) X=1;; G*) X=2;; esac",
+        "f() { local Y=$1; X=$((Y * 2)); }; f 21",
+        "X=a\\\nb; : <<END\nX=wrong\nEND",
+        "X='$A'\"\\$B\"",
+        "for X in 1 2; do spark-submit --conf spark.x=$X job.py; done; X=3",
+    ],
+)
+def test_shell_reads_as_bash_reads_it(tmp_path, text):
+    (script := tmp_path / "job.sh").write_text(text + SUBMIT)
+    assert ours(script) == bash(script)
+
+
+expressions = st.recursive(
+    st.sampled_from(["0", "1", "7", "010", "0x1f", "A", "$A", "-3", "9223372036854775807"]),
+    lambda inner: st.builds(
+        lambda form, *parts: form.format(*parts),
+        st.sampled_from(["{} {} {}", "({} {} {})"]),
+        inner,
+        st.sampled_from(["+", "-", "*", "/", "%", "<", "==", "&", "||"]),
+        inner,
+    ),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=150)
+@given(expressions)
+def test_arithmetic_agrees_with_bash(tmp_path_factory, expression):
+    script = tmp_path_factory.mktemp("shell") / "job.sh"
+    script.write_text(f"A=-17\nX=$(({expression}))" + SUBMIT)
+    assert ours(script) == (bash(script) or [None])
+
+
+def test_a_sourced_file_is_followed_when_it_is_given(tmp_path):
+    (tmp_path / "sizes.sh").write_text("X=5\n")
+    (tmp_path / "job.sh").write_text('source "$(dirname "$0")/sizes.sh"' + SUBMIT)
+    [both] = read_configs([tmp_path / "job.sh", tmp_path / "sizes.sh"]).submissions
+    assert both.conf["spark.x"] == "5"
+    assert "sizes.sh" in read_configs([tmp_path / "job.sh"]).findings[0].message
+
+
+def test_a_script_that_would_take_for_ever_is_refused(tmp_path):
+    (script := tmp_path / "job.sh").write_text("X=a\n" + "X=$X$X\n" * 60 + SUBMIT)
+    with pytest.raises(UsageError, match="limit"):
+        ours(script)
+
+
+@pytest.mark.spark
+def test_properties_are_read_and_written_as_java_does(tmp_path):
+    rng, pieces = random.Random(0), [*"ab =:#!\\\t\né\"'$", "\r\n", "\\\n", "\\u0041", "\\n"]
+    written = {}
+    for number in range(300):
+        text = "".join(rng.choices(pieces, k=30))
+        if number % 3 == 0:
+            written[str(number)] = {"spark.x": text}
+            text = property_line("spark.x", text)
+        (tmp_path / str(number)).write_bytes(text.encode())
+    files = [path.name for path in tmp_path.iterdir()]
+    java = {name: {} for name in files}
+    for name, *cells in oracle.ask("files", files, oracle.installed_jars() / "*"):
+        key, value, _ = (bytes.fromhex(cell).decode("utf-16-be") for cell in cells)
+        java[name][key] = value
+    assert {n: parse_properties((tmp_path / n).read_bytes().decode()) for n in files} == java
+    assert {name: java[name] for name in written} == written

@@ -1,0 +1,186 @@
+"""Both back ends in one Spark session, against the plain-Python oracle and NVIDIA's results."""
+
+import gzip
+import json
+import os
+import random
+import re
+import sys
+
+import pytest
+
+import sparkfit
+from job import oracle
+from support import call, cli
+
+pytestmark = pytest.mark.spark
+
+DAYS = oracle.random_days(0, [300, 200, 41])
+
+
+@pytest.fixture
+def run(spark, tmp_path):
+    def run(source, name="out", **options):
+        result = sparkfit.run(source, tmp_path / name, spark=spark, gpus=0, **options)
+        return result, tmp_path / name
+
+    return run
+
+
+@pytest.fixture
+def days(tmp_path):
+    return oracle.write_days(tmp_path / "days", DAYS)
+
+
+@pytest.mark.parametrize(
+    ("backend", "seed"), [("arrow", n) for n in range(8)] + [("sql", n) for n in range(3)]
+)
+def test_random_input_and_options_match_the_oracle(run, tmp_path, backend, seed):
+    rng = random.Random(seed)
+    day_rows = [rng.randint(8, 900) for _ in range(1 + seed % 4)]
+    days = oracle.random_days(seed, day_rows, rng.choice([3, 200, 5000]))
+    limit, shuffle, binary = rng.choice([1, 2, 3, 15]), rng.getrandbits(63), seed % 3 != 1
+    _, output = run(
+        oracle.write_days(tmp_path / "days", days),
+        backend=backend,
+        frequency_limit=limit,
+        seed=shuffle,
+        format="binary" if binary else "parquet",
+        set={
+            "spark.sparkfit.chunkRows": rng.choice([97, 500, 10_000]),
+            "spark.sparkfit.broadcastBytes": ["64m", "20k", "0"][seed % 3],
+        },
+    )
+    assert oracle.actual(output) == oracle.expected(days, limit, shuffle, binary)
+
+
+@pytest.mark.parametrize(
+    ("backend", "source"), [("arrow", "days"), ("sql", "days"), ("arrow", "signed_hashes.parquet")]
+)
+def test_real_rows_give_nvidias_result(run, real_data, backend, source):
+    _, output = run(real_data / "terabyte" / source, backend=backend, frequency_limit=3)
+    found = oracle.digest(output)
+    expected = json.loads((real_data / "terabyte/expected.json").read_text())
+    if source == "days":
+        assert found == expected
+    else:  # the same rows as one file, which is split elsewhere
+        assert found["model_size"] == expected["model_size"]
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("train.txt", 250),
+        ("gzip_days", 250),
+        ("header_floats.txt", 200),
+        ("id_column_crlf.csv", 1999),
+    ],
+)
+def test_real_kaggle_files(run, real_data, name, rows):
+    result, output = run(real_data / "kaggle" / name, frequency_limit=2)
+    assert sum(result.rows.values()) == rows
+    assert cli("verify", output).exit_code == 0
+
+
+def test_no_sql_operator_would_fall_back_from_the_gpu(rapids_jar, spark, run, days):
+    before = spark.log.stat().st_size
+    run(days, backend="sql", frequency_limit=1, set={"spark.sparkfit.broadcastBytes": "30k"})
+    verdicts = spark.log.read_bytes()[before:].decode()
+    on_gpu = set(re.findall(r"\*Exec <(\w+)> will run on GPU", verdicts))
+    assert on_gpu >= {
+        *("FileSourceScanExec", "GenerateExec", "HashAggregateExec", "WindowExec"),
+        *("BroadcastHashJoinExec", "SortMergeJoinExec", "ShuffleExchangeExec"),
+    }
+    assert not set(re.findall(r".*(?:cannot run on GPU|CPU bridge).*", verdicts))
+
+
+def test_nvidias_loader_reads_the_output(dlrm_checkout, run, days):
+    if not (python := os.environ.get("SPARKFIT_TORCH_PYTHON")):
+        pytest.importorskip("torch")
+    program = """if True:
+        import json, sys
+        from dlrm.data.datasets import ParametricDataset
+        from dlrm.data.feature_spec import FeatureSpec
+        spec = FeatureSpec.from_yaml(sys.argv[1])
+        spec.check_feature_spec()
+        names = spec.get_categorical_feature_names()
+        data = ParametricDataset(spec, "train", 100, True, names)
+        batches = [data[n] for n in range(len(data))]
+        rows = [r for d, c, y in batches for r in zip(y.tolist(), d.tolist(), c.tolist())]
+        print(json.dumps([[y, *d, *c] for y, d, c in rows]))
+    """
+    _, output = run(days, frequency_limit=2)
+    command = [python or sys.executable, "-B", "-c", program, output / "feature_spec.yaml"]
+    loaded = call(*command, PYTHONPATH=dlrm_checkout)
+    assert loaded.returncode == 0, loaded.stderr
+    assert json.loads(loaded.stdout) == oracle.expected(DAYS, 2)["train"]
+
+
+def test_the_bytes_depend_on_the_seed_and_not_on_the_plan(run, days):
+    _, first = run(days, "a")
+    _, cut_finer = run(days, "b", set={"spark.sparkfit.chunkRows": 50})
+    _, reseeded = run(days, "c", seed=1)
+    assert oracle.contents(first) == oracle.contents(cut_finer) != oracle.contents(reseeded)
+
+
+def test_a_bad_row_stops_the_job_unless_it_is_set_aside(run, days):
+    lines = (days / "day_1").read_text().splitlines(keepends=True)
+    (days / "day_1").write_text("".join([*lines[:7], "1\t2\t3\n", *lines[7:]]))
+    with pytest.raises(sparkfit.SparkfitError, match="day_1, line 8"):
+        run(days)
+    result, output = run(days, skip_bad_rows=True)
+    assert result.skipped_rows == 1
+    assert json.loads((output / "skipped_rows.jsonl").read_text())["text"] == "1\t2\t3"
+    assert oracle.actual(output) == oracle.expected(DAYS, 15)
+
+
+def test_changed_input_or_options_reuse_nothing(run, days):
+    def interrupt(event):
+        if event.stage == "write":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(days, progress=interrupt)
+    other = oracle.random_days(1, [300, 200, 41])
+    oracle.write_days(days, other)
+    assert oracle.actual(run(days)[1]) == oracle.expected(other, 15)
+    assert oracle.actual(run(days, frequency_limit=2)[1]) == oracle.expected(other, 2)
+
+
+@pytest.mark.parametrize("stage", ["count", "rank", "encode", "write", "verify"])
+def test_it_resumes_at_the_first_unfinished_stage(run, days, tmp_path, stage):
+    def interrupt(event):
+        if event.stage == stage:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(days, progress=interrupt)
+    assert not (tmp_path / "out").exists()
+    events = []
+    _, output = run(days, progress=events.append)
+    assert next(event.stage for event in events if event.state != "resumed") == stage
+    assert oracle.actual(output) == oracle.expected(DAYS, 15)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["days", "out"]
+
+
+def test_a_folder_that_is_not_ours_is_left_alone(run, days, tmp_path):
+    _, output = run(days)
+    (output / "thesis.tex").write_text("mine")
+    before = oracle.contents(tmp_path)
+    for name, cause in (("out", "thesis.tex"), ("days", "holds the input")):
+        with pytest.raises(sparkfit.SparkfitError, match=cause):
+            run(days, name, seed=1)
+    assert oracle.contents(tmp_path) == before
+
+
+def test_input_and_output_behind_hadoop_urls(spark, days, tmp_path):
+    """viewfs is a Hadoop file system that only the JVM can open."""
+    (days / "day_1.gz").write_bytes(gzip.compress((days / "day_1").read_bytes()))
+    (days / "day_1").unlink()
+    hadoop = spark.sparkContext._jsc.hadoopConfiguration()
+    hadoop.set("fs.viewfs.mounttable.test.link./data", tmp_path.as_uri())
+    source, output = "viewfs://test/data/days", "viewfs://test/data/out"
+    sparkfit.run(source, output, spark=spark, scratch=tmp_path / "tmp", format="parquet", gpus=0)
+    for checksum in (tmp_path / "out").rglob("*.crc"):
+        checksum.unlink()
+    assert oracle.actual(tmp_path / "out") == oracle.expected(DAYS, 15, half=False)

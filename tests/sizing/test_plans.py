@@ -1,0 +1,111 @@
+import pytest
+
+import sparkfit
+from job import oracle
+from sparkfit.sizing import nvidia_published
+from sparkfit.sizing.conf import Conf
+from sparkfit.sizing.rules import assess
+from sparkfit.sizing.site import Site
+from support import TWO_T4, cli
+
+GIB = 2**30
+
+
+def ids(plan):
+    return {each.id for each in plan.findings}
+
+
+@pytest.mark.parametrize(("stack", "plugin"), [("current", "25.06.0"), ("nvidia-image", "0.4.0")])
+def test_the_reported_two_t4_machine(stack, plugin, tmp_path):
+    options = {**TWO_T4, "frequency_limit": 2, "job": "nvidia", "stack": stack}
+    plan = sparkfit.plan(**options)
+    assert plan.stack.rapids == plugin  # on CUDA 11, as driver 515 requires
+    assert {(stage.executors, stage.slots) for stage in plan.stages} == {(2, 88)}
+    assert all(sum(stage.vram.values()) < 14 * GIB for stage in plan.stages)
+    assert {"cannot-train", "table-over-int32"} <= ids(plan)
+
+    explained = cli("generate", "--explain", **options).stdout
+    assert "88 cores / 2 executor(s)" in explained
+    assert "of 26 dictionaries" in explained
+    worker = (tmp_path / "sparkfit-bundle" / "worker.conf").read_text()
+    assert "\nspark.worker.resource.gpu.amount 2\n" in worker
+
+
+@pytest.mark.parametrize(
+    ("hardware", "script", "cores", "fails"),
+    [
+        (TWO_T4, "DGX-2", 5, True),
+        ({"profile": "dgx-2"}, "DGX-2", 5, False),
+        ({"profile": "dgx-a100"}, "DGX-A100", 32, False),
+    ],
+)
+def test_back_test_of_the_vram_model_on_nvidias_settings(hardware, script, cores, fails):
+    """A back-test: these three outcomes were known when the model was written."""
+    plan = sparkfit.plan(**hardware, frequency_limit=2, job="nvidia", stack="nvidia-image")
+    for stage in ("test", "validation"):
+        theirs = nvidia_published.script(True, script)[stage]
+        conf = Conf(theirs | {"spark.executor.cores": str(cores), "--low_mem": ""})
+        found = assess(conf, Site.of(plan), plan.offers, plan.work, stage).findings
+        assert any(each.id == "rmm-pool-exceeded" for each in found) == fails
+
+
+@pytest.mark.parametrize("job", ["builtin", "nvidia"])
+def test_a_small_machine_gets_a_slow_plan_for_the_full_set(job):
+    plan = sparkfit.plan(cores=2, memory="8G", gpus=0, job=job)
+    assert "slow" in ids(plan)
+    assert plan.peak_ram_bytes < 8 * GIB
+
+
+def test_tiny_input_gets_a_tiny_plan(tmp_path):
+    days = oracle.write_days(tmp_path / "days", oracle.random_days(1, [1000] * 24))
+    plan = sparkfit.plan(profile="dgx-2", gpus=0, input=days, job="nvidia")
+    assert plan.work.dataset.rows == 24_000
+    assert plan.peak_ram_bytes < 4 * GIB
+    assert int(plan.spark_conf()["spark.sql.shuffle.partitions"]) <= 4
+
+
+def test_a_pinned_setting_stays_and_the_rest_moves_around_it():
+    asked = {"cores": 32, "memory": "64G", "gpus": 0, "job": "nvidia"}
+    conf = sparkfit.plan(**asked, set={"spark.executor.cores": 4}).spark_conf()
+    assert (conf["spark.executor.cores"], conf["spark.cores.max"]) == ("4", "32")
+    with pytest.raises(sparkfit.SparkfitError, match=r"drop --set spark\.executor\.memory"):
+        sparkfit.plan(**asked, manager="standalone", set={"spark.executor.memory": "100g"})
+
+
+def test_unequal_nodes_each_get_what_they_hold(tmp_path):
+    profile = tmp_path / "lab.toml"
+    profile.write_text(
+        '[[nodes]]\ncores = 16\nmemory = "128G"\ngpus = "1xL4"\n'
+        '[[nodes]]\ncount = 2\ncores = 64\nmemory = "512G"\ngpus = "4xL4"\n'
+    )
+    plan = sparkfit.plan(profile=profile)
+    assert [len(offer.gpus) for offer in plan.offers] == [1, 4, 4]
+    assert plan.stages[0].executors == 9
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"profile": "dgx2"}, "dgx-2"),
+        ({"dataset": "critoe"}, "criteo"),
+        ({"frequncy_limit": 3}, "frequency_limit"),
+        ({"frequency_limit": 0}, "--frequency-limit"),
+        ({"set": {"spark.executer.memory": "4g"}}, "spark.executor.memory"),
+        ({"stack": "nvidia-image"}, "--job nvidia"),
+        ({"job": "nvidia", "spark_version": "4.0.1"}, "3.5"),
+        ({**TWO_T4, "rapids_version": "26.08.1"}, "25.06.0"),
+        ({"profile": "dgx-h100", "job": "nvidia", "stack": "nvidia-image"}, "current"),
+    ],
+)
+def test_a_mistake_is_refused_with_the_nearest_that_works(options, message):
+    with pytest.raises(sparkfit.SparkfitError, match=message):
+        sparkfit.plan(**options)
+
+
+def test_disk_is_an_error_only_where_the_user_named_it(tmp_path):
+    (tmp_path / "huge.toml").write_text(
+        f"day_rows = {[10**12] * 2}\n[cardinalities]\n1 = {[10] * 26}\n"
+    )
+    assert "disk-small" in ids(sparkfit.plan("huge.toml", gpus=0))
+    with pytest.raises(sparkfit.SparkfitError, match="short"):
+        sparkfit.plan("huge.toml", gpus=0, output="out")
