@@ -92,7 +92,7 @@ def calibrate(
         str | None, typer.Option(metavar="DIR", help="On the job's disk. Default: here.")
     ] = None,
     rows: Annotated[
-        int | None, typer.Option(metavar="N", min=1000, help="Default: a million for each core.")
+        int | None, typer.Option(metavar="N", min=1000, help="Default: 2 million a core.")
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -1,10 +1,12 @@
-"""Peak memory and scratch of a run, sampled from a thread."""
+"""Peak memory and scratch of a run, sampled in the background."""
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -25,21 +27,20 @@ class Peaks:
 def meter(scratch: Path, root: psutil.Process) -> Iterator[Peaks]:
     peaks, stop = Peaks(), threading.Event()
 
-    def sample() -> None:
+    def watch(peak: str, read: Callable[[], int]) -> None:
         cost = 0.0
         while not stop.wait(max(_INTERVAL_SECONDS, cost / _CPU_SHARE)):
             began = time.thread_time()
-            peaks.memory_bytes = max(peaks.memory_bytes, tree_memory(root))
-            peaks.scratch_bytes = max(peaks.scratch_bytes, folder_bytes(scratch))
+            setattr(peaks, peak, max(getattr(peaks, peak), read()))
             cost = time.thread_time() - began
 
-    thread = threading.Thread(target=sample, daemon=True)
-    thread.start()
-    try:
-        yield peaks
-    finally:
-        stop.set()
-        thread.join()
+    with ThreadPoolExecutor(2) as threads:
+        threads.submit(watch, "memory_bytes", partial(tree_memory, root))
+        threads.submit(watch, "scratch_bytes", partial(folder_bytes, scratch))
+        try:
+            yield peaks
+        finally:
+            stop.set()
 
 
 def tree_memory(root: psutil.Process) -> int:

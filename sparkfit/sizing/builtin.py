@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from sparkfit.sizing import builtin_knobs
 from sparkfit.sizing.builtin_knobs import (
@@ -12,7 +13,7 @@ from sparkfit.sizing.builtin_knobs import (
     head_sizes,
 )
 from sparkfit.sizing.conf import BATCH_BYTES, BATCH_ROWS, SPLIT, Conf, Draft
-from sparkfit.sizing.demand import SQL_JVM, Demand, Load, Room, binary_row_bytes, heap_for
+from sparkfit.sizing.demand import MIN_HEAP, SQL_JVM, Demand, Load, Room, binary_row_bytes, heap_for
 from sparkfit.sizing.plan import Plan, Work
 from sparkfit.units import KIB, MIB, ceil_div, human, round_up
 
@@ -23,12 +24,12 @@ SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full
 MIN_CHUNK_ROWS = 2**13  # one block of the reader
 RECORD_ROW = 98  # derived: an encoded row and its shuffle key
 
-# Measured: a Python worker with its libraries, and the most that it adds for each chunk row.
-WORKER = {"arrow": 64 * MIB, "sql": 112 * MIB}
-WORKER_ROW = {"arrow": 330, "sql": 560}
+# Measured: a Python worker with numpy, what pyarrow adds, and the most for each chunk row.
+WORKER, PYARROW, WORKER_ROW = 52 * MIB, 64 * MIB, 330
 DRIVER_PYTHON = 160 * MIB  # measured: the driver, the worker daemon and `sparkfit run` itself
-# Measured: scratch bytes for a row at the peak, and Parquet output.
-SCRATCH_ROW = {"arrow": 112, "sql": 250}
+IDLE_HEAP, CHUNK_HEAP = 144 * MIB, 32 * KIB  # measured; assumed: a chunk's tasks, in the driver
+# Measured: bytes for a row in scratch at its peak, in the ingest's Parquet, and in Parquet output.
+SCRATCH_ROW = {"arrow": 105, "sql": 200}
 INGESTED_ROW, PARQUET_ROW = 70, 50
 PARQUET_DENSE = 26  # derived: what float32 adds to float16, in scratch
 DICTIONARY_ENTRY = 4
@@ -44,15 +45,21 @@ GPU_COPIES = 4  # documented: the plugin budgets 4 batches for each task
 
 # Measured: core-seconds for a million rows. `sparkfit calibrate` saves rates under these names.
 RATES = {
-    **{"arrow.ingest": 1.6, "arrow.count": 0.1, "arrow.rank": 0.2, "arrow.encode": 0.3},
-    **{"arrow.write": 0.3, "arrow.verify": 0.1, "arrow.start": 6.0},
-    **{"sql.ingest": 2.4, "sql.count": 5.0, "sql.rank": 1.0, "sql.encode": 10.0},
-    **{"sql.write": 1.0, "sql.verify": 0.1, "sql.start": 25.0},
+    **{"arrow.ingest": 2.1, "arrow.count": 0.2, "arrow.rank": 0.2, "arrow.encode": 0.6},
+    **{"arrow.write": 0.3, "arrow.verify": 0.3, "arrow.start": 9.0},
+    **{"sql.ingest": 3.0, "sql.count": 5.8, "sql.rank": 0.6, "sql.encode": 12.6},
+    **{"sql.write": 1.0, "sql.verify": 0.3, "sql.start": 46.0},
 }
 ARROW_JVM = (
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
     "the JVM only hands out tasks, so it starts fast and leaves the cores to Python",
 )
+
+
+class Timing(NamedTuple):
+    rows: int
+    seconds: float
+    stages: Mapping[str, float]
 
 
 def tune(draft: Draft, work: Work, stage: str, load: Load, room: Room) -> None:
@@ -65,8 +72,8 @@ def tune(draft: Draft, work: Work, stage: str, load: Load, room: Room) -> None:
     draft.put_count(
         CHUNK_ROWS,
         chunk,
-        f"the rows that a task holds, {human(chunk * WORKER_ROW[work.engine])} at "
-        f"{WORKER_ROW[work.engine]} B each: the greater of {FAST_CHUNK_ROWS:,} and the "
+        f"the rows that a task holds, {human(chunk * WORKER_ROW)} at "
+        f"{WORKER_ROW} B each: the greater of {FAST_CHUNK_ROWS:,} and the "
         f"{for_disk:,} that make a shuffle read {human(SHUFFLE_READ)}, at most {rows:,} rows / "
         f"{load.slots} slots" + (f", x {room.scale:g} to fit" if room.scale < 1 else ""),
     )
@@ -133,13 +140,15 @@ def demand(conf: Conf, work: Work, stage: str, load: Load, rates: Mapping[str, f
     """Python workers and heaps keep their memory between stages, so every stage counts the peak."""
     knobs, engine = Knobs.read(conf.values), work.engine
     chunk = min(knobs.chunk_rows, work.dataset.rows)
-    row = WORKER_ROW[engine] + (4 * PARQUET_DENSE if work.output_format == "parquet" else 0)
-    python = load.tasks * (WORKER[engine] + chunk * row)
+    row = WORKER_ROW + (4 * PARQUET_DENSE if work.output_format == "parquet" else 0)
+    parquet = engine == "sql" or "parquet" in (work.output_format, work.dataset.encoding)
+    python = load.tasks * (WORKER + PYARROW * parquet + chunk * row)
     rate = {**RATES, **rates}
     seconds = rate[f"{engine}.{stage}"] * work.dataset.rows / 1e6 / _busy(work, stage, load)
     seconds += rate[f"{engine}.start"] if stage == STAGES[0] else 0
     if engine == "arrow":
-        return Demand(python=python, driver_python=DRIVER_PYTHON, seconds=seconds)
+        idle = IDLE_HEAP + work.dataset.rows // chunk * CHUNK_HEAP
+        return Demand(idle_heap=idle, python=python, driver_python=DRIVER_PYTHON, seconds=seconds)
 
     heads = head_sizes(_entries(work), knobs.broadcast_bytes)
     vram: dict[str, int] = {}
@@ -157,7 +166,7 @@ def demand(conf: Conf, work: Work, stage: str, load: Load, rates: Mapping[str, f
     return Demand(
         heap=heap_for(held + load.tasks * TASK_FLOOR, conf) + QUERY_PLANS,
         heap_wanted=heap_for(held + load.tasks * chunk * HEAP_ROW, conf) + QUERY_PLANS,
-        driver_heap=heap_for(QUERY_PLANS, conf) + held + max(heads) * entry,
+        driver_heap=MIN_HEAP + held + max(heads) * entry,
         python=python,
         driver_python=DRIVER_PYTHON + (2 * max(heads) * entry if load.gpu_tasks else 0),
         buffers=load.tasks * conf.size(SPLIT) if load.gpu_tasks else 0,
@@ -167,12 +176,13 @@ def demand(conf: Conf, work: Work, stage: str, load: Load, rates: Mapping[str, f
     )
 
 
-def rates_from(plan: Plan, stages: Mapping[str, float], seconds: float) -> dict[str, float]:
-    """The rates under which `demand` predicts a run that took these times."""
-    work, slots = plan.work, plan.stages[0].slots
-    rates = {name: spent * slots * 1e6 / work.dataset.rows for name, spent in stages.items()}
-    rates["start"] = seconds - sum(stages.values())
-    return {f"{work.engine}.{name}": round(rate, 3) for name, rate in rates.items()}
+def rates_from(plan: Plan, small: Timing, large: Timing) -> dict[str, float]:
+    """The rates under which `demand` predicts both runs: a line through them, for each stage."""
+    millions, slots = (large.rows - small.rows) / 1e6, plan.stages[0].slots
+    slopes = {name: max(0, large.stages[name] - small.stages[name]) / millions for name in STAGES}
+    rates = {name: slope * slots for name, slope in slopes.items()}
+    rates["start"] = max(0, large.seconds - sum(slopes.values()) * large.rows / 1e6)
+    return {f"{plan.work.engine}.{name}": max(0.001, round(r, 3)) for name, r in rates.items()}
 
 
 def _busy(work: Work, stage: str, load: Load) -> float:

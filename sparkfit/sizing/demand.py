@@ -42,6 +42,7 @@ class Demand:
     heap: int = MIN_HEAP  # with less, the stage fails or thrashes
     heap_wanted: int = 0  # with this, it does not spill
     driver_heap: int = MIN_HEAP
+    idle_heap: int = 0  # all that a driver touches of its heap, if it only hands out tasks
     python: int = 0  # an executor's Python workers
     driver_python: int = 0  # with the driver's off-heap buffers
     buffers: int = 0  # the plugin's off-heap read buffers

@@ -9,14 +9,23 @@ from sparkfit.sizing.site import Site
 from sparkfit.units import GIB, MIB
 
 # Measured at small heaps: classes, code, threads and the collector's tables. The cap is assumed.
-JVM_FLOOR, JVM_SHARE, JVM_CAP = 448 * MIB, 0.10, 4 * GIB
-DAEMON = 320 * MIB  # measured: a master or a worker with a 256 MiB heap
+JVM_FLOOR, JVM_SHARE, JVM_CAP = 320 * MIB, 0.05, 4 * GIB
+IDLE_JVM = 160 * MIB  # measured: the same, in a JVM that runs no SQL
+DAEMON = 208 * MIB  # measured: a master or a worker with a 256 MiB heap
 MIN_OVERHEAD = 384 * MIB  # documented: Spark's default on YARN and Kubernetes
 TRANSIENT = "GPU spill and buffers"  # taken only while tasks need it
 
 
 def jvm_overhead(heap: int) -> int:
     return min(JVM_CAP, JVM_FLOOR + int(heap * JVM_SHARE))
+
+
+def _driver_jvm(conf: Conf, demand: Demand) -> tuple[int, int]:
+    """The heap that it touches, and its overhead."""
+    heap = conf.size(key.DRIVER_HEAP)
+    if demand.idle_heap:
+        return min(heap, demand.idle_heap), IDLE_JVM
+    return heap, jvm_overhead(heap)
 
 
 def _off_heap(conf: Conf) -> int:
@@ -41,15 +50,17 @@ def application_master(conf: Conf, site: Site) -> int:
 
 def executor_ram(conf: Conf, site: Site, demand: Demand) -> dict[str, int]:
     """What one executor really uses. In local mode it is the driver's JVM."""
-    heap = conf.size(key.DRIVER_HEAP if site.manager == "local" else key.HEAP)
+    heap, overhead = conf.size(key.HEAP), jvm_overhead(conf.size(key.HEAP))
+    if site.manager == "local":
+        heap, overhead = _driver_jvm(conf, demand)
     parts = {
         "heap": heap,
-        "overhead": jvm_overhead(heap) + _off_heap(conf),
+        "overhead": overhead + _off_heap(conf),
         "Python": max(demand.python, conf.size("spark.executor.pyspark.memory")),
     }
     if site.manager == "standalone":
         # Nothing enforces it here, but whoever set it expects that much to be used.
-        parts["overhead"] += max(0, conf.size(key.OVERHEAD) - jvm_overhead(heap) - demand.python)
+        parts["overhead"] += max(0, conf.size(key.OVERHEAD) - overhead - demand.python)
     if conf.on_gpu:
         parts["pinned"] = conf.size(key.PINNED)
         parts[TRANSIENT] = gpu.host_spill(conf, site.stack) + demand.buffers
@@ -62,8 +73,7 @@ def node_ram(
     """Everything on one machine at the stage's peak. The first also has the driver."""
     parts = {"driver": 0, "daemons": 0}
     if first and not site.offered:
-        heap = conf.size(key.DRIVER_HEAP)
-        jvm = 0 if site.manager == "local" else heap + jvm_overhead(heap)
+        jvm = 0 if site.manager == "local" else sum(_driver_jvm(conf, demand))
         parts["driver"] = jvm + demand.driver_python
     if site.manager == "standalone" and not site.offered:
         parts["daemons"] = DAEMON * (1 + first)

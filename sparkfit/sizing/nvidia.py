@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from sparkfit.sizing.conf import BATCH_BYTES, BATCH_ROWS, BROADCAST, PARTITIONS, SPLIT, Conf, Draft
-from sparkfit.sizing.demand import SQL_JVM, Demand, Load, Room, binary_row_bytes, heap_for
+from sparkfit.sizing.demand import MIN_HEAP, SQL_JVM, Demand, Load, Room, binary_row_bytes, heap_for
 from sparkfit.sizing.plan import Conversion, Work
 from sparkfit.units import GIB, MIB, ceil_div, human, round_up
 
@@ -36,7 +36,7 @@ QUERY_PLANS = 256 * MIB  # assumed: 26 joins' plans and generated code, in the d
 MAX_BROADCAST = 8 * GIB  # documented: BroadcastExchangeExec
 MAX_FILES = 16_000  # derived: the conversion passes every file name to one `cat`
 # Measured: core-seconds for a million rows, and seconds to start each stage.
-RATES = {"dictionary": 14.0, "transform": 25.0, "shuffle": 5.0, "start": 15.0}
+RATES = {"dictionary": 14.0, "transform": 25.0, "shuffle": 5.0, "start": 45.0}
 
 
 def _entries(work: Work) -> list[int]:
@@ -179,7 +179,7 @@ def demand(conf: Conf, work: Work, stage: str, load: Load, rates: Mapping[str, f
     return Demand(
         heap=heap_for(held + load.tasks * TASK_FLOOR, conf) + QUERY_PLANS,
         heap_wanted=heap_for(held + load.tasks * max(sorting, split), conf),
-        driver_heap=heap_for(QUERY_PLANS, conf) + held + largest * entry,
+        driver_heap=MIN_HEAP + held + largest * entry,
         driver_python=DRIVER_PYTHON + (2 * largest * entry if load.gpu_tasks else 0),
         buffers=load.tasks * split if load.gpu_tasks else 0,
         vram=vram,

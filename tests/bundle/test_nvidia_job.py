@@ -6,10 +6,10 @@ import sys
 
 import pyspark
 import pytest
-
-import sparkfit
 from job import oracle
 from support import call, cli
+
+import sparkfit
 
 pytestmark = [
     pytest.mark.spark,

@@ -4,7 +4,6 @@ import codecs
 import gzip
 
 import pytest
-
 from support import TWO_T4, findings
 
 FOUR_T4 = {"cores": 48, "memory": "192G", "gpus": "4xT4"}

@@ -3,11 +3,11 @@
 import json
 
 import pytest
+from support import TWO_T4, errors
 
 import sparkfit
 from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.cluster.submit import submit
-from support import TWO_T4, errors
 
 pytestmark = pytest.mark.spark
 
@@ -47,7 +47,7 @@ def test_exactly_the_planned_executors_and_slots(master, tmp_path, options):
     plugin = ("spark.plugins", "spark.jars", "spark.driver.memory")
     conf = {key: value for key, value in stage.conf.items() if not key.startswith(plugin)}
     (tmp_path / "count.py").write_text(COUNT_SLOTS)
-    arguments = [str(stage.executors), f"{master.web}/json/", str(tmp_path / "answer")]
+    arguments = [str(stage.executors), f"{master.ui}/json/", str(tmp_path / "answer")]
     small = {"_JAVA_OPTIONS": "-Xmx512m"}  # the master is still asked for the planned heap
     with (
         start_workers(master.url, plan.offers, tmp_path, env=small),

@@ -8,10 +8,10 @@ import re
 import sys
 
 import pytest
-
-import sparkfit
 from job import oracle
 from support import call, cli
+
+import sparkfit
 
 pytestmark = pytest.mark.spark
 
