@@ -1,4 +1,4 @@
-"""NVIDIA's pipeline with its CPU script's settings: nvidia_job.py DAYS OUTPUT SCRATCH LIMIT CHECKOUT.
+"""NVIDIA's pipeline, set as in its CPU script: nvidia_job.py DAYS OUTPUT SCRATCH LIMIT CHECKOUT.
 
 Run it with a Python that has the [nvidia] extra. Nothing here is planned by sparkfit.
 """

@@ -1,6 +1,7 @@
 """Sizes. Inside sparkfit they are integer bytes, and every suffix is a power of 1024."""
 
 import re
+from functools import lru_cache
 from fractions import Fraction
 
 from sparkfit.errors import UsageError
@@ -17,6 +18,7 @@ def parse_size(text: str, what: str) -> int:
     return int(Fraction(match[1]) * _SCALE[match[2] or "b"])
 
 
+@lru_cache(maxsize=1024)  # the planner reads the same few sizes many thousand times
 def parse_spark_size(text: str, bare_unit: int = 1) -> int | None:
     """A size as Spark reads it, or None where Spark rejects it (1.5g, 1GiB, 1 g)."""
     match = re.fullmatch(r"(-?[0-9]{1,19})(?:([kmgtp])b?|(b))?", text.strip().lower())

@@ -127,16 +127,10 @@ def _size(options: Options, target: Target, dataset: Dataset) -> Plan:
         UsageError.raise_for(notes := check_keys(options.set, stack.rapids))
     work = work_of(options, dataset, bool(gpus))
 
-    *preferred, last = _managers(target, work, len(gpus))
-    for manager in (*preferred, last):
-        site = Site(target.hardware, stack, manager, target.containers)
-        problem = Problem(site, work, options.paths, options.set, list(dict.fromkeys(gpus)))
-        try:
-            found = make_plan(problem, target.master)
-            break
-        except SparkfitError:
-            if manager == last:
-                raise
+    managers, kinds = _managers(target, work, len(gpus)), list(dict.fromkeys(gpus))
+    sites = (Site(target.hardware, stack, manager, target.containers) for manager in managers)
+    problems = (Problem(site, work, options.paths, options.set, kinds) for site in sites)
+    found = make_plan(problems, target.master)
     return replace(found, findings=(*found.findings, *notes))
 
 

@@ -9,6 +9,7 @@ from sparkfit.sizing.builtin_knobs import (
     BROADCAST_BYTES,
     BROADCAST_ENTRY_BYTES,
     CHUNK_ROWS,
+    MAX_CHUNK_ROWS,
     Knobs,
     head_sizes,
 )
@@ -25,8 +26,8 @@ MIN_CHUNK_ROWS = 2**13  # one block of the reader
 RECORD_ROW = 98  # derived: an encoded row and its shuffle key
 
 # Measured: a Python worker with numpy, what pyarrow adds, and the most for each chunk row.
-WORKER, PYARROW, WORKER_ROW = 52 * MIB, 64 * MIB, 330
-DRIVER_PYTHON = 160 * MIB  # measured: the driver, the worker daemon and `sparkfit run` itself
+WORKER, PYARROW, WORKER_ROW = 60 * MIB, 56 * MIB, 330
+DRIVER_PYTHON = 176 * MIB  # measured: the driver, the worker daemon and `sparkfit run` itself
 IDLE_HEAP, CHUNK_HEAP = 144 * MIB, 32 * KIB  # measured; assumed: a chunk's tasks, in the driver
 # Measured: bytes for a row in scratch at its peak, in the ingest's Parquet, and in Parquet output.
 SCRATCH_ROW = {"arrow": 105, "sql": 200}
@@ -67,7 +68,7 @@ def tune(draft: Draft, work: Work, stage: str, load: Load, room: Room) -> None:
     rows = work.dataset.rows
     # The writer reads chunk x part / rows rows from each chunk, and parts are as long as chunks.
     for_disk = math.isqrt(rows * SHUFFLE_READ // RECORD_ROW)
-    fastest = min(max(FAST_CHUNK_ROWS, for_disk), ceil_div(rows, load.slots))
+    fastest = min(max(FAST_CHUNK_ROWS, for_disk), ceil_div(rows, load.slots), MAX_CHUNK_ROWS)
     chunk = round_up(max(1, fastest * room.scale), MIN_CHUNK_ROWS)
     draft.put_count(
         CHUNK_ROWS,

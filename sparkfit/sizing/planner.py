@@ -1,6 +1,6 @@
 """Pick the fastest executor shape whose footprint fits."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from sparkfit.errors import SparkfitError
@@ -31,10 +31,11 @@ class _Candidate:
     speed: float
 
 
-def make_plan(problem: Problem, master: str | None) -> Plan:
-    """Raises SparkfitError, with the shortfall and the way out, when nothing fits."""
-    if plan := _search(problem, master):
-        return plan
+def make_plan(problems: Iterable[Problem], master: str | None) -> Plan:
+    """For the first that has one. Else SparkfitError, with the last's shortfall and way out."""
+    for problem in problems:
+        if plan := _search(problem, master):
+            return plan
     leanest = _leanest(problem, master)
     causes = [each for each in leanest.findings if _disqualifies(each)]
     if all(each.id in _MEMORY for each in causes):

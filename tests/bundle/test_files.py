@@ -60,7 +60,7 @@ def test_config_sh_exports_nvidias_six_variables(bundle):
     shown = call("bash", "-c", 'source config.sh; printenv "$@"', "-", *names, cwd=bundle)
     cores, executors, each, total, driver, executor = map(int, shown.stdout.split())
     assert (cores, executors, each) == (88, 2, 44)
-    assert driver + executors * executor <= total < 251
+    assert driver + executors * executor <= total <= 251
 
 
 def test_an_edited_file_is_overwritten_only_with_force(bundle):

@@ -103,7 +103,7 @@ def test_input_that_the_job_cannot_read(tmp_path):
         (tmp_path / f"days/day_{day}.gz").write_bytes(
             gzip.compress((b"0" + b"\t" * 39 + b"\n") * 9)
         )
-    for path, name in (("days", "input-unreadable"), ("nowhere", "input-missing")):
+    for path, name in (("days", "input-compressed"), ("nowhere", "input-missing")):
         status, found = findings("dry-run", "--static", "a.conf", job="nvidia", input=path)
         assert status == 1
         assert found[name]["severity"] == "error"

@@ -31,18 +31,25 @@ def bash(script):
         "A=800; B=32; X=$(((${A}-$B)/16-16))",
         "export X=${UNSET_HERE:-${1:-'a b'}}",
         "A=16g; X=${A%g}000m # a comment",
-        'A=(1 2 3); X="${A[1]} ${#A[@]}"',
+        'A=(1 2); A+=(3); X="${A[*]}"',
         "X=1; if [ $X -gt 0 ]; then X=yes; else X=no; fi",
         "M=GPU; case $M in CPU) X=1;; G*) X=2;; esac",
         "f() { local Y=$1; X=$((Y * 2)); }; f 21",
         "X=a\\\nb; : <<END\nX=wrong\nEND",
         "X='$A'\"\\$B\"",
-        "for X in 1 2; do spark-submit --conf spark.x=$X job.py; done; X=3",
     ],
 )
 def test_shell_reads_as_bash_reads_it(tmp_path, text):
     (script := tmp_path / "job.sh").write_text(text + SUBMIT)
     assert ours(script) == bash(script)
+
+
+@pytest.mark.parametrize(
+    "text", ["X=$(nproc)", "for X in 1 2; do :; done", "X=1; [ -f a ] && X=2", "read X"]
+)
+def test_what_only_a_run_could_tell_is_not_guessed(tmp_path, text):
+    (script := tmp_path / "job.sh").write_text(text + SUBMIT)
+    assert ours(script) == [None]
 
 
 expressions = st.recursive(

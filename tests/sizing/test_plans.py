@@ -86,7 +86,7 @@ def test_unequal_nodes_each_get_what_they_hold(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"profile": "dgx2"}, "dgx-2"),
+        ({"profile": "dgx-3"}, "dgx-2"),
         ({"dataset": "critoe"}, "criteo"),
         ({"frequncy_limit": 3}, "frequency_limit"),
         ({"frequency_limit": 0}, "--frequency-limit"),

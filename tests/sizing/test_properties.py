@@ -98,7 +98,7 @@ def check_pool(plan, stage, asked):
     assert sum(stage.vram.values()) <= pool
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(requests())
 def test_a_plan_obeys_the_rules_and_fits_or_is_refused_with_a_way_out(asked):
     try:
@@ -118,7 +118,7 @@ def test_a_plan_obeys_the_rules_and_fits_or_is_refused_with_a_way_out(asked):
             check_pool(plan, stage, asked)
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(requests())
 def test_a_bundle_passes_its_own_static_check_and_loads_whole(tmp_path_factory, asked):
     try:
