@@ -1,0 +1,24 @@
+"""python -m benchmarks FOLDER [PART...]"""
+
+import argparse
+import os
+from pathlib import Path
+
+from benchmarks import model
+from benchmarks.bench import Bench
+from benchmarks.speed import speed
+
+PARTS = (speed, model.footprints, model.dictionaries, model.calibration, model.grid, model.boundary)
+by_name = {part.__name__: part for part in PARTS}
+
+parser = argparse.ArgumentParser(description="Prints Markdown. Started again, it resumes.")
+parser.add_argument("folder", type=Path, help="for data and results; it needs 50 GB")
+parser.add_argument("parts", nargs="*", help=f"of {', '.join(by_name)}; by default, all")
+parser.add_argument("--nvidia-python", help="a Python with sparkfit's [nvidia] extra")
+parser.add_argument("--dlrm-checkout", default=os.environ.get("SPARKFIT_DLRM_CHECKOUT"))
+args = parser.parse_args()
+if unknown := set(args.parts) - by_name.keys():
+    parser.error(f"there is no part {unknown.pop()!r}")
+bench = Bench(args.folder.resolve(), args.nvidia_python, args.dlrm_checkout)
+for name in args.parts or by_name:
+    by_name[name](bench)

@@ -1,0 +1,212 @@
+"""The sizing model's predictions beside measured runs, at sizes that it was not fitted on."""
+
+import json
+import re
+import subprocess
+import sys
+
+import duckdb
+import numpy as np
+
+import sparkfit
+from benchmarks.bench import millions, table, warm
+from sparkfit.dataset.inspection import inspect
+from sparkfit.units import MIB, human, parse_spark_size
+
+POINTS = [
+    *(("arrow", n, m) for n in (600_000, 4_800_000, 24_000_000) for m in ("1G", "4G", "all")),
+    *(("sql", n, m) for n in (1_500_000, 3_000_000, 6_000_000) for m in ("2G", "4G", "all")),
+    ("nvidia", 1_500_000, "least"),
+    ("nvidia", 3_000_000, "all"),
+    ("nvidia", 4_800_000, "3G"),
+    ("arrow", 4_800_000, "least"),
+    ("sql", 3_000_000, "least"),
+]
+
+
+def least_memory(bench, rows, engine):
+    try:
+        sparkfit.plan(**bench.options(rows, engine, memory="300M"))
+    except sparkfit.SparkfitError as refusal:
+        return re.search(r"--memory (\d+M)", str(refusal))[1]
+
+
+def footprints(bench):
+    """Memory, scratch and output; and whether a run stays within the least memory accepted."""
+    runs, lines = [], []
+    for engine, rows, budget in POINTS:
+        memory = {"all": None}.get(budget, budget)
+        if budget == "least":
+            memory = least_memory(bench, rows, engine)
+        given = {"memory": memory} if memory else {}
+        runs.append(run := bench.run(f"footprint-{engine}-{rows}-{budget}", rows, engine, **given))
+        predicted = run["predicted"]
+        assert not memory or predicted["memory"] < parse_spark_size(memory)
+        lines.append(
+            [
+                *(engine, millions(rows), f"{memory}, the least" if budget == "least" else budget),
+                *(predicted["memory"] // MIB, run["memory"] // MIB),
+                *(f"{predicted[each] / run[each]:.2f}" for each in ("memory", "scratch", "output")),
+            ]
+        )
+    header = ["Job", "Rows", "`--memory`", "Predicted MiB", "Peak MiB", "Memory", "Scratch"]
+    table([*header, "Output"], lines)
+    plot(runs, bench.folder / "model.png")
+
+
+def plot(runs, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure((10, 3.5), layout="constrained")
+    bands = {"memory": (1, 1.5), "scratch": (0.8, 1.2), "output": (0.8, 1.2)}
+    for axes, (name, (low, high)) in zip(figure.subplots(1, 3), bands.items(), strict=True):
+        span = np.array([min(r[name] for r in runs) * 0.7, max(r[name] for r in runs) * 1.4]) / MIB
+        axes.fill_between(span, span * low, span * high, color="0.88", label="target")
+        for engine, marker in (("arrow", "o"), ("sql", "s"), ("nvidia", "^")):
+            pairs = [(r[name], r["predicted"][name]) for r in runs if r["engine"] == engine]
+            axes.loglog(*np.transpose(pairs) / MIB, marker, fillstyle="none", label=engine)
+        axes.set(title=name.capitalize(), xlabel="measured, MiB", ylabel="predicted, MiB")
+        axes.minorticks_off()
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_ticks([2**n for n in range(20) if span[0] <= 2**n <= span[1] * high])
+            axis.set_major_formatter("{x:.0f}")
+    axes.legend()
+    figure.savefig(path, dpi=100)
+
+
+def dictionaries(bench):
+    """From a hundredth of the rows, on input that matches no profile."""
+    rows = 3_000_000
+    laws = {
+        "`sparkfit sample`": None,
+        "Zipf, exponent 1.1": lambda rng: rng.zipf(1.1, rows),
+        "Zipf, exponent 1.6": lambda rng: rng.zipf(1.6, rows),
+        "uniform over 1 M values": lambda rng: rng.integers(0, 10**6, rows),
+        "log-normal": lambda rng: rng.lognormal(9, 3, rows).astype(np.int64),
+    }
+
+    def compare(law):
+        path = bench.days(rows) if law is None else write_law(bench.folder / "law.tsv", law, rows)
+        files = [str(each) for each in path.glob("day_*")] if path.is_dir() else [str(path)]
+        duckdb.execute(
+            "CREATE OR REPLACE TABLE counts AS SELECT count(*) AS n FROM (UNPIVOT (FROM read_csv("
+            f"{files}, delim = '\t', header = false, all_varchar = true))"
+            " ON COLUMNS('column(1[4-9]|[23].)')) GROUP BY name, value"
+        )
+        found = inspect(str(path), rows // 100).dataset
+        return [
+            sum(found.cardinalities(limit))
+            / (26 + duckdb.sql(f"SELECT count(*) FROM counts WHERE n >= {limit}").fetchone()[0])
+            for limit in (1, 3, 15)
+        ]
+
+    lines = []
+    for number, (name, law) in enumerate(laws.items()):
+        ratios = bench.once(f"dictionaries-{number}", lambda law=law: compare(law))
+        lines.append([name, *(f"{ratio:.2f}" for ratio in ratios)])
+    table(["Values", "Limit 1", "Limit 3", "Limit 15"], lines)
+
+
+def write_law(path, law, rows):
+    rng = np.random.default_rng(0)
+    cells = np.full((rows, 26, 9), ord("\t"), np.uint8)
+    for column in range(26):
+        hashes = (law(rng).astype(np.uint32) * np.uint32(0x9E3779B1)).tobytes().hex().encode()
+        cells[:, column, 1:] = np.frombuffer(hashes, np.uint8).reshape(rows, 8)
+    start = np.tile(np.frombuffer(b"0" + b"\t1" * 13, np.uint8), (rows, 1))
+    np.hstack([start, cells.reshape(rows, -1), np.full((rows, 1), 10, np.uint8)]).tofile(path)
+    return path
+
+
+def calibration(bench):
+    rows, profile = 48_000_000, bench.folder / "calibrated.toml"
+
+    def calibrate():
+        command = [sys.executable, "-m", "sparkfit", "calibrate", "--json", f"--rows={rows // 10}"]
+        command += [f"--save={profile}", f"--scratch={bench.folder}"]
+        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+    bench.once("calibrate", calibrate)
+    run = bench.run("calibrated", rows, "arrow", profile=profile)
+    predicted, measured = run["predicted"]["seconds"][0], run["seconds"]
+    table(
+        ["Calibrated on", "Run on", "Predicted", "Measured", "Ratio"],
+        [
+            [
+                *(millions(rows // 10), millions(rows), f"{predicted} s", f"{measured:.0f} s"),
+                f"{predicted / measured:.2f}",
+            ]
+        ],
+    )
+
+
+_HEAP, _CHUNK = "spark.driver.memory", "spark.sparkfit.chunkRows"
+_SPLIT, _BROADCAST = "spark.sql.files.maxPartitionBytes", "spark.sparkfit.broadcastBytes"
+_PARTITIONS, _THRESHOLD = "spark.sql.shuffle.partitions", "spark.sql.autoBroadcastJoinThreshold"
+# A chunk is the built-in job's input split and its shuffle partition.
+GRIDS = {
+    ("arrow", 9_600_000): [
+        {_CHUNK: 2**bits, _HEAP: heap} for bits in (15, 17, 19, 20, 22) for heap in ("512m", "4g")
+    ],
+    ("sql", 1_500_000): [
+        *({_CHUNK: 2**bits, _SPLIT: split} for bits in (16, 20) for split in ("4m", "64m")),
+        *({_HEAP: heap, _BROADCAST: size} for heap in ("2g", "8g") for size in ("4m", "256m")),
+        {_HEAP: "8g", _CHUNK: 2**20, _SPLIT: "64m"},
+        {_HEAP: "4g", _CHUNK: 2**17, _SPLIT: "32m"},
+    ],
+    ("nvidia", 1_500_000): [
+        {_HEAP: "16g", _PARTITIONS: 2, _THRESHOLD: "1g", _SPLIT: "1g"},
+        {_HEAP: "16g", _PARTITIONS: 64, _THRESHOLD: "10m", _SPLIT: "128m"},
+        {_HEAP: "2g", _PARTITIONS: 8, _THRESHOLD: "100m", _SPLIT: "32m"},
+        {_HEAP: "4g", _PARTITIONS: 2, _THRESHOLD: "10m", _SPLIT: "128m"},
+    ],
+}
+
+
+def grid(bench):
+    lines = []
+    for (engine, rows), points in GRIDS.items():
+        planned, *others = (
+            bench.run(f"grid-{engine}-{n}", rows, engine, manager="local", set=pins)["seconds"]
+            for n, pins in enumerate([{}, *points])
+        )
+        times = (f"{each:.1f} s" for each in (planned, min(others), max(others)))
+        lines.append([engine, millions(rows), len(points), *times, f"{planned / min(others):.2f}"])
+    table(["Job", "Rows", "Points", "Planned", "Best", "Worst", "Planned / best"], lines)
+
+
+# Frequency limit 1 makes the dictionaries large.
+BOUNDARY = [
+    ("arrow", 600_000, 3, {_HEAP: "450m"}),
+    ("arrow", 600_000, 3, {_HEAP: "480m"}),
+    ("arrow", 600_000, 3, {_HEAP: "512m"}),
+    ("sql", 1_500_000, 3, {_HEAP: "512m"}),
+    ("sql", 1_500_000, 1, {_HEAP: "512m", _BROADCAST: "1g"}),
+    ("sql", 1_500_000, 1, {_HEAP: "1g", _BROADCAST: "1g"}),
+    ("sql", 1_500_000, 1, {_HEAP: "1g", _BROADCAST: "8m"}),
+    ("nvidia", 600_000, 1, {_HEAP: "512m", "spark.buffer.pageSize": "64m"}),
+    ("nvidia", 600_000, 1, {_HEAP: "1280m"}),
+]
+
+
+def boundary(bench):
+    """Edits to a bundle that the planner would not make: the static verdict, then the truth."""
+
+    def attempt(engine, rows, limit, edits):
+        options = bench.options(rows, engine, manager="local", frequency_limit=limit)
+        command = bench.script(sparkfit.plan(**options))
+        with (bench.folder / "bundle" / "spark-defaults.conf").open("a") as conf:
+            conf.writelines(f"{key} {value}\n" for key, value in edits.items())
+        safe = sparkfit.dry_run(bench.folder / "bundle", static=True).ok
+        warm(options["input"])
+        return {"safe": safe, **bench.measure(command, timeout=600)}
+
+    lines = []
+    for number, case in enumerate(BOUNDARY):
+        run = bench.once(f"boundary-{number}", lambda case=case: attempt(*case))
+        engine, rows, limit, edits = case
+        settings = ", ".join(f"{key.removeprefix('spark.')} {v}" for key, v in edits.items())
+        outcome = f"finished in {human(run['memory'])}" if run["ok"] else "failed"
+        verdict = "safe" if run["safe"] else "error"
+        lines.append([engine, millions(rows), limit, settings, verdict, outcome])
+    table(["Job", "Rows", "Limit", "Edits", "Static check", "Run"], lines)
