@@ -1,8 +1,8 @@
 """Sizes. Inside sparkfit they are integer bytes, and every suffix is a power of 1024."""
 
 import re
-from functools import lru_cache
 from fractions import Fraction
+from functools import lru_cache
 
 from sparkfit.errors import UsageError
 

@@ -69,11 +69,13 @@ find_spark() {
     # Only we can read it, and its name has nothing that Spark would take for a list or a pattern.
     private=$(mktemp -d /tmp/sparkfit.XXXXXX)
     temporary+=("$private")
-    ln -s -- "$bundle" "$private/bundle"
     background /dev/null sweep
     sweeper=$! started=()
     disown
 }
+
+# ship FILE: the path of a copy to give to Spark, which follows links and then splits at commas.
+ship() { cp -- "$1" "$private/" && echo "$private/${1##*/}"; }
 
 # After a kill -9, which runs no trap, the secret must not stay behind.
 sweep() {
@@ -169,10 +171,10 @@ start_spark() {
 
     case $manager in
     standalone) [[ $master ]] || start_cluster ;;
-    yarn) [[ $mode == CPU ]] || overrides+=(--files "$private/bundle/get_gpu_resources.sh") ;;
+    yarn) [[ $mode == CPU ]] || overrides+=(--files "$(ship "$bundle/get_gpu_resources.sh")") ;;
     kubernetes)
         [[ $master ]] || misused "Set MASTER=k8s://URL, or apply kubernetes/driver.yaml."
-        overrides+=(--conf "spark.kubernetes.executor.podTemplateFile=$private/bundle/kubernetes/executor-pod.yaml")
+        overrides+=(--conf "spark.kubernetes.executor.podTemplateFile=$(ship "$bundle/kubernetes/executor-pod.yaml")")
         [[ ! ${POD_IP:-} ]] ||
             overrides+=(--conf "spark.driver.host=$POD_IP" --conf "spark.kubernetes.driver.pod.name=$POD_NAME"
                 --conf "spark.kubernetes.namespace=$POD_NAMESPACE")

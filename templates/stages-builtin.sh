@@ -8,6 +8,6 @@ run_stages() {
         die "The job needs Spark 3.5 or later, not $spark_version. Run pip install pyspark==$planned_spark."
     start_spark
     say "Spark's log is $log"
-    submit job --py-files "$private/bundle/sparkfit.zip" "$private/bundle/job.py" \
+    submit job --py-files "$(ship "$bundle/sparkfit.zip")" "$(ship "$bundle/job.py")" \
         "$bundle/plan.json" "$input" "$output" ${scratch:+"$scratch"}
 }

@@ -113,7 +113,7 @@ spark_stages() {
             set -- --mode transform --input_folder "$from/$stage" --days 0-0 \
                 --output_folder "$to/$stage" --output_ordering input ;;
         esac
-        submit "$stage" "$private/checkout/preproc/spark_data_utils.py" "$@" \
+        submit "$stage" "$(ship "$checkout/preproc/spark_data_utils.py")" "$@" \
             --model_folder "$to/models" --write_mode overwrite "${planned[@]}"
         rm -rf -- "${work:?}/$stage"
         [[ $stage == dictionary ]] || (($(parquet_rows "$stage"))) || die "The $stage split has no rows."

@@ -13,6 +13,7 @@ from sparkfit.sizing.demand import Demand
 from sparkfit.sizing.executor import Problem, Shape, draft_stages
 from sparkfit.sizing.plan import Conversion, Offer, Plan, Stage
 from sparkfit.sizing.rules import assess, job_model
+from sparkfit.sizing.site import Site
 from sparkfit.units import GIB, MIB, ceil_div, human, round_up
 
 SCALES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
@@ -120,6 +121,18 @@ def _dealt(problem: Problem, room: list[int], most: int) -> tuple[int, ...]:
     return tuple(counts)
 
 
+def _peak(site: Site, stages: Stages, node: Node, executors: int, first: bool) -> int:
+    return max(
+        sum(footprint.node_ram(draft, site, demand, node, executors, first=first).values())
+        for draft, demand in stages.values()
+    )
+
+
+def _spare(site: Site, stages: Stages, node: Node, first: bool) -> int:
+    """The RAM that the driver and the daemons leave to executors."""
+    return max(0, site.usable_ram(node) - _peak(site, stages, node, 0, first)) // MIB * MIB
+
+
 def _fitting(
     problem: Problem, ideal: _Candidate, stages: Stages, master: str | None
 ) -> tuple[int, ...]:
@@ -127,13 +140,8 @@ def _fitting(
     site = problem.site
 
     def holds(node: Node, first: bool) -> int:
-        def ram(executors: int) -> int:
-            return max(
-                sum(footprint.node_ram(draft, site, demand, node, executors, first=first).values())
-                for draft, demand in stages.values()
-            )
-
-        return max(0, (site.usable_ram(node) - ram(0)) // (ram(1) - ram(0)))
+        none, one = (_peak(site, stages, node, executors, first) for executors in (0, 1))
+        return max(0, (site.usable_ram(node) - none) // (one - none))
 
     machines = site.hardware.machines
     others = {node: holds(node, False) for node in site.hardware.nodes}
@@ -159,10 +167,12 @@ def _assemble(problem: Problem, master: str | None, shape: Shape, counts: tuple[
         master = f"local[{shape.cores}]"
         offers = (replace(offers[0], cores=shape.cores),)
     elif site.manager == "standalone" and not master and len(offers) > 1:
-        # Our own workers offer just what is planned, so Spark cannot place it elsewhere.
+        # Our own workers offer just the planned cores, so Spark cannot place executors elsewhere.
         offers = tuple(
-            Offer(count * shape.cores, count * main.size(key.HEAP), offer.gpus[:count])
-            for count, offer in zip(counts, offers, strict=True)
+            Offer(
+                count * shape.cores, _spare(site, drafts, node, at == 0), gpu.usable(node)[:count]
+            )
+            for at, (count, node) in enumerate(zip(counts, site.hardware.machines, strict=True))
         )
 
     stages, findings = [], list[Finding]()

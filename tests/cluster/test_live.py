@@ -57,13 +57,15 @@ def test_a_healthy_cluster_passes_and_is_left_as_it_was(master, check):
     ("changes", "name", "words"),
     [
         ({"spark.executor.memory": "8g"}, "too-little-memory", "4 GiB"),
-        ({"spark.executor.resource.gpu.amount": "1"}, "gpu-count", "GPU"),
+        ({"spark.executor.resource.gpu.amount": "1"}, "no-gpu-resource", "GPU"),
         ({"spark.cores.max": "8"}, "partial-fit", "4"),
         ({"spark.executor.extraJavaOptions": "-XX:+NoSuchFlag"}, "executors-die", "NoSuchFlag"),
     ],
 )
 def test_a_request_that_cannot_be_met_is_named(master, check, changes, name, words):
-    assert words in check(master.url, changes)[name]["message"]
+    found = check(master.url, changes)
+    assert name in found, found
+    assert words in found[name]["message"]
     assert not applications(master)
 
 

@@ -91,7 +91,13 @@ def test_no_sql_operator_would_fall_back_from_the_gpu(rapids_jar, spark, run, da
         *("FileSourceScanExec", "GenerateExec", "HashAggregateExec", "WindowExec"),
         *("BroadcastHashJoinExec", "SortMergeJoinExec", "ShuffleExchangeExec"),
     }
-    assert not set(re.findall(r".*(?:cannot run on GPU|CPU bridge).*", verdicts))
+    assert "bridge" not in verdicts  # which runs an expression on the CPU, inside a GPU operator
+    # When Spark re-plans in mid-query, it meets stages that this mode left on the CPU.
+    assert set(re.findall(r"cannot run on GPU because (.*)", verdicts)) <= {
+        "Unable to replace CustomShuffleReader due to child not being columnar",
+        "explain only mode with AQE, we cannot determine if the broadcast for this join is on the"
+        " GPU too",
+    }
 
 
 def test_nvidias_loader_reads_the_output(dlrm_checkout, run, days):
