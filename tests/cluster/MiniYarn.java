@@ -6,6 +6,10 @@ import org.apache.hadoop.yarn.server.MiniYARNCluster;
 /** {@code MiniYarn GIVEN.xml RUNNING.xml}: one node, until it is killed. */
 public class MiniYarn {
   public static void main(String[] args) throws Exception {
+    Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
+      error.printStackTrace();
+      Runtime.getRuntime().halt(1); // the cluster's own threads would keep the JVM alive
+    });
     YarnConfiguration conf = new YarnConfiguration();
     conf.addResource(new Path(args[0]));
     MiniYARNCluster cluster = new MiniYARNCluster("sparkfit", 1, 1, 1);

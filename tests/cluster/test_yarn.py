@@ -42,7 +42,7 @@ def yarn(tmp_path_factory):
     )
     (folder / "given.xml").write_text(f"<configuration>{''.join(properties)}</configuration>")
     (folder / "conf").mkdir()
-    command = ["java", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
+    command = ["java", "--add-opens=java.base/java.lang=ALL-UNNAMED", "-Dlog4j2.level=INFO"]
     command += ["-cp", f"{installed_jars()}/*:{os.environ['SPARKFIT_YARN_JARS']}/*"]
     command += [Path(__file__).with_name("MiniYarn.java"), "given.xml", "conf/yarn-site.xml"]
     java_home = str(find_runtime().java_program.resolve().parents[1])
