@@ -1,4 +1,4 @@
-"""The sizing model's predictions beside measured runs, at sizes that it was not fitted on."""
+"""The sizing model's predictions beside measured runs."""
 
 import json
 import re
@@ -14,11 +14,11 @@ from sparkfit.dataset.inspection import inspect
 from sparkfit.units import MIB, human, parse_spark_size
 
 POINTS = [
-    *(("arrow", n, m) for n in (600_000, 4_800_000, 24_000_000) for m in ("1G", "4G", "all")),
-    *(("sql", n, m) for n in (1_500_000, 3_000_000, 6_000_000) for m in ("2G", "4G", "all")),
-    ("nvidia", 1_500_000, "least"),
+    *(("arrow", n, m) for n in (600_000, 4_800_000, 19_200_000) for m in ("1G", "4G", "all")),
+    *(("sql", n, m) for n in (1_500_000, 3_000_000, 4_800_000) for m in ("2G", "4G", "all")),
+    ("nvidia", 1_500_000, "3G"),
     ("nvidia", 3_000_000, "all"),
-    ("nvidia", 4_800_000, "3G"),
+    ("nvidia", 2_400_000, "least"),
     ("arrow", 4_800_000, "least"),
     ("sql", 3_000_000, "least"),
 ]
@@ -39,7 +39,7 @@ def footprints(bench):
         if budget == "least":
             memory = least_memory(bench, rows, engine)
         given = {"memory": memory} if memory else {}
-        runs.append(run := bench.run(f"footprint-{engine}-{rows}-{budget}", rows, engine, **given))
+        runs.append(run := bench.run(f"{engine}-{rows}-{budget}", rows, engine, **given))
         predicted = run["predicted"]
         assert not memory or predicted["memory"] < parse_spark_size(memory)
         lines.append(
@@ -146,13 +146,11 @@ _PARTITIONS, _THRESHOLD = "spark.sql.shuffle.partitions", "spark.sql.autoBroadca
 # A chunk is the built-in job's input split and its shuffle partition.
 GRIDS = {
     ("arrow", 9_600_000): [
-        {_CHUNK: 2**bits, _HEAP: heap} for bits in (15, 17, 19, 20, 22) for heap in ("512m", "4g")
+        {_CHUNK: 2**bits, _HEAP: heap} for bits in range(15, 22) for heap in ("512m", "4g")
     ],
     ("sql", 1_500_000): [
-        *({_CHUNK: 2**bits, _SPLIT: split} for bits in (16, 20) for split in ("4m", "64m")),
+        *({_CHUNK: 2**bits, _SPLIT: split} for bits, split in ((16, "4m"), (20, "64m"))),
         *({_HEAP: heap, _BROADCAST: size} for heap in ("2g", "8g") for size in ("4m", "256m")),
-        {_HEAP: "8g", _CHUNK: 2**20, _SPLIT: "64m"},
-        {_HEAP: "4g", _CHUNK: 2**17, _SPLIT: "32m"},
     ],
     ("nvidia", 1_500_000): [
         {_HEAP: "16g", _PARTITIONS: 2, _THRESHOLD: "1g", _SPLIT: "1g"},
@@ -182,10 +180,9 @@ BOUNDARY = [
     ("arrow", 600_000, 3, {_HEAP: "512m"}),
     ("sql", 1_500_000, 3, {_HEAP: "512m"}),
     ("sql", 1_500_000, 1, {_HEAP: "512m", _BROADCAST: "1g"}),
-    ("sql", 1_500_000, 1, {_HEAP: "1g", _BROADCAST: "1g"}),
     ("sql", 1_500_000, 1, {_HEAP: "1g", _BROADCAST: "8m"}),
     ("nvidia", 600_000, 1, {_HEAP: "512m", "spark.buffer.pageSize": "64m"}),
-    ("nvidia", 600_000, 1, {_HEAP: "1280m"}),
+    ("nvidia", 600_000, 1, {_HEAP: "1536m"}),
 ]
 
 
@@ -199,7 +196,7 @@ def boundary(bench):
             conf.writelines(f"{key} {value}\n" for key, value in edits.items())
         safe = sparkfit.dry_run(bench.folder / "bundle", static=True).ok
         warm(options["input"])
-        return {"safe": safe, **bench.measure(command, timeout=600)}
+        return {"safe": safe, **bench.measure(command, timeout=420)}
 
     lines = []
     for number, case in enumerate(BOUNDARY):

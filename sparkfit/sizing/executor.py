@@ -77,6 +77,7 @@ def _cores(draft: Draft, problem: Problem, shape: Shape) -> int:
         why += ", one for each GPU"
     if shape.cores < most // shape.per_node:
         why = f"{shape.cores} of {why}: no more fit in RAM, or have data to work on"
+        why += "; YARN's application master takes a core too" if site.manager == "yarn" else ""
     draft.put(key.CORES, shape.cores, why)
     cpus = draft.put_count(
         key.TASK_CPUS,

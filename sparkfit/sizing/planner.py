@@ -74,6 +74,10 @@ def _candidates(problem: Problem) -> Iterator[_Candidate]:
     useful *= pins.count(key.TASK_CPUS, 1)
     seats = {node: _seats(problem, node) for node in site.hardware.nodes}
     widths = {min(useful, max(1, node.cores // seats[node])) for node in seats if seats[node]}
+    free = [node.cores for node in machines]
+    if site.manager == "yarn" and free[0] > 1:
+        free[0] -= 1  # for the application master
+        widths.add(min(useful, max(1, free[0] // max(1, seats[machines[0]]))))
     widest = min(max(widths), site.containers.max_cores or max(widths))
     cores = widest
     while cores > 1:
@@ -81,8 +85,8 @@ def _candidates(problem: Problem) -> Iterator[_Candidate]:
     widths = {width for width in widths | {widest} if width <= widest}
     for cores in [pins.count(key.CORES)] if pins.count(key.CORES) else sorted(widths)[::-1]:
         room = [
-            min(node.cores // cores, seats[node] if problem.gpus else node.cores)
-            for node in machines
+            min(has // cores, seats[node] if problem.gpus else has)
+            for has, node in zip(free, machines, strict=True)
         ]
         most = min(
             1 if site.manager == "local" else sum(room),

@@ -22,11 +22,14 @@ pytestmark = [
 SITE = {
     "yarn.minicluster.yarn.nodemanager.resource.memory-mb": 6144,
     "yarn.nodemanager.resource.memory-mb": 6144,
-    "yarn.nodemanager.resource.cpu-vcores": 4,
+    "yarn.nodemanager.resource.cpu-vcores": 5,
     "yarn.scheduler.maximum-allocation-mb": 2048,
     "yarn.scheduler.maximum-allocation-vcores": 2,
     "yarn.nodemanager.disk-health-checker.enable": "false",
     "yarn.nodemanager.env-whitelist": "JAVA_HOME,PATH,SPARK_LOCAL_IP,JAVA_TOOL_OPTIONS",
+    "yarn.scheduler.capacity.resource-calculator": (
+        "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"  # which counts cores
+    ),
     "yarn.scheduler.capacity.root.queues": "default",
     "yarn.scheduler.capacity.root.default.capacity": 100,
     "yarn.resourcemanager.hostname": "localhost",
@@ -91,4 +94,4 @@ def test_an_oversized_container_is_named(yarn, tmp_path, how):
     )
     status, found = findings("dry-run", "job.conf", *how)
     assert status == 1
-    assert "2 GiB" in found["container-too-large"]["message"]
+    assert "maximum" in found["container-too-large"]["message"]

@@ -65,6 +65,8 @@ def check_scheduling(plan, stage, asked):
         assert min(room, int(conf["spark.cores.max"]) // cores) == stage.executors
     else:
         assert int(conf["spark.executor.instances"]) == stage.executors
+    if plan.manager == "yarn" and asked["cores"] > 1:  # the application master takes a core
+        assert stage.executors * cores < asked["nodes"] * asked["cores"]
 
 
 def check_memory(plan, stage, asked):
