@@ -8,14 +8,31 @@ from sparkfit.errors import SparkfitError
 if TYPE_CHECKING:
     from sparkfit.bundle.plan_file import load_plan
     from sparkfit.checks.dry_run import dry_run
+    from sparkfit.findings import Finding, Report
     from sparkfit.planning import plan
-    from sparkfit.running import run
+    from sparkfit.running import RunResult, run
+    from sparkfit.sizing.plan import Plan
 
 __version__ = "0.1.0"
-__all__ = ["SparkfitError", "__version__", "dry_run", "load_plan", "plan", "run"]
+__all__ = [
+    "Finding",
+    "Plan",
+    "Report",
+    "RunResult",
+    "SparkfitError",
+    "__version__",
+    "dry_run",
+    "load_plan",
+    "plan",
+    "run",
+]
 
 # Loaded on first use: every Spark task imports this package, and needs none of them.
 _HOMES = {
+    "Finding": "findings",
+    "Plan": "sizing.plan",
+    "Report": "findings",
+    "RunResult": "running",
     "dry_run": "checks.dry_run",
     "load_plan": "bundle.plan_file",
     "plan": "planning",

@@ -30,7 +30,8 @@ from sparkfit.job.workspace import Workspace
 from sparkfit.locations import local_path
 from sparkfit.planning import plan_for
 from sparkfit.planning.options import Options
-from sparkfit.sizing.conf import Conf
+from sparkfit.sizing.builtin_knobs import BROADCAST_BYTES, Knobs
+from sparkfit.sizing.conf import DRIVER_HEAP, HEAP, Conf
 from sparkfit.sizing.plan import Plan
 
 if TYPE_CHECKING:
@@ -134,7 +135,12 @@ def _in_session(
         (folder / "sparkfit.zip").write_bytes(code_archive())
         context.addPyFile((folder / "sparkfit.zip").as_uri())
         setattr(context, "_sparkfit_code", folder)  # noqa: B010
-    stages = tuple(replace(stage, slots=context.defaultParallelism) for stage in plan.stages)
+    # The session's heaps are not the planned ones, and must hold the broadcasts.
+    theirs, conf = Conf(dict(context.getConf().getAll())), plan.spark_conf()
+    heaps = (DRIVER_HEAP,) if is_local(str(context.master)) else (DRIVER_HEAP, HEAP)
+    budget = min(Knobs.read(conf).broadcast_bytes, *(theirs.size(heap) // 5 for heap in heaps))
+    conf |= {BROADCAST_BYTES: str(budget)} | theirs.values
+    stages = tuple(replace(s, slots=context.defaultParallelism, conf=conf) for s in plan.stages)
     return run_job(replace(plan, stages=stages), spark, workspace, progress)
 
 

@@ -164,7 +164,9 @@ start_spark() {
         die "The planned RAPIDS plugin does not start on Spark $spark_version." \
             "Run pip install pyspark==$planned_spark, or use the Dockerfile."
     local spill
-    spill=$(mktemp -d -- "${scratch:-$(dirname -- "$output")}/.sparkfit-spill.XXXXXX")
+    spill=${scratch:-$(dirname -- "$output")}/.sparkfit-spill-$(sha256sum <<<"$output" | head -c 16)
+    rm -rf -- "$spill" # a killed run's
+    mkdir -m 700 -- "$spill"
     temporary+=("$spill")
     ln -s -- "$spill" "$private/spill"
     export SPARK_LOCAL_DIRS=$private/spill

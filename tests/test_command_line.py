@@ -68,8 +68,9 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
 
 @pytest.mark.spark
 def test_after_calibration_a_plan_predicts_one_time_and_not_a_range():
-    low, high = sparkfit.plan(gpus=0).seconds
+    cli("sample", "days", rows=1000)
+    low, high = sparkfit.plan(gpus=0, input="days").seconds
     assert low < high
     assert cli("calibrate", rows=20_000).exit_code == 0
-    low, high = sparkfit.plan(gpus=0).seconds
+    low, high = sparkfit.plan(gpus=0, input="days").seconds
     assert low == high

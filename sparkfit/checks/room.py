@@ -42,6 +42,7 @@ def check_disks(paths: Paths, scratch: int, output: int, here: bool) -> Iterator
 
     When the plan is for another machine, only a folder that exists here says anything.
     """
+    scratch += output if is_url(paths.output) else 0  # it is uploaded from there
     disks: dict[int, dict[str, tuple[Path, int]]] = defaultdict(dict)
     for role, location, size in (
         ("scratch", paths.scratch or paths.output, scratch),

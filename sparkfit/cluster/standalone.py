@@ -105,6 +105,7 @@ def _daemon(
     environment = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
     environment |= LOOPBACK_ENV | {
         "SPARK_HOME": str(spark),
+        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "SPARK_CONF_DIR": str(home),
         "SPARK_DAEMON_MEMORY": f"{DAEMON_HEAP_BYTES // MIB}m",
         "SPARK_DAEMON_JAVA_OPTS": LIGHT_JVM,

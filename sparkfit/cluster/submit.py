@@ -36,6 +36,7 @@ def submit(
     """
     home = find_runtime().home
     environment = {**os.environ, **(env or {}), "SPARK_HOME": str(home)}
+    environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as NVML, and so the plan, numbers GPUs
     environment.setdefault("SPARK_LAUNCHER_OPTS", LIGHT_JVM)
     environment.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
     if on_loopback(master):

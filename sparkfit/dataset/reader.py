@@ -29,7 +29,7 @@ __all__ = ["MISSING", "BadInput", "BadRow", "Piece", "Rows", "describe", "pieces
 
 OnBad = Callable[[BadRow], None] | None
 
-_CHUNK_BYTES = 2 * MIB  # measured: less spends its time in calls, and more misses the cache
+BLOCK_BYTES = 2 * MIB  # measured: less spends its time in calls, and more misses the cache
 
 
 @dataclass(frozen=True)
@@ -78,15 +78,7 @@ def read(piece: Piece, block_bytes: int, on_bad: OnBad = None) -> Iterator[Rows]
                 raise UsageError(f"{file.path} is changing. Let its download finish, then retry.")
             raw.seek(0)
             parse = _parquet if file.encoding == "parquet" else _text
-            steps = ceil_div(block_bytes, _CHUNK_BYTES)
-            held: list[Rows] = []
-            for step, rows in enumerate(parse(piece, raw, block_bytes // steps, on_bad), 1):
-                held += [rows] if len(rows) else []
-                if held and step % steps == 0:
-                    block, held = Rows.join(held), []
-                    yield block
-            if held:
-                yield Rows.join(held)
+            yield from filter(len, parse(piece, raw, block_bytes, on_bad))
     except _CallerError as error:
         raise error.args[0] from None
     except OSError as error:

@@ -1,6 +1,5 @@
 """Parsed rows, and rows that could not be parsed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -41,13 +40,6 @@ class Rows:
             np.empty((CATEGORICAL, count), np.uint32),
             np.empty((CATEGORICAL, count), np.bool_),
         )
-
-    @staticmethod
-    def join(blocks: Sequence["Rows"]) -> "Rows":
-        rows = Rows.empty(sum(map(len, blocks)))
-        for name, whole in vars(rows).items():
-            np.concatenate([getattr(block, name) for block in blocks], axis=-1, out=whole)
-        return rows
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkfit.dataset.model import CATEGORICAL, DENSE, ROW_BYTES
-from sparkfit.dataset.reader import MISSING, BadRow, Piece, Rows, read
+from sparkfit.dataset.reader import BLOCK_BYTES, MISSING, BadRow, Piece, Rows, read
 from sparkfit.dataset.source import InputFile, Source
 from sparkfit.units import KIB, MIB, ceil_div
 
 _LEAST_ROWS, _MOST_ROWS = 200_000, 1_000_000  # between them, a hundredth of the input
 _WINDOW_ROWS = 2000
-_BLOCK_BYTES = 2 * MIB
 _ROW_GROUPS = 48  # opening one costs a page of every column
 _GZIP_HEAD_BYTES = 192 * KIB
 _GZIP_PROOF_BYTES = 256 * MIB  # how much is inflated in all to settle a doubt: a few seconds
@@ -60,7 +59,7 @@ class Survey:
         self.first_bad = self.first_bad or row
 
     def _read(self, piece: Piece, rows: int) -> Iterator[Rows]:
-        return read(piece, min(max(rows * ROW_BYTES, 4 * KIB), _BLOCK_BYTES), self._note_bad)
+        return read(piece, min(max(rows * ROW_BYTES, 4 * KIB), BLOCK_BYTES), self._note_bad)
 
     def _take(self, piece: Piece, about: int, most: int | None = None) -> int:
         taken = 0
@@ -96,7 +95,7 @@ class Survey:
             self._take(whole, wanted, wanted)
             if guess.doubtful and file.size <= self._proof_bytes:
                 self._proof_bytes -= file.size
-                rows = sum(map(len, read(whole, _BLOCK_BYTES, lambda row: None)))
+                rows = sum(map(len, read(whole, BLOCK_BYTES, lambda row: None)))
                 return Size(rows, guess.text_bytes)
         return guess
 

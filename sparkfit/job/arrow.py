@@ -11,7 +11,7 @@ from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import SAMPLE_STEP, Shard
 from sparkfit.job.kernels import locate, shuffle_keys, tally, windows
-from sparkfit.job.model import Chunk, Encoded, Job, Parsed, Part, Table, chunk_name
+from sparkfit.job.model import Chunk, Encoded, Job, Load, Parsed, Part, Table, chunk_name
 from sparkfit.job.output import id_dtype
 from sparkfit.job.storage import Arrays, load_json, save_arrays, save_json
 
@@ -37,12 +37,13 @@ class ArrowBackend:
         """Each column becomes its distinct values, their counts, and a short code for each row."""
         arrays = {"labels": parsed.labels, "dense": parsed.dense.ravel()}
         samples = {}  # kept together, as the driver reads them all
+        first = (piece + number) * 633 % SAMPLE_STEP  # or all would show the same of few values
         for column, (hashes, present) in enumerate(parsed.columns):
             values, counts = tally(hashes if present.all() else hashes[present])
             arrays[f"values{column}"] = values
             arrays[f"counts{column}"] = counts.astype(np.uint32)
             arrays[f"codes{column}"] = locate(values, hashes) * present
-            samples[f"sample{column}"] = values[SAMPLE_STEP // 2 :: SAMPLE_STEP]
+            samples[f"sample{column}"] = values[first::SAMPLE_STEP]
         save_arrays(job.file("ingest", chunk_name(piece, number)), arrays | samples)
 
     def count(self, table: Table) -> list[int]:
@@ -69,7 +70,7 @@ class ArrowBackend:
             [chunk.rows * _ROW_SECONDS for chunk in table.chunks],
         )
 
-    def parts(self, table: Table, sizes: Sequence[int]) -> list[Part]:
+    def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], Load]:
         job, record = self._job, _record(self._job, sizes)
         train_rows = table.split_rows["train"]
         train = tuple(chunk for chunk in table.chunks if chunk.first_row < train_rows)
@@ -80,12 +81,10 @@ class ArrowBackend:
         for buckets in windows(_BUCKETS, max(1, _BUCKETS * job.chunk_rows // train_rows)):
             offset, end = int(bounds[buckets.start]), int(bounds[buckets.stop])
             if end > offset:
-                load = partial(_load_train, job, record, train, buckets, end - offset)
-                parts.append(Part("train", offset, end - offset, load))
+                parts.append(Part("train", offset, end - offset, range(_BUCKETS)[buckets]))
         for split, offset, rows in table.held_out(job.chunk_rows):
-            load = partial(_load_held_out, job, record, table.chunks, rows)
-            parts.append(Part(split, offset, len(rows), load))
-        return parts
+            parts.append(Part(split, offset, len(rows), rows))
+        return parts, partial(_load, job, record, train, table.chunks)
 
     def _shards(self) -> list[Shard]:
         return [Shard(*fields) for fields in load_json(self._job.file("count", "shards"))]
@@ -140,8 +139,16 @@ def _encode(
     source.unlink(missing_ok=True)
 
 
+def _load(
+    job: Job, record: np.dtype[Any], train: Sequence[Chunk], chunks: Sequence[Chunk], part: Part
+) -> Encoded:
+    if part.split == "train":
+        return _load_train(job, record, train, part.source, part.rows)
+    return _load_held_out(job, record, chunks, part.source)
+
+
 def _load_train(
-    job: Job, record: np.dtype[Any], chunks: Sequence[Chunk], buckets: slice, rows: int
+    job: Job, record: np.dtype[Any], chunks: Sequence[Chunk], buckets: range, rows: int
 ) -> Encoded:
     records = np.empty(rows, f"V{record.itemsize}")
     filled = 0

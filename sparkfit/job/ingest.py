@@ -10,21 +10,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparkfit.dataset.model import CATEGORICAL, ROW_BYTES, Dataset
-from sparkfit.dataset.reader import MISSING, BadInput, BadRow, Piece, describe, pieces, read
+from sparkfit.dataset.reader import (
+    BLOCK_BYTES,
+    MISSING,
+    BadInput,
+    BadRow,
+    Piece,
+    describe,
+    pieces,
+    read,
+)
 from sparkfit.dataset.source import Source, discover
 from sparkfit.errors import UsageError
 from sparkfit.job.kernels import Array, dense_features
 from sparkfit.job.model import Chunk, Job, Parsed, Table
 from sparkfit.job.output import SKIPPED_ROWS
 from sparkfit.job.storage import atomically, load_json, save_json
-from sparkfit.units import MIB
 
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
 
 Store = Callable[[Job, int, int, Parsed], None]
 
-_BLOCK_BYTES = 2 * MIB
 _PIECE_BYTES_PER_ROW = 240  # a little under a row's, so that a piece makes one chunk
 _BYTE_SECONDS = 8e-9  # roughly, to balance tasks
 _GZIP_RATIO = 3
@@ -102,7 +109,7 @@ def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
             receipt.skipped += 1
 
         chunk = _Growing()
-        for rows in read(piece, _BLOCK_BYTES, set_aside if job.skip_bad_rows else None):
+        for rows in read(piece, BLOCK_BYTES, set_aside if job.skip_bad_rows else None):
             receipt.clicks += int(np.count_nonzero(rows.labels))
             receipt.undefined += int(np.count_nonzero((rows.dense <= -3) & (rows.dense != MISSING)))
             dense = np.ascontiguousarray(dense_features(rows.dense, job.dense_dtype).T)

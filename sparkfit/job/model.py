@@ -87,12 +87,15 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Part:
-    """A stretch of one split, and how a task gets its rows from the back end."""
+    """A stretch of one split. There are thousands, and all pass through the driver's heap."""
 
     split: str
     offset: int
     rows: int
-    load: Callable[[], Encoded]
+    source: range  # where its back end has the rows
+
+
+Load = Callable[[Part], Encoded]
 
 
 class Backend(Protocol):
@@ -111,5 +114,5 @@ class Backend(Protocol):
     def encode(self, table: Table, sizes: Sequence[int]) -> None:
         """Replace hashes by ids, and group the rows by where they go."""
 
-    def parts(self, table: Table, sizes: Sequence[int]) -> list[Part]:
-        """The encoded rows, for the writer."""
+    def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], Load]:
+        """The encoded rows, for the writer, and how a task gets them."""

@@ -134,9 +134,9 @@ class _Run:
         encode = partial(backend.encode, table, sizes)
         self._stage("encode", encode, frees=["ingest", "count", "rank"])
         write = partial(self._write, job, backend, table, sizes)
-        clicks = self._stage("write", write, frees=["encode"])
+        clicks, set_bytes = self._stage("write", write, frees=["encode"])
         lost = sum(receipt.clicks for receipt in receipts) - clicks
-        self._stage("verify", partial(self._verify, job, table, sizes, lost))
+        self._stage("verify", partial(self._verify, job, table, sizes, lost, set_bytes))
 
         skipped = sum(receipt.skipped for receipt in receipts)
         undefined = sum(receipt.undefined for receipt in receipts)
@@ -186,24 +186,26 @@ class _Run:
             (job.staging / output.dictionary_file(column)).write_bytes(b"")
         backend.rank(table)
 
-    def _write(self, job: Job, backend: Backend, table: Table, sizes: Sequence[int]) -> int:
-        """Returns the number of clicks written."""
+    def _write(self, job: Job, backend: Backend, table: Table, sizes: Sequence[int]) -> list[int]:
+        """Returns the sums of what `write_part` does."""
         for split in output.SPLITS:
             shutil.rmtree(job.staging / split, ignore_errors=True)
             (job.staging / split).mkdir()
-        parts = backend.parts(table, sizes)
+        parts, load = backend.parts(table, sizes)
         seconds = [part.rows * _WRITE_ROW_SECONDS for part in parts]
-        clicks = self._tasks.map(partial(write_part, job), parts, seconds)
+        counts = self._tasks.map(partial(write_part, job, load), parts, seconds)
         (job.staging / "model_size.json").write_text(json.dumps(output.model_size(sizes), indent=4))
         if job.output_format == "binary":
             spec = yaml.safe_dump(output.feature_spec(sizes))
             (job.staging / "feature_spec.yaml").write_text(spec)
-        return sum(clicks)
+        return [sum(each) for each in zip(*counts, strict=True)]
 
-    def _verify(self, job: Job, table: Table, sizes: Sequence[int], lost_clicks: int) -> None:
+    def _verify(
+        self, job: Job, table: Table, sizes: Sequence[int], lost_clicks: int, set_bytes: int
+    ) -> None:
         with ThreadPoolExecutor(1) as background:
             flushed = background.submit(LocalFolder(job.staging).flush)
-            faults = read_back(job, self._tasks, table, sizes)
+            faults = read_back(job, self._tasks, table, sizes, set_bytes)
             flushed.result()
         if lost_clicks:
             message = f"The clicks read and the clicks written differ by {abs(lost_clicks):,}."

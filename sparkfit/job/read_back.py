@@ -1,27 +1,44 @@
 """The job's last stage: `sparkfit verify`, spread over the executors."""
 
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
 
 from sparkfit.findings import Finding
 from sparkfit.job import output
 from sparkfit.job.model import Job, Table
 from sparkfit.job.tasks import Tasks
 from sparkfit.job.verify import plan_checks, report, run_check
+from sparkfit.units import MIB
 
 _VALUE_SECONDS = 1e-9  # roughly, to balance tasks
 
 
-def read_back(job: Job, tasks: Tasks, table: Table, sizes: Sequence[int]) -> list[Finding]:
-    """What is wrong with the output, as it is on disk."""
+def read_back(
+    job: Job, tasks: Tasks, table: Table, sizes: Sequence[int], set_bytes: int
+) -> list[Finding]:
+    """What is wrong with the output, as it is on disk. `set_bytes` is the writer's count."""
     planned = plan_checks(job.staging)
     seconds = [(c.stop - c.start) * len(c.file.features) * _VALUE_SECONDS for c in planned.checks]
-    verdict = report(planned, tasks.map(run_check, planned.checks, seconds))
-    faults = [each for each in verdict.findings if each.severity == "error"]
+    results = tasks.map(run_check, planned.checks, seconds)
+    faults = [each for each in report(planned, results).findings if each.severity == "error"]
     if planned.rows != table.split_rows:
         message = f"The output has the rows {planned.rows}, and the input {table.split_rows}."
         faults.append(Finding("row-count", "error", message))
+    if lost := set_bytes - sum(each.set_bytes for each in results):
+        message = f"At least {abs(lost):,} bytes of the output are not as they were written."
+        faults.append(Finding("output-damaged", "error", message))
     for column, size in enumerate(sizes):
         path = job.staging / output.dictionary_file(column)
-        if path.stat().st_size != 4 * size:
-            faults.append(Finding("dictionary-size", "error", f"{path} is not of {size:,} values."))
+        if path.stat().st_size != 4 * size or _zero_hashes(path) > 1:
+            message = f"{path} does not hold {size:,} distinct values."
+            faults.append(Finding("output-damaged", "error", message))
     return faults
+
+
+def _zero_hashes(path: Path) -> int:
+    with path.open("rb") as file:
+        blocks = (np.frombuffer(b, np.uint32) for b in iter(partial(file.read, MIB), b""))
+        return sum(len(block) - int(np.count_nonzero(block)) for block in blocks)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
-from itertools import accumulate, groupby
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.job.kernels import as_long
-from sparkfit.job.model import Encoded, Job, Parsed, Part, Table, chunk_name
+from sparkfit.job.model import Encoded, Job, Load, Parsed, Part, Table, chunk_name
 from sparkfit.job.output import id_dtype
 from sparkfit.job.storage import atomically
 from sparkfit.job.tasks import Tasks
@@ -137,17 +137,17 @@ class SqlBackend:
         partitions = max(self._slots, ceil_div(table.rows, self._job.chunk_rows))
         self._write(rows.repartition(partitions, "part"), "encode", "part")
 
-    def parts(self, table: Table, sizes: Sequence[int]) -> list[Part]:
+    def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], Load]:
         folders = self._job.file("encode", "rows").glob("part=*")
         numbers = sorted(int(folder.name.removeprefix("part=")) for folder in folders)
         parts = []
         for split, members in groupby(numbers, lambda number: number >> 32):
-            files = [_parquet_files(self._job.file("encode", f"rows/part={n}")) for n in members]
-            rows = [sum(pq.read_metadata(file).num_rows for file in each) for each in files]
-            for each, size, end in zip(files, rows, accumulate(rows), strict=True):
-                load = partial(_load, self._job, tuple(sizes), each)
-                parts.append(Part(list(table.split_rows)[split], end - size, size, load))
-        return parts
+            offset = 0
+            for n in members:
+                rows = sum(pq.read_metadata(file).num_rows for file in _part_files(self._job, n))
+                parts.append(Part(list(table.split_rows)[split], offset, rows, range(n, n + 1)))
+                offset += rows
+        return parts, partial(_load, self._job, tuple(sizes))
 
     def _placement(self, table: Table) -> list[str]:
         """A row's part (the split, then a stretch of it), and the key that orders rows there."""
@@ -238,7 +238,12 @@ def _export_dictionaries(job: Job, file: Path) -> None:
             write_dictionary(job, column, ids[chosen], keys[chosen].astype(np.uint32))
 
 
-def _load(job: Job, sizes: Sequence[int], files: Sequence[Path]) -> Encoded:
+def _part_files(job: Job, number: int) -> list[Path]:
+    return _parquet_files(job.file("encode", f"rows/part={number}"))
+
+
+def _load(job: Job, sizes: Sequence[int], part: Part) -> Encoded:
+    files = _part_files(job, part.source.start)
     rows = pa.concat_tables(pq.ParquetFile(file).read(use_threads=False) for file in files)
     order = np.argsort(rows["key"].to_numpy())
     words = [rows[f"dense{word}"].to_numpy() for word in range(_DENSE_WORDS[job.dense_dtype])]

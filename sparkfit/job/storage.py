@@ -1,5 +1,6 @@
 """Files that tasks write. A task may die or run twice, so every write can be repeated."""
 
+import fcntl
 import json
 import mmap
 import os
@@ -68,7 +69,12 @@ class Arrays:
 def write_at(path: Path, pieces: Iterable[tuple[int, Array]]) -> None:
     """Put each array at its byte offset, beside what other tasks write to the same file."""
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
-        for offset, array in pieces:
+        for number, (offset, array) in enumerate(pieces):
+            if not number:
+                # Unless a lock is held, Linux's NFS client writes whole pages, zeros and all, over
+                # other hosts' bytes. File systems that have no locks do not do that.
+                with suppress(OSError):
+                    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
             file.seek(offset)
             file.write(_bytes(array))
 

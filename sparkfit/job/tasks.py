@@ -3,6 +3,7 @@
 import errno
 import heapq
 import math
+import os
 import threading
 import time
 import uuid
@@ -34,12 +35,13 @@ class Tasks:
         context: SparkContext,
         slots: int,
         report: Callable[[int, int], None],
-        patience: float = 120,
     ) -> None:
         self._context = context
         self._slots = slots
         self._report = report
-        self._patience = patience  # seconds that a job may wait with no task running
+        # Seconds that a job may wait with no task running. A shorter wait is run.sh's to enforce.
+        asked = os.environ.get("EXECUTOR_WAIT_SECONDS", "")
+        self._patience = max(120, int(asked) if asked.isdecimal() else 0)
 
     def map(
         self, function: Callable[[T], R], items: Sequence[T], seconds: Sequence[float]

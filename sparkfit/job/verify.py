@@ -46,6 +46,12 @@ class Fault:
     count: int
 
 
+@dataclass(frozen=True)
+class Checked:
+    faults: list[Fault | Finding]
+    set_bytes: int  # those of a binary file that are not 0: a lost write leaves zeros
+
+
 def verify(directory: str | Path) -> Report:
     planned = plan_checks(directory)
     return report(planned, map(run_check, planned.checks))
@@ -64,10 +70,21 @@ def plan_checks(directory: str | Path, check_bytes: int = 256 * MIB) -> Checks:
     raise UsageError(f"{folder} {problem}. Give the folder that holds train, test and {SPEC}.")
 
 
-def run_check(check: Check) -> list[Fault | Finding]:
+def run_check(check: Check) -> Checked:
     faults: list[Fault | Finding] = []
+    set_bytes = 0
+
+    def binary_blocks() -> Iterator[tuple[int, Feature, NDArray[Any]]]:
+        nonlocal set_bytes
+        features = check.file.features
+        for row, block in _blocks(check):
+            set_bytes += int(np.count_nonzero(block.view(np.uint8)))
+            # One pass over all the dense columns is far cheaper than a strided pass over each.
+            if features[0].channel != "numerical" or len(_wrong(features[0], block.ravel())):
+                yield from ((row, f, block[:, at]) for at, f in enumerate(features))
+
     try:
-        for row, feature, values in _parquet_blocks(check) if check.parquet else _blocks(check):
+        for row, feature, values in _parquet_blocks(check) if check.parquet else binary_blocks():
             if len(wrong := _wrong(feature, values)):
                 first = int(wrong[0])
                 fault = Fault(
@@ -76,12 +93,12 @@ def run_check(check: Check) -> list[Fault | Finding]:
                 faults = _merge([*faults, fault])
     except (OSError, ValueError) as error:  # Arrow's errors are of these two kinds
         faults.append(_unreadable(check.file.path, error))
-    return faults
+    return Checked(faults, set_bytes)
 
 
-def report(planned: Checks, results: Iterable[list[Fault | Finding]]) -> Report:
+def report(planned: Checks, results: Iterable[Checked]) -> Report:
     """The verdict, from what `run_check` gave for each check, in any order."""
-    faults = _merge(fault for result in results for fault in result)
+    faults = _merge(fault for result in results for fault in result.faults)
     findings = [*planned.findings, *(_explain(f) if isinstance(f, Fault) else f for f in faults)]
     if Report(tuple(findings)).ok:
         rows = ", ".join(f"{split} {count:,}" for split, count in planned.rows.items())
@@ -136,8 +153,8 @@ def _row_bytes(file: DataFile) -> int:
     return len(file.features) * np.dtype(file.features[0].dtype).itemsize
 
 
-def _blocks(check: Check) -> Iterator[tuple[int, Feature, NDArray[Any]]]:
-    """The first row, feature and values of each block that may hold a wrong one."""
+def _blocks(check: Check) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Each block's first row, and its values."""
     features, row_bytes = check.file.features, _row_bytes(check.file)
     first = features[0]
     step = max(1, _BLOCK_BYTES // row_bytes)
@@ -148,9 +165,7 @@ def _blocks(check: Check) -> Iterator[tuple[int, Feature, NDArray[Any]]]:
             block = buffer[: check.stop - row]
             if file.readinto(block.data) != block.nbytes:
                 raise ValueError("it shrank while it was read")
-            # One pass over all the dense columns is far cheaper than a strided pass over each.
-            if first.channel != "numerical" or len(_wrong(first, block.ravel())):
-                yield from ((row, f, block[:, at]) for at, f in enumerate(features))
+            yield row, block
 
 
 def _parquet_blocks(check: Check) -> Iterator[tuple[int, Feature, NDArray[Any]]]:

@@ -7,21 +7,22 @@ import numpy as np
 from sparkfit.dataset.model import DENSE
 from sparkfit.job import output
 from sparkfit.job.kernels import Array
-from sparkfit.job.model import Encoded, Job, Part
+from sparkfit.job.model import Encoded, Job, Load, Part
 from sparkfit.job.storage import atomically, write_at
 
 
-def write_part(job: Job, part: Part) -> int:
-    """Returns the number of clicks."""
-    rows = part.load()
+def write_part(job: Job, load: Load, part: Part) -> tuple[int, int]:
+    """Returns the clicks, and the bytes other than 0 in binary files, for the verification."""
+    rows, set_bytes = load(part), 0
     if job.output_format == "binary":
         for name, column in zip(
             output.BINARY_FILES, (rows.labels, rows.dense, *rows.ids), strict=True
         ):
             write_at(job.staging / part.split / name, [(part.offset * column[:1].nbytes, column)])
+            set_bytes += int(np.count_nonzero(column.ravel().view(np.uint8)))
     else:
         _write_parquet(job, part, rows)
-    return int(np.count_nonzero(rows.labels))
+    return int(np.count_nonzero(rows.labels)), set_bytes
 
 
 def write_dictionary(job: Job, column: int, ids: Array, hashes: Array) -> None:

@@ -127,18 +127,19 @@ def _size(options: Options, target: Target, dataset: Dataset) -> Plan:
         UsageError.raise_for(notes := check_keys(options.set, stack.rapids))
     work = work_of(options, dataset, bool(gpus))
 
-    managers, kinds = _managers(target, work, len(gpus)), list(dict.fromkeys(gpus))
+    managers, kinds = _managers(target, work), list(dict.fromkeys(gpus))
     sites = (Site(target.hardware, stack, manager, target.containers) for manager in managers)
     problems = (Problem(site, work, options.paths, options.set, kinds) for site in sites)
     found = make_plan(problems, target.master)
     return replace(found, findings=(*found.findings, *notes))
 
 
-def _managers(target: Target, work: Work, gpus: int) -> Iterator[Manager]:
-    """In order of preference. Local mode needs the least RAM, but drives at most one GPU."""
+def _managers(target: Target, work: Work) -> Iterator[Manager]:
+    """In order of preference. Local mode needs the least RAM, but drives only the first GPU."""
+    machines = target.hardware.machines
     if target.manager:
         yield target.manager
-    elif len(target.hardware.machines) > 1 or gpus > 1:
+    elif len(machines) > 1 or any(ordinal > 0 for ordinal in gpu.usable(machines[0])):
         yield "standalone"
     else:
         if work.engine == "nvidia":  # as its own scripts do

@@ -13,19 +13,32 @@ EMBEDDING_WIDTH = 128  # documented: NVIDIA's DLRM default
 # 1.2 to 1.45 times the float32 tables. Taking the middle; a GPU that is near it is in doubt.
 TRAINING_FACTOR = 1.3
 LIMITS_TO_SUGGEST = (2, 3, 5, 10, 15, 20, 30, 50, 100, 200, 500, 1000)
+SLOW_DISK, FAST_DISK = 500e6, 10e9  # assumed: bytes a second, of a SATA SSD and an NVMe array
 SLOW_SECONDS = 12 * 3600
 
 
-def time_range(stages: Sequence[Stage], site: Site, work: Work) -> tuple[float, float] | None:
-    """Rates come from one CPU machine, so without calibration only the order of size holds."""
+def time_range(
+    stages: Sequence[Stage], site: Site, work: Work, written: int
+) -> tuple[float, float] | None:
+    """Rates come from one CPU machine, so without calibration only the order of size holds.
+
+    They were measured in the page cache. Larger data is also bound by the disks, which read the
+    input, and write and read back `written` bytes of scratch and output.
+    """
     if any(stage.seconds is None for stage in stages):
         return None
-    total = sum(stage.seconds or 0 for stage in stages)
-    if site.stack.rapids:
-        return round(total / 3), round(total * 3)
-    if site.hardware.rates and work.engine == "arrow":
-        return round(total), round(total)
-    return round(total * 0.7), round(total * 3)
+    total, hardware, dataset = (
+        sum(each.seconds or 0 for each in stages),
+        site.hardware,
+        work.dataset,
+    )
+    low, high = (total / 3 if site.stack.rapids else total * 0.7), total * 3
+    if hardware.rates and work.engine == "arrow":
+        low, high = total, total if dataset.encoding == "text" else total * 2
+    if dataset.text_bytes > sum(node.memory_bytes for node in hardware.machines):
+        moved = (dataset.text_bytes + 2 * written) / len(hardware.machines)
+        low, high = max(low, moved / FAST_DISK), max(high, moved / SLOW_DISK)
+    return round(low), round(high)
 
 
 def advise(plan: Plan) -> Iterator[Finding]:

@@ -51,6 +51,7 @@ RATES = {
     **{"sql.ingest": 3.0, "sql.count": 5.8, "sql.rank": 0.6, "sql.encode": 12.6},
     **{"sql.write": 1.0, "sql.verify": 0.3, "sql.start": 46.0},
 }
+OPEN_SECONDS = 1e-4  # assumed: each task of these stages opens a file for every chunk
 ARROW_JVM = (
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
     "the JVM only hands out tasks, so it starts fast and leaves the cores to Python",
@@ -69,14 +70,16 @@ def tune(draft: Draft, work: Work, stage: str, load: Load, room: Room) -> None:
     # The writer reads chunk x part / rows rows from each chunk, and parts are as long as chunks.
     for_disk = math.isqrt(rows * SHUFFLE_READ // RECORD_ROW)
     fastest = min(max(FAST_CHUNK_ROWS, for_disk), ceil_div(rows, load.slots), MAX_CHUNK_ROWS)
-    chunk = round_up(max(1, fastest * room.scale), MIN_CHUNK_ROWS)
+    # Tasks open chunks x chunks files, so below this it is better to run fewer tasks at once.
+    least = min(fastest, for_disk // 2) if work.engine == "arrow" else 1
+    chunk = round_up(max(least, fastest * room.scale), MIN_CHUNK_ROWS)
     draft.put_count(
         CHUNK_ROWS,
         chunk,
         f"the rows that a task holds, {human(chunk * WORKER_ROW)} at "
         f"{WORKER_ROW} B each: the greater of {FAST_CHUNK_ROWS:,} and the "
         f"{for_disk:,} that make a shuffle read {human(SHUFFLE_READ)}, at most {rows:,} rows / "
-        f"{load.slots} slots" + (f", x {room.scale:g} to fit" if room.scale < 1 else ""),
+        f"{load.slots} slots" + (f", x {chunk / fastest:.2g} to fit" if chunk < fastest else ""),
     )
     for variable, value, why in (
         ("OPENBLAS_NUM_THREADS", 1, "numpy would start a thread for each core in every worker"),
@@ -148,8 +151,17 @@ def demand(conf: Conf, work: Work, stage: str, load: Load, rates: Mapping[str, f
     seconds = rate[f"{engine}.{stage}"] * work.dataset.rows / 1e6 / _busy(work, stage, load)
     seconds += rate[f"{engine}.start"] if stage == STAGES[0] else 0
     if engine == "arrow":
-        idle = IDLE_HEAP + work.dataset.rows // chunk * CHUNK_HEAP
-        return Demand(idle_heap=idle, python=python, driver_python=DRIVER_PYTHON, seconds=seconds)
+        chunks = work.dataset.rows // chunk
+        if stage in ("count", "rank", "encode", "write"):
+            seconds += chunks**2 * OPEN_SECONDS / load.slots
+        idle = IDLE_HEAP + chunks * CHUNK_HEAP
+        return Demand(
+            driver_heap=max(MIN_HEAP, idle),
+            idle_heap=idle,
+            python=python,
+            driver_python=DRIVER_PYTHON,
+            seconds=seconds,
+        )
 
     heads = head_sizes(_entries(work), knobs.broadcast_bytes)
     vram: dict[str, int] = {}

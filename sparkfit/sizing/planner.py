@@ -219,7 +219,7 @@ def _assemble(problem: Problem, master: str | None, shape: Shape, counts: tuple[
         output,
         tuple(dict.fromkeys(findings)),
         conversion,
-        advice.time_range(stages, site, work),
+        advice.time_range(stages, site, work, scratch + output),
     )
 
 

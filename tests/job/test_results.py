@@ -169,6 +169,18 @@ def test_it_resumes_at_the_first_unfinished_stage(run, days, tmp_path, stage):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["days", "out"]
 
 
+@pytest.mark.parametrize("file", ["train/numerical.bin", "dictionaries/cat_1.hashes"])
+def test_a_lost_write_fails_the_verification(run, days, tmp_path, file):
+    def lose(event):
+        if (event.stage, event.state) == ("write", "done"):
+            [path] = tmp_path.glob(f".out.sparkfit/*/output/{file}")
+            path.write_bytes(bytes(path.stat().st_size))
+
+    with pytest.raises(sparkfit.SparkfitError, match="failed verification"):
+        run(days, progress=lose, frequency_limit=1)
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_folder_that_is_not_ours_is_left_alone(run, days, tmp_path):
     _, output = run(days)
     (output / "thesis.tex").write_text("mine")

@@ -56,6 +56,20 @@ def test_a_small_machine_gets_a_slow_plan_for_the_full_set(job):
     assert plan.peak_ram_bytes < 8 * GIB
 
 
+def test_many_cores_with_little_ram_give_up_slots_before_chunks_get_tiny():
+    plan = sparkfit.plan(cores=128, memory="16G", gpus=0)
+    assert plan.work.dataset.rows / int(plan.spark_conf()["spark.sparkfit.chunkRows"]) < 6000
+
+
+def test_local_mode_is_not_chosen_when_it_would_take_the_wrong_gpu(tmp_path):
+    (tmp_path / "lab.toml").write_text(
+        'cores = 16\nmemory = "64G"\n'
+        'gpus = [{ name = "T4", memory = "15G", mode = "prohibited" }, "T4"]\n'
+    )
+    plan = sparkfit.plan(profile="lab.toml")
+    assert (plan.manager, plan.offers[0].gpus) == ("standalone", (1,))
+
+
 def test_tiny_input_gets_a_tiny_plan(tmp_path):
     days = oracle.write_days(tmp_path / "days", oracle.random_days(1, [1000] * 24))
     plan = sparkfit.plan(profile="dgx-2", gpus=0, input=days, job="nvidia")
