@@ -27,8 +27,8 @@ class UsageError(SparkfitError):
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that is not among `known`, with the near matches."""
     by_lower = {choice.lower(): choice for choice in known}
-    near = get_close_matches(name.lower(), by_lower, n=3, cutoff=0.6)
-    near += [choice for choice in by_lower if name.lower() in choice and choice not in near][:5]
+    near = [choice for choice in by_lower if name.lower() in choice][:5]
+    near = near or get_close_matches(name.lower(), by_lower, n=3, cutoff=0.6)
     if near:
         hint = f"Did you mean {' or '.join(by_lower[choice] for choice in near)}?"
     else:

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +45,7 @@ _PROBE_SECONDS = 600  # a first run may fetch the plugin, or wait in YARN's queu
 class RunResult:
     """A finished, verified data set, and what making it took."""
 
-    plan: Plan
+    plan: Plan = field(repr=False)
     rows: dict[str, int]  # by split
     cardinalities: tuple[int, ...]
     skipped_rows: int
@@ -154,7 +154,8 @@ def _in_own_application(plan: Plan, workspace: Workspace, progress: OnProgress |
         (folder / "sparkfit.zip").write_bytes(code_archive())
         events = stack.enter_context((folder / "events").open("w+b"))
         spill = stack.enter_context(_spill(workspace, folder))
-        workspace.log.write_bytes(b"")
+        if workspace.log.exists():
+            workspace.log.replace(f"{workspace.log}.1")
         master = plan.master or stack.enter_context(_cluster(plan, spill))
         conf = plan.spark_conf()
         if plan.manager == "yarn" and plan.stack.rapids:

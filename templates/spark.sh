@@ -36,6 +36,7 @@ read_arguments() {
     mkdir -p -- "$(dirname -- "$log")" "${scratch:-/}"
     exec 9>>"$log"
     flock -w 2 9 || die "Another run is writing $output. Wait for it, or stop it."
+    [[ ! -s $log ]] || cp -- "$log" "$log.1"
     : >"$log"
 }
 

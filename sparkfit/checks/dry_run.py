@@ -23,7 +23,7 @@ from sparkfit.sizing import scheduling
 from sparkfit.sizing.plan import Plan
 
 # The planner's warnings that no static check repeats.
-_STILL_TRUE = ("cannot-train", "table-over-int32", "disk-small", "gpu-assumed")
+_STILL_TRUE = ("cannot-train", "table-over-int32", "disk-small", "gpu-assumed", "idle-gpus")
 
 
 def dry_run(

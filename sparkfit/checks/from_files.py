@@ -61,6 +61,10 @@ def _applications(
     findings += notes
     site = Site(hardware, stack, target.manager or "standalone", target.containers)
     offers = tuple(_offer(node, site, submission, findings) for node in hardware.machines)
+    in_cluster = values.get("spark.submit.deployMode") == "cluster" and master.startswith("spark:")
+    if in_cluster and (submission.application or "").endswith(".py"):
+        message = f"{submission.origin}: standalone Spark has no cluster mode for Python."
+        findings.append(Finding("bad-value", "error", message, "Use --deploy-mode client."))
     unknown = submission.unresolved | ({"*"} if submission.incomplete else set())
     if job is None:
         yield Application(Conf(values), site, offers, unknown=unknown)

@@ -9,7 +9,7 @@ from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding, Severity
 from sparkfit.hardware.model import Hardware
 from sparkfit.planning.options import Options
-from sparkfit.planning.versions import plugin_in, usable_nodes, versions
+from sparkfit.planning.versions import check_jar_cuda, plugin_in, usable_nodes, versions
 from sparkfit.sizing.plan import Plan, Stack
 from sparkfit.sizing.stack import choose_stack, conflicts, describe
 
@@ -25,13 +25,19 @@ def infer_stack(
     scala, rapids = plugin_in(text) or (None, None)
     if rapids and not table.plugin(rapids):
         message = f"Plugin {rapids} is not in sparkfit's table, so its versions went unchecked."
-        notes, rapids = [Finding("version-unknown", "warning", message)], None
-    else:
-        notes = []
+        fix = "Hold them against the plugin's download page."
+        notes = [Finding("version-unknown", "warning", message, fix)]
+        newest = table.plugins[0]
+        return describe(table, name, options.spark_version or newest.spark[-1], newest, []), notes
+    notes = []
+    if len(suffixes := set(re.findall(r"_(2\.1[23])[-:]\d", text))) > 1:
+        message = f"The jars are for Scala {' and '.join(sorted(suffixes))}, which cannot be mixed."
+        notes.append(_mismatch("error", message, "Use those that end as Spark's own jars do."))
     home = re.search(r"spark-(\d\.\d+\.\d+)", submission.environment.get("SPARK_HOME", ""))
     spark = options.spark_version or (home[1] if home and table.release(home[1]) else None)
     rapids = options.rapids_version or rapids
     nodes = usable_nodes(hardware) if on_gpu else []
+    notes += check_jar_cuda(text, nodes)
     try:
         stack = choose_stack(
             table, name, job, nodes, spark=spark, rapids=rapids, scala=scala,

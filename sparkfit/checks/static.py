@@ -8,6 +8,7 @@ from pathlib import Path
 from sparkfit.checks import room
 from sparkfit.checks.input import GLANCE_ROWS, read_input
 from sparkfit.checks.keys import check_keys
+from sparkfit.checks.start import check_start
 from sparkfit.checks.subject import Application, Subject
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
@@ -55,7 +56,7 @@ def check_settings(application: Application) -> list[Finding]:
     return [
         *check_keys(application.spark_conf, site.stack.rapids),
         *scheduling.check_slots(conf, site, cores),
-        *_check_start(application),
+        *check_start(conf, site.manager),
     ]
 
 
@@ -70,26 +71,6 @@ def _edited(subject: Subject, application: Application) -> bool:
     planned = subject.plan.spark_conf(application.stage)
     resources = (key.CORES, key.CORES_MAX, key.INSTANCES, key.TASK_CPUS)
     return any(application.conf.values.get(name) != planned.get(name) for name in resources)
-
-
-def _check_start(application: Application) -> Iterator[Finding]:
-    """Documented: SparkConf.validateSettings, and the plugin's Plugin.scala."""
-    values = application.conf.values
-    for role in ("driver", "executor"):
-        if "-Xmx" in values.get(name := f"spark.{role}.extraJavaOptions", ""):
-            fix = f"Remove -Xmx, and set spark.{role}.memory."
-            yield Finding("bad-value", "error", f"Spark refuses -Xmx in {name}.", fix)
-    registrator = "com.nvidia.spark.rapids.GpuKryoRegistrator"
-    kryo = values.get("spark.serializer", "").endswith("KryoSerializer")
-    if (
-        application.conf.on_gpu
-        and kryo
-        and registrator not in values.get("spark.kryo.registrator", "")
-    ):
-        message = (
-            "With Kryo as spark.serializer, the plugin throws unless its classes are registered."
-        )
-        yield Finding("bad-value", "error", message, f"Set spark.kryo.registrator={registrator}.")
 
 
 def _check_worker(application: Application) -> Iterator[Finding]:

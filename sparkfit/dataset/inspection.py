@@ -67,8 +67,11 @@ def inspect(path: str, sample_rows: int | None = None) -> Inspection:
     except BadInput as error:
         raise UsageError(_locate(error.row)) from None
     if not survey.rows:
-        cause = f"The first fault: {_locate(survey.first_bad)}" if survey.first_bad else "Check it."
-        raise UsageError(f"Found no readable row in {source.path}. {cause}")
+        first = _locate(survey.first_bad).rpartition(". Correct it")[0] if survey.first_bad else ""
+        raise UsageError(
+            f"Found no readable row in {first or source.path}. Give the raw click logs: a label, "
+            "13 integers, and 26 hashes of 8 hex digits."
+        )
 
     day_rows = [0] * source.days
     for file, size in zip(source.files, survey.sizes, strict=True):

@@ -59,7 +59,7 @@ def discover(path: str) -> Source:
                 "input-ignored",
                 "warning" if any(_DAY.match(entry.name) for entry in left_out) else "info",
                 f"Not read from {root}: {_some(left_out)}.",
-                "To have a file read, name it day_N.",
+                "Only finished downloads with labels, named day_N, are read.",
             )
         )
     return Source(str(root), files, tuple(number for number, _ in days), tuple(findings))
@@ -108,7 +108,9 @@ def _parts(folder: Path) -> list[Path]:
     """The files of one day: a single file, or the parts that Spark or Arrow wrote."""
     entries = _entries(folder)
     if not entries:
-        raise UsageError(f"{folder} holds no data. Give the folder of day_0, day_1 and so on.")
+        raise UsageError(f"{folder} holds no data. Check the path, or download it again.")
+    if unfinished := [e for e in entries if e.suffix in (".incomplete", ".part", ".crdownload")]:
+        raise UsageError(f"{unfinished[0]} is an unfinished download. Let it finish, or delete it.")
     stems = {re.sub(f"{_SUFFIXES}$", "", entry.name) for entry in entries}
     if len(stems) == len(entries) and not any(entry.is_dir() for entry in entries):
         parts = [re.fullmatch(r"(part|data|train)[_.-]\d.*|\d+(_\d+)?", stem) for stem in stems]

@@ -114,6 +114,29 @@ def examine(destination: Destination) -> Manifest | None:
     return manifest if sizes == manifest.files else None
 
 
+def against_manifest(folder: LocalFolder) -> Iterator[Finding]:
+    """How sparkfit's own output differs from the record that was written with it."""
+    fix = "Run the same `sparkfit run` again, or copy the files again."
+    manifest = _decode(folder)
+    if manifest is None:
+        if folder.manifest() is not None:
+            yield Finding("manifest", "warning", f"{MANIFEST} in {folder} is damaged.", fix)
+        return
+    splits = manifest.summary.rows
+    names = {
+        *manifest.files,
+        *(f"{s}/{p.name}" for s in splits for p in folder.path.glob(f"{s}/[!._]*")),
+    }
+    sizes = {
+        n: p.stat().st_size if (p := folder.path / n).is_file() else None for n in sorted(names)
+    }
+    changed = [name for name, size in sizes.items() if size != manifest.files.get(name)]
+    rows = [name for name in changed if name.partition("/")[0] in splits]
+    if named := rows or changed:
+        message = f"{len(named)} file(s), first {named[0]}, are not as {MANIFEST} records them."
+        yield Finding("manifest", "error" if rows else "warning", message, fix)
+
+
 def _decode(destination: Destination) -> Manifest | None:
     try:
         document = json.loads(destination.manifest() or b"")

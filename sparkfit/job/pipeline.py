@@ -4,10 +4,12 @@ import json
 import re
 import shutil
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
@@ -18,7 +20,7 @@ from pyspark.sql import SparkSession
 
 from sparkfit import __version__
 from sparkfit.dataset.model import CATEGORICAL
-from sparkfit.dataset.source import Source, discover
+from sparkfit.dataset.source import InputFile, Source, discover
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding
 from sparkfit.job import output
@@ -40,6 +42,7 @@ T = TypeVar("T")
 
 _SCRATCH_FORMAT = 1  # part of the fingerprint: raise it when a scratch file changes its layout
 _WRITE_ROW_SECONDS = 4e-7  # roughly, to balance tasks
+_GLIMPSE_BYTES = 2**17
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too large")
 
 
@@ -142,7 +145,11 @@ class _Run:
         undefined = sum(receipt.undefined for receipt in receipts)
         cardinalities = tuple(size + 1 for size in sizes)
         return Summary(
-            table.split_rows, cardinalities, skipped, undefined, _notes(skipped, undefined)
+            table.split_rows,
+            cardinalities,
+            skipped,
+            undefined,
+            _notes(table.rows, skipped, undefined),
         )
 
     def _stage(self, name: str, action: Callable[[], T], frees: Sequence[str] = ()) -> T:
@@ -222,17 +229,28 @@ class _Run:
 def _identity(source: Source | HadoopFolder) -> object:
     """What changes when the input does."""
     if isinstance(source, Source):
-        return [(file.path, file.day, file.size, file.mtime_ns) for file in source.files]
+        return [
+            (file.path, file.day, file.size, file.mtime_ns, _glimpse(file)) for file in source.files
+        ]
     files = sorted(tuple(asdict(entry).values()) for entry in source.files())
     if not files:
         raise UsageError(f"There is nothing at {source}. Check the URL.")
     return str(source), files
 
 
-def _notes(skipped: int, undefined: int) -> tuple[Finding, ...]:
+def _glimpse(file: InputFile) -> int:
+    """Some tools keep a file's time when they change it, so its two ends count too."""
+    with Path(file.path).open("rb") as data:
+        head = data.read(_GLIMPSE_BYTES)
+        data.seek(max(0, file.size - _GLIMPSE_BYTES))
+        return zlib.crc32(head + data.read(_GLIMPSE_BYTES))
+
+
+def _notes(rows: int, skipped: int, undefined: int) -> tuple[Finding, ...]:
     notes = []
     if skipped:
-        message = f"Bad rows set aside: {skipped:,}."
+        share = 100 * skipped / (rows + skipped)
+        message = f"Bad rows set aside: {skipped:,}, or {share:.3g}% of the input."
         fix = f"They are in {output.SKIPPED_ROWS}, each with its place and cause."
         notes.append(Finding("rows-skipped", "warning", message, fix))
     if undefined:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, Report
+from sparkfit.job.destination import LocalFolder, against_manifest
 from sparkfit.job.verify_spec import SIZES, SPEC, DataFile, Feature, binary_files, parquet_files
 from sparkfit.units import MIB
 
@@ -54,7 +55,15 @@ class Checked:
 
 def verify(directory: str | Path) -> Report:
     planned = plan_checks(directory)
-    return report(planned, map(run_check, planned.checks))
+    recorded = against_manifest(LocalFolder(Path(directory).expanduser()))
+    planned = replace(planned, findings=(*planned.findings, *recorded))
+    results = [run_check(check) for check in planned.checks]
+    for split in planned.rows:
+        read = [r for c, r in zip(planned.checks, results, strict=True) if c.file.split == split]
+        if read and not (planned.checks[0].parquet or any(each.set_bytes for each in read)):
+            message = f"Every byte of the {split} split is 0, as in a copy that was not finished."
+            read[0].faults.append(Finding("split-blank", "warning", message, _AGAIN))
+    return report(planned, results)
 
 
 def plan_checks(directory: str | Path, check_bytes: int = 256 * MIB) -> Checks:
@@ -135,7 +144,7 @@ def _plan_binary(folder: Path, check_bytes: int) -> Checks:
 def _plan_parquet(folder: Path) -> Checks:
     import pyarrow.parquet as pq
 
-    checks, findings = [], []
+    checks, findings, damaged = [], [], set()
     rows: dict[str, int] = {}
     for file in parquet_files(folder):
         start = rows.setdefault(file.split, 0)
@@ -145,7 +154,8 @@ def _plan_parquet(folder: Path) -> Checks:
                 checks.append(Check(file, start, rows[file.split], parquet=True))
             except (OSError, ValueError) as error:
                 findings.append(_unreadable(file.path, error))
-    findings += [_empty(folder, split) for split, count in rows.items() if not count]
+                damaged.add(file.split)
+    findings += [_empty(folder, s) for s, count in rows.items() if not count and s not in damaged]
     return Checks(tuple(checks), rows, tuple(findings))
 
 
@@ -236,4 +246,6 @@ def _empty(folder: Path, split: str) -> Finding:
 
 
 def _unreadable(path: Path, error: Exception) -> Finding:
-    return Finding("file-unreadable", "error", f"Cannot read {path}: {error}.", _AGAIN)
+    return Finding(
+        "file-unreadable", "error", f"Cannot read {path}: {str(error).rstrip('.')}.", _AGAIN
+    )

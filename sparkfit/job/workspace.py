@@ -48,6 +48,11 @@ class Workspace:
                 f"The output {folder} is a mount point, which cannot be renamed into place."
                 f" Name a folder inside it, such as {folder / 'criteo'}."
             )
+        if Path.cwd().is_relative_to(folder):
+            raise UsageError(
+                f"The output {folder} is the current folder, which would be replaced under you."
+                " Name a folder inside it."
+            )
         if root and root.is_relative_to(folder):
             raise UsageError(f"The scratch {root} is inside the output. Name a folder outside it.")
         home = folder.with_name(f".{folder.name}.sparkfit")

@@ -1,13 +1,14 @@
 """From options to a plan: read the hardware and the data, then size the job."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 from sparkfit.checks import room
 from sparkfit.checks.input import read_input
+from sparkfit.checks.start import check_start
 from sparkfit.cluster.runtime import installed_spark
 from sparkfit.dataset.model import Dataset
 from sparkfit.dataset.profiles import load_dataset
@@ -17,9 +18,10 @@ from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url
 from sparkfit.planning.options import DEFAULT_FREQUENCY_LIMIT, Options
 from sparkfit.planning.target import Target, find_target
-from sparkfit.planning.versions import plugin_in, usable_nodes, versions
+from sparkfit.planning.versions import check_jar_cuda, plugin_in, usable_nodes, versions
 from sparkfit.sizing import gpu
 from sparkfit.sizing.advice import advise
+from sparkfit.sizing.conf import CORES_MAX, HEAP, INSTANCES, OVERHEAD, Conf
 from sparkfit.sizing.executor import Problem
 from sparkfit.sizing.plan import Engine, Manager, Plan, Work
 from sparkfit.sizing.planner import make_plan
@@ -42,6 +44,10 @@ def plan_for(options: Options, timeout: float = 60) -> Plan:
     target = find_target(options, timeout)
     hardware = _steady(target.hardware)
     if options.backend == "arrow":
+        if any(node.gpus for node in hardware.nodes):
+            message = "The arrow back end runs on CPUs, so the GPUs sit idle."
+            idle = Finding("idle-gpus", "warning", message, "Drop --backend to use them.")
+            hardware = replace(hardware, notes=(*hardware.notes, idle))
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
     dataset, notes = _data(options, hardware)
     sized = _size(options, replace(target, hardware=hardware), dataset)
@@ -120,26 +126,32 @@ def _size(options: Options, target: Target, dataset: Dataset) -> Plan:
         scala=in_jar and in_jar[0],
         installed=installed_spark(),
     )
+    SparkfitError.raise_for(check_jar_cuda(options.rapids_jar or "", nodes))
+    work = work_of(options, dataset, bool(gpus))
+
     notes = []
     if options.set:
         from sparkfit.checks.keys import check_keys
 
         UsageError.raise_for(notes := check_keys(options.set, stack.rapids))
-    work = work_of(options, dataset, bool(gpus))
-
-    managers, kinds = _managers(target, work), list(dict.fromkeys(gpus))
+    managers, kinds = _managers(target, work, options.set), list(dict.fromkeys(gpus))
     sites = (Site(target.hardware, stack, manager, target.containers) for manager in managers)
     problems = (Problem(site, work, options.paths, options.set, kinds) for site in sites)
     found = make_plan(problems, target.master)
+    UsageError.raise_for(check_start(Conf(found.spark_conf()), found.manager))
     return replace(found, findings=(*found.findings, *notes))
 
 
-def _managers(target: Target, work: Work) -> Iterator[Manager]:
+def _managers(target: Target, work: Work, pins: Mapping[str, str]) -> Iterator[Manager]:
     """In order of preference. Local mode needs the least RAM, but drives only the first GPU."""
     machines = target.hardware.machines
     if target.manager:
         yield target.manager
-    elif len(machines) > 1 or any(ordinal > 0 for ordinal in gpu.usable(machines[0])):
+    elif (
+        len(machines) > 1
+        or any(ordinal > 0 for ordinal in gpu.usable(machines[0]))
+        or pins.keys() & {HEAP, OVERHEAD, INSTANCES, CORES_MAX}
+    ):
         yield "standalone"
     else:
         if work.engine == "nvidia":  # as its own scripts do

@@ -60,6 +60,15 @@ def advise(plan: Plan) -> Iterator[Finding]:
             f"Executors share one config, so {', '.join(sorted(kinds))} are sized as the least.",
             "Hide the small ones with CUDA_VISIBLE_DEVICES to use the others in full.",
         )
+    gpus = sum(len(gpu.usable(node)) for node in plan.hardware.machines)
+    if (used := plan.stages[0].executors) < gpus:
+        why = "local mode drives one" if plan.manager == "local" else "no more executors fit"
+        yield Finding(
+            "idle-gpus",
+            "warning",
+            f"{used} of {gpus} GPUs are used: {why}.",
+            "Each needs an executor with a core and its share of RAM, on a cluster manager.",
+        )
     if dataset.estimated or limit not in dataset.known_cardinalities:
         yield Finding(
             "cardinalities-estimated",

@@ -72,6 +72,8 @@ def pool(conf: Conf, gpu: Gpu, stack: Stack) -> Pool:
 
     sized = f"the pool, {ALLOC} {alloc:g} x {human(total if old else free - reserve)}, is "
     sized += human(start)
+    if not old and reserve >= free > GIB:
+        return throws(f"{RESERVE} {human(reserve)} is all of {human(free)}", f"Set {RESERVE}=1g.")
     if not old and start < least * total:
         return throws(
             f"{sized}, below {MIN_ALLOC} {least:g} x {human(total)} = {human(least * total)}",

@@ -39,8 +39,14 @@ def make_plan(problems: Iterable[Problem], master: str | None) -> Plan:
             return plan
     leanest = _leanest(problem, master)
     causes = [each for each in leanest.findings if _disqualifies(each)]
-    if all(each.id in _MEMORY for each in causes):
+    if causes and all(each.id in _MEMORY for each in causes):
         causes = [_shortfall(problem, master, leanest)]
+    if not causes:
+        cores = max(node.cores for node in problem.site.hardware.nodes)
+        message = f"No executor with these settings fits a machine of {cores} cores."
+        causes = [
+            Finding("does-not-fit", "error", message, f"Drop --set {', '.join(problem.pins)}.")
+        ]
     causes = [replace(each, severity="error") for each in causes]
     raise SparkfitError(" ".join(f"{each.message} {each.fix}" for each in causes), causes)
 
@@ -78,6 +84,7 @@ def _candidates(problem: Problem) -> Iterator[_Candidate]:
     if site.manager == "yarn" and free[0] > 1:
         free[0] -= 1  # for the application master
         widths.add(min(useful, max(1, free[0] // max(1, seats[machines[0]]))))
+    widths = {max(width, pins.count(key.TASK_CPUS, 1)) for width in widths}
     widest = min(max(widths), site.containers.max_cores or max(widths))
     cores = widest
     while cores > 1:

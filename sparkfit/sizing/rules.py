@@ -133,7 +133,15 @@ def _check_heaps(conf: Conf, site: Site, demand: Demand) -> Iterator[Finding]:
                 + (f", or lower {key.BROADCAST}." if demand.largest_broadcast else "."),
             )
     largest, results = demand.largest_broadcast, conf.size(key.MAX_RESULT)
-    if largest >= nvidia.MAX_BROADCAST:
+    if not largest and conf.size(key.BROADCAST) > nvidia.MAX_BROADCAST:  # an unknown job
+        yield Finding(
+            "broadcast-limit",
+            "warning",
+            f"{key.BROADCAST} is {human(conf.size(key.BROADCAST))}, and Spark fails on a "
+            f"broadcast table of {human(nvidia.MAX_BROADCAST)}.",
+            f"Set {key.BROADCAST}=1g or less.",
+        )
+    elif largest >= nvidia.MAX_BROADCAST:
         yield Finding(
             "broadcast-limit",
             "error",

@@ -208,6 +208,8 @@ def _placement_fix(
     if resource == "memory":
         heap = int(most * 0.7 / per_machine) // (256 * MIB) * 256 * MIB
         fixes.append(f"{key.HEAP}={spark_size(max(512 * MIB, heap))}")
+    if not fixes and most:
+        return f"Give the workers more GPUs, or plan again for the {most} that they have."
     if not fixes:
         return f"Give the workers GPUs, or remove {key.EXECUTOR_GPUS} and {key.TASK_GPUS}."
     return f"Set {', or '.join(fixes)}."

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sparkfit.errors import SparkfitError, UsageError, unknown
 from sparkfit.findings import Finding
@@ -39,7 +39,12 @@ class Versions:
     plugins: list[Plugin]
 
     def plugin(self, name: str) -> Plugin | None:
-        return next((each for each in self.plugins if version(each.version) == version(name)), None)
+        """A month's patch releases share an entry."""
+        wanted = version(name)
+        for each in self.plugins:
+            if len(wanted) == 3 and version(each.version)[:2] == wanted[:2]:
+                return replace(each, version=f"{each.version.rpartition('.')[0]}.{wanted[2]}")
+        return None
 
     def release(self, spark: str) -> Spark | None:
         return self.spark.get(".".join(spark.split(".")[:2]))

@@ -66,9 +66,23 @@ def test_causes_come_before_their_consequences(diagnose, save):
     assert list(found) == ["rmm-pool-exceeded", "executor-lost", "false-success"]
 
 
-def test_a_job_that_thrashes_without_failing(diagnose):
-    line = "WARN TaskMemoryManager: Failed to allocate a page (67108864 bytes), try again."
-    assert list(diagnose(*[line] * 2000)[1]) == ["heap-oom"]
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("WARN TaskMemoryManager: Failed to allocate a page (67108864 bytes)", "heap-oom"),
+        ("GC(10) Pause Full (G1 Compaction Pause) 4090M->4085M(4096M) 9500.123ms", "heap-oom"),
+        (
+            '{"exception":{"class":"java.lang.OutOfMemoryError","msg":"Java heap space"}}',
+            "heap-oom",
+        ),
+        ("INFO Client: Application report for application_1_1 (state: ACCEPTED)", "no-resources"),
+        ("FailedScheduling 0/4 nodes are available: 4 Insufficient nvidia.com/gpu", "no-resources"),
+        ("./run.sh: line 12:  4242 Killed    spark-submit job.py", "job-failed"),
+    ],
+)
+def test_a_job_that_stalls_or_dies_without_a_stack_trace(diagnose, line, name):
+    status, found = diagnose(*[line] * 200)
+    assert (status, list(found)) == (1, [name])
 
 
 def test_a_slow_start_is_no_error(diagnose):

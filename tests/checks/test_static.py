@@ -2,9 +2,10 @@
 
 import codecs
 import gzip
+import re
 
 import pytest
-from support import TWO_T4, findings
+from support import TWO_T4, cli, findings
 
 FOUR_T4 = {"cores": 48, "memory": "192G", "gpus": "4xT4"}
 HEALTHY = {
@@ -57,6 +58,22 @@ def test_a_good_config_gets_no_complaint(tmp_path):
         ({"spark.sql.shufle.partitions": "9"}, "unknown-key", "error", "sql.shuffle.partitions"),
         ({"spark.executor.memory": "1.5g"}, "bad-value", "error", "1536m"),
         ({"spark.executor.extraJavaOptions": "-Xmx4g"}, "bad-value", "error", "-Xmx"),
+        ({"spark.executor.memory": "24576"}, "bad-value", "error", "=24576m"),
+        ({"spark.plugins": "com.nvidia.spark.SqlPlugin"}, "bad-value", "error", "SQLPlugin"),
+        ({"spark.memory.offHeap.enabled": "true"}, "bad-value", "error", "offHeap.size"),
+        ({"spark.memory.fraction": "80"}, "bad-value", "error", "0.8"),
+        ({"spark.executor.heartbeatInterval": "5min"}, "bad-value", "error", "120 s"),
+        ({"spark.master": "spark://head"}, "bad-value", "error", "head:7077"),
+        ({"spark.master": "k8s://https://k:443"}, "gpu-discovery", "warning", "discoveryScript"),
+        ({"spark.rapids.memory.gpu.reserve": "20g"}, "rmm-pool-init", "error", "reserve=1g"),
+        ({"spark.sql.autoBroadcastJoinThreshold": "30g"}, "broadcast-limit", "warning", "8 GiB"),
+        (
+            {"spark.jars": "rapids-4-spark_2.12-24.10.0-cuda12.jar"},
+            "version-mismatch",
+            "error",
+            "525",
+        ),
+        ({"spark.jars": "rapids-4-spark_2.12-25.10.0.jar"}, "version-mismatch", "error", "25.10.0"),
         (
             {"spark.jars": "/opt/rapids-4-spark_2.12-26.08.1.jar"},
             "version-mismatch",
@@ -67,9 +84,9 @@ def test_a_good_config_gets_no_complaint(tmp_path):
 )
 def test_a_fault_is_named_with_its_numbers(tmp_path, changes, name, severity, words):
     (tmp_path / "a.conf").write_text(conf(changes))
-    found = verdict("a.conf", **FOUR_T4, driver_version="515.43")[name]
-    assert found["severity"] == severity
-    assert words in found["message"] + found["fix"]
+    result = cli("dry-run", "--static", "a.conf", **FOUR_T4, driver_version="515.43")
+    told = re.findall(rf"{severity} \[{name}\] .*\n  fix: .*", result.stdout)
+    assert any(words in each for each in told), result.stdout
 
 
 @pytest.mark.parametrize(

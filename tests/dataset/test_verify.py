@@ -143,8 +143,8 @@ def test_parquet_output(tmp_path):
     write("train/part-1.parquet", _c20=[1, 2], _c21=[None, 1])
     (tmp_path / "test/part-0.parquet").write_bytes(b"PAR1")
     found = errors(tmp_path)
-    assert [name for name, _ in found[:2]] == ["file-unreadable", "split-empty"]
-    assert [message[:18] for _, message in found[2:]] == [
+    assert found[0][0] == "file-unreadable"
+    assert [message[:18] for _, message in found[1:]] == [
         "train, _c20, row 3",
         "train, _c21, row 2",
     ]

@@ -38,7 +38,7 @@ def check_resumes(job, tmp_path):
     assert again.returncode == 0, again.stderr
     assert "ingest  done earlier" in again.stderr
     assert oracle.contents(tmp_path / "out") == expected
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "out.sparkfit.log"]
+    assert {path.name.partition(".sparkfit.log")[0] for path in tmp_path.iterdir()} == {"out"}
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from job import oracle
-from support import call, cli
+from support import call, cli, findings
 
 import sparkfit
 
@@ -181,6 +181,21 @@ def test_a_lost_write_fails_the_verification(run, days, tmp_path, file):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "rm -r validation",
+        "for f in train/*; do truncate -s $(($(stat -c%s $f) / 2)) $f; done",
+        "for f in train/*; do n=$(stat -c%s $f); : >$f; truncate -s $n $f; done",
+    ],
+)
+def test_verify_sees_a_copy_that_is_consistent_but_not_whole(run, days, damage):
+    _, output = run(days)
+    assert list(findings("verify", output)[1]) == ["verified"]
+    call("bash", "-c", damage, cwd=output)
+    assert findings("verify", output)[1].keys() & {"manifest", "split-blank"}
+
+
 def test_a_folder_that_is_not_ours_is_left_alone(run, days, tmp_path):
     _, output = run(days)
     (output / "thesis.tex").write_text("mine")
@@ -189,6 +204,10 @@ def test_a_folder_that_is_not_ours_is_left_alone(run, days, tmp_path):
         with pytest.raises(sparkfit.SparkfitError, match=cause):
             run(days, name, seed=1)
     assert oracle.contents(tmp_path) == before
+    (tmp_path / "here").mkdir()
+    os.chdir(tmp_path / "here")
+    with pytest.raises(sparkfit.SparkfitError, match="current folder"):
+        run(days, "here")
 
 
 def test_input_and_output_behind_hadoop_urls(spark, days, tmp_path):

@@ -86,6 +86,16 @@ def test_a_pinned_setting_stays_and_the_rest_moves_around_it():
         sparkfit.plan(**asked, manager="standalone", set={"spark.executor.memory": "100g"})
 
 
+def test_wide_tasks_get_fewer_executors_and_a_word_on_the_idle_gpus():
+    plan = sparkfit.plan(profile="g4dn.12xlarge", set={"spark.task.cpus": 16})
+    assert (plan.stages[0].executors, plan.stages[0].slots) == (3, 3)
+    assert "idle-gpus" in ids(plan)
+
+
+def test_a_pinned_executor_heap_is_not_left_to_local_mode_to_ignore():
+    assert sparkfit.plan(gpus=0, set={"spark.executor.memory": "1g"}).manager == "standalone"
+
+
 def test_unequal_nodes_each_get_what_they_hold(tmp_path):
     profile = tmp_path / "lab.toml"
     profile.write_text(
@@ -105,6 +115,9 @@ def test_unequal_nodes_each_get_what_they_hold(tmp_path):
         ({"frequncy_limit": 3}, "frequency_limit"),
         ({"frequency_limit": 0}, "--frequency-limit"),
         ({"set": {"spark.executer.memory": "4g"}}, "spark.executor.memory"),
+        ({"set": {"spark.driver.extraJavaOptions": "-Xmx4g"}}, "-Xmx"),
+        ({"set": {"spark.executor.cores": 0}}, "at least 1"),
+        ({"cores": 4, "memory": "16G", "gpus": 0, "set": {"spark.task.cpus": 8}}, "cores"),
         ({"stack": "nvidia-image"}, "--job nvidia"),
         ({"job": "nvidia", "spark_version": "4.0.1"}, "3.5"),
         ({**TWO_T4, "rapids_version": "26.08.1"}, "25.06.0"),
