@@ -1,6 +1,7 @@
 """Input files as validated rows. This runs inside Spark tasks, on numpy and pyarrow alone."""
 
 import gzip
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -25,16 +26,32 @@ try:  # ISA-L inflates about three times as fast
 except ImportError:
     _gzip, _zlib = gzip, zlib
 
-__all__ = ["MISSING", "BadInput", "BadRow", "Piece", "Rows", "describe", "pieces", "read"]
+__all__ = [
+    "BLOCK_BYTES",
+    "GZIP_RATIO",
+    "MISSING",
+    "BadInput",
+    "BadRow",
+    "Piece",
+    "Rows",
+    "describe",
+    "pieces",
+    "read",
+]
 
 OnBad = Callable[[BadRow], None] | None
 
+GZIP_RATIO = 3  # documented: of the Terabyte days
 BLOCK_BYTES = 2 * MIB  # measured: less spends its time in calls, and more misses the cache
 
 
 @dataclass(frozen=True)
 class Piece:
-    """One task's share: the lines that start in a byte range, a whole gzip, or row groups."""
+    """One task's share: the lines that start in a byte range, or row groups.
+
+    Of a gzip file, the range stands for one of its text GZIP_RATIO times as far in, and the last
+    piece takes whatever is left.
+    """
 
     file: InputFile
     start: int
@@ -45,8 +62,11 @@ class Piece:
         return self.file.day
 
 
-def pieces(source: Source, piece_bytes: int) -> list[Piece]:
-    """The input in order, in pieces of about `piece_bytes` of text where it can be split."""
+def pieces(source: Source, piece_bytes: int, gzip_pieces: int = 1) -> list[Piece]:
+    """The input in order, in pieces of about `piece_bytes` of text.
+
+    A gzip file makes at most `gzip_pieces`, as each must inflate all that comes before it.
+    """
     result = []
     for file in source.files:
         if file.encoding == "parquet":
@@ -59,7 +79,9 @@ def pieces(source: Source, piece_bytes: int) -> list[Piece]:
                 size += rows * ROW_BYTES
             cuts.append(len(file.layout.row_groups))
         else:
-            count = 1 if file.encoding == "gzip" else ceil_div(file.size, piece_bytes)
+            count = ceil_div(file.size, piece_bytes)
+            if file.encoding == "gzip":
+                count = min(gzip_pieces, ceil_div(file.size * GZIP_RATIO, piece_bytes))
             cuts = [file.size * n // count for n in range(count + 1)]
         result += [Piece(file, start, stop) for start, stop in pairwise(cuts)]
     return result
@@ -112,25 +134,33 @@ def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) ->
             return BadRow(file.path, line + index, cause, text, "line")
         return BadRow(file.path, start, cause, text)
 
-    if piece.start <= layout.start:
+    start, stop = piece.start, piece.stop
+    if zipped:
+        start, stop = start * GZIP_RATIO, stop * GZIP_RATIO if stop < file.size else sys.maxsize
+    if start <= layout.start:
         line += stream.read(layout.start).count(b"\n")
         position = layout.start
+    elif zipped:
+        position = 0
     else:  # the line that crosses the start is the previous piece's
-        position = stream.seek(piece.start - 1)
+        position = stream.seek(start - 1)
         position += len(stream.readline(MAX_LINE_BYTES + 1))
 
     buffer = bytearray(PADDING + chunk_bytes + MAX_LINE_BYTES + 2 + PADDING)
     text = np.frombuffer(buffer, np.uint8)
     separator = ord(layout.separator or "\t")
     usual = layout.columns == tuple(range(len(COLUMNS))) and layout.fields == len(COLUMNS)
-    while zipped or position < piece.stop:
-        wanted = chunk_bytes if zipped else min(chunk_bytes, piece.stop - position)
+    while position < stop:
+        wanted = min(chunk_bytes, (start if position < start else stop) - position)
         size, damage = _fill(stream, buffer, wanted)
         if damage:
             raise BadInput(bad(buffer.count(b"\n", PADDING, PADDING + size), position, damage))
         if not size:
             return
         ends = np.flatnonzero(text[PADDING : PADDING + size] == ord("\n")) + PADDING
+        if position < start:  # an earlier piece's lines, in a gzip file
+            position, line = position + size, line + len(ends)
+            continue
         rows = clean_text.parse(text, ends, separator) if usual else None
         if rows is None:
             from sparkfit.dataset.columns import from_lines

@@ -12,6 +12,7 @@ import numpy as np
 from sparkfit.dataset.model import CATEGORICAL, ROW_BYTES, Dataset
 from sparkfit.dataset.reader import (
     BLOCK_BYTES,
+    GZIP_RATIO,
     MISSING,
     BadInput,
     BadRow,
@@ -26,6 +27,7 @@ from sparkfit.job.kernels import Array, dense_features
 from sparkfit.job.model import Chunk, Job, Parsed, Table
 from sparkfit.job.output import SKIPPED_ROWS
 from sparkfit.job.storage import atomically, load_json, save_json
+from sparkfit.sizing.builtin_knobs import gzip_shares
 
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
@@ -34,7 +36,6 @@ Store = Callable[[Job, int, int, Parsed], None]
 
 _PIECE_BYTES_PER_ROW = 240  # a little under a row's, so that a piece makes one chunk
 _BYTE_SECONDS = 8e-9  # roughly, to balance tasks
-_GZIP_RATIO = 3
 
 
 @dataclass
@@ -50,11 +51,12 @@ class Receipt:
 
 def ingest(job: Job, tasks: "Tasks", source: Source, store: Store) -> list[dict[str, Any]]:
     """A receipt for each piece. Pieces that an earlier run finished are not read again."""
-    cut = job.file("ingest", f"cut-{job.chunk_rows}")
+    shares = gzip_shares(len(source.files), tasks.slots)
+    cut = job.file("ingest", f"cut-{job.chunk_rows}-{shares}")
     if not cut.exists():
         shutil.rmtree(cut.parent)
         cut.mkdir(parents=True)
-    items = list(enumerate(pieces(source, job.chunk_rows * _PIECE_BYTES_PER_ROW)))
+    items = list(enumerate(pieces(source, job.chunk_rows * _PIECE_BYTES_PER_ROW, shares)))
     todo = [item for item in items if not job.file("ingest", f"{item[0]}.json").exists()]
     try:
         seconds = [_text_bytes(piece) * _BYTE_SECONDS for _, piece in todo]
@@ -95,7 +97,7 @@ def table_of(receipts: Sequence[Receipt]) -> Table:
 def _text_bytes(piece: Piece) -> int:
     if piece.file.encoding == "parquet":
         return sum(piece.file.layout.row_groups[piece.start : piece.stop]) * ROW_BYTES
-    return (piece.stop - piece.start) * (_GZIP_RATIO if piece.file.encoding == "gzip" else 1)
+    return (piece.stop - piece.start) * (GZIP_RATIO if piece.file.encoding == "gzip" else 1)
 
 
 def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:

@@ -37,7 +37,7 @@ class Tasks:
         report: Callable[[int, int], None],
     ) -> None:
         self._context = context
-        self._slots = slots
+        self.slots = slots
         self._report = report
         # Seconds that a job may wait with no task running. A shorter wait is run.sh's to enforce.
         asked = os.environ.get("EXECUTOR_WAIT_SECONDS", "")
@@ -49,8 +49,8 @@ class Tasks:
         """`function` of each item, in order. `seconds` are rough costs, to balance tasks."""
         if not items:
             return []
-        waves = max(1, math.ceil(sum(seconds) / (self._slots * _TASK_SECONDS)))
-        shares = _deal(seconds, min(len(items), self._slots * waves))
+        waves = max(1, math.ceil(sum(seconds) / (self.slots * _TASK_SECONDS)))
+        shares = _deal(seconds, min(len(items), self.slots * waves))
         batches = [[(index, items[index]) for index in share] for share in shares]
         failures: Accumulator[list[Exception]] = self._context.accumulator([], _Concatenate())
         rdd = self._context.parallelize(batches, len(batches))

@@ -11,6 +11,7 @@ from sparkfit.sizing.builtin_knobs import (
     CHUNK_ROWS,
     MAX_CHUNK_ROWS,
     Knobs,
+    gzip_shares,
     head_sizes,
 )
 from sparkfit.sizing.conf import BATCH_BYTES, BATCH_ROWS, SPLIT, Conf, Draft
@@ -51,6 +52,7 @@ RATES = {
     **{"sql.ingest": 3.0, "sql.count": 5.8, "sql.rank": 0.6, "sql.encode": 12.6},
     **{"sql.write": 1.0, "sql.verify": 0.3, "sql.start": 46.0},
 }
+INFLATE = 0.21  # measured: its time, as a share of the ingest of plain text
 OPEN_SECONDS = 1e-4  # assumed: each task of these stages opens a file for every chunk
 ARROW_JVM = (
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
@@ -199,10 +201,10 @@ def rates_from(plan: Plan, small: Timing, large: Timing) -> dict[str, float]:
 
 
 def _busy(work: Work, stage: str, load: Load) -> float:
-    """Tasks at work, on average. A gzip file is one task."""
+    """Tasks at work, on average. Each that shares a gzip file inflates it from the start."""
     if stage == "ingest" and work.dataset.encoding == "gzip":
         days = len(work.dataset.day_rows)
-        return days / ceil_div(days, load.slots)
+        return days / ceil_div(days, load.slots) / (1 / gzip_shares(days, load.slots) + INFLATE)
     return load.slots
 
 

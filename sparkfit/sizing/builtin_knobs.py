@@ -35,6 +35,11 @@ class Knobs:
         return cls(int(rows), budget)
 
 
+def gzip_shares(files: int, slots: int) -> int:
+    """How many tasks read one gzip file. Past 8, inflating is nearly all of their time."""
+    return min(max(1, slots // files), 8)
+
+
 def head_sizes(sizes: Sequence[int], budget_bytes: int) -> list[int]:
     """How many of each dictionary's values to broadcast: small ones whole, the rest alike."""
     heads = list(sizes)

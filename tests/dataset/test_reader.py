@@ -115,6 +115,18 @@ def test_every_cut_gives_each_row_once(save):
         assert load(save(data), piece_bytes) == TABLE[:3]
 
 
+@pytest.mark.parametrize("level", [0, 9])  # text that is shorter, and longer, than expected
+@pytest.mark.parametrize("count", [2, 7, 500])
+def test_tasks_that_share_a_gzip_file_give_each_row_once_and_know_its_line(save, count, level):
+    data = text(header=NAMES) + b"\n" * 50_000 + b"1\t2\n"
+    source, bad = discover(str(save(gzip.compress(data, level)))), []
+    shares = pieces(source, 1, count)
+    labels = [y for piece in shares for rows in read(piece, 9000, bad.append) for y in rows.labels]
+    assert len(shares) == count
+    assert labels == [row[0] for row in TABLE]
+    assert [row.position for row in bad] == [data.count(b"\n")]
+
+
 def test_the_whole_32_bit_range_is_read(save):
     table = [[1, 2**31 - 1, 1 - 2**31, 123456789, -1234567, *[None] * 9, 0, *[2**32 - 1] * 25]]
     assert load(save(text(table))) == table
