@@ -12,7 +12,7 @@ from sparkfit.findings import Finding
 from sparkfit.sizing.plan import Offer
 from sparkfit.units import GIB, parse_spark_size
 
-# Measured: on 2 cores, each worker adds about 2 s and each real executor about 4 s.
+# Each is a JVM, and a rehearsal must end within a minute on 2 cores.
 MAX_WORKERS = 3
 REAL_EXECUTORS = 2
 

@@ -23,8 +23,6 @@ class YarnLimits:
     max_memory_bytes: int = 8192 * MIB
     min_vcores: int = 1
     max_vcores: int = 4
-    min_gpus: int = 0
-    max_gpus: int | None = None  # None: only the node bounds it
     schedules_gpus: bool = False  # yarn.io/gpu is among the resource types
 
 
@@ -74,8 +72,6 @@ def yarn_hardware(path: str | Path) -> YarnLimits:
         max_memory_bytes=bound("maximum", "memory-mb", default.max_memory_bytes, MIB),
         min_vcores=bound("minimum", "vcores", default.min_vcores),
         max_vcores=bound("maximum", "vcores", default.max_vcores),
-        min_gpus=number(f"yarn.resource-types.{_GPU}.minimum-allocation") or 0,
-        max_gpus=number(f"yarn.resource-types.{_GPU}.maximum-allocation"),
         schedules_gpus=_GPU in re.split(r"[,\s]+", site.get("yarn.resource-types", "")),
     )
     if limits.min_memory_bytes > limits.max_memory_bytes or limits.min_vcores > limits.max_vcores:

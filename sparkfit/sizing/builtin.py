@@ -21,7 +21,7 @@ from sparkfit.units import KIB, MIB, ceil_div, human, round_up
 
 STAGES: tuple[str, ...] = builtin_knobs.STAGES
 
-FAST_CHUNK_ROWS = 2**18  # measured: a column of this many rows sorts within the CPU's cache
+FAST_CHUNK_ROWS = 2**18  # measured: the grid in benchmarks/model.py
 SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
 MIN_CHUNK_ROWS = 2**13  # one block of the reader
 RECORD_ROW = 98  # derived: an encoded row and its shuffle key
@@ -32,7 +32,7 @@ DRIVER_PYTHON = 176 * MIB  # measured: the driver, the worker daemon and `sparkf
 IDLE_HEAP, CHUNK_HEAP = 144 * MIB, 32 * KIB  # measured; assumed: a chunk's tasks, in the driver
 # Measured: bytes for a row in scratch at its peak, in the ingest's Parquet, and in Parquet output.
 SCRATCH_ROW = {"arrow": 105, "sql": 200}
-INGESTED_ROW, PARQUET_ROW = 70, 50
+INGESTED_ROW, PARQUET_ROW = 70, 46
 PARQUET_DENSE = 26  # derived: what float32 adds to float16, in scratch
 DICTIONARY_ENTRY = 4
 
