@@ -30,7 +30,7 @@ def test_limits_from_both_files(tmp_path):
     types = {"resource-types": "yarn.io/gpu", "resource-types.yarn.io/gpu.maximum-allocation": 4}
     write(tmp_path / "resource-types.xml", types)
     limits = yarn_hardware(write(tmp_path / "yarn-site.xml", site))
-    assert limits == YarnLimits(64 * GIB, None, 2 * GIB, 64 * GIB, 1, 16, 0, 4, True)
+    assert limits == YarnLimits(64 * GIB, None, 2 * GIB, 64 * GIB, 1, 16, True)
 
 
 @pytest.mark.parametrize(
