@@ -29,9 +29,9 @@ def main(days, output, scratch, limit):
             f"::INT AS id{n} FROM clicks WHERE c{n} IS NOT NULL GROUP BY c{n}"
             f" HAVING count(*) >= {int(limit)}"
         )
-        sizes.append(db.sql(f"SELECT count(*) FROM d{n}").fetchone()[0])
+        sizes.append(db.sql(f"SELECT count(*) FROM d{n}").fetchall()[0][0])
 
-    (rows,) = db.sql("SELECT count(*) FROM clicks").fetchone()
+    [(rows,)] = db.sql("SELECT count(*) FROM clicks").fetchall()
     with Path(files[-1]).open("rb") as last:
         held_out = sum(1 for _ in last)
     train, test = rows - held_out, rows - held_out + held_out // 2
@@ -45,7 +45,7 @@ def main(days, output, scratch, limit):
     ):
         where = f"clicks.rowid >= {low} AND clicks.rowid < {high}"
         query = f"SELECT {', '.join(fields)} FROM clicks {joins} WHERE {where} ORDER BY {order}"
-        write(output / split, db.execute(query).to_arrow_reader(2**17), sizes)
+        write(output / split, db.sql(query).to_arrow_reader(2**17), sizes)
     (output / "model_size.json").write_text(json.dumps(sizes))
 
 

@@ -96,7 +96,7 @@ def dictionaries(bench):
         found = inspect(str(path), rows // 100).dataset
         return [
             sum(found.cardinalities(limit))
-            / (26 + duckdb.sql(f"SELECT count(*) FROM counts WHERE n >= {limit}").fetchone()[0])
+            / (26 + duckdb.sql(f"SELECT count(*) FROM counts WHERE n >= {limit}").fetchall()[0][0])
             for limit in (1, 3, 15)
         ]
 

@@ -23,20 +23,20 @@ COUNT_ENTRY = 90  # derived: a (column, value, count) entry in a hash aggregate
 HEAP_ROW = 400  # derived: an UnsafeRow of 41 fields, some still strings
 GPU_ROW = 416  # derived: 26 exploded strings with offsets and positions; parsed rows are less
 GPU_SORT_ROW = 220  # derived: 13 doubles, 27 integers and the ordinal
-SHUFFLE_ROW = 175  # measured: compressed, for each shuffle of all rows
-PARQUET_ROW = 55  # measured
+SHUFFLE_ROW = 140  # measured: compressed, for each shuffle of all rows
+PARQUET_ROW = 43  # measured
 RECORD_ROW = 160  # documented: the conversion's intermediate record, written twice
-PANDAS_ROW = 900  # measured: the conversion's copies of one Parquet file
+PANDAS_ROW = 920  # measured: the conversion's copies of one Parquet file
 
 GPU_COPIES = 4  # documented: the plugin budgets 4 batches for each task
-PANDAS_PROCESS = 160 * MIB  # measured
+PANDAS_PROCESS = 128 * MIB  # measured
 DRIVER_PYTHON = 64 * MIB  # measured
 TASK_FLOOR = 64 * MIB  # assumed: execution memory below which a task spills without end
 QUERY_PLANS = 256 * MIB  # assumed: 26 joins' plans and generated code, in the driver
 MAX_BROADCAST = 8 * GIB  # documented: BroadcastExchangeExec
 MAX_FILES = 16_000  # derived: the conversion passes every file name to one `cat`
-# Measured: core-seconds for a million rows, and seconds to start each stage.
-RATES = {"dictionary": 14.0, "transform": 25.0, "shuffle": 5.0, "start": 45.0}
+# Measured: core-seconds for a million rows, and seconds to start each stage. Assumed: a shuffle.
+RATES = {"dictionary": 14.0, "transform": 30.0, "shuffle": 5.0, "start": 30.0}
 
 
 def _entries(work: Work) -> list[int]:
