@@ -3,9 +3,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import SPARKFIT, call, cli
 
 import sparkfit
+from support import SPARKFIT, call, cli
 
 ROOT = Path(__file__).parent.parent
 

@@ -3,10 +3,10 @@ import json
 import kubernetes_validate
 import pytest
 import yaml
-from job.oracle import contents
-from support import TWO_T4, call, cli, errors, tool
 
 import sparkfit
+from job.oracle import contents
+from support import TWO_T4, call, cli, errors, tool
 
 ODD = "a b'c\"$(touch pwned)`touch pwned`\\,#*é\nd"
 KINDS = {

@@ -6,10 +6,10 @@ import sys
 
 import pyspark
 import pytest
-from job import oracle
-from support import call, cli
 
 import sparkfit
+from job import oracle
+from support import call, cli
 
 pytestmark = [
     pytest.mark.spark,

@@ -5,10 +5,10 @@ import sys
 import psutil
 import pyspark
 import pytest
-from job import oracle
-from support import alive, call, descendants, until
 
 import sparkfit
+from job import oracle
+from support import alive, call, descendants, until
 
 pytestmark = pytest.mark.spark
 

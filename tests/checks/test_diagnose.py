@@ -1,10 +1,10 @@
 import gzip
 
 import pytest
-from support import TWO_T4, findings
 from typer.testing import CliRunner
 
 from sparkfit.cli import app
+from support import TWO_T4, findings
 
 STARVED = (
     "WARN TaskSchedulerImpl: Initial job has not accepted any resources; check your cluster UI"

@@ -5,6 +5,7 @@ import gzip
 import re
 
 import pytest
+
 from support import TWO_T4, cli, findings
 
 FOUR_T4 = {"cores": 48, "memory": "192G", "gpus": "4xT4"}

@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from support import TWO_T4, errors
 
 import sparkfit
 from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.cluster.submit import submit
+from support import TWO_T4, errors
 
 pytestmark = pytest.mark.spark
 

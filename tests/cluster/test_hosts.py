@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from job import oracle
-from support import SPARKFIT, call, descendants, until
 
 import sparkfit
+from job import oracle
 from sparkfit.cluster.process import spawn
 from sparkfit.dataset.sample import write_sample
+from support import SPARKFIT, call, descendants, until
 
 pytestmark = pytest.mark.spark
 

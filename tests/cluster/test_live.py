@@ -8,11 +8,11 @@ import time
 import urllib.request
 
 import pytest
-from support import SPARKFIT, alive, call, descendants, findings, until
 
 from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.cluster.submit import submit
 from sparkfit.sizing.plan import Offer
+from support import SPARKFIT, alive, call, descendants, findings, until
 
 pytestmark = pytest.mark.spark
 

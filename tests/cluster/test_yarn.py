@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from config.oracle import installed_jars
-from job import oracle
-from support import SPARKFIT, call, findings, until
 
 import sparkfit
+from config.oracle import installed_jars
+from job import oracle
 from sparkfit.cluster.process import spawn
 from sparkfit.cluster.runtime import find_runtime
+from support import SPARKFIT, call, findings, until
 
 pytestmark = [
     pytest.mark.spark,

@@ -3,14 +3,14 @@
 import random
 
 import pytest
-from config import oracle
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import call
 
+from config import oracle
 from sparkfit.checks.config.properties import parse_properties, property_line
 from sparkfit.checks.config.reader import read_configs
 from sparkfit.errors import UsageError
+from support import call
 
 SUBMIT = '\nspark-submit --conf "spark.x=$X" job.py\n'
 

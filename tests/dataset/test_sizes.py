@@ -4,8 +4,8 @@ import gzip
 from collections import Counter
 
 import pytest
-from job.oracle import contents
 
+from job.oracle import contents
 from sparkfit.dataset.inspection import inspect
 from sparkfit.dataset.profiles import load_dataset
 from sparkfit.dataset.sample import write_sample

@@ -6,10 +6,10 @@ import signal
 import subprocess
 
 import pytest
-from job import oracle
-from support import SPARKFIT, alive, call, descendants, until
 
+from job import oracle
 from sparkfit.dataset.sample import write_sample
+from support import SPARKFIT, alive, call, descendants, until
 
 pytestmark = pytest.mark.spark
 

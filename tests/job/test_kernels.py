@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from job import oracle
 
+from job import oracle
 from sparkfit.job import kernels
 from sparkfit.job.output import id_dtype
 from sparkfit.sizing.builtin_knobs import BROADCAST_ENTRY_BYTES, head_sizes

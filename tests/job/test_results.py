@@ -8,10 +8,10 @@ import re
 import sys
 
 import pytest
-from job import oracle
-from support import call, cli, findings
 
 import sparkfit
+from job import oracle
+from support import call, cli, findings
 
 pytestmark = pytest.mark.spark
 

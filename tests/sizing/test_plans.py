@@ -1,12 +1,12 @@
 import pytest
-from job import oracle
-from support import TWO_T4, cli
 
 import sparkfit
+from job import oracle
 from sparkfit.sizing import nvidia_published
 from sparkfit.sizing.conf import Conf
 from sparkfit.sizing.rules import assess
 from sparkfit.sizing.site import Site
+from support import TWO_T4, cli
 
 GIB = 2**30
 

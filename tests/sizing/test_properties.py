@@ -7,9 +7,9 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import errors
 
 import sparkfit
+from support import errors
 
 MIB, GIB = 2**20, 2**30
 VRAM = {"T4": 15360, "V100-32GB": 32768, "L4": 23034, "A100-80GB": 81920}

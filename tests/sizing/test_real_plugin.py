@@ -1,9 +1,9 @@
 """What we emit, held against the real jars."""
 
 import pytest
-from config import oracle
 
 import sparkfit
+from config import oracle
 
 pytestmark = pytest.mark.spark
 
