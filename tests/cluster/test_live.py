@@ -59,7 +59,7 @@ def test_a_healthy_cluster_passes_and_is_left_as_it_was(master, check):
         ({"spark.executor.memory": "8g"}, "too-little-memory", "4 GiB"),
         ({"spark.executor.resource.gpu.amount": "1"}, "no-gpu-resource", "GPU"),
         ({"spark.cores.max": "8"}, "partial-fit", "4"),
-        ({"spark.executor.extraJavaOptions": "-javaagent:none.jar"}, "executors-die", "agent"),
+        ({"spark.executor.extraJavaOptions": "-javaagent:none.jar"}, "executors-die", "none.jar"),
     ],
 )
 def test_a_request_that_cannot_be_met_is_named(master, check, changes, name, words):
