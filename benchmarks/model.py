@@ -182,7 +182,6 @@ BOUNDARY = [
     ("sql", 1_500_000, 1, {_HEAP: "512m", _BROADCAST: "1g"}),
     ("sql", 1_500_000, 1, {_HEAP: "1g", _BROADCAST: "8m"}),
     ("nvidia", 600_000, 1, {_HEAP: "512m", "spark.buffer.pageSize": "64m"}),
-    ("nvidia", 600_000, 1, {_HEAP: "1536m"}),
 ]
 
 
