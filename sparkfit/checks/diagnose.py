@@ -10,6 +10,7 @@ from sparkfit.checks.diagnose_logs import DamagedLog, read_blocks
 from sparkfit.checks.diagnose_signatures import Fault, Signature, catalogue
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, Report, Severity
+from sparkfit.sizing.advice import EMBEDDING_WIDTH
 from sparkfit.sizing.plan import Plan
 from sparkfit.units import human
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 _JOB_FAILED = "job-failed"
 _FALSE_SUCCESS = "false-success"
-_EMBEDDING_WIDTH = 128  # documented: the default of NVIDIA's DLRM, in 4-byte floats
 
 
 @dataclass(frozen=True)
@@ -168,9 +168,9 @@ def _figures(plan: Plan) -> dict[str, object]:
         "train_rows": dataset.split_rows["train"],
         "text": human(dataset.text_bytes),
         "limit": plan.work.frequency_limit,
-        "width": _EMBEDDING_WIDTH,
+        "width": EMBEDDING_WIDTH,
         "largest_rows": max(cardinalities),
-        "largest_elements": max(cardinalities) * _EMBEDDING_WIDTH,
-        "tables": human(sum(cardinalities) * _EMBEDDING_WIDTH * 4),
+        "largest_elements": max(cardinalities) * EMBEDDING_WIDTH,
+        "tables": human(sum(cardinalities) * EMBEDDING_WIDTH * 4),
     }
     return {name: value for name, value in figures.items() if value is not None}

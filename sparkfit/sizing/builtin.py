@@ -15,7 +15,17 @@ from sparkfit.sizing.builtin_knobs import (
     head_sizes,
 )
 from sparkfit.sizing.conf import BATCH_BYTES, BATCH_ROWS, SPLIT, Conf, Draft
-from sparkfit.sizing.demand import MIN_HEAP, SQL_JVM, Demand, Load, Room, binary_row_bytes, heap_for
+from sparkfit.sizing.demand import (
+    GPU_COPIES,
+    MIN_HEAP,
+    QUERY_PLANS,
+    SQL_JVM,
+    Demand,
+    Load,
+    Room,
+    binary_row_bytes,
+    heap_for,
+)
 from sparkfit.sizing.plan import Plan, Work
 from sparkfit.units import KIB, MIB, ceil_div, human, round_up
 
@@ -39,11 +49,9 @@ DICTIONARY_ENTRY = 4
 HEAP_ROW = 330  # derived: an UnsafeRow of 33 fields, and its place in a sort
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
 TASK_FLOOR = 96 * MIB  # assumed: a Parquet row group, its writer and a page to sort in
-QUERY_PLANS = 256 * MIB  # assumed: 27 joins' plans and generated code, in the driver
 PAGE = MIB
 GPU_ROW = 416  # derived: 26 exploded longs, as the array and as rows
 GPU_ENTRY, GPU_HASH_ENTRY = 12, 16  # derived: a long and an id; assumed: 8-byte slots, half full
-GPU_COPIES = 4  # documented: the plugin budgets 4 batches for each task
 
 # Measured: core-seconds for a million rows. `sparkfit calibrate` saves rates under these names.
 RATES = {

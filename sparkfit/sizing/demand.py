@@ -10,6 +10,8 @@ from sparkfit.units import MIB
 
 RESERVED_HEAP = 300 * MIB  # documented: UnifiedMemoryManager
 MIN_HEAP = 512 * MIB  # documented: 450 MiB, tested against less than -Xmx
+QUERY_PLANS = 256 * MIB  # assumed: the joins' plans and generated code, in the driver
+GPU_COPIES = 4  # documented: the plugin budgets 4 batches for each task
 SQL_JVM = (
     "-XX:-DontCompileHugeMethods -XX:+UseParallelGC",
     "the code for 26 joins is one method, too long for the JVM to compile unless told to; and a "

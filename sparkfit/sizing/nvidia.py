@@ -4,7 +4,17 @@ import math
 from collections.abc import Mapping
 
 from sparkfit.sizing.conf import BATCH_BYTES, BATCH_ROWS, BROADCAST, PARTITIONS, SPLIT, Conf, Draft
-from sparkfit.sizing.demand import MIN_HEAP, SQL_JVM, Demand, Load, Room, binary_row_bytes, heap_for
+from sparkfit.sizing.demand import (
+    GPU_COPIES,
+    MIN_HEAP,
+    QUERY_PLANS,
+    SQL_JVM,
+    Demand,
+    Load,
+    Room,
+    binary_row_bytes,
+    heap_for,
+)
 from sparkfit.sizing.plan import Conversion, Work
 from sparkfit.units import GIB, MIB, ceil_div, human, round_up
 
@@ -28,11 +38,9 @@ PARQUET_ROW = 43  # measured
 RECORD_ROW = 160  # documented: the conversion's intermediate record, written twice
 PANDAS_ROW = 920  # measured: the conversion's copies of one Parquet file
 
-GPU_COPIES = 4  # documented: the plugin budgets 4 batches for each task
 PANDAS_PROCESS = 128 * MIB  # measured
 DRIVER_PYTHON = 64 * MIB  # measured
 TASK_FLOOR = 64 * MIB  # assumed: execution memory below which a task spills without end
-QUERY_PLANS = 256 * MIB  # assumed: 26 joins' plans and generated code, in the driver
 MAX_BROADCAST = 8 * GIB  # documented: BroadcastExchangeExec
 MAX_FILES = 16_000  # derived: the conversion passes every file name to one `cat`
 # Measured: core-seconds for a million rows, and seconds to start each stage. Assumed: a shuffle.
