@@ -40,15 +40,16 @@ read_arguments() {
     : >"$log"
 }
 
-# find_spark MODULE...: a Python that has the modules, and the Spark to go with it.
+# find_spark MODULE...: a Python for the driver that has the modules, and the Spark to go with it.
+# PYSPARK_PYTHON is the executors', which need fewer.
 find_spark() {
     local test='import importlib.util as u, sys; sys.exit(" ".join(m for m in sys.argv[1:] if not u.find_spec(m)) or 0)'
     local candidates=(python3 "$sparkfit_python") missing core
-    [[ ! ${PYSPARK_PYTHON:-} ]] || candidates=("$PYSPARK_PYTHON")
+    [[ ! ${PYSPARK_PYTHON:-} ]] || candidates=("$PYSPARK_PYTHON" "${candidates[@]}")
     [[ ${SPARK_HOME:-} ]] || set -- pyspark "$@"
     for python in "${candidates[@]}" ''; do
         [[ $python ]] || die "No Python here has all of: $*. $missing." \
-            "Install them, or set PYSPARK_PYTHON to a Python that has them."
+            "Install them, or put a Python that has them first on the PATH."
         command -v -- "$python" >/dev/null || { missing=${missing:-"There is no $python"}; continue; }
         missing=$("$python" -c "$test" "$@" 2>&1) && break
         missing="$python lacks $missing"
@@ -73,6 +74,9 @@ find_spark() {
     background /dev/null sweep
     sweeper=$! started=()
     disown
+    JAVA_TOOL_OPTIONS=$(bash "$bundle/name-user.sh" "$private") ||
+        die "Spark needs a name for user $EUID. Give that user an entry in /etc/passwd."
+    [[ ! $JAVA_TOOL_OPTIONS ]] || export JAVA_TOOL_OPTIONS
 }
 
 # ship FILE: the path of a copy to give to Spark, which follows links and then splits at commas.
@@ -184,7 +188,7 @@ start_spark() {
         ;;
     esac
     if on_one_machine; then
-        export SPARK_LOCAL_IP=127.0.0.1 SPARK_LOCAL_HOSTNAME=127.0.0.1 PYSPARK_PYTHON=$python
+        export SPARK_LOCAL_IP=127.0.0.1 SPARK_LOCAL_HOSTNAME=127.0.0.1 PYSPARK_PYTHON=${PYSPARK_PYTHON:-$python}
     fi
 }
 

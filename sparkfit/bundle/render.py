@@ -42,6 +42,7 @@ def render(plan: Plan) -> dict[str, bytes]:
         "config.sh": template("config.sh.j2"),
         "run.sh": template("run.sh.j2"),
         "spark.sh": template("spark.sh"),
+        "name-user.sh": template("name-user.sh"),
         "stages.sh": template("stages-nvidia.sh" if nvidia else "stages-builtin.sh"),
         **_conf_files(plan),
     }

@@ -12,7 +12,7 @@ from sparkfit.checks.stack import check_installed, check_installed_java
 from sparkfit.checks.static import check_settings, check_static, disk_needs
 from sparkfit.checks.subject import Subject
 from sparkfit.cluster.address import check_master, is_local
-from sparkfit.cluster.code import libraries
+from sparkfit.cluster.code import task_imports
 from sparkfit.cluster.process import Deadline
 from sparkfit.findings import Finding, Report
 from sparkfit.hardware.detect import detect
@@ -114,7 +114,7 @@ def probe(subject: Subject, master: str | None, deadline: Deadline) -> Iterator[
         paths=paths,
         scratch_bytes=max(0, scratch - begun(subject.paths)),
         output_bytes=written,
-        libraries=libraries(work) if work else (),
+        imports=task_imports(work) if work else (),
         shared=work is not None,
         deadline=deadline,
     )

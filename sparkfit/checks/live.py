@@ -63,7 +63,7 @@ def check_live(
     paths: Paths = Paths(),  # noqa: B008 (frozen)
     scratch_bytes: int = 0,
     output_bytes: int = 0,
-    libraries: tuple[str, ...] = (),
+    imports: tuple[str, ...] = (),
     shared: bool = False,
     deadline: Deadline,
 ) -> list[Finding]:
@@ -74,7 +74,7 @@ def check_live(
     `shared` says that every executor must see the driver's scratch and output.
     """
     rehearsal = rehearsal and (master is None or is_local(master))
-    needs = Needs(paths, scratch_bytes, output_bytes, libraries, shared)
+    needs = Needs(paths, scratch_bytes, output_bytes, imports, shared)
     findings: list[Finding] = []
     with _tidy_on_sigterm(), ExitStack() as stack:
         try:

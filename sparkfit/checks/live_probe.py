@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sparkfit.checks.live_fit import count
+from sparkfit.cluster.code import code_archive
 from sparkfit.cluster.failure import failure, root_cause
 from sparkfit.cluster.master import Worker, fetch
 from sparkfit.cluster.process import POLL_SECONDS, SCRIPTS, Child, Deadline
@@ -163,6 +164,8 @@ def start_probe(
     """`order` says what to look at: see cluster/scripts/survey.py."""
     order_file, status_file = folder / "order.json", folder / "status.json"
     order_file.write_text(json.dumps(order))
+    code = folder / "sparkfit.zip"
+    code.write_bytes(code_archive())
     settings = folder / "log4j2.properties"
     settings.write_text(_LOG_SETTINGS)
     env = temporary_files_in(folder) | {
@@ -176,6 +179,7 @@ def start_probe(
         conf={**conf, **_PROBE_CONF},
         master=master,
         log=folder / "driver.log",
+        py_files=[code] if order["imports"] else [],
         env=env,
         grace=grace,
     ) as driver:

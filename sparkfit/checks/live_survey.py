@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
 
@@ -27,7 +28,7 @@ class Needs:
     paths: Paths
     scratch_bytes: int = 0
     output_bytes: int = 0
-    libraries: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
     shared: bool = False
 
     @property
@@ -45,7 +46,9 @@ class Needs:
                 urls[role] = path
             else:
                 paths[role] = path
-        return {"paths": paths, "urls": urls, "libraries": self.libraries, "shared": self.shared}
+        if self.shared and "output" in paths:  # it is built in a folder beside its final place
+            paths["output"] = str(PurePath(paths["output"]).parent)
+        return {"paths": paths, "urls": urls, "imports": self.imports, "shared": self.shared}
 
 
 def check_surveys(status: Status, needs: Needs) -> list[Finding]:
@@ -118,14 +121,13 @@ def _check_executor(
             f"Spark assigns GPUs to {_WHO}, but nvidia-smi lists none there.",
             "Check the NVIDIA driver there, and that a container was started with its GPUs.",
         )
-    for name, error in survey["libraries"].items():
-        if error:
-            yield Finding(
-                "library-missing",
-                "error",
-                f"{survey['interpreter']} cannot import {name} on {_WHO}: {error}",
-                f"Install {name} there, or {_SET_PYTHON} a Python that has it.",
-            )
+    for name, error in survey["import_errors"].items():
+        yield Finding(
+            "library-missing",
+            "error",
+            f"{survey['interpreter']} cannot import {name} on {_WHO}: {error}",
+            f"Install {name} there, or {_SET_PYTHON} a Python that has it.",
+        )
     yield from _check_paths(survey["paths"], needs, hosts)
 
 
@@ -160,7 +162,18 @@ def _task_failed(error: str, client: Status) -> Finding:
 def _check_paths(seen: Mapping[str, Any], needs: Needs, hosts: int) -> Iterator[Finding]:
     for role, found in seen.items():
         path = needs.named[role]
-        if found["problem"]:
+        if found.get("other_user"):
+            user = found["other_user"]
+            yield Finding(
+                f"{role}-unwritable",
+                "error",
+                f"Tasks write into folders that the driver makes for the {role} {path}, and user "
+                f"{user}, who runs {_WHO}, may not.",
+                "Run the executors as the driver's user (on YARN, see the bundle's yarn-*.xml), or "
+                f"let both write there: setfacl -m u:{user}:rwx,d:u:{user}:rwx,d:u:$(id -u):rwx "
+                "FOLDER, for the scratch folder and the output's parent.",
+            )
+        elif found["problem"]:
             id, verb = ("unreadable", "read") if role == "input" else ("unwritable", "written")
             yield Finding(
                 f"{role}-{id}",
@@ -172,7 +185,7 @@ def _check_paths(seen: Mapping[str, Any], needs: Needs, hosts: int) -> Iterator[
             yield Finding(
                 f"{role}-not-shared",
                 "error",
-                f"A file that the driver wrote for the {role} {path} is not seen by {_WHO}.",
+                f"A folder that the driver made for the {role} {path} is not seen by {_WHO}.",
                 f"Put --{role} on a file system that every host mounts at the same path.",
             )
     # Scratch that is not shared is spread over the hosts' own disks.
@@ -180,7 +193,7 @@ def _check_paths(seen: Mapping[str, Any], needs: Needs, hosts: int) -> Iterator[
     sizes = {"scratch": scratch, "output": needs.output_bytes}
     disks = defaultdict(list)
     for role in sizes:
-        if "free" in seen.get(role, {}) and seen[role].get("shared") is not False:
+        if "free" in seen.get(role, {}):
             disks[seen[role]["device"]].append(role)
     for roles in disks.values():
         needed, free = sum(sizes[role] for role in roles), seen[roles[0]]["free"]

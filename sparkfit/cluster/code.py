@@ -7,6 +7,9 @@ from pathlib import Path
 from sparkfit.sizing.plan import Work
 
 _PACKAGE = Path(__file__).parent.parent
+# All that an executor's Python needs installed, and the modules whose functions tasks run.
+_LIBRARIES = ("numpy", "pyarrow.parquet")
+_TASK_MODULES = ("tasks", "ingest", "writer", "verify_values")
 
 
 def code_archive() -> bytes:
@@ -21,6 +24,8 @@ def code_archive() -> bytes:
     return buffer.getvalue()
 
 
-def libraries(work: Work) -> tuple[str, ...]:
-    """The modules that every executor's Python must have."""
-    return () if work.engine == "nvidia" else ("numpy", "pyarrow")
+def task_imports(work: Work) -> tuple[str, ...]:
+    """The modules that the job's tasks import. NVIDIA's job runs no Python on executors."""
+    if work.engine == "nvidia":
+        return ()
+    return (*_LIBRARIES, *(f"sparkfit.job.{name}" for name in (*_TASK_MODULES, work.engine)))

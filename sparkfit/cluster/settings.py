@@ -1,12 +1,14 @@
 """Settings on their way to a Spark process: the properties file, and the cluster's secret."""
 
 import os
+import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 from sparkfit.checks.config.properties import property_line
+from sparkfit.cluster.failure import failure, root_cause
 from sparkfit.errors import UsageError
-from sparkfit.files import read_text
+from sparkfit.files import TEMPLATES, read_text
 
 SECRET_VARIABLE = "SPARKFIT_SECRET_FILE"
 SECRET_KEY = "spark.authenticate.secret"
@@ -38,6 +40,19 @@ def redact(text: str, conf: Mapping[str, str]) -> str:
     """Text from a Spark process, without the secret that it was given."""
     secret = {**conf, **authentication()}.get(SECRET_KEY)
     return text.replace(secret, "(secret)") if secret else text
+
+
+def with_user_name(environment: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """The environment for a Spark process of a user who may have no passwd entry or home.
+
+    `folder` must last as long as the process.
+    """
+    command: list[str | Path] = ["bash", TEMPLATES / "name-user.sh", folder]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode:
+        message = f"Spark needs a name for user {os.getuid()}: {root_cause(done.stderr)}"
+        raise failure("user-unnamed", message, "Give that user an entry in /etc/passwd.")
+    return {**environment, **({"JAVA_TOOL_OPTIONS": done.stdout} if done.stdout else {})}
 
 
 def temporary_files_in(folder: Path) -> dict[str, str]:

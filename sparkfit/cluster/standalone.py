@@ -13,7 +13,7 @@ from sparkfit.cluster.failure import failure, root_cause
 from sparkfit.cluster.master import Master
 from sparkfit.cluster.process import LIGHT_JVM, POLL_SECONDS, Child, Deadline, spawn
 from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import write_properties
+from sparkfit.cluster.settings import with_user_name, write_properties
 from sparkfit.sizing.plan import Offer
 from sparkfit.units import MIB
 
@@ -114,6 +114,7 @@ def _daemon(
     }
     private = home / "conf"  # may hold the secret, so it goes when the daemon does
     private.mkdir()
+    environment = with_user_name(environment, home)
     conf = conf | {"spark.local.dir": str(home / "local"), "spark.ui.killEnabled": "false"}
     command: list[str | Path] = [spark / "bin" / "spark-class", f"org.apache.spark.deploy.{name}"]
     command += ["--host", LOOPBACK, "--port", "0", "--webui-port", "0"]

@@ -10,7 +10,7 @@ from pathlib import Path
 from sparkfit.cluster.address import LOOPBACK_ENV, is_local, on_loopback
 from sparkfit.cluster.process import LIGHT_JVM, Child, spawn
 from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import write_properties
+from sparkfit.cluster.settings import with_user_name, write_properties
 
 
 @contextmanager
@@ -45,6 +45,7 @@ def submit(
 
     with tempfile.TemporaryDirectory(prefix="sparkfit-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
+        environment = with_user_name(environment, folder)
         pythons = {environment.get(f"PYSPARK_{role}PYTHON") for role in ("", "DRIVER_")}
         if is_local(master) and pythons == {sys.executable} and "SPARK_HOME" not in os.environ:
             home = _without_zips(home, folder / "home")

@@ -10,7 +10,8 @@ from sparkfit.findings import Finding
 from sparkfit.job import output
 from sparkfit.job.model import Job, Table
 from sparkfit.job.tasks import Tasks
-from sparkfit.job.verify import plan_checks, report, run_check
+from sparkfit.job.verify import plan_checks, report
+from sparkfit.job.verify_values import run_check
 from sparkfit.units import MIB
 
 _VALUE_SECONDS = 1e-9  # roughly, to balance tasks

@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from sparkfit.errors import UsageError
-from sparkfit.job.verify import plan_checks, report, run_check, verify
+from sparkfit.job.verify import plan_checks, report, verify
+from sparkfit.job.verify_values import run_check
 
 ROWS = 1000
 SPLITS = ("train", "test", "validation")

@@ -8,6 +8,7 @@ It passes no verdict and keeps no time: its caller does both.
 
 import importlib
 import json
+import shutil
 import signal
 import sys
 import threading
@@ -87,15 +88,14 @@ def visit(sc: Any, id: str, order: dict[str, Any], surveys: dict[str, Any]) -> N
 
 
 def leave_markers(paths: dict[str, str], cleanup: ExitStack) -> dict[str, str]:
-    """Write a file under scratch and output, or as near as exists, for executors to look for."""
+    """Make a folder under scratch and output, or as near as exists, for executors to write in."""
     markers = {}
     for role in paths.keys() - {"input"}:
         marker = survey.nearest_existing(Path(paths[role])) / f".sparkfit-{uuid.uuid4().hex}"
-        cleanup.enter_context(suppress(OSError))
-        cleanup.callback(marker.unlink)
+        cleanup.callback(shutil.rmtree, marker, ignore_errors=True)
         with suppress(OSError):  # look_at_paths reports it
-            marker.touch()
-            markers[role] = marker.name
+            marker.mkdir()
+            markers[role] = str(marker)
     return markers
 
 

@@ -36,7 +36,7 @@ def survey(order: dict[str, Any]) -> dict[str, Any]:
         "java": java[1] if java else None,
         "task_gpus": list(gpu.addresses) if gpu else [],
         "devices": re.findall(r"^GPU \d+: (.*?)(?: \(UUID.*)?$", devices, re.MULTILINE),
-        "libraries": {name: _import_error(name) for name in order["libraries"]},
+        "import_errors": _import_errors(order["imports"]),
         "paths": look_at_paths(order),
     }
 
@@ -80,26 +80,31 @@ def _files(path: Path) -> Any:
 
 
 def _write(path: Path, marker: str | None) -> dict[str, Any]:
-    folder = nearest_existing(path)
+    """`marker` is a folder that the driver made, as it makes those that the job's tasks fill."""
+    folder = Path(marker) if marker else nearest_existing(path)
+    if marker and not os.access(marker, os.F_OK):
+        return {"problem": None, "shared": False}
     try:
         with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
             file.write(b"sparkfit")
     except OSError as error:
-        return {"problem": f"{error.strerror} ({folder})"}
-    return {
-        "problem": None,
-        "free": shutil.disk_usage(folder).free,
-        "device": folder.stat().st_dev,
-        "shared": (folder / marker).exists() if marker else None,
-    }
+        if marker and isinstance(error, PermissionError):
+            return {"other_user": str(os.getuid())}
+        return {"problem": f"{error.strerror} ({nearest_existing(path)})"}
+    return {"problem": None, "free": shutil.disk_usage(folder).free, "device": folder.stat().st_dev}
 
 
-def _import_error(name: str) -> str | None:
-    try:
-        importlib.import_module(name)
-    except Exception as error:  # a broken installation can raise anything
-        return f"{type(error).__name__}: {error}".splitlines()[0]
-    return None
+def _import_errors(modules: list[str]) -> dict[str, str]:
+    """For each package that one of the modules needs and cannot have, the first error."""
+    errors: dict[str, str] = {}
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except Exception as error:  # a broken installation can raise anything
+            culprit = error.name if isinstance(error, ImportError) and error.name else module
+            message = f"{type(error).__name__}: {error}".splitlines()[0]
+            errors.setdefault(culprit.partition(".")[0], message)
+    return errors
 
 
 def _jvm() -> tuple[str | None, str]:
