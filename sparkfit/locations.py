@@ -2,10 +2,12 @@
 
 import os
 import re
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePath
 from urllib.parse import unquote, urlsplit
 
 from sparkfit.errors import UsageError
+from sparkfit.findings import Finding
 
 
 def is_url(location: str | None) -> bool:
@@ -25,6 +27,43 @@ def absolute(location: str) -> str:
 def local_path(location: str) -> Path | None:
     """The real path that `location` names, or None for a URL."""
     return None if is_url(location) else Path(os.path.realpath(absolute(location)))
+
+
+def check_places(
+    input: str | None, output: str | None, scratch: str | None, *, renamed: bool, here: bool
+) -> Iterator[Finding]:
+    """Why a job cannot run with these paths. `renamed` is for one that replaces its output folder.
+
+    `here` says that they are paths of this machine, whose mounts and current folder then count.
+    """
+
+    def conflict(message: str, fix: str) -> Finding:
+        return Finding("paths-conflict", "error", message, fix)
+
+    def real(location: str) -> PurePath:
+        return local_path(location) or PurePath(location)
+
+    if is_url(scratch):
+        yield conflict(f"Scratch cannot be a URL ({scratch}).", "Name a shared folder.")
+    if not output:
+        return
+    folder = real(output)
+    if input and real(input).is_relative_to(folder):
+        beside = f"{input.rstrip('/')}-binary"
+        yield conflict(
+            f"The output {output} holds the input.", f"Name another folder, such as {beside}."
+        )
+    elif is_url(output) and not scratch:
+        message = f"The output {output} is a URL, and tasks write plain files."
+        yield conflict(message, "Name a shared folder for them with --scratch.")
+    elif scratch and real(scratch).is_relative_to(folder) and (renamed or real(scratch) != folder):
+        yield conflict(f"The scratch {scratch} is inside the output.", "Name a folder outside it.")
+    elif renamed and (not folder.name or (here and os.path.ismount(folder))):
+        message = f"The output {output} is a mount point, which cannot be renamed into place."
+        yield conflict(message, f"Name a folder inside it, such as {folder / 'criteo'}.")
+    elif renamed and here and Path.cwd().is_relative_to(folder):
+        message = f"The output {output} is the current folder, which would be replaced under you."
+        yield conflict(message, "Name a folder inside it.")
 
 
 def nearest_existing(path: Path) -> Path:

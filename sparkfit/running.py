@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from sparkfit.bundle.manager_files import with_manager_files
 from sparkfit.bundle.plan_file import plan_json
 from sparkfit.cluster.address import is_local
 from sparkfit.cluster.code import code_archive
 from sparkfit.cluster.failure import root_cause
 from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.runtime import find_runtime
+from sparkfit.cluster.settings import java_options
 from sparkfit.cluster.submit import submit
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.files import TEMPLATES
@@ -27,9 +29,10 @@ from sparkfit.job.events import Failure, receive
 from sparkfit.job.meter import meter
 from sparkfit.job.progress import OnProgress
 from sparkfit.job.workspace import Workspace
-from sparkfit.locations import local_path
+from sparkfit.locations import check_places, local_path
 from sparkfit.planning import plan_for
 from sparkfit.planning.options import Options
+from sparkfit.planning.preflight import check_plan
 from sparkfit.sizing.builtin_knobs import BROADCAST_BYTES, Knobs
 from sparkfit.sizing.conf import DRIVER_HEAP, HEAP, Conf
 from sparkfit.sizing.plan import Plan
@@ -88,8 +91,9 @@ def plan_run(options: Options) -> Plan:
     source, target = local_path(paths.input), local_path(paths.output)
     if source and not source.exists():
         raise UsageError(f"Cannot read {paths.input}: No such file or directory. Check the path.")
-    if source and target and source.is_relative_to(target):
-        raise UsageError(f"The output {target} holds the input. Name another folder.")
+    UsageError.raise_for(
+        check_places(paths.input, paths.output, paths.scratch, renamed=True, here=True)
+    )
     if target:
         examine(LocalFolder(target))
     plan = plan_for(options)
@@ -156,10 +160,10 @@ def _in_own_application(plan: Plan, workspace: Workspace, progress: OnProgress |
         spill = stack.enter_context(_spill(workspace, folder))
         if workspace.log.exists():
             workspace.log.replace(f"{workspace.log}.1")
-        master = plan.master or stack.enter_context(_cluster(plan, spill))
-        conf = plan.spark_conf()
-        if plan.manager == "yarn" and plan.stack.rapids:
-            conf["spark.yarn.dist.files"] = (TEMPLATES / "get_gpu_resources.sh").as_uri()
+        # The plugin unpacks more than /tmp may hold. Our own worker's executors inherit this.
+        env = java_options(f'"-Djava.io.tmpdir={spill}"') if plan.stack.rapids else {}
+        master = plan.master or stack.enter_context(_cluster(plan, spill, env))
+        conf = with_manager_files(plan.spark_conf(), plan, folder)
         arguments = [str(folder / "plan.json"), str(paths.input), str(paths.output)]
         driver = stack.enter_context(
             submit(
@@ -169,7 +173,7 @@ def _in_own_application(plan: Plan, workspace: Workspace, progress: OnProgress |
                 master=master,
                 log=workspace.log,
                 py_files=[folder / "sparkfit.zip"],
-                env={"SPARK_LOCAL_DIRS": str(spill)},
+                env=env | {"SPARK_LOCAL_DIRS": str(spill)},
                 grace=0 if is_local(master) else 3,
             )
         )
@@ -195,6 +199,7 @@ def _check(plan: Plan) -> None:
 
     find_runtime()
     SparkfitError.raise_for(check_installed(plan, "error"))
+    SparkfitError.raise_for(check_plan(plan, Conf(plan.spark_conf()), starting=True))
     if plan.master and not is_local(plan.master):
         from sparkfit.checks.dry_run import probe
         from sparkfit.checks.subject import Subject
@@ -226,10 +231,10 @@ def _spill(workspace: Workspace, folder: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _cluster(plan: Plan, folder: Path) -> Iterator[str]:
+def _cluster(plan: Plan, folder: Path, env: dict[str, str]) -> Iterator[str]:
     from sparkfit.cluster.standalone import local_cluster
 
-    with local_cluster(plan.offers[0], folder) as url:
+    with local_cluster(plan.offers[0], folder, env=env) as url:
         yield url
 
 

@@ -18,4 +18,5 @@ addresses=
 for ((ordinal = 0; ordinal < count; ordinal++)); do
     [[ " ${PLANNED_GPUS-$ordinal} " != *" $ordinal "* ]] || addresses+="${addresses:+,}\"$ordinal\""
 done
+[[ $addresses ]] || { echo "sparkfit: error: nvidia-smi lists no GPU to offer. Is it on the PATH?" >&2; exit 1; }
 printf '{"name":"gpu","addresses":[%s]}\n' "$addresses"

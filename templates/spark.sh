@@ -2,6 +2,7 @@
 # shellcheck disable=SC2154  # run.sh sets the variables
 # Finding, starting, watching and stopping Spark. Sourced by the other scripts.
 
+readonly POD_TEMPLATE=spark.kubernetes.executor.podTemplateFile
 overrides=() # spark-submit's options
 started=()   # process groups, the latest first
 temporary=() # folders
@@ -14,10 +15,17 @@ misused() { say "error: $*"; exit 2; }
 override() { [[ $2 == "$3" ]] || overrides+=(--conf "$1=$2$4"); }
 
 is_url() { [[ $1 =~ ^[A-Za-z][A-Za-z0-9+.-]*:// ]]; }
+# Prints the path that a file: URL names, and anything else as it is.
+as_path() {
+    [[ $1 =~ ^file:(//[^/]*)?(/.*)$ ]] || { printf %s "$1"; return; }
+    local path=${BASH_REMATCH[2]//\\/\\\\}
+    printf %b "${path//%/\\x}"
+}
 on_one_machine() { [[ $master == local* || $master == spark://127.* || $master == spark://localhost:* ]]; }
 
 read_arguments() {
-    input=${1:-$input} output=${2:-$output} scratch=${SCRATCH:-$scratch} master=${MASTER:-$master}
+    input=$(as_path "${1:-$input}") output=$(as_path "${2:-$output}")
+    scratch=$(as_path "${SCRATCH:-$scratch}") master=${MASTER:-$master}
     [[ $input && $output && $input != -* && $# -le 3 ]] ||
         misused "usage: run.sh INPUT OUTPUT [FREQUENCY_LIMIT]"
     [[ ${3:-$frequency_limit} == "$frequency_limit" ]] ||
@@ -25,6 +33,7 @@ read_arguments() {
             "Run sparkfit generate --frequency-limit $3."
     is_url "$input" || [[ -e $input ]] || misused "The input $input does not exist. Check the path."
     is_url "$input" || input=$(realpath -s -- "$input")
+    ! is_url "$scratch" || misused "SCRATCH cannot be a URL. Name a shared folder."
     [[ ! $scratch ]] || scratch=$(realpath -m -- "$scratch")
     if is_url "$output"; then
         [[ $scratch ]] || misused "The output is a URL. Set SCRATCH to a shared folder."
@@ -33,7 +42,11 @@ read_arguments() {
         output=$(realpath -m -- "$output")
         log=$output.sparkfit.log
     fi
-    mkdir -p -- "$(dirname -- "$log")" "${scratch:-/}"
+    for folder in "$(dirname -- "$log")" ${scratch:+"$scratch"}; do
+        { mkdir -p -- "$folder" && [[ -w $folder ]]; } 2>/dev/null ||
+            misused "User $EUID cannot write in $folder. Name another folder, or run as its owner" \
+                "(docker run --user, or for Kubernetes docker-build.sh --build-arg RUN_AS=UID:GID)."
+    done
     exec 9>>"$log"
     flock -w 2 9 || die "Another run is writing $output. Wait for it, or stop it."
     [[ ! -s $log ]] || cp -- "$log" "$log.1"
@@ -81,6 +94,12 @@ find_spark() {
 
 # ship FILE: the path of a copy to give to Spark, which follows links and then splits at commas.
 ship() { cp -- "$1" "$private/" && echo "$private/${1##*/}"; }
+
+# unpack_in FOLDER: each JVM unpacks 1.5 GB of the plugin, which /tmp may not hold.
+unpack_in() {
+    ln -s -- "$1" "$private/unpacked"
+    export JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -Djava.io.tmpdir=$private/unpacked"
+}
 
 # After a kill -9, which runs no trap, the secret must not stay behind.
 sweep() {
@@ -175,13 +194,16 @@ start_spark() {
     temporary+=("$spill")
     ln -s -- "$spill" "$private/spill"
     export SPARK_LOCAL_DIRS=$private/spill
+    [[ $mode == CPU ]] || unpack_in "$spill"
 
     case $manager in
     standalone) [[ $master ]] || start_cluster ;;
     yarn) [[ $mode == CPU ]] || overrides+=(--files "$(ship "$bundle/get_gpu_resources.sh")") ;;
     kubernetes)
         [[ $master ]] || misused "Set MASTER=k8s://URL, or apply kubernetes/driver.yaml."
-        overrides+=(--conf "spark.kubernetes.executor.podTemplateFile=$(ship "$bundle/kubernetes/executor-pod.yaml")")
+        export EXECUTOR_WAIT_SECONDS=${EXECUTOR_WAIT_SECONDS:-1200} # for new nodes, and their image
+        grep -q "^$POD_TEMPLATE" "$bundle/spark-defaults.conf" ||
+            overrides+=(--conf "$POD_TEMPLATE=$(ship "$bundle/kubernetes/executor-pod.yaml")")
         [[ ! ${POD_IP:-} ]] ||
             overrides+=(--conf "spark.driver.host=$POD_IP" --conf "spark.kubernetes.driver.pod.name=$POD_NAME"
                 --conf "spark.kubernetes.namespace=$POD_NAMESPACE")
@@ -214,6 +236,9 @@ submit() {
     # An image has the plugin among Spark's own jars, and Spark refuses a second copy.
     if compgen -G "$SPARK_HOME/jars/rapids-4-spark*.jar" >/dev/null; then
         sed -i '/^spark\.jars\(\.packages\)\?[ =:][^,]*rapids-4-spark[^,]*$/d' "$conf"
+    elif [[ $mode == GPU ]] && ! grep -qE '^\s*spark\.(jars(\.packages)?|driver\.extraClassPath)[ =:]' "$conf"; then
+        die "These settings need $plugin_jars, which Spark will not fetch by itself." \
+            "\`sparkfit dry-run\` says how to get it, and the Dockerfile's image has it."
     fi
     from=$(stat -c %s -- "$log")
     background "$log" "$SPARK_HOME/bin/spark-submit" --master "$master" --deploy-mode client \

@@ -14,6 +14,9 @@ run_stages() {
         misused "NVIDIA's job is not in $checkout. Set DLRM_CHECKOUT to the folder" \
             "PyTorch/Recommendation/DLRM of NVIDIA/DeepLearningExamples."
     find_spark
+    [[ $spark_version != 3.0.* || $planned_spark == 3.0.* || $mode == CPU ]] ||
+        die "These settings are for Spark $planned_spark, and $SPARK_HOME is Spark $spark_version." \
+            "For NVIDIA's image, run sparkfit generate --job nvidia --stack nvidia-image."
     [[ $spark_version == 3.* ]] ||
         die "NVIDIA's job needs Spark 3, and $SPARK_HOME is Spark $spark_version." \
             "Install sparkfit with its [nvidia] extra, or point SPARK_HOME at a Spark 3."
@@ -34,20 +37,14 @@ run_stages() {
 
 find_days() {
     local day
-    days=()
-    [[ -d $input ]] || days=("$input")
-    while IFS= read -r -d '' day; do
-        [[ ! ${day##*/} =~ ^day_[0-9]+\.(gz|bz2|zst|parquet)$ ]] ||
-            misused "NVIDIA's job cannot read $day. Unpack it, or generate with --job builtin."
-        [[ ! ${day##*/} =~ ^(day_[0-9]+(\.txt|\.tsv)?|train\.txt)$ ]] || days+=("$day")
-    done < <(find "$input/" -mindepth 1 -maxdepth 1 -print0 2>/dev/null | sort -zV)
-    ((${#days[@]})) || misused "$input holds no day_0, day_1 and so on. Check the path."
+    "$python" "$bundle/days.py" "$input" >"$private/days" || exit 2
+    mapfile -d '' days <"$private/days"
     for day in "${days[@]}"; do
         # Spark would read any other layout as rows of nulls, and a cut line as a shorter row.
         { head -c 4096 -- "$day" | head -n 1 && tail -c 4096 -- "$day" | rows | tail -n 1; } |
             awk -F '\t' 'NF == 40 && $1 ~ /[01]$/ { good++ } END { exit good != 2 }' ||
-            misused "$day is cut short, or is not 40 tab-separated fields with no header." \
-                "For the cause, run sparkfit inspect."
+            misused "$day is compressed, cut short, or not 40 tab-separated fields with no header." \
+                "For the cause, run sparkfit inspect. The built-in job reads more layouts."
     done
     fingerprint=$({ echo "$frequency_limit $output_format"; stat -L -c '%n %s %y' -- "${days[@]}"; } | sha256sum)
 }

@@ -1,7 +1,12 @@
 """Outside data and downloads. A test that asks for one skips without it."""
 
 import os
+import re
+import shutil
 import signal
+import subprocess
+import venv
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
@@ -36,6 +41,65 @@ def dlrm_checkout():
 @pytest.fixture(scope="session")
 def rapids_jar():
     return _from_environment("SPARKFIT_RAPIDS_JAR")
+
+
+@pytest.fixture(scope="session")
+def yarn_jars():
+    return _from_environment("SPARKFIT_YARN_JARS")
+
+
+@pytest.fixture(scope="session")
+def kubernetes_programs():
+    return _from_environment("SPARKFIT_KUBERNETES_BIN")
+
+
+def _working(*command):
+    if not shutil.which(command[0]) or subprocess.run(command, capture_output=True).returncode:
+        pytest.skip(f"`{' '.join(command)}` does not work here")
+
+
+@pytest.fixture(scope="session")
+def docker():
+    _working("docker", "info")
+
+
+@pytest.fixture(scope="session")
+def unnamed_user():
+    """Runs a command as a user with no passwd entry and no HOME, who may still read our files."""
+    command = ("unshare", "--map-user=54321", "--map-group=54321")
+    _working(*command, "true")
+    return (*command, "env", "-u", "HOME", "-u", "USER", "-u", "LOGNAME")
+
+
+@pytest.fixture(scope="session")
+def python_with(tmp_path_factory):
+    """Makes a Python that has the named distributions and no others."""
+
+    def python_with(*names):
+        home = tmp_path_factory.mktemp("python")
+        venv.create(home, symlinks=True)
+        (packages,) = home.glob("lib/*/site-packages")
+        for installed in map(distribution, names):
+            for top in {file.parts[0] for file in installed.files} - {".."}:
+                (packages / top).symlink_to(installed.locate_file(top))
+        return str(home / "bin" / "python")
+
+    return python_with
+
+
+@pytest.fixture(scope="session")
+def executor_python(python_with):
+    """All that docs/clusters.md asks of an executor's Python."""
+    return python_with("numpy", "pyarrow")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """With SPARKFIT_MAY_SKIP, a test that skips for a reason which does not match it fails."""
+    report, allowed = (yield), os.environ.get("SPARKFIT_MAY_SKIP")
+    if allowed and report.skipped and not re.search(allowed, reason := report.longrepr[2]):
+        report.outcome, report.longrepr = "failed", f"This test was meant to run. {reason}"
+    return report
 
 
 @pytest.fixture(autouse=True)

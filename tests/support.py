@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -46,6 +47,13 @@ def call(*command, cwd=None, **environment):
 def tool(name):
     """A program that pip installed beside this Python."""
     return shutil.which(name, path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+
+
+def documented(page, containing):
+    """The one block of shell commands on a page of the docs that holds these words."""
+    text = (Path(__file__).parents[1] / "docs" / page).read_text()
+    (block,) = [each for each in re.findall(r"(?s)```sh\n(.*?)```", text) if containing in each]
+    return block
 
 
 def until(condition, seconds=120):

@@ -1,27 +1,41 @@
 """A plan as the files of a bundle."""
 
+import hashlib
 import shlex
 import sys
 import textwrap
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from sparkfit import __version__
-from sparkfit.bundle.layout import DEFAULTS, DROP_IN, DROP_IN_CONFIG, PLAN_FILE, stage_file
+from sparkfit.bundle import image
+from sparkfit.bundle.layout import (
+    DEFAULTS,
+    DROP_IN,
+    DROP_IN_CONFIG,
+    EXECUTOR_POD,
+    GPU_SCRIPT,
+    PLAN_FILE,
+    stage_file,
+)
 from sparkfit.bundle.plan_file import plan_json
 from sparkfit.bundle.variables import variables
 from sparkfit.checks.config.properties import property_line
 from sparkfit.cluster.code import code_archive
+from sparkfit.dataset import days
 from sparkfit.files import TEMPLATES
+from sparkfit.planning import kubernetes
+from sparkfit.planning.yarn import settings_file
 from sparkfit.sizing import conf as key
 from sparkfit.sizing import footprint
 from sparkfit.sizing.conf import Conf
 from sparkfit.sizing.plan import Plan, Stage
 from sparkfit.sizing.site import Site
 from sparkfit.sizing.stack import version
-from sparkfit.units import MIB, ceil_div
+from sparkfit.units import GIB, MIB, ceil_div
 
 _RUN_SPARK = ("run_spark_cpu.sh", "run_spark_gpu_DGX-2.sh", "run_spark_gpu_DGX-A100.sh")
 
@@ -47,12 +61,13 @@ def render(plan: Plan) -> dict[str, bytes]:
         **_conf_files(plan),
     }
     if on_gpu:
-        files["get_gpu_resources.sh"] = template("get_gpu_resources.sh")
+        files[GPU_SCRIPT] = template(GPU_SCRIPT)
     if plan.manager == "standalone" and not plan.master:
         files["worker.conf"] = template("worker.conf.j2", script="./get_gpu_resources.sh")
         files["start-master.sh"] = template("start-master.sh")
         files["start-worker.sh"] = template("start-worker.sh.j2")
     if nvidia:
+        files["days.py"] = Path(days.__file__).read_bytes()
         files |= {f"{DROP_IN}/{name}": content for name, content in files.items()}
         files[f"{DROP_IN}/config.sh"] = template("preproc/config.sh")
         files[DROP_IN_CONFIG] = files["config.sh"]
@@ -70,17 +85,24 @@ def render(plan: Plan) -> dict[str, bytes]:
     else:
         files |= {"job.py": template("job.py"), "sparkfit.zip": code_archive()}
 
-    image = "docker/nvidia-image" if plan.stack.name == "nvidia-image" else "docker/current"
+    folder = "docker/nvidia-image" if plan.stack.name == "nvidia-image" else "docker/current"
     for name in ("Dockerfile", "docker-build.args"):
-        files[name] = template(f"{image}/{name}.j2")
+        files[name] = template(f"{folder}/{name}.j2")
     files["docker-build.sh"] = template("docker/docker-build.sh.j2")
+    files[PLAN_FILE] = plan_json(plan).encode()
     if plan.manager == "kubernetes":
-        for name in ("executor-pod.yaml", "driver.yaml"):
-            files[f"kubernetes/{name}"] = template(f"kubernetes/{name}.j2")
+        pods = _pod_values(plan)
+        files[EXECUTOR_POD] = template(f"{EXECUTOR_POD}.j2", **pods)
         files["kubernetes/entrypoint.sh"] = template("kubernetes/entrypoint.sh")
-    if plan.manager == "yarn" and on_gpu:
-        files["yarn-gpu.xml"] = template("yarn-gpu.xml")
-    return files | {PLAN_FILE: plan_json(plan).encode()}
+        # A Job cannot be changed once it is applied, so each different one gets its own name.
+        unnamed = template("kubernetes/driver.yaml.j2", job_name="", **pods)
+        name = f"sparkfit-{hashlib.sha256(unnamed + files[PLAN_FILE]).hexdigest()[:8]}"
+        files["kubernetes/driver.yaml"] = template(
+            "kubernetes/driver.yaml.j2", job_name=name, **pods
+        )
+    if plan.manager == "yarn":
+        files[settings_file(plan)] = template("yarn.xml.j2")
+    return files
 
 
 @cache
@@ -110,8 +132,6 @@ def _comment(text: str) -> str:
 
 def _values(plan: Plan) -> dict[str, Any]:
     stack, first = plan.stack, plan.stages[0]
-    conf = Conf(first.conf)
-    driver = footprint.jvm_overhead(heap := conf.size(key.DRIVER_HEAP)) + heap
     return {
         "plan": plan,
         "stack": stack,
@@ -129,9 +149,32 @@ def _values(plan: Plan) -> dict[str, Any]:
         ],
         "python": sys.executable,
         "python_version": "3.11" if version(stack.spark) >= (3, 4) else "3.8",
-        "driver_mib": ceil_div(max(driver, first.ram.get("driver", 0)), MIB),
-        "executor_mib": ceil_div(footprint.container(conf, Site.of(plan)), MIB),
+        "executor_mib": ceil_div(footprint.container(Conf(first.conf), Site.of(plan)), MIB),
+        "offered_mib": [offer.memory_bytes // MIB for offer in plan.offers],
         "conf": first.conf,
+        "tags": image.tags(plan),
+        "platform": image.platform(plan),
+        "docker_run": image.run_command(plan),
+    }
+
+
+def _pod_values(plan: Plan) -> dict[str, Any]:
+    conf = Conf(plan.spark_conf())
+    jvm = footprint.jvm_overhead(heap := conf.size(key.DRIVER_HEAP)) + heap
+    driver = max(jvm, *(stage.ram.get("driver", 0) for stage in plan.stages))
+    secrets = conf.values.get(f"{key.IMAGE}.pullSecrets", "").split(",")
+    return {
+        "driver_mib": ceil_div(driver, MIB),
+        "driver_disk_gib": kubernetes.LOGS // GIB,
+        "executor_disk_gib": kubernetes.executor_disk(plan, conf) // GIB,
+        "pod_paths": kubernetes.pod_paths(plan.paths, conf),
+        "claims": kubernetes.claims(conf),
+        # Spark itself mounts the volumes that its settings name.
+        "own_claim": None if kubernetes.pinned_data(conf) else kubernetes.DEFAULT_VOLUME,
+        "own_spill": not kubernetes.has_spill_volume(conf),
+        "namespace": conf.values.get("spark.kubernetes.namespace"),
+        "pull_policy": conf.values.get(key.PULL_POLICY, "IfNotPresent"),
+        "pull_secrets": [{"name": each.strip()} for each in secrets if each.strip()],
     }
 
 

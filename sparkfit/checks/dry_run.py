@@ -1,23 +1,27 @@
 """Will this config work there? The static checks, then the live one."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from sparkfit.bundle.manager_files import with_manager_files
 from sparkfit.checks.drift import moved_to
 from sparkfit.checks.from_bundle import read_bundle
 from sparkfit.checks.room import begun
 from sparkfit.checks.stack import check_installed, check_installed_java
 from sparkfit.checks.static import check_settings, check_static, disk_needs
 from sparkfit.checks.subject import Subject
-from sparkfit.cluster.address import check_master, is_local
+from sparkfit.cluster.address import check_master, is_local, manager_of
 from sparkfit.cluster.code import task_imports
 from sparkfit.cluster.process import Deadline
+from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, Report
 from sparkfit.hardware.detect import detect
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url, local_path
+from sparkfit.planning.preflight import check_plan
 from sparkfit.sizing import conf as key
 from sparkfit.sizing import scheduling
 from sparkfit.sizing.plan import Plan
@@ -57,6 +61,9 @@ def check(
     master = master or (_own_master(plan) if plan else None)
     elsewhere = bool(master and not is_local(master))
 
+    obstacles = _obstacles(subject, plan, master if elsewhere else None) if plan else []
+    if any(each.id == "paths-conflict" for each in obstacles):
+        return Report.of([*subject.findings, *obstacles])  # the other checks use those paths
     if plan is None and here and elsewhere:
         # Nobody described that cluster, and this machine says nothing about it.
         findings = [
@@ -66,6 +73,7 @@ def check(
     else:
         findings = check_static(subject)
     if plan:
+        findings += obstacles
         findings += (each for each in plan.findings if each.id in _STILL_TRUE)
         if here or elsewhere:  # else it runs in the image, or on that other machine
             findings += check_installed(plan, "warning" if static else "error")
@@ -74,6 +82,25 @@ def check(
     if not static and (elsewhere or Report.of(findings).ok):
         findings += probe(subject, master, deadline)
     return Report.of(findings)
+
+
+def _obstacles(subject: Subject, plan: Plan, master: str | None) -> list[Finding]:
+    """What would stop the job before its first task. `master` is a cluster to submit it to."""
+    first = subject.applications[0]
+    now = replace(
+        plan, paths=subject.paths, hardware=first.site.hardware, master=master or plan.master
+    )
+    starting = bool(master) or (now.hardware.is_here and now.manager != "kubernetes")
+    findings = list(check_plan(now, first.conf, starting=starting))
+    output = local_path(now.paths.output) if now.paths.output else None
+    if starting and output and now.work.job == "builtin" and Report.of(findings).ok:
+        from sparkfit.job.destination import LocalFolder, examine
+
+        try:
+            examine(LocalFolder(output))
+        except UsageError as error:
+            findings.append(Finding("output-occupied", "error", str(error)))
+    return findings
 
 
 def _own_master(plan: Plan) -> str | None:
@@ -105,16 +132,19 @@ def probe(subject: Subject, master: str | None, deadline: Deadline) -> Iterator[
     if work and output and not paths.scratch:
         paths = replace(paths, scratch=str(output.parent))
     scratch, written = (0, 0) if is_url(paths.input) else disk_needs(application)
-    yield from check_live(
-        conf,
-        master=master,
-        offers=offers,
-        executors=executors,
-        rehearsal=not site.hardware.is_here or (site.contained and not master),
-        paths=paths,
-        scratch_bytes=max(0, scratch - begun(subject.paths)),
-        output_bytes=written,
-        imports=task_imports(work) if work else (),
-        shared=work is not None,
-        deadline=deadline,
-    )
+    with tempfile.TemporaryDirectory(prefix="sparkfit-") as folder:
+        if subject.plan and master and manager_of(master) == site.manager:
+            conf = with_manager_files(conf, subject.plan, Path(folder), subject.bundle)
+        yield from check_live(
+            conf,
+            master=master,
+            offers=offers,
+            executors=executors,
+            rehearsal=not site.hardware.is_here or (site.contained and not master),
+            paths=paths,
+            scratch_bytes=max(0, scratch - begun(subject.paths)),
+            output_bytes=written,
+            imports=task_imports(work) if work else (),
+            shared=work is not None,
+            deadline=deadline,
+        )

@@ -52,7 +52,9 @@ def read_bundle(path: Path) -> Subject:
         for scripts, config in copies
         for edited in _edited(subject, plan, scripts, config, findings)
     ]
-    return replace(subject, applications=tuple(applications), findings=tuple(findings))
+    return replace(
+        subject, applications=tuple(applications), findings=tuple(findings), bundle=folder
+    )
 
 
 def _edited(

@@ -17,6 +17,7 @@ from sparkfit.cluster.process import POLL_SECONDS, SCRIPTS, Child, Deadline
 from sparkfit.cluster.settings import redact, temporary_files_in
 from sparkfit.cluster.submit import submit
 from sparkfit.errors import SparkfitError
+from sparkfit.sizing.conf import YARN_JAVA_HOMES
 
 Status = dict[str, Any]  # as cluster/scripts/probe.py writes it
 
@@ -198,6 +199,12 @@ def _driver_failed(log: str) -> SparkfitError:
         )
         message = f"The container is over YARN's maximum allocation: {over[0][:500]}"
         return failure("container-too-large", message, fix)
+    if "UnsupportedClassVersionError" in log and "AM Container" in log:
+        return failure(
+            "version-mismatch",
+            "YARN's application master died because the NodeManager's Java is too old for Spark.",
+            f"Set {' and '.join(YARN_JAVA_HOMES)} to a Java 17 that every node has.",
+        )
     return failure(
         "driver-failed",
         f"The driver failed at its start: {root_cause(log)}",

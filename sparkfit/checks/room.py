@@ -20,7 +20,8 @@ def while_planning(plan: Plan, hardware: Hardware) -> Iterator[Finding]:
         yield from check_disks(plan.paths, plan.scratch_bytes, plan.output_bytes, hardware.is_here)
     disks = [node.disk_bytes or 0 for node in hardware.machines]
     needed = plan.scratch_bytes + plan.output_bytes
-    if not (plan.paths.output or plan.paths.scratch) and 0 < sum(disks) < needed:
+    named = plan.paths.output or plan.paths.scratch or plan.manager == "kubernetes"  # its claim
+    if not named and 0 < sum(disks) < needed:
         has = "is free here" if hardware.is_here else f"its local disks hold ({human(sum(disks))})"
         message = (
             f"The job needs {human(plan.scratch_bytes)} of scratch and {human(plan.output_bytes)} "

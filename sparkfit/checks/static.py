@@ -16,7 +16,7 @@ from sparkfit.locations import is_url
 from sparkfit.sizing import conf as key
 from sparkfit.sizing import footprint, scheduling
 from sparkfit.sizing.plan import Work
-from sparkfit.sizing.rules import Outcome, assess, job_model
+from sparkfit.sizing.rules import Outcome, assess, disk_of
 
 _GROWTH = 1.5  # of the input since it was planned for, beyond the error of two estimates
 
@@ -61,8 +61,9 @@ def check_settings(application: Application) -> list[Finding]:
 
 
 def disk_needs(application: Application) -> tuple[int, int]:
-    work = application.work
-    return job_model(work).disk(application.conf, work) if work else (0, 0)
+    conf, site, work = application.conf, application.site, application.work
+    executors = sum(scheduling.place(conf, site, application.offers))
+    return disk_of(conf, site, work, executors) if work else (0, 0)
 
 
 def _edited(subject: Subject, application: Application) -> bool:

@@ -1,6 +1,7 @@
 """What a dry run checks: the applications that would be submitted, and where."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from sparkfit.findings import Finding
 from sparkfit.sizing.conf import Conf
@@ -28,6 +29,7 @@ class Subject:
     paths: Paths
     findings: tuple[Finding, ...] = ()  # from reading it
     plan: Plan | None = None  # None for a config that somebody else wrote
+    bundle: Path | None = None
 
     @classmethod
     def of(cls, plan: Plan) -> "Subject":

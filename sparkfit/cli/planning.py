@@ -104,10 +104,11 @@ def generate(
     folder = shlex.quote(str(bundle))
     places = "" if plan.paths.input and plan.paths.output else " INPUT OUTPUT"
     start = f"{folder}/run.sh{places}"
-    if plan.manager == "kubernetes":
-        start = f"{folder}/docker-build.sh, then kubectl apply -f {folder}/kubernetes/driver.yaml"
+    if plan.manager == "kubernetes" and not plan.master:
+        apply = f"kubectl apply -f {folder}/kubernetes/driver.yaml"
+        start = f"{folder}/docker-build.sh, push the image, and {apply}"
     elif plan.stack.name == "nvidia-image":
-        start = f"{folder}/docker-build.sh"
+        start = f"{folder}/docker-build.sh, and the `docker run` line in its Dockerfile"
     elif plan.master is None and len(plan.offers) > 1:
         start = f"start-master.sh and start-worker.sh, then MASTER=spark://HOST:7077 {start}"
     print(f"\nWrote {folder}. Next: sparkfit dry-run {folder}, then {start}")

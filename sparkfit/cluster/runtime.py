@@ -50,6 +50,14 @@ def installed_spark() -> str | None:
     return ".".join(re.findall(r"\d+", core[2])[:3]) if core else None
 
 
+def has_plugin() -> bool:
+    """Whether the RAPIDS plugin is among the jars of the Spark that would run."""
+    try:
+        return any(_spark_home().glob("jars/rapids-4-spark*.jar"))
+    except SparkfitError:
+        return False
+
+
 def _core_jar(home: Path) -> re.Match[str] | None:
     jars = (
         re.fullmatch(r"spark-core_(\d+\.\d+)-(\d.*)\.jar", jar.name)

@@ -58,8 +58,9 @@ def with_user_name(environment: Mapping[str, str], folder: Path) -> dict[str, st
 def temporary_files_in(folder: Path) -> dict[str, str]:
     """The environment for a short-lived process that may be killed before it tidies up."""
     options = f'-XX:TieredStopAtLevel=1 -XX:-UsePerfData "-Djava.io.tmpdir={folder}"'
-    return {
-        "JAVA_TOOL_OPTIONS": f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {options}",
-        "SPARK_LOCAL_DIRS": str(folder),
-        "TMPDIR": str(folder),
-    }
+    return java_options(options) | {"SPARK_LOCAL_DIRS": str(folder), "TMPDIR": str(folder)}
+
+
+def java_options(options: str) -> dict[str, str]:
+    """The environment that gives these to a process and to every JVM that it starts."""
+    return {"JAVA_TOOL_OPTIONS": f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {options}"}

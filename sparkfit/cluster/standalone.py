@@ -21,7 +21,9 @@ DAEMON_HEAP_BYTES = 256 * MIB  # assumed: ample for a few applications and their
 
 
 @contextmanager
-def local_cluster(offer: Offer, folder: Path, *, timeout: float = 120) -> Iterator[str]:
+def local_cluster(
+    offer: Offer, folder: Path, *, env: Mapping[str, str], timeout: float = 120
+) -> Iterator[str]:
     """The URL of a master with one worker that offers exactly `offer`.
 
     `folder` gets the daemons' logs, and the executors' logs and spills, so it belongs on the
@@ -30,7 +32,7 @@ def local_cluster(offer: Offer, folder: Path, *, timeout: float = 120) -> Iterat
     deadline = Deadline.after(timeout)
     with (
         start_master(folder, timeout=timeout) as master,
-        start_workers(master.url, [offer], folder, timeout=deadline.left),
+        start_workers(master.url, [offer], folder, env=env, timeout=deadline.left),
     ):
         yield master.url
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparkfit.dataset.days import is_day
 from sparkfit.dataset.model import CATEGORICAL, DENSE, ROW_BYTES
-from sparkfit.dataset.source import Source, is_day
+from sparkfit.dataset.source import Source
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.files import read_text
 from sparkfit.units import human

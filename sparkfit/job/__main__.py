@@ -15,6 +15,7 @@ from sparkfit.job.destination import Summary
 from sparkfit.job.events import Event, Failure, send
 from sparkfit.job.progress import OnProgress, Progress
 from sparkfit.job.workspace import Workspace
+from sparkfit.locations import check_places
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -49,6 +50,7 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
     plan = load_plan(args.plan)
     scratch = args.scratch or plan.paths.scratch
     paths = replace(plan.paths, input=args.input, output=args.output, scratch=scratch)
+    UsageError.raise_for(check_places(args.input, args.output, scratch, renamed=True, here=True))
     workspace = Workspace.of(args.output, scratch)
     with nullcontext() if args.events else workspace.claim():
         context = SparkContext(appName="sparkfit")

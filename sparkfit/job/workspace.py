@@ -33,28 +33,14 @@ class Workspace:
 
     @classmethod
     def of(cls, output: str, scratch: str | None) -> "Workspace":
+        """For paths that have passed `locations.check_places`."""
         folder = local_path(output)
         root = local_path(scratch) if scratch else None
-        if scratch and root is None:
-            raise UsageError(f"Scratch cannot be a URL ({scratch}). Name a shared folder.")
         own = root / f"sparkfit-{digest(str(folder or output))}" if root else None
         if folder is None:
-            if own is None:
-                raise UsageError(f"The output {output} is a URL. Name a shared folder as scratch.")
+            assert own
             name = output.rstrip("/").rpartition("/")[2]
             return cls(own, own / "scratch", own.with_name(f"{name}.sparkfit.log"))
-        if os.path.ismount(folder):
-            raise UsageError(
-                f"The output {folder} is a mount point, which cannot be renamed into place."
-                f" Name a folder inside it, such as {folder / 'criteo'}."
-            )
-        if Path.cwd().is_relative_to(folder):
-            raise UsageError(
-                f"The output {folder} is the current folder, which would be replaced under you."
-                " Name a folder inside it."
-            )
-        if root and root.is_relative_to(folder):
-            raise UsageError(f"The scratch {root} is inside the output. Name a folder outside it.")
         home = folder.with_name(f".{folder.name}.sparkfit")
         return cls(home, own or home / "scratch", Path(f"{folder}.sparkfit.log"))
 

@@ -17,6 +17,7 @@ from sparkfit.findings import Finding, Report
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url
 from sparkfit.planning.options import DEFAULT_FREQUENCY_LIMIT, Options
+from sparkfit.planning.preflight import check_combination, check_plan
 from sparkfit.planning.target import Target, find_target
 from sparkfit.planning.versions import check_jar_cuda, plugin_in, usable_nodes, versions
 from sparkfit.sizing import gpu
@@ -40,7 +41,7 @@ def plan(dataset: str | os.PathLike[str] | None = None, **options: Any) -> Plan:
 
 def plan_for(options: Options, timeout: float = 60) -> Plan:
     """`timeout` bounds the wait for a master's list of workers."""
-    _check_combination(options)
+    _check_job_options(options)
     target = find_target(options, timeout)
     hardware = _steady(target.hardware)
     if options.backend == "arrow":
@@ -51,7 +52,13 @@ def plan_for(options: Options, timeout: float = 60) -> Plan:
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
     dataset, notes = _data(options, hardware)
     sized = _size(options, replace(target, hardware=hardware), dataset)
-    notes += [*hardware.notes, *advise(sized), *room.while_planning(sized, target.hardware)]
+    UsageError.raise_for(obstacles := list(check_plan(sized, Conf(sized.spark_conf()))))
+    notes += [
+        *obstacles,
+        *hardware.notes,
+        *advise(sized),
+        *room.while_planning(sized, target.hardware),
+    ]
     SparkfitError.raise_for(notes)
     return replace(sized, findings=Report.of([*sized.findings, *notes]).findings)
 
@@ -68,7 +75,7 @@ def work_of(options: Options, dataset: Dataset, on_gpu: bool) -> Work:
     )
 
 
-def _check_combination(options: Options) -> None:
+def _check_job_options(options: Options) -> None:
     if options.job == "nvidia":
         for name in ("backend", "seed", "skip_bad_rows"):
             if getattr(options, name):
@@ -76,8 +83,6 @@ def _check_combination(options: Options) -> None:
                 raise UsageError(f"NVIDIA's job has no --{flag}. Drop it, or use --job builtin.")
         if any(map(is_url, (options.input, options.output))):
             raise UsageError("NVIDIA's job reads and writes plain paths. Use --job builtin.")
-    if is_url(options.scratch):
-        raise UsageError(f"Scratch cannot be a URL ({options.scratch}). Name a folder.")
 
 
 def _steady(hardware: Hardware) -> Hardware:
@@ -128,6 +133,7 @@ def _size(options: Options, target: Target, dataset: Dataset) -> Plan:
     )
     SparkfitError.raise_for(check_jar_cuda(options.rapids_jar or "", nodes))
     work = work_of(options, dataset, bool(gpus))
+    UsageError.raise_for(check_combination(work.job, stack, target.manager, target.hardware))
 
     notes = []
     if options.set:

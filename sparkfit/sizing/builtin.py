@@ -221,11 +221,23 @@ def disk(conf: Conf, work: Work) -> tuple[int, int]:
     rows, sizes = work.dataset.rows, _entries(work)
     scratch, row = SCRATCH_ROW[work.engine], PARQUET_ROW
     if work.engine == "sql":
-        heads = head_sizes(sizes, Knobs.read(conf.values).broadcast_bytes)
-        if long := _long(sizes, heads):
-            scratch += RECORD_ROW + long * TAIL_CELL
+        scratch += _tail_join_row(conf, work)
     if work.output_format == "binary":
         row = binary_row_bytes(work.dataset.cardinalities(work.frequency_limit))
     else:
         scratch += PARQUET_DENSE
     return rows * scratch, rows * row + sum(sizes) * DICTIONARY_ENTRY
+
+
+def shuffle_files(conf: Conf, work: Work) -> int:
+    """`arrow` exchanges rows through the shared scratch folder, and not by Spark's shuffle."""
+    if work.engine == "arrow":
+        return 0
+    return work.dataset.rows * (RECORD_ROW + _tail_join_row(conf, work))
+
+
+def _tail_join_row(conf: Conf, work: Work) -> int:
+    """The shuffle bytes for a row that it takes to join the values that are not broadcast."""
+    sizes = _entries(work)
+    long = _long(sizes, head_sizes(sizes, Knobs.read(conf.values).broadcast_bytes))
+    return RECORD_ROW + long * TAIL_CELL if long else 0

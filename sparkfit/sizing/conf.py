@@ -24,6 +24,9 @@ SPILL = "spark.rapids.memory.host.spillStorageSize"
 GPU_TASKS = "spark.rapids.sql.concurrentGpuTasks"
 BATCH_BYTES = "spark.rapids.sql.batchSizeBytes"
 BATCH_ROWS = "spark.rapids.sql.reader.batchSizeRows"
+IMAGE = "spark.kubernetes.container.image"
+PULL_POLICY = "spark.kubernetes.container.image.pullPolicy"
+YARN_JAVA_HOMES = ("spark.executorEnv.JAVA_HOME", "spark.yarn.appMasterEnv.JAVA_HOME")
 PLUGIN = "com.nvidia.spark.SQLPlugin"
 
 _DEFAULT_SIZES = {HEAP: GIB, DRIVER_HEAP: GIB, MAX_RESULT: GIB, SPLIT: 128 * MIB}
@@ -61,6 +64,10 @@ class Conf:
 
     def flag(self, key: str) -> bool:
         return self.values.get(key, "").strip().lower() == "true"
+
+    @property
+    def ships_jars(self) -> bool:
+        return bool(self.values.get("spark.jars") or self.values.get("spark.jars.packages"))
 
     @property
     def on_gpu(self) -> bool:

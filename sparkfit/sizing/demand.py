@@ -48,6 +48,7 @@ class Demand:
     python: int = 0  # an executor's Python workers
     driver_python: int = 0  # with the driver's off-heap buffers
     buffers: int = 0  # the plugin's off-heap read buffers
+    shuffle_buffers: int = 0  # the most that its shuffle manager may hold, also off the heap
     vram: dict[str, int] = field(default_factory=dict)
     largest_broadcast: int = 0
     seconds: float | None = None
@@ -68,6 +69,9 @@ class JobModel(Protocol):
 
     def disk(self, conf: Conf, work: Work) -> tuple[int, int]:
         """Scratch at its peak, and output."""
+
+    def shuffle_files(self, conf: Conf, work: Work) -> int:
+        """The part of that scratch which is in the executors' local directories."""
 
 
 def heap_for(unified: float, conf: Conf) -> int:

@@ -10,7 +10,7 @@ from sparkfit.sizing import footprint, gpu
 from sparkfit.sizing.conf import Draft
 from sparkfit.sizing.demand import MIN_HEAP, Demand, Load, Room
 from sparkfit.sizing.plan import Paths, Work
-from sparkfit.sizing.rules import job_model
+from sparkfit.sizing.rules import demand_of, job_model
 from sparkfit.sizing.scheduling import task_gpu_amount
 from sparkfit.sizing.site import Site
 from sparkfit.units import GIB, MIB, human, round_up
@@ -52,11 +52,15 @@ def draft_stages(problem: Problem, shape: Shape) -> dict[str, tuple[Draft, Deman
             gpu_tasks = gpu.concurrent_tasks(draft, site.stack, tasks)
         load = Load(tasks, tasks * shape.executors, gpu_tasks)
         model.tune(draft, work, name, load, Room(shape.scale, _share(draft, site, shape), pool))
-        stages[name] = draft, model.demand(draft, work, name, load, site.hardware.rates)
+        stages[name] = draft, demand_of(draft, site, work, name, load)
     demands = [demand for _, demand in stages.values()]
     for draft, _ in stages.values():
         _memory(draft, site, demands, load)
         _patience(draft, site)
+        if site.manager == "kubernetes":
+            _pods(draft, site, shape)
+        if site.manager == "yarn":
+            _containers(draft)
     return stages
 
 
@@ -96,21 +100,34 @@ def _cores(draft: Draft, problem: Problem, shape: Shape) -> int:
             shape.executors * shape.cores,
             f"{shape.executors} executor(s) x {shape.cores} cores",
         )
-    if site.manager == "kubernetes":
-        why = "what docker-build.sh builds; push it, and pin its full name with --set"
-        draft.put("spark.kubernetes.container.image", "sparkfit", why)
-        spare = max(0.5, 1 - (1.5 + most * 0.01) / most)
-        draft.put(
-            "spark.kubernetes.executor.request.cores",
-            f"{int(shape.cores * spare * 1000)}m",
-            f"{spare:.2f} of its cores: the kubelet, daemon sets and the driver need the rest",
-        )
     draft.put(
         "spark.default.parallelism",
         tasks * shape.executors,
         f"{shape.executors} x {tasks} slots; unset, it depends on who has registered so far",
     )
     return tasks
+
+
+def _pods(draft: Draft, site: Site, shape: Shape) -> None:
+    why = "what docker-build.sh builds; pin the name under which you push it with --set"
+    draft.put(key.IMAGE, "sparkfit", why)
+    if "/" in draft.values[key.IMAGE]:
+        why = "the image holds the plan, so a node must not use an older one of the same tag"
+        draft.put(key.PULL_POLICY, "Always", why)
+    cores = min(node.cores for node in site.hardware.nodes)
+    spare = max(0.25, 1 - (1.5 + cores * 0.01) / cores)
+    draft.put(
+        "spark.kubernetes.executor.request.cores",
+        f"{int(shape.cores * spare * 1000)}m",
+        f"{spare:.2f} of its cores: the kubelet, daemon sets and the driver need the rest",
+    )
+
+
+def _containers(draft: Draft) -> None:
+    for pinned in (name for name in key.YARN_JAVA_HOMES if name in draft):
+        for name in key.YARN_JAVA_HOMES:
+            why = "the application master and the executors need the same Java"
+            draft.put(name, draft.values[pinned], why)
 
 
 def _plugin(draft: Draft, problem: Problem, tasks: int, scale: float) -> int:
@@ -120,7 +137,7 @@ def _plugin(draft: Draft, problem: Problem, tasks: int, scale: float) -> int:
         jar = problem.paths.rapids_jar
         # Spark reads a list of URIs here, so a comma or a '#' in a path must be escaped.
         draft.put("spark.jars", quote(jar) if jar.startswith("/") else jar, "--rapids-jar")
-    elif stack.name == "current" and site.manager != "kubernetes" and not needs_jar(site):
+    elif stack.name == "current" and site.manager != "kubernetes" and _resolvable(site):
         draft.put("spark.jars.packages", stack.jars[0], "Spark fetches the plugin on first use")
     draft.put("spark.rapids.sql.incompatibleOps.enabled", True, "off by default before 22.06")
     if site.manager != "local":
@@ -138,9 +155,9 @@ def _plugin(draft: Draft, problem: Problem, tasks: int, scale: float) -> int:
     return gpu.tune(draft, problem.gpus, stack, tasks, scale, problem.work.dataset.text_bytes)
 
 
-def needs_jar(site: Site) -> bool:
+def _resolvable(site: Site) -> bool:
     """Spark cannot resolve Maven coordinates that have a classifier."""
-    return any(jar.count(":") > 2 for jar in site.stack.jars)
+    return all(jar.count(":") == 2 for jar in site.stack.jars)
 
 
 def _heap(size: int) -> int:
@@ -171,6 +188,7 @@ def _memory(draft: Draft, site: Site, demands: Sequence[Demand], load: Load) -> 
         if site.contained and draft.on_gpu:
             parts["pinned"], parts["spill"] = draft.size(key.PINNED), draft.size(key.SPILL)
             parts["read buffers"] = max(each.buffers for each in demands)
+            parts["shuffle buffers"] = max(each.shuffle_buffers for each in demands)
         draft.put_size(
             key.OVERHEAD,
             round_up(sum(parts.values()), 64 * MIB),

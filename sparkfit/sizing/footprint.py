@@ -20,10 +20,10 @@ def jvm_overhead(heap: int) -> int:
     return min(JVM_CAP, JVM_FLOOR + int(heap * JVM_SHARE))
 
 
-def _driver_jvm(conf: Conf, demand: Demand) -> tuple[int, int]:
-    """The heap that it touches, and its overhead."""
+def _driver_jvm(conf: Conf, site: Site, demand: Demand) -> tuple[int, int]:
+    """The heap that it touches, and its overhead. A pod reserves the whole heap."""
     heap = conf.size(key.DRIVER_HEAP)
-    if demand.idle_heap:
+    if demand.idle_heap and site.manager != "kubernetes":
         return min(heap, demand.idle_heap), IDLE_JVM
     return heap, jvm_overhead(heap)
 
@@ -52,7 +52,7 @@ def executor_ram(conf: Conf, site: Site, demand: Demand) -> dict[str, int]:
     """What one executor really uses. In local mode it is the driver's JVM."""
     heap, overhead = conf.size(key.HEAP), jvm_overhead(conf.size(key.HEAP))
     if site.manager == "local":
-        heap, overhead = _driver_jvm(conf, demand)
+        heap, overhead = _driver_jvm(conf, site, demand)
     parts = {
         "heap": heap,
         "overhead": overhead + _off_heap(conf),
@@ -63,7 +63,9 @@ def executor_ram(conf: Conf, site: Site, demand: Demand) -> dict[str, int]:
         parts["overhead"] += max(0, conf.size(key.OVERHEAD) - overhead - demand.python)
     if conf.on_gpu:
         parts["pinned"] = conf.size(key.PINNED)
-        parts[TRANSIENT] = gpu.host_spill(conf, site.stack) + demand.buffers
+        parts[TRANSIENT] = (
+            gpu.host_spill(conf, site.stack) + demand.buffers + demand.shuffle_buffers
+        )
     return parts
 
 
@@ -73,7 +75,7 @@ def node_ram(
     """Everything on one machine at the stage's peak. The first also has the driver."""
     parts = {"driver": 0, "daemons": 0}
     if first and not site.offered:
-        jvm = 0 if site.manager == "local" else sum(_driver_jvm(conf, demand))
+        jvm = 0 if site.manager == "local" else sum(_driver_jvm(conf, site, demand))
         parts["driver"] = jvm + demand.driver_python
     if site.manager == "standalone" and not site.offered:
         parts["daemons"] = DAEMON * (1 + first)

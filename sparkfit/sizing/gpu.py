@@ -15,6 +15,8 @@ ALLOC = "spark.rapids.memory.gpu.allocFraction"
 MIN_ALLOC = "spark.rapids.memory.gpu.minAllocFraction"
 MAX_ALLOC = "spark.rapids.memory.gpu.maxAllocFraction"
 RESERVE = "spark.rapids.memory.gpu.reserve"
+DYNAMIC_TASKS = f"{GPU_TASKS}.dynamic"
+IN_FLIGHT = "spark.rapids.shuffle.multiThreaded.maxBytesInFlight"
 
 # Derived from published logs: CUDA's total is below NVML's by the driver's reserve.
 DRIVER_FLOOR, DRIVER_SHARE = 450 * MIB, 0.011
@@ -23,6 +25,7 @@ UNIFIED_SHARE = 0.6  # documented: integratedGpuMemoryFraction
 VRAM_FOR_A_TASK = 7500 * MIB  # documented: the RAPIDS AutoTuner's rule
 MIN_FREE = 3 * GIB  # assumed: context, reserve and a pool worth having
 MIN_CAPABILITY = 6.0  # documented: the oldest that any plugin runs on
+UNPACKED, JAR = 1472 * MIB, 962 * MIB  # measured: plugin 26.08.1's native libraries, and its jar
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,19 @@ def host_spill(conf: Conf, stack: Stack) -> int:
     return size if size >= 0 else conf.size(PINNED) + GIB
 
 
+def shuffle_buffers(conf: Conf, stack: Stack, tasks: int) -> int:
+    """The RAM of the plugin's own shuffle manager, which it turns on from 26.08 on Spark 4."""
+    by_default = version(stack.rapids or "0") >= (26, 8) and version(stack.spark) >= (4,)
+    named = conf.values.get("spark.shuffle.manager")
+    used = named.endswith("RapidsShuffleManager") if named else by_default
+    return tasks * conf.size(IN_FLIGHT, 128 * MIB) if conf.on_gpu and used else 0
+
+
+def plugin_disk(conf: Conf) -> int:
+    """What the plugin takes of each JVM's disk: its unpacked libraries, and a jar sent to it."""
+    return UNPACKED + JAR * conf.ships_jars if conf.on_gpu else 0
+
+
 def _down(fraction: float) -> float:
     return math.floor(fraction * 100) / 100
 
@@ -142,6 +158,9 @@ def tune(
         max(1, min(4, tasks, (free + GIB) // VRAM_FOR_A_TASK)),
         f"one for each {human(VRAM_FOR_A_TASK)} of VRAM, at most 4 or the {tasks} task slots",
     )
+    if version(stack.rapids or "0") >= (25, 6):
+        why = f"otherwise the plugin starts at {concurrent} tasks on a GPU and then admits more"
+        draft.put(DYNAMIC_TASKS, False, f"{why}, and the VRAM estimate is for {concurrent}")
     batch = max(16 * MIB, int(min(GIB * scale**0.5, size / 8 / concurrent)) // MIB * MIB)
     draft.put_size(
         BATCH_BYTES,

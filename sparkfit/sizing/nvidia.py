@@ -205,10 +205,14 @@ def _default_page(conf: Conf, load: Load) -> int:
 def disk(conf: Conf, work: Work) -> tuple[int, int]:
     """Spark's shuffles are gone before the conversion's two copies are written."""
     entries, rows = _entries(work), work.dataset.rows
-    shuffles = 1 + len(entries) - len(_broadcast(conf, work))
     output = rows * binary_row_bytes(work.dataset.cardinalities(work.frequency_limit))
-    scratch = rows * (PARQUET_ROW + max(shuffles * SHUFFLE_ROW, 2 * RECORD_ROW))
+    scratch = rows * PARQUET_ROW + max(shuffle_files(conf, work), rows * 2 * RECORD_ROW)
     return scratch, output + sum(entries) * FILE_ENTRY
+
+
+def shuffle_files(conf: Conf, work: Work) -> int:
+    shuffles = 1 + len(_entries(work)) - len(_broadcast(conf, work))
+    return work.dataset.rows * shuffles * SHUFFLE_ROW
 
 
 def conversion(work: Work, partitions: Mapping[str, int], cores: int, ram: int) -> Conversion:

@@ -12,7 +12,7 @@ from sparkfit.sizing.conf import Conf, Draft
 from sparkfit.sizing.demand import Demand
 from sparkfit.sizing.executor import Problem, Shape, draft_stages
 from sparkfit.sizing.plan import Conversion, Offer, Plan, Stage
-from sparkfit.sizing.rules import assess, job_model
+from sparkfit.sizing.rules import assess, disk_of
 from sparkfit.sizing.site import Site
 from sparkfit.units import GIB, MIB, ceil_div, human, round_up
 
@@ -211,7 +211,7 @@ def _assemble(problem: Problem, master: str | None, shape: Shape, counts: tuple[
     conversion = _conversion(problem, drafts) if work.engine == "nvidia" else None
     if conversion and conversion.ram_bytes > site.usable_ram(first) and not site.offered:
         findings.append(Finding("ram-overcommitted", "error", conversion.reason))
-    scratch, output = job_model(work).disk(main, work)
+    scratch, output = disk_of(main, site, work, stages[0].executors)
     return Plan(
         work,
         site.hardware,

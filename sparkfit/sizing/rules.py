@@ -1,7 +1,7 @@
 """Judge settings, ours or anybody's, against the hardware and what the job needs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Gpu, Node
@@ -21,6 +21,20 @@ def job_model(work: Work) -> JobModel:
     if work.engine == "nvidia":
         return nvidia
     return builtin
+
+
+def demand_of(conf: Conf, site: Site, work: Work, stage: str, load: Load) -> Demand:
+    """What the job needs in one stage, and what the plugin adds to that."""
+    demand = job_model(work).demand(conf, work, stage, load, site.hardware.rates)
+    buffers = gpu.shuffle_buffers(conf, site.stack, load.tasks)
+    return replace(demand, shuffle_buffers=buffers) if buffers else demand
+
+
+def disk_of(conf: Conf, site: Site, work: Work, executors: int) -> tuple[int, int]:
+    """Scratch at its peak, and output. A container keeps the plugin on its own node's disk."""
+    scratch, output = job_model(work).disk(conf, work)
+    jvms = 1 + (executors if site.manager == "standalone" else 0)
+    return scratch + jvms * gpu.plugin_disk(conf), output
 
 
 @dataclass(frozen=True)
@@ -43,8 +57,7 @@ def assess(
     tasks = max(1, scheduling.task_slots(conf, cores))
     gpu_tasks = gpu.concurrent_tasks(conf, site.stack, tasks) if conf.on_gpu else 0
     load = Load(tasks, tasks * max(1, sum(placed)), gpu_tasks)
-    rates = site.hardware.rates
-    demand = job_model(work).demand(conf, work, stage, load, rates) if work else Demand(0, 0, 0)
+    demand = demand_of(conf, site, work, stage, load) if work else Demand(0, 0, 0)
 
     findings = [
         *scheduling.check_slots(conf, site, cores),
@@ -170,12 +183,13 @@ def _check_container(conf: Conf, site: Site, demand: Demand, cores: int) -> Iter
     parts = footprint.executor_ram(conf, site, demand)
     # Spark's default overhead is known to hold a bare JVM, so only what comes on top is an error.
     need = sum(parts.values())
-    if need - parts["overhead"] + footprint.MIN_OVERHEAD > size:
+    if (excess := need - parts["overhead"] + footprint.MIN_OVERHEAD - size) > 0:
+        certain = excess > demand.shuffle_buffers
         yield Finding(
             "container-too-small",
-            "error",
+            "error" if certain else "warning",
             f"An executor uses {human(need)} ({_listed(parts)}) in a container of {human(size)}, "
-            "and will be killed.",
+            f"and {'will' if certain else 'may'} be killed.",
             f"Set {key.OVERHEAD}={spark_size(round_up(need - parts['heap'], 128 * MIB))}.",
         )
     if limits.schedules_gpus is False and conf.count(key.EXECUTOR_GPUS):

@@ -6,8 +6,13 @@ set -euo pipefail
 
 options=()
 while read -r name; do options+=("${!name}"); done < <(compgen -v SPARK_JAVA_OPT_ | sort -V)
-mkdir -p /tmp/work && cd /tmp/work
-exec "$JAVA_HOME/bin/java" "${options[@]}" "-Xms$SPARK_EXECUTOR_MEMORY" "-Xmx$SPARK_EXECUTOR_MEMORY" \
+# Fetched jars and the plugin's unpacked libraries belong on the disk that the pod requested.
+work=$(mktemp -d -p "${SPARK_LOCAL_DIRS%%,*}")
+cd -- "$work"
+JAVA_TOOL_OPTIONS=$(bash /opt/bundle/name-user.sh "$PWD")
+export JAVA_TOOL_OPTIONS
+exec "$JAVA_HOME/bin/java" "-Djava.io.tmpdir=$PWD" "${options[@]}" \
+    "-Xms$SPARK_EXECUTOR_MEMORY" "-Xmx$SPARK_EXECUTOR_MEMORY" \
     -cp "$SPARK_HOME/jars/*:${SPARK_CONF_DIR:-}:${SPARK_CLASSPATH:-}" \
     org.apache.spark.scheduler.cluster.k8s.KubernetesExecutorBackend \
     --driver-url "$SPARK_DRIVER_URL" --app-id "$SPARK_APPLICATION_ID" \

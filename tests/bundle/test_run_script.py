@@ -8,7 +8,7 @@ import pytest
 
 import sparkfit
 from job import oracle
-from support import alive, call, descendants, until
+from support import SPARKFIT, alive, call, descendants, until
 
 pytestmark = pytest.mark.spark
 
@@ -27,6 +27,31 @@ def test_any_path_is_text_and_a_second_run_does_nothing(tmp_path):
     assert call(script).stderr.count("done earlier") == 6
     assert not list(tmp_path.rglob("pwned"))
     assert not list((home / "tmp").iterdir())
+
+
+@pytest.mark.parametrize("how", ["run", "run.sh"])
+def test_a_user_with_no_passwd_entry_or_home(unnamed_user, tmp_path, how):
+    """On a standalone cluster, whose daemons and executors each log in to Hadoop too."""
+    oracle.write_days(tmp_path / "in", DAYS)
+    job = ("--input=in", "--output=out", "--gpus=0", "--manager=standalone")
+    result = call(*unnamed_user, *SPARKFIT, "run" if how == "run" else "generate", *job)
+    if how == "run.sh":
+        result = call(*unnamed_user, "sparkfit-bundle/run.sh")
+    assert result.returncode == 0, result.stderr
+    assert oracle.actual(tmp_path / "out") == oracle.expected(DAYS, 15)
+
+
+def test_file_urls_are_paths(tmp_path):
+    (days := tmp_path / "a b%\\n").mkdir()
+    result = call(sparkfit.plan(gpus=0).write("bundle") / "run.sh", days.as_uri(), days.as_uri())
+    assert result.returncode == 2
+    assert f"The output {days} holds the input" in result.stderr
+
+
+def test_without_the_jar_that_an_arm_machine_needs_it_does_not_start():
+    result = call(sparkfit.plan(profile="dgx-spark").write("bundle") / "run.sh", "bundle", "out")
+    assert result.returncode == 1
+    assert "cuda12-arm64" in result.stderr
 
 
 def test_another_frequency_limit_is_refused(tmp_path):

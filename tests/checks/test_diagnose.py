@@ -30,6 +30,11 @@ LINES = {
     "has been compiled by a more recent version of the Java Runtime",
     "input-missing": "AnalysisException: [PATH_NOT_FOUND] Path does not exist: file:/data/day_3.",
     "input-truncated": "java.io.EOFException: Unexpected end of input stream",
+    "library-missing": "ModuleNotFoundError: No module named 'numpy'",
+    "plugin-jar-missing": "java.lang.RuntimeException: [unresolved dependency: "
+    "com.nvidia#rapids-4-spark_2.13;26.08.1: not found]",
+    "scratch-unwritable": "PermissionError: [Errno 13] Permission denied: "
+    "'/shared/.out.sparkfit/scratch/run-0123456789abcdef/ingest/.1f.unfinished'",
     "cuda-oom": "RuntimeError: CUDA out of memory. Tried to allocate 18.9 GiB",
     "index-out-of-range": "Indexing.cu:975: indexSelectLargeIndex: block: [1,0,0], thread: "
     "[0,0,0] Assertion `srcIndex < srcSelectDimSize` failed.",

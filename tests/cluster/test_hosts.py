@@ -6,7 +6,6 @@ The second needs root and iproute2, and runs with SPARKFIT_TEST_NAMESPACES=1.
 import os
 import re
 import subprocess
-import sys
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,18 +60,21 @@ class Cluster:
     environment: dict
     folder: Path
 
+    @property
+    def on_head(self):
+        return [*self.head.enter, "env", *(f"{k}={v}" for k, v in self.environment.items())]
+
     def command(self, *arguments):
-        variables = (f"{name}={value}" for name, value in self.environment.items())
-        return [*self.head.enter, "env", *variables, *SPARKFIT, *arguments, f"--master={self.url}"]
+        return [*self.on_head, *SPARKFIT, *arguments, f"--master={self.url}"]
 
 
 @pytest.fixture(scope="module", params=["loopback", "namespaces"])
-def cluster(request, tmp_path_factory):
+def cluster(request, tmp_path_factory, executor_python):
     folder = tmp_path_factory.mktemp("hosts")
     (folder / "secret").write_text(f"{SECRET}\n")
     (folder / "partly-shared").mkdir()
     bundle = sparkfit.plan(cores=1, memory="8G", gpus=0, nodes=2).write(folder / "bundle")
-    shared = {"SPARKFIT_SECRET_FILE": str(folder / "secret"), "PYSPARK_PYTHON": sys.executable}
+    shared = {"SPARKFIT_SECRET_FILE": str(folder / "secret"), "PYSPARK_PYTHON": executor_python}
     with ExitStack() as stack:
         hosts = [Host() for _ in range(3)]
         if request.param == "namespaces":
@@ -105,6 +107,15 @@ def test_without_the_secret_nothing_gets_in(cluster):
     result = call(*command)
     assert result.returncode == 1
     assert "SPARKFIT_SECRET_FILE" in result.stdout
+
+
+def test_run_sh_submits_to_it(cluster, tmp_path):
+    days = oracle.random_days(4, [90, 20])
+    oracle.write_days(tmp_path / "days", days)
+    script = cluster.folder / "bundle" / "run.sh"
+    result = call(*cluster.on_head, f"MASTER={cluster.url}", script, "days", "out")
+    assert result.returncode == 0, result.stderr
+    assert oracle.actual(tmp_path / "out") == oracle.expected(days, 15)
 
 
 def test_a_path_that_one_worker_cannot_see_is_named_before_any_work(cluster):

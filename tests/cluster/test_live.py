@@ -1,17 +1,25 @@
 """The live check against a real master and two workers."""
 
 import json
+import os
+import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 import urllib.request
+from pathlib import Path
 
+import pyspark
 import pytest
 
+import sparkfit
+from sparkfit.checks.live import check_live
+from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.cluster.submit import submit
-from sparkfit.sizing.plan import Offer
+from sparkfit.sizing.plan import Offer, Paths
 from support import SPARKFIT, alive, call, descendants, findings, until
 
 pytestmark = pytest.mark.spark
@@ -67,6 +75,43 @@ def test_a_request_that_cannot_be_met_is_named(master, check, changes, name, wor
     assert name in found, found
     assert words in found[name]["message"]
     assert not applications(master)
+
+
+def test_a_library_that_tasks_import_is_named(master, python_with, monkeypatch):
+    monkeypatch.setenv("PYSPARK_PYTHON", python_with("pyarrow"))
+    plan = sparkfit.plan(cores=2, memory="2G", gpus=0, manager="standalone")
+    report = sparkfit.dry_run(plan, master=master.url, timeout=90)
+    (fault,) = [each for each in report.findings if each.severity == "error"]
+    assert fault.id == "library-missing"
+    assert fault.fix.startswith("Install numpy there")
+
+
+def test_executors_of_another_user_cannot_write_where_the_driver_can(master, monkeypatch):
+    """As under YARN's defaults. Anybody may write in the folder itself, but not in ours there."""
+    if os.geteuid() or not Path("/usr/bin/python3.11").exists():
+        pytest.skip("needs root, and a Python 3.11 that any user may run")
+    with tempfile.TemporaryDirectory() as name:
+        shared = Path(name)
+        shared.chmod(0o1777)
+        (python := shared / "python").write_text(
+            f"#!/bin/sh\nexport PYTHONPATH={shared}/pyspark.zip:{shared}/py4j.zip\ncd /\n"
+            'exec setpriv --reuid=54321 --regid=54321 --clear-groups /usr/bin/python3.11 "$@"\n'
+        )
+        python.chmod(0o755)
+        for archive in Path(pyspark.__file__).parent.glob("python/lib/*.zip"):
+            shutil.copy(archive, shared / f"{archive.stem.partition('-')[0]}.zip")
+        monkeypatch.setenv("PYSPARK_PYTHON", str(python))
+        found = check_live(
+            FITS,
+            master=master.url,
+            paths=Paths(output=f"{shared}/out"),
+            shared=True,
+            deadline=Deadline.after(90),
+        )
+        assert not list(shared.glob(".sparkfit*"))
+    (fault,) = [each for each in found if each.severity == "error"]
+    assert fault.id == "output-unwritable"
+    assert "user 54321, who runs executor 0" in fault.message
 
 
 def test_cores_held_by_another_application(master, check, tmp_path):

@@ -1,8 +1,7 @@
-"""Hadoop's mini cluster. SPARKFIT_YARN_JARS names a folder with its jars: see docs/clusters.md."""
+"""Hadoop's mini cluster. SPARKFIT_YARN_JARS names a folder with its jars: see docs/development.md."""
 
 import os
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -14,11 +13,13 @@ from sparkfit.cluster.process import spawn
 from sparkfit.cluster.runtime import find_runtime
 from support import SPARKFIT, call, findings, until
 
-pytestmark = [
-    pytest.mark.spark,
-    pytest.mark.skipif("SPARKFIT_YARN_JARS" not in os.environ, reason="no SPARKFIT_YARN_JARS"),
-]
+pytestmark = pytest.mark.spark
 
+TOO_OLD = (
+    'Exception in thread "main" java.lang.UnsupportedClassVersionError: '
+    "org/apache/spark/deploy/yarn/ExecutorLauncher has been compiled by a more recent version of "
+    "the Java Runtime (class file version 61.0)"
+)
 SITE = {
     "yarn.minicluster.yarn.nodemanager.resource.memory-mb": 6144,
     "yarn.nodemanager.resource.memory-mb": 6144,
@@ -38,7 +39,7 @@ SITE = {
 
 
 @pytest.fixture(scope="module")
-def yarn(tmp_path_factory):
+def yarn(tmp_path_factory, yarn_jars, executor_python):
     folder = tmp_path_factory.mktemp("yarn")
     properties = (
         f"<property><name>{k}</name><value>{v}</value></property>" for k, v in SITE.items()
@@ -46,19 +47,23 @@ def yarn(tmp_path_factory):
     (folder / "given.xml").write_text(f"<configuration>{''.join(properties)}</configuration>")
     (folder / "conf").mkdir()
     command = ["java", "--add-opens=java.base/java.lang=ALL-UNNAMED", "-Dlog4j2.level=INFO"]
-    command += ["-cp", f"{installed_jars()}/*:{os.environ['SPARKFIT_YARN_JARS']}/*"]
+    command += ["-cp", f"{installed_jars()}/*:{yarn_jars}/*"]
     command += [Path(__file__).with_name("MiniYarn.java"), "given.xml", "conf/yarn-site.xml"]
-    java_home = str(find_runtime().java_program.resolve().parents[1])
+    # Containers get the NodeManager's JAVA_HOME. This one answers as Java 8 does to Spark 4.
+    java_home = folder / "java8"
+    (java_home / "bin").mkdir(parents=True)
+    (java_home / "bin" / "java").write_text(f"#!/bin/sh\necho '{TOO_OLD}' >&2\nexit 1\n")
+    (java_home / "bin" / "java").chmod(0o755)
     with (
         pytest.MonkeyPatch.context() as patch,
         spawn(
-            command, log=folder / "log", env=os.environ | {"JAVA_HOME": java_home}, cwd=folder
+            command, log=folder / "log", env=os.environ | {"JAVA_HOME": str(java_home)}, cwd=folder
         ) as cluster,
     ):
         until(lambda: "YARN is ready" in cluster.output() or cluster.poll() is not None)
         assert cluster.poll() is None, cluster.output()[-3000:]
         patch.setenv("HADOOP_CONF_DIR", str(folder / "conf"))
-        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        patch.setenv("PYSPARK_PYTHON", executor_python)
         patch.setenv("SPARK_LOCAL_HOSTNAME", "127.0.0.1")
         yield cluster
 
@@ -67,8 +72,14 @@ def staging(tmp_path):
     return f"spark.yarn.stagingDir={tmp_path.as_uri()}"
 
 
+def settings(tmp_path):
+    """With the one that the plan's warning about Java asks for."""
+    java_home = find_runtime().java_program.resolve().parents[1]
+    return [staging(tmp_path), f"spark.executorEnv.JAVA_HOME={java_home}"]
+
+
 def test_yarn_grants_the_planned_containers(yarn, tmp_path):
-    plan = sparkfit.plan(master="yarn", set=staging(tmp_path))
+    plan = sparkfit.plan(master="yarn", set=settings(tmp_path))
     assert (plan.stages[0].executors, plan.stages[0].slots) == (2, 4)
     plan.write("bundle")
     status, found = findings("dry-run", "bundle", timeout=180)
@@ -78,13 +89,22 @@ def test_yarn_grants_the_planned_containers(yarn, tmp_path):
     assert granted == ["1024", "2048", "2048"]  # the application master, then the executors
 
 
-def test_the_job_runs(yarn, tmp_path):
+@pytest.mark.parametrize("how", ["run", "run.sh"])
+def test_the_job_runs(yarn, tmp_path, how):
     days = oracle.random_days(3, [90, 20])
     oracle.write_days(tmp_path / "days", days)
-    job = ("--input=days", "--output=out", "--set", staging(tmp_path))
-    result = call(*SPARKFIT, "run", "--master=yarn", *job)
+    job = ("--input=days", "--output=out", *(f"--set={each}" for each in settings(tmp_path)))
+    result = call(*SPARKFIT, "run" if how == "run" else "generate", "--master=yarn", *job)
+    if how == "run.sh":
+        result = call("sparkfit-bundle/run.sh")
     assert result.returncode == 0, result.stderr
     assert oracle.actual(tmp_path / "out") == oracle.expected(days, 15)
+
+
+def test_a_nodemanagers_old_java_is_named(yarn, tmp_path):
+    status, found = findings("dry-run", master="yarn", set=staging(tmp_path), timeout=180)
+    assert status == 1
+    assert "spark.yarn.appMasterEnv.JAVA_HOME" in found["version-mismatch"]["fix"]
 
 
 @pytest.mark.parametrize("how", [["--static"], ["--master=yarn"]])

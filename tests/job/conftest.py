@@ -1,14 +1,12 @@
 import os
-import sys
 
 import pytest
 from pyspark.sql import SparkSession
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
-    """With the real plugin where it is at hand, which then says what a GPU would not run."""
-    os.environ["PYSPARK_PYTHON"] = sys.executable
+def spark(tmp_path_factory, executor_python):
+    """Tasks have only numpy and pyarrow. The real plugin, if at hand, says what a GPU would run."""
     folder = tmp_path_factory.mktemp("spark")
     log4j = folder / "log4j2.properties"
     log4j.write_text(
@@ -27,7 +25,9 @@ def spark(tmp_path_factory):
         conf["spark.plugins"] = "com.nvidia.spark.SQLPlugin"
         conf["spark.rapids.sql.mode"] = "explainOnly"
         conf["spark.rapids.sql.explain"] = "ALL"
-    session = SparkSession.builder.master("local[2]").config(map=conf).getOrCreate()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYSPARK_PYTHON", executor_python)
+        session = SparkSession.builder.master("local[2]").config(map=conf).getOrCreate()
     session.log = folder / "log"
     yield session
     session.stop()

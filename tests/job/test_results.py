@@ -3,6 +3,8 @@
 import gzip
 import json
 import os
+import pickle
+import pickletools
 import random
 import re
 import sys
@@ -11,6 +13,8 @@ import pytest
 
 import sparkfit
 from job import oracle
+from sparkfit.cluster.code import code_archive, task_imports
+from sparkfit.job.tasks import Tasks
 from support import call, cli, findings
 
 pytestmark = pytest.mark.spark
@@ -80,6 +84,27 @@ def test_real_kaggle_files(run, real_data, name, rows):
     result, output = run(real_data / "kaggle" / name, frequency_limit=2)
     assert sum(result.rows.values()) == rows
     assert cli("verify", output).exit_code == 0
+
+
+@pytest.mark.parametrize("backend", ["arrow", "sql"])
+def test_the_probe_imports_every_module_that_tasks_do(
+    run, days, executor_python, monkeypatch, tmp_path, backend
+):
+    named, real = set(), Tasks.map
+
+    def spy(self, function, items, seconds):
+        words = (word for _, word, _ in pickletools.genops(pickle.dumps((function, items))))
+        named.update(word for word in words if re.fullmatch(r"sparkfit(\.\w+)+", str(word)))
+        return real(self, function, items, seconds)
+
+    monkeypatch.setattr(Tasks, "map", spy)
+    result, _ = run(days, backend=backend)
+    (tmp_path / "code.zip").write_bytes(code_archive())
+    script = f"import sys, {', '.join(task_imports(result.plan.work))}; print(*sys.modules)"
+    probed = call(executor_python, "-c", script, PYTHONPATH=tmp_path / "code.zip")
+    assert f"sparkfit.job.{backend}" in named
+    assert named <= set(probed.stdout.split()), probed.stderr
+    assert "No module named 'msgspec'" in call(executor_python, "-c", "import msgspec").stderr
 
 
 def test_no_sql_operator_would_fall_back_from_the_gpu(rapids_jar, spark, run, days):

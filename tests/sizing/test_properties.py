@@ -25,6 +25,7 @@ def requests(draw):
     job, stack = draw(
         st.sampled_from([("builtin", "current"), ("nvidia", "current"), ("nvidia", "nvidia-image")])
     )
+    managers = [None, *["yarn"] * (stack == "current"), *["kubernetes"] * (job == "builtin")]
     gpus = draw(st.one_of(st.just(0), st.integers(1, 16)))
     return {
         "dataset": draw(st.sampled_from(["criteo", "criteo-kaggle"])),
@@ -33,9 +34,7 @@ def requests(draw):
         "gpus": f"{gpus}x{draw(st.sampled_from(sorted(VRAM)))}" if gpus else 0,
         "nodes": draw(st.one_of(st.just(1), st.integers(1, 100))),
         "frequency_limit": draw(st.sampled_from([1, 2, 3, 7, 15, 1000])),
-        "manager": draw(st.sampled_from([None, "yarn", "kubernetes"]))
-        if stack == "current"
-        else None,
+        "manager": draw(st.sampled_from(managers)),
         "job": job,
         "stack": stack,
     }
@@ -97,6 +96,7 @@ def check_pool(plan, stage, asked):
     else:
         pool = alloc * (total - 300 * MIB - reserve)
         assert float(conf[gpu + "minAllocFraction"]) * total <= pool <= most * total
+        assert conf["spark.rapids.sql.concurrentGpuTasks.dynamic"] == "false"  # or it is no bound
     assert sum(stage.vram.values()) <= pool
 
 

@@ -1,9 +1,15 @@
 """What we emit, held against the real jars."""
 
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
 import pytest
 
 import sparkfit
 from config import oracle
+from job.oracle import random_days, write_days
 
 pytestmark = pytest.mark.spark
 
@@ -14,6 +20,7 @@ def emitted(prefix, **options):
         for profile in ("g4dn.xlarge", "dgx-2", "dgx-a100")
         for job in ("builtin", "nvidia")
         for manager in (None, "yarn", "kubernetes")
+        if (job, manager) != ("nvidia", "kubernetes")
         for stage in sparkfit.plan(profile=profile, job=job, manager=manager, **options).stages
         for key, value in stage.conf.items()
         if key.startswith(prefix)
@@ -31,6 +38,26 @@ def test_the_plugin_has_every_key_that_we_emit_and_accepts_our_values(rapids_jar
     found = verdicts("rapids", settings, rapids_jar)
     assert len({key for key, _ in settings}) >= 9
     assert {each: found.get(each) for each in settings} == dict.fromkeys(settings, "ok")
+
+
+@pytest.mark.parametrize("how", ["run", "run.sh"])
+def test_the_plugin_unpacks_in_scratch_and_within_its_budget(rapids_jar, tmp_path, how):
+    """It gets that far without a GPU."""
+    write_days(tmp_path / "days", random_days(0, [9, 9]))
+    options = {"cores": 2, "memory": "16G", "gpus": "1xT4", "rapids_jar": rapids_jar}
+    options |= {"input": "days", "output": "out", "scratch": "scratch"}
+    plan = sparkfit.plan(**options)
+    command = [plan.write("bundle") / "run.sh"]
+    if how == "run":  # without the check that this machine has the GPU
+        call = f"r._check = print; r.run(**{ {k: str(v) for k, v in options.items()} })"
+        command = [sys.executable, "-c", f"import sparkfit.running as r; {call}"]
+    sizes = {}
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as job:
+        while job.poll() is None:
+            with suppress(OSError):
+                sizes |= {file: file.stat().st_size for file in tmp_path.glob("scratch/**/*.so")}
+            time.sleep(0.05)
+    assert 1.4e9 < sum(sizes.values()) < plan.scratch_bytes
 
 
 def test_spark_accepts_our_values():

@@ -1,0 +1,50 @@
+"""What a YARN cluster must have, beyond its defaults, for a plan to run on it."""
+
+from collections.abc import Iterator
+
+from sparkfit.findings import Finding
+from sparkfit.hardware.yarn import YarnLimits
+from sparkfit.sizing import conf as key
+from sparkfit.sizing import footprint
+from sparkfit.sizing.conf import Conf
+from sparkfit.sizing.plan import Plan
+from sparkfit.sizing.site import Site
+from sparkfit.sizing.stack import version
+from sparkfit.units import MIB
+
+
+def settings_file(plan: Plan) -> str:
+    """The bundle's list of the settings that the cluster needs."""
+    return "yarn-gpu.xml" if plan.stack.rapids else "yarn-cpu.xml"
+
+
+def check_yarn(plan: Plan, conf: Conf) -> Iterator[Finding]:
+    listed = f"the bundle's {settings_file(plan)}"
+    if version(plan.stack.spark) >= (4,) and not all(name in conf for name in key.YARN_JAVA_HOMES):
+        yield Finding(
+            "yarn-java",
+            "warning",
+            f"Spark {plan.stack.spark} needs Java 17 or later, and containers get their "
+            "NodeManager's Java, which is 8 or 11 on most clusters.",
+            f"Name a Java 17 that every node has, with --set {key.YARN_JAVA_HOMES[0]}=FOLDER, or "
+            "use Spark 3.5, which also runs on 8 and 11.",
+        )
+    size, cores = footprint.container(conf, Site.of(plan)), conf.count(key.CORES, 1)
+    default = YarnLimits()
+    fits_defaults = size <= default.max_memory_bytes and cores <= default.max_vcores
+    if plan.containers.max_bytes is None and not fits_defaults:
+        yield Finding(
+            "yarn-maximum",
+            "warning",
+            f"A container takes {size // MIB} MiB and {cores} vcores. No yarn-site.xml was read, "
+            f"and by default YARN refuses more than {default.max_memory_bytes // MIB} MiB or "
+            f"{default.max_vcores} vcores.",
+            f"Give the cluster's limits with --yarn-site FILE, or raise them as in {listed}.",
+        )
+    yield Finding(
+        "yarn-user",
+        "info",
+        "Tasks write into folders that the driver makes, so containers must run as the user who "
+        "submits the job. Without Kerberos they run as `yarn` or `nobody` by default.",
+        f"The settings are in {listed}, and a dry run on the cluster proves them.",
+    )

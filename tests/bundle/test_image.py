@@ -1,0 +1,113 @@
+"""The image, built by docker-build.sh and run by the line in its Dockerfile.
+
+These tests use the `docker` on the PATH, and replace its image named `sparkfit`.
+"""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import sparkfit
+from job import oracle
+from support import call
+
+ODD = "a b'c\"$(touch pwned)`touch pwned`,#*é"
+
+
+def run_line(bundle):
+    return re.search(r"(?m)^#\s+(docker run .*)", (bundle / "Dockerfile").read_text())[1]
+
+
+def as_54321(line):
+    return call("bash", "-c", f"id() {{ echo 54321; }}; {line}")
+
+
+def build(bundle):
+    result = call(bundle / "docker-build.sh")
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.fixture
+def results(tmp_path):
+    (folder := tmp_path / ODD).mkdir()
+    folder.chmod(0o777)
+    return folder
+
+
+@pytest.fixture
+def job(docker, real_data, results):
+    days = real_data / "terabyte/days"
+    return {"input": days, "output": results / "out", "frequency_limit": 3}
+
+
+def check_output(result, output, real_data):
+    assert result.returncode == 0, result.stderr
+    assert oracle.digest(output) == json.loads((real_data / "terabyte/expected.json").read_text())
+
+
+def test_the_cpu_image_gives_nvidias_result_to_any_user(job, results, real_data):
+    bundle = sparkfit.plan(**job, gpus=0, scratch=results / "tmp").write("bundle")
+    call("chmod", "-R", "go=", bundle)  # as under umask 077
+    build(bundle)
+    check_output(as_54321(run_line(bundle)), results / "out", real_data)
+
+    assert call("docker", "run", "--rm", "--entrypoint", "id", "sparkfit", "-u").stdout == "185\n"
+    refused = call("docker", "run", "--rm", "sparkfit", "/opt/bundle", "/out")
+    assert refused.returncode == 2
+    assert "User 185 cannot write in /." in refused.stderr
+
+
+def test_the_gpu_image_loads_the_plugin(job, results, real_data):
+    if not os.environ.get("SPARKFIT_TEST_GPU_IMAGE"):
+        pytest.skip("SPARKFIT_TEST_GPU_IMAGE is not set")
+    bundle = sparkfit.plan(**job, cores=2, memory="16G", gpus="1xL4").write("bundle")
+    with (bundle / "spark-defaults.conf").open("a") as conf:
+        conf.write("spark.rapids.sql.mode explainOnly\nspark.rapids.sql.explain ALL\n")
+    build(bundle)
+    check_output(as_54321(run_line(bundle).replace(" --gpus all", "")), results / "out", real_data)
+    assert "will run on GPU" in (results / "out.sparkfit.log").read_text()
+
+
+@pytest.fixture
+def engines(tmp_path):
+    """A PATH on which the named engines only print their name and arguments."""
+
+    def engines(*names):
+        (folder := tmp_path / "bin").mkdir()
+        for program in ("bash", "dirname"):
+            (folder / program).symlink_to(shutil.which(program))
+        for name in names:
+            (folder / name).write_text(f"#!/bin/sh\nprintf '%s\\0' {name} \"$@\"\n")
+            (folder / name).chmod(0o755)
+        return folder
+
+    return engines
+
+
+@pytest.mark.parametrize("names", [("docker", "podman"), ("podman",), ()])
+def test_podman_builds_where_there_is_no_docker(engines, names):
+    script = sparkfit.plan(profile="dgx-spark").write("bundle") / "docker-build.sh"
+    result = call(script, PATH=engines(*names))
+    if names:
+        assert result.stdout.startswith(f"{names[0]}\0build\0")
+        assert "--platform\0linux/arm64" in result.stdout
+    else:
+        assert result.returncode == 1
+        assert "Neither docker nor podman" in result.stderr
+
+
+def test_the_run_line_keeps_paths_as_text(engines):
+    odd = f"{ODD}\nRUN touch pwned\\"
+    places = {"input": f"/mnt/{odd}/in", "output": f"/data/{odd}", "scratch": "/nvme/tmp"}
+    bundle = sparkfit.plan(profile="g4dn.xlarge", **places).write("bundle")
+    line = f"id() {{ echo 7; }}; {run_line(bundle)}"
+    assert call("bash", "-c", line, PATH=engines("docker")).stdout.split("\0")[3:-1] == [
+        *("--user", "7:7", "--gpus", "all", "-e", "SCRATCH=/scratch/tmp"),
+        *("-v", f"/mnt/{odd}:/input:ro", "-v", "/data:/data", "-v", "/nvme:/scratch"),
+        *("sparkfit", "/input/in", f"/data/{odd}"),
+    ]
+    assert not list(Path().rglob("pwned"))
