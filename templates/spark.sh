@@ -204,9 +204,11 @@ start_spark() {
         export EXECUTOR_WAIT_SECONDS=${EXECUTOR_WAIT_SECONDS:-1200} # for new nodes, and their image
         grep -q "^$POD_TEMPLATE" "$bundle/spark-defaults.conf" ||
             overrides+=(--conf "$POD_TEMPLATE=$(ship "$bundle/kubernetes/executor-pod.yaml")")
-        [[ ! ${POD_IP:-} ]] ||
+        if [[ ${POD_IP:-} ]]; then
+            export SPARK_LOCAL_IP=$POD_IP
             overrides+=(--conf "spark.driver.host=$POD_IP" --conf "spark.kubernetes.driver.pod.name=$POD_NAME"
                 --conf "spark.kubernetes.namespace=$POD_NAMESPACE")
+        fi
         ;;
     esac
     if on_one_machine; then

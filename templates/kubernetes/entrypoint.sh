@@ -10,7 +10,7 @@ while read -r name; do options+=("${!name}"); done < <(compgen -v SPARK_JAVA_OPT
 work=$(mktemp -d -p "${SPARK_LOCAL_DIRS%%,*}")
 cd -- "$work"
 JAVA_TOOL_OPTIONS=$(bash /opt/bundle/name-user.sh "$PWD")
-export JAVA_TOOL_OPTIONS
+export JAVA_TOOL_OPTIONS SPARK_LOCAL_IP=$SPARK_EXECUTOR_POD_IP
 exec "$JAVA_HOME/bin/java" "-Djava.io.tmpdir=$PWD" "${options[@]}" \
     "-Xms$SPARK_EXECUTOR_MEMORY" "-Xmx$SPARK_EXECUTOR_MEMORY" \
     -cp "$SPARK_HOME/jars/*:${SPARK_CONF_DIR:-}:${SPARK_CLASSPATH:-}" \

@@ -1,4 +1,4 @@
-"""Hadoop's mini cluster. SPARKFIT_YARN_JARS names a folder with its jars: see docs/development.md."""
+"""Hadoop's mini cluster. docs/development.md lists the jars that it needs."""
 
 import os
 import re

@@ -91,9 +91,9 @@ def test_a_stored_plan_that_cannot_start_fails_its_dry_run():
     for broken, id in (
         (replace(plan, paths=Paths(output="/home/me/out")), "path-not-mounted"),
         (replace(plan, paths=Paths(output="s3a://bucket/out")), "paths-conflict"),
-        (replace(sparkfit.plan(**THEIR_IMAGE), manager="kubernetes"), "cannot-run"),
+        (replace(plan, work=replace(plan.work, engine="nvidia")), "cannot-run"),
     ):
-        assert id in errors(sparkfit.dry_run(broken.write(id), static=True))
+        assert id in errors(sparkfit.dry_run(broken, static=True))
 
 
 @pytest.mark.parametrize(
