@@ -1,12 +1,14 @@
+import ast
 import json
+import sys
 
 import kubernetes_validate
 import pytest
 import yaml
 
 import sparkfit
-from job.oracle import contents
-from support import TWO_T4, call, cli, errors, tool
+from job.oracle import contents, line, random_days
+from support import TWO_T4, call, cli, documented, errors, tool
 
 ODD = "a b'c\"$(touch pwned)`touch pwned`\\,#*é\nd"
 KINDS = {
@@ -49,6 +51,48 @@ def test_manifests_match_the_published_schemas(kind, tmp_path):
     assert ("nvidia.com/gpu" in limits) == (kind == "kubernetes")
 
 
+@pytest.mark.parametrize(
+    ("names", "read"),
+    [
+        ("day_0 day_1.csv day_2 train.txt", "day_0 day_1.csv day_2"),
+        ("Day-10.txt day2 day_3/part-0 notes.txt", "day2 day_3/part-0 Day-10.txt"),
+        ("readme.txt test.txt train.tsv", "train.tsv"),
+        ("data/day=2015-02-16 data/day=2015-02-15", "data/day=2015-02-15 data/day=2015-02-16"),
+        ("day_0/part-0 day_0/part-1", None),
+        ("day_0 day_0.txt", None),
+    ],
+)
+def test_nvidias_run_sh_lists_the_days_that_were_planned(bundle, tmp_path, names, read):
+    for name in names.split():
+        (file := tmp_path / ODD / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("".join(map(line, random_days(0, [3])[0])))
+    script = 'source spark.sh; source stages.sh; find_days; printf "%s\\0" "${days[@]#"$input/"}"'
+    variables = {"input": tmp_path / ODD, "bundle": bundle, "private": tmp_path}
+    result = call("bash", "-ec", script, cwd=bundle, python=sys.executable, **variables)
+    if read:
+        assert result.stdout.split("\0")[:-1] == read.split()
+        plan = sparkfit.plan(job="nvidia", gpus=0, input=tmp_path / ODD)
+        assert len(plan.work.dataset.day_rows) == len(read.split())
+    else:
+        assert (result.returncode, result.stdout) == (2, "")
+
+
+def test_the_rule_for_days_is_in_the_python_of_nvidias_image(bundle):
+    tree = ast.parse((bundle / "days.py").read_text(), feature_version=(3, 7))
+    modules = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
+    assert {name.partition(".")[0] for name in modules} <= sys.stdlib_module_names
+
+
+def test_the_drop_in_is_executable_over_files_that_were_not(bundle, tmp_path):
+    """NVIDIA's are not, and a plain copy keeps the mode of a file that is there."""
+    bundle.rename("sparkfit-bundle")
+    (script := tmp_path / "DLRM/preproc/prepare_dataset.sh").parent.mkdir(parents=True)
+    script.touch(0o644)
+    _, copy, start = documented("bundles.md", "./prepare_dataset.sh").splitlines()
+    result = call("bash", "-c", f"{copy} && {start}", download_dir="nowhere")
+    assert "The input nowhere does not exist" in result.stderr
+
+
 def test_the_same_inputs_give_the_same_bytes(tmp_path):
     first, second = (contents(sparkfit.plan().write(tmp_path / name)) for name in "ab")
     assert first == second
@@ -84,7 +128,7 @@ def test_when_nothing_fits_nothing_is_written(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("file", "line", "error"),
+    ("file", "edit", "error"),
     [
         ("config.sh", "export EXECUTOR_MEMORY=$((TOTAL_MEMORY * 2))", "too-little-memory"),
         ("preproc/DGX-2_config.sh", "export NUM_EXECUTOR_CORES=5", "gpu-count"),
@@ -93,10 +137,10 @@ def test_when_nothing_fits_nothing_is_written(tmp_path):
         ("worker.conf", "spark.worker.resource.gpu.amount 16", "gpu-count"),
     ],
 )
-def test_the_dry_run_reads_the_users_edits(tmp_path, file, line, error):
+def test_the_dry_run_reads_the_users_edits(tmp_path, file, edit, error):
     bundle = sparkfit.plan(**KINDS["nvidia"], frequency_limit=1).write(tmp_path / "bundle")
     with (bundle / file).open("a") as edited:
-        edited.write(f"{line}\n")
+        edited.write(f"{edit}\n")
     assert error in errors(sparkfit.dry_run(bundle, static=True))
 
 

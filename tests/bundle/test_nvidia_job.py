@@ -1,15 +1,17 @@
 """NVIDIA's unmodified job, driven by a bundle."""
 
 import json
+import os
 import shutil
 import sys
+from pathlib import Path
 
 import pyspark
 import pytest
 
 import sparkfit
 from job import oracle
-from support import call, cli
+from support import call, cli, documented
 
 pytestmark = [
     pytest.mark.spark,
@@ -50,19 +52,23 @@ def test_through_run_sh_which_stops_at_a_failed_stage_and_resumes(
     assert "dictionary: done earlier" in resumed.stderr
 
 
-def test_as_the_drop_in(real_data, dlrm_checkout, tmp_path):
-    days, checkout = real_data / "terabyte/days", tmp_path / "DLRM"
-    plan = sparkfit.plan(job="nvidia", input=days, frequency_limit=3, gpus=0, manager="local")
-    shutil.copytree(dlrm_checkout, checkout)
-    shutil.copytree(plan.write("bundle") / "preproc", checkout / "preproc", dirs_exist_ok=True)
-    script = checkout / "preproc" / "prepare_dataset.sh"
-    assert "sparkfit's drop-in" in script.read_text()  # NVIDIA's own deletes folders
+def test_the_drop_in_commands_as_documented_read_the_planned_days(dlrm_checkout, tmp_path):
+    days = oracle.random_days(1, [300, 200, 40], values=3)
+    folder = oracle.write_days(tmp_path / "days", days)
+    (folder / "day_1").rename(folder / "day_1.csv")
+    shutil.copy(folder / "day_0", folder / "train.txt")
+    shutil.copytree(dlrm_checkout, "DLRM")
+    commands = documented("bundles.md", "./prepare_dataset.sh")
+    # NVIDIA's own script deletes folders, so it must not run if the copy has failed.
     result = call(
-        *(script, 3, "CPU", "Spark"),
-        cwd=script.parent,
-        download_dir=days,
+        *("bash", "-e", "-c", commands),
+        PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        download_dir=folder,
         output_path=tmp_path / "parquet",
         conversion_intermediate_dir=tmp_path / "intermediate",
         final_output_dir=tmp_path / "binary",
     )
-    check(result, tmp_path / "binary", real_data)
+    assert result.returncode == 0, result.stderr
+    assert "train.txt" in result.stderr
+    sparkfit.run(folder, "ours", gpus=0)
+    assert oracle.digest(tmp_path / "binary") == oracle.digest(tmp_path / "ours")

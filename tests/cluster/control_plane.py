@@ -55,7 +55,8 @@ class Cluster:
         volumes = {each["name"]: each for each in pod["spec"]["volumes"]}
         folders = {path: folder for path, folder in mounts.items() if path.startswith("/")}
         for each in container["volumeMounts"]:
-            folders[each["mountPath"]] = self._folder(pod, volumes[each["name"]], mounts)
+            path = each["mountPath"].replace("/var/run/", "/run/")  # a chroot follows no such link
+            folders[path] = self._folder(pod, volumes[each["name"]], mounts)
         command = ["docker", "run", "--rm"]
         if "--network" in call("docker", "run", "--help").stdout:
             command += ["--network=host"]
