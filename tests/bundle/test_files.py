@@ -29,7 +29,7 @@ def bundle(tmp_path):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_scripts_and_dockerfile_pass_their_linters(kind, tmp_path):
-    bundle = sparkfit.plan(**KINDS[kind], output=f"/nowhere/{ODD}").write(tmp_path / "bundle")
+    bundle = sparkfit.plan(**KINDS[kind], output=f"/data/{ODD}").write(tmp_path / "bundle")
     for command in (
         [tool("shellcheck"), *bundle.rglob("*.sh")],
         [tool("hadolint"), bundle / "Dockerfile"],
@@ -65,7 +65,7 @@ def test_manifests_match_the_published_schemas(kind, tmp_path):
 def test_nvidias_run_sh_lists_the_days_that_were_planned(bundle, tmp_path, names, read):
     for name in names.split():
         (file := tmp_path / ODD / name).parent.mkdir(parents=True, exist_ok=True)
-        file.write_text("".join(map(line, random_days(0, [3])[0])))
+        file.write_text("".join(map(line, random_days(0, [9])[0])))
     script = 'source spark.sh; source stages.sh; find_days; printf "%s\\0" "${days[@]#"$input/"}"'
     variables = {"input": tmp_path / ODD, "bundle": bundle, "private": tmp_path}
     result = call("bash", "-ec", script, cwd=bundle, python=sys.executable, **variables)

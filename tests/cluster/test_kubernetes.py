@@ -62,6 +62,8 @@ def test_every_pod_is_admitted_and_scheduled_and_one_executor_does_the_job(
     if backend == "sql":
         with (bundle / "spark-defaults.conf").open("a") as conf:
             conf.write("spark.rapids.sql.mode explainOnly\n")
+            # buildah allows 1,024 open files, and each task would open one for each partition.
+            conf.write("spark.shuffle.sort.bypassMergeThreshold 0\n")
     built = call(bundle / "docker-build.sh")
     assert built.returncode == 0, built.stderr
     data, driver_files = tmp_path / "data", tmp_path / "nvidia"
