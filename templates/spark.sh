@@ -201,7 +201,6 @@ start_spark() {
     yarn) [[ $mode == CPU ]] || overrides+=(--files "$(ship "$bundle/get_gpu_resources.sh")") ;;
     kubernetes)
         [[ $master ]] || misused "Set MASTER=k8s://URL, or apply kubernetes/driver.yaml."
-        export EXECUTOR_WAIT_SECONDS=${EXECUTOR_WAIT_SECONDS:-1200} # for new nodes, and their image
         grep -q "^$POD_TEMPLATE" "$bundle/spark-defaults.conf" ||
             overrides+=(--conf "$POD_TEMPLATE=$(ship "$bundle/kubernetes/executor-pod.yaml")")
         if [[ ${POD_IP:-} ]]; then
@@ -237,8 +236,8 @@ submit() {
     conf=$(settings "${files[@]}")
     # An image has the plugin among Spark's own jars, and Spark refuses a second copy.
     if compgen -G "$SPARK_HOME/jars/rapids-4-spark*.jar" >/dev/null; then
-        sed -i '/^spark\.jars\(\.packages\)\?[ =:][^,]*rapids-4-spark[^,]*$/d' "$conf"
-    elif [[ $mode == GPU ]] && ! grep -qE '^\s*spark\.(jars(\.packages)?|driver\.extraClassPath)[ =:]' "$conf"; then
+        sed -i -E '/^spark\.jars(\.packages)?[ =:]/ { s/,[^,]*rapids-4-spark[^,]*//; /^[^,]*rapids-4-spark[^,]*$/d; }' "$conf"
+    elif [[ $plugin_jars ]] && ! grep -qE '^\s*spark\.(jars.*rapids-4-spark|driver\.extraClassPath)' "$conf"; then
         die "These settings need $plugin_jars, which Spark will not fetch by itself." \
             "\`sparkfit dry-run\` says how to get it, and the Dockerfile's image has it."
     fi
@@ -259,7 +258,7 @@ submit() {
 
 # watch DRIVER OFFSET: pass the job's own messages on, and give up where Spark waits for ever.
 watch() {
-    local line since='' patience=${EXECUTOR_WAIT_SECONDS:-120}
+    local line since='' patience=$EXECUTOR_WAIT_SECONDS
     while IFS= read -r line; do
         if [[ $line == sparkfit:* ]]; then
             printf '%s\n' "$line" >&2

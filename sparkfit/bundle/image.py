@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from itertools import chain
 from pathlib import PurePath
 
 from sparkfit.locations import is_url
@@ -23,18 +24,22 @@ def platform(plan: Plan) -> str | None:
 
 
 def run_command(plan: Plan) -> str:
-    """One line. It mounts the folder around each path, as the job writes beside its output."""
-    paths, mounts = plan.paths, []
+    """The `docker run` for the planned paths and GPUs, as one line."""
+    paths, mounts = plan.paths, dict[tuple[str, str], None]()
 
     def inside(role: str, location: str) -> str:
         path = PurePath(location)
         if is_url(location):
             return location
         if path.parent.is_relative_to("/data"):
-            mounts.append("/data:/data")
+            mounts["-v", "/data:/data"] = None
             return location
-        mounts.append(f"{path.parent}:/{role}{':ro' * (role == 'input')}")
-        return f"/{role}/{path.name}"
+        # The job writes beside its output, and makes its scratch folder.
+        around = role == "output" or (role == "scratch" and path.parent.name)
+        target = f"/{role}/{path.name}"
+        source, place = (path.parent, f"/{role}") if around else (path, target)
+        mounts[_mount(str(source), place, read_only=role == "input")] = None
+        return target
 
     arguments = [
         inside("input", paths.input or "/data/criteo"),
@@ -43,13 +48,22 @@ def run_command(plan: Plan) -> str:
     options = ["--gpus", "all"] if plan.stack.rapids else []
     if paths.scratch:
         options += ["-e", f"SCRATCH={inside('scratch', paths.scratch)}"]
-    options += (word for mount in dict.fromkeys(mounts) for word in ("-v", mount))
-    words = [*map(_quote, options)]
-    if plan.work.job == "nvidia" and plan.stack.name == "current":
-        checkout = _quote(paths.dlrm_checkout) if paths.dlrm_checkout else '"${DLRM_CHECKOUT:?}"'
-        words += ["-v", f"{checkout}:/workspace/dlrm:ro"]
+    needs_checkout = plan.work.job == "nvidia" and plan.stack.name == "current"
+    if needs_checkout and paths.dlrm_checkout:
+        mounts[_mount(paths.dlrm_checkout, "/workspace/dlrm", read_only=True)] = None
+    words = [*map(_quote, chain(options, *mounts))]
+    if needs_checkout and not paths.dlrm_checkout:
+        words.append('-v "${DLRM_CHECKOUT:?}":/workspace/dlrm:ro')
     words += ["sparkfit", *map(_quote, arguments)]
     return f'docker run --rm --user "$(id -u):$(id -g)" {" ".join(words)}'
+
+
+def _mount(source: str, target: str, *, read_only: bool) -> tuple[str, str]:
+    """`-v` splits at colons. `--mount` takes its fields as CSV."""
+    if ":" not in source:
+        return "-v", f"{source}:{target}{':ro' * read_only}"
+    fields = ("type=bind", f"source={source}", f"target={target}", *["readonly"] * read_only)
+    return "--mount", ",".join('"' + field.replace('"', '""') + '"' for field in fields)
 
 
 def _quote(word: str) -> str:

@@ -14,6 +14,7 @@ from sparkfit import __version__
 from sparkfit.bundle import image
 from sparkfit.bundle.layout import (
     DEFAULTS,
+    DRIVER_JOB,
     DROP_IN,
     DROP_IN_CONFIG,
     EXECUTOR_POD,
@@ -95,11 +96,9 @@ def render(plan: Plan) -> dict[str, bytes]:
         files[EXECUTOR_POD] = template(f"{EXECUTOR_POD}.j2", **pods)
         files["kubernetes/entrypoint.sh"] = template("kubernetes/entrypoint.sh")
         # A Job cannot be changed once it is applied, so each different one gets its own name.
-        unnamed = template("kubernetes/driver.yaml.j2", job_name="", **pods)
+        unnamed = template(f"{DRIVER_JOB}.j2", job_name="", **pods)
         name = f"sparkfit-{hashlib.sha256(unnamed + files[PLAN_FILE]).hexdigest()[:8]}"
-        files["kubernetes/driver.yaml"] = template(
-            "kubernetes/driver.yaml.j2", job_name=name, **pods
-        )
+        files[DRIVER_JOB] = template(f"{DRIVER_JOB}.j2", job_name=name, **pods)
     if plan.manager == "yarn":
         files[settings_file(plan)] = template("yarn.xml.j2")
     return files

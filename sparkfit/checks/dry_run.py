@@ -93,14 +93,20 @@ def _obstacles(subject: Subject, plan: Plan, master: str | None) -> list[Finding
     starting = bool(master) or (now.hardware.is_here and now.manager != "kubernetes")
     findings = list(check_plan(now, first.conf, starting=starting))
     output = local_path(now.paths.output) if now.paths.output else None
-    if starting and output and now.work.job == "builtin" and Report.of(findings).ok:
-        from sparkfit.job.destination import LocalFolder, examine
-
-        try:
-            examine(LocalFolder(output))
-        except UsageError as error:
-            findings.append(Finding("output-occupied", "error", str(error)))
+    if starting and output and Report.of(findings).ok:
+        findings += _check_output(output, now.work.job)
     return findings
+
+
+def _check_output(folder: Path, job: str) -> Iterator[Finding]:
+    """Neither job writes into a folder that holds somebody else's files."""
+    from sparkfit.job.destination import LocalFolder, examine
+
+    if not (job == "nvidia" and (folder / ".sparkfit-run").is_dir()):  # stages-nvidia.sh's mark
+        try:
+            examine(LocalFolder(folder))
+        except UsageError as error:
+            yield Finding("output-occupied", "error", str(error))
 
 
 def _own_master(plan: Plan) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sparkfit.bundle.layout import DEFAULTS, DROP_IN, DROP_IN_CONFIG, stage_file
+from sparkfit.bundle.layout import DEFAULTS, DRIVER_JOB, DROP_IN, DROP_IN_CONFIG, stage_file
 from sparkfit.bundle.plan_file import load_plan
 from sparkfit.bundle.store import changed_files
 from sparkfit.bundle.variables import variables
@@ -16,6 +16,7 @@ from sparkfit.checks.config.text import is_known
 from sparkfit.checks.subject import Application, Subject
 from sparkfit.files import read_text
 from sparkfit.findings import Finding
+from sparkfit.planning.kubernetes import IN_MANIFESTS
 from sparkfit.sizing.conf import WORKER_GPUS, Conf
 from sparkfit.sizing.plan import Plan
 
@@ -52,9 +53,24 @@ def read_bundle(path: Path) -> Subject:
         for scripts, config in copies
         for edited in _edited(subject, plan, scripts, config, findings)
     ]
+    if plan.manager == "kubernetes" and not plan.master and DRIVER_JOB not in changed:
+        findings += _stale_manifests(plan, applications[0].conf)
+    if not (folder / "name-user.sh").exists():
+        message = (
+            "An earlier sparkfit wrote this bundle. Its image does not start, and on a cluster its "
+            "executors need msgspec too."
+        )
+        findings.append(Finding("bundle-outdated", "warning", message, "Generate it again."))
     return replace(
         subject, applications=tuple(applications), findings=tuple(findings), bundle=folder
     )
+
+
+def _stale_manifests(plan: Plan, conf: Conf) -> Iterator[Finding]:
+    edits = conf.values.items() ^ plan.spark_conf().items()
+    if names := sorted({name for name, _ in edits if name.startswith(IN_MANIFESTS)}):
+        message = f"{', '.join(names)} was edited, and {DRIVER_JOB} does not follow such edits."
+        yield Finding("manifest-stale", "error", message, "Generate again, and give it with --set.")
 
 
 def _edited(

@@ -4,7 +4,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,8 @@ from sparkfit.cluster.settings import temporary_files_in
 from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding, Report
+from sparkfit.locations import local_path, nearest_existing
+from sparkfit.sizing.conf import Conf
 from sparkfit.sizing.plan import Offer, Paths
 from sparkfit.units import GIB, MIB, parse_spark_size
 
@@ -79,6 +81,8 @@ def check_live(
     with _tidy_on_sigterm(), ExitStack() as stack:
         try:
             check = _Check(stack, conf, executors, deadline.left)
+            if not rehearsal and Conf(conf).on_gpu and paths.scratch:
+                check.keep_files_in(paths.scratch)
             if rehearsal:
                 findings.append(rehearsal_notice(offers, local=master is not None))
             findings += check.run(master, offers, None if rehearsal else needs)
@@ -102,6 +106,14 @@ class _Check:
         self.conf = dict(conf)
         self.request = read_request(conf, executors)
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sparkfit-")))
+
+    def keep_files_in(self, scratch: str) -> None:
+        """On the disk that the plan counts on for what each executor unpacks of the plugin."""
+        if path := local_path(scratch):
+            with suppress(OSError):  # the probe reports it
+                real = tempfile.TemporaryDirectory(prefix=".sparkfit-", dir=nearest_existing(path))
+                (self.folder / "scratch").symlink_to(self.stack.enter_context(real))
+                self.folder /= "scratch"  # a name that Spark will not split at a comma
 
     def run(
         self, master: str | None, offers: Sequence[Offer], needs: Needs | None

@@ -71,4 +71,6 @@ def begun(paths: Paths) -> int:
     """What an earlier run of this job already holds, and a resumed one does not need again."""
     from sparkfit.job.workspace import Workspace
 
-    return Workspace.of(paths.output, paths.scratch).size() if paths.output else 0
+    if not paths.output or is_url(paths.scratch or paths.output):  # no folder holds its work
+        return 0
+    return Workspace.of(paths.output, paths.scratch).size()

@@ -19,6 +19,9 @@ POD_TEMPLATE = "spark.kubernetes.executor.podTemplateFile"
 _VOLUMES = "spark.kubernetes.executor.volumes"
 _CLAIM = "persistentVolumeClaim"
 _SPILL_PREFIX = "spark-local-dir-"  # documented: Spark spills to the volumes that are so named
+_OWN_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")  # in the Hadoop client that Spark has
+# The settings that are written into the manifests too.
+IN_MANIFESTS = (key.IMAGE, "spark.kubernetes.namespace", _VOLUMES)
 
 LOGS = GIB  # assumed: a pod's log and temporary files
 UNEVENNESS = 1.5  # assumed: an executor's shuffle files and sort spills, over an even share
@@ -88,9 +91,11 @@ def executor_disk(plan: Plan, conf: Conf) -> int:
 
 
 def check_kubernetes(plan: Plan, conf: Conf) -> Iterator[Finding]:
-    if POD_TEMPLATE in conf:
-        if not plan.master:
-            message = f"The driver's pod cannot read the file that {POD_TEMPLATE} names."
+    if not plan.master:
+        yield from _check_connectors(plan.paths, conf)
+    if template := conf.values.get(POD_TEMPLATE):
+        if not (plan.master or template.startswith("/opt/bundle/")):
+            message = f"{POD_TEMPLATE} is {template}, and the driver's pod has no such file."
             fix = "Drop that setting, and edit the bundle's kubernetes/executor-pod.yaml."
             yield Finding("cannot-run", "error", message, fix)
         return
@@ -105,6 +110,20 @@ def check_kubernetes(plan: Plan, conf: Conf) -> Iterator[Finding]:
         )
 
 
+def _check_connectors(paths: Paths, conf: Conf) -> Iterator[Finding]:
+    if key.DRIVER_CLASS_PATH in conf or any(key.PLUGIN_JAR not in each for each in conf.jars):
+        return
+    for url in (paths.input, paths.output):
+        if url and is_url(url) and (scheme := url.partition(":")[0]) not in _OWN_SCHEMES:
+            yield Finding(
+                "cannot-run",
+                "error",
+                f"The image has no connector for {scheme}://, so the driver cannot open {url}.",
+                "Name one with --set spark.jars.packages=COORDINATES. For s3a:// that is "
+                "org.apache.hadoop:hadoop-aws, of the same version as Spark's hadoop-client-api.",
+            )
+
+
 def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
     """Given a master, the driver runs outside the cluster, and only executors need the volumes."""
     paths = plan.paths if plan.master else pod_paths(plan.paths, conf)
@@ -113,27 +132,27 @@ def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
         path = getattr(paths, role)
         if not path or is_url(path):
             continue
-        # The output is built beside its final place, and then renamed.
-        needed = PurePath(path).parent if role == "output" else PurePath(path)
-        usable = [each.path for each in volumes if role == "input" or not each.read_only]
-        if any(map(needed.is_relative_to, usable)):
+        usable = [PurePath(each.path) for each in volumes if role == "input" or not each.read_only]
+        if role == "output" and PurePath(path) in usable:
+            message = f"The output {path} is a mount point, which cannot be renamed into place."
+            fix = f"Name a folder inside it, such as {path}/criteo-binary."
+        elif any(map(PurePath(path).is_relative_to, usable)):
             continue
-        setting = f"{_VOLUMES}.{_CLAIM}.data"
-        top = PurePath(*PurePath(path).parts[:2])
-        fix = (
-            f"mount your claim around it, with --set {setting}.mount.path={top} and --set "
-            f"{setting}.options.claimName=CLAIM."
-        )
-        if usable:
-            example = PurePath(usable[0], PurePath(path).name)
-            fix = f"Give the path that the pods see, such as --{role} {example}, or {fix}"
-        yield Finding(
-            "path-not-mounted",
-            "error",
-            f"The {role} {path} is not inside a volume that the pods can "
-            f"{'read' if role == 'input' else 'write'}: {', '.join(usable) or 'there is none'}.",
-            fix[0].upper() + fix[1:],
-        )
+        else:
+            message = (
+                f"The {role} {path} is not in a claim that the pods can "
+                f"{'read' if role == 'input' else 'write'}; they have "
+                f"{', '.join(map(str, usable)) or 'none'}."
+            )
+            setting, top = f"{_VOLUMES}.{_CLAIM}.data", PurePath(*PurePath(path).parts[:2])
+            fix = (
+                f"Mount your claim there, with --set {setting}.mount.path={top} and --set "
+                f"{setting}.options.claimName=CLAIM."
+            )
+            if usable:
+                example = usable[0] / PurePath(path).name
+                fix += f" Or give the path that the pods see, such as --{role} {example}."
+        yield Finding("path-not-mounted", "error", message, fix)
 
 
 def _disks(plan: Plan, conf: Conf) -> Finding:

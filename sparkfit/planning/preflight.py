@@ -7,13 +7,13 @@ import os
 from collections.abc import Iterator
 
 from sparkfit.cluster.runtime import has_plugin
-from sparkfit.findings import Finding
+from sparkfit.findings import Finding, Severity
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import check_places, is_url
 from sparkfit.planning.kubernetes import check_kubernetes, pod_paths
 from sparkfit.planning.versions import versions
 from sparkfit.planning.yarn import check_yarn
-from sparkfit.sizing.conf import Conf
+from sparkfit.sizing.conf import DRIVER_CLASS_PATH, PLUGIN_JAR, Conf
 from sparkfit.sizing.plan import Manager, Plan, Stack
 from sparkfit.sizing.stack import version
 
@@ -61,37 +61,41 @@ def check_plan(plan: Plan, conf: Conf, *, starting: bool = False) -> Iterator[Fi
     if plan.manager == "yarn":
         yield from check_yarn(plan, conf)
     if not (in_pod or plan.stack.name == "nvidia-image"):  # those images have all that is needed
-        for id, message, fix in _lacking(plan, conf, here):
-            yield Finding(id, "error" if starting else "warning", message, fix)
+        severity: Severity = "error" if starting else "warning"
+        if plan.stack.rapids and not (here and has_plugin()):
+            yield from _check_plugin_jar(plan, conf, here, severity)
+        if job == "nvidia" and here:
+            yield from _check_checkout(plan, severity)
 
 
-def _lacking(plan: Plan, conf: Conf, here: bool) -> Iterator[tuple[str, str, str]]:
-    jar = plan.paths.rapids_jar
-    supplied = conf.ships_jars or "spark.driver.extraClassPath" in conf
-    if plan.stack.rapids and not (here and has_plugin()):
-        fetch = " and ".join(
-            f"`mvn dependency:copy -Dartifact={each} -DoutputDirectory=.`"
-            for each in plan.stack.jars
+def _check_plugin_jar(plan: Plan, conf: Conf, here: bool, severity: Severity) -> Iterator[Finding]:
+    jar, wanted = plan.paths.rapids_jar, plan.stack.jars
+    fetch = " and ".join(
+        f"`mvn dependency:copy -Dartifact={each} -DoutputDirectory=.`" for each in wanted
+    )
+    if not (DRIVER_CLASS_PATH in conf or any(jar or PLUGIN_JAR in each for each in conf.jars)):
+        one = len(wanted) == 1 and plan.manager != "kubernetes"  # whose executors have their own
+        then = "name the jar with --rapids-jar" if one else "copy the result to Spark's jars folder"
+        message = (
+            f"Outside the bundle's image this plan needs {' and '.join(wanted)}, which Spark will "
+            "not fetch by itself."
         )
-        if not supplied:
-            one = len(plan.stack.jars) == 1 and plan.manager != "kubernetes"
-            yield (
-                "plugin-jar-missing",
-                f"Outside the bundle's image this plan needs {' and '.join(plan.stack.jars)}, "
-                "which Spark will not fetch by itself.",
-                f"Run {fetch}, and "
-                + (
-                    "name the jar with --rapids-jar." if one else "copy the result to Spark's jars."
-                ),
-            )
-        elif here and jar and not is_url(jar) and not os.access(jar, os.R_OK):
-            message = f"The plugin's jar, {jar}, cannot be read."
-            yield "plugin-jar-missing", message, f"Correct --rapids-jar, or get it with {fetch}."
-    checkout = os.environ.get("DLRM_CHECKOUT") or plan.paths.dlrm_checkout
-    needed = here and checkout and plan.work.job == "nvidia"
-    if needed and not os.access(f"{checkout}/preproc/spark_data_utils.py", os.R_OK):
-        yield (
+        yield Finding("plugin-jar-missing", severity, message, f"Run {fetch}, and {then}.")
+    elif here and jar and not is_url(jar) and not os.access(jar, os.R_OK):
+        message = f"The plugin's jar, {jar}, cannot be read."
+        fix = f"Correct --rapids-jar, or get it with {fetch}."
+        yield Finding("plugin-jar-missing", severity, message, fix)
+
+
+def _check_checkout(plan: Plan, severity: Severity) -> Iterator[Finding]:
+    """Where none is named, the user may mean to run the drop-in, which is copied into one."""
+    named = os.environ.get("DLRM_CHECKOUT") or plan.paths.dlrm_checkout
+    checkout = named or "/workspace/dlrm"
+    if not os.access(f"{checkout}/preproc/spark_data_utils.py", os.R_OK):
+        yield Finding(
             "checkout-missing",
-            f"NVIDIA's job is not in {checkout}.",
-            "Point --dlrm-checkout at PyTorch/Recommendation/DLRM of NVIDIA/DeepLearningExamples.",
+            severity if named else "warning",
+            f"NVIDIA's job is not in {checkout}, so run.sh cannot start.",
+            "Point --dlrm-checkout at PyTorch/Recommendation/DLRM of NVIDIA/DeepLearningExamples"
+            + ("." if named else ", or copy the drop-in there."),
         )

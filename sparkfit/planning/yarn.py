@@ -27,7 +27,7 @@ def check_yarn(plan: Plan, conf: Conf) -> Iterator[Finding]:
             f"Spark {plan.stack.spark} needs Java 17 or later, and containers get their "
             "NodeManager's Java, which is 8 or 11 on most clusters.",
             f"Name a Java 17 that every node has, with --set {key.YARN_JAVA_HOMES[0]}=FOLDER, or "
-            "use Spark 3.5, which also runs on 8 and 11.",
+            "install Spark 3.5, which also runs on 8 and 11, and plan for it with --spark-version.",
         )
     size, cores = footprint.container(conf, Site.of(plan)), conf.count(key.CORES, 1)
     default = YarnLimits()

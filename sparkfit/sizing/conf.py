@@ -27,7 +27,8 @@ BATCH_ROWS = "spark.rapids.sql.reader.batchSizeRows"
 IMAGE = "spark.kubernetes.container.image"
 PULL_POLICY = "spark.kubernetes.container.image.pullPolicy"
 YARN_JAVA_HOMES = ("spark.executorEnv.JAVA_HOME", "spark.yarn.appMasterEnv.JAVA_HOME")
-PLUGIN = "com.nvidia.spark.SQLPlugin"
+DRIVER_CLASS_PATH = "spark.driver.extraClassPath"
+PLUGIN, PLUGIN_JAR = "com.nvidia.spark.SQLPlugin", "rapids-4-spark"
 
 _DEFAULT_SIZES = {HEAP: GIB, DRIVER_HEAP: GIB, MAX_RESULT: GIB, SPLIT: 128 * MIB}
 _DEFAULT_SIZES[BROADCAST] = 10 * MIB
@@ -66,8 +67,10 @@ class Conf:
         return self.values.get(key, "").strip().lower() == "true"
 
     @property
-    def ships_jars(self) -> bool:
-        return bool(self.values.get("spark.jars") or self.values.get("spark.jars.packages"))
+    def jars(self) -> list[str]:
+        """The files and Maven coordinates that Spark sends to every executor."""
+        lists = (self.values.get(name, "") for name in ("spark.jars", "spark.jars.packages"))
+        return [each.strip() for text in lists for each in text.split(",") if each.strip()]
 
     @property
     def on_gpu(self) -> bool:
@@ -87,6 +90,12 @@ class Draft(Conf):
         if key not in self._pins:
             self.values[key] = str(value).lower() if isinstance(value, bool) else str(value)
             self.reasons[key] = reason
+
+    def put_in_list(self, key: str, entry: str, reason: str) -> None:
+        """Set a list to one entry, or add that to the list which is pinned."""
+        pinned = self._pins.get(key)
+        self.values[key] = f"{pinned},{entry}" if pinned else entry
+        self.reasons[key] = f"pinned with --set, and {entry}: {reason}" if pinned else reason
 
     def put_size(self, key: str, size: int, reason: str) -> int:
         """Set a size, and return the one in force."""

@@ -133,12 +133,8 @@ def _containers(draft: Draft) -> None:
 def _plugin(draft: Draft, problem: Problem, tasks: int, scale: float) -> int:
     site, stack = problem.site, problem.site.stack
     draft.put("spark.plugins", key.PLUGIN, stack.reason)
-    if problem.paths.rapids_jar:
-        jar = problem.paths.rapids_jar
-        # Spark reads a list of URIs here, so a comma or a '#' in a path must be escaped.
-        draft.put("spark.jars", quote(jar) if jar.startswith("/") else jar, "--rapids-jar")
-    elif stack.name == "current" and site.manager != "kubernetes" and _resolvable(site):
-        draft.put("spark.jars.packages", stack.jars[0], "Spark fetches the plugin on first use")
+    if not any(key.PLUGIN_JAR in each for each in draft.jars):
+        _plugin_jar(draft, site, problem.paths.rapids_jar)
     draft.put("spark.rapids.sql.incompatibleOps.enabled", True, "off by default before 22.06")
     if site.manager != "local":
         draft.put(key.EXECUTOR_GPUS, 1, "the plugin drives one GPU from each executor")
@@ -155,9 +151,17 @@ def _plugin(draft: Draft, problem: Problem, tasks: int, scale: float) -> int:
     return gpu.tune(draft, problem.gpus, stack, tasks, scale, problem.work.dataset.text_bytes)
 
 
-def _resolvable(site: Site) -> bool:
-    """Spark cannot resolve Maven coordinates that have a classifier."""
-    return all(jar.count(":") == 2 for jar in site.stack.jars)
+def _plugin_jar(draft: Draft, site: Site, jar: str | None) -> None:
+    stack = site.stack
+    in_image = stack.name != "current" or site.manager == "kubernetes"
+    # Spark cannot resolve Maven coordinates that have a classifier.
+    resolvable = all(each.count(":") == 2 for each in stack.jars)
+    if jar:
+        # Spark reads a list of URIs here, so a comma or a '#' in a path must be escaped.
+        draft.put_in_list("spark.jars", quote(jar) if jar.startswith("/") else jar, "--rapids-jar")
+    elif resolvable and not in_image:
+        why = "Spark fetches the plugin on first use"
+        draft.put_in_list("spark.jars.packages", stack.jars[0], why)
 
 
 def _heap(size: int) -> int:

@@ -120,7 +120,7 @@ def shuffle_buffers(conf: Conf, stack: Stack, tasks: int) -> int:
 
 def plugin_disk(conf: Conf) -> int:
     """What the plugin takes of each JVM's disk: its unpacked libraries, and a jar sent to it."""
-    return UNPACKED + JAR * conf.ships_jars if conf.on_gpu else 0
+    return UNPACKED + JAR * bool(conf.jars) if conf.on_gpu else 0
 
 
 def _down(fraction: float) -> float:

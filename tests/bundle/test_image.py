@@ -102,12 +102,13 @@ def test_podman_builds_where_there_is_no_docker(engines, names):
 
 def test_the_run_line_keeps_paths_as_text(engines):
     odd = f"{ODD}\nRUN touch pwned\\"
-    places = {"input": f"/mnt/{odd}/in", "output": f"/data/{odd}", "scratch": "/nvme/tmp"}
+    places = {"input": f"/mnt/{odd}/in", "output": f"/data/{odd}", "scratch": "/a:b/tmp"}
     bundle = sparkfit.plan(profile="g4dn.xlarge", **places).write("bundle")
     line = f"id() {{ echo 7; }}; {run_line(bundle)}"
     assert call("bash", "-c", line, PATH=engines("docker")).stdout.split("\0")[3:-1] == [
         *("--user", "7:7", "--gpus", "all", "-e", "SCRATCH=/scratch/tmp"),
-        *("-v", f"/mnt/{odd}:/input:ro", "-v", "/data:/data", "-v", "/nvme:/scratch"),
+        *("-v", f"/mnt/{odd}/in:/input/in:ro", "-v", "/data:/data"),
+        *("--mount", '"type=bind","source=/a:b","target=/scratch"'),
         *("sparkfit", "/input/in", f"/data/{odd}"),
     ]
     assert not list(Path().rglob("pwned"))

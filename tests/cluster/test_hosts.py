@@ -1,6 +1,7 @@
-"""A master and two workers, started by a bundle's own scripts: on loopback, and as separate hosts.
+"""A master and two workers, started by a bundle's own scripts.
 
-The second needs root and iproute2, and runs with SPARKFIT_TEST_NAMESPACES=1.
+With SPARKFIT_TEST_NAMESPACES=1, as root with iproute2, they are separate hosts. Otherwise they are
+all on loopback.
 """
 
 import os
@@ -68,8 +69,8 @@ class Cluster:
         return [*self.on_head, *SPARKFIT, *arguments, f"--master={self.url}"]
 
 
-@pytest.fixture(scope="module", params=["loopback", "namespaces"])
-def cluster(request, tmp_path_factory, executor_python):
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, executor_python):
     folder = tmp_path_factory.mktemp("hosts")
     (folder / "secret").write_text(f"{SECRET}\n")
     (folder / "partly-shared").mkdir()
@@ -77,9 +78,7 @@ def cluster(request, tmp_path_factory, executor_python):
     shared = {"SPARKFIT_SECRET_FILE": str(folder / "secret"), "PYSPARK_PYTHON": executor_python}
     with ExitStack() as stack:
         hosts = [Host() for _ in range(3)]
-        if request.param == "namespaces":
-            if not os.environ.get("SPARKFIT_TEST_NAMESPACES"):
-                pytest.skip("SPARKFIT_TEST_NAMESPACES is not set")
+        if os.environ.get("SPARKFIT_TEST_NAMESPACES"):
             hosts = stack.enter_context(namespaces())
             hide = f'mount -t tmpfs none {folder / "partly-shared"} && exec "$@"'
             hosts[2].enter += ("sh", "-c", hide, "-")  # `ip netns exec` has mounts of its own
@@ -120,7 +119,7 @@ def test_run_sh_submits_to_it(cluster, tmp_path):
 
 def test_a_path_that_one_worker_cannot_see_is_named_before_any_work(cluster):
     if not cluster.head.enter:
-        pytest.skip("on loopback all see the same files")
+        pytest.skip("SPARKFIT_TEST_NAMESPACES is not set")
     hidden = cluster.folder / "partly-shared"
     write_sample("days", 1000)
     result = call(*cluster.command("run", "--input=days", "--output=out", f"--scratch={hidden}"))

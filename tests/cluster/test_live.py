@@ -79,7 +79,7 @@ def test_a_request_that_cannot_be_met_is_named(master, check, changes, name, wor
 
 def test_a_library_that_tasks_import_is_named(master, python_with, monkeypatch):
     monkeypatch.setenv("PYSPARK_PYTHON", python_with("pyarrow"))
-    plan = sparkfit.plan(cores=2, memory="2G", gpus=0, manager="standalone")
+    plan = sparkfit.plan(cores=2, memory="4G", gpus=0, manager="standalone")
     report = sparkfit.dry_run(plan, master=master.url, timeout=90)
     (fault,) = [each for each in report.findings if each.severity == "error"]
     assert fault.id == "library-missing"

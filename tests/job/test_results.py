@@ -8,12 +8,13 @@ import pickletools
 import random
 import re
 import sys
+from functools import cache
 
 import pytest
 
 import sparkfit
 from job import oracle
-from sparkfit.cluster.code import code_archive, task_imports
+from sparkfit.cluster.code import task_imports
 from sparkfit.job.tasks import Tasks
 from support import call, cli, findings
 
@@ -22,10 +23,28 @@ pytestmark = pytest.mark.spark
 DAYS = oracle.random_days(0, [300, 200, 41])
 
 
+@cache
+def loaded_by(modules):
+    script = f"import sys, {', '.join(modules)}; print(*sys.modules)"
+    return set(call(sys.executable, "-c", script).stdout.split())
+
+
 @pytest.fixture
-def run(spark, tmp_path):
+def run(spark, tmp_path, monkeypatch):
+    """It also checks that the dry run's probe would import every module that went to a task."""
+    sent, send = set(), Tasks.map
+
+    def spy(self, function, items, seconds):
+        words = (str(word) for _, word, _ in pickletools.genops(pickle.dumps((function, items))))
+        sent.update(word for word in words if re.fullmatch(r"sparkfit(\.\w+)+", word))
+        return send(self, function, items, seconds)
+
+    monkeypatch.setattr(Tasks, "map", spy)
+
     def run(source, name="out", **options):
+        sent.clear()
         result = sparkfit.run(source, tmp_path / name, spark=spark, gpus=0, **options)
+        assert sent <= loaded_by(task_imports(result.plan.work))
         return result, tmp_path / name
 
     return run
@@ -86,25 +105,14 @@ def test_real_kaggle_files(run, real_data, name, rows):
     assert cli("verify", output).exit_code == 0
 
 
-@pytest.mark.parametrize("backend", ["arrow", "sql"])
-def test_the_probe_imports_every_module_that_tasks_do(
-    run, days, executor_python, monkeypatch, tmp_path, backend
-):
-    named, real = set(), Tasks.map
+def test_these_tasks_run_without_the_drivers_other_libraries(spark):
+    def installed(name):
+        from importlib.util import find_spec
 
-    def spy(self, function, items, seconds):
-        words = (word for _, word, _ in pickletools.genops(pickle.dumps((function, items))))
-        named.update(word for word in words if re.fullmatch(r"sparkfit(\.\w+)+", str(word)))
-        return real(self, function, items, seconds)
+        return [name] if find_spec(name) else []
 
-    monkeypatch.setattr(Tasks, "map", spy)
-    result, _ = run(days, backend=backend)
-    (tmp_path / "code.zip").write_bytes(code_archive())
-    script = f"import sys, {', '.join(task_imports(result.plan.work))}; print(*sys.modules)"
-    probed = call(executor_python, "-c", script, PYTHONPATH=tmp_path / "code.zip")
-    assert f"sparkfit.job.{backend}" in named
-    assert named <= set(probed.stdout.split()), probed.stderr
-    assert "No module named 'msgspec'" in call(executor_python, "-c", "import msgspec").stderr
+    names = ["numpy", "pyarrow", "msgspec", "psutil", "yaml", "pandas", "isal"]
+    assert spark.sparkContext.parallelize(names, 1).flatMap(installed).collect() == names[:2]
 
 
 def test_no_sql_operator_would_fall_back_from_the_gpu(rapids_jar, spark, run, days):

@@ -73,7 +73,8 @@ def test_a_refusal_names_the_nearest_that_runs(options, id, mended):
         ({"output": "out", "scratch": "out/tmp"}, "inside the output"),
         ({"output": "."}, "current folder"),
         ({"output": "/proc"}, "mount point"),
-        (PODS | {"output": "/data", "input": "s3a://b/in"}, "not inside a volume"),
+        (PODS | {"output": "/data", "input": "hdfs://head/in"}, "mount point"),
+        (PODS | {"input": "s3a://bucket/in"}, "hadoop-aws"),
         (PODS | {"output": "/data/criteo"}, "holds the input"),
     ],
 )
@@ -100,6 +101,7 @@ def test_a_stored_plan_that_cannot_start_fails_its_dry_run():
     ("options", "id"),
     [
         ({"output": "taken"}, "output-occupied"),
+        ({"output": "taken", "job": "nvidia"}, "output-occupied"),
         ({"job": "nvidia", "dlrm_checkout": "taken"}, "checkout-missing"),
     ],
 )
@@ -120,6 +122,26 @@ def test_an_arm_machine_is_told_which_jar_it_needs():
     )
     for supplied in ({"rapids_jar": "/jars/plugin.jar"}, {"manager": "kubernetes"}):
         assert "plugin-jar-missing" not in found(sparkfit.plan(profile="dgx-spark", **supplied))
+
+
+def test_another_jar_neither_replaces_the_plugin_nor_counts_as_it():
+    aws = {"spark.jars.packages": "org.apache.hadoop:hadoop-aws:3.5.0"}
+    plan = sparkfit.plan(profile="g5.xlarge", set=aws)
+    assert plan.spark_conf()["spark.jars.packages"].split(",") == [*aws.values(), *plan.stack.jars]
+    assert "plugin-jar-missing" in found(sparkfit.plan(profile="dgx-spark", set=aws))
+    assert sparkfit.plan(**PODS, input="s3a://bucket/in", set=aws).stages
+
+
+def test_an_edit_that_the_manifests_do_not_follow_is_an_error():
+    bundle = sparkfit.plan(**PODS).write("bundle")
+    with (bundle / "spark-defaults.conf").open("a") as conf:
+        conf.write("spark.kubernetes.container.image registry.example/other\n")
+    assert errors(sparkfit.dry_run(bundle, static=True)) == {"manifest-stale"}
+
+
+def test_somebody_elses_config_needs_no_scratch_for_a_url(tmp_path):
+    (tmp_path / "job.conf").write_text("spark.driver.memory 1g\n")
+    assert findings("dry-run", "job.conf", "--static", job="builtin", output="s3a://b/o")[0] == 0
 
 
 def test_the_plugins_shuffle_buffers_and_files_are_budgeted():
@@ -163,6 +185,7 @@ def test_the_driver_follows_the_settings_that_are_pinned_for_executors():
     assert driver["imagePullSecrets"] == [{"name": "a"}, {"name": "b"}]
     policy = plan.spark_conf()["spark.kubernetes.container.image.pullPolicy"]
     assert container["imagePullPolicy"] == policy == "Always"
+    assert executor["securityContext"]["fsGroup"]
     assert "volumes" not in executor  # Spark adds them, and a name may not be there twice
 
 
