@@ -17,8 +17,9 @@ fi
 # Only root can add a passwd entry, so that class is replaced by one that gives the id as the name.
 if [[ ! $name && $options != *sparkfit-user* ]]; then
     classes=$folder/sparkfit-user java=${JAVA_HOME:+$JAVA_HOME/bin/}java
-    mkdir -p -- "$classes"
-    cat >"$classes/UnixSystem.java" <<JAVA
+    source=$classes/com/sun/security/auth/module/UnixSystem.java
+    mkdir -p -- "${source%/*}"
+    cat >"$source" <<JAVA
 package com.sun.security.auth.module;
 public class UnixSystem {
     public String getUsername() { return "$EUID"; }
@@ -27,11 +28,15 @@ public class UnixSystem {
     public long[] getGroups() { return new long[0]; }
 }
 JAVA
-    # A JRE has no compiler, but Spark has Janino, whose main class moved in its release 3.1.
-    compiler=org.codehaus.commons.compiler.samples.CompilerDemo
-    [[ $(echo "$SPARK_HOME"/jars/janino-*) != */janino-3.0.* ]] || compiler=org.codehaus.janino.Compiler
-    "$java" -XX:TieredStopAtLevel=1 -cp "$SPARK_HOME/jars/*" "$compiler" -d "$classes" \
-        "$classes/UnixSystem.java" >&2
+    # A JRE has no compiler, but Spark has Janino. A script calls it, because its own command
+    # line fails in the release that Spark 3.0 has.
+    "$java" -XX:TieredStopAtLevel=1 -cp "$SPARK_HOME/jars/*" \
+        org.codehaus.commons.compiler.samples.ScriptDemo -pn source -pt java.io.File \
+        -te java.lang.Exception '
+        org.codehaus.janino.Compiler janino = new org.codehaus.janino.Compiler();
+        janino.setIClassLoader(new org.codehaus.janino.ClassLoaderIClassLoader());
+        janino.compile(new java.io.File[] {source});
+        ' "$source" >/dev/null
     patch=--patch-module=jdk.security.auth=
     [[ $("$java" -version 2>&1) != *'version "1.8'* ]] || patch=-Xbootclasspath/p:
     options+=" -Duser.name=$EUID \"$patch$classes\""

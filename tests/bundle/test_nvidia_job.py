@@ -52,11 +52,12 @@ def test_through_run_sh_which_stops_at_a_failed_stage_and_resumes(
     assert "dictionary: done earlier" in resumed.stderr
 
 
-def test_the_drop_in_commands_as_documented_read_the_planned_days(dlrm_checkout, tmp_path):
-    days = oracle.random_days(1, [300, 200, 40], values=3)
-    folder = oracle.write_days(tmp_path / "days", days)
-    (folder / "day_1").rename(folder / "day_1.csv")
-    shutil.copy(folder / "day_0", folder / "train.txt")
+def test_the_drop_in_commands_as_documented_read_the_planned_days(
+    real_data, dlrm_checkout, tmp_path
+):
+    (folder := tmp_path / "days").mkdir()
+    for number, name in enumerate(("day_0", "day_1.csv", "day_2", "train.txt")):
+        shutil.copy(real_data / f"terabyte/days/day_{number}", folder / name)
     shutil.copytree(dlrm_checkout, "DLRM")
     commands = documented("bundles.md", "./prepare_dataset.sh")
     # NVIDIA's own script deletes folders, so it must not run if the copy has failed.
