@@ -45,6 +45,12 @@ def check_places(
 
     if is_url(scratch):
         yield conflict(f"Scratch cannot be a URL ({scratch}).", "Name a shared folder.")
+    made = (local_path(each) for each in (scratch, output and f"{output}/..") if each and here)
+    for blocking in {nearest_existing(each) for each in made if each}:
+        if not blocking.is_dir():
+            yield conflict(
+                f"{blocking} is a file, and the job needs a folder there.", "Name another."
+            )
     if not output:
         return
     folder = real(output)

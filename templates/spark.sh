@@ -43,9 +43,11 @@ read_arguments() {
         log=$output.sparkfit.log
     fi
     for folder in "$(dirname -- "$log")" ${scratch:+"$scratch"}; do
+        [[ ! -f $folder ]] || misused "$folder is a file, and the job needs a folder there. Name another."
         { mkdir -p -- "$folder" && [[ -w $folder ]]; } 2>/dev/null ||
-            misused "User $EUID cannot write in $folder. Name another folder, or run as its owner" \
-                "(docker run --user, or for Kubernetes docker-build.sh --build-arg RUN_AS=UID:GID)."
+            misused "User $EUID cannot write in $folder, which the job needs for its log or its scratch." \
+                "If the output is a mounted folder, name a folder inside it. Otherwise run as a user who" \
+                "may write there (docker run --user, or docker-build.sh --build-arg RUN_AS=UID:GID)."
     done
     exec 9>>"$log"
     flock -w 2 9 || die "Another run is writing $output. Wait for it, or stop it."

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sparkfit.bundle.layout import EXECUTOR_POD, GPU_SCRIPT
-from sparkfit.planning.kubernetes import POD_TEMPLATE
+from sparkfit.planning.pods import POD_TEMPLATE
 from sparkfit.sizing.plan import Plan
 
 _YARN_FILES = "spark.yarn.dist.files"

@@ -28,7 +28,7 @@ from sparkfit.checks.config.properties import property_line
 from sparkfit.cluster.code import code_archive
 from sparkfit.dataset import days
 from sparkfit.files import TEMPLATES
-from sparkfit.planning import kubernetes
+from sparkfit.planning import pods
 from sparkfit.planning.yarn import settings_file
 from sparkfit.sizing import conf as key
 from sparkfit.sizing import footprint
@@ -92,13 +92,13 @@ def render(plan: Plan) -> dict[str, bytes]:
     files["docker-build.sh"] = template("docker/docker-build.sh.j2")
     files[PLAN_FILE] = plan_json(plan).encode()
     if plan.manager == "kubernetes":
-        pods = _pod_values(plan)
-        files[EXECUTOR_POD] = template(f"{EXECUTOR_POD}.j2", **pods)
+        more = _pod_values(plan)
+        files[EXECUTOR_POD] = template(f"{EXECUTOR_POD}.j2", **more)
         files["kubernetes/entrypoint.sh"] = template("kubernetes/entrypoint.sh")
         # A Job cannot be changed once it is applied, so each different one gets its own name.
-        unnamed = template(f"{DRIVER_JOB}.j2", job_name="", **pods)
+        unnamed = template(f"{DRIVER_JOB}.j2", job_name="", **more)
         name = f"sparkfit-{hashlib.sha256(unnamed + files[PLAN_FILE]).hexdigest()[:8]}"
-        files[DRIVER_JOB] = template(f"{DRIVER_JOB}.j2", job_name=name, **pods)
+        files[DRIVER_JOB] = template(f"{DRIVER_JOB}.j2", job_name=name, **more)
     if plan.manager == "yarn":
         files[settings_file(plan)] = template("yarn.xml.j2")
     return files
@@ -164,14 +164,19 @@ def _pod_values(plan: Plan) -> dict[str, Any]:
     secrets = conf.values.get(f"{key.IMAGE}.pullSecrets", "").split(",")
     return {
         "driver_mib": ceil_div(driver, MIB),
-        "driver_disk_gib": kubernetes.LOGS // GIB,
-        "executor_disk_gib": kubernetes.executor_disk(plan, conf) // GIB,
-        "pod_paths": kubernetes.pod_paths(plan.paths, conf),
-        "claims": kubernetes.claims(conf),
+        "driver_disk_gib": pods.LOGS // GIB,
+        "executor_disk_gib": pods.executor_disk(plan, conf) // GIB,
+        "pod_paths": pods.pod_paths(plan.paths, conf),
+        "claims": pods.claims(conf),
         # Spark itself mounts the volumes that its settings name.
-        "own_claim": None if kubernetes.pinned_data(conf) else kubernetes.DEFAULT_VOLUME,
-        "own_spill": not kubernetes.has_spill_volume(conf),
-        "namespace": conf.values.get("spark.kubernetes.namespace"),
+        "own_claim": None if pods.pinned_data(conf) else pods.DEFAULT_VOLUME,
+        "own_spill": not pods.has_spill_volume(conf),
+        "namespace": conf.values.get(pods.NAMESPACE),
+        "node_selector": {
+            name.removeprefix(pods.NODE_SELECTOR): value
+            for name, value in conf.values.items()
+            if name.startswith(pods.NODE_SELECTOR)
+        },
         "pull_policy": conf.values.get(key.PULL_POLICY, "IfNotPresent"),
         "pull_secrets": [{"name": each.strip()} for each in secrets if each.strip()],
     }

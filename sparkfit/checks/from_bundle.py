@@ -16,7 +16,7 @@ from sparkfit.checks.config.text import is_known
 from sparkfit.checks.subject import Application, Subject
 from sparkfit.files import read_text
 from sparkfit.findings import Finding
-from sparkfit.planning.kubernetes import IN_MANIFESTS
+from sparkfit.planning.pods import IN_MANIFESTS
 from sparkfit.sizing.conf import WORKER_GPUS, Conf
 from sparkfit.sizing.plan import Plan
 

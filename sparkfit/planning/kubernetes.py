@@ -1,98 +1,53 @@
-"""What a plan's pods mount and request, and whether the job can run in them."""
+"""Whether a plan's pods would start on Kubernetes, and the job run in them."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from sparkfit.findings import Finding
 from sparkfit.locations import is_url
+from sparkfit.planning.pods import (
+    CLAIM,
+    LOGS,
+    NAMESPACE,
+    POD_TEMPLATE,
+    VOLUMES,
+    claims,
+    executor_disk,
+    has_spill_volume,
+    pinned_data,
+    pod_paths,
+    spill_bytes,
+    volume_settings,
+)
 from sparkfit.sizing import conf as key
-from sparkfit.sizing import gpu, scheduling
+from sparkfit.sizing import scheduling
 from sparkfit.sizing.conf import Conf
 from sparkfit.sizing.plan import Paths, Plan
-from sparkfit.sizing.rules import job_model
 from sparkfit.sizing.site import Site
-from sparkfit.units import GIB, human, round_up
+from sparkfit.units import GIB, human
 
-POD_TEMPLATE = "spark.kubernetes.executor.podTemplateFile"
-_VOLUMES = "spark.kubernetes.executor.volumes"
-_CLAIM = "persistentVolumeClaim"
-_SPILL_PREFIX = "spark-local-dir-"  # documented: Spark spills to the volumes that are so named
 _OWN_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")  # in the Hadoop client that Spark has
-# The settings that are written into the manifests too.
-IN_MANIFESTS = (key.IMAGE, "spark.kubernetes.namespace", _VOLUMES)
-
-LOGS = GIB  # assumed: a pod's log and temporary files
-UNEVENNESS = 1.5  # assumed: an executor's shuffle files and sort spills, over an even share
+_VOLUME_OPTIONS = {CLAIM: ("claimName",), "hostPath": ("path",), "nfs": ("server", "path")}
+_FORMS = {
+    key.IMAGE: (
+        r"([\w.-]+(:\d+)?/)?[a-z0-9._/-]+(:[\w.-]+)?(@\w+:[0-9a-f]{32,})?",
+        "an image's name",
+    ),
+    key.PULL_POLICY: ("Always|IfNotPresent|Never", "Always, IfNotPresent or Never"),
+    NAMESPACE: ("[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "lower-case letters, digits and hyphens"),
+}
 DEFAULT_NODE_DISK = 16 * GIB  # derived: about what is allocatable of EKS's default 20 GiB
 
 
-@dataclass(frozen=True)
-class Volume:
-    name: str
-    path: str
-    claim: str | None  # None for another kind of volume
-    sub_path: str = ""
-    read_only: bool = False
-
-
-DEFAULT_VOLUME = Volume("data", "/data", "sparkfit-data")
-
-
-def _pinned(conf: Conf) -> list[Volume]:
-    """The volumes that Spark's own settings add to each executor's pod."""
-    mounts = (re.fullmatch(rf"({_VOLUMES}\.(\w+)\.([^.]+))\.mount\.path", k) for k in conf.values)
-    return [
-        Volume(
-            mount[3],
-            conf.values[mount[0]],
-            conf.values.get(f"{mount[1]}.options.claimName") if mount[2] == _CLAIM else None,
-            conf.values.get(f"{mount[1]}.mount.subPath", ""),
-            conf.flag(f"{mount[1]}.mount.readOnly"),
-        )
-        for mount in filter(None, mounts)
-    ]
-
-
-def pinned_data(conf: Conf) -> list[Volume]:
-    return [each for each in _pinned(conf) if not each.name.startswith(_SPILL_PREFIX)]
-
-
-def has_spill_volume(conf: Conf) -> bool:
-    return any(each.name.startswith(_SPILL_PREFIX) for each in _pinned(conf))
-
-
-def claims(conf: Conf) -> list[Volume]:
-    """What the driver's pod mounts too. The `restricted` level allows no NFS or host path."""
-    return [each for each in pinned_data(conf) or [DEFAULT_VOLUME] if each.claim]
-
-
-def pod_paths(paths: Paths, conf: Conf) -> Paths:
-    """An input or output that was not named is in the first claim that suits it."""
-    volumes = [*claims(conf), DEFAULT_VOLUME]
-    writable = next(each for each in volumes if not each.read_only)
-    return replace(
-        paths,
-        input=paths.input or str(PurePath(volumes[0].path, "criteo")),
-        output=paths.output or str(PurePath(writable.path, "criteo-binary")),
-    )
-
-
-def spill_bytes(plan: Plan, conf: Conf) -> int:
-    """What one executor writes to its local directory."""
-    shuffle = job_model(plan.work).shuffle_files(conf, plan.work) / plan.stages[0].executors
-    return round_up(shuffle * UNEVENNESS + gpu.plugin_disk(conf), GIB)
-
-
-def executor_disk(plan: Plan, conf: Conf) -> int:
-    """The ephemeral storage that its pod requests."""
-    return LOGS + (0 if has_spill_volume(conf) else spill_bytes(plan, conf))
-
-
 def check_kubernetes(plan: Plan, conf: Conf) -> Iterator[Finding]:
+    for message, fix in _refused(conf):
+        yield Finding("bad-value", "error", message, fix)
     if not plan.master:
         yield from _check_connectors(plan.paths, conf)
+        if (jar := plan.paths.rapids_jar) and key.PLUGIN_JAR not in jar:  # or run.sh would drop it
+            message = f"The driver's pod has no {jar}, and its image has the plugin."
+            yield Finding("cannot-run", "error", message, "Drop --rapids-jar.")
     if template := conf.values.get(POD_TEMPLATE):
         if not (plan.master or template.startswith("/opt/bundle/")):
             message = f"{POD_TEMPLATE} is {template}, and the driver's pod has no such file."
@@ -108,6 +63,28 @@ def check_kubernetes(plan: Plan, conf: Conf) -> Iterator[Finding]:
             f"The image {image} names no registry, so only a node that has it can start a pod.",
             f"Name where you will push it: --set {key.IMAGE}=REGISTRY/sparkfit:TAG.",
         )
+
+
+def _refused(conf: Conf) -> Iterator[tuple[str, str]]:
+    """Settings that Spark or the API server would refuse, each with its fix."""
+    for name, (pattern, form) in _FORMS.items():
+        if name in conf and not re.fullmatch(pattern, conf.values[name]):
+            yield f"Kubernetes refuses {name}={conf.values[name]}.", f"Give {form}."
+    request, limit = (f"spark.kubernetes.executor.{end}.cores" for end in ("request", "limit"))
+    if 0 < _cores(conf, limit) < _cores(conf, request):
+        yield (
+            f"{limit}={conf.values[limit]} is below {request}={conf.values[request]}.",
+            f"Drop the limit, or set {key.CORES} to no more than it.",
+        )
+    for prefix, kind, _ in volume_settings(conf):
+        for option in (f"{prefix}.options.{each}" for each in _VOLUME_OPTIONS.get(kind, ())):
+            if option not in conf:
+                yield f"Spark cannot mount a {kind} volume without {option}.", "Set it."
+
+
+def _cores(conf: Conf, name: str) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)(m?)", conf.values.get(name, ""))
+    return float(match[1]) / (1000 if match[2] else 1) if match else 0
 
 
 def _check_connectors(paths: Paths, conf: Conf) -> Iterator[Finding]:
@@ -140,11 +117,11 @@ def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
             continue
         else:
             message = (
-                f"The {role} {path} is not in a claim that the pods can "
+                f"The {role} {path} is not in a shared persistent volume claim that the pods can "
                 f"{'read' if role == 'input' else 'write'}; they have "
                 f"{', '.join(map(str, usable)) or 'none'}."
             )
-            setting, top = f"{_VOLUMES}.{_CLAIM}.data", PurePath(*PurePath(path).parts[:2])
+            setting, top = f"{VOLUMES}.{CLAIM}.data", PurePath(*PurePath(path).parts[:2])
             fix = (
                 f"Mount your claim there, with --set {setting}.mount.path={top} and --set "
                 f"{setting}.options.claimName=CLAIM."

@@ -5,12 +5,14 @@ Planning, the dry run and `run` all ask here.
 
 import os
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from sparkfit.cluster.runtime import has_plugin
 from sparkfit.findings import Finding, Severity
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import check_places, is_url
-from sparkfit.planning.kubernetes import check_kubernetes, pod_paths
+from sparkfit.planning.kubernetes import check_kubernetes
+from sparkfit.planning.pods import pod_paths
 from sparkfit.planning.versions import versions
 from sparkfit.planning.yarn import check_yarn
 from sparkfit.sizing.conf import DRIVER_CLASS_PATH, PLUGIN_JAR, Conf
@@ -81,6 +83,9 @@ def _check_plugin_jar(plan: Plan, conf: Conf, here: bool, severity: Severity) ->
             "not fetch by itself."
         )
         yield Finding("plugin-jar-missing", severity, message, f"Run {fetch}, and {then}.")
+    elif jar and PLUGIN_JAR in jar and ("arm64" in PurePath(jar).name) != ("arm64" in wanted[0]):
+        message = f"By its name, {jar} is not for {plan.hardware.nodes[0].arch}."
+        yield Finding("plugin-jar-missing", severity, message, f"Get the right one with {fetch}.")
     elif here and jar and not is_url(jar) and not os.access(jar, os.R_OK):
         message = f"The plugin's jar, {jar}, cannot be read."
         fix = f"Correct --rapids-jar, or get it with {fetch}."

@@ -141,7 +141,10 @@ def nearest(
             if not any(conflicts(each, plugin, job, nodes)):
                 tail = f" --rapids-version {plugin.version}" if plugin else ""
                 return f"The nearest that works: --stack current --spark-version {each}{tail}."
-    return "Update the driver, try --stack nvidia-image --job nvidia, or use CPUs with --gpus 0."
+    image = versions.stacks["nvidia-image"]
+    unfit = any(conflicts(image["spark"], versions.plugin(image["rapids"]), "nvidia", nodes))
+    other = "" if unfit else " try --stack nvidia-image --job nvidia,"
+    return f"Update the driver,{other} or use CPUs with --gpus 0."
 
 
 def _pairs(

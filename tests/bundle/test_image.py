@@ -58,7 +58,7 @@ def test_the_cpu_image_gives_nvidias_result_to_any_user(job, results, real_data)
     assert call("docker", "run", "--rm", "--entrypoint", "id", "sparkfit", "-u").stdout == "185\n"
     refused = call("docker", "run", "--rm", "sparkfit", "/opt/bundle", "/out")
     assert refused.returncode == 2
-    assert "User 185 cannot write in /." in refused.stderr
+    assert "User 185 cannot write in /," in refused.stderr
 
 
 def test_the_gpu_image_loads_the_plugin(job, results, real_data):

@@ -72,6 +72,8 @@ def test_a_refusal_names_the_nearest_that_runs(options, id, mended):
         ({"scratch": "hdfs:///tmp"}, "cannot be a URL"),
         ({"output": "out", "scratch": "out/tmp"}, "inside the output"),
         ({"output": "."}, "current folder"),
+        ({"output": "out", "scratch": "days/day_0"}, "is a file"),
+        ({"output": "days/day_0/deeper/out"}, "is a file"),
         ({"output": "/proc"}, "mount point"),
         (PODS | {"output": "/data", "input": "hdfs://head/in"}, "mount point"),
         (PODS | {"input": "s3a://bucket/in"}, "hadoop-aws"),
@@ -85,6 +87,27 @@ def test_paths_that_the_job_would_refuse_are_refused_first(tmp_path, places, cau
         assert code == status
         assert cause in json.dumps(faults)
     assert not (tmp_path / "sparkfit-bundle").exists()
+
+
+@pytest.mark.parametrize(
+    ("pins", "cause"),
+    [
+        ({"spark.kubernetes.executor.limit.cores": 2}, "below"),
+        ({"spark.kubernetes.container.image.pullPolicy": "always"}, "Always"),
+        ({"spark.kubernetes.container.image": "registry.example/Sparkfit"}, "image's name"),
+        ({"spark.kubernetes.namespace": "Bad_NS"}, "lower-case"),
+        ({f"{VOLUME}.spark-local-dir-1.mount.path": "/fast"}, "claimName"),
+        (claim("OnDemand", "/data"), "shared persistent volume claim"),
+    ],
+)
+def test_a_pinned_setting_with_which_no_pod_would_start_is_refused(pins, cause):
+    with pytest.raises(sparkfit.SparkfitError, match=cause):
+        sparkfit.plan(**PODS, set=pins)
+
+
+def test_nvidias_image_is_not_suggested_where_it_cannot_run():
+    with pytest.raises(sparkfit.SparkfitError, match="Update the driver, or use CPUs"):
+        sparkfit.plan(profile="dgx-spark", driver_version="515.43")
 
 
 def test_a_stored_plan_that_cannot_start_fails_its_dry_run():
@@ -120,6 +143,8 @@ def test_an_arm_machine_is_told_which_jar_it_needs():
     assert "plugin-jar-missing" in errors(
         sparkfit.dry_run(replace(plan, hardware=on_it), static=True)
     )
+    x86 = sparkfit.plan(profile="dgx-spark", rapids_jar="rapids-4-spark_2.13-26.08.1.jar")
+    assert "not for aarch64" in found(x86)["plugin-jar-missing"].message
     for supplied in ({"rapids_jar": "/jars/plugin.jar"}, {"manager": "kubernetes"}):
         assert "plugin-jar-missing" not in found(sparkfit.plan(profile="dgx-spark", **supplied))
 
@@ -170,6 +195,7 @@ def test_the_driver_follows_the_settings_that_are_pinned_for_executors():
     pins = claim("logs", "/mnt/logs", readOnly=True, subPath="criteo") | claim("work", "/mnt/work")
     pins |= claim("spark-local-dir-1", "/fast") | {
         "spark.kubernetes.namespace": "team",
+        "spark.kubernetes.node.selector.pool": "gpus",
         "spark.kubernetes.container.image": "registry.example/sparkfit",
         "spark.kubernetes.container.image.pullSecrets": "a, b",
     }
@@ -182,6 +208,7 @@ def test_the_driver_follows_the_settings_that_are_pinned_for_executors():
         {"name": "logs", "mountPath": "/mnt/logs", "subPath": "criteo", "readOnly": True},
         {"name": "work", "mountPath": "/mnt/work"},
     ]
+    assert driver["nodeSelector"] == {"pool": "gpus"}
     assert driver["imagePullSecrets"] == [{"name": "a"}, {"name": "b"}]
     policy = plan.spark_conf()["spark.kubernetes.container.image.pullPolicy"]
     assert container["imagePullPolicy"] == policy == "Always"
