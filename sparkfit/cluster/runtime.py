@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sparkfit.cluster.failure import failure
 from sparkfit.errors import SparkfitError
+from sparkfit.sizing.conf import PLUGIN_JAR
 
 _GET_JAVA = "Install Java 17 (apt-get install openjdk-17-jre-headless), or set JAVA_HOME to one."
 
@@ -53,7 +54,7 @@ def installed_spark() -> str | None:
 def has_plugin() -> bool:
     """Whether the RAPIDS plugin is among the jars of the Spark that would run."""
     try:
-        return any(_spark_home().glob("jars/rapids-4-spark*.jar"))
+        return any(_spark_home().glob(f"jars/{PLUGIN_JAR}*.jar"))
     except SparkfitError:
         return False
 

@@ -124,10 +124,10 @@ def _pods(draft: Draft, site: Site, shape: Shape) -> None:
 
 
 def _containers(draft: Draft) -> None:
-    for pinned in (name for name in key.YARN_JAVA_HOMES if name in draft):
+    if pinned := [draft.values[name] for name in key.YARN_JAVA_HOMES if name in draft]:
+        why = "the application master and the executors need the same Java"
         for name in key.YARN_JAVA_HOMES:
-            why = "the application master and the executors need the same Java"
-            draft.put(name, draft.values[pinned], why)
+            draft.put(name, pinned[0], why)
 
 
 def _plugin(draft: Draft, problem: Problem, tasks: int, scale: float) -> int:

@@ -112,10 +112,12 @@ def host_spill(conf: Conf, stack: Stack) -> int:
 
 def shuffle_buffers(conf: Conf, stack: Stack, tasks: int) -> int:
     """The RAM of the plugin's own shuffle manager, which it turns on from 26.08 on Spark 4."""
+    if not conf.on_gpu:
+        return 0
     by_default = version(stack.rapids or "0") >= (26, 8) and version(stack.spark) >= (4,)
     named = conf.values.get("spark.shuffle.manager")
     used = named.endswith("RapidsShuffleManager") if named else by_default
-    return tasks * conf.size(IN_FLIGHT, 128 * MIB) if conf.on_gpu and used else 0
+    return tasks * conf.size(IN_FLIGHT, 128 * MIB) if used else 0
 
 
 def plugin_disk(conf: Conf) -> int:
