@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from sparkfit.errors import SparkfitError
 
 if TYPE_CHECKING:
-    from sparkfit.bundle.plan_file import load_plan
     from sparkfit.checks.dry_run import dry_run
     from sparkfit.findings import Finding, Report
+    from sparkfit.model.plan import Plan
+    from sparkfit.model.plan_file import load_plan
     from sparkfit.planning import plan
     from sparkfit.running import RunResult, run
-    from sparkfit.sizing.plan import Plan
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,11 +30,11 @@ __all__ = [
 # Loaded on first use: every Spark task imports this package, and needs none of them.
 _HOMES = {
     "Finding": "findings",
-    "Plan": "sizing.plan",
+    "Plan": "model.plan",
     "Report": "findings",
     "RunResult": "running",
     "dry_run": "checks.dry_run",
-    "load_plan": "bundle.plan_file",
+    "load_plan": "model.plan_file",
     "plan": "planning",
     "run": "running",
 }

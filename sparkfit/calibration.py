@@ -8,12 +8,12 @@ from pathlib import Path
 from sparkfit.dataset.sample import write_sample
 from sparkfit.hardware.detect import detect
 from sparkfit.hardware.model import Hardware
-from sparkfit.job.destination import LocalFolder
 from sparkfit.job.progress import OnProgress, Progress
+from sparkfit.model.plan import Plan
+from sparkfit.output.destination import LocalFolder
 from sparkfit.planning.options import Options
 from sparkfit.running import execute, plan_run
-from sparkfit.sizing.builtin import Timing, rates_from
-from sparkfit.sizing.plan import Plan
+from sparkfit.workloads.builtin.sizing import Timing, rates_from
 
 ROWS_FOR_A_CORE = 2_000_000
 MAX_ROWS = 32_000_000  # 8 GB of text

@@ -9,25 +9,37 @@ Severity = Literal["error", "warning", "info"]
 
 @dataclass(frozen=True)
 class Finding:
-    """One verdict: a stable id, what is so (with the numbers), and what to do about it."""
+    """One result of a check.
+
+    Attributes:
+        id: The kind of finding, such as `too-few-cores`. Programs may rely on it, and
+            docs/findings.md lists them all.
+        severity: An `error` fails the check; a `warning` or an `info` does not.
+        message: What was found, with the numbers. It is for people, and its wording may change.
+        fix: What to do about it, or "" if nothing needs doing.
+        settings: The Spark settings whose values led to it, if there are any.
+    """
 
     id: str
     severity: Severity
     message: str
     fix: str = ""
+    settings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Report:
+    """The result of a dry run: `findings` has the errors first, and `ok` is the verdict."""
+
     findings: tuple[Finding, ...]
 
     @classmethod
     def of(cls, findings: Iterable[Finding]) -> "Report":
-        """Each finding once, errors first."""
+        """Make a report that has each finding once, errors first."""
         order = get_args(Severity)
         return cls(tuple(sorted(dict.fromkeys(findings), key=lambda f: order.index(f.severity))))
 
     @property
     def ok(self) -> bool:
-        """True unless a finding is an error; warnings pass."""
+        """Whether the check passed, which it does unless a finding is an error."""
         return all(finding.severity != "error" for finding in self.findings)

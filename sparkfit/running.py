@@ -13,10 +13,8 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from sparkfit.bundle.manager_files import with_manager_files
-from sparkfit.bundle.plan_file import plan_json
 from sparkfit.cluster.address import is_local
 from sparkfit.cluster.code import code_archive
-from sparkfit.cluster.failure import root_cause
 from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.settings import java_options
@@ -24,18 +22,20 @@ from sparkfit.cluster.submit import submit
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.files import TEMPLATES
 from sparkfit.findings import Finding
-from sparkfit.job.destination import LocalFolder, Summary, examine
 from sparkfit.job.events import Failure, receive
 from sparkfit.job.meter import meter
 from sparkfit.job.progress import OnProgress
 from sparkfit.job.workspace import Workspace
 from sparkfit.locations import check_places, local_path
+from sparkfit.model.plan import Plan
+from sparkfit.model.plan_file import plan_json
+from sparkfit.output.destination import LocalFolder, Summary, examine
 from sparkfit.planning import plan_for
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_plan
-from sparkfit.sizing.builtin_knobs import BROADCAST_BYTES, Knobs
-from sparkfit.sizing.conf import DRIVER_HEAP, HEAP, Conf
-from sparkfit.sizing.plan import Plan
+from sparkfit.spark.conf import DRIVER_HEAP, HEAP, Conf
+from sparkfit.spark.failure import root_cause
+from sparkfit.workloads.builtin.knobs import BROADCAST_BYTES, Knobs
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -195,25 +195,23 @@ def _in_own_application(plan: Plan, workspace: Workspace, progress: OnProgress |
 
 def _check(plan: Plan) -> None:
     """The plan fits its own hardware. Does it fit what will really run it?"""
-    from sparkfit.checks.stack import check_installed
+    from sparkfit.checks.sources.versions import check_installed
 
     find_runtime()
     SparkfitError.raise_for(check_installed(plan, "error"))
     SparkfitError.raise_for(check_plan(plan, Conf(plan.spark_conf()), starting=True))
     if plan.master and not is_local(plan.master):
         from sparkfit.checks.dry_run import probe
-        from sparkfit.checks.subject import Subject
+        from sparkfit.checks.setup import Setup
 
-        SparkfitError.raise_for(
-            probe(Subject.of(plan), plan.master, Deadline.after(_PROBE_SECONDS))
-        )
+        SparkfitError.raise_for(probe(Setup.of(plan), plan.master, Deadline.after(_PROBE_SECONDS)))
     elif not plan.hardware.is_here:
         from sparkfit.checks.drift import moved_to
+        from sparkfit.checks.setup import Setup
         from sparkfit.checks.static import check_static
-        from sparkfit.checks.subject import Subject
         from sparkfit.hardware.detect import detect
 
-        here = moved_to(Subject.of(plan), plan, detect())
+        here = moved_to(Setup.of(plan), plan, detect())
         SparkfitError.raise_for(check_static(here, with_input=False))
 
 
@@ -245,7 +243,7 @@ def _ending(status: int | None, log: str) -> str:
 
 
 def _diagnosed(cause: str, plan: Plan, log: Path) -> SparkfitError:
-    from sparkfit.checks.diagnose import diagnose
+    from sparkfit.diagnose.causes import diagnose
 
     found = [each for each in diagnose([log], plan).findings if each.severity == "error"]
     first = Finding("job-failed", "error", cause, f"Spark's log is {log}.")

@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import PurePath
 
 from sparkfit.locations import is_url
-from sparkfit.sizing.conf import IMAGE
-from sparkfit.sizing.plan import Plan
+from sparkfit.model.plan import Plan
+from sparkfit.spark.conf import IMAGE
 
 _PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from sparkfit.bundle.layout import EXECUTOR_POD, GPU_SCRIPT
+from sparkfit.model.plan import Plan
 from sparkfit.planning.pods import POD_TEMPLATE
-from sparkfit.sizing.plan import Plan
 
 _YARN_FILES = "spark.yarn.dist.files"
 

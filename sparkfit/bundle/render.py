@@ -22,20 +22,20 @@ from sparkfit.bundle.layout import (
     PLAN_FILE,
     stage_file,
 )
-from sparkfit.bundle.plan_file import plan_json
 from sparkfit.bundle.variables import variables
-from sparkfit.checks.config.properties import property_line
 from sparkfit.cluster.code import code_archive
 from sparkfit.dataset import days
 from sparkfit.files import TEMPLATES
+from sparkfit.model.plan import Plan, Stage
+from sparkfit.model.plan_file import plan_json
 from sparkfit.planning import pods
 from sparkfit.planning.yarn import settings_file
-from sparkfit.sizing import conf as key
 from sparkfit.sizing import footprint
-from sparkfit.sizing.conf import Conf
-from sparkfit.sizing.plan import Plan, Stage
-from sparkfit.sizing.site import Site
-from sparkfit.sizing.stack import version
+from sparkfit.spark import conf as key
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.properties import property_line
+from sparkfit.spark.site import Site
+from sparkfit.spark.versions import version
 from sparkfit.units import GIB, MIB, ceil_div
 
 _RUN_SPARK = ("run_spark_cpu.sh", "run_spark_gpu_DGX-2.sh", "run_spark_gpu_DGX-A100.sh")

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.sizing.plan import Plan
+from sparkfit.model.plan import Plan
 
 # {"format": 1, "files": {name: [the SHA-256 of each content that is ours]}}
 CHECKSUMS = ".sparkfit-checksums.json"

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from sparkfit.sizing import conf as key
-from sparkfit.sizing.conf import Conf
-from sparkfit.sizing.plan import Plan
+from sparkfit.model.plan import Plan
+from sparkfit.spark import conf as key
+from sparkfit.spark.conf import Conf
 from sparkfit.units import GIB, ceil_div, human
 
 

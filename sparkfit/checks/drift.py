@@ -3,19 +3,19 @@
 from collections import Counter
 from dataclasses import replace
 
-from sparkfit.checks.subject import Subject
+from sparkfit.checks.setup import Setup
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Node
+from sparkfit.model.plan import Offer, Plan
 from sparkfit.planning.versions import usable_nodes, versions
-from sparkfit.sizing.plan import Offer, Plan
-from sparkfit.sizing.stack import conflicts
+from sparkfit.spark.versions import conflicts
 from sparkfit.units import human
 
 _SAME_RAM = 0.02  # what a kernel reports moves a little from one boot to the next
 
 
-def moved_to(subject: Subject, plan: Plan, now: Hardware) -> Subject:
-    """`subject` on `now`, with findings for what differs."""
+def moved_to(setup: Setup, plan: Plan, now: Hardware) -> Setup:
+    """`setup` on `now`, with findings for what differs."""
     before, after = plan.hardware.nodes[0], now.nodes[0]
     if plan.hardware.part_of_detected and now.detected:  # it was given only so much
         after = replace(
@@ -28,7 +28,7 @@ def moved_to(subject: Subject, plan: Plan, now: Hardware) -> Subject:
     if plan.work.engine == "arrow":  # it uses no GPU
         before, after = replace(before, gpus=()), replace(after, gpus=())
 
-    findings = list(subject.findings)
+    findings = list(setup.findings)
     changes = _changes(before, after)
     if len(now.machines) != len(plan.offers):
         changes.append(f"{len(plan.offers)} machine(s), now {len(now.machines)}")
@@ -42,7 +42,7 @@ def moved_to(subject: Subject, plan: Plan, now: Hardware) -> Subject:
             )
 
     applications = []
-    for each in subject.applications:
+    for each in setup.applications:
         site = replace(each.site, hardware=now)
         offers = tuple(
             Offer(
@@ -54,7 +54,7 @@ def moved_to(subject: Subject, plan: Plan, now: Hardware) -> Subject:
             for node, offer in zip(now.machines, _padded(plan, len(now.machines)), strict=True)
         )
         applications.append(replace(each, site=site, offers=offers))
-    return replace(subject, applications=tuple(applications), findings=tuple(findings))
+    return replace(setup, applications=tuple(applications), findings=tuple(findings))
 
 
 def _padded(plan: Plan, machines: int) -> tuple[Offer, ...]:

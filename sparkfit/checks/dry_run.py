@@ -8,11 +8,10 @@ from pathlib import Path
 
 from sparkfit.bundle.manager_files import with_manager_files
 from sparkfit.checks.drift import moved_to
-from sparkfit.checks.from_bundle import read_bundle
-from sparkfit.checks.room import begun
-from sparkfit.checks.stack import check_installed, check_installed_java
+from sparkfit.checks.setup import Setup
+from sparkfit.checks.sources.bundle import read_bundle
+from sparkfit.checks.sources.versions import check_installed, check_installed_java
 from sparkfit.checks.static import check_settings, check_static, disk_needs
-from sparkfit.checks.subject import Subject
 from sparkfit.cluster.address import check_master, is_local, manager_of
 from sparkfit.cluster.code import task_imports
 from sparkfit.cluster.process import Deadline
@@ -21,10 +20,11 @@ from sparkfit.findings import Finding, Report
 from sparkfit.hardware.detect import detect
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url, local_path
+from sparkfit.model.plan import Plan
+from sparkfit.planning.free_space import begun
 from sparkfit.planning.preflight import check_plan
-from sparkfit.sizing import conf as key
-from sparkfit.sizing import scheduling
-from sparkfit.sizing.plan import Plan
+from sparkfit.spark import conf as key
+from sparkfit.spark import grants as scheduling
 
 # The planner's warnings that no static check repeats.
 _STILL_TRUE = ("cannot-train", "table-over-int32", "disk-small", "gpu-assumed", "idle-gpus")
@@ -39,12 +39,12 @@ def dry_run(
 ) -> Report:
     """Check a plan or, given its path, a bundle with the user's edits. `.ok` is the verdict."""
     deadline = Deadline.within(timeout)
-    subject = Subject.of(plan) if isinstance(plan, Plan) else read_bundle(Path(plan))
-    return check(subject, deadline, static=static, master=master)
+    setup = Setup.of(plan) if isinstance(plan, Plan) else read_bundle(Path(plan))
+    return check(setup, deadline, static=static, master=master)
 
 
 def check(
-    subject: Subject,
+    setup: Setup,
     deadline: Deadline,
     *,
     static: bool,
@@ -54,24 +54,24 @@ def check(
     """`hardware` stands in for a plan's own."""
     if master:
         check_master(master)
-    plan = subject.plan
+    plan = setup.plan
     if plan and (hardware or plan.hardware.is_here):
-        subject = moved_to(subject, plan, hardware or detect())
-    here = subject.applications[0].site.hardware.is_here
+        setup = moved_to(setup, plan, hardware or detect())
+    here = setup.applications[0].site.hardware.is_here
     master = master or (_own_master(plan) if plan else None)
     elsewhere = bool(master and not is_local(master))
 
-    obstacles = _obstacles(subject, plan, master if elsewhere else None) if plan else []
+    obstacles = _obstacles(setup, plan, master if elsewhere else None) if plan else []
     if any(each.id == "paths-conflict" for each in obstacles):
-        return Report.of([*subject.findings, *obstacles])  # the other checks use those paths
+        return Report.of([*setup.findings, *obstacles])  # the other checks use those paths
     if plan is None and here and elsewhere:
         # Nobody described that cluster, and this machine says nothing about it.
         findings = [
-            *subject.findings,
-            *(f for a in subject.applications for f in check_settings(a)),
+            *setup.findings,
+            *(f for a in setup.applications for f in check_settings(a)),
         ]
     else:
-        findings = check_static(subject)
+        findings = check_static(setup)
     if plan:
         findings += obstacles
         findings += (each for each in plan.findings if each.id in _STILL_TRUE)
@@ -80,15 +80,15 @@ def check(
     if here and static:
         findings += check_installed_java("warning")
     if not static and (elsewhere or Report.of(findings).ok):
-        findings += probe(subject, master, deadline)
+        findings += probe(setup, master, deadline)
     return Report.of(findings)
 
 
-def _obstacles(subject: Subject, plan: Plan, master: str | None) -> list[Finding]:
+def _obstacles(setup: Setup, plan: Plan, master: str | None) -> list[Finding]:
     """What would stop the job before its first task. `master` is a cluster to submit it to."""
-    first = subject.applications[0]
+    first = setup.applications[0]
     now = replace(
-        plan, paths=subject.paths, hardware=first.site.hardware, master=master or plan.master
+        plan, paths=setup.paths, hardware=first.site.hardware, master=master or plan.master
     )
     starting = bool(master) or (now.hardware.is_here and now.manager != "kubernetes")
     findings = list(check_plan(now, first.conf, starting=starting))
@@ -100,7 +100,7 @@ def _obstacles(subject: Subject, plan: Plan, master: str | None) -> list[Finding
 
 def _check_output(folder: Path, job: str) -> Iterator[Finding]:
     """Neither job writes into a folder that holds somebody else's files."""
-    from sparkfit.job.destination import LocalFolder, examine
+    from sparkfit.output.destination import LocalFolder, examine
 
     if not (job == "nvidia" and (folder / ".sparkfit-run").is_dir()):  # stages-nvidia.sh's mark
         try:
@@ -116,11 +116,11 @@ def _own_master(plan: Plan) -> str | None:
     return None if unreachable else plan.master
 
 
-def probe(subject: Subject, master: str | None, deadline: Deadline) -> Iterator[Finding]:
+def probe(setup: Setup, master: str | None, deadline: Deadline) -> Iterator[Finding]:
     """Stages share their executors, so the first stands for all."""
-    from sparkfit.checks.live import check_live
+    from sparkfit.checks.live.check import check_live
 
-    application = subject.applications[0]
+    application = setup.applications[0]
     site, work, conf = application.site, application.work, application.spark_conf
     offers = tuple(offer for offer in application.offers if offer.cores)
     placed = sum(scheduling.place(application.conf, site, application.offers))
@@ -133,14 +133,14 @@ def probe(subject: Subject, master: str | None, deadline: Deadline) -> Iterator[
         conf |= {key.CORES: str(cores), key.CORES_MAX: str(cores * placed)}
     conf.pop("spark.master", None)
 
-    paths = subject.paths
+    paths = setup.paths
     output = local_path(paths.output) if paths.output else None
     if work and output and not paths.scratch:
         paths = replace(paths, scratch=str(output.parent))
     scratch, written = (0, 0) if is_url(paths.input) else disk_needs(application)
     with tempfile.TemporaryDirectory(prefix="sparkfit-") as folder:
-        if subject.plan and master and manager_of(master) == site.manager:
-            conf = with_manager_files(conf, subject.plan, Path(folder), subject.bundle)
+        if setup.plan and master and manager_of(master) == site.manager:
+            conf = with_manager_files(conf, setup.plan, Path(folder), setup.bundle)
         yield from check_live(
             conf,
             master=master,
@@ -148,7 +148,7 @@ def probe(subject: Subject, master: str | None, deadline: Deadline) -> Iterator[
             executors=executors,
             rehearsal=not site.hardware.is_here or (site.contained and not master),
             paths=paths,
-            scratch_bytes=max(0, scratch - begun(subject.paths)),
+            scratch_bytes=max(0, scratch - begun(setup.paths)),
             output_bytes=written,
             imports=task_imports(work) if work else (),
             shared=work is not None,

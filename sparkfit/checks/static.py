@@ -5,47 +5,48 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sparkfit.checks import room
-from sparkfit.checks.input import GLANCE_ROWS, read_input
-from sparkfit.checks.keys import check_keys
-from sparkfit.checks.start import check_start
-from sparkfit.checks.subject import Application, Subject
+from sparkfit.checks.setup import Application, Setup
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.locations import is_url
-from sparkfit.sizing import conf as key
-from sparkfit.sizing import footprint, scheduling
-from sparkfit.sizing.plan import Work
+from sparkfit.model.plan import Work
+from sparkfit.planning import free_space as room
+from sparkfit.planning.input import GLANCE_ROWS, read_input
+from sparkfit.sizing import footprint
 from sparkfit.sizing.rules import Outcome, assess, disk_of
+from sparkfit.spark import conf as key
+from sparkfit.spark import grants as scheduling
+from sparkfit.spark.catalogue import check_keys
+from sparkfit.spark.start import check_start
 
 _GROWTH = 1.5  # of the input since it was planned for, beyond the error of two estimates
 
 
-def check_static(subject: Subject, *, with_input: bool = True) -> list[Finding]:
+def check_static(setup: Setup, *, with_input: bool = True) -> list[Finding]:
     """`with_input` is off for a caller that has just inspected it."""
-    findings, peak = list(subject.findings), 0
+    findings, peak = list(setup.findings), 0
     stages: dict[Finding, list[str]] = {}
-    for application in subject.applications:
+    for application in setup.applications:
         conf, site = application.conf, application.site
         outcome = assess(conf, site, application.offers, application.work, application.stage)
         found = [*check_settings(application), *outcome.findings, *_check_worker(application)]
-        if subject.plan is None or _edited(subject, application):
+        if setup.plan is None or _edited(setup, application):
             found += _check_idle(application, outcome)
         for each in found:
             stages.setdefault(_allowing_for(each, application), []).append(application.stage)
         node, placed = site.hardware.nodes[0], outcome.placed[0]
         ram = footprint.node_ram(conf, site, outcome.demand, node, placed, first=True)
         peak = max(peak, sum(ram.values()))
-    findings += _once_each(stages, len({each.stage for each in subject.applications}))
+    findings += _once_each(stages, len({each.stage for each in setup.applications}))
 
-    main = subject.applications[min(1, len(subject.applications) - 1)]
+    main = setup.applications[min(1, len(setup.applications) - 1)]
     hardware = main.site.hardware
     if peak <= main.site.usable_ram(hardware.nodes[0]):
         findings += room.check_free_ram(peak, hardware)
-    if with_input and subject.paths.input and not is_url(subject.paths.input):
-        findings += _check_input(subject.paths.input, main.work, hardware.is_here)
-    if main.work and not is_url(subject.paths.input):
-        findings += room.check_disks(subject.paths, *disk_needs(main), hardware.is_here)
+    if with_input and setup.paths.input and not is_url(setup.paths.input):
+        findings += _check_input(setup.paths.input, main.work, hardware.is_here)
+    if main.work and not is_url(setup.paths.input):
+        findings += room.check_disks(setup.paths, *disk_needs(main), hardware.is_here)
     return findings
 
 
@@ -66,10 +67,10 @@ def disk_needs(application: Application) -> tuple[int, int]:
     return disk_of(conf, site, work, executors) if work else (0, 0)
 
 
-def _edited(subject: Subject, application: Application) -> bool:
+def _edited(setup: Setup, application: Application) -> bool:
     """The planner leaves hardware idle only where using it would not help."""
-    assert subject.plan
-    planned = subject.plan.spark_conf(application.stage)
+    assert setup.plan
+    planned = setup.plan.spark_conf(application.stage)
     resources = (key.CORES, key.CORES_MAX, key.INSTANCES, key.TASK_CPUS)
     return any(application.conf.values.get(name) != planned.get(name) for name in resources)
 

@@ -46,9 +46,9 @@ def dry_run(
 
 def _check(paths: list[Path], options: Options, static: bool, deadline: "Deadline") -> Report:
     from sparkfit.checks.dry_run import check
-    from sparkfit.checks.from_bundle import read_bundle
-    from sparkfit.checks.from_files import read_files
-    from sparkfit.checks.subject import Subject
+    from sparkfit.checks.setup import Setup
+    from sparkfit.checks.sources.bundle import read_bundle
+    from sparkfit.checks.sources.files import read_files
     from sparkfit.planning import plan_for
 
     if not paths and (DEFAULT_BUNDLE / PLAN_FILE).exists() and not options.changes_plan:
@@ -62,23 +62,23 @@ def _check(paths: list[Path], options: Options, static: bool, deadline: "Deadlin
             if static and asks_master
             else options
         )
-        subject = Subject.of(plan_for(fresh, deadline.left))
+        setup = Setup.of(plan_for(fresh, deadline.left))
     elif any(path.is_dir() or path.name == PLAN_FILE for path in paths):
         if len(paths) > 1:
             raise UsageError("Give one bundle, or any number of conf files and scripts.")
-        subject = read_bundle(paths[0])
-        assert subject.plan
+        setup = read_bundle(paths[0])
+        assert setup.plan
         if options.changes_plan:
             raise UsageError(
                 f"A bundle is checked as it is, so {options.changes_plan} cannot apply. "
                 "Leave it out, or generate the bundle again with it."
             )
-        hardware = options.hardware(subject.plan.hardware) if options.describes_hardware else None
+        hardware = options.hardware(setup.plan.hardware) if options.describes_hardware else None
         given = {name: path for name, path in vars(options.paths).items() if path}
-        subject = replace(subject, paths=replace(subject.paths, **given))
+        setup = replace(setup, paths=replace(setup.paths, **given))
     else:
-        subject = read_files(paths, options)
-    return check(subject, deadline, static=static, master=options.master, hardware=hardware)
+        setup = read_files(paths, options)
+    return check(setup, deadline, static=static, master=options.master, hardware=hardware)
 
 
 @command
@@ -93,8 +93,8 @@ def diagnose(
     as_json: Json = False,
 ) -> None:
     """Name the cause of a failure from its logs, and the fix."""
-    from sparkfit.bundle.plan_file import load_plan
-    from sparkfit.checks.diagnose import diagnose
+    from sparkfit.diagnose.causes import diagnose
+    from sparkfit.model.plan_file import load_plan
     from sparkfit.planning import plan_for
 
     plan = None

@@ -64,6 +64,6 @@ def verify(
     directory: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False
 ) -> None:
     """Check a finished data set, sparkfit's or NVIDIA's, before training."""
-    from sparkfit.job.verify import verify
+    from sparkfit.output.verify import verify
 
     conclude(verify(directory), as_json, "Safe to train on.", "Do not train on this.")

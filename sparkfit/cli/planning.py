@@ -89,7 +89,7 @@ def generate(
     as_json: Json = False,
 ) -> None:
     """Derive settings that fit, and write scripts that use them."""
-    from sparkfit.bundle.plan_file import plan_json
+    from sparkfit.model.plan_file import plan_json
     from sparkfit.planning import plan_for
 
     plan = plan_for(options)

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from sparkfit.cli.command import fill
 from sparkfit.dataset.model import Dataset
 from sparkfit.hardware.model import Node
-from sparkfit.sizing import conf as key
-from sparkfit.sizing import gpu
-from sparkfit.sizing.builtin_knobs import BROADCAST_BYTES, CHUNK_ROWS
-from sparkfit.sizing.conf import Conf
-from sparkfit.sizing.nvidia import PER_DAY
-from sparkfit.sizing.plan import Plan, Stage
+from sparkfit.model.plan import Plan, Stage
+from sparkfit.spark import conf as key
+from sparkfit.spark import gpu
+from sparkfit.spark.conf import Conf
 from sparkfit.units import duration, human
+from sparkfit.workloads.builtin.knobs import BROADCAST_BYTES, CHUNK_ROWS
+from sparkfit.workloads.nvidia.sizing import PER_DAY
 
 _MAIN_SETTINGS = (
     *(key.CORES, key.HEAP, key.OVERHEAD, key.DRIVER_HEAP, key.TASK_GPUS, key.GPU_TASKS, key.PINNED),

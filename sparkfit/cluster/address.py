@@ -6,7 +6,7 @@ import socket
 
 from sparkfit.cluster.process import within
 from sparkfit.errors import UsageError
-from sparkfit.sizing.plan import Manager
+from sparkfit.model.plan import Manager
 
 LOOPBACK = "127.0.0.1"
 # Web UIs bind to every interface unless SPARK_LOCAL_IP is set, whatever else is.

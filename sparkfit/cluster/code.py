@@ -4,12 +4,12 @@ import io
 import zipfile
 from pathlib import Path
 
-from sparkfit.sizing.plan import Work
+from sparkfit.model.plan import Work
 
 _PACKAGE = Path(__file__).parent.parent
 # All that an executor's Python needs installed, and the modules whose functions tasks run.
 _LIBRARIES = ("numpy", "pyarrow.parquet")
-_TASK_MODULES = ("tasks", "ingest", "writer", "verify_values")
+_TASK_MODULES = ("job.tasks", "job.ingest", "job.writer", "output.values")
 
 
 def code_archive() -> bytes:
@@ -28,4 +28,4 @@ def task_imports(work: Work) -> tuple[str, ...]:
     """The modules that the job's tasks import. NVIDIA's job runs no Python on executors."""
     if work.engine == "nvidia":
         return ()
-    return (*_LIBRARIES, *(f"sparkfit.job.{name}" for name in (*_TASK_MODULES, work.engine)))
+    return (*_LIBRARIES, *(f"sparkfit.{name}" for name in (*_TASK_MODULES, f"job.{work.engine}")))

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from sparkfit.cluster.address import endpoints
-from sparkfit.cluster.failure import failure, root_cause
 from sparkfit.cluster.process import POLL_SECONDS, SCRIPTS, Deadline, within
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.settings import (
@@ -27,7 +26,8 @@ from sparkfit.cluster.settings import (
 from sparkfit.cluster.submit import submit
 from sparkfit.errors import SparkfitError
 from sparkfit.hardware.model import Gpu, Hardware, Node
-from sparkfit.sizing.site import OFFERED
+from sparkfit.spark.failure import failure, root_cause
+from sparkfit.spark.site import OFFERED
 from sparkfit.units import MIB
 
 # The settings that decide whether a master lets us in.

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from sparkfit.cluster.failure import failure
 from sparkfit.errors import SparkfitError
-from sparkfit.sizing.conf import PLUGIN_JAR
+from sparkfit.spark.conf import PLUGIN_JAR
+from sparkfit.spark.failure import failure
 
 _GET_JAVA = "Install Java 17 (apt-get install openjdk-17-jre-headless), or set JAVA_HOME to one."
 

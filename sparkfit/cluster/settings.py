@@ -5,10 +5,10 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from sparkfit.checks.config.properties import property_line
-from sparkfit.cluster.failure import failure, root_cause
 from sparkfit.errors import UsageError
 from sparkfit.files import TEMPLATES, read_text
+from sparkfit.spark.failure import failure, root_cause
+from sparkfit.spark.properties import property_line
 
 SECRET_VARIABLE = "SPARKFIT_SECRET_FILE"
 SECRET_KEY = "spark.authenticate.secret"

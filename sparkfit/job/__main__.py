@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sparkfit.bundle.plan_file import load_plan
 from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.job.destination import Summary
 from sparkfit.job.events import Event, Failure, send
 from sparkfit.job.progress import OnProgress, Progress
 from sparkfit.job.workspace import Workspace
 from sparkfit.locations import check_places
+from sparkfit.model.plan_file import load_plan
+from sparkfit.output.destination import Summary
 
 
 def main(argv: Sequence[str] | None = None) -> int:

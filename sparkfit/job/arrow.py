@@ -12,8 +12,8 @@ from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import SAMPLE_STEP, Shard
 from sparkfit.job.kernels import locate, shuffle_keys, tally, windows
 from sparkfit.job.model import Chunk, Encoded, Job, Load, Parsed, Part, Table, chunk_name
-from sparkfit.job.output import id_dtype
 from sparkfit.job.storage import Arrays, load_json, save_arrays, save_json
+from sparkfit.output.layout import id_dtype
 
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks

@@ -10,8 +10,8 @@ import msgspec
 
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding
-from sparkfit.job.destination import Summary
 from sparkfit.job.progress import Progress
+from sparkfit.output.destination import Summary
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
 
 from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.job.destination import MANIFEST, Entry, LocalFolder
+from sparkfit.output.destination import MANIFEST, Entry, LocalFolder
 
 _COPIES_AT_ONCE = 16
 

@@ -25,9 +25,9 @@ from sparkfit.dataset.source import Source, discover
 from sparkfit.errors import UsageError
 from sparkfit.job.kernels import Array, dense_features
 from sparkfit.job.model import Chunk, Job, Parsed, Table
-from sparkfit.job.output import SKIPPED_ROWS
 from sparkfit.job.storage import atomically, load_json, save_json
-from sparkfit.sizing.builtin_knobs import gzip_shares
+from sparkfit.output.layout import SKIPPED_ROWS
+from sparkfit.workloads.builtin.knobs import gzip_shares
 
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks

@@ -23,9 +23,7 @@ from sparkfit.dataset.model import CATEGORICAL
 from sparkfit.dataset.source import InputFile, Source, discover
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding
-from sparkfit.job import output
 from sparkfit.job.arrow import ArrowBackend
-from sparkfit.job.destination import Destination, LocalFolder, Summary, examine, write_manifest
 from sparkfit.job.hadoop import HadoopFolder
 from sparkfit.job.ingest import Receipt, ingest, table_of
 from sparkfit.job.model import Backend, Job, Table
@@ -35,8 +33,10 @@ from sparkfit.job.tasks import NO_SPACE, Tasks
 from sparkfit.job.workspace import Journal, Workspace, digest
 from sparkfit.job.writer import write_part
 from sparkfit.locations import local_path
-from sparkfit.sizing.builtin_knobs import STAGES, Knobs
-from sparkfit.sizing.plan import Plan
+from sparkfit.model.plan import Plan
+from sparkfit.output import layout as output
+from sparkfit.output.destination import Destination, LocalFolder, Summary, examine, write_manifest
+from sparkfit.workloads.builtin.knobs import STAGES, Knobs
 
 T = TypeVar("T")
 

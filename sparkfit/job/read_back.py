@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from sparkfit.findings import Finding
-from sparkfit.job import output
 from sparkfit.job.model import Job, Table
 from sparkfit.job.tasks import Tasks
-from sparkfit.job.verify import plan_checks, report
-from sparkfit.job.verify_values import run_check
+from sparkfit.output import layout as output
+from sparkfit.output.values import run_check
+from sparkfit.output.verify import plan_checks, report
 from sparkfit.units import MIB
 
 _VALUE_SECONDS = 1e-9  # roughly, to balance tasks

@@ -14,12 +14,12 @@ from pyspark.sql import functions as F
 from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.job.kernels import as_long
 from sparkfit.job.model import Encoded, Job, Load, Parsed, Part, Table, chunk_name
-from sparkfit.job.output import id_dtype
 from sparkfit.job.storage import atomically
 from sparkfit.job.tasks import Tasks
 from sparkfit.job.writer import write_dictionary
-from sparkfit.sizing.builtin_knobs import head_sizes
+from sparkfit.output.layout import id_dtype
 from sparkfit.units import ceil_div
+from sparkfit.workloads.builtin.knobs import head_sizes
 
 _COLUMNS = range(CATEGORICAL)
 # Spark only carries the dense features, which are final: their bytes travel packed into longs.

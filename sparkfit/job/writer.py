@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 
 from sparkfit.dataset.model import DENSE
-from sparkfit.job import output
 from sparkfit.job.kernels import Array
 from sparkfit.job.model import Encoded, Job, Load, Part
 from sparkfit.job.storage import atomically, write_at
+from sparkfit.output import layout as output
 
 
 def write_part(job: Job, load: Load, part: Part) -> tuple[int, int]:

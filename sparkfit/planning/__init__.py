@@ -6,9 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from sparkfit.checks import room
-from sparkfit.checks.input import read_input
-from sparkfit.checks.start import check_start
 from sparkfit.cluster.runtime import installed_spark
 from sparkfit.dataset.model import Dataset
 from sparkfit.dataset.profiles import load_dataset
@@ -16,18 +13,21 @@ from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding, Report
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url
+from sparkfit.model.plan import Engine, Manager, Plan, Work
+from sparkfit.planning import free_space as room
+from sparkfit.planning.input import read_input
 from sparkfit.planning.options import DEFAULT_FREQUENCY_LIMIT, Options
 from sparkfit.planning.preflight import check_combination, check_plan
 from sparkfit.planning.target import Target, find_target
 from sparkfit.planning.versions import check_jar_cuda, plugin_in, usable_nodes, versions
-from sparkfit.sizing import gpu
 from sparkfit.sizing.advice import advise
-from sparkfit.sizing.conf import CORES_MAX, HEAP, INSTANCES, OVERHEAD, Conf
 from sparkfit.sizing.executor import Problem
-from sparkfit.sizing.plan import Engine, Manager, Plan, Work
 from sparkfit.sizing.planner import make_plan
-from sparkfit.sizing.site import Site
-from sparkfit.sizing.stack import choose_stack
+from sparkfit.spark import gpu
+from sparkfit.spark.conf import CORES_MAX, HEAP, INSTANCES, OVERHEAD, Conf
+from sparkfit.spark.site import Site
+from sparkfit.spark.start import check_start
+from sparkfit.spark.versions import choose_stack
 from sparkfit.units import MIB
 
 
@@ -137,7 +137,7 @@ def _size(options: Options, target: Target, dataset: Dataset) -> Plan:
 
     notes = []
     if options.set:
-        from sparkfit.checks.keys import check_keys
+        from sparkfit.spark.catalogue import check_keys
 
         UsageError.raise_for(notes := check_keys(options.set, stack.rapids))
     managers, kinds = _managers(target, work, options.set), list(dict.fromkeys(gpus))

@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from sparkfit.findings import Finding
 from sparkfit.locations import is_url
+from sparkfit.model.plan import Paths, Plan
 from sparkfit.planning.pods import (
     CLAIM,
     LOGS,
@@ -20,11 +21,10 @@ from sparkfit.planning.pods import (
     spill_bytes,
     volume_settings,
 )
-from sparkfit.sizing import conf as key
-from sparkfit.sizing import scheduling
-from sparkfit.sizing.conf import Conf
-from sparkfit.sizing.plan import Paths, Plan
-from sparkfit.sizing.site import Site
+from sparkfit.spark import conf as key
+from sparkfit.spark import grants as scheduling
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.site import Site
 from sparkfit.units import GIB, human
 
 _OWN_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")  # in the Hadoop client that Spark has

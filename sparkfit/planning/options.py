@@ -10,7 +10,7 @@ from sparkfit.hardware import values
 from sparkfit.hardware.model import Hardware
 from sparkfit.hardware.resolve import resolve_hardware
 from sparkfit.locations import absolute
-from sparkfit.sizing.plan import Manager, Paths
+from sparkfit.model.plan import Manager, Paths
 
 DEFAULT_FREQUENCY_LIMIT = 15
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from sparkfit.sizing import conf as key
-from sparkfit.sizing import gpu
-from sparkfit.sizing.conf import Conf
-from sparkfit.sizing.plan import Paths, Plan
+from sparkfit.model.plan import Paths, Plan
 from sparkfit.sizing.rules import job_model
+from sparkfit.spark import conf as key
+from sparkfit.spark import gpu
+from sparkfit.spark.conf import Conf
 from sparkfit.units import GIB, round_up
 
 POD_TEMPLATE = "spark.kubernetes.executor.podTemplateFile"

@@ -11,13 +11,13 @@ from sparkfit.cluster.runtime import has_plugin
 from sparkfit.findings import Finding, Severity
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import check_places, is_url
+from sparkfit.model.plan import Manager, Plan, Stack
 from sparkfit.planning.kubernetes import check_kubernetes
 from sparkfit.planning.pods import pod_paths
 from sparkfit.planning.versions import versions
 from sparkfit.planning.yarn import check_yarn
-from sparkfit.sizing.conf import DRIVER_CLASS_PATH, PLUGIN_JAR, Conf
-from sparkfit.sizing.plan import Manager, Plan, Stack
-from sparkfit.sizing.stack import version
+from sparkfit.spark.conf import DRIVER_CLASS_PATH, PLUGIN_JAR, Conf
+from sparkfit.spark.versions import version
 
 
 def check_combination(

@@ -9,9 +9,9 @@ from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.hardware.profiles import parse_gpus
 from sparkfit.hardware.rates import saved_rates
+from sparkfit.model.plan import Containers, Manager
 from sparkfit.planning.options import Options
-from sparkfit.sizing.plan import Containers, Manager
-from sparkfit.sizing.site import OFFERED
+from sparkfit.spark.site import OFFERED
 
 _ASSUMED_GPU = "T4"  # the least VRAM among the GPUs that clusters commonly have
 

@@ -10,8 +10,8 @@ import msgspec
 from sparkfit.files import PROFILES, read_toml
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Node
-from sparkfit.sizing import gpu
-from sparkfit.sizing.stack import Versions, version
+from sparkfit.spark import gpu
+from sparkfit.spark.versions import Versions, version
 
 _CUDA_NEEDS = {"12": ("525", 7.0), "13": ("580", 7.5)}  # documented: driver, compute capability
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from sparkfit.findings import Finding
 from sparkfit.hardware.yarn import YarnLimits
-from sparkfit.sizing import conf as key
+from sparkfit.model.plan import Plan
 from sparkfit.sizing import footprint
-from sparkfit.sizing.conf import Conf
-from sparkfit.sizing.plan import Plan
-from sparkfit.sizing.site import Site
-from sparkfit.sizing.stack import version
+from sparkfit.spark import conf as key
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.site import Site
+from sparkfit.spark.versions import version
 from sparkfit.units import MIB
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from sparkfit.findings import Finding
-from sparkfit.sizing import gpu
-from sparkfit.sizing.plan import Plan, Stage, Work
-from sparkfit.sizing.site import Site
+from sparkfit.model.plan import Plan, Stage, Work
+from sparkfit.spark import gpu
+from sparkfit.spark.site import Site
 from sparkfit.units import human
 
 EMBEDDING_WIDTH = 128  # documented: NVIDIA's DLRM default

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from sparkfit.hardware.model import Gpu
-from sparkfit.sizing import conf as key
-from sparkfit.sizing import footprint, gpu
-from sparkfit.sizing.conf import Draft
-from sparkfit.sizing.demand import MIN_HEAP, Demand, Load, Room
-from sparkfit.sizing.plan import Paths, Work
+from sparkfit.model.plan import Paths, Work
+from sparkfit.sizing import footprint
 from sparkfit.sizing.rules import demand_of, job_model
-from sparkfit.sizing.scheduling import task_gpu_amount
-from sparkfit.sizing.site import Site
+from sparkfit.spark import conf as key
+from sparkfit.spark import gpu
+from sparkfit.spark.conf import Draft
+from sparkfit.spark.grants import task_gpu_amount
+from sparkfit.spark.site import Site
 from sparkfit.units import GIB, MIB, human, round_up
+from sparkfit.workloads.demand import MIN_HEAP, Demand, Load, Room
 
 DRIVER_BYTES_FOR_A_SLOT = 2 * MIB  # assumed: task metadata and shuffle map statuses
 # Where the bundle's image has it; on YARN, run.sh ships it to each container's own folder.

@@ -1,12 +1,12 @@
 """The host RAM that settings take. The planner and the dry run both count with this."""
 
 from sparkfit.hardware.model import Node
-from sparkfit.sizing import conf as key
-from sparkfit.sizing import gpu
-from sparkfit.sizing.conf import Conf
-from sparkfit.sizing.demand import Demand
-from sparkfit.sizing.site import Site
+from sparkfit.spark import conf as key
+from sparkfit.spark import gpu
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.site import Site
 from sparkfit.units import GIB, MIB
+from sparkfit.workloads.demand import Demand
 
 # Measured at small heaps: classes, code, threads and the collector's tables. The cap is assumed.
 JVM_FLOOR, JVM_SHARE, JVM_CAP = 320 * MIB, 0.05, 4 * GIB

@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Node
-from sparkfit.sizing import advice, footprint, gpu, nvidia, scheduling
-from sparkfit.sizing import conf as key
-from sparkfit.sizing.conf import Conf, Draft
-from sparkfit.sizing.demand import Demand
+from sparkfit.model.plan import Conversion, Offer, Plan, Stage
+from sparkfit.sizing import advice, footprint
 from sparkfit.sizing.executor import Problem, Shape, draft_stages
-from sparkfit.sizing.plan import Conversion, Offer, Plan, Stage
 from sparkfit.sizing.rules import assess, disk_of
-from sparkfit.sizing.site import Site
+from sparkfit.spark import conf as key
+from sparkfit.spark import gpu
+from sparkfit.spark import grants as scheduling
+from sparkfit.spark.conf import Conf, Draft
+from sparkfit.spark.site import Site
 from sparkfit.units import GIB, MIB, ceil_div, human, round_up
+from sparkfit.workloads.demand import Demand
+from sparkfit.workloads.nvidia import sizing as nvidia
 
 SCALES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
 MAX_CPU_EXECUTOR = 16  # assumed: cores beyond which one JVM's collector holds its tasks up

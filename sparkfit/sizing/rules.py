@@ -5,13 +5,17 @@ from dataclasses import dataclass, replace
 
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Gpu, Node
-from sparkfit.sizing import builtin, footprint, gpu, nvidia, scheduling
-from sparkfit.sizing import conf as key
-from sparkfit.sizing.conf import Conf
-from sparkfit.sizing.demand import Demand, JobModel, Load
-from sparkfit.sizing.plan import Offer, Work
-from sparkfit.sizing.site import Site
+from sparkfit.model.plan import Offer, Work
+from sparkfit.sizing import footprint
+from sparkfit.spark import conf as key
+from sparkfit.spark import gpu
+from sparkfit.spark import grants as scheduling
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.site import Site
 from sparkfit.units import GIB, MIB, human, round_up, spark_size
+from sparkfit.workloads.builtin import sizing as builtin
+from sparkfit.workloads.demand import Demand, JobModel, Load
+from sparkfit.workloads.nvidia import sizing as nvidia
 
 SPARK_MIN_HEAP = 450 * MIB  # documented: UnifiedMemoryManager
 USUAL_PINNED = 4 * GIB  # assumed: half of the most that the RAPIDS AutoTuner gives

@@ -15,11 +15,11 @@ import pyspark
 import pytest
 
 import sparkfit
-from sparkfit.checks.live import check_live
+from sparkfit.checks.live.check import check_live
 from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.cluster.submit import submit
-from sparkfit.sizing.plan import Offer, Paths
+from sparkfit.model.plan import Offer, Paths
 from support import SPARKFIT, alive, call, descendants, findings, until
 
 pytestmark = pytest.mark.spark

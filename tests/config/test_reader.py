@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from config import oracle
-from sparkfit.checks.config.properties import parse_properties, property_line
-from sparkfit.checks.config.reader import read_configs
+from sparkfit.checks.sources.scripts import read_configs
 from sparkfit.errors import UsageError
+from sparkfit.spark.properties import parse_properties, property_line
 from support import call
 
 SUBMIT = '\nspark-submit --conf "spark.x=$X" job.py\n'

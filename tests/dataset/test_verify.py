@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from sparkfit.errors import UsageError
-from sparkfit.job.verify import plan_checks, report, verify
-from sparkfit.job.verify_values import run_check
+from sparkfit.output.values import run_check
+from sparkfit.output.verify import plan_checks, report, verify
 
 ROWS = 1000
 SPLITS = ("train", "test", "validation")

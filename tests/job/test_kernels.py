@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from job import oracle
 from sparkfit.job import kernels
-from sparkfit.job.output import id_dtype
-from sparkfit.sizing.builtin_knobs import BROADCAST_ENTRY_BYTES, head_sizes
+from sparkfit.output.layout import id_dtype
+from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, head_sizes
 
 UINT32 = st.integers(0, 2**32 - 1) | st.integers(0, 20)
 

@@ -2,10 +2,10 @@ import pytest
 
 import sparkfit
 from job import oracle
-from sparkfit.sizing import nvidia_published
-from sparkfit.sizing.conf import Conf
 from sparkfit.sizing.rules import assess
-from sparkfit.sizing.site import Site
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.site import Site
+from sparkfit.workloads.nvidia import published as nvidia_published
 from support import TWO_T4, cli
 
 GIB = 2**30

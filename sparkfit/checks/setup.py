@@ -1,0 +1,44 @@
+"""What a dry run checks: the applications that would be submitted, and where."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sparkfit.findings import Finding
+from sparkfit.model.plan import Offer, Paths, Plan, Work
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.site import Site
+
+
+@dataclass(frozen=True)
+class Application:
+    conf: Conf  # with the job's own flags
+    site: Site
+    offers: tuple[Offer, ...]
+    work: Work | None = None  # None for a job that the model does not know
+    stage: str = ""
+    unknown: frozenset[str] = frozenset()  # keys whose values could not be read
+
+    @property
+    def spark_conf(self) -> dict[str, str]:
+        return {k: v for k, v in self.conf.values.items() if k.startswith("spark.")}
+
+
+@dataclass(frozen=True)
+class Setup:
+    applications: tuple[Application, ...]
+    paths: Paths
+    findings: tuple[Finding, ...] = ()  # from reading it
+    plan: Plan | None = None  # None for a config that somebody else wrote
+    bundle: Path | None = None
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Setup":
+        site = Site.of(plan)
+        return cls(
+            tuple(
+                Application(Conf(each.conf | each.options), site, plan.offers, plan.work, each.name)
+                for each in plan.stages
+            ),
+            plan.paths,
+            plan=plan,
+        )

@@ -1,0 +1,1 @@
+"""A plan, and the file that stores it."""

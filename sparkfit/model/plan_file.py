@@ -1,0 +1,46 @@
+"""plan.json."""
+
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+import msgspec
+
+from sparkfit.bundle.layout import PLAN_FILE
+from sparkfit.errors import UsageError
+from sparkfit.model.plan import Plan
+from sparkfit.units import MIB, human
+
+_MAX_BYTES = 16 * MIB
+
+
+def plan_json(plan: Plan) -> str:
+    return json.dumps({"format": plan.format} | asdict(plan), indent=2) + "\n"
+
+
+def load_plan(path: str | os.PathLike[str]) -> Plan:
+    """The plan of a bundle, given its folder or its plan.json."""
+    file = Path(path, PLAN_FILE) if Path(path).is_dir() else Path(path)
+    again = "Write the bundle again with `sparkfit generate`."
+    try:
+        with file.open("rb") as stream:
+            text = stream.read(_MAX_BYTES + 1)
+        if len(text) > _MAX_BYTES:
+            raise ValueError(f"it is over {human(_MAX_BYTES)}")
+        document = json.loads(text)
+        if document["format"] > Plan.format:
+            raise UsageError(
+                f"{file} has format {document['format']}, newer than {Plan.format}. "
+                "Upgrade sparkfit."
+            )
+        plan = msgspec.convert(document, Plan, str_keys=True)
+        if not (plan.stages and plan.hardware.nodes and plan.work.dataset.rows):
+            raise ValueError("it has no stages, no machines or no rows")
+        if len(plan.offers) != len(plan.hardware.machines):
+            raise ValueError("its offers do not match its machines")
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
+    except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError) as error:
+        raise UsageError(f"{file} is not a whole plan ({error}). {again}") from None
+    return plan

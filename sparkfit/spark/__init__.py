@@ -1,0 +1,1 @@
+"""Spark's and RAPIDS' own rules, which hold for any job."""

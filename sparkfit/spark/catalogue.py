@@ -1,0 +1,176 @@
+"""Misspelt keys, which Spark ignores in silence, and values that it or the plugin rejects."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+from os.path import commonprefix
+
+from sparkfit.files import PROFILES
+from sparkfit.findings import Finding
+from sparkfit.spark import values
+
+_REFERENCE = re.compile(r"\$\{(\w+:|spark\.)")  # Spark fills in ${env:X} and ${spark.key}
+_LONGEST_KEY = 200
+_MOST_UNKNOWN_KEYS = 100  # looking for a near key takes a few milliseconds each
+_OPEN_PREFIXES = ("spark.hadoop", "spark.executorEnv", "spark.yarn.appMasterEnv")
+
+_Version = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class _Catalogue:
+    types: dict[str, str]
+    patterns: dict[str, str]
+    plugin: dict[str, list[list[str]]]  # rows of type, first release, first release without it
+
+
+def check_keys(conf: Mapping[str, str], rapids_version: str | None) -> list[Finding]:
+    """Findings on `conf`'s `spark.` keys. With no plugin version, any version's keys pass."""
+    findings: list[Finding] = []
+    unknown: list[str] = []
+    for key, value in conf.items():
+        if key in _catalogue().plugin:
+            findings += _check_plugin_key(key, value, rapids_version)
+        elif spec := _type_of(key):
+            findings += _check_value(key, value, [spec], "Spark")
+        elif key.lower().startswith("spark."):
+            unknown.append(key)
+    findings += map(_unknown_key, unknown[:_MOST_UNKNOWN_KEYS])
+    if rest := len(unknown[_MOST_UNKNOWN_KEYS:]):
+        message = f"{rest:,} more keys are unknown; only {_MOST_UNKNOWN_KEYS} are looked up."
+        findings.append(Finding("unknown-key", "warning", message, "Check them in smaller files."))
+    return findings
+
+
+@cache
+def _catalogue() -> _Catalogue:
+    def rows(name: str) -> list[list[str]]:
+        lines = (PROFILES / "keys" / name).read_text(encoding="utf-8").splitlines()
+        return [line.split("\t") for line in lines if not line.startswith("#")]
+
+    catalogue = _Catalogue({}, {}, {})
+    for key, spec in rows("spark.tsv") + rows("extra.tsv"):
+        (catalogue.patterns if "*" in key else catalogue.types)[key] = spec
+    for key, *row in rows("rapids.tsv"):
+        catalogue.plugin.setdefault(key, []).append(row)
+    return catalogue
+
+
+def _type_of(key: str) -> str | None:
+    known = _catalogue()
+    if key in known.types:
+        return known.types[key]
+    for pattern, spec in known.patterns.items():
+        # The plain tests spare compiling nearly every pattern.
+        if all(piece in key for piece in pattern.split("*")) and fnmatchcase(key, pattern):
+            return spec
+    return None
+
+
+def _version(text: str) -> _Version:
+    return (*map(int, re.findall(r"[0-9]{1,9}", text)), 0, 0, 0)[:3]
+
+
+def _check_plugin_key(key: str, value: str, version: str | None) -> Iterator[Finding]:
+    rows = _catalogue().plugin[key]
+    if version is None:
+        yield from _check_value(key, value, [spec for spec, *_ in rows], "The RAPIDS plugin")
+        return
+    ours = _version(version)
+    earlier = [row for row in rows if _version(row[1]) <= ours]
+    if not earlier:
+        history, fix = f"came in {rows[0][1]}", f"Remove it, or use plugin {rows[0][1]} or later."
+    elif earlier[-1][2:] and _version(earlier[-1][2]) <= ours:
+        history, fix = f"went in {earlier[-1][2]}", "Remove it."
+    else:
+        yield from _check_value(key, value, [earlier[-1][0]], f"RAPIDS plugin {version}")
+        return
+    message = f"RAPIDS plugin {version} ignores {key}, which {history}."
+    yield Finding("key-not-in-plugin", "warning", message, fix)
+
+
+def _check_value(key: str, value: str, specs: list[str], reader: str) -> Iterator[Finding]:
+    if _REFERENCE.search(value) or any(values.accepts(spec, value) for spec in specs):
+        return
+    spec = specs[-1]
+    better = values.correction(spec, value) or values.example(spec)
+    message = f"{reader} rejects {value[:80]!r} for {key}: {values.wanted(spec, value)}."
+    yield Finding("bad-value", "error", message, f"Set {key} to {better}.")
+
+
+def _unknown_key(key: str) -> Finding:
+    shown = key[:_LONGEST_KEY]
+    shown = shown if shown.isascii() and shown.isprintable() else ascii(shown)
+    if meant := _meant(key[:_LONGEST_KEY]):
+        message = f"{shown} is not a setting, so Spark ignores it in silence. Did you mean {meant}?"
+        return Finding("unknown-key", "error", message, f"Write {meant}.")
+    message = f"{shown} is not a setting of Spark or of the RAPIDS plugin."
+    return Finding("unknown-key", "info", message, "Remove it, unless your own code reads it.")
+
+
+def _squash(key: str) -> str:
+    return key.lower().replace(".", "").replace("_", "").replace("-", "")
+
+
+@cache
+def _spellings() -> list[tuple[str, str, list[str]]]:
+    known = _catalogue()
+    # Typed keys first: they win ties against the odd literal in Spark's code.
+    keys = sorted(known.types, key=lambda key: known.types[key] == "text") + list(known.plugin)
+    return [(key, _squash(key), key.lower().split(".")) for key in keys]
+
+
+@lru_cache(maxsize=1024)
+def _meant(key: str) -> str | None:
+    """The known key that `key` is a slip for. Keys of the user's own must find none."""
+    squashed, parts = _squash(key), key.lower().split(".")
+    if (head := re.match(r"[\w.-]+(?=[^\w.-])", key, re.ASCII)) and _type_of(head[0]):
+        return head[0]  # a no-break space or the like joins the key to its value
+    candidates = list(_spellings())
+    for prefix in _OPEN_PREFIXES:
+        if rest := key.split(".")[prefix.count(".") + 1 :]:
+            whole = ".".join([prefix, *rest])
+            candidates.append((whole, _squash(whole), whole.lower().split(".")))
+    letters, names = set(squashed), sorted(parts)
+    best, lowest = None, 3.0
+    for known, known_squashed, known_parts in candidates:
+        cost = 3.0
+        if abs(len(known_squashed) - len(squashed)) <= 2 and len(letters ^ {*known_squashed}) <= 4:
+            cost = _slips(squashed, known_squashed, parts, known_parts)
+        if len(parts) > 2 and cost > 2 and _rearranged(parts, names, known_parts):
+            cost = 2.5
+        if cost < lowest:
+            best, lowest = known, cost
+    return best
+
+
+def _slips(ours: str, theirs: str, our_parts: list[str], their_parts: list[str]) -> int:
+    """Typing slips between two keys; 3 if there are too many for the words that differ."""
+    differing = len("".join(part for part in their_parts if part not in our_parts))
+    allowed = min(2, differing // 3)
+    return next((slips for slips in range(allowed + 1) if _within(ours, theirs, slips)), 3)
+
+
+def _within(ours: str, theirs: str, slips: int) -> bool:
+    """Whether that many letters added, dropped, changed or swapped make one into the other."""
+    if not slips or ours == theirs:
+        return ours == theirs
+    same = len(commonprefix([ours, theirs]))  # noqa: RUF071 (these are not paths)
+    ours, theirs = ours[same:], theirs[same:]
+    rests = [(ours[1:], theirs), (ours, theirs[1:]), (ours[1:], theirs[1:])]
+    if ours[:2] == theirs[:2][::-1]:
+        rests.append((ours[2:], theirs[2:]))
+    return any(_within(left, right, slips - 1) for left, right in rests)
+
+
+def _rearranged(parts: list[str], names: list[str], known: list[str]) -> bool:
+    """Words in the wrong order, an inner word left out, or a stray `sql`."""
+    if len(known) == len(parts):
+        return parts[-1] in known and sorted(known) == names
+    if known[-1] != parts[-1]:
+        return False
+    if len(known) == len(parts) + 1:
+        return any(known[:at] + known[at + 1 :] == parts for at in range(1, len(parts)))
+    return [part for part in parts if part != "sql"] == known

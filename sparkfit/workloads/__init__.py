@@ -1,0 +1,1 @@
+"""The jobs that sparkfit can size, one package for each."""
