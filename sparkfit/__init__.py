@@ -1,4 +1,7 @@
-"""Spark and RAPIDS settings that fit your machine, for Criteo preprocessing."""
+"""Spark and RAPIDS settings that fit your machine, for Criteo preprocessing.
+
+`plan` derives the settings, `dry_run` checks that they will work, and `run` does the whole job.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 from sparkfit.errors import SparkfitError
 
 if TYPE_CHECKING:
-    from sparkfit.checks.dry_run import dry_run
+    from sparkfit.api import dry_run, plan, run
     from sparkfit.findings import Finding, Report
+    from sparkfit.job.progress import Progress
     from sparkfit.model.plan import Plan
     from sparkfit.model.plan_file import load_plan
-    from sparkfit.planning import plan
-    from sparkfit.running import RunResult, run
+    from sparkfit.running import RunResult
 
 __version__ = "0.1.0"
 __all__ = [
     "Finding",
     "Plan",
+    "Progress",
     "Report",
     "RunResult",
     "SparkfitError",
@@ -31,13 +35,18 @@ __all__ = [
 _HOMES = {
     "Finding": "findings",
     "Plan": "model.plan",
+    "Progress": "job.progress",
     "Report": "findings",
     "RunResult": "running",
-    "dry_run": "checks.dry_run",
+    "dry_run": "api",
     "load_plan": "model.plan_file",
-    "plan": "planning",
-    "run": "running",
+    "plan": "api",
+    "run": "api",
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

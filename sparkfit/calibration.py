@@ -20,9 +20,10 @@ MAX_ROWS = 32_000_000  # 8 GB of text
 
 
 def calibrate(scratch: str | None, rows: int | None, progress: OnProgress) -> Hardware:
-    """This machine with its rates. They include the disk's, so `scratch` should be the job's.
+    """Return this machine with its measured rates.
 
-    Two runs, the first on a tenth of the rows, tell the cost of a row from that of starting.
+    The job runs twice, first on a tenth of the rows, which separates the cost of a row from the
+    cost of starting. The rates include the disk's, so `scratch` should be on the job's own disk.
     """
     hardware = detect()
     rows = rows or min(MAX_ROWS, hardware.nodes[0].cores * ROWS_FOR_A_CORE)
@@ -43,5 +44,5 @@ def _timed(scratch: str | None, rows: int, progress: OnProgress) -> tuple[Plan, 
         write_sample(days, rows, days=2)
         LocalFolder(days).flush()  # or the run would share the disk with its own input
         began = time.monotonic()
-        plan = plan_run(Options.of(input=days, output=output, frequency_limit=3))
+        plan = plan_run(Options.of(input=days, output=output, frequency_limit=3, backend="arrow"))
         return plan, Timing(rows, execute(plan, began, None, note).seconds, stages)

@@ -2,12 +2,19 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any, TypeVar
 
 from sparkfit.findings import Finding
 
+T = TypeVar("T")
+
 
 class SparkfitError(Exception):
-    """A plan does not fit, a check failed or a job failed. The CLI exits with 1."""
+    """The base of sparkfit's errors: nothing fits, a check failed or a job failed.
+
+    The message names the cause and the fix. `findings` has the same as data, if it came from a
+    check. The command line exits with 1.
+    """
 
     def __init__(self, message: str, findings: Iterable[Finding] = ()) -> None:
         super().__init__(message)
@@ -21,7 +28,7 @@ class SparkfitError(Exception):
 
 
 class UsageError(SparkfitError):
-    """Bad usage or unreadable input. The CLI exits with 2."""
+    """A wrong argument or unreadable input. The command line exits with 2."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
@@ -34,3 +41,13 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     else:
         hint = f"Choose from: {', '.join(by_lower.values())}."
     return UsageError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def checked(value: T, name: str, *kinds: Any) -> T:
+    """Return an argument of the library, or raise UsageError if it is of none of these types."""
+    # Programs pass None, 0 and 1 for flags, but True is no number of anything.
+    is_flag = bool in kinds and isinstance(value, int | None) and value in (None, 0, 1)
+    if is_flag or (isinstance(value, kinds) and not isinstance(value, bool)):
+        return value
+    wanted = " or ".join(kind.__name__ for kind in kinds)
+    raise UsageError(f"{name} must be of type {wanted}, not {type(value).__name__}: {value!r:.80}.")

@@ -18,8 +18,7 @@ PROFILES = _ROOT / "profiles"
 TEMPLATES = _ROOT / "templates"
 
 
-def read_text(path: Path) -> str:
-    """A profile, conf file or script, whatever editor saved it, with `\\n` line ends."""
+def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_TEXT_BYTES + 1)
@@ -29,6 +28,11 @@ def read_text(path: Path) -> str:
         raise UsageError(
             f"{path} is over {human(MAX_TEXT_BYTES)}, the limit for settings. Check the path."
         )
+    return raw
+
+
+def read_text(path: Path) -> str:
+    raw = read_bytes(path)
     utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = raw.decode("utf-16" if utf16 else "utf-8-sig")

@@ -32,9 +32,10 @@ def local_path(location: str) -> Path | None:
 def check_places(
     input: str | None, output: str | None, scratch: str | None, *, renamed: bool, here: bool
 ) -> Iterator[Finding]:
-    """Why a job cannot run with these paths. `renamed` is for one that replaces its output folder.
+    """Why a job cannot run with these paths.
 
-    `here` says that they are paths of this machine, whose mounts and current folder then count.
+    `renamed` says that the job renames its finished output into place. `here` says that the paths
+    are on this machine, so that its mounts and its current folder count.
     """
 
     def conflict(message: str, fix: str) -> Finding:

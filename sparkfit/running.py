@@ -1,6 +1,5 @@
 """`sparkfit run`: inspect, plan, check, preprocess and verify."""
 
-import os
 import shutil
 import tempfile
 import time
@@ -8,34 +7,39 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import psutil
 
-from sparkfit.bundle.manager_files import with_manager_files
+from sparkfit.bundle.submit_files import with_manager_files
+from sparkfit.checks.dry_run import check_before_run
 from sparkfit.cluster.address import is_local
 from sparkfit.cluster.code import code_archive
 from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.settings import java_options
+from sparkfit.cluster.standalone import local_cluster
 from sparkfit.cluster.submit import submit
-from sparkfit.errors import SparkfitError, UsageError
+from sparkfit.diagnose.causes import diagnose
+from sparkfit.errors import SparkfitError, UsageError, checked
 from sparkfit.files import TEMPLATES
 from sparkfit.findings import Finding
 from sparkfit.job.events import Failure, receive
 from sparkfit.job.meter import meter
 from sparkfit.job.progress import OnProgress
 from sparkfit.job.workspace import Workspace
-from sparkfit.locations import check_places, local_path
+from sparkfit.locations import local_path
 from sparkfit.model.plan import Plan
 from sparkfit.model.plan_file import plan_json
-from sparkfit.output.destination import LocalFolder, Summary, examine
-from sparkfit.planning import plan_for
+from sparkfit.output.destination import LocalFolder, Summary
+from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
-from sparkfit.planning.preflight import check_plan
-from sparkfit.spark.conf import DRIVER_HEAP, HEAP, Conf
+from sparkfit.planning.preflight import check_folders
+from sparkfit.spark.conf import Conf
 from sparkfit.spark.failure import root_cause
+from sparkfit.spark.keys import DRIVER_HEAP, HEAP
 from sparkfit.workloads.builtin.knobs import BROADCAST_BYTES, Knobs
+from sparkfit.workloads.builtin.workload import BUILTIN
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -46,58 +50,54 @@ _PROBE_SECONDS = 600  # a first run may fetch the plugin, or wait in YARN's queu
 
 @dataclass(frozen=True)
 class RunResult:
-    """A finished, verified data set, and what making it took."""
+    """A finished and verified data set, and what it took to make it.
+
+    Attributes:
+        plan: The plan that was run.
+        rows: The rows of each split: `train`, `test` and `validation`.
+        cardinalities: For each categorical column, the number of ids, 0 included.
+        skipped_rows: The bad rows that `skip_bad_rows` set aside.
+        findings: Warnings about the data.
+        seconds: The time from planning to the end.
+        peak_memory_bytes: The peak RAM of this process and all that it started.
+        peak_scratch_bytes: The peak size of the temporary data.
+        output_bytes: The size of the data set, or None if it is behind a URL.
+        log: Spark's log, or None if the job ran in the caller's session.
+    """
 
     plan: Plan = field(repr=False)
-    rows: dict[str, int]  # by split
+    rows: dict[str, int]
     cardinalities: tuple[int, ...]
     skipped_rows: int
     findings: tuple[Finding, ...]
     seconds: float
-    peak_memory_bytes: int  # of this process and all that it started
+    peak_memory_bytes: int
     peak_scratch_bytes: int
-    output_bytes: int | None  # None behind a URL
-    log: Path | None  # None in the caller's own session
+    output_bytes: int | None
+    log: Path | None
 
 
-def run(
-    input: str | os.PathLike[str],
-    output: str | os.PathLike[str],
-    *,
-    spark: "SparkSession | None" = None,
-    progress: OnProgress | None = None,
-    **options: Any,
-) -> RunResult:
-    """Turn click logs into a verified training set. After a failure, the same call resumes.
+def backend_for(spark: "SparkSession") -> str:
+    """The back end that suits the caller's session."""
+    from pyspark.sql import SparkSession
 
-    The other keywords are the planning options. With `spark`, the job runs in that session, whose
-    settings stay as they are.
-    """
-    if spark is not None and "backend" not in options:
-        on_gpu = Conf(dict(spark.sparkContext.getConf().getAll())).on_gpu
-        options["backend"] = "sql" if on_gpu else "arrow"
-    given = Options.of(input=input, output=output, **options)
-    began = time.monotonic()
-    return execute(plan_run(given), began, spark, progress)
+    conf = Conf(dict(checked(spark, "spark", SparkSession).sparkContext.getConf().getAll()))
+    return BUILTIN.gpu_engine if conf.on_gpu else BUILTIN.cpu_engine
 
 
 def plan_run(options: Options) -> Plan:
-    """The plan, once nothing that can be seen without Spark stands in its way."""
+    """Make the plan for `run`, and refuse options with which the job cannot run from here."""
     paths = options.paths
     if not (paths.input and paths.output):
         raise UsageError("Give --input and --output. `sparkfit sample DIR` writes data to try.")
-    if options.job == "nvidia":
-        raise UsageError("NVIDIA's job runs from a bundle: sparkfit generate --job nvidia.")
-    source, target = local_path(paths.input), local_path(paths.output)
-    if source and not source.exists():
+    if options.workload is not BUILTIN:
+        raise UsageError(f"That job runs from a bundle: sparkfit generate --job {options.job}.")
+    if (source := local_path(paths.input)) and not source.exists():
         raise UsageError(f"Cannot read {paths.input}: No such file or directory. Check the path.")
-    UsageError.raise_for(
-        check_places(paths.input, paths.output, paths.scratch, renamed=True, here=True)
-    )
-    if target:
-        examine(LocalFolder(target))
+    # This part of the pre-flight comes first, as it also holds in the caller's own session.
+    UsageError.raise_for(check_folders(paths, BUILTIN, here=True, starting=True))
     plan = plan_for(options)
-    if plan.master is None and (len(plan.offers) > 1 or plan.manager == "kubernetes"):
+    if plan.master is None and (len(plan.offers) > 1 or plan.site.manager.has_containers):
         raise UsageError("sparkfit starts Spark only on this machine. Name the cluster: --master.")
     return plan
 
@@ -149,10 +149,11 @@ def _in_session(
 
 
 def _in_own_application(plan: Plan, workspace: Workspace, progress: OnProgress | None) -> Summary:
-    _check(plan)
+    find_runtime()
+    SparkfitError.raise_for(check_before_run(plan, Deadline.after(_PROBE_SECONDS)).findings)
     paths, outcome = plan.paths, None
     with ExitStack() as stack:
-        # Not in scratch: the news of a full disk must still get through.
+        # This is not in scratch, so that the job can still report that the scratch disk is full.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sparkfit-")))
         (folder / "plan.json").write_text(plan_json(plan))
         (folder / "sparkfit.zip").write_bytes(code_archive())
@@ -162,7 +163,7 @@ def _in_own_application(plan: Plan, workspace: Workspace, progress: OnProgress |
             workspace.log.replace(f"{workspace.log}.1")
         # The plugin unpacks more than /tmp may hold. Our own worker's executors inherit this.
         env = java_options(f'"-Djava.io.tmpdir={spill}"') if plan.stack.rapids else {}
-        master = plan.master or stack.enter_context(_cluster(plan, spill, env))
+        master = plan.master or stack.enter_context(local_cluster(plan.offers[0], spill, env=env))
         conf = with_manager_files(plan.spark_conf(), plan, folder)
         arguments = [str(folder / "plan.json"), str(paths.input), str(paths.output)]
         driver = stack.enter_context(
@@ -193,31 +194,9 @@ def _in_own_application(plan: Plan, workspace: Workspace, progress: OnProgress |
     raise _diagnosed(cause, plan, workspace.log)
 
 
-def _check(plan: Plan) -> None:
-    """The plan fits its own hardware. Does it fit what will really run it?"""
-    from sparkfit.checks.sources.versions import check_installed
-
-    find_runtime()
-    SparkfitError.raise_for(check_installed(plan, "error"))
-    SparkfitError.raise_for(check_plan(plan, Conf(plan.spark_conf()), starting=True))
-    if plan.master and not is_local(plan.master):
-        from sparkfit.checks.dry_run import probe
-        from sparkfit.checks.setup import Setup
-
-        SparkfitError.raise_for(probe(Setup.of(plan), plan.master, Deadline.after(_PROBE_SECONDS)))
-    elif not plan.hardware.is_here:
-        from sparkfit.checks.drift import moved_to
-        from sparkfit.checks.setup import Setup
-        from sparkfit.checks.static import check_static
-        from sparkfit.hardware.detect import detect
-
-        here = moved_to(Setup.of(plan), plan, detect())
-        SparkfitError.raise_for(check_static(here, with_input=False))
-
-
 @contextmanager
 def _spill(workspace: Workspace, folder: Path) -> Iterator[Path]:
-    """Spark's own files, on the scratch disk but by a name that it will not split at a comma."""
+    """A folder for Spark's spills. It is in scratch, but under a name that has no comma in it."""
     real = workspace.scratch / "spark"
     shutil.rmtree(real, ignore_errors=True)  # a killed run's
     real.mkdir()
@@ -228,14 +207,6 @@ def _spill(workspace: Workspace, folder: Path) -> Iterator[Path]:
         shutil.rmtree(real, ignore_errors=True)
 
 
-@contextmanager
-def _cluster(plan: Plan, folder: Path, env: dict[str, str]) -> Iterator[str]:
-    from sparkfit.cluster.standalone import local_cluster
-
-    with local_cluster(plan.offers[0], folder, env=env) as url:
-        yield url
-
-
 def _ending(status: int | None, log: str) -> str:
     if status in (137, 143):
         return "Spark was killed, perhaps for want of memory. The same command resumes."
@@ -243,8 +214,6 @@ def _ending(status: int | None, log: str) -> str:
 
 
 def _diagnosed(cause: str, plan: Plan, log: Path) -> SparkfitError:
-    from sparkfit.diagnose.causes import diagnose
-
     found = [each for each in diagnose([log], plan).findings if each.severity == "error"]
     first = Finding("job-failed", "error", cause, f"Spark's log is {log}.")
     return SparkfitError(f"{cause} {first.fix}", [first, *(f for f in found if f.id != first.id)])

@@ -1,6 +1,7 @@
 """Sizes. Inside sparkfit they are integer bytes, and every suffix is a power of 1024."""
 
 import re
+from collections.abc import Mapping
 from fractions import Fraction
 from functools import lru_cache
 
@@ -56,3 +57,13 @@ def ceil_div(amount: int, per: int) -> int:
 
 def round_up(amount: float, step: int) -> int:
     return int(-(-amount // step)) * step
+
+
+def plural(number: int, noun: str) -> str:
+    """A number with its noun: 1 core, 8 cores."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def itemised(parts: Mapping[str, int]) -> str:
+    """The sizes that add up to a total: heap 4 GiB + Python 1.2 GiB."""
+    return " + ".join(f"{name} {human(size)}" for name, size in parts.items() if size)

@@ -7,25 +7,28 @@ from pathlib import PurePath
 
 from sparkfit.locations import is_url
 from sparkfit.model.plan import Plan
-from sparkfit.spark.conf import IMAGE
+from sparkfit.planning.pods import pod_paths
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.keys import IMAGE
+from sparkfit.workloads.registry import workload_of
 
 _PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
 
 
 def tags(plan: Plan) -> list[str]:
-    """Also the name that the pods pull, unless that is a digest, which only a registry gives."""
+    """The image's tags: `sparkfit`, and the name that the pods pull unless that is a digest."""
     pulled = plan.spark_conf().get(IMAGE, "sparkfit")
     return ["sparkfit"] if pulled == "sparkfit" or "@" in pulled else ["sparkfit", pulled]
 
 
 def platform(plan: Plan) -> str | None:
-    """The plugin's jar is for one architecture, whichever machine builds the image."""
+    """The platform to build for, if the image has the plugin, whose jar is for only one."""
     return _PLATFORMS.get(plan.hardware.nodes[0].arch) if plan.stack.rapids else None
 
 
 def run_command(plan: Plan) -> str:
     """The `docker run` for the planned paths and GPUs, as one line."""
-    paths, mounts = plan.paths, dict[tuple[str, str], None]()
+    paths, mounts = pod_paths(plan.paths, Conf({})), dict[tuple[str, str], None]()
 
     def inside(role: str, location: str) -> str:
         path = PurePath(location)
@@ -41,14 +44,11 @@ def run_command(plan: Plan) -> str:
         mounts[_mount(str(source), place, read_only=role == "input")] = None
         return target
 
-    arguments = [
-        inside("input", paths.input or "/data/criteo"),
-        inside("output", paths.output or "/data/criteo-binary"),
-    ]
+    arguments = [inside("input", str(paths.input)), inside("output", str(paths.output))]
     options = ["--gpus", "all"] if plan.stack.rapids else []
     if paths.scratch:
         options += ["-e", f"SCRATCH={inside('scratch', paths.scratch)}"]
-    needs_checkout = plan.work.job == "nvidia" and plan.stack.name == "current"
+    needs_checkout = workload_of(plan.work).check_checkout and not plan.stack.prebuilt
     if needs_checkout and paths.dlrm_checkout:
         mounts[_mount(paths.dlrm_checkout, "/workspace/dlrm", read_only=True)] = None
     words = [*map(_quote, chain(options, *mounts))]
@@ -59,7 +59,7 @@ def run_command(plan: Plan) -> str:
 
 
 def _mount(source: str, target: str, *, read_only: bool) -> tuple[str, str]:
-    """`-v` splits at colons. `--mount` takes its fields as CSV."""
+    """A bind mount. `-v` splits its value at colons, so such a path needs `--mount`, as CSV."""
     if ":" not in source:
         return "-v", f"{source}:{target}{':ro' * read_only}"
     fields = ("type=bind", f"source={source}", f"target={target}", *["readonly"] * read_only)

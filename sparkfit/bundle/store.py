@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from sparkfit.bundle.render import render
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.model.plan import Plan
 
@@ -18,8 +19,6 @@ _ENTRY = "run.sh"
 
 
 def write_bundle(plan: Plan, folder: Path, *, force: bool = False) -> Path:
-    from sparkfit.bundle.render import render
-
     files = render(plan)
     try:
         if folder.exists() and not folder.is_dir():
@@ -96,7 +95,7 @@ def _save(path: Path, files: Mapping[str, list[str]]) -> Path:
 
 
 def _checksums(folder: Path) -> dict[str, list[str]]:
-    """A missing or damaged list vouches for nothing, and none for a file outside the bundle."""
+    """The checksums of the files that we wrote. A damaged list, or a path outside, is ignored."""
     try:
         listed = json.loads((folder / CHECKSUMS).read_bytes())["files"]
         inside = (

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 from sparkfit.model.plan import Plan
-from sparkfit.spark import conf as key
+from sparkfit.spark import keys
 from sparkfit.spark.conf import Conf
-from sparkfit.units import GIB, ceil_div, human
+from sparkfit.units import GIB, ceil_div, human, plural
+from sparkfit.workloads.nvidia.published import VARIABLES
 
 
 @dataclass(frozen=True)
 class Variable:
-    """Once its value is edited, it overrides `setting` with that value and `unit`."""
+    """A variable of config.sh. If the user edits it, its value and `unit` override `setting`."""
 
     name: str
     value: int
@@ -21,36 +22,36 @@ class Variable:
 
 def variables(plan: Plan) -> list[Variable]:
     stage = plan.stages[0]
-    conf, local = Conf(stage.conf), plan.manager == "local"
+    conf = Conf(stage.conf)
+    cores = conf.count(keys.CORES)
 
-    def count(name: str, setting: str, value: int) -> Variable:
-        return Variable(name, value, stage.reasons[setting], setting)
+    def standing_for(name: str) -> Variable:
+        setting, unit = VARIABLES[name]
+        if not unit:
+            return Variable(name, conf.count(setting), stage.reasons[setting], setting)
+        exactly = f", rounded up from {human(conf.size(setting))}" * bool(conf.size(setting) % GIB)
+        reason = f"This is in GiB{exactly}. {stage.reasons[setting]}"
+        return Variable(name, ceil_div(conf.size(setting), GIB), reason, setting, unit)
 
-    def heap(name: str, setting: str) -> Variable:
-        size = conf.size(setting)
-        exactly = f", {human(size)} rounded up" if size % GIB else ""
-        reason = f"GiB{exactly}: {stage.reasons[setting]}"
-        return Variable(name, ceil_div(size, GIB), reason, setting, "g")
-
-    cores, driver = conf.count(key.CORES), heap("DRIVER_MEMORY", key.DRIVER_HEAP)
     ram = sum(node.memory_bytes for node in plan.hardware.machines) // GIB
-    total = Variable("TOTAL_MEMORY", ram, "GiB that the plan was made for; nothing reads it")
-    if local:
-        unread = "in local mode the driver is the one executor; nothing reads it"
+    total = Variable("TOTAL_MEMORY", ram, "The plan is for this many GiB. No script reads it.")
+    driver = standing_for("DRIVER_MEMORY")
+    if plan.site.manager.in_driver:
+        unread = "No script reads this, because in local mode the driver is the one executor."
         return [
-            Variable("TOTAL_CORES", cores, stage.reasons[key.CORES]),  # run.sh: local[N]
+            Variable("TOTAL_CORES", cores, stage.reasons[keys.CORES]),  # run.sh: local[N]
             Variable("NUM_EXECUTORS", 1, unread),
             Variable("NUM_EXECUTOR_CORES", cores, unread),
             total,
             driver,
             Variable("EXECUTOR_MEMORY", driver.value, unread),
         ]
-    product = f"{stage.executors} executor(s) x {cores} cores"
+    why = f"The job uses {plural(stage.executors, 'executor')} of {plural(cores, 'core')}."
     return [
-        Variable("TOTAL_CORES", stage.executors * cores, product, key.CORES_MAX),
-        count("NUM_EXECUTORS", key.INSTANCES, stage.executors),
-        count("NUM_EXECUTOR_CORES", key.CORES, cores),
+        Variable("TOTAL_CORES", stage.executors * cores, why, *VARIABLES["TOTAL_CORES"]),
+        standing_for("NUM_EXECUTORS"),
+        standing_for("NUM_EXECUTOR_CORES"),
         total,
         driver,
-        heap("EXECUTOR_MEMORY", key.HEAP),
+        standing_for("EXECUTOR_MEMORY"),
     ]

@@ -1,1 +1,1 @@
-"""Findings about a config, a live cluster or a log."""
+"""The dry run: findings about a config, and about the live cluster that would run it."""

@@ -6,18 +6,20 @@ from dataclasses import replace
 from sparkfit.checks.setup import Setup
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Node
-from sparkfit.model.plan import Offer, Plan
-from sparkfit.planning.versions import usable_nodes, versions
-from sparkfit.spark.versions import conflicts
+from sparkfit.model.plan import Plan
+from sparkfit.spark.gpu import usable_nodes
+from sparkfit.spark.site import Offer
+from sparkfit.spark.versions import conflicts, mismatch, versions
 from sparkfit.units import human
+from sparkfit.workloads.registry import workload_of
 
 _SAME_RAM = 0.02  # what a kernel reports moves a little from one boot to the next
 
 
 def moved_to(setup: Setup, plan: Plan, now: Hardware) -> Setup:
-    """`setup` on `now`, with findings for what differs."""
+    """Return `setup` as it would be on the hardware `now`, with findings for what differs."""
     before, after = plan.hardware.nodes[0], now.nodes[0]
-    if plan.hardware.part_of_detected and now.detected:  # it was given only so much
+    if plan.hardware.part_of_detected and now.detected:  # the plan is for only a part of it
         after = replace(
             after,
             cores=min(before.cores, after.cores),
@@ -25,7 +27,7 @@ def moved_to(setup: Setup, plan: Plan, now: Hardware) -> Setup:
             gpus=after.gpus[: len(before.gpus)],
         )
         now = replace(now, nodes=(after, *now.nodes[1:]))
-    if plan.work.engine == "arrow":  # it uses no GPU
+    if plan.work.engine != workload_of(plan.work).gpu_engine:
         before, after = replace(before, gpus=()), replace(after, gpus=())
 
     findings = list(setup.findings)
@@ -35,11 +37,9 @@ def moved_to(setup: Setup, plan: Plan, now: Hardware) -> Setup:
     if changes:
         message = f"The hardware has changed since the plan was made: {'; '.join(changes)}."
         findings.append(Finding("hardware-changed", "warning", message, "Generate it again."))
-    if plugin := versions().plugin(plan.stack.rapids or ""):
+    if plugin := versions().plugin(plan.stack.rapids):
         for cause in conflicts(plan.stack.spark, plugin, None, usable_nodes(now)):
-            findings.append(
-                Finding("version-mismatch", "error", f"The {cause}.", "Generate again.")
-            )
+            findings.append(mismatch("error", f"The {cause}.", "Generate again."))
 
     applications = []
     for each in setup.applications:
@@ -47,7 +47,7 @@ def moved_to(setup: Setup, plan: Plan, now: Hardware) -> Setup:
         offers = tuple(
             Offer(
                 # Spark does not hold an offer against the real cores or RAM, only the GPUs.
-                offer.cores if plan.manager == "local" else min(offer.cores, node.cores),
+                offer.cores if site.manager.in_driver else min(offer.cores, node.cores),
                 min(offer.memory_bytes, node.memory_bytes),
                 tuple(index for index in offer.gpus if index < len(node.gpus)),
             )

@@ -4,19 +4,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sparkfit.findings import Finding
-from sparkfit.model.plan import Offer, Paths, Plan, Work
+from sparkfit.model.plan import Paths, Plan, Work
 from sparkfit.spark.conf import Conf
-from sparkfit.spark.site import Site
+from sparkfit.spark.site import Offer, Site
 
 
 @dataclass(frozen=True)
 class Application:
+    """One stage's settings, and where they would be submitted."""
+
     conf: Conf  # with the job's own flags
     site: Site
     offers: tuple[Offer, ...]
     work: Work | None = None  # None for a job that the model does not know
     stage: str = ""
     unknown: frozenset[str] = frozenset()  # keys whose values could not be read
+    incomplete: bool = False  # any other key may be set too, somewhere that could not be read
 
     @property
     def spark_conf(self) -> dict[str, str]:
@@ -25,6 +28,8 @@ class Application:
 
 @dataclass(frozen=True)
 class Setup:
+    """A plan, a bundle or somebody's own files, in the one form that the checks take."""
+
     applications: tuple[Application, ...]
     paths: Paths
     findings: tuple[Finding, ...] = ()  # from reading it
@@ -33,7 +38,7 @@ class Setup:
 
     @classmethod
     def of(cls, plan: Plan) -> "Setup":
-        site = Site.of(plan)
+        site = plan.site
         return cls(
             tuple(
                 Application(Conf(each.conf | each.options), site, plan.offers, plan.work, each.name)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sparkfit.bundle.layout import DEFAULT_BUNDLE, PLAN_FILE
+from sparkfit.bundle.layout import DEFAULT_BUNDLE
 from sparkfit.cli.command import Json, command, conclude
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Report
+from sparkfit.model.plan_file import PLAN_FILE
 from sparkfit.planning.options import Options
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def dry_run(
     try:
         report = _check(paths or [], options, static, Deadline.within(timeout))
     except SparkfitError as error:  # a plan that cannot be made is a verdict too
-        if isinstance(error, UsageError) and not error.findings:
+        if not error.findings:
             raise
         report = Report.of(error.findings)
     passed = "Passed the static checks." if static else "Passed."
@@ -49,7 +50,7 @@ def _check(paths: list[Path], options: Options, static: bool, deadline: "Deadlin
     from sparkfit.checks.setup import Setup
     from sparkfit.checks.sources.bundle import read_bundle
     from sparkfit.checks.sources.files import read_files
-    from sparkfit.planning import plan_for
+    from sparkfit.planning.from_options import plan_for
 
     if not paths and (DEFAULT_BUNDLE / PLAN_FILE).exists() and not options.changes_plan:
         print(f"Checking ./{DEFAULT_BUNDLE}", file=sys.stderr)
@@ -95,7 +96,7 @@ def diagnose(
     """Name the cause of a failure from its logs, and the fix."""
     from sparkfit.diagnose.causes import diagnose
     from sparkfit.model.plan_file import load_plan
-    from sparkfit.planning import plan_for
+    from sparkfit.planning.from_options import plan_for
 
     plan = None
     if bundle:

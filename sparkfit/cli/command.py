@@ -14,7 +14,7 @@ import typer
 
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding, Report
-from sparkfit.planning.options import Options
+from sparkfit.planning.options import CHOICES, Options
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
@@ -31,10 +31,14 @@ _PLANNING: dict[str, tuple[Any, str, str]] = {
     "output": (str, "DIR", "Where the data set goes."),
     "scratch": (str, "DIR", "Where temporary data goes. Default: beside the output."),
     "frequency_limit": (int, "N", "Rarer values share id 0. Default: 15."),
-    "job": (str, "builtin|nvidia", "The job to run. Default: builtin."),
-    "backend": (str, "arrow|sql", "Of the built-in job. Default: sql on GPUs, else arrow."),
+    "job": (str, "|".join(CHOICES["job"]), "The job to run. Default: builtin."),
+    "backend": (
+        str,
+        "|".join(CHOICES["backend"]),
+        "Of the built-in job. Default: sql on GPUs, else arrow.",
+    ),
     "seed": (int, "N", "Of the shuffle. Default: 0."),
-    "format": (str, "binary|parquet", "Of the output. Default: binary."),
+    "format": (str, "|".join(CHOICES["format"]), "Of the output. Default: binary."),
     "skip_bad_rows": (bool, "", "Set unreadable rows aside, and count them."),
     "dlrm_checkout": (str, "DIR", "NVIDIA's PyTorch/Recommendation/DLRM, for --job nvidia."),
     "stack": (str, "current|nvidia-image", "Spark and plugin versions. Default: current."),
@@ -42,7 +46,7 @@ _PLANNING: dict[str, tuple[Any, str, str]] = {
     "rapids_version": (str, "VERSION", "Overrides the stack's."),
     "rapids_jar": (str, "FILE", "The plugin. Default: Spark fetches it."),
     "master": (str, "URL", "An existing cluster: spark://HOST:PORT, yarn or k8s://URL."),
-    "manager": (str, "NAME", "local, standalone, yarn or kubernetes."),
+    "manager": (str, "NAME", f"One of {', '.join(CHOICES['manager'])}."),
     "yarn_site": (str, "FILE", "yarn-site.xml. Default: the one in HADOOP_CONF_DIR."),
     "set": (list[str], "KEY=VALUE", "Pins a Spark setting; the rest is planned around it."),
 }

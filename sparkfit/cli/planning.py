@@ -89,8 +89,9 @@ def generate(
     as_json: Json = False,
 ) -> None:
     """Derive settings that fit, and write scripts that use them."""
+    from sparkfit.bundle.managers import how_to_start
     from sparkfit.model.plan_file import plan_json
-    from sparkfit.planning import plan_for
+    from sparkfit.planning.from_options import plan_for
 
     plan = plan_for(options)
     plan.write(bundle, force=force)
@@ -102,13 +103,5 @@ def generate(
         show.explain(plan)
     print_findings(plan.findings)
     folder = shlex.quote(str(bundle))
-    places = "" if plan.paths.input and plan.paths.output else " INPUT OUTPUT"
-    start = f"{folder}/run.sh{places}"
-    if plan.manager == "kubernetes" and not plan.master:
-        apply = f"kubectl apply -f {folder}/kubernetes/driver.yaml"
-        start = f"{folder}/docker-build.sh, push the image, and {apply}"
-    elif plan.stack.name == "nvidia-image":
-        start = f"{folder}/docker-build.sh, and the `docker run` line in its Dockerfile"
-    elif plan.master is None and len(plan.offers) > 1:
-        start = f"start-master.sh and start-worker.sh, then MASTER=spark://HOST:7077 {start}"
+    start = how_to_start(plan, folder)
     print(f"\nWrote {folder}. Next: sparkfit dry-run {folder}, then {start}")

@@ -24,11 +24,7 @@ class _ProgressLines:
         self._printed = time.monotonic()
 
     def __call__(self, event: Progress) -> None:
-        state = "done earlier" if event.state == "resumed" else f"done in {duration(event.seconds)}"
-        if running := event.state == "running":
-            left = event.seconds_left
-            state = f"{event.fraction:4.0%}" + (f", {duration(left)} left" if left else "")
-        line = f"{event.stage:8}{state}"
+        line, running = str(event), event.state == "running"
         if sys.stderr.isatty():
             print(f"\r\x1b[K{line}", end="" if running else "\n", file=sys.stderr, flush=True)
         elif not running or time.monotonic() - self._printed > _LOG_LINE_SECONDS:
@@ -75,7 +71,7 @@ def run(options: Options, as_json: Json = False) -> None:
         rows.append((name, human(guess), human(real) if real else "not seen"))
     print()
     show.table(rows)
-    if plan.master and plan.manager != "local":
+    if plan.master and not plan.site.manager.in_driver:
         print("Memory was measured on this machine only.")
     print_findings(result.findings)
     splits = ", ".join(f"{split} {count:,}" for split, count in result.rows.items())

@@ -7,16 +7,22 @@ from sparkfit.cli.command import fill
 from sparkfit.dataset.model import Dataset
 from sparkfit.hardware.model import Node
 from sparkfit.model.plan import Plan, Stage
-from sparkfit.spark import conf as key
-from sparkfit.spark import gpu
+from sparkfit.spark import gpu, keys
 from sparkfit.spark.conf import Conf
 from sparkfit.units import duration, human
-from sparkfit.workloads.builtin.knobs import BROADCAST_BYTES, CHUNK_ROWS
-from sparkfit.workloads.nvidia.sizing import PER_DAY
+from sparkfit.workloads.registry import workload_of
 
 _MAIN_SETTINGS = (
-    *(key.CORES, key.HEAP, key.OVERHEAD, key.DRIVER_HEAP, key.TASK_GPUS, key.GPU_TASKS, key.PINNED),
-    *(gpu.ALLOC, key.SPLIT, key.PARTITIONS, key.BROADCAST, PER_DAY, CHUNK_ROWS, BROADCAST_BYTES),
+    *(
+        keys.CORES,
+        keys.HEAP,
+        keys.OVERHEAD,
+        keys.DRIVER_HEAP,
+        keys.TASK_GPUS,
+        keys.GPU_TASKS,
+        keys.PINNED,
+    ),
+    *(gpu.ALLOC, keys.SPLIT, keys.PARTITIONS, keys.BROADCAST),
 )
 _BAR_WIDTH = 40
 _MARKS = "#=+*%o~x"
@@ -56,7 +62,7 @@ def heading(planned: Plan) -> list[tuple[str, str]]:
     machines = "; ".join(
         f"{each.count} x [{node(each)}]" if several else node(each) for each in shapes
     )
-    job = "NVIDIA's" if work.engine == "nvidia" else f"built-in ({work.engine})"
+    job = workload_of(work).title.format(engine=work.engine)
     plugin = f", RAPIDS {stack.rapids} (CUDA {stack.cuda})" if stack.rapids else ""
     data = f"{work.dataset.name}: {dataset(work.dataset)}; frequency limit {work.frequency_limit}"
     return [
@@ -74,7 +80,7 @@ def plan(planned: Plan) -> None:
         ["", *stages],
         ["executors, task slots", *(f"{s.executors}, {s.slots}" for s in stages.values())],
     ]
-    for name in _MAIN_SETTINGS:
+    for name in (*_MAIN_SETTINGS, *workload_of(planned.work).headline):
         values = [(stage.conf | stage.options).get(name, "") for stage in stages.values()]
         if any(values):
             rows.append([name, *values])
@@ -116,7 +122,7 @@ def _bar(label: str, parts: Mapping[str, int], capacity: int, where: str) -> Non
 
 
 def explain(planned: Plan) -> None:
-    """Each setting once for every value and reason that it has."""
+    """Print each setting with its reason, and with its stages where those differ."""
     stages: dict[tuple[str, str, str], list[str]] = {}
     for stage in planned.stages:
         for name, value in (stage.conf | stage.options).items():
@@ -125,13 +131,14 @@ def explain(planned: Plan) -> None:
         scope = f"  ({', '.join(where)})" if len(where) < len(planned.stages) else ""
         print(f"{name}{' = ' * bool(value)}{value}{scope}\n{fill(reason, '    ')}")
     notes = {"versions": planned.stack.reason}
-    if planned.stack.rapids and planned.manager == "standalone" and not planned.master:
-        notes[f"{key.WORKER_GPUS} = {len(planned.offers[0].gpus)}"] = (
-            "the GPUs that are there; a worker that expects more exits, and the job waits for ever"
+    if planned.stack.rapids and planned.site.manager.has_workers and not planned.master:
+        notes[f"{keys.WORKER_GPUS} = {len(planned.offers[0].gpus)}"] = (
+            "A worker offers the GPUs that its machine has. If it expected more it would exit, and "
+            "the job would wait for ever."
         )
     if planned.conversion:
         notes[f"CONVERSION_JOBS = {planned.conversion.jobs}"] = planned.conversion.reason
-    notes["run.sh"] = "stops at the first stage that fails, and counts the rows before it says done"
+    notes["run.sh"] = "It stops at the first stage that fails, and counts the rows when it is done."
     for name, reason in notes.items():
         print(f"{name}\n{fill(reason, '    ')}")
     print()

@@ -6,7 +6,7 @@ import socket
 
 from sparkfit.cluster.process import within
 from sparkfit.errors import UsageError
-from sparkfit.model.plan import Manager
+from sparkfit.spark.managers import manager_of
 
 LOOPBACK = "127.0.0.1"
 # Web UIs bind to every interface unless SPARK_LOCAL_IP is set, whatever else is.
@@ -14,29 +14,17 @@ LOOPBACK_ENV = {"SPARK_LOCAL_IP": LOOPBACK, "SPARK_LOCAL_HOSTNAME": LOOPBACK}
 
 
 def is_local(master: str) -> bool:
-    return bool(re.fullmatch(r"local(\[(\*|[1-9]\d*)(\s*,\s*\d+)?\])?", master))
-
-
-def is_standalone(master: str) -> bool:
-    return master.startswith("spark://")
-
-
-def manager_of(master: str) -> Manager:
-    if master.startswith("local"):
-        return "local"
-    if master.startswith("yarn"):
-        return "yarn"
-    return "kubernetes" if master.startswith("k8s:") else "standalone"
+    return manager_of(master).in_driver
 
 
 def check_master(master: str) -> None:
     """Refuse what Spark would not take for a master."""
-    if is_standalone(master):
-        endpoints(master)
-    elif not (is_local(master) or master == "yarn" or master.startswith("k8s://")):
+    if not re.fullmatch(manager_of(master).master_pattern, master):
         raise UsageError(
             f"{master!r} is not a master. Give spark://HOST:PORT, yarn, k8s://URL or local[N]."
         )
+    if manager_of(master).has_workers:
+        endpoints(master)
 
 
 def endpoints(master: str) -> list[tuple[str, int]]:
@@ -44,7 +32,7 @@ def endpoints(master: str) -> list[tuple[str, int]]:
     found = []
     for part in master.removeprefix("spark://").split(","):
         match = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[A-Za-z0-9_.-]+):([0-9]{1,5})", part)
-        if not is_standalone(master) or not match or not 0 < int(match[2]) < 2**16:
+        if not match or not 0 < int(match[2]) < 2**16:
             raise UsageError(
                 f"{master!r} is not a standalone master's URL. Give it as spark://HOST:PORT, "
                 "as at the top of the master's web page."
@@ -55,7 +43,7 @@ def endpoints(master: str) -> list[tuple[str, int]]:
 
 def on_loopback(master: str) -> bool:
     """Whether this master, and so all its workers, can only be on this machine."""
-    if not is_standalone(master):
+    if not manager_of(master).has_workers:
         return is_local(master)
     hosts = [host.strip("[]") for host, _ in endpoints(master)]
     try:

@@ -1,15 +1,10 @@
-"""What a job's tasks import: sparkfit's code, which is shipped, and libraries, which are not."""
+"""sparkfit's own code as an archive, so that no host of a cluster needs it installed."""
 
 import io
 import zipfile
 from pathlib import Path
 
-from sparkfit.model.plan import Work
-
 _PACKAGE = Path(__file__).parent.parent
-# All that an executor's Python needs installed, and the modules whose functions tasks run.
-_LIBRARIES = ("numpy", "pyarrow.parquet")
-_TASK_MODULES = ("job.tasks", "job.ingest", "job.writer", "output.values")
 
 
 def code_archive() -> bytes:
@@ -22,10 +17,3 @@ def code_archive() -> bytes:
             entry.external_attr = 0o644 << 16
             archive.writestr(entry, path.read_bytes())
     return buffer.getvalue()
-
-
-def task_imports(work: Work) -> tuple[str, ...]:
-    """The modules that the job's tasks import. NVIDIA's job runs no Python on executors."""
-    if work.engine == "nvidia":
-        return ()
-    return (*_LIBRARIES, *(f"sparkfit.{name}" for name in (*_TASK_MODULES, f"job.{work.engine}")))

@@ -27,12 +27,12 @@ from sparkfit.cluster.submit import submit
 from sparkfit.errors import SparkfitError
 from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.spark.failure import failure, root_cause
-from sparkfit.spark.site import OFFERED
+from sparkfit.spark.site import OFFERED, Offer
 from sparkfit.units import MIB
 
 # The settings that decide whether a master lets us in.
 SECURITY_PREFIXES = ("spark.authenticate", "spark.network.crypto.", "spark.ssl.")
-_PATIENCE_SECONDS = 10  # assumed: a healthy master answers in well under a second
+_REPLY_SECONDS = 10  # assumed: a healthy master answers in well under a second
 _MAX_REPLY_BYTES = 64 * MIB
 _CHECK_MASTER = "Check that the master is running, and the spark:// URL at the top of its web page."
 
@@ -44,19 +44,12 @@ class Master:
 
 
 @dataclass(frozen=True)
-class Resources:
-    cores: int
-    memory_bytes: int
-    gpus: int
-
-
-@dataclass(frozen=True)
 class Worker:
     id: str
     host: str
     ui: str
-    total: Resources
-    free: Resources
+    total: Offer
+    free: Offer
 
 
 @dataclass(frozen=True)
@@ -87,7 +80,7 @@ def cluster_hardware(url: str, timeout: float = 60) -> Hardware:
         Node(
             shape.cores,
             shape.memory_bytes,
-            (unknown,) * shape.gpus,
+            (unknown,) * len(shape.gpus),
             count,
             cores_bound_by=OFFERED,
             memory_bound_by=OFFERED,
@@ -108,7 +101,7 @@ def no_workers(url: str) -> SparkfitError:
 
 
 def find_master(url: str, timeout: float, conf: Mapping[str, str] | None = None) -> Master:
-    """The master's web UI, which only the master can name. Of several masters, the leader's."""
+    """Ask the master where its web UI is. If `url` lists several masters, return the leader."""
     deadline = Deadline.after(timeout)
     find_runtime()
     security = {k: v for k, v in (conf or {}).items() if k.startswith(SECURITY_PREFIXES)}
@@ -152,7 +145,7 @@ def read_state(master: Master, timeout: float) -> State:
 
 def fetch(url: str, timeout: float) -> str:
     """A page of a master's or a worker's web UI, or OSError. No HTTP proxy is used."""
-    seconds = min(timeout, _PATIENCE_SECONDS / 2)
+    seconds = min(timeout, _REPLY_SECONDS / 2)
 
     def get() -> str:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -166,9 +159,11 @@ def fetch(url: str, timeout: float) -> str:
 
 
 def _worker(fields: dict[str, Any]) -> Worker:
-    def resources(suffix: str) -> Resources:
+    def resources(suffix: str) -> Offer:
         gpus = fields[f"resources{suffix}"].get("gpu", {}).get("addresses", [])
-        return Resources(fields[f"cores{suffix}"], fields[f"memory{suffix}"] * MIB, len(gpus))
+        return Offer(
+            fields[f"cores{suffix}"], fields[f"memory{suffix}"] * MIB, tuple(range(len(gpus)))
+        )
 
     return Worker(
         fields["id"], fields["host"], fields["webuiaddress"], resources(""), resources("free")
@@ -176,9 +171,9 @@ def _worker(fields: dict[str, Any]) -> Worker:
 
 
 def _listening(url: str, deadline: Deadline) -> dict[str, str]:
-    """The host of each host:port that accepts a connection. This needs no JVM, so it is quick."""
+    """Map each host:port that accepts a connection to its host. This is quick: it needs no JVM."""
     addresses = endpoints(url)
-    seconds = min(deadline.left, _PATIENCE_SECONDS) / len(addresses)
+    seconds = min(deadline.left, _REPLY_SECONDS) / len(addresses)
 
     def connect(host: str, port: int) -> None:
         within(seconds, lambda: socket.create_connection((host.strip("[]"), port), seconds).close())
@@ -202,10 +197,10 @@ def _ask_ui_ports(
     """For each host:port, the UI's port or what went wrong."""
     with tempfile.TemporaryDirectory(prefix="sparkfit-") as name:
         answer = Path(name, "answer.json")
-        patience = max(1, int(min(_PATIENCE_SECONDS, deadline.left / 2) / len(hosts)))
+        seconds = max(1, int(min(_REPLY_SECONDS, deadline.left / 2) / len(hosts)))
         with submit(
             SCRIPTS / "ask_master.py",
-            [str(answer), str(patience), *hosts],
+            [str(answer), str(seconds), *hosts],
             conf=security,
             master="local",
             log=Path(name, "log"),

@@ -9,8 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sparkfit.errors import SparkfitError
-from sparkfit.spark.conf import PLUGIN_JAR
 from sparkfit.spark.failure import failure
+from sparkfit.spark.keys import PLUGIN_JAR
+from sparkfit.spark.stack import java_major, version
 
 _GET_JAVA = "Install Java 17 (apt-get install openjdk-17-jre-headless), or set JAVA_HOME to one."
 
@@ -25,7 +26,7 @@ class Runtime:
 
 
 def find_runtime() -> Runtime:
-    """SPARK_HOME or else the pyspark package, and JAVA_HOME or else `java`: Spark's own order."""
+    """Look as Spark does: in SPARK_HOME, else pyspark; and in JAVA_HOME, else on the PATH."""
     home = _spark_home()
     core = _core_jar(home)
     if not core or not (home / "bin" / "spark-submit").is_file():
@@ -36,7 +37,7 @@ def find_runtime() -> Runtime:
         )
     java = _java_program()
     runtime = Runtime(home, core[2], core[1], _java_version(java), java)
-    if runtime.java < 17 and int(runtime.spark.split(".")[0]) >= 4:
+    if runtime.java < 17 and version(runtime.spark) >= (4,):
         message = f"Spark {runtime.spark} does not run on Java {runtime.java}."
         raise failure("java-too-old", message, _GET_JAVA)
     return runtime
@@ -48,7 +49,7 @@ def installed_spark() -> str | None:
         core = _core_jar(_spark_home())
     except SparkfitError:
         return None
-    return ".".join(re.findall(r"\d+", core[2])[:3]) if core else None
+    return ".".join(map(str, version(core[2]))) if core else None
 
 
 def has_plugin() -> bool:
@@ -65,11 +66,6 @@ def _core_jar(home: Path) -> re.Match[str] | None:
         for jar in sorted(home.glob("jars/spark-core_*.jar"))
     )
     return next(filter(None, jars), None)
-
-
-def java_major(version: str) -> int:
-    """17 for 17.0.15, and 8 for 1.8.0_452."""
-    return int(re.split(r"\D", version.removeprefix("1."))[0])
 
 
 def _spark_home() -> Path:

@@ -11,8 +11,8 @@ from sparkfit.diagnose.signatures import Fault, Signature, catalogue
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, Report, Severity
 from sparkfit.model.plan import Plan
-from sparkfit.sizing.advice import EMBEDDING_WIDTH
 from sparkfit.units import human
+from sparkfit.workloads.dlrm import EMBEDDING_WIDTH
 
 if TYPE_CHECKING:
     from sparkfit.diagnose.scan import Scan, Sighting
@@ -59,7 +59,7 @@ def diagnose(logs: Sequence[str | Path], plan: Plan | None = None) -> Report:
 
 
 def _judge(scan: "Scan", log: str) -> list[_Evidence]:
-    """What one log shows, in its order. Only within a log is it known what came after what."""
+    """The evidence in one log, in order. A claim of success counts only after a failure."""
     seen = list(_weigh(scan, log))
     failures = [
         each.sighting.first
@@ -91,7 +91,7 @@ def _weigh(scan: "Scan", log: str) -> Iterator[_Evidence]:
 
 
 def _strongest(evidence: list[_Evidence]) -> list[_Evidence]:
-    """One for each fault: its gravest and then most specific evidence, in order of appearance."""
+    """Keep one piece of evidence for each fault: the gravest, and of those the most specific."""
     errors = {each.id for each in evidence if each.severity == "error"}
     by_id: dict[str, list[_Evidence]] = {}
     for each in evidence:
@@ -107,7 +107,7 @@ def _strongest(evidence: list[_Evidence]) -> list[_Evidence]:
 
 
 def _causes_first(evidence: list[_Evidence]) -> Iterator[_Evidence]:
-    """Errors before warnings, and in the log's order, but none before a fault that it follows."""
+    """Put errors before warnings, and otherwise keep the log's order, but each after its cause."""
     waiting = sorted(
         evidence, key=lambda each: (each.severity != "error", each.id == _FALSE_SUCCESS)
     )

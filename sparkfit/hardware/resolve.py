@@ -17,7 +17,7 @@ def resolve_hardware(
     memory: str | int | None = None,
     gpus: str | int | None = None,
     nodes: int | None = None,
-    driver_version: str | None = None,
+    driver_version: str | int | None = None,
     base: Hardware | None = None,
 ) -> Hardware:
     """`profile`, else `base`, else this machine. Each option overrides it on every node."""

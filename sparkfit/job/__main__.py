@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.job.events import Event, Failure, send
-from sparkfit.job.progress import OnProgress, Progress
+from sparkfit.job.progress import OnProgress
 from sparkfit.job.workspace import Workspace
 from sparkfit.locations import check_places
 from sparkfit.model.plan_file import load_plan
@@ -71,14 +71,8 @@ def _print(event: Event) -> None:
         print(f"sparkfit: wrote and verified these rows: {rows}")
     elif isinstance(event, Failure):
         print(f"sparkfit: error: {event.message}", file=sys.stderr)
-    elif line := _stage_line(event):
-        print(f"sparkfit: {event.stage}: {line}", file=sys.stderr)
-
-
-def _stage_line(event: Progress) -> str:
-    if event.state == "running":
-        return "" if event.seconds else "started"
-    return f"done in {event.seconds:.0f} s" if event.state == "done" else "done earlier"
+    elif event.state != "running" or not event.seconds:  # only a stage's start and its end
+        print(f"sparkfit: {event}", file=sys.stderr)
 
 
 if __name__ == "__main__":

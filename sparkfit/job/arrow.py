@@ -11,9 +11,9 @@ from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import SAMPLE_STEP, Shard
 from sparkfit.job.kernels import locate, shuffle_keys, tally, windows
-from sparkfit.job.model import Chunk, Encoded, Job, Load, Parsed, Part, Table, chunk_name
+from sparkfit.job.model import Chunk, Job, Parsed, Part, ReadPart, Table, chunk_name
 from sparkfit.job.storage import Arrays, load_json, save_arrays, save_json
-from sparkfit.output.layout import id_dtype
+from sparkfit.output.layout import Encoded, id_dtype
 
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
@@ -70,7 +70,7 @@ class ArrowBackend:
             [chunk.rows * _ROW_SECONDS for chunk in table.chunks],
         )
 
-    def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], Load]:
+    def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
         job, record = self._job, _record(self._job, sizes)
         train_rows = table.split_rows["train"]
         train = tuple(chunk for chunk in table.chunks if chunk.first_row < train_rows)

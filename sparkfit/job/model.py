@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Protocol
 
 from sparkfit.job.kernels import Array, windows
+from sparkfit.output import format_named
+from sparkfit.output.layout import Encoded
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Job:
 
     @property
     def dense_dtype(self) -> str:
-        return "float16" if self.output_format == "binary" else "float32"
+        return format_named(self.output_format).DENSE_DTYPE
 
     def file(self, stage: str, name: str | int) -> Path:
         return self.scratch / stage / str(name)
@@ -59,7 +61,7 @@ class Table:
         return sum(self.split_rows.values())
 
     def held_out(self, step: int) -> Iterator[tuple[str, int, range]]:
-        """Test and validation in stretches: the split, the offset in it, the row numbers."""
+        """Cut test and validation into parts, each as its split, its offset there, and its rows."""
         first = self.split_rows["train"]
         for split in ("test", "validation"):
             for window in windows(self.split_rows[split], step):
@@ -77,17 +79,8 @@ class Parsed:
 
 
 @dataclass(frozen=True)
-class Encoded:
-    """Finished rows, in their final order."""
-
-    labels: Array
-    dense: Array  # rows x 13
-    ids: Sequence[Array]
-
-
-@dataclass(frozen=True)
 class Part:
-    """A stretch of one split. There are thousands, and all pass through the driver's heap."""
+    """Consecutive rows of one split. It is small, as thousands pass through the driver."""
 
     split: str
     offset: int
@@ -95,7 +88,7 @@ class Part:
     source: range  # where its back end has the rows
 
 
-Load = Callable[[Part], Encoded]
+ReadPart = Callable[[Part], Encoded]
 
 
 class Backend(Protocol):
@@ -114,5 +107,5 @@ class Backend(Protocol):
     def encode(self, table: Table, sizes: Sequence[int]) -> None:
         """Replace hashes by ids, and group the rows by where they go."""
 
-    def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], Load]:
+    def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
         """The encoded rows, for the writer, and how a task gets them."""

@@ -1,6 +1,5 @@
 """The job's stages in order, on the driver: ingest, count, rank, encode, write, verify."""
 
-import json
 import re
 import shutil
 import time
@@ -12,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from py4j.protocol import Py4JError
 from pyspark import SparkContext
 from pyspark.errors import PySparkException
@@ -34,15 +32,16 @@ from sparkfit.job.workspace import Journal, Workspace, digest
 from sparkfit.job.writer import write_part
 from sparkfit.locations import local_path
 from sparkfit.model.plan import Plan
-from sparkfit.output import layout as output
+from sparkfit.output import format_named, layout
 from sparkfit.output.destination import Destination, LocalFolder, Summary, examine, write_manifest
+from sparkfit.spark.failure import failure, root_cause
 from sparkfit.workloads.builtin.knobs import STAGES, Knobs
 
 T = TypeVar("T")
 
 _SCRATCH_FORMAT = 1  # part of the fingerprint: raise it when a scratch file changes its layout
 _WRITE_ROW_SECONDS = 4e-7  # roughly, to balance tasks
-_GLIMPSE_BYTES = 2**17
+_END_BYTES = 2**17
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too large")
 
 
@@ -64,10 +63,10 @@ def run_job(
         if getattr(error, "errno", None) in NO_SPACE or _DISK_FULL.search(str(error)):
             message = f"The disk is full, under {workspace.scratch} or {workspace.home}."
             fix = "Free some space, and the same command resumes."
-            finding = Finding("disk-full", "error", message, fix)
-            raise SparkfitError(f"{message} {fix}", [finding]) from error
+            raise failure("disk-full", message, fix) from error
+        cause = root_cause(str(error), is_log=False).rstrip(".")
         raise SparkfitError(
-            f"The job failed: {_cause(error)}. The same command resumes it;"
+            f"The job failed: {cause}. The same command resumes it;"
             f" to start afresh, delete {workspace.home}."
         ) from error
 
@@ -137,9 +136,9 @@ class _Run:
         encode = partial(backend.encode, table, sizes)
         self._stage("encode", encode, frees=["ingest", "count", "rank"])
         write = partial(self._write, job, backend, table, sizes)
-        clicks, set_bytes = self._stage("write", write, frees=["encode"])
+        clicks, nonzero_bytes = self._stage("write", write, frees=["encode"])
         lost = sum(receipt.clicks for receipt in receipts) - clicks
-        self._stage("verify", partial(self._verify, job, table, sizes, lost, set_bytes))
+        self._stage("verify", partial(self._verify, job, table, sizes, lost, nonzero_bytes))
 
         skipped = sum(receipt.skipped for receipt in receipts)
         undefined = sum(receipt.undefined for receipt in receipts)
@@ -177,7 +176,7 @@ class _Run:
         from sparkfit.job.sql import SqlBackend  # it loads pyarrow, which `arrow` may not need
 
         spark = SparkSession(self._spark) if isinstance(self._spark, SparkContext) else self._spark
-        return SqlBackend(job, self._tasks, spark, self._plan.stages[0].slots)
+        return SqlBackend(job, self._tasks, spark)
 
     def _ingest(
         self, job: Job, backend: Backend, source: Source | HadoopFolder
@@ -188,31 +187,28 @@ class _Run:
         return ingest(job, self._tasks, source, backend.store)
 
     def _rank(self, job: Job, backend: Backend, table: Table) -> None:
-        (job.staging / output.DICTIONARIES).mkdir(exist_ok=True)
+        (job.staging / layout.DICTIONARIES).mkdir(exist_ok=True)
         for column in range(CATEGORICAL):
-            (job.staging / output.dictionary_file(column)).write_bytes(b"")
+            (job.staging / layout.dictionary_file(column)).write_bytes(b"")
         backend.rank(table)
 
     def _write(self, job: Job, backend: Backend, table: Table, sizes: Sequence[int]) -> list[int]:
-        """Returns the sums of what `write_part` does."""
-        for split in output.SPLITS:
+        """Write every part, and return the clicks and the nonzero bytes that were written."""
+        for split in layout.SPLITS:
             shutil.rmtree(job.staging / split, ignore_errors=True)
             (job.staging / split).mkdir()
-        parts, load = backend.parts(table, sizes)
+        parts, read = backend.parts(table, sizes)
         seconds = [part.rows * _WRITE_ROW_SECONDS for part in parts]
-        counts = self._tasks.map(partial(write_part, job, load), parts, seconds)
-        (job.staging / "model_size.json").write_text(json.dumps(output.model_size(sizes), indent=4))
-        if job.output_format == "binary":
-            spec = yaml.safe_dump(output.feature_spec(sizes))
-            (job.staging / "feature_spec.yaml").write_text(spec)
+        counts = self._tasks.map(partial(write_part, job, read), parts, seconds)
+        format_named(job.output_format).finish(job.staging, sizes)
         return [sum(each) for each in zip(*counts, strict=True)]
 
     def _verify(
-        self, job: Job, table: Table, sizes: Sequence[int], lost_clicks: int, set_bytes: int
+        self, job: Job, table: Table, sizes: Sequence[int], lost_clicks: int, nonzero_bytes: int
     ) -> None:
         with ThreadPoolExecutor(1) as background:
             flushed = background.submit(LocalFolder(job.staging).flush)
-            faults = read_back(job, self._tasks, table, sizes, set_bytes)
+            faults = read_back(job, self._tasks, table, sizes, nonzero_bytes)
             flushed.result()
         if lost_clicks:
             message = f"The clicks read and the clicks written differ by {abs(lost_clicks):,}."
@@ -227,10 +223,11 @@ class _Run:
 
 
 def _identity(source: Source | HadoopFolder) -> object:
-    """What changes when the input does."""
+    """A value that changes whenever the input does, so that stale work is not resumed."""
     if isinstance(source, Source):
         return [
-            (file.path, file.day, file.size, file.mtime_ns, _glimpse(file)) for file in source.files
+            (file.path, file.day, file.size, file.mtime_ns, _ends_checksum(file))
+            for file in source.files
         ]
     files = sorted(tuple(asdict(entry).values()) for entry in source.files())
     if not files:
@@ -238,12 +235,12 @@ def _identity(source: Source | HadoopFolder) -> object:
     return str(source), files
 
 
-def _glimpse(file: InputFile) -> int:
-    """Some tools keep a file's time when they change it, so its two ends count too."""
+def _ends_checksum(file: InputFile) -> int:
+    """A checksum of a file's two ends, because some tools keep its time when they change it."""
     with Path(file.path).open("rb") as data:
-        head = data.read(_GLIMPSE_BYTES)
-        data.seek(max(0, file.size - _GLIMPSE_BYTES))
-        return zlib.crc32(head + data.read(_GLIMPSE_BYTES))
+        head = data.read(_END_BYTES)
+        data.seek(max(0, file.size - _END_BYTES))
+        return zlib.crc32(head + data.read(_END_BYTES))
 
 
 def _notes(rows: int, skipped: int, undefined: int) -> tuple[Finding, ...]:
@@ -251,7 +248,7 @@ def _notes(rows: int, skipped: int, undefined: int) -> tuple[Finding, ...]:
     if skipped:
         share = 100 * skipped / (rows + skipped)
         message = f"Bad rows set aside: {skipped:,}, or {share:.3g}% of the input."
-        fix = f"They are in {output.SKIPPED_ROWS}, each with its place and cause."
+        fix = f"They are in {layout.SKIPPED_ROWS}, each with its place and cause."
         notes.append(Finding("rows-skipped", "warning", message, fix))
     if undefined:
         message = (
@@ -259,10 +256,3 @@ def _notes(rows: int, skipped: int, undefined: int) -> tuple[Finding, ...]:
         )
         notes.append(Finding("dense-undefined", "warning", message))
     return tuple(notes)
-
-
-def _cause(error: Exception) -> str:
-    """The innermost exception in the text of a Java or Python stack."""
-    text = str(error)
-    causes = re.findall(r"^(?:Caused by: |: )?([\w.]*(?:Error|Exception): .+)$", text, re.MULTILINE)
-    return (causes[-1] if causes else text.partition("\n")[0])[:500].rstrip(".")

@@ -13,13 +13,13 @@ from pyspark.sql import functions as F
 
 from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.job.kernels import as_long
-from sparkfit.job.model import Encoded, Job, Load, Parsed, Part, Table, chunk_name
-from sparkfit.job.storage import atomically
+from sparkfit.job.model import Job, Parsed, Part, ReadPart, Table, chunk_name
 from sparkfit.job.tasks import Tasks
 from sparkfit.job.writer import write_dictionary
-from sparkfit.output.layout import id_dtype
+from sparkfit.output.layout import Encoded, id_dtype
+from sparkfit.output.writing import atomically
 from sparkfit.units import ceil_div
-from sparkfit.workloads.builtin.knobs import head_sizes
+from sparkfit.workloads.builtin.knobs import broadcast_entries
 
 _COLUMNS = range(CATEGORICAL)
 # Spark only carries the dense features, which are final: their bytes travel packed into longs.
@@ -101,7 +101,7 @@ class SqlBackend:
         value is among them, so that join is not skewed.
         """
         self._partition_for(table.rows)
-        heads = head_sizes(sizes, self._job.broadcast_bytes)
+        heads = broadcast_entries(sizes, self._job.broadcast_bytes)
         ranked = self._read("rank", "col INT, key LONG, id INT")
         numbered = self._numbered(table)
 
@@ -137,7 +137,7 @@ class SqlBackend:
         partitions = max(self._slots, ceil_div(table.rows, self._job.chunk_rows))
         self._write(rows.repartition(partitions, "part"), "encode", "part")
 
-    def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], Load]:
+    def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
         folders = self._job.file("encode", "rows").glob("part=*")
         numbers = sorted(int(folder.name.removeprefix("part=")) for folder in folders)
         parts = []

@@ -1,33 +1,20 @@
-"""Files that tasks write. A task may die or run twice, so every write can be repeated."""
+"""The files that the job keeps in scratch: JSON, and sets of arrays."""
 
-import fcntl
 import json
 import mmap
 import os
-import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sparkfit.job.kernels import Array
+from sparkfit.output.writing import as_bytes, atomically
 from sparkfit.units import round_up
 
-UNFINISHED = ".unfinished"
 _ALIGNMENT = 8
-
-
-@contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """A name to write to, which becomes `path` if the block ends well."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
-    try:
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def save_json(path: Path, value: Any) -> None:
@@ -40,12 +27,12 @@ def load_json(path: Path) -> Any:
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    """Flat arrays end to end, then an index of them, then where that index begins."""
+    """Write flat arrays end to end, then a JSON index of them, then the offset of that index."""
     index = {}
     with atomically(path) as temporary, temporary.open("wb") as file:
         for name, array in arrays.items():
             index[name] = (array.dtype.str, len(array), file.tell())
-            file.write(_bytes(array))
+            file.write(as_bytes(array))
             file.write(bytes(round_up(array.nbytes, _ALIGNMENT) - array.nbytes))
         file.write(json.dumps(index).encode() + file.tell().to_bytes(8, "little"))
 
@@ -66,28 +53,11 @@ class Arrays:
         return np.frombuffer(self._map, dtype, count, offset)
 
 
-def write_at(path: Path, pieces: Iterable[tuple[int, Array]]) -> None:
-    """Put each array at its byte offset, beside what other tasks write to the same file."""
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
-        for number, (offset, array) in enumerate(pieces):
-            if not number:
-                # Unless a lock is held, Linux's NFS client writes whole pages, zeros and all, over
-                # other hosts' bytes. File systems that have no locks do not do that.
-                with suppress(OSError):
-                    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
-            file.seek(offset)
-            file.write(_bytes(array))
-
-
 def folder_bytes(folder: Path) -> int:
-    """Files may come and go while they are counted."""
+    """The size of all files under `folder`, which may come and go while they are counted."""
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(OSError):
                 total += Path(parent, name).lstat().st_size
     return total
-
-
-def _bytes(array: Array) -> memoryview:
-    return array.ravel().view(np.uint8).data

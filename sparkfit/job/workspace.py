@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.job.storage import UNFINISHED, folder_bytes, load_json, save_json
+from sparkfit.job.storage import folder_bytes, load_json, save_json
 from sparkfit.locations import local_path
+from sparkfit.output.writing import UNFINISHED
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _LOCK_SECONDS = 2  # for a run that was just killed to let go

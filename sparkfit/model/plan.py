@@ -1,49 +1,29 @@
-"""A plan, as values. `plan.json` is these fields, so they may only be added to."""
+"""A plan, as values. plan.json stores these fields, so new ones need defaults and none may go."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from sparkfit.dataset.model import Dataset
-from sparkfit.errors import unknown
+from sparkfit.errors import checked, unknown
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware
-from sparkfit.units import GIB
-
-Manager = Literal["local", "standalone", "yarn", "kubernetes"]
-Engine = Literal["nvidia", "arrow", "sql"]  # NVIDIA's job, or a back end of the built-in one
-
-
-@dataclass(frozen=True)
-class Stack:
-    """Software versions that suit one another. The plugin's fields are None on CPUs."""
-
-    name: str
-    spark: str
-    scala: str
-    java: int
-    rapids: str | None = None
-    cuda: str | None = None
-    min_driver: str | None = None
-    jars: tuple[str, ...] = ()  # Maven coordinates
-    plugin_sparks: tuple[str, ...] = ()  # the Spark releases that the plugin starts on
-    reason: str = ""
+from sparkfit.spark.managers import MANAGERS
+from sparkfit.spark.site import Containers, Offer, Site
+from sparkfit.spark.stack import Stack
+from sparkfit.units import human
 
 
 @dataclass(frozen=True)
 class Work:
-    """What is to be computed."""
+    """What is to be computed, and by which job."""
 
-    engine: Engine
+    engine: str  # one of a workload's engines, which also tells the workload
     dataset: Dataset
     frequency_limit: int
     seed: int = 0
-    output_format: Literal["binary", "parquet"] = "binary"
+    output_format: str = "binary"
     skip_bad_rows: bool = False
-
-    @property
-    def job(self) -> str:
-        return "nvidia" if self.engine == "nvidia" else "builtin"
 
 
 @dataclass(frozen=True)
@@ -58,26 +38,9 @@ class Paths:
 
 
 @dataclass(frozen=True)
-class Offer:
-    """What one machine offers to Spark."""
-
-    cores: int
-    memory_bytes: int
-    gpus: tuple[int, ...] = ()  # CUDA ordinals
-
-
-@dataclass(frozen=True)
-class Containers:
-    """What YARN's scheduler grants. None is a limit that is not known."""
-
-    step_bytes: int = GIB  # documented: the default minimum allocation
-    max_bytes: int | None = None
-    max_cores: int | None = None
-    schedules_gpus: bool | None = None
-
-
-@dataclass(frozen=True)
 class Stage:
+    """One stage of the job: its settings, and what it is predicted to use."""
+
     name: str
     executors: int
     slots: int  # tasks that run at once, over all executors
@@ -91,7 +54,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Conversion:
-    """NVIDIA's last step, Parquet to binary, which runs outside Spark."""
+    """A last step that converts Spark's output in `jobs` processes, outside Spark."""
 
     jobs: int
     ram_bytes: int
@@ -100,13 +63,25 @@ class Conversion:
 
 @dataclass(frozen=True)
 class Plan:
-    """Settings that fit, each with its reason, and what they are predicted to use."""
+    """Spark settings that fit some hardware, each with its reason, and what they will use.
+
+    Get one from `sparkfit.plan` or `sparkfit.load_plan`. `spark_conf()` gives its settings, and
+    `write()` a bundle of scripts that run the job with them.
+
+    Attributes:
+        stages: The job's stages, each with its `name`, `executors`, `conf` and `reasons`.
+        findings: Warnings and notes about the plan. A plan has no errors.
+        scratch_bytes: The predicted peak of temporary data.
+        output_bytes: The predicted size of the finished data set.
+        seconds: The least and the most time that the job should take. They are equal once the
+            machine has been calibrated.
+    """
 
     work: Work
     hardware: Hardware
     stack: Stack
     paths: Paths
-    manager: Manager
+    manager: str
     master: str | None  # local[N] or the user's cluster; None when Spark is yet to be started
     containers: Containers
     offers: tuple[Offer, ...]  # one for each machine
@@ -115,27 +90,48 @@ class Plan:
     output_bytes: int
     findings: tuple[Finding, ...]
     conversion: Conversion | None = None
-    seconds: tuple[float, float] | None = None  # low and high; equal once calibrated
+    seconds: tuple[float, float] | None = None
     format: int = 1
+
+    def __repr__(self) -> str:
+        stage = self.stages[0]
+        return (
+            f"<Plan for {self.work.dataset.name} on {self.hardware.name}: {self.work.engine}, "
+            f"{self.manager}, {stage.executors} executor(s), {stage.slots} slots, "
+            f"{human(self.peak_ram_bytes)} RAM>"
+        )
+
+    @property
+    def site(self) -> Site:
+        """Where the job runs."""
+        return Site(self.hardware, self.stack, MANAGERS[self.manager], self.containers)
 
     @property
     def peak_ram_bytes(self) -> int:
-        """The most that the whole process tree takes on the first node."""
+        """The most RAM that all of the job's processes take at once on the first node."""
         spark = max(sum(stage.ram.values()) for stage in self.stages)
         return max(spark, self.conversion.ram_bytes if self.conversion else 0)
 
     def spark_conf(self, stage: str | None = None) -> dict[str, str]:
-        """One stage's settings or, by default, settings that are safe for every stage."""
+        """Return one stage's settings or, by default, settings that are safe for every stage.
+
+        They are all that `spark-submit` or a session builder needs, except the master.
+        """
         by_name = {each.name: each.conf for each in self.stages}
         if stage is None:
-            # Stages differ only in how finely they cut their data, and train cuts the most.
+            # Stages differ only in their partitions, and the train split needs the most.
             return dict(by_name.get("train", self.stages[0].conf))
-        if stage not in by_name:
+        if checked(stage, "stage", str) not in by_name:
             raise unknown("stage", stage, by_name)
         return dict(by_name[stage])
 
-    def write(self, directory: str | Path, *, force: bool = False) -> Path:
-        """Write the bundle. Without `force`, a file that the user edited stops the write."""
-        from sparkfit.bundle.store import write_bundle
+    def write(self, directory: str | os.PathLike[str], *, force: bool = False) -> Path:
+        """Write the bundle into `directory`, and return that path.
 
-        return write_bundle(self, Path(directory), force=force)
+        If a file there was edited, nothing is written and SparkfitError is raised, unless `force`
+        is set.
+        """
+        from sparkfit.bundle.store import write_bundle  # the one import against the package order
+
+        folder = Path(checked(directory, "directory", str, os.PathLike))
+        return write_bundle(self, folder, force=checked(force, "force", bool))

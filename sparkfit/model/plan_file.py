@@ -1,4 +1,4 @@
-"""plan.json."""
+"""Writing a plan as plan.json, and reading it back."""
 
 import json
 import os
@@ -7,11 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from sparkfit.bundle.layout import PLAN_FILE
-from sparkfit.errors import UsageError
+from sparkfit.errors import UsageError, checked
 from sparkfit.model.plan import Plan
+from sparkfit.spark.managers import MANAGERS
 from sparkfit.units import MIB, human
 
+PLAN_FILE = "plan.json"
 _MAX_BYTES = 16 * MIB
 
 
@@ -20,7 +21,11 @@ def plan_json(plan: Plan) -> str:
 
 
 def load_plan(path: str | os.PathLike[str]) -> Plan:
-    """The plan of a bundle, given its folder or its plan.json."""
+    """Read the plan of a bundle, given the bundle's folder or its plan.json.
+
+    Edits to the bundle's other files are not in it; `dry_run` reads those.
+    """
+    checked(path, "path", str, os.PathLike)
     file = Path(path, PLAN_FILE) if Path(path).is_dir() else Path(path)
     again = "Write the bundle again with `sparkfit generate`."
     try:
@@ -37,8 +42,8 @@ def load_plan(path: str | os.PathLike[str]) -> Plan:
         plan = msgspec.convert(document, Plan, str_keys=True)
         if not (plan.stages and plan.hardware.nodes and plan.work.dataset.rows):
             raise ValueError("it has no stages, no machines or no rows")
-        if len(plan.offers) != len(plan.hardware.machines):
-            raise ValueError("its offers do not match its machines")
+        if len(plan.offers) != len(plan.hardware.machines) or plan.manager not in MANAGERS:
+            raise ValueError("its offers do not match its machines, or its manager is unknown")
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError) as error:

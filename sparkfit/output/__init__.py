@@ -1,1 +1,43 @@
-"""The finished data set."""
+"""The finished data set. Each format is one module, and is listed here.
+
+The planner imports these modules for sizes, so they load numpy and pyarrow only when they work.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from sparkfit.errors import unknown
+from sparkfit.output import binary, parquet
+from sparkfit.output.layout import Checks, Encoded
+
+
+class Format(Protocol):
+    """What the module of an output format provides."""
+
+    DENSE_DTYPE: str
+    USES_PYARROW: bool  # its writer loads pyarrow, which costs each Python worker memory
+
+    def row_bytes(self, cardinalities: Sequence[int]) -> int:
+        """The size of one row on disk."""
+
+    def write_part(self, folder: Path, offset: int, rows: Encoded) -> int:
+        """Write the rows that start at `offset` of a split, from a task.
+
+        Returns the nonzero bytes written, if reading them back counts them too, and otherwise 0.
+        """
+
+    def finish(self, folder: Path, sizes: Sequence[int]) -> None:
+        """Write the files that describe the data set, given each column's largest id."""
+
+    def plan_checks(self, folder: Path, check_bytes: int) -> Checks | None:
+        """Cut the data set into pieces to verify, or return None if it is of another format."""
+
+
+FORMATS: dict[str, Format] = {"binary": binary, "parquet": parquet}
+
+
+def format_named(name: str) -> Format:
+    if name not in FORMATS:
+        raise unknown("--format", name, FORMATS)
+    return FORMATS[name]

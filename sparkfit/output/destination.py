@@ -29,6 +29,8 @@ class Summary:
 
 @dataclass(frozen=True)
 class Manifest:
+    """sparkfit.json, the record that is written with an output."""
+
     format: int
     fingerprint: str  # of the input and the options
     options: dict[str, Any]
@@ -44,6 +46,8 @@ class Entry:
 
 
 class Destination(Protocol):
+    """Where an output goes: a local folder, or one on a Hadoop file system."""
+
     def files(self) -> Iterator[Entry]:
         """Every file in it, at any depth; none if it does not exist."""
 
@@ -96,16 +100,14 @@ def write_manifest(
 
 
 def examine(destination: Destination) -> Manifest | None:
-    """The manifest of an untouched earlier output. Refuses a folder with anybody else's files."""
+    """Return the manifest of an unchanged earlier output, and refuse anybody else's files."""
     manifest = _decode(destination)
     ours = {*manifest.files, MANIFEST} if manifest else set()
     found = {}
     for entry in destination.files():
         if entry.name not in ours:
-            raise UsageError(
-                f"The output {destination} holds {entry.name}, which sparkfit did not write."
-                " Name a new or empty folder, or move that away."
-            )
+            message = f"The output {destination} holds {entry.name}, which sparkfit did not write."
+            raise UsageError(f"{message} Name a new or empty folder, or move that away.")
         found[entry.name] = entry
     if manifest is None:
         return None

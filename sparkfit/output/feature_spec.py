@@ -1,44 +1,25 @@
-"""What a finished data set says that it holds: feature_spec.yaml, or model_size.json alone."""
+"""Reading feature_spec.yaml, with which NVIDIA's loader finds the files of a binary data set."""
 
-import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+import yaml
 
 from sparkfit.errors import UsageError
-from sparkfit.files import read_text
+from sparkfit.files import read_bytes
 from sparkfit.findings import Finding
-
-Channel = Literal["label", "numerical", "categorical"]
-SPEC, SIZES = "feature_spec.yaml", "model_size.json"
+from sparkfit.output.layout import SIZES, Channel, DataFile, Feature, read_sizes
 
 _KINDS: dict[Channel, str] = {"label": "b", "numerical": "f", "categorical": "iu"}  # numpy's
 
 
-@dataclass(frozen=True)
-class Feature:
-    name: str
-    channel: Channel
-    dtype: str = ""  # Parquet files state their own
-    cardinality: int = 0
-
-
-@dataclass(frozen=True)
-class DataFile:
-    split: str
-    path: Path
-    features: tuple[Feature, ...]
-
-
-def binary_files(folder: Path) -> tuple[list[DataFile], list[Finding]]:
-    """The files of every split, and where the spec contradicts itself."""
-    import yaml
-
-    path = folder / SPEC
+def read_spec(path: Path) -> tuple[list[DataFile], list[Finding]]:
+    """Return the files of every split, and findings on where the spec contradicts itself."""
+    folder = path.parent
     try:
-        spec = yaml.safe_load(read_text(path))
+        spec = yaml.safe_load(read_bytes(path))
         features = _features(spec)
         splits = {str(name): entries for name, entries in spec["source_spec"].items()}
         files = [
@@ -57,22 +38,7 @@ def binary_files(folder: Path) -> tuple[list[DataFile], list[Finding]]:
             for file in files
             if file.split == "test"
         ]
-    return files, _contradictions(folder, [f for f in features.values() if f.cardinality])
-
-
-def parquet_files(folder: Path) -> list[DataFile]:
-    """A split with no file is given as its folder."""
-    sizes = _model_size(folder)
-    features = (
-        Feature("_c0", "label"),
-        *(Feature(f"_c{n}", "numerical") for n in range(1, 14)),
-        *(Feature(name, "categorical", cardinality=size + 1) for name, size in sizes.items()),
-    )
-    return [
-        DataFile(split, path, features)
-        for split in ("train", "test", "validation")
-        for path in sorted((folder / split).glob("[!._]*.parquet")) or [folder / split]
-    ]
+    return files, _contradictions(path, [f for f in features.values() if f.cardinality])
 
 
 def _features(spec: Any) -> dict[str, Feature]:
@@ -114,18 +80,7 @@ def _split_files(
     return files
 
 
-def _model_size(folder: Path) -> dict[str, int]:
-    path = folder / SIZES
-    try:
-        sizes = json.loads(read_text(path))
-        if sizes and all(type(size) is int and size >= 0 for size in sizes.values()):
-            return dict(sizes)
-    except (ValueError, AttributeError, RecursionError):
-        pass
-    raise UsageError(f"{path} must map each categorical column to its largest id. Restore it.")
-
-
-def _contradictions(folder: Path, categorical: list[Feature]) -> list[Finding]:
+def _contradictions(path: Path, categorical: list[Feature]) -> list[Finding]:
     findings = [
         Finding(
             "id-type",
@@ -137,15 +92,15 @@ def _contradictions(folder: Path, categorical: list[Feature]) -> list[Finding]:
         for feature in categorical
         if feature.cardinality - 1 > np.iinfo(feature.dtype).max
     ]
-    if (folder / SIZES).exists():
+    if path.with_name(SIZES).exists():
         declared = [feature.cardinality for feature in categorical]
-        if [size + 1 for size in _model_size(folder).values()] != declared:
+        if [size + 1 for size in read_sizes(path.parent).values()] != declared:
             findings.append(
                 Finding(
                     "model-size",
                     "warning",
-                    f"The cardinalities in {SPEC} are not the largest ids in {SIZES} plus 1.",
-                    f"They may come from different runs. Training reads {SPEC}.",
+                    f"The cardinalities in {path.name} are not the largest ids in {SIZES} plus 1.",
+                    f"They may come from different runs. Training reads {path.name}.",
                 )
             )
     return findings

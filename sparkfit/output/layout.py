@@ -1,52 +1,117 @@
-"""The names, types and descriptions in a finished data set."""
+"""What every output format shares: names, the types of ids, and the records that describe files."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from sparkfit.dataset.model import CATEGORICAL, DENSE
+from sparkfit.errors import UsageError
+from sparkfit.files import read_bytes
+from sparkfit.findings import Finding
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 SPLITS = ("train", "test", "validation")
 COLUMNS = [f"_c{column}" for column in range(1 + DENSE + CATEGORICAL)]  # NVIDIA's names
-CATEGORICAL_FILES = [f"cat_{column}.bin" for column in range(CATEGORICAL)]
-BINARY_FILES = ["label.bin", "numerical.bin", *CATEGORICAL_FILES]
 DICTIONARIES = "dictionaries"
+SIZES = "model_size.json"
 SKIPPED_ROWS = "skipped_rows.jsonl"
+AGAIN = "Preprocess again, or copy the files again."
+
+Array: TypeAlias = "NDArray[Any]"
+Channel = Literal["label", "numerical", "categorical"]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Finished rows, in their final order."""
+
+    labels: Array
+    dense: Array  # rows x 13
+    ids: Sequence[Array]
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    channel: Channel
+    dtype: str = ""  # empty where the file states its own types
+    cardinality: int = 0
+
+
+@dataclass(frozen=True)
+class DataFile:
+    split: str
+    path: Path
+    features: tuple[Feature, ...]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Values that were read back from row `row` of a split on, with a column for each feature."""
+
+    row: int
+    features: tuple[Feature, ...]  # all of one channel
+    values: Array
+    nonzero_bytes: int = 0  # a lost write leaves zeros in a raw file, so they are counted there
+
+
+@dataclass(frozen=True)
+class Check:
+    """One task of the verification: rows `start` to `stop` of a split, which are in one file."""
+
+    file: DataFile
+    start: int
+    stop: int
+    read: Callable[["Check"], Iterator[Block]]
+
+
+@dataclass(frozen=True)
+class Checks:
+    checks: list[Check]
+    rows: dict[str, int]  # by split
+    findings: list[Finding]  # what the descriptions and the files' sizes already show
+    raw: bool = False  # the files hold bare values, and their blocks count nonzero bytes
+
+
+def id_bytes(cardinality: int) -> int:
+    """The width of a column's ids: the narrowest that NVIDIA's loader takes for it."""
+    return 1 if cardinality < 127 else 2 if cardinality < 32767 else 4
 
 
 def id_dtype(cardinality: int) -> str:
-    """NVIDIA's choice of type for a column's ids."""
-    return "int8" if cardinality < 127 else "int16" if cardinality < 32767 else "int32"
+    return f"int{8 * id_bytes(cardinality)}"
 
 
 def dictionary_file(column: int) -> Path:
-    """Little-endian uint32: the hash of id 1, of id 2, and so on."""
+    """The file that lists the hash of id 1, of id 2, and so on, as little-endian uint32."""
     return Path(DICTIONARIES, f"cat_{column}.hashes")
 
 
-def model_size(sizes: Sequence[int]) -> dict[str, int]:
-    return dict(zip(COLUMNS[1 + DENSE :], sizes, strict=True))
+def write_sizes(folder: Path, sizes: Sequence[int]) -> None:
+    largest_ids = dict(zip(COLUMNS[1 + DENSE :], sizes, strict=True))
+    (folder / SIZES).write_text(json.dumps(largest_ids, indent=4))
 
 
-def feature_spec(sizes: Sequence[int]) -> dict[str, Any]:
-    """NVIDIA's loader accepts the mappings `train` and `test` only, so validation has none."""
-    dense = [f"num_{column}" for column in range(DENSE)]
-    features: dict[str, Any] = {
-        name: {"cardinality": size + 1, "dtype": id_dtype(size + 1)}
-        for name, size in zip(CATEGORICAL_FILES, sizes, strict=True)
-    }
-    features |= {name: {"dtype": "float16"} for name in dense} | {"label": {"dtype": "bool"}}
-    files = {"numerical.bin": dense, "label.bin": ["label"]}
-    files |= {name: [name] for name in CATEGORICAL_FILES}
-    return {
-        "channel_spec": {"categorical": CATEGORICAL_FILES, "label": ["label"], "numerical": dense},
-        "feature_spec": features,
-        "metadata": {},
-        "source_spec": {
-            split: [
-                {"features": list(names), "files": [f"{split}/{file}"], "type": "split_binary"}
-                for file, names in files.items()
-            ]
-            for split in ("train", "test")
-        },
-    }
+def read_sizes(folder: Path) -> dict[str, int]:
+    path = folder / SIZES
+    try:
+        sizes = json.loads(read_bytes(path))
+        if sizes and all(type(size) is int and size >= 0 for size in sizes.values()):
+            return dict(sizes)
+    except (ValueError, AttributeError, RecursionError):
+        pass
+    raise UsageError(f"{path} must map each categorical column to its largest id. Restore it.")
+
+
+def unreadable(path: Path, error: Exception) -> Finding:
+    message = f"Cannot read {path}: {str(error).rstrip('.')}."
+    return Finding("file-unreadable", "error", message, AGAIN)
+
+
+def empty_split(folder: Path, split: str) -> Finding:
+    fix = "An earlier stage failed: `sparkfit diagnose` on its log says why."
+    return Finding("split-empty", "error", f"The {split} split of {folder} has no rows.", fix)

@@ -1,53 +1,43 @@
-"""Whether a finished data set is safe to train on. It streams, and its checks can be spread out."""
+"""Whether a finished data set is safe to train on.
+
+The work is cut into checks, each of which streams a piece of one file. `sparkfit verify` runs them
+one after another, and the job's last stage spreads them over its executors.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, Report
+from sparkfit.output import FORMATS
+from sparkfit.output.binary import SPEC
 from sparkfit.output.destination import LocalFolder, against_manifest
-from sparkfit.output.feature_spec import SIZES, SPEC, binary_files, parquet_files
-from sparkfit.output.values import (
-    AGAIN,
-    Check,
-    Checked,
-    Fault,
-    merge,
-    row_bytes,
-    run_check,
-    unreadable,
-)
+from sparkfit.output.layout import AGAIN, Checks
+from sparkfit.output.values import Checked, Fault, merge, run_check
 from sparkfit.units import MIB
-
-
-@dataclass(frozen=True)
-class Checks:
-    checks: tuple[Check, ...]
-    rows: dict[str, int]  # by split
-    findings: tuple[Finding, ...]  # what the spec and the files' sizes already show
 
 
 def verify(directory: str | Path) -> Report:
     planned = plan_checks(directory)
-    recorded = against_manifest(LocalFolder(Path(directory).expanduser()))
-    planned = replace(planned, findings=(*planned.findings, *recorded))
+    planned.findings.extend(against_manifest(LocalFolder(Path(directory).expanduser())))
     results = [run_check(check) for check in planned.checks]
-    for split in planned.rows:
-        read = [r for c, r in zip(planned.checks, results, strict=True) if c.file.split == split]
-        if read and not (planned.checks[0].parquet or any(each.set_bytes for each in read)):
+    written = {
+        c.file.split for c, r in zip(planned.checks, results, strict=True) if r.nonzero_bytes
+    }
+    for split, rows in planned.rows.items():
+        if planned.raw and rows and split not in written:
             message = f"Every byte of the {split} split is 0, as in a copy that was not finished."
-            read[0].faults.append(Finding("split-blank", "warning", message, AGAIN))
+            planned.findings.append(Finding("split-blank", "warning", message, AGAIN))
     return report(planned, results)
 
 
 def plan_checks(directory: str | Path, check_bytes: int = 256 * MIB) -> Checks:
+    """The checks for the data set in `directory`, whatever its format."""
     folder = Path(directory).expanduser().absolute()
     try:
-        if (folder / SPEC).exists():
-            return _plan_binary(folder, check_bytes)
-        if (folder / SIZES).exists() and not any(folder.glob("*/*.bin")):
-            return _plan_parquet(folder)
+        for each in FORMATS.values():
+            if planned := each.plan_checks(folder, check_bytes):
+                return planned
         problem = f"has no {SPEC}" if folder.is_dir() else "is not a folder"
     except OSError as error:
         problem = f"cannot be read ({error})"
@@ -62,50 +52,6 @@ def report(planned: Checks, results: Iterable[Checked]) -> Report:
         rows = ", ".join(f"{split} {count:,}" for split, count in planned.rows.items())
         findings.append(Finding("verified", "info", f"Every value is in range. Rows: {rows}."))
     return Report(tuple(findings))
-
-
-def _plan_binary(folder: Path, check_bytes: int) -> Checks:
-    files, findings = binary_files(folder)
-    checks, rows = [], {}
-    for split in dict.fromkeys(file.split for file in files):
-        members = [file for file in files if file.split == split]
-        if absent := [file.path for file in members if not file.path.is_file()]:
-            message = f"{split} lacks {len(absent)} of its {len(members)} files, first {absent[0]}."
-            findings.append(Finding("file-missing", "error", message, AGAIN))
-        sizes = {file: file.path.stat().st_size for file in members if file.path not in absent}
-        counts = [size // row_bytes(file) for file, size in sizes.items()]
-        rows[split] = max(counts, key=counts.count, default=0)
-        for file, size in sizes.items():
-            count, spare = divmod(size, row_bytes(file))
-            if spare or count != rows[split]:
-                message = (
-                    f"{file.path} has {size:,} bytes, which is {count:,} rows"
-                    f"{' and a part of one' * bool(spare)}. Most of {split} has {rows[split]:,}."
-                )
-                findings.append(Finding("row-count", "error", message, AGAIN))
-            step = max(1, check_bytes // row_bytes(file))
-            checks += [Check(file, at, min(at + step, count)) for at in range(0, count, step)]
-        if sizes and not rows[split]:
-            findings.append(_empty(folder, split))
-    return Checks(tuple(checks), rows, tuple(findings))
-
-
-def _plan_parquet(folder: Path) -> Checks:
-    import pyarrow.parquet as pq
-
-    checks, findings, damaged = [], [], set()
-    rows: dict[str, int] = {}
-    for file in parquet_files(folder):
-        start = rows.setdefault(file.split, 0)
-        if file.path.is_file():
-            try:
-                rows[file.split] += pq.read_metadata(file.path).num_rows
-                checks.append(Check(file, start, rows[file.split], parquet=True))
-            except (OSError, ValueError) as error:
-                findings.append(unreadable(file.path, error))
-                damaged.add(file.split)
-    findings += [_empty(folder, s) for s, count in rows.items() if not count and s not in damaged]
-    return Checks(tuple(checks), rows, tuple(findings))
 
 
 def _explain(fault: Fault) -> Finding:
@@ -127,8 +73,3 @@ def _explain(fault: Fault) -> Finding:
         return Finding("dense-not-finite", "error", message, fix)
     message = f"{place}: the label is {fault.value}, not 0 or 1.{total}"
     return Finding("label-invalid", "error", message, AGAIN)
-
-
-def _empty(folder: Path, split: str) -> Finding:
-    fix = "An earlier stage failed: `sparkfit diagnose` on its log says why."
-    return Finding("split-empty", "error", f"The {split} split of {folder} has no rows.", fix)

@@ -15,12 +15,12 @@ _NAME_A_DISK = "Name a disk that has the room with --output and --scratch."
 
 
 def while_planning(plan: Plan, hardware: Hardware) -> Iterator[Finding]:
-    """The warnings leave out what is free, so that plan.json does not change with it."""
+    """The warnings do not say how much is free, so that plan.json does not change with that."""
     if not is_url(plan.paths.input):  # whose size is not known
         yield from check_disks(plan.paths, plan.scratch_bytes, plan.output_bytes, hardware.is_here)
     disks = [node.disk_bytes or 0 for node in hardware.machines]
     needed = plan.scratch_bytes + plan.output_bytes
-    named = plan.paths.output or plan.paths.scratch or plan.manager == "kubernetes"  # its claim
+    named = plan.paths.output or plan.paths.scratch or plan.site.manager.runs_image  # on a claim
     if not named and 0 < sum(disks) < needed:
         has = "is free here" if hardware.is_here else f"its local disks hold ({human(sum(disks))})"
         message = (
@@ -39,9 +39,9 @@ def check_free_ram(peak_bytes: int, hardware: Hardware) -> Iterator[Finding]:
 
 
 def check_disks(paths: Paths, scratch: int, output: int, here: bool) -> Iterator[Finding]:
-    """The disks that the user named. Scratch is beside the output unless it is named too.
+    """Check the disks that the user named. Scratch is beside the output unless it is named too.
 
-    When the plan is for another machine, only a folder that exists here says anything.
+    If the plan is for another machine, only folders that also exist here are checked.
     """
     scratch += output if is_url(paths.output) else 0  # it is uploaded from there
     disks: dict[int, dict[str, tuple[Path, int]]] = defaultdict(dict)
@@ -56,7 +56,7 @@ def check_disks(paths: Paths, scratch: int, output: int, here: bool) -> Iterator
         path = next(iter(roles.values()))[0]
         needed = sum(size for _, size in roles.values())
         free = shutil.disk_usage(nearest_existing(path)).free
-        if needed > free and needed > free + (held := begun(paths)):
+        if needed > free and needed > free + (held := held_by_earlier_run(paths)):
             parts = " + ".join(f"{role} {human(size)}" for role, (_, size) in roles.items())
             yield Finding(
                 "disk-too-small",
@@ -67,8 +67,8 @@ def check_disks(paths: Paths, scratch: int, output: int, here: bool) -> Iterator
             )
 
 
-def begun(paths: Paths) -> int:
-    """What an earlier run of this job already holds, and a resumed one does not need again."""
+def held_by_earlier_run(paths: Paths) -> int:
+    """The bytes that an unfinished run of this job holds, which resuming does not need again."""
     from sparkfit.job.workspace import Workspace
 
     if not paths.output or is_url(paths.scratch or paths.output):  # no folder holds its work

@@ -21,31 +21,30 @@ from sparkfit.planning.pods import (
     spill_bytes,
     volume_settings,
 )
-from sparkfit.spark import conf as key
-from sparkfit.spark import grants as scheduling
+from sparkfit.spark import keys
 from sparkfit.spark.conf import Conf
-from sparkfit.spark.site import Site
+from sparkfit.spark.grants import grant
+from sparkfit.spark.values import bad_value
 from sparkfit.units import GIB, human
 
 _OWN_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")  # in the Hadoop client that Spark has
 _VOLUME_OPTIONS = {CLAIM: ("claimName",), "hostPath": ("path",), "nfs": ("server", "path")}
 _FORMS = {
-    key.IMAGE: (
+    keys.IMAGE: (
         r"([\w.-]+(:\d+)?/)?[a-z0-9._/-]+(:[\w.-]+)?(@\w+:[0-9a-f]{32,})?",
         "an image's name",
     ),
-    key.PULL_POLICY: ("Always|IfNotPresent|Never", "Always, IfNotPresent or Never"),
+    keys.PULL_POLICY: ("Always|IfNotPresent|Never", "Always, IfNotPresent or Never"),
     NAMESPACE: ("[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "lower-case letters, digits and hyphens"),
 }
 DEFAULT_NODE_DISK = 16 * GIB  # derived: about what is allocatable of EKS's default 20 GiB
 
 
 def check_kubernetes(plan: Plan, conf: Conf) -> Iterator[Finding]:
-    for message, fix in _refused(conf):
-        yield Finding("bad-value", "error", message, fix)
+    yield from _refused(conf)
     if not plan.master:
         yield from _check_connectors(plan.paths, conf)
-        if (jar := plan.paths.rapids_jar) and key.PLUGIN_JAR not in jar:  # or run.sh would drop it
+        if (jar := plan.paths.rapids_jar) and keys.PLUGIN_JAR not in jar:  # or run.sh would drop it
             message = f"The driver's pod has no {jar}, and its image has the plugin."
             yield Finding("cannot-run", "error", message, "Drop --rapids-jar.")
     if template := conf.values.get(POD_TEMPLATE):
@@ -56,30 +55,33 @@ def check_kubernetes(plan: Plan, conf: Conf) -> Iterator[Finding]:
         return
     yield from _check_mounts(plan, conf)
     yield _disks(plan, conf)
-    if "/" not in (image := conf.values.get(key.IMAGE, "")):
+    if "/" not in (image := conf.values.get(keys.IMAGE, "")):
         yield Finding(
             "image-local",
             "warning",
             f"The image {image} names no registry, so only a node that has it can start a pod.",
-            f"Name where you will push it: --set {key.IMAGE}=REGISTRY/sparkfit:TAG.",
+            f"Name where you will push it: --set {keys.IMAGE}=REGISTRY/sparkfit:TAG.",
         )
 
 
-def _refused(conf: Conf) -> Iterator[tuple[str, str]]:
-    """Settings that Spark or the API server would refuse, each with its fix."""
+def _refused(conf: Conf) -> Iterator[Finding]:
+    """Settings that Spark or the API server would refuse."""
     for name, (pattern, form) in _FORMS.items():
         if name in conf and not re.fullmatch(pattern, conf.values[name]):
-            yield f"Kubernetes refuses {name}={conf.values[name]}.", f"Give {form}."
+            yield bad_value(
+                f"Kubernetes refuses {name}={conf.values[name]}.", f"Give {form}.", name
+            )
     request, limit = (f"spark.kubernetes.executor.{end}.cores" for end in ("request", "limit"))
     if 0 < _cores(conf, limit) < _cores(conf, request):
-        yield (
-            f"{limit}={conf.values[limit]} is below {request}={conf.values[request]}.",
-            f"Drop the limit, or set {key.CORES} to no more than it.",
-        )
+        message = f"{limit}={conf.values[limit]} is below {request}={conf.values[request]}."
+        fix = f"Drop the limit, or set {keys.CORES} to no more than it."
+        yield bad_value(message, fix, limit, request)
     for prefix, kind, _ in volume_settings(conf):
-        for option in (f"{prefix}.options.{each}" for each in _VOLUME_OPTIONS.get(kind, ())):
-            if option not in conf:
-                yield f"Spark cannot mount a {kind} volume without {option}.", "Set it."
+        for key in (f"{prefix}.options.{each}" for each in _VOLUME_OPTIONS.get(kind, ())):
+            if key not in conf:
+                yield bad_value(
+                    f"Spark cannot mount a {kind} volume without {key}.", "Set it.", key
+                )
 
 
 def _cores(conf: Conf, name: str) -> float:
@@ -88,7 +90,7 @@ def _cores(conf: Conf, name: str) -> float:
 
 
 def _check_connectors(paths: Paths, conf: Conf) -> Iterator[Finding]:
-    if key.DRIVER_CLASS_PATH in conf or any(key.PLUGIN_JAR not in each for each in conf.jars):
+    if keys.DRIVER_CLASS_PATH in conf or any(keys.PLUGIN_JAR not in each for each in conf.jars):
         return
     for url in (paths.input, paths.output):
         if url and is_url(url) and (scheme := url.partition(":")[0]) not in _OWN_SCHEMES:
@@ -133,7 +135,7 @@ def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
 
 
 def _disks(plan: Plan, conf: Conf) -> Finding:
-    each, most = executor_disk(plan, conf), max(scheduling.place(conf, Site.of(plan), plan.offers))
+    each, most = executor_disk(plan, conf), max(grant(conf, plan.site, plan.offers).placed)
     node = most * each + LOGS
     message = (
         f"A node needs {human(node)} of allocatable ephemeral storage, for {most} executor(s) of "

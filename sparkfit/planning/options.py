@@ -1,30 +1,37 @@
 """The planning options, as the command line and `sparkfit.plan` take them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, get_args
+from numbers import Number
+from typing import Any
 
-from sparkfit.errors import UsageError, unknown
+from sparkfit.dataset.model import Dataset
+from sparkfit.errors import UsageError, checked, unknown
 from sparkfit.hardware import values
 from sparkfit.hardware.model import Hardware
 from sparkfit.hardware.resolve import resolve_hardware
 from sparkfit.locations import absolute
-from sparkfit.model.plan import Manager, Paths
+from sparkfit.model.plan import Paths, Work
+from sparkfit.output import FORMATS
+from sparkfit.spark.managers import MANAGERS
+from sparkfit.workloads.builtin.workload import BUILTIN
+from sparkfit.workloads.registry import WORKLOADS
+from sparkfit.workloads.workload import Workload
 
 DEFAULT_FREQUENCY_LIMIT = 15
 
-_CHOICES = {
-    "job": ("builtin", "nvidia"),
-    "backend": ("arrow", "sql"),
-    "format": ("binary", "parquet"),
-    "manager": get_args(Manager),
+CHOICES: dict[str, Collection[str]] = {
+    "job": WORKLOADS,
+    "backend": (BUILTIN.cpu_engine, BUILTIN.gpu_engine),
+    "format": FORMATS,
+    "manager": MANAGERS,
 }
 _WHAT_TO_RUN = (
     *("dataset", "frequency_limit", "job", "backend", "seed", "format", "skip_bad_rows"),
     *("stack", "spark_version", "rapids_version", "manager", "set"),
 )
-# Options of their own say these, and the scripts pass them on.
+# These cannot be pinned, because the scripts set them from other options.
 _NOT_SETTINGS = {
     "spark.master": "Use --master.",
     "spark.local.dir": "Use --scratch.",
@@ -35,7 +42,7 @@ _NOT_SETTINGS = {
 
 @dataclass(frozen=True)
 class Options:
-    """None is an option that was not given."""
+    """The planning options of docs/commands.md. None stands for one that was not given."""
 
     dataset: str | None = None
     profile: str | None = None
@@ -43,7 +50,7 @@ class Options:
     memory: str | int | None = None
     gpus: str | int | None = None
     nodes: int | None = None
-    driver_version: str | None = None
+    driver_version: str | int | None = None
     input: str | None = None
     output: str | None = None
     scratch: str | None = None
@@ -59,27 +66,28 @@ class Options:
     rapids_version: str | None = None
     rapids_jar: str | None = None
     master: str | None = None
-    manager: Manager | None = None
+    manager: str | None = None
     yarn_site: str | None = None
     set: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
-        """Checked options. Paths may be path objects, and `set` a mapping or KEY=VALUE texts."""
-        names = [each.name for each in fields(cls)]
+        """Check the options. Paths may be path objects, and `set` a mapping or KEY=VALUE texts."""
+        types = {each.name: each.type for each in fields(cls)}
         given = {name: value for name, value in given.items() if value is not None}
         for name, value in given.items():
-            if name not in names:
-                raise unknown("option", name, names)
-            if name in _CHOICES and value not in _CHOICES[name]:
-                raise unknown(f"--{name}", str(value), _CHOICES[name])
-            if isinstance(value, os.PathLike):
-                given[name] = os.fspath(value)
-            elif value == "":
+            if name not in types:
+                raise unknown("option", name, types)
+            if types[name] in (str, str | None):  # numbers are checked where they are used
+                given[name] = value = os.fsdecode(checked(value, name, str, os.PathLike))
+            if name in CHOICES and value not in CHOICES[name]:
+                raise unknown(f"--{name}", value, CHOICES[name])
+            if value == "":
                 raise UsageError(f"--{name.replace('_', '-')} is empty. Give a value, or omit it.")
         for name, least, most in (("frequency_limit", 1, 2**31 - 1), ("seed", 0, 2**63 - 1)):
             if name in given:
                 given[name] = values.count(given[name], f"--{name.replace('_', '-')}", most, least)
+        given["skip_bad_rows"] = bool(checked(given.get("skip_bad_rows"), "skip_bad_rows", bool))
         given["set"] = _pins(given.get("set", {}))
         return cls(**given)
 
@@ -90,7 +98,7 @@ class Options:
 
     @property
     def changes_plan(self) -> str | None:
-        """The flag of an option that was given, and that says what to run and not where."""
+        """The flag of the first option given that says what to run, as opposed to where."""
         default = Options()
         given = (name for name in _WHAT_TO_RUN if getattr(self, name) != getattr(default, name))
         return next((f"--{name.replace('_', '-')}" for name in given), None)
@@ -108,23 +116,40 @@ class Options:
         )
 
     @property
+    def workload(self) -> Workload:
+        return WORKLOADS[self.job or BUILTIN.name]
+
+    def work(self, dataset: Dataset, on_gpu: bool) -> Work:
+        engine = self.workload.gpu_engine if on_gpu else self.workload.cpu_engine
+        if "backend" not in self.workload.unused_options:
+            engine = self.backend or engine
+        limit = self.frequency_limit or DEFAULT_FREQUENCY_LIMIT
+        return Work(engine, dataset, limit, self.seed, self.format, self.skip_bad_rows)
+
+    @property
     def paths(self) -> Paths:
         named = (getattr(self, each.name) for each in fields(Paths))
         return Paths(*(absolute(each) if each else None for each in named))
 
 
 def _pins(given: Any) -> dict[str, str]:
-    if not isinstance(given, Mapping):
-        texts = [given] if isinstance(given, str) else list(given)
+    if not isinstance(checked(given, "set", Mapping, Iterable), Mapping):
+        texts = (
+            [given]
+            if isinstance(given, str)
+            else [checked(t, "An item of set", str) for t in given]
+        )
         if broken := [text for text in texts if "=" not in text]:
             raise UsageError(f"--set {broken[0]!r} has no value. Write --set KEY=VALUE.")
         given = dict(text.split("=", 1) for text in texts)
     pins = {}
     for name, value in given.items():
-        key = name.strip()
+        key = checked(name, "A key of set", str).strip()
         if not key.startswith("spark."):
             raise UsageError(f"--set {key!r}: Spark ignores keys that do not begin with `spark.`.")
         if key in _NOT_SETTINGS:
             raise UsageError(f"--set cannot take {key}. {_NOT_SETTINGS[key]}")
+        if not isinstance(value, bool):
+            checked(value, f"The value of {key}", str, Number, os.PathLike)
         pins[key] = str(value).lower() if isinstance(value, bool) else str(value).strip()
     return pins

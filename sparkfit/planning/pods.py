@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from sparkfit.model.plan import Paths, Plan
-from sparkfit.sizing.rules import job_model
-from sparkfit.spark import conf as key
-from sparkfit.spark import gpu
+from sparkfit.spark import gpu, keys
 from sparkfit.spark.conf import Conf
 from sparkfit.units import GIB, round_up
+from sparkfit.workloads.registry import workload_of
 
 POD_TEMPLATE = "spark.kubernetes.executor.podTemplateFile"
 NAMESPACE, NODE_SELECTOR = "spark.kubernetes.namespace", "spark.kubernetes.node.selector."
@@ -18,7 +17,7 @@ VOLUMES = "spark.kubernetes.executor.volumes"
 CLAIM = "persistentVolumeClaim"
 _SPILL_PREFIX = "spark-local-dir-"  # documented: Spark spills to the volumes that are so named
 # The settings that are written into the manifests too.
-IN_MANIFESTS = (key.IMAGE, NAMESPACE, NODE_SELECTOR, VOLUMES)
+IN_MANIFESTS = (keys.IMAGE, NAMESPACE, NODE_SELECTOR, VOLUMES)
 
 LOGS = GIB  # assumed: a pod's log and temporary files
 UNEVENNESS = 1.5  # assumed: an executor's shuffle files and sort spills, over an even share
@@ -64,12 +63,12 @@ def has_spill_volume(conf: Conf) -> bool:
 
 
 def claims(conf: Conf) -> list[Volume]:
-    """What the driver's pod mounts too. The `restricted` level allows no NFS or host path."""
+    """The volumes that the driver's pod mounts too. Its security level allows only claims."""
     return [each for each in pinned_data(conf) or [DEFAULT_VOLUME] if each.claim]
 
 
 def pod_paths(paths: Paths, conf: Conf) -> Paths:
-    """An input or output that was not named is in the first claim that suits it."""
+    """The paths, with an input or output that was not named put in the first claim that suits."""
     volumes = [*claims(conf), DEFAULT_VOLUME]
     writable = next(each for each in volumes if not each.read_only)
     return replace(
@@ -81,10 +80,10 @@ def pod_paths(paths: Paths, conf: Conf) -> Paths:
 
 def spill_bytes(plan: Plan, conf: Conf) -> int:
     """What one executor writes to its local directory."""
-    shuffle = job_model(plan.work).shuffle_files(conf, plan.work) / plan.stages[0].executors
+    shuffle = workload_of(plan.work).disk(conf, plan.work).shuffle / plan.stages[0].executors
     return round_up(shuffle * UNEVENNESS + gpu.plugin_disk(conf), GIB)
 
 
 def executor_disk(plan: Plan, conf: Conf) -> int:
-    """The ephemeral storage that its pod requests."""
+    """The ephemeral storage that an executor's pod requests."""
     return LOGS + (0 if has_spill_volume(conf) else spill_bytes(plan, conf))

@@ -1,17 +1,24 @@
 """The machines and the cluster manager that the options name."""
 
-import re
 from dataclasses import dataclass, replace
 
-from sparkfit.cluster.address import check_master, manager_of
+from sparkfit.cluster.address import check_master
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.hardware.profiles import parse_gpus
 from sparkfit.hardware.rates import saved_rates
-from sparkfit.model.plan import Containers, Manager
 from sparkfit.planning.options import Options
-from sparkfit.spark.site import OFFERED
+from sparkfit.spark.managers import (
+    LOCAL,
+    MANAGERS,
+    STANDALONE,
+    YARN,
+    Manager,
+    local_threads,
+    manager_of,
+)
+from sparkfit.spark.site import OFFERED, Containers
 
 _ASSUMED_GPU = "T4"  # the least VRAM among the GPUs that clusters commonly have
 
@@ -25,28 +32,28 @@ class Target:
 
 
 def find_target(options: Options, timeout: float = 60) -> Target:
-    master, manager, cores = options.master, options.manager, options.cores
+    master, cores, manager = options.master, options.cores, MANAGERS.get(options.manager or "")
     if master:
         check_master(master)
-        if manager not in (None, manager_of(master)):
-            raise UsageError(f"--master {master} is not a {manager} master. Drop --manager.")
-        manager = manager_of(master)
-    if master and manager == "local":
-        threads = re.match(r"local(?:$|\[(\d+))", master)
-        cores, master = int(threads[1] or 1) if threads else cores, None
+        if manager not in (None, manager := manager_of(master)):
+            raise UsageError(
+                f"--master {master} is not a {options.manager} master. Drop --manager."
+            )
+        if manager.in_driver:
+            cores, master = local_threads(master) or cores, None
 
     base, containers = None, Containers()
     described = options.profile or (options.cores and options.memory)
-    if manager == "yarn":
+    if manager is YARN:
         master = "yarn"
         base, containers = _yarn(options)
     elif options.yarn_site:
         raise UsageError("--yarn-site is for YARN. Add --manager yarn.")
-    elif master and manager == "standalone" and not described:
+    elif master and manager is STANDALONE and not described:
         return Target(_live(options, master, timeout), manager, master, containers)
 
     hardware = replace(options, cores=cores).hardware(None if described else base)
-    if manager == "local" and len(hardware.machines) > 1:
+    if manager is LOCAL and len(hardware.machines) > 1:
         raise UsageError("Local mode runs on one machine. Drop --nodes, or choose another manager.")
     return Target(_calibrated(hardware), manager, master, containers)
 
@@ -56,7 +63,7 @@ def _calibrated(hardware: Hardware) -> Hardware:
 
 
 def _yarn(options: Options) -> tuple[Hardware | None, Containers]:
-    """What a NodeManager offers, if the site's file says, and what the scheduler grants."""
+    """Read yarn-site.xml for what a NodeManager offers, if it says, and the scheduler's limits."""
     from sparkfit.hardware.yarn import find_yarn_site, yarn_hardware
 
     path = options.yarn_site or find_yarn_site()

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from sparkfit.findings import Finding
 from sparkfit.hardware.yarn import YarnLimits
 from sparkfit.model.plan import Plan
-from sparkfit.sizing import footprint
-from sparkfit.spark import conf as key
+from sparkfit.spark import keys
 from sparkfit.spark.conf import Conf
-from sparkfit.spark.site import Site
-from sparkfit.spark.versions import version
+from sparkfit.spark.grants import container
+from sparkfit.spark.stack import version
 from sparkfit.units import MIB
 
 
@@ -20,16 +19,16 @@ def settings_file(plan: Plan) -> str:
 
 def check_yarn(plan: Plan, conf: Conf) -> Iterator[Finding]:
     listed = f"the bundle's {settings_file(plan)}"
-    if version(plan.stack.spark) >= (4,) and not all(name in conf for name in key.YARN_JAVA_HOMES):
+    if version(plan.stack.spark) >= (4,) and not all(name in conf for name in keys.YARN_JAVA_HOMES):
         yield Finding(
             "yarn-java",
             "warning",
             f"Spark {plan.stack.spark} needs Java 17 or later, and containers get their "
             "NodeManager's Java, which is 8 or 11 on most clusters.",
-            f"Name a Java 17 that every node has, with --set {key.YARN_JAVA_HOMES[0]}=FOLDER, or "
+            f"Name a Java 17 that every node has, with --set {keys.YARN_JAVA_HOMES[0]}=FOLDER, or "
             "install Spark 3.5, which also runs on 8 and 11, and plan for it with --spark-version.",
         )
-    size, cores = footprint.container(conf, Site.of(plan)), conf.count(key.CORES, 1)
+    size, cores = container(conf, plan.site), conf.count(keys.CORES, 1)
     default = YarnLimits()
     fits_defaults = size <= default.max_memory_bytes and cores <= default.max_vcores
     if plan.containers.max_bytes is None and not fits_defaults:

@@ -1,215 +1,149 @@
-"""Every setting of one executor shape, for each stage of the job."""
+"""Every setting for executors of one shape, for each stage of the job."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from urllib.parse import quote
 
 from sparkfit.hardware.model import Gpu
 from sparkfit.model.plan import Paths, Work
-from sparkfit.sizing import footprint
-from sparkfit.sizing.rules import demand_of, job_model
-from sparkfit.spark import conf as key
-from sparkfit.spark import gpu
+from sparkfit.sizing import footprint, plugin
+from sparkfit.spark import gpu, keys
 from sparkfit.spark.conf import Draft
-from sparkfit.spark.grants import task_gpu_amount
 from sparkfit.spark.site import Site
-from sparkfit.units import GIB, MIB, human, round_up
-from sparkfit.workloads.demand import MIN_HEAP, Demand, Load, Room
+from sparkfit.units import GIB, MIB, human, itemised, plural, round_up
+from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
+from sparkfit.workloads.registry import workload_of
 
 DRIVER_BYTES_FOR_A_SLOT = 2 * MIB  # assumed: task metadata and shuffle map statuses
-# Where the bundle's image has it; on YARN, run.sh ships it to each container's own folder.
-DISCOVERY = {"kubernetes": "/opt/bundle/get_gpu_resources.sh", "yarn": "./get_gpu_resources.sh"}
+
+Stages = Mapping[str, tuple[Draft, Demand]]
 
 
 @dataclass(frozen=True)
 class Shape:
-    cores: int
+    """One way to divide the machines among executors."""
+
+    cores: int  # of each executor
     executors: int  # in all
     per_node: int  # at most
-    scale: float
+    scale: float  # see MemoryBudget
 
 
 @dataclass(frozen=True)
-class Problem:
+class Inputs:
     """All that the planner is given."""
 
     site: Site
+    master: str | None  # the user's own cluster, if there is one
     work: Work
     paths: Paths
     pins: Mapping[str, str]
     gpus: Sequence[Gpu]  # one of each kind that will be used
 
 
-def draft_stages(problem: Problem, shape: Shape) -> dict[str, tuple[Draft, Demand]]:
-    """Stages share their executors, so memory is set for the hungriest."""
-    site, work, model = problem.site, problem.work, job_model(problem.work)
+def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
+    """Each stage's settings and needs. Stages share executors, so all get the largest heap."""
+    site, work, workload = inputs.site, inputs.work, workload_of(inputs.work)
     stages = {}
-    for name in model.STAGES:
-        draft = Draft(problem.pins)
-        tasks = _cores(draft, problem, shape)
+    for name in workload.stages:
+        draft = Draft(inputs.pins)
+        tasks = _put_cores(draft, inputs, shape)
         pool = gpu_tasks = 0
-        if problem.gpus:
-            pool = _plugin(draft, problem, tasks, shape.scale)
-            gpu_tasks = gpu.concurrent_tasks(draft, site.stack, tasks)
-        load = Load(tasks, tasks * shape.executors, gpu_tasks)
-        model.tune(draft, work, name, load, Room(shape.scale, _share(draft, site, shape), pool))
-        stages[name] = draft, demand_of(draft, site, work, name, load)
-    demands = [demand for _, demand in stages.values()]
+        if inputs.gpus:
+            plugin.load_plugin(draft, site, inputs.paths.rapids_jar, tasks)
+            pool = plugin.size_pool(draft, inputs.gpus, site.stack, shape.scale)
+            card, data = gpu.smallest(inputs.gpus), work.dataset.text_bytes
+            gpu_tasks = plugin.size_batches(draft, card, site.stack, tasks, pool, shape.scale, data)
+        at_once = Concurrency(tasks, tasks * shape.executors, min(tasks, gpu_tasks))
+        memory = MemoryBudget(shape.scale, _ram_share(draft, site, shape), pool)
+        workload.tune(draft, work, name, at_once, memory)
+        stages[name] = draft, footprint.demand_of(draft, site, work, name, at_once)
     for draft, _ in stages.values():
-        _memory(draft, site, demands, load)
-        _patience(draft, site)
-        if site.manager == "kubernetes":
-            _pods(draft, site, shape)
-        if site.manager == "yarn":
-            _containers(draft)
+        _put_memory(draft, site, [demand for _, demand in stages.values()], at_once)
+        _put_constants(draft, site)
+        site.manager.tune(draft, shape.executors, min(node.cores for node in site.hardware.nodes))
     return stages
 
 
-def _share(draft: Draft, site: Site, shape: Shape) -> int:
-    """One executor's part of a node. A separate driver holds the broadcasts too."""
-    local = site.manager == "local"
+def _ram_share(draft: Draft, site: Site, shape: Shape) -> int:
+    """One executor's part of a node. A separate driver gets a part too, as it holds broadcasts."""
+    in_driver = site.manager.in_driver
     ram = min(site.usable_ram(node) for node in site.hardware.nodes)
-    share = min(ram // (shape.per_node + (not local)), site.containers.max_bytes or ram)
-    heap = key.DRIVER_HEAP if local else key.HEAP
+    share = min(ram // (shape.per_node + (not in_driver)), site.containers.max_bytes or ram)
+    heap = keys.DRIVER_HEAP if in_driver else keys.HEAP
     return min(share, draft.size(heap)) if heap in draft else share
 
 
-def _cores(draft: Draft, problem: Problem, shape: Shape) -> int:
-    site = problem.site
-    most = max(node.cores for node in site.hardware.nodes)
-    why = f"{most} cores / {shape.per_node} executor(s) on a node"
-    if problem.gpus:
-        why += ", one for each GPU"
+def _put_cores(draft: Draft, inputs: Inputs, shape: Shape) -> int:
+    """Set the cores and the number of executors, and return one executor's task slots."""
+    manager, most = inputs.site.manager, max(node.cores for node in inputs.site.hardware.nodes)
+    executors = plural(shape.per_node, "executor") + ", one for each GPU" * bool(inputs.gpus)
+    why = f"A node has {plural(most, 'core')} for {executors}."
     if shape.cores < most // shape.per_node:
-        why = f"{shape.cores} of {why}: no more fit in RAM, or have data to work on"
-        why += "; YARN's application master takes a core too" if site.manager == "yarn" else ""
-    draft.put(key.CORES, shape.cores, why)
-    cpus = draft.put_count(
-        key.TASK_CPUS,
-        1,
-        "a task uses one core"
-        + (f"; {key.GPU_TASKS} limits how many are on the GPU" if problem.gpus else ""),
-    )
-    tasks = max(1, shape.cores // cpus)
-    if site.manager != "local":
-        why = "standalone Spark goes by spark.cores.max instead"
-        draft.put(key.INSTANCES, shape.executors, "as many as fit" if site.contained else why)
-        draft.put("spark.dynamicAllocation.enabled", False, "the plan is for a fixed number")
-    if site.manager == "standalone":
-        draft.put(
-            key.CORES_MAX,
-            shape.executors * shape.cores,
-            f"{shape.executors} executor(s) x {shape.cores} cores",
-        )
+        why += f" Only {shape.cores} are used, as more tasks would lack RAM or data to work on."
+        why += " The application master takes a core too." * manager.has_application_master
+    draft.put(keys.CORES, shape.cores, why)
+    why = "Each task is single-threaded."
+    why += f" {keys.GPU_TASKS} limits how many use the GPU at once." * bool(inputs.gpus)
+    tasks = max(1, shape.cores // draft.put_count(keys.TASK_CPUS, 1, why))
+    if not manager.in_driver:
+        why = "This many executors fit the machines' cores, RAM and GPUs, and have data to work on."
+        why += f" The master ignores it, and goes by {keys.CORES_MAX}." * manager.has_workers
+        draft.put(keys.INSTANCES, shape.executors, why)
+        draft.put(keys.DYNAMIC, False, "Memory is planned for a fixed number of executors.")
     draft.put(
         "spark.default.parallelism",
         tasks * shape.executors,
-        f"{shape.executors} x {tasks} slots; unset, it depends on who has registered so far",
+        f"There is one partition for each task slot: {plural(shape.executors, 'executor')} x "
+        f"{tasks}. Spark's default counts only the executors that have registered so far.",
     )
     return tasks
-
-
-def _pods(draft: Draft, site: Site, shape: Shape) -> None:
-    why = "what docker-build.sh builds; pin the name under which you push it with --set"
-    draft.put(key.IMAGE, "sparkfit", why)
-    if "/" in draft.values[key.IMAGE]:
-        why = "the image holds the plan, so a node must not use an older one of the same tag"
-        draft.put(key.PULL_POLICY, "Always", why)
-    cores = min(node.cores for node in site.hardware.nodes)
-    spare = max(0.25, 1 - (1.5 + cores * 0.01) / cores)
-    draft.put(
-        "spark.kubernetes.executor.request.cores",
-        f"{int(shape.cores * spare * 1000)}m",
-        f"{spare:.2f} of its cores: the kubelet, daemon sets and the driver need the rest",
-    )
-
-
-def _containers(draft: Draft) -> None:
-    if pinned := [draft.values[name] for name in key.YARN_JAVA_HOMES if name in draft]:
-        why = "the application master and the executors need the same Java"
-        for name in key.YARN_JAVA_HOMES:
-            draft.put(name, pinned[0], why)
-
-
-def _plugin(draft: Draft, problem: Problem, tasks: int, scale: float) -> int:
-    site, stack = problem.site, problem.site.stack
-    draft.put("spark.plugins", key.PLUGIN, stack.reason)
-    if not any(key.PLUGIN_JAR in each for each in draft.jars):
-        _plugin_jar(draft, site, problem.paths.rapids_jar)
-    draft.put("spark.rapids.sql.incompatibleOps.enabled", True, "off by default before 22.06")
-    if site.manager != "local":
-        draft.put(key.EXECUTOR_GPUS, 1, "the plugin drives one GPU from each executor")
-        draft.put(
-            key.TASK_GPUS,
-            task_gpu_amount(tasks),
-            f"1 / {tasks} slots, rounded down: rounding up loses a slot",
-        )
-    if site.contained:
-        script = "spark.executor.resource.gpu.discoveryScript"
-        draft.put(script, DISCOVERY[site.manager], "lists the GPU that the container was given")
-    if site.manager == "kubernetes":
-        draft.put("spark.executor.resource.gpu.vendor", "nvidia.com", "requests nvidia.com/gpu")
-    return gpu.tune(draft, problem.gpus, stack, tasks, scale, problem.work.dataset.text_bytes)
-
-
-def _plugin_jar(draft: Draft, site: Site, jar: str | None) -> None:
-    stack = site.stack
-    in_image = stack.name != "current" or site.manager == "kubernetes"
-    # Spark cannot resolve Maven coordinates that have a classifier.
-    resolvable = all(each.count(":") == 2 for each in stack.jars)
-    if jar:
-        # Spark reads a list of URIs here, so a comma or a '#' in a path must be escaped.
-        draft.put_in_list("spark.jars", quote(jar) if jar.startswith("/") else jar, "--rapids-jar")
-    elif resolvable and not in_image:
-        why = "Spark fetches the plugin on first use"
-        draft.put_in_list("spark.jars.packages", stack.jars[0], why)
 
 
 def _heap(size: int) -> int:
     return round_up(max(size, MIN_HEAP), GIB if size > 2 * GIB else 256 * MIB)
 
 
-def _memory(draft: Draft, site: Site, demands: Sequence[Demand], load: Load) -> None:
+def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Concurrency) -> None:
     needed = max(each.heap for each in demands)
     wanted = max(needed, *(each.heap_wanted for each in demands))
     largest = max(each.largest_broadcast for each in demands)
     driver = max(each.driver_heap for each in demands)
-    why = f"{load.tasks} task(s) and their tables need {human(needed)}"
-    if wanted > needed:
-        why += f", and {human(wanted)} not to spill"
-    if site.manager == "local":
-        why = f"in local mode the driver is the executor too: {why}"
-        draft.put_size(key.DRIVER_HEAP, _heap(max(wanted, driver)), why)
+    why = f"An executor needs {human(needed)} of heap to run {plural(at_once.tasks, 'task')}"
+    why += " beside its broadcast tables" * bool(largest)
+    why += f", and {human(wanted)} to do so without spilling." if wanted > needed else "."
+    if site.manager.in_driver:
+        why = f"The driver is also the one executor, and needs {human(driver)} itself. {why}"
+        draft.put_size(keys.DRIVER_HEAP, _heap(max(wanted, driver)), why)
     else:
-        tracking = load.slots // 32 * 32 * DRIVER_BYTES_FOR_A_SLOT
+        tracking = at_once.slots // 32 * 32 * DRIVER_BYTES_FOR_A_SLOT
         draft.put_size(
-            key.DRIVER_HEAP,
+            keys.DRIVER_HEAP,
             _heap(driver + tracking),
-            f"{human(driver)} for query plans and broadcast tables + {human(tracking)} to track "
-            f"{load.slots} slots",
+            f"The driver needs {human(driver)} for query plans and broadcast tables"
+            + (f", and {human(tracking)} to track {at_once.slots} slots." if tracking else "."),
         )
-        heap = draft.put_size(key.HEAP, _heap(wanted), why)
-        parts = {"JVM": footprint.jvm_overhead(heap), "Python": max(d.python for d in demands)}
-        if site.contained and draft.on_gpu:
-            parts["pinned"], parts["spill"] = draft.size(key.PINNED), draft.size(key.SPILL)
+        heap = draft.put_size(keys.HEAP, _heap(wanted), why)
+        parts = {"the JVM": footprint.jvm_overhead(heap), "Python": max(d.python for d in demands)}
+        if site.manager.has_containers and draft.on_gpu:
+            parts["pinned pool"], parts["spill store"] = map(draft.size, (keys.PINNED, keys.SPILL))
             parts["read buffers"] = max(each.buffers for each in demands)
             parts["shuffle buffers"] = max(each.shuffle_buffers for each in demands)
-        draft.put_size(
-            key.OVERHEAD,
-            round_up(sum(parts.values()), 64 * MIB),
-            " + ".join(f"{name} {human(size)}" for name, size in parts.items() if size)
-            + ("" if site.contained else "; standalone Spark does not reserve it, the plan does"),
-        )
-    draft.put_size(
-        key.MAX_RESULT,
-        max(GIB, round_up(largest, GIB)),
-        f"the largest broadcast table, {human(largest)}, passes through the driver; at least 1 GiB",
-    )
+        why = f"An executor uses this much outside its heap: {itemised(parts)}."
+        why += " Workers do not reserve it, but the plan leaves room." * site.manager.has_workers
+        draft.put_size(keys.OVERHEAD, round_up(sum(parts.values()), 64 * MIB), why)
+    why = f"The driver collects each broadcast table, and the largest is {human(largest)}."
+    why = why if largest else "The job broadcasts no table, so Spark's default is enough."
+    draft.put_size(keys.MAX_RESULT, max(GIB, round_up(largest, GIB)), why)
 
 
-def _patience(draft: Draft, site: Site) -> None:
-    draft.put("spark.sql.broadcastTimeout", 3600, "it includes reading a large dictionary")
-    draft.put("spark.ui.enabled", False, "the web UI has no login, and its history takes heap")
-    if site.manager != "local":
-        draft.put("spark.locality.wait", "0s", "every executor is as near to the data")
-        draft.put("spark.network.timeout", "600s", "a long collection must not lose an executor")
+def _put_constants(draft: Draft, site: Site) -> None:
+    """Add the settings that do not depend on the hardware or the data."""
+    why = "Building a broadcast of a large dictionary can take longer than the default 300 s."
+    draft.put("spark.sql.broadcastTimeout", 3600, why)
+    why = "The web UI has no login, and the task history that it keeps takes the driver's heap."
+    draft.put("spark.ui.enabled", False, why)
+    if not site.manager.in_driver:
+        why = "The input is on shared storage, so waiting for data locality gains nothing."
+        draft.put("spark.locality.wait", "0s", why)
+        why = "The driver must not give an executor up for lost during a long GC pause."
+        draft.put("spark.network.timeout", "600s", why)

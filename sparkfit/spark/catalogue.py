@@ -10,13 +10,12 @@ from os.path import commonprefix
 from sparkfit.files import PROFILES
 from sparkfit.findings import Finding
 from sparkfit.spark import values
+from sparkfit.spark.stack import version
 
 _REFERENCE = re.compile(r"\$\{(\w+:|spark\.)")  # Spark fills in ${env:X} and ${spark.key}
 _LONGEST_KEY = 200
 _MOST_UNKNOWN_KEYS = 100  # looking for a near key takes a few milliseconds each
 _OPEN_PREFIXES = ("spark.hadoop", "spark.executorEnv", "spark.yarn.appMasterEnv")
-
-_Version = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class _Catalogue:
 
 
 def check_keys(conf: Mapping[str, str], rapids_version: str | None) -> list[Finding]:
-    """Findings on `conf`'s `spark.` keys. With no plugin version, any version's keys pass."""
+    """Check each `spark.` key and its value. Without a plugin version, any version's keys pass."""
     findings: list[Finding] = []
     unknown: list[str] = []
     for key, value in conf.items():
@@ -69,26 +68,25 @@ def _type_of(key: str) -> str | None:
     return None
 
 
-def _version(text: str) -> _Version:
-    return (*map(int, re.findall(r"[0-9]{1,9}", text)), 0, 0, 0)[:3]
-
-
-def _check_plugin_key(key: str, value: str, version: str | None) -> Iterator[Finding]:
+def _check_plugin_key(key: str, value: str, release: str | None) -> Iterator[Finding]:
     rows = _catalogue().plugin[key]
-    if version is None:
+    if release is None:
         yield from _check_value(key, value, [spec for spec, *_ in rows], "The RAPIDS plugin")
         return
-    ours = _version(version)
-    earlier = [row for row in rows if _version(row[1]) <= ours]
+    ours = version(release)
+    earlier = [row for row in rows if version(row[1]) <= ours]
     if not earlier:
-        history, fix = f"came in {rows[0][1]}", f"Remove it, or use plugin {rows[0][1]} or later."
-    elif earlier[-1][2:] and _version(earlier[-1][2]) <= ours:
-        history, fix = f"went in {earlier[-1][2]}", "Remove it."
+        history, fix = (
+            f"was added in {rows[0][1]}",
+            f"Remove it, or use plugin {rows[0][1]} or later.",
+        )
+    elif earlier[-1][2:] and version(earlier[-1][2]) <= ours:
+        history, fix = f"was removed in {earlier[-1][2]}", "Remove it."
     else:
-        yield from _check_value(key, value, [earlier[-1][0]], f"RAPIDS plugin {version}")
+        yield from _check_value(key, value, [earlier[-1][0]], f"RAPIDS plugin {release}")
         return
-    message = f"RAPIDS plugin {version} ignores {key}, which {history}."
-    yield Finding("key-not-in-plugin", "warning", message, fix)
+    message = f"RAPIDS plugin {release} ignores {key}, which {history}."
+    yield Finding("key-not-in-plugin", "warning", message, fix, (key,))
 
 
 def _check_value(key: str, value: str, specs: list[str], reader: str) -> Iterator[Finding]:
@@ -97,7 +95,7 @@ def _check_value(key: str, value: str, specs: list[str], reader: str) -> Iterato
     spec = specs[-1]
     better = values.correction(spec, value) or values.example(spec)
     message = f"{reader} rejects {value[:80]!r} for {key}: {values.wanted(spec, value)}."
-    yield Finding("bad-value", "error", message, f"Set {key} to {better}.")
+    yield values.bad_value(message, f"Set {key} to {better}.", key)
 
 
 def _unknown_key(key: str) -> Finding:
@@ -105,9 +103,10 @@ def _unknown_key(key: str) -> Finding:
     shown = shown if shown.isascii() and shown.isprintable() else ascii(shown)
     if meant := _meant(key[:_LONGEST_KEY]):
         message = f"{shown} is not a setting, so Spark ignores it in silence. Did you mean {meant}?"
-        return Finding("unknown-key", "error", message, f"Write {meant}.")
+        return Finding("unknown-key", "error", message, f"Write {meant}.", (key,))
     message = f"{shown} is not a setting of Spark or of the RAPIDS plugin."
-    return Finding("unknown-key", "info", message, "Remove it, unless your own code reads it.")
+    fix = "Remove it, unless your own code reads it."
+    return Finding("unknown-key", "info", message, fix, (key,))
 
 
 def _squash(key: str) -> str:
@@ -117,14 +116,14 @@ def _squash(key: str) -> str:
 @cache
 def _spellings() -> list[tuple[str, str, list[str]]]:
     known = _catalogue()
-    # Typed keys first: they win ties against the odd literal in Spark's code.
+    # Keys with a declared type come first, so they win ties against strings found in Spark's code.
     keys = sorted(known.types, key=lambda key: known.types[key] == "text") + list(known.plugin)
     return [(key, _squash(key), key.lower().split(".")) for key in keys]
 
 
 @lru_cache(maxsize=1024)
 def _meant(key: str) -> str | None:
-    """The known key that `key` is a slip for. Keys of the user's own must find none."""
+    """The known key that `key` is a typo for. A key that the user made up must match none."""
     squashed, parts = _squash(key), key.lower().split(".")
     if (head := re.match(r"[\w.-]+(?=[^\w.-])", key, re.ASCII)) and _type_of(head[0]):
         return head[0]  # a no-break space or the like joins the key to its value
@@ -147,7 +146,7 @@ def _meant(key: str) -> str | None:
 
 
 def _slips(ours: str, theirs: str, our_parts: list[str], their_parts: list[str]) -> int:
-    """Typing slips between two keys; 3 if there are too many for the words that differ."""
+    """The number of typos between two keys, or 3 if it is too high for the words that differ."""
     differing = len("".join(part for part in their_parts if part not in our_parts))
     allowed = min(2, differing // 3)
     return next((slips for slips in range(allowed + 1) if _within(ours, theirs, slips)), 3)
@@ -166,7 +165,7 @@ def _within(ours: str, theirs: str, slips: int) -> bool:
 
 
 def _rearranged(parts: list[str], names: list[str], known: list[str]) -> bool:
-    """Words in the wrong order, an inner word left out, or a stray `sql`."""
+    """Whether `parts` is `known` with its words reordered, one left out, or a stray `sql`."""
     if len(known) == len(parts):
         return parts[-1] in known and sorted(known) == names
     if known[-1] != parts[-1]:

@@ -3,32 +3,10 @@
 import math
 from collections.abc import Mapping
 
+from sparkfit.spark.keys import BROADCAST, DRIVER_HEAP, HEAP, MAX_RESULT, PLUGIN, SPLIT
 from sparkfit.units import GIB, MIB, parse_spark_size, spark_size
 
-CORES = "spark.executor.cores"
-CORES_MAX = "spark.cores.max"
-INSTANCES = "spark.executor.instances"
-TASK_CPUS = "spark.task.cpus"
-HEAP = "spark.executor.memory"
-OVERHEAD = "spark.executor.memoryOverhead"
-DRIVER_HEAP = "spark.driver.memory"
-MAX_RESULT = "spark.driver.maxResultSize"
-EXECUTOR_GPUS = "spark.executor.resource.gpu.amount"
-TASK_GPUS = "spark.task.resource.gpu.amount"
-WORKER_GPUS = "spark.worker.resource.gpu.amount"
-SPLIT = "spark.sql.files.maxPartitionBytes"
-PARTITIONS = "spark.sql.shuffle.partitions"
-BROADCAST = "spark.sql.autoBroadcastJoinThreshold"
-PINNED = "spark.rapids.memory.pinnedPool.size"
-SPILL = "spark.rapids.memory.host.spillStorageSize"
-GPU_TASKS = "spark.rapids.sql.concurrentGpuTasks"
-BATCH_BYTES = "spark.rapids.sql.batchSizeBytes"
-BATCH_ROWS = "spark.rapids.sql.reader.batchSizeRows"
-IMAGE = "spark.kubernetes.container.image"
-PULL_POLICY = "spark.kubernetes.container.image.pullPolicy"
-YARN_JAVA_HOMES = ("spark.executorEnv.JAVA_HOME", "spark.yarn.appMasterEnv.JAVA_HOME")
-DRIVER_CLASS_PATH = "spark.driver.extraClassPath"
-PLUGIN, PLUGIN_JAR = "com.nvidia.spark.SQLPlugin", "rapids-4-spark"
+MAX_BROADCAST = 8 * GIB  # documented: BroadcastExchangeExec
 
 _DEFAULT_SIZES = {HEAP: GIB, DRIVER_HEAP: GIB, MAX_RESULT: GIB, SPLIT: 128 * MIB}
 _DEFAULT_SIZES[BROADCAST] = 10 * MIB
@@ -36,9 +14,10 @@ _BARE_MEBIBYTES = ("memoryOverhead", "pyspark.memory")
 
 
 class Conf:
-    """Anybody's settings. A job's own flags sit beside them, under keys that begin `--`.
+    """An application's settings, whoever wrote them.
 
-    A value that Spark would reject reads as unset: `checks.keys` reports those.
+    The job's own flags are kept with them, under keys that begin with `--`. A value that Spark
+    would reject reads as if it were not set; `spark.catalogue` reports such values.
     """
 
     def __init__(self, values: Mapping[str, str]) -> None:
@@ -60,11 +39,16 @@ class Conf:
         return number if math.isfinite(number) else default
 
     def count(self, key: str, default: int = 0) -> int:
-        """A positive whole number, else the default."""
+        """The setting as a positive whole number, or `default` if it is not one."""
         return max(0, int(self.number(key))) or default
 
     def flag(self, key: str) -> bool:
         return self.values.get(key, "").strip().lower() == "true"
+
+    @property
+    def off_heap(self) -> int:
+        enabled = self.flag("spark.memory.offHeap.enabled")
+        return self.size("spark.memory.offHeap.size") if enabled else 0
 
     @property
     def jars(self) -> list[str]:
@@ -74,17 +58,22 @@ class Conf:
 
     @property
     def on_gpu(self) -> bool:
+        """Whether the RAPIDS plugin is loaded and runs operators on a GPU."""
         explain_only = self.values.get("spark.rapids.sql.mode", "").lower() == "explainonly"
         return PLUGIN in self.values.get("spark.plugins", "") and not explain_only
 
 
 class Draft(Conf):
-    """Settings being planned. What the user pinned wins, and is what later steps read back."""
+    """Settings that are being planned, each with the reason for its value.
+
+    A setting that the user pinned is never overwritten, so later steps plan around it. A reason is
+    shown to users, and is one or more whole sentences with this plan's numbers in them.
+    """
 
     def __init__(self, pins: Mapping[str, str]) -> None:
         super().__init__(pins)
         self._pins = pins
-        self.reasons = dict.fromkeys(pins, "pinned with --set")
+        self.reasons = dict.fromkeys(pins, "You pinned this with --set.")
 
     def put(self, key: str, value: object, reason: str) -> None:
         if key not in self._pins:
@@ -92,17 +81,19 @@ class Draft(Conf):
             self.reasons[key] = reason
 
     def put_in_list(self, key: str, entry: str, reason: str) -> None:
-        """Set a list to one entry, or add that to the list which is pinned."""
+        """Set a comma-separated list to `entry`, or add `entry` to the list that is pinned."""
         pinned = self._pins.get(key)
         self.values[key] = f"{pinned},{entry}" if pinned else entry
-        self.reasons[key] = f"pinned with --set, and {entry}: {reason}" if pinned else reason
+        self.reasons[key] = (
+            f"{entry} was added to the list you pinned. {reason}" if pinned else reason
+        )
 
     def put_size(self, key: str, size: int, reason: str) -> int:
-        """Set a size, and return the one in force."""
+        """Set a size, and return the value in force, which differs if it is pinned."""
         self.put(key, spark_size(size), reason)
         return self.size(key)
 
     def put_count(self, key: str, count: int, reason: str) -> int:
-        """Set a count, and return the one in force."""
+        """Set a count, and return the value in force, which differs if it is pinned."""
         self.put(key, count, reason)
         return self.count(key, count)

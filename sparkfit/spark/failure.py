@@ -1,4 +1,4 @@
-"""Why a Spark process could not start, or ended."""
+"""Why a Spark process or job failed: the one finder of root causes."""
 
 import re
 
@@ -17,18 +17,21 @@ def failure(id: str, message: str, fix: str) -> SparkfitError:
     return SparkfitError(f"{message} {fix}", [Finding(id, "error", message, fix)])
 
 
-def root_cause(log: str) -> str:
-    """The innermost cause of the first failure, else the JVM's complaint, else the last line."""
-    lines = [line[:_MAX_LENGTH].rstrip() for line in log.splitlines() if line.strip()]
-    # Stack traces that follow a warning are ones that Spark survived.
-    start = next((n for n, line in enumerate(lines) if _FATAL.search(line)), len(lines))
-    cause = ""
+def root_cause(text: str, *, is_log: bool = True) -> str:
+    """The innermost exception of the first failure in a log, or in the text of an exception.
+
+    Failing that, it is the JVM's complaint about its options, the first error, or the last line.
+    """
+    lines = [line[:_MAX_LENGTH].rstrip() for line in text.splitlines() if line.strip()]
+    # A log may have stack traces that Spark only warned of and survived, before its first error.
+    fatal = (number for number, line in enumerate(lines) if not is_log or _FATAL.search(line))
+    start, cause = next(fatal, len(lines)), ""
     for line in lines[start:]:
-        if cause and _NEXT_ENTRY.match(line):
+        if cause and is_log and _NEXT_ENTRY.match(line):
             break
-        thrown = None if line[0].isspace() else _THROWN.search(line)
-        # Py4J starts the Java exception's line with a colon.
-        if thrown and (not cause or line.startswith(("Caused by", ": "))):
+        # Py4J puts a colon before the Java exception, and Python puts nothing before its own.
+        inner = _THROWN.match(line.removeprefix("Caused by").removeprefix(": "))
+        if thrown := inner or (not cause and not line[0].isspace() and _THROWN.search(line)):
             cause = thrown[0]
     complaint = next(filter(_LAUNCH.match, lines), "") or "".join(lines[start : start + 1])
     return cause or complaint or (lines[-1].strip() if lines else "its log is empty")

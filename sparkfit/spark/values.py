@@ -8,6 +8,7 @@ import re
 from fractions import Fraction
 
 from sparkfit.errors import UsageError
+from sparkfit.findings import Finding
 from sparkfit.units import KIB, MIB, parse_size, parse_spark_size, round_up, spark_size
 
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
@@ -26,13 +27,25 @@ _BOOLEANS = {
     **dict.fromkeys(("1", "y", "yes", "on", "enabled", "ture"), "true"),
     **dict.fromkeys(("0", "n", "no", "off", "disabled", "flase"), "false"),
 }
-_MILLISECONDS = {
-    "ms|millis.*": 1,
-    "s|sec.*": 1000,
-    "m|min.*": 60_000,
-    "h|hrs?|hours?": 3_600_000,
-    "d|days?": 86_400_000,
+_SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+_SPELT_OUT = {
+    "ms|millis.*": "ms",
+    "s|sec.*": "s",
+    "m|min.*": "m",
+    "h|hrs?|hours?": "h",
+    "d|days?": "d",
 }
+
+
+def bad_value(message: str, fix: str, *settings: str) -> Finding:
+    """The finding for settings whose values Spark, the plugin or the cluster manager refuses."""
+    return Finding("bad-value", "error", message, fix, settings)
+
+
+def seconds(text: str, bare_unit: float = 1) -> float | None:
+    """A duration as Spark reads it, or None where Spark rejects it."""
+    match = re.fullmatch(rf"(-?[0-9]{{1,19}})({'|'.join(_SECONDS)})?", text.lower())
+    return int(match[1]) * _SECONDS.get(match[2], bare_unit) if match else None
 
 
 def accepts(spec: str, value: str) -> bool:
@@ -48,14 +61,14 @@ def accepts(spec: str, value: str) -> bool:
         case "choice":
             return text.lower() in detail.lower().split(",")
         case "time":
-            return bool(re.fullmatch(r"-?[0-9]{1,19}(us|ms|s|m|min|h|d)?", text.lower()))
+            return seconds(text) is not None
     number = _number(kind, text)
     least, most = _range(detail)
     return number is not None and not (number < least or number > most)
 
 
 def wanted(spec: str, value: str) -> str:
-    """Why `value` is rejected."""
+    """Why `value` is rejected, as a clause for a message."""
     kind, _, detail = spec.partition(":")
     if re.search(r"\s#", value):
         return "a # starts a comment only at the start of a line"
@@ -135,9 +148,9 @@ def _respell(kind: str, text: str) -> str:
         return text
     amount, unit = Fraction(match[1]), match[2]
     if kind == "time":
-        for spelling, scale in _MILLISECONDS.items():
+        for spelling, suffix in _SPELT_OUT.items():
             if re.fullmatch(spelling, unit):
-                total = round(amount * scale)
+                total = round(amount * _SECONDS[suffix] * 1000)
                 return f"{total}ms" if total % 1000 else f"{total // 1000}s"
     elif kind == "double" and unit in ("", "%"):
         # Rounded down: a GPU share rounded up loses a task slot.

@@ -1,17 +1,27 @@
 """Which Spark, plugin, Scala, CUDA and JDK versions suit one another, the job and the GPU."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
-from sparkfit.errors import SparkfitError, UsageError, unknown
-from sparkfit.findings import Finding
+import msgspec
+
+from sparkfit.errors import UsageError, unknown
+from sparkfit.files import PROFILES, read_toml
+from sparkfit.findings import Finding, Severity
 from sparkfit.hardware.model import Node
-from sparkfit.model.plan import Stack
+from sparkfit.spark.failure import failure
+from sparkfit.spark.stack import Stack, version
+
+# Given a Spark version, says why a job cannot run on it, or returns None.
+SparkRule = Callable[[str], str | None]
 
 
 @dataclass(frozen=True)
 class Plugin:
+    """One month's release of the RAPIDS plugin."""
+
     version: str
     spark: list[str]  # every patch release that it starts on, oldest first
     cuda: str
@@ -24,7 +34,7 @@ class Plugin:
 
 @dataclass(frozen=True)
 class Spark:
-    """One minor release."""
+    """One minor release of Spark."""
 
     scala: str
     java: list[int]  # the one to use first
@@ -32,41 +42,92 @@ class Spark:
 
 @dataclass(frozen=True)
 class Versions:
-    """profiles/stacks.toml"""
+    """The tables of profiles/stacks.toml."""
 
     stacks: dict[str, dict[str, str]]
+    cuda: dict[str, tuple[str, float]]
     spark: dict[str, Spark]
     plugins: list[Plugin]
 
-    def plugin(self, name: str) -> Plugin | None:
-        """A month's patch releases share an entry."""
-        wanted = version(name)
+    def plugin(self, name: str | None) -> Plugin | None:
+        """The entry for a plugin version. The patch releases of one month share an entry."""
+        wanted = version(name or "")
         for each in self.plugins:
             if len(wanted) == 3 and version(each.version)[:2] == wanted[:2]:
                 return replace(each, version=f"{each.version.rpartition('.')[0]}.{wanted[2]}")
         return None
 
     def release(self, spark: str) -> Spark | None:
-        return self.spark.get(".".join(spark.split(".")[:2]))
+        return self.spark.get(".".join(map(str, version(spark)[:2])))
 
 
-def version(text: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in re.findall(r"\d{1,9}", text))
+@cache
+def versions() -> Versions:
+    return msgspec.convert(read_toml(PROFILES / "stacks.toml"), Versions)
+
+
+def mismatch(severity: Severity, message: str, fix: str) -> Finding:
+    return Finding("version-mismatch", severity, message, fix)
+
+
+def plugin_in(text: str) -> tuple[str, str] | tuple[None, None]:
+    """The Scala and plugin versions in a jar's file name or Maven coordinates."""
+    match = re.search(r"rapids-4-spark_(\d\.\d+)[-:](\d+\.\d+\.\d+)", text)
+    return (match[1], match[2]) if match else (None, None)
+
+
+def check_jar_cuda(text: str, nodes: Sequence[Node]) -> Iterator[Finding]:
+    """Check a jar whose classifier names a CUDA, which may not be its release's usual one."""
+    match = re.search(r"rapids-4-spark_[\d.]+[-:][\d.]+(?:-|:jar:)cuda(\d\d)", text)
+    if not match or match[1] not in versions().cuda:
+        return
+    driver, capability = versions().cuda[match[1]]
+    for node in nodes:
+        old = [each.name for each in node.gpus if (each.compute_capability or 99) < capability]
+        if old or version(node.driver_version or driver) < version(driver):
+            has = f"the GPU is a {old[0]}" if old else f"the driver is {node.driver_version}"
+            message = (
+                f"The plugin's jar is for CUDA {match[1]}, which needs driver {driver} and compute "
+                f"capability {capability}, and {has}."
+            )
+            yield mismatch("error", message, "Use the jar for an older CUDA.")
+
+
+def check_release(spark: str) -> Iterator[Finding]:
+    """Warn of a version that may be mistyped, which would otherwise fail only in docker build."""
+    if not any(spark in plugin.spark for plugin in versions().plugins):
+        message = f"Spark {spark} is not among the releases in sparkfit's table, and may not exist."
+        yield Finding("version-unknown", "warning", message, "Check --spark-version.")
+
+
+def check_java(java: int, spark: str, severity: Severity) -> Iterator[Finding]:
+    release = versions().release(spark)
+    if release and java not in release.java:
+        supported = " or ".join(map(str, sorted(release.java)))
+        message = f"Spark {spark} runs on Java {supported}, and this is Java {java}."
+        yield mismatch(severity, message, f"Point JAVA_HOME at a Java {release.java[0]}.")
 
 
 def conflicts(
-    spark: str, plugin: Plugin | None, job: str | None, nodes: Sequence[Node]
+    spark: str,
+    plugin: Plugin | None,
+    job: SparkRule | None,
+    nodes: Sequence[Node],
+    scala: str | None = None,
 ) -> Iterator[str]:
-    """Why these cannot work together. `nodes` holds only the GPUs that would be used."""
-    if job == "nvidia" and version(spark) >= (4,):
-        yield f"NVIDIA's job needs Spark 3, not {spark}"
-    if job == "builtin" and version(spark) < (3, 5):
-        yield f"the built-in job needs Spark 3.5 or later, not {spark}"
+    """Each reason, as a clause, why these cannot work together.
+
+    `nodes` has only the GPUs that would be used. `scala` is that of the plugin's jar, if known.
+    """
+    if job and (cause := job(spark)):
+        yield cause
     if plugin is None:
         return
-    name = f"plugin {plugin.version}"
+    name, release = f"plugin {plugin.version}", versions().release(spark)
     if spark not in plugin.spark:
         yield f"{name} does not start on Spark {spark}"
+    if release and scala not in (None, release.scala):
+        yield f"the plugin's jar is for Scala {scala}, and Spark {spark} for {release.scala}"
     for node in nodes:
         if node.driver_version and version(node.driver_version) < version(plugin.min_driver):
             yield (
@@ -82,95 +143,82 @@ def conflicts(
 
 
 def choose_stack(
-    versions: Versions,
     name: str,
-    job: str | None,
-    nodes: Sequence[Node],
-    *,
-    spark: str | None = None,
-    rapids: str | None = None,
-    scala: str | None = None,
-    installed: str | None = None,
-) -> Stack:
-    """The first pair that works: plugins in the table's order, the installed Spark if it will do.
-
-    `scala` is that of a jar which the user has.
-    """
-    if name not in versions.stacks:
-        raise unknown("stack", name, versions.stacks)
-    if spark and not (re.fullmatch(r"\d+\.\d+\.\d+", spark) and versions.release(spark)):
-        raise UsageError(
-            f"--spark-version {spark!r} is not a Spark that sparkfit knows. Give all three "
-            f"numbers of a release of {', '.join(versions.spark)}."
-        )
-    if rapids and not versions.plugin(rapids):
-        raise unknown("plugin version", rapids, [each.version for each in versions.plugins])
-    fixed = versions.stacks[name]
-    wanted = (spark or fixed.get("spark"), rapids or fixed.get("rapids"))
-    pairs = list(_pairs(versions, nodes, *wanted, installed))
-
-    def faults(spark: str, plugin: Plugin | None) -> list[str]:
-        found = list(dict.fromkeys(conflicts(spark, plugin, job, nodes)))
-        release = versions.release(spark)
-        if plugin and release and scala not in (None, release.scala):
-            found.append(f"the jar is for Scala {scala}, and Spark {spark} for {release.scala}")
-        return found
-
-    for pair in pairs:
-        if not faults(*pair):
-            return describe(versions, name, *pair, nodes)
-
-    causes = min((faults(*pair) for pair in pairs), key=len)
-    message = f"These versions cannot work together: {'; '.join(causes)}."
-    fix = nearest(versions, job, nodes, *wanted)
-    if name == "nvidia-image" and job == "builtin":
-        fix = f"Add --job nvidia to keep this stack. {fix}"
-    raise SparkfitError(f"{message} {fix}", [Finding("version-mismatch", "error", message, fix)])
-
-
-def nearest(
-    versions: Versions,
-    job: str | None,
+    job: SparkRule | None,
     nodes: Sequence[Node],
     spark: str | None,
     rapids: str | None,
+    scala: str | None,
+    installed: str | None,
+) -> Stack:
+    """Return the first Spark and plugin that work together, for the job, on these nodes.
+
+    `spark`, `rapids` and `scala` are versions that the user requires. Otherwise plugins are tried
+    in the table's order, each first with the `installed` Spark.
+    """
+    table = versions()
+    if name not in table.stacks:
+        raise unknown("stack", name, table.stacks)
+    if spark and not (re.fullmatch(r"\d+\.\d+\.\d+", spark) and table.release(spark)):
+        raise UsageError(
+            f"--spark-version {spark!r} is not a Spark that sparkfit knows. Give all three "
+            f"numbers of a release of {', '.join(table.spark)}."
+        )
+    if rapids and not table.plugin(rapids):
+        raise unknown("plugin version", rapids, [each.version for each in table.plugins])
+    fixed = table.stacks[name]
+    wanted = (spark or fixed.get("spark"), rapids or fixed.get("rapids"))
+    faults: list[list[str]] = []
+    for pair in _pairs(nodes, *wanted, installed):
+        faults.append(list(dict.fromkeys(conflicts(*pair, job, nodes, scala))))
+        if not faults[-1]:
+            return stack_of(name, *pair, nodes)
+    fix = _nearest(job, nodes, *wanted)
+    if fixed and job and job(fixed["spark"]):
+        fix = f"Add --job {fixed['job']} to keep this stack. {fix}"
+    fewest = min(faults, key=len)
+    message = f"These versions cannot work together: {'; '.join(fewest)}."
+    raise failure("version-mismatch", message, fix)
+
+
+def _nearest(
+    job: SparkRule | None, nodes: Sequence[Node], spark: str | None, rapids: str | None
 ) -> str:
-    """The working pair that keeps the most of what was asked for, as advice."""
+    """Advice that names the working pair which keeps the most of what was asked for."""
     for kept_spark, kept_rapids in ((spark, None), (None, rapids), (None, None)):
-        for each, plugin in _pairs(versions, nodes, kept_spark, kept_rapids, None):
+        for each, plugin in _pairs(nodes, kept_spark, kept_rapids, None):
             if not any(conflicts(each, plugin, job, nodes)):
                 tail = f" --rapids-version {plugin.version}" if plugin else ""
                 return f"The nearest that works: --stack current --spark-version {each}{tail}."
-    image = versions.stacks["nvidia-image"]
-    unfit = any(conflicts(image["spark"], versions.plugin(image["rapids"]), "nvidia", nodes))
-    other = "" if unfit else " try --stack nvidia-image --job nvidia,"
-    return f"Update the driver,{other} or use CPUs with --gpus 0."
+    others = "".join(
+        f" try --stack {name} --job {fixed['job']},"
+        for name, fixed in versions().stacks.items()
+        if fixed
+        and not any(conflicts(fixed["spark"], versions().plugin(fixed["rapids"]), None, nodes))
+    )
+    return f"Update the driver,{others} or use CPUs with --gpus 0."
 
 
 def _pairs(
-    versions: Versions,
-    nodes: Sequence[Node],
-    spark: str | None,
-    rapids: str | None,
-    installed: str | None,
+    nodes: Sequence[Node], spark: str | None, rapids: str | None, installed: str | None
 ) -> Iterator[tuple[str, Plugin | None]]:
-    on_gpu = any(node.gpus for node in nodes)
-    named = versions.plugin(rapids) if rapids else None
-    for plugin in [named] if named else versions.plugins:
-        # Unless asked for, nothing older than the pyspark that sparkfit installs beside.
+    """Each Spark and plugin to try, best first. Without GPUs there is no plugin."""
+    on_gpu, named = any(node.gpus for node in nodes), versions().plugin(rapids)
+    here = [installed] if installed and versions().release(installed) else []
+    for plugin in [named] if named else versions().plugins:
+        # sparkfit installs pyspark 3.5 or later, so an older Spark is only for a named plugin.
         listed = [each for each in reversed(plugin.spark) if named or version(each) >= (3, 5)]
-        here = [installed] if installed and versions.release(installed) else []
         for each in [spark] if spark else here + listed:
             yield each, plugin if on_gpu else None
 
 
-def describe(
-    versions: Versions, name: str, spark: str, plugin: Plugin | None, nodes: Sequence[Node]
-) -> Stack:
-    release = versions.release(spark) or next(reversed(versions.spark.values()))
+def stack_of(name: str, spark: str, plugin: Plugin | None, nodes: Sequence[Node]) -> Stack:
+    """The stack for a Spark and a plugin, whether or not they work together."""
+    release = versions().release(spark) or next(reversed(versions().spark.values()))
     scala, java = release.scala, release.java[0]
     if plugin is None:
-        return Stack(name, spark, scala, java, reason="no GPU is used, so there is no plugin")
+        reason = "The job uses no GPU, so the RAPIDS plugin is not loaded."
+        return Stack(name, spark, scala, java, reason=reason)
     jar = f"com.nvidia:rapids-4-spark_{scala}:{plugin.version}"
     if any(node.arch != "x86_64" for node in nodes):
         jar += f":jar:cuda{version(plugin.cuda)[0]}-arm64"
@@ -185,7 +233,7 @@ def describe(
         min_driver=plugin.min_driver,
         jars=(jar, plugin.cudf) if plugin.cudf else (jar,),
         plugin_sparks=tuple(plugin.spark),
-        reason=f"plugin {plugin.version} lists Spark {spark}, and its CUDA {plugin.cuda} needs "
-        f"driver {plugin.min_driver} or later; "
-        + (f"the driver is {', '.join(drivers)}" if drivers else "the driver is not known"),
+        reason=f"RAPIDS plugin {plugin.version} supports Spark {spark}. It is built on CUDA "
+        f"{plugin.cuda}, which needs NVIDIA driver {plugin.min_driver} or later; the driver "
+        f"version is {', '.join(drivers) or 'not known'}.",
     )

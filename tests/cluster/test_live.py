@@ -19,7 +19,8 @@ from sparkfit.checks.live.check import check_live
 from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.cluster.submit import submit
-from sparkfit.model.plan import Offer, Paths
+from sparkfit.model.plan import Paths
+from sparkfit.spark.site import Offer
 from support import SPARKFIT, alive, call, descendants, findings, until
 
 pytestmark = pytest.mark.spark

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from job import oracle
 from sparkfit.job import kernels
 from sparkfit.output.layout import id_dtype
-from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, head_sizes
+from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, broadcast_entries
 
 UINT32 = st.integers(0, 2**32 - 1) | st.integers(0, 20)
 
@@ -55,6 +55,6 @@ def test_id_types_change_where_nvidias_do():
 
 @given(st.lists(st.integers(0, 10**7), min_size=1, max_size=26), st.integers(0, 2**32))
 def test_heads_use_the_budget_and_no_more(sizes, budget):
-    heads = head_sizes(sizes, budget)
+    heads = broadcast_entries(sizes, budget)
     assert all(0 <= head <= size for head, size in zip(heads, sizes, strict=True))
     assert sum(heads) == min(sum(sizes), budget // BROADCAST_ENTRY_BYTES)

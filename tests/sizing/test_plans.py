@@ -4,8 +4,7 @@ import sparkfit
 from job import oracle
 from sparkfit.sizing.rules import assess
 from sparkfit.spark.conf import Conf
-from sparkfit.spark.site import Site
-from sparkfit.workloads.nvidia import published as nvidia_published
+from sparkfit.workloads.nvidia import published
 from support import TWO_T4, cli
 
 GIB = 2**30
@@ -43,9 +42,9 @@ def test_back_test_of_the_vram_model_on_nvidias_settings(hardware, script, cores
     """A back-test: these three outcomes were known when the model was written."""
     plan = sparkfit.plan(**hardware, frequency_limit=2, job="nvidia", stack="nvidia-image")
     for stage in ("test", "validation"):
-        theirs = nvidia_published.script(True, script)[stage]
+        theirs = published.script(True, script)[stage]
         conf = Conf(theirs | {"spark.executor.cores": str(cores), "--low_mem": ""})
-        found = assess(conf, Site.of(plan), plan.offers, plan.work, stage).findings
+        found = assess(conf, plan.site, plan.offers, plan.work, stage).findings
         assert any(each.id == "rmm-pool-exceeded" for each in found) == fails
 
 

@@ -3,40 +3,18 @@
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sparkfit.checks.live.fit import (
-    GPU_AMOUNT,
-    Request,
-    check_free,
-    check_offers,
-    count,
-    describe,
-    read_request,
-    total,
-)
+from sparkfit.checks.live import rehearsal
 from sparkfit.checks.live.probe import Status, start_probe
-from sparkfit.checks.live.rehearsal import (
-    REAL_EXECUTORS,
-    one_of_each_shape,
-    rehearsal_conf,
-    rehearsal_notice,
-    resources,
-)
-from sparkfit.checks.live.reports import Needs, check_surveys
-from sparkfit.cluster.address import is_local, is_standalone
-from sparkfit.cluster.master import (
-    SECURITY_PREFIXES,
-    Master,
-    Resources,
-    Worker,
-    find_master,
-    no_workers,
-    read_state,
-)
+from sparkfit.checks.live.reports import Needs, check_reports
+from sparkfit.checks.live.workers import check_workers, compare_with_plan
+from sparkfit.checks.setup import Application
+from sparkfit.cluster.master import SECURITY_PREFIXES, Master, Worker, find_master, read_state
 from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.settings import temporary_files_in
@@ -44,48 +22,31 @@ from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding, Report
 from sparkfit.locations import local_path, nearest_existing
-from sparkfit.model.plan import Offer, Paths
+from sparkfit.model.plan import Paths
+from sparkfit.spark import keys
 from sparkfit.spark.conf import Conf
-from sparkfit.spark.failure import failure
-from sparkfit.units import GIB, MIB, parse_spark_size
+from sparkfit.spark.grants import Request, capacities, grant
+from sparkfit.spark.managers import STANDALONE, manager_of
+from sparkfit.spark.site import Offer
+from sparkfit.spark.slots import check_slots
+from sparkfit.units import human, plural
 
 _CLEANUP_SECONDS = 4  # kept back from the timeout, for stopping what was started
-_TASK_GPU_AMOUNT = "spark.task.resource.gpu.amount"
-# What belongs to the user's own cluster, and would keep the probe out of one on loopback.
+# These belong to the user's own cluster, and would keep the probe out of one on loopback.
 _OTHER_CLUSTER = (*SECURITY_PREFIXES, "spark.driver.host", "spark.driver.bindAddress")
 
 
 def check_live(
-    conf: dict[str, str],
-    *,
-    master: str | None,
-    offers: tuple[Offer, ...] = (),
-    executors: int | None = None,
-    rehearsal: bool = False,
-    paths: Paths = Paths(),  # noqa: B008 (frozen)
-    scratch_bytes: int = 0,
-    output_bytes: int = 0,
-    imports: tuple[str, ...] = (),
-    shared: bool = False,
-    deadline: Deadline,
+    application: Application, master: str | None, needs: Needs, deadline: Deadline
 ) -> list[Finding]:
-    """Probe `master`, or a cluster on loopback that offers `offers`, before `deadline`.
+    """Probe `master` or, without one, a cluster that is started here for the application's offers.
 
-    `executors` is the number planned; by default, the number that `conf` implies. `rehearsal`
-    says that the hardware is not this machine, and has no effect on an existing cluster.
-    `shared` says that every executor must see the driver's scratch and output.
+    If those offers are not this machine's, only the scheduling is tried: see `rehearsal`.
     """
-    rehearsal = rehearsal and (master is None or is_local(master))
-    needs = Needs(paths, scratch_bytes, output_bytes, imports, shared)
     findings: list[Finding] = []
     with _tidy_on_sigterm(), ExitStack() as stack:
         try:
-            check = _Check(stack, conf, executors, deadline.left)
-            if not rehearsal and Conf(conf).on_gpu and paths.scratch:
-                check.keep_files_in(paths.scratch)
-            if rehearsal:
-                findings.append(rehearsal_notice(offers, local=master is not None))
-            findings += check.run(master, offers, None if rehearsal else needs)
+            findings += _Check(stack, application, master, needs, deadline.left).run()
         except SparkfitError as error:
             if not error.findings:
                 raise
@@ -94,199 +55,143 @@ def check_live(
 
 
 class _Check:
-    """One run of the check. All that it starts is on `stack`."""
+    """One run of the live check. Everything that it starts is stopped by `stack`."""
 
     def __init__(
-        self, stack: ExitStack, conf: Mapping[str, str], executors: int | None, timeout: float
+        self, stack: ExitStack, job: Application, master: str | None, needs: Needs, timeout: float
     ) -> None:
         self.reserve = min(_CLEANUP_SECONDS, timeout / 4)
         self.deadline = Deadline.after(timeout - self.reserve)
         find_runtime()
-        self.stack = stack
-        self.conf = dict(conf)
-        self.request = read_request(conf, executors)
+        self.stack, self.needs, self.conf = stack, needs, Conf(job.conf.values)
+        self.offers = [offer for offer in job.offers if offer.cores]
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sparkfit-")))
 
-    def keep_files_in(self, scratch: str) -> None:
-        """On the disk that the plan counts on for what each executor unpacks of the plugin."""
+        planned, values = grant(job.conf, job.site, job.offers), self.conf.values
+        values.pop("spark.master", None)
+        stood_in = job.site.manager.has_containers and not master  # by a standalone master
+        if stood_in:
+            values[keys.CORES] = str(planned.executor_cores)
+            values[keys.CORES_MAX] = str(planned.total_cores)
+        elif job.site.manager.in_driver:
+            master = master or f"local[{planned.executor_cores}]"
+        self.master = master
+        self.site = replace(job.site, manager=manager_of(master) if master else STANDALONE)
+        on_loopback = master is None or self.site.manager.in_driver
+        if on_loopback:
+            self.conf = Conf({k: v for k, v in values.items() if not k.startswith(_OTHER_CLUSTER)})
+        self.rehearsing = on_loopback and (stood_in or not job.site.hardware.is_here)
+
+    def run(self) -> Iterator[Finding]:
+        if self.rehearsing:
+            yield rehearsal.notice(self.offers, local=self.master is not None)
+            self.conf, self.needs = rehearsal.conf_for(self.conf, self.folder), Needs(Paths())
+        elif self.conf.on_gpu and self.needs.paths.scratch:
+            self._keep_files_in(self.needs.paths.scratch)
+        if self.master is None:
+            yield from self._own_cluster()
+        elif self.site.manager.in_driver:
+            yield from self._local(self.master)
+        elif self.site.manager.has_workers:
+            yield from self._standalone(
+                find_master(self.master, self.deadline.left, self.conf.values)
+            )
+        else:
+            yield from self._executors(self.master, Request.of(self.conf, self.site).expected or 2)
+
+    def _keep_files_in(self, scratch: str) -> None:
+        """Work on the scratch disk, where the plan counts on executors unpacking the plugin."""
         if path := local_path(scratch):
             with suppress(OSError):  # the probe reports it
                 real = tempfile.TemporaryDirectory(prefix=".sparkfit-", dir=nearest_existing(path))
                 (self.folder / "scratch").symlink_to(self.stack.enter_context(real))
                 self.folder /= "scratch"  # a name that Spark will not split at a comma
 
-    def run(
-        self, master: str | None, offers: Sequence[Offer], needs: Needs | None
-    ) -> Iterator[Finding]:
-        """Without `needs`, rehearse."""
-        if needs is None:
-            self.conf = rehearsal_conf(self.conf, self.folder)
-        if master is None or is_local(master):
-            self.conf = {k: v for k, v in self.conf.items() if not k.startswith(_OTHER_CLUSTER)}
-        if master is None:
-            yield from self._own_cluster(offers, needs)
-        elif is_local(master):
-            yield from self._local(master, needs or Needs(Paths()))
-        elif is_standalone(master):
-            found = find_master(master, self.deadline.left, self.conf)
-            yield from self._standalone(found, needs or Needs(Paths()))
-        else:
-            yield from self._any_cluster(master, needs or Needs(Paths()), default=2)
+    def _local(self, master: str) -> Iterator[Finding]:
+        cores = grant(Conf({"spark.master": master}), self.site, self.offers).executor_cores
+        SparkfitError.raise_for(check_slots(self.conf, self.site, cores))
+        status = self._probe(master, 1)
+        cores, heap = status["executors"]["driver"]["cores"], self.conf.size(keys.DRIVER_HEAP)
+        message = f"{master} runs {plural(status['slots'], 'task')} at once"
+        yield Finding(
+            "granted", "info", f"{message}: {plural(cores, 'core')}, {human(heap)} of heap."
+        )
+        yield from check_reports(status, self.needs)
 
-    def _local(self, master: str, needs: Needs) -> Iterator[Finding]:
-        if _TASK_GPU_AMOUNT in self.conf:
-            raise failure(
-                "gpu-local-mode",
-                f"{_TASK_GPU_AMOUNT} is {self.conf[_TASK_GPU_AMOUNT]}, but the one executor of "
-                f"{master} has 0 GPU resources, so no task would ever start.",
-                f"Remove {_TASK_GPU_AMOUNT} and {GPU_AMOUNT} in local mode.",
-            )
-        status = self._probe(master, needs, 1)
-        heap = parse_spark_size(self.conf.get("spark.driver.memory", "1g"), MIB) or GIB
-        cores = status["executors"]["driver"]["cores"]
-        message = f"{master} runs {count(status['slots'], 'task')} at once: "
-        yield Finding("granted", "info", f"{message}{describe(Resources(cores, heap, 0))} of heap.")
-        yield from check_surveys(status, needs)
-
-    def _own_cluster(self, offers: Sequence[Offer], needs: Needs | None) -> Iterator[Finding]:
-        if self.request and (errors := check_offers(self.request, [*map(resources, offers)])):
-            yield from errors
-            return
+    def _own_cluster(self) -> Iterator[Finding]:
         master = self.stack.enter_context(start_master(self.folder, timeout=self.deadline.left))
-        staged = offers if needs else one_of_each_shape(offers)
+        offers = rehearsal.one_of_each_shape(self.offers) if self.rehearsing else self.offers
         env = temporary_files_in(self.folder)
         self.stack.enter_context(
-            start_workers(master.url, staged, self.folder, env=env, timeout=self.deadline.left)
+            start_workers(master.url, offers, self.folder, env=env, timeout=self.deadline.left)
         )
-        if needs:
-            yield from self._standalone(master, needs)
-        else:
-            yield from self._rehearse(master, [*map(resources, offers)])
+        return self._rehearse(master) if self.rehearsing else self._standalone(master)
 
-    def _rehearse(self, master: Master, machines: Sequence[Resources]) -> Iterator[Finding]:
+    def _rehearse(self, master: Master) -> Iterator[Finding]:
         """Take the master's word for the grants, and a real executor's for the task slots."""
-        workers = read_state(master, self.deadline.left).workers
-        request = self.request
-        expected = request.granted([worker.total for worker in workers]) if request else 1
-        self._hold_executors(expected)
-        real = max(1, min(expected, REAL_EXECUTORS))
-        status = self._probe(master.url, Needs(Paths()), real, workers)
-        if request is None:
-            return
-        per_machine = {machine: request.on(machine) for machine in machines}
-        for worker in read_state(master, max(self.deadline.left, 1)).workers:
-            used = worker.total.memory_bytes - worker.free.memory_bytes
-            shape = next(m for m in machines if _same_offer(m, worker.total))
-            # Where spark.cores.max stopped the master first, the machine's limit is not shown.
-            if request.capped(expected + 1) > expected:
-                per_machine[shape] = used // request.heap_bytes
-        granted = request.capped(sum(per_machine[machine] for machine in machines))
-        yield from _grants(request, status, granted)
-        yield from (
-            each for each in check_surveys(status, Needs(Paths())) if each.id != "gpu-not-seen"
+        workers, request = (
+            read_state(master, self.deadline.left).workers,
+            Request.of(self.conf, self.site),
         )
+        expected = self._hold(self._granted([worker.total for worker in workers]))
+        status = self._probe(master.url, max(1, min(expected, rehearsal.REAL_EXECUTORS)), workers)
+        shapes = [rehearsal.as_listed(offer) for offer in self.offers]
+        holds = dict(zip(shapes, capacities(self.conf, self.site, shapes), strict=True))
+        # If spark.cores.max stopped the master first, it has not shown what each worker holds.
+        if expected != request.limit:
+            for each in read_state(master, max(self.deadline.left, 1)).workers:
+                used = each.total.memory_bytes - each.free.memory_bytes
+                holds[each.total] = used // request.memory_bytes
+        granted = sum(holds[shape] for shape in shapes)
+        yield from compare_with_plan(
+            self.conf, request, status, min(granted, request.limit or granted)
+        )
+        yield from (each for each in check_reports(status, self.needs) if each.id != "gpu-not-seen")
 
-    def _standalone(self, master: Master, needs: Needs) -> Iterator[Finding]:
+    def _standalone(self, master: Master) -> Iterator[Finding]:
         try:
             state = read_state(master, self.deadline.left)
         except SparkfitError as error:
             fix = "Open that port to this machine, for quicker and more exact verdicts."
-            yield Finding(error.findings[0].id, "warning", error.findings[0].message, fix)
-            yield from self._any_cluster(master.url, needs, default=1)
+            yield replace(error.findings[0], severity="warning", fix=fix)
+            yield from self._executors(master.url, Request.of(self.conf, self.site).expected or 1)
             return
-        if state.status != "ALIVE":
-            message = f"The master at {master.url} is {state.status}, and takes no applications."
-            raise failure("master-standby", message, "List all masters: spark://A:PORT,B:PORT.")
-        if not state.workers:
-            raise no_workers(master.url)
-        offered = [worker.total for worker in state.workers]
-        free = [worker.free for worker in state.workers]
-        yield Finding(
-            "workers",
-            "info",
-            f"The master has {count(len(offered), 'live worker')}: {describe(total(offered))}. "
-            f"Free: {describe(total(free))}.",
-        )
-        expected = 1
-        if self.request:
-            problems = check_offers(self.request, offered) or check_free(self.request, state)
-            yield from problems
-            if not Report(tuple(problems)).ok:
-                return
-            expected = self.request.granted(free)
-        yield from self._executors(master.url, needs, expected, state.workers)
-
-    def _any_cluster(self, master: str, needs: Needs, default: int) -> Iterator[Finding]:
-        expected = self.request.executors if self.request else None
-        yield from self._executors(master, needs, expected or default, ())
+        yield from (
+            report := Report.of(check_workers(self.conf, self.site, master, state))
+        ).findings
+        if report.ok:
+            expected = self._granted([worker.free for worker in state.workers])
+            yield from self._executors(master.url, expected, state.workers)
 
     def _executors(
-        self, master: str, needs: Needs, expected: int, workers: tuple[Worker, ...]
+        self, master: str, expected: int, workers: tuple[Worker, ...] = ()
     ) -> Iterator[Finding]:
-        status = self._probe(master, needs, self._hold_executors(expected), workers)
-        if self.request:
-            yield from _grants(self.request, status, len(status["executors"]))
-        yield from check_surveys(status, needs)
+        status, request = (
+            self._probe(master, self._hold(expected), workers),
+            Request.of(self.conf, self.site),
+        )
+        yield from compare_with_plan(self.conf, request, status, len(status["executors"]))
+        yield from check_reports(status, self.needs)
 
-    def _hold_executors(self, expected: int) -> int:
-        """Under dynamic allocation, a probe this small would be given next to nothing."""
-        if self.conf.get("spark.dynamicAllocation.enabled", "").lower() == "true":
-            most = self.conf.get("spark.dynamicAllocation.maxExecutors", "")
-            expected = min(expected, int(most)) if most.isdecimal() else expected
-            self.conf["spark.dynamicAllocation.minExecutors"] = str(expected)
+    def _granted(self, offers: Sequence[Offer]) -> int:
+        return grant(self.conf, self.site, offers).executors
+
+    def _hold(self, expected: int) -> int:
+        """Ask for the executors at once: dynamic allocation would give so small a job only one."""
+        if self.conf.flag(keys.DYNAMIC):
+            expected = min(expected, self.conf.count(keys.MAX_EXECUTORS, expected))
+            self.conf.values[keys.MIN_EXECUTORS] = str(expected)
         return expected
 
-    def _probe(
-        self, master: str, needs: Needs, executors: int, workers: tuple[Worker, ...] = ()
-    ) -> Status:
-        # Entered first, so that it runs after the probe has stopped.
+    def _probe(self, master: str, executors: int, workers: tuple[Worker, ...] = ()) -> Status:
+        # This is entered first, so that its callback runs after the probe has stopped.
         after = self.stack.enter_context(ExitStack())
+        conf, checklist, grace = self.conf.values, self.needs.checklist(), self.reserve / 2
         probe = self.stack.enter_context(
-            start_probe(
-                self.conf,
-                master,
-                needs.order(),
-                self.folder,
-                workers=workers,
-                grace=self.reserve / 2,
-            )
+            start_probe(conf, master, checklist, self.folder, workers=workers, grace=grace)
         )
         after.callback(lambda: probe.await_release(Deadline.after(self.reserve / 3)))
         return probe.wait(executors, self.deadline)
-
-
-def _same_offer(machine: Resources, worker: Resources) -> bool:
-    return worker == Resources(machine.cores, machine.memory_bytes // MIB * MIB, machine.gpus)
-
-
-def _grants(request: Request, status: Status, granted: int) -> Iterator[Finding]:
-    """What `granted` executors come to, given the ones that the probe met."""
-    met = list(status["executors"].values())
-    cores, gpus, slots = (
-        figure * granted // len(met)
-        for figure in (
-            sum(executor["cores"] for executor in met),
-            sum(len(executor["gpus"]) for executor in met),
-            status["slots"],
-        )
-    )
-    got = describe(Resources(cores, granted * request.heap_bytes, gpus))
-    message = f"Granted {count(granted, 'executor')} ({got}) and {count(slots, 'task slot')}"
-    planned = request.executors
-    if planned is None:
-        yield Finding("granted", "info", f"{message}; the job takes as many as fit.")
-        return
-    each = request.cores or cores // granted
-    plan = describe(Resources(planned * each, planned * request.heap_bytes, planned * request.gpus))
-    yield Finding("granted", "info", f"{message}; planned {planned} ({plan}).")
-    if granted != planned:
-        yield Finding(
-            "partial-fit" if granted < planned else "extra-executors",
-            "error" if granted < planned else "warning",
-            f"The job was granted {count(granted, 'executor')}, not the {planned} planned.",
-            f"A standalone master ignores spark.executor.instances: set spark.executor.cores, and "
-            f"spark.cores.max to {planned * each}.",
-        )
 
 
 @contextmanager

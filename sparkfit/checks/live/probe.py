@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sparkfit.checks.live.fit import count
 from sparkfit.cluster.code import code_archive
 from sparkfit.cluster.master import Worker, fetch
 from sparkfit.cluster.process import POLL_SECONDS, SCRIPTS, Child, Deadline
 from sparkfit.cluster.settings import redact, temporary_files_in
 from sparkfit.cluster.submit import submit
 from sparkfit.errors import SparkfitError
-from sparkfit.spark.conf import YARN_JAVA_HOMES
 from sparkfit.spark.failure import failure, root_cause
+from sparkfit.spark.keys import YARN_JAVA_HOMES
+from sparkfit.units import plural
 
 Status = dict[str, Any]  # as cluster/scripts/probe.py writes it
 
@@ -73,7 +73,7 @@ class Probe:
         return redact(self.driver.output(), self.conf)
 
     def wait(self, executors: int, deadline: Deadline) -> Status:
-        """The status once that many executors have been surveyed, or the error that prevents it."""
+        """Return the status once that many executors have reported, or raise what prevents it."""
         while True:
             ended, status, log = self.driver.poll() is not None, self.status(), self.log()
             if death := _ENDED.search(log):
@@ -81,10 +81,10 @@ class Probe:
                 raise self._executor_died(id, reason, deadline)
             if ended:
                 raise _driver_failed(log)
-            surveys = [each["survey"] for each in status.get("executors", {}).values()]
+            reports = [each["report"] for each in status.get("executors", {}).values()]
             # A task that failed may have lost its executor, and that news comes a moment later.
-            lost = any("ExecutorLostFailure" in each.get("error", "") for each in surveys if each)
-            if len(surveys) >= executors and all(surveys) and not lost:
+            lost = any("ExecutorLostFailure" in each.get("error", "") for each in reports if each)
+            if len(reports) >= executors and all(reports) and not lost:
                 return status
             if not deadline.left:
                 raise self._out_of_time(executors, status)
@@ -129,14 +129,14 @@ class Probe:
             return failure("driver-timeout", message, fix)
         executors = status["executors"]
         if len(executors) >= expected:
-            hosts = sorted({each["host"] for each in executors.values() if not each["survey"]})
+            hosts = sorted({each["host"] for each in executors.values() if not each["report"]})
             return failure(
                 "task-timeout",
                 f"A small task had not finished on {', '.join(hosts) or 'an executor'} when time "
                 "ran out.",
                 f"Look there for a mount or a GPU that hangs. {_MORE_TIME}",
             )
-        arrived = f"Only {len(executors)} of {count(expected, 'executor')} had arrived in time"
+        arrived = f"Only {len(executors)} of {plural(expected, 'executor')} had arrived in time"
         late = {each["at"] for each in _PLACED.finditer(log) if each["id"] not in executors}
         if late:
             return failure(
@@ -156,15 +156,15 @@ class Probe:
 def start_probe(
     conf: Mapping[str, str],
     master: str,
-    order: Mapping[str, Any],
+    checklist: Mapping[str, Any],
     folder: Path,
     *,
     workers: tuple[Worker, ...],
     grace: float,
 ) -> Iterator[Probe]:
-    """`order` says what to look at: see cluster/scripts/survey.py."""
-    order_file, status_file = folder / "order.json", folder / "status.json"
-    order_file.write_text(json.dumps(order))
+    """`checklist` says what to look at: see cluster/scripts/executor_report.py."""
+    checklist_file, status_file = folder / "checklist.json", folder / "status.json"
+    checklist_file.write_text(json.dumps(checklist))
     code = folder / "sparkfit.zip"
     code.write_bytes(code_archive())
     settings = folder / "log4j2.properties"
@@ -176,11 +176,11 @@ def start_probe(
     }
     with submit(
         SCRIPTS / "probe.py",
-        [str(order_file), str(status_file)],
+        [str(checklist_file), str(status_file)],
         conf={**conf, **_PROBE_CONF},
         master=master,
         log=folder / "driver.log",
-        py_files=[code] if order["imports"] else [],
+        py_files=[code] if checklist["imports"] else [],
         env=env,
         grace=grace,
     ) as driver:

@@ -1,16 +1,17 @@
-"""Scheduling for hardware that is not this machine, without needing its RAM or its cores."""
+"""A rehearsal: real Spark schedules for other hardware here, without needing its RAM or cores."""
 
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from sparkfit.checks.live.fit import count, describe
-from sparkfit.cluster.master import Resources
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.findings import Finding
-from sparkfit.model.plan import Offer
-from sparkfit.units import GIB, parse_spark_size
+from sparkfit.spark import keys
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.shortfalls import describe
+from sparkfit.spark.site import Offer
+from sparkfit.units import GIB, MIB, plural
 
 # Each is a JVM, and a rehearsal must end within a minute on 2 cores.
 MAX_WORKERS = 3
@@ -42,25 +43,24 @@ _ELSEWHERE = (
 )
 
 
-def resources(offer: Offer) -> Resources:
-    return Resources(offer.cores, offer.memory_bytes, len(offer.gpus))
+def as_listed(offer: Offer) -> Offer:
+    """An offer as the master lists it: in whole MiB, and with only the number of its GPUs."""
+    return Offer(offer.cores, offer.memory_bytes // MIB * MIB, tuple(range(len(offer.gpus))))
 
 
 def one_of_each_shape(offers: Sequence[Offer]) -> list[Offer]:
-    """The commonest shapes first."""
-    examples = {resources(offer): offer for offer in offers}
-    shapes = Counter(map(resources, offers)).most_common(MAX_WORKERS)
-    return [examples[shape] for shape, _ in shapes]
+    """The offers of the workers that stand in for all machines, the commonest first."""
+    return [shape for shape, _ in Counter(map(as_listed, offers)).most_common(MAX_WORKERS)]
 
 
-def rehearsal_conf(conf: Mapping[str, str], folder: Path) -> dict[str, str]:
-    """The same request to the master, from processes that fit on this machine."""
-    kept = {key: value for key, value in conf.items() if not key.startswith(_ELSEWHERE)}
-    if _exceeds_a_gib(kept.get("spark.driver.memory", "")):
-        kept["spark.driver.memory"] = "1g"
+def conf_for(conf: Conf, folder: Path) -> Conf:
+    """Settings that make the same request of the master, with JVMs that fit on this machine."""
+    kept = {key: value for key, value in conf.values.items() if not key.startswith(_ELSEWHERE)}
+    if conf.size(keys.DRIVER_HEAP) > GIB:
+        kept[keys.DRIVER_HEAP] = "1g"
     # A worker runs $JAVA_HOME/bin/java for each executor that the master grants. Ours starts the
     # first few, with a small heap, and holds the place of the others.
-    small = "-Xms64m -Xmx1g" if _exceeds_a_gib(kept.get("spark.executor.memory", "")) else ""
+    small = "-Xms64m -Xmx1g" if conf.size(keys.HEAP) > GIB else ""
     real = "|".join(f'*" --executor-id {id} "*' for id in range(REAL_EXECUTORS))
     java = folder / "java" / "bin" / "java"
     java.parent.mkdir(parents=True)
@@ -71,17 +71,17 @@ def rehearsal_conf(conf: Mapping[str, str], folder: Path) -> dict[str, str]:
         "exec sleep 86400\n"
     )
     java.chmod(0o700)
-    return kept | {"spark.executorEnv.JAVA_HOME": str(java.parent.parent)}
+    return Conf(kept | {"spark.executorEnv.JAVA_HOME": str(java.parent.parent)})
 
 
-def rehearsal_notice(offers: Sequence[Offer], local: bool) -> Finding:
+def notice(offers: Sequence[Offer], local: bool) -> Finding:
     staged = one_of_each_shape(offers)
     stage = "local Spark on this machine stood in for the described one"
     if not local:
-        shapes = "; ".join(describe(resources(offer)) for offer in staged)
+        shapes = "; ".join(describe([offer]) for offer in staged)
         stage = (
-            f"{count(len(staged), 'worker')} on this machine ({shapes}) stood in for "
-            f"{count(len(offers), 'described machine')}, and at most {REAL_EXECUTORS} of the "
+            f"{plural(len(staged), 'worker')} on this machine ({shapes}) stood in for "
+            f"{plural(len(offers), 'described machine')}, and at most {REAL_EXECUTORS} of the "
             "executors granted were started"
         )
     return Finding(
@@ -91,7 +91,3 @@ def rehearsal_notice(offers: Sequence[Offer], local: bool) -> Finding:
         "plugin, libraries and paths were not tested.",
         "Run sparkfit dry-run on the real machine too.",
     )
-
-
-def _exceeds_a_gib(size: str) -> bool:
-    return (parse_spark_size(size) or 0) > GIB

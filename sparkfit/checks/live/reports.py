@@ -1,4 +1,7 @@
-"""Findings from what the probe's driver and executors saw."""
+"""Findings from what the probe's driver and executors reported.
+
+Each fault's message is a clause, which `check_reports` puts after the places that have it.
+"""
 
 import re
 from collections import defaultdict
@@ -6,17 +9,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
-from urllib.parse import unquote
 
-from sparkfit.checks.live.fit import count
 from sparkfit.checks.live.probe import Status
-from sparkfit.cluster.runtime import java_major
-from sparkfit.findings import Finding
+from sparkfit.findings import Finding, Report
+from sparkfit.locations import absolute, is_url
 from sparkfit.model.plan import Paths
 from sparkfit.spark.failure import root_cause
-from sparkfit.units import human
+from sparkfit.spark.stack import java_major, version
+from sparkfit.units import human, plural
 
-_WHO = "\0"  # stands in a message for the places where it holds
 _MAX_PLACES = 8
 _SET_PYTHON = "set PYSPARK_PYTHON (or spark.pyspark.python) to"
 
@@ -36,157 +37,125 @@ class Needs:
         roles = {role: getattr(self.paths, role) for role in ("input", "scratch", "output")}
         return {role: path for role, path in roles.items() if path}
 
-    def order(self) -> dict[str, Any]:
-        """The probe's instructions."""
-        paths, urls = {}, {}
-        for role, path in self.named.items():
-            if file := re.fullmatch(r"file:(?://[^/]*)?(/.*)", path, re.DOTALL):
-                paths[role] = unquote(file[1])
-            elif re.match(r"[A-Za-z][\w+.-]*:/", path):
-                urls[role] = path
-            else:
-                paths[role] = path
+    def checklist(self) -> dict[str, Any]:
+        """What the probe's driver and tasks are to look at."""
+        urls = {role: path for role, path in self.named.items() if is_url(path)}
+        paths = {role: absolute(path) for role, path in self.named.items() if role not in urls}
         if self.shared and "output" in paths:  # it is built in a folder beside its final place
             paths["output"] = str(PurePath(paths["output"]).parent)
         return {"paths": paths, "urls": urls, "imports": self.imports, "shared": self.shared}
 
 
-def check_surveys(status: Status, needs: Needs) -> list[Finding]:
-    """Each fault once, with every place that has it; then what each executor saw."""
+def check_reports(status: Status, needs: Needs) -> list[Finding]:
+    """Report each fault once, with every place that has it, and then what each executor saw."""
     executors = dict(sorted(status["executors"].items(), key=lambda item: item[0].zfill(9)))
     hosts = len({executor["host"] for executor in executors.values()})
-    places: dict[Finding, list[str]] = defaultdict(list)
-    urls = needs.order()["urls"]
-    # Without shared paths, the driver's own scratch is of no account.
+    urls = needs.checklist()["urls"]
+    # Unless the job shares its scratch, it does not matter what the driver has at that path.
     own = {
         role: seen
         for role, seen in status["paths"].items()
         if needs.shared or role != "scratch" or role in urls
     }
-    for finding in _check_paths(own, needs, hosts):
-        places[finding].append("the driver")
+    faults = [(finding, "the driver") for finding in _check_paths(own, needs, hosts)]
     for id, executor in executors.items():
-        if id == "driver" and "paths" in executor["survey"]:
-            executor["survey"]["paths"] = {k: v for k, v in status["paths"].items() if k not in own}
-        for finding in _check_executor(executor["survey"], status, needs, hosts):
-            places[finding].append(_name(id, executor))
+        if id == "driver" and "paths" in executor["report"]:
+            executor["report"]["paths"] = {k: v for k, v in status["paths"].items() if k not in own}
+        for finding in _check_executor(executor["report"], status, needs, hosts):
+            faults.append((finding, _name(id, executor)))
 
+    merged: dict[object, tuple[Finding, list[str]]] = {}
+    for finding, name in faults:
+        # Free space moves between two looks at one disk, which must not make two findings.
+        kind = finding.fix if finding.id == "disk-too-small" else finding
+        merged.setdefault(kind, (finding, []))[1].append(name)
     findings = [
-        replace(finding, message=finding.message.replace(_WHO, _join(names)))
-        for finding, names in _merge_room(places).items()
+        replace(f, message=f"On {_join(names)}, {f.message}") for f, names in merged.values()
     ]
-    faulty = any(f.id.startswith(("input", "scratch", "output")) for f in findings)
-    if needs.named and not faulty and all("paths" in e["survey"] for e in executors.values()):
+    reported = {id: each for id, each in executors.items() if "paths" in each["report"]}
+    if needs.named and Report.of(findings).ok:
         findings.append(_paths_are_fine(status, needs))
-    return findings + [
-        _saw(id, executor) for id, executor in executors.items() if "paths" in executor["survey"]
-    ]
-
-
-def _merge_room(places: dict[Finding, list[str]]) -> dict[Finding, list[str]]:
-    """Free space moves between two looks at one disk, which must not make two findings."""
-    first: dict[tuple[str, str], Finding] = {}
-    merged: dict[Finding, list[str]] = defaultdict(list)
-    for finding, names in places.items():
-        if finding.id.endswith("-too-small"):
-            finding = first.setdefault((finding.id, finding.fix), finding)
-        merged[finding] += names
-    return merged
+    return findings + [_saw(id, executor) for id, executor in reported.items()]
 
 
 def _check_executor(
-    survey: Mapping[str, Any], client: Status, needs: Needs, hosts: int
+    report: Mapping[str, Any], client: Status, needs: Needs, hosts: int
 ) -> Iterator[Finding]:
-    if "error" in survey:
-        yield _task_failed(survey["error"], client)
+    if "error" in report:
+        yield _task_failed(report["error"], client)
         return
-    if _release(survey["spark"]) != _release(client["spark"]):
+    if version(report["spark"]) != version(client["spark"]):
         yield Finding(
             "version-mismatch",
             "error",
-            f"Spark is {survey['spark']} on {_WHO}, and {client['spark']} on this client.",
-            f"Run pip install pyspark=={survey['spark']} here, or point SPARK_HOME at one.",
+            f"Spark is {report['spark']}, and on this client it is {client['spark']}.",
+            f"Run pip install pyspark=={report['spark']} here, or point SPARK_HOME at one.",
         )
-    if survey["java"] and java_major(survey["java"]) != java_major(client["java"]):
+    if report["java"] and java_major(report["java"]) != java_major(client["java"]):
         yield Finding(
             "java-mismatch",
             "warning",
-            f"Java is {survey['java']} on {_WHO}, and {client['java']} on this client.",
+            f"Java is {report['java']}, and on this client it is {client['java']}.",
             "Point JAVA_HOME at the same major version everywhere.",
         )
-    if survey["task_gpus"] and not survey["devices"]:
+    if report["task_gpus"] and not report["devices"]:
         yield Finding(
             "gpu-not-seen",
             "warning",
-            f"Spark assigns GPUs to {_WHO}, but nvidia-smi lists none there.",
+            "Spark assigns GPUs, but nvidia-smi lists none.",
             "Check the NVIDIA driver there, and that a container was started with its GPUs.",
         )
-    for name, error in survey["import_errors"].items():
+    for name, error in report["import_errors"].items():
         yield Finding(
             "library-missing",
             "error",
-            f"{survey['interpreter']} cannot import {name} on {_WHO}: {error}",
+            f"{report['interpreter']} cannot import {name}: {error}",
             f"Install {name} there, or {_SET_PYTHON} a Python that has it.",
         )
-    yield from _check_paths(survey["paths"], needs, hosts)
+    yield from _check_paths(report["paths"], needs, hosts)
 
 
 def _task_failed(error: str, client: Status) -> Finding:
     wanted = ".".join(client["python"].split(".")[:2])
+    fix = f"On this machine, {_SET_PYTHON} the path of a Python {wanted} that every worker has."
     if other := re.search(r"Python in worker has different version\W+(\d+)\D+(\d+)", error):
-        message = f"Python is {other[1]}.{other[2]} on {_WHO}, and {wanted} on this client."
-        id = "python-mismatch"
-    elif missing := re.search(r'Cannot run program "(.*?)"', error):
-        message, id = f"There is no {missing[1]} to run on {_WHO}.", "python-missing"
-    elif unfit := re.search(r"(?s)Error from python worker:\n(.*?)\nPYTHONPATH was", error):
-        cause = unfit[1].strip().rpartition("\n")[2].strip()[:300]
-        message = (
-            f"The Python on {_WHO} cannot run PySpark {client['spark']}, so it may not be "
-            f"{wanted} like this client's: {cause}"
-        )
-        id = "python-mismatch"
-    else:
-        failed = re.search(r"most recent failure: (.*)", error)
-        cause = root_cause(f"ERROR\n{failed[1] if failed else error}")
-        thrown = re.findall(r"(?m)^\w+(?:Error|Exception): .{0,300}", error)
-        message = f"A small Python task failed on {_WHO}: {thrown[0] if thrown else cause}"
-        id = "task-failed"
-    return Finding(
-        id,
-        "error",
-        message,
-        f"On this machine, {_SET_PYTHON} the path of a Python {wanted} that every worker has.",
-    )
+        message = f"Python is {other[1]}.{other[2]}, and on this client it is {wanted}."
+        return Finding("python-mismatch", "error", message, fix)
+    if missing := re.search(r'Cannot run program "(.*?)"', error):
+        return Finding("python-missing", "error", f"there is no {missing[1]} to run.", fix)
+    if unfit := re.search(r"(?s)Error from python worker:\n(.*?)\nPYTHONPATH was", error):
+        cause = root_cause(unfit[1], is_log=False)
+        message = f"Python cannot run PySpark {client['spark']}, so it may not be {wanted}: {cause}"
+        return Finding("python-mismatch", "error", message, fix)
+    message = f"a small Python task failed: {root_cause(error, is_log=False)}"
+    return Finding("task-failed", "error", message, fix)
 
 
 def _check_paths(seen: Mapping[str, Any], needs: Needs, hosts: int) -> Iterator[Finding]:
     for role, found in seen.items():
-        path = needs.named[role]
-        if found.get("other_user"):
-            user = found["other_user"]
-            yield Finding(
-                f"{role}-unwritable",
-                "error",
-                f"Tasks write into folders that the driver makes for the {role} {path}, and user "
-                f"{user}, who runs {_WHO}, may not.",
+        path, is_output = needs.named[role], role == "output"
+        problem = found.get("problem")
+        fix = f"Mount it there with access for the user that Spark runs as, or change --{role}."
+        if user := found.get("other_user"):
+            problem = f"tasks run as user {user}, and must write into folders that the driver makes"
+            fix = (
                 "Run the executors as the driver's user (on YARN, see the bundle's yarn-*.xml), or "
                 f"let both write there: setfacl -m u:{user}:rwx,d:u:{user}:rwx,d:u:$(id -u):rwx "
-                "FOLDER, for the scratch folder and the output's parent.",
+                "FOLDER, for the scratch folder and the output's parent."
             )
-        elif found["problem"]:
-            id, verb = ("unreadable", "read") if role == "input" else ("unwritable", "written")
+        if problem and role == "input":
+            message = f"the input {path} cannot be read: {problem}."
+            yield Finding("input-unreadable", "error", message, fix)
+        elif problem:
+            message = f"the {role} {path} cannot be written: {problem}."
             yield Finding(
-                f"{role}-{id}",
-                "error",
-                f"The {role} {path} cannot be {verb} by {_WHO}: {found['problem']}.",
-                f"Mount it there with access for the user that Spark runs as, or change --{role}.",
+                "output-unwritable" if is_output else "scratch-unwritable", "error", message, fix
             )
         elif found.get("shared") is False:
+            message = f"a folder that the driver made for the {role} {path} cannot be seen."
+            fix = f"Put --{role} on a file system that every host mounts at the same path."
             yield Finding(
-                f"{role}-not-shared",
-                "error",
-                f"A folder that the driver made for the {role} {path} is not seen by {_WHO}.",
-                f"Put --{role} on a file system that every host mounts at the same path.",
+                "output-not-shared" if is_output else "scratch-not-shared", "error", message, fix
             )
     # Scratch that is not shared is spread over the hosts' own disks.
     scratch = needs.scratch_bytes // (1 if needs.shared else hosts)
@@ -200,17 +169,16 @@ def _check_paths(seen: Mapping[str, Any], needs: Needs, hosts: int) -> Iterator[
         if needed > free:
             what = " and the ".join(f"{role} {needs.named[role]}" for role in roles)
             yield Finding(
-                f"{max(roles, key=sizes.__getitem__)}-too-small",
+                "disk-too-small",
                 "error",
-                f"The disk that holds the {what} has {human(free)} free as seen by {_WHO}, and "
-                f"the job needs {human(needed)} there.",
+                f"the disk of the {what} has {human(free)} free, and {human(needed)} is needed.",
                 f"Make room, or move --{' or --'.join(roles)} to a larger disk.",
             )
 
 
 def _paths_are_fine(status: Status, needs: Needs) -> Finding:
-    views = [status["paths"], *(each["survey"]["paths"] for each in status["executors"].values())]
-    urls = needs.order()["urls"]
+    views = [status["paths"], *(each["report"]["paths"] for each in status["executors"].values())]
+    urls = needs.checklist()["urls"]
     facts = []
     for role, path in needs.named.items():
         free = [view[role]["free"] for view in views if "free" in view.get(role, {})]
@@ -224,31 +192,26 @@ def _paths_are_fine(status: Status, needs: Needs) -> Finding:
 
 
 def _saw(id: str, executor: Mapping[str, Any]) -> Finding:
-    survey = executor["survey"]
+    report = executor["report"]
     gpus = f"GPU {', '.join(executor['gpus'])}" if executor["gpus"] else "no GPU"
-    if devices := survey["devices"]:
+    if devices := report["devices"]:
         gpus += f" of {len(devices)} seen ({', '.join(sorted(set(devices)))})"
     name = _name(id, executor)
     return Finding(
         "executor",
         "info",
-        f"{name[0].upper()}{name[1:]}: {count(executor['cores'], 'core')}, {gpus}; "
-        f"Spark {survey['spark']}, Python {survey['python']}, Java {survey['java'] or 'unknown'}.",
+        f"{name[0].upper()}{name[1:]}: {plural(executor['cores'], 'core')}, {gpus}; "
+        f"Spark {report['spark']}, Python {report['python']}, Java {report['java'] or 'unknown'}.",
     )
 
 
 def _name(id: str, executor: Mapping[str, Any]) -> str:
     if id == "driver":
         return "the local executor"
-    host, hostname = executor["host"], executor["survey"].get("hostname")
+    host, hostname = executor["host"], executor["report"].get("hostname")
     return f"executor {id} at {host}" + (f" ({hostname})" if hostname not in (None, host) else "")
 
 
 def _join(names: list[str]) -> str:
     rest = len(names) - _MAX_PLACES
     return ", ".join(names[:_MAX_PLACES]) + (f" and {rest} more" if rest > 0 else "")
-
-
-def _release(version: str) -> list[str]:
-    """Without a vendor's suffix, which the JVM and the Python package spell differently."""
-    return re.findall(r"\d+", version)[:3]

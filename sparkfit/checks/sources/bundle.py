@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sparkfit.bundle.layout import DEFAULTS, DRIVER_JOB, DROP_IN, DROP_IN_CONFIG, stage_file
+from sparkfit.bundle.layout import DEFAULTS, DRIVER_JOB, stage_file
 from sparkfit.bundle.store import changed_files
 from sparkfit.bundle.variables import variables
 from sparkfit.checks.setup import Application, Setup
@@ -18,7 +18,9 @@ from sparkfit.model.plan_file import load_plan
 from sparkfit.planning.pods import IN_MANIFESTS
 from sparkfit.shell.interpreter import trace
 from sparkfit.shell.text import is_known
-from sparkfit.spark.conf import WORKER_GPUS, Conf
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.keys import WORKER_GPUS
+from sparkfit.workloads.nvidia.workload import DROP_IN, DROP_IN_CONFIG
 
 _SCRIPTS = ("run.sh", "spark.sh", "stages.sh", "start-worker.sh")
 _LITERAL_OPTION = re.compile(r"""(--[a-z-]+)[ =]["']?([^\s"'$\\)]+)(?=["'\s)])""")
@@ -53,7 +55,7 @@ def read_bundle(path: Path) -> Setup:
         for scripts, config in copies
         for edited in _edited(setup, plan, scripts, config, findings)
     ]
-    if plan.manager == "kubernetes" and not plan.master and DRIVER_JOB not in changed:
+    if plan.site.manager.runs_image and not plan.master and DRIVER_JOB not in changed:
         findings += _stale_manifests(plan, applications[0].conf)
     if not (folder / "name-user.sh").exists():
         message = (
@@ -104,7 +106,7 @@ def _overrides(plan: Plan, config: Path, findings: list[Finding]) -> dict[str, s
         elif not is_known(value):
             message = f"{config}: {variable.name} could not be resolved, and went unchecked."
             findings.append(Finding("unresolved", "warning", message, "Write it as a number."))
-        elif plan.manager == "local" and variable.name == "TOTAL_CORES":
+        elif plan.site.manager.in_driver and variable.name == "TOTAL_CORES":
             overrides["spark.master"] = f"local[{value}]"
         elif variable.setting and value != str(variable.value):
             overrides[variable.setting] = value + variable.unit

@@ -9,23 +9,21 @@ from pathlib import Path, PurePath
 from sparkfit.checks.setup import Application, Setup
 from sparkfit.checks.sources.scripts import UNRESOLVED, Submission, read_configs
 from sparkfit.checks.sources.versions import infer_stack
-from sparkfit.cluster.address import manager_of
 from sparkfit.dataset.model import Dataset
 from sparkfit.dataset.profiles import load_dataset
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Node
-from sparkfit.model.plan import Offer
-from sparkfit.planning import work_of
 from sparkfit.planning.input import GLANCE_ROWS, read_input
 from sparkfit.planning.options import Options
 from sparkfit.planning.target import find_target
-from sparkfit.sizing.rules import job_model
 from sparkfit.spark.conf import Conf
-from sparkfit.spark.site import Site
+from sparkfit.spark.managers import STANDALONE, manager_of
+from sparkfit.spark.site import Offer, Site
 from sparkfit.units import GIB, parse_spark_size
 from sparkfit.workloads.nvidia import published as nvidia_published
 from sparkfit.workloads.nvidia import sizing as nvidia
+from sparkfit.workloads.registry import WORKLOADS
 
 
 def read_files(paths: Sequence[Path], options: Options) -> Setup:
@@ -49,7 +47,7 @@ def _applications(
 ) -> Iterator[Application]:
     master = options.master or submission.conf.get("spark.master") or ""
     target = find_target(
-        replace(options, master=None, manager=options.manager or manager_of(master))
+        replace(options, master=None, manager=options.manager or manager_of(master).name)
     )
     hardware, job = target.hardware, _job(submission, options)
     published = {}
@@ -58,27 +56,31 @@ def _applications(
     values = submission.conf | options.set | ({"spark.master": master} if master else {})
     on_gpu = Conf(published.get("train", {}) | values).on_gpu
 
-    stack, notes = infer_stack(options, submission, hardware, job, on_gpu)
+    stack, notes = infer_stack(
+        options, submission, hardware, WORKLOADS[job].spark_conflict if job else None, on_gpu
+    )
     findings += notes
-    site = Site(hardware, stack, target.manager or "standalone", target.containers)
+    site = Site(hardware, stack, target.manager or STANDALONE, target.containers)
     offers = tuple(_offer(node, site, submission, findings) for node in hardware.machines)
     in_cluster = values.get("spark.submit.deployMode") == "cluster" and master.startswith("spark:")
     if in_cluster and (submission.application or "").endswith(".py"):
         message = f"{submission.origin}: standalone Spark has no cluster mode for Python."
         findings.append(Finding("bad-value", "error", message, "Use --deploy-mode client."))
-    unknown = submission.unresolved | ({"*"} if submission.incomplete else set())
+    application = Application(
+        Conf(values), site, offers, None, "", submission.unresolved, submission.incomplete
+    )
     if job is None:
-        yield Application(Conf(values), site, offers, unknown=unknown)
+        yield application
         return
 
     limit = _argument(submission, "--frequency_limit") or ""
     options = replace(options, job=job)
     if limit.isdecimal() and not options.frequency_limit:
         options = replace(options, frequency_limit=max(1, int(limit[:12])))
-    work = work_of(options, dataset, on_gpu)
-    for stage in _stage(submission) or job_model(work).STAGES:
+    work = options.work(dataset, on_gpu)
+    for stage in _stage(submission) or options.workload.stages:
         conf = Conf(published.get(stage, {}) | values | _flags(submission))
-        yield Application(conf, site, offers, work, stage, unknown)
+        yield replace(application, conf=conf, work=work, stage=stage)
 
 
 def _runs_nvidias_job(submission: Submission) -> bool:
@@ -119,7 +121,7 @@ def _offer(node: Node, site: Site, submission: Submission, findings: list[Findin
     environment, gpus = submission.environment, len(node.gpus)
     if (visible := environment.get("CUDA_VISIBLE_DEVICES")) is not None:
         gpus = min(gpus, len(re.findall(r"[^,\s]+", visible.partition("-1")[0])))
-    if site.manager != "standalone" or site.offered:
+    if not site.manager.has_workers or site.offered:
         return Offer(node.cores, site.usable_ram(node), tuple(range(gpus)))
     worker = Conf(environment)
     workers = worker.count("SPARK_WORKER_INSTANCES", 1)

@@ -1,9 +1,9 @@
 """The probe's driver. Run by spark-submit.
 
-    probe.py ORDER_FILE STATUS_FILE
+    probe.py CHECKLIST_FILE STATUS_FILE
 
-It surveys each executor that arrives and keeps STATUS_FILE up to date, until it is stopped.
-It passes no verdict and keeps no time: its caller does both.
+Until it is stopped, it runs one task on each executor that arrives, and updates STATUS_FILE.
+Its caller judges what it finds, and decides when time is up.
 """
 
 import importlib
@@ -23,32 +23,32 @@ from py4j.protocol import Py4JJavaError
 from pyspark import cloudpickle
 from pyspark.serializers import NoOpSerializer
 
-survey = importlib.import_module("survey")  # beside this script
-cloudpickle.register_pickle_by_value(survey)  # type: ignore[no-untyped-call]
+executor_report = importlib.import_module("executor_report")  # beside this script
+cloudpickle.register_pickle_by_value(executor_report)  # type: ignore[no-untyped-call]
 
 
-def main(order: dict[str, Any], status_file: Path, cleanup: ExitStack) -> None:
+def main(checklist: dict[str, Any], status_file: Path, cleanup: ExitStack) -> None:
     sc: Any = pyspark.SparkContext()
-    order["markers"] = leave_markers(order["paths"], cleanup) if order["shared"] else {}
+    checklist["markers"] = leave_markers(checklist["paths"], cleanup) if checklist["shared"] else {}
     status = {
         "application": sc.applicationId,
         "spark": sc.version,
         "python": ".".join(map(str, sys.version_info[:3])),
         "java": sc._jvm.System.getProperty("java.version"),
-        "paths": survey.look_at_paths(order)
-        | {role: look_at_url(sc, role, url) for role, url in order["urls"].items()},
+        "paths": executor_report.look_at_paths(checklist)
+        | {role: look_at_url(sc, role, url) for role, url in checklist["urls"].items()},
     }
     core = sc._jsc.sc()
     profile = core.resourceProfileManager().defaultResourceProfile()
-    surveys: dict[str, Any] = {}
+    reports: dict[str, Any] = {}
     while True:
         executors = list_executors(sc)
         for id, executor in executors.items():
-            if id not in surveys:
-                surveys[id] = None
-                arguments = (sc, id, order, surveys)
+            if id not in reports:
+                reports[id] = None
+                arguments = (sc, id, checklist, reports)
                 threading.Thread(target=visit, args=arguments, daemon=True).start()
-            executor["survey"] = surveys[id]
+            executor["report"] = reports[id]
         status |= {"executors": executors, "slots": core.maxNumConcurrentTasks(profile)}
         draft = status_file.with_suffix(".part")
         draft.write_text(json.dumps(status))
@@ -70,28 +70,32 @@ def list_executors(sc: Any) -> dict[str, dict[str, Any]]:
     return found
 
 
-def visit(sc: Any, id: str, order: dict[str, Any], surveys: dict[str, Any]) -> None:
+def visit(sc: Any, id: str, checklist: dict[str, Any], reports: dict[str, Any]) -> None:
     """Run one task on this executor. A task for each slot would start hundreds of Pythons."""
     jvm = sc._jvm
-    # Only Scala's makeRDD takes a place for each element; the order sets spark.locality.wait.
+    # Only Scala's makeRDD takes a place for each element; spark.locality.wait holds it there.
     element = jvm.scala.Tuple2(bytearray(b"."), jvm.PythonUtils.toSeq([f"executor_any_{id}"]))
     tag = jvm.scala.reflect.ClassTag.apply(jvm.java.lang.Class.forName("[B"))
     placed = sc._jsc.sc().makeRDD(jvm.PythonUtils.toSeq([element]), tag).toJavaRDD()
-    task = pyspark.RDD(placed, sc, NoOpSerializer()).map(lambda _: survey.survey(order))
+    task = pyspark.RDD(placed, sc, NoOpSerializer()).map(
+        lambda _: executor_report.report(checklist)
+    )
     try:
         # A task can stray if it is submitted in the instant that its executor registers.
         while (result := task.collect()[0])["executor"] not in (id, None) and id != "driver":
             time.sleep(0.2)
-        surveys[id] = result
+        reports[id] = result
     except Exception as error:
-        surveys[id] = {"error": str(error)}
+        reports[id] = {"error": str(error)}
 
 
 def leave_markers(paths: dict[str, str], cleanup: ExitStack) -> dict[str, str]:
     """Make a folder under scratch and output, or as near as exists, for executors to write in."""
     markers = {}
     for role in paths.keys() - {"input"}:
-        marker = survey.nearest_existing(Path(paths[role])) / f".sparkfit-{uuid.uuid4().hex}"
+        marker = (
+            executor_report.nearest_existing(Path(paths[role])) / f".sparkfit-{uuid.uuid4().hex}"
+        )
         cleanup.callback(shutil.rmtree, marker, ignore_errors=True)
         with suppress(OSError):  # look_at_paths reports it
             marker.mkdir()
@@ -100,7 +104,7 @@ def leave_markers(paths: dict[str, str], cleanup: ExitStack) -> dict[str, str]:
 
 
 def look_at_url(sc: Any, role: str, url: str) -> dict[str, Any]:
-    """As `survey.look_at_paths`, through Hadoop's client and with the job's credentials."""
+    """Do what `look_at_paths` does, through Hadoop's client and with the job's credentials."""
     hadoop = sc._jvm.org.apache.hadoop.fs
     try:
         path = hadoop.Path(url)

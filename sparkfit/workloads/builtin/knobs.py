@@ -14,13 +14,16 @@ BROADCAST_BYTES = "spark.sparkfit.broadcastBytes"
 MAX_CHUNK_ROWS = 2**24  # so that a chunk's codes, counts and offsets are far from 32 bits
 # Assumed from Spark's LongHashedRelation: a 32-byte row, and 2 to 4 slots of 16 bytes.
 BROADCAST_ENTRY_BYTES = 96
-# Documented: a broadcast must be under 8 GiB. Half of that leaves room for its arrays' doubling.
+OPEN_SECONDS = 1e-4  # assumed: the time to open one chunk's file
+# A broadcast must be under 8 GiB, and half of that leaves room for its arrays to double.
 _MAX_BROADCAST_ENTRIES = 4 * 2**30 // BROADCAST_ENTRY_BYTES
 
 
 @dataclass(frozen=True)
 class Knobs:
-    chunk_rows: int = 2**18
+    """The values of CHUNK_ROWS and BROADCAST_BYTES."""
+
+    chunk_rows: int = 2**18  # measured: the fastest in the grid of benchmarks/model.py
     broadcast_bytes: int = 64 * MIB
 
     @classmethod
@@ -40,11 +43,14 @@ def gzip_shares(files: int, slots: int) -> int:
     return min(max(1, slots // files), 8)
 
 
-def head_sizes(sizes: Sequence[int], budget_bytes: int) -> list[int]:
-    """How many of each dictionary's values to broadcast: small ones whole, the rest alike."""
-    heads = list(sizes)
-    room = budget_bytes // BROADCAST_ENTRY_BYTES
+def broadcast_entries(sizes: Sequence[int], budget_bytes: int) -> list[int]:
+    """How many entries of each dictionary to broadcast.
+
+    Small dictionaries go whole, and the others share what is left of the budget equally.
+    """
+    counts = list(sizes)
+    left = budget_bytes // BROADCAST_ENTRY_BYTES
     for done, column in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
-        heads[column] = min(sizes[column], room // (len(sizes) - done), _MAX_BROADCAST_ENTRIES)
-        room -= heads[column]
-    return heads
+        counts[column] = min(sizes[column], left // (len(sizes) - done), _MAX_BROADCAST_ENTRIES)
+        left -= counts[column]
+    return counts

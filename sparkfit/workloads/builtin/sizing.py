@@ -1,57 +1,56 @@
 """The built-in job: its settings, and what any settings cost it."""
 
 import math
+import operator
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from sparkfit.dataset.model import DENSE
 from sparkfit.model.plan import Plan, Work
-from sparkfit.spark.conf import BATCH_BYTES, BATCH_ROWS, SPLIT, Conf, Draft
-from sparkfit.units import KIB, MIB, ceil_div, human, round_up
-from sparkfit.workloads.builtin import knobs as builtin_knobs
-from sparkfit.workloads.builtin.knobs import (
-    BROADCAST_BYTES,
-    BROADCAST_ENTRY_BYTES,
-    CHUNK_ROWS,
-    MAX_CHUNK_ROWS,
-    Knobs,
-    gzip_shares,
-    head_sizes,
-)
+from sparkfit.output import format_named
+from sparkfit.spark.conf import Conf, Draft
+from sparkfit.spark.keys import BATCH_ROWS, SPLIT
+from sparkfit.units import KIB, MIB, ceil_div, human, plural, round_up
+from sparkfit.workloads.builtin import knobs
+from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, STAGES, Knobs
 from sparkfit.workloads.demand import (
     GPU_COPIES,
+    GPU_HASH_ENTRY,
+    GPU_ROW,
     MIN_HEAP,
     QUERY_PLANS,
     SQL_JVM,
+    Concurrency,
     Demand,
-    Load,
-    Room,
-    binary_row_bytes,
+    Disk,
+    MemoryBudget,
     heap_for,
+    put_batch_rows,
+    put_java_options,
 )
 
-STAGES: tuple[str, ...] = builtin_knobs.STAGES
-
-FAST_CHUNK_ROWS = 2**18  # measured: the grid in benchmarks/model.py
 SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
 MIN_CHUNK_ROWS = 2**13  # one block of the reader
 RECORD_ROW = 98  # derived: an encoded row and its shuffle key
 
-# Measured: a Python worker with numpy, what pyarrow adds, and the most for each chunk row.
-WORKER, PYARROW, WORKER_ROW = 60 * MIB, 56 * MIB, 330
-DRIVER_PYTHON = 176 * MIB  # measured: the driver, the worker daemon and `sparkfit run` itself
-IDLE_HEAP, CHUNK_HEAP = 144 * MIB, 32 * KIB  # measured; assumed: a chunk's tasks, in the driver
-# Measured: bytes for a row in scratch at its peak, in the ingest's Parquet, and in Parquet output.
-SCRATCH_ROW = {"arrow": 105, "sql": 200}
-INGESTED_ROW, PARQUET_ROW = 70, 46
-PARQUET_DENSE = 26  # derived: what float32 adds to float16, in scratch
+# Measured, by the footprints in benchmarks/model.py.
+WORKER = 60 * MIB  # a Python worker that has loaded numpy
+PYARROW = 56 * MIB  # what loading pyarrow adds to it
+WORKER_ROW = 330  # the most that it holds for each row of a chunk
+DRIVER_PYTHON = 176 * MIB  # the driver, the worker daemon and `sparkfit run` itself
+IDLE_HEAP = 144 * MIB  # the heap of a driver that runs no SQL
+SCRATCH_ROW = {"arrow": 105, "sql": 200}  # a row in scratch at its peak, with 2-byte dense values
+INGESTED_ROW = 70  # a row in the Parquet that the ingest writes for `sql`
+
+CHUNK_HEAP = 32 * KIB  # assumed: the tasks of one chunk, in the driver's heap
+DENSE_COPIES = 4  # derived: how often a worker holds a row's dense values
 DICTIONARY_ENTRY = 4
 
 HEAP_ROW = 330  # derived: an UnsafeRow of 33 fields, and its place in a sort
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
 TASK_FLOOR = 96 * MIB  # assumed: a Parquet row group, its writer and a page to sort in
 PAGE = MIB
-GPU_ROW = 416  # derived: 26 exploded longs, as the array and as rows
-GPU_ENTRY, GPU_HASH_ENTRY = 12, 16  # derived: a long and an id; assumed: 8-byte slots, half full
+GPU_ENTRY = 12  # derived: a long and an id
 
 # Measured: core-seconds for a million rows. `sparkfit calibrate` saves rates under these names.
 RATES = {
@@ -60,85 +59,92 @@ RATES = {
     **{"sql.ingest": 3.0, "sql.count": 5.8, "sql.rank": 0.6, "sql.encode": 12.6},
     **{"sql.write": 1.0, "sql.verify": 0.3, "sql.start": 46.0},
 }
-INFLATE = 0.21  # measured: its time, as a share of the ingest of plain text
-OPEN_SECONDS = 1e-4  # assumed: each task of these stages opens a file for every chunk
+INFLATE = 0.21  # measured: the time to inflate gzip, as a share of the ingest of plain text
 ARROW_JVM = (
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-    "the JVM only hands out tasks, so it starts fast and leaves the cores to Python",
+    "With the arrow back end the JVM only schedules tasks, and Python does the work. These flags "
+    "make it start fast, and keep its compiler and GC threads off the cores.",
+)
+_ENVIRONMENT = (
+    ("OPENBLAS_NUM_THREADS", 1, "Otherwise numpy starts a thread for each core in every worker."),
+    ("MALLOC_MMAP_THRESHOLD_", 32 * MIB, "This makes malloc reuse the memory of numpy's arrays."),
+    ("MALLOC_TRIM_THRESHOLD_", 256 * MIB, "A worker then keeps one chunk's memory for the next."),
 )
 
 
 class Timing(NamedTuple):
+    """The wall time of one calibration run, in all and by stage."""
+
     rows: int
     seconds: float
     stages: Mapping[str, float]
 
 
-def tune(draft: Draft, work: Work, stage: str, load: Load, room: Room) -> None:
+def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
     """All stages run in one application, so they get the same settings."""
-    rows = work.dataset.rows
-    # The writer reads chunk x part / rows rows from each chunk, and parts are as long as chunks.
+    rows, fast = work.dataset.rows, Knobs.chunk_rows
+    # A writer task reads chunk x chunk / rows rows from each chunk, which should be worth a seek.
     for_disk = math.isqrt(rows * SHUFFLE_READ // RECORD_ROW)
-    fastest = min(max(FAST_CHUNK_ROWS, for_disk), ceil_div(rows, load.slots), MAX_CHUNK_ROWS)
+    fastest = min(max(fast, for_disk), ceil_div(rows, at_once.slots), knobs.MAX_CHUNK_ROWS)
     # Tasks open chunks x chunks files, so below this it is better to run fewer tasks at once.
     least = min(fastest, for_disk // 2) if work.engine == "arrow" else 1
-    chunk = round_up(max(least, fastest * room.scale), MIN_CHUNK_ROWS)
+    chunk = round_up(max(least, fastest * memory.scale), MIN_CHUNK_ROWS)
     draft.put_count(
-        CHUNK_ROWS,
+        knobs.CHUNK_ROWS,
         chunk,
-        f"the rows that a task holds, {human(chunk * WORKER_ROW)} at "
-        f"{WORKER_ROW} B each: the greater of {FAST_CHUNK_ROWS:,} and the "
-        f"{for_disk:,} that make a shuffle read {human(SHUFFLE_READ)}, at most {rows:,} rows / "
-        f"{load.slots} slots" + (f", x {chunk / fastest:.2g} to fit" if chunk < fastest else ""),
+        f"A task holds this many rows at once, which is {human(chunk * WORKER_ROW)} at "
+        f"{WORKER_ROW} B a row. Chunks are fastest from {fast:,} rows, and need {for_disk:,} for "
+        f"each shuffle read to reach {human(SHUFFLE_READ)}, but none is larger than {rows:,} rows "
+        f"/ {at_once.slots} slots."
+        + (
+            f" It was cut to {chunk / fastest:.0%} of that to fit in RAM."
+            if chunk < fastest
+            else ""
+        ),
     )
-    for variable, value, why in (
-        ("OPENBLAS_NUM_THREADS", 1, "numpy would start a thread for each core in every worker"),
-        ("MALLOC_MMAP_THRESHOLD_", 32 * MIB, "reuses numpy's temporaries, with no page faults"),
-        ("MALLOC_TRIM_THRESHOLD_", 256 * MIB, "keeps a chunk's memory for the next chunk"),
-    ):
+    for variable, value, why in _ENVIRONMENT:
         draft.put(f"spark.executorEnv.{variable}", value, why)
-    options, why = SQL_JVM if work.engine == "sql" else ARROW_JVM
-    for role in ("driver", "executor"):
-        draft.put(f"spark.{role}.extraJavaOptions", options, why)
+    put_java_options(draft, *(SQL_JVM if work.engine == "sql" else ARROW_JVM))
     if work.engine == "sql":
-        _tune_sql(draft, work, load, room)
+        _tune_sql(draft, work, at_once, memory)
 
 
-def _tune_sql(draft: Draft, work: Work, load: Load, room: Room) -> None:
-    draft.put_size("spark.buffer.pageSize", PAGE, "each of 27 broadcast tables takes a page")
-    even = work.dataset.rows * INGESTED_ROW // (4 * load.slots)
+def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
+    why = "Each of the 27 broadcast tables takes at least one memory page, so pages are kept small."
+    draft.put_size("spark.buffer.pageSize", PAGE, why)
+    most, even = 128 * MIB * memory.scale, work.dataset.rows * INGESTED_ROW // (4 * at_once.slots)
     draft.put_size(
         SPLIT,
-        max(4 * MIB, round_up(min(128 * MIB * room.scale, even), MIB)),
-        f"of the ingest's Parquet: at most 128 MiB x {room.scale:g}, and {human(even)} to give "
-        f"each of {load.slots} slots 4 tasks",
+        max(4 * MIB, round_up(min(most, even), MIB)),
+        f"A task reads this much of the ingested Parquet. It is the lesser of {human(most)}, which "
+        f"there is memory for, and {human(even)}, which gives 4 tasks to each of {at_once.slots} "
+        "slots, but at least 4 MiB.",
     )
-    if load.gpu_tasks:
-        batch = draft.size(BATCH_BYTES)
-        batch_rows = draft.put_count(
-            BATCH_ROWS, max(1, batch // GPU_ROW), f"{human(batch)} batch / {GPU_ROW} B a row"
-        )
-        spare = room.pool_bytes * 0.9 - load.gpu_tasks * GPU_COPIES * batch_rows * GPU_ROW
-        # At worst one table takes it all: held twice while it loads, and hashed by each task.
-        entries = spare / (2 * GPU_ENTRY + load.gpu_tasks * GPU_HASH_ENTRY)
-        entries, where = min(entries, room.ram_bytes * 0.1 / GPU_ENTRY), "spare VRAM and host RAM"
-    else:
-        entries, where = (
-            room.ram_bytes * 0.2 / BROADCAST_ENTRY_BYTES,
-            "a fifth of an executor's RAM",
-        )
+    entries, where = memory.ram_bytes * 0.2 / BROADCAST_ENTRY_BYTES, "a fifth of an executor's RAM"
+    if tasks := at_once.gpu_tasks:
+        spare = memory.pool_bytes * 0.9 - tasks * GPU_COPIES * put_batch_rows(draft) * GPU_ROW
+        # At worst one table takes it all. It is held twice while it loads, and each task hashes it.
+        entries = spare / (2 * GPU_ENTRY + tasks * GPU_HASH_ENTRY)
+        entries, where = min(entries, memory.ram_bytes * 0.1 / GPU_ENTRY), "spare VRAM and host RAM"
     sizes = _entries(work)
-    # A floor, for input that turns out larger than planned.
-    entries = min(max(0, entries) * room.scale**0.5, max(sum(sizes), 2**16))
+    # There is room for 2^16 entries at least, in case the input is larger than planned.
+    entries = min(max(0, entries) * memory.scale**0.5, max(sum(sizes), 2**16))
     budget = round_up(entries * BROADCAST_ENTRY_BYTES, MIB)
-    heads = head_sizes(sizes, budget)
+    broadcast, partial = (
+        sum(knobs.broadcast_entries(sizes, budget)),
+        _partly_broadcast(work, budget),
+    )
     draft.put_size(
-        BROADCAST_BYTES,
+        knobs.BROADCAST_BYTES,
         budget,
-        f"{sum(heads):,} of {sum(sizes):,} dictionary entries at limit {work.frequency_limit} x "
-        f"{BROADCAST_ENTRY_BYTES} B in a heap, within {where}. The rarer values of "
-        f"{_long(sizes, heads)} column(s) are joined by one shuffle. The job divides this "
-        "budget again once it has the exact sizes",
+        f"The job may broadcast dictionaries of this size in all, counted at "
+        f"{BROADCAST_ENTRY_BYTES} B an entry. At frequency limit {work.frequency_limit}, "
+        f"{broadcast:,} of {sum(sizes):,} entries fit in {where}. "
+        + (
+            f"The rarer values of {plural(partial, 'column')} go through a shuffle join instead."
+            if partial
+            else "So no column needs a shuffle join."
+        ),
     )
 
 
@@ -146,24 +152,36 @@ def _entries(work: Work) -> list[int]:
     return [size - 1 for size in work.dataset.cardinalities(work.frequency_limit)]
 
 
-def _long(sizes: list[int], heads: list[int]) -> int:
-    return sum(head < size for size, head in zip(sizes, heads, strict=True))
+def _partly_broadcast(work: Work, budget: int) -> int:
+    """How many dictionaries are too large to be broadcast whole."""
+    sizes = _entries(work)
+    return sum(map(operator.lt, knobs.broadcast_entries(sizes, budget), sizes))
 
 
-def demand(conf: Conf, work: Work, stage: str, load: Load, rates: Mapping[str, float]) -> Demand:
+def _wider_dense(work: Work) -> int:
+    """The bytes that a row's dense values take beyond 2 each, with which rows were measured."""
+    return DENSE * (
+        int(format_named(work.output_format).DENSE_DTYPE.removeprefix("float")) // 8 - 2
+    )
+
+
+def demand(
+    conf: Conf, work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
+) -> Demand:
     """Python workers and heaps keep their memory between stages, so every stage counts the peak."""
-    knobs, engine = Knobs.read(conf.values), work.engine
-    chunk = min(knobs.chunk_rows, work.dataset.rows)
-    row = WORKER_ROW + (4 * PARQUET_DENSE if work.output_format == "parquet" else 0)
-    parquet = engine == "sql" or "parquet" in (work.output_format, work.dataset.encoding)
-    python = load.tasks * (WORKER + PYARROW * parquet + chunk * row)
-    rate = {**RATES, **rates}
-    seconds = rate[f"{engine}.{stage}"] * work.dataset.rows / 1e6 / _busy(work, stage, load)
+    chosen, engine = Knobs.read(conf.values), work.engine
+    chunk = min(chosen.chunk_rows, work.dataset.rows)
+    row = WORKER_ROW + DENSE_COPIES * _wider_dense(work)
+    pyarrow = engine == "sql" or work.dataset.encoding == "parquet"
+    pyarrow |= format_named(work.output_format).USES_PYARROW
+    python = at_once.tasks * (WORKER + PYARROW * pyarrow + chunk * row)
+    rate, calibrated = {**RATES, **rates}, f"{engine}.{stage}" in rates
+    seconds = rate[f"{engine}.{stage}"] * work.dataset.rows / 1e6 / _busy(work, stage, at_once)
     seconds += rate[f"{engine}.start"] if stage == STAGES[0] else 0
     if engine == "arrow":
         chunks = work.dataset.rows // chunk
         if stage in ("count", "rank", "encode", "write"):
-            seconds += chunks**2 * OPEN_SECONDS / load.slots
+            seconds += chunks**2 * knobs.OPEN_SECONDS / at_once.slots
         idle = IDLE_HEAP + chunks * CHUNK_HEAP
         return Demand(
             driver_heap=max(MIN_HEAP, idle),
@@ -171,36 +189,38 @@ def demand(conf: Conf, work: Work, stage: str, load: Load, rates: Mapping[str, f
             python=python,
             driver_python=DRIVER_PYTHON,
             seconds=seconds,
+            calibrated=calibrated,
         )
 
-    heads = head_sizes(_entries(work), knobs.broadcast_bytes)
+    tables = knobs.broadcast_entries(_entries(work), chosen.broadcast_bytes)
     vram: dict[str, int] = {}
-    if load.gpu_tasks:
+    if at_once.gpu_tasks:
         batch = min(work.dataset.rows, conf.count(BATCH_ROWS, chunk)) * GPU_ROW
-        vram = {"task batches": load.gpu_tasks * GPU_COPIES * batch}
+        vram = {"task batches": at_once.gpu_tasks * GPU_COPIES * batch}
         if stage == "encode":
-            vram["broadcast tables"] = (sum(heads) + max(heads)) * GPU_ENTRY
-            vram["hash tables"] = load.gpu_tasks * max(heads) * GPU_HASH_ENTRY
-        entry, held = GPU_ENTRY, sum(heads) * GPU_ENTRY
+            vram["broadcast tables"] = (sum(tables) + max(tables)) * GPU_ENTRY
+            vram["hash tables"] = at_once.gpu_tasks * max(tables) * GPU_HASH_ENTRY
+        entry, held = GPU_ENTRY, sum(tables) * GPU_ENTRY
     else:
-        # A table is held twice: built, and as compressed pieces of a third of that.
+        # A broadcast table is in the heap as itself, and as compressed pieces a third of its size.
         entry = BROADCAST_ENTRY_BYTES
-        held = sum(heads) * entry * 4 // 3 + (len(heads) + 1) * PAGE
+        held = sum(tables) * entry * 4 // 3 + (len(tables) + 1) * PAGE
     return Demand(
-        heap=heap_for(held + load.tasks * TASK_FLOOR, conf) + QUERY_PLANS,
-        heap_wanted=heap_for(held + load.tasks * chunk * HEAP_ROW, conf) + QUERY_PLANS,
-        driver_heap=MIN_HEAP + held + max(heads) * entry,
+        heap=heap_for(held + at_once.tasks * TASK_FLOOR, conf) + QUERY_PLANS,
+        heap_wanted=heap_for(held + at_once.tasks * chunk * HEAP_ROW, conf) + QUERY_PLANS,
+        driver_heap=MIN_HEAP + held + max(tables) * entry,
         python=python,
-        driver_python=DRIVER_PYTHON + (2 * max(heads) * entry if load.gpu_tasks else 0),
-        buffers=load.tasks * conf.size(SPLIT) if load.gpu_tasks else 0,
+        driver_python=DRIVER_PYTHON + (2 * max(tables) * entry if at_once.gpu_tasks else 0),
+        buffers=at_once.tasks * conf.size(SPLIT) if at_once.gpu_tasks else 0,
         vram=vram,
-        largest_broadcast=max(heads) * entry,
+        largest_broadcast=max(tables) * entry,
         seconds=seconds,
+        calibrated=calibrated,
     )
 
 
 def rates_from(plan: Plan, small: Timing, large: Timing) -> dict[str, float]:
-    """The rates under which `demand` predicts both runs: a line through them, for each stage."""
+    """The rates with which `demand` predicts both runs, from a line through each stage's times."""
     millions, slots = (large.rows - small.rows) / 1e6, plan.stages[0].slots
     slopes = {name: max(0, large.stages[name] - small.stages[name]) / millions for name in STAGES}
     rates = {name: slope * slots for name, slope in slopes.items()}
@@ -208,36 +228,26 @@ def rates_from(plan: Plan, small: Timing, large: Timing) -> dict[str, float]:
     return {f"{plan.work.engine}.{name}": max(0.001, round(r, 3)) for name, r in rates.items()}
 
 
-def _busy(work: Work, stage: str, load: Load) -> float:
-    """Tasks at work, on average. Each that shares a gzip file inflates it from the start."""
+def _busy(work: Work, stage: str, at_once: Concurrency) -> float:
+    """The average number of busy slots. Tasks that share a gzip file each inflate all of it."""
     if stage == "ingest" and work.dataset.encoding == "gzip":
         days = len(work.dataset.day_rows)
-        return days / ceil_div(days, load.slots) / (1 / gzip_shares(days, load.slots) + INFLATE)
-    return load.slots
+        return (
+            days
+            / ceil_div(days, at_once.slots)
+            / (1 / knobs.gzip_shares(days, at_once.slots) + INFLATE)
+        )
+    return at_once.slots
 
 
-def disk(conf: Conf, work: Work) -> tuple[int, int]:
-    """Encoding deletes each chunk that it has read; `sql` holds its input, shuffle and result."""
-    rows, sizes = work.dataset.rows, _entries(work)
-    scratch, row = SCRATCH_ROW[work.engine], PARQUET_ROW
+def disk(conf: Conf, work: Work) -> Disk:
+    """`arrow` exchanges rows through the shared scratch folder, and `sql` by Spark's shuffle."""
+    rows, cardinalities = work.dataset.rows, work.dataset.cardinalities(work.frequency_limit)
+    scratch, shuffle = SCRATCH_ROW[work.engine] + _wider_dense(work), 0
     if work.engine == "sql":
-        scratch += _tail_join_row(conf, work)
-    if work.output_format == "binary":
-        row = binary_row_bytes(work.dataset.cardinalities(work.frequency_limit))
-    else:
-        scratch += PARQUET_DENSE
-    return rows * scratch, rows * row + sum(sizes) * DICTIONARY_ENTRY
-
-
-def shuffle_files(conf: Conf, work: Work) -> int:
-    """`arrow` exchanges rows through the shared scratch folder, and not by Spark's shuffle."""
-    if work.engine == "arrow":
-        return 0
-    return work.dataset.rows * (RECORD_ROW + _tail_join_row(conf, work))
-
-
-def _tail_join_row(conf: Conf, work: Work) -> int:
-    """The shuffle bytes for a row that it takes to join the values that are not broadcast."""
-    sizes = _entries(work)
-    long = _long(sizes, head_sizes(sizes, Knobs.read(conf.values).broadcast_bytes))
-    return RECORD_ROW + long * TAIL_CELL if long else 0
+        # Values that are not broadcast are joined by one more shuffle of every row.
+        partial = _partly_broadcast(work, Knobs.read(conf.values).broadcast_bytes)
+        join = RECORD_ROW + partial * TAIL_CELL if partial else 0
+        scratch, shuffle = scratch + join, RECORD_ROW + join
+    output = rows * format_named(work.output_format).row_bytes(cardinalities)
+    return Disk(rows * scratch, rows * shuffle, output + sum(_entries(work)) * DICTIONARY_ENTRY)

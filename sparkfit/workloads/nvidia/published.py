@@ -1,26 +1,39 @@
 """What NVIDIA's run scripts add to its config files, at DeepLearningExamples 729963d."""
 
-from sparkfit.spark import conf as key
+from sparkfit.spark import keys
 from sparkfit.workloads.nvidia.sizing import STAGES
+
+# The variables of its config files that stand for a Spark setting, and the unit of their numbers.
+VARIABLES = {
+    "TOTAL_CORES": (keys.CORES_MAX, ""),
+    "NUM_EXECUTORS": (keys.INSTANCES, ""),
+    "NUM_EXECUTOR_CORES": (keys.CORES, ""),
+    "DRIVER_MEMORY": (keys.DRIVER_HEAP, "g"),
+    "EXECUTOR_MEMORY": (keys.HEAP, "g"),
+}
 
 # One value for every stage, or one each for dictionary, train, test and validation.
 _Script = dict[str, str | tuple[str, str, str, str]]
-_CPU: _Script = {key.SPLIT: "1g", key.MAX_RESULT: "2g", key.PARTITIONS: ("600", "600", "30", "30")}
+_CPU: _Script = {
+    keys.SPLIT: "1g",
+    keys.MAX_RESULT: "2g",
+    keys.PARTITIONS: ("600", "600", "30", "30"),
+}
 _DGX_2: _Script = _CPU | {
-    "spark.plugins": key.PLUGIN,
-    key.EXECUTOR_GPUS: "1",
-    key.TASK_GPUS: "0.01",
-    key.TASK_CPUS: ("1", "3", "1", "1"),
-    key.GPU_TASKS: "2",
-    key.BATCH_ROWS: "4000000",
-    key.PINNED: "16g",
-    key.BROADCAST: "1g",
+    "spark.plugins": keys.PLUGIN,
+    keys.EXECUTOR_GPUS: "1",
+    keys.TASK_GPUS: "0.01",
+    keys.TASK_CPUS: ("1", "3", "1", "1"),
+    keys.GPU_TASKS: "2",
+    keys.BATCH_ROWS: "4000000",
+    keys.PINNED: "16g",
+    keys.BROADCAST: "1g",
 }
 _DGX_A100: _Script = _DGX_2 | {
-    key.TASK_GPUS: ("0.01", "0.5", "1", "1"),
-    key.TASK_CPUS: ("1", "16", "32", "32"),
-    key.GPU_TASKS: ("2", "2", "1", "1"),
-    key.PARTITIONS: "600",
+    keys.TASK_GPUS: ("0.01", "0.5", "1", "1"),
+    keys.TASK_CPUS: ("1", "16", "32", "32"),
+    keys.GPU_TASKS: ("2", "2", "1", "1"),
+    keys.PARTITIONS: "600",
 }
 
 

@@ -4,34 +4,39 @@ import math
 from collections.abc import Mapping
 
 from sparkfit.model.plan import Conversion, Work
-from sparkfit.spark.conf import BATCH_BYTES, BATCH_ROWS, BROADCAST, PARTITIONS, SPLIT, Conf, Draft
+from sparkfit.output import binary
+from sparkfit.spark.conf import MAX_BROADCAST, Conf, Draft
+from sparkfit.spark.keys import BATCH_ROWS, BROADCAST, PARTITIONS, SPLIT
 from sparkfit.units import GIB, MIB, ceil_div, human, round_up
 from sparkfit.workloads.demand import (
     GPU_COPIES,
+    GPU_HASH_ENTRY,
+    GPU_ROW,
     MIN_HEAP,
     QUERY_PLANS,
     SQL_JVM,
+    Concurrency,
     Demand,
-    Load,
-    Room,
-    binary_row_bytes,
+    Disk,
+    MemoryBudget,
     heap_for,
+    put_batch_rows,
+    put_java_options,
 )
 
 STAGES: tuple[str, ...] = ("dictionary", "train", "test", "validation")
 PER_DAY = "--dict_build_shuffle_parallel_per_day"
 LOW_MEM = "--low_mem"
 
+# Figures marked as measured are from the footprints in benchmarks/model.py.
 # Bytes for one dictionary entry.
 FILE_ENTRY = 13  # measured: in the job's Parquet files
 ESTIMATED_ENTRY = 10  # Spark's estimate after pruning; rounded down, so more counts as broadcast
 HEAP_ENTRY = 120  # derived: two UnsafeRows, their header and a hash slot
 GPU_ENTRY = 20  # derived: 8 characters, an offset, an id and the job's join salt
-GPU_HASH_ENTRY = 16  # assumed: 8-byte slots, half full, built again by each task
 COUNT_ENTRY = 90  # derived: a (column, value, count) entry in a hash aggregate
 # Bytes for one row.
 HEAP_ROW = 400  # derived: an UnsafeRow of 41 fields, some still strings
-GPU_ROW = 416  # derived: 26 exploded strings with offsets and positions; parsed rows are less
 GPU_SORT_ROW = 220  # derived: 13 doubles, 27 integers and the ordinal
 SHUFFLE_ROW = 140  # measured: compressed, for each shuffle of all rows
 PARQUET_ROW = 43  # measured
@@ -41,10 +46,10 @@ PANDAS_ROW = 920  # measured: the conversion's copies of one Parquet file
 PANDAS_PROCESS = 128 * MIB  # measured
 DRIVER_PYTHON = 64 * MIB  # measured
 TASK_FLOOR = 64 * MIB  # assumed: execution memory below which a task spills without end
-MAX_BROADCAST = 8 * GIB  # documented: BroadcastExchangeExec
 MAX_FILES = 16_000  # derived: the conversion passes every file name to one `cat`
-# Measured: core-seconds for a million rows, and seconds to start each stage. Assumed: a shuffle.
-RATES = {"dictionary": 14.0, "transform": 30.0, "shuffle": 5.0, "start": 30.0}
+# Measured: core-seconds for a million rows, and the seconds that it takes to start a stage.
+RATES = {"dictionary": 14.0, "transform": 30.0, "start": 30.0}
+SHUFFLE_RATE = 5.0  # assumed: the core-seconds that one more shuffle of a million rows takes
 
 
 def _entries(work: Work) -> list[int]:
@@ -77,69 +82,66 @@ def _gpu_broadcast(tables: list[int], gpu_tasks: int) -> dict[str, int]:
     }
 
 
-def tune(draft: Draft, work: Work, stage: str, load: Load, room: Room) -> None:
-    draft.put(LOW_MEM, "", "ranks each column in parallel, and honours the broadcast threshold")
-    draft.put(
-        "spark.sql.adaptive.coalescePartitions.enabled",
-        False,
-        "keeps the planned partitions: each becomes a file that the conversion loads whole",
+def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
+    why = (
+        "This ranks each column's values in parallel, and makes joins obey the broadcast threshold."
     )
-    draft.put_size(
-        "spark.buffer.pageSize", 4 * MIB, "each broadcast table takes a page, by default to 64 MiB"
-    )
-    for role in ("driver", "executor"):
-        draft.put(f"spark.{role}.extraJavaOptions", *SQL_JVM)
-    split, partition_rows = int(GIB * room.scale), int(2_000_000 * room.scale)
-    why = f"{human(split)}, which each task has memory for"
-    if load.gpu_tasks:
-        batch = draft.size(BATCH_BYTES)
-        batch_rows = draft.put_count(
-            BATCH_ROWS, max(1, batch // GPU_ROW), f"{human(batch)} batch / {GPU_ROW} B a row"
-        )
-        split, partition_rows = batch_rows * _text_row(work), batch_rows
-        why = f"one batch of {batch_rows:,} rows x {_text_row(work)} B, buffered in host RAM"
-    even = work.dataset.text_bytes // load.slots
+    draft.put(LOW_MEM, "", why)
+    why = "Each partition becomes a file that the conversion loads whole, so none may be merged."
+    draft.put("spark.sql.adaptive.coalescePartitions.enabled", False, why)
+    why = "Each broadcast table takes at least one memory page, which by default is up to 64 MiB."
+    draft.put_size("spark.buffer.pageSize", 4 * MIB, why)
+    put_java_options(draft, *SQL_JVM)
+    split, partition_rows = int(GIB * memory.scale), int(2_000_000 * memory.scale)
+    why = f"{human(split)}, which a task has the memory for"
+    if at_once.gpu_tasks:
+        partition_rows = put_batch_rows(draft)
+        split = partition_rows * _text_row(work)
+        why = f"one GPU batch ({partition_rows:,} rows x {_text_row(work)} B), buffered in host RAM"
     draft.put_size(
         SPLIT,
-        max(4 * MIB, round_up(min(split, even), MIB)),
-        f"the lesser of {why}, and {human(work.dataset.text_bytes)} / {load.slots} slots",
+        max(4 * MIB, round_up(min(split, work.dataset.text_bytes // at_once.slots), MIB)),
+        f"A task reads this much text. It is the lesser of {why}, and an even share of "
+        f"{human(work.dataset.text_bytes)} among {at_once.slots} slots, but at least 4 MiB.",
     )
-    _tune_broadcast(draft, work, load, room)
+    _tune_broadcast(draft, work, at_once, memory)
 
     rows = _rows(work, stage)
     wanted = min(MAX_FILES, ceil_div(rows, partition_rows))
     draft.put_count(
         PARTITIONS,
-        round_up(max(1, wanted), load.slots) if wanted < MAX_FILES // 2 else wanted,
-        f"{rows:,} rows / {partition_rows:,} a partition, at least one for each of {load.slots} "
-        f"slots and at most {MAX_FILES:,}"
-        + (f"; this stage overrides it with days x {PER_DAY}" if stage == "dictionary" else ""),
+        round_up(max(1, wanted), at_once.slots) if wanted < MAX_FILES // 2 else wanted,
+        f"The {rows:,} rows are cut into partitions of about {partition_rows:,}, in whole waves of "
+        f"{at_once.slots} slots and at most {MAX_FILES:,} in all."
+        + (f" This stage itself uses days x {PER_DAY} instead." if stage == "dictionary" else ""),
     )
     if stage == "dictionary":
         distinct, days = sum(work.dataset.cardinalities(1)), _days(work)
         each = partition_rows * HEAP_ROW // COUNT_ENTRY
         draft.put_count(
             PER_DAY,
-            ceil_div(max(load.slots, ceil_div(distinct, each)), days),
-            f"max({load.slots} slots, {distinct:,} values / {each:,} a task) / {days} days",
+            ceil_div(max(at_once.slots, ceil_div(distinct, each)), days),
+            f"The job multiplies this by the {days} days to get its counting tasks. Each of "
+            f"{at_once.slots} slots needs one, and a task has memory for {each:,} of the "
+            f"{distinct:,} distinct values.",
         )
 
 
-def _tune_broadcast(draft: Draft, work: Work, load: Load, room: Room) -> None:
+def _tune_broadcast(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
     """Broadcast the most dictionaries that fit: each one left out shuffles every row again."""
     entries = _entries(work)
-    if load.gpu_tasks:
-        working = load.gpu_tasks * GPU_COPIES * draft.count(BATCH_ROWS) * GPU_ROW
-        budget, where = int((room.pool_bytes * 0.9 - working) * room.scale**0.5), "VRAM"
+    if at_once.gpu_tasks:
+        working = at_once.gpu_tasks * GPU_COPIES * draft.count(BATCH_ROWS) * GPU_ROW
+        budget, where = int((memory.pool_bytes * 0.9 - working) * memory.scale**0.5), "VRAM"
     else:
-        budget, where = int(room.ram_bytes * 0.3 * room.scale**0.5), "heap"
+        budget, where = int(memory.ram_bytes * 0.3 * memory.scale**0.5), "heap"
 
     def cost(tables: list[int]) -> int:
-        if load.gpu_tasks:
-            return sum(_gpu_broadcast(tables, load.gpu_tasks).values())
+        if at_once.gpu_tasks:
+            return sum(_gpu_broadcast(tables, at_once.gpu_tasks).values())
         return sum(tables) * HEAP_ENTRY
 
-    largest = MAX_BROADCAST // (GPU_ENTRY if load.gpu_tasks else HEAP_ENTRY)
+    largest = MAX_BROADCAST // (GPU_ENTRY if at_once.gpu_tasks else HEAP_ENTRY)
     # The job joins files of up to 10 MiB with no care for skew, so they must be broadcast.
     threshold = 10 * MIB
     for size in entries:
@@ -151,14 +153,17 @@ def _tune_broadcast(draft: Draft, work: Work, load: Load, room: Room) -> None:
     draft.put_size(
         BROADCAST,
         threshold,
-        f"Spark compares this with a dictionary's file ({FILE_ENTRY} B an entry), not its size in "
-        f"memory. At limit {work.frequency_limit} it admits {len(tables)} of {len(entries)} "
-        f"dictionaries: {sum(tables):,} entries, {human(cost(tables))} of {where} out of "
-        f"{human(max(0, budget))} spared for them. All would take {human(cost(entries))}",
+        f"Spark compares this with a dictionary's file size, {FILE_ENTRY} B an entry, and not with "
+        f"its size in memory. At frequency limit {work.frequency_limit} it broadcasts "
+        f"{len(tables)} of {len(entries)} dictionaries, whose {sum(tables):,} entries take "
+        f"{human(cost(tables))} of the {human(max(0, budget))} of {where} that is set aside for "
+        f"them. Broadcasting all would take {human(cost(entries))}.",
     )
 
 
-def demand(conf: Conf, work: Work, stage: str, load: Load, rates: Mapping[str, float]) -> Demand:
+def demand(
+    conf: Conf, work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
+) -> Demand:
     rows = _rows(work, stage)
     split = min(conf.size(SPLIT), rows * _text_row(work))
     split_rows = max(1, split // _text_row(work))
@@ -171,52 +176,49 @@ def demand(conf: Conf, work: Work, stage: str, load: Load, rates: Mapping[str, f
         tables = _broadcast(conf, work)
         partition = rows // conf.count(PARTITIONS, 200)
         sorting, gpu_sorting = partition * HEAP_ROW, partition * GPU_SORT_ROW
-        rate = RATES["transform"] + RATES["shuffle"] * (len(_entries(work)) - len(tables))
+        rate = RATES["transform"] + SHUFFLE_RATE * (len(_entries(work)) - len(tables))
     largest = max(tables, default=0)
 
     vram: dict[str, int] = {}
-    if load.gpu_tasks:
+    if at_once.gpu_tasks:
         batch = min(split_rows, conf.count(BATCH_ROWS, split_rows)) * GPU_ROW
-        vram = {"task batches": load.gpu_tasks * GPU_COPIES * max(batch, gpu_sorting)}
-        vram |= _gpu_broadcast(tables, load.gpu_tasks)
+        vram = {"task batches": at_once.gpu_tasks * GPU_COPIES * max(batch, gpu_sorting)}
+        vram |= _gpu_broadcast(tables, at_once.gpu_tasks)
         entry, held = GPU_ENTRY, sum(tables) * GPU_ENTRY  # the heap has only the serialised pieces
     else:
-        page = conf.size("spark.buffer.pageSize", _default_page(conf, load))
-        # A table is held twice: built, and as compressed pieces of a third of that.
+        page = conf.size("spark.buffer.pageSize", _default_page(conf, at_once))
+        # A broadcast table is in the heap as itself, and as compressed pieces a third of its size.
         entry, held = HEAP_ENTRY, sum(tables) * HEAP_ENTRY * 4 // 3 + len(tables) * page
     return Demand(
-        heap=heap_for(held + load.tasks * TASK_FLOOR, conf) + QUERY_PLANS,
-        heap_wanted=heap_for(held + load.tasks * max(sorting, split), conf),
+        heap=heap_for(held + at_once.tasks * TASK_FLOOR, conf) + QUERY_PLANS,
+        heap_wanted=heap_for(held + at_once.tasks * max(sorting, split), conf),
         driver_heap=MIN_HEAP + held + largest * entry,
-        driver_python=DRIVER_PYTHON + (2 * largest * entry if load.gpu_tasks else 0),
-        buffers=load.tasks * split if load.gpu_tasks else 0,
+        driver_python=DRIVER_PYTHON + (2 * largest * entry if at_once.gpu_tasks else 0),
+        buffers=at_once.tasks * split if at_once.gpu_tasks else 0,
         vram=vram,
         largest_broadcast=largest * entry,
-        seconds=RATES["start"] + rate * rows / 1e6 / load.slots,
+        seconds=RATES["start"] + rate * rows / 1e6 / at_once.slots,
     )
 
 
-def _default_page(conf: Conf, load: Load) -> int:
-    """Documented: MemoryManager.pageSizeBytes."""
+def _default_page(conf: Conf, at_once: Concurrency) -> int:
+    """Spark's page size when none is set. Documented: MemoryManager.pageSizeBytes."""
     heap = max(conf.size("spark.executor.memory"), conf.size("spark.driver.memory"))
-    return min(64 * MIB, max(MIB, 1 << int(heap * 0.3 / load.tasks / 16).bit_length()))
+    return min(64 * MIB, max(MIB, 1 << int(heap * 0.3 / at_once.tasks / 16).bit_length()))
 
 
-def disk(conf: Conf, work: Work) -> tuple[int, int]:
-    """Spark's shuffles are gone before the conversion's two copies are written."""
+def disk(conf: Conf, work: Work) -> Disk:
+    """Spark's shuffle files are gone before the conversion writes its two copies."""
     entries, rows = _entries(work), work.dataset.rows
-    output = rows * binary_row_bytes(work.dataset.cardinalities(work.frequency_limit))
-    scratch = rows * PARQUET_ROW + max(shuffle_files(conf, work), rows * 2 * RECORD_ROW)
-    return scratch, output + sum(entries) * FILE_ENTRY
+    shuffle = rows * (1 + len(entries) - len(_broadcast(conf, work))) * SHUFFLE_ROW
+    scratch = rows * PARQUET_ROW + max(shuffle, rows * 2 * RECORD_ROW)
+    output = rows * binary.row_bytes(work.dataset.cardinalities(work.frequency_limit))
+    return Disk(scratch, shuffle, output + sum(entries) * FILE_ENTRY)
 
 
-def shuffle_files(conf: Conf, work: Work) -> int:
-    shuffles = 1 + len(_entries(work)) - len(_broadcast(conf, work))
-    return work.dataset.rows * shuffles * SHUFFLE_ROW
-
-
-def conversion(work: Work, partitions: Mapping[str, int], cores: int, ram: int) -> Conversion:
-    """`parquet_to_binary.py` loads a whole file in each of its processes."""
+def conversion(work: Work, stages: Mapping[str, Conf], cores: int, ram: int) -> Conversion:
+    """`parquet_to_binary.py` loads a whole Parquet file in each of its processes."""
+    partitions = {name: conf.count(PARTITIONS, 200) for name, conf in stages.items()}
     splits = work.dataset.split_rows.items()
     file_rows = max(ceil_div(rows, partitions[name]) for name, rows in splits)
     each = PANDAS_PROCESS + file_rows * PANDAS_ROW
@@ -224,6 +226,7 @@ def conversion(work: Work, partitions: Mapping[str, int], cores: int, ram: int) 
     return Conversion(
         jobs,
         PANDAS_PROCESS + jobs * each,
-        f"each process loads a file of {file_rows:,} rows x {PANDAS_ROW} B: {jobs} x {human(each)} "
-        f"fit {cores} cores and {human(ram)}",
+        f"Each process of the conversion loads one Parquet file of {file_rows:,} rows, and needs "
+        f"{human(each)} at {PANDAS_ROW} B a row. There is room for {jobs} in {cores} cores and "
+        f"{human(ram)}.",
     )

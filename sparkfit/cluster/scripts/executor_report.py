@@ -18,7 +18,7 @@ from typing import Any
 MAX_INPUT_FILES = 2000
 
 
-def survey(order: dict[str, Any]) -> dict[str, Any]:
+def report(checklist: dict[str, Any]) -> dict[str, Any]:
     import pyspark
 
     context = pyspark.TaskContext.get()
@@ -36,20 +36,20 @@ def survey(order: dict[str, Any]) -> dict[str, Any]:
         "java": java[1] if java else None,
         "task_gpus": list(gpu.addresses) if gpu else [],
         "devices": re.findall(r"^GPU \d+: (.*?)(?: \(UUID.*)?$", devices, re.MULTILINE),
-        "import_errors": _import_errors(order["imports"]),
-        "paths": look_at_paths(order),
+        "import_errors": _import_errors(checklist["imports"]),
+        "paths": look_at_paths(checklist),
     }
 
 
-def look_at_paths(order: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def look_at_paths(checklist: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """For input, scratch and output: the problem if any, the room, and whether it is shared."""
     found: dict[str, dict[str, Any]] = {}
-    for role, path in order["paths"].items():
+    for role, path in checklist["paths"].items():
         try:
             if role == "input":
                 found[role] = {"problem": _read(path)}
             else:
-                found[role] = _write(Path(path), order["markers"].get(role))
+                found[role] = _write(Path(path), checklist["markers"].get(role))
         except OSError as error:
             found[role] = {"problem": f"{error.strerror} ({error.filename or path})"}
     return found

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from sparkfit.bundle.layout import EXECUTOR_POD, GPU_SCRIPT
+from sparkfit.bundle.render import render
 from sparkfit.model.plan import Plan
 from sparkfit.planning.pods import POD_TEMPLATE
+from sparkfit.spark.managers import KUBERNETES, YARN
 
 _YARN_FILES = "spark.yarn.dist.files"
 
@@ -12,19 +14,17 @@ _YARN_FILES = "spark.yarn.dist.files"
 def with_manager_files(
     conf: dict[str, str], plan: Plan, folder: Path, bundle: Path | None = None
 ) -> dict[str, str]:
-    """`conf` and what start_spark in spark.sh adds to it. The files are copied into `folder`."""
+    """Copy those files into `folder` and name them in `conf`, as start_spark in spark.sh does."""
 
     def copy(name: str) -> Path:
-        from sparkfit.bundle.render import render
-
         target = folder / Path(name).name
         target.touch(0o755)
         target.write_bytes((bundle / name).read_bytes() if bundle else render(plan)[name])
         return target
 
-    if plan.manager == "kubernetes":
+    if plan.site.manager is KUBERNETES:
         return {POD_TEMPLATE: str(copy(EXECUTOR_POD))} | conf
-    if plan.manager == "yarn" and plan.stack.rapids:
+    if plan.site.manager is YARN and plan.stack.rapids:
         files = (conf.get(_YARN_FILES), copy(GPU_SCRIPT).as_uri())
         return conf | {_YARN_FILES: ",".join(filter(None, files))}
     return conf

@@ -1,0 +1,146 @@
+"""The library's functions. They check their arguments, and leave the work to the packages."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Never
+
+from sparkfit.checks.dry_run import check
+from sparkfit.checks.setup import Setup
+from sparkfit.checks.sources.bundle import read_bundle
+from sparkfit.cluster.process import Deadline
+from sparkfit.errors import checked
+from sparkfit.findings import Report
+from sparkfit.job.progress import Progress
+from sparkfit.model.plan import Plan
+from sparkfit.planning.from_options import plan_for
+from sparkfit.planning.options import Options
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from sparkfit.running import RunResult
+
+_Path = str | os.PathLike[str]
+
+
+def plan(
+    dataset: _Path | None = None,
+    *,
+    profile: _Path | None = None,
+    cores: int | None = None,
+    memory: str | int | None = None,
+    gpus: str | int | None = None,
+    nodes: int | None = None,
+    driver_version: str | None = None,
+    input: _Path | None = None,
+    output: _Path | None = None,
+    scratch: _Path | None = None,
+    frequency_limit: int | None = None,
+    job: str | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    format: str = "binary",
+    skip_bad_rows: bool = False,
+    dlrm_checkout: _Path | None = None,
+    stack: str | None = None,
+    spark_version: str | None = None,
+    rapids_version: str | None = None,
+    rapids_jar: _Path | None = None,
+    master: str | None = None,
+    manager: str | None = None,
+    yarn_site: _Path | None = None,
+    set: Mapping[str, object] | Iterable[str] | None = None,
+    **misspelt: Never,
+) -> Plan:
+    """Derive Spark settings that fit the hardware and the data. No Spark job is started.
+
+    The keywords are the planning options of docs/commands.md. With none, the plan is for Criteo's
+    Terabyte set on this machine. `set` pins Spark settings, and the rest are planned around them.
+
+        plan = sparkfit.plan("criteo", cores=88, memory="251G", gpus="2xT4")
+
+    Raises:
+        SparkfitError: An option is wrong, or nothing fits. The message then gives the shortfall,
+            and the smallest change with which something would fit.
+    """
+    given = locals()
+    return plan_for(Options.of(**given.pop("misspelt"), **given))
+
+
+def dry_run(
+    plan: Plan | _Path, *, static: bool = False, master: str | None = None, timeout: float = 60
+) -> Report:
+    """Find out whether a job will work, without running it. The report's `ok` is the verdict.
+
+    Args:
+        plan: A plan, or the path of a bundle, which is then checked with any edits made to it.
+        static: Start no JVM, and so skip the small probe job.
+        master: A cluster to probe, in place of the plan's own.
+        timeout: The most seconds to take.
+    """
+    checked(plan, "plan", Plan, str, os.PathLike)
+    checked(static, "static", bool)
+    checked(master, "master", str, type(None))
+    deadline = Deadline.within(checked(timeout, "timeout", Real))
+    setup = Setup.of(plan) if isinstance(plan, Plan) else read_bundle(Path(plan))
+    return check(setup, deadline, static=static, master=master)
+
+
+def run(
+    input: _Path,
+    output: _Path,
+    *,
+    spark: "SparkSession | None" = None,
+    progress: Callable[[Progress], object] | None = None,
+    dataset: _Path | None = None,
+    profile: _Path | None = None,
+    cores: int | None = None,
+    memory: str | int | None = None,
+    gpus: str | int | None = None,
+    nodes: int | None = None,
+    driver_version: str | None = None,
+    scratch: _Path | None = None,
+    frequency_limit: int | None = None,
+    job: str | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    format: str = "binary",
+    skip_bad_rows: bool = False,
+    dlrm_checkout: _Path | None = None,
+    stack: str | None = None,
+    spark_version: str | None = None,
+    rapids_version: str | None = None,
+    rapids_jar: _Path | None = None,
+    master: str | None = None,
+    manager: str | None = None,
+    yarn_site: _Path | None = None,
+    set: Mapping[str, object] | Iterable[str] | None = None,
+    **misspelt: Never,
+) -> "RunResult":
+    """Turn click logs into a verified training set. After a failure, the same call resumes.
+
+    Args:
+        input: A file of click logs, or a folder of days.
+        output: A new or empty folder, or one that holds sparkfit's own earlier output.
+        spark: A session to run in, whose settings stay as they are. By default sparkfit starts
+            Spark with the planned settings, and stops it again.
+        progress: Called with a `Progress` as the job goes. `print` will do.
+
+    The other keywords are those of `plan`.
+
+    Raises:
+        SparkfitError: An option or the input is wrong, nothing fits, or the job failed.
+    """
+    given = dict(locals())
+    from sparkfit import running
+
+    del given["spark"], given["progress"]
+    checked(progress, "progress", Callable, type(None))
+    if spark is not None:
+        suited = running.backend_for(spark)
+        given["backend"] = backend or suited
+    options, began = Options.of(**given.pop("misspelt"), **given), time.monotonic()
+    return running.execute(running.plan_run(options), began, spark, progress)

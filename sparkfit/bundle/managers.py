@@ -1,0 +1,93 @@
+"""The files that each cluster manager adds to a bundle, and how such a bundle is started."""
+
+import hashlib
+from typing import Any
+
+from sparkfit.bundle.layout import DRIVER_JOB, EXECUTOR_POD
+from sparkfit.model.plan import Plan
+from sparkfit.model.plan_file import plan_json
+from sparkfit.planning import pods
+from sparkfit.planning.yarn import settings_file
+from sparkfit.sizing import footprint
+from sparkfit.spark import keys
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.grants import container
+from sparkfit.spark.managers import KUBERNETES, STANDALONE, YARN
+from sparkfit.units import GIB, MIB, ceil_div
+from sparkfit.workloads.workload import Files, Template
+
+
+def _standalone(plan: Plan, template: Template) -> Files:
+    if plan.master:
+        return {}
+    workers = [
+        (offer.cores, f"{offer.memory_bytes // MIB}m", " ".join(map(str, offer.gpus)))
+        for offer in plan.offers
+    ]
+    return {
+        "worker.conf": template("worker.conf.j2", script="./get_gpu_resources.sh"),
+        "start-master.sh": template("start-master.sh"),
+        "start-worker.sh": template("start-worker.sh.j2", workers=workers),
+    }
+
+
+def _yarn(plan: Plan, template: Template) -> Files:
+    executor = ceil_div(container(Conf(plan.spark_conf()), plan.site), MIB)
+    offered = [offer.memory_bytes // MIB for offer in plan.offers]
+    return {
+        settings_file(plan): template("yarn.xml.j2", executor_mib=executor, offered_mib=offered)
+    }
+
+
+def _kubernetes(plan: Plan, template: Template) -> Files:
+    values = _pod_values(plan)
+    # A Job cannot be changed once it is applied, so each different one gets its own name.
+    unnamed = template(f"{DRIVER_JOB}.j2", job_name="", **values)
+    name = f"sparkfit-{hashlib.sha256(unnamed + plan_json(plan).encode()).hexdigest()[:8]}"
+    return {
+        DRIVER_JOB: template(f"{DRIVER_JOB}.j2", job_name=name, **values),
+        EXECUTOR_POD: template(f"{EXECUTOR_POD}.j2", **values),
+        "kubernetes/entrypoint.sh": template("kubernetes/entrypoint.sh"),
+    }
+
+
+def _pod_values(plan: Plan) -> dict[str, Any]:
+    conf = Conf(plan.spark_conf())
+    jvm = footprint.jvm_overhead(heap := conf.size(keys.DRIVER_HEAP)) + heap
+    driver = max(jvm, *(stage.ram.get("driver", 0) for stage in plan.stages))
+    secrets = conf.values.get(f"{keys.IMAGE}.pullSecrets", "").split(",")
+    return {
+        "executor_mib": ceil_div(container(conf, plan.site), MIB),
+        "driver_mib": ceil_div(driver, MIB),
+        "driver_disk_gib": pods.LOGS // GIB,
+        "executor_disk_gib": pods.executor_disk(plan, conf) // GIB,
+        "pod_paths": pods.pod_paths(plan.paths, conf),
+        "claims": pods.claims(conf),
+        # Spark itself mounts the volumes that its settings name.
+        "own_claim": None if pods.pinned_data(conf) else pods.DEFAULT_VOLUME,
+        "own_spill": not pods.has_spill_volume(conf),
+        "namespace": conf.values.get(pods.NAMESPACE),
+        "node_selector": {
+            name.removeprefix(pods.NODE_SELECTOR): value
+            for name, value in conf.values.items()
+            if name.startswith(pods.NODE_SELECTOR)
+        },
+        "pull_policy": conf.values.get(keys.PULL_POLICY, "IfNotPresent"),
+        "pull_secrets": [{"name": each.strip()} for each in secrets if each.strip()],
+    }
+
+
+MANAGER_FILES = {STANDALONE: _standalone, YARN: _yarn, KUBERNETES: _kubernetes}
+
+
+def how_to_start(plan: Plan, folder: str) -> str:
+    """The steps that run the bundle in `folder`, as the end of a sentence."""
+    run = f"{folder}/run.sh" + ("" if plan.paths.input and plan.paths.output else " INPUT OUTPUT")
+    if plan.site.manager is KUBERNETES and not plan.master:
+        apply = f"kubectl apply -f {folder}/{DRIVER_JOB}"
+        return f"{folder}/docker-build.sh, push the image, and {apply}"
+    if plan.stack.prebuilt:
+        return f"{folder}/docker-build.sh, and the `docker run` line in its Dockerfile"
+    if plan.master is None and len(plan.offers) > 1:
+        return f"start-master.sh and start-worker.sh, then MASTER=spark://HOST:7077 {run}"
+    return run

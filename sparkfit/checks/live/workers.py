@@ -1,0 +1,81 @@
+"""What a live cluster has and grants, against what the job asks of it."""
+
+from collections.abc import Iterator
+
+from sparkfit.checks.live.probe import Status
+from sparkfit.cluster.master import Master, State, no_workers
+from sparkfit.findings import Finding
+from sparkfit.spark import keys
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.failure import failure
+from sparkfit.spark.grants import Request, grant
+from sparkfit.spark.shortfalls import check_grant, describe
+from sparkfit.spark.site import Offer, Site
+from sparkfit.units import plural
+
+
+def check_workers(conf: Conf, site: Site, master: Master, state: State) -> Iterator[Finding]:
+    """Apply the model of grants to a standalone master's workers, as they are and as if idle."""
+    if state.status != "ALIVE":
+        message = f"The master at {master.url} is {state.status}, and takes no applications."
+        raise failure("master-standby", message, "List all masters: spark://A:PORT,B:PORT.")
+    if not state.workers:
+        raise no_workers(master.url)
+    total, free = [each.total for each in state.workers], [each.free for each in state.workers]
+    message = f"The master has {plural(len(total), 'live worker')}: {describe(total)}."
+    yield Finding("workers", "info", f"{message} Free: {describe(free)}.")
+
+    request, idle, now = (
+        Request.of(conf, site),
+        *(grant(conf, site, each).executors for each in (total, free)),
+    )
+    if request.gpus and not any(each.gpus for each in total):
+        yield Finding(
+            "no-gpu-resource",
+            "error",
+            f"{keys.EXECUTOR_GPUS} is {request.gpus}, and no worker offers a GPU resource, so the "
+            "job waits for ever.",
+            f"Start the workers with {keys.WORKER_GPUS} and its discoveryScript, or plan for CPUs "
+            "with --gpus 0.",
+            (keys.EXECUTOR_GPUS,),
+        )
+        return
+    yield from check_grant(conf, site, total)
+    if 0 < idle < (request.expected or 0):
+        yield _partial_fit(idle, request.expected or 0)
+    elif now < idle:
+        holders = ", ".join(
+            f"{each.name!r} ({each.id}) holds {plural(each.cores, 'core')}"
+            for each in state.applications
+            if each.cores
+        )
+        yield Finding(
+            "cluster-busy",
+            "error" if now < (request.expected or 1) else "warning",
+            f"Only {now} of {plural(idle, 'executor')} can start now, because "
+            f"{holders or 'another application holds the rest'}. Free: {describe(free)}.",
+            "Wait for that application, stop it, or lower its spark.cores.max.",
+        )
+
+
+def compare_with_plan(
+    conf: Conf, request: Request, status: Status, granted: int
+) -> Iterator[Finding]:
+    """Say what `granted` executors come to, judging by those that the probe ran a task on."""
+    met, heap = list(status["executors"].values()), conf.size(keys.HEAP)
+    cores = sum(executor["cores"] for executor in met) * granted // len(met)
+    gpus = sum(len(executor["gpus"]) for executor in met) * granted // len(met)
+    got = describe([Offer(cores, granted * heap, tuple(range(gpus)))])
+    slots = plural(status["slots"] * granted // len(met), "task slot")
+    planned = f"planned {request.expected}" if request.expected else "the job takes as many as fit"
+    yield Finding(
+        "granted", "info", f"Granted {plural(granted, 'executor')} ({got}) and {slots}; {planned}."
+    )
+    if granted < (request.expected or 0):
+        yield _partial_fit(granted, request.expected or 0)
+
+
+def _partial_fit(granted: int, planned: int) -> Finding:
+    message = f"The cluster grants {granted} of the {planned} planned executors, and Spark would "
+    fix = "Ask for fewer or smaller executors, or add workers."
+    return Finding("partial-fit", "error", f"{message}run on those without a word.", fix)

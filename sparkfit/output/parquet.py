@@ -1,0 +1,76 @@
+"""Parquet with NVIDIA's column names: a folder of files for each split, and model_size.json."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sparkfit.dataset.model import DENSE
+from sparkfit.output import layout
+from sparkfit.output.layout import COLUMNS, Block, Check, Checks, DataFile, Encoded, Feature
+from sparkfit.output.writing import atomically
+from sparkfit.units import KIB
+
+DENSE_DTYPE = "float32"
+USES_PYARROW = True
+_ROW_BYTES = 46  # measured: the footprints in benchmarks/model.py
+_BATCH_ROWS = 32_768
+
+finish = layout.write_sizes
+
+
+def row_bytes(cardinalities: Sequence[int]) -> int:
+    return _ROW_BYTES
+
+
+def write_part(folder: Path, offset: int, rows: Encoded) -> int:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    ids = (column.astype("int32", copy=False) for column in rows.ids)
+    table = pa.table([rows.labels.astype("int32"), *rows.dense.T, *ids], names=COLUMNS)
+    # A file is named by its first row, so that the order of names is the order of rows.
+    with atomically(folder / f"part-{offset:012}.parquet") as temporary:
+        pq.write_table(table, temporary)
+    return 0
+
+
+def plan_checks(folder: Path, check_bytes: int) -> Checks | None:
+    import pyarrow.parquet as pq
+
+    if not (folder / layout.SIZES).exists() or any(folder.glob("*/*.bin")):
+        return None
+    sizes = layout.read_sizes(folder).items()
+    features = (
+        Feature(COLUMNS[0], "label"),
+        *(Feature(name, "numerical") for name in COLUMNS[1 : 1 + DENSE]),
+        *(Feature(name, "categorical", cardinality=size + 1) for name, size in sizes),
+    )
+    checks, findings, rows = [], [], dict.fromkeys(layout.SPLITS, 0)
+    for split in rows:
+        damaged = []
+        for path in filter(Path.is_file, sorted((folder / split).glob("[!._]*.parquet"))):
+            start = rows[split]
+            try:
+                rows[split] += pq.read_metadata(path).num_rows
+                checks.append(Check(DataFile(split, path, features), start, rows[split], _read))
+            except (OSError, ValueError) as error:
+                damaged.append(layout.unreadable(path, error))
+        findings += damaged if damaged or rows[split] else [layout.empty_split(folder, split)]
+    return Checks(checks, rows, findings)
+
+
+def _read(check: Check) -> Iterator[Block]:
+    import pyarrow.parquet as pq
+
+    row = check.start
+    with pq.ParquetFile(check.file.path, buffer_size=64 * KIB, pre_buffer=False) as parquet:
+        for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
+            for feature in check.file.features:
+                if batch.schema.names.count(feature.name) != 1:
+                    raise ValueError(f"it must have one column {feature.name}")
+                column = batch.column(feature.name)
+                values = column.to_numpy(zero_copy_only=False)  # a null becomes NaN
+                floats = feature.channel == "numerical" or column.null_count
+                if values.dtype.kind not in ("biuf" if floats else "biu"):
+                    raise ValueError(f"its column {feature.name} has type {column.type}")
+                yield Block(row, (feature,), values[:, None])
+            row += batch.num_rows

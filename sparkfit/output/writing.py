@@ -1,0 +1,40 @@
+"""Writing files from tasks. A task may die or run twice, so every write can be repeated."""
+
+import fcntl
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sparkfit.output.layout import Array
+
+UNFINISHED = ".unfinished"
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yield a temporary name to write to, and rename it to `path` if the block ends well."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_at(path: Path, pieces: Iterable[tuple[int, Array]]) -> None:
+    """Put each array at its byte offset, beside what other tasks write to the same file."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        for number, (offset, array) in enumerate(pieces):
+            if not number:
+                # Unless a lock is held, Linux's NFS client writes whole pages, zeros and all, over
+                # other hosts' bytes. File systems that have no locks do not do that.
+                with suppress(OSError):
+                    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
+            file.seek(offset)
+            file.write(as_bytes(array))
+
+
+def as_bytes(array: Array) -> memoryview:
+    return array.ravel().view("uint8").data

@@ -1,0 +1,130 @@
+"""From options to a plan: read the hardware and the data, then size the job."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from sparkfit.cluster.runtime import installed_spark
+from sparkfit.dataset.model import Dataset
+from sparkfit.dataset.profiles import load_dataset
+from sparkfit.errors import SparkfitError, UsageError
+from sparkfit.findings import Finding, Report
+from sparkfit.hardware.model import Hardware
+from sparkfit.locations import is_url
+from sparkfit.model.plan import Plan
+from sparkfit.planning import free_space
+from sparkfit.planning.input import read_input
+from sparkfit.planning.options import Options
+from sparkfit.planning.preflight import check_combination, preflight
+from sparkfit.planning.target import Target, find_target
+from sparkfit.sizing.advice import advise
+from sparkfit.sizing.executor import Inputs
+from sparkfit.sizing.planner import make_plan
+from sparkfit.spark import gpu, keys
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.managers import LOCAL, STANDALONE, Manager
+from sparkfit.spark.site import Site
+from sparkfit.spark.start import check_start
+from sparkfit.spark.versions import check_jar_cuda, check_release, choose_stack, plugin_in
+from sparkfit.units import MIB
+from sparkfit.workloads.workload import Workload
+
+
+def plan_for(options: Options, timeout: float = 60) -> Plan:
+    """Make the plan, or raise. `timeout` bounds the wait for a master's list of workers."""
+    _check_job_options(options, options.workload)
+    target = find_target(options, timeout)
+    hardware = _steady(target.hardware)
+    if options.backend not in (None, options.workload.gpu_engine):
+        if any(node.gpus for node in hardware.nodes):
+            message = f"The {options.backend} back end runs on CPUs, so the GPUs sit idle."
+            idle = Finding("idle-gpus", "warning", message, "Drop --backend to use them.")
+            hardware = replace(hardware, notes=(*hardware.notes, idle))
+        hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
+    dataset, notes = _data(options, hardware)
+    plan = _size(options, replace(target, hardware=hardware), dataset)
+    UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
+    notes += [*obstacles, *hardware.notes, *advise(plan)]
+    notes += free_space.while_planning(plan, target.hardware)
+    SparkfitError.raise_for(notes)
+    return replace(plan, findings=Report.of([*plan.findings, *notes]).findings)
+
+
+def _check_job_options(options: Options, workload: Workload) -> None:
+    job = f"--job {workload.name}"
+    for name in workload.unused_options:
+        if getattr(options, name):
+            flag = name.replace("_", "-")
+            raise UsageError(f"{job} has no --{flag}. Drop it, or use --job builtin.")
+    if not workload.takes_urls and any(map(is_url, (options.input, options.output))):
+        raise UsageError(f"{job} reads and writes only plain paths. Use --job builtin.")
+
+
+def _steady(hardware: Hardware) -> Hardware:
+    """Drop the figures that change by the second, so that the same inputs give the same plan."""
+    step = 256 * MIB
+    nodes = tuple(
+        replace(
+            node,
+            available_bytes=None,
+            disk_bytes=None if hardware.is_here else node.disk_bytes,
+            gpus=tuple(
+                replace(each, free_bytes=(each.free_bytes or 0) // step * step)
+                if gpu.in_use(each)
+                else replace(each, free_bytes=None)
+                for each in node.gpus
+            ),
+        )
+        for node in hardware.nodes
+    )
+    return replace(hardware, nodes=nodes)
+
+
+def _data(options: Options, hardware: Hardware) -> tuple[Dataset, list[Finding]]:
+    profile, path = load_dataset(options.dataset or "criteo"), options.paths.input
+    if path is None:
+        return profile, []
+    if is_url(path) or not (hardware.is_here or os.access(path, os.F_OK)):
+        message = f"{path} cannot be inspected from here, so the plan is sized for {profile.name}."
+        return profile, [Finding("input-unseen", "info", message, "--dataset names another size.")]
+    dataset, findings = read_input(path, options.workload, options.skip_bad_rows)
+    UsageError.raise_for(findings)
+    return dataset, findings
+
+
+def _size(options: Options, target: Target, dataset: Dataset) -> Plan:
+    workload, nodes, jar = options.workload, gpu.usable_nodes(target.hardware), options.rapids_jar
+    gpus = list(dict.fromkeys(each for node in nodes for each in node.gpus))
+    (scala, in_jar), installed = plugin_in(jar or ""), installed_spark()
+    wanted = (options.spark_version, options.rapids_version or in_jar, scala)
+    stack = choose_stack(
+        options.stack or "current", workload.spark_conflict, nodes, *wanted, installed
+    )
+    SparkfitError.raise_for(check_jar_cuda(jar or "", nodes))
+    UsageError.raise_for(check_combination(workload, stack, target.manager, target.hardware))
+
+    notes = list(check_release(stack.spark)) if stack.spark != installed else []
+    if options.set:
+        from sparkfit.spark.catalogue import check_keys
+
+        notes += check_keys(options.set, stack.rapids)
+        UsageError.raise_for(notes)
+    work, managers = options.work(dataset, bool(gpus)), _managers(target, workload, options.set)
+    sites = (Site(target.hardware, stack, manager, target.containers) for manager in managers)
+    plan = make_plan(
+        Inputs(s, target.master, work, options.paths, options.set, gpus) for s in sites
+    )
+    UsageError.raise_for(check_start(Conf(plan.spark_conf()), plan.site.manager))
+    return replace(plan, findings=(*plan.findings, *notes))
+
+
+def _managers(target: Target, workload: Workload, pins: Mapping[str, str]) -> Iterator[Manager]:
+    """The managers to try, in order. Local mode needs the least RAM, but uses only GPU 0."""
+    first, *others = target.hardware.machines
+    for_workers = pins.keys() & {keys.HEAP, keys.OVERHEAD, keys.INSTANCES, keys.CORES_MAX}
+    if target.manager:
+        yield target.manager
+    elif others or any(gpu.usable(first)) or for_workers:
+        yield STANDALONE
+    else:
+        yield from (STANDALONE, LOCAL) if workload.prefers_workers else (LOCAL,)

@@ -1,0 +1,109 @@
+"""The RAPIDS plugin's settings for one executor."""
+
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from sparkfit.hardware.model import Gpu
+from sparkfit.spark import gpu, keys
+from sparkfit.spark.conf import Draft
+from sparkfit.spark.site import Site
+from sparkfit.spark.slots import task_gpu_amount
+from sparkfit.spark.stack import Stack, version
+from sparkfit.units import GIB, MIB, human, plural, round_up
+
+VRAM_FOR_A_TASK = 7500 * MIB  # documented: the RAPIDS AutoTuner's rule
+
+
+def load_plugin(draft: Draft, site: Site, jar: str | None, tasks: int) -> None:
+    """Add the settings that load the plugin, and that give each executor one GPU."""
+    stack, manager = site.stack, site.manager
+    draft.put("spark.plugins", keys.PLUGIN, stack.reason)
+    if not any(keys.PLUGIN_JAR in each for each in draft.jars):
+        # Spark cannot resolve Maven coordinates that have a classifier.
+        resolvable = all(each.count(":") == 2 for each in stack.jars)
+        if jar:
+            # Spark reads a list of URIs here, so a comma or a '#' in a path must be escaped.
+            uri = quote(jar) if jar.startswith("/") else jar
+            draft.put_in_list("spark.jars", uri, "You named this plugin with --rapids-jar.")
+        elif resolvable and not (stack.prebuilt or manager.runs_image):
+            why = "Spark downloads the plugin by these Maven coordinates the first time it runs."
+            draft.put_in_list("spark.jars.packages", stack.jars[0], why)
+    why = "Without this, plugins before 22.06 leave some of the job's operators on the CPU."
+    draft.put("spark.rapids.sql.incompatibleOps.enabled", True, why)
+    if not manager.in_driver:
+        draft.put(keys.EXECUTOR_GPUS, 1, "The plugin supports only one GPU in each executor.")
+        why = f"The GPU is shared by {plural(tasks, 'task slot')}. Spark allows floor(1 / amount) "
+        draft.put(keys.TASK_GPUS, task_gpu_amount(tasks), f"{why}tasks, so this is rounded down.")
+    if manager.discovery_script:
+        why = "This script tells Spark which GPU the executor's container was given."
+        draft.put(keys.GPU_DISCOVERY, manager.discovery_script, why)
+    if vendor := manager.gpu_vendor:
+        draft.put(keys.GPU_VENDOR, vendor, f"Spark then requests the resource {vendor}/gpu.")
+
+
+def size_pool(draft: Draft, gpus: Sequence[Gpu], stack: Stack, scale: float) -> int:
+    """Add settings for an RMM pool that starts on each of `gpus`, and return the smallest pool."""
+    card = gpu.smallest(gpus)
+    total, free = gpu.cuda_memory(card)
+    why = "This much VRAM stays outside the RMM pool, for CUDA's own kernels and streams."
+    reserve = draft.put_size(gpu.RESERVE, GIB, why)
+    spare = min((has - reserve) / whole for whole, has in map(gpu.cuda_memory, gpus))
+    why = "The pool may take any share of VRAM. The plugin throws at start if it is above this."
+    draft.put(gpu.MAX_ALLOC, 1.0, why)
+    most = draft.number(gpu.MAX_ALLOC, 1.0)
+    seen = f"CUDA sees {human(total)} of the {card.name}'s {human(card.memory_bytes)}"
+    if gpu.pool_is_of_total(stack):
+        draft.put(
+            gpu.ALLOC,
+            gpu.two_digits(min(0.9, spare, most)),
+            f"The RMM pool starts at this share of total VRAM, which is at most 0.9. {seen}, and "
+            f"{spare:.1%} of that is free beyond the reserve.",
+        )
+    else:
+        alloc = gpu.two_digits(min(most, 0.5 * scale**0.5 if card.unified else 0.95))
+        draft.put(
+            gpu.ALLOC,
+            alloc,
+            f"The RMM pool takes this share of the free VRAM beyond the reserve. {seen}, so the "
+            f"pool is {alloc} x ({human(free)} free - {human(reserve)}).",
+        )
+        share = draft.number(gpu.ALLOC) * spare
+        draft.put(
+            gpu.MIN_ALLOC,
+            max(0, gpu.two_digits(min(0.25, share * 0.9))),
+            "The plugin throws at start if its pool is less than this share of total VRAM. The "
+            f"planned pool is {share:.2f} of it.",
+        )
+    return gpu.pool(draft, card, stack).bytes
+
+
+def size_batches(
+    draft: Draft, card: Gpu, stack: Stack, tasks: int, pool: int, scale: float, data_bytes: int
+) -> int:
+    """Divide the pool among tasks, size the host memory behind it, and return the GPU's tasks."""
+    concurrent = draft.put_count(
+        keys.GPU_TASKS,
+        max(1, min(4, tasks, (gpu.cuda_memory(card)[1] + GIB) // VRAM_FOR_A_TASK)),
+        f"This many tasks use the GPU at once: one for each {human(VRAM_FOR_A_TASK)} of VRAM, but "
+        f"no more than 4 or the executor's {plural(tasks, 'slot')}.",
+    )
+    if version(stack.rapids or "0") >= (25, 6):
+        why = f"The VRAM estimate is for {plural(concurrent, 'task')} on a GPU. If this were true, "
+        draft.put(gpu.DYNAMIC_TASKS, False, f"{why}the plugin would admit more as the job runs.")
+    draft.put_size(
+        keys.BATCH_BYTES,
+        max(16 * MIB, int(min(GIB * scale**0.5, pool / 8 / concurrent)) // MIB * MIB),
+        f"With 4 batches for each of {plural(concurrent, 'GPU task')}, batches fill at most half "
+        f"of the {human(pool)} pool, and the rest is left for broadcast tables. No batch is over "
+        f"{human(GIB * scale**0.5)}.",
+    )
+    host = round_up(min(8 * GIB * scale, pool / 2 + 1, data_bytes), 128 * MIB)
+    draft.put_size(
+        keys.PINNED,
+        host,
+        "Transfers to and from the GPU use this page-locked RAM, which is outside the heap. It is "
+        f"the least of half the RMM pool, the size of the data, and {human(8 * GIB * scale)}.",
+    )
+    why = "The GPU spills to this much host RAM, the size of the pinned pool, before it uses disk."
+    draft.put_size(keys.SPILL, host, why)
+    return concurrent

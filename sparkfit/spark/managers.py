@@ -1,0 +1,118 @@
+"""The cluster managers. Everything that sizing needs to know about one is in its record."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sparkfit.spark import keys
+from sparkfit.spark.conf import Draft
+from sparkfit.units import GIB, MIB
+
+# Documented (GKE's node sizing, the most demanding): the kubelet's share of each band of RAM.
+_KUBELET_BANDS = ((4 * GIB, 0.25), (4 * GIB, 0.20), (8 * GIB, 0.10), (112 * GIB, 0.06))
+_KUBELET_REST, _EVICTION = 0.02, 100 * MIB
+
+
+@dataclass(frozen=True)
+class Manager:
+    """How a cluster manager runs executors. Exactly one of the first three flags is set."""
+
+    name: str
+    master_prefix: str  # how its master URLs begin
+    master_pattern: str  # a regular expression for a whole one
+
+    # The driver's JVM is the one executor.
+    in_driver: bool = False
+    # A master and a worker JVM run on the nodes, and start executors until spark.cores.max is
+    # reached. Only heaps count against a worker's memory.
+    has_workers: bool = False
+    # Each of spark.executor.instances gets a container, which is killed above its memory limit.
+    has_containers: bool = False
+
+    # One more container coordinates the application. All are rounded up to the site's step.
+    has_application_master: bool = False
+    # Executors run in the bundle's image, and so does the driver unless a master is named.
+    runs_image: bool = False
+    overhead_factor: float = 0.1  # Spark's default memoryOverhead, as a share of the heap
+    discovery_script: str | None = None  # where a container has the script that lists its GPU
+    gpu_vendor: str | None = None  # the domain under which GPUs are requested
+    conf_variables: tuple[str, ...] = ()  # one must be set for Spark to find the cluster
+    wait_seconds: int = 120  # how long a job waits for its first executor
+    # The RAM that its agent keeps back on a node that has this much.
+    reserved_ram: Callable[[int], float] = lambda ram: 0
+    # Adds its own settings, given the number of executors and the cores of the smallest node.
+    tune: Callable[[Draft, int, int], None] = lambda draft, executors, node_cores: None
+
+
+def _tune_standalone(draft: Draft, executors: int, node_cores: int) -> None:
+    cores = draft.count(keys.CORES)
+    why = f"The master starts executors until it has given this many cores: {executors} x {cores}."
+    draft.put(keys.CORES_MAX, executors * cores, why)
+
+
+def _tune_yarn(draft: Draft, executors: int, node_cores: int) -> None:
+    if pinned := [draft.values[name] for name in keys.YARN_JAVA_HOMES if name in draft]:
+        for name in keys.YARN_JAVA_HOMES:
+            draft.put(name, pinned[0], "The application master and executors need the same Java.")
+
+
+def _tune_kubernetes(draft: Draft, executors: int, node_cores: int) -> None:
+    why = "docker-build.sh builds this image. If you push it under another name, --set that name."
+    draft.put(keys.IMAGE, "sparkfit", why)
+    if "/" in draft.values[keys.IMAGE]:
+        why = "The image holds the plan, so a node must not reuse an older image of the same tag."
+        draft.put(keys.PULL_POLICY, "Always", why)
+    share = max(0.25, 1 - (1.5 + node_cores * 0.01) / node_cores)
+    draft.put(
+        "spark.kubernetes.executor.request.cores",
+        f"{int(draft.count(keys.CORES) * share * 1000)}m",
+        f"A pod requests {share:.0%} of its executor's cores, because the kubelet, daemon sets and "
+        "the driver need the rest of the node.",
+    )
+
+
+def _kubelet_ram(ram: int) -> float:
+    reserve = float(_EVICTION)
+    for band, share in _KUBELET_BANDS:
+        reserve += min(ram, band) * share
+        ram = max(0, ram - band)
+    return reserve + ram * _KUBELET_REST
+
+
+LOCAL = Manager("local", "local", r"local(\[(\*|[1-9]\d*)(\s*,\s*\d+)?\])?", in_driver=True)
+STANDALONE = Manager("standalone", "spark:", "spark://.*", has_workers=True, tune=_tune_standalone)
+YARN = Manager(
+    "yarn",
+    "yarn",
+    "yarn",
+    has_containers=True,
+    has_application_master=True,
+    discovery_script="./get_gpu_resources.sh",  # it is shipped to each container's own folder
+    conf_variables=("HADOOP_CONF_DIR", "YARN_CONF_DIR"),
+    tune=_tune_yarn,
+)
+KUBERNETES = Manager(
+    "kubernetes",
+    "k8s:",
+    "k8s://.*",
+    has_containers=True,
+    runs_image=True,
+    overhead_factor=0.4,  # documented: for applications that are not written for the JVM
+    discovery_script="/opt/bundle/get_gpu_resources.sh",
+    gpu_vendor="nvidia.com",
+    wait_seconds=1200,  # a pod may first need a new node, which then pulls the image
+    reserved_ram=_kubelet_ram,
+    tune=_tune_kubernetes,
+)
+MANAGERS = {each.name: each for each in (LOCAL, STANDALONE, YARN, KUBERNETES)}
+
+
+def manager_of(master: str) -> Manager:
+    """The manager that a master URL names. One that names none is taken for standalone."""
+    return next((m for m in MANAGERS.values() if master.startswith(m.master_prefix)), STANDALONE)
+
+
+def local_threads(master: str) -> int | None:
+    """The N of `local[N]`, or None if the master gives no number, as in `local[*]`."""
+    match = re.match(r"local(?:$|\[\s*(\d{1,9}))", master)
+    return max(1, int(match[1] or 1)) if match else None

@@ -1,0 +1,75 @@
+"""How many tasks an executor runs at once, and the task resources that Spark refuses."""
+
+import math
+from collections.abc import Iterator
+
+from sparkfit.findings import Finding
+from sparkfit.spark import keys
+from sparkfit.spark.conf import Conf
+from sparkfit.spark.site import Site
+from sparkfit.spark.stack import version
+
+
+def task_gpu_amount(tasks: int) -> str:
+    """The share of a GPU that gives `tasks` slots. Spark takes floor(1 / share), so round down."""
+    digits = 4 if tasks < 100 else 7
+    share = 10**digits // tasks
+    while math.floor(1 / (share / 10**digits)) < tasks:
+        share -= 1
+    return f"{share / 10**digits:.{digits}f}".rstrip("0").removesuffix(".")
+
+
+def task_slots(conf: Conf, cores: int) -> int:
+    """The slots of an executor of `cores`: the lesser of what its cores and its GPUs allow."""
+    slots = cores // conf.count(keys.TASK_CPUS, 1)
+    gpus, share = conf.number(keys.EXECUTOR_GPUS), conf.number(keys.TASK_GPUS)
+    if share <= 0:
+        return slots
+    by_gpus = int(gpus) * math.floor(1 / max(share, 1e-9)) if share < 1 else int(gpus // share)
+    return min(slots, by_gpus)
+
+
+def check_slots(conf: Conf, site: Site, cores: int) -> Iterator[Finding]:
+    """The tests that the driver makes of task resources when it starts."""
+    cpus = conf.count(keys.TASK_CPUS, 1)
+    gpus, share = conf.number(keys.EXECUTOR_GPUS), conf.number(keys.TASK_GPUS)
+    by_cores, slots = cores // cpus, task_slots(conf, cores)
+    right = f"Set {keys.TASK_GPUS}={task_gpu_amount(max(1, by_cores))}."
+
+    def refused(message: str, fix: str, *settings: str) -> Finding:
+        return Finding("task-resources", "error", message, fix, settings)
+
+    if by_cores == 0:
+        message = f"{keys.TASK_CPUS}={cpus} is more than an executor's {cores} cores."
+        yield refused(message, f"Set {keys.TASK_CPUS}=1.", keys.TASK_CPUS, keys.CORES)
+    elif site.manager.in_driver:
+        if share or gpus:
+            yield Finding(
+                "gpu-in-local-mode",
+                "error" if share else "warning",
+                f"Local mode has no GPU resources, so tasks that ask for one hang for ever "
+                f"({keys.EXECUTOR_GPUS}={gpus:g}, {keys.TASK_GPUS}={share:g}).",
+                "Remove both settings: the plugin finds its GPU without them.",
+                (keys.TASK_GPUS if share else keys.EXECUTOR_GPUS,),
+            )
+    elif gpus % 1 or (gpus > 1 and conf.on_gpu):
+        message = f"{keys.EXECUTOR_GPUS}={gpus:g}, but Spark takes whole GPUs and the plugin one."
+        yield refused(message, f"Set {keys.EXECUTOR_GPUS}=1.", keys.EXECUTOR_GPUS)
+    elif share > gpus:
+        message = f"{keys.TASK_GPUS}={share:g} is more than {keys.EXECUTOR_GPUS}={gpus:g}."
+        fix = f"Set {keys.EXECUTOR_GPUS}=1. {right}"
+        yield refused(message, fix, keys.TASK_GPUS, keys.EXECUTOR_GPUS)
+    elif share > 0.5 and share % 1:
+        message = f"{keys.TASK_GPUS}={share:g} must be whole, or at most 0.5."
+        yield refused(message, right, keys.TASK_GPUS)
+    elif slots < by_cores:
+        fatal = version(site.stack.spark) < (3, 1) and keys.CORES in conf
+        yield Finding(
+            "lost-slot",
+            "error" if fatal else "warning",
+            f"{keys.TASK_GPUS}={share:g} gives {slots} task slots where {cores} cores give "
+            f"{by_cores}: "
+            + (f"Spark {site.stack.spark} refuses to start." if fatal else "the rest sit idle."),
+            right,
+            (keys.TASK_GPUS, keys.CORES, keys.TASK_CPUS),
+        )

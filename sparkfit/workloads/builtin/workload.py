@@ -1,0 +1,42 @@
+"""The built-in job's record."""
+
+from sparkfit.model.plan import Work
+from sparkfit.spark.stack import version
+from sparkfit.workloads import dlrm
+from sparkfit.workloads.builtin import knobs, sizing
+from sparkfit.workloads.workload import Files, Template, Workload
+
+# All that an executor's Python needs installed, and the modules whose functions tasks run.
+_LIBRARIES = ("numpy", "pyarrow.parquet")
+_TASK_MODULES = ("job.tasks", "job.ingest", "job.writer", "output.values")
+
+
+def _spark_conflict(spark: str) -> str | None:
+    too_old = version(spark) < (3, 5)
+    return f"the built-in job needs Spark 3.5 or later, not {spark}" if too_old else None
+
+
+def _task_imports(work: Work) -> tuple[str, ...]:
+    return (*_LIBRARIES, *(f"sparkfit.{name}" for name in (*_TASK_MODULES, f"job.{work.engine}")))
+
+
+def _bundle_files(files: Files, template: Template) -> Files:
+    return {"stages.sh": template("stages-builtin.sh"), "job.py": template("job.py")}
+
+
+BUILTIN = Workload(
+    name="builtin",
+    title="built-in ({engine})",
+    cpu_engine="arrow",
+    gpu_engine="sql",
+    stages=knobs.STAGES,
+    headline=(knobs.CHUNK_ROWS, knobs.BROADCAST_BYTES),
+    packages=("isal>=1.6", "msgspec>=0.18", "numpy>=2", "psutil>=5.9", "pyarrow>=17", "pyyaml>=6"),
+    tune=sizing.tune,
+    demand=sizing.demand,
+    disk=sizing.disk,
+    spark_conflict=_spark_conflict,
+    bundle_files=_bundle_files,
+    task_imports=_task_imports,
+    advise=dlrm.advise,
+)

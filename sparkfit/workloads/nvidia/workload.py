@@ -1,0 +1,102 @@
+"""The record of NVIDIA's job, and the rules that are particular to it."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sparkfit.dataset import days
+from sparkfit.findings import Finding, Severity
+from sparkfit.model.plan import Paths
+from sparkfit.spark.stack import version
+from sparkfit.workloads import dlrm
+from sparkfit.workloads.nvidia import sizing
+from sparkfit.workloads.workload import Files, Template, Workload
+
+if TYPE_CHECKING:
+    from sparkfit.dataset.source import Source
+
+# The bundle's preproc/ is a drop-in for NVIDIA's. It is copied on its own, so it carries a copy of
+# the bundle's scripts.
+DROP_IN = "preproc/sparkfit"
+DROP_IN_CONFIG = "preproc/DGX-2_config.sh"
+_RUN_SPARK = ("run_spark_cpu.sh", "run_spark_gpu_DGX-2.sh", "run_spark_gpu_DGX-A100.sh")
+
+
+def _spark_conflict(spark: str) -> str | None:
+    return f"NVIDIA's job needs Spark 3, not {spark}" if version(spark) >= (4,) else None
+
+
+def _bundle_files(files: Files, template: Template) -> Files:
+    own = {"stages.sh": template("stages-nvidia.sh"), "days.py": Path(days.__file__).read_bytes()}
+    own |= {f"{DROP_IN}/{name}": content for name, content in (files | own).items()}
+    for name in ("DGX-A100_config.sh", "prepare_dataset.sh", "run_spark.sh"):
+        own[f"preproc/{name}"] = template(f"preproc/{name}")
+    for name in _RUN_SPARK:
+        own[f"preproc/{name}"] = template("preproc/run_spark_mode.sh.j2", name=name)
+    script = "/opt/spark/conf/get_gpu_resources.sh"
+    return own | {
+        f"{DROP_IN}/config.sh": template("preproc/config.sh"),
+        DROP_IN_CONFIG: files["config.sh"],
+        "preproc/gpu/get_gpu_resources.sh": template("get_gpu_resources.sh"),
+        "preproc/gpu/spark-defaults.conf": template("worker.conf.j2", script=script),
+    }
+
+
+def _check_input(source: "Source") -> list[Finding]:
+    """The job assumes Criteo's own layout, and silently turns what does not parse into zeros."""
+    for file in source.files:
+        layout = file.layout
+        if file.encoding != "text":
+            message = f"NVIDIA's job cannot read {file.path}, which is {file.encoding}."
+            unpack = "Unpack the files with gunzip, or use" if file.encoding == "gzip" else "Use"
+            return [Finding("input-compressed", "error", message, f"{unpack} --job builtin.")]
+        plain = layout.separator == "\t" and not layout.names and layout.fields == 40
+        if not plain or len(source.files) > source.days:
+            message = (
+                f"NVIDIA's job would misread {file.path}: it takes one file a day, of 40 "
+                "tab-separated fields with no header."
+            )
+            return [Finding("input-layout", "error", message, "Use --job builtin.")]
+    return []
+
+
+def _check_checkout(paths: Paths, severity: Severity) -> Iterator[Finding]:
+    """If no checkout is named it is only a warning, as the drop-in may be copied into one."""
+    named = os.environ.get("DLRM_CHECKOUT") or paths.dlrm_checkout
+    checkout = named or "/workspace/dlrm"
+    if not os.access(f"{checkout}/preproc/spark_data_utils.py", os.R_OK):
+        yield Finding(
+            "checkout-missing",
+            severity if named else "warning",
+            f"NVIDIA's job is not in {checkout}, so run.sh cannot start.",
+            "Point --dlrm-checkout at PyTorch/Recommendation/DLRM of NVIDIA/DeepLearningExamples"
+            + ("." if named else ", or copy the drop-in there."),
+        )
+
+
+NVIDIA = Workload(
+    name="nvidia",
+    title="NVIDIA's",
+    cpu_engine="nvidia",
+    gpu_engine="nvidia",
+    stages=sizing.STAGES,
+    headline=(sizing.PER_DAY,),
+    packages=("joblib>=1", "pandas>=1", "pyarrow>=17", "pyyaml>=6", "tqdm>=4"),
+    tune=sizing.tune,
+    demand=sizing.demand,
+    disk=sizing.disk,
+    spark_conflict=_spark_conflict,
+    bundle_files=_bundle_files,
+    conversion=sizing.conversion,
+    check_input=_check_input,
+    check_checkout=_check_checkout,
+    resumes_in=lambda folder: (folder / ".sparkfit-run").is_dir(),  # see stages-nvidia.sh
+    advise=partial(dlrm.advise, faster_job="builtin"),
+    unused_options=("backend", "seed", "skip_bad_rows"),
+    takes_urls=False,
+    renames_output=False,
+    application_per_stage=True,
+    prefers_workers=True,  # as its own scripts do
+)
