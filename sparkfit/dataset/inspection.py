@@ -10,7 +10,7 @@ from sparkfit.dataset import growth
 from sparkfit.dataset.layout import COLUMNS, SEPARATORS
 from sparkfit.dataset.model import Dataset, Encoding
 from sparkfit.dataset.profiles import load_dataset
-from sparkfit.dataset.reader import BadInput, BadRow, describe
+from sparkfit.dataset.rows import BadInput, BadRow, with_line_number
 from sparkfit.dataset.sample import is_sample
 from sparkfit.dataset.source import InputFile, Source, discover
 from sparkfit.dataset.survey import Survey
@@ -65,11 +65,11 @@ def inspect(path: str, sample_rows: int | None = None) -> Inspection:
     try:
         survey = Survey(source, sample_rows)
     except BadInput as error:
-        raise UsageError(_locate(error.row)) from None
+        raise UsageError(_locate(error.row).message) from None
     if not survey.rows:
-        first = _locate(survey.first_bad).rpartition(". Correct it")[0] if survey.first_bad else ""
+        place = _locate(survey.first_bad).problem if survey.first_bad else source.path
         raise UsageError(
-            f"Found no readable row in {first or source.path}. Give the raw click logs: a label, "
+            f"Found no readable row in {place}. Give the raw click logs: a label, "
             "13 integers, and 26 hashes of 8 hex digits."
         )
 
@@ -110,9 +110,9 @@ def inspect(path: str, sample_rows: int | None = None) -> Inspection:
     )
 
 
-def _locate(row: BadRow) -> str:
+def _locate(row: BadRow) -> BadRow:
     """Counting lines deep into a large file would take minutes."""
-    return describe(row) if row.position < 2 * GIB else str(BadInput(row))
+    return with_line_number(row) if row.position < 2 * GIB else row
 
 
 def _in_words(file: InputFile) -> str:
@@ -163,7 +163,7 @@ def _health(source: Source, survey: Survey, dataset: Dataset) -> list[Finding]:
                 "input-bad-rows",
                 "error",
                 f"{survey.bad_rows:,} of the {survey.rows + survey.bad_rows:,} rows read "
-                f"cannot be used. The first: {_locate(survey.first_bad)}",
+                f"cannot be used. The first: {_locate(survey.first_bad).message}",
             )
         )
     sizes = zip(source.files, survey.sizes, strict=True)

@@ -16,7 +16,7 @@ from sparkfit.dataset import clean_text
 from sparkfit.dataset.clean_text import PADDING
 from sparkfit.dataset.layout import COLUMNS, MAX_LINE_BYTES, preprocessed
 from sparkfit.dataset.model import ROW_BYTES
-from sparkfit.dataset.rows import MISSING, BadInput, BadRow, Rows, describe
+from sparkfit.dataset.rows import BadInput, BadRow, Rows
 from sparkfit.dataset.source import InputFile, Source
 from sparkfit.errors import UsageError
 from sparkfit.units import MIB, ceil_div
@@ -25,19 +25,6 @@ try:  # ISA-L inflates about three times as fast
     _gzip, _zlib = import_module("isal.igzip"), import_module("isal.isal_zlib")
 except ImportError:
     _gzip, _zlib = gzip, zlib
-
-__all__ = [
-    "BLOCK_BYTES",
-    "GZIP_RATIO",
-    "MISSING",
-    "BadInput",
-    "BadRow",
-    "Piece",
-    "Rows",
-    "describe",
-    "pieces",
-    "read",
-]
 
 OnBad = Callable[[BadRow], None] | None
 

@@ -1,6 +1,6 @@
 """Parsed rows, and rows that could not be parsed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -51,22 +51,33 @@ class BadRow:
     # A task that starts in mid-file knows only the byte offset. Lines and rows count from 1.
     unit: Literal["byte", "line", "row"] = "byte"
 
+    @property
+    def problem(self) -> str:
+        """Where the row is and what is wrong with it."""
+        return f"{self.file}, {self.unit} {self.position}: {self.cause}"
+
+    @property
+    def message(self) -> str:
+        """The problem, followed by the fix."""
+        skip = "; --skip-bad-rows sets such rows aside" if self.text else ""
+        return f"{self.problem}. Correct it or download the file again{skip}."
+
 
 class BadInput(UsageError):
-    """A row that cannot be read. `describe(error.row)` is the message with a line number."""
+    """A row cannot be read. For a message with a line number, use `with_line_number(error.row)`."""
 
     def __init__(self, row: BadRow) -> None:
-        super().__init__(_message(row, row.unit, row.position))
+        super().__init__(row.message)
         self.row = row
 
     def __reduce__(self) -> tuple[type["BadInput"], tuple[BadRow]]:
         return BadInput, (self.row,)
 
 
-def describe(row: BadRow) -> str:
-    """The file, line, cause and fix. It may read the file up to that line."""
+def with_line_number(row: BadRow) -> BadRow:
+    """Turn the row's byte offset into a line number, by reading the file up to that offset."""
     if row.unit != "byte":
-        return _message(row, row.unit, row.position)
+        return row
     line, left = 1, row.position
     try:
         with Path(row.file).open("rb") as file:
@@ -74,12 +85,5 @@ def describe(row: BadRow) -> str:
                 line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
                 left -= len(block)
     except OSError:
-        return _message(row, "byte", row.position)
-    return _message(row, "line", line)
-
-
-def _message(row: BadRow, unit: str, position: int) -> str:
-    fix = "Correct it or download the file again"
-    if row.text:  # otherwise the fault is the file's, and there is no row to skip
-        fix += "; --skip-bad-rows sets such rows aside"
-    return f"{row.file}, {unit} {position}: {row.cause}. {fix}."
+        return row
+    return replace(row, position=line, unit="line")

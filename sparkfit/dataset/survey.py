@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkfit.dataset.model import CATEGORICAL, DENSE, ROW_BYTES
-from sparkfit.dataset.reader import BLOCK_BYTES, MISSING, BadRow, Piece, Rows, read
+from sparkfit.dataset.reader import BLOCK_BYTES, Piece, read
+from sparkfit.dataset.rows import MISSING, BadRow, Rows
 from sparkfit.dataset.source import InputFile, Source
 from sparkfit.units import KIB, MIB, ceil_div
 

@@ -35,7 +35,7 @@ _DRIVER_FAULTS = {
 class GpuSurvey:
     gpus: tuple[Gpu, ...] = ()
     driver_version: str | None = None
-    notes: tuple[Finding, ...] = ()  # every id starts with "gpu-"
+    notes: tuple[Finding, ...] = ()  # list each new id in `_GPU_NOTES` of resolve.py
 
 
 @dataclass(frozen=True)

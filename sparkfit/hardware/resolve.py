@@ -8,6 +8,8 @@ from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.hardware.profiles import load_hardware, parse_gpus
 
 DESCRIBED = "described machine"
+# The notes that detection leaves about GPUs. They no longer apply once --gpus is given.
+_GPU_NOTES = ("gpu-driver", "gpu-hidden", "gpu-none", "gpu-slurm", "gpu-unusable")
 
 
 def resolve_hardware(
@@ -54,13 +56,13 @@ def resolve_hardware(
     shapes = tuple(_override(node, cores, ram, wanted, driver_version) for node in hardware.nodes)
     if nodes is not None:
         shapes = _resize(shapes, nodes, hardware.name)
-    answered = ("gpu-",) * (wanted is not None) + ("slurm-nodes",) * (nodes is not None)
+    answered = _GPU_NOTES * (wanted is not None) + ("slurm-nodes",) * (nodes is not None)
     return replace(
         hardware,
         nodes=shapes,
         detected=False,
         part_of_detected=hardware.is_here,
-        notes=tuple(note for note in hardware.notes if not note.id.startswith(answered)),
+        notes=tuple(note for note in hardware.notes if note.id not in answered),
     )
 
 

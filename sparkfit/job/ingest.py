@@ -10,17 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparkfit.dataset.model import CATEGORICAL, ROW_BYTES, Dataset
-from sparkfit.dataset.reader import (
-    BLOCK_BYTES,
-    GZIP_RATIO,
-    MISSING,
-    BadInput,
-    BadRow,
-    Piece,
-    describe,
-    pieces,
-    read,
-)
+from sparkfit.dataset.reader import BLOCK_BYTES, GZIP_RATIO, Piece, pieces, read
+from sparkfit.dataset.rows import MISSING, BadInput, BadRow, with_line_number
 from sparkfit.dataset.source import Source, discover
 from sparkfit.errors import UsageError
 from sparkfit.job.kernels import Array, dense_features
@@ -62,7 +53,7 @@ def ingest(job: Job, tasks: "Tasks", source: Source, store: Store) -> list[dict[
         seconds = [_text_bytes(piece) * _BYTE_SECONDS for _, piece in todo]
         tasks.map(partial(_ingest_piece, job, store), todo, seconds)
     except BadInput as error:
-        raise UsageError(describe(error.row)) from None
+        raise UsageError(with_line_number(error.row).message) from None
     if discover(source.path).files != source.files:
         raise UsageError(f"{source.path} changed while it was read. Let it settle, then retry.")
 

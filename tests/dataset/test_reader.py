@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkfit.dataset.reader import MISSING, BadInput, describe, pieces, read
+from sparkfit.dataset.reader import pieces, read
+from sparkfit.dataset.rows import MISSING, BadInput, with_line_number
 from sparkfit.dataset.source import discover
 from sparkfit.errors import UsageError
 
@@ -147,7 +148,8 @@ def test_a_bad_cell_is_named_or_set_aside(save, column, value, name, compress):
     path = save(compress("".join("\t".join(row) + "\n" for row in rows).encode()))
     with pytest.raises(BadInput) as caught:
         load(path, 4000)
-    assert f"day_0, line 42: {name} is" in describe(pickle.loads(pickle.dumps(caught.value)).row)
+    row = pickle.loads(pickle.dumps(caught.value)).row
+    assert f"day_0, line 42: {name} is" in with_line_number(row).message
     bad = []
     assert load(path, 4000, on_bad=bad.append) == TABLE[:40] + TABLE[41:]
     assert [row.text for row in bad] == ["\t".join(rows[41])]
@@ -159,7 +161,7 @@ def test_a_last_line_cut_anywhere_is_refused(save):
         if size != len(last) - 8:  # there it is a whole row without C26
             with pytest.raises(BadInput) as caught:
                 load(save(text(TABLE[:2]) + last[:size]))
-            assert "line 3" in describe(caught.value.row)
+            assert "line 3" in with_line_number(caught.value.row).message
 
 
 def oracle(line):
@@ -280,7 +282,7 @@ def test_parquet_without_hashes_is_refused(save, convert, kind, cause):
 def test_a_bad_parquet_row_is_numbered(save):
     table, bad = [*TABLE[:40], [2, *TABLE[0][1:]], *TABLE[40:]], []
     assert load(save(parquet(table, HEX, pa.string())), 1, on_bad=bad.append) == TABLE
-    assert "row 41: label is '2'" in describe(bad[0])
+    assert "row 41: label is '2'" in with_line_number(bad[0]).message
 
 
 def test_the_hugging_face_layout(save, tmp_path):
