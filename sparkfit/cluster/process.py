@@ -39,11 +39,6 @@ class Child:
             self.keeper.wait(timeout)
         return self.keeper.returncode
 
-    def stop(self) -> None:
-        """End it and all its descendants, and return once they are gone."""
-        self.keeper.terminate()
-        self.keeper.wait()
-
     def output(self) -> str:
         """The last MiB of the log."""
         with self.log.open("rb") as file:
@@ -77,11 +72,11 @@ def spawn(
             cwd=cwd,
             start_new_session=True,  # a signal to our whole group must not reach the keeper
         )
-    child = Child(process, log)
     try:
-        yield child
+        yield Child(process, log)
     finally:
-        child.stop()
+        process.terminate()
+        process.wait()  # the keeper exits only once all of the command's descendants are gone
 
 
 @dataclass(frozen=True)

@@ -18,27 +18,26 @@ from sparkfit.spark.site import Offer
 from sparkfit.units import MIB
 
 DAEMON_HEAP_BYTES = 256 * MIB  # assumed: ample for a few applications and their executors
+_START_SECONDS = 120
 
 
 @contextmanager
-def local_cluster(
-    offer: Offer, folder: Path, *, env: Mapping[str, str], timeout: float = 120
-) -> Iterator[str]:
+def local_cluster(offer: Offer, folder: Path, *, env: Mapping[str, str]) -> Iterator[str]:
     """The URL of a master with one worker that offers exactly `offer`.
 
     `folder` gets the daemons' logs, and the executors' logs and spills, so it belongs on the
     scratch disk. The caller removes it.
     """
-    deadline = Deadline.after(timeout)
+    deadline = Deadline.after(_START_SECONDS)
     with (
-        start_master(folder, timeout=timeout) as master,
+        start_master(folder) as master,
         start_workers(master.url, [offer], folder, env=env, timeout=deadline.left),
     ):
         yield master.url
 
 
 @contextmanager
-def start_master(folder: Path, *, timeout: float = 120) -> Iterator[Master]:
+def start_master(folder: Path, *, timeout: float = _START_SECONDS) -> Iterator[Master]:
     conf = {"spark.master.rest.enabled": "false"}
     with _daemon("master.Master", [], conf, {}, _new_folder(folder, "master")) as child:
         log = _await(child, "master", "I have been elected leader", Deadline.after(timeout))
@@ -54,7 +53,7 @@ def start_workers(
     folder: Path,
     *,
     env: Mapping[str, str] | None = None,
-    timeout: float = 120,
+    timeout: float = _START_SECONDS,
 ) -> Iterator[list[Child]]:
     """A registered worker for each offer. Executors inherit `env`.
 

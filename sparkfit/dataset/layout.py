@@ -118,8 +118,7 @@ def _text_layout(path: Path, head: bytes) -> Layout:
     # Notes above a header are not rows, so they are passed over with it.
     top = next((row for row in rows if sum(map(bool, row)) > DENSE or row[0] in ("0", "1")), None)
     if top is None or not _is_header(top):
-        columns, fields = _by_position(path, rows)
-        layout = Layout(columns, fields, (), separator, start)
+        layout = Layout(*_by_position(path, rows), (), separator, start)
     else:
         rows = rows[rows.index(top) + 1 :]
         if not rows:

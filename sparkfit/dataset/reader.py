@@ -44,10 +44,6 @@ class Piece:
     start: int
     stop: int
 
-    @property
-    def day(self) -> int:
-        return self.file.day
-
 
 def pieces(source: Source, piece_bytes: int, gzip_pieces: int = 1) -> list[Piece]:
     """The input in order, in pieces of about `piece_bytes` of text.

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any
@@ -75,16 +74,10 @@ _CATEGORIES = (
 )
 
 
-def write_sample(
-    directory: str | Path,
-    rows: int,
-    days: int = 24,
-    seed: int = 0,
-    progress: Callable[[int], None] | None = None,
-) -> list[Path]:
+def write_sample(directory: str | Path, rows: int, days: int = 24, seed: int = 0) -> list[Path]:
     """Write `rows` rows as day_0, day_1 and so on, in place of any earlier sample there.
 
-    A day has at least two rows, so few rows make fewer days. `progress` gets the rows so far.
+    A day has at least two rows, so few rows make fewer days.
     """
     if rows < 1 or seed < 0 or not 1 <= days <= MAX_DAYS:
         raise UsageError(
@@ -103,7 +96,7 @@ def write_sample(
                 "free. Ask for fewer rows, or use another disk."
             )
         try:
-            _write_days(list(drafts.values()), rows, seed, progress)
+            _write_days(list(drafts.values()), rows, seed)
             for path in earlier:
                 path.unlink()
             stamps = {path.name: _stamp(draft) for path, draft in drafts.items()}
@@ -161,9 +154,7 @@ def _earlier_sample(folder: Path) -> list[Path]:
     return days
 
 
-def _write_days(
-    paths: list[Path], rows: int, seed: int, progress: Callable[[int], None] | None
-) -> None:
+def _write_days(paths: list[Path], rows: int, seed: int) -> None:
     integers = _integer_texts()
     done = 0
     for day, path in enumerate(paths):
@@ -173,8 +164,6 @@ def _write_days(
             while count := min(_BLOCK_ROWS, end - done):
                 file.write(_block(rng, count, integers))
                 done += count
-                if progress:
-                    progress(done)
 
 
 def _integer_texts() -> NDArray[np.uint64]:

@@ -1,7 +1,7 @@
 """One bounded, repeatable look at the input: row counts, a sample of rows, and damage."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sparkfit.dataset.model import CATEGORICAL, DENSE, ROW_BYTES
 from sparkfit.dataset.reader import BLOCK_BYTES, Piece, read
-from sparkfit.dataset.rows import MISSING, BadRow, Rows
+from sparkfit.dataset.rows import MISSING, BadRow
 from sparkfit.dataset.source import InputFile, Source
 from sparkfit.units import KIB, MIB, ceil_div
 
@@ -59,12 +59,10 @@ class Survey:
         self.bad_rows += 1
         self.first_bad = self.first_bad or row
 
-    def _read(self, piece: Piece, rows: int) -> Iterator[Rows]:
-        return read(piece, min(max(rows * ROW_BYTES, 4 * KIB), BLOCK_BYTES), self._note_bad)
-
     def _take(self, piece: Piece, about: int, most: int | None = None) -> int:
         taken = 0
-        for block in self._read(piece, about):
+        block_bytes = min(max(about * ROW_BYTES, 4 * KIB), BLOCK_BYTES)
+        for block in read(piece, block_bytes, self._note_bad):
             block = block[: None if most is None else most - taken]
             taken += len(block)
             self.clicks += int(block.labels.sum())

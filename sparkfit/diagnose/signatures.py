@@ -9,7 +9,7 @@ from sparkfit.findings import Severity
 
 
 class _Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    pass
+    """Makes a misspelt key in the TOML file an error."""
 
 
 class Lines(_Record, frozen=True, kw_only=True):

@@ -10,8 +10,8 @@ import numpy as np
 from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import SAMPLE_STEP, Shard
-from sparkfit.job.kernels import locate, shuffle_keys, tally, windows
-from sparkfit.job.model import Chunk, Job, Parsed, Part, ReadPart, Table, chunk_name
+from sparkfit.job.kernels import locate, shuffle_keys, windows
+from sparkfit.job.model import Chunk, Job, ReadPart, Parsed, Part, Table, chunk_name
 from sparkfit.job.storage import Arrays, load_json, save_arrays, save_json
 from sparkfit.output.layout import Encoded, id_dtype
 
@@ -39,7 +39,8 @@ class ArrowBackend:
         samples = {}  # kept together, as the driver reads them all
         first = (piece + number) * 633 % SAMPLE_STEP  # or all would show the same of few values
         for column, (hashes, present) in enumerate(parsed.columns):
-            values, counts = tally(hashes if present.all() else hashes[present])
+            filled = hashes if present.all() else hashes[present]
+            values, counts = np.unique(filled, return_counts=True)
             arrays[f"values{column}"] = values
             arrays[f"counts{column}"] = counts.astype(np.uint32)
             arrays[f"codes{column}"] = locate(values, hashes) * present
@@ -73,10 +74,10 @@ class ArrowBackend:
     def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
         job, record = self._job, _record(self._job, sizes)
         train_rows = table.split_rows["train"]
-        train = tuple(chunk for chunk in table.chunks if chunk.first_row < train_rows)
         bounds = np.zeros(_BUCKETS + 1, np.int64)
-        for chunk in train:
-            bounds += Arrays(job.file("encode", chunk.name))["bounds"]
+        for chunk in table.chunks:
+            if chunk.first_row < train_rows:
+                bounds += Arrays(job.file("encode", chunk.name))["bounds"]
         parts = []
         for buckets in windows(_BUCKETS, max(1, _BUCKETS * job.chunk_rows // train_rows)):
             offset, end = int(bounds[buckets.start]), int(bounds[buckets.stop])
@@ -84,7 +85,7 @@ class ArrowBackend:
                 parts.append(Part("train", offset, end - offset, range(_BUCKETS)[buckets]))
         for split, offset, rows in table.held_out(job.chunk_rows):
             parts.append(Part(split, offset, len(rows), rows))
-        return parts, partial(_load, job, record, train, table.chunks)
+        return parts, partial(_load, job, record, table)
 
     def _shards(self) -> list[Shard]:
         return [Shard(*fields) for fields in load_json(self._job.file("count", "shards"))]
@@ -139,36 +140,26 @@ def _encode(
     source.unlink(missing_ok=True)
 
 
-def _load(
-    job: Job, record: np.dtype[Any], train: Sequence[Chunk], chunks: Sequence[Chunk], part: Part
-) -> Encoded:
-    if part.split == "train":
-        return _load_train(job, record, train, part.source, part.rows)
-    return _load_held_out(job, record, chunks, part.source)
+def _load(job: Job, record: np.dtype[Any], table: Table, part: Part) -> Encoded:
+    """Gather a part's records from the encoded chunks, and sort them.
 
-
-def _load_train(
-    job: Job, record: np.dtype[Any], chunks: Sequence[Chunk], buckets: range, rows: int
-) -> Encoded:
-    records = np.empty(rows, f"V{record.itemsize}")
+    A train part takes its range of buckets from every chunk that has train rows. A test or
+    validation part takes its range of row numbers.
+    """
+    shuffled = part.split == "train"
+    rows = range(table.split_rows["train"]) if shuffled else part.source
+    records = np.empty(part.rows, f"V{record.itemsize}")
     filled = 0
-    for chunk in chunks:
-        arrays = Arrays(job.file("encode", chunk.name))
-        share = arrays["records"][arrays["bounds"][buckets.start] : arrays["bounds"][buckets.stop]]
-        records[filled : filled + len(share)] = share
-        filled += len(share)
-    return _in_key_order(job, records.view(record))
-
-
-def _load_held_out(
-    job: Job, record: np.dtype[Any], chunks: Sequence[Chunk], rows: range
-) -> Encoded:
-    shares = []
-    for chunk in chunks:
+    for chunk in table.chunks:
         start, stop = max(rows.start - chunk.first_row, 0), rows.stop - chunk.first_row
         if start < min(stop, chunk.rows):
-            shares.append(Arrays(job.file("encode", chunk.name))["records"][start:stop].copy())
-    return _in_key_order(job, np.concatenate(shares).view(record))
+            arrays = Arrays(job.file("encode", chunk.name))
+            if shuffled:
+                start, stop = (arrays["bounds"][at] for at in (part.source.start, part.source.stop))
+            share = arrays["records"][start:stop]
+            records[filled : filled + len(share)] = share
+            filled += len(share)
+    return _in_key_order(job, records.view(record))
 
 
 def _in_key_order(job: Job, records: Any) -> Encoded:

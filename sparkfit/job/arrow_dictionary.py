@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from sparkfit.dataset.model import CATEGORICAL
-from sparkfit.job.kernels import Array, locate, merge_tallies, run_starts, tally
+from sparkfit.job.kernels import Array, locate, merge_tallies, run_starts
 from sparkfit.job.model import Chunk, Job
 from sparkfit.job.storage import Arrays, save_arrays
 from sparkfit.job.writer import write_dictionary
@@ -61,7 +61,7 @@ def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> int:
         counts.append(arrays[f"counts{shard.column}"][start:stop].copy())
     merged, totals = merge_tallies(np.concatenate(values), np.concatenate(counts))
     kept = totals >= job.frequency_limit
-    levels, sizes = tally(totals[kept])
+    levels, sizes = np.unique(totals[kept], return_counts=True)
     save_arrays(
         job.file("count", shard.number),
         {

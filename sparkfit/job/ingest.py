@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -93,7 +93,21 @@ def _text_bytes(piece: Piece) -> int:
 
 def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
     number, piece = item
-    receipt = Receipt(piece.day, [])
+    receipt = Receipt(piece.file.day, [])
+    blocks: list[tuple[Array, Array, Array, Array]] = []  # those that are not stored yet
+
+    def store_chunk() -> None:
+        labels, dense, hashes, present = zip(*blocks, strict=True)
+        # Categorical columns are joined lazily, one at a time, so the chunk is never held twice.
+        columns = (
+            (np.concatenate([h[c] for h in hashes]), np.concatenate([p[c] for p in present]))
+            for c in range(CATEGORICAL)
+        )
+        parsed = Parsed(np.concatenate(labels), np.concatenate(dense), columns)
+        store(job, number, len(receipt.chunk_rows), parsed)
+        receipt.chunk_rows.append(len(parsed.labels))
+        blocks.clear()
+
     with atomically(job.file("ingest", f"{number}.skipped")) as name, name.open("w") as skipped:
 
         def set_aside(row: BadRow) -> None:
@@ -101,41 +115,13 @@ def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
             skipped.write(json.dumps(entry) + "\n")
             receipt.skipped += 1
 
-        chunk = _Growing()
         for rows in read(piece, BLOCK_BYTES, set_aside if job.skip_bad_rows else None):
             receipt.clicks += int(np.count_nonzero(rows.labels))
             receipt.undefined += int(np.count_nonzero((rows.dense <= -3) & (rows.dense != MISSING)))
             dense = np.ascontiguousarray(dense_features(rows.dense, job.dense_dtype).T)
-            chunk.add(rows.labels, dense, rows.hashes, rows.present)
-            if chunk.rows >= job.chunk_rows:
-                store(job, number, len(receipt.chunk_rows), chunk.parsed())
-                receipt.chunk_rows.append(chunk.rows)
-                chunk = _Growing()
-        if chunk.rows:
-            store(job, number, len(receipt.chunk_rows), chunk.parsed())
-            receipt.chunk_rows.append(chunk.rows)
+            blocks.append((rows.labels, dense, rows.hashes, rows.present))
+            if sum(len(block[0]) for block in blocks) >= job.chunk_rows:
+                store_chunk()
+        if blocks:
+            store_chunk()
     save_json(job.file("ingest", f"{number}.json"), asdict(receipt))
-
-
-class _Growing:
-    """The blocks of a chunk. They are joined one column at a time, so no row is held twice."""
-
-    def __init__(self) -> None:
-        self.rows = 0
-        self._blocks: list[tuple[Array, Array, Array, Array]] = []
-
-    def add(self, labels: Array, dense: Array, hashes: Array, present: Array) -> None:
-        self._blocks.append((labels, dense, hashes, present))
-        self.rows += len(labels)
-
-    def parsed(self) -> Parsed:
-        labels, dense, hashes, present = zip(*self._blocks, strict=True)
-
-        def columns() -> Iterator[tuple[Array, Array]]:
-            for column in range(CATEGORICAL):
-                yield (
-                    np.concatenate([block[column] for block in hashes]),
-                    np.concatenate([block[column] for block in present]),
-                )
-
-        return Parsed(np.concatenate(labels), np.concatenate(dense), columns())

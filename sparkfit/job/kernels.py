@@ -29,13 +29,6 @@ def run_starts(ordered: Array) -> Array:
     return np.flatnonzero(first)
 
 
-def tally(values: Array) -> tuple[Array, Array]:
-    """The distinct values, ascending, and how often each occurs."""
-    ordered = np.sort(values)
-    starts = run_starts(ordered)
-    return ordered[starts], np.diff(starts, append=len(ordered))
-
-
 def merge_tallies(values: Array, counts: Array) -> tuple[Array, Array]:
     """Add up 32-bit counts by 32-bit value. The totals have 64 bits."""
     pairs = values.astype(np.uint64)

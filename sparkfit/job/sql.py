@@ -1,7 +1,8 @@
 """The `sql` back end: DataFrame operators only, all of which RAPIDS runs on the GPU."""
 
+import re
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -100,7 +101,7 @@ class SqlBackend:
         Only the cells that miss the broadcasts are shuffled, all columns in one join. No frequent
         value is among them, so that join is not skewed.
         """
-        self._partition_for(table.rows)
+        partitions = self._partition_for(table.rows)
         heads = broadcast_entries(sizes, self._job.broadcast_bytes)
         ranked = self._read("rank", "col INT, key LONG, id INT")
         numbered = self._numbered(table)
@@ -134,7 +135,6 @@ class SqlBackend:
             words.setdefault(word, []).append(f"shiftleft(CAST({found_id} AS LONG), {shift})")
         ids = [f"{' | '.join(terms)} AS ids{word}" for word, terms in words.items()]
         rows = rows.selectExpr(*self._placement(table), "label", *self._dense_columns(), *ids)
-        partitions = max(self._slots, ceil_div(table.rows, self._job.chunk_rows))
         self._write(rows.repartition(partitions, "part"), "encode", "part")
 
     def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
@@ -188,9 +188,10 @@ class SqlBackend:
     def _dense_columns(self) -> list[str]:
         return [f"dense{word}" for word in range(_DENSE_WORDS[self._job.dense_dtype])]
 
-    def _partition_for(self, rows: int) -> None:
+    def _partition_for(self, rows: int) -> int:
         partitions = max(self._slots, ceil_div(rows, self._job.chunk_rows))
         self._spark.conf.set("spark.sql.shuffle.partitions", str(partitions))
+        return partitions
 
     def _read(self, stage: str, schema: str) -> DataFrame:
         return self._spark.read.schema(schema).parquet(_pattern(self._job.file(stage, "rows")))
@@ -222,8 +223,7 @@ def _key(column: int) -> str:
 
 def _pattern(path: Path) -> str:
     """Spark reads a path as a glob on the default file system, which may not be the local one."""
-    escaped = reduce(lambda text, mark: text.replace(mark, f"\\{mark}"), "\\*?[]{}", str(path))
-    return f"file://{escaped}"
+    return "file://" + re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(path))
 
 
 def _parquet_files(folder: Path) -> list[Path]:

@@ -12,7 +12,8 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar
 
-from pyspark import Accumulator, AccumulatorParam, SparkContext
+from pyspark import Accumulator, SparkContext
+from pyspark.accumulators import AddingAccumulatorParam
 
 from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding
@@ -31,10 +32,7 @@ class Tasks:
     """Runs Spark jobs, and tells `report` how many of their tasks are done, of how many."""
 
     def __init__(
-        self,
-        context: SparkContext,
-        slots: int,
-        report: Callable[[int, int], None],
+        self, context: SparkContext, slots: int, report: Callable[[int, int], None]
     ) -> None:
         self._context = context
         self.slots = slots
@@ -52,7 +50,7 @@ class Tasks:
         waves = max(1, math.ceil(sum(seconds) / (self.slots * _TASK_SECONDS)))
         shares = _deal(seconds, min(len(items), self.slots * waves))
         batches = [[(index, items[index]) for index in share] for share in shares]
-        failures: Accumulator[list[Exception]] = self._context.accumulator([], _Concatenate())
+        failures = self._context.accumulator([], AddingAccumulatorParam[Any]([]))
         rdd = self._context.parallelize(batches, len(batches))
         results = dict(self.watch(rdd.flatMap(partial(_run, function, failures)).collect, failures))
         return [results[index] for index in range(len(items))]
@@ -131,14 +129,6 @@ def _run(
         if isinstance(error, OSError) and error.errno not in NO_SPACE:
             raise
         failures.add([error])
-
-
-class _Concatenate(AccumulatorParam[list[Any]]):
-    def zero(self, value: list[Any]) -> list[Any]:
-        return []
-
-    def addInPlace(self, value1: list[Any], value2: list[Any]) -> list[Any]:
-        return value1 + value2
 
 
 def _starved(seconds: float) -> SparkfitError:
