@@ -1,4 +1,8 @@
-"""Child processes that never outlive their parent."""
+"""Child processes that never outlive this one, and time limits for waiting on them.
+
+Every command runs under scripts/keeper.py, which ends the command and all its descendants when it
+is told to, or when this process dies.
+"""
 
 import os
 import subprocess
@@ -25,7 +29,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Child:
-    """A running command. `keeper` is its parent, and exits with its status."""
+    """A running command. `keeper` is its parent process, which exits with the command's status."""
 
     keeper: subprocess.Popen[bytes]
     log: Path
@@ -34,13 +38,13 @@ class Child:
         return self.keeper.poll()
 
     def wait(self, timeout: float | None = None) -> int | None:
-        """The exit status, or None if it is still running after `timeout` seconds."""
+        """Return the exit status, or None if the command still runs after `timeout` seconds."""
         with suppress(subprocess.TimeoutExpired):
             self.keeper.wait(timeout)
         return self.keeper.returncode
 
     def output(self) -> str:
-        """The last MiB of the log."""
+        """Return the last MiB of the log."""
         with self.log.open("rb") as file:
             file.seek(max(0, self.log.stat().st_size - MIB))
             return file.read().decode(errors="replace")
@@ -58,7 +62,8 @@ def spawn(
 ) -> Iterator[Child]:
     """Run `command`, appending its output to `log`, until the block or this process ends.
 
-    Its processes get SIGTERM, and SIGKILL `grace` seconds later. Then the folder `remove` goes.
+    At that point its processes get SIGTERM, and SIGKILL `grace` seconds later. The folder `remove`
+    is deleted once they are gone.
     """
     keeper: list[str | Path]
     keeper = [sys.executable, SCRIPTS / "keeper.py", str(os.getpid()), str(grace), remove or ""]
@@ -81,6 +86,8 @@ def spawn(
 
 @dataclass(frozen=True)
 class Deadline:
+    """A moment on the monotonic clock, by which several steps together must finish."""
+
     at: float
 
     @classmethod
@@ -89,7 +96,7 @@ class Deadline:
 
     @classmethod
     def within(cls, timeout: float) -> "Deadline":
-        """From a user's --timeout."""
+        """Make a deadline from the user's --timeout, or raise UsageError if it is out of range."""
         if not 0 < timeout <= _MAX_TIMEOUT_SECONDS:
             raise UsageError(f"--timeout {timeout}: give from 1 to {_MAX_TIMEOUT_SECONDS} seconds.")
         return cls.after(timeout)
@@ -100,7 +107,11 @@ class Deadline:
 
 
 def within(seconds: float, call: Callable[[], T]) -> T:
-    """`call()`, or TimeoutError: no socket timeout bounds a name look-up or a dripping reply."""
+    """Return `call()`, or raise TimeoutError if it takes longer than `seconds`.
+
+    A socket's own timeout is not enough: it bounds neither a DNS look-up nor a reply that arrives a
+    few bytes at a time. A call that times out is left running in a daemon thread.
+    """
     results: list[T] = []
     errors: list[Exception] = []
 

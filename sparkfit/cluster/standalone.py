@@ -1,4 +1,4 @@
-"""A standalone master and workers on this machine, on loopback and on ports that were free."""
+"""Start a standalone Spark master and workers on this machine, on free loopback ports."""
 
 import json
 import os
@@ -23,7 +23,7 @@ _START_SECONDS = 120
 
 @contextmanager
 def local_cluster(offer: Offer, folder: Path, *, env: Mapping[str, str]) -> Iterator[str]:
-    """The URL of a master with one worker that offers exactly `offer`.
+    """Start a master and one worker with exactly the resources in `offer`, and yield its URL.
 
     `folder` gets the daemons' logs, and the executors' logs and spills, so it belongs on the
     scratch disk. The caller removes it.
@@ -38,6 +38,7 @@ def local_cluster(offer: Offer, folder: Path, *, env: Mapping[str, str]) -> Iter
 
 @contextmanager
 def start_master(folder: Path, *, timeout: float = _START_SECONDS) -> Iterator[Master]:
+    """Start a master. It picks its own ports, which are then read from its log."""
     conf = {"spark.master.rest.enabled": "false"}
     with _daemon("master.Master", [], conf, {}, _new_folder(folder, "master")) as child:
         log = _await(child, "master", "I have been elected leader", Deadline.after(timeout))
@@ -55,9 +56,10 @@ def start_workers(
     env: Mapping[str, str] | None = None,
     timeout: float = _START_SECONDS,
 ) -> Iterator[list[Child]]:
-    """A registered worker for each offer. Executors inherit `env`.
+    """Start a worker for each offer, and wait until all have registered. Executors inherit `env`.
 
-    Spark checks no offer against the hardware, so made-up cores, memory and GPUs schedule.
+    Spark does not compare a worker's cores, memory and GPUs with the real hardware, so an offer may
+    describe a larger machine, and executors are scheduled as they would be there.
     """
     deadline = Deadline.after(timeout)
     with ExitStack() as stack:
@@ -74,6 +76,7 @@ def start_workers(
 
 
 def _declare_gpus(offer: Offer, home: Path) -> dict[str, str]:
+    """Write a worker's GPUs to a resources file, and return the settings that point to it."""
     if not offer.gpus:
         return {}
     resource = {
@@ -100,6 +103,7 @@ def _new_folder(parent: Path, role: str) -> Path:
 def _daemon(
     name: str, args: list[str], conf: dict[str, str], env: Mapping[str, str], home: Path
 ) -> Iterator[Child]:
+    """Run a class of org.apache.spark.deploy, with its settings and log in the folder `home`."""
     spark = find_runtime().home
     # The site's spark-env.sh, log settings and daemon variables belong to another cluster.
     foreign = ("SPARK_MASTER_", "SPARK_WORKER_", "SPARK_PUBLIC_DNS", "SPARK_LOCAL_DIRS")
@@ -113,7 +117,7 @@ def _daemon(
         "SPARK_LAUNCHER_OPTS": LIGHT_JVM,
         **env,
     }
-    private = home / "conf"  # may hold the secret, so it goes when the daemon does
+    private = home / "conf"  # it may hold a secret, so it is deleted when the daemon ends
     private.mkdir()
     environment = with_user_name(environment, home)
     conf = conf | {"spark.local.dir": str(home / "local"), "spark.ui.killEnabled": "false"}
@@ -124,14 +128,14 @@ def _daemon(
         yield child
 
 
-def _await(child: Child, role: str, sign: str, deadline: Deadline) -> str:
-    """The daemon's log, once `sign` is in it."""
-    while sign not in (log := child.output()):
+def _await(child: Child, role: str, ready_text: str, deadline: Deadline) -> str:
+    """Wait until `ready_text` appears in a daemon's log, and return the log."""
+    while ready_text not in (log := child.output()):
         if child.poll() is not None:
-            message = f"Spark's {role} ended at its start: {root_cause(child.output())}"
+            message = f"Spark's {role} exited while starting: {root_cause(child.output())}"
             fix = "Check the Spark and Java installations (SPARK_HOME, JAVA_HOME)."
         elif not deadline.left:
-            message = f"Spark's {role} had not started when time ran out."
+            message = f"Spark's {role} did not start within the time allowed."
             fix = "Allow more time, or try again when the machine is less busy."
         else:
             time.sleep(POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""spark-submit."""
+"""Run a Python application with spark-submit, in client mode."""
 
 import os
 import sys
@@ -26,17 +26,18 @@ def submit(
     cwd: Path | None = None,
     grace: float = 3,
 ) -> Iterator[Child]:
-    """Run a Python application, with its driver here, until it or the block ends.
+    """Run a Python application, with its driver on this machine, until it or the block ends.
 
         with submit(script, conf=conf, master="local[2]", log=log) as driver:
             status = driver.wait()
 
-    `conf` stands in place of spark-defaults.conf. A driver that is stopped has `grace` seconds
-    to give its executors back.
+    `conf` is used instead of spark-defaults.conf. A driver that is stopped has `grace` seconds
+    to release its executors before it is killed.
     """
     home = find_runtime().home
     environment = {**os.environ, **(env or {}), "SPARK_HOME": str(home)}
-    environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as NVML, and so the plan, numbers GPUs
+    # The plan numbers GPUs as NVML does, which is not CUDA's default order.
+    environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     environment.setdefault("SPARK_LAUNCHER_OPTS", LIGHT_JVM)
     environment.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
     if on_loopback(master):
@@ -62,9 +63,11 @@ def submit(
 
 
 def _without_zips(package: Path, home: Path) -> Path:
-    """The pyspark package as a Spark home, less its zipped copy of its own Python code.
+    """Make a Spark home that links to everything in the pyspark package but its `python` folder.
 
-    Spark puts that first on every Python's path, and each then compiles it anew: seconds in all.
+    That folder has a zipped copy of PySpark, which Spark puts first on the path of every Python
+    process. Python caches no bytecode for a zip, so each process would compile PySpark again, which
+    adds up to seconds.
     """
     home.mkdir()
     for entry in package.iterdir():

@@ -1,1 +1,1 @@
-"""What the data is: a profile, or files inspected."""
+"""The input data: finding, reading and inspecting click logs, and profiles that describe them."""

@@ -1,8 +1,13 @@
-"""The fast path: lines exactly as Criteo wrote them, whatever the separator and line end.
+"""The fast parser, for lines exactly as Criteo wrote them, with any separator and line end.
 
-All lines of a chunk are walked together, one field at a time and eight bytes to a word. Every byte
-is accounted for: those inside fields must be digits, so if the chunk also has 39 separators a line
-and each walk stops at its line's end, the separators are where the walk assumed them.
+It keeps one cursor for each line of a block, and advances all cursors together, one field at a
+time. Each step loads the eight bytes at every cursor as one 64-bit word, and finds the separator
+and converts the digits with integer arithmetic on those words.
+
+It does not check each separator, yet it accepts no malformed line. Every byte inside a field must
+be a digit, the block must have 39 separators per line, and every cursor must stop at the end of its
+line. Together these leave no other place for the separators than where they were assumed. If any
+check fails, the block goes to the slower parser in columns.py.
 """
 
 import binascii
@@ -14,15 +19,18 @@ from numpy.typing import NDArray
 from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.dataset.rows import MISSING, Rows
 
-_WINDOW = 9 * CATEGORICAL
-PADDING = 512  # a walk may look this far before the first line and past the last
+_WINDOW = 9 * CATEGORICAL  # bytes in a line's hashes, each with the separator after it
+PADDING = 512  # spare bytes around the text, because loads reach beyond the first and last line
 
 _ZEROS = np.uint64(int.from_bytes(b"0" * 8))
 _MINUS = ord("-") ^ ord("0")
 
 
 def parse(text: NDArray[np.uint8], ends: NDArray[np.intp], separator: int) -> Rows | None:
-    """The lines from PADDING on, whose newlines are at `ends`. None if anything is unusual."""
+    """Parse the lines that start at `text[PADDING]` and have their newlines at `ends`.
+
+    Returns None if any line is unusual, whether or not it is invalid.
+    """
     count = len(ends)
     if np.count_nonzero(text[PADDING : ends[-1]] == separator) != count * (DENSE + CATEGORICAL):
         return None
@@ -38,14 +46,14 @@ def parse(text: NDArray[np.uint8], ends: NDArray[np.intp], separator: int) -> Ro
 
 
 def _windows(text: NDArray[np.uint8], dtype: str) -> NDArray[Any]:
-    """A view whose element i starts at byte i."""
+    """Return an overlapping view of `text` in which element i starts at byte i."""
     return np.ndarray(len(text) - np.dtype(dtype).itemsize, dtype, text, strides=(1,))
 
 
 def _dense(
     text: NDArray[np.uint8], at: NDArray[np.intp], separator: int
 ) -> NDArray[np.int32] | None:
-    """Integers of up to eight characters. Moves `at` past them."""
+    """Parse the 13 integers, of up to eight characters each, and move the cursors past them."""
     words = _windows(text, "<u8")
     dense = np.empty((DENSE, len(at)), np.int32)
     for column in dense:
@@ -81,9 +89,12 @@ def _dense(
 def _hashes(
     text: NDArray[np.uint8], at: NDArray[np.intp], ends: NDArray[np.intp], separator: int
 ) -> tuple[NDArray[np.uint32], NDArray[np.bool_]] | None:
-    """A copy of each line's tail has hash c at byte 9c, until one is missing.
+    """Parse the 26 hashes, and return them with a mask of those that are present.
 
-    A gather costs the same whatever its width, so only those lines are copied again, 8 bytes back.
+    The rest of each line is copied into a row of a table, where hash c is at byte 9c as long as
+    none is missing. A missing hash makes the later ones start 8 bytes sooner, so the lines that
+    lack one are copied again from 8 bytes earlier. That is cheap, because a numpy gather costs
+    about the same whatever the width of its elements.
     """
     count = len(at)
     windows = _windows(text, f"V{_WINDOW}")

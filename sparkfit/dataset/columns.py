@@ -1,4 +1,8 @@
-"""The general path: Arrow columns of any reasonable type, validated and turned into Rows."""
+"""The general parser: it validates Arrow columns of strings or numbers and turns them into Rows.
+
+It reads Parquet, and any text that the fast parser in clean_text.py declines, such as quoted or
+padded fields. Only this parser can say which rows are invalid and why.
+"""
 
 import binascii
 from collections.abc import Sequence
@@ -16,13 +20,17 @@ Faults = dict[int, str]  # row in the block -> the first thing wrong with it
 
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?$"
 _HASH = r"^[0-9a-fA-F]{8}$"
-_LARGEST_ID = 2**29  # above Criteo's largest cardinality, and an eighth of the range of hashes
+# This is above Criteo's largest cardinality, while seven in eight real hashes are larger still.
+_LARGEST_ID = 2**29
 
 
 def from_lines(
     text: NDArray[np.uint8], bounds: NDArray[np.intp], layout: Layout
 ) -> tuple[Rows, Faults]:
-    """The valid rows among the lines `text[bounds[i] : bounds[i + 1]]`. Blank lines are no rows."""
+    """Parse the lines `text[bounds[i] : bounds[i + 1]]` into valid rows and the others' faults.
+
+    Blank lines are skipped, and are not faults.
+    """
     buffers = [None, pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(text)]
     lines = pc.ascii_rtrim(pa.Array.from_buffers(pa.string(), len(bounds) - 1, buffers), "\r\n")
     split = pc.split_pattern(lines, layout.separator)
@@ -45,7 +53,10 @@ def from_lines(
 
 
 def from_columns(columns: Sequence[pa.Array]) -> tuple[Rows, Faults]:
-    """The valid rows of the 40 columns. Raises TypeError for a column of an unusable type."""
+    """Convert the 40 columns into valid rows and the others' faults.
+
+    Raises TypeError if a column has a type that cannot be used.
+    """
     rows = Rows.empty(len(columns[0]))
     faults: Faults = {}
     for index, (name, column) in enumerate(zip(COLUMNS, columns, strict=True)):
@@ -74,7 +85,10 @@ def from_columns(columns: Sequence[pa.Array]) -> tuple[Rows, Faults]:
 
 
 def holds_ids(columns: Sequence[pa.Array]) -> bool:
-    """Hashes stored as integers spread over all 32 bits; a dictionary's ids do not."""
+    """Tell whether the categorical columns hold dictionary ids, as preprocessed data does.
+
+    Hashes that are stored as integers spread over all 32 bits, whereas ids are all small.
+    """
     categorical = columns[1 + DENSE :]
     if not all(pa.types.is_integer(column.type) for column in categorical):
         return False
@@ -83,6 +97,7 @@ def holds_ids(columns: Sequence[pa.Array]) -> bool:
 
 
 def row_text(columns: Sequence[pa.Array], row: int) -> str:
+    """Format one row as tab-separated text, for the file of skipped rows."""
     return "\t".join(_cell(_plain(column.slice(row, 1), ""), 0) for column in columns)
 
 
@@ -99,7 +114,7 @@ def _show(column: pa.Array, row: int) -> str:
 
 
 def _plain(column: pa.Array, name: str) -> pa.Array:
-    """A column of strings or of numbers."""
+    """Reduce a column to plain strings or numbers, or raise TypeError if that cannot be done."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     kind = column.type
@@ -125,7 +140,11 @@ def _mask(flags: pa.Array) -> NDArray[np.bool_]:
 
 
 def _tidy(strings: pa.Array, pattern: str) -> tuple[pa.Array, NDArray[np.bool_]]:
-    """Without quotes and padding; null unless it matches; and where that was not "no value"."""
+    """Strip quotes and padding, and replace the strings that do not match `pattern` with null.
+
+    Also returns a mask of the invalid cells, which neither match nor are one of the NO_VALUE
+    spellings.
+    """
     strings = pc.ascii_trim(strings, ' \t"')
     good = pc.match_substring_regex(strings, pattern)
     absent = pc.is_in(pc.ascii_lower(strings), pa.array(NO_VALUE))
@@ -133,7 +152,7 @@ def _tidy(strings: pa.Array, pattern: str) -> tuple[pa.Array, NDArray[np.bool_]]
 
 
 def _numbers(column: pa.Array) -> NDArray[np.float64]:
-    """NaN where there is no value, and infinity where there is something else than a number."""
+    """Convert a column to floats, with NaN for a missing value and infinity for a non-number."""
     if column.type != pa.string():
         return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
     try:
@@ -150,7 +169,7 @@ def _whole(values: NDArray[np.float64], low: int, high: int) -> NDArray[np.bool_
 def _hashes(
     column: pa.Array, hashes: NDArray[np.uint32], present: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
-    """Fills `hashes` and `present`, and returns where the column is invalid."""
+    """Fill `hashes` and `present` from a column, and return a mask of its invalid cells."""
     if column.type != pa.string():
         values = _numbers(column)
         present[:] = _whole(values, -(2**31), 2**32)  # signed or unsigned
@@ -164,13 +183,14 @@ def _hashes(
 
 
 def _unhex(strings: pa.Array, hashes: NDArray[np.uint32], present: NDArray[np.bool_]) -> bool:
+    """Decode a column in one call. Returns False unless every cell is empty or 8 hex digits."""
     offsets = _offsets(strings)
     lengths = np.diff(offsets)
     np.equal(lengths, 8, out=present)
     if np.count_nonzero(present) != np.count_nonzero(lengths):
         return False
     if strings.null_count and (present & _mask(strings.is_null())).any():
-        return False  # Arrow allows bytes under a null
+        return False  # Arrow lets a null cell keep bytes, which must not be read as a hash
     try:
         digits = binascii.unhexlify(memoryview(strings.buffers()[2])[offsets[0] : offsets[-1]])
     except binascii.Error:

@@ -1,7 +1,8 @@
-"""Which files are the input, and which day each belongs to, by their names alone.
+"""Decide from their names alone which files are the input, and which day each belongs to.
 
 A bundle for NVIDIA's job runs a copy of this file, so that run.sh reads the files that were
-planned. NVIDIA's image has Python 3.7 and no sparkfit, so it uses only that standard library.
+planned. NVIDIA's image has Python 3.7 and no sparkfit, so this file may use only the standard
+library of Python 3.7.
 """
 
 from __future__ import annotations
@@ -27,11 +28,23 @@ def is_day(path: Path) -> bool:
 
 
 def resembles_day(path: Path) -> bool:
+    """Tell whether the name starts like a day's, as that of an unfinished download does."""
     return _DAY.match(path.name) is not None
 
 
 def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[Path]]:
-    """Each day's number and files, and the entries that were left out. A file is one day."""
+    """Return each day's number and files, and the folder's entries that are not read.
+
+    The first rule that applies decides:
+
+    1. A path that is not a folder is one day.
+    2. Entries named like day_3 or day=2015-02-15 are the days. Each is a file or a folder of parts.
+    3. A single file named train, as in Kaggle's download, is one day.
+    4. A subfolder named data is searched by these same rules.
+    5. The folder's files are the parts of one day.
+
+    A day's number is None if its name does not give one.
+    """
     if not folder.is_dir():
         return [(_day_number(folder), [folder])], []
     entries = _entries(folder)
@@ -58,7 +71,7 @@ def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[P
 
 
 def _parts(folder: Path) -> list[Path]:
-    """The files of one day: a single file, or the parts that Spark or Arrow wrote."""
+    """List the files of one day: a single file, or the parts that Spark or Arrow wrote."""
     entries = _entries(folder)
     if not entries:
         raise DaysError(f"{folder} holds no data. Check the path, or download it again.")
@@ -71,13 +84,13 @@ def _parts(folder: Path) -> list[Path]:
         if len(entries) == 1 or all(parts):
             return entries
     raise DaysError(
-        f"Cannot tell what to read in {folder}, which holds {some(entries)}. "
+        f"Cannot tell what to read in {folder}, which holds {short_list(entries)}. "
         "Give one file, or name the files day_0, day_1 and so on."
     )
 
 
 def _entries(folder: Path) -> list[Path]:
-    """What may be data, with numbers in the names ordered as numbers."""
+    """List the entries that may be data, in natural order: part-2 comes before part-10."""
     names = sorted(e.name for e in folder.iterdir() if not _NOT_DATA.fullmatch(e.name))
     names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     return [folder / name for name in names]
@@ -93,20 +106,21 @@ def _day_number(path: Path) -> int | None:
         raise DaysError(f"{path}: {match[1]} is not a date. Rename it.") from None
 
 
-def some(paths: Sequence[Path]) -> str:
+def short_list(paths: Sequence[Path]) -> str:
+    """Name the first five paths, and count the rest."""
     more = f" and {len(paths) - 5:,} more" if len(paths) > 5 else ""
     return ", ".join(path.name for path in paths[:5]) + more
 
 
 def _list_for_nvidia(root: Path) -> None:
-    """Print each day's one file, followed by a NUL."""
+    """Print the path of each day's file, followed by a NUL, for run.sh to read."""
     days, left_out = find_days(root)
     if left_out:
-        print(f"sparkfit: Not read from {root}: {some(left_out)}.", file=sys.stderr)
+        print(f"sparkfit: Not read from {root}: {short_list(left_out)}.", file=sys.stderr)
     for _, files in days:
         if len(files) > 1:
             raise DaysError(
-                f"NVIDIA's job takes one file a day, not {some(files)}. Use --job builtin."
+                f"NVIDIA's job takes one file a day, not {short_list(files)}. Use --job builtin."
             )
         sys.stdout.buffer.write(os.fsencode(files[0]) + b"\0")
 

@@ -1,9 +1,12 @@
-"""How many values all the rows hold, from how often those of a sample repeat.
+"""Estimate the whole input's dictionary sizes from how often the values in a sample repeat.
 
-Each value is taken to occur at its own steady rate. The counts of values seen once, twice and so on
-give the spread of those rates: first as the best of a family that runs from Zipf's law to a uniform
-choice, then refined freely by expectation-maximisation. The rates say how many values reach a
-limit in more rows, those that the sample never saw included.
+Each value is assumed to occur at its own steady (Poisson) rate. For each column:
+
+1. Count how many values the sample has once, twice and so on.
+2. Find the distribution of rates that explains those counts. Start from the best of a family that
+   runs from Zipf's law to a uniform choice, and refine it by expectation-maximisation.
+3. Scale the rates up to all rows, and add up each value's chance of reaching the frequency limit.
+   This includes the values that the sample never saw.
 """
 
 import math
@@ -14,9 +17,10 @@ from numpy.typing import NDArray
 
 from sparkfit.dataset.cardinality import LIMITS
 
-# Chosen as the geometric middle of "never under" and "at most twice", at 100 times the sample.
+# The target is an estimate of 1 to 2 times the truth when the input is 100 times the sample.
+# This margin is the geometric middle of that range.
 _MARGIN = 1.4
-_OFTEN = 20  # a value seen more often is counted as it is
+_COMMON = 20  # a value seen more often than this is assumed to reach every limit
 _REFINEMENTS = 200
 _EXACT_LIMITS = (*range(1, 16), 20, 30, 50, 100)
 
@@ -24,21 +28,26 @@ _EXACT_LIMITS = (*range(1, 16), 20, 30, 50, 100)
 def cardinalities(
     counts: Sequence[NDArray[np.intp]], sampled: int, rows: int
 ) -> dict[int, tuple[int, ...]]:
-    """From each column's count of every value in `sampled` rows; exact if those are all `rows`."""
+    """Return each column's cardinality at several frequency limits, for an input of `rows` rows.
+
+    `counts` has, for each column, how often each value occurred in a sample of `sampled` rows. The
+    result is exact if the sample is the whole input.
+    """
     if sampled >= rows:
         return {k: tuple(int((c >= k).sum()) + 1 for c in counts) for k in _EXACT_LIMITS}
     growth = rows / sampled
-    # Expected sightings in the sample. A value at the lowest rate is all but always a new one.
-    rates = np.geomspace(0.05 / growth, 2 * _OFTEN, 100)
-    tallies = np.array([np.bincount(c[c <= _OFTEN], minlength=_OFTEN + 1)[1:] for c in counts])
+    # A rate is a value's expected count in the sample. The lowest one is so low that such a value
+    # hardly ever repeats, even in the whole input.
+    rates = np.geomspace(0.05 / growth, 2 * _COMMON, 100)
+    tallies = np.array([np.bincount(c[c <= _COMMON], minlength=_COMMON + 1)[1:] for c in counts])
     values = _values_by_rate(tallies, rates)
-    often = np.array([(c > _OFTEN).sum() for c in counts])
+    common = np.array([(c > _COMMON).sum() for c in counts])
     margin = _MARGIN ** min(1, 0.2 + 0.4 * math.log10(growth))
     result = {}
     for limit in LIMITS:
-        # Values that the sample saw often are in `often`, and must not be counted again.
+        # The second factor below leaves out the values that `common` already counts.
         reach = 1 - _poisson(rates * growth, limit).sum(0)
-        kept = values @ (reach * _poisson(rates, _OFTEN + 1).sum(0)) + often
+        kept = values @ (reach * _poisson(rates, _COMMON + 1).sum(0)) + common
         certain = [(c >= limit).sum() for c in counts]
         estimate = np.ceil(np.maximum(kept, certain) * margin)
         result[limit] = tuple(min(int(n), rows // limit, 2**32) + 1 for n in estimate)
@@ -46,18 +55,22 @@ def cardinalities(
 
 
 def _poisson(rates: NDArray[np.float64], below: int) -> NDArray[np.float64]:
-    """[k, r]: the chance of k sightings at rate r, for k under `below`."""
+    """Return a table whose [k, r] is the chance of k occurrences at rate r, for k < `below`."""
     sightings = np.arange(below)[:, None]
     log_factorial = np.cumsum(np.log(np.maximum(sightings, 1)), axis=0)
     return np.asarray(np.exp(sightings * np.log(rates) - rates - log_factorial))
 
 
 def _values_by_rate(tallies: NDArray[np.intp], rates: NDArray[np.float64]) -> NDArray[np.float64]:
-    """[column, r]: how many values have rate r. `tallies[column, k]` were seen k + 1 times."""
-    chances = _poisson(rates, _OFTEN + 1)[1:]
+    """Return a table whose [column, r] estimates how many of the column's values have rate r.
+
+    `tallies[column, k]` is the number of values that the sample has exactly k + 1 times.
+    """
+    chances = _poisson(rates, _COMMON + 1)[1:]
     visible = chances.sum(0)
 
-    # Gamma laws. Shapes below 0 are Zipf's, with exponent -1 / shape; large ones are uniform.
+    # The candidates are gamma distributions. A shape below 0 gives Zipf's law with the exponent
+    # -1 / shape, and a large shape gives all values about the same rate.
     shapes = np.concatenate([np.linspace(-1, 0, 41), np.geomspace(0.1, 30, 12)])
     scales = np.geomspace(rates[0], 1e4, 60)
     logs = shapes[:, None, None] * np.log(rates) - rates / scales[:, None]

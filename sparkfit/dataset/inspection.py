@@ -1,4 +1,9 @@
-"""What some input is, how large, and whether it is healthy: by sampling, in seconds."""
+"""Find out in seconds what an input is, how large it is, and whether it is damaged.
+
+The files are sampled, not read in full. If they turn out to be Criteo's published data, or whole
+days of it, the published row counts and cardinalities are used. Otherwise both are estimated from
+the sample.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,23 +12,25 @@ from pathlib import Path
 from typing import Any
 
 from sparkfit.dataset import growth
+from sparkfit.dataset.input_stats import InputStats
 from sparkfit.dataset.layout import COLUMNS, SEPARATORS
-from sparkfit.dataset.model import Dataset, Encoding
+from sparkfit.dataset.model import Dataset
 from sparkfit.dataset.profiles import load_dataset
 from sparkfit.dataset.rows import BadInput, BadRow, with_line_number
 from sparkfit.dataset.sample import is_sample
 from sparkfit.dataset.source import InputFile, Source, discover
-from sparkfit.dataset.survey import Survey
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, Report
 from sparkfit.units import GIB
 
 _FIRST_DATE = date(2015, 2, 15).toordinal()  # documented: day_0 in Criteo's Parquet copy
-_TOLERANCE = 0.03  # of a day's estimated rows against the published ones
+_TOLERANCE = 0.03  # a day matches a published one if its estimated rows are within this share
 
 
 @dataclass(frozen=True)
 class Inspection:
+    """What `inspect` found out about an input."""
+
     source: Source
     dataset: Dataset
     findings: tuple[Finding, ...]
@@ -38,7 +45,7 @@ class Inspection:
         return Report(self.findings).ok
 
     def summary(self) -> dict[str, Any]:
-        """What was understood, as JSON-able values."""
+        """Return the figures as plain values, for `sparkfit inspect --json`."""
         return {
             "path": self.source.path,
             "files": len(self.source.files),
@@ -56,66 +63,66 @@ class Inspection:
 
 
 def inspect(path: str, sample_rows: int | None = None) -> Inspection:
-    """Reads about `sample_rows` rows: by default a hundredth, from 200,000 to a million.
+    """Inspect a file or a folder of days by reading about `sample_rows` rows.
 
-    Input that cannot be used raises UsageError. Rows that --skip-bad-rows would set aside are the
-    error finding `input-bad-rows`.
+    By default it reads a hundredth of the rows, but at least 200,000 and at most a million. Input
+    that cannot be used at all raises UsageError. Rows that --skip-bad-rows would set aside are
+    reported as the error finding `input-bad-rows`.
     """
     source = discover(path)
     try:
-        survey = Survey(source, sample_rows)
+        stats = InputStats(source, sample_rows)
     except BadInput as error:
         raise UsageError(_locate(error.row).message) from None
-    if not survey.rows:
-        place = _locate(survey.first_bad).problem if survey.first_bad else source.path
+    if not stats.rows:
+        place = _locate(stats.first_bad).problem if stats.first_bad else source.path
         raise UsageError(
             f"Found no readable row in {place}. Give the raw click logs: a label, "
             "13 integers, and 26 hashes of 8 hex digits."
         )
 
     day_rows = [0] * source.days
-    for file, size in zip(source.files, survey.sizes, strict=True):
+    for file, size in zip(source.files, stats.sizes, strict=True):
         day_rows[file.day] += size.rows
-    if not survey.complete:  # an estimate may fall short of what was seen
-        day_rows[-1] += max(0, survey.rows + 1 - sum(day_rows))
-    text_bytes = sum(size.text_bytes for size in survey.sizes)
-    encodings: set[Encoding] = {file.encoding for file in source.files}
-    # Of mixed files, those that cannot be split matter most to a plan.
-    encoding: Encoding = min(encodings, key=("gzip", "parquet", "text").index)
+    if not stats.complete:  # the estimated total must exceed the rows that were sampled
+        day_rows[-1] += max(0, stats.rows + 1 - sum(day_rows))
+    text_bytes = sum(size.text_bytes for size in stats.sizes)
+    # If the encodings are mixed, plan for the one that is hardest to split among tasks.
+    encoding = min((file.encoding for file in source.files), key=("gzip", "parquet", "text").index)
 
     generated = is_sample(source)
-    published = None if generated or survey.complete else _published(source, day_rows, text_bytes)
+    published = None if generated or stats.complete else _published(source, day_rows, text_bytes)
     dataset = published or Dataset(
         name="sample" if generated else "input",
         day_rows=tuple(day_rows),
         text_bytes=text_bytes,
-        known_cardinalities=growth.cardinalities(survey.counts(), survey.rows, sum(day_rows)),
-        estimated=not survey.complete,
+        known_cardinalities=growth.cardinalities(stats.counts(), stats.rows, sum(day_rows)),
+        estimated=not stats.complete,
         basis="counted in the input"
-        if survey.complete
-        else f"estimated from {survey.rows:,} sampled rows",
+        if stats.complete
+        else f"estimated from {stats.rows:,} sampled rows",
     )
-    findings = [*source.findings, *_health(source, survey, dataset)]
+    findings = [*source.findings, *_check_health(source, stats, dataset)]
     if not generated:
-        findings += _shortfall(source, day_rows)
+        findings += _check_days(source, day_rows)
     return Inspection(
         source=source,
         dataset=replace(dataset, text_bytes=text_bytes, encoding=encoding),
         findings=tuple(findings),
-        layouts=tuple(dict.fromkeys(map(_in_words, source.files))),
-        sampled_rows=survey.rows,
-        complete=survey.complete,
-        click_rate=survey.clicks / survey.rows,
-        missing_rates=dict(zip(COLUMNS[1:], (survey.missing / survey.rows).tolist(), strict=True)),
+        layouts=tuple(dict.fromkeys(map(_describe_layout, source.files))),
+        sampled_rows=stats.rows,
+        complete=stats.complete,
+        click_rate=stats.clicks / stats.rows,
+        missing_rates=dict(zip(COLUMNS[1:], (stats.missing / stats.rows).tolist(), strict=True)),
     )
 
 
 def _locate(row: BadRow) -> BadRow:
-    """Counting lines deep into a large file would take minutes."""
+    """Give the row a line number, unless it is so deep in its file that counting would be slow."""
     return with_line_number(row) if row.position < 2 * GIB else row
 
 
-def _in_words(file: InputFile) -> str:
+def _describe_layout(file: InputFile) -> str:
     layout = file.layout
     if layout.separator is None:
         words = ["Parquet"]
@@ -132,7 +139,7 @@ def _in_words(file: InputFile) -> str:
 
 
 def _terabyte_days(source: Source, days: int) -> list[int] | None:
-    """Which of the published days these are, if their names say so."""
+    """Return each day's index in the Terabyte set, or None if the names do not fit that set."""
     numbers = [n for n in source.day_numbers if n is not None]
     for first in (0, _FIRST_DATE):
         if numbers and all(0 <= n - first < days for n in numbers):
@@ -141,7 +148,7 @@ def _terabyte_days(source: Source, days: int) -> list[int] | None:
 
 
 def _published(source: Source, day_rows: Sequence[int], text_bytes: int) -> Dataset | None:
-    """The profile of the set that this is, or is some whole days of."""
+    """Return the published profile if the input is Kaggle's set or whole Terabyte days."""
 
     def near(found: int, expected: int) -> bool:
         return abs(found - expected) <= _TOLERANCE * expected
@@ -155,30 +162,32 @@ def _published(source: Source, day_rows: Sequence[int], text_bytes: int) -> Data
     return terabyte.part(expected) if days and all(map(near, day_rows, expected)) else None
 
 
-def _health(source: Source, survey: Survey, dataset: Dataset) -> list[Finding]:
+def _check_health(source: Source, stats: InputStats, dataset: Dataset) -> list[Finding]:
+    """Report bad rows, files that look truncated, and too few rows to fill every split."""
     findings = []
-    if survey.first_bad:
+    if stats.first_bad:
         findings.append(
             Finding(
                 "input-bad-rows",
                 "error",
-                f"{survey.bad_rows:,} of the {survey.rows + survey.bad_rows:,} rows read "
-                f"cannot be used. The first: {_locate(survey.first_bad).message}",
+                f"{stats.bad_rows:,} of the {stats.rows + stats.bad_rows:,} rows read "
+                f"cannot be used. The first: {_locate(stats.first_bad).message}",
             )
         )
-    sizes = zip(source.files, survey.sizes, strict=True)
-    if doubtful := [file.path for file, size in sizes if size.doubtful]:
+    sizes = zip(source.files, stats.sizes, strict=True)
+    if suspect := [file.path for file, size in sizes if size.trailer_mismatch]:
         findings.append(
             Finding(
                 "input-gzip-size",
                 "warning",
-                f"{len(doubtful)} gzip file(s), first {doubtful[0]}, do not end with the size "
-                "that their length implies: they are truncated, or were joined from several.",
+                f"{len(suspect)} gzip file(s), first {suspect[0]}, record an unpacked size "
+                "that does not fit their size on disk: they are truncated, or were joined from "
+                "several files.",
                 "Test them with `gzip -t`. The job stops at a truncated file.",
             )
         )
     cut = [file.path for file in source.files if _ends_at_separator(file)]
-    if cut and survey.missing[-1] <= len(cut):
+    if cut and stats.missing[-1] <= len(cut):
         findings.append(
             Finding(
                 "input-cut",
@@ -209,8 +218,8 @@ def _ends_at_separator(file: InputFile) -> bool:
         return raw.read(1).decode("latin-1") == file.layout.separator
 
 
-def _shortfall(source: Source, day_rows: Sequence[int]) -> list[Finding]:
-    """One warning for all that is less than the published days."""
+def _check_days(source: Source, day_rows: Sequence[int]) -> list[Finding]:
+    """Warn, in one finding, of Terabyte days that are missing or far smaller than published."""
     published = load_dataset("criteo").day_rows
     days = _terabyte_days(source, len(published))
     if days is None:
@@ -218,20 +227,20 @@ def _shortfall(source: Source, day_rows: Sequence[int]) -> list[Finding]:
     notes = []
     if absent := [day for day in range(len(published)) if day not in days]:
         notes.append(
-            f"{len(absent)} of Criteo's {len(published)} days are missing ({_runs(absent)})"
+            f"{len(absent)} of Criteo's {len(published)} days are missing ({_ranges(absent)})"
         )
     rows = dict(zip(days, day_rows, strict=True))
     if small := [day for day in days if rows[day] < 0.8 * published[day]]:
         notes.append(
-            f"{len(small)} of the days here are far smaller than published ({_runs(small)}): "
+            f"{len(small)} of the days here are far smaller than published ({_ranges(small)}): "
             f"day {small[0]} has about {rows[small[0]]:,} rows, not {published[small[0]]:,}"
         )
     fix = "If you meant to use the whole set, download those days again."
     return [Finding("input-partial", "warning", "; ".join(notes) + ".", fix)] if notes else []
 
 
-def _runs(numbers: Sequence[int]) -> str:
-    """0-3, 7"""
+def _ranges(numbers: Sequence[int]) -> str:
+    """Format ascending numbers as ranges, such as "0-3, 7"."""
     firsts = [n for n in numbers if n - 1 not in numbers]
     lasts = [n for n in numbers if n + 1 not in numbers]
     return ", ".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))

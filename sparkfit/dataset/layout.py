@@ -1,4 +1,10 @@
-"""How one input file is laid out: its encoding, its separator, and which column is which."""
+"""Work out one input file's encoding, its separator, and which column is which.
+
+The first bytes give the encoding. For text, the first 32 KiB also give the separator and show
+whether there is a header. Columns are identified by name if there is a header or a Parquet schema,
+and otherwise by position. A file that is clearly not raw click logs is refused here, with a message
+that says what it is.
+"""
 
 import codecs
 import gzip
@@ -19,11 +25,12 @@ COLUMNS = (
 MAX_LINE_BYTES = 4096
 MAX_COLUMNS = 64
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", "\1": "^A", " ": "space"}
-NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "\\n", "<na>")  # in any case
+NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "\\n", "<na>")  # upper or lower case
 
 _HEAD_BYTES = 32 * 1024
 _EXPECTED = "Criteo rows have a label, 13 integers and 26 hashes."
 _UNPACK = "Unpack it first: sparkfit reads text, gzip and Parquet."
+# Files that are often given by mistake: a pattern for the first bytes, what it is, and the fix.
 _FOREIGN = (
     (rb"PK\x03\x04", "a zip archive or a spreadsheet", _UNPACK),
     (rb"BZh[1-9]", "a bzip2 file", _UNPACK),
@@ -38,6 +45,7 @@ _FOREIGN = (
     (rb"[^\n\0]*\0", "binary, perhaps already preprocessed", "Give the raw click logs."),
     (rb"[^\n\r]*\r[^\n]+\Z", "text with CR line ends", "Convert it with `tr '\\r' '\\n'`."),
 )
+# Each kind of column: a pattern for its names, how many there must be, and its name in messages.
 _ROLES = (
     (r"label|labels|click|clicked|target|y", 1, "label"),
     (r"(?:i|int|integer|num|numerical|dense)_?(?:feature|f)?_?(\d{1,3})", DENSE, "integer"),
@@ -48,15 +56,15 @@ _ROLES = (
 @dataclass(frozen=True)
 class Layout:
     columns: tuple[int, ...]  # where each of COLUMNS is among the fields
-    fields: int
+    fields: int  # in each row, including any that are not used
     names: tuple[str, ...] = ()  # from the header or the schema
-    separator: str | None = None
+    separator: str | None = None  # None for Parquet
     start: int = 0  # bytes of text before the first row: a BOM, a header
     row_groups: tuple[int, ...] = ()  # the rows in each, for Parquet
 
 
 def sniff(path: Path) -> tuple[Encoding, Layout]:
-    """Go by the content, not the name. Single rows are left for the reader to judge."""
+    """Detect a file's encoding and layout from its content. Rows are validated by the reader."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
         if head.startswith(b"PAR1"):
@@ -66,8 +74,9 @@ def sniff(path: Path) -> tuple[Encoding, Layout]:
     return "gzip", _text_layout(path, _gzip_head(path))
 
 
-def preprocessed(path: Path | str, sign: str) -> UsageError:
-    return UsageError(f"{path} is already preprocessed: {sign}. Give the raw click logs instead.")
+def preprocessed(path: Path | str, reason: str) -> UsageError:
+    """Make the error for an input that is a preprocessing job's output."""
+    return UsageError(f"{path} is already preprocessed: {reason}. Give the raw click logs instead.")
 
 
 def _gzip_head(path: Path) -> bytes:
@@ -108,14 +117,14 @@ def _text_layout(path: Path, head: bytes) -> Layout:
                 f"Check the path. {_EXPECTED}"
             )
     if len(head) == _HEAD_BYTES:
-        lines.pop()
+        lines.pop()  # it is probably incomplete
     separator = max(SEPARATORS, key=lambda mark: _width(lines, mark))
     table = [[field.strip(' \t\r"') for field in line.split(separator)] for line in lines]
     rows = [row for row in table if any(row)]
     if not rows:
         raise UsageError(f"{path} is empty. Download it again, or move it out of the input.")
 
-    # Notes above a header are not rows, so they are passed over with it.
+    # Find the first line that looks like a row or a header. Notes above a header are skipped.
     top = next((row for row in rows if sum(map(bool, row)) > DENSE or row[0] in ("0", "1")), None)
     if top is None or not _is_header(top):
         layout = Layout(*_by_position(path, rows), (), separator, start)
@@ -130,7 +139,7 @@ def _text_layout(path: Path, head: bytes) -> Layout:
 
 
 def _width(lines: Sequence[str], separator: str) -> int:
-    # The cap lets a real separator win over the spaces that pad it.
+    # Without the cap, the spaces that pad a real separator could outnumber it and be chosen.
     return min(max(line.count(separator) for line in lines), len(COLUMNS) - 2)
 
 
@@ -162,6 +171,7 @@ def _no_labels(path: Path) -> UsageError:
 
 
 def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, ...], int]:
+    """Return the columns' positions and the number of fields, for a file without a header."""
     widths = [len(row) for row in rows]
     wanted = len(COLUMNS)
     # Rows that were cut short must not decide the layout.
@@ -191,7 +201,11 @@ def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, 
 
 
 def _by_name(path: Path, names: Sequence[str]) -> tuple[int, ...]:
-    """Named columns may come in any order. Names that say nothing are taken in file order."""
+    """Return the columns' positions from their names, which may come in any order.
+
+    Names that are only numbered, such as Spark's _c0 to _c39, are ordered by number. Forty names
+    that are not recognised are taken in the file's order.
+    """
     _check_width(path, len(names))
     plain = [re.sub(r"[ -]", "_", name.strip().lower()) for name in names]
     for first in (0, 1):
@@ -218,6 +232,7 @@ def _by_name(path: Path, names: Sequence[str]) -> tuple[int, ...]:
 
 
 def _reject_ids(path: Path, layout: Layout, rows: Sequence[Sequence[str]]) -> None:
+    """Refuse a file whose categorical cells are mostly short decimal numbers, not hashes."""
     cells = [
         row[at] for row in rows if len(row) == layout.fields for at in layout.columns[1 + DENSE :]
     ]

@@ -14,13 +14,15 @@ Encoding = Literal["text", "gzip", "parquet"]
 
 @dataclass(frozen=True)
 class Dataset:
+    """The size of some click logs and of their dictionaries, which is all that a plan needs."""
+
     name: str
-    day_rows: tuple[int, ...]  # one entry for a single file
-    text_bytes: int  # as plain text, however it is stored
+    day_rows: tuple[int, ...]  # the rows in each day; a single file counts as one day
+    text_bytes: int  # the size as plain text, however the data is stored
     # Frequency limit -> each column's cardinality (values kept + 1). Limit 1 is always there.
     known_cardinalities: dict[int, tuple[int, ...]]
     encoding: Encoding = "text"
-    estimated: bool = False  # from a sample or scaled from a profile, and not published
+    estimated: bool = False  # True if extrapolated from a sample or scaled from a profile
     basis: str = "published"  # where `known_cardinalities` came from, as a phrase
 
     @property
@@ -29,18 +31,22 @@ class Dataset:
 
     @property
     def split_rows(self) -> dict[str, int]:
-        """The last day is halved; of a single file, the last seventh."""
+        """The rows in the train, test and validation splits.
+
+        The last day is held out, half for test and half for validation. If there is only one day,
+        its last seventh is held out instead.
+        """
         single = len(self.day_rows) == 1
         held_out = self.rows - self.rows * 6 // 7 if single else self.day_rows[-1]
         test = held_out // 2
         return {"train": self.rows - held_out, "test": test, "validation": held_out - test}
 
     def cardinalities(self, limit: int) -> tuple[int, ...]:
-        """Each column's cardinality at a frequency limit; between known limits it errs high."""
+        """Return each column's cardinality at a frequency limit. Estimates err high."""
         return cardinality.at_limit(self.known_cardinalities, self.rows, limit)
 
     def cardinality_note(self, limit: int) -> str:
-        """Where `cardinalities(limit)` comes from, as a phrase."""
+        """Say where `cardinalities(limit)` comes from, as a phrase for a message."""
         if limit in self.known_cardinalities:
             return self.basis
         below = max(known for known in self.known_cardinalities if known < limit)
@@ -50,7 +56,7 @@ class Dataset:
         return f"interpolated, erring high, between limits {below} and {above} ({self.basis})"
 
     def part(self, day_rows: tuple[int, ...]) -> "Dataset":
-        """Some of this data set's rows, with cardinalities scaled to them, erring high."""
+        """Describe a subset with these rows per day. Its cardinalities are scaled, erring high."""
         rows = sum(day_rows)
         resized = replace(self, day_rows=day_rows, text_bytes=self.text_bytes * rows // self.rows)
         if rows >= self.rows:

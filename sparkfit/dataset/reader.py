@@ -1,4 +1,9 @@
-"""Input files as validated rows. This runs inside Spark tasks, on numpy and pyarrow alone."""
+"""Cut the input into pieces, one for each task, and read a piece as blocks of valid rows.
+
+Each block of text goes to the fast parser in clean_text.py first, and to the general one in
+columns.py if that declines it. Parquet always goes to the general one. This module runs inside
+Spark tasks, so it may require no other libraries than numpy and pyarrow.
+"""
 
 import gzip
 import sys
@@ -28,16 +33,21 @@ except ImportError:
 
 OnBad = Callable[[BadRow], None] | None
 
-GZIP_RATIO = 3  # documented: of the Terabyte days
-BLOCK_BYTES = 2 * MIB  # measured: less spends its time in calls, and more misses the cache
+GZIP_RATIO = 3  # documented: the compression ratio of the Terabyte days
+# Measured: smaller blocks lose time to the overhead of calls, and larger ones to CPU cache misses.
+BLOCK_BYTES = 2 * MIB
 
 
 @dataclass(frozen=True)
 class Piece:
-    """One task's share: the lines that start in a byte range, or row groups.
+    """A part of one file that a single task reads, like an input split in Spark.
 
-    Of a gzip file, the range stands for one of its text GZIP_RATIO times as far in, and the last
-    piece takes whatever is left.
+    What `start` and `stop` mean depends on the file's encoding:
+
+    - For plain text they are byte offsets, and the piece has the lines that start in that range.
+    - For gzip they are multiplied by GZIP_RATIO to give offsets in the inflated text. The real
+      ratio is unknown, so a file's last piece reads on to the end.
+    - For Parquet they are the numbers of row groups.
     """
 
     file: InputFile
@@ -46,9 +56,10 @@ class Piece:
 
 
 def pieces(source: Source, piece_bytes: int, gzip_pieces: int = 1) -> list[Piece]:
-    """The input in order, in pieces of about `piece_bytes` of text.
+    """Cut the input, in order, into pieces of about `piece_bytes` of text.
 
-    A gzip file makes at most `gzip_pieces`, as each must inflate all that comes before it.
+    A gzip file is cut into at most `gzip_pieces`, because the task for each piece must inflate
+    everything that comes before it.
     """
     result = []
     for file in source.files:
@@ -71,10 +82,10 @@ def pieces(source: Source, piece_bytes: int, gzip_pieces: int = 1) -> list[Piece
 
 
 def read(piece: Piece, block_bytes: int, on_bad: OnBad = None) -> Iterator[Rows]:
-    """The piece's rows in order, about `block_bytes` of text at a time. No block is empty.
+    """Yield the piece's rows in order, in non-empty blocks of about `block_bytes` of text.
 
-    A bad row goes to `on_bad`, or is raised as BadInput. A damaged file, or a line past the
-    limit, is always raised: what follows it cannot be told apart as rows.
+    A bad row is passed to `on_bad`, or raised as BadInput if there is no `on_bad`. A damaged file
+    or an overlong line always raises BadInput, because what follows cannot be split into rows.
     """
     file = piece.file
     try:
@@ -94,7 +105,7 @@ def read(piece: Piece, block_bytes: int, on_bad: OnBad = None) -> Iterator[Rows]
 
 
 class _CallerError(Exception):
-    """Carries an OSError of `on_bad`, such as a full disk, past the handlers for the input's."""
+    """Wraps an OSError from `on_bad`, such as a full disk, so that the input is not blamed."""
 
 
 def _report(row: BadRow, on_bad: OnBad) -> None:
@@ -110,7 +121,7 @@ def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) ->
     file, layout = piece.file, piece.file.layout
     zipped = file.encoding == "gzip"
     stream: BufferedIOBase = _gzip.open(raw) if zipped else raw
-    line = 1  # meaningful only from the top of a file
+    line = 1  # reported only for gzip, which is always read from its start
 
     def bad(index: int, start: int, cause: str, text: str = "") -> BadRow:
         if zipped:
@@ -125,7 +136,7 @@ def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) ->
         position = layout.start
     elif zipped:
         position = 0
-    else:  # the line that crosses the start is the previous piece's
+    else:  # skip the line that crosses the start, which belongs to the previous piece
         position = stream.seek(start - 1)
         position += len(stream.readline(MAX_LINE_BYTES + 1))
 
@@ -141,7 +152,7 @@ def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) ->
         if not size:
             return
         ends = np.flatnonzero(text[PADDING : PADDING + size] == ord("\n")) + PADDING
-        if position < start:  # an earlier piece's lines, in a gzip file
+        if position < start:  # gzip cannot seek, so earlier pieces' lines are read and dropped
             position, line = position + size, line + len(ends)
             continue
         rows = clean_text.parse(text, ends, separator) if usual else None
@@ -163,7 +174,10 @@ def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) ->
 
 
 def _fill(stream: BufferedIOBase, buffer: bytearray, wanted: int) -> tuple[int, str | None]:
-    """Read `wanted` bytes and the rest of their last line. Returns the size, and any damage."""
+    """Read `wanted` bytes, and the rest of their last line, into `buffer` after its padding.
+
+    Returns the number of bytes read, and a description of the damage if a gzip file has any.
+    """
     view, size = memoryview(buffer)[PADDING:], 0
     try:
         while size < wanted and (more := stream.readinto1(view[size:wanted])):

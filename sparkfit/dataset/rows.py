@@ -11,7 +11,7 @@ from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.errors import UsageError
 from sparkfit.units import MIB
 
-MISSING = -(2**31)
+MISSING = -(2**31)  # stands for an empty integer field
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Rows:
 
     @staticmethod
     def empty(count: int) -> "Rows":
-        """Room for `count` rows."""
+        """Allocate `count` rows, without initialising them."""
         return Rows(
             np.empty(count, np.uint8),
             np.empty((DENSE, count), np.int32),
@@ -44,10 +44,12 @@ class Rows:
 
 @dataclass(frozen=True)
 class BadRow:
+    """A row that cannot be parsed, or the place at which a file is damaged."""
+
     file: str
     position: int
     cause: str
-    text: str
+    text: str  # the row as found, or "" if the file is damaged and there is no row to skip
     # A task that starts in mid-file knows only the byte offset. Lines and rows count from 1.
     unit: Literal["byte", "line", "row"] = "byte"
 

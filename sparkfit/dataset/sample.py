@@ -1,4 +1,9 @@
-"""Seeded day files in the shape of the Terabyte logs. No value in them is Criteo's."""
+"""Generate day files that resemble the Terabyte logs from a seed. No value in them is Criteo's.
+
+Integers follow a log-normal distribution and categorical values a power law, both fitted to each
+column of real rows. A marker file records the size and modification time of each file written, so
+that a later sample replaces only generated files, and never real data.
+"""
 
 import json
 import shutil
@@ -23,9 +28,9 @@ MAX_DAYS = 1000
 _BLOCK_ROWS = 8192
 _QUANTILES = 2**12
 
-# Measured on 32,768 real rows: the click rate, and for each integer column the share that is
-# missing, the least value, and the mean and deviation of ln(x - least + 0.5).
-_CLICKS = 0.028
+_CLICKS = 0.028  # measured: the click rate of 32,768 real rows
+# Measured on the same rows, for each integer column: the share that is missing, the least value,
+# and the mean and standard deviation of ln(x - least + 0.5).
 _INTEGERS = (
     (0.23, 0, 2.2, 1.3),
     (0.09, 0, 5.1, 1.6),
@@ -41,9 +46,11 @@ _INTEGERS = (
     (0.02, 0, 7.7, 2.7),
     (0.26, 0, 1.7, 1.1),
 )
-# For each categorical column: the shares that are missing and that the commonest value takes
-# (measured), then s, q and n of a law in which the r-th of n other values weighs (r + q)^-s.
-# These three are fitted to the distinct values of those rows and to the published cardinalities.
+# Each categorical column has (missing, commonest, s, q, n):
+# - Measured: `missing` is the share of rows with no value, and `commonest` is the share that has
+#   the most frequent value.
+# - Fitted to the distinct values of those rows and to the published cardinalities: there are n
+#   other values, and the r-th of them has the weight (r + q)^-s.
 _CATEGORIES = (
     (0.03, 0.26, 1.05, 0.2, 713_000_000),
     (0.00, 0.09, 1.87, 110, 36_500),
@@ -75,9 +82,9 @@ _CATEGORIES = (
 
 
 def write_sample(directory: str | Path, rows: int, days: int = 24, seed: int = 0) -> list[Path]:
-    """Write `rows` rows as day_0, day_1 and so on, in place of any earlier sample there.
+    """Write `rows` rows as day_0, day_1 and so on, replacing any earlier sample in `directory`.
 
-    A day has at least two rows, so few rows make fewer days.
+    Each day gets at least two rows, so a very small sample has fewer days than were asked for.
     """
     if rows < 1 or seed < 0 or not 1 <= days <= MAX_DAYS:
         raise UsageError(
@@ -115,7 +122,7 @@ def write_sample(directory: str | Path, rows: int, days: int = 24, seed: int = 0
 
 
 def is_sample(source: Source) -> bool:
-    """Whether `write_sample` made these files. Copying changes the times, so sizes decide."""
+    """Tell whether `write_sample` made these files, by size only, as copying changes times."""
     paths = {Path(file.path): file.size for file in source.files}
     stamps = _stamps(next(iter(paths)).parent)
     return all(stamps.get(path.name, [None])[0] == size for path, size in paths.items())
@@ -127,6 +134,7 @@ def _stamp(path: Path) -> list[int]:
 
 
 def _stamps(folder: Path) -> dict[str, list[int]]:
+    """Read the size and modification time of each generated file from the folder's marker."""
     path = folder / MARKER
     if not path.is_file():
         return {}
@@ -139,10 +147,11 @@ def _stamps(folder: Path) -> dict[str, list[int]]:
             )
         return {name: [size, mtime] for name, (size, mtime) in marker["files"].items()}
     except (ValueError, TypeError, KeyError, AttributeError):
-        return {}  # a damaged marker vouches for nothing
+        return {}  # with a damaged marker, no file counts as generated
 
 
 def _earlier_sample(folder: Path) -> list[Path]:
+    """List the folder's day files, or raise UsageError if any of them may be real data."""
     stamps = _stamps(folder)
     days = sorted(path for path in folder.iterdir() if is_day(path))
     for path in days:
@@ -167,7 +176,7 @@ def _write_days(paths: list[Path], rows: int, seed: int) -> None:
 
 
 def _integer_texts() -> NDArray[np.uint64]:
-    """Each column's quantiles as a tab and up to seven digits, padded with NUL to a word."""
+    """Tabulate each column's quantiles as text: a tab and up to 7 digits, NUL-padded to 8 bytes."""
     normal = NormalDist()
     scores = np.array([normal.inv_cdf((n + 0.5) / _QUANTILES) for n in range(_QUANTILES)])
     table = np.full((DENSE, _QUANTILES), b"\t", "S8")
@@ -180,7 +189,7 @@ def _integer_texts() -> NDArray[np.uint64]:
 
 
 def _block(rng: np.random.Generator, count: int, integers: NDArray[np.uint64]) -> bytes:
-    """Lines are laid out at a fixed width, and the NUL padding is then squeezed out."""
+    """Generate `count` lines. They are built at a fixed width, and the NUL padding is removed."""
     field = [("tab", "u1"), ("digits", "u8")]
     line = [("label", "u1"), ("dense", "u8", DENSE), ("hashes", field, CATEGORICAL), ("end", "u1")]
     lines: NDArray[Any] = np.empty(count, line)
@@ -188,7 +197,8 @@ def _block(rng: np.random.Generator, count: int, integers: NDArray[np.uint64]) -
     picks = rng.integers(0, _QUANTILES, (count, DENSE), np.uint16)
     lines["dense"] = integers.take(picks + _QUANTILES * np.arange(DENSE))
 
-    # As in the real logs, columns with equal shares are missing or commonest in the same rows.
+    # Columns with the same share of missing values use the same random draw. As in the real logs,
+    # they are then missing, or have their commonest value, in the same rows.
     draws: dict[float, NDArray[np.float64]] = {}
     digits = np.empty((CATEGORICAL, count), np.uint64)
     for column, (missing, commonest, s, q, n) in enumerate(_CATEGORIES):
@@ -206,7 +216,7 @@ def _block(rng: np.random.Generator, count: int, integers: NDArray[np.uint64]) -
 
 
 def _scramble(ranks: NDArray[np.uint32], column: int) -> NDArray[np.uint32]:
-    """A different one-to-one map of 32 bits for each column."""
+    """Turn ranks into hash-like values, by a one-to-one map that differs for each column."""
     values = ranks + np.uint32((column + 1) * 0x9E3779B9 % 2**32)
     for factor in (0x85EBCA6B, 0xC2B2AE35):
         values ^= values >> 16

@@ -1,9 +1,9 @@
-"""The input's files, each with its day and its layout."""
+"""Find the input's files, and the day and layout of each."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from sparkfit.dataset.days import DaysError, find_days, is_day, resembles_day, some
+from sparkfit.dataset.days import DaysError, find_days, is_day, resembles_day, short_list
 from sparkfit.dataset.layout import Layout, preprocessed, sniff
 from sparkfit.dataset.model import Encoding
 from sparkfit.errors import UsageError
@@ -14,7 +14,7 @@ from sparkfit.locations import absolute, is_url
 @dataclass(frozen=True)
 class InputFile:
     path: str  # absolute
-    day: int  # position among the days that are there, from 0
+    day: int  # the index, from 0, among the days that were found
     size: int
     mtime_ns: int
     encoding: Encoding
@@ -25,7 +25,7 @@ class InputFile:
 class Source:
     path: str
     files: tuple[InputFile, ...]  # in input order
-    # What the names call each day: 3 for day_3, a date's ordinal; None where they do not say.
+    # The number in each day's name: 3 for day_3, the ordinal of a date, or None if it has none.
     day_numbers: tuple[int | None, ...]
     findings: tuple[Finding, ...] = ()
 
@@ -35,7 +35,7 @@ class Source:
 
 
 def discover(path: str) -> Source:
-    """The input at a local file or folder, with every file's layout."""
+    """Find the input at a local file or folder. Raises UsageError if it cannot be used."""
     if not path or is_url(str(path)):
         raise UsageError(f"The input {path!r} is not a local path. Give a file or a folder.")
     root = Path(absolute(str(path)))
@@ -57,7 +57,7 @@ def discover(path: str) -> Source:
             Finding(
                 "input-ignored",
                 "warning" if any(map(resembles_day, left_out)) else "info",
-                f"Not read from {root}: {some(left_out)}.",
+                f"Not read from {root}: {short_list(left_out)}.",
                 "Only finished downloads with labels, named day_N, are read.",
             )
         )

@@ -1,6 +1,9 @@
-"""One pass over a log, noting where each signature and marker appears.
+"""Scan a log once, and note where each signature and marker of signatures.toml appears.
 
-The matching is Arrow's RE2: one pass for many patterns, in linear time whatever the line.
+The log arrives in blocks, which are cut into segments at every newline and carriage return, because
+Spark's progress bar redraws itself with the latter. One combined pattern first drops the segments
+that match nothing, and only the rest are tested against single signatures. Matching uses Arrow's
+RE2, which takes linear time whatever the log holds.
 """
 
 from collections.abc import Iterable
@@ -21,31 +24,37 @@ _Rows = NDArray[np.int64]
 
 @dataclass
 class Sighting:
-    """Positions count the pieces between line ends and a progress bar's carriage returns."""
+    """Where one signature or marker matched in a log, and how often.
+
+    `first` and `last` are positions, counted in segments from the start of the log. They serve to
+    tell what came after what, while `line` is the number to show to the user.
+    """
 
     line: int  # of the first match
     quote: str
     first: int
     last: int = 0
     count: int = 0
-    detailed: bool = False  # the marker of the signature's detail is in the first one's trace
+    detailed: bool = False  # the first match's stack trace has the signature's `detail` marker
 
 
 class Scan:
+    """The matches in one log so far. Pass the log's blocks to `feed`, in order."""
+
     def __init__(self, catalogue: Catalogue) -> None:
         self.sightings: dict[Lines, Sighting] = {}
         self.lines = 0
         self.blank = True
         self._markers = catalogue.markers
-        self._unmet: list[Lines] = [*catalogue.markers.values()]
-        self._unmet += [each for fault in catalogue.faults.values() for each in fault.signatures]
-        self._met: list[Lines] = []
-        self._any = _union(self._unmet)
+        self._unseen: list[Lines] = [*catalogue.markers.values()]
+        self._unseen += [each for fault in catalogue.faults.values() for each in fault.signatures]
+        self._seen: list[Lines] = []
+        self._any = _union(self._unseen)
         self._position = 0
         self._newline = b""
 
     def last(self, marker: str) -> int:
-        """Where a marker was last seen, or -1."""
+        """Return the position at which a marker was last seen, or -1 if it was not."""
         sighting = self.sightings.get(self._markers[marker])
         return sighting.last if sighting else -1
 
@@ -57,9 +66,9 @@ class Scan:
         ends = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r"))) + 1
         offsets = np.concatenate(([0], ends, [len(block)]), dtype=np.int32)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(block)]
-        pieces = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+        segments = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
 
-        found = self._match(pieces)
+        found = self._match(segments)
         for kind in found:
             if isinstance(kind, Signature) and kind.normal_at_shutdown:
                 rows = found[kind]
@@ -70,7 +79,7 @@ class Scan:
                 continue
             if kind not in self.sightings:
                 line = self.lines + block.count(self._newline, 0, offsets[rows[0]]) + 1
-                quote = _quote(pieces[rows[0]], kind)
+                quote = _quote(segments[rows[0]], kind)
                 self.sightings[kind] = Sighting(line, quote, self._position + int(rows[0]))
             self.sightings[kind].last = self._position + int(rows[-1])
             self.sightings[kind].count += len(rows)
@@ -79,26 +88,28 @@ class Scan:
                 rows = found.get(self._markers[kind.detail.marker], np.empty(0, np.int64))
                 below = self._position + rows - sighting.first
                 sighting.detailed |= bool(((below >= 0) & (below <= _TRACE_LINES)).any())
-        self._position += len(pieces)
+        self._position += len(segments)
         self.lines += block.count(self._newline)
 
-    def _match(self, pieces: pa.Array) -> dict[Lines, _Rows]:
-        rows = np.flatnonzero(_matches(pieces, self._any))
-        pieces = pieces.take(rows)
-        # A log repeats a few kinds of line very often. One pass rules out all the other kinds.
-        if self._unmet and len(novel := pieces.filter(_matches(pieces, _union(self._unmet)))):
-            self._met += [kind for kind in self._unmet if _matches(novel, _union([kind])).any()]
-            self._unmet = [kind for kind in self._unmet if kind not in self._met]
+    def _match(self, segments: pa.Array) -> dict[Lines, _Rows]:
+        """Return the indexes of the segments that match each signature and marker seen so far."""
+        rows = np.flatnonzero(_matches(segments, self._any))
+        segments = segments.take(rows)
+        # A log repeats a few kinds of line very often, so one combined test usually rules out
+        # every kind that has not been seen yet.
+        if self._unseen and len(novel := segments.filter(_matches(segments, _union(self._unseen)))):
+            self._seen += [kind for kind in self._unseen if _matches(novel, _union([kind])).any()]
+            self._unseen = [kind for kind in self._unseen if kind not in self._seen]
         found = {}
-        for kind in self._met:
-            chosen = np.flatnonzero(_matches(pieces, _union([kind])))
+        for kind in self._seen:
+            chosen = np.flatnonzero(_matches(segments, _union([kind])))
             if kind.unless:
-                chosen = chosen[~_matches(pieces.take(chosen), "|".join(kind.unless))]
+                chosen = chosen[~_matches(segments.take(chosen), "|".join(kind.unless))]
             found[kind] = rows[chosen]
         return found
 
     def _latest(self, marker: str, rows: _Rows, found: dict[Lines, _Rows]) -> _Rows:
-        """For each of this block's `rows`, where the marker was last seen before it, or -1."""
+        """Return the marker's last position before each of this block's `rows`, or -1."""
         here = found.get(self._markers[marker], np.empty(0, np.int64))
         positions: _Rows = np.concatenate(([self.last(marker)], self._position + here))
         return positions[np.searchsorted(here, rows)]
@@ -108,14 +119,14 @@ def _union(kinds: Iterable[Lines]) -> str:
     return "|".join(pattern for kind in kinds for pattern in kind.match)
 
 
-def _matches(pieces: pa.Array, pattern: str) -> NDArray[np.bool_]:
-    return np.asarray(pc.match_substring_regex(pieces, pattern))
+def _matches(segments: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.match_substring_regex(segments, pattern))
 
 
-def _quote(piece: pa.Scalar, kind: Lines) -> str:
-    """The line, or the part of a long one around the match, safe to print."""
-    raw: bytes = piece.as_py().rstrip()
-    at = pc.find_substring_regex(piece, _union([kind])).as_py()
+def _quote(segment: pa.Scalar, kind: Lines) -> str:
+    """Return the line, or the part of a long one around the match, with only printable text."""
+    raw: bytes = segment.as_py().rstrip()
+    at = pc.find_substring_regex(segment, _union([kind])).as_py()
     start = max(0, min(at - _QUOTE_BYTES // 3, len(raw) - _QUOTE_BYTES))
     end = start + _QUOTE_BYTES
     text = raw[start:end].decode(errors="replace")

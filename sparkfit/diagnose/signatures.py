@@ -1,4 +1,4 @@
-"""profiles/signatures.toml as values. That file says what each field means."""
+"""Load profiles/signatures.toml, the catalogue of known faults. It documents each field."""
 
 from functools import cache
 

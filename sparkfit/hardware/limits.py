@@ -1,4 +1,4 @@
-"""What the host, CPU affinity, cgroups and Slurm each allow this process."""
+"""The limits that the host, CPU affinity, cgroups and Slurm each put on cores and RAM."""
 
 import os
 import re
@@ -13,13 +13,15 @@ from sparkfit.units import MIB
 
 @dataclass(frozen=True)
 class Limit:
+    """An upper bound, in cores or bytes, and the name of what imposes it."""
+
     amount: int
     source: str
-    available: int | None = None  # of memory: the part not in use now
+    available: int | None = None  # for a memory limit, the bytes that are not in use now
 
 
 def core_limits(environ: Mapping[str, str], root: Path) -> Iterator[Limit]:
-    """Every bound on cores, the host's first. `root` is where /proc and /sys are found."""
+    """Yield every limit on cores, the host's first. /proc and /sys are read under `root`."""
     yield Limit(os.cpu_count() or 1, "host")
     for folder in _cgroups("cpu", root):
         v1 = f"{_read(folder / 'cpu.cfs_quota_us')} {_read(folder / 'cpu.cfs_period_us')}"
@@ -28,13 +30,14 @@ def core_limits(environ: Mapping[str, str], root: Path) -> Iterator[Limit]:
             yield Limit(max(1, int(quota[1]) // int(quota[2])), "cgroup")
     if cores := _slurm_cores(environ):
         yield Limit(cores, "Slurm")
-    # Last, so that a tie names whoever set the mask. It also reflects a cgroup's CPU set.
+    # Affinity comes last because the first of equal limits is the one reported, and Slurm is the
+    # more useful answer when it set the mask. The mask also reflects a cgroup's CPU set.
     if hasattr(os, "sched_getaffinity"):
         yield Limit(len(os.sched_getaffinity(0)), "affinity")
 
 
 def memory_limits(environ: Mapping[str, str], root: Path) -> Iterator[Limit]:
-    """Every bound on RAM, the host's first."""
+    """Yield every limit on RAM, the host's first."""
     host = psutil.virtual_memory()
     yield Limit(host.total, "host", host.available)
     for folder in _cgroups("memory", root):
@@ -60,7 +63,7 @@ def memory_limits(environ: Mapping[str, str], root: Path) -> Iterator[Limit]:
 
 
 def slurm_number(environ: Mapping[str, str], name: str) -> int:
-    """The number in SLURM_<name>, or the first of a list such as `72(x2),36`. 0 if unset."""
+    """Return the number in SLURM_<name>, the first of a list such as `72(x2),36`, or 0 if unset."""
     match = re.match(r"([0-9]{1,12})(?:$|[(,])", environ.get(f"SLURM_{name}", "").strip())
     return int(match[1]) if match else 0
 
@@ -74,7 +77,7 @@ def _slurm_cores(environ: Mapping[str, str]) -> int:
 
 
 def _cgroups(controller: str, root: Path) -> Iterator[Path]:
-    """This process's cgroup and its ancestors, in v1 and v2: a limit on any of them applies."""
+    """Yield this process's v1 and v2 cgroups and their ancestors. A limit on any one applies."""
     groups = {}
     for names, path in re.findall(r"(?m)^\d+:([^:\n]*):(.*)$", _read(root / "proc/self/cgroup")):
         if not names or controller in names.split(","):
@@ -95,6 +98,7 @@ def _cgroups(controller: str, root: Path) -> Iterator[Path]:
 
 
 def _unescape(path: str) -> str:
+    """Decode the octal escapes that mountinfo uses for spaces and the like."""
     return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), path)
 
 

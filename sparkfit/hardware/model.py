@@ -1,4 +1,4 @@
-"""Machines and clusters, as values."""
+"""Descriptions of machines and clusters, whether detected or read from a profile."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,7 +12,7 @@ class Gpu:
 
     name: str
     memory_bytes: int  # NVML's total
-    free_bytes: int | None = None  # None when described and not measured
+    free_bytes: int | None = None  # None unless the GPU was detected on this machine
     compute_capability: float | None = None
     mode: Literal["default", "exclusive", "prohibited"] = "default"
     unified: bool = False  # its memory is the host's RAM
@@ -22,7 +22,7 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Node:
-    """`count` machines of one shape. `gpus` is in CUDA's order: index i is ordinal i."""
+    """A group of `count` identical machines. `gpus[i]` is the GPU that CUDA numbers i."""
 
     cores: int
     memory_bytes: int
@@ -31,8 +31,9 @@ class Node:
     driver_version: str | None = None
     arch: str = "x86_64"
     available_bytes: int | None = None  # RAM not in use now
-    disk_bytes: int | None = None  # free, or the size of the local disks in a profile
-    cores_bound_by: str = "profile"  # host, affinity, cgroup, Slurm, profile, option...
+    disk_bytes: int | None = None  # free space if detected; the local disks' size in a profile
+    # Where the two figures come from, such as host, affinity, cgroup, Slurm, profile or option.
+    cores_bound_by: str = "profile"
     memory_bound_by: str = "profile"
 
 
@@ -45,7 +46,7 @@ class Hardware:
     detected: bool = False  # exactly this machine, with no figure overridden
     notes: tuple[Finding, ...] = ()  # for instance, why no GPU was found
     rates: dict[str, float] = field(default_factory=dict)  # measured by `sparkfit calibrate`
-    part_of_detected: bool = False  # this machine, with options that only take away from it
+    part_of_detected: bool = False  # this machine, reduced by options such as --cores
 
     @property
     def is_here(self) -> bool:
@@ -54,5 +55,5 @@ class Hardware:
 
     @property
     def machines(self) -> tuple[Node, ...]:
-        """One entry for each machine."""
+        """The nodes, each repeated `count` times, so that there is one entry per machine."""
         return tuple(node for node in self.nodes for _ in range(node.count))

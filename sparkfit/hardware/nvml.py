@@ -1,4 +1,9 @@
-"""The GPUs that CUDA would offer this process, read through NVML."""
+"""List the GPUs that CUDA would offer this process, by asking NVML.
+
+NVML lists every physical GPU, whereas CUDA offers only those in CUDA_VISIBLE_DEVICES, and offers
+MIG instances in place of their GPU. This module applies those rules itself. A missing or broken
+driver is not an error: it gives no GPUs and a note that says why.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,7 +37,9 @@ _DRIVER_FAULTS = {
 
 
 @dataclass(frozen=True)
-class GpuSurvey:
+class VisibleGpus:
+    """The usable GPUs in CUDA's order, with notes on any that are missing or left out."""
+
     gpus: tuple[Gpu, ...] = ()
     driver_version: str | None = None
     notes: tuple[Finding, ...] = ()  # list each new id in `_GPU_NOTES` of resolve.py
@@ -48,8 +55,11 @@ class _Card:
     old_mig_names: tuple[str, ...] = ()  # MIG-<GPU's UUID>/<GPU instance>/<compute instance>
 
 
-def survey_gpus(visible: str | None, ram: int, available_ram: int) -> GpuSurvey:
-    """`visible` is CUDA_VISIBLE_DEVICES. The RAM figures stand in for unified memory."""
+def visible_gpus(visible: str | None, ram: int, available_ram: int) -> VisibleGpus:
+    """List the GPUs that CUDA would offer if CUDA_VISIBLE_DEVICES were `visible`.
+
+    A GPU with unified memory is given `ram` and `available_ram` as its total and free memory.
+    """
     try:
         pynvml.nvmlInit()
         try:
@@ -60,7 +70,7 @@ def survey_gpus(visible: str | None, ram: int, available_ram: int) -> GpuSurvey:
             with suppress(pynvml.NVMLError):
                 pynvml.nvmlShutdown()
     except pynvml.NVMLError as error:
-        return GpuSurvey(notes=(_driver_fault(error),))
+        return VisibleGpus(notes=(_driver_fault(error),))
 
     shown = cards if visible is None else _select(cards, visible)
     gpus = tuple(gpu for card in shown for gpu in card.devices)
@@ -70,7 +80,7 @@ def survey_gpus(visible: str | None, ram: int, available_ram: int) -> GpuSurvey:
     elif visible is not None and len(shown) < len(cards):
         message = f"CUDA_VISIBLE_DEVICES={visible!r} shows {len(shown)} of {len(cards)} GPUs."
         notes.append(Finding("gpu-hidden", "info", message, "Unset it to use them all."))
-    return GpuSurvey(gpus, driver, tuple(notes))
+    return VisibleGpus(gpus, driver, tuple(notes))
 
 
 def _driver_fault(error: Any) -> Finding:
@@ -104,13 +114,15 @@ def _read_card(index: int, ram: int, available_ram: int) -> _Card:
         mig_mode = _optional(pynvml.nvmlDeviceGetMigMode, handle)
         if mig_mode and mig_mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
             return _read_mig_card(index, handle, gpu)
-        # The first version of the call: every driver has it, and both agree on total and free.
+        # Every driver has version 1 of this call, and version 2 gives the same total and free.
         memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
     except pynvml.NVMLError as error:
         message = f"GPU {index} cannot be used ({error}), and is left out."
-        fix = "See what nvidia-smi says. To be sure of the others, name them by UUID in "
-        fault = Finding("gpu-unusable", "warning", message, fix + "CUDA_VISIBLE_DEVICES.")
-        return _Card(uuid, fault=fault)
+        fix = (
+            "See what nvidia-smi says. To be sure that CUDA picks the working GPUs, "
+            "name them by UUID in CUDA_VISIBLE_DEVICES."
+        )
+        return _Card(uuid, fault=Finding("gpu-unusable", "warning", message, fix))
     # A GB10 has no memory of its own. Some drivers refuse the query, others report the host's.
     if memory is None or memory.total == 0 or "GB10" in gpu.name.split():
         return _Card(uuid, (replace(gpu, unified=True),))
@@ -148,7 +160,7 @@ def _read_mig_card(index: int, handle: Any, parent: Gpu) -> _Card:
 
 
 def _optional(query: Callable[..., Any], *arguments: Any) -> Any:
-    """The answer, or None where the driver or the device has none."""
+    """Call an NVML query, and return None if the driver or the device does not support it."""
     try:
         return query(*arguments)
     except pynvml.NVMLError as error:
@@ -162,7 +174,7 @@ def _optional(query: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _select(cards: list[_Card], visible: str) -> list[_Card]:
-    """CUDA_VISIBLE_DEVICES, which NVML ignores. CUDA stops reading at the first invalid entry."""
+    """Apply CUDA_VISIBLE_DEVICES as CUDA does, which stops at the first invalid entry."""
     shown: list[_Card] = []
     for entry in map(str.strip, visible.split(",")):
         if entry.isdecimal() and len(entry) < 10:

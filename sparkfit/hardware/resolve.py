@@ -1,4 +1,4 @@
-"""The hardware to plan for: a profile or this machine, with the options laid over it."""
+"""Choose the hardware to plan for: a profile or this machine, with the options applied to it."""
 
 from dataclasses import replace
 
@@ -22,7 +22,12 @@ def resolve_hardware(
     driver_version: str | int | None = None,
     base: Hardware | None = None,
 ) -> Hardware:
-    """`profile`, else `base`, else this machine. Each option overrides it on every node."""
+    """Start from `profile`, else `base`, else this machine, and apply the options to every node.
+
+    Nothing is detected if the options give the cores, the memory and the GPU models (or no GPU).
+    Options that ask for no more than this machine has select a part of it. Options that ask for
+    more describe another machine, for which `is_here` is false.
+    """
     if cores is not None:
         cores = values.count(cores, "--cores", values.MAX_CORES)
     if nodes is not None:
@@ -49,31 +54,32 @@ def resolve_hardware(
         here = hardware.nodes[0]
         if (cores or 0) > here.cores or (ram or 0) > here.memory_bytes or isinstance(wanted, tuple):
             unknown = replace(here, driver_version=None, arch=Node.arch)
-            hardware = _elsewhere(hardware, unknown)
+            hardware = _as_other_machine(hardware, unknown)
         elif (nodes or 1) > 1 or driver_version not in (None, here.driver_version):
-            hardware = _elsewhere(hardware, here)
+            hardware = _as_other_machine(hardware, here)
 
     shapes = tuple(_override(node, cores, ram, wanted, driver_version) for node in hardware.nodes)
     if nodes is not None:
         shapes = _resize(shapes, nodes, hardware.name)
-    answered = _GPU_NOTES * (wanted is not None) + ("slurm-nodes",) * (nodes is not None)
+    obsolete = _GPU_NOTES * (wanted is not None) + ("slurm-nodes",) * (nodes is not None)
     return replace(
         hardware,
         nodes=shapes,
         detected=False,
         part_of_detected=hardware.is_here,
-        notes=tuple(note for note in hardware.notes if note.id not in answered),
+        notes=tuple(note for note in hardware.notes if note.id not in obsolete),
     )
 
 
 def _count_or_models(gpus: str | int) -> int | tuple[Gpu, ...]:
+    """Parse --gpus, which is either a number of the machine's own GPUs or models such as 2xT4."""
     if isinstance(gpus, str) and not gpus.strip().isdecimal():
         return parse_gpus(gpus) or 0
     return values.count(gpus, "--gpus", values.MAX_GPUS, least=0)
 
 
-def _elsewhere(hardware: Hardware, node: Node) -> Hardware:
-    """Another machine like `node`, without what is true only here and now."""
+def _as_other_machine(hardware: Hardware, node: Node) -> Hardware:
+    """Describe another machine like `node`, without this one's free memory, disk and GPU UUIDs."""
     gpus = tuple(
         replace(gpu, free_bytes=None, uuid=gpu.uuid if gpu.mig else None) for gpu in node.gpus
     )

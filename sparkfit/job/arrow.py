@@ -1,4 +1,16 @@
-"""The `arrow` back end: vectorised kernels inside Spark tasks, over files in shared scratch."""
+"""The `arrow` back end: numpy kernels in Spark tasks, which exchange files in shared scratch.
+
+Spark only schedules the tasks, and no row passes through the JVM or Spark's shuffle.
+
+1. Ingest stores each column of a chunk as its sorted distinct values, their counts, and a code for
+   each row that points into those values.
+2. Count and rank give every distinct value its id; see arrow_dictionary.py.
+3. Encode turns each chunk into fixed-width records with ids in place of codes. Each train row gets
+   a pseudo-random sort key, and the records are grouped into buckets by the key's top bits. This is
+   the map side of the shuffle.
+4. Each write task gathers a range of buckets from every chunk and sorts it by key. This is the
+   reduce side. Test and validation rows have their row number as key, so they keep their order.
+"""
 
 from collections.abc import Sequence
 from dataclasses import astuple
@@ -18,26 +30,32 @@ from sparkfit.output.layout import Encoded, id_dtype
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
 
-# Encoded train rows are grouped by the top bits of their key. A part is any run of these
-# buckets, so encoded chunks stay valid if a resumed run has less memory for the writer.
+# A write task takes any number of consecutive buckets. The number of buckets is fixed, so encoded
+# chunks stay valid if a resumed run has less memory and needs smaller tasks.
 _BUCKET_BITS = 14
 _BUCKETS = 1 << _BUCKET_BITS
-_WINDOW_ROWS = 4096  # records that stay in the CPU's cache while columns are copied in or out
-# Rough costs, which only balance tasks.
+_WINDOW_ROWS = 4096  # so many records fit in the CPU's cache while their columns are copied
+# Rough times to merge a (value, count) pair, to encode a row and to open a file. They are used only
+# to balance tasks.
 _PAIR_SECONDS, _ROW_SECONDS, _OPEN_SECONDS = 5e-8, 4e-7, 1e-4
 
 
 class ArrowBackend:
+    """Implements `model.Backend`, which says what each method must do."""
+
     def __init__(self, job: Job, tasks: "Tasks") -> None:
         self._job = job
         self._tasks = tasks
 
     @staticmethod
     def store(job: Job, piece: int, number: int, parsed: Parsed) -> None:
-        """Each column becomes its distinct values, their counts, and a short code for each row."""
+        """Save each column as its distinct values, their counts, and a short code for each row."""
         arrays = {"labels": parsed.labels, "dense": parsed.dense.ravel()}
-        samples = {}  # kept together, as the driver reads them all
-        first = (piece + number) * 633 % SAMPLE_STEP  # or all would show the same of few values
+        samples = {}  # stored together at the file's end, because the driver reads them all
+        # Each chunk starts its sample at another offset. Otherwise, in a column with few distinct
+        # values, every chunk would sample the same ones. 633 / 1024 is close to the golden ratio's
+        # fraction, which spreads the offsets evenly.
+        first = (piece + number) * 633 % SAMPLE_STEP
         for column, (hashes, present) in enumerate(parsed.columns):
             filled = hashes if present.all() else hashes[present]
             values, counts = np.unique(filled, return_counts=True)
@@ -74,7 +92,7 @@ class ArrowBackend:
     def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
         job, record = self._job, _record(self._job, sizes)
         train_rows = table.split_rows["train"]
-        bounds = np.zeros(_BUCKETS + 1, np.int64)
+        bounds = np.zeros(_BUCKETS + 1, np.int64)  # each bucket's first row in the train split
         for chunk in table.chunks:
             if chunk.first_row < train_rows:
                 bounds += Arrays(job.file("encode", chunk.name))["bounds"]
@@ -96,7 +114,7 @@ def _costs(shards: Sequence[Shard], table: Table) -> list[float]:
 
 
 def _record(job: Job, sizes: Sequence[int]) -> np.dtype[Any]:
-    """A row in one piece, so that the shuffle moves it with one copy and reads it in one go."""
+    """Return the type of an encoded row. It is contiguous, so the shuffle copies it in one go."""
     dense = f"V{DENSE * np.dtype(job.dense_dtype).itemsize}"
     ids = [(f"id{column}", id_dtype(size + 1)) for column, size in enumerate(sizes)]
     return np.dtype([("key", np.int64), ("label", np.uint8), ("dense", dense), *ids])
@@ -109,10 +127,10 @@ def _encode(
     train_rows: int,
     item: tuple[int, Chunk],
 ) -> None:
-    """Turn a chunk into records, train rows first and by bucket, and then delete it."""
+    """Rewrite a chunk as records, with train rows first and by bucket, then delete the chunk."""
     position, chunk = item
     source, target = job.file("ingest", chunk.name), job.file("encode", chunk.name)
-    if not target.exists():
+    if not target.exists():  # a retried task may find its work done and its source deleted
         arrays = Arrays(source)
         labels, dense = arrays["labels"], arrays["dense"].view(record["dense"])
         columns = [
@@ -163,6 +181,7 @@ def _load(job: Job, record: np.dtype[Any], table: Table, part: Part) -> Encoded:
 
 
 def _in_key_order(job: Job, records: Any) -> Encoded:
+    """Sort records by their key, and split them into columns."""
     order = np.argsort(records["key"].copy())
     whole = records.view(f"V{records.itemsize}")
     columns = {name: np.empty(len(order), records.dtype[name]) for name in records.dtype.names[1:]}

@@ -1,8 +1,15 @@
-"""Counting and ranking for the `arrow` back end.
+"""Count values and assign their ids, for the `arrow` back end.
 
-Each chunk holds, for each column, its distinct values in order and their counts. A shard is one
-range of one column's values: a task merges that range from every chunk, and later hands the ids
-back in the chunks' own order. No task ever holds or searches a whole dictionary.
+Ids start at 1, in order of falling count, with ties broken by the hash. No task ever holds or
+searches a whole dictionary. Instead, each column's hashes are cut into ranges, called shards:
+
+1. The driver chooses the shards from samples of every chunk's sorted distinct values.
+2. A task for each shard adds up that range's counts from every chunk, and keeps the values that
+   reach the frequency limit.
+3. From each shard's histogram of counts, the driver works out the first id that the shard gives to
+   values of each count.
+4. A task for each shard numbers its values and writes them to the dictionary. It also saves the ids
+   in the order of each chunk's own values, so that encoding needs no search.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,12 +24,15 @@ from sparkfit.job.model import Chunk, Job
 from sparkfit.job.storage import Arrays, save_arrays
 from sparkfit.job.writer import write_dictionary
 
-SAMPLE_STEP = 1024  # a chunk shows the driver one in so many of its distinct values
-_PAIRS_PER_CHUNK_ROW = 3  # merging this many takes the memory that a row takes elsewhere
+SAMPLE_STEP = 1024  # a chunk's sample has one in every so many of its distinct values
+# Merging this many (value, count) pairs takes as much memory as one row takes in the other stages.
+_PAIRS_PER_CHUNK_ROW = 3
 
 
 @dataclass(frozen=True)
 class Shard:
+    """The hashes of one column from `lowest` to `highest`, both included."""
+
     number: int
     column: int
     lowest: int
@@ -31,7 +41,7 @@ class Shard:
 
 
 def plan_shards(job: Job, chunks: Sequence[Chunk]) -> list[Shard]:
-    """Cut each column at quantiles of the samples, so that no spread of values overfills a task."""
+    """Cut each column at quantiles of the samples, so shards stay small even with skewed hashes."""
     samples: list[list[Array]] = [[] for _ in range(CATEGORICAL)]
     for chunk in chunks:
         arrays = Arrays(job.file("ingest", chunk.name))
@@ -49,7 +59,7 @@ def plan_shards(job: Job, chunks: Sequence[Chunk]) -> list[Shard]:
 
 
 def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> int:
-    """Keep the values that reach the frequency limit. Returns how many do."""
+    """Save the shard's values that reach the frequency limit, and return how many there are."""
     spans, values, counts = [], [], []
     for chunk in chunks:
         arrays = Arrays(job.file("ingest", chunk.name))
@@ -76,7 +86,10 @@ def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> int:
 
 
 def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
-    """For each shard, the first id at each of its counts. This is all of ranking that is serial."""
+    """Yield, for each shard, the first id for each of the counts that occur in it.
+
+    This is the only step of ranking that runs on the driver.
+    """
     for column in range(CATEGORICAL):
         levels, sizes = [], []
         for shard in shards:
@@ -93,7 +106,7 @@ def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
 
 
 def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> None:
-    """Write the shard's share of the dictionary, and the id of each chunk's values in it."""
+    """Write the shard's entries of the dictionary, and save the ids of each chunk's values."""
     shard, first = item
     counted = Arrays(job.file("count", shard.number))
     values, spans = counted["values"], counted["spans"].reshape(-1, 2)
@@ -118,7 +131,7 @@ def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> 
 
 
 def chunk_ids(job: Job, shards: Sequence[Shard], chunk: int) -> list[Array]:
-    """For each column, a 0 and then the ids of the chunk's distinct values."""
+    """Return each column's table from a chunk's codes to ids. Code 0, for no value, gives id 0."""
     found = [[np.zeros(1, np.uint32)] for _ in range(CATEGORICAL)]
     for shard in shards:
         arrays = Arrays(job.file("rank", shard.number))

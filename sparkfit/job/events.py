@@ -1,4 +1,4 @@
-"""The Spark application's reports to `sparkfit run`, as lines of JSON in a file."""
+"""How the Spark driver reports to `sparkfit run`: it appends events to a file as JSON lines."""
 
 import json
 from collections.abc import Iterator
@@ -16,6 +16,8 @@ from sparkfit.output.destination import Summary
 
 @dataclass(frozen=True)
 class Failure:
+    """An error in the driver. `usage` says whether it was a UsageError."""
+
     message: str
     findings: tuple[Finding, ...]
     usage: bool
@@ -34,7 +36,7 @@ def send(path: Path, event: Event) -> None:
 
 
 def receive(file: BinaryIO) -> Iterator[Event]:
-    """The events that have been written whole since the last call."""
+    """Yield the events written since the last call. A half-written line is left for the next."""
     while (line := file.readline()).endswith(b"\n"):
         kind, fields = json.loads(line)
         yield msgspec.convert(fields, _KINDS[kind])

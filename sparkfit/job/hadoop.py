@@ -1,6 +1,7 @@
-"""Folders behind Hadoop file system URLs, through the driver's JVM and Spark's Hadoop settings.
+"""Read and write folders at URLs such as hdfs:// and s3a://, with Spark's Hadoop settings.
 
-Tasks read and write plain files, so such input is copied to scratch and such output from it.
+Tasks read and write only plain files. So the driver's JVM copies such an input into scratch first,
+and uploads such an output from scratch at the end.
 """
 
 from collections.abc import Iterator
@@ -36,7 +37,7 @@ class HadoopFolder:
         return self._url
 
     def files(self) -> Iterator[Entry]:
-        """Of a URL that names one file, that file."""
+        """Yield every file below the URL, or the file itself if the URL names one."""
         if self._fs.exists(self._root):
             yield from self._list(self._root, "")
 
@@ -59,7 +60,7 @@ class HadoopFolder:
             stream.close()
 
     def copy_to(self, folder: Path) -> None:
-        """Files that an earlier run copied whole are kept."""
+        """Download the files into `folder`, except those that an earlier run copied in full."""
         base = self._root if self._fs.isDirectory(self._root) else self._root.getParent()
 
         def download(entry: Entry) -> None:
@@ -72,6 +73,7 @@ class HadoopFolder:
             list(pool.map(download, self.files()))
 
     def replace_with(self, staging: Path) -> None:
+        """Upload `staging` beside this folder, then rename it into this folder's place."""
         parent, name = self._root.getParent(), self._root.getName()
         upload, replaced = (self._path(parent, f".{name}.sparkfit-{end}") for end in ("new", "old"))
 
@@ -84,7 +86,7 @@ class HadoopFolder:
         files = [entry.name for entry in LocalFolder(staging).files() if entry.name != MANIFEST]
         with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
             list(pool.map(send, files))
-        send(MANIFEST)  # last: a file newer than the manifest counts as changed
+        send(MANIFEST)  # it goes last, because a file that is newer counts as changed
         cleared = not self._fs.exists(self._root) or self._fs.rename(self._root, replaced)
         if not (cleared and self._fs.rename(upload, self._root)):
             raise SparkfitError(f"Cannot rename {upload} to {self}. Check the permissions there.")

@@ -1,4 +1,9 @@
-"""The one ingest: input pieces, validated and parsed once, into chunks of integers."""
+"""The ingest stage of both back ends, which is the only one that reads the input.
+
+Tasks parse and validate the input's pieces, compute the final dense features, and pass the rows in
+chunks to the back end, which stores them in scratch. A finished piece leaves a receipt with its row
+counts. From the receipts the driver numbers the rows, and a resumed run knows which pieces to skip.
+"""
 
 import json
 import shutil
@@ -23,26 +28,27 @@ from sparkfit.workloads.builtin.knobs import gzip_shares
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
 
-Store = Callable[[Job, int, int, Parsed], None]
+Store = Callable[[Job, int, int, Parsed], None]  # see `model.Backend.store`
 
-_PIECE_BYTES_PER_ROW = 240  # a little under a row's, so that a piece makes one chunk
-_BYTE_SECONDS = 8e-9  # roughly, to balance tasks
+_PIECE_BYTES_PER_ROW = 240  # a little under ROW_BYTES, so that a piece usually makes one chunk
+_BYTE_SECONDS = 8e-9  # the rough time to ingest a byte, used only to balance tasks
 
 
 @dataclass
 class Receipt:
-    """What one piece held."""
+    """The counts from one finished piece of the input."""
 
     day: int
     chunk_rows: list[int]
     clicks: int = 0
-    skipped: int = 0
-    undefined: int = 0
+    skipped: int = 0  # bad rows that were set aside
+    undefined: int = 0  # dense values of -3 or less, for which ln(x+3) is undefined
 
 
 def ingest(job: Job, tasks: "Tasks", source: Source, store: Store) -> list[dict[str, Any]]:
-    """A receipt for each piece. Pieces that an earlier run finished are not read again."""
+    """Ingest the pieces that no earlier run finished, and return every piece's receipt."""
     shares = gzip_shares(len(source.files), tasks.slots)
+    # These two numbers decide where the input is cut. Pieces that were cut otherwise are useless.
     cut = job.file("ingest", f"cut-{job.chunk_rows}-{shares}")
     if not cut.exists():
         shutil.rmtree(cut.parent)
@@ -55,7 +61,7 @@ def ingest(job: Job, tasks: "Tasks", source: Source, store: Store) -> list[dict[
     except BadInput as error:
         raise UsageError(with_line_number(error.row).message) from None
     if discover(source.path).files != source.files:
-        raise UsageError(f"{source.path} changed while it was read. Let it settle, then retry.")
+        raise UsageError(f"{source.path} changed while it was read. Retry when it stops changing.")
 
     receipts = [load_json(job.file("ingest", f"{number}.json")) for number, _ in items]
     if any(receipt["skipped"] for receipt in receipts):

@@ -1,4 +1,4 @@
-"""The arithmetic of the job, on numpy arrays. No I/O."""
+"""The job's arithmetic on numpy arrays. Nothing here does I/O."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -13,24 +13,25 @@ Array = NDArray[Any]
 _P1, _P2, _P3 = 0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9
 _P4, _P5 = 0x85EBCA77C2B2AE63, 0x27D4EB2F165667C5
 _SPARK_HASH_SEED = 42
-_GOLDEN: Any = np.uint32(0x9E3779B1)  # 2^32 over the golden ratio: spreads any values over a table
-_LOG_TABLE = 2**16
+# 2^32 over the golden ratio. Multiplying by it spreads even clustered keys over a hash table.
+_GOLDEN: Any = np.uint32(0x9E3779B1)
+_LOG_TABLE = 2**16  # logarithms of smaller numbers are looked up, not computed
 
 
 def windows(length: int, step: int) -> Iterator[slice]:
-    """Consecutive slices. Working in them keeps numpy's temporaries in the CPU's cache."""
+    """Cut a length into slices of `step`. Small ones keep numpy's temporaries in the CPU cache."""
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
 def run_starts(ordered: Array) -> Array:
-    """Where each run of equal values begins."""
+    """Return the index at which each run of equal values begins."""
     first = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
     return np.flatnonzero(first)
 
 
 def merge_tallies(values: Array, counts: Array) -> tuple[Array, Array]:
-    """Add up 32-bit counts by 32-bit value. The totals have 64 bits."""
+    """Add up 32-bit counts by 32-bit value. Returns the sorted values and their 64-bit totals."""
     pairs = values.astype(np.uint64)
     pairs <<= 32
     pairs |= counts
@@ -42,9 +43,10 @@ def merge_tallies(values: Array, counts: Array) -> tuple[Array, Array]:
 
 
 def locate(keys: Array, probes: Array) -> Array:
-    """Each probe's place among the sorted 32-bit keys, from 1; 0 if it is not there.
+    """Return each probe's position, from 1, among the sorted 32-bit keys, or 0 if it is absent.
 
-    A table with one key a slot answers most probes; a binary search settles the collisions.
+    A hash table that keeps one key per slot answers most probes. The rest, which are absent or lost
+    their slot to another key, take a binary search.
     """
     places = np.zeros(len(probes), np.min_scalar_type(len(keys)))
     if not len(keys):
@@ -65,7 +67,8 @@ def locate(keys: Array, probes: Array) -> Array:
 
 
 def _log(shifted: Array, dtype: str) -> Array:
-    # Rounded twice, as NVIDIA's pipeline does: a double, then a float, then a half.
+    # NVIDIA's pipeline rounds a double to a float and then to a half. Rounding only once would
+    # sometimes give another result.
     logarithm: Array = np.log(np.maximum(shifted, 1), dtype=np.float64)
     return logarithm.astype(np.float32).astype(dtype)
 
@@ -76,7 +79,7 @@ def _log_table(dtype: str) -> Array:
 
 
 def dense_features(raw: Array, dtype: str) -> Array:
-    """ln(x+3), and 0 for x <= -3, which takes in the marker of a missing value."""
+    """Compute ln(x+3). The result is 0 for x <= -3, which includes the MISSING marker."""
     index = np.clip(raw, -3, _LOG_TABLE - 4)
     index += 3
     features = _log_table(dtype).take(index)
@@ -86,12 +89,15 @@ def dense_features(raw: Array, dtype: str) -> Array:
 
 
 def as_long(seed: int) -> int:
-    """Any integer, wrapped to a signed 64-bit one."""
+    """Wrap any integer into the range of Spark's signed 64-bit LONG."""
     return (seed + 2**63) % 2**64 - 2**63
 
 
 def shuffle_keys(rows: Array, seed: int) -> Array:
-    """Spark's `xxhash64(seed, row)`. It is one-to-one in the row, so keys never tie."""
+    """Compute Spark's `xxhash64(seed, row)`, so that both back ends shuffle rows the same way.
+
+    Different row numbers always give different keys, so the order has no ties.
+    """
     state = _xxhash64(np.array([as_long(seed)], np.int64), _SPARK_HASH_SEED)
     return _xxhash64(rows, int(state[0]))
 

@@ -1,4 +1,4 @@
-"""Peak memory and scratch of a run, sampled in the background."""
+"""Measure a run's peak memory and scratch space by sampling them in background threads."""
 
 import threading
 import time
@@ -14,7 +14,9 @@ import psutil
 from sparkfit.job.storage import folder_bytes
 
 _INTERVAL_SECONDS = 0.25
-_CPU_SHARE = 0.02  # of one core: reading PSS walks every page table
+# Each thread slows down so as to use at most this share of a core. Reading a process's
+# proportional set size is costly, because the kernel walks all its page tables.
+_CPU_SHARE = 0.02
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Peaks:
 
 @contextmanager
 def meter(scratch: Path, root: psutil.Process) -> Iterator[Peaks]:
+    """Track the peak size of `scratch`, and the peak memory of `root` and its descendants."""
     peaks, stop = Peaks(), threading.Event()
 
     def watch(peak: str, read: Callable[[], int]) -> None:
@@ -44,7 +47,7 @@ def meter(scratch: Path, root: psutil.Process) -> Iterator[Peaks]:
 
 
 def tree_memory(root: psutil.Process) -> int:
-    """The proportional set size of a process and its descendants: shared pages count once."""
+    """Add up the proportional set sizes of a process tree, so that shared pages count once."""
     total, tree = 0, [root]
     with suppress(psutil.Error):
         tree += root.children(recursive=True)

@@ -1,4 +1,12 @@
-"""The `sql` back end: DataFrame operators only, all of which RAPIDS runs on the GPU."""
+"""The `sql` back end, which uses only DataFrame operators that RAPIDS can run on the GPU.
+
+1. Ingest stores each chunk as a Parquet file.
+2. Count packs each categorical cell's column and hash into one LONG key, so that a single
+   aggregation counts all 26 columns.
+3. Rank numbers each column's values by falling count, with window functions.
+4. Encode joins the ids to the rows, and writes the rows partitioned by their part of the output.
+5. Each write task reads one part and sorts it by the shuffle key.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,19 +31,25 @@ from sparkfit.units import ceil_div
 from sparkfit.workloads.builtin.knobs import broadcast_entries
 
 _COLUMNS = range(CATEGORICAL)
-# Spark only carries the dense features, which are final: their bytes travel packed into longs.
+# Ingest has already computed the dense features, and Spark only carries them along. So their bytes
+# are packed into this many LONG columns.
 _DENSE_WORDS = {"float16": 4, "float32": 7}
-_TIE_BITS = 26  # equally frequent values are ranked in 64 ranges, not in one task
-_ROW_SECONDS = 1e-7
+# Millions of values can share a count. Dropping this many bits of the hash cuts them into 64
+# ranges, so that they are not all ranked in one task.
+_TIE_BITS = 26
+_BYTE_SECONDS = 1e-7  # the rough time to export a byte of ranked values, to balance tasks
 
 
 class SqlBackend:
+    """Implements `model.Backend`, which says what each method must do."""
+
     def __init__(self, job: Job, tasks: Tasks, spark: SparkSession, slots: int) -> None:
         self._job = job
         self._tasks = tasks
         self._slots = slots
         self._spark = spark.newSession()  # the caller's own settings stay as they are
-        # Every join here is planned from exact sizes; Spark would guess from compressed ones.
+        # This class chooses its broadcasts from exact sizes. Spark would choose from the sizes of
+        # compressed files, and could broadcast too much.
         self._spark.conf.set("spark.sql.autoBroadcastJoinThreshold", "-1")
         self._spark.conf.set("spark.sql.adaptive.autoBroadcastJoinThreshold", "-1")
 
@@ -72,7 +86,12 @@ class SqlBackend:
         return list(sizes.values())
 
     def rank(self, table: Table) -> None:
-        """An id is the number of values in earlier groups, plus the rank within its own group."""
+        """Number each column's values by falling count and then by hash.
+
+        One window over a whole column would run in a single task. So values are grouped by count
+        and range of hashes. An id is then the number of values in earlier groups, plus the value's
+        rank within its own group.
+        """
         self._partition_for(table.rows)
         counts = self._counts().selectExpr("*", f"shiftright(key, {_TIE_BITS}) AS zone")
         groups = (
@@ -92,7 +111,7 @@ class SqlBackend:
         )
         self._write(ranked.sortWithinPartitions("col", "id"), "rank")
         files = _parquet_files(self._job.file("rank", "rows"))
-        seconds = [file.stat().st_size * _ROW_SECONDS for file in files]
+        seconds = [file.stat().st_size * _BYTE_SECONDS for file in files]
         self._tasks.map(partial(_export_dictionaries, self._job), files, seconds)
 
     def encode(self, table: Table, sizes: Sequence[int]) -> None:
@@ -102,36 +121,36 @@ class SqlBackend:
         value is among them, so that join is not skewed.
         """
         partitions = self._partition_for(table.rows)
-        heads = broadcast_entries(sizes, self._job.broadcast_bytes)
+        cutoffs = broadcast_entries(sizes, self._job.broadcast_bytes)  # the highest ids to broadcast
         ranked = self._read("rank", "col INT, key LONG, id INT")
         numbered = self._numbered(table)
 
-        def with_heads(columns: Sequence[int]) -> DataFrame:
+        def join_frequent(columns: Sequence[int]) -> DataFrame:
             rows = numbered
             for column in columns:
-                head = ranked.where(f"col = {column} AND id <= {heads[column]}").selectExpr(
-                    f"CAST(key & {2**32 - 1} AS LONG) AS head{column}", f"id AS id{column}"
+                frequent = ranked.where(f"col = {column} AND id <= {cutoffs[column]}").selectExpr(
+                    f"CAST(key & {2**32 - 1} AS LONG) AS frequent{column}", f"id AS id{column}"
                 )
-                match = F.expr(f"{_unsigned(column)} = head{column}")
-                rows = rows.join(F.broadcast(head), match, "left")
+                match = F.expr(f"{_unsigned(column)} = frequent{column}")
+                rows = rows.join(F.broadcast(frequent), match, "left")
             return rows
 
-        rows = with_heads(_COLUMNS)
-        long = [column for column in _COLUMNS if heads[column] < sizes[column]]
-        if long:
-            misses = ", ".join(f"IF(id{column} IS NULL, {_key(column)}, NULL)" for column in long)
-            tails = " OR ".join(f"(col = {column} AND id > {heads[column]})" for column in long)
+        rows = join_frequent(_COLUMNS)
+        large = [column for column in _COLUMNS if cutoffs[column] < sizes[column]]
+        if large:
+            misses = ", ".join(f"IF(id{column} IS NULL, {_key(column)}, NULL)" for column in large)
+            rare = " OR ".join(f"(col = {column} AND id > {cutoffs[column]})" for column in large)
             found = (
-                with_heads(long)
+                join_frequent(large)
                 .selectExpr("row", f"explode(array({misses})) AS key")
-                .join(ranked.where(tails), "key")
+                .join(ranked.where(rare), "key")
                 .groupBy("row")
-                .agg(*(F.expr(f"max(IF(col = {c}, id, NULL)) AS tail{c}") for c in long))
+                .agg(*(F.expr(f"max(IF(col = {c}, id, NULL)) AS rare{c}") for c in large))
             )
             rows = rows.join(found, "row", "left")
         words: dict[int, list[str]] = {}
         for column, (word, shift, _) in enumerate(_packing(sizes)):
-            found_id = f"coalesce(id{column}, {f'tail{column}, ' if column in long else ''}0)"
+            found_id = f"coalesce(id{column}, {f'rare{column}, ' if column in large else ''}0)"
             words.setdefault(word, []).append(f"shiftleft(CAST({found_id} AS LONG), {shift})")
         ids = [f"{' | '.join(terms)} AS ids{word}" for word, terms in words.items()]
         rows = rows.selectExpr(*self._placement(table), "label", *self._dense_columns(), *ids)
@@ -150,7 +169,12 @@ class SqlBackend:
         return parts, partial(_load, self._job, tuple(sizes))
 
     def _placement(self, table: Table) -> list[str]:
-        """A row's part (the split, then a stretch of it), and the key that orders rows there."""
+        """Return SQL for the `part` that a row goes to, and the `key` that orders it there.
+
+        A part's number has the split in its upper 32 bits and the position within the split in the
+        lower ones. Train parts are equal ranges of the shuffle key, and the other parts are ranges
+        of row numbers.
+        """
         train, test, _ = table.split_rows.values()
         step = self._job.chunk_rows
         key = f"xxhash64(CAST('{as_long(self._job.seed)}' AS LONG), row)"
@@ -163,7 +187,7 @@ class SqlBackend:
         ]
 
     def _numbered(self, table: Table) -> DataFrame:
-        """The input with row numbers, which the ingest's tasks could not know."""
+        """Add row numbers, which an ingest task cannot know while earlier pieces are unread."""
         starts = {
             "chunk": [chunk.piece << 32 | chunk.number for chunk in table.chunks],
             "first_row": [chunk.first_row for chunk in table.chunks],
@@ -189,6 +213,7 @@ class SqlBackend:
         return [f"dense{word}" for word in range(_DENSE_WORDS[self._job.dense_dtype])]
 
     def _partition_for(self, rows: int) -> int:
+        """Set and return the shuffle partitions: one per chunk of rows, at least one per slot."""
         partitions = max(self._slots, ceil_div(rows, self._job.chunk_rows))
         self._spark.conf.set("spark.sql.shuffle.partitions", str(partitions))
         return partitions
@@ -203,7 +228,10 @@ class SqlBackend:
 
 
 def _packing(sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """Each column's word, first bit and width. Spark spends 8 bytes on a field, however small."""
+    """Pack the ids into LONG words, and yield each column's word, first bit and width.
+
+    A Spark row spends 8 bytes on every field, however small, so packing shrinks the shuffle.
+    """
     word = shift = 0
     for size in sizes:
         if shift + size.bit_length() > 63:
@@ -217,12 +245,15 @@ def _unsigned(column: int) -> str:
 
 
 def _key(column: int) -> str:
-    """The column and the hash in one long, which Spark groups and joins fastest."""
+    """Return SQL that packs a column's number and hash into a LONG, Spark's fastest kind of key."""
     return f"({_unsigned(column)} | {column << 32}L)"
 
 
 def _pattern(path: Path) -> str:
-    """Spark reads a path as a glob on the default file system, which may not be the local one."""
+    """Return a URL that matches exactly this local path.
+
+    Spark treats a path as a glob, and looks on the default file system, which may be HDFS.
+    """
     return "file://" + re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(path))
 
 

@@ -1,4 +1,9 @@
-"""Running work on Spark while watching it: progress, early failure and Ctrl-C."""
+"""Run Spark jobs, reporting their progress and cancelling them as soon as anything goes wrong.
+
+Each Spark action runs in a background thread, under its own job group. The calling thread polls
+Spark's status tracker, so it stays free to cancel the group on Ctrl-C, on a failure that no retry
+can cure, or when no executor takes a task.
+"""
 
 import errno
 import heapq
@@ -22,14 +27,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# Starting a Python task costs about 0.1 s, so small items share one.
+# Starting a Python task costs about 0.1 s, so small items are batched into tasks of this length.
 _TASK_SECONDS = 4
 _POLL_SECONDS = 0.5
 _CANCEL_SECONDS = 20
 
 
 class Tasks:
-    """Runs Spark jobs, and tells `report` how many of their tasks are done, of how many."""
+    """Runs Spark jobs, and calls `report` with the numbers of finished tasks and of all tasks."""
 
     def __init__(
         self, context: SparkContext, slots: int, report: Callable[[int, int], None]
@@ -37,22 +42,27 @@ class Tasks:
         self._context = context
         self.slots = slots
         self._report = report
-        # Seconds that a job may wait with no task running. A shorter wait is run.sh's to enforce.
+        # A job fails if it waits this long with no task running. The variable can only lengthen
+        # the wait here; run.sh enforces a shorter one itself.
         asked = os.environ.get("EXECUTOR_WAIT_SECONDS", "")
-        self._patience = max(120, int(asked) if asked.isdecimal() else 0)
+        self._max_wait_seconds = max(120, int(asked) if asked.isdecimal() else 0)
 
     def map(
         self, function: Callable[[T], R], items: Sequence[T], seconds: Sequence[float]
     ) -> list[R]:
-        """`function` of each item, in order. `seconds` are rough costs, to balance tasks."""
+        """Apply `function` to each item in Spark tasks, and return the results in order.
+
+        `seconds` has a rough time for each item, which is used to balance the tasks.
+        """
         if not items:
             return []
         waves = max(1, math.ceil(sum(seconds) / (self.slots * _TASK_SECONDS)))
-        shares = _deal(seconds, min(len(items), self.slots * waves))
+        shares = _balance(seconds, min(len(items), self.slots * waves))
         batches = [[(index, items[index]) for index in share] for share in shares]
         failures = self._context.accumulator([], AddingAccumulatorParam[Any]([]))
         rdd = self._context.parallelize(batches, len(batches))
-        results = dict(self.watch(rdd.flatMap(partial(_run, function, failures)).collect, failures))
+        action = rdd.flatMap(partial(_run_batch, function, failures)).collect
+        results = dict(self.watch(action, failures))
         return [results[index] for index in range(len(items))]
 
     def watch(
@@ -71,7 +81,7 @@ class Tasks:
 
         thread = threading.Thread(target=act, daemon=True)
         thread.start()
-        last_sign, last_done = time.monotonic(), 0
+        last_activity, last_done = time.monotonic(), 0
         try:
             while True:
                 thread.join(_POLL_SECONDS)
@@ -83,9 +93,9 @@ class Tasks:
                 done, total, waiting = self._status(group)
                 self._report(done, total)
                 if not waiting or done != last_done:
-                    last_sign, last_done = time.monotonic(), done
-                elif time.monotonic() - last_sign > self._patience:
-                    raise _starved(self._patience)
+                    last_activity, last_done = time.monotonic(), done
+                elif time.monotonic() - last_activity > self._max_wait_seconds:
+                    raise _no_executor_error(self._max_wait_seconds)
         finally:
             deadline = time.monotonic() + _CANCEL_SECONDS
             while not outcome.done() and time.monotonic() < deadline:
@@ -93,35 +103,39 @@ class Tasks:
                 thread.join(_POLL_SECONDS)
 
     def _status(self, group: str) -> tuple[int, int, bool]:
-        """Tasks done, tasks in all, and whether a job is waiting with none running."""
+        """Return the finished tasks, all tasks, and whether a job waits with no task running."""
         tracker = self._context.statusTracker()
         done = total = active = 0
         running = False
         for job in filter(None, map(tracker.getJobInfo, tracker.getJobIdsForGroup(group))):
             running |= job.status == "RUNNING"
             for stage in filter(None, map(tracker.getStageInfo, job.stageIds)):
-                if stage.numActiveTasks or stage.numCompletedTasks:  # others may be skipped
+                if stage.numActiveTasks or stage.numCompletedTasks:  # Spark may skip other stages
                     done += min(stage.numCompletedTasks, stage.numTasks)
                     total += stage.numTasks
                     active += stage.numActiveTasks
         return done, total, running and not active
 
 
-def _deal(costs: Sequence[float], hands: int) -> list[list[int]]:
-    """Indexes of `costs` in hands of about equal cost, with the dearest items first."""
-    shares: list[list[int]] = [[] for _ in range(hands)]
-    loads = [(0.0, hand) for hand in range(hands)]
+def _balance(costs: Sequence[float], tasks: int) -> list[list[int]]:
+    """Divide the indexes of `costs` among tasks, giving the costliest left to the least loaded."""
+    shares: list[list[int]] = [[] for _ in range(tasks)]
+    loads = [(0.0, task) for task in range(tasks)]
     for index in sorted(range(len(costs)), key=lambda index: -costs[index]):
-        load, hand = loads[0]
-        shares[hand].append(index)
-        heapq.heapreplace(loads, (load + costs[index], hand))
+        load, task = loads[0]
+        shares[task].append(index)
+        heapq.heapreplace(loads, (load + costs[index], task))
     return shares
 
 
-def _run(
+def _run_batch(
     function: Callable[[T], R], failures: "Accumulator[list[Exception]]", batch: list[tuple[int, T]]
 ) -> Iterator[tuple[int, R]]:
-    """One task. A failure that a retry cannot cure goes to the driver as itself, not as text."""
+    """Run one task's items on an executor.
+
+    Bad input and a full disk are sent to the driver through the accumulator. If they were raised,
+    Spark would retry the task in vain, and the driver would get only the text of a stack trace.
+    """
     try:
         for index, item in batch:
             yield index, function(item)
@@ -131,7 +145,7 @@ def _run(
         failures.add([error])
 
 
-def _starved(seconds: float) -> SparkfitError:
+def _no_executor_error(seconds: float) -> SparkfitError:
     message = f"No executor took a task in {seconds:.0f} s."
     fix = "`sparkfit dry-run` with the same options names the resource that is lacking."
     return SparkfitError(f"{message} {fix}", [Finding("no-resources", "error", message, fix)])

@@ -1,4 +1,9 @@
-"""Where unfinished work lives, who may touch it, and which of it is done."""
+"""The folders that hold a run's unfinished work, the lock on them, and the record for resuming.
+
+The output is built in a hidden folder beside its final place, and renamed once it is verified.
+Intermediate files go to a scratch folder. Both have a subfolder named after a fingerprint of the
+input and the options, so a run resumes only work that was done for the same ones.
+"""
 
 import fcntl
 import hashlib
@@ -17,7 +22,7 @@ from sparkfit.locations import local_path
 from sparkfit.output.writing import UNFINISHED
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-_LOCK_SECONDS = 2  # for a run that was just killed to let go
+_LOCK_SECONDS = 2  # how long to wait for the lock, which a run that was just killed may still hold
 
 
 def digest(value: object) -> str:
@@ -26,15 +31,15 @@ def digest(value: object) -> str:
 
 @dataclass(frozen=True)
 class Workspace:
-    """The two folders of one output. Both are sparkfit's own, and go when the job succeeds."""
+    """The working folders for one output. Both are deleted when the job succeeds."""
 
-    home: Path  # beside the output, so that one rename publishes it
+    home: Path  # has the lock and the unfinished output; beside a local output, for the rename
     scratch: Path
-    log: Path  # Spark's, which stays
+    log: Path  # Spark's log, which is kept
 
     @classmethod
     def of(cls, output: str, scratch: str | None) -> "Workspace":
-        """For paths that have passed `locations.check_places`."""
+        """Name the folders for an output. The paths must have passed `locations.check_places`."""
         folder = local_path(output)
         root = local_path(scratch) if scratch else None
         own = root / f"sparkfit-{digest(str(folder or output))}" if root else None
@@ -46,12 +51,13 @@ class Workspace:
         return cls(home, own or home / "scratch", Path(f"{folder}.sparkfit.log"))
 
     def size(self) -> int:
+        """Return the bytes that the folders hold now."""
         apart = not self.scratch.is_relative_to(self.home)
         return folder_bytes(self.home) + (folder_bytes(self.scratch) if apart else 0)
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Keep other runs out. The folders stay after a failure, so that the next run resumes."""
+        """Lock other runs out. After a failure the folders stay, so that the next run resumes."""
         try:
             lock = self._lock()
             self.scratch.mkdir(parents=True, exist_ok=True)
@@ -63,7 +69,7 @@ class Workspace:
             try:
                 yield
             except BaseException:
-                if not any(self.home.glob("run-*")):  # nothing was begun
+                if not any(self.home.glob("run-*")):  # there is nothing to resume
                     self._remove()
                 raise
             self._remove()
@@ -76,7 +82,8 @@ class Workspace:
             file = path.open("a")
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if os.path.samestat(os.fstat(file.fileno()), path.stat()):  # not since removed
+                # The previous holder may have deleted the file after we opened it.
+                if os.path.samestat(os.fstat(file.fileno()), path.stat()):
                     return file
             except (BlockingIOError, FileNotFoundError):
                 time.sleep(0.1)
@@ -91,7 +98,7 @@ class Workspace:
             shutil.rmtree(folder, ignore_errors=True)
 
     def journal(self, fingerprint: str) -> "Journal":
-        """The work done so far on this input with these options. Any other work is deleted."""
+        """Open the record of the work done for this fingerprint, and delete any other work."""
         # Scratch is not flushed to disk, for speed, so it is not trusted after a reboot.
         boot = _BOOT_ID.read_text() if _BOOT_ID.exists() else ""
         name = f"run-{digest((fingerprint, boot))}"
@@ -109,7 +116,7 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Journal:
-    """Which stages are finished, and what each returned."""
+    """Records which stages are finished, and what each returned, as JSON files in scratch."""
 
     scratch: Path
     staging: Path
@@ -128,5 +135,6 @@ class Journal:
         shutil.rmtree(self.scratch / stage, ignore_errors=True)
 
     def discard(self) -> None:
+        """Delete all the work, so that the next run starts afresh."""
         for folder in (self.staging.parent, self.scratch):
             shutil.rmtree(folder, ignore_errors=True)

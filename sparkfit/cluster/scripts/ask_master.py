@@ -2,7 +2,9 @@
 
     ask_master.py ANSWER_FILE SECONDS HOST:PORT...
 
-The RPC that returns the master's state is no use here: it leaves out what is in use.
+The answer is a JSON object that has, for each endpoint, either the port or an error message.
+sparkfit then reads the master's state from the web UI. The RPC that returns that state is not
+enough, because it leaves out which resources are in use.
 """
 
 import json
@@ -16,7 +18,7 @@ def ui_port(jvm: Any, endpoint: str, seconds: str) -> int:
     conf = spark.SparkConf().set("spark.rpc.askTimeout", f"{seconds}s")
     conf.set("spark.rpc.lookupTimeout", f"{seconds}s")
     security = spark.SecurityManager(conf, jvm.scala.Option.empty(), None)
-    # In client mode, it listens on no port.
+    # The last argument selects client mode, in which the RpcEnv listens on no port.
     rpc = spark.rpc.RpcEnv.create("sparkfit", "localhost", 0, conf, security, True)
     master = rpc.setupEndpointRef(
         spark.rpc.RpcAddress.fromSparkURL(f"spark://{endpoint}"), "Master"

@@ -22,6 +22,7 @@ _POLL_SECONDS = 0.05
 
 
 def keep(parent: int, grace: float, command: list[str]) -> int:
+    """Run `command`, and return its exit status as a shell would, once no descendant is left."""
     stops: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda received, _: stops.append(received))
@@ -34,9 +35,9 @@ def keep(parent: int, grace: float, command: list[str]) -> int:
         time.sleep(_POLL_SECONDS)
 
     _signal_all(signal.SIGTERM)
-    patience = time.monotonic() + grace
+    kill_at = time.monotonic() + grace
     while _reap(statuses):
-        if time.monotonic() >= patience:
+        if time.monotonic() >= kill_at:
             _signal_all(signal.SIGKILL)
         time.sleep(_POLL_SECONDS / 5)
     child.returncode = status = statuses[child.pid]
@@ -44,7 +45,7 @@ def keep(parent: int, grace: float, command: list[str]) -> int:
 
 
 def _reap(statuses: dict[int, int]) -> bool:
-    """Note the children that have ended. True while any is left."""
+    """Record the exit status of each child that has ended. Returns whether any is left."""
     try:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             statuses[ended[0]] = os.waitstatus_to_exitcode(ended[1])

@@ -1,0 +1,166 @@
+"""Sample the input to estimate each file's size and to count clicks, values and bad rows.
+
+Each file's rows are first estimated from its first lines or its Parquet footer. A small input is
+then read in full. Of a larger one, the same share of each file is read: evenly spaced windows of
+plain text, the start of a gzip file (which cannot seek), or the starts of evenly spaced Parquet row
+groups. Nothing is random, so the same input always gives the same figures.
+"""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkfit.dataset.model import CATEGORICAL, DENSE, ROW_BYTES
+from sparkfit.dataset.reader import BLOCK_BYTES, Piece, read
+from sparkfit.dataset.rows import MISSING, BadRow
+from sparkfit.dataset.source import InputFile, Source
+from sparkfit.units import KIB, MIB, ceil_div
+
+_MIN_ROWS, _MAX_ROWS = 200_000, 1_000_000  # bounds on the default sample, 1% of the input
+_WINDOW_ROWS = 2000  # consecutive rows that are read at each place in a text file
+_ROW_GROUPS = 48  # the most to sample, because opening one decodes a page of every column
+_GZIP_HEAD_BYTES = 192 * KIB
+# A gzip file that looks truncated is read to its end to make sure. This bounds the total size of
+# such files, so that it takes only a few seconds.
+_GZIP_RECHECK_BYTES = 256 * MIB
+
+
+@dataclass(frozen=True)
+class FileSize:
+    rows: int
+    text_bytes: int
+    trailer_mismatch: bool = False  # the size in a gzip trailer does not fit the file's length
+
+
+class InputStats:
+    """Statistics of about `sample_rows` rows, taken from all files. Creating it reads them.
+
+    `complete` says whether every row was read. `sizes` describes each whole file, while the other
+    counts cover only the rows that were read.
+    """
+
+    def __init__(self, source: Source, sample_rows: int | None) -> None:
+        self.rows = self.clicks = self.bad_rows = 0
+        self.first_bad: BadRow | None = None
+        self.missing = np.zeros(DENSE + CATEGORICAL, np.int64)
+        self._hashes: list[list[NDArray[np.uint32]]] = [[] for _ in range(CATEGORICAL)]
+        self._recheck_bytes = _GZIP_RECHECK_BYTES
+
+        estimates = [_estimate_size(file) for file in source.files]
+        total = max(1, sum(estimate.rows for estimate in estimates))
+        wanted = sample_rows or min(max(total // 100, _MIN_ROWS), _MAX_ROWS)
+        self.complete = total <= 1.25 * wanted  # the slack covers the error of the estimates
+        if self.complete:
+            self.sizes = list(map(self._read_whole, source.files, estimates))
+        else:
+            self._sample_row_groups(source.files, wanted / total)
+            self.sizes = [
+                self._sample_file(file, estimate, wanted / total)
+                for file, estimate in zip(source.files, estimates, strict=True)
+            ]
+
+    def counts(self) -> list[NDArray[np.intp]]:
+        """Return, for each categorical column, how often each of its values was seen."""
+        return [np.unique(np.concatenate(parts), return_counts=True)[1] for parts in self._hashes]
+
+    def _note_bad(self, row: BadRow) -> None:
+        self.bad_rows += 1
+        self.first_bad = self.first_bad or row
+
+    def _add_rows(self, piece: Piece, expected: int, most: int | None = None) -> int:
+        """Add a piece's rows, or its first `most`, to the statistics, and return how many.
+
+        `expected` is roughly how many rows will be read, and only sets the block size.
+        """
+        taken = 0
+        block_bytes = min(max(expected * ROW_BYTES, 4 * KIB), BLOCK_BYTES)
+        for block in read(piece, block_bytes, self._note_bad):
+            block = block[: None if most is None else most - taken]
+            taken += len(block)
+            self.clicks += int(block.labels.sum())
+            self.missing[:DENSE] += (block.dense == MISSING).sum(1)
+            for column, parts in enumerate(self._hashes):
+                parts.append(block.hashes[column][block.present[column]])
+                self.missing[DENSE + column] += len(block) - len(parts[-1])
+            if taken == most:
+                break
+        self.rows += taken
+        return taken
+
+    def _read_whole(self, file: InputFile, estimate: FileSize) -> FileSize:
+        stop = len(file.layout.row_groups) if file.encoding == "parquet" else file.size
+        return FileSize(self._add_rows(Piece(file, 0, stop), estimate.rows), estimate.text_bytes)
+
+    def _sample_file(self, file: InputFile, estimate: FileSize, share: float) -> FileSize:
+        """Sample `share` of a text or gzip file, and return the best estimate of its size.
+
+        Parquet files are sampled together, by `_sample_row_groups`.
+        """
+        wanted = max(1, round(estimate.rows * share))
+        if file.encoding == "text":
+            # The first and the last window touch the file's ends, where it is most often damaged.
+            windows = max(2, wanted // _WINDOW_ROWS)
+            width = max(1, int(file.size * share / windows))
+            starts = [(file.size - width) * n // (windows - 1) for n in range(windows)]
+            pieces = (Piece(file, start, start + width) for start in starts)
+            seen = sum(self._add_rows(piece, _WINDOW_ROWS * 2) for piece in pieces)
+            if seen > _WINDOW_ROWS:  # with fewer, lines cut by a window's edge skew the estimate
+                return FileSize(seen * file.size // (width * windows), file.size)
+        elif file.encoding == "gzip":
+            whole = Piece(file, 0, file.size)
+            self._add_rows(whole, wanted, wanted)
+            if estimate.trailer_mismatch and file.size <= self._recheck_bytes:
+                self._recheck_bytes -= file.size
+                rows = sum(map(len, read(whole, BLOCK_BYTES, lambda row: None)))
+                return FileSize(rows, estimate.text_bytes)
+        return estimate
+
+    def _sample_row_groups(self, files: Sequence[InputFile], share: float) -> None:
+        """Sample `share` of the rows of those `files` that are Parquet."""
+        groups = [(f, n, rows) for f in files for n, rows in enumerate(f.layout.row_groups) if rows]
+        picked = groups[:: ceil_div(len(groups), _ROW_GROUPS) or 1]
+        if picked:
+            share *= sum(group[2] for group in groups) / sum(group[2] for group in picked)
+        for file, group, rows in picked:
+            wanted = max(1, round(rows * share))
+            self._add_rows(Piece(file, group, group + 1), wanted, wanted)
+
+
+def _estimate_size(file: InputFile) -> FileSize:
+    """Estimate a file's size from its Parquet footer, or from the length of its first lines."""
+    if file.encoding == "parquet":
+        rows = sum(file.layout.row_groups)
+        return FileSize(rows, rows * ROW_BYTES)
+    with Path(file.path).open("rb") as raw:
+        head = raw.read(_GZIP_HEAD_BYTES)
+        raw.seek(-4, 2)
+        trailer = int.from_bytes(raw.read(4), "little")
+    text_bytes, trailer_mismatch = file.size, False
+    if file.encoding == "gzip":
+        stored, (head, members) = len(head), _inflate(head)
+        text_bytes = len(head) * file.size // stored
+        # The trailer has the true size modulo 2^32, unless the file is cut or has several members.
+        stated = trailer + max(0, round((text_bytes - trailer) / 2**32)) * 2**32
+        if abs(stated - text_bytes) <= 0.08 * text_bytes:
+            text_bytes = stated
+        else:
+            trailer_mismatch = members == 1
+    rows = max(1, head.count(b"\n") * text_bytes // len(head))
+    return FileSize(rows, text_bytes, trailer_mismatch)
+
+
+def _inflate(stored: bytes) -> tuple[bytes, int]:
+    """Inflate the start of a gzip file. Returns the text and how many gzip members it spans."""
+    parts = []
+    while stored:
+        member = zlib.decompressobj(wbits=31)
+        try:
+            parts.append(member.decompress(stored))
+        except zlib.error:
+            break  # the reader reports the damage later, with its line number
+        stored = member.unused_data
+    return b"".join(parts) or b"\n", len(parts)
