@@ -84,7 +84,7 @@ def dry_run(
     checked(plan, "plan", Plan, str, os.PathLike)
     checked(static, "static", bool)
     checked(master, "master", str, type(None))
-    deadline = Deadline.within(checked(timeout, "timeout", Real))
+    deadline = Deadline.for_timeout(checked(timeout, "timeout", Real))
     setup = Setup.of(plan) if isinstance(plan, Plan) else read_bundle(Path(plan))
     return check(setup, deadline, static=static, master=master)
 

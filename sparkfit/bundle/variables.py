@@ -1,6 +1,6 @@
 """config.sh: the numbers that NVIDIA's scripts export, and the settings that they stand for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sparkfit.model.plan import Plan
 from sparkfit.spark import keys
@@ -49,7 +49,7 @@ def variables(plan: Plan) -> list[Variable]:
     why = f"The job uses {plural(stage.executors, 'executor')} of {plural(cores, 'core')}."
     return [
         Variable("TOTAL_CORES", stage.executors * cores, why, *VARIABLES["TOTAL_CORES"]),
-        standing_for("NUM_EXECUTORS"),
+        replace(standing_for("NUM_EXECUTORS"), value=stage.executors),
         standing_for("NUM_EXECUTOR_CORES"),
         total,
         driver,

@@ -36,7 +36,7 @@ def dry_run(
     from sparkfit.cluster.process import Deadline
 
     try:
-        report = _check(paths or [], options, static, Deadline.within(timeout))
+        report = _check(paths or [], options, static, Deadline.for_timeout(timeout))
     except SparkfitError as error:  # a plan that cannot be made is a verdict too
         if not error.findings:
             raise

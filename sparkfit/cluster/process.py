@@ -95,7 +95,7 @@ class Deadline:
         return cls(time.monotonic() + seconds)
 
     @classmethod
-    def within(cls, timeout: float) -> "Deadline":
+    def for_timeout(cls, timeout: float) -> "Deadline":
         """Make a deadline from the user's --timeout, or raise UsageError if it is out of range."""
         if not 0 < timeout <= _MAX_TIMEOUT_SECONDS:
             raise UsageError(f"--timeout {timeout}: give from 1 to {_MAX_TIMEOUT_SECONDS} seconds.")

@@ -20,7 +20,7 @@ from sparkfit.dataset.rows import BadInput, BadRow, with_line_number
 from sparkfit.dataset.sample import is_sample
 from sparkfit.dataset.source import InputFile, Source, discover
 from sparkfit.errors import UsageError
-from sparkfit.findings import Finding, Report
+from sparkfit.findings import Finding
 from sparkfit.units import GIB
 
 _FIRST_DATE = date(2015, 2, 15).toordinal()  # documented: day_0 in Criteo's Parquet copy
@@ -39,10 +39,6 @@ class Inspection:
     complete: bool  # every row was read, so the figures are exact
     click_rate: float
     missing_rates: dict[str, float]
-
-    @property
-    def ok(self) -> bool:
-        return Report(self.findings).ok
 
     def summary(self) -> dict[str, Any]:
         """Return the figures as plain values, for `sparkfit inspect --json`."""

@@ -23,9 +23,10 @@ from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import SAMPLE_STEP, Shard
 from sparkfit.job.kernels import locate, shuffle_keys, windows
-from sparkfit.job.model import Chunk, Job, ReadPart, Parsed, Part, Table, chunk_name
+from sparkfit.job.model import Chunk, Job, Parsed, Part, ReadPart, Table, chunk_name
 from sparkfit.job.storage import Arrays, load_json, save_arrays, save_json
 from sparkfit.output.layout import Encoded, id_dtype
+from sparkfit.workloads.builtin.knobs import OPEN_SECONDS
 
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
@@ -37,7 +38,7 @@ _BUCKETS = 1 << _BUCKET_BITS
 _WINDOW_ROWS = 4096  # so many records fit in the CPU's cache while their columns are copied
 # Rough times to merge a (value, count) pair, to encode a row and to open a file. They are used only
 # to balance tasks.
-_PAIR_SECONDS, _ROW_SECONDS, _OPEN_SECONDS = 5e-8, 4e-7, 1e-4
+_PAIR_SECONDS, _ROW_SECONDS = 5e-8, 4e-7
 
 
 class ArrowBackend:
@@ -110,7 +111,7 @@ class ArrowBackend:
 
 
 def _costs(shards: Sequence[Shard], table: Table) -> list[float]:
-    return [shard.pairs * _PAIR_SECONDS + len(table.chunks) * _OPEN_SECONDS for shard in shards]
+    return [shard.pairs * _PAIR_SECONDS + len(table.chunks) * OPEN_SECONDS for shard in shards]
 
 
 def _record(job: Job, sizes: Sequence[int]) -> np.dtype[Any]:

@@ -21,8 +21,9 @@ from sparkfit.dataset.source import Source, discover
 from sparkfit.errors import UsageError
 from sparkfit.job.kernels import Array, dense_features
 from sparkfit.job.model import Chunk, Job, Parsed, Table
-from sparkfit.job.storage import atomically, load_json, save_json
+from sparkfit.job.storage import load_json, save_json
 from sparkfit.output.layout import SKIPPED_ROWS
+from sparkfit.output.writing import atomically
 from sparkfit.workloads.builtin.knobs import gzip_shares
 
 if TYPE_CHECKING:

@@ -43,10 +43,9 @@ _BYTE_SECONDS = 1e-7  # the rough time to export a byte of ranked values, to bal
 class SqlBackend:
     """Implements `model.Backend`, which says what each method must do."""
 
-    def __init__(self, job: Job, tasks: Tasks, spark: SparkSession, slots: int) -> None:
+    def __init__(self, job: Job, tasks: Tasks, spark: SparkSession) -> None:
         self._job = job
         self._tasks = tasks
-        self._slots = slots
         self._spark = spark.newSession()  # the caller's own settings stay as they are
         # This class chooses its broadcasts from exact sizes. Spark would choose from the sizes of
         # compressed files, and could broadcast too much.
@@ -121,7 +120,9 @@ class SqlBackend:
         value is among them, so that join is not skewed.
         """
         partitions = self._partition_for(table.rows)
-        cutoffs = broadcast_entries(sizes, self._job.broadcast_bytes)  # the highest ids to broadcast
+        cutoffs = broadcast_entries(
+            sizes, self._job.broadcast_bytes
+        )  # the highest ids to broadcast
         ranked = self._read("rank", "col INT, key LONG, id INT")
         numbered = self._numbered(table)
 
@@ -214,7 +215,7 @@ class SqlBackend:
 
     def _partition_for(self, rows: int) -> int:
         """Set and return the shuffle partitions: one per chunk of rows, at least one per slot."""
-        partitions = max(self._slots, ceil_div(rows, self._job.chunk_rows))
+        partitions = max(self._tasks.slots, ceil_div(rows, self._job.chunk_rows))
         self._spark.conf.set("spark.sql.shuffle.partitions", str(partitions))
         return partitions
 

@@ -64,5 +64,5 @@ def advise(plan: Plan) -> Iterator[Finding]:
             "idle-gpus",
             "warning",
             f"{used} of {gpus} GPUs are used: {why}.",
-            "Each GPU needs its own executor, with a core and a share of RAM, on a cluster manager.",
+            "Each GPU needs its own executor, with a core and some RAM, on a cluster manager.",
         )

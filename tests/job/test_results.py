@@ -14,7 +14,7 @@ import pytest
 
 import sparkfit
 from job import oracle
-from sparkfit.cluster.code import task_imports
+from sparkfit.workloads.builtin.workload import BUILTIN
 from sparkfit.job.tasks import Tasks
 from support import call, cli, findings
 
@@ -44,7 +44,7 @@ def run(spark, tmp_path, monkeypatch):
     def run(source, name="out", **options):
         sent.clear()
         result = sparkfit.run(source, tmp_path / name, spark=spark, gpus=0, **options)
-        assert sent <= loaded_by(task_imports(result.plan.work))
+        assert sent <= loaded_by(BUILTIN.task_imports(result.plan.work))
         return result, tmp_path / name
 
     return run
