@@ -12,6 +12,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest.register_assert_rewrite("support")
+
+from sparkfit import Finding  # noqa: E402
+from support import documented_ids  # noqa: E402
+
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 # These JVMs end before the optimising compiler would pay for itself.
 os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
@@ -100,6 +105,34 @@ def pytest_runtest_makereport():
     if allowed and report.skipped and not re.search(allowed, reason := report.longrepr[2]):
         report.outcome, report.longrepr = "failed", f"This test was meant to run. {reason}"
     return report
+
+
+_produced = set()
+
+
+def pytest_configure():
+    """Note the id of each finding that is made in this process. A subprocess's do not count."""
+    construct = Finding.__init__
+
+    def noting(self, *arguments, **keywords):
+        construct(self, *arguments, **keywords)
+        _produced.add(self.id)
+
+    Finding.__init__ = noting
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    _produced.update(getattr(node, "workeroutput", {}).get("findings", ()))
+
+
+def pytest_sessionfinish(session):
+    """With SPARKFIT_EVERY_FINDING, a run fails unless it produced every documented id."""
+    if hasattr(session.config, "workeroutput"):
+        session.config.workeroutput["findings"] = list(_produced)
+    elif os.environ.get("SPARKFIT_EVERY_FINDING") and (never := {*documented_ids()} - _produced):
+        print(f"\nFAILED: no test produced the findings {', '.join(sorted(never))}")
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(autouse=True)

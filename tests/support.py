@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 import psutil
@@ -18,6 +19,8 @@ from sparkfit.cli import app
 SPARKFIT = [sys.executable, "-m", "sparkfit"]
 # The machine of DeepLearningExamples issue 1305.
 TWO_T4 = {"cores": 88, "memory": "251G", "gpus": "2xT4", "driver_version": "515.43"}
+# A data set profile that no disk holds.
+HUGE_DATASET = f"day_rows = {[10**12] * 4}\ncardinalities.1 = {[1000] * 26}\n"
 
 
 def flags(options):
@@ -32,6 +35,20 @@ def findings(*arguments, **options):
     """The exit status, and each finding by its id."""
     result = cli(*arguments, "--json", **options)
     return result.exit_code, {each["id"]: each for each in json.loads(result.stdout)["findings"]}
+
+
+def assert_finding(found, id, severity, *facts):
+    """`facts` are numbers, names and paths. No test should depend on the words between them."""
+    assert id in found, found
+    assert found[id]["severity"] == severity, found[id]
+    for fact in map(str, facts):
+        whole = rf"(?<!\d)(?<!\d[.,]){re.escape(fact)}(?![.,]?\d)"  # 4 is not in 48 or 1.4
+        assert re.search(whole, f"{found[id]['message']} {found[id]['fix']}"), (fact, found[id])
+
+
+def by_id(findings):
+    """The library's findings, in the form that the command line gives them."""
+    return {each.id: asdict(each) for each in findings}
 
 
 def errors(report):
@@ -54,6 +71,19 @@ def documented(page, containing):
     text = (Path(__file__).parents[1] / "docs" / page).read_text()
     (block,) = [each for each in re.findall(r"(?s)```sh\n(.*?)```", text) if containing in each]
     return block
+
+
+def documented_ids():
+    text = (Path(__file__).parents[1] / "docs" / "findings.md").read_text()
+    return re.findall(r"(?m)^\| `([a-z0-9-]+)` \|", text.partition("\n## ")[2])
+
+
+def script(path, text):
+    """A shell script that stands in for a program."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
 
 
 def until(condition, seconds=120):
