@@ -21,7 +21,7 @@ from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.cluster.submit import submit
 from sparkfit.model.plan import Paths
 from sparkfit.spark.site import Offer
-from support import SPARKFIT, alive, call, descendants, findings, until
+from support import SPARKFIT, alive, assert_finding, call, descendants, findings, until
 
 pytestmark = pytest.mark.spark
 
@@ -44,11 +44,11 @@ def applications(master):
 
 @pytest.fixture
 def check(tmp_path):
-    def check(url, changes=(), timeout=90):
+    def check(url, changes=(), timeout=90, **options):
         text = "".join(f"{key} {value}\n" for key, value in (FITS | dict(changes)).items())
         (tmp_path / "job.conf").write_text(text)
         began = time.monotonic()
-        status, found = findings("dry-run", "job.conf", master=url, timeout=timeout)
+        status, found = findings("dry-run", "job.conf", master=url, timeout=timeout, **options)
         assert time.monotonic() - began < timeout
         failed = {name: each for name, each in found.items() if each["severity"] == "error"}
         assert status == bool(failed)
@@ -58,7 +58,11 @@ def check(tmp_path):
 
 
 def test_a_healthy_cluster_passes_and_is_left_as_it_was(master, check):
-    assert "Granted 2 executors (4 cores" in check(master.url)["granted"]["message"]
+    found = check(master.url, output="out")
+    assert "Granted 2 executors (4 cores" in found["granted"]["message"]
+    assert_finding(found, "workers", "info", 2, 5, "6 GiB")
+    assert_finding(found, "executor", "info", "127.0.0.1", pyspark.__version__)
+    assert_finding(found, "paths", "info", Path("out").absolute())
     assert not applications(master)
 
 

@@ -1,0 +1,79 @@
+"""A machine on which Spark does not start."""
+
+import os
+import socket
+from pathlib import Path
+
+import pyspark
+import pytest
+
+from support import assert_finding, findings, script
+
+SMALL = {"gpus": 0, "dataset": "criteo-kaggle"}
+
+
+def fails(*files, **options):
+    status, found = findings("dry-run", *files, **options)
+    assert status == 1
+    return found
+
+
+@pytest.fixture
+def java(tmp_path, monkeypatch):
+    """Installs a Java that has a version, and fails to run."""
+
+    def java(version):
+        script(tmp_path / "jdk/bin/java", "echo 'Error: could not open jvm.cfg' >&2; exit 1")
+        (tmp_path / "jdk/release").write_text(f'JAVA_VERSION="{version}"\n')
+        monkeypatch.setenv("JAVA_HOME", str(tmp_path / "jdk"))
+
+    return java
+
+
+def test_a_spark_home_with_no_spark(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPARK_HOME", str(tmp_path))
+    assert_finding(fails(**SMALL), "spark-missing", "error", tmp_path, "SPARK_HOME")
+
+
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="Spark 3 runs on Java 11")
+def test_a_java_older_than_spark_needs(java):
+    java("11.0.2")
+    assert_finding(fails(**SMALL), "java-too-old", "error", pyspark.__version__, 11, 17)
+
+
+def test_a_master_that_ends_at_its_start(java):
+    java("17.0.2")
+    assert_finding(fails(**SMALL, manager="standalone"), "cluster-start", "error", "jvm.cfg")
+
+
+def test_a_user_who_has_no_name_and_cannot_be_given_one(java, tmp_path, monkeypatch):
+    java("17.0.2")  # which would compile the class that gives the name
+    script(tmp_path / "bin/getent", "exit 2")
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    assert_finding(fails(**SMALL), "user-unnamed", "error", os.getuid(), "jvm.cfg")
+
+
+@pytest.mark.spark
+def test_an_option_that_the_drivers_jvm_rejects():
+    found = fails(**SMALL, set="spark.driver.extraJavaOptions=-Xms1.5g")
+    assert_finding(found, "driver-failed", "error", "-Xms1.5g")
+
+
+@pytest.mark.spark
+def test_a_driver_that_hangs(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYSPARK_DRIVER_PYTHON", str(script(tmp_path / "python", "exec sleep 600")))
+    assert_finding(fails(**SMALL, timeout=2), "driver-timeout", "error", "--timeout")
+
+
+def test_authentication_with_no_secret(monkeypatch):
+    monkeypatch.delenv("SPARKFIT_SECRET_FILE", raising=False)
+    Path("job.conf").write_text("spark.authenticate true\n")
+    with socket.create_server(("127.0.0.1", 0)) as master:
+        found = fails("job.conf", master=f"spark://127.0.0.1:{master.getsockname()[1]}")
+    assert_finding(found, "master-auth", "error", "SPARKFIT_SECRET_FILE")
+
+
+def test_a_plan_for_a_cluster_of_gpus_on_a_local_master():
+    assert findings("generate", cores=16, memory="128G", gpus="2xT4")[0] == 0
+    found = fails("sparkfit-bundle", master="local[2]")
+    assert_finding(found, "gpu-in-local-mode", "error", "spark.task.resource.gpu.amount")
