@@ -11,8 +11,6 @@ _TOKEN = re.compile(
     re.ASCII,
 )
 _ASSIGNMENTS = {"=", "+=", "-=", "*=", "/=", "%=", "<<=", ">>=", "&=", "|=", "^="}
-_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %", "**")
-_PRECEDENCE = {symbol: level for level, row in enumerate(_LEVELS) for symbol in row.split()}
 _DIGITS = string.digits + string.ascii_letters + "@_"
 
 
@@ -24,27 +22,21 @@ def _quotient(left: int, right: int) -> int:
     return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
 
 
-_BINARY: dict[str, Callable[[int, int], int]] = {
-    "||": lambda left, right: bool(left or right),
-    "&&": lambda left, right: bool(left and right),
-    "|": operator.or_,
-    "^": operator.xor,
-    "&": operator.and_,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-    "<=": operator.le,
-    ">=": operator.ge,
-    "<<": lambda left, right: left << (right % 64),
-    ">>": lambda left, right: left >> (right % 64),
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": _quotient,
-    "%": lambda left, right: left - right * _quotient(left, right),
-    "**": lambda left, right: pow(left, right, 2**64),
-}
+# The binary operators, from the lowest precedence to the highest.
+_LEVELS: tuple[dict[str, Callable[[int, int], int]], ...] = (
+    {"||": lambda left, right: bool(left or right)},
+    {"&&": lambda left, right: bool(left and right)},
+    {"|": operator.or_},
+    {"^": operator.xor},
+    {"&": operator.and_},
+    {"==": operator.eq, "!=": operator.ne},
+    {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge},
+    {"<<": lambda left, by: left << (by % 64), ">>": lambda left, by: left >> (by % 64)},
+    {"+": operator.add, "-": operator.sub},
+    {"*": operator.mul, "/": _quotient, "%": lambda left, by: left - by * _quotient(left, by)},
+    {"**": lambda left, right: pow(left, right, 2**64)},
+)
+_PRECEDENCE = {symbol: level for level, row in enumerate(_LEVELS) for symbol in row}
 _UNARY: dict[str, Callable[[int], int]] = {
     "-": operator.neg,
     "+": operator.pos,
@@ -54,7 +46,7 @@ _UNARY: dict[str, Callable[[int], int]] = {
 
 
 def evaluate(text: str, read: Callable[[str], int], write: Callable[[str, int], None]) -> int:
-    """The value of `text`, whose variables are reached through `read` and `write`."""
+    """Compute `text`, getting and setting its variables through `read` and `write`."""
     expression = _Expression(_TOKEN.findall(text)[::-1], read, write)
     value = expression.sequence(live=True) if expression.tokens else 0
     expression.expect("")
@@ -62,7 +54,7 @@ def evaluate(text: str, read: Callable[[str], int], write: Callable[[str, int], 
 
 
 def assigned_names(text: str) -> list[str]:
-    """The variables that evaluating `text` may change."""
+    """List the variables that evaluating `text` may change."""
     tokens = ["", *_TOKEN.findall(text), ""]
     return [
         name
@@ -72,7 +64,11 @@ def assigned_names(text: str) -> list[str]:
 
 
 class _Expression:
-    """Evaluates as it parses. An operand that `&&`, `||` or `?:` skips is not `live`."""
+    """A parser that evaluates as it goes. `tokens` is reversed, so that the next one is last.
+
+    `live` is false inside an operand that `&&`, `||` or `?:` skips. Bash parses such an operand,
+    but it neither assigns variables nor fails on a division by zero.
+    """
 
     def __init__(
         self, tokens: list[str], read: Callable[[str], int], write: Callable[[str, int], None]
@@ -154,7 +150,7 @@ def _apply(symbol: str, left: int, right: int, live: bool) -> int:
         raise BadArithmetic("division by 0")
     if symbol == "**" and right < 0:
         raise BadArithmetic("an exponent below 0")
-    return _wrap(_BINARY[symbol](left, right))
+    return _wrap(_LEVELS[_PRECEDENCE[symbol]][symbol](left, right))
 
 
 def _number(token: str) -> int:

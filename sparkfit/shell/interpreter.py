@@ -1,26 +1,27 @@
 """Follows a script without running it, and lists the commands that it would run.
 
-Where a condition cannot be decided, both paths are followed and their states are joined.
+Where a condition cannot be decided, both paths are followed and their states are merged.
 """
 
 import operator
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from sparkfit.errors import UsageError
 from sparkfit.shell import tree
 from sparkfit.shell.expansion import Expander, matches
 from sparkfit.shell.parser import parse_script
-from sparkfit.shell.state import State, Value, Variable, doubt, join
-from sparkfit.shell.text import Budget, fill, gap, is_known
+from sparkfit.shell.state import State, Value, Variable, doubt, merge
+from sparkfit.shell.text import Budget, Text, Unknown, concat, fill, known_end, split_pair
 
-Status = bool | None
+Status = bool | None  # whether a command succeeds, or None if that is unknown
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[.*\])?(\+?)=", re.ASCII)
 _DECLARERS = {"export": "x", "readonly": "r", "declare": "", "typeset": "", "local": ""}
-# Assumed: these set up tools, and hold no Spark settings.
+# Assumed: these files only set up tools, so sourcing one leaves the script's variables known.
 _TOOL_SETUP = re.compile(
     r"(^|/)(activate|conda\.sh|\.bashrc|\.bash_profile|\.?profile)$|^/etc/prof"
 )
@@ -31,21 +32,24 @@ _COMPARISONS = {
 
 @dataclass(frozen=True)
 class Command:
+    """A program that the script would start, with its `file:line` and the exported variables."""
+
     origin: str
-    words: tuple[str, ...]
-    environment: Mapping[str, str]
+    words: tuple[Text, ...]
+    environment: Mapping[str, Text]
 
 
 @dataclass(frozen=True)
 class Trace:
-    """What a script would do. Its text may have gaps."""
+    """The commands that a script would run, and the variables that it would end with."""
 
     commands: tuple[Command, ...]
-    variables: Mapping[str, str]
+    variables: Mapping[str, Text]
     used: frozenset[Path]  # the other scripts that it sources or runs
 
 
 def trace(path: Path, scripts: Mapping[Path, str]) -> Trace:
+    """Follow the script at `path`. `scripts` has its text, and that of any that it may use."""
     shell = _Shell(scripts, Budget(str(path)), path)
     try:
         shell.enter(path, shell.parse(path), ())
@@ -57,16 +61,21 @@ def trace(path: Path, scripts: Mapping[Path, str]) -> Trace:
     return Trace(tuple(shell.commands), shell.state.scalars(), frozenset(shell.parsed) - {path})
 
 
-def find_given(reference: str, beside: Path, given: Collection[Path]) -> Path | None:
-    """The given file that a script's `reference` means: the one of that name."""
-    known_end = Path(reference.rpartition("\0")[2].lstrip("/" * (not is_known(reference))))
-    named = [path for path in given if path.name == known_end.name]
-    if len(named) > 1:
-        exact = [path for path in named if path.resolve() == (beside.parent / known_end).resolve()]
-        if not exact:
-            raise UsageError(f"{beside} could mean {' or '.join(map(str, named))}. Give only one.")
-        return exact[0]
-    return named[0] if named else None
+def find_given(reference: Text, beside: Path, given: Collection[Path]) -> Path | None:
+    """Find the file among `given` that the script `beside` refers to.
+
+    Files are matched by name, because the folder is often unknown or on another machine.
+    """
+    tail = Path(reference if isinstance(reference, str) else known_end(reference).lstrip("/"))
+    named = [path for path in given if path.name == tail.name]
+    exact = [p for p in named if not named[1:] or p.resolve() == (beside.parent / tail).resolve()]
+    if named and not exact:
+        raise UsageError(f"{beside} could mean {' or '.join(map(str, named))}. Give only one.")
+    return exact[0] if exact else None
+
+
+def _identifiers(words: Iterable[Text]) -> list[str]:
+    return [word for word in words if isinstance(word, str) and word.isidentifier()]
 
 
 class _Shell(Expander):
@@ -76,7 +85,9 @@ class _Shell(Expander):
         self.parsed: dict[Path, tree.Node] = {}
         self.commands: list[Command] = []
         self.in_function = False
-        self.shadowed: dict[str, Variable | None] = {}  # by the current function's locals
+        # The outer values that the current function's locals hide, to restore when it returns.
+        self.shadowed: dict[str, Variable | None] = {}
+        # The states in which a path left the current function or loop early.
         self.jumps: dict[str, list[State]] = {"return": [], "loop": []}
 
     def parse(self, path: Path) -> tree.Node:
@@ -90,10 +101,10 @@ class _Shell(Expander):
 
     def run(self, node: tree.Node | bool) -> Status:
         self.budget.spend(1)
-        if isinstance(node, bool):
-            return node
         status: Status = None
         match None if self.state.ended else node:
+            case bool(outcome):
+                status = outcome
             case tree.Simple(line, words):
                 status = self.simple(f"{self.path}:{line}", words)
             case tree.Block(commands):
@@ -127,51 +138,55 @@ class _Shell(Expander):
         first = self.run(node.then)
         taken, self.state = self.state, before
         second = self.run(node.otherwise)
-        self.merge([taken, self.state], f"depends on the condition at {self.path}:{node.line}")
+        cause = f"depends on the condition at {self.path}:{node.line}"
+        self.state = merge([taken, self.state], cause, self.budget)
         return first if first == second else None
 
-    def merge(self, states: list[State], cause: str) -> None:
-        self.state = join(states, cause)
-        for name, variable in self.state.variables.items():
-            if variable and variable is not states[0].variables.get(name):
-                self.budget.hold(" ".join(variable.items))
-
     def catching(self, jump: str, body: tree.Node, cause: str) -> Status:
-        """Runs `body`, then joins in the states from which it jumped to its end."""
+        """Run `body`, then merge in the paths that left it early by `jump`."""
         outer, self.jumps[jump] = self.jumps[jump], []
         status = self.run(body)
         jumped, self.jumps[jump] = self.jumps[jump], outer
         if jumped:
-            self.merge([self.state, *jumped], cause)
+            self.state = merge([self.state, *jumped], cause, self.budget)
         return None if jumped else status
 
     def loop(self, node: tree.Loop) -> None:
-        """Repeats the body until no more variables change, and keeps the last pass's commands."""
+        """Repeat the body until no further variable changes, and keep the last pass's commands.
+
+        The number of passes is unknown, so every variable that a pass changes ends up unknown.
+        """
         cause = f"is set in the loop at {self.path}:{node.line}"
         for name in node.variables:
-            self.assign(name, gap(f"{name} {cause}"))
+            self.assign(name, Unknown(f"{name} {cause}"))
         listed = len(self.commands)
         changed: set[str] = set()
         while True:
             del self.commands[listed:]
             before = self.fork()
             self.catching("loop", node.body, cause)
-            self.merge([before, self.state], cause)
+            self.state = merge([before, self.state], cause, self.budget)
             now = {n for n, v in self.state.variables.items() if v != before.variables.get(n)}
             if now <= changed:
                 return
             changed |= now
 
-    def enter(self, path: Path, body: tree.Node, arguments: Iterable[str] | None) -> Status:
-        """Runs a function or a file. With `arguments` None, it shares the caller's."""
-        outer = self.path, self.shadowed
-        self.path, self.shadowed = path, {}
+    def enter(
+        self,
+        path: Path,
+        body: tree.Node,
+        arguments: Iterable[Text] | None,
+        is_function: bool = False,
+    ) -> Status:
+        """Run a function or a file. If `arguments` is None, it sees the caller's arguments."""
+        outer = self.path, self.shadowed, self.in_function
+        self.path, self.shadowed, self.in_function = path, {}, self.in_function or is_function
         if arguments is not None:
             self.shadow("@")
             self.assign("@", tuple(arguments))
         status = self.catching("return", body, f"depends on an early return in {path}")
         self.restore(self.shadowed)
-        self.path, self.shadowed = outer
+        self.path, self.shadowed, self.in_function = outer
         return status
 
     def shadow(self, name: str) -> None:
@@ -185,25 +200,26 @@ class _Shell(Expander):
             if variable is None:
                 del self.state.variables[name]
 
-    def assignment(self, word: tree.Word, flags: str = "", local: bool = False) -> None:
-        match = _ASSIGNMENT.match(tree.bare(word))
-        assert match
-        name, index, appends = match.groups()
-        rest = (tree.Text(tree.bare(word)[match.end() :], False), *word[1:])
-        value: Value
-        if index:
-            value = gap(f"an item of {name} is assigned by its index")
-        elif isinstance(rest[-1], tree.Array):
-            value = tuple(field for item in rest[-1].items for field in self.fields(item))
+    def assignment(self, word: tree.Word, flags: str, local: bool = False) -> None:
+        """Carry out a word of the form `NAME=value` or `NAME=(items)`."""
+        if isinstance(word[-1], tree.Array):
+            value: Value = tuple(field for item in word[-1].items for field in self.fields(item))
         else:
-            value = self.text(rest)
+            value = split_pair(self.text(word))[1] or ""
+        self.store(tree.bare(word), value, flags, local)
+
+    def store(self, target: str, value: Value, flags: str, local: bool) -> None:
+        """Assign to `target`, which starts with `NAME=`, `NAME+=` or `NAME[index]=`."""
+        name, index, appends = _ASSIGNMENT.findall(target)[0]
+        if index:
+            value = Unknown(f"an item of {name} is assigned by its index")
         if local:
             self.shadow(name)
-        if old := self.state.variables.get(name):
+        if appends and (old := self.state.variables.get(name)):
             if isinstance(value, tuple):
-                value = (old.items if appends and old.value else ()) + value
-            elif appends:
-                value = f"{old.text}+({value})" if "i" in old.flags else old.text + value
+                value = (old.items if old.value else ()) + value
+            else:
+                value = concat(old.text, concat("+(", value, ")") if "i" in old.flags else value)
         self.assign(name, value, frozenset(flags))
 
     def declare(self, builtin: str, words: Iterable[tree.Word]) -> None:
@@ -214,37 +230,32 @@ class _Shell(Expander):
                 self.assignment(word, flags, local)
                 continue
             for field in self.fields(word):
-                if field.startswith("-"):
-                    flags += field[1:]
-                elif _ASSIGNMENT.match(field):
-                    self.assignment((tree.Text(field, False),), flags, local)
-                elif field.isidentifier():
+                text = fill(field, " ")
+                if text.startswith("-"):
+                    flags += text[1:]
+                elif _ASSIGNMENT.match(text):
+                    self.store(text, split_pair(field)[1] or "", flags, local)
+                elif text.isidentifier():
                     if local:
-                        self.shadow(field)
-                    self.flag(field, flags, unexport=builtin == "export" and "n" in flags)
+                        self.shadow(text)
+                    self.flag(text, flags, unexport=builtin == "export" and "n" in flags)
 
     def flag(self, name: str, flags: str, unexport: bool) -> None:
-        old = self.state.variables.get(name)
-        if old:
+        """Carry out a declaration that has no value, such as `export NAME`."""
+        if old := self.state.variables.get(name):
             kept = old.flags - {"x"} if unexport else old.flags | set(flags)
-            self.state.variables[name] = replace(old, flags=kept)
+            self.state.variables[name] = Variable(old.value, kept)
         elif flags:
             self.state.variables[name] = Variable(() if "a" in flags else "", frozenset(flags))
 
     def simple(self, origin: str, words: tuple[tree.Word, ...]) -> Status:
-        count = 0
-        while count < len(words) and _ASSIGNMENT.match(tree.bare(words[count])):
-            count += 1
-        prefixes, words = words[:count], words[count:]
+        prefixes = list(takewhile(lambda word: _ASSIGNMENT.match(tree.bare(word)), words))
+        words = words[len(prefixes) :]
         name = tree.bare(words[0]) if words else ""
         if name in _DECLARERS:
             self.declare(name, words[1:])
             return True
         if name == "[[":
-            patterned = len(words) == 4 and tree.bare(words[2]) in ("=", "==", "!=")
-            if patterned:
-                found = matches(self.text(words[1]), self.pattern(words[3]))
-                return None if found is None else found != (tree.bare(words[2]) == "!=")
             return self.test([self.text(word) for word in words[1:]])
         fields = [field for word in words for field in self.fields(word)]
         names = [tree.bare(word).partition("=")[0].rstrip("+") for word in prefixes]
@@ -258,20 +269,17 @@ class _Shell(Expander):
         self.restore(saved)
         return status
 
-    def execute(self, origin: str, name: str, arguments: list[str]) -> Status:
-        if name in self.state.functions:
-            outer, self.in_function = self.in_function, True
-            status = self.enter(*self.state.functions[name], arguments)
-            self.in_function = outer
-            return status
+    def execute(self, origin: str, name: Text, arguments: list[Text]) -> Status:
+        if isinstance(name, str) and name in self.state.functions:
+            return self.enter(*self.state.functions[name], arguments, is_function=True)
         match [name, *arguments]:
             case [":" | "true" | "false" | "echo", *_]:
                 return name != "false"
             case ["test", *operands] | ["[", *operands, "]"]:
                 return self.test(operands)
             case ["let", *_, _]:
-                value = [self.compute(argument, argument) for argument in arguments][-1]
-                return value != "0" if is_known(value) else None
+                value = [self.compute(argument, fill(argument)) for argument in arguments][-1]
+                return value != "0" if isinstance(value, str) else None
             case ["source" | ".", file, *rest]:
                 return self.source(origin, file, rest)
             case ["exit" | "return" | "break" | "continue", *_]:
@@ -279,66 +287,67 @@ class _Shell(Expander):
                     self.jumps["return" if name == "return" else "loop"].append(self.fork())
                 self.state.ended = True
             case ["unset", *names] if "-f" not in names:
-                self.state.variables |= dict.fromkeys(filter(str.isidentifier, names))
+                self.state.variables |= dict.fromkeys(_identifiers(names))
             case ["shift", *_]:
                 count = self.compute(arguments[0] if arguments else "1", "shift")
                 items = self.value("@", "@") or ()
-                self.assign("@", items[int(count) :] if is_known(count) else (count,))
+                self.assign("@", items[int(count) :] if isinstance(count, str) else (count,))
             case ["set", "--", *rest]:
                 self.assign("@", tuple(rest))
-            case ["set", first, *rest] if (
+            case ["set", str(first), *rest] if (
                 re.fullmatch(r"[-+]\w*a\w*", first) or "allexport" in rest
             ):
                 self.state.export_all = first[0] == "-"
             case ["read" | "mapfile" | "readarray" | "getopts", *rest] | ["printf", "-v", *rest]:
-                for target in filter(str.isidentifier, rest[:1] if name == "printf" else rest):
-                    self.assign(target, gap(f"{target} is set by `{name}` at {origin}"))
+                for target in _identifiers(rest[:1] if name == "printf" else rest):
+                    self.assign(target, Unknown(f"{target} is set by `{name}` at {origin}"))
             case _:
                 self.external(origin, [name, *arguments])
         return None
 
-    def external(self, origin: str, words: list[str]) -> None:
+    def external(self, origin: str, words: list[Text]) -> None:
+        """Record a command. If it is a script that was given, follow it in a shell of its own."""
         if words[0] == "eval":
-            for target in re.findall(r"\b([A-Za-z_]\w*+)\+?=", fill(" ".join(words), " ")):
-                self.assign(target, gap(f"{target} is set by `eval` at {origin}"))
+            for target in re.findall(r"\b([A-Za-z_]\w*+)\+?=", " ".join(map(fill, words))):
+                self.assign(target, Unknown(f"{target} is set by `eval` at {origin}"))
         outer = self.fork()
         self.commands.append(Command(origin, tuple(words), self.state.scalars("x")))
         while words[1:] and words[0] in ("exec", "nohup", "bash", "sh"):
             words = words[1:]
-        if (child := find_given(words[0], self.path, self.scripts)) not in (None, self.path):
-            assert child
+        if (child := find_given(words[0], self.path, self.scripts)) and child != self.path:
             exported = outer.scalars("x").items()
             self.state = State({name: Variable(text, frozenset("x")) for name, text in exported})
             self.enter(child, self.parse(child), words[1:])
             self.state = outer
 
-    def source(self, origin: str, file: str, arguments: list[str]) -> Status:
+    def source(self, origin: str, file: Text, arguments: list[Text]) -> Status:
+        """Follow a sourced file. One that was not given may have changed any variable."""
         if path := find_given(file, self.path, self.scripts):
             return self.enter(path, self.parse(path), arguments or None)
-        if not _TOOL_SETUP.search(file):
-            mark = gap(f"{origin} sources {fill(file, '...')}, which was not given")
-            self.state.unseen = mark
+        shown = fill(file, "...")
+        if not _TOOL_SETUP.search(shown):
+            why = Unknown(f"{origin} sources {shown}, which was not given", "missing-file")
+            self.state.unseen = why
             for name, variable in self.fork().variables.items():
                 if variable and name not in ("@", "IFS"):
-                    self.assign(name, doubt(variable.value, mark))
+                    self.assign(name, doubt(variable.value, why))
         return None
 
-    def test(self, operands: list[str]) -> Status:
+    def test(self, operands: list[Text]) -> Status:
+        """Decide `test` or `[ ]`. The `str()` patterns leave unknown operands undecided."""
         match operands:
             case ["-f" | "-e" | "-r", file] if find_given(file, self.path, self.scripts):
                 return True
             case ["!", _, *_]:
                 status = self.test(operands[1:])
                 return None if status is None else not status
-            case _ if not all(map(is_known, operands)):
-                return None
-            case ["-z" | "-n" as option, text]:
+            case ["-z" | "-n" as option, str(text)]:
                 return bool(text) == (option == "-n")
-            case [left, "=" | "==" | "!=" as symbol, right]:
+            case [str(left), "=" | "==" | "!=" as symbol, str(right)]:
                 return (left == right) == (symbol != "!=")
-            case [left, symbol, right] if symbol in _COMPARISONS:
+            case [str(left), str(symbol), str(right)] if symbol in _COMPARISONS:
                 if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", side) for side in (left, right)):
                     return bool(_COMPARISONS[symbol](int(left), int(right)))
-            case [text]:
+            case [str(text)]:
                 return bool(text)
         return None

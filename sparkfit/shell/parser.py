@@ -9,6 +9,7 @@ from sparkfit.shell.text import Budget
 from sparkfit.shell.tree import Node, Part, Word
 
 _END = r"(?![^\s;&|()<>])"
+_BLANKS = r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?"  # blanks, continued lines and a comment
 _CLOSER = rf"\Z|\)|;;|;&|(?:then|elif|else|fi|do|done|esac|\}}){_END}"
 _REDIRECTION = r"(?:\d{0,9}|\{\w+\})(?:<<<|<<-?|[<>]&|>>|>\||<>|[<>](?!\())|&>>?"
 _WORD_END = r" \t\n;&|()<>"
@@ -53,16 +54,19 @@ class _Parser:
         )
 
     def keyword(self, words: str) -> re.Match[str] | None:
-        return self.take(rf"(?:{words}){_END}")
+        return self.take(rf"({words}){_END}{_BLANKS}")
 
     def close(self, word: str, opened: int) -> None:
         self.expect(re.escape(word) + ("" if word == ")" else _END), f"`{word}`", opened)
 
-    def blanks(self) -> None:
-        self.take(r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?")
+    def block_until(self, word: str, opened: int) -> Node:
+        body = self.block()
+        self.close(word, opened)
+        return body
 
     def lines(self) -> None:
-        self.blanks()
+        """Skip to the next command, past line ends and the bodies of here-documents."""
+        self.take(_BLANKS)
         while self.take(r"\n"):
             while self.here_documents:
                 self.take(rf"(?:[^\n]*\n)*?{self.here_documents.pop(0)}(?:\n|\Z)|.*")
@@ -73,23 +77,20 @@ class _Parser:
         self.lines()
         while not self.peek(_CLOSER):
             command = self.pipeline()
-            while operator := self.take(r"&&|\|\|"):
+            while link := self.take(r"&&|\|\|"):
                 line = self.line
                 self.lines()
-                if operator[0] == "&&":
-                    command = tree.If(line, command, self.pipeline(), False)
-                else:
-                    command = tree.If(line, command, True, self.pipeline())
+                branches = (self.pipeline(), False) if link[0] == "&&" else (True, self.pipeline())
+                command = tree.If(line, command, *branches)
             ending = self.expect(rf";(?![;&])|&|(?=\n|{_CLOSER})", "the end of the command")
             commands.append(tree.Subshell(command) if ending[0] == "&" else command)
             self.lines()
         return tree.Block(tuple(commands))
 
     def pipeline(self) -> Node:
-        while self.keyword(r"time(?: +-p)?"):
-            self.blanks()
+        if self.keyword(r"time(?: +-p)?"):
+            return self.pipeline()
         if self.keyword("!"):
-            self.blanks()
             return tree.If(self.line, self.pipeline(), False, True)
         commands = [self.command()]
         while self.take(r"\|(?!\|)&?"):
@@ -100,24 +101,21 @@ class _Parser:
     def command(self) -> Node:
         line = self.line
         if compound := self.compound(line):
-            self.words()  # only redirections can follow
+            self.words()  # Only redirections can follow, and they are dropped.
             return compound
         self.expect(r"(?=[^\n;&|()])|(?=&>)", "a command")
         return tree.Simple(line, self.words())
 
     def compound(self, line: int) -> Node | None:
         if (expression := self.arithmetic(r"\(\(")) is not None:
-            return tree.Simple(
-                line, ((tree.Text("let", False),), (tree.Text("", True), *expression))
-            )
+            return _builtin(line, "let", (tree.Plain("", True), *expression))
         if opener := self.take(rf"\(|\{{{_END}"):
-            body = self.block()
-            self.close(")" if opener[0] == "(" else "}", line)
+            body = self.block_until(")" if opener[0] == "(" else "}", line)
             return tree.Subshell(body) if opener[0] == "(" else body
         if named := self.take(r"function +([\w:.-]+)(?: *\( *\))?|([\w:.-]++) *\( *\)"):
             self.lines()
             return tree.Function(named[1] or named[2], self.command())
-        match (keyword := self.keyword(r"if|case|for|select|while|until|\[\[")) and keyword[0]:
+        match (keyword := self.keyword(r"if|case|for|select|while|until|\[\[")) and keyword[1]:
             case None:
                 return None
             case "if":
@@ -128,7 +126,6 @@ class _Parser:
                 return self.test(line)
             case "while" | "until":
                 return self.loop(line, (), self.block())
-        self.blanks()
         if header := self.take(r"\(\((.*?)\)\)"):
             variables = re.findall(r"\b([A-Za-z_]\w*+) *(?:[-+*/]?=(?!=)|\+\+|--)", header[1])
         else:
@@ -139,8 +136,7 @@ class _Parser:
         return self.loop(line, tuple(variables), tree.Block(()))
 
     def conditional(self, line: int) -> Node:
-        condition = self.block()
-        self.close("then", line)
+        condition = self.block_until("then", line)
         then = self.block()
         if self.keyword("elif"):
             return tree.If(line, condition, then, self.conditional(self.line))
@@ -150,12 +146,9 @@ class _Parser:
 
     def loop(self, line: int, variables: tuple[str, ...], condition: Node) -> Node:
         self.close("do", line)
-        body = self.block()
-        self.close("done", line)
-        return tree.Loop(line, variables, tree.Block((condition, body)))
+        return tree.Loop(line, variables, tree.Block((condition, self.block_until("done", line))))
 
     def case(self, line: int) -> Node:
-        self.blanks()
         subject = self.parts(_WORD_END)
         self.lines()
         self.close("in", line)
@@ -171,8 +164,9 @@ class _Parser:
             ending = self.take(r";;&|;;|;&")
             arms.append((tree.Match(subject, patterns), body, bool(ending and "&" in ending[0])))
             self.lines()
-        if any(falls_through for _, _, falls_through in arms):  # any arms may run, like a loop's
-            either = tree.Simple(line, ((tree.Text("test", False),),))
+        if any(falls_through for _, _, falls_through in arms):
+            # With `;&` several arms may run, so each gets a condition that cannot be decided.
+            either = _builtin(line, "test")
             return tree.Block(tuple(tree.If(line, either, body, True) for _, body, _ in arms))
         rest: Node | bool = True
         for condition, body, _ in reversed(arms):
@@ -180,21 +174,22 @@ class _Parser:
         return tree.Block(()) if isinstance(rest, bool) else rest
 
     def test(self, line: int) -> Node:
-        words: list[Word] = [(tree.Text("[[", False),)]
+        words: list[Word] = []
         self.lines()
         while not self.keyword(r"\]\]"):
-            words.append(
-                self.parts(_WORD_END) or (tree.Text(self.expect(".", "`]]`", line)[0], False),)
-            )
+            word = self.parts(_WORD_END)
+            words.append(word or (tree.Plain(self.expect(".", "`]]`", line)[0], False),))
             self.lines()
-        return tree.Simple(line, tuple(words))
+        if len(words) == 3 and (symbol := tree.bare(words[1])) in ("=", "==", "!="):
+            return tree.If(line, tree.Match(words[0], (words[2],)), symbol != "!=", symbol == "!=")
+        return _builtin(line, "[[", *words)
 
     def words(self) -> tuple[Word, ...]:
         words: list[Word] = []
         while True:
-            self.blanks()
+            self.take(_BLANKS)
             if redirection := self.take(_REDIRECTION):
-                self.blanks()
+                self.take(_BLANKS)
                 start = self.at
                 self.word()
                 if redirection[0].lstrip("0123456789") in ("<<", "<<-"):
@@ -215,30 +210,30 @@ class _Parser:
                 self.lines()
                 items += self.words()
             self.close(")", line)
-            return (tree.Text(array[1], False), tree.Array(items))
+            return (tree.Plain(array[1], False), tree.Array(items))
         word = self.parts(_WORD_END)
         while word and (glob := self.take(r"(?<=[?*+@!])\([^()\n]*\)")):
-            word += (tree.Text(glob[0], False), *self.parts(_WORD_END))
+            word += (tree.Plain(glob[0], False), *self.parts(_WORD_END))
         return word
 
     def parts(self, ends: str, quoted: bool = False) -> Word:
-        """The pieces of a word, up to one of the characters in `ends`."""
+        """Read the parts of a word, up to one of the characters in `ends`."""
         parts: list[Part] = []
         plain = rf"""[^{ends}\\$`"{"" if quoted else "'"}]+"""
         escaped = rf'\\([$`"\\{"}" * ("}" in ends)}])' if quoted else r"\\(.)"
         while not self.peek(rf"[{ends}]|\Z"):
             line, start = self.line, self.at
             if text := self.take(plain):
-                parts.append(tree.Text(text[0], quoted))
+                parts.append(tree.Plain(text[0], quoted))
             elif self.take(r"\\\n"):
                 pass
             elif text := self.take(escaped):
-                parts.append(tree.Text(text[1], True))
+                parts.append(tree.Plain(text[1], True))
             elif self.take('"' if quoted else r'\$?"'):
-                parts += self.parts('"', quoted=True) or (tree.Text("", True),)
+                parts += self.parts('"', quoted=True) or (tree.Plain("", True),)
                 self.expect('"', 'a closing "', line)
             elif self.take("'"):
-                parts.append(tree.Text(self.expect("([^']*)'", "a closing '", line)[1], True))
+                parts.append(tree.Plain(self.expect("([^']*)'", "a closing '", line)[1], True))
             elif not quoted and (text := self.take(r"\$'((?:\\.|[^\\'])*+)'")):
                 parts.append(_c_string(text))
             elif self.take("`"):
@@ -257,28 +252,27 @@ class _Parser:
             return tree.Arithmetic(self.text[start : self.at], quoted, expression)
         if self.take(r"\$\("):
             return self.substitution(start, quoted)
-        if short := self.take(r"\$([A-Za-z_]\w*|[0-9@*#?$!-])"):
+        if short := self.take(r"\$([A-Za-z_]\w*|[0-9@*])"):
             return tree.Parameter(short[0], quoted, short[1])
-        if self.take(r"\$\[[^\]\n]*\]"):
-            return tree.Parameter(self.text[start : self.at], quoted, "")
+        if other := self.take(r"\$[#?$!-]|\$\[[^\]\n]*\]"):
+            return tree.Expansion(other[0], quoted)
         if self.take(r"\$\{"):
             head = self.take(_PARAMETER)
-            trims = head and head[3].startswith(("#", "%"))  # outer quotes do not quote a pattern
+            trims = head and head[3].startswith(("#", "%"))  # Bash ignores outer quotes here.
             operand = self.parts("}", quoted and not trims)
             self.expect(r"\}", "a closing }", line)
-            name, index, operator = head.groups() if head else ("", None, "")
             source = self.text[start : self.at]
-            return tree.Parameter(source, quoted, name or "", index, operator or "", operand)
-        return tree.Text(self.expect(".", "more text")[0], quoted)
+            if not head:
+                return tree.Expansion(source, quoted)
+            return tree.Parameter(source, quoted, head[1], head[2], head[3], operand)
+        return tree.Plain(self.expect(".", "more text")[0], quoted)
 
     def substitution(self, start: int, quoted: bool) -> Part:
-        line = self.line
-        body = self.block()
-        self.close(")", line)
+        body = self.block_until(")", self.line)
         return tree.Substitution(self.text[start : self.at], quoted, body)
 
     def arithmetic(self, opener: str) -> Word | None:
-        """What is inside `(( ))`; None if the parentheses turn out to be two subshells."""
+        """Read the inside of `(( ))`. Return None if it turns out to be two nested subshells."""
         start = self.at
         if not self.take(opener):
             return None
@@ -286,14 +280,19 @@ class _Parser:
         depth = 0
         while bracket := self.take(r"[()]" if depth else r"\("):
             depth += 1 if bracket[0] == "(" else -1
-            expression += (tree.Text(bracket[0], True), *self.parts("()", quoted=True))
+            expression += (tree.Plain(bracket[0], True), *self.parts("()", quoted=True))
         if self.take(r"\)\)"):
             return expression
         self.at = start
         return None
 
 
+def _builtin(line: int, name: str, *arguments: Word) -> Node:
+    return tree.Simple(line, ((tree.Plain(name, False),), *arguments))
+
+
 def _c_string(match: re.Match[str]) -> Part:
+    """Read `$'...'`. One with a rarer escape is left unknown."""
     if set(re.findall(r"\\(.)", match[1], re.DOTALL)) - set(_C_ESCAPES):
-        return tree.Parameter(match[0], True, "")
-    return tree.Text(re.sub(r"\\(.)", lambda escape: _C_ESCAPES[escape[1]], match[1]), True)
+        return tree.Expansion(match[0], True)
+    return tree.Plain(re.sub(r"\\(.)", lambda escape: _C_ESCAPES[escape[1]], match[1]), True)

@@ -1,14 +1,14 @@
-"""A script's variables at one point, and what is left of them where two paths meet."""
+"""A script's variables and functions, and how they are merged after an undecided condition."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sparkfit.shell.text import first_gap, gap, is_known
+from sparkfit.shell.text import Budget, Text, Unknown, concat, fill, first_unknown, pieces, split
 from sparkfit.shell.tree import Node
 
-Value = str | tuple[str, ...]
+Value = Text | tuple[Text, ...]  # A tuple is an array.
 
 
 @dataclass(frozen=True)
@@ -17,73 +17,100 @@ class Variable:
     flags: frozenset[str] = frozenset()  # the letters of `declare`: x, r, i, A
 
     @property
-    def items(self) -> tuple[str, ...]:
-        return (self.value,) if isinstance(self.value, str) else self.value
+    def items(self) -> tuple[Text, ...]:
+        return self.value if isinstance(self.value, tuple) else (self.value,)
 
     @property
-    def text(self) -> str:
+    def text(self) -> Text:
+        """What `$NAME` gives, which for an array is its first item."""
         return self.items[0] if self.items else ""
 
 
 @dataclass
 class State:
-    """`variables` has the arguments under "@", and None for a name that is known to be unset."""
+    """What the shell holds at one point in a script.
+
+    Attributes:
+        variables: A name that is known to be unset maps to None, while a name that is absent may
+            come from the environment. The positional arguments are an array named "@".
+        functions: Each function's file and body.
+        unseen: Once the script sources a file that was not given, any absent variable may have
+            been set there, and has this value.
+        export_all: Whether `set -a` is on.
+        ended: Whether this path has reached `exit`, `return`, `break` or `continue`.
+    """
 
     variables: dict[str, Variable | None] = field(default_factory=dict)
     functions: dict[str, tuple[Path, Node]] = field(default_factory=dict)
-    unseen: str = ""  # a gap, once a file that was not given has been sourced
+    unseen: Unknown | None = None
     export_all: bool = False
     ended: bool = False
 
     def copy(self) -> "State":
         return replace(self, variables=dict(self.variables), functions=dict(self.functions))
 
-    def scalars(self, flag: str | None = None) -> dict[str, str]:
+    def scalars(self, flag: str | None = None) -> dict[str, Text]:
+        """Return the variables that are not arrays, or only those of them that have `flag`."""
         return {
-            name: variable.value
-            for name, variable in self.variables.items()
-            if variable and isinstance(variable.value, str) and flag in (None, *variable.flags)
+            name: each.value
+            for name, each in self.variables.items()
+            if each and not isinstance(each.value, tuple) and flag in (None, *each.flags)
         }
 
 
-def join(states: Sequence[State], cause: str) -> State:
-    """The state after any one of `states`: what they disagree on has a gap."""
+def merge(states: Sequence[State], cause: str, budget: Budget) -> State:
+    """Combine alternative states. A variable on which they disagree is unknown for `cause`."""
     first, *others = [state for state in states if not state.ended] or states[:1]
-    joined = first.copy()
+    merged = first.copy()
     for other in others:
-        joined.functions |= other.functions
-        joined.unseen = joined.unseen or other.unseen
-        for name in joined.variables | other.variables:
-            ours, theirs = joined.variables.get(name), other.variables.get(name)
+        merged.functions |= other.functions
+        merged.unseen = merged.unseen or other.unseen
+        for name in merged.variables | other.variables:
+            ours, theirs = merged.variables.get(name), other.variables.get(name)
             if ours is not theirs and ours != theirs:
-                mark = gap(f"{'an argument' if name == '@' else name} {cause}")
-                joined.variables[name] = _either(ours or Variable(""), theirs or Variable(""), mark)
-    return joined
+                why = Unknown(f"{'an argument' if name == '@' else name} {cause}")
+                sides = ours or Variable(""), theirs or Variable("")
+                either = Variable(_either(*sides, why), sides[0].flags | sides[1].flags)
+                for variable in (*sides, either):
+                    budget.hold(concat(*variable.items, separator=" "))
+                merged.variables[name] = either
+    return merged
 
 
-def doubt(value: Value, mark: str) -> Value:
-    """`value` with a gap before each word, so that options in it still show what they set."""
-    if isinstance(value, str):
-        return re.sub(r"(?<!\S)(?=[^\s\0])", mark, value) if value.strip() else mark
-    return tuple(item if item.startswith("\0") else mark + item for item in value)
+def doubt(value: Value, why: Unknown) -> Value:
+    """Put `why` before each word of `value`, to say that the word may or may not be there.
+
+    The words are kept so that a finding can name the settings that doubtful options would set.
+    """
+    if isinstance(value, tuple):
+        return tuple(_doubt_word(item, why) for item in value)
+    # The empty words at either end keep its leading and trailing blanks, for a later `+=`.
+    words = (word and _doubt_word(word, why) for word in split(value, r"\s+"))
+    return concat(*words, separator=" ") if _words(value) else why
 
 
-def _either(ours: Variable, theirs: Variable, mark: str) -> Variable:
-    """Lists of options keep their common start, and the rest of both in doubt."""
-    flags = ours.flags | theirs.flags
-    scalar = isinstance(ours.value, str) and isinstance(theirs.value, str)
+def _doubt_word(word: Text, why: Unknown) -> Text:
+    return word if isinstance(pieces(word)[0], Unknown) else concat(why, word)
+
+
+def _words(text: Text) -> tuple[Text, ...]:
+    return tuple(filter(None, split(text, r"\s+")))
+
+
+def _either(ours: Variable, theirs: Variable, why: Unknown) -> Value:
+    """Return a value that stands for both variables.
+
+    Scripts often add to a list of options under a condition. So an array, or a string that holds
+    options, keeps the words that both sides start with, and only the rest is in doubt.
+    """
+    is_array = isinstance(ours.value, tuple) or isinstance(theirs.value, tuple)
     left, right = (
-        tuple(side.text.split()) if scalar else side.items if side.value else ()
-        for side in (ours, theirs)
+        side.items if is_array and side.value else _words(side.text) for side in (ours, theirs)
     )
-    shared = 0
-    while shared < min(len(left), len(right)) and left[shared] == right[shared]:
-        shared += 1
-    if not scalar or any(re.match(r"(\0\w*\0)*-\D", word) for word in left + right):
-        while shared and left[shared - 1].startswith("-"):
-            shared -= 1  # keep an option with each of its values
-        words = (*left[:shared], *doubt(left[shared:] + right[shared:], mark))
-        return Variable(" ".join(words) if scalar else words, flags)
-    if left == right and left:
-        return Variable(ours.value, flags)
-    return Variable(mark if is_known(ours.text) else first_gap(ours.text), flags)
+    shared = [*(a == b for a, b in zip(left, right, strict=False)), False].index(False)
+    if is_array or any(re.match(r" *-\D", fill(word, " ")) for word in left + right):
+        while shared and fill(left[shared - 1], " ").startswith("-"):
+            shared -= 1  # The option must be repeated before each side's value for it.
+        words = (*left[:shared], *(_doubt_word(w, why) for w in left[shared:] + right[shared:]))
+        return words if is_array else concat(*words, separator=" ")
+    return ours.value if left and left == right else first_unknown(ours.text) or why

@@ -1,20 +1,31 @@
-"""A shell script as a tree."""
+"""The syntax tree of a shell script. A `Node` is a command, and a `Word` is a tuple of parts."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Text:
+class Plain:
+    """Characters that stand for themselves."""
+
     text: str
     quoted: bool
 
 
 @dataclass(frozen=True)
-class Parameter:
-    """`${name[index]<operator>operand}`. A form outside the subset has no name."""
+class Expansion:
+    """A part that starts with `$` or a backquote. `source` is its text, which messages quote.
+
+    A form that sparkfit does not follow is a bare `Expansion`, and its value is unknown.
+    """
 
     source: str
     quoted: bool
+
+
+@dataclass(frozen=True)
+class Parameter(Expansion):
+    """`${name[index]<operator>operand}`."""
+
     name: str
     index: str | None = None
     operator: str = ""
@@ -22,16 +33,12 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Arithmetic:
-    source: str
-    quoted: bool
+class Arithmetic(Expansion):
     expression: "Word"
 
 
 @dataclass(frozen=True)
-class Substitution:
-    source: str
-    quoted: bool
+class Substitution(Expansion):
     body: "Node"
 
 
@@ -58,7 +65,7 @@ class Subshell:
 
 @dataclass(frozen=True)
 class If:
-    """Also `&&`, `||` and `!`. A branch that is a bool runs nothing and gives that status."""
+    """An `if`, `&&`, `||` or `!`. A branch that is a bool runs nothing and has that status."""
 
     line: int
     condition: "Node"
@@ -68,7 +75,7 @@ class If:
 
 @dataclass(frozen=True)
 class Match:
-    """The condition of one arm of a `case`."""
+    """A test of a word against patterns: an arm of a `case`, or `[[ word == pattern ]]`."""
 
     subject: "Word"
     patterns: tuple["Word", ...]
@@ -87,12 +94,12 @@ class Function:
     body: "Node"
 
 
-Part = Text | Parameter | Arithmetic | Substitution | Array
+Part = Plain | Expansion | Array
 Word = tuple[Part, ...]
 Node = Simple | Block | Subshell | If | Match | Loop | Function
 
 
 def bare(word: Word) -> str:
-    """The unquoted text that `word` starts with."""
+    """Return the unquoted text that `word` starts with, where bash looks for `NAME=`."""
     first = word[0] if word else None
-    return first.text if isinstance(first, Text) and not first.quoted else ""
+    return first.text if isinstance(first, Plain) and not first.quoted else ""

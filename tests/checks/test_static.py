@@ -93,9 +93,8 @@ def test_a_fault_is_named_with_its_numbers(tmp_path, changes, name, severity, wo
 @pytest.mark.parametrize(
     "save",
     [
-        lambda text: codecs.BOM_UTF8 + text.encode(),
+        lambda text: codecs.BOM_UTF8 + b"# A comment.\n" + text.encode(),
         lambda text: text.replace("\n", "\r\n").encode(),
-        lambda text: text.encode("utf-16"),
         lambda text: text.replace(" ", " = ").rstrip().encode(),
     ],
 )

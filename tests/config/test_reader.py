@@ -16,7 +16,7 @@ SUBMIT = '\nspark-submit --conf "spark.x=$X" job.py\n'
 
 
 def ours(script):
-    return [each.conf.get("spark.x") for each in read_configs([script]).submissions]
+    return [each.conf.get("spark.x") for each in read_configs([script])[0]]
 
 
 def bash(script):
@@ -37,6 +37,10 @@ def bash(script):
         "f() { local Y=$1; X=$((Y * 2)); }; f 21",
         "X=a\\\nb; : <<END\nX=wrong\nEND",
         "X='$A'\"\\$B\"",
+        'A=a/b/c; X="${A#*/} ${A##*/} ${A%/*} ${A%%/*}"',
+        'A=" a  b "; set -- x${A}y "" $A""; X="$1|$2|$4|$5|$6"',
+        'A=16g; [[ $A == *g ]] && X=1; [[ $A != "*g" ]] && X+=2',
+        'A="b=c"; export "X=$A"',
     ],
 )
 def test_shell_reads_as_bash_reads_it(tmp_path, text):
@@ -76,15 +80,50 @@ def test_arithmetic_agrees_with_bash(tmp_path_factory, expression):
 def test_a_sourced_file_is_followed_when_it_is_given(tmp_path):
     (tmp_path / "sizes.sh").write_text("X=5\n")
     (tmp_path / "job.sh").write_text('source "$(dirname "$0")/sizes.sh"' + SUBMIT)
-    [both] = read_configs([tmp_path / "job.sh", tmp_path / "sizes.sh"]).submissions
+    [both], _ = read_configs([tmp_path / "job.sh", tmp_path / "sizes.sh"])
     assert both.conf["spark.x"] == "5"
-    assert "sizes.sh" in read_configs([tmp_path / "job.sh"]).findings[0].message
+    _, [finding] = read_configs([tmp_path / "job.sh"])
+    assert "sizes.sh" in finding.message
+    assert finding.fix == "Give that file too."
 
 
-def test_a_script_that_would_take_for_ever_is_refused(tmp_path):
-    (script := tmp_path / "job.sh").write_text("X=a\n" + "X=$X$X\n" * 60 + SUBMIT)
+@pytest.mark.parametrize("start", ["a", "$(id)", "'-a '$(id)"])
+def test_a_script_that_would_take_for_ever_is_refused(tmp_path, start):
+    (script := tmp_path / "job.sh").write_text(f"X={start}\n" + "X=$X$X\n" * 60 + SUBMIT)
     with pytest.raises(UsageError, match="limit"):
         ours(script)
+
+
+def test_a_partly_known_word_keeps_its_known_end(tmp_path):
+    (script := tmp_path / "job.sh").write_text("spark-submit $DIR/job.py --out $OUT/test\n")
+    [job], _ = read_configs([script])
+    assert (job.application, job.arguments) == ("/job.py", ("--out", None))
+    assert job.argument_ends == ("--out", "/test")
+
+
+def test_an_option_added_under_a_condition_leaves_the_others_known(tmp_path):
+    (script := tmp_path / "job.sh").write_text(
+        'O="--conf spark.a=1"; [ -d x ] && O="$O --conf spark.b=2"; spark-submit $O job.py\n'
+    )
+    [job], _ = read_configs([script])
+    assert (job.conf, job.unresolved) == ({"spark.a": "1"}, {"spark.b"})
+
+
+@pytest.mark.parametrize(
+    ("words", "name", "settings"),
+    [
+        ("--conf spark.a=$(nproc) job.py", "unresolved", ("spark.a",)),
+        ("$OPTIONS job.py", "unresolved", ()),
+        ("--conf spark.a=$((1 / 0)) job.py", "bad-arithmetic", ("spark.a",)),
+        ("--conf fs.a=1 job.py", "ignored-key", ("fs.a",)),
+        ("job.py --conf spark.a=1", "misplaced-option", ("spark.a",)),
+        ("job.py --driver-memory 2g", "misplaced-option", ("spark.driver.memory",)),
+    ],
+)
+def test_a_finding_names_its_settings(tmp_path, words, name, settings):
+    (script := tmp_path / "job.sh").write_text(f"spark-submit {words}\n")
+    _, [finding] = read_configs([script])
+    assert (finding.id, finding.settings) == (name, settings)
 
 
 @pytest.mark.spark

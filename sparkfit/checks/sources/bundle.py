@@ -9,15 +9,14 @@ from sparkfit.bundle.layout import DEFAULTS, DRIVER_JOB, stage_file
 from sparkfit.bundle.store import changed_files
 from sparkfit.bundle.variables import variables
 from sparkfit.checks.setup import Application, Setup
-from sparkfit.checks.sources.scripts import read_conf
+from sparkfit.checks.sources.encoding import check_encoding, read_verbatim
+from sparkfit.checks.sources.scripts import parse_conf
 from sparkfit.checks.sources.spark_submit import FLAG_KEYS
-from sparkfit.files import read_text
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
 from sparkfit.model.plan_file import load_plan
 from sparkfit.planning.pods import IN_MANIFESTS
 from sparkfit.shell.interpreter import trace
-from sparkfit.shell.text import is_known
 from sparkfit.spark.conf import Conf
 from sparkfit.spark.keys import WORKER_GPUS
 from sparkfit.workloads.nvidia.workload import DROP_IN, DROP_IN_CONFIG
@@ -36,6 +35,9 @@ def read_bundle(path: Path) -> Setup:
         message = f"{folder} lacks {', '.join(missing)}."
         finding = Finding("bundle-incomplete", "error", message, "Run sparkfit generate again.")
         return replace(setup, findings=(finding,))
+    files = [folder / n for n in changed if n.endswith((".sh", ".conf")) and (folder / n).exists()]
+    if errors := [f for p in files for f in check_encoding(p, read_verbatim(p), p.suffix == ".sh")]:
+        return replace(setup, findings=tuple(errors))
 
     copies = [(folder, folder / "config.sh")]
     if any(name.startswith("preproc/") and (folder / name).exists() for name in changed):
@@ -79,13 +81,12 @@ def _edited(
     """In run.sh's order: the defaults, the stage's file, config.sh, and options in the scripts."""
 
     def conf_file(name: str) -> dict[str, str]:
-        conf, notes = read_conf(folder / name) if (folder / name).exists() else ({}, [])
-        findings.extend(notes)
-        return conf
+        path = folder / name
+        return parse_conf(path, read_verbatim(path), findings) if path.exists() else {}
 
     defaults, overrides = conf_file(DEFAULTS), _overrides(plan, config, findings)
     for name in ("run.sh", "spark.sh", "stages.sh"):
-        overrides |= _literal_options(read_text(folder / name))
+        overrides |= _literal_options(read_verbatim(folder / name))
     if len(plan.offers) == 1:
         overrides |= {k: v for k, v in conf_file("worker.conf").items() if k == WORKER_GPUS}
     for application in setup.applications:
@@ -95,7 +96,7 @@ def _edited(
 
 
 def _overrides(plan: Plan, config: Path, findings: list[Finding]) -> dict[str, str]:
-    found = trace(config, {config: read_text(config)}).variables
+    found = trace(config, {config: read_verbatim(config)}).variables
     overrides = {}
     for variable in variables(plan):
         value = found.get(variable.name)
@@ -103,7 +104,7 @@ def _overrides(plan: Plan, config: Path, findings: list[Finding]) -> dict[str, s
             message = f"{config} no longer sets {variable.name}."
             fix = f"Add: export {variable.name}={variable.value}"
             findings.append(Finding("bundle-incomplete", "error", message, fix))
-        elif not is_known(value):
+        elif not isinstance(value, str):
             message = f"{config}: {variable.name} could not be resolved, and went unchecked."
             findings.append(Finding("unresolved", "warning", message, "Write it as a number."))
         elif plan.site.manager.in_driver and variable.name == "TOTAL_CORES":

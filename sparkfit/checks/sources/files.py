@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from sparkfit.checks.setup import Application, Setup
-from sparkfit.checks.sources.scripts import UNRESOLVED, Submission, read_configs
+from sparkfit.checks.sources.scripts import Submission, read_configs
 from sparkfit.checks.sources.versions import infer_stack
 from sparkfit.dataset.model import Dataset
 from sparkfit.dataset.profiles import load_dataset
@@ -27,17 +27,17 @@ from sparkfit.workloads.registry import WORKLOADS
 
 
 def read_files(paths: Sequence[Path], options: Options) -> Setup:
-    configs = read_configs(paths)
-    findings, applications = list(configs.findings), list[Application]()
+    submissions, findings = read_configs(paths)
+    applications: list[Application] = []
     dataset, named = load_dataset(options.dataset or "criteo"), options.paths
-    first = configs.submissions[0]
+    first = submissions[0]
     if not (named.input or options.describes_hardware) and _job(first, options) == "nvidia":
         folder = _argument(first, "--input_folder") or ""
         named = replace(named, input=folder if folder.startswith("/") else None)
     if named.input and Path(named.input).exists():
         with suppress(UsageError):  # the static check reports it
             dataset = read_input(named.input, None, sample_rows=GLANCE_ROWS)[0]
-    for submission in configs.submissions:
+    for submission in submissions:
         applications += _applications(submission, options, dataset, findings)
     return Setup(tuple(applications), named, tuple(findings))
 
@@ -92,9 +92,8 @@ def _job(submission: Submission, options: Options) -> str | None:
 
 
 def _argument(submission: Submission, name: str) -> str | None:
-    words = [part for word in submission.arguments for part in word.split("=", 1)]
-    value = words[words.index(name) + 1] if name in words[:-1] else None
-    return None if value is None or UNRESOLVED in value else value
+    words = [p for word in submission.arguments for p in (word.split("=", 1) if word else [word])]
+    return words[words.index(name) + 1] if name in words[:-1] else None
 
 
 def _stage(submission: Submission) -> tuple[str, ...]:
@@ -104,7 +103,7 @@ def _stage(submission: Submission) -> tuple[str, ...]:
     if _argument(submission, "--mode") == "generate_models":
         return ("dictionary",)
     held_out = (
-        s for s in ("test", "validation") if any(a.endswith(s) for a in submission.arguments)
+        s for s in ("test", "validation") if any(a.endswith(s) for a in submission.argument_ends)
     )
     return (next(held_out, "train"),)
 

@@ -1,14 +1,13 @@
-"""spark-submit's command line, and the worker's."""
+"""Reads the command lines that submit a job or start a standalone worker."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from itertools import pairwise
+from itertools import dropwhile, pairwise, zip_longest
 
 from sparkfit.findings import Finding
 from sparkfit.shell.interpreter import Command
-from sparkfit.shell.text import fill, first_gap, is_known, shorten
+from sparkfit.shell.text import Text, Unknown, concat, fill, known_end, pieces, shorten, split_pair
 
 # Documented: SparkSubmitOptionParser and SparkSubmitArguments, 3.0 to 4.2.
 FLAG_KEYS = {
@@ -39,9 +38,8 @@ FLAG_KEYS = {
 }
 _FILE_OPTIONS = ("--properties-file", "--extra-properties-file")
 _WITH_VALUE = {*FLAG_KEYS, *_FILE_OPTIONS, "--conf", "-c", "--class", "--proxy-user"}
-_SWITCHES = {"--supervise", "--verbose", "-v", "--load-spark-defaults"}
 _NO_JOB = {"--help", "-h", "--version", "--kill", "--status"}
-_OPTIONS = _WITH_VALUE | _SWITCHES | _NO_JOB
+_OPTIONS = _WITH_VALUE | _NO_JOB | {"--supervise", "--verbose", "-v", "--load-spark-defaults"}
 
 _LAUNCHER = re.compile(r"(.*/)?(spark[23]?-submit|spark-shell|spark-sql|pyspark)", re.DOTALL)
 _WORKER = re.compile(r".*(start-(worker|slave)\.sh|\.deploy\.worker\.Worker)", re.DOTALL)
@@ -59,16 +57,24 @@ _WORKER_FLAGS = {
 
 @dataclass
 class Launch:
-    """What one command line says. Its text may have gaps."""
+    """What one command line says, before conf files and the environment are applied.
+
+    Attributes:
+        origin: The command's `file:line`.
+        loads_defaults: Whether Spark would read spark-defaults.conf for this job.
+        unseen: Unknown words among the options, each of which may hold any setting.
+        nvidia_style: See `Submission`.
+    """
 
     origin: str
-    environment: dict[str, str]
-    conf: dict[str, str] = field(default_factory=dict)
-    properties_files: list[str] = field(default_factory=list)
+    environment: dict[str, Text]
+    conf: dict[str, Text] = field(default_factory=dict)
+    properties_files: list[Text] = field(default_factory=list)
     loads_defaults: bool = True
-    application: str | None = None
-    arguments: tuple[str, ...] = ()
-    unseen: list[str] = field(default_factory=list)  # gaps that may hold any option
+    application: Text = ""
+    arguments: tuple[Text, ...] = ()
+    unseen: list[Text] = field(default_factory=list)
+    nvidia_style: bool = False
     findings: list[Finding] = field(default_factory=list)
 
     def reject(self, problem: str, fix: str) -> None:
@@ -77,63 +83,58 @@ class Launch:
 
 
 def read_submit(command: Command) -> Launch | None:
-    """The job that `command` submits; None if it does something else."""
-    found = _unwrap(command, _LAUNCHER)
-    unknown = first_gap(command.words[0]) and not fill(command.words[0])
-    if (
-        not found
-        and unknown
-        and {"--master", "--executor-memory", "--conf"} & {*command.words[1:2]}
-    ):
-        found = Launch(command.origin, dict(command.environment)), command.words[1:]
-    if not found or not found[1] or found[1][0] in _NO_JOB:
+    """Read the job that `command` submits, or return None if it does something else."""
+    program, *rest = command.words
+    # An unknown program such as "$SUBMIT" is recognised by its first option.
+    if program and not fill(program) and {"--master", "--executor-memory", "--conf"} & {*rest[:1]}:
+        command = replace(command, words=("spark-submit", *rest))
+    launch, given = _unwrap(command, _LAUNCHER)
+    if not given or given[0] in _NO_JOB:
         return None
-    launch, words = found[0], list(reversed(found[1]))
-    flags: dict[str, str] = {}
-    files: dict[str, list[str]] = {option: [] for option in _FILE_OPTIONS}
+    words = given[::-1]
+    flags: dict[str, Text] = {}
+    files: dict[str, list[Text]] = {option: [] for option in _FILE_OPTIONS}
     while words:
         word = words.pop()
-        # A gap before an option means that the option is there only on some paths.
-        doubt, name, equals, value = _split_option(word)
-        if name in _WITH_VALUE:
-            if not equals and not words:
+        doubt, name, value = _split_option(word)
+        if isinstance(name, str) and name in _WITH_VALUE:
+            if value is None and not words:
                 launch.reject(f"{name} has no value", "Put the value after it.")
                 break
-            value = value if equals else words.pop()
+            value = words.pop() if value is None else value
             if name in FLAG_KEYS:
-                flags[FLAG_KEYS[name]] = doubt + value
+                flags[FLAG_KEYS[name]] = concat(doubt, value)
             elif name in files:
                 files[name].append(value)
             elif name in ("--conf", "-c"):
                 _add_conf(launch, value, doubt)
         elif name in _OPTIONS:
             pass
-        elif not fill(word) and word and _may_be_options(words):
+        elif word and not fill(word) and _may_be_options(words):
             launch.unseen.append(word)
-        elif word.startswith("-") and is_known(name):
-            if _is_shell(command):
-                break
+        elif isinstance(name, str) and name.startswith("-") and not doubt:
+            if any(known_end(w).endswith(("spark-shell", "spark-sql")) for w in command.words):
+                break  # These two have options of their own.
             launch.reject(f"it has no option {shorten(name)}", _nearest_option(name))
-            if words and not equals and _may_be_options(words[:-1]):
+            if words and value is None and _may_be_options(words[:-1]):
                 words.pop()
         else:
             launch.application, launch.arguments = word, tuple(reversed(words))
             break
     launch.conf |= flags
     launch.properties_files = files["--properties-file"][-1:] + files["--extra-properties-file"]
-    launch.loads_defaults = not files["--properties-file"] or "--load-spark-defaults" in found[1]
+    launch.loads_defaults = not files["--properties-file"] or "--load-spark-defaults" in given
     _warn_of_late_options(launch)
     return launch
 
 
 def read_worker(command: Command) -> Launch | None:
-    """The standalone worker that `command` starts, its flags turned into Spark's variables."""
-    found = _unwrap(command, _WORKER)
-    if not found:
+    """Read the worker that `command` starts, turning its flags into Spark's variables."""
+    launch, words = _unwrap(command, _WORKER)
+    if words is None:
         return None
-    launch, words = found
     for option, value in pairwise(words):
-        if option in _WORKER_FLAGS:
+        if isinstance(option, str) and option in _WORKER_FLAGS:
             launch.environment[_WORKER_FLAGS[option]] = value
         elif option == "--properties-file":
             launch.properties_files = [value]
@@ -141,66 +142,73 @@ def read_worker(command: Command) -> Launch | None:
 
 
 def stray_finding(command: Command) -> Finding | None:
-    """A verdict on a command that holds Spark's options but does not pass them to Spark."""
-    first = command.words[0]
+    """Report a command that holds Spark's options, but that `read_submit` cannot take as a job."""
+    first, *rest = (fill(word, "...") for word in command.words)
     if first.partition("=")[0] in _WITH_VALUE:
         return Finding(
             "broken-continuation",
             "error",
-            f"{command.origin}: {shorten(fill(first))} starts a command of its own, so "
-            "spark-submit gets neither it nor what follows.",
+            f"{command.origin}: {shorten(first)} starts a command of its own, so spark-submit gets "
+            "neither it nor what follows.",
             "End the line before it with a backslash, with no blank or comment after it or between "
             "the lines.",
         )
-    if (first == "eval" or _WRAPPER.fullmatch(first)) and re.search(
-        r"spark-submit\s+\S", " ".join(command.words)
-    ):
+    runs_text = first == "eval" or _WRAPPER.fullmatch(first)
+    if runs_text and re.search(r"spark-submit\s+\S", " ".join(rest)):
         return Finding(
             "unresolved",
             "warning",
             f"{command.origin}: this spark-submit is not checked, because it is text handed to "
-            f"`{fill(first)}`.",
+            f"`{first}`.",
             "Call spark-submit directly, with its options in an array.",
         )
     return None
 
 
-def _unwrap(command: Command, program: re.Pattern[str]) -> tuple[Launch, Sequence[str]] | None:
-    """The arguments of `program`, if `command` runs it directly or through `nohup` and kin."""
-    environment = dict(command.environment)
+def _unwrap(command: Command, program: re.Pattern[str]) -> tuple[Launch, list[Text] | None]:
+    """Find `program` in `command`, which may start it through a wrapper such as `nohup` or `env`.
+
+    Return its environment as a `Launch`, and its arguments, which are None if it is not there.
+    """
+    launch = Launch(command.origin, dict(command.environment))
     for index, word in enumerate(command.words):
         if program.fullmatch(fill(word)):
-            return Launch(command.origin, environment), command.words[index + 1 :]
+            return launch, list(command.words[index + 1 :])
         if not index and not _WRAPPER.fullmatch(fill(word)):
             break
-        name, equals, value = word.partition("=")
-        if equals and name.isidentifier():
-            environment[name] = value
-    return None
+        name, value = split_pair(word)
+        if value is not None and isinstance(name, str) and name.isidentifier():
+            launch.environment[name] = value
+    return launch, None
 
 
-def _is_shell(command: Command) -> bool:
-    """spark-shell and spark-sql have options of their own."""
-    return any(word.endswith(("spark-shell", "spark-sql")) for word in command.words)
+def _split_option(word: Text) -> tuple[Text, Text, Text | None]:
+    """Split a word into its doubt, its name, and the value after `=` if there is one.
+
+    The doubt is an `Unknown` at the start of the word, or else "". It means that the script passes
+    the option only on some paths (see `shell.state.doubt`).
+    """
+    first = pieces(word)[0]
+    rest = dropwhile(lambda piece: isinstance(piece, Unknown), pieces(word))
+    return first if isinstance(first, Unknown) else "", *split_pair(concat(*rest))
 
 
-def _split_option(word: str) -> tuple[str, str, str, str]:
-    doubt = first_gap(word) if word.startswith("\0") else ""
-    return doubt, *re.sub(r"^(\0\w*\0)+", "", word).partition("=")
+def _may_be_options(following: list[Text]) -> bool:
+    """Guess whether a word comes before the application, from the next word that is known.
 
-
-def _may_be_options(following: list[str]) -> bool:
-    """Whether an unknown word comes before the application, judged by the next known one."""
-    word = next(filter(None, map(fill, reversed(following))), "")
+    `following` has the remaining words in reverse. Only the next 50 are looked at, because a long
+    run of unknown words would otherwise take quadratic time.
+    """
+    word = next(filter(None, map(fill, reversed(following[-50:]))), "")
     return word.partition("=")[0] in _OPTIONS or word.endswith((".py", ".jar", ".R"))
 
 
-def _add_conf(launch: Launch, pair: str, doubt: str) -> None:
-    key, equals, value = _split_option(pair)[1:] if doubt else pair.partition("=")
-    if not is_known(key) or (doubt and not equals):
-        launch.unseen.append(pair)
-    elif equals:
-        launch.conf[key] = doubt + value
+def _add_conf(launch: Launch, pair: Text, doubt: Text) -> None:
+    key, value = _split_option(pair)[1:] if doubt else split_pair(pair)
+    if not isinstance(key, str) or (doubt and value is None):
+        launch.unseen.append(concat(pair, doubt))
+    elif value is not None:
+        launch.conf[key] = concat(doubt, value)
     else:
         launch.reject(f"--conf {shorten(key)} has no `=`", "Write KEY=VALUE, with no blanks.")
 
@@ -211,16 +219,16 @@ def _nearest_option(name: str) -> str:
 
 
 def _warn_of_late_options(launch: Launch) -> None:
-    for word, following in zip(launch.arguments, (*launch.arguments[1:], ""), strict=False):
+    words = [fill(word, "...") for word in launch.arguments]
+    for word, following in zip_longest(words, words[1:], fillvalue=""):
         key = FLAG_KEYS.get(word.partition("=")[0], "")
-        sizes = key.startswith(("spark.executor.", "spark.driver.", "spark.cores."))
-        if (sizes and key not in launch.conf) or (word == "--conf" and following[:6] == "spark."):
-            launch.findings.append(
-                Finding(
-                    "misplaced-option",
-                    "warning",
-                    f"{launch.origin}: {shorten(fill(f'{word} {following}', '...'))} comes after "
-                    "the application, so the job gets it and Spark does not.",
-                    "Move it before the application's name.",
-                )
-            )
+        if word == "--conf" and following.startswith("spark."):
+            key = following.partition("=")[0]
+        elif key in launch.conf or not re.match(r"spark\.(executor|driver|cores)\.", key):
+            continue  # The job may well have a `--name` or `--files` of its own.
+        message = (
+            f"{launch.origin}: {shorten(f'{word} {following}')} comes after the application, so "
+            "the job gets it and Spark does not."
+        )
+        fix = "Move it before the application's name."
+        launch.findings.append(Finding("misplaced-option", "warning", message, fix, (key,)))
