@@ -1,15 +1,25 @@
-"""Small text files: those that ship with sparkfit, and those that people write."""
+"""Reads small files: those that ship with sparkfit, and those that people write.
 
-import codecs
+The job's driver and executors import this module without sparkfit's other dependencies, so each
+library is imported by the function that needs it.
+"""
+
+import io
+import re
+import reprlib
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_type_hints
 
 from sparkfit.errors import UsageError, unknown
 from sparkfit.units import MIB, human
 
 MAX_TEXT_BYTES = MIB
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # The last one fits any bytes.
+# A profile's name is printed in reports and scripts, so it has no control character or line break.
+NAME_PATTERN = r"\A[^\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]{1,100}\Z"
+_Schema = TypeVar("_Schema")
 
 _PACKAGE = Path(__file__).parent
 # A wheel has these folders inside the package; a checkout has them beside it.
@@ -19,6 +29,7 @@ TEMPLATES = _ROOT / "templates"
 
 
 def read_bytes(path: Path) -> bytes:
+    """Return a file's bytes, or raise UsageError if it is unreadable or too large for settings."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_TEXT_BYTES + 1)
@@ -32,25 +43,42 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    raw = read_bytes(path)
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = raw.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise UsageError(f"{path} is not a text file. Check the path, or save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """Return the text of a file that a person saved, in any of _ENCODINGS, with `\\n` line ends."""
+    from charset_normalizer import from_bytes
+
+    # The library scores how plausible a sample of the text looks, which sometimes ranks cp1252
+    # above valid UTF-8. Given an empty sample, it takes the first encoding that fits the file.
+    found = from_bytes(
+        read_bytes(path), steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    return io.StringIO(str(found.best()), newline=None).read()
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a TOML file. Those that ship are UTF-8, so they need no decoding library."""
+    text = read_bytes(path).decode() if PROFILES in path.parents else read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}. Correct it there.") from None
+        fix = "Correct it there or, if it looks right, save it as UTF-8."
+        raise UsageError(f"{path} is not valid TOML: {error}. {fix}") from None
 
 
-def reject_unknown_keys(table: Mapping[str, Any], known: Collection[str], where: str) -> None:
-    for key in table:
-        if key not in known:
-            raise UsageError(f"{where}: {unknown('key', key, known)}")
+def validated(table: Mapping[str, Any], schema: type[_Schema], where: str, *others: str) -> _Schema:
+    """Convert a TOML table to the msgspec Struct `schema`, or say which key is wrong.
+
+    Each field is annotated with a `Meta` whose description tells the user what to write. `others`
+    are keys that the caller has taken out of the table, and may be suggested for a misspelt one.
+    """
+    import msgspec
+
+    try:
+        return msgspec.convert(table, schema)
+    except msgspec.ValidationError as error:
+        # msgspec names the key only in its message, as "field `key`" or "at `$.key[0]`".
+        key = re.findall(r"(?:field `|`\$\.)([^`\[]*)", str(error))[-1]
+    fields = get_type_hints(schema, include_extras=True)
+    if key not in fields:
+        raise UsageError(f"{where}: {unknown('key', key, [*fields, *others])}")
+    found = reprlib.repr(table[key]) if key in table else "missing"
+    raise UsageError(f"{where}: {key} is {found}. {fields[key].__metadata__[-1].description}")

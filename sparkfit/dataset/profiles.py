@@ -1,20 +1,40 @@
-"""Data set profiles: those that ship, and a user's own TOML file."""
+"""Reads data set profiles: those that ship, and a user's own TOML file."""
 
-import re
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
 
 from sparkfit.dataset.model import CATEGORICAL, ROW_BYTES, Dataset
 from sparkfit.errors import UsageError, unknown
-from sparkfit.files import PROFILES, read_toml, reject_unknown_keys
-
-FORMAT = 1
-MAX_DAYS = 10_000
-MAX_DAY_ROWS = 10**12
+from sparkfit.files import NAME_PATTERN, PROFILES, read_toml, validated
 
 _SHIPPED = PROFILES / "datasets"
-_KEYS = ("format", "name", "day_rows", "text_bytes", "cardinalities")
+_FORMAT = "Upgrade sparkfit, or correct it: this one reads format 1."
+_NAME = "Give one line of 1 to 100 characters."
+_DAY_ROWS = (
+    "List the rows of each day, as in [1000000, 1200000]: "
+    "at most 10,000 whole numbers from 1 to 1,000,000,000,000."
+)
+_TEXT_BYTES = "Give the size of the plain text in bytes, or leave it out."
+_CARDINALITIES = (
+    "Give a [cardinalities] table with `1 = [...]`: the distinct values + 1 of each of the "
+    f"{CATEGORICAL} columns. Its keys are frequency limits, such as 1, 3 and 15, so put other "
+    "keys above it."
+)
+_Count = Annotated[int, Meta(ge=1, le=10**12)]
+_Limit = Annotated[str, Meta(pattern=r"\A[1-9][0-9]{0,11}\Z")]
+
+
+class _Profile(Struct, forbid_unknown_fields=True):
+    format: Annotated[Literal[1], Meta(description=_FORMAT)]
+    name: Annotated[str, Meta(pattern=NAME_PATTERN, description=_NAME)]
+    day_rows: Annotated[
+        tuple[_Count, ...], Meta(min_length=1, max_length=10_000, description=_DAY_ROWS)
+    ]
+    cardinalities: Annotated[dict[_Limit, tuple[_Count, ...]], Meta(description=_CARDINALITIES)]
+    text_bytes: Annotated[int | None, Meta(description=_TEXT_BYTES)] = None
 
 
 def dataset_names() -> list[str]:
@@ -22,7 +42,7 @@ def dataset_names() -> list[str]:
 
 
 def load_dataset(name_or_file: str) -> Dataset:
-    """A shipped data set by name, or the one that a TOML file describes."""
+    """Load a data set that ships, by its name, or the one that a TOML file describes."""
     name = name_or_file.lower()
     if name in dataset_names():
         return _parse(_SHIPPED / f"{name}.toml", "published")
@@ -34,63 +54,32 @@ def load_dataset(name_or_file: str) -> Dataset:
 def _parse(path: Path, basis: str) -> Dataset:
     if path.is_dir():
         raise UsageError(f"{path} is a folder, not a profile. Give data files with --input.")
-    table = read_toml(path)
-    version = table.get("format", FORMAT)
-    if type(version) is not int or version != FORMAT:
+    # The format goes first, so that a later one is reported before any key that it adds.
+    profile = validated({"format": 1, "name": path.stem} | read_toml(path), _Profile, str(path))
+    rows = sum(profile.day_rows)
+    text_bytes = rows * ROW_BYTES if profile.text_bytes is None else profile.text_bytes
+    if not 41 * rows <= text_bytes <= 4096 * rows:
         raise UsageError(
-            f"{path} has format {version!r}, and this sparkfit reads format {FORMAT}. "
-            "Upgrade sparkfit, or correct the number."
+            f"{path}: text_bytes is {text_bytes}, but {rows:,} rows take 41 to 4,096 bytes each. "
+            f"{_TEXT_BYTES}"
         )
-    reject_unknown_keys(table, _KEYS, str(path))
-    name = table.get("name", path.stem)
-    if not isinstance(name, str) or not name.isprintable() or not 0 < len(name) <= 100:
-        raise UsageError(f"{path}: name must be one line of text, of at most 100 characters.")
-    day_rows = table.get("day_rows")
-    if not _counts(day_rows, MAX_DAY_ROWS) or len(table["day_rows"]) > MAX_DAYS:
-        raise UsageError(
-            f"{path}: day_rows must list the rows of each day, as in [1000000, 1200000]: "
-            f"at most {MAX_DAYS:,} whole numbers from 1 to {MAX_DAY_ROWS:,}."
-        )
-    rows = sum(table["day_rows"])
-    text_bytes = table.get("text_bytes", rows * ROW_BYTES)
-    if type(text_bytes) is not int or not 41 * rows <= text_bytes <= 4096 * rows:
-        raise UsageError(
-            f"{path}: text_bytes is {text_bytes!r}, but {rows:,} rows take 41 to 4,096 bytes each. "
-            "Give the size of the plain text in bytes, or leave it out."
-        )
-    known = _cardinalities(table.get("cardinalities"), rows, path)
-    return Dataset(name, tuple(table["day_rows"]), text_bytes, known, basis=basis)
+    known = dict(sorted((int(limit), sizes) for limit, sizes in profile.cardinalities.items()))
+    _check_cardinalities(known, rows, path)
+    return Dataset(profile.name, profile.day_rows, text_bytes, known, basis=basis)
 
 
-def _counts(value: Any, most: int) -> bool:
-    return (
-        isinstance(value, list)
-        and len(value) > 0
-        and all(type(count) is int and 1 <= count <= most for count in value)
-    )
-
-
-def _cardinalities(table: Any, rows: int, path: Path) -> dict[int, tuple[int, ...]]:
-    if not isinstance(table, dict) or "1" not in table:
-        raise UsageError(
-            f"{path} needs a [cardinalities] table with `1 = [...]`: "
-            f"the distinct values + 1 of each of the {CATEGORICAL} columns."
-        )
-    known = {}
-    for key, values in table.items():
-        if not re.fullmatch(r"[1-9][0-9]{0,11}", key):
+def _check_cardinalities(known: dict[int, tuple[int, ...]], rows: int, path: Path) -> None:
+    """Refuse sizes that no data set of this many rows could have."""
+    if 1 not in known:
+        raise UsageError(f"{path}: cardinalities.1 is missing. {_CARDINALITIES}")
+    for limit, sizes in known.items():
+        most = min(rows // limit, 2**32) + 1
+        if len(sizes) != CATEGORICAL or max(sizes) > most:
             raise UsageError(
-                f"{path}: {key!r} under [cardinalities] is not a frequency limit. "
-                "Use 1, 3, 15 and so on, and put other keys above the table."
-            )
-        most = min(rows // int(key), 2**32) + 1
-        if not _counts(values, most) or len(values) != CATEGORICAL:
-            raise UsageError(
-                f"{path}: cardinalities.{key} must list {CATEGORICAL} whole numbers from 1 to "
+                f"{path}: cardinalities.{limit} must list {CATEGORICAL} whole numbers from 1 to "
                 f"{most:,}, the most that {rows:,} rows allow at that limit."
             )
-        known[int(key)] = tuple(values)
-    for low, high in pairwise(sorted(known)):
+    for low, high in pairwise(known):
         for column in range(CATEGORICAL):
             if known[high][column] > known[low][column]:
                 raise UsageError(
@@ -98,4 +87,3 @@ def _cardinalities(table: Any, rows: int, path: Path) -> dict[int, tuple[int, ..
                     f"but {known[low][column]:,} at limit {low}. A higher limit cannot keep more: "
                     "check the order of the columns."
                 )
-    return dict(sorted(known.items()))

@@ -18,7 +18,7 @@ from sparkfit.dataset.days import is_day
 from sparkfit.dataset.model import CATEGORICAL, DENSE, ROW_BYTES
 from sparkfit.dataset.source import Source
 from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.files import read_text
+from sparkfit.files import read_bytes
 from sparkfit.units import human
 
 MARKER = ".sparkfit-sample.json"
@@ -139,7 +139,7 @@ def _stamps(folder: Path) -> dict[str, list[int]]:
     if not path.is_file():
         return {}
     try:
-        marker = json.loads(read_text(path))
+        marker = json.loads(read_bytes(path))
         if marker["format"] != FORMAT:
             raise UsageError(
                 f"{path} has format {marker['format']!r}, and this sparkfit reads format "

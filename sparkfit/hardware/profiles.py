@@ -1,27 +1,75 @@
-"""Hardware described in TOML: the machines and GPUs that ship, and the user's own."""
+"""Reads and writes hardware profiles: the machines and GPUs that ship, and the user's own."""
 
-import json
-import math
 import os
 import re
 import shutil
-from collections.abc import Mapping
+import sys
 from contextlib import suppress
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, to_builtins
 
 from sparkfit.errors import UsageError, unknown
-from sparkfit.files import PROFILES, read_toml, reject_unknown_keys
+from sparkfit.files import NAME_PATTERN, PROFILES, read_toml, validated
 from sparkfit.hardware import values
 from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.units import parse_size, spark_size
 
 FORMAT = 1
 _SHAPE_KEYS = ("cores", "memory", "gpus", "driver_version", "arch", "disk")
-_GPU_KEYS = ("name", "count", "memory", "compute_capability", "mode", "unified", "mig", "uuid")
-_Table = Mapping[str, Any]
+_Table = dict[str, Any]
+
+
+def _fix(text: str) -> Meta:
+    return Meta(description=text)
+
+
+def _range(least: int, most: int) -> Meta:
+    return Meta(ge=least, le=most, description=f"Give a whole number from {least} to {most}.")
+
+
+_Name = Annotated[str, Meta(pattern=NAME_PATTERN), _fix("Give one line of 1 to 100 characters.")]
+_Memory = Annotated[int | str, _fix('Give a size with its unit, as in "64G".')]
+_Flag = Annotated[bool, _fix("Give true or false.")]
+_NodeCount = Annotated[int, _range(1, values.MAX_NODES)]
+_Capability = Annotated[float, Meta(ge=1, lt=100)]
+_Quoted = Annotated[str, Meta(pattern=r"^[1-9][0-9]?(\.[0-9])?$")]
+_Rate = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
+_Mode = Literal["default", "exclusive", "prohibited"]
+_Arch = Annotated[str, Meta(pattern=r"\A(x86_64|aarch64|ppc64le)\Z")]
+
+
+class _GpuTable(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    name: _Name
+    memory: _Memory
+    compute_capability: Annotated[_Capability | _Quoted | None, _fix("Write it as in 8.6.")] = None
+    mode: Annotated[_Mode, _fix('Give "default", "exclusive" or "prohibited".')] = "default"
+    unified: _Flag = False
+    mig: _Flag = False
+    uuid: Annotated[_Name | None, _fix("Give the UUID that nvidia-smi -L shows.")] = None
+    count: Annotated[int, _range(0, values.MAX_GPUS)] = 1
+
+
+class _NodeTable(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    cores: Annotated[int, _range(1, values.MAX_CORES)]
+    memory: _Memory
+    disk: Annotated[str | None, _fix('That is not a size. Write it as in "900G".')] = None
+    arch: Annotated[_Arch, _fix('Give "x86_64", "aarch64" or "ppc64le".')] = "x86_64"
+    driver_version: Any = None  # values.driver_version checks it, as it does the option.
+    count: _NodeCount = 1
+    gpus: Any = []  # This has several forms, which _gpus tells apart.
+
+
+class _Profile(Struct, forbid_unknown_fields=True):
+    """The top of a profile, without the keys that describe its nodes."""
+
+    format: Annotated[Literal[1], _fix("Upgrade sparkfit, or correct it: this one reads format 1.")]
+    name: _Name
+    nodes: Annotated[_NodeCount | list[_Table], _fix("Give 1 to 10000, or [[nodes]] tables.")] = 1
+    rates: Annotated[dict[str, _Rate], _fix("Run `sparkfit calibrate` to write them.")] = {}
 
 
 def machine_names() -> tuple[str, ...]:
@@ -33,7 +81,7 @@ def gpu_names() -> tuple[str, ...]:
 
 
 def load_hardware(name_or_file: str | Path) -> Hardware:
-    """A machine that ships, by its name in any case, or the profile in a file."""
+    """Load a machine that ships, by its name in any case, or else the profile in that file."""
     text = str(name_or_file)
     if isinstance(name_or_file, str) and (name := _find("machines", text)):
         return _hardware(_catalogue("machines")[name], name, name)
@@ -45,7 +93,7 @@ def load_hardware(name_or_file: str | Path) -> Hardware:
 
 
 def parse_gpus(text: str) -> tuple[Gpu, ...]:
-    """The GPUs in `2xT4`, `T4` or `1xT4,1xL4`. `0` is none."""
+    """Return the GPUs that a list such as `2xT4`, `T4` or `1xT4,1xL4` names. `0` means none."""
     if text.strip().lower() in ("0", "none"):
         return ()
     gpus: tuple[Gpu, ...] = ()
@@ -65,7 +113,7 @@ def parse_gpus(text: str) -> tuple[Gpu, ...]:
 
 
 def save_profile(hardware: Hardware, path: str | Path) -> None:
-    """Write what lasts of `hardware`, atomically. Only another profile is ever replaced."""
+    """Write `hardware` atomically, without its free RAM and disk. Only a profile is overwritten."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name}.{os.getpid()}.tmp") if target.name else target
     try:
@@ -94,7 +142,7 @@ def _catalogue(kind: str) -> dict[str, _Table]:
 
 
 def _find(kind: str, name: str) -> str | None:
-    """The catalogue's spelling of `name`, whatever its case, separators and brand."""
+    """Return the catalogue's spelling of `name`, ignoring case, separators and the brand."""
 
     def plain(text: str) -> str:
         return re.sub(r"^(nvidia|tesla)\b|[\s_.-]", "", text.strip().lower())
@@ -103,39 +151,34 @@ def _find(kind: str, name: str) -> str | None:
     return next((known for known in _catalogue(kind) if plain(known) == wanted), None)
 
 
+def _numbers(table: _Table) -> _Table:
+    """Turn counts that are written in quotes, as in `cores = "16"`, into integers."""
+    counts = {key: str(table.get(key)).strip() for key in ("format", "nodes", "count", "cores")}
+    return table | {key: int(n) for key, n in counts.items() if re.fullmatch("[0-9]{1,9}", n)}
+
+
 def _hardware(table: _Table, default_name: str, where: str) -> Hardware:
-    version = values.count(table.get("format", FORMAT), f"{where}: format", 10**6)
-    if version > FORMAT:
-        raise UsageError(f"{where} has format {version}, newer than {FORMAT}. Upgrade sparkfit.")
-    reject_unknown_keys(table, ("format", "name", "nodes", "rates", *_SHAPE_KEYS), where)
-    shared = {key: table[key] for key in _SHAPE_KEYS if key in table}
-    listed = table.get("nodes", 1)
-    if isinstance(listed, list) and all(isinstance(each, dict) for each in listed):
-        nodes = [_node(shared | each, f"{where}, node {n}") for n, each in enumerate(listed, 1)]
+    # The format goes first, so that a later one is reported before any key that it adds.
+    top = _numbers({"format": FORMAT, "name": default_name} | table)
+    shared = {key: top.pop(key) for key in _SHAPE_KEYS if key in top}
+    profile = validated(top, _Profile, where, *_SHAPE_KEYS)
+    if isinstance(profile.nodes, int):
+        nodes = [_node(shared | {"count": profile.nodes}, where)]
     else:
-        count = values.count(listed, f"{where}: nodes", values.MAX_NODES)
-        nodes = [_node(shared | {"count": count}, where)]
+        nodes = [_node(shared | t, f"{where}, node {n}") for n, t in enumerate(profile.nodes, 1)]
     values.count(sum(node.count for node in nodes), f"{where}: nodes", values.MAX_NODES)
-    name = values.name(table.get("name", default_name), f"{where}: name")
-    return Hardware(name, tuple(nodes), rates=_rates(table.get("rates", {}), where))
+    return Hardware(profile.name, tuple(nodes), rates=profile.rates)
 
 
 def _node(table: _Table, where: str) -> Node:
-    reject_unknown_keys(table, ("count", *_SHAPE_KEYS), where)
-    _require(table, {"cores": "16", "memory": '"64G"'}, where)
-    arch, driver, disk = table.get("arch", "x86_64"), table.get("driver_version"), table.get("disk")
-    values.choice(arch, f"{where}: arch", ("x86_64", "aarch64", "ppc64le"))
-    return Node(
-        cores=values.count(table["cores"], f"{where}: cores", values.MAX_CORES),
-        memory_bytes=values.memory(table["memory"], f"{where}: memory"),
-        gpus=_gpus(table.get("gpus", []), f"{where}: gpus"),
-        count=values.count(table.get("count", 1), f"{where}: count", values.MAX_NODES),
-        driver_version=(
-            None if driver is None else values.driver_version(driver, f"{where}: driver_version")
-        ),
-        arch=arch,
-        disk_bytes=None if disk is None else parse_size(str(disk), f"{where}: disk"),
-    )
+    node = validated(_numbers(table), _NodeTable, where)
+    driver = node.driver_version
+    if driver is not None:
+        driver = values.driver_version(driver, f"{where}: driver_version")
+    memory = values.memory(node.memory, f"{where}: memory")
+    disk = None if node.disk is None else parse_size(node.disk, f"{where}: disk")
+    gpus = _gpus(node.gpus, f"{where}: gpus")
+    return Node(node.cores, memory, gpus, node.count, driver, node.arch, disk_bytes=disk)
 
 
 def _gpus(value: object, where: str) -> tuple[Gpu, ...]:
@@ -153,93 +196,42 @@ def _gpus(value: object, where: str) -> tuple[Gpu, ...]:
 
 
 def _gpus_of_one_model(table: _Table, where: str) -> tuple[Gpu, ...]:
-    reject_unknown_keys(table, _GPU_KEYS, where)
-    _require(table, {"name": '"T4"'}, where)
-    name = values.name(table["name"], f"{where}: name")
-    if listed := _find("gpus", name):
-        table = {**_catalogue("gpus")[listed], **table}
-    _require(table, {"memory": '"24G"'}, where)
-    capability = table.get("compute_capability")
-    if capability is not None and not re.fullmatch(r"[1-9][0-9]?(\.[0-9])?", str(capability)):
-        raise UsageError(f"{where}: compute_capability is {capability!r}. Write it as in 8.6.")
-    for key in ("unified", "mig"):
-        values.choice(table.get(key, False), f"{where}: {key}", (True, False))
-    mode = table.get("mode", "default")
-    values.choice(mode, f"{where}: mode", get_args(get_type_hints(Gpu)["mode"]))
-    gpu = Gpu(
-        name=name,
-        memory_bytes=values.memory(table["memory"], f"{where}: memory"),
-        compute_capability=None if capability is None else float(capability),
-        mode=mode,
-        unified=table.get("unified", False),
-        uuid=values.name(table["uuid"], f"{where}: uuid") if "uuid" in table else None,
-        mig=table.get("mig", False),
-    )
-    return (gpu,) * values.count(table.get("count", 1), f"{where}: count", values.MAX_GPUS, least=0)
-
-
-def _rates(table: object, where: str) -> dict[str, float]:
-    if not isinstance(table, dict) or not all(
-        type(rate) in (int, float) and 0 <= rate < math.inf for rate in table.values()
-    ):
-        raise UsageError(f"{where}: rates must be a table of numbers. Run `sparkfit calibrate`.")
-    return {key: float(rate) for key, rate in table.items()}
-
-
-def _require(table: _Table, examples: Mapping[str, str], where: str) -> None:
-    for key, example in examples.items():
-        if key not in table:
-            raise UsageError(f"{where}: {key} is missing. Add it, as in {key} = {example}.")
+    if listed := _find("gpus", str(table.get("name"))):
+        table = _catalogue("gpus")[listed] | table
+    gpu = validated(_numbers(table), _GpuTable, where)
+    memory = values.memory(gpu.memory, f"{where}: memory")
+    capability = float(gpu.compute_capability) if gpu.compute_capability else None
+    one = Gpu(gpu.name, memory, None, capability, gpu.mode, gpu.unified, gpu.uuid, gpu.mig)
+    return (one,) * gpu.count
 
 
 def _replaceable(path: Path) -> bool:
-    if not path.is_file():
-        return False
+    """Tell whether `path` is an empty file or a hardware profile."""
     try:
-        return path.stat().st_size == 0 or bool(load_hardware(path))
+        return path.is_file() and (path.stat().st_size == 0 or bool(load_hardware(path)))
     except UsageError:
         return False
 
 
 def _to_toml(hardware: Hardware) -> str:
-    blocks = [_block("", {"format": FORMAT, "name": hardware.name})]
-    cluster = len(hardware.nodes) > 1
-    for node in hardware.nodes:
-        disk = None if hardware.is_here else node.disk_bytes  # here, it is what is free just now
-        shape = {
-            "count" if cluster else "nodes": node.count,
-            "cores": node.cores,
-            "memory": spark_size(node.memory_bytes).upper(),
-            "disk": None if disk is None else spark_size(disk).upper(),
-            "arch": node.arch,
-            "driver_version": node.driver_version,
-        }
-        blocks.append(_block("[[nodes]]" if cluster else "", shape))
-        for table, alike in groupby(map(_gpu_table, node.gpus)):
-            header = "[[nodes.gpus]]" if cluster else "[[gpus]]"
-            blocks.append(_block(header, table | {"count": len(list(alike))}))
-    if hardware.rates:
-        blocks.append(_block("[rates]", {_literal(k): v for k, v in hardware.rates.items()}))
-    return "\n".join(blocks)
+    import tomli_w
+
+    nodes = [to_builtins(_node_table(node, hardware.is_here)) for node in hardware.nodes]
+    shape = {"nodes": nodes} if len(nodes) > 1 else {"nodes": nodes[0].pop("count", 1), **nodes[0]}
+    rates = {"rates": hardware.rates} if hardware.rates else {}
+    return tomli_w.dumps({"format": FORMAT, "name": hardware.name, **shape, **rates})
 
 
-def _gpu_table(gpu: Gpu) -> dict[str, object]:
-    return {
-        "name": gpu.name,
-        "memory": spark_size(gpu.memory_bytes).upper(),
-        "compute_capability": gpu.compute_capability,
-        "mode": None if gpu.mode == "default" else gpu.mode,
-        "unified": gpu.unified or None,
-        "mig": gpu.mig or None,
-        "uuid": gpu.uuid if gpu.mig else None,  # only a MIG instance is addressed by it
-    }
+def _node_table(node: Node, is_here: bool) -> _NodeTable:
+    # For this machine, disk_bytes is only what is free just now, so it is not saved.
+    disk = None if is_here or node.disk_bytes is None else spark_size(node.disk_bytes).upper()
+    runs = groupby(map(_gpu_table, node.gpus))
+    gpus = [to_builtins(gpu) | {"count": len(list(alike))} for gpu, alike in runs]
+    memory = spark_size(node.memory_bytes).upper()
+    return _NodeTable(node.cores, memory, disk, node.arch, node.driver_version, node.count, gpus)
 
 
-def _block(header: str, table: _Table) -> str:
-    lines = [f"{key} = {_literal(value)}" for key, value in table.items() if value is not None]
-    return "".join(f"{line}\n" for line in (header, *lines) if line)
-
-
-def _literal(value: object) -> str:
-    """JSON's strings, numbers and booleans are TOML's too."""
-    return json.dumps(value, ensure_ascii=False)
+def _gpu_table(gpu: Gpu) -> _GpuTable:
+    memory = spark_size(gpu.memory_bytes).upper()
+    uuid = gpu.uuid if gpu.mig else None  # Only a MIG instance is addressed by its UUID.
+    return _GpuTable(gpu.name, memory, gpu.compute_capability, gpu.mode, gpu.unified, gpu.mig, uuid)

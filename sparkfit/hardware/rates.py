@@ -1,4 +1,4 @@
-"""Where `sparkfit calibrate` keeps this machine's rates, so that plans find them."""
+"""Finds the rates that `sparkfit calibrate` saved for this machine, so that plans can use them."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ from sparkfit.hardware.profiles import load_hardware
 
 
 def default_profile(machine: str) -> Path:
-    """One file for each host name, as a home folder may be shared between machines."""
+    """Return the path for this host's profile. Hosts may share a home, so each has its own."""
     folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")  # noqa: PTH111
     return Path(folder, "sparkfit", f"{machine.replace('/', '_')}.toml")
 

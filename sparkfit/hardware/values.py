@@ -1,16 +1,15 @@
-"""The figures that describe hardware, checked alike in options and in profiles."""
+"""Checks the figures that describe hardware. `what` names the option or key in each error."""
 
 import re
 
 from sparkfit.errors import UsageError
 from sparkfit.units import MIB, TIB, human, parse_size
 
-# Far above any real machine, to catch a slipped digit before it becomes a long computation.
+# These are far above any real machine. They catch a typing error before it stalls the planner.
 MAX_CORES = 8192
 MAX_GPUS = 128
 MAX_NODES = 10_000
 MAX_MEMORY = 256 * TIB
-MAX_NAME = 100
 
 
 def count(value: object, what: str, most: int, least: int = 1) -> int:
@@ -22,7 +21,7 @@ def count(value: object, what: str, most: int, least: int = 1) -> int:
 
 
 def memory(value: object, what: str) -> int:
-    """A size with its unit, or an integer number of bytes."""
+    """Return the bytes in a size that has a unit, or that is an integer number of bytes."""
     size = value if type(value) is int else parse_size(str(value), what)
     if not MIB <= size <= MAX_MEMORY:
         raise UsageError(
@@ -33,7 +32,7 @@ def memory(value: object, what: str) -> int:
 
 
 def driver_version(value: object, what: str) -> str:
-    if isinstance(value, float):  # 550.120 has become 550.12, another driver
+    if isinstance(value, float):  # TOML has read 550.120 as 550.12, which is another driver.
         raise UsageError(f'{what}: put the version in quotes, as in "535.104.05".')
     version = str(value).strip()
     if not re.fullmatch(r"[1-9][0-9]{2,3}(\.[0-9]{1,3}){0,2}", version):
@@ -42,14 +41,3 @@ def driver_version(value: object, what: str) -> str:
             "Give the Driver Version that nvidia-smi shows, as in 535.104.05."
         )
     return version
-
-
-def name(value: object, what: str) -> str:
-    if not isinstance(value, str) or not value.isprintable() or not 0 < len(value) <= MAX_NAME:
-        raise UsageError(f"{what} is {value!r}. Give one line of 1 to {MAX_NAME} characters.")
-    return value
-
-
-def choice(value: object, what: str, choices: tuple[object, ...]) -> None:
-    if not any(type(value) is type(each) and value == each for each in choices):
-        raise UsageError(f"{what} is {value!r}. Give {' or '.join(map(str, choices)).lower()}.")

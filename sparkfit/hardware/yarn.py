@@ -1,4 +1,4 @@
-"""What YARN lets a container have, from yarn-site.xml."""
+"""Reads from yarn-site.xml how much memory and how many cores a YARN container may have."""
 
 import os
 import re
@@ -15,19 +15,19 @@ _GPU = "yarn.io/gpu"
 
 @dataclass(frozen=True)
 class YarnLimits:
-    """A NodeManager's offer and the scheduler's bounds. The defaults are yarn-default.xml's."""
+    """What a NodeManager offers and the scheduler allows. The defaults are Hadoop's own."""
 
-    node_memory_bytes: int | None = 8192 * MIB  # None: the NodeManager sizes itself
+    node_memory_bytes: int | None = 8192 * MIB  # This is None if the NodeManager detects it.
     node_vcores: int | None = 8
-    min_memory_bytes: int = 1024 * MIB  # requests are rounded up to a multiple of it
+    min_memory_bytes: int = 1024 * MIB  # YARN rounds each request up to a multiple of this.
     max_memory_bytes: int = 8192 * MIB
     min_vcores: int = 1
     max_vcores: int = 4
-    schedules_gpus: bool = False  # yarn.io/gpu is among the resource types
+    schedules_gpus: bool = False  # This is true if yarn.io/gpu is among the resource types.
 
 
 def find_yarn_site() -> Path | None:
-    """The yarn-site.xml that spark-submit would read: HADOOP_CONF_DIR is first on its path."""
+    """Return the yarn-site.xml that spark-submit would read. It tries HADOOP_CONF_DIR first."""
     for variable in ("HADOOP_CONF_DIR", "YARN_CONF_DIR"):
         if folder := os.environ.get(variable):
             path = Path(folder, "yarn-site.xml")
@@ -37,14 +37,14 @@ def find_yarn_site() -> Path | None:
 
 
 def yarn_hardware(path: str | Path) -> YarnLimits:
-    """The limits in a yarn-site.xml, and in the resource-types.xml beside it if there is one."""
+    """Read the limits in a yarn-site.xml, and in any resource-types.xml beside it."""
     path = Path(path)
     site = _properties(path)
     if (types := path.with_name("resource-types.xml")).is_file():
         site |= _properties(types)
 
     def number(*keys: str) -> int | None:
-        """The first of `keys` that is set. Hadoop writes "unset" as -1."""
+        """Return the value of the first of `keys` that is set. Hadoop writes "unset" as -1."""
         for key in keys:
             value = _expand(site.get(key, "-1"), site)
             if not re.fullmatch(r"-1|\+?[0-9]{1,12}", value):
@@ -106,7 +106,7 @@ def _properties(path: Path) -> dict[str, str]:
 
 
 def _expand(value: str, site: dict[str, str]) -> str:
-    """A number may be given as ${another.key}; Hadoop follows 20 such steps."""
+    """Follow a value that is written as ${another.key}, for up to 20 steps as Hadoop does."""
     for _ in range(20):
         if match := re.fullmatch(r"\$\{(.+)\}", value):
             value = site.get(match[1], value)

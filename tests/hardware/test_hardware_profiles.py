@@ -1,8 +1,12 @@
+import sys
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparkfit.errors import UsageError
+from sparkfit.files import read_text
 from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.hardware.profiles import (
     gpu_names,
@@ -12,6 +16,7 @@ from sparkfit.hardware.profiles import (
     save_profile,
 )
 from sparkfit.units import GIB, MIB
+from support import call
 
 SMALL = 'cores = 4\nmemory = "16G"\n'
 CLUSTER = """
@@ -109,6 +114,37 @@ def test_one_machine(load, encoding):
     assert load(text, encoding) == Hardware("lab", (expected,))
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Zoé €", "cp1252"), ("Zoé €", "utf-16"), ("Ã©", "utf-8"), ("cR1e\u0e71T1", "utf-8")],
+)
+def test_a_name_survives_its_encoding(load, name, encoding, end):
+    assert load(f'# é\nname = "{name}"\n{SMALL}'.replace("\n", end), encoding).name == name
+
+
+@given(text=st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_unicode_is_never_taken_for_another_encoding(tmp_path_factory, encoding, text):
+    (path := tmp_path_factory.mktemp("text") / "lab.toml").write_bytes(text.encode(encoding))
+    assert read_text(path) == text
+
+
+def test_figures_in_their_other_forms(load):
+    text = f"""format = "1"\ncores = " 016"\nmemory = {GIB}\nnodes = "2"\ndriver_version = 535
+        gpus = {{ name = "T4", count = "2", compute_capability = "7.5" }}"""
+    assert load(text).nodes == (Node(16, GIB, parse_gpus("2xT4"), 2, "535"),)
+    assert load(SMALL + "gpus = 0").nodes[0].gpus == ()
+
+
+def test_planning_from_shipped_files_imports_no_slow_reader():
+    arguments = ["-m", "sparkfit", "generate", "--profile", "dgx-2"]
+    result = call(sys.executable, "-X", "importtime", *arguments)
+    assert result.returncode == 0
+    for library in ("chardet", "charset_normalizer", "javaproperties"):
+        assert library not in result.stderr
+
+
 def test_unequal_nodes_and_an_unlisted_gpu(load):
     machines = load(CLUSTER).machines
     assert [(node.cores, len(node.gpus)) for node in machines] == [(8, 0), *[(48, 3)] * 3]
@@ -123,6 +159,10 @@ def test_unequal_nodes_and_an_unlisted_gpu(load):
         ("cores = 4\nmemory = 251", "with its unit"),
         ('cores = true\nmemory = "4G"', "whole number"),
         (SMALL + "format = 2\nnew_key = 1", "Upgrade sparkfit"),
+        (SMALL + "new_key = 1\nformat = 2", "Upgrade sparkfit"),
+        ("\0\1\2\3", "save it as UTF-8"),
+        (SMALL + "node = 2", "Did you mean nodes"),
+        (SMALL + "nodes = [{}, { cores = 0 }]", "lab.toml, node 2: cores is 0. Give a whole"),
         (SMALL + 'gpu = "T4"', "Did you mean gpus"),
         (SMALL + "gpus = 2", "a count and a model"),
         (SMALL + 'gpus = [{ name = "Mine" }]', "memory is missing"),
