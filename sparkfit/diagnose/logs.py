@@ -1,11 +1,13 @@
-"""A log of any size, however it was saved, as bounded blocks of plain lines."""
+"""Reads a log of any size, plain or gzipped, as blocks of UTF-8 lines in bounded memory."""
 
 import codecs
+import gzip
+import io
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 
@@ -13,10 +15,15 @@ from sparkfit.errors import UsageError
 from sparkfit.units import KIB, MIB
 
 BLOCK = 4 * MIB
-_OVERLAP = KIB  # between the pieces of a line longer than a block, so that no message is cut
+_OVERLAP = KIB  # The pieces of a line longer than a block overlap, so that no message is cut.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _COLOUR = re.compile(rb"(?:\x1b|\\u001[bB])\[[0-9;?]{0,40}[A-Za-z]")
-_CONTROL = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
-_ARCHIVE = re.compile(rb"PK\x03\x04|BZh[1-9]|\xfd7zXZ|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18|LZ4Block")
+# A log may hold terminal codes, runs of NULs where it was rotated, or a tar header.
+_NOISE = re.compile(rb"[\x01\x02\a\b\x0e\x0f\x1a\x1b]|\0{3,}|ustar")
+# These formats are refused by their magic numbers, since a small file of theirs can pass for text.
+_PACKED = re.compile(
+    rb"PK\x03\x04|BZh[1-9]|\xfd7zXZ|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18|LZ4Block|PAR1"
+)
 
 
 class DamagedLog(Exception):
@@ -24,20 +31,24 @@ class DamagedLog(Exception):
 
 
 def read_blocks(log: str | Path) -> Iterator[bytes]:
-    """The text of `log` ("-" is standard input) without colours, cut at line ends."""
-    rest = b""
+    """Yield the text of `log` ("-" is standard input) without colours, cut at line ends."""
+    rest = bytearray()
     try:
-        for chunk in _text(_gunzipped(_chunks(log)), log):
-            rest += chunk
+        for text in _decoded(_chunks(log), log):
+            rest += text.encode()
             if len(rest) >= BLOCK:
                 # The last byte may be half of a CRLF.
                 end = max(rest.rfind(b"\n"), rest.rfind(b"\r", 0, -1)) + 1
-                yield _plain(rest[: end or None])
-                rest = rest[end or -_OVERLAP :]
-    except DamagedLog:
-        yield _plain(rest)
-        raise
-    yield _plain(rest)
+                yield _plain(bytes(rest[: end or None]))
+                del rest[: end or -_OVERLAP]
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        yield _plain(bytes(rest))
+        raise DamagedLog from None
+    except IsADirectoryError:
+        raise UsageError(f"{log} is a folder. Name the logs in it, as in {log}/*.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {log}: {error.strerror}. Check the path.") from None
+    yield _plain(bytes(rest))
 
 
 def _plain(block: bytes) -> bytes:
@@ -47,48 +58,26 @@ def _plain(block: bytes) -> bytes:
 
 
 def _chunks(log: str | Path) -> Iterator[bytes]:
-    try:
-        with nullcontext(sys.stdin.buffer) if log == "-" else Path(log).open("rb") as file:
-            yield from iter(lambda: file.read(MIB), b"")
-    except IsADirectoryError:
-        raise UsageError(f"{log} is a folder. Name the logs in it, as in {log}/*.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot read {log}: {error.strerror}. Check the path.") from None
+    with ExitStack() as stack:
+        source = sys.stdin.buffer if log == "-" else stack.enter_context(Path(log).open("rb"))
+        # A second buffer makes peek() wait for a slow pipe. Detaching it leaves stdin open.
+        file = io.BufferedReader(source)  # type: ignore[type-var]
+        stack.callback(file.detach)
+        stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
+        # Unlike read(), read1() hands over what it has inflated before it meets a break.
+        yield from iter(lambda: stream.read1(MIB), b"")
 
 
-def _gunzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Unlike the gzip module, this needs no seek or peek, and keeps what precedes a break."""
+def _decoded(chunks: Iterator[bytes], log: str | Path) -> Iterator[str]:
+    """Decode the chunks in the encoding that chardet finds at the start of the log."""
+    import chardet
+
     first = next(chunks, b"")
-    if not first.startswith(b"\x1f\x8b"):
-        yield from chain([first], chunks)
-        return
-    member = zlib.decompressobj(wbits=31)
-    for data in chain([first], chunks):
-        while data := data.lstrip(b"\0") if member.eof else data:
-            if member.eof:
-                member = zlib.decompressobj(wbits=31)
-            try:
-                yield member.decompress(data, 256 * KIB)
-            except zlib.error:
-                raise DamagedLog from None
-            data = member.unused_data if member.eof else member.unconsumed_tail
-    yield member.flush()
-    if not member.eof:
-        raise DamagedLog
-
-
-def _text(chunks: Iterator[bytes], log: str | Path) -> Iterable[bytes]:
-    """UTF-16 is recoded. Other encodings pass as they are, since signatures are ASCII."""
-    first = next(filter(None, chunks), b"")
-    head = first[: 4 * KIB]
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif abs(even - odd) > len(head) / 4:
-        encoding = "utf-16-be" if even > odd else "utf-16-le"
-    elif _ARCHIVE.match(head) or len(head.translate(None, _CONTROL)) < 0.95 * len(head):
+    # chardet would take the noise for binary data. Blanking it keeps UTF-16's byte pairs aligned.
+    head = _NOISE.sub(lambda noise: b" " * len(noise[0]), first[: 4 * KIB])
+    found = chardet.detect(head, include_encodings=_ENCODINGS)
+    if not found["encoding"] or _PACKED.match(first):
         raise UsageError(f"{log} is neither text nor gzip. Unpack it, or check the path.")
-    else:
-        return chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
-    decoder = codecs.getincrementaldecoder(encoding)("replace")
-    return (decoder.decode(chunk).encode() for chunk in chain([first], chunks))
+    # Many programs write to one log, so a start in ASCII or cp1252 says nothing of the rest.
+    encoding = found["encoding"] if "16" in found["encoding"] else "utf-8-sig"
+    return codecs.iterdecode(chain([first], chunks), encoding, "replace")
