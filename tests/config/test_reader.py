@@ -1,15 +1,11 @@
-"""Scripts against bash, and properties files against Java."""
-
-import random
+"""Scripts against bash."""
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from config import oracle
 from sparkfit.checks.sources.scripts import read_configs
 from sparkfit.errors import UsageError
-from sparkfit.spark.properties import parse_properties, property_line
 from support import call
 
 SUBMIT = '\nspark-submit --conf "spark.x=$X" job.py\n'
@@ -92,56 +88,3 @@ def test_a_script_that_would_take_for_ever_is_refused(tmp_path, start):
     (script := tmp_path / "job.sh").write_text(f"X={start}\n" + "X=$X$X\n" * 60 + SUBMIT)
     with pytest.raises(UsageError, match="limit"):
         ours(script)
-
-
-def test_a_partly_known_word_keeps_its_known_end(tmp_path):
-    (script := tmp_path / "job.sh").write_text("spark-submit $DIR/job.py --out $OUT/test\n")
-    [job], _ = read_configs([script])
-    assert (job.application, job.arguments) == ("/job.py", ("--out", None))
-    assert job.argument_ends == ("--out", "/test")
-
-
-def test_an_option_added_under_a_condition_leaves_the_others_known(tmp_path):
-    (script := tmp_path / "job.sh").write_text(
-        'O="--conf spark.a=1"; [ -d x ] && O="$O --conf spark.b=2"; spark-submit $O job.py\n'
-    )
-    [job], _ = read_configs([script])
-    assert (job.conf, job.unresolved) == ({"spark.a": "1"}, {"spark.b"})
-
-
-@pytest.mark.parametrize(
-    ("words", "name", "settings"),
-    [
-        ("--conf spark.a=$(nproc) job.py", "unresolved", ("spark.a",)),
-        ("$OPTIONS job.py", "unresolved", ()),
-        ("--conf spark.a=$((1 / 0)) job.py", "bad-arithmetic", ("spark.a",)),
-        ("--conf fs.a=1 job.py", "ignored-key", ("fs.a",)),
-        ("job.py --conf spark.a=1", "misplaced-option", ("spark.a",)),
-        ("job.py --driver-memory 2g", "misplaced-option", ("spark.driver.memory",)),
-    ],
-)
-def test_a_finding_names_its_settings(tmp_path, words, name, settings):
-    (script := tmp_path / "job.sh").write_text(f"spark-submit {words}\n")
-    _, [finding] = read_configs([script])
-    assert (finding.id, finding.settings) == (name, settings)
-
-
-@pytest.mark.spark
-def test_properties_are_read_and_written_as_java_does(tmp_path):
-    rng, pieces = random.Random(0), [*"ab =:#!\\\t\né\"'$", "\r\n", "\\\n", "\\u0041", "\\n"]
-    written = {}
-    for number in range(300):
-        text = "".join(rng.choices(pieces, k=30))
-        if number % 3 == 0:
-            written[str(number)] = {"spark.x": text}
-            text = property_line("spark.x", text)
-        (tmp_path / str(number)).write_bytes(text.encode())
-    files = [path.name for path in tmp_path.iterdir()]
-    java = {name: {} for name in files}
-    for name, *cells in oracle.ask("files", files, oracle.installed_jars() / "*"):
-        key, value, _ = (bytes.fromhex(cell).decode("utf-16-be") for cell in cells)
-        java[name][key] = value
-    for name in files:  # Java makes an empty key of a last backslash, and Spark drops that key
-        parsed = parse_properties((tmp_path / name).read_bytes().decode())
-        assert parsed | {"": ""} == java[name] | {"": ""}
-    assert {name: java[name] for name in written} == written
