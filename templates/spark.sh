@@ -140,16 +140,20 @@ stop_all() {
     kill -KILL -- "-$sweeper" 2>/dev/null || true
 }
 
-# settings FILE...: the files and the secret as one properties file. Prints its path.
+# settings FILE...: joins the files and the secret into one properties file, and prints its path.
+# authentication() in sparkfit/cluster/settings.py reads the secret by the same rule.
 settings() {
-    local merged secret
+    local merged LC_ALL=C line='^[[:space:]]*([!-~]([ -~]*[!-~])?)[[:space:]]*$'
     merged=$(mktemp "$private/settings.XXXXXX")
-    for file; do sed '1s/^\xEF\xBB\xBF//' "$file" && echo; done >"$merged"
+    # The empty line keeps a backslash at the end of one file from continuing into the next.
+    for file; do cat -- "$file" && printf '\n\n'; done >"$merged"
     if [[ ${SPARKFIT_SECRET_FILE:-} ]]; then
         [[ -r $SPARKFIT_SECRET_FILE ]] || die "Cannot read SPARKFIT_SECRET_FILE, $SPARKFIT_SECRET_FILE."
-        read -r secret < <(tr -d '\r' <"$SPARKFIT_SECRET_FILE" | sed '1s/^\xEF\xBB\xBF//') || true
-        [[ $secret ]] || die "$SPARKFIT_SECRET_FILE is empty. It must hold the cluster's secret."
-        printf 'spark.authenticate true\nspark.authenticate.secret=%s\n' "${secret//\\/\\\\}" >>"$merged"
+        # Bash would drop a NUL, so it becomes another byte that the pattern refuses.
+        [[ $(tr '\0' '\1' <"$SPARKFIT_SECRET_FILE") =~ $line ]] ||
+            die "$SPARKFIT_SECRET_FILE must hold the cluster's secret as one line of ASCII," \
+                "with no byte order mark. Make one with: openssl rand -hex 32"
+        printf 'spark.authenticate true\nspark.authenticate.secret=%s\n' "${BASH_REMATCH[1]//\\/\\\\}" >>"$merged"
     fi
     echo "$merged"
 }

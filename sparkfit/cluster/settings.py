@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sparkfit.errors import UsageError
-from sparkfit.files import TEMPLATES, read_text
+from sparkfit.files import TEMPLATES, read_bytes
 from sparkfit.spark.failure import failure, root_cause
 from sparkfit.spark.properties import property_line
 
@@ -15,16 +15,22 @@ SECRET_KEY = "spark.authenticate.secret"
 
 
 def authentication() -> dict[str, str]:
-    """The settings for the secret in the file that SPARKFIT_SECRET_FILE names, if it is set."""
+    """Return the settings for the secret in the file that SPARKFIT_SECRET_FILE names, if any.
+
+    `settings()` in templates/spark.sh reads the same file by the same rule.
+    """
     name = os.environ.get(SECRET_VARIABLE)
     if not name:
         return {}
     try:
-        secret = read_text(Path(name)).strip()
+        secret = read_bytes(Path(name)).strip().decode("latin-1")
     except UsageError as error:
         raise UsageError(f"{SECRET_VARIABLE}: {error}") from None
-    if not secret or "\n" in secret:
-        raise UsageError(f"{SECRET_VARIABLE}: {name} must hold the cluster's secret, on one line.")
+    if not (secret and secret.isascii() and secret.isprintable()):
+        raise UsageError(
+            f"{SECRET_VARIABLE}: {name} must hold the cluster's secret as one line of ASCII, "
+            "with no byte order mark. Make one with: openssl rand -hex 32"
+        )
     return {"spark.authenticate": "true", SECRET_KEY: secret}
 
 
