@@ -1,4 +1,4 @@
-"""Scripts against bash."""
+"""Scripts against bash, and properties files against Java."""
 
 import pytest
 from hypothesis import given, settings
@@ -88,3 +88,35 @@ def test_a_script_that_would_take_for_ever_is_refused(tmp_path, start):
     (script := tmp_path / "job.sh").write_text(f"X={start}\n" + "X=$X$X\n" * 60 + SUBMIT)
     with pytest.raises(UsageError, match="limit"):
         ours(script)
+
+
+def test_a_partly_known_word_keeps_its_known_end(tmp_path):
+    (script := tmp_path / "job.sh").write_text("spark-submit $DIR/job.py --out $OUT/test\n")
+    [job], _ = read_configs([script])
+    assert (job.application, job.arguments) == ("/job.py", ("--out", None))
+    assert job.argument_ends == ("--out", "/test")
+
+
+def test_an_option_added_under_a_condition_leaves_the_others_known(tmp_path):
+    (script := tmp_path / "job.sh").write_text(
+        'O="--conf spark.a=1"; [ -d x ] && O="$O --conf spark.b=2"; spark-submit $O job.py\n'
+    )
+    [job], _ = read_configs([script])
+    assert (job.conf, job.unresolved) == ({"spark.a": "1"}, {"spark.b"})
+
+
+@pytest.mark.parametrize(
+    ("words", "name", "settings"),
+    [
+        ("--conf spark.a=$(nproc) job.py", "unresolved", ("spark.a",)),
+        ("$OPTIONS job.py", "unresolved", ()),
+        ("--conf spark.a=$((1 / 0)) job.py", "bad-arithmetic", ("spark.a",)),
+        ("--conf fs.a=1 job.py", "ignored-key", ("fs.a",)),
+        ("job.py --conf spark.a=1", "misplaced-option", ("spark.a",)),
+        ("job.py --driver-memory 2g", "misplaced-option", ("spark.driver.memory",)),
+    ],
+)
+def test_a_finding_names_its_settings(tmp_path, words, name, settings):
+    (script := tmp_path / "job.sh").write_text(f"spark-submit {words}\n")
+    _, [finding] = read_configs([script])
+    assert (finding.id, finding.settings) == (name, settings)

@@ -14,8 +14,8 @@ import pytest
 
 import sparkfit
 from job import oracle
-from sparkfit.workloads.builtin.workload import BUILTIN
 from sparkfit.job.tasks import Tasks
+from sparkfit.workloads.builtin.workload import BUILTIN
 from support import call, cli, findings
 
 pytestmark = pytest.mark.spark
