@@ -143,15 +143,16 @@ stop_all() {
 # settings FILE...: joins the files and the secret into one properties file, and prints its path.
 # authentication() in sparkfit/cluster/settings.py reads the secret by the same rule.
 settings() {
-    local merged LC_ALL=C line='^[[:space:]]*([!-~]([ -~]*[!-~])?)[[:space:]]*$'
+    local merged LC_ALL=C mark='[^[:space:][:cntrl:]]'
+    local line="^[[:space:]]*($mark([^[:cntrl:]]*$mark)?)[[:space:]]*$"
     merged=$(mktemp "$private/settings.XXXXXX")
     # The empty line keeps a backslash at the end of one file from continuing into the next.
     for file; do cat -- "$file" && printf '\n\n'; done >"$merged"
     if [[ ${SPARKFIT_SECRET_FILE:-} ]]; then
         [[ -r $SPARKFIT_SECRET_FILE ]] || die "Cannot read SPARKFIT_SECRET_FILE, $SPARKFIT_SECRET_FILE."
         # Bash would drop a NUL, so it becomes another byte that the pattern refuses.
-        [[ $(tr '\0' '\1' <"$SPARKFIT_SECRET_FILE") =~ $line ]] ||
-            die "$SPARKFIT_SECRET_FILE must hold the cluster's secret as one line of ASCII," \
+        [[ $(tr '\0' '\1' <"$SPARKFIT_SECRET_FILE") =~ $line && ${BASH_REMATCH[1]} != *$'\xEF\xBB\xBF'* ]] ||
+            die "$SPARKFIT_SECRET_FILE must hold the cluster's secret as one line of UTF-8," \
                 "with no byte order mark. Make one with: openssl rand -hex 32"
         printf 'spark.authenticate true\nspark.authenticate.secret=%s\n' "${BASH_REMATCH[1]//\\/\\\\}" >>"$merged"
     fi

@@ -47,9 +47,9 @@ def check(
     findings = list(setup.findings)
     if plan:
         findings += _preflight(setup, plan, cluster, "warning" if static else "error")
-        if any(each.id == "paths-conflict" for each in findings):
-            return Report.of(findings)  # the other checks would use those paths
         findings += (each for each in plan.findings if each.id in _STILL_TRUE)
+    if any(each.id in ("file-encoding", "paths-conflict") for each in findings):
+        return Report.of(findings)  # the other checks would use those files or paths
     if plan is None and here and cluster:
         # Nobody described that cluster, and this machine's hardware says nothing about it.
         findings += (found for each in setup.applications for found in check_settings(each))

@@ -1,5 +1,7 @@
 """The command line: it parses, calls the library, and prints."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -43,6 +45,9 @@ def _version(
 
 
 def main() -> None:
+    # Collecting garbage among the objects that imports create takes a fifth of `generate`'s time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # One thread is all that the command itself needs, and numpy would start one for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for number in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that Spark is stopped and tidied

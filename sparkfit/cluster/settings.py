@@ -23,12 +23,12 @@ def authentication() -> dict[str, str]:
     if not name:
         return {}
     try:
-        secret = read_bytes(Path(name)).strip().decode("latin-1")
+        secret = read_bytes(Path(name)).strip().decode(errors="replace")
     except UsageError as error:
         raise UsageError(f"{SECRET_VARIABLE}: {error}") from None
-    if not (secret and secret.isascii() and secret.isprintable()):
+    if not (secret and secret.isprintable()):
         raise UsageError(
-            f"{SECRET_VARIABLE}: {name} must hold the cluster's secret as one line of ASCII, "
+            f"{SECRET_VARIABLE}: {name} must hold the cluster's secret as one line of UTF-8, "
             "with no byte order mark. Make one with: openssl rand -hex 32"
         )
     return {"spark.authenticate": "true", SECRET_KEY: secret}

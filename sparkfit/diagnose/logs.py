@@ -1,6 +1,5 @@
 """Reads a log of any size, plain or gzipped, as blocks of UTF-8 lines in bounded memory."""
 
-import codecs
 import gzip
 import io
 import re
@@ -11,18 +10,17 @@ from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 
+import webencodings
+
 from sparkfit.errors import UsageError
 from sparkfit.units import KIB, MIB
 
 BLOCK = 4 * MIB
 _OVERLAP = KIB  # The pieces of a line longer than a block overlap, so that no message is cut.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _COLOUR = re.compile(rb"(?:\x1b|\\u001[bB])\[[0-9;?]{0,40}[A-Za-z]")
-# A log may hold terminal codes, runs of NULs where it was rotated, or a tar header.
-_NOISE = re.compile(rb"[\x01\x02\a\b\x0e\x0f\x1a\x1b]|\0{3,}|ustar")
-# These formats are refused by their magic numbers, since a small file of theirs can pass for text.
-_PACKED = re.compile(
-    rb"PK\x03\x04|BZh[1-9]|\xfd7zXZ|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18|LZ4Block|PAR1"
+# The magic numbers of zip, bzip2, xz, zstd, two kinds of lz4, Parquet and programs.
+_NOT_A_LOG = re.compile(
+    rb"PK\x03\x04|BZh[1-9]|\xfd7zXZ|\(\xb5/\xfd|\x04\"M\x18|LZ4Block|PAR1|\x7fELF"
 )
 
 
@@ -52,6 +50,8 @@ def read_blocks(log: str | Path) -> Iterator[bytes]:
 
 
 def _plain(block: bytes) -> bytes:
+    """Drop colours, and NULs: a rotated log has a run of them, and UTF-16 one in each letter."""
+    block = block.replace(b"\0", b"")
     if b"\x1b" in block or b"\\" in block:
         block = _COLOUR.sub(b"", block)
     return block.replace(b"\r\n", b"\n") if b"\r" in block else block
@@ -69,15 +69,10 @@ def _chunks(log: str | Path) -> Iterator[bytes]:
 
 
 def _decoded(chunks: Iterator[bytes], log: str | Path) -> Iterator[str]:
-    """Decode the chunks in the encoding that chardet finds at the start of the log."""
-    import chardet
-
     first = next(chunks, b"")
-    # chardet would take the noise for binary data. Blanking it keeps UTF-16's byte pairs aligned.
-    head = _NOISE.sub(lambda noise: b" " * len(noise[0]), first[: 4 * KIB])
-    found = chardet.detect(head, include_encodings=_ENCODINGS)
-    if not found["encoding"] or _PACKED.match(first):
+    texts, _ = webencodings.iter_decode(chain([first], chunks), "utf-8")
+    start = next(texts, "")
+    # Finding no failure in a file that is not a log would be a false all-clear.
+    if _NOT_A_LOG.match(first) or start.count("\ufffd") > len(start) / 4:
         raise UsageError(f"{log} is neither text nor gzip. Unpack it, or check the path.")
-    # Many programs write to one log, so a start in ASCII or cp1252 says nothing of the rest.
-    encoding = found["encoding"] if "16" in found["encoding"] else "utf-8-sig"
-    return codecs.iterdecode(chain([first], chunks), encoding, "replace")
+    return chain([start], texts)

@@ -13,7 +13,6 @@ from sparkfit.findings import Finding, Severity
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import check_places, is_url, local_path
 from sparkfit.model.plan import Paths, Plan
-from sparkfit.output.destination import LocalFolder, examine
 from sparkfit.planning.kubernetes import check_kubernetes
 from sparkfit.planning.pods import pod_paths
 from sparkfit.planning.yarn import check_yarn
@@ -56,6 +55,8 @@ def check_folders(paths: Paths, job: Workload, *, here: bool, starting: bool) ->
     conflicts = list(check_places(*places, renamed=job.renames_output, here=here))
     output = local_path(paths.output) if paths.output and starting else None
     if output and not (conflicts or job.resumes_in(output)):
+        from sparkfit.output.destination import LocalFolder, examine
+
         try:
             examine(LocalFolder(output))
         except UsageError as error:

@@ -26,7 +26,7 @@ def settings(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("form", ["{}", "{}\n", "{}\r\n", "\n\t{} \r\n\r\n"])
-@pytest.mark.parametrize("secret", ["0af3", "x", "two  words", "=a\\u:#$&'\"%s\\"])
+@pytest.mark.parametrize("secret", ["0af3", "x", "café", "two  words", "=a\\u:#$&'\"%s\\"])
 def test_both_read_the_same_secret(settings, secret, form):
     merged = Path(settings(form.format(secret).encode()).stdout.strip())
     expected = {"spark.authenticate": "true", SECRET_KEY: secret}
@@ -35,13 +35,13 @@ def test_both_read_the_same_secret(settings, secret, form):
 
 @pytest.mark.parametrize(
     "secret",
-    [b"", b" \n", b"a\nb", b"a\rb", b"a\0b", b"caf\xe9", b"\xef\xbb\xbfa", "a".encode("utf-16-le")],
+    [b"", b" \n", b"a\nb", b"a\rb", b"a\0b", b"\xef\xbb\xbfa", "a".encode("utf-16-le")],
 )
 def test_both_refuse_the_same_files(settings, secret):
     result = settings(secret)
     assert result.returncode == 1
-    assert "one line of ASCII" in result.stderr
-    with pytest.raises(UsageError, match="one line of ASCII"):
+    assert "one line of UTF-8" in result.stderr
+    with pytest.raises(UsageError, match="one line of UTF-8"):
         authentication()
 
 
