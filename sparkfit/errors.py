@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from sparkfit.findings import Finding
 
@@ -21,14 +21,25 @@ class SparkfitError(Exception):
         self.findings = tuple(findings)
 
     @classmethod
+    def of(cls, errors: Iterable[Finding]) -> Self:
+        """The error that reports these findings, each with its fix."""
+        errors = tuple(errors)
+        return cls("\n".join(f"{each.message} {each.fix}".strip() for each in errors), errors)
+
+    @classmethod
     def raise_for(cls, findings: Iterable[Finding]) -> None:
         """Raise if any of `findings` is an error."""
         if errors := [each for each in findings if each.severity == "error"]:
-            raise cls("\n".join(f"{each.message} {each.fix}".strip() for each in errors), errors)
+            raise cls.of(errors)
 
 
 class UsageError(SparkfitError):
     """A wrong argument or unreadable input. The command line exits with 2."""
+
+
+def failure(id: str, message: str, fix: str) -> SparkfitError:
+    """An error that a check can also report as a finding."""
+    return SparkfitError.of([Finding(id, "error", message, fix)])
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:

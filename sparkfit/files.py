@@ -28,17 +28,15 @@ PROFILES = _ROOT / "profiles"
 TEMPLATES = _ROOT / "templates"
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     """Return a file's bytes, or raise UsageError if it is unreadable or too large for settings."""
     try:
         with path.open("rb") as file:
-            raw = file.read(MAX_TEXT_BYTES + 1)
+            raw = file.read(limit + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if len(raw) > MAX_TEXT_BYTES:
-        raise UsageError(
-            f"{path} is over {human(MAX_TEXT_BYTES)}, the limit for settings. Check the path."
-        )
+    if len(raw) > limit:
+        raise UsageError(f"{path} is over {human(limit)}, the limit for settings. Check the path.")
     return raw
 
 

@@ -35,9 +35,9 @@ from sparkfit.output.destination import LocalFolder, Summary
 from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_folders
-from sparkfit.spark.conf import Conf
-from sparkfit.spark.failure import root_cause
+from sparkfit.spark import Conf
 from sparkfit.spark.keys import DRIVER_HEAP, HEAP
+from sparkfit.spark.traces import root_cause
 from sparkfit.workloads.builtin.knobs import BROADCAST_BYTES, Knobs
 from sparkfit.workloads.builtin.workload import BUILTIN
 

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from sparkfit.locations import is_url
 from sparkfit.model.plan import Plan
 from sparkfit.planning.pods import pod_paths
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf
 from sparkfit.spark.keys import IMAGE
 from sparkfit.workloads.registry import workload_of
 

@@ -9,8 +9,7 @@ from sparkfit.model.plan_file import plan_json
 from sparkfit.planning import pods
 from sparkfit.planning.yarn import settings_file
 from sparkfit.sizing import footprint
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, keys
 from sparkfit.spark.grants import container
 from sparkfit.spark.managers import KUBERNETES, STANDALONE, YARN
 from sparkfit.units import GIB, MIB, ceil_div

@@ -17,8 +17,8 @@ from sparkfit.cluster.code import code_archive
 from sparkfit.files import TEMPLATES
 from sparkfit.model.plan import Plan, Stage
 from sparkfit.model.plan_file import PLAN_FILE, plan_json
+from sparkfit.spark import version
 from sparkfit.spark.properties import property_line
-from sparkfit.spark.stack import version
 from sparkfit.workloads.registry import workload_of
 
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 
 from sparkfit.model.plan import Plan
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, keys
 from sparkfit.units import GIB, ceil_div, human, plural
 from sparkfit.workloads.nvidia.published import VARIABLES
 

@@ -7,8 +7,8 @@ from sparkfit.checks.setup import Setup
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.model.plan import Plan
+from sparkfit.spark import Offer
 from sparkfit.spark.gpu import usable_nodes
-from sparkfit.spark.site import Offer
 from sparkfit.spark.versions import conflicts, mismatch, versions
 from sparkfit.units import human
 from sparkfit.workloads.registry import workload_of

@@ -13,13 +13,12 @@ from sparkfit.cluster.address import check_master, is_local
 from sparkfit.cluster.process import Deadline
 from sparkfit.findings import Finding, Report, Severity
 from sparkfit.hardware.detect import detect
-from sparkfit.hardware.model import Hardware
 from sparkfit.locations import local_path
 from sparkfit.model.plan import Plan
 from sparkfit.planning.free_space import held_by_earlier_run
 from sparkfit.planning.installed import check_installed_java, check_installed_spark
 from sparkfit.planning.preflight import preflight
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf
 from sparkfit.spark.managers import manager_of
 from sparkfit.workloads.registry import workload_of
 
@@ -27,20 +26,13 @@ from sparkfit.workloads.registry import workload_of
 _STILL_TRUE = ("cannot-train", "table-over-int32", "disk-small", "gpu-assumed", "idle-gpus")
 
 
-def check(
-    setup: Setup,
-    deadline: Deadline,
-    *,
-    static: bool,
-    master: str | None,
-    hardware: Hardware | None = None,
-) -> Report:
-    """The dry run. `master` and `hardware` take the place of a plan's own."""
+def check(setup: Setup, deadline: Deadline, *, static: bool, master: str | None) -> Report:
+    """The dry run. `master` takes the place of a plan's own."""
     if master:
         check_master(master)
     plan = setup.plan
-    if plan and (hardware or plan.hardware.is_here):
-        setup = moved_to(setup, plan, hardware or detect())
+    if plan and (setup.hardware or plan.hardware.is_here):
+        setup = moved_to(setup, plan, setup.hardware or detect())
     master = master or (_own_master(plan) if plan else None)
     here, cluster = setup.applications[0].site.hardware.is_here, _cluster(master)
 

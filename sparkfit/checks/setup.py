@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sparkfit.findings import Finding
+from sparkfit.hardware.model import Hardware
 from sparkfit.model.plan import Paths, Plan, Work
-from sparkfit.spark.conf import Conf
-from sparkfit.spark.site import Offer, Site
+from sparkfit.spark import Conf, Offer, Site
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Setup:
     findings: tuple[Finding, ...] = ()  # from reading it
     plan: Plan | None = None  # None for a config that somebody else wrote
     bundle: Path | None = None
+    hardware: Hardware | None = None  # what to check the plan on, if not its own hardware
 
     @classmethod
     def of(cls, plan: Plan) -> "Setup":

@@ -1,21 +1,17 @@
 """dry-run and diagnose."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from sparkfit.bundle.layout import DEFAULT_BUNDLE
 from sparkfit.cli.command import Json, command, conclude
-from sparkfit.errors import SparkfitError, UsageError
+from sparkfit.errors import SparkfitError
 from sparkfit.findings import Report
-from sparkfit.model.plan_file import PLAN_FILE
+from sparkfit.model.plan_file import PLAN_FILE, load_plan
 from sparkfit.planning.options import Options
-
-if TYPE_CHECKING:
-    from sparkfit.cluster.process import Deadline
 
 
 @command
@@ -33,53 +29,23 @@ def dry_run(
 
     With no argument it checks ./sparkfit-bundle, or else a fresh plan for the options given.
     """
+    from sparkfit.checks.dry_run import check
+    from sparkfit.checks.sources.choose import read_setup
     from sparkfit.cluster.process import Deadline
 
+    deadline = Deadline.for_timeout(timeout)
+    if not paths and (DEFAULT_BUNDLE / PLAN_FILE).exists() and not options.changes_plan:
+        print(f"Checking ./{DEFAULT_BUNDLE}", file=sys.stderr)
+        paths = [DEFAULT_BUNDLE]
     try:
-        report = _check(paths or [], options, static, Deadline.for_timeout(timeout))
+        setup = read_setup(paths or [], options, static, deadline.left)
+        report = check(setup, deadline, static=static, master=options.master)
     except SparkfitError as error:  # a plan that cannot be made is a verdict too
         if not error.findings:
             raise
         report = Report.of(error.findings)
     passed = "Passed the static checks." if static else "Passed."
     conclude(report, as_json, passed, "Failed: this will not work as it is.")
-
-
-def _check(paths: list[Path], options: Options, static: bool, deadline: "Deadline") -> Report:
-    from sparkfit.checks.dry_run import check
-    from sparkfit.checks.setup import Setup
-    from sparkfit.checks.sources.bundle import read_bundle
-    from sparkfit.checks.sources.files import read_files
-    from sparkfit.planning.from_options import plan_for
-
-    if not paths and (DEFAULT_BUNDLE / PLAN_FILE).exists() and not options.changes_plan:
-        print(f"Checking ./{DEFAULT_BUNDLE}", file=sys.stderr)
-        paths = [DEFAULT_BUNDLE]
-    hardware = None
-    if not paths:
-        asks_master = (options.master or "").startswith("spark:")
-        fresh = (
-            replace(options, master=None, manager="standalone")
-            if static and asks_master
-            else options
-        )
-        setup = Setup.of(plan_for(fresh, deadline.left))
-    elif any(path.is_dir() or path.name == PLAN_FILE for path in paths):
-        if len(paths) > 1:
-            raise UsageError("Give one bundle, or any number of conf files and scripts.")
-        setup = read_bundle(paths[0])
-        assert setup.plan
-        if options.changes_plan:
-            raise UsageError(
-                f"A bundle is checked as it is, so {options.changes_plan} cannot apply. "
-                "Leave it out, or generate the bundle again with it."
-            )
-        hardware = options.hardware(setup.plan.hardware) if options.describes_hardware else None
-        given = {name: path for name, path in vars(options.paths).items() if path}
-        setup = replace(setup, paths=replace(setup.paths, **given))
-    else:
-        setup = read_files(paths, options)
-    return check(setup, deadline, static=static, master=options.master, hardware=hardware)
 
 
 @command
@@ -95,7 +61,6 @@ def diagnose(
 ) -> None:
     """Name the cause of a failure from its logs, and the fix."""
     from sparkfit.diagnose.causes import diagnose
-    from sparkfit.model.plan_file import load_plan
     from sparkfit.planning.from_options import plan_for
 
     plan = None

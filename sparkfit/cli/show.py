@@ -7,8 +7,7 @@ from sparkfit.cli.command import fill
 from sparkfit.dataset.model import Dataset
 from sparkfit.hardware.model import Node
 from sparkfit.model.plan import Plan, Stage
-from sparkfit.spark import gpu, keys
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, gpu, keys
 from sparkfit.units import duration, human
 from sparkfit.workloads.registry import workload_of
 

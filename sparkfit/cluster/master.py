@@ -24,10 +24,11 @@ from sparkfit.cluster.settings import (
     temporary_files_in,
 )
 from sparkfit.cluster.submit import submit
-from sparkfit.errors import SparkfitError
+from sparkfit.errors import SparkfitError, failure
 from sparkfit.hardware.model import Gpu, Hardware, Node
-from sparkfit.spark.failure import failure, root_cause
-from sparkfit.spark.site import OFFERED, Offer
+from sparkfit.spark import Offer
+from sparkfit.spark.site import OFFERED
+from sparkfit.spark.traces import root_cause
 from sparkfit.units import MIB
 
 # The settings that decide whether a master lets us in.

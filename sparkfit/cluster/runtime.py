@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from sparkfit.errors import SparkfitError
-from sparkfit.spark.failure import failure
+from sparkfit.errors import SparkfitError, failure
+from sparkfit.spark import version
 from sparkfit.spark.keys import PLUGIN_JAR
-from sparkfit.spark.stack import java_major, version
+from sparkfit.spark.stack import java_major
 
 _GET_JAVA = "Install Java 17 (apt-get install openjdk-17-jre-headless), or set JAVA_HOME to one."
 

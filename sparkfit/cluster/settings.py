@@ -5,10 +5,10 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from sparkfit.errors import UsageError
+from sparkfit.errors import UsageError, failure
 from sparkfit.files import TEMPLATES, read_bytes
-from sparkfit.spark.failure import failure, root_cause
 from sparkfit.spark.properties import property_line
+from sparkfit.spark.traces import root_cause
 
 SECRET_VARIABLE = "SPARKFIT_SECRET_FILE"
 SECRET_KEY = "spark.authenticate.secret"

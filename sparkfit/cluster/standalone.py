@@ -13,8 +13,9 @@ from sparkfit.cluster.master import Master
 from sparkfit.cluster.process import LIGHT_JVM, POLL_SECONDS, Child, Deadline, spawn
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.settings import with_user_name, write_properties
-from sparkfit.spark.failure import failure, root_cause
-from sparkfit.spark.site import Offer
+from sparkfit.errors import failure
+from sparkfit.spark import Offer
+from sparkfit.spark.traces import root_cause
 from sparkfit.units import MIB
 
 DAEMON_HEAP_BYTES = 256 * MIB  # assumed: ample for a few applications and their executors

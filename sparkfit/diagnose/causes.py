@@ -130,7 +130,7 @@ def _finding(evidence: _Evidence, plan: Plan | None) -> Finding:
     repeats = f" (first of {sighting.count:,})" if sighting.count > 1 else ""
     message += f"\n{evidence.log}:{sighting.line}{repeats}: {sighting.quote}"
     fix = [wording.fix or fault.fix, *(_numbers(fault, plan) if plan else ())]
-    return Finding(evidence.id, evidence.severity, message, " ".join(fix))
+    return Finding(evidence.id, evidence.severity, message, " ".join(fix), fault.settings)
 
 
 def _numbers(fault: Fault, plan: Plan) -> Iterator[str]:

@@ -19,7 +19,7 @@ from pyspark.sql import SparkSession
 from sparkfit import __version__
 from sparkfit.dataset.model import CATEGORICAL
 from sparkfit.dataset.source import InputFile, Source, discover
-from sparkfit.errors import SparkfitError, UsageError
+from sparkfit.errors import SparkfitError, UsageError, failure
 from sparkfit.findings import Finding
 from sparkfit.job.arrow import ArrowBackend
 from sparkfit.job.hadoop import HadoopFolder
@@ -34,7 +34,7 @@ from sparkfit.locations import local_path
 from sparkfit.model.plan import Plan
 from sparkfit.output import format_named, layout
 from sparkfit.output.destination import Destination, LocalFolder, Summary, examine, write_manifest
-from sparkfit.spark.failure import failure, root_cause
+from sparkfit.spark.traces import root_cause
 from sparkfit.workloads.builtin.knobs import STAGES, Knobs
 
 T = TypeVar("T")

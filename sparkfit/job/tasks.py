@@ -20,8 +20,7 @@ from typing import Any, TypeVar
 from pyspark import Accumulator, SparkContext
 from pyspark.accumulators import AddingAccumulatorParam
 
-from sparkfit.errors import SparkfitError
-from sparkfit.findings import Finding
+from sparkfit.errors import SparkfitError, failure
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -148,4 +147,4 @@ def _run_batch(
 def _no_executor_error(seconds: float) -> SparkfitError:
     message = f"No executor took a task in {seconds:.0f} s."
     fix = "`sparkfit dry-run` with the same options names the resource that is lacking."
-    return SparkfitError(f"{message} {fix}", [Finding("no-resources", "error", message, fix)])
+    return failure("no-resources", message, fix)

@@ -8,9 +8,8 @@ from sparkfit.dataset.model import Dataset
 from sparkfit.errors import checked, unknown
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware
+from sparkfit.spark import Containers, Offer, Site, Stack
 from sparkfit.spark.managers import MANAGERS
-from sparkfit.spark.site import Containers, Offer, Site
-from sparkfit.spark.stack import Stack
 from sparkfit.units import human
 
 

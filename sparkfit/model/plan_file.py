@@ -8,12 +8,12 @@ from pathlib import Path
 import msgspec
 
 from sparkfit.errors import UsageError, checked
+from sparkfit.files import read_bytes
 from sparkfit.model.plan import Plan
 from sparkfit.spark.managers import MANAGERS
-from sparkfit.units import MIB, human
+from sparkfit.units import MIB
 
 PLAN_FILE = "plan.json"
-_MAX_BYTES = 16 * MIB
 
 
 def plan_json(plan: Plan) -> str:
@@ -29,11 +29,7 @@ def load_plan(path: str | os.PathLike[str]) -> Plan:
     file = Path(path, PLAN_FILE) if Path(path).is_dir() else Path(path)
     again = "Write the bundle again with `sparkfit generate`."
     try:
-        with file.open("rb") as stream:
-            text = stream.read(_MAX_BYTES + 1)
-        if len(text) > _MAX_BYTES:
-            raise ValueError(f"it is over {human(_MAX_BYTES)}")
-        document = json.loads(text)
+        document = json.loads(read_bytes(file, 16 * MIB))
         if document["format"] > Plan.format:
             raise UsageError(
                 f"{file} has format {document['format']}, newer than {Plan.format}. "
@@ -44,8 +40,6 @@ def load_plan(path: str | os.PathLike[str]) -> Plan:
             raise ValueError("it has no stages, no machines or no rows")
         if len(plan.offers) != len(plan.hardware.machines) or plan.manager not in MANAGERS:
             raise ValueError("its offers do not match its machines, or its manager is unknown")
-    except OSError as error:
-        raise UsageError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(f"{file} is not a whole plan ({error}). {again}") from None
     return plan

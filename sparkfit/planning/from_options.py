@@ -20,10 +20,8 @@ from sparkfit.planning.target import Target, find_target
 from sparkfit.sizing.advice import advise
 from sparkfit.sizing.executor import Inputs
 from sparkfit.sizing.planner import make_plan
-from sparkfit.spark import gpu, keys
-from sparkfit.spark.conf import Conf
-from sparkfit.spark.managers import LOCAL, STANDALONE, Manager
-from sparkfit.spark.site import Site
+from sparkfit.spark import Conf, Manager, Site, gpu, keys
+from sparkfit.spark.managers import LOCAL, STANDALONE
 from sparkfit.spark.start import check_start
 from sparkfit.spark.versions import check_jar_cuda, check_release, choose_stack, plugin_in
 from sparkfit.units import MIB

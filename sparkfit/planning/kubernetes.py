@@ -21,8 +21,7 @@ from sparkfit.planning.pods import (
     spill_bytes,
     volume_settings,
 )
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, keys
 from sparkfit.spark.grants import grant
 from sparkfit.spark.values import bad_value
 from sparkfit.units import GIB, human

@@ -27,6 +27,7 @@ CHOICES: dict[str, Collection[str]] = {
     "format": FORMATS,
     "manager": MANAGERS,
 }
+_HARDWARE = ("profile", "cores", "memory", "gpus", "nodes", "driver_version")
 _WHAT_TO_RUN = (
     *("dataset", "frequency_limit", "job", "backend", "seed", "format", "skip_bad_rows"),
     *("stack", "spark_version", "rapids_version", "manager", "set"),
@@ -93,8 +94,7 @@ class Options:
 
     @property
     def describes_hardware(self) -> bool:
-        given = (self.profile, self.cores, self.memory, self.gpus, self.nodes, self.driver_version)
-        return any(each is not None for each in given)
+        return any(getattr(self, name) is not None for name in _HARDWARE)
 
     @property
     def changes_plan(self) -> str | None:
@@ -105,15 +105,7 @@ class Options:
 
     def hardware(self, base: Hardware | None = None) -> Hardware:
         """The profile, else `base`, else this machine, with the hardware options laid over it."""
-        return resolve_hardware(
-            self.profile,
-            cores=self.cores,
-            memory=self.memory,
-            gpus=self.gpus,
-            nodes=self.nodes,
-            driver_version=self.driver_version,
-            base=base,
-        )
+        return resolve_hardware(base=base, **{name: getattr(self, name) for name in _HARDWARE})
 
     @property
     def workload(self) -> Workload:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from sparkfit.model.plan import Paths, Plan
-from sparkfit.spark import gpu, keys
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, gpu, keys
 from sparkfit.units import GIB, round_up
 from sparkfit.workloads.registry import workload_of
 

@@ -16,10 +16,9 @@ from sparkfit.model.plan import Paths, Plan
 from sparkfit.planning.kubernetes import check_kubernetes
 from sparkfit.planning.pods import pod_paths
 from sparkfit.planning.yarn import check_yarn
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, Manager, Stack, version
 from sparkfit.spark.keys import DRIVER_CLASS_PATH, PLUGIN_JAR
-from sparkfit.spark.managers import KUBERNETES, YARN, Manager
-from sparkfit.spark.stack import Stack, version
+from sparkfit.spark.managers import KUBERNETES, YARN
 from sparkfit.spark.versions import versions
 from sparkfit.workloads.registry import workload_of
 from sparkfit.workloads.workload import Workload

@@ -9,16 +9,9 @@ from sparkfit.hardware.model import Hardware, Node
 from sparkfit.hardware.profiles import parse_gpus
 from sparkfit.hardware.rates import saved_rates
 from sparkfit.planning.options import Options
-from sparkfit.spark.managers import (
-    LOCAL,
-    MANAGERS,
-    STANDALONE,
-    YARN,
-    Manager,
-    local_threads,
-    manager_of,
-)
-from sparkfit.spark.site import OFFERED, Containers
+from sparkfit.spark import Containers, Manager
+from sparkfit.spark.managers import LOCAL, MANAGERS, STANDALONE, YARN, local_threads, manager_of
+from sparkfit.spark.site import OFFERED
 
 _ASSUMED_GPU = "T4"  # the least VRAM among the GPUs that clusters commonly have
 

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from sparkfit.findings import Finding
 from sparkfit.hardware.yarn import YarnLimits
 from sparkfit.model.plan import Plan
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, keys, version
 from sparkfit.spark.grants import container
-from sparkfit.spark.stack import version
 from sparkfit.units import MIB
 
 

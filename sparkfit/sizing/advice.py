@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan, Work
-from sparkfit.spark import gpu
-from sparkfit.spark.site import Site
+from sparkfit.spark import Site, gpu
 from sparkfit.workloads.demand import Demand
 from sparkfit.workloads.registry import workload_of
 

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from sparkfit.hardware.model import Gpu
 from sparkfit.model.plan import Paths, Work
 from sparkfit.sizing import footprint, plugin
-from sparkfit.spark import gpu, keys
-from sparkfit.spark.conf import Draft
-from sparkfit.spark.site import Site
+from sparkfit.spark import Draft, Site, gpu, keys
 from sparkfit.units import GIB, MIB, human, itemised, plural, round_up
 from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
 from sparkfit.workloads.registry import workload_of

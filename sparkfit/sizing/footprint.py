@@ -4,10 +4,8 @@ from dataclasses import replace
 
 from sparkfit.hardware.model import Node
 from sparkfit.model.plan import Work
-from sparkfit.spark import gpu, keys
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, Site, gpu, keys
 from sparkfit.spark.grants import application_master, container
-from sparkfit.spark.site import Site
 from sparkfit.units import GIB, MIB
 from sparkfit.workloads.demand import Concurrency, Demand
 from sparkfit.workloads.registry import workload_of

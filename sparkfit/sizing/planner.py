@@ -10,9 +10,7 @@ from sparkfit.model.plan import Plan, Stage
 from sparkfit.sizing import advice, footprint
 from sparkfit.sizing.executor import Inputs, Shape, Stages, draft_stages
 from sparkfit.sizing.rules import assess
-from sparkfit.spark import gpu, grants, keys
-from sparkfit.spark.conf import Conf
-from sparkfit.spark.site import Offer, Site
+from sparkfit.spark import Conf, Offer, Site, gpu, grants, keys
 from sparkfit.units import GIB, MIB, ceil_div, human, round_up
 from sparkfit.workloads.registry import workload_of
 
@@ -48,8 +46,7 @@ def make_plan(alternatives: Iterable[Inputs]) -> Plan:
         message = f"No executor with these settings fits a machine of {cores} cores."
         fix = f"Drop --set {', '.join(inputs.pins)}."
         causes = [Finding("does-not-fit", "error", message, fix, tuple(inputs.pins))]
-    causes = [replace(each, severity="error") for each in causes]
-    raise SparkfitError(" ".join(f"{each.message} {each.fix}" for each in causes), causes)
+    raise SparkfitError.of(replace(each, severity="error") for each in causes)
 
 
 def _disqualifies(finding: Finding) -> bool:

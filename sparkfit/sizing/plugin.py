@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from sparkfit.hardware.model import Gpu
-from sparkfit.spark import gpu, keys
-from sparkfit.spark.conf import Draft
-from sparkfit.spark.site import Site
+from sparkfit.spark import Draft, Site, Stack, gpu, keys, version
 from sparkfit.spark.slots import task_gpu_amount
-from sparkfit.spark.stack import Stack, version
 from sparkfit.units import GIB, MIB, human, plural, round_up
 
 VRAM_FOR_A_TASK = 7500 * MIB  # documented: the RAPIDS AutoTuner's rule

@@ -7,11 +7,10 @@ from sparkfit.findings import Finding
 from sparkfit.hardware.model import Gpu, Node
 from sparkfit.model.plan import Work
 from sparkfit.sizing import footprint
-from sparkfit.spark import gpu, keys
-from sparkfit.spark.conf import MAX_BROADCAST, Conf
+from sparkfit.spark import Conf, Offer, Site, gpu, keys
+from sparkfit.spark.conf import MAX_BROADCAST
 from sparkfit.spark.grants import MIN_OVERHEAD, Grant, container, grant
 from sparkfit.spark.shortfalls import check_grant, count_settings
-from sparkfit.spark.site import Offer, Site
 from sparkfit.spark.slots import check_slots, task_slots
 from sparkfit.units import GIB, MIB, human, itemised, round_up, spark_size
 from sparkfit.workloads.demand import Concurrency, Demand

@@ -7,11 +7,10 @@ from functools import cache
 
 import msgspec
 
-from sparkfit.errors import UsageError, unknown
+from sparkfit.errors import UsageError, failure, unknown
 from sparkfit.files import PROFILES, read_toml
 from sparkfit.findings import Finding, Severity
 from sparkfit.hardware.model import Node
-from sparkfit.spark.failure import failure
 from sparkfit.spark.stack import Stack, version
 
 # Given a Spark version, says why a job cannot run on it, or returns None.

@@ -2,21 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf, Draft
-from sparkfit.units import MIB, human
+from sparkfit.units import MIB
 
-RESERVED_HEAP = 300 * MIB  # documented: UnifiedMemoryManager
 MIN_HEAP = 512 * MIB  # documented: Spark needs 450 MiB, and a JVM reports less than its -Xmx
-QUERY_PLANS = 256 * MIB  # assumed: the joins' plans and generated code, in the driver
-GPU_COPIES = 4  # documented: the plugin budgets 4 batches for each task
-GPU_ROW = 416  # derived: a row's 26 values once they are exploded, 16 bytes each
-GPU_HASH_ENTRY = 16  # assumed: 8-byte slots, half full, in a hash table that each task builds
-SQL_JVM = (
-    "-XX:-DontCompileHugeMethods -XX:+UseParallelGC",
-    "Spark generates one method for all 26 joins, which is too long for the JIT compiler unless "
-    "the first flag is set. The parallel collector gives a batch job more throughput than G1.",
-)
 
 
 @dataclass(frozen=True)
@@ -62,20 +50,3 @@ class Disk:
     scratch: int  # at its peak
     shuffle: int  # the part of that which is in the executors' local directories
     output: int
-
-
-def heap_for(unified: float, conf: Conf) -> int:
-    """The heap that leaves this much to Spark's execution and storage memory."""
-    return RESERVED_HEAP + int(unified / (conf.number("spark.memory.fraction") or 0.6))
-
-
-def put_java_options(draft: Draft, options: str, reason: str) -> None:
-    for role in ("driver", "executor"):
-        draft.put(f"spark.{role}.extraJavaOptions", options, reason)
-
-
-def put_batch_rows(draft: Draft) -> int:
-    """Limit the plugin's reader to the rows that fill one GPU batch, and return that limit."""
-    batch = draft.size(keys.BATCH_BYTES)
-    why = f"This many rows fill a batch of {human(batch)}, at {GPU_ROW} B a row on the GPU."
-    return draft.put_count(keys.BATCH_ROWS, max(1, batch // GPU_ROW), why)

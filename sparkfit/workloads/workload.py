@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sparkfit.findings import Finding, Severity
 from sparkfit.model.plan import Conversion, Paths, Plan, Work
-from sparkfit.spark.conf import Conf, Draft
+from sparkfit.spark import Conf, Draft
 from sparkfit.spark.versions import SparkRule
 from sparkfit.workloads.demand import Concurrency, Demand, Disk, MemoryBudget
 

@@ -20,7 +20,7 @@ from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.cluster.submit import submit
 from sparkfit.model.plan import Paths
-from sparkfit.spark.site import Offer
+from sparkfit.spark import Offer
 from support import SPARKFIT, alive, assert_finding, call, descendants, findings, until
 
 pytestmark = pytest.mark.spark

@@ -22,7 +22,7 @@ import pyspark
 import pytest
 
 from sparkfit.cluster.standalone import start_master, start_workers
-from sparkfit.spark.site import Offer
+from sparkfit.spark import Offer
 from support import HUGE_DATASET, assert_finding, findings, script, until
 
 pytestmark = pytest.mark.spark

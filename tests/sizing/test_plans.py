@@ -3,7 +3,7 @@ import pytest
 import sparkfit
 from job import oracle
 from sparkfit.sizing.rules import assess
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf
 from sparkfit.workloads.nvidia import published
 from support import TWO_T4, cli
 

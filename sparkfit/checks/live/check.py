@@ -23,11 +23,9 @@ from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding, Report
 from sparkfit.locations import local_path, nearest_existing
 from sparkfit.model.plan import Paths
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, Offer, keys
 from sparkfit.spark.grants import Request, capacities, grant
 from sparkfit.spark.managers import STANDALONE, manager_of
-from sparkfit.spark.site import Offer
 from sparkfit.spark.slots import check_slots
 from sparkfit.units import human, plural
 

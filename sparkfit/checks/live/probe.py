@@ -14,9 +14,9 @@ from sparkfit.cluster.master import Worker, fetch
 from sparkfit.cluster.process import POLL_SECONDS, SCRIPTS, Child, Deadline
 from sparkfit.cluster.settings import redact, temporary_files_in
 from sparkfit.cluster.submit import submit
-from sparkfit.errors import SparkfitError
-from sparkfit.spark.failure import failure, root_cause
+from sparkfit.errors import SparkfitError, failure
 from sparkfit.spark.keys import YARN_JAVA_HOMES
+from sparkfit.spark.traces import root_cause
 from sparkfit.units import plural
 
 Status = dict[str, Any]  # as cluster/scripts/probe.py writes it

@@ -7,10 +7,8 @@ from pathlib import Path
 
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.findings import Finding
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, Offer, keys
 from sparkfit.spark.shortfalls import describe
-from sparkfit.spark.site import Offer
 from sparkfit.units import GIB, MIB, plural
 
 # Each is a JVM, and a rehearsal must end within a minute on 2 cores.

@@ -14,8 +14,9 @@ from sparkfit.checks.live.probe import Status
 from sparkfit.findings import Finding, Report
 from sparkfit.locations import absolute, is_url
 from sparkfit.model.plan import Paths
-from sparkfit.spark.failure import root_cause
-from sparkfit.spark.stack import java_major, version
+from sparkfit.spark import version
+from sparkfit.spark.stack import java_major
+from sparkfit.spark.traces import root_cause
 from sparkfit.units import human, plural
 
 _MAX_PLACES = 8

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 from sparkfit.checks.live.probe import Status
 from sparkfit.cluster.master import Master, State, no_workers
+from sparkfit.errors import failure
 from sparkfit.findings import Finding
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf
-from sparkfit.spark.failure import failure
+from sparkfit.spark import Conf, Offer, Site, keys
 from sparkfit.spark.grants import Request, grant
 from sparkfit.spark.shortfalls import check_grant, describe
-from sparkfit.spark.site import Offer, Site
 from sparkfit.units import plural
 
 

@@ -17,7 +17,7 @@ from sparkfit.model.plan import Plan
 from sparkfit.model.plan_file import load_plan
 from sparkfit.planning.pods import IN_MANIFESTS
 from sparkfit.shell.interpreter import trace
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf
 from sparkfit.spark.keys import WORKER_GPUS
 from sparkfit.workloads.nvidia.workload import DROP_IN, DROP_IN_CONFIG
 
@@ -72,13 +72,14 @@ def _stale_manifests(plan: Plan, conf: Conf) -> Iterator[Finding]:
     edits = conf.values.items() ^ plan.spark_conf().items()
     if names := sorted({name for name, _ in edits if name.startswith(IN_MANIFESTS)}):
         message = f"{', '.join(names)} was edited, and {DRIVER_JOB} does not follow such edits."
-        yield Finding("manifest-stale", "error", message, "Generate again, and give it with --set.")
+        fix = "Generate again, and give it with --set."
+        yield Finding("manifest-stale", "error", message, fix, tuple(names))
 
 
 def _edited(
     setup: Setup, plan: Plan, folder: Path, config: Path, findings: list[Finding]
 ) -> Iterator[Application]:
-    """In run.sh's order: the defaults, the stage's file, config.sh, and options in the scripts."""
+    """Each stage's settings as run.sh layers them: defaults, stage file, config.sh, scripts."""
 
     def conf_file(name: str) -> dict[str, str]:
         path = folder / name

@@ -17,13 +17,12 @@ from sparkfit.hardware.model import Node
 from sparkfit.planning.input import GLANCE_ROWS, read_input
 from sparkfit.planning.options import Options
 from sparkfit.planning.target import find_target
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, Offer, Site
 from sparkfit.spark.managers import STANDALONE, manager_of
-from sparkfit.spark.site import Offer, Site
+from sparkfit.spark.values import bad_value
 from sparkfit.units import GIB, parse_spark_size
 from sparkfit.workloads.nvidia import published as nvidia_published
 from sparkfit.workloads.nvidia import sizing as nvidia
-from sparkfit.workloads.registry import WORKLOADS
 
 
 def read_files(paths: Sequence[Path], options: Options) -> Setup:
@@ -56,16 +55,14 @@ def _applications(
     values = submission.conf | options.set | ({"spark.master": master} if master else {})
     on_gpu = Conf(published.get("train", {}) | values).on_gpu
 
-    stack, notes = infer_stack(
-        options, submission, hardware, WORKLOADS[job].spark_conflict if job else None, on_gpu
-    )
+    stack, notes = infer_stack(replace(options, job=job), submission, hardware, on_gpu)
     findings += notes
     site = Site(hardware, stack, target.manager or STANDALONE, target.containers)
     offers = tuple(_offer(node, site, submission, findings) for node in hardware.machines)
     in_cluster = values.get("spark.submit.deployMode") == "cluster" and master.startswith("spark:")
     if in_cluster and (submission.application or "").endswith(".py"):
         message = f"{submission.origin}: standalone Spark has no cluster mode for Python."
-        findings.append(Finding("bad-value", "error", message, "Use --deploy-mode client."))
+        findings.append(bad_value(message, "Use --deploy-mode client.", "spark.submit.deployMode"))
     application = Application(
         Conf(values), site, offers, None, "", submission.unresolved, submission.incomplete
     )
@@ -116,7 +113,7 @@ def _flags(submission: Submission) -> dict[str, str]:
 
 
 def _offer(node: Node, site: Site, submission: Submission, findings: list[Finding]) -> Offer:
-    """Documented: a worker offers every core and all RAM but 1 GiB, unless it is told otherwise."""
+    """What a machine offers. By default a worker offers every core, and all RAM but 1 GiB."""
     environment, gpus = submission.environment, len(node.gpus)
     if (visible := environment.get("CUDA_VISIBLE_DEVICES")) is not None:
         gpus = min(gpus, len(re.findall(r"[^,\s]+", visible.partition("-1")[0])))

@@ -22,15 +22,8 @@ from sparkfit.shell.text import (
     split,
 )
 from sparkfit.spark.properties import parse_properties
+from sparkfit.workloads.nvidia.published import VARIABLES
 
-# The variables of NVIDIA's config scripts, each with the setting and unit that its run script uses.
-_NVIDIA_KEYS = {
-    "TOTAL_CORES": ("spark.cores.max", ""),
-    "NUM_EXECUTOR_CORES": ("spark.executor.cores", ""),
-    "DRIVER_MEMORY": ("spark.driver.memory", "G"),
-    "EXECUTOR_MEMORY": ("spark.executor.memory", "G"),
-}
-_NVIDIA_VARIABLES = {*_NVIDIA_KEYS, "NUM_EXECUTORS", "TOTAL_MEMORY"}
 # Documented: SparkSubmitArguments and the launcher fall back on these.
 _ENVIRONMENT_KEYS = {
     "MASTER": "spark.master",
@@ -156,7 +149,7 @@ class _Reader:
                 worker = started
             elif finding := stray_finding(command):
                 self.findings.append(finding)
-        if not submits and len(_NVIDIA_VARIABLES & set(script.variables)) > 1:
+        if not submits and len(script.variables.keys() & {*VARIABLES, "TOTAL_MEMORY"}) > 1:
             yield _nvidia_launch(path, script.variables)
 
     def environment_file(self, path: Path, script: Trace) -> dict[str, Text]:
@@ -228,7 +221,8 @@ def _is_script(path: Path, text: str) -> bool:
 def _nvidia_launch(path: Path, variables: Mapping[str, Text]) -> Launch:
     conf = {
         key: concat(variables.get(name, Unknown(f"{name} is not set")), unit)
-        for name, (key, unit) in _NVIDIA_KEYS.items()
+        for name, (key, unit) in VARIABLES.items()
+        if name != "NUM_EXECUTORS"  # NVIDIA's scripts use it only to work out the others
     }
     return Launch(f"{path}:1", dict(variables), conf, nvidia_style=True)
 

@@ -8,10 +8,10 @@ from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware
 from sparkfit.planning.options import Options
+from sparkfit.spark import Stack
 from sparkfit.spark.gpu import usable_nodes
-from sparkfit.spark.stack import Stack, java_major
+from sparkfit.spark.stack import java_major
 from sparkfit.spark.versions import (
-    SparkRule,
     check_jar_cuda,
     check_java,
     choose_stack,
@@ -25,11 +25,7 @@ _PLUGIN_SHUFFLE = re.compile(r"com\.nvidia\.spark\.rapids\.spark(\d+)\.")
 
 
 def infer_stack(
-    options: Options,
-    submission: Submission,
-    hardware: Hardware,
-    rule: SparkRule | None,
-    on_gpu: bool,
+    options: Options, submission: Submission, hardware: Hardware, on_gpu: bool
 ) -> tuple[Stack, list[Finding]]:
     """Take versions from the options, else from the config's jars and paths.
 
@@ -53,6 +49,7 @@ def infer_stack(
     rapids = options.rapids_version or rapids
     nodes = usable_nodes(hardware) if on_gpu else []
     notes += check_jar_cuda(text, nodes)
+    rule = options.workload.spark_conflict if options.job else None
     try:
         stack = choose_stack(name, rule, nodes, spark, rapids, scala, installed_spark())
     except SparkfitError as error:

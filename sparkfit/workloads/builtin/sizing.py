@@ -3,31 +3,20 @@
 import math
 import operator
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from sparkfit.dataset.model import DENSE
 from sparkfit.model.plan import Plan, Work
 from sparkfit.output import format_named
-from sparkfit.spark.conf import Conf, Draft
+from sparkfit.spark import Conf, Draft
 from sparkfit.spark.keys import BATCH_ROWS, SPLIT
 from sparkfit.units import KIB, MIB, ceil_div, human, plural, round_up
+from sparkfit.workloads import joins
 from sparkfit.workloads.builtin import knobs
 from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, STAGES, Knobs
-from sparkfit.workloads.demand import (
-    GPU_COPIES,
-    GPU_HASH_ENTRY,
-    GPU_ROW,
-    MIN_HEAP,
-    QUERY_PLANS,
-    SQL_JVM,
-    Concurrency,
-    Demand,
-    Disk,
-    MemoryBudget,
-    heap_for,
-    put_batch_rows,
-    put_java_options,
-)
+from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, Disk, MemoryBudget
+from sparkfit.workloads.joins import GPU_COPIES, GPU_HASH_ENTRY, GPU_ROW
 
 SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
 MIN_CHUNK_ROWS = 2**13  # one block of the reader
@@ -51,6 +40,7 @@ TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broa
 TASK_FLOOR = 96 * MIB  # assumed: a Parquet row group, its writer and a page to sort in
 PAGE = MIB
 GPU_ENTRY = 12  # derived: a long and an id
+JOINS = joins.Joins(BROADCAST_ENTRY_BYTES, GPU_ENTRY, TASK_FLOOR)
 
 # Measured: core-seconds for a million rows. `sparkfit calibrate` saves rates under these names.
 RATES = {
@@ -104,7 +94,7 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
     )
     for variable, value, why in _ENVIRONMENT:
         draft.put(f"spark.executorEnv.{variable}", value, why)
-    put_java_options(draft, *(SQL_JVM if work.engine == "sql" else ARROW_JVM))
+    joins.put_java_options(draft, *(joins.JAVA_OPTIONS if work.engine == "sql" else ARROW_JVM))
     if work.engine == "sql":
         _tune_sql(draft, work, at_once, memory)
 
@@ -122,7 +112,7 @@ def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudg
     )
     entries, where = memory.ram_bytes * 0.2 / BROADCAST_ENTRY_BYTES, "a fifth of an executor's RAM"
     if tasks := at_once.gpu_tasks:
-        spare = memory.pool_bytes * 0.9 - tasks * GPU_COPIES * put_batch_rows(draft) * GPU_ROW
+        spare = memory.pool_bytes * 0.9 - tasks * GPU_COPIES * joins.put_batch_rows(draft) * GPU_ROW
         # At worst one table takes it all. It is held twice while it loads, and each task hashes it.
         entries = spare / (2 * GPU_ENTRY + tasks * GPU_HASH_ENTRY)
         entries, where = min(entries, memory.ram_bytes * 0.1 / GPU_ENTRY), "spare VRAM and host RAM"
@@ -160,9 +150,7 @@ def _partly_broadcast(work: Work, budget: int) -> int:
 
 def _wider_dense(work: Work) -> int:
     """The bytes that a row's dense values take beyond 2 each, with which rows were measured."""
-    return DENSE * (
-        int(format_named(work.output_format).DENSE_DTYPE.removeprefix("float")) // 8 - 2
-    )
+    return 2 * DENSE * (format_named(work.output_format).DENSE_DTYPE == "float32")
 
 
 def demand(
@@ -193,27 +181,17 @@ def demand(
         )
 
     tables = knobs.broadcast_entries(_entries(work), chosen.broadcast_bytes)
-    vram: dict[str, int] = {}
+    needs = JOINS.demand(conf, at_once, tables, (len(tables) + 1) * PAGE, chunk * HEAP_ROW)
     if at_once.gpu_tasks:
         batch = min(work.dataset.rows, conf.count(BATCH_ROWS, chunk)) * GPU_ROW
         vram = {"task batches": at_once.gpu_tasks * GPU_COPIES * batch}
-        if stage == "encode":
-            vram["broadcast tables"] = (sum(tables) + max(tables)) * GPU_ENTRY
-            vram["hash tables"] = at_once.gpu_tasks * max(tables) * GPU_HASH_ENTRY
-        entry, held = GPU_ENTRY, sum(tables) * GPU_ENTRY
-    else:
-        # A broadcast table is in the heap as itself, and as compressed pieces a third of its size.
-        entry = BROADCAST_ENTRY_BYTES
-        held = sum(tables) * entry * 4 // 3 + (len(tables) + 1) * PAGE
-    return Demand(
-        heap=heap_for(held + at_once.tasks * TASK_FLOOR, conf) + QUERY_PLANS,
-        heap_wanted=heap_for(held + at_once.tasks * chunk * HEAP_ROW, conf) + QUERY_PLANS,
-        driver_heap=MIN_HEAP + held + max(tables) * entry,
+        vram |= JOINS.vram(tables, at_once.gpu_tasks) if stage == "encode" else {}
+        needs = replace(needs, vram=vram, buffers=at_once.tasks * conf.size(SPLIT))
+    return replace(
+        needs,
+        heap_wanted=needs.heap_wanted + joins.QUERY_PLANS,
         python=python,
-        driver_python=DRIVER_PYTHON + (2 * max(tables) * entry if at_once.gpu_tasks else 0),
-        buffers=at_once.tasks * conf.size(SPLIT) if at_once.gpu_tasks else 0,
-        vram=vram,
-        largest_broadcast=max(tables) * entry,
+        driver_python=needs.driver_python + DRIVER_PYTHON,
         seconds=seconds,
         calibrated=calibrated,
     )

@@ -1,7 +1,7 @@
 """The built-in job's record."""
 
 from sparkfit.model.plan import Work
-from sparkfit.spark.stack import version
+from sparkfit.spark import version
 from sparkfit.workloads import dlrm
 from sparkfit.workloads.builtin import knobs, sizing
 from sparkfit.workloads.workload import Files, Template, Workload

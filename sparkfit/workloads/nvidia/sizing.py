@@ -2,27 +2,17 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from sparkfit.model.plan import Conversion, Work
 from sparkfit.output import binary
-from sparkfit.spark.conf import MAX_BROADCAST, Conf, Draft
+from sparkfit.spark import Conf, Draft
+from sparkfit.spark.conf import MAX_BROADCAST
 from sparkfit.spark.keys import BATCH_ROWS, BROADCAST, PARTITIONS, SPLIT
 from sparkfit.units import GIB, MIB, ceil_div, human, round_up
-from sparkfit.workloads.demand import (
-    GPU_COPIES,
-    GPU_HASH_ENTRY,
-    GPU_ROW,
-    MIN_HEAP,
-    QUERY_PLANS,
-    SQL_JVM,
-    Concurrency,
-    Demand,
-    Disk,
-    MemoryBudget,
-    heap_for,
-    put_batch_rows,
-    put_java_options,
-)
+from sparkfit.workloads import joins
+from sparkfit.workloads.demand import Concurrency, Demand, Disk, MemoryBudget
+from sparkfit.workloads.joins import GPU_COPIES, GPU_ROW
 
 STAGES: tuple[str, ...] = ("dictionary", "train", "test", "validation")
 PER_DAY = "--dict_build_shuffle_parallel_per_day"
@@ -46,6 +36,7 @@ PANDAS_ROW = 920  # measured: the conversion's copies of one Parquet file
 PANDAS_PROCESS = 128 * MIB  # measured
 DRIVER_PYTHON = 64 * MIB  # measured
 TASK_FLOOR = 64 * MIB  # assumed: execution memory below which a task spills without end
+JOINS = joins.Joins(HEAP_ENTRY, GPU_ENTRY, TASK_FLOOR)
 MAX_FILES = 16_000  # derived: the conversion passes every file name to one `cat`
 # Measured: core-seconds for a million rows, and the seconds that it takes to start a stage.
 RATES = {"dictionary": 14.0, "transform": 30.0, "start": 30.0}
@@ -74,14 +65,6 @@ def _text_row(work: Work) -> int:
     return ceil_div(work.dataset.text_bytes, work.dataset.rows)
 
 
-def _gpu_broadcast(tables: list[int], gpu_tasks: int) -> dict[str, int]:
-    largest = max(tables, default=0)
-    return {
-        "broadcast tables": (sum(tables) + largest) * GPU_ENTRY,  # one more copy while loading
-        "hash tables": gpu_tasks * largest * GPU_HASH_ENTRY,
-    }
-
-
 def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
     why = (
         "This ranks each column's values in parallel, and makes joins obey the broadcast threshold."
@@ -91,11 +74,11 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
     draft.put("spark.sql.adaptive.coalescePartitions.enabled", False, why)
     why = "Each broadcast table takes at least one memory page, which by default is up to 64 MiB."
     draft.put_size("spark.buffer.pageSize", 4 * MIB, why)
-    put_java_options(draft, *SQL_JVM)
+    joins.put_java_options(draft, *joins.JAVA_OPTIONS)
     split, partition_rows = int(GIB * memory.scale), int(2_000_000 * memory.scale)
     why = f"{human(split)}, which a task has the memory for"
     if at_once.gpu_tasks:
-        partition_rows = put_batch_rows(draft)
+        partition_rows = joins.put_batch_rows(draft)
         split = partition_rows * _text_row(work)
         why = f"one GPU batch ({partition_rows:,} rows x {_text_row(work)} B), buffered in host RAM"
     draft.put_size(
@@ -138,7 +121,7 @@ def _tune_broadcast(draft: Draft, work: Work, at_once: Concurrency, memory: Memo
 
     def cost(tables: list[int]) -> int:
         if at_once.gpu_tasks:
-            return sum(_gpu_broadcast(tables, at_once.gpu_tasks).values())
+            return sum(JOINS.vram(tables, at_once.gpu_tasks).values())
         return sum(tables) * HEAP_ENTRY
 
     largest = MAX_BROADCAST // (GPU_ENTRY if at_once.gpu_tasks else HEAP_ENTRY)
@@ -177,28 +160,15 @@ def demand(
         partition = rows // conf.count(PARTITIONS, 200)
         sorting, gpu_sorting = partition * HEAP_ROW, partition * GPU_SORT_ROW
         rate = RATES["transform"] + SHUFFLE_RATE * (len(_entries(work)) - len(tables))
-    largest = max(tables, default=0)
-
-    vram: dict[str, int] = {}
+    pages = len(tables) * conf.size("spark.buffer.pageSize", _default_page(conf, at_once))
+    needs = JOINS.demand(conf, at_once, tables, pages, max(sorting, split))
     if at_once.gpu_tasks:
         batch = min(split_rows, conf.count(BATCH_ROWS, split_rows)) * GPU_ROW
         vram = {"task batches": at_once.gpu_tasks * GPU_COPIES * max(batch, gpu_sorting)}
-        vram |= _gpu_broadcast(tables, at_once.gpu_tasks)
-        entry, held = GPU_ENTRY, sum(tables) * GPU_ENTRY  # the heap has only the serialised pieces
-    else:
-        page = conf.size("spark.buffer.pageSize", _default_page(conf, at_once))
-        # A broadcast table is in the heap as itself, and as compressed pieces a third of its size.
-        entry, held = HEAP_ENTRY, sum(tables) * HEAP_ENTRY * 4 // 3 + len(tables) * page
-    return Demand(
-        heap=heap_for(held + at_once.tasks * TASK_FLOOR, conf) + QUERY_PLANS,
-        heap_wanted=heap_for(held + at_once.tasks * max(sorting, split), conf),
-        driver_heap=MIN_HEAP + held + largest * entry,
-        driver_python=DRIVER_PYTHON + (2 * largest * entry if at_once.gpu_tasks else 0),
-        buffers=at_once.tasks * split if at_once.gpu_tasks else 0,
-        vram=vram,
-        largest_broadcast=largest * entry,
-        seconds=RATES["start"] + rate * rows / 1e6 / at_once.slots,
-    )
+        vram |= JOINS.vram(tables, at_once.gpu_tasks)
+        needs = replace(needs, vram=vram, buffers=at_once.tasks * split)
+    seconds = RATES["start"] + rate * rows / 1e6 / at_once.slots
+    return replace(needs, driver_python=needs.driver_python + DRIVER_PYTHON, seconds=seconds)
 
 
 def _default_page(conf: Conf, at_once: Concurrency) -> int:

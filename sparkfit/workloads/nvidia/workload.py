@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sparkfit.dataset import days
 from sparkfit.findings import Finding, Severity
 from sparkfit.model.plan import Paths
-from sparkfit.spark.stack import version
+from sparkfit.spark import version
 from sparkfit.workloads import dlrm
 from sparkfit.workloads.nvidia import sizing
 from sparkfit.workloads.workload import Files, Template, Workload

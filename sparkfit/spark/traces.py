@@ -1,20 +1,12 @@
-"""Why a Spark process or job failed: the one finder of root causes."""
+"""Finds the root cause in the Java and Python stack traces of a Spark process or job."""
 
 import re
-
-from sparkfit.errors import SparkfitError
-from sparkfit.findings import Finding
 
 _THROWN = re.compile(r"\b(?:[a-z][\w$]*\.)*[A-Z][\w$]*(?:Exception|Error)(?:: \S.*|$)")
 _FATAL = re.compile(r"\bERROR\b|^Exception in thread|^Traceback")
 _NEXT_ENTRY = re.compile(r"\d\d/\d\d/\d\d |Traceback")
 _LAUNCH = re.compile(r"Unrecognized|Invalid|Error:|Could not reserve|Too small|Initial heap")
 _MAX_LENGTH = 500
-
-
-def failure(id: str, message: str, fix: str) -> SparkfitError:
-    """An error that a check can also report as a finding."""
-    return SparkfitError(f"{message} {fix}", [Finding(id, "error", message, fix)])
 
 
 def root_cause(text: str, *, is_log: bool = True) -> str:

@@ -1,0 +1,35 @@
+"""Decides what a dry run is about, from the paths and the options that it was given."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sparkfit.checks.setup import Setup
+from sparkfit.checks.sources.bundle import read_bundle
+from sparkfit.checks.sources.files import read_files
+from sparkfit.errors import UsageError
+from sparkfit.model.plan_file import PLAN_FILE
+from sparkfit.planning.from_options import plan_for
+from sparkfit.planning.options import Options
+
+
+def read_setup(paths: Sequence[Path], options: Options, static: bool, timeout: float) -> Setup:
+    """Read a bundle, or conf files and scripts. Without any path, make a fresh plan."""
+    if not paths:
+        if static and (options.master or "").startswith("spark:"):  # asking it takes a JVM
+            options = replace(options, master=None, manager="standalone")
+        return Setup.of(plan_for(options, timeout))
+    if not any(path.is_dir() or path.name == PLAN_FILE for path in paths):
+        return read_files(paths, options)
+    if len(paths) > 1:
+        raise UsageError("Give one bundle, or any number of conf files and scripts.")
+    setup = read_bundle(paths[0])
+    if options.changes_plan:
+        raise UsageError(
+            f"A bundle is checked as it is, so {options.changes_plan} cannot apply. "
+            "Leave it out, or generate the bundle again with it."
+        )
+    if setup.plan and options.describes_hardware:
+        setup = replace(setup, hardware=options.hardware(setup.plan.hardware))
+    given = {name: path for name, path in vars(options.paths).items() if path}
+    return replace(setup, paths=replace(setup.paths, **given))
