@@ -6,6 +6,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sparkfit._version import __version__
 from sparkfit.errors import SparkfitError
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from sparkfit.model.plan_file import load_plan
     from sparkfit.running import RunResult
 
-__version__ = "0.1.0"
 __all__ = [
     "Finding",
     "Plan",

@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from sparkfit import __version__
+from sparkfit._version import __version__
 from sparkfit.bundle import image
 from sparkfit.bundle.layout import DEFAULTS, GPU_SCRIPT, stage_file
 from sparkfit.bundle.managers import MANAGER_FILES

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from sparkfit import __version__
+from sparkfit._version import __version__
 from sparkfit.cli import checking, data, planning, running
 
 app = typer.Typer(

@@ -137,7 +137,7 @@ def explain(planned: Plan) -> None:
         )
     if planned.conversion:
         notes[f"CONVERSION_JOBS = {planned.conversion.jobs}"] = planned.conversion.reason
-    notes["run.sh"] = "It stops at the first stage that fails, and counts the rows when it is done."
+    notes["run.sh"] = "The script stops if a stage fails, and counts the rows before it says done."
     for name, reason in notes.items():
         print(f"{name}\n{fill(reason, '    ')}")
     print()

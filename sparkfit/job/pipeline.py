@@ -16,7 +16,7 @@ from pyspark import SparkContext
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from sparkfit import __version__
+from sparkfit._version import __version__
 from sparkfit.dataset.model import CATEGORICAL
 from sparkfit.dataset.source import InputFile, Source, discover
 from sparkfit.errors import SparkfitError, UsageError, failure

@@ -10,7 +10,7 @@ from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware
 from sparkfit.spark import Containers, Offer, Site, Stack
 from sparkfit.spark.managers import MANAGERS
-from sparkfit.units import human
+from sparkfit.units import human, plural
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,8 @@ class Plan:
         stage = self.stages[0]
         return (
             f"<Plan for {self.work.dataset.name} on {self.hardware.name}: {self.work.engine}, "
-            f"{self.manager}, {stage.executors} executor(s), {stage.slots} slots, "
-            f"{human(self.peak_ram_bytes)} RAM>"
+            f"{self.manager}, {plural(stage.executors, 'executor')}, "
+            f"{plural(stage.slots, 'slot')}, {human(self.peak_ram_bytes)} RAM>"
         )
 
     @property

@@ -110,7 +110,8 @@ def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Co
     why += " beside its broadcast tables" * bool(largest)
     why += f", and {human(wanted)} to do so without spilling." if wanted > needed else "."
     if site.manager.in_driver:
-        why = f"The driver is also the one executor, and needs {human(driver)} itself. {why}"
+        why = f"In local mode the driver is the executor too. {why}"
+        why += f" As the driver it needs {human(driver)}." * (driver > wanted)
         draft.put_size(keys.DRIVER_HEAP, _heap(max(wanted, driver)), why)
     else:
         tracking = at_once.slots // 32 * 32 * DRIVER_BYTES_FOR_A_SLOT
@@ -121,13 +122,18 @@ def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Co
             + (f", and {human(tracking)} to track {at_once.slots} slots." if tracking else "."),
         )
         heap = draft.put_size(keys.HEAP, _heap(wanted), why)
-        parts = {"the JVM": footprint.jvm_overhead(heap), "Python": max(d.python for d in demands)}
+        parts = {
+            "JVM overhead": footprint.jvm_overhead(heap),
+            "Python": max(d.python for d in demands),
+        }
         if site.manager.has_containers and draft.on_gpu:
             parts["pinned pool"], parts["spill store"] = map(draft.size, (keys.PINNED, keys.SPILL))
             parts["read buffers"] = max(each.buffers for each in demands)
             parts["shuffle buffers"] = max(each.shuffle_buffers for each in demands)
         why = f"An executor uses this much outside its heap: {itemised(parts)}."
-        why += " Workers do not reserve it, but the plan leaves room." * site.manager.has_workers
+        why += (
+            " Standalone Spark does not reserve it, but the plan does." * site.manager.has_workers
+        )
         draft.put_size(keys.OVERHEAD, round_up(sum(parts.values()), 64 * MIB), why)
     why = f"The driver collects each broadcast table, and the largest is {human(largest)}."
     why = why if largest else "The job broadcasts no table, so Spark's default is enough."

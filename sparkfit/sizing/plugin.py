@@ -45,7 +45,7 @@ def size_pool(draft: Draft, gpus: Sequence[Gpu], stack: Stack, scale: float) -> 
     why = "This much VRAM stays outside the RMM pool, for CUDA's own kernels and streams."
     reserve = draft.put_size(gpu.RESERVE, GIB, why)
     spare = min((has - reserve) / whole for whole, has in map(gpu.cuda_memory, gpus))
-    why = "The pool may take any share of VRAM. The plugin throws at start if it is above this."
+    why = "The plugin throws at start if its pool is over this share of VRAM, so no limit is set."
     draft.put(gpu.MAX_ALLOC, 1.0, why)
     most = draft.number(gpu.MAX_ALLOC, 1.0)
     seen = f"CUDA sees {human(total)} of the {card.name}'s {human(card.memory_bytes)}"

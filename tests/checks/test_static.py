@@ -41,7 +41,7 @@ def test_a_good_config_gets_no_complaint(tmp_path):
     ("changes", "name", "severity", "words"),
     [
         ({"spark.executor.cores": "6"}, "gpu-count", "error", "8 executor(s)"),
-        ({"spark.cores.max": "96"}, "too-few-cores", "error", "48 offered"),
+        ({"spark.cores.max": "96"}, "too-few-cores", "error", "offer 48 cores"),
         ({"spark.cores.max": "8"}, "no-executors", "error", "spark.cores.max=12"),
         ({"spark.executor.memory": "64g"}, "too-little-memory", "error", "only 2 can start"),
         ({"spark.driver.memory": "100g"}, "ram-overcommitted", "error", "212 GiB"),
@@ -111,6 +111,39 @@ def test_a_script_is_never_run_and_what_it_hides_is_said(tmp_path):
     )
     assert "spark.executor.memory" in verdict("job.sh", **FOUR_T4)["unresolved"]["message"]
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "spark.cores.max 4",
+        "spark.cores.max 8\nspark.executor.cores 1\nspark.dynamicAllocation.enabled true\n"
+        "spark.dynamicAllocation.maxExecutors 2",
+    ],
+)
+def test_memory_is_counted_only_for_the_executors_that_a_master_grants(tmp_path, limit):
+    (tmp_path / "a.conf").write_text(
+        f"spark.master spark://h:1\nspark.executor.memory 20g\nspark.driver.memory 16g\n{limit}\n"
+    )
+    assert list(verdict("a.conf", **FOUR_T4 | {"gpus": 0})) == ["idle-cores"]
+
+
+def test_no_error_rests_on_a_value_that_could_not_be_read(tmp_path):
+    command = "spark-submit --master spark://h:1 --executor-cores 1 --executor-memory 20g"
+    command += " --driver-memory 40g --total-executor-cores {} job.py\n"
+    for cores, severity in (("9", "error"), ("$(nproc)", "warning")):
+        (tmp_path / "job.sh").write_text(command.format(cores))
+        found = verdict("job.sh", **FOUR_T4)["ram-overcommitted"]
+        assert (found["severity"], "spark.cores.max" in found["settings"]) == (severity, True)
+
+
+def test_a_fault_of_several_stages_is_told_once_and_one_of_two_machines_twice(tmp_path):
+    (tmp_path / "two.toml").write_text(
+        '[[nodes]]\ncores = 8\nmemory = "32G"\n[[nodes]]\ncores = 8\nmemory = "33G"\n'
+    )
+    (tmp_path / "a.conf").write_text("spark.executor.memory 31g\nspark.driver.memory 1g\n")
+    result = cli("dry-run", "--static", "a.conf", profile="two.toml", job="nvidia")
+    assert result.stdout.count("[ram-overcommitted] A machine") == 2
 
 
 def test_input_that_the_job_cannot_read(tmp_path):

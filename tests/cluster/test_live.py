@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -16,11 +17,13 @@ import pytest
 
 import sparkfit
 from sparkfit.checks.live.check import check_live
+from sparkfit.checks.live.reports import Needs
+from sparkfit.checks.setup import Application
 from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.cluster.submit import submit
 from sparkfit.model.plan import Paths
-from sparkfit.spark import Offer
+from sparkfit.spark import Conf, Offer
 from support import SPARKFIT, alive, assert_finding, call, descendants, findings, until
 
 pytestmark = pytest.mark.spark
@@ -71,7 +74,7 @@ def test_a_healthy_cluster_passes_and_is_left_as_it_was(master, check):
     [
         ({"spark.executor.memory": "8g"}, "too-little-memory", "4 GiB"),
         ({"spark.executor.resource.gpu.amount": "1"}, "no-gpu-resource", "GPU"),
-        ({"spark.cores.max": "8"}, "partial-fit", "4"),
+        ({"spark.cores.max": "8"}, "partial-fit", "2 of the 4"),
         ({"spark.executor.extraJavaOptions": "-javaagent:none.jar"}, "executors-die", "none.jar"),
     ],
 )
@@ -106,17 +109,14 @@ def test_executors_of_another_user_cannot_write_where_the_driver_can(master, mon
         for archive in Path(pyspark.__file__).parent.glob("python/lib/*.zip"):
             shutil.copy(archive, shared / f"{archive.stem.partition('-')[0]}.zip")
         monkeypatch.setenv("PYSPARK_PYTHON", str(python))
-        found = check_live(
-            FITS,
-            master=master.url,
-            paths=Paths(output=f"{shared}/out"),
-            shared=True,
-            deadline=Deadline.after(90),
-        )
+        plan = sparkfit.plan(cores=2, memory="4G", gpus=0, manager="standalone")
+        job = Application(Conf(FITS), plan.site, plan.offers)
+        needs = Needs(Paths(output=f"{shared}/out"), shared=True)
+        found = check_live(job, master.url, needs, Deadline.after(90))
         assert not list(shared.glob(".sparkfit*"))
     (fault,) = [each for each in found if each.severity == "error"]
     assert fault.id == "output-unwritable"
-    assert "user 54321, who runs executor 0" in fault.message
+    assert re.search("On executor 0 .* user 54321", fault.message)
 
 
 def test_cores_held_by_another_application(master, check, tmp_path):

@@ -151,7 +151,7 @@ def unlike_hosts(cluster, tmp_path_factory):
 @pytest.mark.parametrize(
     ("id", "severity", "facts"),
     [
-        ("extra-executors", "warning", [4, 3, "spark.cores.max"]),
+        ("instances-ignored", "warning", [4, 3, "spark.cores.max"]),
         ("input-unreadable", "error", ["executor 3", "none", "--input"]),
         ("python-missing", "error", ["executor 0", "site-python"]),
         ("python-mismatch", "error", ["executor 1", "3.7", "{}.{}".format(*sys.version_info)]),
@@ -160,8 +160,7 @@ def unlike_hosts(cluster, tmp_path_factory):
         ("gpu-not-seen", "warning", ["executor 3", "nvidia-smi"]),
         ("scratch-not-shared", "error", ["executor 3", "/dev/shm/", "--scratch"]),
         ("output-not-shared", "error", ["executor 3", "shared/out", "--output"]),
-        ("scratch-too-small", "error", ["/dev/shm/", "--scratch"]),
-        ("output-too-small", "error", ["shared/out", "--output"]),
+        ("disk-too-small", "error", ["shared/out", "--output"]),
     ],
 )
 def test_each_hosts_fault_is_named(unlike_hosts, id, severity, facts):

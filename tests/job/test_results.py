@@ -15,6 +15,7 @@ import pytest
 import sparkfit
 from job import oracle
 from sparkfit.job.tasks import Tasks
+from sparkfit.spark.traces import root_cause
 from sparkfit.workloads.builtin.workload import BUILTIN
 from support import call, cli, findings
 
@@ -254,3 +255,9 @@ def test_input_and_output_behind_hadoop_urls(spark, days, tmp_path):
     for checksum in (tmp_path / "out").rglob("*.crc"):
         checksum.unlink()
     assert oracle.actual(tmp_path / "out") == oracle.expected(DAYS, 15, half=False)
+
+
+def test_the_cause_of_a_failed_task_is_pythons_own_exception(spark):
+    with pytest.raises(Exception, match="PythonException") as failure:
+        spark.sparkContext.parallelize([0], 1).map(lambda zero: 1 // zero).collect()
+    assert root_cause(str(failure.value), is_log=False).startswith("ZeroDivisionError: ")

@@ -24,7 +24,7 @@ def test_the_reported_two_t4_machine(stack, plugin, tmp_path):
     assert {"cannot-train", "table-over-int32"} <= ids(plan)
 
     explained = cli("generate", "--explain", **options).stdout
-    assert "88 cores / 2 executor(s)" in explained
+    assert "88 cores for 2 executors" in explained
     assert "of 26 dictionaries" in explained
     worker = (tmp_path / "sparkfit-bundle" / "worker.conf").read_text()
     assert "\nspark.worker.resource.gpu.amount 2\n" in worker
@@ -126,6 +126,21 @@ def test_unequal_nodes_each_get_what_they_hold(tmp_path):
 def test_a_mistake_is_refused_with_the_nearest_that_works(options, message):
     with pytest.raises(sparkfit.SparkfitError, match=message):
         sparkfit.plan(**options)
+
+
+@pytest.mark.parametrize("measured", ["arrow", "sql"])
+def test_only_the_back_end_that_was_measured_counts_as_calibrated(tmp_path, measured):
+    stages = ("start", "ingest", "count", "rank", "encode", "write", "verify")
+    rates = "".join(f'"{measured}.{stage}" = 1.0\n' for stage in stages)
+    (tmp_path / "lab.toml").write_text(f'cores = 4\nmemory = "64G"\n[rates]\n{rates}')
+    for backend in ("arrow", "sql"):
+        low, high = sparkfit.plan("criteo-kaggle", profile="lab.toml", backend=backend).seconds
+        assert (low == high) == (backend == measured)
+
+
+def test_a_spark_that_may_not_exist_is_pointed_out():
+    assert "version-unknown" in ids(sparkfit.plan(gpus=0, spark_version="3.5.99"))
+    assert "version-unknown" not in ids(sparkfit.plan(gpus=0, spark_version="3.5.6"))
 
 
 def test_disk_is_an_error_only_where_the_user_named_it(tmp_path):

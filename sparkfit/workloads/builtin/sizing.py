@@ -57,8 +57,8 @@ ARROW_JVM = (
 )
 _ENVIRONMENT = (
     ("OPENBLAS_NUM_THREADS", 1, "Otherwise numpy starts a thread for each core in every worker."),
-    ("MALLOC_MMAP_THRESHOLD_", 32 * MIB, "This makes malloc reuse the memory of numpy's arrays."),
-    ("MALLOC_TRIM_THRESHOLD_", 256 * MIB, "A worker then keeps one chunk's memory for the next."),
+    ("MALLOC_MMAP_THRESHOLD_", 32 * MIB, "With this, malloc reuses freed arrays up to 32 MiB."),
+    ("MALLOC_TRIM_THRESHOLD_", 256 * MIB, "A Python worker keeps this much freed memory to reuse."),
 )
 
 
@@ -83,9 +83,9 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
         knobs.CHUNK_ROWS,
         chunk,
         f"A task holds this many rows at once, which is {human(chunk * WORKER_ROW)} at "
-        f"{WORKER_ROW} B a row. Chunks are fastest from {fast:,} rows, and need {for_disk:,} for "
-        f"each shuffle read to reach {human(SHUFFLE_READ)}, but none is larger than {rows:,} rows "
-        f"/ {at_once.slots} slots."
+        f"{WORKER_ROW} B a row. It is the greater of {fast:,}, below which tasks run slower, and "
+        f"{for_disk:,}, with which each read of the shuffle is {human(SHUFFLE_READ)}. It is never "
+        f"more than an even share of the {rows:,} rows among {plural(at_once.slots, 'slot')}."
         + (
             f" It was cut to {chunk / fastest:.0%} of that to fit in RAM."
             if chunk < fastest
@@ -107,7 +107,7 @@ def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudg
         SPLIT,
         max(4 * MIB, round_up(min(most, even), MIB)),
         f"A task reads this much of the ingested Parquet. It is the lesser of {human(most)}, which "
-        f"there is memory for, and {human(even)}, which gives 4 tasks to each of {at_once.slots} "
+        f"fits a task's memory, and {human(even)}, which gives 4 tasks to each of {at_once.slots} "
         "slots, but at least 4 MiB.",
     )
     entries, where = memory.ram_bytes * 0.2 / BROADCAST_ENTRY_BYTES, "a fifth of an executor's RAM"

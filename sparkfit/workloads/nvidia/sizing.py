@@ -197,6 +197,6 @@ def conversion(work: Work, stages: Mapping[str, Conf], cores: int, ram: int) -> 
         jobs,
         PANDAS_PROCESS + jobs * each,
         f"Each process of the conversion loads one Parquet file of {file_rows:,} rows, and needs "
-        f"{human(each)} at {PANDAS_ROW} B a row. There is room for {jobs} in {cores} cores and "
-        f"{human(ram)}.",
+        f"{human(each)} at {PANDAS_ROW} B a row. The machine's {cores} cores and {human(ram)} "
+        f"of usable RAM can run {jobs} at once.",
     )
