@@ -66,7 +66,7 @@ def plan(
         SparkfitError: An option is wrong, or nothing fits. The message then gives the shortfall,
             and the smallest change with which something would fit.
     """
-    given = locals()
+    given = dict(locals())
     return plan_for(Options.of(**given.pop("misspelt"), **given))
 
 

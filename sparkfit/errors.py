@@ -1,6 +1,6 @@
 """The errors that sparkfit raises. Each message names the cause and the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
 from typing import Any, Self, TypeVar
 
@@ -56,8 +56,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
 
 def checked(value: T, name: str, *kinds: Any) -> T:
     """Return an argument of the library, or raise UsageError if it is of none of these types."""
-    # Programs pass None, 0 and 1 for flags, but True is no number of anything.
-    is_flag = bool in kinds and isinstance(value, int | None) and value in (None, 0, 1)
+    # Programs pass None, 0, 1 and numpy's booleans for flags, but True is no number of anything.
+    is_flag = bool in kinds and isinstance(value, Hashable) and value in (None, 0, 1)
     if is_flag or (isinstance(value, kinds) and not isinstance(value, bool)):
         return value
     wanted = " or ".join(kind.__name__ for kind in kinds)

@@ -4,6 +4,7 @@ import inspect
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sparkfit
@@ -54,7 +55,7 @@ def test_an_option_of_the_wrong_type_is_our_own_error(option, value):
     [
         (lambda plan: sparkfit.plan(3), "dataset"),
         (lambda plan: sparkfit.plan(set=5), "set"),
-        (lambda plan: sparkfit.plan(set={"spark.task.cpus": None}), "spark.task.cpus"),
+        (lambda plan: sparkfit.plan(set={"spark.task.cpus": [2]}), "spark.task.cpus"),
         (lambda plan: sparkfit.plan(skip_bad_rows="no"), "skip_bad_rows"),
         (lambda plan: sparkfit.load_plan(None), "path"),
         (lambda plan: sparkfit.dry_run(plan.spark_conf()), "plan"),
@@ -80,5 +81,5 @@ def test_looser_arguments_that_programs_already_pass_still_work():
     )
     loose = {"cores": "4", "memory": 16 * 2**30, "gpus": "0", "seed": "5", "format": None}
     assert strict == sparkfit.plan(
-        **loose, skip_bad_rows=1, output=Path("out"), set="spark.task.cpus=2"
+        **loose, skip_bad_rows=np.True_, output=Path("out"), set="spark.task.cpus=2"
     )

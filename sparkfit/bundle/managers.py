@@ -87,6 +87,6 @@ def how_to_start(plan: Plan, folder: str) -> str:
         return f"{folder}/docker-build.sh, push the image, and {apply}"
     if plan.stack.prebuilt:
         return f"{folder}/docker-build.sh, and the `docker run` line in its Dockerfile"
-    if plan.master is None and len(plan.offers) > 1:
+    if plan.site.manager is STANDALONE and plan.master is None and len(plan.offers) > 1:
         return f"start-master.sh and start-worker.sh, then MASTER=spark://HOST:7077 {run}"
     return run

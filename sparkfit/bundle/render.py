@@ -36,6 +36,7 @@ def render(plan: Plan) -> dict[str, bytes]:
     workload, manager = workload_of(plan.work), plan.site.manager
     scripts = ("config.sh.j2", "run.sh.j2", "spark.sh", "name-user.sh")
     files = {name.removesuffix(".j2"): template(name) for name in scripts} | _conf_files(plan)
+    files["stages.sh"] = template(f"stages-{workload.name}.sh")
     if plan.stack.rapids:
         files[GPU_SCRIPT] = template(GPU_SCRIPT)
     if manager in MANAGER_FILES:

@@ -10,7 +10,7 @@ from sparkfit.model.plan import Plan
 from sparkfit.spark import Offer
 from sparkfit.spark.gpu import usable_nodes
 from sparkfit.spark.versions import conflicts, mismatch, versions
-from sparkfit.units import human
+from sparkfit.units import human, plural
 from sparkfit.workloads.registry import workload_of
 
 _SAME_RAM = 0.02  # what a kernel reports moves a little from one boot to the next
@@ -33,7 +33,7 @@ def moved_to(setup: Setup, plan: Plan, now: Hardware) -> Setup:
     findings = list(setup.findings)
     changes = _changes(before, after)
     if len(now.machines) != len(plan.offers):
-        changes.append(f"{len(plan.offers)} machine(s), now {len(now.machines)}")
+        changes.append(f"{plural(len(plan.offers), 'machine')}, now {len(now.machines)}")
     if changes:
         message = f"The hardware has changed since the plan was made: {'; '.join(changes)}."
         findings.append(Finding("hardware-changed", "warning", message, "Generate it again."))
@@ -64,7 +64,7 @@ def _padded(plan: Plan, machines: int) -> tuple[Offer, ...]:
 def _changes(before: Node, after: Node) -> list[str]:
     def gpus(node: Node) -> str:
         kinds = Counter(human(each.memory_bytes) for each in node.gpus)
-        return " + ".join(f"{count} GPU(s) of {size}" for size, count in kinds.items()) or "no GPU"
+        return " + ".join(f"{plural(n, 'GPU')} of {size}" for size, n in kinds.items()) or "no GPU"
 
     changes = []
     if before.cores != after.cores:

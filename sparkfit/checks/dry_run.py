@@ -19,7 +19,6 @@ from sparkfit.planning.free_space import held_by_earlier_run
 from sparkfit.planning.installed import check_installed_java, check_installed_spark
 from sparkfit.planning.preflight import preflight
 from sparkfit.spark import Conf
-from sparkfit.spark.managers import manager_of
 from sparkfit.workloads.registry import workload_of
 
 # The planner's warnings that no static check repeats.
@@ -102,6 +101,6 @@ def _probe(setup: Setup, master: str | None, deadline: Deadline) -> list[Finding
     imports = workload_of(work).task_imports(work) if work else ()
     needs = Needs(paths, scratch, written, imports, shared=work is not None)
     with tempfile.TemporaryDirectory(prefix="sparkfit-") as folder:
-        if setup.plan and master and manager_of(master) is application.site.manager:
+        if setup.plan and master and master.startswith(application.site.manager.master_prefix):
             conf = with_manager_files(conf, setup.plan, Path(folder), setup.bundle)
         return check_live(replace(application, conf=Conf(conf)), master, needs, deadline)

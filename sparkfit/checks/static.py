@@ -20,6 +20,7 @@ from sparkfit.spark.grants import Grant, grant
 from sparkfit.spark.shortfalls import count_settings
 from sparkfit.spark.slots import check_slots
 from sparkfit.spark.start import check_start
+from sparkfit.units import plural
 from sparkfit.workloads.registry import workload_of
 
 _GROWTH = 1.5  # of the input since it was planned for, beyond the error of two estimates
@@ -68,7 +69,7 @@ def disk_needs(setup: Setup) -> tuple[int, int]:
 
 
 def _resized(application: Application, plan: Plan) -> bool:
-    """Whether the user changed the executors. The plan's own leave idle only what cannot help."""
+    """Whether the user changed the executors' size or number. Only then is idleness reported."""
     planned = plan.spark_conf(application.stage)
     resources = (keys.CORES, keys.CORES_MAX, keys.INSTANCES, keys.TASK_CPUS)
     return any(application.conf.values.get(name) != planned.get(name) for name in resources)
@@ -81,7 +82,7 @@ def _check_worker(application: Application) -> Iterator[Finding]:
         yield Finding(
             "gpu-count",
             "error",
-            f"{keys.WORKER_GPUS} is {expected}, and the machine has {real} GPU(s): the worker "
+            f"{keys.WORKER_GPUS} is {expected}, and the machine has {plural(real, 'GPU')}: the worker "
             "exits at its start, and the job waits for ever.",
             f"Set {keys.WORKER_GPUS}={real}; in NVIDIA's image, build with NUMBER_OF_GPUS={real}.",
             (keys.WORKER_GPUS,),
@@ -100,7 +101,7 @@ def _check_idle(application: Application, granted: Grant) -> Iterator[Finding]:
         yield Finding(
             "idle-cores",
             "warning",
-            f"{executors} executor(s) use {used} of {cores} cores: {cores - used} sit idle.",
+            f"The executors use {used} of {cores} cores: {cores - used} sit idle.",
             f"Use the master local[{cores}]." if site.manager.in_driver else fix,
             count_settings(site),
         )
@@ -122,7 +123,7 @@ def _allowing_for_unknowns(finding: Finding, application: Application) -> Findin
     doubtful = unset if application.incomplete else unset & application.unknown
     if finding.severity != "error" or not doubtful:
         return finding
-    message = f"Unless {' or '.join(sorted(doubtful))} is set where it could not be read: "
+    message = f"This assumes the default for {' and '.join(sorted(doubtful))}, which was not read. "
     return replace(finding, severity="warning", message=message + finding.message)
 
 

@@ -12,16 +12,8 @@ from sparkfit.units import duration, human
 from sparkfit.workloads.registry import workload_of
 
 _MAIN_SETTINGS = (
-    *(
-        keys.CORES,
-        keys.HEAP,
-        keys.OVERHEAD,
-        keys.DRIVER_HEAP,
-        keys.TASK_GPUS,
-        keys.GPU_TASKS,
-        keys.PINNED,
-    ),
-    *(gpu.ALLOC, keys.SPLIT, keys.PARTITIONS, keys.BROADCAST),
+    *(keys.CORES, keys.HEAP, keys.OVERHEAD, keys.DRIVER_HEAP, keys.TASK_GPUS, keys.GPU_TASKS),
+    *(keys.PINNED, gpu.ALLOC, keys.SPLIT, keys.PARTITIONS, keys.BROADCAST),
 )
 _BAR_WIDTH = 40
 _MARKS = "#=+*%o~x"

@@ -34,6 +34,7 @@ class Format(Protocol):
         """Cut the data set into pieces to verify, or return None if it is of another format."""
 
 
+# `verify` asks them in this order. Parquet is last, as it takes any folder with a model_size.json.
 FORMATS: dict[str, Format] = {"binary": binary, "parquet": parquet}
 
 

@@ -23,11 +23,8 @@ def row_bytes(cardinalities: Sequence[int]) -> int:
 
 
 def write_part(folder: Path, offset: int, rows: Encoded) -> int:
-    names, columns = (
-        ("label.bin", "numerical.bin", *_ID_FILES),
-        (rows.labels, rows.dense, *rows.ids),
-    )
-    for name, column in zip(names, columns, strict=True):
+    columns = (rows.labels, rows.dense, *rows.ids)
+    for name, column in zip(("label.bin", "numerical.bin", *_ID_FILES), columns, strict=True):
         write_at(folder / name, [(offset * column[:1].nbytes, column)])
     return sum(map(_nonzero_bytes, columns))
 

@@ -1,17 +1,26 @@
 """Whether the disks and the RAM that are free just now hold a plan."""
 
 import shutil
-from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url, local_path, nearest_existing
 from sparkfit.model.plan import Paths, Plan
-from sparkfit.units import human
+from sparkfit.units import human, itemised
 
 _NAME_A_DISK = "Name a disk that has the room with --output and --scratch."
+
+
+class Folder(NamedTuple):
+    """A folder in which the job writes `size` bytes, and the disk that it is on."""
+
+    role: str
+    path: str
+    size: int
+    device: object
+    free: int
 
 
 def while_planning(plan: Plan, hardware: Hardware) -> Iterator[Finding]:
@@ -38,33 +47,41 @@ def check_free_ram(peak_bytes: int, hardware: Hardware) -> Iterator[Finding]:
         yield Finding("ram-in-use", "warning", message, fix)
 
 
-def check_disks(paths: Paths, scratch: int, output: int, here: bool) -> Iterator[Finding]:
+def check_disks(paths: Paths, scratch: int, output: int, here: bool) -> list[Finding]:
     """Check the disks that the user named. Scratch is beside the output unless it is named too.
 
     If the plan is for another machine, only folders that also exist here are checked.
     """
     scratch += output if is_url(paths.output) else 0  # it is uploaded from there
-    disks: dict[int, dict[str, tuple[Path, int]]] = defaultdict(dict)
+    folders = []
     for role, location, size in (
         ("scratch", paths.scratch or paths.output, scratch),
         ("output", paths.output, output),
     ):
         path = local_path(location) if location else None
         if path and (here or nearest_existing(path) == path):
-            disks[nearest_existing(path).stat().st_dev][role] = path, size
-    for roles in disks.values():
-        path = next(iter(roles.values()))[0]
-        needed = sum(size for _, size in roles.values())
-        free = shutil.disk_usage(nearest_existing(path)).free
-        if needed > free and needed > free + (held := held_by_earlier_run(paths)):
-            parts = " + ".join(f"{role} {human(size)}" for role, (_, size) in roles.items())
-            yield Finding(
-                "disk-too-small",
-                "error",
-                f"The disk of {path} has {human(free + held)} free, and the job needs "
-                f"{human(needed)} there ({parts}): {human(needed - free - held)} short.",
-                f"Free that much, or move --{' or --'.join(roles)} to a larger disk.",
+            disk = nearest_existing(path)
+            folders.append(
+                Folder(role, str(path), size, disk.stat().st_dev, shutil.disk_usage(disk).free)
             )
+    # Measuring an earlier run's files is slow, so it is done only if the room is lacking.
+    return check_room(folders) and check_room(folders, held_by_earlier_run(paths))
+
+
+def check_room(folders: Sequence[Folder], held: int = 0) -> list[Finding]:
+    """Check each disk against all the folders on it. `held` bytes count as free."""
+    findings = []
+    for device in dict.fromkeys(folder.device for folder in folders):
+        shared = [folder for folder in folders if folder.device == device]
+        sizes, free = {each.role: each.size for each in shared}, shared[0].free + held
+        if (needed := sum(sizes.values())) > free:
+            message = (
+                f"The disk of {shared[0].path} has {human(free)} free, and the job needs "
+                f"{human(needed)} there ({itemised(sizes)}): {human(needed - free)} short."
+            )
+            fix = f"Free that much, or move --{' or --'.join(sizes)} to a larger disk."
+            findings.append(Finding("disk-too-small", "error", message, fix))
+    return findings
 
 
 def held_by_earlier_run(paths: Paths) -> int:

@@ -49,13 +49,19 @@ def plan_for(options: Options, timeout: float = 60) -> Plan:
 
 
 def _check_job_options(options: Options, workload: Workload) -> None:
-    job = f"--job {workload.name}"
-    for name in workload.unused_options:
-        if getattr(options, name):
-            flag = name.replace("_", "-")
-            raise UsageError(f"{job} has no --{flag}. Drop it, or use --job builtin.")
+    refused = [
+        f"--{name.replace('_', '-')}" for name in workload.unused_options if getattr(options, name)
+    ]
+    if options.backend not in (None, workload.cpu_engine, workload.gpu_engine):
+        refused.append("--backend")
+    if options.format not in workload.formats:
+        refused.append(f"--format {options.format}")
     if not workload.takes_urls and any(map(is_url, (options.input, options.output))):
-        raise UsageError(f"{job} reads and writes only plain paths. Use --job builtin.")
+        refused.append("URL, only plain paths")
+    if refused:
+        raise UsageError(
+            f"--job {workload.name} takes no {refused[0]}. Drop it, or use --job builtin."
+        )
 
 
 def _steady(hardware: Hardware) -> Hardware:

@@ -112,9 +112,8 @@ class Options:
         return WORKLOADS[self.job or BUILTIN.name]
 
     def work(self, dataset: Dataset, on_gpu: bool) -> Work:
-        engine = self.workload.gpu_engine if on_gpu else self.workload.cpu_engine
-        if "backend" not in self.workload.unused_options:
-            engine = self.backend or engine
+        engines = (self.workload.cpu_engine, self.workload.gpu_engine)
+        engine = self.backend if self.backend in engines else engines[on_gpu]
         limit = self.frequency_limit or DEFAULT_FREQUENCY_LIMIT
         return Work(engine, dataset, limit, self.seed, self.format, self.skip_bad_rows)
 
@@ -141,7 +140,6 @@ def _pins(given: Any) -> dict[str, str]:
             raise UsageError(f"--set {key!r}: Spark ignores keys that do not begin with `spark.`.")
         if key in _NOT_SETTINGS:
             raise UsageError(f"--set cannot take {key}. {_NOT_SETTINGS[key]}")
-        if not isinstance(value, bool):
-            checked(value, f"The value of {key}", str, Number, os.PathLike)
+        checked(value, f"The value of {key}", str, bool, Number, os.PathLike)
         pins[key] = str(value).lower() if isinstance(value, bool) else str(value).strip()
     return pins

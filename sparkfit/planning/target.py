@@ -28,10 +28,9 @@ def find_target(options: Options, timeout: float = 60) -> Target:
     master, cores, manager = options.master, options.cores, MANAGERS.get(options.manager or "")
     if master:
         check_master(master)
-        if manager not in (None, manager := manager_of(master)):
-            raise UsageError(
-                f"--master {master} is not a {options.manager} master. Drop --manager."
-            )
+        manager = manager or manager_of(master)
+        if not master.startswith(manager.master_prefix):
+            raise UsageError(f"--master {master} is not a {manager.name} master. Drop --manager.")
         if manager.in_driver:
             cores, master = local_threads(master) or cores, None
 

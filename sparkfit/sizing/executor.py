@@ -85,7 +85,7 @@ def _put_cores(draft: Draft, inputs: Inputs, shape: Shape) -> int:
     tasks = max(1, shape.cores // draft.put_count(keys.TASK_CPUS, 1, why))
     if not manager.in_driver:
         why = "This many executors fit the machines' cores, RAM and GPUs, and have data to work on."
-        why += f" The master ignores it, and goes by {keys.CORES_MAX}." * manager.has_workers
+        why += f" A standalone master goes by {keys.CORES_MAX} instead." * manager.has_workers
         draft.put(keys.INSTANCES, shape.executors, why)
         draft.put(keys.DYNAMIC, False, "Memory is planned for a fixed number of executors.")
     draft.put(

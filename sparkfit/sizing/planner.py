@@ -50,7 +50,7 @@ def make_plan(alternatives: Iterable[Inputs]) -> Plan:
 
 
 def _disqualifies(finding: Finding) -> bool:
-    """Our own plans must also keep out of the RAM whose use is only a warning in other configs."""
+    """Overcommitted RAM may be only a warning in a user's config, but never in our own plans."""
     return finding.severity == "error" or finding.id == "ram-overcommitted"
 
 
@@ -86,17 +86,18 @@ def _candidates(inputs: Inputs) -> Iterator[_Candidate]:
         widths.add(cores := cores * 3 // 4)
     widths = {width for width in widths | {widest} if width <= widest}
     for cores in [pins.count(keys.CORES)] if pins.count(keys.CORES) else sorted(widths)[::-1]:
-        room = [
+        capacity = [
             min(has // cores, ideal[node] if inputs.gpus else has)
             for has, node in zip(free, machines, strict=True)
         ]
         most = min(
-            1 if site.manager.in_driver else sum(room),
-            pins.count(keys.INSTANCES, sum(room)),
-            pins.count(keys.CORES_MAX, sum(room) * cores) // cores,
-            sum(room) if inputs.gpus or keys.INSTANCES in pins else ceil_div(useful, cores),
+            1 if site.manager.in_driver else sum(capacity),
+            pins.count(keys.INSTANCES, sum(capacity)),
+            pins.count(keys.MAX_EXECUTORS) * pins.flag(keys.DYNAMIC) or sum(capacity),
+            pins.count(keys.CORES_MAX, sum(capacity) * cores) // cores,
+            sum(capacity) if inputs.gpus or keys.INSTANCES in pins else ceil_div(useful, cores),
         )
-        counts = grants.spread(room, offers, most)
+        counts = grants.spread(capacity, offers, most)
         # A GPU does most of its executor's work, so cores count for less there.
         power = most * (cores**0.5 if inputs.gpus else cores * (cores / widest) ** SIZE_EXPONENT)
         for scale in SCALES if most else ():
@@ -144,8 +145,8 @@ def _fitting(inputs: Inputs, candidate: _Candidate, stages: Stages) -> list[int]
         return list(map(min, fit, candidate.counts))
     # The manager decides where executors go, so ask for none after the first that would not fit.
     offers, counts = _whole(site), [0] * len(fit)
-    room = grants.capacities(next(iter(stages.values()))[0], site, offers)
-    for index in list(grants.round_robin(room, offers))[: candidate.shape.executors]:
+    capacity = grants.capacities(next(iter(stages.values()))[0], site, offers)
+    for index in list(grants.round_robin(capacity, offers))[: candidate.shape.executors]:
         if counts[index] == fit[index]:
             break
         counts[index] += 1

@@ -65,11 +65,15 @@ def _check_ram(
     total, usable = sum(parts.values()), site.usable_ram(node)
     if total <= usable:
         return
+    one = footprint.node_ram(conf, site, demand, node, min(1, executors), first=first)
     certain = total - parts.get(footprint.TRANSIENT, 0) > node.memory_bytes
-    reserved, heaps = "", [name for name in (keys.DRIVER_HEAP, keys.PINNED) if name in conf]
+    settings = [name for name in (keys.DRIVER_HEAP, keys.HEAP, keys.PINNED) if name in conf]
+    # If one executor would fit, the verdict also rests on whatever decides their number.
+    if sum(one.values()) - one.get(footprint.TRANSIENT, 0) <= node.memory_bytes:
+        settings += (name for name in (keys.HEAP, *count_settings(site)) if name not in settings)
+    reserved = ""
     if not site.manager.in_driver and executors:
         heap, pinned = conf.size(keys.HEAP), conf.size(keys.PINNED) if conf.on_gpu else 0
-        heaps.append(keys.HEAP)
         driver = conf.size(keys.DRIVER_HEAP) if "driver" in parts else 0
         reserved = (
             f" {executors} x ({keys.HEAP} {human(heap)}"
@@ -82,7 +86,7 @@ def _check_ram(
         f"A machine with {human(node.memory_bytes)} of RAM, {human(usable)} of it usable, is asked "
         f"for {human(total)}: {itemised(parts)}.{reserved}",
         _ram_fix(conf, site, demand, node, executors, first),
-        (*heaps, *count_settings(site)),
+        tuple(settings),
     )
 
 
@@ -90,12 +94,9 @@ def _ram_fix(
     conf: Conf, site: Site, demand: Demand, node: Node, executors: int, first: bool
 ) -> str:
     """Advise a smaller heap and, if it is over the usual size, a smaller pinned pool."""
-    changes = (
-        {keys.PINNED: spark_size(USUAL_PINNED)} if conf.size(keys.PINNED) > USUAL_PINNED else {}
-    )
-    parts = footprint.node_ram(
-        Conf(conf.values | changes), site, demand, node, executors, first=first
-    )
+    large_pool = conf.size(keys.PINNED) > USUAL_PINNED
+    changes = {keys.PINNED: spark_size(USUAL_PINNED)} if large_pool else {}
+    parts = footprint.node_ram(conf | changes, site, demand, node, executors, first=first)
     excess = sum(parts.values()) - site.usable_ram(node)
     setting = keys.DRIVER_HEAP if site.manager.in_driver or not executors else keys.HEAP
     heap = conf.size(setting) - excess // max(1, executors)

@@ -76,10 +76,7 @@ def _check_plugin_key(key: str, value: str, release: str | None) -> Iterator[Fin
     ours = version(release)
     earlier = [row for row in rows if version(row[1]) <= ours]
     if not earlier:
-        history, fix = (
-            f"was added in {rows[0][1]}",
-            f"Remove it, or use plugin {rows[0][1]} or later.",
-        )
+        history, fix = f"was added in {rows[0][1]}", "Remove it, or use that plugin or a later one."
     elif earlier[-1][2:] and version(earlier[-1][2]) <= ours:
         history, fix = f"was removed in {earlier[-1][2]}", "Remove it."
     else:

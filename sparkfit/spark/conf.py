@@ -26,6 +26,9 @@ class Conf:
     def __contains__(self, key: str) -> bool:
         return key in self.values
 
+    def __or__(self, changes: Mapping[str, str]) -> "Conf":
+        return Conf({**self.values, **changes})
+
     def size(self, key: str, default: int = 0) -> int:
         unit = MIB if key.endswith(_BARE_MEBIBYTES) else 1
         size = parse_spark_size(self.values.get(key, ""), unit)

@@ -29,12 +29,11 @@ class Request:
     expected: int | None  # the executors that its settings call for; None is as many as fit
 
     @classmethod
-    def of(cls, conf: Conf, site: Site) -> "Request":
+    def of(cls, conf: Conf, site: Site, machines: int = 1) -> "Request":
+        """`machines` matters only where each gets one executor, and then only to `expected`."""
         cores, gpus = conf.count(keys.CORES) or None, conf.count(keys.EXECUTOR_GPUS)
         dynamic = conf.flag(keys.DYNAMIC)
-        limits = (
-            [conf.count(keys.MAX_EXECUTORS)] if dynamic and conf.count(keys.MAX_EXECUTORS) else []
-        )
+        limits = [most] if dynamic and (most := conf.count(keys.MAX_EXECUTORS)) else []
         expected = conf.count(keys.INSTANCES) or None
         if site.manager.has_containers:
             cores, memory = cores or 1, container(conf, site)
@@ -45,14 +44,14 @@ class Request:
             if cores_max := conf.count(keys.CORES_MAX):
                 limits.append(cores_max // (cores or 1))
                 expected = expected if dynamic else limits[0]
-        expected = min([expected, *limits]) if expected and cores else None
+        expected = expected and min([expected if cores else machines, expected, *limits])
         return cls(cores, memory, gpus, min(limits, default=None), expected)
 
-    def room(self, offer: Offer) -> dict[str, int]:
+    def capacity(self, offer: Offer) -> dict[str, int]:
         """How many executors an offer holds by each of the settings that size one."""
-        room = {keys.EXECUTOR_GPUS: len(offer.gpus) // self.gpus} if self.gpus else {}
-        room[keys.CORES] = offer.cores // self.cores if self.cores else min(1, offer.cores)
-        return room | {keys.HEAP: offer.memory_bytes // max(1, self.memory_bytes)}
+        held = {keys.EXECUTOR_GPUS: len(offer.gpus) // self.gpus} if self.gpus else {}
+        held[keys.CORES] = offer.cores // self.cores if self.cores else min(1, offer.cores)
+        return held | {keys.HEAP: offer.memory_bytes // max(1, self.memory_bytes)}
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Grant:
     """What the application gets once all its executors have started."""
 
     placed: list[int]  # executors on each machine
-    executor_cores: int  # of the widest executor, or of the one that was asked for in vain
+    executor_cores: int  # the largest executor's, or those requested if none starts
     total_cores: int
 
     @property
@@ -87,20 +86,20 @@ def capacities(conf: Conf, site: Site, offers: Sequence[Offer]) -> list[int]:
     """How many executors each machine has room for."""
     request, first = Request.of(conf, site), offers[0]
     first = replace(first, memory_bytes=max(0, first.memory_bytes - application_master(conf, site)))
-    holds = {offer: min(request.room(offer).values()) for offer in {first, *offers}}
+    holds = {offer: min(request.capacity(offer).values()) for offer in {first, *offers}}
     return [holds[offer] for offer in (first, *offers[1:])]
 
 
-def round_robin(room: Sequence[int], offers: Sequence[Offer]) -> Iterator[int]:
+def round_robin(capacity: Sequence[int], offers: Sequence[Offer]) -> Iterator[int]:
     """The machine that each executor goes to in turn, starting with the one of the most cores."""
     machines = sorted(range(len(offers)), key=lambda index: -offers[index].cores)
-    for turn in range(max(room)):
-        yield from (index for index in machines if room[index] > turn)
+    for turn in range(max(capacity)):
+        yield from (index for index in machines if capacity[index] > turn)
 
 
-def spread(room: Sequence[int], offers: Sequence[Offer], most: int | None) -> list[int]:
+def spread(capacity: Sequence[int], offers: Sequence[Offer], most: int | None) -> list[int]:
     """How many executors, or cores, each machine gets when at most `most` are handed out."""
-    counts = Counter(islice(round_robin(room, offers), most and min(most, sum(room))))
+    counts = Counter(islice(round_robin(capacity, offers), most and min(most, sum(capacity))))
     return [counts[index] for index in range(len(offers))]
 
 

@@ -1,13 +1,17 @@
 """Why a cluster manager grants fewer executors than were asked for. Spark itself only waits."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from sparkfit.findings import Finding
 from sparkfit.spark import keys
 from sparkfit.spark.conf import Conf
 from sparkfit.spark.grants import Request, grant
 from sparkfit.spark.site import Offer, Site
-from sparkfit.units import MIB, ceil_div, human, plural, spark_size
+from sparkfit.units import MIB, human, plural, spark_size
+
+_HEAP_SHARE = 0.7  # assumed: the rest of a machine is for the driver and memory outside heaps
 
 
 def count_settings(site: Site) -> tuple[str, ...]:
@@ -28,7 +32,7 @@ def check_grant(conf: Conf, site: Site, offers: Sequence[Offer]) -> Iterator[Fin
     """Compare the executors that `conf` asks for with those that `offers` can give."""
     if site.manager.in_driver:
         return
-    request, granted = Request.of(conf, site), grant(conf, site, offers).executors
+    request, granted = Request.of(conf, site, len(offers)), grant(conf, site, offers).executors
     instances = 0 if conf.flag(keys.DYNAMIC) else conf.count(keys.INSTANCES)
     if request.limit == 0:
         yield Finding(
@@ -40,7 +44,7 @@ def check_grant(conf: Conf, site: Site, offers: Sequence[Offer]) -> Iterator[Fin
             count_settings(site),
         )
     elif granted < (request.expected or 1):
-        yield from _lacking(request, site, offers, granted)
+        yield from _lacking(conf, request, site, offers, granted)
     elif 0 < instances < granted or (instances > granted and not request.cores):
         cores = request.cores or max(1, sum(each.cores for each in offers) // instances)
         yield Finding(
@@ -56,28 +60,29 @@ def check_grant(conf: Conf, site: Site, offers: Sequence[Offer]) -> Iterator[Fin
 
 
 def _lacking(
-    request: Request, site: Site, offers: Sequence[Offer], granted: int
+    conf: Conf, request: Request, site: Site, offers: Sequence[Offer], granted: int
 ) -> Iterator[Finding]:
     """One finding for each resource that runs out, or for the scarcest if none does by itself."""
-    wanted, rooms = request.expected or 1, [request.room(offer) for offer in offers]
-    holds = {setting: sum(room[setting] for room in rooms) for setting in rooms[0]}
-    short = {setting: count for setting, count in holds.items() if count < wanted}
-    per_machine, cores = ceil_div(wanted, len(offers)), request.cores or 1
-    heap = int(max(each.memory_bytes for each in offers) * 0.7 / per_machine)
-    smaller = {
-        keys.EXECUTOR_GPUS: f"give the workers more GPUs, or remove {keys.EXECUTOR_GPUS} and "
-        f"{keys.TASK_GPUS}",
-        keys.CORES: f"set {keys.CORES}={max(1, max(each.cores for each in offers) // per_machine)}",
-        keys.HEAP: f"set {keys.HEAP}={spark_size(max(2, heap // (256 * MIB)) * 256 * MIB)}",
-    }
+    wanted, capacities = request.expected or 1, [request.capacity(offer) for offer in offers]
+    holds = {setting: sum(each[setting] for each in capacities) for setting in capacities[0]}
+    smaller = _smaller_executors(conf, request, site, offers)
+    fewer = {keys.INSTANCES: str(granted)} | _cores_max(site, granted * (request.cores or 1))
+    ways = [
+        " and ".join(map("=".join, way.items()))
+        for way in ([fewer] * bool(granted) + [smaller])
+        if way
+    ]
+    fix = (
+        f"Set {'; or else set '.join(ways)}." if ways else "Add machines, or plan again for these."
+    )
     takes = {
         keys.EXECUTOR_GPUS: plural(request.gpus, "GPU"),
-        keys.CORES: plural(cores, "core"),
+        keys.CORES: plural(request.cores or 1, "core"),
         keys.HEAP: f"{human(request.memory_bytes)} of memory",
     }
-    fewer = f"{keys.INSTANCES}={granted}"
-    fewer += f" and {keys.CORES_MAX}={granted * cores}" * site.manager.has_workers
-    for setting, fit in (short or {min(holds, key=holds.__getitem__): granted}).items():
+    short = {setting: count for setting, count in holds.items() if count < wanted}
+    scarcest = min(holds, key=lambda setting: (setting not in smaller, holds[setting]))
+    for setting, fit in (short or {scarcest: granted}).items():
         outcome = f"only {fit} can start" if fit else "none can start, so the job waits for ever"
         yield Finding(
             {
@@ -86,14 +91,40 @@ def _lacking(
                 keys.HEAP: "too-little-memory",
             }[setting],
             "error",
-            f"The job asks for {wanted} executor(s) with {takes[setting]} each ({setting}), and "
-            f"{len(offers)} machine(s) offer {describe(offers)} in all: {outcome}.",
-            f"Either set {fewer}, or {smaller[setting]}."
-            if granted
-            else f"To start one, {smaller[setting]}.",
+            f"The job asks for {plural(wanted, 'executor')} with {takes[setting]} each "
+            f"({setting}), and is offered {describe(offers)} on {plural(len(offers), 'machine')}: "
+            f"{outcome}.",
+            fix,
             # If not even one executor fits, their number does not matter.
             tuple(dict.fromkeys((setting, *(count_settings(site) if fit else ())))),
         )
+
+
+def _smaller_executors(
+    conf: Conf, request: Request, site: Site, offers: Sequence[Offer]
+) -> dict[str, str]:
+    """The cores and heap with which the model grants all the executors. Empty if none would do."""
+    wanted, step = request.expected or 1, 256 * MIB
+
+    def changes(cores: int, steps: int | None) -> dict[str, str]:
+        heap = {keys.HEAP: spark_size(steps * step)} if steps else {}
+        narrower = {keys.CORES: str(cores)} | _cores_max(site, cores * wanted)
+        return heap | (narrower if cores < (request.cores or 1) else {})
+
+    def too_large(cores: int, steps: int | None) -> bool:
+        return grant(conf | changes(cores, steps), site, offers).executors < wanted
+
+    cores = bisect_left(range(1, (request.cores or 1) + 1), True, key=lambda n: too_large(n, 2))
+    if not cores or not too_large(cores, None):
+        return changes(cores, None) if cores else {}
+    steps = bisect_left(
+        range(1, conf.size(keys.HEAP) // step + 1), True, key=partial(too_large, cores)
+    )
+    return changes(cores, max(2, int(steps * _HEAP_SHARE)))
+
+
+def _cores_max(site: Site, cores: int) -> dict[str, str]:
+    return {keys.CORES_MAX: str(cores)} if site.manager.has_workers else {}
 
 
 def _over_limits(conf: Conf, request: Request, site: Site) -> Iterator[Finding]:

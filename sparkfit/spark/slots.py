@@ -41,7 +41,10 @@ def check_slots(conf: Conf, site: Site, cores: int) -> Iterator[Finding]:
 
     if by_cores == 0:
         message = f"{keys.TASK_CPUS}={cpus} is more than an executor's {cores} cores."
-        yield refused(message, f"Set {keys.TASK_CPUS}=1.", keys.TASK_CPUS, keys.CORES)
+        could_fit = cpus <= max(node.cores for node in site.hardware.nodes)
+        yield refused(
+            message, f"Set {keys.TASK_CPUS}=1.", keys.TASK_CPUS, *[keys.CORES] * could_fit
+        )
     elif site.manager.in_driver:
         if share or gpus:
             yield Finding(

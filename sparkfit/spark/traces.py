@@ -21,8 +21,10 @@ def root_cause(text: str, *, is_log: bool = True) -> str:
     for line in lines[start:]:
         if cause and is_log and _NEXT_ENTRY.match(line):
             break
-        # Py4J puts a colon before the Java exception, and Python puts nothing before its own.
-        inner = _THROWN.match(line.removeprefix("Caused by").removeprefix(": "))
+        # Py4J puts a colon before the Java exception. Python puts nothing before its own, but in a
+        # log such a line may be a later and unrelated failure.
+        chained = line.startswith(("Caused by", ": ")) or not is_log
+        inner = chained and _THROWN.match(line.removeprefix("Caused by").removeprefix(": "))
         if thrown := inner or (not cause and not line[0].isspace() and _THROWN.search(line)):
             cause = thrown[0]
     complaint = next(filter(_LAUNCH.match, lines), "") or "".join(lines[start : start + 1])

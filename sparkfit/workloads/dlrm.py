@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
-from sparkfit.units import human
+from sparkfit.units import human, plural
 
 EMBEDDING_WIDTH = 128  # documented: NVIDIA's DLRM default
 # Derived from NVIDIA's README: 20.5, 132.3 and 198.8 GB of VRAM at limits 15, 3 and 2 come to
@@ -29,7 +29,7 @@ def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
         yield Finding(
             "slow",
             "warning",
-            f"{dataset.rows:,} rows on {slots} task slot(s) will be slow.",
+            f"{dataset.rows:,} rows on {plural(slots, 'task slot')} will be slow.",
             "Use more cores or nodes" + (f", or --job {faster_job}." if faster_job else "."),
         )
 

@@ -1,6 +1,6 @@
 """The record in which a job tells the rest of sparkfit what it needs to know."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +25,7 @@ class Workload:
     cpu_engine: str  # the default `Work.engine` without GPUs
     gpu_engine: str  # the only one that uses GPUs
     stages: tuple[str, ...]
+    formats: Collection[str]  # the output formats that it writes
     headline: tuple[str, ...]  # its own settings that `generate` shows
     packages: tuple[str, ...]  # what its image installs beside pyspark
 
@@ -34,9 +35,9 @@ class Workload:
     demand: Callable[[Conf, Work, str, Concurrency, Mapping[str, float]], Demand]
     disk: Callable[[Conf, Work], Disk]
     spark_conflict: SparkRule
-    # The files that it adds to those which every bundle has.
-    bundle_files: Callable[[Files, Template], Files]
 
+    # The files that it adds to those of every bundle, which include templates/stages-NAME.sh.
+    bundle_files: Callable[[Files, Template], Files] = lambda files, template: {}
     # The step after Spark, given each stage's settings and the driver's cores and RAM.
     conversion: Callable[[Work, Mapping[str, Conf], int, int], Conversion] | None = None
     # The modules that its tasks import, if they run Python.

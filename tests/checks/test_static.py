@@ -40,8 +40,8 @@ def test_a_good_config_gets_no_complaint(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "name", "severity", "words"),
     [
-        ({"spark.executor.cores": "6"}, "gpu-count", "error", "8 executor(s)"),
-        ({"spark.cores.max": "96"}, "too-few-cores", "error", "offer 48 cores"),
+        ({"spark.executor.cores": "6"}, "gpu-count", "error", "8 executors"),
+        ({"spark.cores.max": "96"}, "too-few-cores", "error", "offered 48 cores"),
         ({"spark.cores.max": "8"}, "no-executors", "error", "spark.cores.max=12"),
         ({"spark.executor.memory": "64g"}, "too-little-memory", "error", "only 2 can start"),
         ({"spark.driver.memory": "100g"}, "ram-overcommitted", "error", "212 GiB"),
@@ -135,6 +135,22 @@ def test_no_error_rests_on_a_value_that_could_not_be_read(tmp_path):
         (tmp_path / "job.sh").write_text(command.format(cores))
         found = verdict("job.sh", **FOUR_T4)["ram-overcommitted"]
         assert (found["severity"], "spark.cores.max" in found["settings"]) == (severity, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        (
+            "--total-executor-cores $N --executor-cores 16 --executor-memory 150g",
+            "ram-overcommitted",
+        ),
+        ("--executor-cores $C --conf spark.task.cpus=64", "task-resources"),
+    ],
+)
+def test_an_error_that_no_value_could_avert_stays_one(tmp_path, options, name):
+    command = f"spark-submit --master spark://h:1 --driver-memory 99g {options} job.py\n"
+    (tmp_path / "job.sh").write_text(command)
+    assert verdict("job.sh", **FOUR_T4)[name]["severity"] == "error"
 
 
 def test_a_fault_of_several_stages_is_told_once_and_one_of_two_machines_twice(tmp_path):

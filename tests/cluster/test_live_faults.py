@@ -160,7 +160,7 @@ def unlike_hosts(cluster, tmp_path_factory):
         ("gpu-not-seen", "warning", ["executor 3", "nvidia-smi"]),
         ("scratch-not-shared", "error", ["executor 3", "/dev/shm/", "--scratch"]),
         ("output-not-shared", "error", ["executor 3", "shared/out", "--output"]),
-        ("disk-too-small", "error", ["shared/out", "--output"]),
+        ("disk-too-small", "error", ["shared/out", "the driver", "--output"]),
     ],
 )
 def test_each_hosts_fault_is_named(unlike_hosts, id, severity, facts):

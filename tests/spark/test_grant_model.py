@@ -6,13 +6,14 @@ import re
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkfit.checks.live.workers import check_workers
 from sparkfit.cluster.master import Master, State, Worker
 from sparkfit.cluster.standalone import start_master, start_workers
 from sparkfit.cluster.submit import submit
+from sparkfit.findings import Report
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Containers, Offer, Site, Stack
@@ -81,17 +82,18 @@ def test_another_machine_never_costs_an_executor(conf, manager, offers, another)
     assert fewer.executors <= more.executors
 
 
+@settings(max_examples=500)
 @given(confs, managers, clusters)
-def test_there_is_an_error_just_when_executors_are_lacking_and_asking_for_fewer_ends_it(
-    conf, manager, offers
-):
+def test_an_error_comes_just_when_executors_are_lacking_and_each_fix_ends_it(conf, manager, offers):
     site = site_of(manager, offers)
-    granted = grant(conf, site, offers).executors
+    wanted = Request.of(conf, site, len(offers)).expected or 1
     faults = [each for each in check_grant(conf, site, offers) if each.severity == "error"]
-    assert bool(faults) == (granted < (Request.of(conf, site).expected or 1))
-    for fault in faults if granted else ():
-        advice = re.findall(r"(spark\.executor\.instances|spark\.cores\.max)=(\d+)", fault.fix)
-        assert not list(check_grant(Conf(conf.values | dict(advice)), site, offers))
+    assert bool(faults) == (grant(conf, site, offers).executors < wanted)
+    for fix in (way for each in faults if each.id != "no-executors" for way in each.fix.split(";")):
+        if advice := dict(re.findall(r"(spark[\w.]+)=(\w+)", fix)):
+            assert Report.of(check_grant(conf | advice, site, offers)).ok, fix
+            heap = "spark.executor.memory"
+            assert (conf | advice).size(heap) <= conf.size(heap)
 
 
 @given(confs, clusters)

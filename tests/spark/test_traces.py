@@ -23,6 +23,6 @@ def test_a_trace_that_spark_survived_is_passed_over():
         "26/01/01 10:00:01 ERROR SparkContext: Error initializing SparkContext.\n"
         "org.apache.spark.SparkException: outer\n\tat a.B.c(B.scala:1)\n"
         "Caused by: java.io.IOException: inner\n\t... 3 more\n"
-        "26/01/01 10:00:02 ERROR Utils: stopping\njava.lang.NullPointerException: later\n"
+        "2026-01-01T10:00:02 ERROR Utils: stopping\njava.lang.NullPointerException: later\n"
     )
     assert root_cause(log) == "java.io.IOException: inner"

@@ -95,7 +95,7 @@ class _Check:
                 find_master(self.master, self.deadline.left, self.conf.values)
             )
         else:
-            yield from self._executors(self.master, Request.of(self.conf, self.site).expected or 2)
+            yield from self._executors(self.master)
 
     def _keep_files_in(self, scratch: str) -> None:
         """Work on the scratch disk, where the plan counts on executors unpacking the plugin."""
@@ -127,10 +127,8 @@ class _Check:
 
     def _rehearse(self, master: Master) -> Iterator[Finding]:
         """Take the master's word for the grants, and a real executor's for the task slots."""
-        workers, request = (
-            read_state(master, self.deadline.left).workers,
-            Request.of(self.conf, self.site),
-        )
+        workers = read_state(master, self.deadline.left).workers
+        request = Request.of(self.conf, self.site, len(self.offers))
         expected = self._hold(self._granted([worker.total for worker in workers]))
         status = self._probe(master.url, max(1, min(expected, rehearsal.REAL_EXECUTORS)), workers)
         shapes = [rehearsal.as_listed(offer) for offer in self.offers]
@@ -141,9 +139,8 @@ class _Check:
                 used = each.total.memory_bytes - each.free.memory_bytes
                 holds[each.total] = used // request.memory_bytes
         granted = sum(holds[shape] for shape in shapes)
-        yield from compare_with_plan(
-            self.conf, request, status, min(granted, request.limit or granted)
-        )
+        granted = min(granted, request.limit or granted)
+        yield from compare_with_plan(self.conf, request.expected or 0, status, granted)
         yield from (each for each in check_reports(status, self.needs) if each.id != "gpu-not-seen")
 
     def _standalone(self, master: Master) -> Iterator[Finding]:
@@ -152,23 +149,19 @@ class _Check:
         except SparkfitError as error:
             fix = "Open that port to this machine, for quicker and more exact verdicts."
             yield replace(error.findings[0], severity="warning", fix=fix)
-            yield from self._executors(master.url, Request.of(self.conf, self.site).expected or 1)
+            yield from self._executors(master.url)
             return
-        yield from (
-            report := Report.of(check_workers(self.conf, self.site, master, state))
-        ).findings
+        report = Report.of(check_workers(self.conf, self.site, master, state))
+        yield from report.findings
         if report.ok:
-            expected = self._granted([worker.free for worker in state.workers])
-            yield from self._executors(master.url, expected, state.workers)
+            yield from self._executors(master.url, state.workers)
 
-    def _executors(
-        self, master: str, expected: int, workers: tuple[Worker, ...] = ()
-    ) -> Iterator[Finding]:
-        status, request = (
-            self._probe(master, self._hold(expected), workers),
-            Request.of(self.conf, self.site),
-        )
-        yield from compare_with_plan(self.conf, request, status, len(status["executors"]))
+    def _executors(self, master: str, workers: tuple[Worker, ...] = ()) -> Iterator[Finding]:
+        """Wait for what the workers have free or, if they are not known, for what was planned."""
+        planned = Request.of(self.conf, self.site, len(workers) or 1).expected or 0
+        expected = self._granted([worker.free for worker in workers]) if workers else planned or 1
+        status = self._probe(master, self._hold(expected), workers)
+        yield from compare_with_plan(self.conf, planned, status, len(status["executors"]))
         yield from check_reports(status, self.needs)
 
     def _granted(self, offers: Sequence[Offer]) -> int:
@@ -177,7 +170,6 @@ class _Check:
     def _hold(self, expected: int) -> int:
         """Ask for the executors at once: dynamic allocation would give so small a job only one."""
         if self.conf.flag(keys.DYNAMIC):
-            expected = min(expected, self.conf.count(keys.MAX_EXECUTORS, expected))
             self.conf.values[keys.MIN_EXECUTORS] = str(expected)
         return expected
 

@@ -105,7 +105,7 @@ class Probe:
         placed = next((each for each in _PLACED.finditer(self.log()) if each["id"] == id), None)
         where = f" on {placed['at']}" if placed else ""
         message = f"Executor {id}{where} died at its start: {reason.rstrip('. ')}."
-        fix = "Mend the cause: Spark would restart executors in a loop."
+        fix = "Fix this error, or Spark will keep relaunching executors."
         workers = {worker.id: worker for worker in self.workers}
         if placed and placed["worker"] in workers:
             page = f"log/?appId={placed['app']}&executorId={id}&logType=stderr&byteLength=200000"

@@ -4,7 +4,6 @@ Each fault's message is a clause, which `check_reports` puts after the places th
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePath
@@ -14,6 +13,7 @@ from sparkfit.checks.live.probe import Status
 from sparkfit.findings import Finding, Report
 from sparkfit.locations import absolute, is_url
 from sparkfit.model.plan import Paths
+from sparkfit.planning.free_space import Folder, check_room
 from sparkfit.spark import version
 from sparkfit.spark.stack import java_major
 from sparkfit.spark.traces import root_cause
@@ -58,30 +58,27 @@ def check_reports(status: Status, needs: Needs) -> list[Finding]:
         for role, seen in status["paths"].items()
         if needs.shared or role != "scratch" or role in urls
     }
-    faults = [(finding, "the driver") for finding in _check_paths(own, needs, hosts)]
+    views = {"the driver": own}
+    places = {finding: ["the driver"] for finding in _check_paths(own, needs)}
     for id, executor in executors.items():
-        if id == "driver" and "paths" in executor["report"]:
-            executor["report"]["paths"] = {k: v for k, v in status["paths"].items() if k not in own}
-        for finding in _check_executor(executor["report"], status, needs, hosts):
-            faults.append((finding, _name(id, executor)))
-
-    merged: dict[object, tuple[Finding, list[str]]] = {}
-    for finding, name in faults:
-        # Free space moves between two looks at one disk, which must not make two findings.
-        kind = finding.fix if finding.id == "disk-too-small" else finding
-        merged.setdefault(kind, (finding, []))[1].append(name)
+        report, name = executor["report"], _name(id, executor)
+        if id == "driver" and "paths" in report:
+            report["paths"] = {k: v for k, v in status["paths"].items() if k not in own}
+        views[name] = report.get("paths", {})
+        for finding in _check_executor(report, status, needs):
+            places.setdefault(finding, []).append(name)
     findings = [
-        replace(f, message=f"On {_join(names)}, {f.message}") for f, names in merged.values()
+        replace(f, message=f"On {_join(names)}, {f.message}") for f, names in places.items()
     ]
-    reported = {id: each for id, each in executors.items() if "paths" in each["report"]}
+    findings += _check_disks(views, needs, hosts)
     if needs.named and Report.of(findings).ok:
         findings.append(_paths_are_fine(status, needs))
-    return findings + [_saw(id, executor) for id, executor in reported.items()]
+    return findings + [
+        _saw(id, each) for id, each in executors.items() if "paths" in each["report"]
+    ]
 
 
-def _check_executor(
-    report: Mapping[str, Any], client: Status, needs: Needs, hosts: int
-) -> Iterator[Finding]:
+def _check_executor(report: Mapping[str, Any], client: Status, needs: Needs) -> Iterator[Finding]:
     if "error" in report:
         yield _task_failed(report["error"], client)
         return
@@ -113,7 +110,7 @@ def _check_executor(
             f"{report['interpreter']} cannot import {name}: {error}",
             f"Install {name} there, or {_SET_PYTHON} a Python that has it.",
         )
-    yield from _check_paths(report["paths"], needs, hosts)
+    yield from _check_paths(report["paths"], needs)
 
 
 def _task_failed(error: str, client: Status) -> Finding:
@@ -129,10 +126,10 @@ def _task_failed(error: str, client: Status) -> Finding:
         message = f"Python cannot run PySpark {client['spark']}, so it may not be {wanted}: {cause}"
         return Finding("python-mismatch", "error", message, fix)
     message = f"a small Python task failed: {root_cause(error, is_log=False)}"
-    return Finding("task-failed", "error", message, fix)
+    return Finding("task-failed", "error", message, "Fix that error on that host.")
 
 
-def _check_paths(seen: Mapping[str, Any], needs: Needs, hosts: int) -> Iterator[Finding]:
+def _check_paths(seen: Mapping[str, Any], needs: Needs) -> Iterator[Finding]:
     for role, found in seen.items():
         path, is_output = needs.named[role], role == "output"
         problem = found.get("problem")
@@ -158,23 +155,30 @@ def _check_paths(seen: Mapping[str, Any], needs: Needs, hosts: int) -> Iterator[
             yield Finding(
                 "output-not-shared" if is_output else "scratch-not-shared", "error", message, fix
             )
+
+
+def _check_disks(views: Mapping[str, Any], needs: Needs, hosts: int) -> list[Finding]:
+    """The disks that are too small, at the first place that has any. Most places see the same."""
     # Scratch that is not shared is spread over the hosts' own disks.
-    scratch = needs.scratch_bytes // (1 if needs.shared else hosts)
-    sizes = {"scratch": scratch, "output": needs.output_bytes}
-    disks = defaultdict(list)
-    for role in sizes:
-        if "free" in seen.get(role, {}):
-            disks[seen[role]["device"]].append(role)
-    for roles in disks.values():
-        needed, free = sum(sizes[role] for role in roles), seen[roles[0]]["free"]
-        if needed > free:
-            what = " and the ".join(f"{role} {needs.named[role]}" for role in roles)
-            yield Finding(
-                "disk-too-small",
-                "error",
-                f"the disk of the {what} has {human(free)} free, and {human(needed)} is needed.",
-                f"Make room, or move --{' or --'.join(roles)} to a larger disk.",
+    sizes = {
+        "scratch": needs.scratch_bytes // (1 if needs.shared else hosts),
+        "output": needs.output_bytes,
+    }
+    for place, seen in views.items():
+        folders = [
+            Folder(
+                role,
+                f"{needs.named[role]} on {place}",
+                size,
+                seen[role]["device"],
+                seen[role]["free"],
             )
+            for role, size in sizes.items()
+            if "free" in seen.get(role, {})
+        ]
+        if findings := check_room(folders):
+            return findings
+    return []
 
 
 def _paths_are_fine(status: Status, needs: Needs) -> Finding:

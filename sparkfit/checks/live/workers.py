@@ -23,10 +23,8 @@ def check_workers(conf: Conf, site: Site, master: Master, state: State) -> Itera
     message = f"The master has {plural(len(total), 'live worker')}: {describe(total)}."
     yield Finding("workers", "info", f"{message} Free: {describe(free)}.")
 
-    request, idle, now = (
-        Request.of(conf, site),
-        *(grant(conf, site, each).executors for each in (total, free)),
-    )
+    request = Request.of(conf, site, len(total))
+    idle, now = grant(conf, site, total).executors, grant(conf, site, free).executors
     if request.gpus and not any(each.gpus for each in total):
         yield Finding(
             "no-gpu-resource",
@@ -56,24 +54,24 @@ def check_workers(conf: Conf, site: Site, master: Master, state: State) -> Itera
         )
 
 
-def compare_with_plan(
-    conf: Conf, request: Request, status: Status, granted: int
-) -> Iterator[Finding]:
+def compare_with_plan(conf: Conf, planned: int, status: Status, granted: int) -> Iterator[Finding]:
     """Say what `granted` executors come to, judging by those that the probe ran a task on."""
     met, heap = list(status["executors"].values()), conf.size(keys.HEAP)
     cores = sum(executor["cores"] for executor in met) * granted // len(met)
     gpus = sum(len(executor["gpus"]) for executor in met) * granted // len(met)
     got = describe([Offer(cores, granted * heap, tuple(range(gpus)))])
     slots = plural(status["slots"] * granted // len(met), "task slot")
-    planned = f"planned {request.expected}" if request.expected else "the job takes as many as fit"
-    yield Finding(
-        "granted", "info", f"Granted {plural(granted, 'executor')} ({got}) and {slots}; {planned}."
-    )
-    if granted < (request.expected or 0):
-        yield _partial_fit(granted, request.expected or 0)
+    against = f"planned {planned}" if planned else "the job takes as many as fit"
+    message = f"Granted {plural(granted, 'executor')} ({got}) and {slots}; {against}."
+    yield Finding("granted", "info", message)
+    if granted < planned:
+        yield _partial_fit(granted, planned)
 
 
 def _partial_fit(granted: int, planned: int) -> Finding:
-    message = f"The cluster grants {granted} of the {planned} planned executors, and Spark would "
-    fix = "Ask for fewer or smaller executors, or add workers."
-    return Finding("partial-fit", "error", f"{message}run on those without a word.", fix)
+    message = (
+        f"Spark would run with {granted} of the {planned} planned executors, and log no warning."
+    )
+    return Finding(
+        "partial-fit", "error", message, "Ask for fewer or smaller ones, or add workers."
+    )

@@ -83,9 +83,9 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
         knobs.CHUNK_ROWS,
         chunk,
         f"A task holds this many rows at once, which is {human(chunk * WORKER_ROW)} at "
-        f"{WORKER_ROW} B a row. It is the greater of {fast:,}, below which tasks run slower, and "
-        f"{for_disk:,}, with which each read of the shuffle is {human(SHUFFLE_READ)}. It is never "
-        f"more than an even share of the {rows:,} rows among {plural(at_once.slots, 'slot')}."
+        f"{WORKER_ROW} B a row. Tasks slow down below {fast:,} rows, and {for_disk:,} are needed "
+        f"for shuffle reads of {human(SHUFFLE_READ)}. The larger is used, rounded up, unless it is "
+        f"over an even share of the {rows:,} rows among {plural(at_once.slots, 'slot')}."
         + (
             f" It was cut to {chunk / fastest:.0%} of that to fit in RAM."
             if chunk < fastest
@@ -120,10 +120,8 @@ def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudg
     # There is room for 2^16 entries at least, in case the input is larger than planned.
     entries = min(max(0, entries) * memory.scale**0.5, max(sum(sizes), 2**16))
     budget = round_up(entries * BROADCAST_ENTRY_BYTES, MIB)
-    broadcast, partial = (
-        sum(knobs.broadcast_entries(sizes, budget)),
-        _partly_broadcast(work, budget),
-    )
+    broadcast = sum(knobs.broadcast_entries(sizes, budget))
+    partial = _partly_broadcast(work, budget)
     draft.put_size(
         knobs.BROADCAST_BYTES,
         budget,

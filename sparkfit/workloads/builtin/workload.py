@@ -1,10 +1,11 @@
 """The built-in job's record."""
 
 from sparkfit.model.plan import Work
+from sparkfit.output import FORMATS
 from sparkfit.spark import version
 from sparkfit.workloads import dlrm
 from sparkfit.workloads.builtin import knobs, sizing
-from sparkfit.workloads.workload import Files, Template, Workload
+from sparkfit.workloads.workload import Workload
 
 # All that an executor's Python needs installed, and the modules whose functions tasks run.
 _LIBRARIES = ("numpy", "pyarrow.parquet")
@@ -20,23 +21,20 @@ def _task_imports(work: Work) -> tuple[str, ...]:
     return (*_LIBRARIES, *(f"sparkfit.{name}" for name in (*_TASK_MODULES, f"job.{work.engine}")))
 
 
-def _bundle_files(files: Files, template: Template) -> Files:
-    return {"stages.sh": template("stages-builtin.sh"), "job.py": template("job.py")}
-
-
 BUILTIN = Workload(
     name="builtin",
     title="built-in ({engine})",
     cpu_engine="arrow",
     gpu_engine="sql",
     stages=knobs.STAGES,
+    formats=FORMATS,
     headline=(knobs.CHUNK_ROWS, knobs.BROADCAST_BYTES),
     packages=("isal>=1.6", "msgspec>=0.18", "numpy>=2", "psutil>=5.9", "pyarrow>=17", "pyyaml>=6"),
     tune=sizing.tune,
     demand=sizing.demand,
     disk=sizing.disk,
     spark_conflict=_spark_conflict,
-    bundle_files=_bundle_files,
+    bundle_files=lambda files, template: {"job.py": template("job.py")},
     task_imports=_task_imports,
     advise=dlrm.advise,
 )

@@ -29,7 +29,7 @@ def _spark_conflict(spark: str) -> str | None:
 
 
 def _bundle_files(files: Files, template: Template) -> Files:
-    own = {"stages.sh": template("stages-nvidia.sh"), "days.py": Path(days.__file__).read_bytes()}
+    own = {"days.py": Path(days.__file__).read_bytes()}
     own |= {f"{DROP_IN}/{name}": content for name, content in (files | own).items()}
     for name in ("DGX-A100_config.sh", "prepare_dataset.sh", "run_spark.sh"):
         own[f"preproc/{name}"] = template(f"preproc/{name}")
@@ -82,6 +82,7 @@ NVIDIA = Workload(
     cpu_engine="nvidia",
     gpu_engine="nvidia",
     stages=sizing.STAGES,
+    formats=("binary", "parquet"),
     headline=(sizing.PER_DAY,),
     packages=("joblib>=1", "pandas>=1", "pyarrow>=17", "pyyaml>=6", "tqdm>=4"),
     tune=sizing.tune,
@@ -94,7 +95,7 @@ NVIDIA = Workload(
     check_checkout=_check_checkout,
     resumes_in=lambda folder: (folder / ".sparkfit-run").is_dir(),  # see stages-nvidia.sh
     advise=partial(dlrm.advise, faster_job="builtin"),
-    unused_options=("backend", "seed", "skip_bad_rows"),
+    unused_options=("seed", "skip_bad_rows"),
     takes_urls=False,
     renames_output=False,
     application_per_stage=True,
