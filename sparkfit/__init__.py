@@ -49,7 +49,11 @@ def __dir__() -> list[str]:
     return __all__
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'sparkfit' has no attribute {name!r}")
     return getattr(import_module(f"sparkfit.{_HOMES[name]}"), name)
+
+
+if not TYPE_CHECKING:  # or mypy would accept any name, however misspelt
+    __getattr__ = _load

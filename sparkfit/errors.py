@@ -39,7 +39,7 @@ class UsageError(SparkfitError):
 
 def failure(id: str, message: str, fix: str) -> SparkfitError:
     """An error that a check can also report as a finding."""
-    return SparkfitError.of([Finding(id, "error", message, fix)])
+    return SparkfitError.of([Finding.error(id, message, fix)])
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:

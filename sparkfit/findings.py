@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 Severity = Literal["error", "warning", "info"]
+_Keys = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,21 @@ class Finding:
     message: str
     fix: str = ""
     settings: tuple[str, ...] = ()
+
+    @classmethod
+    def error(cls, id: str, message: str, fix: str = "", settings: _Keys = ()) -> "Finding":
+        """Make a finding that fails the check."""
+        return cls(id, "error", message, fix, settings)
+
+    @classmethod
+    def warning(cls, id: str, message: str, fix: str = "", settings: _Keys = ()) -> "Finding":
+        """Make a finding that the user should act on, but that passes."""
+        return cls(id, "warning", message, fix, settings)
+
+    @classmethod
+    def info(cls, id: str, message: str, fix: str = "", settings: _Keys = ()) -> "Finding":
+        """Make a finding that only informs."""
+        return cls(id, "info", message, fix, settings)
 
 
 @dataclass(frozen=True)

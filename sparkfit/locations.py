@@ -39,7 +39,7 @@ def check_places(
     """
 
     def conflict(message: str, fix: str) -> Finding:
-        return Finding("paths-conflict", "error", message, fix)
+        return Finding.error("paths-conflict", message, fix)
 
     def real(location: str) -> PurePath:
         return local_path(location) or PurePath(location)

@@ -215,5 +215,5 @@ def _ending(status: int | None, log: str) -> str:
 
 def _diagnosed(cause: str, plan: Plan, log: Path) -> SparkfitError:
     found = [each for each in diagnose([log], plan).findings if each.severity == "error"]
-    first = Finding("job-failed", "error", cause, f"Spark's log is {log}.")
+    first = Finding.error("job-failed", cause, f"Spark's log is {log}.")
     return SparkfitError(f"{cause} {first.fix}", [first, *(f for f in found if f.id != first.id)])

@@ -30,7 +30,7 @@ def first_arguments(node):
     match node:
         case ast.FunctionDef(name="failure"):  # it passes on its caller's
             return
-        case ast.Call(func=ast.Name(id="Finding" | "failure")):
+        case ast.Call(func=ast.Name(id="Finding" | "failure") | ast.Attribute(ast.Name("Finding"))):
             yield (node.args or [each.value for each in node.keywords if each.arg == "id"])[0]
     for child in ast.iter_child_nodes(node):
         yield from first_arguments(child)

@@ -33,7 +33,9 @@ def variables(plan: Plan) -> list[Variable]:
         return Variable(name, ceil_div(conf.size(setting), GIB), reason, setting, unit)
 
     ram = sum(node.memory_bytes for node in plan.hardware.machines) // GIB
-    total = Variable("TOTAL_MEMORY", ram, "The plan is for this many GiB. No script reads it.")
+    total = Variable(
+        "TOTAL_MEMORY", ram, "All machines have this many GiB of RAM. No script reads it."
+    )
     driver = standing_for("DRIVER_MEMORY")
     if plan.site.manager.in_driver:
         unread = "No script reads this, because in local mode the driver is the one executor."

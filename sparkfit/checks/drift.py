@@ -36,7 +36,7 @@ def moved_to(setup: Setup, plan: Plan, now: Hardware) -> Setup:
         changes.append(f"{plural(len(plan.offers), 'machine')}, now {len(now.machines)}")
     if changes:
         message = f"The hardware has changed since the plan was made: {'; '.join(changes)}."
-        findings.append(Finding("hardware-changed", "warning", message, "Generate it again."))
+        findings.append(Finding.warning("hardware-changed", message, "Generate it again."))
     if plugin := versions().plugin(plan.stack.rapids):
         for cause in conflicts(plan.stack.spark, plugin, None, usable_nodes(now)):
             findings.append(mismatch("error", f"The {cause}.", "Generate again."))

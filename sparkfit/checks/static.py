@@ -79,11 +79,10 @@ def _check_worker(application: Application) -> Iterator[Finding]:
     expected = application.conf.count(keys.WORKER_GPUS)
     real = min(len(node.gpus) for node in application.site.hardware.nodes)
     if expected > real and application.site.manager.has_workers:
-        yield Finding(
+        yield Finding.error(
             "gpu-count",
-            "error",
-            f"{keys.WORKER_GPUS} is {expected}, and the machine has {plural(real, 'GPU')}: the worker "
-            "exits at its start, and the job waits for ever.",
+            f"{keys.WORKER_GPUS} is {expected}, and the machine has {plural(real, 'GPU')}: the "
+            "worker exits at its start, and the job waits for ever.",
             f"Set {keys.WORKER_GPUS}={real}; in NVIDIA's image, build with NUMBER_OF_GPUS={real}.",
             (keys.WORKER_GPUS,),
         )
@@ -98,9 +97,8 @@ def _check_idle(application: Application, granted: Grant) -> Iterator[Finding]:
     if (used := granted.total_cores) * 2 <= cores:
         each = cores // executors
         fix = f"Set {keys.CORES}={each} and {keys.CORES_MAX}={each * executors}."
-        yield Finding(
+        yield Finding.warning(
             "idle-cores",
-            "warning",
             f"The executors use {used} of {cores} cores: {cores - used} sit idle.",
             f"Use the master local[{cores}]." if site.manager.in_driver else fix,
             count_settings(site),
@@ -108,9 +106,8 @@ def _check_idle(application: Application, granted: Grant) -> Iterator[Finding]:
     if (busy := executors if conf.on_gpu else 0) < gpus:
         each = cores // gpus or 1
         fix = f"Run {gpus} executors with {keys.EXECUTOR_GPUS}=1 and {keys.CORES}={each}"
-        yield Finding(
+        yield Finding.warning(
             "idle-gpus",
-            "warning",
             f"{busy} of {gpus} GPUs are used: {gpus - busy} sit idle.",
             f"{fix}." if busy else f"{fix}, and set spark.plugins={keys.PLUGIN}.",
             ("spark.plugins", *count_settings(site)),
@@ -149,17 +146,17 @@ def check_input(setup: Setup) -> Iterator[Finding]:
         return
     if not (here or Path(path).exists()):
         message = f"There is no {path} here; it must be on the machine that runs the job."
-        yield Finding("input-missing", "warning", message, "Run the dry run there too.")
+        yield Finding.warning("input-missing", message, "Run the dry run there too.")
         return
     job = workload_of(work) if work else None
     try:
         dataset, findings = read_input(path, job, bool(work and work.skip_bad_rows), GLANCE_ROWS)
     except UsageError as error:
-        yield Finding(
-            "input-unreadable" if Path(path).exists() else "input-missing", "error", str(error)
+        yield Finding.error(
+            "input-unreadable" if Path(path).exists() else "input-missing", str(error)
         )
         return
     yield from findings
     if work and dataset.rows > work.dataset.rows * _GROWTH:
         message = f"{path} has about {dataset.rows:,} rows; the plan is for {work.dataset.rows:,}."
-        yield Finding("input-changed", "warning", message, "Generate it again.")
+        yield Finding.warning("input-changed", message, "Generate it again.")

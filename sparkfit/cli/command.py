@@ -84,7 +84,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
 def _fail(error: SparkfitError, as_json: bool) -> NoReturn:
     usage = isinstance(error, UsageError)
-    findings = error.findings or (Finding("usage" if usage else "failed", "error", str(error)),)
+    findings = error.findings or (Finding.error("usage" if usage else "failed", str(error)),)
     print_findings(findings, sys.stderr)
     if as_json:
         print_json({}, findings)

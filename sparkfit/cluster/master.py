@@ -13,16 +13,10 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
+from sparkfit.cluster import settings
 from sparkfit.cluster.address import endpoints
 from sparkfit.cluster.process import POLL_SECONDS, SCRIPTS, Deadline, within
 from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import (
-    SECRET_KEY,
-    SECRET_VARIABLE,
-    authentication,
-    redact,
-    temporary_files_in,
-)
 from sparkfit.cluster.submit import submit
 from sparkfit.errors import SparkfitError, failure
 from sparkfit.hardware.model import Gpu, Hardware, Node
@@ -106,8 +100,11 @@ def find_master(url: str, timeout: float, conf: Mapping[str, str] | None = None)
     deadline = Deadline.after(timeout)
     find_runtime()
     security = {k: v for k, v in (conf or {}).items() if k.startswith(SECURITY_PREFIXES)}
-    security |= authentication()
-    if security.get("spark.authenticate", "").lower() == "true" and SECRET_KEY not in security:
+    security |= settings.authentication()
+    if (
+        security.get("spark.authenticate", "").lower() == "true"
+        and settings.SECRET_KEY not in security
+    ):
         raise _locked_out("spark.authenticate is on, and no secret was given.")
 
     hosts = _listening(url, deadline)
@@ -118,7 +115,7 @@ def find_master(url: str, timeout: float, conf: Mapping[str, str] | None = None)
         if isinstance(reply, int)
     ]
     if not masters:
-        raise _refusal(url, redact(str(next(iter(replies.values()))), security), security)
+        raise _refusal(url, settings.redact(str(next(iter(replies.values()))), security), security)
     leaders = (each for each in masters[:-1] if read_state(each, deadline.left).status == "ALIVE")
     return next(leaders, masters[-1])
 
@@ -205,7 +202,7 @@ def _ask_ui_ports(
             conf=security,
             master="local",
             log=Path(name, "log"),
-            env=temporary_files_in(Path(name)),
+            env=settings.temporary_files_in(Path(name)),
             grace=0,
         ) as child:
             while not answer.exists() and child.poll() is None and deadline.left:
@@ -214,9 +211,10 @@ def _ask_ui_ports(
                 return dict(json.loads(answer.read_text()))
             if child.poll() is None:
                 return dict.fromkeys(hosts, "TimeoutException")
+            cause = root_cause(settings.redact(child.output(), security))
             raise failure(
                 "driver-failed",
-                f"Spark does not start here: {root_cause(redact(child.output(), security))}",
+                f"Spark does not start here: {cause}",
                 "Check the Spark and Java installations (SPARK_HOME, JAVA_HOME).",
             )
 
@@ -236,7 +234,7 @@ def _refusal(url: str, reply: str, security: dict[str, str]) -> SparkfitError:
             "Install the cluster's version of pyspark here, or point SPARK_HOME at it.",
         )
     if "Too large frame" not in reply:  # which is what an HTTP reply looks like to Spark
-        if SECRET_KEY in security:
+        if settings.SECRET_KEY in security:
             return _locked_out(f"The master at {url} did not accept the secret, or uses none.")
         if re.search("sasl|auth", reply, re.IGNORECASE):
             return _locked_out(f"The master at {url} requires authentication.")
@@ -248,5 +246,7 @@ def _refusal(url: str, reply: str, security: dict[str, str]) -> SparkfitError:
 
 
 def _locked_out(message: str) -> SparkfitError:
-    fix = f"Set {SECRET_VARIABLE} to a file that holds the cluster's secret, if it has one."
+    fix = (
+        f"Set {settings.SECRET_VARIABLE} to a file that holds the cluster's secret, if it has one."
+    )
     return failure("master-auth", message, fix)

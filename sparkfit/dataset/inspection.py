@@ -163,9 +163,8 @@ def _check_health(source: Source, stats: InputStats, dataset: Dataset) -> list[F
     findings = []
     if stats.first_bad:
         findings.append(
-            Finding(
+            Finding.error(
                 "input-bad-rows",
-                "error",
                 f"{stats.bad_rows:,} of the {stats.rows + stats.bad_rows:,} rows read "
                 f"cannot be used. The first: {_locate(stats.first_bad).message}",
             )
@@ -173,9 +172,8 @@ def _check_health(source: Source, stats: InputStats, dataset: Dataset) -> list[F
     sizes = zip(source.files, stats.sizes, strict=True)
     if suspect := [file.path for file, size in sizes if size.trailer_mismatch]:
         findings.append(
-            Finding(
+            Finding.warning(
                 "input-gzip-size",
-                "warning",
                 f"{len(suspect)} gzip file(s), first {suspect[0]}, record an unpacked size "
                 "that does not fit their size on disk: they are truncated, or were joined from "
                 "several files.",
@@ -185,9 +183,8 @@ def _check_health(source: Source, stats: InputStats, dataset: Dataset) -> list[F
     cut = [file.path for file in source.files if _ends_at_separator(file)]
     if cut and stats.missing[-1] <= len(cut):
         findings.append(
-            Finding(
+            Finding.warning(
                 "input-cut",
-                "warning",
                 f"{cut[0]} ends with an empty C26 and no newline, though C26 is otherwise "
                 "always there. It was probably cut at that point.",
                 "Compare its size with the original's.",
@@ -195,9 +192,8 @@ def _check_health(source: Source, stats: InputStats, dataset: Dataset) -> list[F
         )
     if empty := [split for split, rows in dataset.split_rows.items() if not rows]:
         findings.append(
-            Finding(
+            Finding.error(
                 "input-too-small",
-                "error",
                 f"With {dataset.rows:,} rows, {dataset.day_rows[-1]:,} of them in the last day, "
                 f"the {' and '.join(empty)} split would be empty.",
                 "Give at least 2 rows in the last day, or 8 in a single file.",
@@ -232,7 +228,7 @@ def _check_days(source: Source, day_rows: Sequence[int]) -> list[Finding]:
             f"day {small[0]} has about {rows[small[0]]:,} rows, not {published[small[0]]:,}"
         )
     fix = "If you meant to use the whole set, download those days again."
-    return [Finding("input-partial", "warning", "; ".join(notes) + ".", fix)] if notes else []
+    return [Finding.warning("input-partial", "; ".join(notes) + ".", fix)] if notes else []
 
 
 def _ranges(numbers: Sequence[int]) -> str:

@@ -49,10 +49,10 @@ def diagnose(logs: Sequence[str | Path], plan: Plan | None = None) -> Report:
             if scan.blank:
                 raise UsageError(f"{name} is a damaged gzip file. Copy it again.") from None
             message = f"{name} is a damaged gzip file; only its first {scan.lines} lines were read."
-            notes.append(Finding("log-incomplete", "warning", message, "Copy it again."))
+            notes.append(Finding.warning("log-incomplete", message, "Copy it again."))
         if scan.blank:
             fix = "Spark logs to standard error: capture it with 2>&1."
-            notes.append(Finding("log-incomplete", "warning", f"{name} is empty.", fix))
+            notes.append(Finding.warning("log-incomplete", f"{name} is empty.", fix))
         evidence += _judge(scan, name)
     findings = [_finding(each, plan) for each in _causes_first(_strongest(evidence))]
     return Report((*findings, *notes))

@@ -25,11 +25,11 @@ def detect(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> H
     if 0 < (granted := slurm_number(environ, "GPUS_ON_NODE")) < len(gpus):
         message = f"Slurm grants {granted} of {len(gpus)} GPUs; sparkfit assumes the first ones."
         fix = "Start sparkfit with srun, which sets CUDA_VISIBLE_DEVICES to the granted ones."
-        notes.append(Finding("gpu-slurm", "warning", message, fix))
+        notes.append(Finding.warning("gpu-slurm", message, fix))
         gpus = gpus[:granted]
     if (nodes := slurm_number(environ, "JOB_NUM_NODES")) > 1:
         message = f"This Slurm job has {nodes} nodes; sparkfit detected only this one."
-        notes.append(Finding("slurm-nodes", "info", message, f"Add --nodes {nodes} to use all."))
+        notes.append(Finding.info("slurm-nodes", message, f"Add --nodes {nodes} to use all."))
 
     arch = platform.machine().lower()
     node = Node(

@@ -76,25 +76,24 @@ def visible_gpus(visible: str | None, ram: int, available_ram: int) -> VisibleGp
     gpus = tuple(gpu for card in shown for gpu in card.devices)
     notes = [card.fault for card in shown if card.fault]
     if not cards:
-        notes.append(Finding("gpu-none", "info", "No GPU: the NVIDIA driver finds none."))
+        notes.append(Finding.info("gpu-none", "No GPU: the NVIDIA driver finds none."))
     elif visible is not None and len(shown) < len(cards):
         message = f"CUDA_VISIBLE_DEVICES={visible!r} shows {len(shown)} of {len(cards)} GPUs."
-        notes.append(Finding("gpu-hidden", "info", message, "Unset it to use them all."))
+        notes.append(Finding.info("gpu-hidden", message, "Unset it to use them all."))
     return VisibleGpus(gpus, driver, tuple(notes))
 
 
 def _driver_fault(error: Any) -> Finding:
     if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
-        return Finding(
+        return Finding.info(
             "gpu-none",
-            "info",
             "No GPU: the NVIDIA driver's library (libnvidia-ml.so.1) was not found.",
             "If there is a GPU, install its driver; in Docker, add `--gpus all`.",
         )
     cause, fix = _DRIVER_FAULTS.get(
         error.value, (f"the NVIDIA driver failed ({error})", "See what nvidia-smi says.")
     )
-    return Finding("gpu-driver", "warning", f"No GPU can be used: {cause}.", fix)
+    return Finding.warning("gpu-driver", f"No GPU can be used: {cause}.", fix)
 
 
 def _read_card(index: int, ram: int, available_ram: int) -> _Card:
@@ -122,7 +121,7 @@ def _read_card(index: int, ram: int, available_ram: int) -> _Card:
             "See what nvidia-smi says. To be sure that CUDA picks the working GPUs, "
             "name them by UUID in CUDA_VISIBLE_DEVICES."
         )
-        return _Card(uuid, fault=Finding("gpu-unusable", "warning", message, fix))
+        return _Card(uuid, fault=Finding.warning("gpu-unusable", message, fix))
     # A GB10 has no memory of its own. Some drivers refuse the query, others report the host's.
     if memory is None or memory.total == 0 or "GB10" in gpu.name.split():
         return _Card(uuid, (replace(gpu, unified=True),))
@@ -148,9 +147,8 @@ def _read_mig_card(index: int, handle: Any, parent: Gpu) -> _Card:
                     mig=True,
                 )
             )
-    empty = Finding(
+    empty = Finding.warning(
         "gpu-unusable",
-        "warning",
         f"GPU {index} is in MIG mode and has no instance, so it is left out.",
         f"Turn MIG off: sudo nvidia-smi -i {index} -mig 0",
     )

@@ -212,7 +212,7 @@ class _Run:
             flushed.result()
         if lost_clicks:
             message = f"The clicks read and the clicks written differ by {abs(lost_clicks):,}."
-            faults.append(Finding("output-clicks", "error", message))
+            faults.append(Finding.error("output-clicks", message))
         if faults:
             self._journal.discard()
             raise SparkfitError(
@@ -249,10 +249,10 @@ def _notes(rows: int, skipped: int, undefined: int) -> tuple[Finding, ...]:
         share = 100 * skipped / (rows + skipped)
         message = f"Bad rows set aside: {skipped:,}, or {share:.3g}% of the input."
         fix = f"They are in {layout.SKIPPED_ROWS}, each with its place and cause."
-        notes.append(Finding("rows-skipped", "warning", message, fix))
+        notes.append(Finding.warning("rows-skipped", message, fix))
     if undefined:
         message = (
             f"Dense values of -3 or less, where ln(x+3) is undefined, became 0: {undefined:,}."
         )
-        notes.append(Finding("dense-undefined", "warning", message))
+        notes.append(Finding.warning("dense-undefined", message))
     return tuple(notes)

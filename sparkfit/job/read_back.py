@@ -27,15 +27,15 @@ def read_back(
     faults = [each for each in report(planned, results).findings if each.severity == "error"]
     if planned.rows != table.split_rows:
         message = f"The output has the rows {planned.rows}, and the input {table.split_rows}."
-        faults.append(Finding("row-count", "error", message))
+        faults.append(Finding.error("row-count", message))
     if lost := nonzero_bytes - sum(each.nonzero_bytes for each in results):
         message = f"At least {abs(lost):,} bytes of the output are not as they were written."
-        faults.append(Finding("output-damaged", "error", message))
+        faults.append(Finding.error("output-damaged", message))
     for column, size in enumerate(sizes):
         path = job.staging / layout.dictionary_file(column)
         if path.stat().st_size != 4 * size or _zero_hashes(path) > 1:
             message = f"{path} does not hold {size:,} distinct values."
-            faults.append(Finding("output-damaged", "error", message))
+            faults.append(Finding.error("output-damaged", message))
     return faults
 
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from sparkfit.dataset.model import Dataset
 from sparkfit.errors import checked, unknown
@@ -111,10 +112,11 @@ class Plan:
         spark = max(sum(stage.ram.values()) for stage in self.stages)
         return max(spark, self.conversion.ram_bytes if self.conversion else 0)
 
-    def spark_conf(self, stage: str | None = None) -> dict[str, str]:
+    def spark_conf(self, stage: str | None = None) -> dict[str, Any]:
         """Return one stage's settings or, by default, settings that are safe for every stage.
 
-        They are all that `spark-submit` or a session builder needs, except the master.
+        They are all that `spark-submit` or a session builder needs, except the master. The values
+        are strings, and are typed as Any so that `builder.config(map=...)` takes them.
         """
         by_name = {each.name: each.conf for each in self.stages}
         if stage is None:

@@ -71,7 +71,7 @@ def plan_checks(folder: Path, check_bytes: int) -> Checks | None:
         members = [file for file in files if file.split == split]
         if absent := [file.path for file in members if not file.path.is_file()]:
             message = f"{split} lacks {len(absent)} of its {len(members)} files, first {absent[0]}."
-            findings.append(Finding("file-missing", "error", message, AGAIN))
+            findings.append(Finding.error("file-missing", message, AGAIN))
         sizes = {file: file.path.stat().st_size for file in members if file.path not in absent}
         counts = [size // _width(file) for file, size in sizes.items()]
         rows[split] = max(counts, key=counts.count, default=0)
@@ -82,7 +82,7 @@ def plan_checks(folder: Path, check_bytes: int) -> Checks | None:
                     f"{file.path} has {size:,} bytes, which is {count:,} rows"
                     f"{' and a part of one' * bool(spare)}. Most of {split} has {rows[split]:,}."
                 )
-                findings.append(Finding("row-count", "error", message, AGAIN))
+                findings.append(Finding.error("row-count", message, AGAIN))
             step = max(1, check_bytes // _width(file))
             checks += (
                 Check(file, at, min(at + step, count), _read) for at in range(0, count, step)

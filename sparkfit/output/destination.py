@@ -122,7 +122,7 @@ def against_manifest(folder: LocalFolder) -> Iterator[Finding]:
     manifest = _decode(folder)
     if manifest is None:
         if folder.manifest() is not None:
-            yield Finding("manifest", "warning", f"{MANIFEST} in {folder} is damaged.", fix)
+            yield Finding.warning("manifest", f"{MANIFEST} in {folder} is damaged.", fix)
         return
     splits = manifest.summary.rows
     names = {

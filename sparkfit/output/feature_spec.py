@@ -82,9 +82,8 @@ def _split_files(
 
 def _contradictions(path: Path, categorical: list[Feature]) -> list[Finding]:
     findings = [
-        Finding(
+        Finding.error(
             "id-type",
-            "error",
             f"{feature.name} has cardinality {feature.cardinality:,}, but its type {feature.dtype} "
             f"holds ids only up to {np.iinfo(feature.dtype).max:,}. Larger ids have wrapped.",
             "Preprocess again with a wider type.",
@@ -96,9 +95,8 @@ def _contradictions(path: Path, categorical: list[Feature]) -> list[Finding]:
         declared = [feature.cardinality for feature in categorical]
         if [size + 1 for size in read_sizes(path.parent).values()] != declared:
             findings.append(
-                Finding(
+                Finding.warning(
                     "model-size",
-                    "warning",
                     f"The cardinalities in {path.name} are not the largest ids in {SIZES} plus 1.",
                     f"They may come from different runs. Training reads {path.name}.",
                 )

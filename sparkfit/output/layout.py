@@ -109,9 +109,9 @@ def read_sizes(folder: Path) -> dict[str, int]:
 
 def unreadable(path: Path, error: Exception) -> Finding:
     message = f"Cannot read {path}: {str(error).rstrip('.')}."
-    return Finding("file-unreadable", "error", message, AGAIN)
+    return Finding.error("file-unreadable", message, AGAIN)
 
 
 def empty_split(folder: Path, split: str) -> Finding:
     fix = "An earlier stage failed: `sparkfit diagnose` on its log says why."
-    return Finding("split-empty", "error", f"The {split} split of {folder} has no rows.", fix)
+    return Finding.error("split-empty", f"The {split} split of {folder} has no rows.", fix)

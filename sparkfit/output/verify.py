@@ -27,7 +27,7 @@ def verify(directory: str | Path) -> Report:
     for split, rows in planned.rows.items():
         if planned.raw and rows and split not in written:
             message = f"Every byte of the {split} split is 0, as in a copy that was not finished."
-            planned.findings.append(Finding("split-blank", "warning", message, AGAIN))
+            planned.findings.append(Finding.warning("split-blank", message, AGAIN))
     return report(planned, results)
 
 
@@ -50,7 +50,7 @@ def report(planned: Checks, results: Iterable[Checked]) -> Report:
     findings = [*planned.findings, *(_explain(f) if isinstance(f, Fault) else f for f in faults)]
     if Report(tuple(findings)).ok:
         rows = ", ".join(f"{split} {count:,}" for split, count in planned.rows.items())
-        findings.append(Finding("verified", "info", f"Every value is in range. Rows: {rows}."))
+        findings.append(Finding.info("verified", f"Every value is in range. Rows: {rows}."))
     return Report(tuple(findings))
 
 
@@ -59,9 +59,8 @@ def _explain(fault: Fault) -> Finding:
     place = f"{fault.split}, {feature.name}, row {fault.row} (from 0)"
     total = f" {fault.count:,} rows of this column are wrong." if fault.count > 1 else ""
     if feature.channel == "categorical":
-        return Finding(
+        return Finding.error(
             "id-out-of-range",
-            "error",
             f"{place}: id {fault.value} is outside 0 to {feature.cardinality - 1}, for cardinality "
             f"{feature.cardinality}. In training this is a CUDA device-side assert.{total}",
             "A cardinality is the largest id plus 1. Use the spec that was written with these "
@@ -70,6 +69,6 @@ def _explain(fault: Fault) -> Finding:
     if feature.channel == "numerical":
         message = f"{place}: {fault.value} is not finite, and would make the loss NaN.{total}"
         fix = "Preprocess again with `sparkfit run`, which writes 0 where ln(x+3) is undefined."
-        return Finding("dense-not-finite", "error", message, fix)
+        return Finding.error("dense-not-finite", message, fix)
     message = f"{place}: the label is {fault.value}, not 0 or 1.{total}"
-    return Finding("label-invalid", "error", message, AGAIN)
+    return Finding.error("label-invalid", message, AGAIN)

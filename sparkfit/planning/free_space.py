@@ -36,7 +36,7 @@ def while_planning(plan: Plan, hardware: Hardware) -> Iterator[Finding]:
             f"The job needs {human(plan.scratch_bytes)} of scratch and {human(plan.output_bytes)} "
             f"for its output, more than {has}."
         )
-        yield Finding("disk-small", "warning", message, _NAME_A_DISK)
+        yield Finding.warning("disk-small", message, _NAME_A_DISK)
     yield from check_free_ram(plan.peak_ram_bytes, hardware)
 
 
@@ -44,7 +44,7 @@ def check_free_ram(peak_bytes: int, hardware: Hardware) -> Iterator[Finding]:
     if (hardware.nodes[0].available_bytes or peak_bytes) < peak_bytes:
         message = f"Other processes leave less RAM free than the plan's peak, {human(peak_bytes)}."
         fix = "Stop them, or plan for what `sparkfit detect` shows as available, with --memory."
-        yield Finding("ram-in-use", "warning", message, fix)
+        yield Finding.warning("ram-in-use", message, fix)
 
 
 def check_disks(paths: Paths, scratch: int, output: int, here: bool) -> list[Finding]:
@@ -80,7 +80,7 @@ def check_room(folders: Sequence[Folder], held: int = 0) -> list[Finding]:
                 f"{human(needed)} there ({itemised(sizes)}): {human(needed - free)} short."
             )
             fix = f"Free that much, or move --{' or --'.join(sizes)} to a larger disk."
-            findings.append(Finding("disk-too-small", "error", message, fix))
+            findings.append(Finding.error("disk-too-small", message, fix))
     return findings
 
 

@@ -36,7 +36,7 @@ def plan_for(options: Options, timeout: float = 60) -> Plan:
     if options.backend not in (None, options.workload.gpu_engine):
         if any(node.gpus for node in hardware.nodes):
             message = f"The {options.backend} back end runs on CPUs, so the GPUs sit idle."
-            idle = Finding("idle-gpus", "warning", message, "Drop --backend to use them.")
+            idle = Finding.warning("idle-gpus", message, "Drop --backend to use them.")
             hardware = replace(hardware, notes=(*hardware.notes, idle))
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
     dataset, notes = _data(options, hardware)
@@ -90,7 +90,7 @@ def _data(options: Options, hardware: Hardware) -> tuple[Dataset, list[Finding]]
         return profile, []
     if is_url(path) or not (hardware.is_here or os.access(path, os.F_OK)):
         message = f"{path} cannot be inspected from here, so the plan is sized for {profile.name}."
-        return profile, [Finding("input-unseen", "info", message, "--dataset names another size.")]
+        return profile, [Finding.info("input-unseen", message, "--dataset names another size.")]
     dataset, findings = read_input(path, options.workload, options.skip_bad_rows)
     UsageError.raise_for(findings)
     return dataset, findings

@@ -27,5 +27,5 @@ def read_input(
         findings += job.check_input(inspection.source)
     elif inspection.dataset.encoding == "gzip":
         message = f"{path} is gzip, which Spark cannot split: each file is read by one task."
-        findings.append(Finding("input-compressed", "warning", message, "Unpack it with gunzip."))
+        findings.append(Finding.warning("input-compressed", message, "Unpack it with gunzip."))
     return inspection.dataset, findings

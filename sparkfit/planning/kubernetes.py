@@ -7,34 +7,24 @@ from pathlib import PurePath
 from sparkfit.findings import Finding
 from sparkfit.locations import is_url
 from sparkfit.model.plan import Paths, Plan
-from sparkfit.planning.pods import (
-    CLAIM,
-    LOGS,
-    NAMESPACE,
-    POD_TEMPLATE,
-    VOLUMES,
-    claims,
-    executor_disk,
-    has_spill_volume,
-    pinned_data,
-    pod_paths,
-    spill_bytes,
-    volume_settings,
-)
+from sparkfit.planning import pods
 from sparkfit.spark import Conf, keys
 from sparkfit.spark.grants import grant
 from sparkfit.spark.values import bad_value
 from sparkfit.units import GIB, human
 
 _OWN_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")  # in the Hadoop client that Spark has
-_VOLUME_OPTIONS = {CLAIM: ("claimName",), "hostPath": ("path",), "nfs": ("server", "path")}
+_VOLUME_OPTIONS = {pods.CLAIM: ("claimName",), "hostPath": ("path",), "nfs": ("server", "path")}
 _FORMS = {
     keys.IMAGE: (
         r"([\w.-]+(:\d+)?/)?[a-z0-9._/-]+(:[\w.-]+)?(@\w+:[0-9a-f]{32,})?",
         "an image's name",
     ),
     keys.PULL_POLICY: ("Always|IfNotPresent|Never", "Always, IfNotPresent or Never"),
-    NAMESPACE: ("[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "lower-case letters, digits and hyphens"),
+    pods.NAMESPACE: (
+        "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?",
+        "lower-case letters, digits and hyphens",
+    ),
 }
 DEFAULT_NODE_DISK = 16 * GIB  # derived: about what is allocatable of EKS's default 20 GiB
 
@@ -45,19 +35,18 @@ def check_kubernetes(plan: Plan, conf: Conf) -> Iterator[Finding]:
         yield from _check_connectors(plan.paths, conf)
         if (jar := plan.paths.rapids_jar) and keys.PLUGIN_JAR not in jar:  # or run.sh would drop it
             message = f"The driver's pod has no {jar}, and its image has the plugin."
-            yield Finding("cannot-run", "error", message, "Drop --rapids-jar.")
-    if template := conf.values.get(POD_TEMPLATE):
+            yield Finding.error("cannot-run", message, "Drop --rapids-jar.")
+    if template := conf.values.get(pods.POD_TEMPLATE):
         if not (plan.master or template.startswith("/opt/bundle/")):
-            message = f"{POD_TEMPLATE} is {template}, and the driver's pod has no such file."
+            message = f"{pods.POD_TEMPLATE} is {template}, and the driver's pod has no such file."
             fix = "Drop that setting, and edit the bundle's kubernetes/executor-pod.yaml."
-            yield Finding("cannot-run", "error", message, fix)
+            yield Finding.error("cannot-run", message, fix)
         return
     yield from _check_mounts(plan, conf)
     yield _disks(plan, conf)
     if "/" not in (image := conf.values.get(keys.IMAGE, "")):
-        yield Finding(
+        yield Finding.warning(
             "image-local",
-            "warning",
             f"The image {image} names no registry, so only a node that has it can start a pod.",
             f"Name where you will push it: --set {keys.IMAGE}=REGISTRY/sparkfit:TAG.",
         )
@@ -75,7 +64,7 @@ def _refused(conf: Conf) -> Iterator[Finding]:
         message = f"{limit}={conf.values[limit]} is below {request}={conf.values[request]}."
         fix = f"Drop the limit, or set {keys.CORES} to no more than it."
         yield bad_value(message, fix, limit, request)
-    for prefix, kind, _ in volume_settings(conf):
+    for prefix, kind, _ in pods.volume_settings(conf):
         for key in (f"{prefix}.options.{each}" for each in _VOLUME_OPTIONS.get(kind, ())):
             if key not in conf:
                 yield bad_value(
@@ -93,9 +82,8 @@ def _check_connectors(paths: Paths, conf: Conf) -> Iterator[Finding]:
         return
     for url in (paths.input, paths.output):
         if url and is_url(url) and (scheme := url.partition(":")[0]) not in _OWN_SCHEMES:
-            yield Finding(
+            yield Finding.error(
                 "cannot-run",
-                "error",
                 f"The image has no connector for {scheme}://, so the driver cannot open {url}.",
                 "Name one with --set spark.jars.packages=COORDINATES. For s3a:// that is "
                 "org.apache.hadoop:hadoop-aws, of the same version as Spark's hadoop-client-api.",
@@ -104,8 +92,8 @@ def _check_connectors(paths: Paths, conf: Conf) -> Iterator[Finding]:
 
 def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
     """Given a master, the driver runs outside the cluster, and only executors need the volumes."""
-    paths = plan.paths if plan.master else pod_paths(plan.paths, conf)
-    volumes = (pinned_data(conf) if plan.master else []) or claims(conf)
+    paths = plan.paths if plan.master else pods.pod_paths(plan.paths, conf)
+    volumes = (pods.pinned_data(conf) if plan.master else []) or pods.claims(conf)
     for role in ("input", "scratch", "output"):
         path = getattr(paths, role)
         if not path or is_url(path):
@@ -122,7 +110,7 @@ def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
                 f"{'read' if role == 'input' else 'write'}; they have "
                 f"{', '.join(map(str, usable)) or 'none'}."
             )
-            setting, top = f"{VOLUMES}.{CLAIM}.data", PurePath(*PurePath(path).parts[:2])
+            setting, top = f"{pods.VOLUMES}.{pods.CLAIM}.data", PurePath(*PurePath(path).parts[:2])
             fix = (
                 f"Mount your claim there, with --set {setting}.mount.path={top} and --set "
                 f"{setting}.options.claimName=CLAIM."
@@ -130,24 +118,23 @@ def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
             if usable:
                 example = usable[0] / PurePath(path).name
                 fix += f" Or give the path that the pods see, such as --{role} {example}."
-        yield Finding("path-not-mounted", "error", message, fix)
+        yield Finding.error("path-not-mounted", message, fix)
 
 
 def _disks(plan: Plan, conf: Conf) -> Finding:
-    each, most = executor_disk(plan, conf), max(grant(conf, plan.site, plan.offers).placed)
-    node = most * each + LOGS
+    each, most = pods.executor_disk(plan, conf), max(grant(conf, plan.site, plan.offers).placed)
+    node = most * each + pods.LOGS
     message = (
         f"A node needs {human(node)} of allocatable ephemeral storage, for {most} executor(s) of "
         f"{human(each)} and the driver. The claim needs up to {human(plan.scratch_bytes)} of "
         f"scratch and {human(plan.output_bytes)} for the output, beside the input."
     )
-    if has_spill_volume(conf):
-        message += f" Each executor's spill volume needs {human(spill_bytes(plan, conf))}."
+    if pods.has_spill_volume(conf):
+        message += f" Each executor's spill volume needs {human(pods.spill_bytes(plan, conf))}."
     if node <= DEFAULT_NODE_DISK:
-        return Finding("pod-disks", "info", message)
-    return Finding(
+        return Finding.info("pod-disks", message)
+    return Finding.warning(
         "pod-disks",
-        "warning",
         message,
         "With less, the pods stay Pending. Give the nodes larger disks, or put the kubelet's "
         "folder on their local NVMe, which EKS leaves unused by default. --backend arrow needs "

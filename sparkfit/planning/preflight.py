@@ -59,7 +59,7 @@ def check_folders(paths: Paths, job: Workload, *, here: bool, starting: bool) ->
         try:
             examine(LocalFolder(output))
         except UsageError as error:
-            return [Finding("output-occupied", "error", str(error))]
+            return [Finding.error("output-occupied", str(error))]
     return conflicts
 
 
@@ -71,7 +71,7 @@ def check_combination(
         builtin = "--job builtin" + " --stack current" * stack.prebuilt
         message = f"--job {job.name} cannot run on {manager.name}: the pods do not have its code."
         fix = f"Use {builtin}, which gives the same data set, or --manager standalone."
-        yield Finding("cannot-run", "error", message, fix)
+        yield Finding.error("cannot-run", message, fix)
     elif stack.prebuilt:
         plugin = versions().stacks[stack.name]["rapids"]
         faults = {
@@ -82,7 +82,7 @@ def check_combination(
         }
         if causes := [cause for cause, holds in faults.items() if holds]:
             message = f"NVIDIA's image cannot run this plan: {'; '.join(causes)}."
-            yield Finding("cannot-run", "error", message, "Use --stack current.")
+            yield Finding.error("cannot-run", message, "Use --stack current.")
 
 
 def _check_plugin_jar(plan: Plan, conf: Conf, here: bool, severity: Severity) -> Iterator[Finding]:

@@ -88,7 +88,7 @@ def _live(options: Options, master: str, timeout: float) -> Hardware:
         message = (
             f"The master does not say what GPUs its workers have; {_ASSUMED_GPU}s are assumed."
         )
-        note = Finding("gpu-assumed", "warning", message, "Name the model, as in --gpus A10G.")
+        note = Finding.warning("gpu-assumed", message, "Name the model, as in --gpus A10G.")
         hardware = replace(hardware, notes=(note,))
     nodes = tuple(replace(node, gpus=models[:1] * len(node.gpus)) for node in hardware.nodes)
     resized = replace(options, gpus=None).hardware(replace(hardware, nodes=nodes))

@@ -18,9 +18,8 @@ def settings_file(plan: Plan) -> str:
 def check_yarn(plan: Plan, conf: Conf) -> Iterator[Finding]:
     listed = f"the bundle's {settings_file(plan)}"
     if version(plan.stack.spark) >= (4,) and not all(name in conf for name in keys.YARN_JAVA_HOMES):
-        yield Finding(
+        yield Finding.warning(
             "yarn-java",
-            "warning",
             f"Spark {plan.stack.spark} needs Java 17 or later, and containers get their "
             "NodeManager's Java, which is 8 or 11 on most clusters.",
             f"Name a Java 17 that every node has, with --set {keys.YARN_JAVA_HOMES[0]}=FOLDER, or "
@@ -30,17 +29,15 @@ def check_yarn(plan: Plan, conf: Conf) -> Iterator[Finding]:
     default = YarnLimits()
     fits_defaults = size <= default.max_memory_bytes and cores <= default.max_vcores
     if plan.containers.max_bytes is None and not fits_defaults:
-        yield Finding(
+        yield Finding.warning(
             "yarn-maximum",
-            "warning",
             f"A container takes {size // MIB} MiB and {cores} vcores. No yarn-site.xml was read, "
             f"and by default YARN refuses more than {default.max_memory_bytes // MIB} MiB or "
             f"{default.max_vcores} vcores.",
             f"Give the cluster's limits with --yarn-site FILE, or raise them as in {listed}.",
         )
-    yield Finding(
+    yield Finding.info(
         "yarn-user",
-        "info",
         "Tasks write into folders that the driver makes, so containers must run as the user who "
         "submits the job. Without Kerberos they run as `yarn` or `nobody` by default.",
         f"The settings are in {listed}, and a dry run on the cluster proves them.",

@@ -39,16 +39,14 @@ def advise(plan: Plan) -> Iterator[Finding]:
     yield from workload_of(plan.work).advise(plan)
     stack = plan.stack
     if stack.rapids and not all(node.driver_version for node in plan.hardware.nodes):
-        yield Finding(
+        yield Finding.info(
             "driver-unknown",
-            "info",
             f"The NVIDIA driver is not known; this plan needs {stack.min_driver} or later.",
             "Pass --driver-version to get a plugin that an older driver can run.",
         )
     if len(kinds := {each.name for node in plan.hardware.nodes for each in node.gpus}) > 1:
-        yield Finding(
+        yield Finding.warning(
             "mixed-gpus",
-            "warning",
             f"Executors share one config, so it fits the smallest of {', '.join(sorted(kinds))}.",
             "Hide the small ones with CUDA_VISIBLE_DEVICES to use the others in full.",
         )
@@ -59,9 +57,8 @@ def advise(plan: Plan) -> Iterator[Finding]:
             if plan.site.manager.in_driver
             else "no more executors fit"
         )
-        yield Finding(
+        yield Finding.warning(
             "idle-gpus",
-            "warning",
             f"{used} of {gpus} GPUs are used: {why}.",
             "Each GPU needs its own executor, with a core and some RAM, on a cluster manager.",
         )

@@ -77,8 +77,7 @@ def _put_cores(draft: Draft, inputs: Inputs, shape: Shape) -> int:
     executors = plural(shape.per_node, "executor") + ", one for each GPU" * bool(inputs.gpus)
     why = f"A node has {plural(most, 'core')} for {executors}."
     if shape.cores < most // shape.per_node:
-        why += f" Only {shape.cores} are used, as more tasks would lack RAM or data to work on."
-        why += " The application master takes a core too." * manager.has_application_master
+        why += f" Each gets only {shape.cores}, because {_why_narrow(inputs, shape)}."
     draft.put(keys.CORES, shape.cores, why)
     why = "Each task is single-threaded."
     why += f" {keys.GPU_TASKS} limits how many use the GPU at once." * bool(inputs.gpus)
@@ -95,6 +94,17 @@ def _put_cores(draft: Draft, inputs: Inputs, shape: Shape) -> int:
         f"{tasks}. Spark's default counts only the executors that have registered so far.",
     )
     return tasks
+
+
+def _why_narrow(inputs: Inputs, shape: Shape) -> str:
+    """Why executors get less than an even share of a node's cores."""
+    site, most = inputs.site, max(node.cores for node in inputs.site.hardware.nodes)
+    if shape.cores == site.containers.max_cores:
+        return "that is the most that a container may have"
+    if site.manager.has_application_master and shape.cores == (most - 1) // shape.per_node:
+        return "the application master takes a core too"
+    pinned = ", or would not suit the pinned settings" * bool(inputs.pins)
+    return f"larger executors would lack RAM or data on some node, or have long GC pauses{pinned}"
 
 
 def _heap(size: int) -> int:
@@ -118,7 +128,8 @@ def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Co
         draft.put_size(
             keys.DRIVER_HEAP,
             _heap(driver + tracking),
-            f"The driver needs {human(driver)} for query plans and broadcast tables"
+            f"The driver needs {human(driver)} to plan and schedule the job"
+            + " and to build its broadcast tables" * bool(largest)
             + (f", and {human(tracking)} to track {at_once.slots} slots." if tracking else "."),
         )
         heap = draft.put_size(keys.HEAP, _heap(wanted), why)
@@ -130,10 +141,10 @@ def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Co
             parts["pinned pool"], parts["spill store"] = map(draft.size, (keys.PINNED, keys.SPILL))
             parts["read buffers"] = max(each.buffers for each in demands)
             parts["shuffle buffers"] = max(each.shuffle_buffers for each in demands)
-        why = f"An executor uses this much outside its heap: {itemised(parts)}."
-        why += (
-            " Standalone Spark does not reserve it, but the plan does." * site.manager.has_workers
-        )
+        why = f"This covers memory outside an executor's heap: {itemised(parts)}."
+        if site.manager.has_workers:
+            why += " Standalone Spark does not reserve it, but the plan does"
+            why += ", and counts the plugin's host memory beside it." if draft.on_gpu else "."
         draft.put_size(keys.OVERHEAD, round_up(sum(parts.values()), 64 * MIB), why)
     why = f"The driver collects each broadcast table, and the largest is {human(largest)}."
     why = why if largest else "The job broadcasts no table, so Spark's default is enough."
@@ -142,7 +153,7 @@ def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Co
 
 def _put_constants(draft: Draft, site: Site) -> None:
     """Add the settings that do not depend on the hardware or the data."""
-    why = "Building a broadcast of a large dictionary can take longer than the default 300 s."
+    why = "If the job broadcasts a large dictionary, that can take longer than the default 300 s."
     draft.put("spark.sql.broadcastTimeout", 3600, why)
     why = "The web UI has no login, and the task history that it keeps takes the driver's heap."
     draft.put("spark.ui.enabled", False, why)

@@ -45,7 +45,7 @@ def make_plan(alternatives: Iterable[Inputs]) -> Plan:
         cores = max(node.cores for node in inputs.site.hardware.nodes)
         message = f"No executor with these settings fits a machine of {cores} cores."
         fix = f"Drop --set {', '.join(inputs.pins)}."
-        causes = [Finding("does-not-fit", "error", message, fix, tuple(inputs.pins))]
+        causes = [Finding.error("does-not-fit", message, fix, tuple(inputs.pins))]
     raise SparkfitError.of(replace(each, severity="error") for each in causes)
 
 
@@ -190,7 +190,7 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
     first, convert = site.hardware.nodes[0], workload_of(work).conversion
     conversion = convert(work, confs, first.cores, site.usable_ram(first)) if convert else None
     if conversion and conversion.ram_bytes > site.usable_ram(first) and not site.offered:
-        findings.append(Finding("ram-overcommitted", "error", conversion.reason))
+        findings.append(Finding.error("ram-overcommitted", conversion.reason))
     scratch, output = footprint.disk_of(confs[stages[0].name], site, work, stages[0].executors)
     demands = [outcome.demand for outcome in outcomes.values()]
     return Plan(
@@ -245,9 +245,8 @@ def _shortfall(inputs: Inputs, leanest: Plan) -> Finding:
         fix += f", or drop --set {', '.join(inputs.pins)}"
     elif inputs.gpus:
         fix += ", or try --gpus 0, which needs less"
-    return Finding(
+    return Finding.error(
         "does-not-fit",
-        "error",
         f"Nothing fits: the leanest plan needs a machine with {human(high * step)} of RAM, and "
         f"this one has {human(has)}, which is {human(high * step - has)} short.",
         f"{fix}.",

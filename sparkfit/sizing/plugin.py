@@ -49,6 +49,7 @@ def size_pool(draft: Draft, gpus: Sequence[Gpu], stack: Stack, scale: float) -> 
     draft.put(gpu.MAX_ALLOC, 1.0, why)
     most = draft.number(gpu.MAX_ALLOC, 1.0)
     seen = f"CUDA sees {human(total)} of the {card.name}'s {human(card.memory_bytes)}"
+    seen += " (which is also the host's RAM, and is left partly to the JVM)" * card.unified
     if gpu.pool_is_of_total(stack):
         draft.put(
             gpu.ALLOC,
@@ -85,21 +86,26 @@ def size_batches(
         f"no more than 4 or the executor's {plural(tasks, 'slot')}.",
     )
     if version(stack.rapids or "0") >= (25, 6):
-        why = f"The VRAM estimate is for {plural(concurrent, 'task')} on a GPU. If this were true, "
+        why = f"The VRAM estimate is for {plural(concurrent, 'task')} on a GPU. With `true`, "
         draft.put(gpu.DYNAMIC_TASKS, False, f"{why}the plugin would admit more as the job runs.")
     draft.put_size(
         keys.BATCH_BYTES,
         max(16 * MIB, int(min(GIB * scale**0.5, pool / 8 / concurrent)) // MIB * MIB),
         f"With 4 batches for each of {plural(concurrent, 'GPU task')}, batches fill at most half "
-        f"of the {human(pool)} pool, and the rest is left for broadcast tables. No batch is over "
-        f"{human(GIB * scale**0.5)}.",
+        f"of the {human(pool)} pool, and the rest is left for broadcast tables. "
+        + (
+            f"To save memory they are held to {human(GIB * scale**0.5)}."
+            if scale < 1
+            else "A batch is at most 1 GiB."
+        ),
     )
     host = round_up(min(8 * GIB * scale, pool / 2 + 1, data_bytes), 128 * MIB)
     draft.put_size(
         keys.PINNED,
         host,
         "Transfers to and from the GPU use this page-locked RAM, which is outside the heap. It is "
-        f"the least of half the RMM pool, the size of the data, and {human(8 * GIB * scale)}.",
+        f"the least of half the RMM pool, the data, and the {human(8 * GIB * scale)} that the plan "
+        "allows it, rounded up to a multiple of 128 MiB.",
     )
     why = "The GPU spills to this much host RAM, the size of the pinned pool, before it uses disk."
     draft.put_size(keys.SPILL, host, why)

@@ -115,9 +115,8 @@ def _check_heaps(conf: Conf, site: Site, demand: Demand) -> Iterator[Finding]:
     for setting, need in needs.items():
         if conf.size(setting) < (need := max(need, SPARK_MIN_HEAP)):
             tables = f" for tasks and broadcast tables of up to {human(largest)}" * bool(largest)
-            yield Finding(
+            yield Finding.error(
                 "heap-too-small",
-                "error",
                 f"{setting} is {human(conf.size(setting))}, and {human(need)} is needed{tables}: "
                 "Spark will fail, or spend its time in GC.",
                 f"Set {setting}={spark_size(round_up(need, 256 * MIB))}"
@@ -133,15 +132,15 @@ def _check_broadcasts(conf: Conf, largest: int) -> Iterator[Finding]:
     if not largest and threshold > MAX_BROADCAST:
         message = f"{keys.BROADCAST} is {human(threshold)}, and {limit}."
         fix = f"Set {keys.BROADCAST}=1g or less."
-        yield Finding("broadcast-limit", "warning", message, fix, (keys.BROADCAST,))
+        yield Finding.warning("broadcast-limit", message, fix, (keys.BROADCAST,))
     elif largest >= MAX_BROADCAST:
         message = f"{keys.BROADCAST} admits a table of {human(largest)} in memory, and {limit}."
         fix = _lower_threshold(conf)
-        yield Finding("broadcast-limit", "error", message, fix, (keys.BROADCAST,))
+        yield Finding.error("broadcast-limit", message, fix, (keys.BROADCAST,))
     elif 0 < results < largest // (1 if conf.on_gpu else 4):  # CPU rows travel compressed
         message = f"{keys.MAX_RESULT} is {human(results)}, and a broadcast table {human(largest)}."
         fix = f"Set {keys.MAX_RESULT}={spark_size(round_up(largest, GIB))}."
-        yield Finding("broadcast-limit", "error", message, fix, (keys.MAX_RESULT,))
+        yield Finding.error("broadcast-limit", message, fix, (keys.MAX_RESULT,))
 
 
 def _lower_threshold(conf: Conf) -> str:
@@ -169,18 +168,16 @@ def _check_gpus(
     conf: Conf, site: Site, demand: Demand, gpus: Sequence[Gpu], executors: int
 ) -> Iterator[Finding]:
     if not gpus:
-        yield Finding(
+        yield Finding.error(
             "gpu-count",
-            "error",
             "spark.plugins loads RAPIDS on a machine with 0 usable GPUs: executors die at start.",
             "Remove spark.plugins, or name the machine's GPUs with --gpus.",
             ("spark.plugins",),
         )
         return
     if executors > 1 and not conf.count(keys.EXECUTOR_GPUS):
-        yield Finding(
+        yield Finding.error(
             "gpu-shared",
-            "error",
             f"{executors} executors on one machine load the plugin without {keys.EXECUTOR_GPUS}: "
             "they take the same GPU, and each wants all of its memory.",
             f"Set {keys.EXECUTOR_GPUS}=1.",
@@ -199,9 +196,8 @@ def _check_gpus(
         if pool.problem:
             yield pool.problem
         elif need > pool.bytes:
-            yield Finding(
+            yield Finding.error(
                 "rmm-pool-exceeded",
-                "error",
                 f"The {each.name}'s pool is {human(pool.bytes)}, and the job is estimated to need "
                 f"{human(need)}: {itemised(demand.vram)}.",
                 f"{_lower_threshold(conf)} Smaller batches ({keys.BATCH_ROWS}) and "

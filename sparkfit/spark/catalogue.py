@@ -39,7 +39,7 @@ def check_keys(conf: Mapping[str, str], rapids_version: str | None) -> list[Find
     findings += map(_unknown_key, unknown[:_MOST_UNKNOWN_KEYS])
     if rest := len(unknown[_MOST_UNKNOWN_KEYS:]):
         message = f"{rest:,} more keys are unknown; only {_MOST_UNKNOWN_KEYS} are looked up."
-        findings.append(Finding("unknown-key", "warning", message, "Check them in smaller files."))
+        findings.append(Finding.warning("unknown-key", message, "Check them in smaller files."))
     return findings
 
 
@@ -83,7 +83,7 @@ def _check_plugin_key(key: str, value: str, release: str | None) -> Iterator[Fin
         yield from _check_value(key, value, [earlier[-1][0]], f"RAPIDS plugin {release}")
         return
     message = f"RAPIDS plugin {release} ignores {key}, which {history}."
-    yield Finding("key-not-in-plugin", "warning", message, fix, (key,))
+    yield Finding.warning("key-not-in-plugin", message, fix, (key,))
 
 
 def _check_value(key: str, value: str, specs: list[str], reader: str) -> Iterator[Finding]:
@@ -100,10 +100,10 @@ def _unknown_key(key: str) -> Finding:
     shown = shown if shown.isascii() and shown.isprintable() else ascii(shown)
     if meant := _meant(key[:_LONGEST_KEY]):
         message = f"{shown} is not a setting, so Spark ignores it in silence. Did you mean {meant}?"
-        return Finding("unknown-key", "error", message, f"Write {meant}.", (key,))
+        return Finding.error("unknown-key", message, f"Write {meant}.", (key,))
     message = f"{shown} is not a setting of Spark or of the RAPIDS plugin."
     fix = "Remove it, unless your own code reads it."
-    return Finding("unknown-key", "info", message, fix, (key,))
+    return Finding.info("unknown-key", message, fix, (key,))
 
 
 def _squash(key: str) -> str:

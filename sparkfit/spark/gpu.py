@@ -91,7 +91,7 @@ def pool(conf: Conf, gpu: Gpu, stack: Stack) -> Pool:
     else:
         return Pool(min(ceiling, free if old else start))
     message = f"Executors will throw at start on the {gpu.name}: {cause}."
-    return Pool(0, Finding("rmm-pool-init", "error", message, fix, tuple(settings)))
+    return Pool(0, Finding.error("rmm-pool-init", message, fix, tuple(settings)))
 
 
 def concurrent_tasks(conf: Conf, stack: Stack, tasks: int) -> int:
@@ -138,7 +138,7 @@ def left_out(node: Node) -> Iterator[Finding]:
     for index, gpu in enumerate(node.gpus):
         if why := _unusable(node, index):
             message = f"GPU {index} ({gpu.name}) is left out, because {why[0]}."
-            yield Finding("gpu-unused", "warning", message, why[1])
+            yield Finding.warning("gpu-unused", message, why[1])
 
 
 def _unusable(node: Node, index: int) -> tuple[str, str] | None:

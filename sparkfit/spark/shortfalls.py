@@ -35,9 +35,8 @@ def check_grant(conf: Conf, site: Site, offers: Sequence[Offer]) -> Iterator[Fin
     request, granted = Request.of(conf, site, len(offers)), grant(conf, site, offers).executors
     instances = 0 if conf.flag(keys.DYNAMIC) else conf.count(keys.INSTANCES)
     if request.limit == 0:
-        yield Finding(
+        yield Finding.error(
             "no-executors",
-            "error",
             f"{keys.CORES_MAX}={conf.count(keys.CORES_MAX)} is below {keys.CORES}={request.cores}, "
             "so no executor starts and the job waits for ever.",
             f"Set {keys.CORES_MAX}={request.cores} or more.",
@@ -47,9 +46,8 @@ def check_grant(conf: Conf, site: Site, offers: Sequence[Offer]) -> Iterator[Fin
         yield from _lacking(conf, request, site, offers, granted)
     elif 0 < instances < granted or (instances > granted and not request.cores):
         cores = request.cores or max(1, sum(each.cores for each in offers) // instances)
-        yield Finding(
+        yield Finding.warning(
             "instances-ignored",
-            "warning",
             f"Standalone Spark ignores {keys.INSTANCES}={instances}, and starts "
             f"{plural(granted, 'executor')}.",
             f"Set {keys.CORES}={cores} and {keys.CORES_MAX}={instances * cores}.",
@@ -84,19 +82,18 @@ def _lacking(
     scarcest = min(holds, key=lambda setting: (setting not in smaller, holds[setting]))
     for setting, fit in (short or {scarcest: granted}).items():
         outcome = f"only {fit} can start" if fit else "none can start, so the job waits for ever"
-        yield Finding(
+        yield Finding.error(
             {
                 keys.EXECUTOR_GPUS: "gpu-count",
                 keys.CORES: "too-few-cores",
                 keys.HEAP: "too-little-memory",
             }[setting],
-            "error",
             f"The job asks for {plural(wanted, 'executor')} with {takes[setting]} each "
             f"({setting}), and is offered {describe(offers)} on {plural(len(offers), 'machine')}: "
             f"{outcome}.",
             fix,
             # If not even one executor fits, their number does not matter.
-            tuple(dict.fromkeys((setting, *(count_settings(site) if fit else ())))),
+            tuple(dict.fromkeys((setting, "spark.master", *(count_settings(site) if fit else ())))),
         )
 
 
@@ -131,27 +128,24 @@ def _over_limits(conf: Conf, request: Request, site: Site) -> Iterator[Finding]:
     """The limits that yarn-site.xml puts on any one container."""
     limits, size = site.containers, request.memory_bytes
     if limits.schedules_gpus is False and request.gpus:
-        yield Finding(
+        yield Finding.warning(
             "yarn-no-gpus",
-            "warning",
             "yarn.resource-types lacks yarn.io/gpu, so YARN cannot grant the executors' GPUs.",
             "Give the cluster the settings in the bundle's yarn-gpu.xml, or use --gpus 0.",
             (keys.EXECUTOR_GPUS,),
         )
     if limits.max_bytes and size > limits.max_bytes:
         heap = max(512 * MIB, (conf.size(keys.HEAP) - (size - limits.max_bytes)) // MIB * MIB)
-        yield Finding(
+        yield Finding.error(
             "container-too-large",
-            "error",
             f"An executor's container is {human(size)} with its overhead, above "
             f"yarn.scheduler.maximum-allocation-mb, {human(limits.max_bytes)}.",
             f"Set {keys.HEAP}={spark_size(heap)}, or raise that maximum.",
             (keys.HEAP, keys.OVERHEAD),
         )
     if limits.max_cores and conf.count(keys.CORES) > limits.max_cores:
-        yield Finding(
+        yield Finding.error(
             "container-too-large",
-            "error",
             f"{keys.CORES}={request.cores} is above yarn.scheduler.maximum-allocation-vcores, "
             f"{limits.max_cores}.",
             f"Set {keys.CORES}={limits.max_cores}.",

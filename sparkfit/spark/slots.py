@@ -37,7 +37,7 @@ def check_slots(conf: Conf, site: Site, cores: int) -> Iterator[Finding]:
     right = f"Set {keys.TASK_GPUS}={task_gpu_amount(max(1, by_cores))}."
 
     def refused(message: str, fix: str, *settings: str) -> Finding:
-        return Finding("task-resources", "error", message, fix, settings)
+        return Finding.error("task-resources", message, fix, settings)
 
     if by_cores == 0:
         message = f"{keys.TASK_CPUS}={cpus} is more than an executor's {cores} cores."

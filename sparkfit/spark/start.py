@@ -24,11 +24,11 @@ def check_start(conf: Conf, manager: Manager) -> Iterator[Finding]:
         if not (keys.GPU_DISCOVERY in conf or "spark.resources.discoveryPlugin" in conf):
             message = f"Without {keys.GPU_DISCOVERY}, executors on {manager.name} find no GPU."
             fix = "Set it to a script that lists them, unless the cluster's own defaults do."
-            yield Finding("gpu-discovery", "warning", message, fix, (keys.GPU_DISCOVERY,))
+            yield Finding.warning("gpu-discovery", message, fix, (keys.GPU_DISCOVERY,))
         if manager.gpu_vendor and keys.GPU_VENDOR not in conf:
             message = f"Spark cannot ask {manager.name} for a GPU without {keys.GPU_VENDOR}."
             fix = f"Set {keys.GPU_VENDOR}={manager.gpu_vendor}."
-            yield Finding("gpu-discovery", "error", message, fix, (keys.GPU_VENDOR,))
+            yield Finding.error("gpu-discovery", message, fix, (keys.GPU_VENDOR,))
 
 
 def _spark(conf: Conf) -> Iterator[Finding]:

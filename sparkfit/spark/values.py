@@ -39,7 +39,7 @@ _SPELT_OUT = {
 
 def bad_value(message: str, fix: str, *settings: str) -> Finding:
     """The finding for settings whose values Spark, the plugin or the cluster manager refuses."""
-    return Finding("bad-value", "error", message, fix, settings)
+    return Finding.error("bad-value", message, fix, settings)
 
 
 def seconds(text: str, bare_unit: float = 1) -> float | None:

@@ -96,7 +96,7 @@ def check_release(spark: str) -> Iterator[Finding]:
     """Warn of a version that may be mistyped, which would otherwise fail only in docker build."""
     if not any(spark in plugin.spark for plugin in versions().plugins):
         message = f"Spark {spark} is not among the releases in sparkfit's table, and may not exist."
-        yield Finding("version-unknown", "warning", message, "Check --spark-version.")
+        yield Finding.warning("version-unknown", message, "Check --spark-version.")
 
 
 def check_java(java: int, spark: str, severity: Severity) -> Iterator[Finding]:

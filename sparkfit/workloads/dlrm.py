@@ -18,17 +18,15 @@ def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
     yield from _training(plan)
     dataset, limit = plan.work.dataset, plan.work.frequency_limit
     if dataset.estimated or limit not in dataset.known_cardinalities:
-        yield Finding(
+        yield Finding.info(
             "cardinalities-estimated",
-            "info",
             f"Dictionary sizes at limit {limit}, {sum(dataset.cardinalities(limit)):,} entries in "
             f"all, are {dataset.cardinality_note(limit)}.",
         )
     slots = plan.stages[0].slots
     if (plan.seconds and plan.seconds[0] > SLOW_SECONDS) or dataset.rows > slots * 1e9:
-        yield Finding(
+        yield Finding.warning(
             "slow",
-            "warning",
             f"{dataset.rows:,} rows on {plural(slots, 'task slot')} will be slow.",
             "Use more cores or nodes" + (f", or --job {faster_job}." if faster_job else "."),
         )
@@ -47,9 +45,8 @@ def _training(plan: Plan) -> Iterator[Finding]:
     vram = sum(each.memory_bytes for node in plan.hardware.machines for each in node.gpus)
     if 0 < vram < needs(limit):
         better = next((each for each in higher if needs(each) <= vram), None)
-        yield Finding(
+        yield Finding.warning(
             "cannot-train",
-            "warning",
             f"Training on the embedding tables of limit {limit} takes about {human(needs(limit))} "
             f"of VRAM, and these GPUs have {human(vram)}.",
             f"To train here, use --frequency-limit {better} (about {human(needs(better))})."
@@ -58,9 +55,8 @@ def _training(plan: Plan) -> Iterator[Finding]:
         )
     if elements(limit) > 2**31:
         better = next((each for each in higher if elements(each) <= 2**31), None)
-        yield Finding(
+        yield Finding.warning(
             "table-over-int32",
-            "warning",
             f"The largest embedding table has {elements(limit):,} elements at width "
             f"{EMBEDDING_WIDTH}, over 2^31: kernels with 32-bit indices fail on it.",
             "Split it across GPUs" + (f", or use --frequency-limit {better}." if better else "."),

@@ -44,13 +44,10 @@ class Joins:
         if not at_once.gpu_tasks:
             # A table is in the heap as itself, and as compressed pieces a third of its size.
             held = held * 4 // 3 + pages
-        fraction = conf.number("spark.memory.fraction") or 0.6
-        least, wanted = (
-            int((held + at_once.tasks * each) / fraction) for each in (self.task_floor, task)
-        )
+        tasks, fraction = at_once.tasks, conf.number("spark.memory.fraction") or 0.6
         return Demand(
-            heap=RESERVED_HEAP + least + QUERY_PLANS,
-            heap_wanted=RESERVED_HEAP + wanted,
+            heap=RESERVED_HEAP + int((held + tasks * self.task_floor) / fraction) + QUERY_PLANS,
+            heap_wanted=RESERVED_HEAP + int((held + tasks * task) / fraction),
             driver_heap=MIN_HEAP + held + largest,
             driver_python=2 * largest if at_once.gpu_tasks else 0,
             largest_broadcast=largest,

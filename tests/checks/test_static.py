@@ -153,6 +153,11 @@ def test_an_error_that_no_value_could_avert_stays_one(tmp_path, options, name):
     assert verdict("job.sh", **FOUR_T4)[name]["severity"] == "error"
 
 
+def test_executors_are_not_judged_for_a_master_that_could_not_be_read(tmp_path):
+    (tmp_path / "job.sh").write_text("spark-submit --master $M --executor-memory 500g job.py\n")
+    assert verdict("job.sh", **FOUR_T4)["too-little-memory"]["severity"] == "warning"
+
+
 def test_a_fault_of_several_stages_is_told_once_and_one_of_two_machines_twice(tmp_path):
     (tmp_path / "two.toml").write_text(
         '[[nodes]]\ncores = 8\nmemory = "32G"\n[[nodes]]\ncores = 8\nmemory = "33G"\n'

@@ -111,9 +111,7 @@ class _Check:
         status = self._probe(master, 1)
         cores, heap = status["executors"]["driver"]["cores"], self.conf.size(keys.DRIVER_HEAP)
         message = f"{master} runs {plural(status['slots'], 'task')} at once"
-        yield Finding(
-            "granted", "info", f"{message}: {plural(cores, 'core')}, {human(heap)} of heap."
-        )
+        yield Finding.info("granted", f"{message}: {plural(cores, 'core')}, {human(heap)} of heap.")
         yield from check_reports(status, self.needs)
 
     def _own_cluster(self) -> Iterator[Finding]:

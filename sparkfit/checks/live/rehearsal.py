@@ -82,9 +82,8 @@ def notice(offers: Sequence[Offer], local: bool) -> Finding:
             f"{plural(len(offers), 'described machine')}, and at most {REAL_EXECUTORS} of the "
             "executors granted were started"
         )
-    return Finding(
+    return Finding.info(
         "rehearsal",
-        "info",
         f"This was a rehearsal of the scheduling only: {stage}. Real memory, GPUs, the RAPIDS "
         "plugin, libraries and paths were not tested.",
         "Run sparkfit dry-run on the real machine too.",

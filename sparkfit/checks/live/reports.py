@@ -83,30 +83,26 @@ def _check_executor(report: Mapping[str, Any], client: Status, needs: Needs) -> 
         yield _task_failed(report["error"], client)
         return
     if version(report["spark"]) != version(client["spark"]):
-        yield Finding(
+        yield Finding.error(
             "version-mismatch",
-            "error",
             f"Spark is {report['spark']}, and on this client it is {client['spark']}.",
             f"Run pip install pyspark=={report['spark']} here, or point SPARK_HOME at one.",
         )
     if report["java"] and java_major(report["java"]) != java_major(client["java"]):
-        yield Finding(
+        yield Finding.warning(
             "java-mismatch",
-            "warning",
             f"Java is {report['java']}, and on this client it is {client['java']}.",
             "Point JAVA_HOME at the same major version everywhere.",
         )
     if report["task_gpus"] and not report["devices"]:
-        yield Finding(
+        yield Finding.warning(
             "gpu-not-seen",
-            "warning",
             "Spark assigns GPUs, but nvidia-smi lists none.",
             "Check the NVIDIA driver there, and that a container was started with its GPUs.",
         )
     for name, error in report["import_errors"].items():
-        yield Finding(
+        yield Finding.error(
             "library-missing",
-            "error",
             f"{report['interpreter']} cannot import {name}: {error}",
             f"Install {name} there, or {_SET_PYTHON} a Python that has it.",
         )
@@ -118,15 +114,15 @@ def _task_failed(error: str, client: Status) -> Finding:
     fix = f"On this machine, {_SET_PYTHON} the path of a Python {wanted} that every worker has."
     if other := re.search(r"Python in worker has different version\W+(\d+)\D+(\d+)", error):
         message = f"Python is {other[1]}.{other[2]}, and on this client it is {wanted}."
-        return Finding("python-mismatch", "error", message, fix)
+        return Finding.error("python-mismatch", message, fix)
     if missing := re.search(r'Cannot run program "(.*?)"', error):
-        return Finding("python-missing", "error", f"there is no {missing[1]} to run.", fix)
+        return Finding.error("python-missing", f"there is no {missing[1]} to run.", fix)
     if unfit := re.search(r"(?s)Error from python worker:\n(.*?)\nPYTHONPATH was", error):
         cause = root_cause(unfit[1], is_log=False)
         message = f"Python cannot run PySpark {client['spark']}, so it may not be {wanted}: {cause}"
-        return Finding("python-mismatch", "error", message, fix)
+        return Finding.error("python-mismatch", message, fix)
     message = f"a small Python task failed: {root_cause(error, is_log=False)}"
-    return Finding("task-failed", "error", message, "Fix that error on that host.")
+    return Finding.error("task-failed", message, "Fix that error on that host.")
 
 
 def _check_paths(seen: Mapping[str, Any], needs: Needs) -> Iterator[Finding]:
@@ -143,17 +139,17 @@ def _check_paths(seen: Mapping[str, Any], needs: Needs) -> Iterator[Finding]:
             )
         if problem and role == "input":
             message = f"the input {path} cannot be read: {problem}."
-            yield Finding("input-unreadable", "error", message, fix)
+            yield Finding.error("input-unreadable", message, fix)
         elif problem:
             message = f"the {role} {path} cannot be written: {problem}."
-            yield Finding(
-                "output-unwritable" if is_output else "scratch-unwritable", "error", message, fix
+            yield Finding.error(
+                "output-unwritable" if is_output else "scratch-unwritable", message, fix
             )
         elif found.get("shared") is False:
             message = f"a folder that the driver made for the {role} {path} cannot be seen."
             fix = f"Put --{role} on a file system that every host mounts at the same path."
-            yield Finding(
-                "output-not-shared" if is_output else "scratch-not-shared", "error", message, fix
+            yield Finding.error(
+                "output-not-shared" if is_output else "scratch-not-shared", message, fix
             )
 
 
@@ -193,7 +189,7 @@ def _paths_are_fine(status: Status, needs: Needs) -> Finding:
         elif needs.shared and free:
             fact += ", and shared by every executor"
         facts.append(f"The {role} {path} is {fact}.")
-    return Finding("paths", "info", " ".join(facts))
+    return Finding.info("paths", " ".join(facts))
 
 
 def _saw(id: str, executor: Mapping[str, Any]) -> Finding:
@@ -202,9 +198,8 @@ def _saw(id: str, executor: Mapping[str, Any]) -> Finding:
     if devices := report["devices"]:
         gpus += f" of {len(devices)} seen ({', '.join(sorted(set(devices)))})"
     name = _name(id, executor)
-    return Finding(
+    return Finding.info(
         "executor",
-        "info",
         f"{name[0].upper()}{name[1:]}: {plural(executor['cores'], 'core')}, {gpus}; "
         f"Spark {report['spark']}, Python {report['python']}, Java {report['java'] or 'unknown'}.",
     )

@@ -21,14 +21,13 @@ def check_workers(conf: Conf, site: Site, master: Master, state: State) -> Itera
         raise no_workers(master.url)
     total, free = [each.total for each in state.workers], [each.free for each in state.workers]
     message = f"The master has {plural(len(total), 'live worker')}: {describe(total)}."
-    yield Finding("workers", "info", f"{message} Free: {describe(free)}.")
+    yield Finding.info("workers", f"{message} Free: {describe(free)}.")
 
     request = Request.of(conf, site, len(total))
     idle, now = grant(conf, site, total).executors, grant(conf, site, free).executors
     if request.gpus and not any(each.gpus for each in total):
-        yield Finding(
+        yield Finding.error(
             "no-gpu-resource",
-            "error",
             f"{keys.EXECUTOR_GPUS} is {request.gpus}, and no worker offers a GPU resource, so the "
             "job waits for ever.",
             f"Start the workers with {keys.WORKER_GPUS} and its discoveryScript, or plan for CPUs "
@@ -63,7 +62,7 @@ def compare_with_plan(conf: Conf, planned: int, status: Status, granted: int) ->
     slots = plural(status["slots"] * granted // len(met), "task slot")
     against = f"planned {planned}" if planned else "the job takes as many as fit"
     message = f"Granted {plural(granted, 'executor')} ({got}) and {slots}; {against}."
-    yield Finding("granted", "info", message)
+    yield Finding.info("granted", message)
     if granted < planned:
         yield _partial_fit(granted, planned)
 
@@ -72,6 +71,4 @@ def _partial_fit(granted: int, planned: int) -> Finding:
     message = (
         f"Spark would run with {granted} of the {planned} planned executors, and log no warning."
     )
-    return Finding(
-        "partial-fit", "error", message, "Ask for fewer or smaller ones, or add workers."
-    )
+    return Finding.error("partial-fit", message, "Ask for fewer or smaller ones, or add workers.")

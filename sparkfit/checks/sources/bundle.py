@@ -33,7 +33,7 @@ def read_bundle(path: Path) -> Setup:
         return setup
     if missing := [n for n in changed if not (n.startswith("preproc/") or (folder / n).exists())]:
         message = f"{folder} lacks {', '.join(missing)}."
-        finding = Finding("bundle-incomplete", "error", message, "Run sparkfit generate again.")
+        finding = Finding.error("bundle-incomplete", message, "Run sparkfit generate again.")
         return replace(setup, findings=(finding,))
     files = [folder / n for n in changed if n.endswith((".sh", ".conf")) and (folder / n).exists()]
     if errors := [f for p in files for f in check_encoding(p, read_verbatim(p), p.suffix == ".sh")]:
@@ -43,9 +43,8 @@ def read_bundle(path: Path) -> Setup:
     if any(name.startswith("preproc/") and (folder / name).exists() for name in changed):
         copies.append((folder / DROP_IN, folder / DROP_IN_CONFIG))
     findings = [
-        Finding(
+        Finding.warning(
             "script-edited",
-            "warning",
             f"{folder / name} was edited. Of that, only literal spark-submit options were read.",
             f"Put settings in {DEFAULTS}, where they can all be checked.",
         )
@@ -64,7 +63,7 @@ def read_bundle(path: Path) -> Setup:
             "An earlier sparkfit wrote this bundle. Its image does not start, and on a cluster its "
             "executors need msgspec too."
         )
-        findings.append(Finding("bundle-outdated", "warning", message, "Generate it again."))
+        findings.append(Finding.warning("bundle-outdated", message, "Generate it again."))
     return replace(setup, applications=tuple(applications), findings=tuple(findings), bundle=folder)
 
 
@@ -73,7 +72,7 @@ def _stale_manifests(plan: Plan, conf: Conf) -> Iterator[Finding]:
     if names := sorted({name for name, _ in edits if name.startswith(IN_MANIFESTS)}):
         message = f"{', '.join(names)} was edited, and {DRIVER_JOB} does not follow such edits."
         fix = "Generate again, and give it with --set."
-        yield Finding("manifest-stale", "error", message, fix, tuple(names))
+        yield Finding.error("manifest-stale", message, fix, tuple(names))
 
 
 def _edited(
@@ -104,10 +103,10 @@ def _overrides(plan: Plan, config: Path, findings: list[Finding]) -> dict[str, s
         if value is None:
             message = f"{config} no longer sets {variable.name}."
             fix = f"Add: export {variable.name}={variable.value}"
-            findings.append(Finding("bundle-incomplete", "error", message, fix))
+            findings.append(Finding.error("bundle-incomplete", message, fix))
         elif not isinstance(value, str):
             message = f"{config}: {variable.name} could not be resolved, and went unchecked."
-            findings.append(Finding("unresolved", "warning", message, "Write it as a number."))
+            findings.append(Finding.warning("unresolved", message, "Write it as a number."))
         elif plan.site.manager.in_driver and variable.name == "TOTAL_CORES":
             overrides["spark.master"] = f"local[{value}]"
         elif variable.setting and value != str(variable.value):

@@ -41,5 +41,5 @@ def check_encoding(path: Path, text: str, is_script: bool) -> list[Finding]:
     for pattern, cause, fix in (_UTF16, _CRLF, _SCRIPT_BOM) if is_script else (_UTF16, _CONF_BOM):
         if re.search(pattern, text):
             name = shlex.quote(str(path))
-            return [Finding("file-encoding", "error", f"{path} {cause}.", fix.format(name))]
+            return [Finding.error("file-encoding", f"{path} {cause}.", fix.format(name))]
     return []

@@ -123,7 +123,7 @@ def _offer(node: Node, site: Site, submission: Submission, findings: list[Findin
     workers = worker.count("SPARK_WORKER_INSTANCES", 1)
     if workers > 1 and gpus and Conf(submission.conf).on_gpu:
         message = f"Each of the {workers} workers (SPARK_WORKER_INSTANCES) offers the same GPUs."
-        findings.append(Finding("gpu-shared", "error", message, "Set SPARK_WORKER_INSTANCES=1."))
+        findings.append(Finding.error("gpu-shared", message, "Set SPARK_WORKER_INSTANCES=1."))
     memory = parse_spark_size(environment.get("SPARK_WORKER_MEMORY", ""))
     return Offer(
         workers * worker.count("SPARK_WORKER_CORES", node.cores),

@@ -267,7 +267,7 @@ def _ignored_key(origin: str, key: str) -> Finding:
     else:
         fix = "Start the key with `spark.`, or remove it."
     message = f"{origin}: Spark ignores {shorten(key)!r}, as it does every key outside `spark.`."
-    return Finding("ignored-key", "warning", message, fix, (key,))
+    return Finding.warning("ignored-key", message, fix, (key,))
 
 
 def _unresolved(why: Unknown, origins: Mapping[str, str]) -> Finding:
@@ -275,10 +275,10 @@ def _unresolved(why: Unknown, origins: Mapping[str, str]) -> Finding:
     names = ", ".join(name or "other settings" for name in origins)
     if why.kind == "bad-arithmetic":
         message = f"{origin}: there is no value for {names}: {why.cause}."
-        return Finding("bad-arithmetic", "error", message, "Correct the expression.", settings)
+        return Finding.error("bad-arithmetic", message, "Correct the expression.", settings)
     fix = "Give that file too." if why.kind == "missing-file" else "Write the value in the script."
     message = f"{origin}: {names} could not be resolved, and went unchecked: {why.cause}."
-    return Finding("unresolved", "warning", message, fix, settings)
+    return Finding.warning("unresolved", message, fix, settings)
 
 
 def _nothing_to_check(paths: Iterable[Path], findings: Iterable[Finding]) -> UsageError:

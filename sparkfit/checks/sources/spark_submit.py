@@ -79,7 +79,7 @@ class Launch:
 
     def reject(self, problem: str, fix: str) -> None:
         message = f"{self.origin}: spark-submit will stop: {problem}."
-        self.findings.append(Finding("bad-option", "error", message, fix))
+        self.findings.append(Finding.error("bad-option", message, fix))
 
 
 def read_submit(command: Command) -> Launch | None:
@@ -145,9 +145,8 @@ def stray_finding(command: Command) -> Finding | None:
     """Report a command that holds Spark's options, but that `read_submit` cannot take as a job."""
     first, *rest = (fill(word, "...") for word in command.words)
     if first.partition("=")[0] in _WITH_VALUE:
-        return Finding(
+        return Finding.error(
             "broken-continuation",
-            "error",
             f"{command.origin}: {shorten(first)} starts a command of its own, so spark-submit gets "
             "neither it nor what follows.",
             "End the line before it with a backslash, with no blank or comment after it or between "
@@ -155,9 +154,8 @@ def stray_finding(command: Command) -> Finding | None:
         )
     runs_text = first == "eval" or _WRAPPER.fullmatch(first)
     if runs_text and re.search(r"spark-submit\s+\S", " ".join(rest)):
-        return Finding(
+        return Finding.warning(
             "unresolved",
-            "warning",
             f"{command.origin}: this spark-submit is not checked, because it is text handed to "
             f"`{first}`.",
             "Call spark-submit directly, with its options in an array.",
@@ -231,4 +229,4 @@ def _warn_of_late_options(launch: Launch) -> None:
             "the job gets it and Spark does not."
         )
         fix = "Move it before the application's name."
-        launch.findings.append(Finding("misplaced-option", "warning", message, fix, (key,)))
+        launch.findings.append(Finding.warning("misplaced-option", message, fix, (key,)))

@@ -37,7 +37,7 @@ def infer_stack(
     if rapids and not table.plugin(rapids):
         message = f"Plugin {rapids} is not in sparkfit's table, so its versions went unchecked."
         fix = "Hold them against the plugin's download page."
-        notes = [Finding("version-unknown", "warning", message, fix)]
+        notes = [Finding.warning("version-unknown", message, fix)]
         newest = table.plugins[0]
         return stack_of(name, options.spark_version or newest.spark[-1], newest, []), notes
     notes = []

@@ -84,8 +84,9 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
         chunk,
         f"A task holds this many rows at once, which is {human(chunk * WORKER_ROW)} at "
         f"{WORKER_ROW} B a row. Tasks slow down below {fast:,} rows, and {for_disk:,} are needed "
-        f"for shuffle reads of {human(SHUFFLE_READ)}. The larger is used, rounded up, unless it is "
-        f"over an even share of the {rows:,} rows among {plural(at_once.slots, 'slot')}."
+        f"for shuffle reads of {human(SHUFFLE_READ)}. The larger is used, or an even share of "
+        f"the {rows:,} rows among {plural(at_once.slots, 'slot')} if that is less, rounded up to a "
+        f"multiple of {MIN_CHUNK_ROWS:,}."
         + (
             f" It was cut to {chunk / fastest:.0%} of that to fit in RAM."
             if chunk < fastest
@@ -100,15 +101,15 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
 
 
 def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
-    why = "Each of the 27 broadcast tables takes at least one memory page, so pages are kept small."
+    why = "Each broadcast table takes at least one memory page, so pages are kept small."
     draft.put_size("spark.buffer.pageSize", PAGE, why)
     most, even = 128 * MIB * memory.scale, work.dataset.rows * INGESTED_ROW // (4 * at_once.slots)
     draft.put_size(
         SPLIT,
         max(4 * MIB, round_up(min(most, even), MIB)),
-        f"A task reads this much of the ingested Parquet. It is the lesser of {human(most)}, which "
-        f"fits a task's memory, and {human(even)}, which gives 4 tasks to each of {at_once.slots} "
-        "slots, but at least 4 MiB.",
+        f"A task reads this much of the ingested Parquet. Its memory allows {human(most)}, and "
+        f"{human(even)} would give each of {at_once.slots} slots 4 tasks. The smaller is used, but "
+        "never less than 4 MiB.",
     )
     entries, where = memory.ram_bytes * 0.2 / BROADCAST_ENTRY_BYTES, "a fifth of an executor's RAM"
     if tasks := at_once.gpu_tasks:

@@ -51,14 +51,14 @@ def _check_input(source: "Source") -> list[Finding]:
         if file.encoding != "text":
             message = f"NVIDIA's job cannot read {file.path}, which is {file.encoding}."
             unpack = "Unpack the files with gunzip, or use" if file.encoding == "gzip" else "Use"
-            return [Finding("input-compressed", "error", message, f"{unpack} --job builtin.")]
+            return [Finding.error("input-compressed", message, f"{unpack} --job builtin.")]
         plain = layout.separator == "\t" and not layout.names and layout.fields == 40
         if not plain or len(source.files) > source.days:
             message = (
                 f"NVIDIA's job would misread {file.path}: it takes one file a day, of 40 "
                 "tab-separated fields with no header."
             )
-            return [Finding("input-layout", "error", message, "Use --job builtin.")]
+            return [Finding.error("input-layout", message, "Use --job builtin.")]
     return []
 
 
