@@ -72,7 +72,8 @@ def _print(event: Event) -> None:
     elif isinstance(event, Failure):
         print(f"sparkfit: error: {event.message}", file=sys.stderr)
     elif event.state != "running" or not event.seconds:  # only a stage's start and its end
-        print(f"sparkfit: {event}", file=sys.stderr)
+        words = {"running": "started", "done": f"done in {event.seconds:.0f} s"}
+        print(f"sparkfit: {event.stage}: {words.get(event.state, 'done earlier')}", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -80,6 +80,9 @@ def _lacking(
     }
     short = {setting: count for setting, count in holds.items() if count < wanted}
     scarcest = min(holds, key=lambda setting: (setting not in smaller, holds[setting]))
+    offered = f"{describe(offers)} on {plural(len(offers), 'machine')}"
+    if len(offers) > 1:
+        offered += f", the largest with {describe([max(offers, key=lambda o: o.memory_bytes)])}"
     for setting, fit in (short or {scarcest: granted}).items():
         outcome = f"only {fit} can start" if fit else "none can start, so the job waits for ever"
         yield Finding.error(
@@ -89,8 +92,7 @@ def _lacking(
                 keys.HEAP: "too-little-memory",
             }[setting],
             f"The job asks for {plural(wanted, 'executor')} with {takes[setting]} each "
-            f"({setting}), and is offered {describe(offers)} on {plural(len(offers), 'machine')}: "
-            f"{outcome}.",
+            f"({setting}), and is offered {offered}: {outcome}.",
             fix,
             # If not even one executor fits, their number does not matter.
             tuple(dict.fromkeys((setting, "spark.master", *(count_settings(site) if fit else ())))),

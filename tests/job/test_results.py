@@ -258,6 +258,6 @@ def test_input_and_output_behind_hadoop_urls(spark, days, tmp_path):
 
 
 def test_the_cause_of_a_failed_task_is_pythons_own_exception(spark):
-    with pytest.raises(Exception, match="PythonException") as failure:
+    with pytest.raises(Exception, match="by zero") as failure:
         spark.sparkContext.parallelize([0], 1).map(lambda zero: 1 // zero).collect()
     assert root_cause(str(failure.value), is_log=False).startswith("ZeroDivisionError: ")
