@@ -18,8 +18,10 @@ from sparkfit import Finding  # noqa: E402
 from support import documented_ids  # noqa: E402
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-# These JVMs end before the optimising compiler would pay for itself.
-os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
+# These JVMs end before the optimising compiler would pay for itself, and verifying Spark's own
+# bytecode at each start proves nothing about sparkfit.
+_QUICK = "-XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+os.environ.setdefault("JAVA_TOOL_OPTIONS", _QUICK)
 # A shell makes its background jobs ignore Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
