@@ -30,7 +30,7 @@ class Request:
 
     @classmethod
     def of(cls, conf: Conf, site: Site, machines: int = 1) -> "Request":
-        """`machines` matters only where each gets one executor, and then only to `expected`."""
+        """Without spark.executor.cores, at most one executor is expected of each of `machines`."""
         cores, gpus = conf.count(keys.CORES) or None, conf.count(keys.EXECUTOR_GPUS)
         dynamic = conf.flag(keys.DYNAMIC)
         limits = [most] if dynamic and (most := conf.count(keys.MAX_EXECUTORS)) else []
@@ -43,7 +43,7 @@ class Request:
             memory = conf.size(keys.HEAP) // MIB * MIB
             if cores_max := conf.count(keys.CORES_MAX):
                 limits.append(cores_max // (cores or 1))
-                expected = expected if dynamic else limits[0]
+                expected = limits[0] if cores and not dynamic else expected
         expected = expected and min([expected if cores else machines, expected, *limits])
         return cls(cores, memory, gpus, min(limits, default=None), expected)
 

@@ -64,15 +64,10 @@ def _lacking(
     wanted, capacities = request.expected or 1, [request.capacity(offer) for offer in offers]
     holds = {setting: sum(each[setting] for each in capacities) for setting in capacities[0]}
     smaller = _smaller_executors(conf, request, site, offers)
-    fewer = {keys.INSTANCES: str(granted)} | _cores_max(site, granted * (request.cores or 1))
-    ways = [
-        " and ".join(map("=".join, way.items()))
-        for way in ([fewer] * bool(granted) + [smaller])
-        if way
-    ]
-    fix = (
-        f"Set {'; or else set '.join(ways)}." if ways else "Add machines, or plan again for these."
-    )
+    fewer = {keys.INSTANCES: str(granted)} | _cores_max(site, granted * (request.cores or 0))
+    ways = filter(None, (fewer if granted else {}, smaller))
+    advice = "; or else set ".join(" and ".join(map("=".join, way.items())) for way in ways)
+    fix = f"Set {advice}." if advice else "Add machines, or plan again for these."
     takes = {
         keys.EXECUTOR_GPUS: plural(request.gpus, "GPU"),
         keys.CORES: plural(request.cores or 1, "core"),
@@ -123,7 +118,7 @@ def _smaller_executors(
 
 
 def _cores_max(site: Site, cores: int) -> dict[str, str]:
-    return {keys.CORES_MAX: str(cores)} if site.manager.has_workers else {}
+    return {keys.CORES_MAX: str(cores)} if cores and site.manager.has_workers else {}
 
 
 def _over_limits(conf: Conf, request: Request, site: Site) -> Iterator[Finding]:

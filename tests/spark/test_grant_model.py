@@ -105,6 +105,12 @@ def test_the_static_and_the_live_check_agree_on_idle_workers(conf, offers):
     assert [f for f in live if f.id in SHORTFALLS] == [f for f in static if f.id in SHORTFALLS]
 
 
+def test_a_total_of_cores_alone_asks_for_no_number_of_executors():
+    conf, offers = Conf({"spark.cores.max": "4"}), [Offer(8, 8 * GIB), Offer(8, GIB // 2)]
+    assert not list(check_grant(conf, site_of(STANDALONE, offers), offers))
+    assert grant(conf, site_of(STANDALONE, offers), offers).executor_cores == 4
+
+
 # For each config: what each worker has in use once the master has placed its executors.
 ASK_FOR_EACH = """if True:
     import json, sys, time, urllib.request
