@@ -1,9 +1,13 @@
 """Descriptions of machines and clusters, whether detected or read from a profile."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import chain
+from typing import Literal, TypeVar
 
 from sparkfit.findings import Finding
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -56,4 +60,8 @@ class Hardware:
     @property
     def machines(self) -> tuple[Node, ...]:
         """The nodes, each repeated `count` times, so that there is one entry per machine."""
-        return tuple(node for node in self.nodes for _ in range(node.count))
+        return self.each(lambda node: node)
+
+    def each(self, value: Callable[[Node], T]) -> tuple[T, ...]:
+        """A value for each machine. It is worked out once for all the machines of a node."""
+        return tuple(chain.from_iterable([value(node)] * node.count for node in self.nodes))

@@ -50,7 +50,7 @@ def advise(plan: Plan) -> Iterator[Finding]:
             f"Executors share one config, so it fits the smallest of {', '.join(sorted(kinds))}.",
             "Hide the small ones with CUDA_VISIBLE_DEVICES to use the others in full.",
         )
-    gpus = sum(len(gpu.usable(node)) for node in plan.hardware.machines)
+    gpus = sum(len(gpu.usable(node)) * node.count for node in plan.hardware.nodes)
     if (used := plan.stages[0].executors) < gpus:
         why = (
             "the driver can use only one"

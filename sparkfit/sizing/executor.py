@@ -7,6 +7,7 @@ from sparkfit.hardware.model import Gpu
 from sparkfit.model.plan import Paths, Work
 from sparkfit.sizing import footprint, plugin
 from sparkfit.spark import Draft, Site, gpu, keys
+from sparkfit.spark.grants import MIN_OVERHEAD
 from sparkfit.units import GIB, MIB, human, itemised, plural, round_up
 from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
 from sparkfit.workloads.registry import workload_of
@@ -133,8 +134,9 @@ def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Co
             + (f", and {human(tracking)} to track {at_once.slots} slots." if tracking else "."),
         )
         heap = draft.put_size(keys.HEAP, _heap(wanted), why)
+        least = MIN_OVERHEAD * site.manager.has_containers
         parts = {
-            "JVM overhead": footprint.jvm_overhead(heap),
+            "JVM overhead": max(least, footprint.jvm_overhead(heap)),
             "Python": max(d.python for d in demands),
         }
         if site.manager.has_containers and draft.on_gpu:

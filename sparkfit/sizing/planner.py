@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Node
 from sparkfit.model.plan import Plan, Stage
 from sparkfit.sizing import advice, footprint
-from sparkfit.sizing.executor import Inputs, Shape, Stages, draft_stages
+from sparkfit.sizing.executor import DRIVER_BYTES_FOR_A_SLOT, Inputs, Shape, Stages, draft_stages
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Offer, Site, gpu, grants, keys
 from sparkfit.units import GIB, MIB, ceil_div, human, round_up
@@ -19,6 +20,7 @@ MAX_CPU_EXECUTOR = 16  # assumed: with more cores than this in one JVM, GC pause
 TEXT_FOR_A_SLOT = 16 * MIB  # assumed: with less, starting a task costs more than it saves
 # Assumed: speed goes as size to this power, so halving a batch or an executor costs a tenth.
 SIZE_EXPONENT = 0.15
+_MOST_WIDTHS = 16  # of those that suit some node, so that thousands of unlike nodes take seconds
 _MEMORY_FAULTS = ("ram-overcommitted", "too-little-memory")
 
 
@@ -35,12 +37,12 @@ def make_plan(alternatives: Iterable[Inputs]) -> Plan:
     If none fits, raise SparkfitError with what the last one lacks, and what would make it fit.
     """
     for inputs in alternatives:
-        if plan := _search(inputs):
-            return plan
+        if plans := list(_search(inputs)):
+            return plans[-1]
     leanest = _leanest(inputs)
     causes = list(filter(_disqualifies, leanest.findings))
-    if causes and all(each.id in _MEMORY_FAULTS for each in causes):
-        causes = [_shortfall(inputs, leanest)]
+    if all(each.id in _MEMORY_FAULTS for each in causes):
+        causes = list(_shortfall(inputs, leanest)) or causes
     if not causes:
         cores = max(node.cores for node in inputs.site.hardware.nodes)
         message = f"No executor with these settings fits a machine of {cores} cores."
@@ -54,19 +56,19 @@ def _disqualifies(finding: Finding) -> bool:
     return finding.severity == "error" or finding.id == "ram-overcommitted"
 
 
-def _search(inputs: Inputs) -> Plan | None:
-    """Try candidates from the fastest down, until none that is left could beat the best so far."""
-    best, best_speed = None, 0.0
+def _search(inputs: Inputs) -> Iterator[Plan]:
+    """Yield ever faster plans that fit, until no candidate that is left could beat the last."""
+    best_speed = 0.0
     for candidate in sorted(_candidates(inputs), key=lambda each: -each.speed):
         if best_speed >= candidate.speed:
             break
-        counts = _fitting(inputs, candidate, draft_stages(inputs, candidate.shape))
+        counts = _settled(inputs, candidate)
         speed = candidate.speed * sum(counts) / candidate.shape.executors
         if speed > best_speed:
             plan = _assemble(inputs, candidate.shape, counts)
             if not any(map(_disqualifies, plan.findings)):
-                best, best_speed = plan, speed
-    return best
+                best_speed = speed
+                yield plan
 
 
 def _candidates(inputs: Inputs) -> Iterator[_Candidate]:
@@ -74,21 +76,24 @@ def _candidates(inputs: Inputs) -> Iterator[_Candidate]:
     site, pins = inputs.site, Conf(inputs.pins)
     machines, offers, cpus = site.hardware.machines, _whole(site), pins.count(keys.TASK_CPUS, 1)
     useful = max(2, ceil_div(inputs.work.dataset.text_bytes, TEXT_FOR_A_SLOT)) * cpus
-    ideal = {node: _ideal_executors(inputs, node) for node in site.hardware.nodes}
-    widths = {min(useful, max(1, node.cores // count)) for node, count in ideal.items() if count}
     free = [node.cores for node in machines]
+    ideal = site.hardware.each(lambda node: _ideal_executors(inputs, node))
+    widths = {min(useful, max(1, has // n)) for has, n in {*zip(free, ideal, strict=True)} if n}
     if site.manager.has_application_master and free[0] > 1:
         free[0] -= 1
-        widths.add(min(useful, max(1, free[0] // max(1, ideal[machines[0]]))))
-    widths = {max(width, cpus) for width in widths}
+        widths.add(min(useful, max(1, free[0] // max(1, ideal[0]))))
+    natural = sorted({max(width, cpus) for width in widths}, reverse=True)
+    widths = set(natural[:: ceil_div(len(natural), _MOST_WIDTHS)])
     cores = widest = min(max(widths), site.containers.max_cores or max(widths))
     while cores > 1:
         widths.add(cores := cores * 3 // 4)
     widths = {width for width in widths | {widest} if width <= widest}
+    # The driver's heap grows with the slots, and may take half of its machine for them.
+    tracked = offers[0].memory_bytes // 2 // DRIVER_BYTES_FOR_A_SLOT * cpus
+    is_bound = not (site.offered or keys.INSTANCES in pins or keys.DRIVER_HEAP in pins)
     for cores in [pins.count(keys.CORES)] if pins.count(keys.CORES) else sorted(widths)[::-1]:
         capacity = [
-            min(has // cores, ideal[node] if inputs.gpus else has)
-            for has, node in zip(free, machines, strict=True)
+            min(has // cores, n if inputs.gpus else has) for has, n in zip(free, ideal, strict=True)
         ]
         most = min(
             1 if site.manager.in_driver else sum(capacity),
@@ -96,6 +101,7 @@ def _candidates(inputs: Inputs) -> Iterator[_Candidate]:
             pins.count(keys.MAX_EXECUTORS) * pins.flag(keys.DYNAMIC) or sum(capacity),
             pins.count(keys.CORES_MAX, sum(capacity) * cores) // cores,
             sum(capacity) if inputs.gpus or keys.INSTANCES in pins else ceil_div(useful, cores),
+            max(1, tracked // cores) if is_bound else sum(capacity),
         )
         counts = grants.spread(capacity, offers, most)
         # A GPU does most of its executor's work, so cores count for less there.
@@ -114,8 +120,7 @@ def _ideal_executors(inputs: Inputs, node: Node) -> int:
 
 def _whole(site: Site) -> tuple[Offer, ...]:
     """Offers of everything that each machine has."""
-    offers = {n: Offer(n.cores, site.usable_ram(n), gpu.usable(n)) for n in site.hardware.nodes}
-    return tuple(offers[node] for node in site.hardware.machines)
+    return site.hardware.each(lambda n: Offer(n.cores, site.usable_ram(n), gpu.usable(n)))
 
 
 def _peak_ram(site: Site, stages: Stages, node: Node, executors: int, first: bool) -> int:
@@ -132,25 +137,32 @@ def _executor_ram(site: Site, stages: Stages) -> list[tuple[int, int]]:
         none, one = (_peak_ram(site, stages, node, executors, first) for executors in (0, 1))
         return max(0, site.usable_ram(node) - none), one - none
 
-    first, *others = site.hardware.machines
-    shapes = {node: on(node, False) for node in set(others)}
-    return [on(first, True), *(shapes[node] for node in others)]
+    return [on(site.hardware.nodes[0], True), *site.hardware.each(lambda n: on(n, False))[1:]]
 
 
-def _fitting(inputs: Inputs, candidate: _Candidate, stages: Stages) -> list[int]:
+def _settled(inputs: Inputs, candidate: _Candidate) -> list[int]:
+    """Drop executors until the rest fit. Fewer slots take larger chunks, and so more RAM each."""
+    while 0 < sum(counts := _fitting(inputs, candidate)) < candidate.shape.executors:
+        shape = replace(candidate.shape, executors=sum(counts))
+        candidate = replace(candidate, shape=shape, counts=counts)
+    return counts
+
+
+def _fitting(inputs: Inputs, candidate: _Candidate) -> list[int]:
     """How many of the candidate's executors each machine has the RAM for."""
-    site = inputs.site
+    site, stages = inputs.site, draft_stages(inputs, candidate.shape)
     fit = [spare // each for spare, each in _executor_ram(site, stages)]
     if site.manager.in_driver or (site.manager.has_workers and not inputs.master):
         return list(map(min, fit, candidate.counts))
     # The manager decides where executors go, so ask for none after the first that would not fit.
-    offers, counts = _whole(site), [0] * len(fit)
+    offers, most = _whole(site), candidate.shape.executors
     capacity = grants.capacities(next(iter(stages.values()))[0], site, offers)
-    for index in list(grants.round_robin(capacity, offers))[: candidate.shape.executors]:
-        if counts[index] == fit[index]:
-            break
-        counts[index] += 1
-    return counts
+    order = grants.turn_order(offers)
+    if misfits := [(fit[at], turn) for turn, at in enumerate(order) if capacity[at] > fit[at]]:
+        rounds, turn = min(misfits)
+        before = sum(min(capacity[at], rounds + (n < turn)) for n, at in enumerate(order))
+        most = min(most, before)
+    return grants.spread(capacity, offers, most)
 
 
 def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> Plan:
@@ -161,12 +173,11 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
         master, offers = f"local[{shape.cores}]", (replace(offers[0], cores=shape.cores),)
     elif counts and site.manager.has_workers and not master and len(offers) > 1:
         # Our own workers offer just the planned cores, so Spark cannot place executors elsewhere.
-        offers = tuple(
-            Offer(count * shape.cores, spare // MIB * MIB, whole.gpus[:count])
-            for count, whole, (spare, _) in zip(
-                counts, offers, _executor_ram(site, drafts), strict=True
-            )
-        )
+        alike = groupby(zip(counts, offers, _executor_ram(site, drafts), strict=True))
+        offers = ()
+        for (count, whole, (spare, _)), machines in alike:
+            offer = Offer(count * shape.cores, spare // MIB * MIB, whole.gpus[:count])
+            offers += (offer,) * len(list(machines))
 
     confs = {name: draft for name, (draft, _) in drafts.items()}
     outcomes = {name: assess(conf, site, offers, work, name) for name, conf in confs.items()}
@@ -219,15 +230,15 @@ def _leanest(inputs: Inputs) -> Plan:
     return _assemble(inputs, Shape(cores, executors, 1, SCALES[-1]))
 
 
-def _shortfall(inputs: Inputs, leanest: Plan) -> Finding:
-    """Find the least RAM with which something fits, by doubling and then bisecting."""
+def _shortfall(inputs: Inputs, leanest: Plan) -> Iterator[Finding]:
+    """Find the least RAM with which something fits, if any, by doubling and then bisecting."""
     hardware = inputs.site.hardware
     has = hardware.nodes[0].memory_bytes
 
     def fits(ram: int) -> bool:
         nodes = tuple(replace(n, memory_bytes=max(ram, n.memory_bytes)) for n in hardware.nodes)
         site = replace(inputs.site, hardware=replace(hardware, nodes=nodes))
-        return _search(replace(inputs, site=site)) is not None
+        return any(_search(replace(inputs, site=site)))
 
     step = 128 * MIB
     low, high = has // step, round_up(max(has, leanest.peak_ram_bytes), GIB) // step
@@ -236,7 +247,7 @@ def _shortfall(inputs: Inputs, leanest: Plan) -> Finding:
             break
         low, high = high, high * 2
     else:
-        return next(filter(_disqualifies, leanest.findings))
+        return
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if fits(middle * step) else (middle, high)
@@ -245,7 +256,7 @@ def _shortfall(inputs: Inputs, leanest: Plan) -> Finding:
         fix += f", or drop --set {', '.join(inputs.pins)}"
     elif inputs.gpus:
         fix += ", or try --gpus 0, which needs less"
-    return Finding.error(
+    yield Finding.error(
         "does-not-fit",
         f"Nothing fits: the leanest plan needs a machine with {human(high * step)} of RAM, and "
         f"this one has {human(has)}, which is {human(high * step - has)} short.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Gpu, Node
@@ -48,8 +49,10 @@ def assess(
         *(_check_container(conf, site, demand) if site.manager.has_containers else ()),
     ]
     # Machines of one shape that have as many executors get the same verdict, so one is checked.
-    rows = enumerate(zip(machines, offers, granted.placed, strict=True))
-    for node, offer, count, first in dict.fromkeys((*row, at == 0) for at, row in rows):
+    is_first = [True] + [False] * (len(machines) - 1)
+    for (node, offer, count, first), _ in groupby(
+        zip(machines, offers, granted.placed, is_first, strict=True)
+    ):
         findings += _check_ram(conf, site, demand, node, count, first)
         if conf.on_gpu and count:
             gpus = [node.gpus[index] for index in offer.gpus if index < len(node.gpus)]

@@ -4,10 +4,11 @@ The planner, the static check and the live check all use this one model. For sta
 follows Master.scheduleExecutorsOnWorkers, and the tests sample it against a real master.
 """
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import groupby
 
 from sparkfit.spark import keys
 from sparkfit.spark.conf import Conf
@@ -86,21 +87,30 @@ def capacities(conf: Conf, site: Site, offers: Sequence[Offer]) -> list[int]:
     """How many executors each machine has room for."""
     request, first = Request.of(conf, site), offers[0]
     first = replace(first, memory_bytes=max(0, first.memory_bytes - application_master(conf, site)))
-    holds = {offer: min(request.capacity(offer).values()) for offer in {first, *offers}}
-    return [holds[offer] for offer in (first, *offers[1:])]
+    holds = []
+    for offer, equal in groupby([first, *offers[1:]]):
+        holds += [min(request.capacity(offer).values())] * len(list(equal))
+    return holds
 
 
-def round_robin(capacity: Sequence[int], offers: Sequence[Offer]) -> Iterator[int]:
-    """The machine that each executor goes to in turn, starting with the one of the most cores."""
-    machines = sorted(range(len(offers)), key=lambda index: -offers[index].cores)
-    for turn in range(max(capacity)):
-        yield from (index for index in machines if capacity[index] > turn)
+def turn_order(offers: Sequence[Offer]) -> list[int]:
+    """The machines in the order in which they take turns, from the one with the most cores."""
+    cores = [offer.cores for offer in offers]
+    return sorted(range(len(offers)), key=cores.__getitem__, reverse=True)
 
 
 def spread(capacity: Sequence[int], offers: Sequence[Offer], most: int | None) -> list[int]:
-    """How many executors, or cores, each machine gets when at most `most` are handed out."""
-    counts = Counter(islice(round_robin(capacity, offers), most and min(most, sum(capacity))))
-    return [counts[index] for index in range(len(offers))]
+    """How many executors, or cores, each machine gets when up to `most` are dealt out in turn."""
+    if most is None or most >= sum(capacity):
+        return list(capacity)
+    machines = Counter(capacity).items()
+    rounds = bisect_right(
+        range(1, max(capacity)), most, key=lambda n: sum(min(n, has) * k for has, k in machines)
+    )
+    counts = [has if has < rounds else rounds for has in capacity]
+    for index in [at for at in turn_order(offers) if capacity[at] > rounds][: most - sum(counts)]:
+        counts[index] += 1
+    return counts
 
 
 def container(conf: Conf, site: Site) -> int:

@@ -52,4 +52,5 @@ class Site:
         ram = node.memory_bytes
         if self.offered:
             return ram
-        return ram - int(max(SYSTEM_FLOOR, ram * SYSTEM_SHARE, self.manager.reserved_ram(ram)))
+        kept = max(SYSTEM_FLOOR, ram * SYSTEM_SHARE, self.manager.reserved_ram(ram))
+        return max(0, ram - int(kept))

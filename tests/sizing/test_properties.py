@@ -142,3 +142,18 @@ def test_the_memory_that_a_refusal_names_is_the_least_that_fits(job):
     assert sparkfit.plan(memory=f"{least}M", **asked).peak_ram_bytes < least * MIB
     with pytest.raises(sparkfit.SparkfitError):
         sparkfit.plan(memory=f"{least - 128}M", **asked)
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"memory": "256T", "gpus": "128xT4"},
+        {"memory": "64G", "gpus": "128xT4", "manager": "yarn"},
+        {"memory": "64G", "gpus": 0, "nodes": 2, "frequency_limit": 1},
+        {"memory": "16G", "gpus": 0, "manager": "kubernetes", "frequency_limit": 1},
+    ],
+)
+def test_the_largest_hardware_gets_a_plan(asked):
+    plan = sparkfit.plan(**{"cores": 8192, "nodes": 10_000} | asked)
+    assert plan.stages[0].executors > 1
+    assert plan.peak_ram_bytes < size(asked["memory"].lower())
