@@ -8,6 +8,11 @@ from sparkfit.findings import Finding
 
 T = TypeVar("T")
 
+MORE_FILES = (
+    "Raise `ulimit -n` to 65536. The hard limit is set by nofile in /etc/security/limits.conf,"
+    " LimitNOFILE in a systemd unit, or docker run --ulimit."
+)
+
 
 class SparkfitError(Exception):
     """The base of sparkfit's errors: nothing fits, a check failed or a job failed.

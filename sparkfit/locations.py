@@ -32,7 +32,7 @@ def local_path(location: str) -> Path | None:
 def check_places(
     input: str | None, output: str | None, scratch: str | None, *, renamed: bool, here: bool
 ) -> Iterator[Finding]:
-    """Why a job cannot run with these paths.
+    """Why a job cannot run with these paths, or would not do what was meant.
 
     `renamed` says that the job renames its finished output into place. `here` says that the paths
     are on this machine, so that its mounts and its current folder count.
@@ -46,6 +46,10 @@ def check_places(
 
     if is_url(scratch):
         yield conflict(f"Scratch cannot be a URL ({scratch}).", "Name a shared folder.")
+    elif scratch and "," in (new := _to_be_made(scratch)):
+        message = f"Scratch is one folder, not a list, so {scratch} has a comma in its name."
+        fix = "Name one folder. To use several disks, join them in a RAID 0."
+        yield Finding("scratch-comma", "error" if ",/" in new else "warning", message, fix)
     made = (local_path(each) for each in (scratch, output and f"{output}/..") if each and here)
     for blocking in {nearest_existing(each) for each in made if each}:
         if not blocking.is_dir():
@@ -71,6 +75,12 @@ def check_places(
     elif renamed and here and Path.cwd().is_relative_to(folder):
         message = f"The output {output} is the current folder, which would be replaced under you."
         yield conflict(message, "Name a folder inside it.")
+
+
+def _to_be_made(location: str) -> str:
+    """The end of a local path that does not exist yet."""
+    path = Path(absolute(location))
+    return str(path.relative_to(nearest_existing(path)))
 
 
 def nearest_existing(path: Path) -> Path:

@@ -31,7 +31,8 @@ from sparkfit.job.workspace import Workspace
 from sparkfit.locations import local_path
 from sparkfit.model.plan import Plan
 from sparkfit.model.plan_file import plan_json
-from sparkfit.output.destination import LocalFolder, Summary
+from sparkfit.output.destination import LocalFolder
+from sparkfit.output.manifest import Summary
 from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_folders
@@ -57,7 +58,7 @@ class RunResult:
         rows: The rows of each split: `train`, `test` and `validation`.
         cardinalities: For each categorical column, the number of ids, 0 included.
         skipped_rows: The bad rows that `skip_bad_rows` set aside.
-        findings: Warnings about the data.
+        findings: Warnings about the data, and about what the run replaced or had to make again.
         seconds: The time from planning to the end.
         peak_memory_bytes: The peak RAM of this process and all that it started.
         peak_scratch_bytes: The peak size of the temporary data.
@@ -107,10 +108,10 @@ def execute(
 ) -> RunResult:
     workspace = Workspace.of(str(plan.paths.output), plan.paths.scratch)
     target, log = local_path(str(plan.paths.output)), None
-    with workspace.claim(), meter(workspace.scratch, psutil.Process()) as peaks:
+    with workspace.claim() as lock, meter(workspace.scratch, psutil.Process()) as peaks:
         if spark is None:
             log = workspace.log
-            summary = _in_own_application(plan, workspace, progress)
+            summary = _in_own_application(plan, workspace, lock, progress)
         else:
             summary = _in_session(plan, workspace, spark, progress)
     return RunResult(
@@ -148,7 +149,9 @@ def _in_session(
     return run_job(replace(plan, stages=stages), spark, workspace, progress)
 
 
-def _in_own_application(plan: Plan, workspace: Workspace, progress: OnProgress | None) -> Summary:
+def _in_own_application(
+    plan: Plan, workspace: Workspace, lock: int, progress: OnProgress | None
+) -> Summary:
     find_runtime()
     SparkfitError.raise_for(check_before_run(plan, Deadline.after(_PROBE_SECONDS)).findings)
     paths, outcome = plan.paths, None
@@ -176,6 +179,7 @@ def _in_own_application(plan: Plan, workspace: Workspace, progress: OnProgress |
                 py_files=[folder / "sparkfit.zip"],
                 env=env | {"SPARK_LOCAL_DIRS": str(spill)},
                 grace=0 if is_local(master) else 3,
+                pass_fds=[lock],  # so that a JVM that outlives us still keeps a second run out
             )
         )
         ended = False
@@ -208,7 +212,7 @@ def _spill(workspace: Workspace, folder: Path) -> Iterator[Path]:
 
 
 def _ending(status: int | None, log: str) -> str:
-    if status in (137, 143):
+    if status in (-9, 137, 143):
         return "Spark was killed, perhaps for want of memory. The same command resumes."
     return f"Spark ended with status {status}: {root_cause(log)}"
 

@@ -34,6 +34,10 @@ read_arguments() {
     is_url "$input" || [[ -e $input ]] || misused "The input $input does not exist. Check the path."
     is_url "$input" || input=$(realpath -s -- "$input")
     ! is_url "$scratch" || misused "SCRATCH cannot be a URL. Name a shared folder."
+    if [[ $scratch == *,* && ! -d ${scratch%,*},$(cut -d / -f 1 <<<"${scratch##*,}") ]]; then
+        say "warning: SCRATCH is one folder, not a list, so $scratch has a comma in its name."
+        [[ $scratch != *,/* ]] || misused "Name one folder. To use several disks, join them in a RAID 0."
+    fi
     [[ ! $scratch ]] || scratch=$(realpath -m -- "$scratch")
     if is_url "$output"; then
         [[ $scratch ]] || misused "The output is a URL. Set SCRATCH to a shared folder."
@@ -77,6 +81,11 @@ find_spark() {
     spark_version=${BASH_REMATCH[1]}
     command -v -- "${JAVA_HOME:+$JAVA_HOME/bin/}java" >/dev/null ||
         die "Spark needs Java. Install it (apt-get install openjdk-17-jre-headless), or set JAVA_HOME."
+    local jars=("$SPARK_HOME"/jars/*.jar) files
+    files=$(ulimit -Hn) # as in _check_open_files() of sparkfit/cluster/runtime.py
+    [[ $files == unlimited ]] || ((files >= ${#jars[@]} + 100)) ||
+        die "A process may open only $files files here, and Spark needs $((${#jars[@]} + 100)) to start." \
+            "Raise \`ulimit -n\` to 65536."
     # NVML, and so the plan, numbers GPUs by their bus.
     export SPARK_HOME PYSPARK_DRIVER_PYTHON=$python CUDA_DEVICE_ORDER=PCI_BUS_ID
 
@@ -259,6 +268,7 @@ submit() {
     ((status)) || return 0
     # The worker's folder goes with the worker, and an executor's own log often has the cause.
     tail -v -n 200 "$private"/spill/*/work/*/*/stderr "$private/worker.log" >>"$log" 2>/dev/null || true
+    ((status != 2)) || ! grep -aq '^sparkfit: error' "$log" || exit 2 # the job has given its reason
     say "error: The $stage stage failed. For the cause, run: sparkfit diagnose $(printf %q "$log")"
     exit $((status == 2 ? 2 : 1))
 }

@@ -66,4 +66,7 @@ def verify(
     """Check a finished data set, sparkfit's or NVIDIA's, before training."""
     from sparkfit.output.verify import verify
 
-    conclude(verify(directory), as_json, "Safe to train on.", "Do not train on this.")
+    report = verify(directory)
+    sure = all(each.id == "verified" for each in report.findings)
+    passed = "Safe to train on." if sure else "No error was found, but read the notes above."
+    conclude(report, as_json, passed, "Do not train on this.")

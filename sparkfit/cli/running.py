@@ -3,6 +3,7 @@
 import shlex
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +25,8 @@ class _ProgressLines:
         self._printed = time.monotonic()
 
     def __call__(self, event: Progress) -> None:
-        line, running = str(event), event.state == "running"
+        print_findings(event.findings, sys.stderr)
+        line, running = str(replace(event, findings=())), event.state == "running"
         if sys.stderr.isatty():
             print(f"\r\x1b[K{line}", end="" if running else "\n", file=sys.stderr, flush=True)
         elif not running or time.monotonic() - self._printed > _LOG_LINE_SECONDS:
@@ -61,7 +63,7 @@ def run(options: Options, as_json: Json = False) -> None:
             "predicted": dict(zip(names, (plan.seconds, *predicted), strict=True)),
             "measured": dict(zip(names, (result.seconds, *measured), strict=True)),
         }
-        print_json(document, (*plan.findings, *result.findings))
+        print_json(document, dict.fromkeys((*plan.findings, *result.findings)))
         return
     rows = [
         ("", "predicted", "measured"),

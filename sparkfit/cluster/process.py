@@ -5,6 +5,7 @@ is told to, or when this process dies.
 """
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -59,6 +60,7 @@ def spawn(
     grace: float = 0,
     cwd: Path | None = None,
     remove: Path | None = None,
+    pass_fds: Sequence[int] = (),
 ) -> Iterator[Child]:
     """Run `command`, appending its output to `log`, until the block or this process ends.
 
@@ -75,13 +77,17 @@ def spawn(
             stderr=output,
             env=env,
             cwd=cwd,
+            pass_fds=pass_fds,
             start_new_session=True,  # a signal to our whole group must not reach the keeper
         )
     try:
         yield Child(process, log)
     finally:
         process.terminate()
-        process.wait()  # the keeper exits only once all of the command's descendants are gone
+        # The keeper exits only once all of the command's descendants are gone, unless it is killed.
+        if process.wait() < 0:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,21 @@
 
 import os
 import re
+import resource
 import shutil
 import subprocess
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from sparkfit.errors import SparkfitError, failure
+from sparkfit.errors import MORE_FILES, SparkfitError, failure
 from sparkfit.spark import version
 from sparkfit.spark.keys import PLUGIN_JAR
 from sparkfit.spark.stack import java_major
 
 _GET_JAVA = "Install Java 17 (apt-get install openjdk-17-jre-headless), or set JAVA_HOME to one."
+# Measured on 2 cores: beside its jars, a driver failed with room for 53 files and ran with 123.
+_FILES_BESIDE_JARS = 100
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,17 @@ def find_runtime() -> Runtime:
     if runtime.java < 17 and version(runtime.spark) >= (4,):
         message = f"Spark {runtime.spark} does not run on Java {runtime.java}."
         raise failure("java-too-old", message, _GET_JAVA)
+    _check_open_files(home)
     return runtime
+
+
+def _check_open_files(home: Path) -> None:
+    """A JVM raises its soft limit to the hard one, and then keeps every jar open."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    needed = len([*home.glob("jars/*.jar")]) + _FILES_BESIDE_JARS
+    if 0 <= limit < needed:
+        message = f"A process may open only {limit} files here, and Spark needs {needed} to start."
+        raise failure("open-files", message, MORE_FILES)
 
 
 def installed_spark() -> str | None:

@@ -25,6 +25,7 @@ def submit(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     grace: float = 3,
+    pass_fds: Sequence[int] = (),
 ) -> Iterator[Child]:
     """Run a Python application, with its driver on this machine, until it or the block ends.
 
@@ -58,7 +59,15 @@ def submit(
             # As URIs, because Spark splits this list at commas and cuts a path at a '#'.
             command += ["--py-files", ",".join(path.absolute().as_uri() for path in py_files)]
         command += [script.absolute().as_uri(), *args]
-        with spawn(command, log=log, env=environment, grace=grace, cwd=cwd, remove=folder) as child:
+        with spawn(
+            command,
+            log=log,
+            env=environment,
+            grace=grace,
+            cwd=cwd,
+            remove=folder,
+            pass_fds=pass_fds,
+        ) as child:
             yield child
 
 

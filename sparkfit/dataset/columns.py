@@ -6,14 +6,16 @@ padded fields. Only this parser can say which rows are invalid and why.
 
 import binascii
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkfit.dataset.layout import COLUMNS, NO_VALUE, SEPARATORS, Layout
+from sparkfit.dataset.layout import NO_VALUE, SEPARATORS, Layout
 from sparkfit.dataset.model import DENSE
+from sparkfit.dataset.names import COLUMNS
 from sparkfit.dataset.rows import MISSING, Rows
 
 Faults = dict[int, str]  # row in the block -> the first thing wrong with it
@@ -37,10 +39,15 @@ def from_lines(
     offsets = split.offsets.to_numpy()
     widths = np.diff(offsets)
     filled = _lengths(pc.ascii_ltrim(lines, f'{layout.separator} \t"')) > 0
-    whole = np.flatnonzero(filled & (widths == layout.fields))
-    rows, found = from_columns([split.values.take(offsets[whole] + at) for at in layout.columns])
+    fits = widths == layout.fields
+    if layout.stripped:  # a short line must end in a hash, which is then checked as any other
+        last = _lengths(split.values)[offsets[1:] - 1]
+        fits |= (widths > 1 + DENSE) & (widths < layout.fields) & (last > 0)
+    whole = np.flatnonzero(filled & fits)
+    places = (pa.array(offsets[whole] + at, mask=at >= widths[whole]) for at in layout.columns)
+    rows, found = from_columns(list(map(split.values.take, places)))
     faults = {int(whole[row]): cause for row, cause in found.items()}
-    for line in np.flatnonzero(filled & (widths != layout.fields)).tolist():
+    for line in np.flatnonzero(filled & ~fits).tolist():
         short = "the line is cut short: it" if widths[line] < layout.fields else "the line"
         name = SEPARATORS[layout.separator or ""]
         faults[line] = f"{short} has {widths[line]} of {layout.fields} {name}-separated fields"
@@ -59,6 +66,7 @@ def from_columns(columns: Sequence[pa.Array]) -> tuple[Rows, Faults]:
     """
     rows = Rows.empty(len(columns[0]))
     faults: Faults = {}
+    keep = np.ones(len(rows), np.bool_)
     for index, (name, column) in enumerate(zip(COLUMNS, columns, strict=True)):
         column = _plain(column, name)
         if index == 0:
@@ -74,14 +82,11 @@ def from_columns(columns: Sequence[pa.Array]) -> tuple[Rows, Faults]:
             at = index - 1 - DENSE
             bad = _hashes(column, rows.hashes[at], rows.present[at])
             wanted = "a hash of " + ("8 hex digits" if column.type == pa.string() else "32 bits")
-        for row in np.flatnonzero(bad).tolist():
-            if row not in faults:
-                faults[row] = f"{name} is {_show(column, row)}, not {wanted}"
-    if not faults:
-        return rows, faults
-    keep = np.ones(len(rows), np.bool_)
-    keep[list(faults)] = False
-    return rows[keep], faults
+        if new := np.flatnonzero(bad & keep).tolist():
+            keep[new] = False
+            for row, cell in zip(new, _cells(column, new), strict=True):
+                faults[row] = f"{name} is {repr(cell[:40]) if cell else 'missing'}, not {wanted}"
+    return rows[keep] if faults else rows, faults
 
 
 def holds_ids(columns: Sequence[pa.Array]) -> bool:
@@ -96,21 +101,17 @@ def holds_ids(columns: Sequence[pa.Array]) -> bool:
     return bool(((values >= 0) & (values < _LARGEST_ID)).all())
 
 
-def row_text(columns: Sequence[pa.Array], row: int) -> str:
-    """Format one row as tab-separated text, for the file of skipped rows."""
-    return "\t".join(_cell(_plain(column.slice(row, 1), ""), 0) for column in columns)
+def row_texts(columns: Sequence[pa.Array], rows: list[int]) -> list[str]:
+    """Format these rows as tab-separated text, for the file of skipped rows."""
+    cells = (_cells(_plain(column, ""), rows) for column in columns if rows)
+    return list(map("\t".join, zip(*cells, strict=True)))
 
 
-def _cell(column: pa.Array, row: int) -> str:
+def _cells(column: pa.Array, rows: list[int]) -> list[str]:
     if column.type == pa.string():
-        return str((column.view(pa.binary())[row].as_py() or b"").decode(errors="replace"))
-    value = column[row].as_py()
-    return "" if value is None else str(value)
-
-
-def _show(column: pa.Array, row: int) -> str:
-    cell = _cell(column, row)
-    return repr(cell[:40]) if cell else "missing"
+        cells = column.view(pa.binary()).take(rows).to_pylist()
+        return [(cell or b"").decode(errors="replace") for cell in cells]
+    return ["" if value is None else str(value) for value in column.take(rows).to_pylist()]
 
 
 def _plain(column: pa.Array, name: str) -> pa.Array:
@@ -155,11 +156,12 @@ def _numbers(column: pa.Array) -> NDArray[np.float64]:
     """Convert a column to floats, with NaN for a missing value and infinity for a non-number."""
     if column.type != pa.string():
         return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
-    try:
-        return _numbers(pc.if_else(_lengths(column) > 0, column, None).cast(pa.float64()))
-    except pa.ArrowInvalid:
-        column, bad = _tidy(column, _NUMBER)
-        return np.where(bad, np.inf, _numbers(column.cast(pa.float64())))
+    with suppress(pa.ArrowInvalid):
+        numbers = pc.if_else(_lengths(column) > 0, column, None).cast(pa.float64())
+        if not pc.any(pc.is_nan(numbers)).as_py():  # Arrow reads more as NaN than NO_VALUE lists
+            return _numbers(numbers)
+    column, bad = _tidy(column, _NUMBER)
+    return np.where(bad, np.inf, _numbers(column.cast(pa.float64())))
 
 
 def _whole(values: NDArray[np.float64], low: int, high: int) -> NDArray[np.bool_]:

@@ -17,6 +17,20 @@ from pathlib import Path
 _SUFFIXES = r"(?:\.(?:txt|tsv|csv|gz|gzip|parquet|pq|snappy|zstd|c\d{3}|bz2|xz|zst|zip))*"
 _DAY = re.compile(rf"(?i)day[_=-]?(\d{{4}}-\d\d-\d\d|\d{{1,6}}){_SUFFIXES}")
 _NOT_DATA = re.compile(r"(?i)[._].*|(readme|licen[sc]e|md5sum|sha\d+sum).*|.*\.(md|json|md5|sh|py)")
+_LIKE_A_DAY = re.compile(r"(?i)(?<![a-z])day[ _=.-]?(\d{4}-\d\d-\d\d|\d+)")
+# These may be named after a day, and never hold its rows: checksums, and the metadata of macOS,
+# of Windows and of Hadoop on S3.
+_ABOUT_A_DAY = re.compile(r"(?i)\._.*|.*(\.(md5|sha\d*|crc)(sums?)?|Zone\.Identifier|_\$folder\$)")
+_MADE_FROM_A_DAY = (".json", ".md", ".sh", ".py", ".log", ".npy", ".npz")
+_UNFINISHED = (
+    *(".aria2", "._COPYING_", ".crdownload", ".download", ".filepart", ".gstmp", ".incomplete"),
+    *(".part", ".partial", ".st"),
+)
+# A name with "(1)" or "copy" in it is a second copy of a part, whose rows would be read twice.
+_PART = re.compile(r"(?!.*(\(\d+\)| [Cc]opy))(part|data|train)([_.-][mr])?[_.-]\d.*|\d+(_\d+)?")
+# What sparkfit leaves beside an output or in scratch, and the marks of its outputs.
+_OURS = re.compile(r".*\.sparkfit.*|sparkfit-[0-9a-f]{16}")
+_OUTPUT_MARKS = ("sparkfit.json", ".sparkfit-run")
 
 
 class DaysError(ValueError):
@@ -25,11 +39,6 @@ class DaysError(ValueError):
 
 def is_day(path: Path) -> bool:
     return _DAY.fullmatch(path.name) is not None
-
-
-def resembles_day(path: Path) -> bool:
-    """Tell whether the name starts like a day's, as that of an unfinished download does."""
-    return _DAY.match(path.name) is not None
 
 
 def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[Path]]:
@@ -43,8 +52,49 @@ def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[P
     4. A subfolder named data is searched by these same rules.
     5. The folder's files are the parts of one day.
 
-    A day's number is None if its name does not give one.
+    A day's number is None if its name does not give one. A day that is left out would move the test
+    split, so an entry that looks like a day and is not read raises DaysError.
     """
+    days, left_out = _apply_rules(folder)
+    read = {path for _, files in days for path in files}
+    for path in sorted(read):
+        _refuse_unfinished(path)
+    read |= {parent for path in read for parent in path.parents}
+    numbers = {number for number, _ in days}
+    for entry in (e for each in (folder, folder / "data") if each.is_dir() for e in _listed(each)):
+        match = _LIKE_A_DAY.search(entry.name)
+        if not match or entry in read or _ABOUT_A_DAY.fullmatch(entry.name):
+            continue
+        is_taken = _number(entry, match[1]) in numbers
+        if not (is_taken and (entry.suffix in _MADE_FROM_A_DAY or entry.parent != folder)):
+            raise DaysError(_unread_day(entry, folder / f"day_{match[1]}", is_taken))
+    return days, left_out
+
+
+def _unread_day(entry: Path, proper: Path, is_taken: bool) -> str:
+    if entry.suffix in _UNFINISHED:
+        fix = "It is an unfinished download: let that finish, or move it away."
+    elif re.search(r"(?i)\.(tar|tgz|7z|rar)\b", entry.name):
+        fix = "It is an archive: unpack it, and move it away."
+    elif is_taken:
+        fix = "That day is read from another file. Keep the right one, and move the other away."
+    else:
+        fix = f"If it holds that day, rename it to {proper}. Otherwise move it away."
+    return f"{entry} looks like a day, and would not be read. {fix}"
+
+
+def _refuse_unfinished(path: Path) -> None:
+    """Some downloaders write under the final name, and keep their state in a file beside it."""
+    for mark in (path, *(Path(f"{path}{suffix}") for suffix in _UNFINISHED)):
+        if mark.suffix in _UNFINISHED and mark.exists():
+            raise _unfinished(mark)
+
+
+def _unfinished(mark: Path) -> DaysError:
+    return DaysError(f"{mark} is from an unfinished download. Let it finish, or fetch it again.")
+
+
+def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[Path]]:
     if not folder.is_dir():
         return [(_day_number(folder), [folder])], []
     entries = _entries(folder)
@@ -72,38 +122,61 @@ def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[P
 
 def _parts(folder: Path) -> list[Path]:
     """List the files of one day: a single file, or the parts that Spark or Arrow wrote."""
-    entries = _entries(folder)
+    # A folder with nothing to read in it may be the one that was made for the output.
+    entries = [entry for entry in _entries(folder) if not _is_hollow(entry)]
     if not entries:
         raise DaysError(f"{folder} holds no data. Check the path, or download it again.")
-    unfinished = [e for e in entries if e.suffix in (".incomplete", ".part", ".crdownload")]
-    if unfinished:
-        raise DaysError(f"{unfinished[0]} is an unfinished download. Let it finish, or delete it.")
+    if (folder / "_temporary").exists() and not (folder / "_SUCCESS").exists():
+        raise DaysError(
+            f"{folder} holds _temporary, so the job that writes it has not finished, and parts may "
+            "be missing. Wait for that job, or run it again."
+        )
+    for entry in entries:
+        _refuse_unfinished(entry)
+    for entry in folder.glob(".*"):  # rsync hides a file until it is whole
+        if _PART.fullmatch(entry.name[1:]) and re.fullmatch(r"\.\w{6}", entry.suffix):
+            raise _unfinished(entry)
     stems = {re.sub(f"{_SUFFIXES}$", "", entry.name) for entry in entries}
-    if len(stems) == len(entries) and not any(entry.is_dir() for entry in entries):
-        parts = [re.fullmatch(r"(part|data|train)[_.-]\d.*|\d+(_\d+)?", stem) for stem in stems]
-        if len(entries) == 1 or all(parts):
-            return entries
+    are_files = len(stems) == len(entries) and not any(entry.is_dir() for entry in entries)
+    if are_files and (len(entries) == 1 or all(map(_PART.fullmatch, stems))):
+        return entries
     raise DaysError(
         f"Cannot tell what to read in {folder}, which holds {short_list(entries)}. "
         "Give one file, or name the files day_0, day_1 and so on."
     )
 
 
-def _entries(folder: Path) -> list[Path]:
-    """List the entries that may be data, in natural order: part-2 comes before part-10."""
-    names = sorted(e.name for e in folder.iterdir() if not _NOT_DATA.fullmatch(e.name))
+def _listed(folder: Path) -> list[Path]:
+    """List the entries that sparkfit did not write, in natural order: part-2 before part-10."""
+    names = sorted(entry.name for entry in folder.iterdir() if not _OURS.fullmatch(entry.name))
     names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-    return [folder / name for name in names]
+    entries = (folder / name for name in names)
+    return [e for e in entries if not any(os.access(e / mark, os.F_OK) for mark in _OUTPUT_MARKS)]
+
+
+def _entries(folder: Path) -> list[Path]:
+    """List the entries that may be data."""
+    return [entry for entry in _listed(folder) if not _is_beside_data(entry.name)]
+
+
+def _is_beside_data(name: str) -> bool:
+    return bool(_NOT_DATA.fullmatch(name) or _ABOUT_A_DAY.fullmatch(name))
+
+
+def _is_hollow(entry: Path) -> bool:
+    return entry.is_dir() and not entry.is_symlink() and all(map(_is_hollow, _entries(entry)))
 
 
 def _day_number(path: Path) -> int | None:
     match = _DAY.fullmatch(path.name)
-    if not match:
-        return None
+    return _number(path, match[1]) if match else None
+
+
+def _number(path: Path, text: str) -> int:
     try:
-        return date.fromisoformat(match[1]).toordinal() if "-" in match[1] else int(match[1])
+        return date.fromisoformat(text).toordinal() if "-" in text else int(text)
     except ValueError:
-        raise DaysError(f"{path}: {match[1]} is not a date. Rename it.") from None
+        raise DaysError(f"{path}: {text} is not a date. Rename it.") from None
 
 
 def short_list(paths: Sequence[Path]) -> str:

@@ -23,6 +23,8 @@ from sparkfit.units import KIB, MIB, ceil_div
 _MIN_ROWS, _MAX_ROWS = 200_000, 1_000_000  # bounds on the default sample, 1% of the input
 _WINDOW_ROWS = 2000  # consecutive rows that are read at each place in a text file
 _ROW_GROUPS = 48  # the most to sample, because opening one decodes a page of every column
+# Bad rows are slow to read. After this many and no good one, each piece gets only a glance.
+_HOPELESS_ROWS, _GLANCE_ROWS = 5000, 100
 _GZIP_HEAD_BYTES = 192 * KIB
 # A gzip file that looks truncated is read to its end to make sure. This bounds the total size of
 # such files, so that it takes only a few seconds.
@@ -67,6 +69,10 @@ class InputStats:
         """Return, for each categorical column, how often each of its values was seen."""
         return [np.unique(np.concatenate(parts), return_counts=True)[1] for parts in self._hashes]
 
+    @property
+    def _is_hopeless(self) -> bool:
+        return not self.rows and self.bad_rows >= _HOPELESS_ROWS
+
     def _note_bad(self, row: BadRow) -> None:
         self.bad_rows += 1
         self.first_bad = self.first_bad or row
@@ -76,24 +82,27 @@ class InputStats:
 
         `expected` is roughly how many rows will be read, and only sets the block size.
         """
-        taken = 0
+        taken, earlier_bad = 0, self.bad_rows
+        expected = _GLANCE_ROWS if self._is_hopeless else expected
         block_bytes = min(max(expected * ROW_BYTES, 4 * KIB), BLOCK_BYTES)
         for block in read(piece, block_bytes, self._note_bad):
             block = block[: None if most is None else most - taken]
             taken += len(block)
+            self.rows += len(block)
             self.clicks += int(block.labels.sum())
             self.missing[:DENSE] += (block.dense == MISSING).sum(1)
             for column, parts in enumerate(self._hashes):
                 parts.append(block.hashes[column][block.present[column]])
                 self.missing[DENSE + column] += len(block) - len(parts[-1])
-            if taken == most:
+            if self._is_hopeless or (most and taken + self.bad_rows - earlier_bad >= most):
+                self.complete = False
                 break
-        self.rows += taken
         return taken
 
     def _read_whole(self, file: InputFile, estimate: FileSize) -> FileSize:
         stop = len(file.layout.row_groups) if file.encoding == "parquet" else file.size
-        return FileSize(self._add_rows(Piece(file, 0, stop), estimate.rows), estimate.text_bytes)
+        rows = self._add_rows(Piece(file, 0, stop), estimate.rows)
+        return estimate if self._is_hopeless else FileSize(rows, estimate.text_bytes)
 
     def _sample_file(self, file: InputFile, estimate: FileSize, share: float) -> FileSize:
         """Sample `share` of a text or gzip file, and return the best estimate of its size.
@@ -113,7 +122,7 @@ class InputStats:
         elif file.encoding == "gzip":
             whole = Piece(file, 0, file.size)
             self._add_rows(whole, wanted, wanted)
-            if estimate.trailer_mismatch and file.size <= self._recheck_bytes:
+            if estimate.trailer_mismatch and file.size <= self._recheck_bytes and self.rows:
                 self._recheck_bytes -= file.size
                 rows = sum(map(len, read(whole, BLOCK_BYTES, lambda row: None)))
                 return FileSize(rows, estimate.text_bytes)

@@ -13,10 +13,11 @@ from typing import Any
 
 from sparkfit.dataset import growth
 from sparkfit.dataset.input_stats import InputStats
-from sparkfit.dataset.layout import COLUMNS, SEPARATORS
+from sparkfit.dataset.layout import SEPARATORS
 from sparkfit.dataset.model import Dataset
+from sparkfit.dataset.names import COLUMNS
 from sparkfit.dataset.profiles import load_dataset
-from sparkfit.dataset.rows import BadInput, BadRow, with_line_number
+from sparkfit.dataset.rows import MOST_SKIPPED, BadInput, BadRow, with_line_number
 from sparkfit.dataset.sample import is_sample
 from sparkfit.dataset.source import InputFile, Source, discover
 from sparkfit.errors import UsageError
@@ -162,13 +163,15 @@ def _check_health(source: Source, stats: InputStats, dataset: Dataset) -> list[F
     """Report bad rows, files that look truncated, and too few rows to fill every split."""
     findings = []
     if stats.first_bad:
-        findings.append(
-            Finding.error(
-                "input-bad-rows",
-                f"{stats.bad_rows:,} of the {stats.rows + stats.bad_rows:,} rows read "
-                f"cannot be used. The first: {_locate(stats.first_bad).message}",
-            )
+        read, first = stats.rows + stats.bad_rows, _locate(stats.first_bad)
+        message = (
+            f"{stats.bad_rows:,} of the {read:,} rows read cannot be used. "
+            f"The first: {first.problem}."
         )
+        fix = first.advice
+        if (share := stats.bad_rows / read) > MOST_SKIPPED and first.text and not first.fix:
+            fix = f"Correct the files: --skip-bad-rows would leave out {share:.1%} of the rows."
+        findings.append(Finding.error("input-bad-rows", message, fix))
     sizes = zip(source.files, stats.sizes, strict=True)
     if suspect := [file.path for file, size in sizes if size.trailer_mismatch]:
         findings.append(
@@ -196,7 +199,9 @@ def _check_health(source: Source, stats: InputStats, dataset: Dataset) -> list[F
                 "input-too-small",
                 f"With {dataset.rows:,} rows, {dataset.day_rows[-1]:,} of them in the last day, "
                 f"the {' and '.join(empty)} split would be empty.",
-                "Give at least 2 rows in the last day, or 8 in a single file.",
+                "Give at least 2 rows in the last day, or 8 in a single file."
+                + f" The {stats.bad_rows:,} bad rows that were read do not count."
+                * bool(stats.bad_rows),
             )
         )
     return findings

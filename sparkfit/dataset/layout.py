@@ -11,24 +11,20 @@ import gzip
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sparkfit.dataset.model import CATEGORICAL, DENSE, Encoding
+from sparkfit.dataset.names import COLUMNS, EXPECTED, by_name, check_width, no_labels
 from sparkfit.errors import UsageError
 
-COLUMNS = (
-    "label",
-    *(f"I{n + 1}" for n in range(DENSE)),
-    *(f"C{n + 1}" for n in range(CATEGORICAL)),
-)
 MAX_LINE_BYTES = 4096
-MAX_COLUMNS = 64
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", "\1": "^A", " ": "space"}
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "\\n", "<na>")  # upper or lower case
 
 _HEAD_BYTES = 32 * 1024
-_EXPECTED = "Criteo rows have a label, 13 integers and 26 hashes."
+_HASH = re.compile(r"[0-9a-fA-F]{8}")
+_STRIPPED_SHARE = 0.05  # assumed: fewer short lines than this are more likely damage
 _UNPACK = "Unpack it first: sparkfit reads text, gzip and Parquet."
 # Files that are often given by mistake: a pattern for the first bytes, what it is, and the fix.
 _FOREIGN = (
@@ -45,12 +41,6 @@ _FOREIGN = (
     (rb"[^\n\0]*\0", "binary, perhaps already preprocessed", "Give the raw click logs."),
     (rb"[^\n\r]*\r[^\n]+\Z", "text with CR line ends", "Convert it with `tr '\\r' '\\n'`."),
 )
-# Each kind of column: a pattern for its names, how many there must be, and its name in messages.
-_ROLES = (
-    (r"label|labels|click|clicked|target|y", 1, "label"),
-    (r"(?:i|int|integer|num|numerical|dense)_?(?:feature|f)?_?(\d{1,3})", DENSE, "integer"),
-    (r"(?:c|cat|categorical|sparse)_?(?:feature|f)?_?(\d{1,3})", CATEGORICAL, "categorical"),
-)
 
 
 @dataclass(frozen=True)
@@ -59,8 +49,18 @@ class Layout:
     fields: int  # in each row, including any that are not used
     names: tuple[str, ...] = ()  # from the header or the schema
     separator: str | None = None  # None for Parquet
-    start: int = 0  # bytes of text before the first row: a BOM, a header
+    start: int = 0  # bytes of text before the first row: a BOM, a title, a header
     row_groups: tuple[int, ...] = ()  # the rows in each, for Parquet
+    stripped: bool = False  # lines lack the separators at their ends, so they may be short
+
+    def looks_stripped(self, cells: Sequence[str]) -> bool:
+        """Tell whether a line could be whole but for the separators of its last, missing hashes."""
+        lacks = self.fields - len(cells)
+        return 0 < lacks <= CATEGORICAL // 2 and _HASH.fullmatch(cells[-1]) is not None
+
+
+class NoRows(UsageError):
+    """A text file is whole, and holds no row."""
 
 
 def sniff(path: Path) -> tuple[Encoding, Layout]:
@@ -69,6 +69,8 @@ def sniff(path: Path) -> tuple[Encoding, Layout]:
         head = file.read(_HEAD_BYTES)
         if head.startswith(b"PAR1"):
             return "parquet", _parquet_layout(path)
+    if not head and path.suffix in (".gz", ".parquet"):  # even without rows, these have a header
+        raise UsageError(f"{path} is empty. Download it again.")
     if not head.startswith(b"\x1f\x8b"):
         return "text", _text_layout(path, head)
     return "gzip", _text_layout(path, _gzip_head(path))
@@ -77,6 +79,14 @@ def sniff(path: Path) -> tuple[Encoding, Layout]:
 def preprocessed(path: Path | str, reason: str) -> UsageError:
     """Make the error for an input that is a preprocessing job's output."""
     return UsageError(f"{path} is already preprocessed: {reason}. Give the raw click logs instead.")
+
+
+def restore_separators(fields: int) -> str:
+    """The fix for lines that an editor has shortened."""
+    return (
+        "If the separators at the ends of lines were stripped, put them back, so that each line has"
+        f" {fields} fields. For tabs: awk -F '\\t' -v OFS='\\t' '{{NF = {fields}}} 1' FILE >NEW"
+    )
 
 
 def _gzip_head(path: Path) -> bytes:
@@ -101,7 +111,7 @@ def _parquet_layout(path: Path) -> Layout:
             f"{path}: the Parquet file is truncated or damaged ({error}). Download it again."
         ) from None
     groups = tuple(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups))
-    return Layout(_by_name(path, names), len(names), names, row_groups=groups)
+    return Layout(by_name(path, names), len(names), names, row_groups=groups)
 
 
 def _text_layout(path: Path, head: bytes) -> Layout:
@@ -114,28 +124,39 @@ def _text_layout(path: Path, head: bytes) -> Layout:
         if len(line) > MAX_LINE_BYTES:
             raise UsageError(
                 f"{path}, line {number}: the line is over the limit of {MAX_LINE_BYTES:,} bytes. "
-                f"Check the path. {_EXPECTED}"
+                f"Check the path. {EXPECTED}"
             )
     if len(head) == _HEAD_BYTES:
         lines.pop()  # it is probably incomplete
     separator = max(SEPARATORS, key=lambda mark: _width(lines, mark))
     table = [[field.strip(' \t\r"') for field in line.split(separator)] for line in lines]
-    rows = [row for row in table if any(row)]
-    if not rows:
-        raise UsageError(f"{path} is empty. Download it again, or move it out of the input.")
+    filled = [number for number, row in enumerate(table) if any(row)]
+    no_rows = UsageError if len(head) == _HEAD_BYTES else NoRows
+    if not filled:
+        what = "is empty" if no_rows is NoRows else "starts with 32 KiB of blank lines"
+        raise no_rows(f"{path} {what}. Download it again, or move it out of the input.")
 
-    # Find the first line that looks like a row or a header. Notes above a header are skipped.
-    top = next((row for row in rows if sum(map(bool, row)) > DENSE or row[0] in ("0", "1")), None)
-    if top is None or not _is_header(top):
-        layout = Layout(*_by_position(path, rows), (), separator, start)
+    # Find the first line that looks like a row or a header. Titles and notes above it are skipped.
+    top = next(
+        (n for n in filled if sum(map(bool, table[n])) > DENSE or table[n][0] in ("0", "1")), 0
+    )
+    header = lines[top].removeprefix("#").lstrip(" ") if lines[top][:1] == "#" else lines[top]
+    names = tuple(field.strip(' \t\r"') for field in header.split(separator))
+    if top in filled and _is_header(names) and sum(map(bool, names)) > DENSE:
+        top += 1
     else:
-        rows = rows[rows.index(top) + 1 :]
-        if not rows:
-            raise UsageError(f"{path} has a header and no rows. Move it out of the input.")
-        start += sum(len(line) + 1 for line in lines[: table.index(top) + 1])
-        layout = Layout(_by_name(path, top), len(top), tuple(top), separator, start)
+        top = min([top, *(n for n in filled if not _is_note(table[n]))])
+        names = _names_among(path, lines[:top], max(map(len, table[top:])))
+    rows = [table[n] for n in filled if n >= top]
+    if not rows:
+        raise no_rows(f"{path} has a header and no rows after it. Move it out of the input.")
+    columns, fields = (by_name(path, names), len(names)) if names else _by_position(path, rows)
+    start += sum(len(line) + 1 for line in lines[:top])
+    layout = Layout(columns, fields, names, separator, start)
     _reject_ids(path, layout, rows)
-    return layout
+    # One line that ends with a separator shows that they were not stripped.
+    short = sum(map(layout.looks_stripped, rows)) if all(row[-1] for row in rows) else 0
+    return replace(layout, stripped=short >= max(2, _STRIPPED_SHARE * len(rows)))
 
 
 def _width(lines: Sequence[str], separator: str) -> int:
@@ -143,31 +164,36 @@ def _width(lines: Sequence[str], separator: str) -> int:
     return min(max(line.count(separator) for line in lines), len(COLUMNS) - 2)
 
 
+def _names_among(path: Path, notes: Sequence[str], fields: int) -> tuple[str, ...]:
+    """Find a header that has another separator than the rows, and so was taken for a title."""
+    for note in notes:
+        words = tuple(re.findall(f'[^\r"#{"".join(SEPARATORS)}]+', note))
+        if len(words) > CATEGORICAL and sum(word[-1].isdigit() for word in words) >= DENSE:
+            if len(words) != fields:
+                raise UsageError(
+                    f"{path} has {len(words)} names above rows of {fields} fields. Make that line a"
+                    " header, with one name for each field and the rows' separator, or remove it."
+                )
+            return words
+    return ()
+
+
 def _is_header(row: Sequence[str]) -> bool:
-    if list(row[-len(COLUMNS) :]) == [str(n) for n in range(len(COLUMNS))]:
+    last = set(row[-len(COLUMNS) :])
+    if any(last == {str(first + n) for n in range(len(COLUMNS))} for first in (0, 1)):
         return True  # what pandas writes for unnamed columns
-    words = [
-        field
-        for field in row
-        if field.lower() not in NO_VALUE
-        and not re.fullmatch(r"(?i)(0x)?[0-9a-f]{4,}|[-+.\de]+", field)
-    ]
-    return len(words) > 0.8 * len(row)
+    return sum(map(_is_word, row)) > 0.8 * len(row)
 
 
-def _check_width(path: Path, fields: int) -> None:
-    if fields > MAX_COLUMNS:
-        raise UsageError(
-            f"{path} has {fields:,} columns, over the limit of {MAX_COLUMNS}. {_EXPECTED} "
-            "Drop the others."
-        )
+def _is_note(row: Sequence[str]) -> bool:
+    """Tell a title from a damaged row, or from the end of one, which must be reported."""
+    words = (cell for cell in row if _is_word(cell) and not re.fullmatch(r"(?i)[0-9a-f]+", cell))
+    return any(words) and not any(map(_HASH.fullmatch, row))
 
 
-def _no_labels(path: Path) -> UsageError:
-    return UsageError(
-        f"{path} has no label column, like Kaggle's test.txt. Training needs labels: "
-        "use train.txt, or name the label column `label` in a header."
-    )
+def _is_word(cell: str) -> bool:
+    is_number = re.fullmatch(r"(?i)(0x)?[0-9a-f]{4,}|[-+.\de]+", cell)
+    return not is_number and cell.lower() not in NO_VALUE
 
 
 def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, ...], int]:
@@ -176,7 +202,7 @@ def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, 
     wanted = len(COLUMNS)
     # Rows that were cut short must not decide the layout.
     fields = wanted if wanted in widths else sorted(widths)[len(widths) // 2]
-    _check_width(path, fields)
+    check_width(path, fields)
     rows = [row for row in rows if len(row) == fields]
 
     def holds_labels(column: int) -> bool:
@@ -193,41 +219,12 @@ def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, 
         if holds_hashes(1 + DENSE) and not any(row[-1] for row in rows):
             return tuple(range(wanted)), fields  # a separator ends each line
     if fields == wanted - 1 and holds_hashes(DENSE):
-        raise _no_labels(path)
+        raise no_labels(path)
     raise UsageError(
         f"{path}: its rows have {fields} field{'s' * (fields > 1)}, not {wanted}. "
-        f"{_EXPECTED} Check the path, or add a header that names them label, I1..I13, C1..C26."
-    )
-
-
-def _by_name(path: Path, names: Sequence[str]) -> tuple[int, ...]:
-    """Return the columns' positions from their names, which may come in any order.
-
-    Names that are only numbered, such as Spark's _c0 to _c39, are ordered by number. Forty names
-    that are not recognised are taken in the file's order.
-    """
-    _check_width(path, len(names))
-    plain = [re.sub(r"[ -]", "_", name.strip().lower()) for name in names]
-    for first in (0, 1):
-        for prefix in ("", "_c", "c", "f", "col", "col_", "column", "column_"):
-            numbered = [f"{prefix}{n + first}" for n in range(len(COLUMNS))]
-            if all(plain.count(name) == 1 for name in numbered):
-                return tuple(map(plain.index, numbered))
-    found = []
-    for pattern, _, _ in _ROLES:
-        matches = ((re.fullmatch(pattern, name), at) for at, name in enumerate(plain))
-        found.append(sorted((int(m[1]) if m.groups() else 0, at) for m, at in matches if m))
-    counts = [len({number for number, _ in role}) for role in found]
-    if counts == [len(role) for role in found] == [1, DENSE, CATEGORICAL]:
-        return tuple(at for role in found for _, at in role)
-    if counts == [0, DENSE, CATEGORICAL]:
-        raise _no_labels(path)
-    if len(names) == len(COLUMNS) and found[0] in ([], [(0, 0)]) and counts[1:] == [0, 0]:
-        return tuple(range(len(COLUMNS)))
-    seen = ", ".join(f"{len(role)} {_ROLES[n][2]}" for n, role in enumerate(found))
-    raise UsageError(
-        f"{path}: its {len(names)} column names give {seen} columns. {_EXPECTED} "
-        "Name them label, I1..I13 and C1..C26, each once."
+        f"{EXPECTED} Check the path, or add a header that names them label, I1..I13, C1..C26."
+        + f" {restore_separators(wanted)}"
+        * (wanted - CATEGORICAL // 2 <= fields < wanted)
     )
 
 

@@ -7,29 +7,24 @@ Spark tasks, so it may require no other libraries than numpy and pyarrow.
 
 import gzip
 import sys
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from io import BufferedIOBase
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
+from sparkfit import fast_zlib
 from sparkfit.dataset import clean_text
 from sparkfit.dataset.clean_text import PADDING
-from sparkfit.dataset.layout import COLUMNS, MAX_LINE_BYTES, preprocessed
+from sparkfit.dataset.layout import MAX_LINE_BYTES, preprocessed, restore_separators
 from sparkfit.dataset.model import ROW_BYTES
+from sparkfit.dataset.names import COLUMNS
 from sparkfit.dataset.rows import BadInput, BadRow, Rows
 from sparkfit.dataset.source import InputFile, Source
 from sparkfit.errors import UsageError
 from sparkfit.units import MIB, ceil_div
-
-try:  # ISA-L inflates about three times as fast
-    _gzip, _zlib = import_module("isal.igzip"), import_module("isal.isal_zlib")
-except ImportError:
-    _gzip, _zlib = gzip, zlib
 
 OnBad = Callable[[BadRow], None] | None
 
@@ -82,7 +77,7 @@ def pieces(source: Source, piece_bytes: int, gzip_pieces: int = 1) -> list[Piece
 
 
 def read(piece: Piece, block_bytes: int, on_bad: OnBad = None) -> Iterator[Rows]:
-    """Yield the piece's rows in order, in non-empty blocks of about `block_bytes` of text.
+    """Yield the piece's rows in order, in blocks of about `block_bytes` of text. Some may be empty.
 
     A bad row is passed to `on_bad`, or raised as BadInput if there is no `on_bad`. A damaged file
     or an overlong line always raises BadInput, because what follows cannot be split into rows.
@@ -94,7 +89,7 @@ def read(piece: Piece, block_bytes: int, on_bad: OnBad = None) -> Iterator[Rows]
                 raise UsageError(f"{file.path} is changing. Let its download finish, then retry.")
             raw.seek(0)
             parse = _parquet if file.encoding == "parquet" else _text
-            yield from filter(len, parse(piece, raw, block_bytes, on_bad))
+            yield from parse(piece, raw, block_bytes, on_bad)
     except _CallerError as error:
         raise error.args[0] from None
     except OSError as error:
@@ -120,13 +115,15 @@ def _report(row: BadRow, on_bad: OnBad) -> None:
 def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) -> Iterator[Rows]:
     file, layout = piece.file, piece.file.layout
     zipped = file.encoding == "gzip"
-    stream: BufferedIOBase = _gzip.open(raw) if zipped else raw
+    stream: BufferedIOBase = fast_zlib.gzip.open(raw) if zipped else raw
     line = 1  # reported only for gzip, which is always read from its start
 
     def bad(index: int, start: int, cause: str, text: str = "") -> BadRow:
+        stripped = layout.looks_stripped(text.split(layout.separator))
+        fix = restore_separators(layout.fields) if stripped else ""
         if zipped:
-            return BadRow(file.path, line + index, cause, text, "line")
-        return BadRow(file.path, start, cause, text)
+            return BadRow(file.path, line + index, cause, text, "line", fix)
+        return BadRow(file.path, start, cause, text, "byte", fix)
 
     start, stop = piece.start, piece.stop
     if zipped:
@@ -188,7 +185,7 @@ def _fill(stream: BufferedIOBase, buffer: bytearray, wanted: int) -> tuple[int, 
             size += len(rest)
     except EOFError:
         return size, "the gzip file is truncated"
-    except (_zlib.error, gzip.BadGzipFile) as error:
+    except (fast_zlib.zlib.error, gzip.BadGzipFile) as error:
         return size, f"the gzip file is damaged ({error})"
     return size, None
 
@@ -197,7 +194,7 @@ def _parquet(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad)
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from sparkfit.dataset.columns import from_columns, holds_ids, row_text
+    from sparkfit.dataset.columns import from_columns, holds_ids, row_texts
 
     path, layout = piece.file.path, piece.file.layout
     names = [layout.names[at] for at in layout.columns]
@@ -213,8 +210,8 @@ def _parquet(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad)
             rows, faults = from_columns(columns)
             if row == first and holds_ids(columns):
                 raise preprocessed(path, "its categorical columns hold small ids, not hashes")
-            for index, cause in sorted(faults.items()):
-                _report(BadRow(path, row + index, cause, row_text(columns, index), "row"), on_bad)
+            for index, text in zip(sorted(faults), row_texts(columns, sorted(faults)), strict=True):
+                _report(BadRow(path, row + index, faults[index], text, "row"), on_bad)
             yield rows
             row += batch.num_rows
     except (pa.ArrowException, OSError) as error:

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.errors import UsageError
+from sparkfit.findings import Finding
 from sparkfit.units import MIB
 
 MISSING = -(2**31)  # stands for an empty integer field
+MOST_SKIPPED = 0.01  # assumed: a larger share of bad rows has a common cause
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class BadRow:
     text: str  # the row as found, or "" if the file is damaged and there is no row to skip
     # A task that starts in mid-file knows only the byte offset. Lines and rows count from 1.
     unit: Literal["byte", "line", "row"] = "byte"
+    fix: str = ""  # if the usual advice would do harm
 
     @property
     def problem(self) -> str:
@@ -59,10 +62,13 @@ class BadRow:
         return f"{self.file}, {self.unit} {self.position}: {self.cause}"
 
     @property
-    def message(self) -> str:
-        """The problem, followed by the fix."""
+    def advice(self) -> str:
         skip = "; --skip-bad-rows sets such rows aside" if self.text else ""
-        return f"{self.problem}. Correct it or download the file again{skip}."
+        return self.fix or f"Correct it or download the file again{skip}."
+
+    @property
+    def message(self) -> str:
+        return f"{self.problem}. {self.advice}"
 
 
 class BadInput(UsageError):
@@ -74,6 +80,16 @@ class BadInput(UsageError):
 
     def __reduce__(self) -> tuple[type["BadInput"], tuple[BadRow]]:
         return BadInput, (self.row,)
+
+
+def too_many_skipped(share: float) -> list[Finding]:
+    """The warning, if one is due, for a share of bad rows that --skip-bad-rows sets aside."""
+    message = (
+        f"{share:.1%} OF THE INPUT IS LEFT OUT as bad rows. More than {MOST_SKIPPED:.0%} is seldom"
+        " stray damage, and a model trained on the rest may be biased."
+    )
+    fix = "Find what these rows have in common, and correct the files before you train."
+    return [Finding.warning("too-many-skipped", message, fix)] if share > MOST_SKIPPED else []
 
 
 def with_line_number(row: BadRow) -> BadRow:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sparkfit.dataset.days import DaysError, find_days, is_day, resembles_day, short_list
-from sparkfit.dataset.layout import Layout, preprocessed, sniff
+from sparkfit.dataset.days import DaysError, find_days, is_day, short_list
+from sparkfit.dataset.layout import Layout, NoRows, preprocessed, sniff
 from sparkfit.dataset.model import Encoding
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
@@ -44,7 +44,7 @@ def discover(path: str) -> Source:
             if (root / name).exists() and not any(map(is_day, root.iterdir())):
                 raise preprocessed(root, f"it holds {name}")
         days, left_out = find_days(root)
-        files = tuple(_describe(file, day) for day, (_, paths) in enumerate(days) for file in paths)
+        files = tuple(file for day, (_, paths) in enumerate(days) for file in _day(paths, day))
     except DaysError as error:
         raise UsageError(str(error)) from None
     except OSError as error:
@@ -53,15 +53,42 @@ def discover(path: str) -> Source:
         ) from None
     findings = []
     if left_out:
-        findings.append(
-            Finding(
-                "input-ignored",
-                "warning" if any(map(resembles_day, left_out)) else "info",
-                f"Not read from {root}: {short_list(left_out)}.",
-                "Only finished downloads with labels, named day_N, are read.",
-            )
+        message = f"Not read from {root}: {short_list(left_out)}."
+        findings.append(Finding.info("input-ignored", message, "Only days with labels are read."))
+    read = {file.path for file in files}
+    if empty := [part for _, parts in days for part in parts if str(part) not in read]:
+        finished = all(part.with_name("_SUCCESS").exists() for part in empty)
+        message = f"These parts in {root} have no rows: {short_list(empty)}."
+        fix = "Spark writes such parts. If these are failed downloads, fetch them again."
+        findings.append(Finding("input-ignored", "info" if finished else "warning", message, fix))
+    if stripped := [Path(file.path) for file in files if file.layout.stripped]:
+        message = (
+            f"In {short_list(stripped)}, the separators at the ends of lines were stripped, as some"
+            " editors do. The fields that a line lacks are read as missing values."
         )
+        fix = "A line that was cut after a field would look the same, so prefer the original files."
+        findings.append(Finding.warning("input-stripped", message, fix))
     return Source(str(root), files, tuple(number for number, _ in days), tuple(findings))
+
+
+def _day(paths: list[Path], day: int) -> list[InputFile]:
+    """Describe a day's files. Spark writes a part for an empty partition too, which is left out."""
+    files, empty = [], []
+    for path in paths:
+        try:
+            files.append(_describe(path, day))
+        except NoRows as error:
+            empty.append(error)
+    if not files:
+        raise empty[0]
+    bare = [file for file in files if not file.layout.names]
+    for file in files if bare else ():
+        if list(file.layout.columns) != sorted(file.layout.columns):
+            raise UsageError(
+                f"The header of {file.path} gives the columns another order than Criteo's, and"
+                f" {bare[0].path} has no header to give its own. Put a header on every part."
+            )
+    return files
 
 
 def _describe(path: Path, day: int) -> InputFile:

@@ -15,7 +15,7 @@ from sparkfit.job.progress import OnProgress
 from sparkfit.job.workspace import Workspace
 from sparkfit.locations import check_places
 from sparkfit.model.plan_file import load_plan
-from sparkfit.output.destination import Summary
+from sparkfit.output.manifest import Summary
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -64,9 +64,9 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
 
 
 def _print(event: Event) -> None:
+    for finding in () if isinstance(event, Failure) else event.findings:
+        print(f"sparkfit: {finding.severity}: {finding.message} {finding.fix}", file=sys.stderr)
     if isinstance(event, Summary):
-        for finding in event.findings:
-            print(f"sparkfit: {finding.message} {finding.fix}", file=sys.stderr)
         rows = ", ".join(f"{split} {rows:,}" for split, rows in event.rows.items())
         print(f"sparkfit: wrote and verified these rows: {rows}")
     elif isinstance(event, Failure):

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sparkfit.checksums import Checksums, read_span
 from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import SAMPLE_STEP, Shard
@@ -44,12 +45,14 @@ _PAIR_SECONDS, _ROW_SECONDS = 5e-8, 4e-7
 class ArrowBackend:
     """Implements `model.Backend`, which says what each method must do."""
 
+    checks_reads = True
+
     def __init__(self, job: Job, tasks: "Tasks") -> None:
         self._job = job
         self._tasks = tasks
 
     @staticmethod
-    def store(job: Job, piece: int, number: int, parsed: Parsed) -> None:
+    def store(job: Job, piece: int, number: int, parsed: Parsed) -> int:
         """Save each column as its distinct values, their counts, and a short code for each row."""
         arrays = {"labels": parsed.labels, "dense": parsed.dense.ravel()}
         samples = {}  # stored together at the file's end, because the driver reads them all
@@ -64,31 +67,32 @@ class ArrowBackend:
             arrays[f"counts{column}"] = counts.astype(np.uint32)
             arrays[f"codes{column}"] = locate(values, hashes) * present
             samples[f"sample{column}"] = values[first::SAMPLE_STEP]
-        save_arrays(job.file("ingest", chunk_name(piece, number)), arrays | samples)
+        return save_arrays(job.file("ingest", chunk_name(piece, number)), arrays | samples)
 
-    def count(self, table: Table) -> list[int]:
+    def count(self, table: Table) -> tuple[list[int], Checksums]:
         shards = dictionary.plan_shards(self._job, table.chunks)
-        save_json(self._job.file("count", "shards"), [astuple(shard) for shard in shards])
         count = partial(dictionary.count_shard, self._job, table.chunks)
+        kept, crcs = zip(*self._tasks.map(count, shards, _costs(shards, table)), strict=True)
         sizes = [0] * CATEGORICAL
-        kept = self._tasks.map(count, shards, _costs(shards, table))
         for shard, size in zip(shards, kept, strict=True):
             sizes[shard.column] += size
-        return sizes
+        return sizes, self._finish("count", shards, crcs)
 
-    def rank(self, table: Table) -> None:
-        shards = self._shards()
+    def rank(self, table: Table) -> Checksums:
+        shards = self._shards("count")
         items = list(zip(shards, dictionary.first_ids(self._job, shards), strict=True))
         rank = partial(dictionary.rank_shard, self._job, table.chunks)
-        self._tasks.map(rank, items, _costs(shards, table))
+        return self._finish("rank", shards, self._tasks.map(rank, items, _costs(shards, table)))
 
-    def encode(self, table: Table, sizes: Sequence[int]) -> None:
+    def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
         record, train_rows = _record(self._job, sizes), table.split_rows["train"]
-        self._tasks.map(
-            partial(_encode, self._job, self._shards(), record, train_rows),
+        crcs = self._tasks.map(
+            partial(_encode, self._job, self._shards("rank"), record, train_rows),
             list(enumerate(table.chunks)),
             [chunk.rows * _ROW_SECONDS for chunk in table.chunks],
         )
+        paths = (self._job.file("encode", chunk.name) for chunk in table.chunks)
+        return dict(zip(paths, crcs, strict=True))
 
     def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
         job, record = self._job, _record(self._job, sizes)
@@ -106,8 +110,14 @@ class ArrowBackend:
             parts.append(Part(split, offset, len(rows), rows))
         return parts, partial(_load, job, record, table)
 
-    def _shards(self) -> list[Shard]:
-        return [Shard(*fields) for fields in load_json(self._job.file("count", "shards"))]
+    def _finish(self, stage: str, shards: Sequence[Shard], crcs: Sequence[int]) -> Checksums:
+        """Save the list of shards beside their files, and return the checksums of them all."""
+        save_json(listing := self._job.file(stage, "shards.json"), list(map(astuple, shards)))
+        paths = (self._job.file(stage, shard.number) for shard in shards)
+        return dict(zip(paths, crcs, strict=True)) | {listing: read_span(listing).crc}
+
+    def _shards(self, stage: str) -> list[Shard]:
+        return [Shard(*fields) for fields in load_json(self._job.file(stage, "shards.json"))]
 
 
 def _costs(shards: Sequence[Shard], table: Table) -> list[float]:
@@ -127,7 +137,7 @@ def _encode(
     record: np.dtype[Any],
     train_rows: int,
     item: tuple[int, Chunk],
-) -> None:
+) -> int:
     """Rewrite a chunk as records, with train rows first and by bucket, then delete the chunk."""
     position, chunk = item
     source, target = job.file("ingest", chunk.name), job.file("encode", chunk.name)
@@ -157,6 +167,7 @@ def _encode(
         bounds = np.cumsum(np.bincount(buckets + 1, minlength=_BUCKETS + 1), dtype=np.uint32)
         save_arrays(target, {"records": records, "bounds": bounds})
     source.unlink(missing_ok=True)
+    return Arrays(target).checksum
 
 
 def _load(job: Job, record: np.dtype[Any], table: Table, part: Part) -> Encoded:
@@ -174,8 +185,10 @@ def _load(job: Job, record: np.dtype[Any], table: Table, part: Part) -> Encoded:
         if start < min(stop, chunk.rows):
             arrays = Arrays(job.file("encode", chunk.name))
             if shuffled:
-                start, stop = (arrays["bounds"][at] for at in (part.source.start, part.source.stop))
-            share = arrays["records"][start:stop]
+                start, stop = arrays.read("bounds", part.source.start, part.source.stop + 1)[
+                    [0, -1]
+                ]
+            share = arrays.read("records", start, stop)
             records[filled : filled + len(share)] = share
             filled += len(share)
     return _in_key_order(job, records.view(record))

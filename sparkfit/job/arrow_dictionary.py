@@ -58,21 +58,21 @@ def plan_shards(job: Job, chunks: Sequence[Chunk]) -> list[Shard]:
     return shards
 
 
-def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> int:
-    """Save the shard's values that reach the frequency limit, and return how many there are."""
+def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> tuple[int, int]:
+    """Save the shard's values that reach the frequency limit. Returns how many, and the CRC-32."""
     spans, values, counts = [], [], []
+    distinct = f"values{shard.column}"
     for chunk in chunks:
         arrays = Arrays(job.file("ingest", chunk.name))
-        distinct = arrays[f"values{shard.column}"]
-        start = distinct.searchsorted(np.uint32(shard.lowest))
-        stop = distinct.searchsorted(np.uint32(shard.highest), "right")
+        start = arrays.search(distinct, np.uint32(shard.lowest), "left")
+        stop = arrays.search(distinct, np.uint32(shard.highest), "right")
         spans += [start, stop]
-        values.append(distinct[start:stop].copy())
-        counts.append(arrays[f"counts{shard.column}"][start:stop].copy())
+        values.append(arrays.read(distinct, start, stop).copy())
+        counts.append(arrays.read(f"counts{shard.column}", start, stop).copy())
     merged, totals = merge_tallies(np.concatenate(values), np.concatenate(counts))
     kept = totals >= job.frequency_limit
     levels, sizes = np.unique(totals[kept], return_counts=True)
-    save_arrays(
+    crc = save_arrays(
         job.file("count", shard.number),
         {
             "values": merged[kept],
@@ -82,7 +82,7 @@ def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> int:
             "spans": np.array(spans, np.int64),  # where the shard lies in each chunk's values
         },
     )
-    return int(sizes.sum())
+    return int(sizes.sum()), crc
 
 
 def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
@@ -105,7 +105,7 @@ def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
         yield from np.split(first, np.cumsum([len(each) for each in levels])[:-1])
 
 
-def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> None:
+def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> int:
     """Write the shard's entries of the dictionary, and save the ids of each chunk's values."""
     shard, first = item
     counted = Arrays(job.file("count", shard.number))
@@ -118,10 +118,10 @@ def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> 
     ids = np.zeros(len(values) + 1, np.uint32)
     ids[order + 1] = ranked
     probes = [
-        Arrays(job.file("ingest", chunk.name))[f"values{shard.column}"][start:stop].copy()
+        Arrays(job.file("ingest", chunk.name)).read(f"values{shard.column}", start, stop).copy()
         for chunk, (start, stop) in zip(chunks, spans, strict=True)
     ]
-    save_arrays(
+    return save_arrays(
         job.file("rank", shard.number),
         {
             "ids": ids[locate(values, np.concatenate(probes))],
@@ -135,6 +135,6 @@ def chunk_ids(job: Job, shards: Sequence[Shard], chunk: int) -> list[Array]:
     found = [[np.zeros(1, np.uint32)] for _ in range(CATEGORICAL)]
     for shard in shards:
         arrays = Arrays(job.file("rank", shard.number))
-        start, stop = arrays["bounds"][chunk : chunk + 2]
-        found[shard.column].append(arrays["ids"][start:stop].copy())
+        start, stop = arrays.read("bounds", chunk, chunk + 2)
+        found[shard.column].append(arrays.read("ids", start, stop).copy())
     return [np.concatenate(pieces) for pieces in found]

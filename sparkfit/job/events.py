@@ -11,7 +11,7 @@ import msgspec
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding
 from sparkfit.job.progress import Progress
-from sparkfit.output.destination import Summary
+from sparkfit.output.manifest import Summary
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,19 @@ and uploads such an output from scratch at the end.
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
 
+from sparkfit.checksums import checksum
 from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.output.destination import MANIFEST, Entry, LocalFolder
+from sparkfit.job.storage import is_sealed, load_json, save_json
+from sparkfit.output.destination import Entry, LocalFolder
+from sparkfit.output.layout import SPLITS
+from sparkfit.output.manifest import MANIFEST
 
 _COPIES_AT_ONCE = 16
 
@@ -34,7 +39,7 @@ class HadoopFolder:
             ) from None
 
     def __str__(self) -> str:
-        return self._url
+        return self._url.rstrip("/")
 
     def files(self) -> Iterator[Entry]:
         """Yield every file below the URL, or the file itself if the URL names one."""
@@ -53,26 +58,35 @@ class HadoopFolder:
         path = self._path(self._root, MANIFEST)
         if not self._fs.exists(path):
             return None
-        stream = self._fs.open(path)
-        try:
+        with closing(self._fs.open(path)) as stream:
             return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
-        finally:
-            stream.close()
+
+    def checksum(self, name: str) -> int:
+        """The JVM reads the file, as its bytes would reach Python slowly."""
+        crc, source = self._jvm.java.util.zip.CRC32(), self._fs.open(self._path(self._root, name))
+        with closing(self._jvm.java.util.zip.CheckedInputStream(source, crc)) as stream:
+            self._jvm.org.apache.commons.io.IOUtils.consume(stream)
+        return int(crc.getValue())
 
     def copy_to(self, folder: Path) -> None:
-        """Download the files into `folder`, except those that an earlier run copied in full."""
+        """Download the files into `folder`, except those of which it holds a sound copy."""
         base = self._root if self._fs.isDirectory(self._root) else self._root.getParent()
 
         def download(entry: Entry) -> None:
             target = folder / entry.name
-            if not (target.exists() and target.stat().st_size == entry.size):
+            receipt = target.with_name(f".{target.name}.sparkfit")
+            if not (is_sealed(receipt) and load_json(receipt) == checksum(target)):
                 source = self._path(f"{base.toString()}/{entry.name}")
                 self._fs.copyToLocalFile(False, source, self._path(f"file://{target}"), True)
+                save_json(receipt, checksum(target))
 
         with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
             list(pool.map(download, self.files()))
 
-    def replace_with(self, staging: Path) -> None:
+    def has_sibling(self, suffix: str) -> bool:
+        return bool(self._fs.exists(self._root.suffix(suffix)))
+
+    def replace_with(self, staging: Path, keep_as: str | None) -> None:
         """Upload `staging` beside this folder, then rename it into this folder's place."""
         parent, name = self._root.getParent(), self._root.getName()
         upload, replaced = (self._path(parent, f".{name}.sparkfit-{end}") for end in ("new", "old"))
@@ -86,8 +100,10 @@ class HadoopFolder:
         files = [entry.name for entry in LocalFolder(staging).files() if entry.name != MANIFEST]
         with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
             list(pool.map(send, files))
-        send(MANIFEST)  # it goes last, because a file that is newer counts as changed
-        cleared = not self._fs.exists(self._root) or self._fs.rename(self._root, replaced)
+        send(MANIFEST)  # it goes last, because `examine` reads every file that is newer
+        old = self._root.suffix(keep_as) if keep_as else replaced
+        cleared = not self._fs.exists(self._root) or self._fs.rename(self._root, old)
         if not (cleared and self._fs.rename(upload, self._root)):
             raise SparkfitError(f"Cannot rename {upload} to {self}. Check the permissions there.")
-        self._fs.delete(replaced, True)
+        for leftover in [self._path(old, split) for split in SPLITS] if keep_as else [old]:
+            self._fs.delete(leftover, True)

@@ -8,20 +8,24 @@ counts. From the receipts the driver numbers the rows, and a resumed run knows w
 import json
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sparkfit.checksums import Checksums, checksum, crc32, read_span
 from sparkfit.dataset.model import CATEGORICAL, ROW_BYTES, Dataset
 from sparkfit.dataset.reader import BLOCK_BYTES, GZIP_RATIO, Piece, pieces, read
-from sparkfit.dataset.rows import MISSING, BadInput, BadRow, with_line_number
+from sparkfit.dataset.rows import MISSING, BadInput, BadRow, too_many_skipped, with_line_number
 from sparkfit.dataset.source import Source, discover
 from sparkfit.errors import UsageError
+from sparkfit.findings import Finding
+from sparkfit.job.journal import is_kept
 from sparkfit.job.kernels import Array, dense_features
-from sparkfit.job.model import Chunk, Job, Parsed, Table
-from sparkfit.job.storage import load_json, save_json
+from sparkfit.job.model import Chunk, Job, Parsed, Table, chunk_name
+from sparkfit.job.storage import Damaged, load_json, save_json
 from sparkfit.output.layout import SKIPPED_ROWS
 from sparkfit.output.writing import atomically
 from sparkfit.workloads.builtin.knobs import gzip_shares
@@ -29,7 +33,7 @@ from sparkfit.workloads.builtin.knobs import gzip_shares
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
 
-Store = Callable[[Job, int, int, Parsed], None]  # see `model.Backend.store`
+Store = Callable[[Job, int, int, Parsed], int]  # see `model.Backend.store`
 
 _PIECE_BYTES_PER_ROW = 240  # a little under ROW_BYTES, so that a piece usually makes one chunk
 _BYTE_SECONDS = 8e-9  # the rough time to ingest a byte, used only to balance tasks
@@ -37,40 +41,103 @@ _BYTE_SECONDS = 8e-9  # the rough time to ingest a byte, used only to balance ta
 
 @dataclass
 class Receipt:
-    """The counts from one finished piece of the input."""
+    """The counts and checksums from one finished piece of the input."""
 
     day: int
     chunk_rows: list[int]
+    chunk_crcs: list[int]
     clicks: int = 0
     skipped: int = 0  # bad rows that were set aside
+    skipped_crc: int = 0
     undefined: int = 0  # dense values of -3 or less, for which ln(x+3) is undefined
 
 
-def ingest(job: Job, tasks: "Tasks", source: Source, store: Store) -> list[dict[str, Any]]:
-    """Ingest the pieces that no earlier run finished, and return every piece's receipt."""
-    shares = gzip_shares(len(source.files), tasks.slots)
-    # These two numbers decide where the input is cut. Pieces that were cut otherwise are useless.
-    cut = job.file("ingest", f"cut-{job.chunk_rows}-{shares}")
-    if not cut.exists():
-        shutil.rmtree(cut.parent)
-        cut.mkdir(parents=True)
-    items = list(enumerate(pieces(source, job.chunk_rows * _PIECE_BYTES_PER_ROW, shares)))
-    todo = [item for item in items if not job.file("ingest", f"{item[0]}.json").exists()]
+def ingest(
+    job: Job, tasks: "Tasks", source: Source, store: Store, cut: list[int] | None
+) -> tuple[dict[str, Any], Checksums]:
+    """Ingest the pieces that are not in scratch, and return the cut, the receipts and the files.
+
+    `cut` is given if the stage was finished once, and has lost some of its files since.
+    """
+    chunk_rows, shares = cut = cut or _cut(job, gzip_shares(len(source.files), tasks.slots))
+    items = list(enumerate(pieces(source, chunk_rows * _PIECE_BYTES_PER_ROW, shares)))
+    todo = [item for item in items if not _is_finished(job, item[0])]
     try:
         seconds = [_text_bytes(piece) * _BYTE_SECONDS for _, piece in todo]
-        tasks.map(partial(_ingest_piece, job, store), todo, seconds)
+        tasks.map(partial(_ingest_piece, replace(job, chunk_rows=chunk_rows), store), todo, seconds)
     except BadInput as error:
         raise UsageError(with_line_number(error.row).message) from None
     if discover(source.path).files != source.files:
         raise UsageError(f"{source.path} changed while it was read. Retry when it stops changing.")
 
-    receipts = [load_json(job.file("ingest", f"{number}.json")) for number, _ in items]
-    if any(receipt["skipped"] for receipt in receipts):
-        with (job.staging / SKIPPED_ROWS).open("wb") as gathered:
-            for number, _ in items:
-                with job.file("ingest", f"{number}.skipped").open("rb") as file:
-                    shutil.copyfileobj(file, gathered)
-    return receipts
+    receipts = [_receipt(job, number) for number, _ in items]
+    files = {
+        job.file("ingest", chunk_name(piece, number)): crc
+        for piece, receipt in enumerate(receipts)
+        for number, crc in enumerate(receipt.chunk_crcs)
+    }
+    return {"cut": cut, "receipts": list(map(asdict, receipts))}, files | _gather_skipped(
+        job, receipts
+    )
+
+
+def _cut(job: Job, shares: int) -> list[int]:
+    """Return the two numbers that decide where the input is cut.
+
+    Pieces that were cut otherwise are useless, so a resumed run keeps the first run's numbers,
+    whatever its own cores. Only an unfinished ingest that now has less memory starts over.
+    """
+    path = job.file("ingest", "cut.json")
+    if path.exists():
+        chunk_rows, earlier_shares = load_json(path)
+        if chunk_rows <= job.chunk_rows:
+            return [chunk_rows, earlier_shares]
+    shutil.rmtree(path.parent)
+    path.parent.mkdir()
+    save_json(path, cut := [job.chunk_rows, shares])
+    return cut
+
+
+def _receipt(job: Job, piece: int) -> Receipt:
+    receipt = Receipt(**load_json(job.file("ingest", f"{piece}.json")))
+    skipped = job.file("ingest", f"{piece}.skipped")
+    if receipt.skipped and checksum(skipped) != receipt.skipped_crc:
+        raise Damaged(str(skipped))
+    return receipt
+
+
+def _is_finished(job: Job, piece: int) -> bool:
+    with suppress(Damaged):
+        names = (chunk_name(piece, n) for n in range(len(_receipt(job, piece).chunk_rows)))
+        return all(is_kept(job.file("ingest", name)) for name in names)
+    return False
+
+
+def _gather_skipped(job: Job, receipts: Sequence[Receipt]) -> Checksums:
+    paths = [job.file("ingest", f"{n}.skipped") for n, each in enumerate(receipts) if each.skipped]
+    if not paths:
+        return {}
+    with (target := job.staging / SKIPPED_ROWS).open("wb") as gathered:
+        for path in paths:
+            with path.open("rb") as file:
+                shutil.copyfileobj(file, gathered)
+    return {target: read_span(target).crc}
+
+
+def row_notes(receipts: Sequence[Receipt]) -> list[Finding]:
+    """Warnings of the rows that were set aside, and of the values that were replaced."""
+    notes = []
+    if skipped := sum(receipt.skipped for receipt in receipts):
+        share = skipped / (skipped + sum(sum(receipt.chunk_rows) for receipt in receipts))
+        message = f"Bad rows set aside: {skipped:,}, or {100 * share:.3g}% of the input."
+        fix = f"They are in {SKIPPED_ROWS}, each with its place and cause."
+        notes += [Finding.warning("rows-skipped", message, fix), *too_many_skipped(share)]
+    if undefined := sum(receipt.undefined for receipt in receipts):
+        message = (
+            f"Dense values of -3 or less, where ln(x+3) is undefined, became 0: {undefined:,}."
+        )
+        notes.append(Finding.warning("dense-undefined", message))
+    return notes
 
 
 def table_of(receipts: Sequence[Receipt]) -> Table:
@@ -100,7 +167,7 @@ def _text_bytes(piece: Piece) -> int:
 
 def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
     number, piece = item
-    receipt = Receipt(piece.file.day, [])
+    receipt = Receipt(piece.file.day, [], [])
     blocks: list[tuple[Array, Array, Array, Array]] = []  # those that are not stored yet
 
     def store_chunk() -> None:
@@ -111,18 +178,19 @@ def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
             for c in range(CATEGORICAL)
         )
         parsed = Parsed(np.concatenate(labels), np.concatenate(dense), columns)
-        store(job, number, len(receipt.chunk_rows), parsed)
+        receipt.chunk_crcs.append(store(job, number, len(receipt.chunk_rows), parsed))
         receipt.chunk_rows.append(len(parsed.labels))
         blocks.clear()
 
-    with atomically(job.file("ingest", f"{number}.skipped")) as name, name.open("w") as skipped:
+    with atomically(job.file("ingest", f"{number}.skipped")) as name, name.open("wb") as skipped:
 
         def set_aside(row: BadRow) -> None:
             entry = {"file": row.file, row.unit: row.position, "cause": row.cause, "text": row.text}
-            skipped.write(json.dumps(entry) + "\n")
+            skipped.write(line := json.dumps(entry).encode() + b"\n")
             receipt.skipped += 1
+            receipt.skipped_crc = crc32(line, receipt.skipped_crc)
 
-        for rows in read(piece, BLOCK_BYTES, set_aside if job.skip_bad_rows else None):
+        for rows in filter(len, read(piece, BLOCK_BYTES, set_aside if job.skip_bad_rows else None)):
             receipt.clicks += int(np.count_nonzero(rows.labels))
             receipt.undefined += int(np.count_nonzero((rows.dense <= -3) & (rows.dense != MISSING)))
             dense = np.ascontiguousarray(dense_features(rows.dense, job.dense_dtype).T)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from sparkfit.checksums import Checksums
 from sparkfit.job.kernels import Array, windows
 from sparkfit.output import format_named
 from sparkfit.output.layout import Encoded
@@ -92,20 +93,28 @@ ReadPart = Callable[[Part], Encoded]
 
 
 class Backend(Protocol):
-    """Counts, ranks, encodes and shuffles. Each step leaves its work in its stage's folder."""
+    """Counts, ranks, encodes and shuffles. Each step leaves its work in its stage's folder.
+
+    A step returns the checksums of the files that it left there.
+    """
+
+    checks_reads: bool  # if not, the files that a stage reads are checked before it starts
 
     @staticmethod
-    def store(job: Job, piece: int, number: int, parsed: Parsed) -> None:
-        """Write one chunk. Runs inside an ingest task."""
+    def store(job: Job, piece: int, number: int, parsed: Parsed) -> int:
+        """Write one chunk, and return its CRC-32. Runs inside an ingest task."""
 
-    def count(self, table: Table) -> list[int]:
-        """Count values. Returns how many each column keeps."""
+    def count(self, table: Table) -> tuple[list[int], Checksums]:
+        """Count values. Also returns how many each column keeps."""
 
-    def rank(self, table: Table) -> None:
+    def rank(self, table: Table) -> Checksums:
         """Give ids, and write the dictionaries to the output."""
 
-    def encode(self, table: Table, sizes: Sequence[int]) -> None:
-        """Replace hashes by ids, and group the rows by where they go."""
+    def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
+        """Replace hashes by ids, and group the rows by where they go.
+
+        It may replace a chunk in `ingest` by a file of arrays with the same name in `encode`.
+        """
 
     def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
         """The encoded rows, for the writer, and how a task gets them."""

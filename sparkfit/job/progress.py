@@ -1,10 +1,15 @@
 """What the job tells its caller while it runs."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
+from sparkfit.findings import Finding
 from sparkfit.units import duration
+
+State = Literal["running", "done", "resumed"]
 
 
 @dataclass(frozen=True)
@@ -16,12 +21,15 @@ class Progress:
         state: `running`, `done`, or `resumed` if an earlier run finished the stage.
         fraction: The share of the stage's tasks that are finished, from 0 to 1.
         seconds: The time that this run has spent in the stage.
+        findings: What the job has to say since the last call, such as that it will replace an
+            earlier output. The result has these too.
     """
 
     stage: str
-    state: Literal["running", "done", "resumed"]
+    state: State
     fraction: float
     seconds: float
+    findings: tuple[Finding, ...] = ()
 
     @property
     def seconds_left(self) -> float | None:
@@ -33,7 +41,48 @@ class Progress:
         if self.state == "running":
             left = self.seconds_left
             state = f"{self.fraction:4.0%}" + (f", {duration(left)} left" if left else "")
-        return f"{self.stage:8}{state}"
+        notes = "".join(f"{each.message} {each.fix}".strip() + "\n" for each in self.findings)
+        return f"{notes}{self.stage:8}{state}"
 
 
 OnProgress = Callable[[Progress], object]
+
+
+class Reporter:
+    """Times the stages, and passes each finding on once, with the next report of progress."""
+
+    def __init__(self, progress: OnProgress | None) -> None:
+        self.findings: list[Finding] = []
+        self._progress = progress or (lambda _: None)
+        self._sent = 0  # of the findings
+        self._began: dict[str, float] = {}  # of the stages that were reported
+        self._running: str | None = None
+
+    def note(self, *findings: Finding) -> None:
+        self.findings += [each for each in findings if each not in self.findings]
+
+    def skip(self, stage: str) -> None:
+        if stage not in self._began:  # after a repair, the job passes its own finished stages
+            self._began[stage] = time.monotonic()
+            self._send(stage, "resumed", 1, 0)
+
+    @contextmanager
+    def stage(self, stage: str) -> Iterator[None]:
+        self._running, self._began[stage] = stage, time.monotonic()
+        self._send(stage, "running", 0, 0)
+        try:
+            yield
+        finally:
+            self._running = None
+        self._send(stage, "done", 1, time.monotonic() - self._began[stage])
+
+    def advance(self, done: int, total: int) -> None:
+        """Report the finished tasks of the stage that is running."""
+        if stage := self._running:
+            self._send(
+                stage, "running", done / max(total, 1), time.monotonic() - self._began[stage]
+            )
+
+    def _send(self, stage: str, state: State, fraction: float, seconds: float) -> None:
+        news, self._sent = tuple(self.findings[self._sent :]), len(self.findings)
+        self._progress(Progress(stage, state, fraction, seconds, news))

@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from sparkfit.checksums import Checksums, read_span
 from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.job.kernels import as_long
 from sparkfit.job.model import Job, Parsed, Part, ReadPart, Table, chunk_name
@@ -43,6 +44,8 @@ _BYTE_SECONDS = 1e-7  # the rough time to export a byte of ranked values, to bal
 class SqlBackend:
     """Implements `model.Backend`, which says what each method must do."""
 
+    checks_reads = False  # Parquet has checksums only for its pages, and they are optional
+
     def __init__(self, job: Job, tasks: Tasks, spark: SparkSession) -> None:
         self._job = job
         self._tasks = tasks
@@ -53,7 +56,7 @@ class SqlBackend:
         self._spark.conf.set("spark.sql.adaptive.autoBroadcastJoinThreshold", "-1")
 
     @staticmethod
-    def store(job: Job, piece: int, number: int, parsed: Parsed) -> None:
+    def store(job: Job, piece: int, number: int, parsed: Parsed) -> int:
         rows = len(parsed.labels)
         words = np.zeros((rows, _DENSE_WORDS[job.dense_dtype]), np.int64)
         words.view(job.dense_dtype)[:, :DENSE] = parsed.dense
@@ -67,8 +70,9 @@ class SqlBackend:
             columns[f"hash{column}"] = pa.array(hashes.view(np.int32), mask=~present)
         with atomically(job.file("ingest", chunk_name(piece, number))) as temporary:
             pq.write_table(pa.table(columns), temporary)
+            return read_span(temporary).crc
 
-    def count(self, table: Table) -> list[int]:
+    def count(self, table: Table) -> tuple[list[int], Checksums]:
         self._partition_for(table.rows)
         keys = ", ".join(map(_key, _COLUMNS))
         counts = (
@@ -79,12 +83,12 @@ class SqlBackend:
             .agg(F.count("*").alias("seen"))
             .where(F.col("seen") >= min(self._job.frequency_limit, 2**63 - 1))
         )
-        self._write(counts, "count")
+        written = self._write(counts, "count")
         sizes = dict.fromkeys(_COLUMNS, 0)
         sizes.update(self._tasks.watch(self._counts().groupBy("col").count().collect))
-        return list(sizes.values())
+        return list(sizes.values()), written
 
-    def rank(self, table: Table) -> None:
+    def rank(self, table: Table) -> Checksums:
         """Number each column's values by falling count and then by hash.
 
         One window over a whole column would run in a single task. So values are grouped by count
@@ -108,21 +112,20 @@ class SqlBackend:
             "key",
             "CAST(earlier + row_number() OVER (PARTITION BY seen, zone ORDER BY key) AS INT) AS id",
         )
-        self._write(ranked.sortWithinPartitions("col", "id"), "rank")
+        written = self._write(ranked.sortWithinPartitions("col", "id"), "rank")
         files = _parquet_files(self._job.file("rank", "rows"))
         seconds = [file.stat().st_size * _BYTE_SECONDS for file in files]
         self._tasks.map(partial(_export_dictionaries, self._job), files, seconds)
+        return written
 
-    def encode(self, table: Table, sizes: Sequence[int]) -> None:
+    def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
         """Broadcast each dictionary's most frequent values, and join the rest by shuffle.
 
         Only the cells that miss the broadcasts are shuffled, all columns in one join. No frequent
         value is among them, so that join is not skewed.
         """
         partitions = self._partition_for(table.rows)
-        cutoffs = broadcast_entries(
-            sizes, self._job.broadcast_bytes
-        )  # the highest ids to broadcast
+        cutoffs = broadcast_entries(sizes, self._job.broadcast_bytes)  # the last ids to broadcast
         ranked = self._read("rank", "col INT, key LONG, id INT")
         numbered = self._numbered(table)
 
@@ -155,7 +158,7 @@ class SqlBackend:
             words.setdefault(word, []).append(f"shiftleft(CAST({found_id} AS LONG), {shift})")
         ids = [f"{' | '.join(terms)} AS ids{word}" for word, terms in words.items()]
         rows = rows.selectExpr(*self._placement(table), "label", *self._dense_columns(), *ids)
-        self._write(rows.repartition(partitions, "part"), "encode", "part")
+        return self._write(rows.repartition(partitions, "part"), "encode", "part")
 
     def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
         folders = self._job.file("encode", "rows").glob("part=*")
@@ -222,10 +225,12 @@ class SqlBackend:
     def _read(self, stage: str, schema: str) -> DataFrame:
         return self._spark.read.schema(schema).parquet(_pattern(self._job.file(stage, "rows")))
 
-    def _write(self, rows: DataFrame, stage: str, *partition_by: str) -> None:
+    def _write(self, rows: DataFrame, stage: str, *partition_by: str) -> Checksums:
         writer = rows.write.mode("overwrite").partitionBy(*partition_by)
         writer.option("parquet.enable.dictionary", False)  # few of these values repeat
-        self._tasks.watch(partial(writer.parquet, f"file://{self._job.file(stage, 'rows')}"))
+        folder = self._job.file(stage, "rows")
+        self._tasks.watch(partial(writer.parquet, f"file://{folder}"))
+        return self._tasks.checksums(folder.rglob("*"))
 
 
 def _packing(sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:

@@ -12,14 +12,16 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pyspark import Accumulator, SparkContext
 from pyspark.accumulators import AddingAccumulatorParam
 
+from sparkfit.checksums import Checksums, read_span
 from sparkfit.errors import SparkfitError, failure
 
 T = TypeVar("T")
@@ -30,6 +32,7 @@ NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _TASK_SECONDS = 4
 _POLL_SECONDS = 0.5
 _CANCEL_SECONDS = 20
+_READ_BYTE_SECONDS = 1e-9  # roughly, to balance tasks
 
 
 class Tasks:
@@ -63,6 +66,14 @@ class Tasks:
         action = rdd.flatMap(partial(_run_batch, function, failures)).collect
         results = dict(self.watch(action, failures))
         return [results[index] for index in range(len(items))]
+
+    def checksums(self, paths: Iterable[Path]) -> Checksums:
+        """Read those of `paths` that are files, in Spark tasks unless that would take longer."""
+        files = list(filter(Path.is_file, paths))
+        seconds = [file.stat().st_size * _READ_BYTE_SECONDS for file in files]
+        few = sum(seconds) < _POLL_SECONDS
+        spans = map(read_span, files) if few else self.map(read_span, files, seconds)
+        return {span.path: span.crc for span in spans}
 
     def watch(
         self, action: Callable[[], R], failures: "Accumulator[list[Exception]] | None" = None
@@ -132,8 +143,9 @@ def _run_batch(
 ) -> Iterator[tuple[int, R]]:
     """Run one task's items on an executor.
 
-    Bad input and a full disk are sent to the driver through the accumulator. If they were raised,
-    Spark would retry the task in vain, and the driver would get only the text of a stack trace.
+    Bad input, damaged scratch and a full disk are sent to the driver through the accumulator. If
+    they were raised, Spark would retry the task in vain, and the driver would get only the text of
+    a stack trace.
     """
     try:
         for index, item in batch:

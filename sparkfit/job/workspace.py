@@ -1,4 +1,4 @@
-"""The folders that hold a run's unfinished work, the lock on them, and the record for resuming.
+"""The folders that hold a run's unfinished work, and the lock on them.
 
 The output is built in a hidden folder beside its final place, and renamed once it is verified.
 Intermediate files go to a scratch folder. Both have a subfolder named after a fingerprint of the
@@ -11,17 +11,18 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.job.storage import folder_bytes, load_json, save_json
+from sparkfit.findings import Finding
+from sparkfit.job.journal import Journal
+from sparkfit.job.storage import Damaged, folder_bytes, load_json, save_json
 from sparkfit.locations import local_path
-from sparkfit.output.writing import UNFINISHED
 
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_SCRATCH_RECORD = "scratch.json"
 _LOCK_SECONDS = 2  # how long to wait for the lock, which a run that was just killed may still hold
 
 
@@ -56,8 +57,11 @@ class Workspace:
         return folder_bytes(self.home) + (folder_bytes(self.scratch) if apart else 0)
 
     @contextmanager
-    def claim(self) -> Iterator[None]:
-        """Lock other runs out. After a failure the folders stay, so that the next run resumes."""
+    def claim(self) -> Iterator[int]:
+        """Lock other runs out. After a failure the folders stay, so that the next run resumes.
+
+        Yields the lock's file descriptor. A process that inherits it holds the lock while it lives.
+        """
         try:
             lock = self._lock()
             self.scratch.mkdir(parents=True, exist_ok=True)
@@ -67,7 +71,7 @@ class Workspace:
             ) from None
         with lock:
             try:
-                yield
+                yield lock.fileno()
             except BaseException:
                 if not any(self.home.glob("run-*")):  # there is nothing to resume
                     self._remove()
@@ -94,47 +98,43 @@ class Workspace:
         )
 
     def _remove(self) -> None:
-        for folder in (self.scratch, self.home):
+        for folder in (self._earlier_scratch(), self.scratch, self.home):
             shutil.rmtree(folder, ignore_errors=True)
 
-    def journal(self, fingerprint: str) -> "Journal":
+    def _earlier_scratch(self) -> Path:
+        """The scratch folder of the last run, which may have had another --scratch."""
+        with suppress(Damaged):
+            home, scratch = load_json(self.home / _SCRATCH_RECORD)
+            # A link or a mount can give one folder two names.
+            same = all(map(os.path.exists, (scratch, self.scratch))) and self.scratch.samefile(
+                scratch
+            )
+            # A copy of this folder does not own the original's scratch.
+            if home == str(self.home) and not same:
+                return Path(scratch)
+        return self.scratch
+
+    def journal(self, fingerprint: str) -> tuple[Journal, list[Finding]]:
         """Open the record of the work done for this fingerprint, and delete any other work."""
-        # Scratch is not flushed to disk, for speed, so it is not trusted after a reboot.
-        boot = _BOOT_ID.read_text() if _BOOT_ID.exists() else ""
-        name = f"run-{digest((fingerprint, boot))}"
+        name, earlier, notes = f"run-{fingerprint}", self._earlier_scratch(), []
         journal = Journal(self.scratch / name, self.home / name / "output")
-        whole = journal.scratch.is_dir() and journal.staging.is_dir()
-        for folder in (*self.scratch.glob("run-*"), *self.home.glob("run-*")):
-            if folder.name != name or not whole:
-                shutil.rmtree(folder)
-        for folder in (journal.scratch, journal.staging):
-            folder.mkdir(parents=True, exist_ok=True)
-            for leftover in folder.rglob(f"*{UNFINISHED}"):
-                leftover.unlink(missing_ok=True)
-        return journal
-
-
-@dataclass(frozen=True)
-class Journal:
-    """Records which stages are finished, and what each returned, as JSON files in scratch."""
-
-    scratch: Path
-    staging: Path
-
-    def is_done(self, stage: str) -> bool:
-        return (self.scratch / f"{stage}.json").exists()
-
-    def result(self, stage: str) -> Any:
-        return load_json(self.scratch / f"{stage}.json")
-
-    def finish(self, stage: str, result: Any) -> None:
-        save_json(self.scratch / f"{stage}.json", result)
-
-    def release(self, stage: str) -> None:
-        """Delete a stage's files."""
-        shutil.rmtree(self.scratch / stage, ignore_errors=True)
-
-    def discard(self) -> None:
-        """Delete all the work, so that the next run starts afresh."""
-        for folder in (self.staging.parent, self.scratch):
-            shutil.rmtree(folder, ignore_errors=True)
+        if earlier != self.scratch:
+            if (earlier / name).is_dir():
+                shutil.rmtree(journal.scratch, ignore_errors=True)  # an interrupted move's
+                shutil.move(earlier / name, journal.scratch)
+                message = f"The unfinished work in {earlier} was moved to {self.scratch}."
+                notes.append(Finding.info("scratch-moved", message))
+            elif not (earlier.exists() or journal.scratch.exists()):
+                message = f"The unfinished work in {earlier} is not there, so the job starts over."
+                fix = "If that folder is on another host's disk, delete it there."
+                notes.append(Finding.warning("scratch-dropped", message, fix))
+            shutil.rmtree(earlier, ignore_errors=True)
+        save_json(self.home / _SCRATCH_RECORD, [str(self.home), str(self.scratch)])
+        if others := [
+            f for f in (*self.scratch.glob("run-*"), *self.home.glob("run-*")) if f.name != name
+        ]:
+            message = "The unfinished work was for other input or options, so the job starts over."
+            notes.append(Finding.warning("scratch-dropped", message))
+        for folder in others:
+            shutil.rmtree(folder)
+        return journal, notes

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from sparkfit.checksums import Span
 from sparkfit.job.kernels import Array
 from sparkfit.job.model import Job, Part, ReadPart
 from sparkfit.output import format_named
@@ -11,11 +12,11 @@ from sparkfit.output.layout import dictionary_file
 from sparkfit.output.writing import write_at
 
 
-def write_part(job: Job, read: ReadPart, part: Part) -> tuple[int, int]:
-    """Write one part, and return its clicks and its nonzero bytes for the verification."""
+def write_part(job: Job, read: ReadPart, part: Part) -> tuple[int, list[Span]]:
+    """Write one part, and return its clicks and its checksums for the verification."""
     rows, folder = read(part), job.staging / part.split
-    nonzero_bytes = format_named(job.output_format).write_part(folder, part.offset, rows)
-    return int(np.count_nonzero(rows.labels)), nonzero_bytes
+    spans = format_named(job.output_format).write_part(folder, part.offset, rows)
+    return int(np.count_nonzero(rows.labels)), spans
 
 
 def write_dictionary(job: Job, column: int, ids: Array, hashes: Array) -> None:

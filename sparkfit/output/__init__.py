@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from sparkfit.checksums import Span
 from sparkfit.errors import unknown
 from sparkfit.output import binary, parquet
 from sparkfit.output.layout import Checks, Encoded
@@ -21,14 +22,11 @@ class Format(Protocol):
     def row_bytes(self, cardinalities: Sequence[int]) -> int:
         """The size of one row on disk."""
 
-    def write_part(self, folder: Path, offset: int, rows: Encoded) -> int:
-        """Write the rows that start at `offset` of a split, from a task.
+    def write_part(self, folder: Path, offset: int, rows: Encoded) -> list[Span]:
+        """Write the rows that start at `offset` of a split, from a task. Returns what it wrote."""
 
-        Returns the nonzero bytes written, if reading them back counts them too, and otherwise 0.
-        """
-
-    def finish(self, folder: Path, sizes: Sequence[int]) -> None:
-        """Write the files that describe the data set, given each column's largest id."""
+    def finish(self, folder: Path, sizes: Sequence[int]) -> list[Path]:
+        """Write and return the files that describe the data set, given each column's largest id."""
 
     def plan_checks(self, folder: Path, check_bytes: int) -> Checks | None:
         """Cut the data set into pieces to verify, or return None if it is of another format."""

@@ -1,14 +1,16 @@
 """NVIDIA's split binary: for each split, a raw file of labels, of dense values and of each id."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from sparkfit.checksums import Span, crc32
 from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.findings import Finding
 from sparkfit.output import layout
 from sparkfit.output.layout import AGAIN, Block, Check, Checks, DataFile, Encoded
-from sparkfit.output.writing import write_at
+from sparkfit.output.writing import as_bytes, write_at
 from sparkfit.units import MIB
 
 DENSE_DTYPE = "float16"
@@ -22,18 +24,20 @@ def row_bytes(cardinalities: Sequence[int]) -> int:
     return 1 + 2 * DENSE + sum(map(layout.id_bytes, cardinalities))
 
 
-def write_part(folder: Path, offset: int, rows: Encoded) -> int:
-    columns = (rows.labels, rows.dense, *rows.ids)
+def write_part(folder: Path, offset: int, rows: Encoded) -> list[Span]:
+    spans, columns = [], (rows.labels, rows.dense, *rows.ids)
     for name, column in zip(("label.bin", "numerical.bin", *_ID_FILES), columns, strict=True):
-        write_at(folder / name, [(offset * column[:1].nbytes, column)])
-    return sum(map(_nonzero_bytes, columns))
+        start = offset * column[:1].nbytes
+        write_at(folder / name, [(start, column)])
+        spans.append(Span(folder / name, start, column.nbytes, crc32(as_bytes(column))))
+    return spans
 
 
-def finish(folder: Path, sizes: Sequence[int]) -> None:
+def finish(folder: Path, sizes: Sequence[int]) -> list[Path]:
     import yaml
 
-    layout.write_sizes(folder, sizes)
     (folder / SPEC).write_text(yaml.safe_dump(_feature_spec(sizes)))
+    return [folder / SPEC, *layout.write_sizes(folder, sizes)]
 
 
 def _feature_spec(sizes: Sequence[int]) -> dict[str, Any]:
@@ -76,20 +80,19 @@ def plan_checks(folder: Path, check_bytes: int) -> Checks | None:
         counts = [size // _width(file) for file, size in sizes.items()]
         rows[split] = max(counts, key=counts.count, default=0)
         for file, size in sizes.items():
-            count, spare = divmod(size, _width(file))
+            count, spare = divmod(size, width := _width(file))
             if spare or count != rows[split]:
                 message = (
                     f"{file.path} has {size:,} bytes, which is {count:,} rows"
                     f"{' and a part of one' * bool(spare)}. Most of {split} has {rows[split]:,}."
                 )
                 findings.append(Finding.error("row-count", message, AGAIN))
-            step = max(1, check_bytes // _width(file))
-            checks += (
-                Check(file, at, min(at + step, count), _read) for at in range(0, count, step)
-            )
+            step = max(1, check_bytes // width)
+            for start, stop in pairwise([*range(0, count, step), count]):
+                checks.append(Check(file, start, stop, range(start * width, stop * width), _read))
         if sizes and not rows[split]:
             findings.append(layout.empty_split(folder, split))
-    return Checks(checks, rows, findings, raw=True)
+    return Checks(checks, rows, findings)
 
 
 def _read(check: Check) -> Iterator[Block]:
@@ -99,21 +102,15 @@ def _read(check: Check) -> Iterator[Block]:
     step, dtype = max(1, _BLOCK_BYTES // width), features[0].dtype
     buffer = np.empty((step, len(features)), "uint8" if dtype == "bool" else dtype)
     with check.file.path.open("rb") as file:
-        file.seek(check.start * width)
+        file.seek(check.offsets.start)
         for row in range(check.start, check.stop, step):
             values = buffer[: check.stop - row]
             if file.readinto(values.data) != values.nbytes:
                 raise ValueError("it shrank while it was read")
-            yield Block(row, features, values, _nonzero_bytes(values))
+            yield Block(row, features, values)
 
 
 def _width(file: DataFile) -> int:
     import numpy as np
 
     return len(file.features) * np.dtype(file.features[0].dtype).itemsize
-
-
-def _nonzero_bytes(values: layout.Array) -> int:
-    import numpy as np
-
-    return int(np.count_nonzero(values.ravel().view(np.uint8)))

@@ -1,41 +1,20 @@
-"""The output folder: whose it is, whether it is already this job's result, and replacing it."""
+"""The output folder: whose files it holds, and replacing it."""
 
-import json
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-import msgspec
-
+from sparkfit.checksums import checksum
 from sparkfit.errors import UsageError
-from sparkfit.findings import Finding
-
-MANIFEST = "sparkfit.json"
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Summary:
-    """What a finished data set holds."""
-
-    rows: dict[str, int]  # by split
-    cardinalities: tuple[int, ...]  # ids in use, 0 among them
-    skipped_rows: int
-    undefined_dense: int  # values of -3 or less, written as 0
-    findings: tuple[Finding, ...]
-
-
-@dataclass(frozen=True)
-class Manifest:
-    """sparkfit.json, the record that is written with an output."""
-
-    format: int
-    fingerprint: str  # of the input and the options
-    options: dict[str, Any]
-    summary: Summary
-    files: dict[str, int]  # sizes
+from sparkfit.output import format_named
+from sparkfit.output.layout import SPLITS
+from sparkfit.output.manifest import MANIFEST, Manifest, decode_manifest
+from sparkfit.units import MIB
 
 
 @dataclass(frozen=True)
@@ -54,8 +33,17 @@ class Destination(Protocol):
     def manifest(self) -> bytes | None:
         """The manifest file's content, if there is one."""
 
-    def replace_with(self, staging: Path) -> None:
-        """Make the finished folder appear here in one step."""
+    def checksum(self, name: str) -> int | None:
+        """The CRC-32 of one of its files."""
+
+    def has_sibling(self, suffix: str) -> bool:
+        """Whether something has this folder's name with that suffix."""
+
+    def replace_with(self, staging: Path, keep_as: str | None) -> None:
+        """Make the finished folder appear here in one step.
+
+        With `keep_as`, what was here is renamed with that suffix, and loses only its splits.
+        """
 
 
 @dataclass(frozen=True)
@@ -76,10 +64,20 @@ class LocalFolder:
     def manifest(self) -> bytes | None:
         return (self.path / MANIFEST).read_bytes() if (self.path / MANIFEST).is_file() else None
 
-    def replace_with(self, staging: Path) -> None:
+    def checksum(self, name: str) -> int | None:
+        return checksum(self.path / name)
+
+    def has_sibling(self, suffix: str) -> bool:
+        return os.path.lexists(f"{self}{suffix}")
+
+    def replace_with(self, staging: Path, keep_as: str | None) -> None:
+        shutil.rmtree(dropped := staging.with_name("replaced"), ignore_errors=True)
+        old = Path(f"{self}{keep_as}") if keep_as else dropped
         if self.path.exists():
-            self.path.rename(staging.with_name("replaced"))
+            self.path.rename(old)
         staging.rename(self.path)
+        for split in SPLITS:
+            shutil.rmtree(old / split, ignore_errors=True)
 
     def flush(self) -> None:
         """Put the files on the disk, so that a crash cannot leave a finished name over holes."""
@@ -88,20 +86,18 @@ class LocalFolder:
                 os.fsync(file.fileno())
 
 
-def write_manifest(
-    staging: Path, fingerprint: str, options: dict[str, Any], summary: Summary
-) -> None:
-    files = sorted((entry.name, entry.size) for entry in LocalFolder(staging).files())
-    sizes = {name: size for name, size in files if name != MANIFEST}
-    with (staging / MANIFEST).open("w") as file:
-        json.dump(asdict(Manifest(FORMAT, fingerprint, options, summary, sizes)), file, indent=1)
-        file.flush()
-        os.fsync(file.fileno())
+def examine(destination: Destination, *, read_all: bool = False) -> Manifest | None:
+    """Return the record of sparkfit's earlier output, and refuse files that were added or edited.
 
-
-def examine(destination: Destination) -> Manifest | None:
-    """Return the manifest of an unchanged earlier output, and refuse anybody else's files."""
-    manifest = _decode(destination)
+    Without `read_all`, a large file of the recorded size is read only if it is newer than the
+    record. Files may be missing.
+    """
+    manifest = decode_manifest(content := destination.manifest(), destination)
+    if content is not None and not manifest:
+        raise UsageError(
+            f"In the output {destination}, {MANIFEST} is damaged or edited, so sparkfit cannot tell"
+            " which files are its own. Name another folder, or delete this one."
+        )
     ours = {*manifest.files, MANIFEST} if manifest else set()
     found = {}
     for entry in destination.files():
@@ -111,42 +107,31 @@ def examine(destination: Destination) -> Manifest | None:
         found[entry.name] = entry
     if manifest is None:
         return None
-    sealed = found.pop(MANIFEST).modified
-    sizes = {name: entry.size for name, entry in found.items() if entry.modified <= sealed}
-    return manifest if sizes == manifest.files else None
+    sealed, crcs = found.pop(MANIFEST).modified, manifest.crc32 or _descriptions(manifest)
+
+    def is_changed(entry: Entry) -> bool:
+        if entry.size != manifest.files[entry.name]:
+            return True
+        if entry.name in crcs and (read_all or entry.modified > sealed or entry.size <= MIB):
+            return destination.checksum(entry.name) != crcs[entry.name]
+        return False
+
+    with ThreadPoolExecutor() as threads:
+        verdicts = zip(found, threads.map(is_changed, found.values()), strict=True)
+        changed = sorted(name for name, verdict in verdicts if verdict)
+    if changed:
+        more = f" and {len(changed) - 1:,} more" * (len(changed) > 1)
+        raise UsageError(
+            f"In the output {destination}, {changed[0]}{more} changed after sparkfit wrote it, and"
+            " a run would overwrite that. Name another folder. To make this one again, first move"
+            " what changed away, or delete it."
+        )
+    return manifest
 
 
-def against_manifest(folder: LocalFolder) -> Iterator[Finding]:
-    """How sparkfit's own output differs from the record that was written with it."""
-    fix = "Run the same `sparkfit run` again, or copy the files again."
-    manifest = _decode(folder)
-    if manifest is None:
-        if folder.manifest() is not None:
-            yield Finding.warning("manifest", f"{MANIFEST} in {folder} is damaged.", fix)
-        return
-    splits = manifest.summary.rows
-    names = {
-        *manifest.files,
-        *(f"{s}/{p.name}" for s in splits for p in folder.path.glob(f"{s}/[!._]*")),
-    }
-    sizes = {
-        n: p.stat().st_size if (p := folder.path / n).is_file() else None for n in sorted(names)
-    }
-    changed = [name for name, size in sizes.items() if size != manifest.files.get(name)]
-    rows = [name for name in changed if name.partition("/")[0] in splits]
-    if named := rows or changed:
-        message = f"{len(named)} file(s), first {named[0]}, are not as {MANIFEST} records them."
-        yield Finding("manifest", "error" if rows else "warning", message, fix)
-
-
-def _decode(destination: Destination) -> Manifest | None:
-    try:
-        document = json.loads(destination.manifest() or b"")
-        if document["format"] > FORMAT:
-            raise UsageError(
-                f"The output {destination} was written by a newer sparkfit (format"
-                f" {document['format']}). Upgrade sparkfit, or name another folder."
-            )
-        return msgspec.convert(document, Manifest)
-    except (ValueError, LookupError, TypeError, msgspec.ValidationError):
-        return None
+def _descriptions(manifest: Manifest) -> dict[str, int | None]:
+    """Format 1 has no checksums, but the files that people edit follow from its record."""
+    sizes = [cardinality - 1 for cardinality in manifest.summary.cardinalities]
+    with tempfile.TemporaryDirectory(prefix="sparkfit-") as folder:
+        paths = format_named(manifest.options["output_format"]).finish(Path(folder), sizes)
+        return {str(path.relative_to(folder)): checksum(path) for path in paths}

@@ -56,7 +56,6 @@ class Block:
     row: int
     features: tuple[Feature, ...]  # all of one channel
     values: Array
-    nonzero_bytes: int = 0  # a lost write leaves zeros in a raw file, so they are counted there
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,7 @@ class Check:
     file: DataFile
     start: int
     stop: int
+    offsets: range  # the bytes of the file that hold these rows
     read: Callable[["Check"], Iterator[Block]]
 
 
@@ -74,7 +74,6 @@ class Checks:
     checks: list[Check]
     rows: dict[str, int]  # by split
     findings: list[Finding]  # what the descriptions and the files' sizes already show
-    raw: bool = False  # the files hold bare values, and their blocks count nonzero bytes
 
 
 def id_bytes(cardinality: int) -> int:
@@ -91,9 +90,10 @@ def dictionary_file(column: int) -> Path:
     return Path(DICTIONARIES, f"cat_{column}.hashes")
 
 
-def write_sizes(folder: Path, sizes: Sequence[int]) -> None:
+def write_sizes(folder: Path, sizes: Sequence[int]) -> list[Path]:
     largest_ids = dict(zip(COLUMNS[1 + DENSE :], sizes, strict=True))
     (folder / SIZES).write_text(json.dumps(largest_ids, indent=4))
+    return [folder / SIZES]
 
 
 def read_sizes(folder: Path) -> dict[str, int]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from sparkfit.checksums import Span, read_span
 from sparkfit.dataset.model import DENSE
 from sparkfit.output import layout
 from sparkfit.output.layout import COLUMNS, Block, Check, Checks, DataFile, Encoded, Feature
@@ -21,16 +22,16 @@ def row_bytes(cardinalities: Sequence[int]) -> int:
     return _ROW_BYTES
 
 
-def write_part(folder: Path, offset: int, rows: Encoded) -> int:
+def write_part(folder: Path, offset: int, rows: Encoded) -> list[Span]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     ids = (column.astype("int32", copy=False) for column in rows.ids)
     table = pa.table([rows.labels.astype("int32"), *rows.dense.T, *ids], names=COLUMNS)
     # A file is named by its first row, so that the order of names is the order of rows.
-    with atomically(folder / f"part-{offset:012}.parquet") as temporary:
+    with atomically(path := folder / f"part-{offset:012}.parquet") as temporary:
         pq.write_table(table, temporary)
-    return 0
+    return [read_span(path)]
 
 
 def plan_checks(folder: Path, check_bytes: int) -> Checks | None:
@@ -51,7 +52,8 @@ def plan_checks(folder: Path, check_bytes: int) -> Checks | None:
             start = rows[split]
             try:
                 rows[split] += pq.read_metadata(path).num_rows
-                checks.append(Check(DataFile(split, path, features), start, rows[split], _read))
+                file, offsets = DataFile(split, path, features), range(path.stat().st_size)
+                checks.append(Check(file, start, rows[split], offsets, _read))
             except (OSError, ValueError) as error:
                 damaged.append(layout.unreadable(path, error))
         findings += damaged if damaged or rows[split] else [layout.empty_split(folder, split)]

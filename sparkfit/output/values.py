@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
+from sparkfit.checksums import Span, read_span
 from sparkfit.findings import Finding
 from sparkfit.output.layout import Array, Block, Check, Feature, unreadable
 
@@ -23,19 +25,23 @@ class Fault:
 @dataclass(frozen=True)
 class Checked:
     faults: list[Fault | Finding]
-    nonzero_bytes: int
+    filled: set[Feature]  # those with a value other than 0
+    span: Span | None  # None if the file could not be read
 
 
 def run_check(check: Check) -> Checked:
     faults: list[Fault | Finding] = []
-    nonzero_bytes = 0
+    filled, span = set[Feature](), None
     try:
+        # This leaves the bytes in the page cache, so the disk is read only once.
+        span = read_span(check.file.path, check.offsets.start, len(check.offsets))
         for block in check.read(check):
-            nonzero_bytes += block.nonzero_bytes
             faults = merge([*faults, *_faults(check.file.split, block)])
+            if filled.isdisjoint(block.features):  # of a block of dense columns, one is enough
+                filled.update(compress(block.features, map(np.any, block.values.T)))
     except (OSError, ValueError) as error:  # Arrow's errors are of these two kinds
         faults.append(unreadable(check.file.path, error))
-    return Checked(faults, nonzero_bytes)
+    return Checked(faults, filled, span)
 
 
 def _faults(split: str, block: Block) -> Iterator[Fault]:

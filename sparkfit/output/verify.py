@@ -4,36 +4,51 @@ The work is cut into checks, each of which streams a piece of one file. `sparkfi
 one after another, and the job's last stage spreads them over its executors.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from sparkfit.checksums import Checksums, checksum, join
+from sparkfit.dataset.rows import too_many_skipped
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, Report
 from sparkfit.output import FORMATS
 from sparkfit.output.binary import SPEC
-from sparkfit.output.destination import LocalFolder, against_manifest
-from sparkfit.output.layout import AGAIN, Checks
+from sparkfit.output.destination import LocalFolder
+from sparkfit.output.layout import AGAIN, DICTIONARIES, Checks
+from sparkfit.output.manifest import MANIFEST, Manifest, decode_manifest
 from sparkfit.output.values import Checked, Fault, merge, run_check
-from sparkfit.units import MIB
+from sparkfit.units import MIB, plural
 
 
 def verify(directory: str | Path) -> Report:
-    planned = plan_checks(directory)
-    planned.findings.extend(against_manifest(LocalFolder(Path(directory).expanduser())))
+    folder = Path(directory).expanduser().absolute()
+    planned, content = plan_checks(folder), LocalFolder(folder).manifest()
+    manifest = decode_manifest(content, folder)
     results = [run_check(check) for check in planned.checks]
-    written = {
-        c.file.split for c, r in zip(planned.checks, results, strict=True) if r.nonzero_bytes
-    }
-    for split, rows in planned.rows.items():
-        if planned.raw and rows and split not in written:
-            message = f"Every byte of the {split} split is 0, as in a copy that was not finished."
-            planned.findings.append(Finding.warning("split-blank", message, AGAIN))
+    if manifest:
+        planned.findings.extend(_against_manifest(folder, manifest, results))
+        skipped = manifest.summary.skipped_rows
+        share = skipped / max(1, skipped + sum(manifest.summary.rows.values()))
+        planned.findings.extend(too_many_skipped(share))
+    elif content is not None:
+        message = f"{MANIFEST} in {folder} is damaged or edited, so the other files may be too."
+        fix = "Copy the data set again. To check only its values, move that file away."
+        planned.findings.append(Finding.error("manifest", message, fix))
+    has_checksums = bool(manifest and manifest.crc32)
+    planned.findings.extend(_blanks(planned, results, has_checksums))
+    if not has_checksums:
+        record = f"its {MANIFEST} is of format 1" if manifest else f"it has no usable {MANIFEST}"
+        message = (
+            f"The bytes were not checked against checksums, because {record}. Damage that leaves"
+            " values in range, such as a stretch of zeros, would not be found."
+        )
+        fix = "If this is a copy, compare it with the original. `sparkfit run` records checksums."
+        planned.findings.append(Finding.info("no-checksums", message, fix))
     return report(planned, results)
 
 
-def plan_checks(directory: str | Path, check_bytes: int = 256 * MIB) -> Checks:
-    """The checks for the data set in `directory`, whatever its format."""
-    folder = Path(directory).expanduser().absolute()
+def plan_checks(folder: Path, check_bytes: int = 256 * MIB) -> Checks:
+    """The checks for the data set in `folder`, whatever its format."""
     try:
         for each in FORMATS.values():
             if planned := each.plan_checks(folder, check_bytes):
@@ -52,6 +67,67 @@ def report(planned: Checks, results: Iterable[Checked]) -> Report:
         rows = ", ".join(f"{split} {count:,}" for split, count in planned.rows.items())
         findings.append(Finding.info("verified", f"Every value is in range. Rows: {rows}."))
     return Report(tuple(findings))
+
+
+def mismatches(expected: Checksums, results: Iterable[Checked]) -> list[Path]:
+    """The files whose checksums differ. Those that the checks did not read whole are read now."""
+    spans = join(result.span for result in results if result.span).values()
+    read = {span.path: span.crc for span in spans if span.size == span.path.stat().st_size}
+    return [
+        path
+        for path, crc in expected.items()
+        if (read[path] if path in read else checksum(path)) != crc
+    ]
+
+
+def _against_manifest(
+    folder: Path, manifest: Manifest, results: Sequence[Checked]
+) -> Iterator[Finding]:
+    """Rows and dictionaries must be as written. People edit the rest, or leave it out of a copy."""
+    splits = manifest.summary.rows
+    present = (
+        f"{split}/{path.name}" for split in splits for path in folder.glob(f"{split}/[!._]*")
+    )
+    paths = {name: folder / name for name in sorted({*manifest.files, *present})}
+    sizes = {name: path.stat().st_size for name, path in paths.items() if path.is_file()}
+    changed = {name for name in paths if sizes.get(name) != manifest.files.get(name)}
+    expected = {paths[name]: crc for name, crc in manifest.crc32.items() if name not in changed}
+    differ = set(mismatches(expected, results))
+    changed |= {name for name, path in paths.items() if path in differ}
+    grave = {name for name in changed if name.partition("/")[0] in splits}
+    grave |= {name for name in changed & sizes.keys() if name.startswith(DICTIONARIES)}
+    if named := sorted(grave or changed):
+        state = "is missing" if named[0] not in sizes else f"is not as {MANIFEST} records it"
+        message = f"{named[0]} {state}."
+        message += f" In all, {len(named):,} files are missing or differ." * (len(named) > 1)
+        fix = "Copy them again. Or delete them, and repeat the `sparkfit run` that wrote them."
+        if not grave:
+            fix = "If you did not edit them or leave them out, copy them again."
+        yield Finding("manifest", "error" if grave else "warning", message, fix)
+
+
+def _blanks(planned: Checks, results: Sequence[Checked], has_checksums: bool) -> Iterator[Finding]:
+    """Warn of zeros where data should be. They are in range, so no other check sees them."""
+    for split in (split for split, rows in planned.rows.items() if rows):
+        pairs = [p for p in zip(planned.checks, results, strict=True) if p[0].file.split == split]
+        filled = {feature for _, result in pairs for feature in result.filled}
+        channels = {feature.channel for feature in filled}
+        if split == "train" and "label" not in channels:
+            message = "The train split has no click, so a model can learn nothing from it."
+            yield Finding.warning("no-clicks", message, f"Check the input's labels. {AGAIN}")
+        if has_checksums:
+            continue
+        # One dense column may be missing throughout, and a table may have no id but 0.
+        blank = [
+            feature.name
+            for feature in dict.fromkeys(f for check, _ in pairs for f in check.file.features)
+            if (feature.cardinality > 1 and feature not in filled)
+            or (feature.channel == "numerical" and "numerical" not in channels)
+        ]
+        if not filled or (blank and split == "train"):
+            part = f"{plural(len(blank), 'column')}, first {blank[0]}, of " if filled else ""
+            message = f"There are only zeros in {part}the {split} split, as in an unfinished copy."
+            yield Finding.warning("split-blank", message, AGAIN)
 
 
 def _explain(fault: Fault) -> Finding:

@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from sparkfit.cluster.runtime import has_plugin
 from sparkfit.errors import UsageError
-from sparkfit.findings import Finding, Severity
+from sparkfit.findings import Finding, Report, Severity
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import check_places, is_url, local_path
 from sparkfit.model.plan import Paths, Plan
@@ -53,7 +53,7 @@ def check_folders(paths: Paths, job: Workload, *, here: bool, starting: bool) ->
     places = (paths.input, paths.output, paths.scratch)
     conflicts = list(check_places(*places, renamed=job.renames_output, here=here))
     output = local_path(paths.output) if paths.output and starting else None
-    if output and not (conflicts or job.resumes_in(output)):
+    if output and Report.of(conflicts).ok and not job.resumes_in(output):
         from sparkfit.output.destination import LocalFolder, examine
 
         try:

@@ -64,7 +64,7 @@ def accepts(spec: str, value: str) -> bool:
             return seconds(text) is not None
     number = _number(kind, text)
     least, most = _range(detail)
-    return number is not None and not (number < least or number > most)
+    return number is not None and least <= number <= most
 
 
 def wanted(spec: str, value: str) -> str:
@@ -120,12 +120,11 @@ def _number(kind: str, text: str) -> float | None:
         return None
     if kind in ("size", "heap"):
         return parse_spark_size(text) if text.isascii() else None
-    if kind == "double":  # as Java reads one
+    if kind == "double":  # as Java reads one, but for NaN and Infinity, which no setting can use
         match = re.fullmatch(
-            r"([-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)[dDfF]?|([-+]?(?:NaN|Infinity))",
-            text,
+            r"([-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)[dDfF]?", text
         )
-        return float(match[1] or match[2]) if match else None
+        return float(match[1]) if match and math.isfinite(float(match[1])) else None
     limit = 2**31 if kind == "int" else 2**63
     is_whole = re.fullmatch(r"[-+]?\d{1,19}", text)
     return int(text) if is_whole and -limit <= int(text) < limit else None

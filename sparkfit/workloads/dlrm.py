@@ -42,7 +42,7 @@ def _training(plan: Plan) -> Iterator[Finding]:
         return max(dataset.cardinalities(at)) * EMBEDDING_WIDTH
 
     higher = [each for each in LIMITS_TO_SUGGEST if each > limit]
-    vram = sum(each.memory_bytes for node in plan.hardware.machines for each in node.gpus)
+    vram = sum(each.memory_bytes * node.count for node in plan.hardware.nodes for each in node.gpus)
     if 0 < vram < needs(limit):
         better = next((each for each in higher if needs(each) <= vram), None)
         yield Finding.warning(

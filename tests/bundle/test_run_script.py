@@ -16,7 +16,7 @@ DAYS = oracle.random_days(5, [60, 50, 21])
 ODD = "a b'c\"$(touch pwned)`touch pwned`,#*[é]%20"
 
 
-def test_any_path_is_text_and_a_second_run_does_nothing(tmp_path):
+def test_any_path_is_text_and_a_second_run_writes_nothing(tmp_path):
     home = tmp_path / ODD
     days = oracle.write_days(home / "in", DAYS)
     plan = sparkfit.plan(input=days, output=home / "out", scratch=home / "tmp", gpus=0)
@@ -24,7 +24,7 @@ def test_any_path_is_text_and_a_second_run_does_nothing(tmp_path):
     first = call(script)
     assert first.returncode == 0, first.stderr
     assert oracle.actual(home / "out") == oracle.expected(DAYS, 15)
-    assert call(script).stderr.count("done earlier") == 6
+    assert call(script).stderr.count("done earlier") == 5  # it only verifies
     assert not list(tmp_path.rglob("pwned"))
     assert not list((home / "tmp").iterdir())
 
@@ -52,6 +52,13 @@ def test_without_the_jar_that_an_arm_machine_needs_it_does_not_start():
     result = call(sparkfit.plan(profile="dgx-spark").write("bundle") / "run.sh", "bundle", "out")
     assert result.returncode == 1
     assert "cuda12-arm64" in result.stderr
+
+
+def test_a_list_of_scratch_folders_is_refused(tmp_path):
+    script, both = sparkfit.plan(gpus=0).write("bundle") / "run.sh", f"{tmp_path}/a,{tmp_path}/b"
+    result = call(script, "bundle", "out", SCRATCH=both)
+    assert (result.returncode, "comma" in result.stderr) == (2, True)
+    assert not (tmp_path / "a,").exists()
 
 
 def test_another_frequency_limit_is_refused(tmp_path):

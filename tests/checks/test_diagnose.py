@@ -26,6 +26,7 @@ LINES = {
     "heap-oom": "java.lang.OutOfMemoryError: Java heap space",
     "broadcast-limit": "SparkException: Cannot broadcast the table that is larger than 8GB: 9 GB",
     "disk-full": "java.io.IOException: No space left on device",
+    "open-files": "java.io.FileNotFoundException: /scratch/0c/shuffle_7 (Too many open files)",
     "version-mismatch": "java.lang.UnsupportedClassVersionError: org/apache/spark/launcher/Main "
     "has been compiled by a more recent version of the Java Runtime",
     "input-missing": "AnalysisException: [PATH_NOT_FOUND] Path does not exist: file:/data/day_3.",

@@ -62,6 +62,7 @@ def test_a_good_config_gets_no_complaint(tmp_path):
         ({"spark.executor.memory": "24576"}, "bad-value", "error", "=24576m"),
         ({"spark.plugins": "com.nvidia.spark.SqlPlugin"}, "bad-value", "error", "SQLPlugin"),
         ({"spark.memory.offHeap.enabled": "true"}, "bad-value", "error", "offHeap.size"),
+        ({"spark.memory.fraction": "NaN"}, "bad-value", "error", "NaN"),
         ({"spark.memory.fraction": "80"}, "bad-value", "error", "0.8"),
         ({"spark.executor.heartbeatInterval": "5min"}, "bad-value", "error", "120 s"),
         ({"spark.master": "spark://head"}, "bad-value", "error", "head:7077"),

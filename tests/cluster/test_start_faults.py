@@ -1,5 +1,6 @@
 """A machine on which Spark does not start."""
 
+import json
 import os
 import socket
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 import pyspark
 import pytest
 
-from support import assert_finding, findings, script
+import sparkfit
+from sparkfit.dataset.sample import write_sample
+from support import SPARKFIT, assert_finding, call, findings, script
 
 SMALL = {"gpus": 0, "dataset": "criteo-kaggle"}
 
@@ -39,6 +42,20 @@ def test_a_spark_home_with_no_spark(tmp_path, monkeypatch):
 def test_a_java_older_than_spark_needs(java):
     java("11.0.2")
     assert_finding(fails(**SMALL), "java-too-old", "error", pyspark.__version__, 11, 17)
+
+
+def test_too_low_a_limit_on_open_files():
+    write_sample(Path("days"), 100, days=2)
+    run = [*SPARKFIT, "run", "--input=days", "--output=out", "--gpus=0", "--json"]
+    result = call("bash", "-c", 'ulimit -n 200; exec "$@"', "-", *run)
+    found = {each["id"]: each for each in json.loads(result.stdout)["findings"]}
+    assert result.returncode == 1
+    assert_finding(found, "open-files", "error", 200, "ulimit -n")
+
+    bundle = sparkfit.plan(input="days", output="out", gpus=0).write("bundle")
+    result = call("bash", "-c", 'ulimit -n 200; exec "$@"', "-", bundle / "run.sh")
+    assert result.returncode == 1
+    assert found["open-files"]["message"] in result.stderr
 
 
 def test_a_master_that_ends_at_its_start(java):

@@ -6,9 +6,13 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
+from sparkfit.dataset.input_stats import InputStats
+from sparkfit.dataset.source import discover
 from support import assert_finding, cli, findings
 
 ROW = "\t".join(["1", *["7"] * 13, *["0a1b2c3d"] * 26]) + "\n"
@@ -26,7 +30,10 @@ def write(files):
         ({"day_0": ROW * 20 + "1\t2\t3\n" + ROW * 9}, "input-bad-rows", "error", ["day_0", 21, 30]),
         ({"day_0": (ROW * 20)[:-9]}, "input-cut", "warning", ["day_0", "C26"]),
         ({"day_0": ROW * 20, "day_1": ROW}, "input-too-small", "error", [21]),
-        ({"day_0": ROW * 20, "day_1.gz.part": ROW}, "input-ignored", "warning", ["day_1.gz.part"]),
+        ({"day_0": ROW * 20, "notes.txt": ROW}, "input-ignored", "info", ["notes.txt"]),
+        ({"part-0": ROW * 20, "part-1": ""}, "input-ignored", "warning", ["part-1"]),
+        ({"day_0": (ROW + ROW[:-10] + "\n") * 10}, "input-stripped", "warning", ["day_0"]),
+        ({"day_0": ROW * 30 + "1\t2\n" * 10}, "input-bad-rows", "error", ["25.0%"]),
         ({"day_0": ROW * 20, "day_2": ROW * 20}, "input-partial", "warning", [22, 24, "3-23"]),
     ],
 )
@@ -35,6 +42,16 @@ def test_inspect_names_what_is_wrong(files, id, severity, facts):
     status, found = findings("inspect", "days")
     assert status == (severity == "error")
     assert_finding(found, id, severity, *facts)
+
+
+def test_inspect_gives_up_early_on_parquet_without_a_good_row():
+    rows = 150_000
+    columns = [np.full(rows, 2)] * 14 + [np.full(rows, 2**31)] * 26
+    pq.write_table(pa.table(columns, [f"_c{n}" for n in range(40)]), "day_0.parquet")
+    status, found = findings("inspect", "day_0.parquet")
+    (message,) = (each["message"] for each in found.values())
+    assert status and "row 1: label is '2'" in message
+    assert InputStats(discover("day_0.parquet"), None).bad_rows < rows / 10
 
 
 def test_an_unfinished_download_that_is_too_large_to_read_whole():
@@ -88,8 +105,24 @@ def data_set(tmp_path):
         ]
     (tmp_path / "feature_spec.yaml").write_text(yaml.safe_dump(spec))
     (tmp_path / "model_size.json").write_text(json.dumps({"_c14": 1}))
-    assert list(findings("verify", tmp_path)[1]) == ["verified"]
+    assert list(findings("verify", tmp_path)[1]) == ["no-checksums", "verified"]
     return tmp_path
+
+
+def test_a_set_without_checksums_is_not_called_safe(data_set):
+    result = cli("verify", data_set)
+    assert result.exit_code == 0
+    assert "not checked" in result.stdout and "Safe" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "id", "fact"),
+    [("click", "no-clicks", "train"), ("ad", "split-blank", "ad"), ("x", "split-blank", "x")],
+)
+def test_a_train_file_of_zeros(data_set, name, id, fact):
+    path = data_set / f"train/{name}.bin"
+    path.write_bytes(bytes(path.stat().st_size))
+    assert_finding(findings("verify", data_set)[1], id, "warning", fact)
 
 
 def test_sizes_from_another_run(data_set):

@@ -54,7 +54,7 @@ def load(path, piece_bytes=1 << 20, block_bytes=1 << 16, on_bad=None):
     table = []
     for piece in pieces(discover(str(path)), piece_bytes):
         for rows in read(pickle.loads(pickle.dumps(piece)), block_bytes, on_bad):
-            assert len(rows) and not rows.hashes[~rows.present].any()
+            assert not rows.hashes[~rows.present].any()
             dense = np.where(rows.dense == MISSING, None, rows.dense)
             hashes = np.where(rows.present, rows.hashes, None)
             table += np.vstack([rows.labels, dense, hashes]).T.tolist()
@@ -75,6 +75,18 @@ def prefixed(data, first=0):
     return b"".join(b"%d\t%s" % pair for pair in enumerate(data.splitlines(True), first))
 
 
+def alphabetical(names):
+    order = sorted(range(40), key=names.__getitem__)
+    rows = [names, *map(cells, TABLE)]
+    return "".join("\t".join(row[at] for at in order) + "\n" for row in rows).encode()
+
+
+def series(label, dense, categorical, first=1):
+    numbered = [dense.format(n + first) for n in range(13)]
+    return [label, *numbered, *(categorical.format(n + first) for n in range(26))]
+
+
+UNNUMBERED = [f"z_{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
 SAME = {
     "clean": text(),
     "crlf": text(end="\r\n"),
@@ -96,6 +108,18 @@ SAME = {
     "id column": prefixed(text()),
     "named id column": "\t".join(["Id", *NAMES]).encode() + b"\n" + prefixed(text()),
     "title": b"Criteo sample\n\n" + text(header=NAMES),
+    "title and no header": b"Criteo, day 0\n# exported on Monday\n" + text(),
+    "comment header": b"# " + text(header=NAMES),
+    "comment header, no space": b"#" + text(separator=",", header=NAMES),
+    "own names, sorted": alphabetical(series("clicked", "count_{}", "hash_{}")),
+    "own label, sorted": alphabetical(series("outcome", "z{}", "a{}_id", first=0)),
+    "header with spaces": alphabetical(series("y", "n{}", "h{}")).replace(b"\t", b" ", 39),
+    "numbers with gaps": alphabetical(["label", *(f"m{7 * n}" for n in range(13)), *UNNUMBERED]),
+    "one series, sorted": alphabetical(["label", *(f"f{n}" for n in range(39))]),
+    "spark header, sorted": alphabetical([f"_c{n}" for n in range(40)]),
+    "pandas header, sorted": alphabetical([str(n) for n in range(40)]),
+    "stripped": re.sub(rb"\t+\n", b"\n", text()),
+    "stripped, with a header": re.sub(rb",+\n", b"\r\n", text(separator=",", header=NAMES)),
     "pandas header": text(header=[str(n) for n in range(40)]),
     "spark header": text(header=[f"_c{n}" for n in range(40)]),
     "reordered": "\n".join("\t".join(r[::-1]) for r in [NAMES, *map(cells, TABLE)]).encode(),
@@ -136,6 +160,8 @@ def test_the_whole_32_bit_range_is_read(save):
 BAD_CELLS = [
     *[(0, value, "label") for value in ("2", "-1", "", "01x")],
     *[(3, value, "I3") for value in ("2.5", "-", "1-", "0x10", "inf", "2147483648", "-2147483648")],
+    *[(at, value, name) for at, name in ((0, "label"), (3, "I3")) for value in ("-nan", "nan(7)")],
+    (0, "NaN", "label"),
     *[(20, v, "C7") for v in ("abcdef1", "abcdef123", "0xabcdef", "0xabcdef12", "abcdefg1", "é")],
 ]
 
@@ -204,6 +230,13 @@ REFUSED = [
     (b"".join(line[2:] for line in text().splitlines(True)), "no label column"),
     (text(header=["id", *NAMES[1:]]), "no label column"),
     (text(header=[*NAMES[:-1], "C1"]), "each once"),
+    (
+        text(end="\t0a1b2c3d\n", header=["label", *(f"f{n}" for n in range(39))]).replace(
+            b"0a1b2c3d", b"f39", 1
+        ),
+        "41 column names",
+    ),
+    (b"# columns: " + " ".join(NAMES).encode() + b"\n" + text(), "41 names above"),
     (text([[1, *[2] * 39]] * 3, hashed="{}"), "already preprocessed"),
     (b"1" * 10**6, "line 1: .* 4,096 bytes"),
     (LONG + b"1" * 10**6, "4,096 bytes"),
@@ -300,13 +333,64 @@ def test_the_hugging_face_layout(save, tmp_path):
 def test_days_come_in_numeric_order_and_strays_are_named(save, tmp_path):
     save(text(TABLE[30:]), "day_10")
     save(gzip.compress(text(TABLE[:30])), "day_2.gz")
-    save(b"x", "day_11.gz.part")
+    for name in ("notes.txt", "day_2.gz.md5", "._day_2.gz", "day_10_dense.npy", "holiday_3.txt"):
+        save(b"x", name)
+    for name in ("day_10_$folder$", "day_2.gz:Zone.Identifier"):
+        save(b"x", name)
     source = discover(str(tmp_path))
     assert (source.days, source.day_numbers) == (2, (2, 10))
-    assert [(f.severity, "day_11.gz.part" in f.message) for f in source.findings] == [
-        ("warning", True)
-    ]
+    assert [(f.severity, "notes.txt" in f.message) for f in source.findings] == [("info", True)]
     assert load(tmp_path) == TABLE
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        *(["day_2.tar.gz"], ["day_2 (1).gz"], ["day_2.gz.part"], ["day_2", "day_2.aria2"]),
+        *(["Copy of day_2"], ["day 2.txt"], ["day_2.gz.1"], [".day_2.gz.Xy12Ab"], ["day_1.bak"]),
+        *(["day_2/part-0", "day_2/part-1.crdownload"], ["day_2/part-0", "day_2/_temporary"]),
+        *(["day_2/part-0", "day_2/part-1._COPYING_"], ["day_2/part-0", "day_2/.part-1.Ab3dEf"]),
+        *(["day_2/part-0.csv", "day_2/part-0 (1).csv"], ["data/day_2"]),
+    ],
+    ids=" ".join,
+)
+def test_what_looks_like_a_day_and_is_not_read_whole_is_refused(save, tmp_path, names):
+    for name in ("day_0", "day_1", *names):
+        save(text(), name)
+    with pytest.raises(UsageError, match=re.escape(names[-1].rpartition("/")[2])):
+        discover(str(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["part-{:05}-1f.c000.csv", "part-r-{:05}", "part-m-{:05}.gz"])
+@pytest.mark.parametrize("header", [None, NAMES])
+def test_parts_without_rows_are_passed_over(save, tmp_path, name, header):
+    for n, rows in enumerate([[], TABLE[:30], [], TABLE[30:]]):
+        data = text(rows, header=header)
+        save(gzip.compress(data) if name.endswith("gz") else data, f"day_0/{name.format(n)}")
+    assert load(tmp_path) == TABLE
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [(text(), "header on every part"), (b"\n" * 40_000 + text(), "blank")],
+    ids=["no header", "blank start"],
+)
+def test_a_part_that_would_be_misread_or_passed_over(save, tmp_path, second, cause):
+    save(SAME["own names, sorted"], "part-0")
+    save(second, "part-1")
+    with pytest.raises(UsageError, match=cause):
+        discover(str(tmp_path))
+
+
+def test_a_few_stripped_lines_get_advice_that_works(save):
+    whole = [row for row in TABLE if row[-1] is not None]
+    table = [*whole * 4, [*whole[0][:-2], None, None]]
+    with pytest.raises(BadInput) as caught:
+        load(save(re.sub(rb"\t+\n", b"\n", text(table)), "FILE"))
+    advice = caught.value.row.advice
+    assert "skip" not in advice and "download" not in advice
+    subprocess.run(advice[advice.index("awk") :], shell=True, check=True)
+    assert load("NEW") == table
 
 
 @pytest.mark.parametrize(
@@ -336,6 +420,19 @@ def test_gzip_needs_no_isal_and_clean_text_no_pyarrow(save):
     )
     command = [sys.executable, "-c", code, save(gzip.compress(text()))]
     assert subprocess.check_output(command) == b"60\n"
+
+
+def test_cases_from_users(real_data):
+    cases = real_data / "cases/inputs"
+
+    def plainly(name):
+        lines = (cases / name).read_text().splitlines()
+        return [oracle(line + "\t" * (39 - line.count("\t"))) for line in lines]
+
+    for name in ("own_names.tsv", "own_names_alpha.tsv"):
+        assert load(cases / name) == plainly("own_names.tsv")[1:]
+    assert load(cases / "comment_header.tsv") == plainly("comment_header.tsv")[1:]
+    assert load(cases / "stripped-tail.txt") == plainly("stripped-tail.txt")
 
 
 def test_real_files(real_data):

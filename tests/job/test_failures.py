@@ -4,7 +4,9 @@ import json
 import resource
 import signal
 import subprocess
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from job import oracle
@@ -61,6 +63,26 @@ def test_a_second_run_is_refused_while_the_first_lives(job, tmp_path):
     assert (first.returncode, second.returncode) == (0, 1)
     assert "Another run is writing" in second.stderr
     assert oracle.contents(tmp_path / "out") == job[1]
+
+
+def test_a_jvm_that_outlives_its_keeper_still_keeps_a_second_run_out(job, tmp_path):
+    with subprocess.Popen(job[0], stderr=subprocess.DEVNULL) as first:
+        until(lambda: list(tmp_path.glob(".out.sparkfit/scratch/*/count")))
+        started, (keeper,) = descendants(first.pid), descendants(first.pid, "keeper.py")
+        (jvm,) = keeper.children()
+        jvm.suspend()
+        first.send_signal(signal.SIGSTOP)  # or it would see the keeper die, and end the JVM
+        keeper.kill()
+        first.kill()
+    try:
+        second = call(*job[0])
+    finally:
+        for process in alive(started):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    assert (second.returncode, "Another run is writing" in second.stderr) == (1, True)
+    until(lambda: not alive(started), 20)
+    check_resumes(job, tmp_path)
 
 
 def test_a_full_disk_is_named_and_the_same_command_resumes(job, tmp_path):

@@ -7,6 +7,7 @@ import pickle
 import pickletools
 import random
 import re
+import shutil
 import sys
 from functools import cache
 
@@ -17,7 +18,7 @@ from job import oracle
 from sparkfit.job.tasks import Tasks
 from sparkfit.spark.traces import root_cause
 from sparkfit.workloads.builtin.workload import BUILTIN
-from support import call, cli, findings
+from support import assert_finding, by_id, call, cli, findings
 
 pytestmark = pytest.mark.spark
 
@@ -204,30 +205,29 @@ def test_it_resumes_at_the_first_unfinished_stage(run, days, tmp_path, stage):
 
 
 @pytest.mark.parametrize("file", ["train/numerical.bin", "dictionaries/cat_1.hashes"])
-def test_a_lost_write_fails_the_verification(run, days, tmp_path, file):
+def test_a_lost_write_is_made_again(run, days, tmp_path, file):
+    lost = []
+
     def lose(event):
-        if (event.stage, event.state) == ("write", "done"):
-            [path] = tmp_path.glob(f".out.sparkfit/*/output/{file}")
-            path.write_bytes(bytes(path.stat().st_size))
+        if (event.stage, event.state) == ("write", "done") and not lost:
+            lost.extend(tmp_path.glob(f".out.sparkfit/*/output/{file}"))
+            lost[0].write_bytes(bytes(lost[0].stat().st_size))
 
-    with pytest.raises(sparkfit.SparkfitError, match="failed verification"):
-        run(days, progress=lose, frequency_limit=1)
-    assert not (tmp_path / "out").exists()
+    result, output = run(days, progress=lose, frequency_limit=1)
+    assert_finding(by_id(result.findings), "scratch-damaged", "warning", file)
+    assert oracle.actual(output) == oracle.expected(DAYS, 1)
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
+def test_verify_sees_a_copy_that_is_consistent_but_not_whole(run, days):
+    _, output = run(days)
+    for damage in (
         "rm -r validation",
         "for f in train/*; do truncate -s $(($(stat -c%s $f) / 2)) $f; done",
         "for f in train/*; do n=$(stat -c%s $f); : >$f; truncate -s $n $f; done",
-    ],
-)
-def test_verify_sees_a_copy_that_is_consistent_but_not_whole(run, days, damage):
-    _, output = run(days)
-    assert list(findings("verify", output)[1]) == ["verified"]
-    call("bash", "-c", damage, cwd=output)
-    assert findings("verify", output)[1].keys() & {"manifest", "split-blank"}
+    ):
+        shutil.rmtree("copy", ignore_errors=True)
+        call("bash", "-c", damage, cwd=shutil.copytree(output, "copy"))
+        assert_finding(findings("verify", "copy")[1], "manifest", "error")
 
 
 def test_a_folder_that_is_not_ours_is_left_alone(run, days, tmp_path):
@@ -251,7 +251,10 @@ def test_input_and_output_behind_hadoop_urls(spark, days, tmp_path):
     hadoop = spark.sparkContext._jsc.hadoopConfiguration()
     hadoop.set("fs.viewfs.mounttable.test.link./data", tmp_path.as_uri())
     source, output = "viewfs://test/data/days", "viewfs://test/data/out"
+    sparkfit.run(source, output, spark=spark, scratch=tmp_path / "tmp", gpus=0)
     sparkfit.run(source, output, spark=spark, scratch=tmp_path / "tmp", format="parquet", gpus=0)
+    (kept,) = tmp_path.glob("out.replaced-*")
+    assert (kept / "dictionaries/cat_0.hashes").exists() and not (kept / "train").exists()
     for checksum in (tmp_path / "out").rglob("*.crc"):
         checksum.unlink()
     assert oracle.actual(tmp_path / "out") == oracle.expected(DAYS, 15, half=False)

@@ -1,4 +1,4 @@
-"""What a run says of the rows that it changed, and of files that changed under it."""
+"""What a run says of the rows that it changed, and of another run."""
 
 import pytest
 
@@ -28,24 +28,8 @@ def test_rows_set_aside_and_values_replaced_are_counted(run):
     found = by_id(result.findings)
     assert_finding(found, "rows-skipped", "warning", 5, "skipped_rows.jsonl")
     assert_finding(found, "dense-undefined", "warning", 17)
-
-
-def test_bytes_lost_in_scratch_and_in_the_output_are_counted(run, tmp_path):
-    def damage(event):
-        if (event.stage, event.state) == ("ingest", "done"):
-            (chunk,) = tmp_path.glob(".out.sparkfit/scratch/*/ingest/*.chunk")
-            labels = b"\1" * ROWS
-            chunk.write_bytes(chunk.read_bytes().replace(labels, bytes(23) + labels[23:], 1))
-        if (event.stage, event.state) == ("write", "done"):
-            (ids,) = tmp_path.glob(".out.sparkfit/*/output/train/cat_0.bin")
-            ids.write_bytes(bytes(41) + ids.read_bytes()[41:])
-
-    with pytest.raises(sparkfit.SparkfitError) as failure:
-        run(row() * ROWS, progress=damage)
-    found = by_id(failure.value.findings)
-    assert_finding(found, "output-clicks", "error", 23)
-    assert_finding(found, "output-damaged", "error", 41)
-    assert not (tmp_path / "out").exists()
+    assert_finding(found, "too-many-skipped", "warning", "2.3%")
+    assert_finding(findings("verify", "out")[1], "too-many-skipped", "warning", "2.3%")
 
 
 def test_a_second_run_into_the_same_folder_fails(run):

@@ -230,3 +230,15 @@ def test_a_cluster_with_the_bundles_yarn_settings_takes_the_plan(gpus, file):
     told = sparkfit.plan(**options, yarn_site=site, set="spark.executorEnv.JAVA_HOME=/opt/17")
     assert not {"yarn-java", "yarn-maximum", "yarn-no-gpus"} & found(told).keys()
     assert told.spark_conf()["spark.yarn.appMasterEnv.JAVA_HOME"] == "/opt/17"
+
+
+def test_scratch_with_a_comma(tmp_path):
+    def plan(scratch):
+        return sparkfit.plan(input=days, gpus=0, scratch=scratch)
+
+    days = oracle.write_days(tmp_path / "days", oracle.random_days(0, [20, 20]))
+    assert found(plan("a,b"))["scratch-comma"].severity == "warning"
+    with pytest.raises(sparkfit.SparkfitError, match="not a list"):
+        plan(f"{tmp_path}/a,{tmp_path}/b")
+    (tmp_path / "a,b").mkdir()
+    assert "scratch-comma" not in found(plan("a,b/tmp"))

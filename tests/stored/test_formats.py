@@ -1,15 +1,22 @@
 """Files that released versions wrote. They are never regenerated: a new format adds a folder."""
 
 import json
+import os
+import tarfile
 from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
 import sparkfit
-from support import findings
+from sparkfit.output.destination import LocalFolder, examine
+from support import assert_finding, findings
 
-FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
+
+def stored(name):
+    """Runs a test on this file of each format that has one."""
+    paths = sorted(Path(__file__).parent.glob(f"format-*/{name}"))
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.parent.name)
 
 
 def known_then(now, stored):
@@ -21,15 +28,39 @@ def known_then(now, stored):
     return now
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_a_plan_opens_whole_and_still_makes_a_bundle(folder):
-    stored, plan = json.loads((folder / "plan.json").read_text()), sparkfit.load_plan(folder)
-    assert known_then(json.loads(json.dumps(asdict(plan))), stored) == stored
+@stored("plan.json")
+def test_a_plan_opens_whole_and_still_makes_a_bundle(path):
+    then, plan = json.loads(path.read_text()), sparkfit.load_plan(path.parent)
+    assert known_then(json.loads(json.dumps(asdict(plan))), then) == then
     assert sparkfit.dry_run(plan.write("bundle"), static=True).ok
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_an_outputs_record_is_understood(folder, tmp_path):
-    (tmp_path / "sparkfit.json").write_bytes((folder / "sparkfit.json").read_bytes())
+@stored("output.tar.gz")
+def test_an_output_verifies_and_its_record_is_used(path):
+    with tarfile.open(path) as archive:
+        archive.extractall(filter="data")
+    status, found = findings("verify", "out")
+    unchecked = ["no-checksums"] * (path.parent.name == "format-1")
+    assert (status, list(found)) == (0, [*unchecked, "verified"])
+    Path("out/dictionaries/cat_3.hashes").write_bytes(bytes(4))
+    assert_finding(findings("verify", "out")[1], "manifest", "error", "cat_3.hashes")
+
+
+@stored("output.tar.gz")
+def test_a_copy_of_an_output_may_be_replaced_unless_it_was_edited(path):
+    with tarfile.open(path) as archive:
+        archive.extractall(filter="data")
+    os.utime("out/sparkfit.json", (0, 0))  # as if it had been copied first
+    assert examine(LocalFolder(Path("out"))).summary.rows["train"] == 120
+    spec = Path("out/feature_spec.yaml")
+    spec.write_text(spec.read_text().replace("cardinality: 14", "cardinality: 99"))
+    with pytest.raises(sparkfit.SparkfitError, match=r"feature_spec\.yaml changed"):
+        examine(LocalFolder(Path("out")))
+
+
+@stored("sparkfit.json")
+def test_an_outputs_record_is_understood(path, tmp_path):
+    (tmp_path / "sparkfit.json").write_bytes(path.read_bytes())
     (tmp_path / "model_size.json").write_text('{"_c14": 1}')
-    assert "not as sparkfit.json records" in findings("verify", tmp_path)[1]["manifest"]["message"]
+    _, found = findings("verify", tmp_path)
+    assert_finding(found, "manifest", "error", "test/part-000000000000.parquet")

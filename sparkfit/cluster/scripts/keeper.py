@@ -29,7 +29,7 @@ def keep(parent: int, grace: float, command: list[str]) -> int:
     if sys.platform == "linux":
         # Orphans become our children instead of init's, so that they can still be found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    child = subprocess.Popen(command)
+    child = subprocess.Popen(command, close_fds=False)  # it inherits what we were passed
     statuses: dict[int, int] = {}
     while _reap(statuses) and child.pid not in statuses and not stops and os.getppid() == parent:
         time.sleep(_POLL_SECONDS)

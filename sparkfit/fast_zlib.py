@@ -1,0 +1,12 @@
+"""ISA-L's gzip and zlib where it is installed, which an executor's Python need not have.
+
+It inflates about three times as fast as the standard library, and computes a CRC-32 about eight
+times as fast.
+"""
+
+from importlib import import_module
+
+try:
+    gzip, zlib = import_module("isal.igzip"), import_module("isal.isal_zlib")
+except ImportError:
+    gzip, zlib = import_module("gzip"), import_module("zlib")

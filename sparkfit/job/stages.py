@@ -1,0 +1,187 @@
+"""The job's stages in order, on the driver: ingest, count, rank, encode, write, verify."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+from sparkfit.checksums import Checksums, join
+from sparkfit.dataset.model import CATEGORICAL
+from sparkfit.dataset.source import Source, discover
+from sparkfit.errors import SparkfitError, failure
+from sparkfit.findings import Finding
+from sparkfit.job.arrow import ArrowBackend
+from sparkfit.job.hadoop import HadoopFolder
+from sparkfit.job.ingest import Receipt, ingest, row_notes, table_of
+from sparkfit.job.journal import READS, Journal
+from sparkfit.job.model import Backend, Job, Table
+from sparkfit.job.progress import Reporter
+from sparkfit.job.read_back import read_back, read_dictionaries
+from sparkfit.job.storage import Damaged
+from sparkfit.job.tasks import Tasks
+from sparkfit.job.writer import write_part
+from sparkfit.model.plan import Plan
+from sparkfit.output import format_named, layout
+from sparkfit.output.destination import LocalFolder
+from sparkfit.output.manifest import Summary
+from sparkfit.units import plural
+from sparkfit.workloads.builtin.knobs import STAGES, Knobs
+
+_Outcome = tuple[Any, Checksums]  # a stage's result, as JSON, and the files that it left
+
+_WRITE_ROW_SECONDS = 4e-7  # roughly, to balance tasks
+_REPAIRS = 5  # one repair mends all the damage so far, so this many means that a disk is failing
+
+
+class Stages:
+    """Fills the journal's staging folder with a verified data set."""
+
+    def __init__(
+        self, plan: Plan, spark: SparkSession | SparkContext, journal: Journal, reporter: Reporter
+    ) -> None:
+        work, knobs = plan.work, Knobs.read(plan.spark_conf())
+        context = spark if isinstance(spark, SparkContext) else spark.sparkContext
+        self._journal, self._reporter, self._todo = journal, reporter, list(STAGES)
+        self._tasks = Tasks(context, plan.stages[0].slots, reporter.advance)
+        self._job = Job(
+            work.frequency_limit,
+            work.seed,
+            work.output_format,
+            work.skip_bad_rows,
+            knobs.chunk_rows,
+            knobs.broadcast_bytes,
+            journal.scratch,
+            journal.staging,
+        )
+        self._backend: Backend = ArrowBackend(self._job, self._tasks)
+        if work.engine == "sql":
+            from sparkfit.job.sql import SqlBackend  # it loads pyarrow, which `arrow` may not need
+
+            session = SparkSession(spark) if isinstance(spark, SparkContext) else spark
+            self._backend = SqlBackend(self._job, self._tasks, session)
+
+    def complete(self, source: Source | HadoopFolder) -> Summary:
+        """Run the stages that are not done. Whatever turns out to be damaged is made again."""
+        damaged: Damaged | None = None
+        for _ in range(1 + _REPAIRS):
+            self._rewind(damaged)
+            try:
+                return self._run(source)
+            except Damaged as error:
+                damaged = error
+        raise failure(
+            "output-damaged",
+            f"Files are still damaged after {_REPAIRS} repairs. The last was {damaged}.",
+            "Check the disks, and that every machine sees the same scratch and output folders.",
+        )
+
+    def _rewind(self, damaged: Damaged | None) -> None:
+        """Find the stages to run. Once one file was found damaged, all the others are read too."""
+        lost = self._journal.sweep()
+        for path in filter(Path.exists, self._unsound(STAGES) if damaged else ()):
+            path.unlink()
+            lost.append(path)
+        self._todo, missing = self._journal.rewind()
+        if names := list(map(str, lost or missing or filter(None, [damaged]))):
+            message = (
+                f"{plural(len(names), 'file')} of unfinished work, first {names[0]}, was found"
+                " damaged or missing. What the job needs of that is made again."
+            )
+            fix = "After a crash this is expected. Otherwise check the disk."
+            self._reporter.note(Finding.warning("scratch-damaged", message, fix))
+
+    def _unsound(self, stages: Sequence[str]) -> list[Path]:
+        """Read the files of these stages, and return those that have changed or are gone."""
+        written = self._journal.files(*stages)
+        found = self._tasks.checksums(written)
+        return [path for path, crc in written.items() if found.get(path) != crc]
+
+    def _run(self, source: Source | HadoopFolder) -> Summary:
+        journal, backend = self._journal, self._backend
+        ingested = self._stage("ingest", self._ingest, source)
+        receipts = [Receipt(**each) for each in ingested["receipts"]]
+        journal.release("input")
+        table, notes = table_of(receipts), row_notes(receipts)
+        self._reporter.note(*notes)
+        sizes = self._stage("count", backend.count, table)
+        self._stage("rank", self._rank, table, sizes)
+        self._stage("encode", lambda: (None, backend.encode(table, sizes)))
+        # The ranks and the encoded rows stay to the end, so a damaged split needs only a new write.
+        journal.release("count")
+        for chunk in table.chunks:
+            self._job.file("ingest", chunk.name).unlink(missing_ok=True)
+        clicks = self._stage("write", self._write, table, sizes)
+        self._stage("verify", self._verify, table, sum(each.clicks for each in receipts) - clicks)
+        return Summary(
+            table.split_rows,
+            tuple(size + 1 for size in sizes),
+            sum(receipt.skipped for receipt in receipts),
+            sum(receipt.undefined for receipt in receipts),
+            tuple(notes),
+        )
+
+    def _stage(self, name: str, action: Callable[..., _Outcome], *arguments: object) -> Any:
+        """Run a stage unless it is done, and return its result."""
+        if name not in self._todo:
+            self._reporter.skip(name)
+            return self._journal.result(name)
+        with self._reporter.stage(name):
+            if not self._backend.checks_reads and (unsound := self._unsound(READS.get(name, ()))):
+                raise Damaged(str(unsound[0]))
+            (self._job.scratch / name).mkdir(exist_ok=True)
+            result, files = action(*arguments)
+            self._journal.finish(name, result, files)
+        return result
+
+    def _ingest(self, source: Source | HadoopFolder) -> _Outcome:
+        if isinstance(source, HadoopFolder):
+            source.copy_to(self._job.scratch / "input")
+            source = discover(str(self._job.scratch / "input"))
+        self._reporter.note(*(each for each in source.findings if each.severity == "warning"))
+        cut = self._journal.result("ingest")["cut"] if self._journal.is_done("ingest") else None
+        return ingest(self._job, self._tasks, source, self._backend.store, cut)
+
+    def _rank(self, table: Table, sizes: Sequence[int]) -> _Outcome:
+        (self._job.staging / layout.DICTIONARIES).mkdir(exist_ok=True)
+        for column in range(CATEGORICAL):
+            (self._job.staging / layout.dictionary_file(column)).write_bytes(b"")
+        return None, self._backend.rank(table) | read_dictionaries(self._job, sizes)
+
+    def _write(self, table: Table, sizes: Sequence[int]) -> _Outcome:
+        """Write every part. The result is the clicks that were written."""
+        job = self._job
+        for split in layout.SPLITS:
+            shutil.rmtree(job.staging / split, ignore_errors=True)
+            (job.staging / split).mkdir()
+        parts, read = self._backend.parts(table, sizes)
+        seconds = [part.rows * _WRITE_ROW_SECONDS for part in parts]
+        written = self._tasks.map(partial(write_part, job, read), parts, seconds)
+        files = join(span for _, spans in written for span in spans)
+        described = self._tasks.checksums(
+            format_named(job.output_format).finish(job.staging, sizes)
+        )
+        clicks = sum(count for count, _ in written)
+        return clicks, {path: span.crc for path, span in files.items()} | described
+
+    def _verify(self, table: Table, lost_clicks: int) -> _Outcome:
+        self._journal.tidy()
+        with ThreadPoolExecutor(1) as background:
+            flushed = background.submit(LocalFolder(self._job.staging).flush)
+            faults = read_back(self._job, self._tasks, table, self._journal.output())
+            flushed.result()
+        if lost_clicks:
+            message = f"The clicks read and the clicks written differ by {abs(lost_clicks):,}."
+            faults.append(Finding.error("output-clicks", message))
+        if faults:
+            self._journal.discard()
+            raise SparkfitError(
+                f"The output failed verification and was discarded. {faults[0].message}"
+                " Check the machines' memory and disks, then run the same command again.",
+                faults,
+            )
+        return None, {}
