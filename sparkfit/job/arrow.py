@@ -78,11 +78,12 @@ class ArrowBackend:
             sizes[shard.column] += size
         return sizes, self._finish("count", shards, crcs)
 
-    def rank(self, table: Table) -> Checksums:
+    def rank(self, table: Table) -> tuple[int, Checksums]:
         shards = self._shards("count")
         items = list(zip(shards, dictionary.first_ids(self._job, shards), strict=True))
         rank = partial(dictionary.rank_shard, self._job, table.chunks)
-        return self._finish("rank", shards, self._tasks.map(rank, items, _costs(shards, table)))
+        sums, crcs = zip(*self._tasks.map(rank, items, _costs(shards, table)), strict=True)
+        return sum(sums), self._finish("rank", shards, crcs)
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
         record, train_rows = _record(self._job, sizes), table.split_rows["train"]

@@ -105,15 +105,18 @@ def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
         yield from np.split(first, np.cumsum([len(each) for each in levels])[:-1])
 
 
-def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> int:
-    """Write the shard's entries of the dictionary, and save the ids of each chunk's values."""
+def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> tuple[int, int]:
+    """Write the shard's entries of the dictionary, and save the ids of each chunk's values.
+
+    Returns the `entry_sum` of the former, and the CRC-32 of the latter.
+    """
     shard, first = item
     counted = Arrays(job.file("count", shard.number))
     values, spans = counted["values"], counted["spans"].reshape(-1, 2)
     order = np.argsort(counted["counts"], kind="stable")
     starts = run_starts(counted["counts"][order])
     ranked = np.repeat(first - starts, counted["sizes"]) + np.arange(len(order))
-    write_dictionary(job, shard.column, ranked, values[order])
+    written = write_dictionary(job, shard.column, ranked, values[order])
 
     ids = np.zeros(len(values) + 1, np.uint32)
     ids[order + 1] = ranked
@@ -121,7 +124,7 @@ def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> 
         Arrays(job.file("ingest", chunk.name)).read(f"values{shard.column}", start, stop).copy()
         for chunk, (start, stop) in zip(chunks, spans, strict=True)
     ]
-    return save_arrays(
+    return written, save_arrays(
         job.file("rank", shard.number),
         {
             "ids": ids[locate(values, np.concatenate(probes))],

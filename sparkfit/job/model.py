@@ -107,8 +107,8 @@ class Backend(Protocol):
     def count(self, table: Table) -> tuple[list[int], Checksums]:
         """Count values. Also returns how many each column keeps."""
 
-    def rank(self, table: Table) -> Checksums:
-        """Give ids, and write the dictionaries to the output."""
+    def rank(self, table: Table) -> tuple[int, Checksums]:
+        """Give ids, and write the dictionaries to the output. The number is their `entry_sum`."""
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
         """Replace hashes by ids, and group the rows by where they go.

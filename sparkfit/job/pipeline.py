@@ -115,7 +115,9 @@ def _replacing(destination: Destination, earlier: Manifest) -> Finding:
         "output-replaced",
         f"This run replaces the data set in {destination}, and the new ids may"
         f" differ. The earlier dictionaries and {MANIFEST}, which a model trained on that set"
-        f" needs, are kept in {destination}{_kept_suffix(destination, earlier)}.",
+        f" needs, are kept in {destination}{_kept_suffix(destination, earlier)}."
+        + " That set has no checksums, so an edit to its rows would be lost unnoticed."
+        * (not earlier.crc32),
         "To keep its rows too, give each run its own output.",
     )
 

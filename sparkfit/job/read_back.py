@@ -1,7 +1,6 @@
 """Reading the output back: the dictionaries once they are written, and everything at the end."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -11,27 +10,33 @@ from sparkfit.findings import Finding
 from sparkfit.job.model import Job, Table
 from sparkfit.job.storage import Damaged
 from sparkfit.job.tasks import Tasks
+from sparkfit.job.writer import entry_sum
 from sparkfit.output import layout
 from sparkfit.output.values import run_check
 from sparkfit.output.verify import mismatches, plan_checks, report
-from sparkfit.units import MIB
 
+_BLOCK_ENTRIES = 2**18
 _VALUE_SECONDS = 1e-9  # roughly, to balance tasks
 
 
-def read_dictionaries(job: Job, sizes: Sequence[int]) -> Checksums:
-    """Return the dictionaries' checksums. Tasks write their entries too scattered to give them."""
-    files = {}
+def read_dictionaries(job: Job, sizes: Sequence[int], written: int) -> Checksums:
+    """Check the dictionaries against the `entry_sum` that was written, and return their CRCs.
+
+    Tasks write their entries too scattered to give the CRCs themselves.
+    """
+    files, found = {}, 0
     for column, size in enumerate(sizes):
-        path, crc, zeros = job.staging / layout.dictionary_file(column), 0, 0
+        path, crc = job.staging / layout.dictionary_file(column), 0
+        if path.stat().st_size != 4 * size:
+            raise Damaged(str(path))
         with path.open("rb") as file:
-            for block in iter(partial(file.read, MIB), b""):
+            for first in range(1, size + 1, _BLOCK_ENTRIES):
+                hashes = np.frombuffer(block := file.read(4 * _BLOCK_ENTRIES), np.uint32)
                 crc = crc32(block, crc)
-                zeros += int((np.frombuffer(block, np.uint32, len(block) // 4) == 0).sum())
-            # A lost write leaves zeros, and only one value can have the hash 0.
-            if zeros > 1 or file.tell() != 4 * size:
-                raise Damaged(str(path))
+                found += entry_sum(first + np.arange(len(hashes)), hashes)
         files[path] = crc
+    if (found - written) % 2**64:
+        raise Damaged(str(job.staging / layout.DICTIONARIES))
     return files
 
 

@@ -88,7 +88,7 @@ class SqlBackend:
         sizes.update(self._tasks.watch(self._counts().groupBy("col").count().collect))
         return list(sizes.values()), written
 
-    def rank(self, table: Table) -> Checksums:
+    def rank(self, table: Table) -> tuple[int, Checksums]:
         """Number each column's values by falling count and then by hash.
 
         One window over a whole column would run in a single task. So values are grouped by count
@@ -115,8 +115,8 @@ class SqlBackend:
         written = self._write(ranked.sortWithinPartitions("col", "id"), "rank")
         files = _parquet_files(self._job.file("rank", "rows"))
         seconds = [file.stat().st_size * _BYTE_SECONDS for file in files]
-        self._tasks.map(partial(_export_dictionaries, self._job), files, seconds)
-        return written
+        sums = self._tasks.map(partial(_export_dictionaries, self._job), files, seconds)
+        return sum(sums), written
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
         """Broadcast each dictionary's most frequent values, and join the rest by shuffle.
@@ -267,12 +267,14 @@ def _parquet_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.parquet"))
 
 
-def _export_dictionaries(job: Job, file: Path) -> None:
+def _export_dictionaries(job: Job, file: Path) -> int:
+    total = 0
     for batch in pq.ParquetFile(file).iter_batches(job.chunk_rows, use_threads=False):
         columns, keys, ids = (batch[name].to_numpy() for name in ("col", "key", "id"))
         for column in np.unique(columns).tolist():
             chosen = columns == column
-            write_dictionary(job, column, ids[chosen], keys[chosen].astype(np.uint32))
+            total += write_dictionary(job, column, ids[chosen], keys[chosen].astype(np.uint32))
+    return total
 
 
 def _part_files(job: Job, number: int) -> list[Path]:

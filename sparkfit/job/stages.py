@@ -150,7 +150,8 @@ class Stages:
         (self._job.staging / layout.DICTIONARIES).mkdir(exist_ok=True)
         for column in range(CATEGORICAL):
             (self._job.staging / layout.dictionary_file(column)).write_bytes(b"")
-        return None, self._backend.rank(table) | read_dictionaries(self._job, sizes)
+        written, files = self._backend.rank(table)
+        return None, files | read_dictionaries(self._job, sizes, written)
 
     def _write(self, table: Table, sizes: Sequence[int]) -> _Outcome:
         """Write every part. The result is the clicks that were written."""

@@ -19,10 +19,16 @@ def write_part(job: Job, read: ReadPart, part: Part) -> tuple[int, list[Span]]:
     return int(np.count_nonzero(rows.labels)), spans
 
 
-def write_dictionary(job: Job, column: int, ids: Array, hashes: Array) -> None:
-    """Record some of a column's ids. Consecutive ones go in one write."""
+def entry_sum(ids: Array, hashes: Array) -> int:
+    """A checksum of dictionary entries. Those of any parts add up to the whole's, modulo 2^64."""
+    return int(ids.astype(np.uint64) @ hashes.astype(np.uint64))
+
+
+def write_dictionary(job: Job, column: int, ids: Array, hashes: Array) -> int:
+    """Record some of a column's ids, consecutive ones in one write. Returns their `entry_sum`."""
     bounds = [*np.flatnonzero(np.diff(ids, prepend=-1) != 1).tolist(), len(ids)]
     write_at(
         job.staging / dictionary_file(column),
         (((int(ids[start]) - 1) * 4, hashes[start:stop]) for start, stop in pairwise(bounds)),
     )
+    return entry_sum(ids, hashes)

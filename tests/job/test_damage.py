@@ -132,6 +132,20 @@ def test_a_disk_that_keeps_losing_writes_is_an_error(job):
     assert not Path("out").exists()
 
 
+@pytest.mark.parametrize("backend", ["arrow", "sql"])
+def test_a_bit_of_a_dictionary_flips_before_its_stage_ends(job, clean, monkeypatch, backend):
+    read = stages.read_dictionaries
+
+    def flip_once(*arguments):
+        monkeypatch.setattr(stages, "read_dictionaries", read)
+        flip(work("*/output/dictionaries/*")[-1], random.Random(0))
+        return read(*arguments)
+
+    monkeypatch.setattr(stages, "read_dictionaries", flip_once)
+    assert_finding(by_id(job(backend=backend).findings), "scratch-damaged", "warning")
+    assert oracle.contents(Path("out")) == clean
+
+
 def test_clicks_that_the_job_itself_loses_are_counted(job, monkeypatch):
     write = stages.Stages._write
 

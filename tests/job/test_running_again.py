@@ -93,6 +93,9 @@ def test_one_more_day_is_announced_and_keeps_the_dictionaries(run, tmp_path, for
     run(oracle.write_days(tmp_path / "days", DAYS), progress=events.append)
     (kept,) = Path().glob("out.replaced-*")
     assert_finding(by_id(events[0].findings), "output-replaced", "warning", kept)
+    assert ("no checksums" in by_id(events[0].findings)["output-replaced"]["message"]) == (
+        format == 1
+    )
     assert (events[0].stage, events[0].fraction) == ("ingest", 0)
     splits = ("train", "test", "validation")
     assert oracle.contents(kept, but=()) == {
