@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkfit.dataset.layout import NO_VALUE, SEPARATORS, Layout
+from sparkfit.dataset.layout import MOST_STRIPPED, NO_VALUE, SEPARATORS, Layout
 from sparkfit.dataset.model import DENSE
 from sparkfit.dataset.names import COLUMNS
 from sparkfit.dataset.rows import MISSING, Rows
@@ -42,7 +42,7 @@ def from_lines(
     fits = widths == layout.fields
     if layout.stripped:  # a short line must end in a hash, which is then checked as any other
         last = _lengths(split.values)[offsets[1:] - 1]
-        fits |= (widths > 1 + DENSE) & (widths < layout.fields) & (last > 0)
+        fits |= (widths >= layout.fields - MOST_STRIPPED) & (widths < layout.fields) & (last > 0)
     whole = np.flatnonzero(filled & fits)
     places = (pa.array(offsets[whole] + at, mask=at >= widths[whole]) for at in layout.columns)
     rows, found = from_columns(list(map(split.values.take, places)))

@@ -26,8 +26,9 @@ _UNFINISHED = (
     *(".aria2", "._COPYING_", ".crdownload", ".download", ".filepart", ".gstmp", ".incomplete"),
     *(".part", ".partial", ".st"),
 )
-# A name with "(1)" or "copy" in it is a second copy of a part, whose rows would be read twice.
-_PART = re.compile(r"(?!.*(\(\d+\)| [Cc]opy))(part|data|train)([_.-][mr])?[_.-]\d.*|\d+(_\d+)?")
+# These mark a second copy of a part, whose rows would be read twice, or one that is not finished.
+_COPY = r".*(\(\d+\)| [Cc]opy|\.(bak|old|orig|tmp)$|~$)"
+_PART = re.compile(rf"(?!{_COPY})(part|data|train)([_.-][mr])?[_.-]\d.*|\d+(_\d+)?")
 # What sparkfit leaves beside an output or in scratch, and the marks of its outputs.
 _OURS = re.compile(r".*\.sparkfit.*|sparkfit-[0-9a-f]{16}")
 _OUTPUT_MARKS = ("sparkfit.json", ".sparkfit-run")
@@ -136,6 +137,13 @@ def _parts(folder: Path) -> list[Path]:
     for entry in folder.glob(".*"):  # rsync hides a file until it is whole
         if _PART.fullmatch(entry.name[1:]) and re.fullmatch(r"\.\w{6}", entry.suffix):
             raise _unfinished(entry)
+    names = {entry.name for entry in entries}
+    for entry in entries:
+        if entry.suffix and entry.stem in names:
+            raise DaysError(
+                f"{folder} holds both {entry.stem} and {entry.name}, so those rows may be read "
+                "twice. Move one of them away."
+            )
     stems = {re.sub(f"{_SUFFIXES}$", "", entry.name) for entry in entries}
     are_files = len(stems) == len(entries) and not any(entry.is_dir() for entry in entries)
     if are_files and (len(entries) == 1 or all(map(_PART.fullmatch, stems))):

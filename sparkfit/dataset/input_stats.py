@@ -23,7 +23,7 @@ from sparkfit.units import KIB, MIB, ceil_div
 _MIN_ROWS, _MAX_ROWS = 200_000, 1_000_000  # bounds on the default sample, 1% of the input
 _WINDOW_ROWS = 2000  # consecutive rows that are read at each place in a text file
 _ROW_GROUPS = 48  # the most to sample, because opening one decodes a page of every column
-# Bad rows are slow to read. After this many and no good one, each piece gets only a glance.
+# Parquet's bad rows are slow to read. After this many and no good one, row groups get a glance.
 _HOPELESS_ROWS, _GLANCE_ROWS = 5000, 100
 _GZIP_HEAD_BYTES = 192 * KIB
 # A gzip file that looks truncated is read to its end to make sure. This bounds the total size of
@@ -69,9 +69,8 @@ class InputStats:
         """Return, for each categorical column, how often each of its values was seen."""
         return [np.unique(np.concatenate(parts), return_counts=True)[1] for parts in self._hashes]
 
-    @property
-    def _is_hopeless(self) -> bool:
-        return not self.rows and self.bad_rows >= _HOPELESS_ROWS
+    def _is_hopeless(self, file: InputFile) -> bool:
+        return file.encoding == "parquet" and not self.rows and self.bad_rows >= _HOPELESS_ROWS
 
     def _note_bad(self, row: BadRow) -> None:
         self.bad_rows += 1
@@ -83,7 +82,7 @@ class InputStats:
         `expected` is roughly how many rows will be read, and only sets the block size.
         """
         taken, earlier_bad = 0, self.bad_rows
-        expected = _GLANCE_ROWS if self._is_hopeless else expected
+        expected = _GLANCE_ROWS if self._is_hopeless(piece.file) else expected
         block_bytes = min(max(expected * ROW_BYTES, 4 * KIB), BLOCK_BYTES)
         for block in read(piece, block_bytes, self._note_bad):
             block = block[: None if most is None else most - taken]
@@ -94,7 +93,8 @@ class InputStats:
             for column, parts in enumerate(self._hashes):
                 parts.append(block.hashes[column][block.present[column]])
                 self.missing[DENSE + column] += len(block) - len(parts[-1])
-            if self._is_hopeless or (most and taken + self.bad_rows - earlier_bad >= most):
+            has_enough = most and taken + self.bad_rows - earlier_bad >= most
+            if has_enough or self._is_hopeless(piece.file):
                 self.complete = False
                 break
         return taken
@@ -102,7 +102,10 @@ class InputStats:
     def _read_whole(self, file: InputFile, estimate: FileSize) -> FileSize:
         stop = len(file.layout.row_groups) if file.encoding == "parquet" else file.size
         rows = self._add_rows(Piece(file, 0, stop), estimate.rows)
-        return estimate if self._is_hopeless else FileSize(rows, estimate.text_bytes)
+        if self._is_hopeless(file):  # only its start may be bad
+            self._sample_row_groups([file], 1)
+            return estimate
+        return FileSize(rows, estimate.text_bytes)
 
     def _sample_file(self, file: InputFile, estimate: FileSize, share: float) -> FileSize:
         """Sample `share` of a text or gzip file, and return the best estimate of its size.

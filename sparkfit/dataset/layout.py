@@ -19,6 +19,7 @@ from sparkfit.dataset.names import COLUMNS, EXPECTED, by_name, check_width, no_l
 from sparkfit.errors import UsageError
 
 MAX_LINE_BYTES = 4096
+MOST_STRIPPED = CATEGORICAL // 2  # assumed: a line that lacks more fields than this was cut
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", "\1": "^A", " ": "space"}
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "\\n", "<na>")  # upper or lower case
 
@@ -56,7 +57,7 @@ class Layout:
     def looks_stripped(self, cells: Sequence[str]) -> bool:
         """Tell whether a line could be whole but for the separators of its last, missing hashes."""
         lacks = self.fields - len(cells)
-        return 0 < lacks <= CATEGORICAL // 2 and _HASH.fullmatch(cells[-1]) is not None
+        return 0 < lacks <= MOST_STRIPPED and _HASH.fullmatch(cells[-1]) is not None
 
 
 class NoRows(UsageError):
@@ -224,7 +225,7 @@ def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, 
         f"{path}: its rows have {fields} field{'s' * (fields > 1)}, not {wanted}. "
         f"{EXPECTED} Check the path, or add a header that names them label, I1..I13, C1..C26."
         + f" {restore_separators(wanted)}"
-        * (wanted - CATEGORICAL // 2 <= fields < wanted)
+        * (wanted - MOST_STRIPPED <= fields < wanted)
     )
 
 

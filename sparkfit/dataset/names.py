@@ -51,7 +51,7 @@ def by_name(path: Path, names: Sequence[str]) -> tuple[int, ...]:
     if counts == [0, DENSE, CATEGORICAL]:
         raise no_labels(path)
 
-    long = sorted((each for each in series if len(each) >= DENSE), key=len)
+    long = max(_long(series), _long(_series(plain, varying=r"[0-9].*")), key=len)
     if list(map(len, long)) in ([DENSE, CATEGORICAL], [DENSE + CATEGORICAL]):
         features = [at for each in long for at in each]
         labels = [at for _, at in found[0]] or list({*range(len(names))} - {*features})
@@ -68,16 +68,20 @@ def by_name(path: Path, names: Sequence[str]) -> tuple[int, ...]:
     )
 
 
-def _numbers(name: str) -> list[int]:
-    return [int(digits[:18]) for digits in re.findall(r"[0-9]+", name)]
+def _numbers(name: str) -> tuple[int, ...]:
+    return tuple(int(digits[:18]) for digits in re.findall(r"[0-9]+", name))
 
 
-def _series(names: Sequence[str]) -> list[list[int]]:
-    """Group the positions of the names that differ only in their numbers, and sort each group."""
+def _series(names: Sequence[str], varying: str = r"[0-9]+") -> list[list[int]]:
+    """Group the positions of the names that differ only in `varying`, and sort each by number."""
     groups = defaultdict(list)
     for at in sorted(range(len(names)), key=lambda at: _numbers(names[at])):
-        groups[re.sub(r"[0-9]+", "0", names[at])].append(at)
-    return [each for each in groups.values() if len({names[at] for at in each}) == len(each)]
+        groups[re.sub(varying, "0", names[at])].append(at)
+    return [g for g in groups.values() if len({_numbers(names[at]) for at in g}) == len(g)]
+
+
+def _long(series: Sequence[list[int]]) -> list[list[int]]:
+    return sorted((each for each in series if len(each) >= DENSE), key=len)
 
 
 def _sorted_within(series: Sequence[list[int]]) -> tuple[int, ...]:

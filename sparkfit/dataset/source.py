@@ -1,5 +1,6 @@
 """Find the input's files, and the day and layout of each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,6 +52,7 @@ def discover(path: str) -> Source:
         raise UsageError(
             f"Cannot read {error.filename or root}: {error.strerror or error}. Check the path."
         ) from None
+    _refuse_mixed_orders(files)
     findings = []
     if left_out:
         message = f"Not read from {root}: {short_list(left_out)}."
@@ -81,14 +83,18 @@ def _day(paths: list[Path], day: int) -> list[InputFile]:
             empty.append(error)
     if not files:
         raise empty[0]
+    return files
+
+
+def _refuse_mixed_orders(files: Sequence[InputFile]) -> None:
+    """A file that was split keeps its header in the first piece only."""
     bare = [file for file in files if not file.layout.names]
     for file in files if bare else ():
         if list(file.layout.columns) != sorted(file.layout.columns):
             raise UsageError(
                 f"The header of {file.path} gives the columns another order than Criteo's, and"
-                f" {bare[0].path} has no header to give its own. Put a header on every part."
+                f" {bare[0].path} has no header to give its own. Put a header on every file."
             )
-    return files
 
 
 def _describe(path: Path, day: int) -> InputFile:

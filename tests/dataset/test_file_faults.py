@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
+import sparkfit
 from sparkfit.dataset.input_stats import InputStats
 from sparkfit.dataset.source import discover
 from support import assert_finding, cli, findings
@@ -54,6 +55,18 @@ def test_inspect_gives_up_early_on_parquet_without_a_good_row():
     assert InputStats(discover("day_0.parquet"), None).bad_rows < rows / 10
 
 
+@pytest.mark.parametrize("encoding", ["text", "parquet"])
+def test_a_file_that_only_starts_badly_can_be_planned(encoding):
+    good = ROW.rstrip("\n").split("\t")
+    rows = [["2", *good[1:]]] * 12_000 + [good] * 4000
+    if encoding == "text":
+        Path("day_0").write_text("".join("\t".join(row) + "\n" for row in rows))
+    else:
+        table = pa.table(list(zip(*rows, strict=True)), [f"_c{n}" for n in range(40)])
+        pq.write_table(table, "day_0", row_group_size=4000)
+    assert sparkfit.plan(input="day_0", gpus=0, skip_bad_rows=True).work.dataset.rows >= 4000
+
+
 def test_an_unfinished_download_that_is_too_large_to_read_whole():
     cli("sample", "whole", rows=40_000, days=1)
     write({"day_0.gz": gzip.compress(Path("whole/day_0").read_bytes(), 1)[:-1000]})
@@ -67,9 +80,11 @@ def test_an_unfinished_download_that_is_too_large_to_read_whole():
     ("text", "job", "id"),
     [
         (ROW.replace("\t", ",") * 20, "nvidia", "input-layout"),
+        ("Criteo, day 0\n" + ROW * 20, "nvidia", "input-layout"),
+        ((ROW + ROW[:-10] + "\n") * 10, "nvidia", "input-layout"),
         ("<html>403 Forbidden</html>\n", "builtin", "input-unreadable"),
     ],
-    ids=["commas", "web page"],
+    ids=["commas", "title", "stripped", "web page"],
 )
 def test_input_that_the_job_would_misread(text, job, id):
     write({"day_0": text})

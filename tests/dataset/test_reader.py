@@ -112,6 +112,7 @@ SAME = {
     "comment header": b"# " + text(header=NAMES),
     "comment header, no space": b"#" + text(separator=",", header=NAMES),
     "own names, sorted": alphabetical(series("clicked", "count_{}", "hash_{}")),
+    "own suffixes, sorted": alphabetical(series("clicked", "count_{0}_{0:c}", "h{}", 97)),
     "own label, sorted": alphabetical(series("outcome", "z{}", "a{}_id", first=0)),
     "header with spaces": alphabetical(series("y", "n{}", "h{}")).replace(b"\t", b" ", 39),
     "numbers with gaps": alphabetical(["label", *(f"m{7 * n}" for n in range(13)), *UNNUMBERED]),
@@ -351,6 +352,8 @@ def test_days_come_in_numeric_order_and_strays_are_named(save, tmp_path):
         *(["day_2/part-0", "day_2/part-1.crdownload"], ["day_2/part-0", "day_2/_temporary"]),
         *(["day_2/part-0", "day_2/part-1._COPYING_"], ["day_2/part-0", "day_2/.part-1.Ab3dEf"]),
         *(["day_2/part-0.csv", "day_2/part-0 (1).csv"], ["data/day_2"]),
+        *(["day_2/part-0", "day_2/part-0.bak"], ["day_2/part-0.gz", "day_2/part-0.gz.1"]),
+        *(["day_2/part-0", "day_2/part-1.tmp"], ["day_2/part-0", "day_2/part-0~"]),
     ],
     ids=" ".join,
 )
@@ -372,14 +375,20 @@ def test_parts_without_rows_are_passed_over(save, tmp_path, name, header):
 
 @pytest.mark.parametrize(
     ("second", "cause"),
-    [(text(), "header on every part"), (b"\n" * 40_000 + text(), "blank")],
+    [(text(), "header on every file"), (b"\n" * 40_000 + text(), "blank")],
     ids=["no header", "blank start"],
 )
-def test_a_part_that_would_be_misread_or_passed_over(save, tmp_path, second, cause):
-    save(SAME["own names, sorted"], "part-0")
-    save(second, "part-1")
+@pytest.mark.parametrize("name", ["part-{}", "day_{}"])
+def test_a_file_that_would_be_misread_or_passed_over(save, tmp_path, name, second, cause):
+    save(SAME["own names, sorted"], name.format(0))
+    save(second, name.format(1))
     with pytest.raises(UsageError, match=cause):
         discover(str(tmp_path))
+
+
+def test_a_cut_line_among_stripped_ones_is_a_bad_row(save):
+    with pytest.raises(BadInput, match="15 of 40"):
+        load(save(SAME["stripped"] + b"0" + b"\t1" * 13 + b"\t0a1b2c3d"))
 
 
 def test_a_few_stripped_lines_get_advice_that_works(save):
@@ -398,7 +407,7 @@ def test_a_few_stripped_lines_get_advice_that_works(save):
     [
         (["day_3", "day_3.gz"], "both day_3 and day_3.gz"),
         (["a.txt", "b.txt"], "Cannot tell"),
-        (["train.txt", "train.txt.gz"], "Cannot tell"),
+        (["train.txt", "train.txt.gz"], "both train.txt and train.txt.gz"),
         (["feature_spec.yaml"], "already preprocessed"),
         (["README.md"], "no data"),
     ],

@@ -1,5 +1,6 @@
 """The record of NVIDIA's job, and the rules that are particular to it."""
 
+import codecs
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -52,11 +53,12 @@ def _check_input(source: "Source") -> list[Finding]:
             message = f"NVIDIA's job cannot read {file.path}, which is {file.encoding}."
             unpack = "Unpack the files with gunzip, or use" if file.encoding == "gzip" else "Use"
             return [Finding.error("input-compressed", message, f"{unpack} --job builtin.")]
-        plain = layout.separator == "\t" and not layout.names and layout.fields == 40
-        if not plain or len(source.files) > source.days:
+        starts_with_a_row = layout.start in (0, len(codecs.BOM_UTF8))
+        plain = layout.separator == "\t" and layout.fields == 40 and not layout.stripped
+        if not (plain and starts_with_a_row) or len(source.files) > source.days:
             message = (
                 f"NVIDIA's job would misread {file.path}: it takes one file a day, of 40 "
-                "tab-separated fields with no header."
+                "tab-separated fields in every line, with no header or title."
             )
             return [Finding.error("input-layout", message, "Use --job builtin.")]
     return []
