@@ -54,7 +54,7 @@ def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[P
     5. The folder's files are the parts of one day.
 
     A day's number is None if its name does not give one. A day that is left out would move the test
-    split, so an entry that looks like a day and is not read raises DaysError.
+    split, so an entry that looks like a day and is not read raises DaysError, even in a subfolder.
     """
     days, left_out = _apply_rules(folder)
     read = {path for _, files in days for path in files}
@@ -62,7 +62,8 @@ def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[P
         _refuse_unfinished(path)
     read |= {parent for path in read for parent in path.parents}
     numbers = {number for number, _ in days}
-    for entry in (e for each in (folder, folder / "data") if each.is_dir() for e in _listed(each)):
+    near = (folder, folder / "data", *left_out)
+    for entry in (e for d in near if d.is_dir() and os.access(d, os.R_OK) for e in _listed(d)):
         match = _LIKE_A_DAY.search(entry.name)
         if not match or entry in read or _ABOUT_A_DAY.fullmatch(entry.name):
             continue
@@ -80,7 +81,7 @@ def _unread_day(entry: Path, proper: Path, is_taken: bool) -> str:
     elif is_taken:
         fix = "That day is read from another file. Keep the right one, and move the other away."
     else:
-        fix = f"If it holds that day, rename it to {proper}. Otherwise move it away."
+        fix = f"If it holds that day, rename it to {proper}. Otherwise move it out of the input."
     return f"{entry} looks like a day, and would not be read. {fix}"
 
 

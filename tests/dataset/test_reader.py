@@ -336,7 +336,7 @@ def test_days_come_in_numeric_order_and_strays_are_named(save, tmp_path):
     save(gzip.compress(text(TABLE[:30])), "day_2.gz")
     for name in ("notes.txt", "day_2.gz.md5", "._day_2.gz", "day_10_dense.npy", "holiday_3.txt"):
         save(b"x", name)
-    for name in ("day_10_$folder$", "day_2.gz:Zone.Identifier"):
+    for name in ("packed/day_2.tar.gz", "day_10_$folder$", "day_2.gz:Zone.Identifier"):
         save(b"x", name)
     source = discover(str(tmp_path))
     assert (source.days, source.day_numbers) == (2, (2, 10))
@@ -351,7 +351,7 @@ def test_days_come_in_numeric_order_and_strays_are_named(save, tmp_path):
         *(["Copy of day_2"], ["day 2.txt"], ["day_2.gz.1"], [".day_2.gz.Xy12Ab"], ["day_1.bak"]),
         *(["day_2/part-0", "day_2/part-1.crdownload"], ["day_2/part-0", "day_2/_temporary"]),
         *(["day_2/part-0", "day_2/part-1._COPYING_"], ["day_2/part-0", "day_2/.part-1.Ab3dEf"]),
-        *(["day_2/part-0.csv", "day_2/part-0 (1).csv"], ["data/day_2"]),
+        *(["day_2/part-0.csv", "day_2/part-0 (1).csv"], ["data/day_2"], ["more/day_2"]),
         *(["day_2/part-0", "day_2/part-0.bak"], ["day_2/part-0.gz", "day_2/part-0.gz.1"]),
         *(["day_2/part-0", "day_2/part-1.tmp"], ["day_2/part-0", "day_2/part-0~"]),
     ],
