@@ -40,6 +40,8 @@ def plan(
     scratch: _Path | None = None,
     frequency_limit: int | None = None,
     job: str | None = None,
+    input_size: str | int | None = None,
+    script: _Path | None = None,
     backend: str | None = None,
     seed: int = 0,
     format: str = "binary",
@@ -57,9 +59,11 @@ def plan(
 ) -> Plan:
     """Derive Spark settings that fit the hardware and the data. No Spark job is started.
 
-    The keywords are the planning options of docs/commands.md. With none, the plan is for Criteo's
-    Terabyte set on this machine. `set` pins Spark settings, and the rest are planned around them.
+    The keywords are the planning options of docs/commands.md. With none, the plan is for
+    sparkfit's own job on Criteo's Terabyte set, and suits no other code: for yours, give
+    `job="custom"`. `set` pins Spark settings, and the rest are planned around them.
 
+        spark = sparkfit.plan(job="custom", input="/data/events").session()
         plan = sparkfit.plan("criteo", cores=88, memory="251G", gpus="2xT4")
 
     Raises:
@@ -105,6 +109,8 @@ def run(
     scratch: _Path | None = None,
     frequency_limit: int | None = None,
     job: str | None = None,
+    input_size: str | int | None = None,
+    script: _Path | None = None,
     backend: str | None = None,
     seed: int = 0,
     format: str = "binary",

@@ -98,7 +98,7 @@ def plan_run(options: Options) -> Plan:
     # This part of the pre-flight comes first, as it also holds in the caller's own session.
     UsageError.raise_for(check_folders(paths, BUILTIN, here=True, starting=True))
     plan = plan_for(options)
-    if plan.master is None and (len(plan.offers) > 1 or plan.site.manager.has_containers):
+    if plan.needs_a_cluster:
         raise UsageError("sparkfit starts Spark only on this machine. Name the cluster: --master.")
     return plan
 

@@ -23,9 +23,27 @@ as_path() {
 }
 on_one_machine() { [[ $master == local* || $master == spark://127.* || $master == spark://localhost:* ]]; }
 
+read_scratch() {
+    scratch=$(as_path "${SCRATCH:-$scratch}")
+    ! is_url "$scratch" || misused "SCRATCH cannot be a URL. Name a folder."
+    if [[ $scratch == *,* && ! -d ${scratch%,*},$(cut -d / -f 1 <<<"${scratch##*,}") ]]; then
+        say "warning: SCRATCH is one folder, not a list, so $scratch has a comma in its name."
+        [[ $scratch != *,/* ]] || misused "Name one folder. To use several disks, join them in a RAID 0."
+    fi
+    [[ ! $scratch ]] || scratch=$(realpath -m -- "$scratch")
+}
+
+# need_folder FOLDER PURPOSE
+need_folder() {
+    [[ ! -f $1 ]] || misused "$1 is a file, and the job needs a folder there. Name another."
+    { mkdir -p -- "$1" && [[ -w $1 ]]; } 2>/dev/null ||
+        misused "User $EUID cannot write in $1, which the job needs for $2." \
+            "If the output is a mounted folder, name a folder inside it. Otherwise run as a user who" \
+            "may write there (docker run --user, or docker-build.sh --build-arg RUN_AS=UID:GID)."
+}
+
 read_arguments() {
-    input=$(as_path "${1:-$input}") output=$(as_path "${2:-$output}")
-    scratch=$(as_path "${SCRATCH:-$scratch}") master=${MASTER:-$master}
+    input=$(as_path "${1:-$input}") output=$(as_path "${2:-$output}") master=${MASTER:-$master}
     [[ $input && $output && $input != -* && $# -le 3 ]] ||
         misused "usage: run.sh INPUT OUTPUT [FREQUENCY_LIMIT]"
     [[ ${3:-$frequency_limit} == "$frequency_limit" ]] ||
@@ -33,12 +51,7 @@ read_arguments() {
             "Run sparkfit generate --frequency-limit $3."
     is_url "$input" || [[ -e $input ]] || misused "The input $input does not exist. Check the path."
     is_url "$input" || input=$(realpath -s -- "$input")
-    ! is_url "$scratch" || misused "SCRATCH cannot be a URL. Name a shared folder."
-    if [[ $scratch == *,* && ! -d ${scratch%,*},$(cut -d / -f 1 <<<"${scratch##*,}") ]]; then
-        say "warning: SCRATCH is one folder, not a list, so $scratch has a comma in its name."
-        [[ $scratch != *,/* ]] || misused "Name one folder. To use several disks, join them in a RAID 0."
-    fi
-    [[ ! $scratch ]] || scratch=$(realpath -m -- "$scratch")
+    read_scratch
     if is_url "$output"; then
         [[ $scratch ]] || misused "The output is a URL. Set SCRATCH to a shared folder."
         log=$scratch/$(basename -- "$output").sparkfit.log
@@ -46,13 +59,8 @@ read_arguments() {
         output=$(realpath -m -- "$output")
         log=$output.sparkfit.log
     fi
-    for folder in "$(dirname -- "$log")" ${scratch:+"$scratch"}; do
-        [[ ! -f $folder ]] || misused "$folder is a file, and the job needs a folder there. Name another."
-        { mkdir -p -- "$folder" && [[ -w $folder ]]; } 2>/dev/null ||
-            misused "User $EUID cannot write in $folder, which the job needs for its log or its scratch." \
-                "If the output is a mounted folder, name a folder inside it. Otherwise run as a user who" \
-                "may write there (docker run --user, or docker-build.sh --build-arg RUN_AS=UID:GID)."
-    done
+    need_folder "$(dirname -- "$log")" "its log"
+    [[ ! $scratch ]] || need_folder "$scratch" "its scratch"
     exec 9>>"$log"
     flock -w 2 9 || die "Another run is writing $output. Wait for it, or stop it."
     [[ ! -s $log ]] || cp -- "$log" "$log.1"
@@ -199,12 +207,13 @@ await() {
     die "Spark did not start: $(grep -a -m 1 -E 'Exception|[Ee]rror' "$1" || tail -n 1 "$1"). See $log."
 }
 
+# start_spark [NAME]: the name tells this job's spills from others'. By default it is the output.
 start_spark() {
     [[ ! $plugin_sparks || " $plugin_sparks " == *" $spark_version "* ]] ||
         die "The planned RAPIDS plugin does not start on Spark $spark_version." \
             "Run pip install pyspark==$planned_spark, or use the Dockerfile."
     local spill
-    spill=${scratch:-$(dirname -- "$output")}/.sparkfit-spill-$(sha256sum <<<"$output" | head -c 16)
+    spill=${scratch:-$(dirname -- "$output")}/.sparkfit-spill-$(sha256sum <<<"${1:-$output}" | head -c 16)
     rm -rf -- "$spill" # a killed run's
     mkdir -m 700 -- "$spill"
     temporary+=("$spill")
@@ -244,10 +253,9 @@ start_cluster() {
     await "$private/worker.log" 'Successfully registered with master'
 }
 
-# submit STAGE ARGUMENT...: one application. Its failure ends this script.
-submit() {
-    local stage=$1 files=("$bundle/spark-defaults.conf") conf from status=0
-    shift
+# submit_command STAGE: sets the array `command` to spark-submit with that stage's settings.
+submit_command() {
+    local stage=$1 files=("$bundle/spark-defaults.conf") conf
     [[ ! -f $bundle/stages/$stage.conf ]] || files+=("$bundle/stages/$stage.conf")
     conf=$(settings "${files[@]}")
     # An image has the plugin among Spark's own jars, and Spark refuses a second copy.
@@ -257,23 +265,43 @@ submit() {
         die "These settings need $plugin_jars, which Spark will not fetch by itself." \
             "\`sparkfit dry-run\` says how to get it, and the Dockerfile's image has it."
     fi
+    command=("$SPARK_HOME/bin/spark-submit" --master "$master" --deploy-mode client
+        --name "sparkfit-$stage" --properties-file "$conf" "${overrides[@]}")
+}
+
+# submit STAGE ARGUMENT...: one application. Its failure ends this script.
+submit() {
+    local stage=$1 command from status=0
+    shift
+    submit_command "$stage"
     from=$(stat -c %s -- "$log")
-    background "$log" "$SPARK_HOME/bin/spark-submit" --master "$master" --deploy-mode client \
-        --name "sparkfit-$stage" --properties-file "$conf" "${overrides[@]}" "$@"
-    watch "$!" "$from" 9>&- &
-    wait "${started[0]}" 2>/dev/null || status=$?
-    wait $! || status=1
-    stop "${started[0]}"
-    started=("${started[@]:1}")
+    background "$log" "${command[@]}" "$@"
+    follow "$from" '^sparkfit: ' || status=$?
     ((status)) || return 0
-    # The worker's folder goes with the worker, and an executor's own log often has the cause.
-    tail -v -n 200 "$private"/spill/*/work/*/*/stderr "$private/worker.log" >>"$log" 2>/dev/null || true
+    worker_logs >>"$log"
     ((status != 2)) || ! grep -aq '^sparkfit: error' "$log" || exit 2 # the job has given its reason
     say "error: The $stage stage failed. For the cause, run: sparkfit diagnose $(printf %q "$log")"
     exit $((status == 2 ? 2 : 1))
 }
 
-# watch DRIVER OFFSET: pass the job's own messages on, and give up where Spark waits for ever.
+# follow OFFSET [PATTERN]: wait for the driver that was started last, and return its status.
+follow() {
+    local status=0
+    watch "${started[0]}" "$@" 9>&- &
+    wait "${started[0]}" 2>/dev/null || status=$?
+    wait $! || status=1
+    stop "${started[0]}"
+    started=("${started[@]:1}")
+    return "$status"
+}
+
+# The worker's folder goes with the worker, and an executor's own log often has the cause.
+worker_logs() {
+    tail -v -n 200 "$private"/spill/*/work/*/*/stderr "$private/worker.log" 2>/dev/null || true
+}
+
+# watch DRIVER OFFSET [PATTERN]: pass the job's own messages on, which match the pattern, and give
+# up where Spark waits for ever.
 watch() {
     local line since='' patience=$EXECUTOR_WAIT_SECONDS
     while IFS= read -r line; do
@@ -285,5 +313,5 @@ watch() {
             return 1
         fi
     done < <(tail -s 0.2 -c "+$(($2 + 1))" --pid="$1" -f -- "$log" |
-        grep -a --line-buffered -E '^sparkfit: |Initial job has not accepted|\(state: ACCEPTED\)')
+        grep -a --line-buffered -E "${3:+$3|}"'Initial job has not accepted|\(state: ACCEPTED\)')
 }

@@ -28,7 +28,7 @@ def platform(plan: Plan) -> str | None:
 
 def run_command(plan: Plan) -> str:
     """The `docker run` for the planned paths and GPUs, as one line."""
-    paths, mounts = pod_paths(plan.paths, Conf({})), dict[tuple[str, str], None]()
+    paths, mounts = pod_paths(plan, Conf({})), dict[tuple[str, str], None]()
 
     def inside(role: str, location: str) -> str:
         path = PurePath(location)
@@ -44,7 +44,11 @@ def run_command(plan: Plan) -> str:
         mounts[_mount(str(source), place, read_only=role == "input")] = None
         return target
 
-    arguments = [inside("input", str(paths.input)), inside("output", str(paths.output))]
+    arguments = []
+    if not plan.work.own:
+        arguments = [inside("input", str(paths.input)), inside("output", str(paths.output))]
+    elif paths.input and not is_url(paths.input):  # at its own path, which the script may hold
+        mounts[_mount(paths.input, paths.input, read_only=True)] = None
     options = ["--gpus", "all"] if plan.stack.rapids else []
     if paths.scratch:
         options += ["-e", f"SCRATCH={inside('scratch', paths.scratch)}"]

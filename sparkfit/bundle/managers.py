@@ -60,10 +60,10 @@ def _pod_values(plan: Plan) -> dict[str, Any]:
         "driver_mib": ceil_div(driver, MIB),
         "driver_disk_gib": pods.LOGS // GIB,
         "executor_disk_gib": pods.executor_disk(plan, conf) // GIB,
-        "pod_paths": pods.pod_paths(plan.paths, conf),
-        "claims": pods.claims(conf),
+        "pod_paths": pods.pod_paths(plan, conf),
+        "claims": pods.claims(plan, conf),
         # Spark itself mounts the volumes that its settings name.
-        "own_claim": None if pods.pinned_data(conf) else pods.DEFAULT_VOLUME,
+        "own_claim": pods.own_claim(plan, conf),
         "own_spill": not pods.has_spill_volume(conf),
         "namespace": conf.values.get(pods.NAMESPACE),
         "node_selector": {
@@ -82,8 +82,11 @@ MANAGER_FILES = {STANDALONE: _standalone, YARN: _yarn, KUBERNETES: _kubernetes}
 def how_to_start(plan: Plan, folder: str) -> str:
     """The steps that run the bundle in `folder`, as the end of a sentence."""
     run = f"{folder}/run.sh" + ("" if plan.paths.input and plan.paths.output else " INPUT OUTPUT")
+    if plan.work.own:
+        run = f"{folder}/run.sh{'' if plan.paths.script else ' PROGRAM'} [ARGUMENT...]"
     if plan.site.manager is KUBERNETES and not plan.master:
         apply = f"kubectl apply -f {folder}/{DRIVER_JOB}"
+        apply += ", with the job's arguments in its `args`" * bool(plan.work.own)
         return f"{folder}/docker-build.sh, push the image, and {apply}"
     if plan.stack.prebuilt:
         return f"{folder}/docker-build.sh, and the `docker run` line in its Dockerfile"

@@ -41,7 +41,7 @@ def render(plan: Plan) -> dict[str, bytes]:
         files[GPU_SCRIPT] = template(GPU_SCRIPT)
     if manager in MANAGER_FILES:
         files |= MANAGER_FILES[manager](plan, template)
-    files |= workload.bundle_files(files, template)
+    files |= workload.bundle_files(plan, files, template)
     if workload.task_imports(plan.work):
         files["sparkfit.zip"] = code_archive()
     for name in ("Dockerfile", "docker-build.args"):
@@ -100,9 +100,11 @@ def _values(plan: Plan) -> dict[str, Any]:
 
 def _header(plan: Plan) -> str:
     work = plan.work
+    data = work.data_name
+    if work.dataset:
+        data += f", {work.dataset.rows:,} rows at frequency limit {work.frequency_limit}"
     return _comment(
-        f"Written by sparkfit {__version__} for {plan.hardware.name}: {work.dataset.name}, "
-        f"{work.dataset.rows:,} rows at frequency limit {work.frequency_limit}. After an edit, "
+        f"Written by sparkfit {__version__} for {plan.hardware.name}: {data}. After an edit, "
         "run `sparkfit dry-run`."
     )
 

@@ -54,15 +54,20 @@ def check(setup: Setup, deadline: Deadline, *, static: bool, master: str | None)
     return Report.of(findings)
 
 
-def check_before_run(plan: Plan, deadline: Deadline) -> Report:
-    """The dry run that `run` makes. It probes only a cluster that sparkfit does not start."""
+def check_before_run(plan: Plan, deadline: Deadline | None) -> Report:
+    """The dry run before Spark is started from here.
+
+    Given a deadline, it probes a cluster that sparkfit does not start.
+    """
     setup, cluster = Setup.of(plan), _cluster(plan.master)
     if not cluster:
         setup = moved_to(setup, plan, detect())
     report = Report.of([*setup.findings, *_preflight(setup, plan, cluster, "error")])
     if not report.ok:
         return report
-    return Report.of(_probe(setup, cluster, deadline) if cluster else check_static(setup))
+    if cluster and deadline:
+        return Report.of(_probe(setup, cluster, deadline))
+    return Report.of(check_static(setup))
 
 
 def _nothing_to_check(setup: Setup) -> UsageError:
@@ -109,7 +114,7 @@ def _probe(setup: Setup, master: str | None, deadline: Deadline) -> list[Finding
     scratch, written = disk_needs(setup)
     scratch = max(0, scratch - held_by_earlier_run(setup.paths))
     imports = workload_of(work).task_imports(work) if work else ()
-    needs = Needs(paths, scratch, written, imports, shared=work is not None)
+    needs = Needs(paths, scratch, written, imports, shared=bool(work and not work.own))
     with tempfile.TemporaryDirectory(prefix="sparkfit-") as folder:
         if setup.plan and master and master.startswith(application.site.manager.master_prefix):
             conf = with_manager_files(conf, setup.plan, Path(folder), setup.bundle)

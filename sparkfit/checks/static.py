@@ -10,6 +10,7 @@ from sparkfit.checks.fixes import with_working_fixes
 from sparkfit.checks.idle import check_idle
 from sparkfit.checks.origins import Origin, in_variables, located
 from sparkfit.checks.setup import Application, Setup
+from sparkfit.dataset.tables import read_tables
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, mended_by
 from sparkfit.locations import is_url
@@ -115,11 +116,11 @@ def _offers(application: Application, conf: Conf) -> Sequence[Offer]:
 
 
 def disk_needs(setup: Setup) -> tuple[int, int]:
-    """The scratch and the output, or zeros if the job or the size of its input is not known."""
+    """The scratch and the output, or zeros if the job or its input's size is only assumed."""
     needs = (
         disk_of(each.conf, each.site, each.work, grant(each.conf, each.site, each.offers).executors)
         for each in setup.applications
-        if each.work and not is_url(setup.paths.input)
+        if each.work and each.work.dataset and not is_url(setup.paths.input)
     )
     return max(needs, default=(0, 0))
 
@@ -205,13 +206,23 @@ def check_input(setup: Setup) -> Iterator[Finding]:
         return
     job = workload_of(work) if work else None
     try:
-        dataset, findings = read_input(path, job, bool(work and work.skip_bad_rows), GLANCE_ROWS)
+        if work and work.own:
+            tables, findings = read_tables(path)
+            now, then, told = tables.stored_bytes, work.own.tables.stored_bytes, human
+        else:
+            skips = bool(work and work.skip_bad_rows)
+            dataset, findings = read_input(path, job, skips, GLANCE_ROWS)
+            now, then, told = dataset.rows, work.clicks.rows if work else 0, _rows
     except UsageError as error:
         yield Finding.error(
             "input-unreadable" if Path(path).exists() else "input-missing", str(error)
         )
         return
     yield from findings
-    if work and dataset.rows > work.dataset.rows * _GROWTH:
-        message = f"{path} has about {dataset.rows:,} rows; the plan is for {work.dataset.rows:,}."
+    if work and now > then * _GROWTH:
+        message = f"{path} has about {told(now)}; the plan is for {told(then)}."
         yield Finding.warning("input-changed", message, "Generate it again.")
+
+
+def _rows(size: float) -> str:
+    return f"{size:,} rows"

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from sparkfit.cli.command import fill
 from sparkfit.dataset.model import Dataset
 from sparkfit.hardware.model import Node
-from sparkfit.model.plan import Plan, Stage
+from sparkfit.model.plan import Plan, Stage, Work
 from sparkfit.spark import Conf, gpu, keys
-from sparkfit.units import duration, human
+from sparkfit.units import duration, human, plural
 from sparkfit.workloads.registry import workload_of
 
 _MAIN_SETTINGS = (
@@ -47,6 +47,15 @@ def predicted_time(planned: Plan) -> str:
     )
 
 
+def _data(work: Work) -> str:
+    if work.dataset:
+        return f"{work.data_name}: {dataset(work.dataset)}; frequency limit {work.frequency_limit}"
+    tables = work.own_job.tables
+    files = f" in {plural(tables.files, 'file')}" if tables.files else ""
+    in_memory = f"about {human(tables.memory_bytes)} in memory, by {tables.basis}"
+    return f"{human(tables.stored_bytes)}{files}; {in_memory}"
+
+
 def heading(planned: Plan) -> list[tuple[str, str]]:
     work, stack, shapes = planned.work, planned.stack, planned.hardware.nodes
     several = len(planned.offers) > 1
@@ -55,10 +64,9 @@ def heading(planned: Plan) -> list[tuple[str, str]]:
     )
     job = workload_of(work).title.format(engine=work.engine)
     plugin = f", RAPIDS {stack.rapids} (CUDA {stack.cuda})" if stack.rapids else ""
-    data = f"{work.dataset.name}: {dataset(work.dataset)}; frequency limit {work.frequency_limit}"
     return [
         ("Machine", f"{planned.hardware.name}: {machines}"),
-        ("Data", data),
+        ("Data", _data(work)),
         ("Job", f"{job}, {planned.manager}, Spark {stack.spark}{plugin}, Java {stack.java}"),
     ]
 
@@ -88,10 +96,12 @@ def plan(planned: Plan) -> None:
         cards = [each.gpus[at] for each in planned.hardware.nodes for at in gpu.usable(each)]
         pool = gpu.pool(Conf(planned.spark_conf()), gpu.smallest(cards), planned.stack).bytes
         _bar("VRAM", vram, pool, "in each GPU's pool (derived, not measured)")
-    print(
-        f"Disk  {human(planned.scratch_bytes)} of scratch, {human(planned.output_bytes)} of output"
-    )
-    print(f"Time  {predicted_time(planned)}\n")
+    scratch = f"Disk  {human(planned.scratch_bytes)} of scratch"
+    if planned.work.own:
+        print(f"{scratch} (assumed)\n")
+    else:
+        print(f"{scratch}, {human(planned.output_bytes)} of output")
+        print(f"Time  {predicted_time(planned)}\n")
 
 
 def _distinct_stages(planned: Plan) -> dict[str, Stage]:
@@ -129,7 +139,10 @@ def explain(planned: Plan) -> None:
         )
     if planned.conversion:
         notes[f"CONVERSION_JOBS = {planned.conversion.jobs}"] = planned.conversion.reason
-    notes["run.sh"] = "The script stops if a stage fails, and counts the rows before it says done."
+    if not planned.work.own:
+        notes["run.sh"] = (
+            "The script stops if a stage fails, and counts the rows before it says done."
+        )
     for name, reason in notes.items():
         print(f"{name}\n{fill(reason, '    ')}")
     print()

@@ -67,3 +67,13 @@ class Dataset:
             estimated=True,
             basis=f"scaled from {self.name} to {100 * rows / self.rows:.3g}% of its rows",
         )
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The size of whatever a user's own job reads."""
+
+    stored_bytes: int
+    memory_bytes: int  # as Spark's rows
+    basis: str  # where `memory_bytes` came from, as a phrase that follows "by"
+    files: int | None = None

@@ -72,10 +72,9 @@ def _numbers(fault: Fault, plan: Plan) -> Iterator[str]:
 
 
 def _figures(plan: Plan) -> dict[str, object]:
-    node, stack, dataset = plan.hardware.nodes[0], plan.stack, plan.work.dataset
-    cardinalities = dataset.cardinalities(plan.work.frequency_limit)
+    node, stack = plan.hardware.nodes[0], plan.stack
     vram = min((gpu.memory_bytes for gpu in node.gpus), default=None)
-    figures = {
+    figures: dict[str, object] = {
         "cores": node.cores,
         "memory": human(node.memory_bytes),
         "gpus": len(node.gpus),
@@ -84,21 +83,25 @@ def _figures(plan: Plan) -> dict[str, object]:
         "executors": max(stage.executors for stage in plan.stages),
         "peak_ram": human(plan.peak_ram_bytes),
         "scratch": human(plan.scratch_bytes),
-        "output": human(plan.output_bytes),
         "spark": stack.spark,
         "scala": stack.scala,
         "java": stack.java,
         "rapids": stack.rapids,
         "cuda": stack.cuda,
         "min_driver": stack.min_driver,
-        "days": len(dataset.day_rows),
-        "rows": dataset.rows,
-        "train_rows": dataset.split_rows["train"],
-        "text": human(dataset.text_bytes),
-        "limit": plan.work.frequency_limit,
-        "width": EMBEDDING_WIDTH,
-        "largest_rows": max(cardinalities),
-        "largest_elements": max(cardinalities) * EMBEDDING_WIDTH,
-        "tables": human(sum(cardinalities) * EMBEDDING_WIDTH * 4),
     }
+    if dataset := plan.work.dataset:
+        cardinalities = dataset.cardinalities(plan.work.frequency_limit)
+        figures |= {
+            "output": human(plan.output_bytes),
+            "days": len(dataset.day_rows),
+            "rows": dataset.rows,
+            "train_rows": dataset.split_rows["train"],
+            "text": human(dataset.text_bytes),
+            "limit": plan.work.frequency_limit,
+            "width": EMBEDDING_WIDTH,
+            "largest_rows": max(cardinalities),
+            "largest_elements": max(cardinalities) * EMBEDDING_WIDTH,
+            "tables": human(sum(cardinalities) * EMBEDDING_WIDTH * 4),
+        }
     return {name: value for name, value in figures.items() if value is not None}

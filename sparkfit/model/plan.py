@@ -3,9 +3,9 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sparkfit.dataset.model import Dataset
+from sparkfit.dataset.model import Dataset, Tables
 from sparkfit.errors import checked, unknown
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware
@@ -13,17 +13,53 @@ from sparkfit.spark import Containers, Offer, Site, Stack
 from sparkfit.spark.managers import MANAGERS
 from sparkfit.units import human, plural
 
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+@dataclass(frozen=True)
+class OwnJob:
+    """The sizes that describe a user's own job, whether assumed or measured in one of its runs."""
+
+    tables: Tables
+    shuffle_bytes: int  # the most that one stage reads from shuffle files
+    shuffle_growth: float  # a task's execution memory, for each of those bytes
+    scan_growth: float  # the same, for each byte of its split
+    scratch_bytes: int
+    cached_bytes: int = 0
+    runs_python: bool = True  # in its tasks
+
 
 @dataclass(frozen=True)
 class Work:
     """What is to be computed, and by which job."""
 
     engine: str  # one of a workload's engines, which also tells the workload
-    dataset: Dataset
-    frequency_limit: int
+    dataset: Dataset | None = None  # of a job that preprocesses click logs; any other has `own`
+    frequency_limit: int = 0
     seed: int = 0
     output_format: str = "binary"
     skip_bad_rows: bool = False
+    own: OwnJob | None = None
+
+    @property
+    def clicks(self) -> Dataset:
+        assert self.dataset, "only a job that preprocesses click logs has them"
+        return self.dataset
+
+    @property
+    def own_job(self) -> OwnJob:
+        assert self.own, "only the user's own job is described so"
+        return self.own
+
+    @property
+    def data_bytes(self) -> int:
+        """The size of the input once it is unpacked."""
+        return self.own.tables.memory_bytes if self.own else self.clicks.text_bytes
+
+    @property
+    def data_name(self) -> str:
+        return f"{human(self.own.tables.stored_bytes)} of input" if self.own else self.clicks.name
 
 
 @dataclass(frozen=True)
@@ -35,6 +71,7 @@ class Paths:
     scratch: str | None = None
     dlrm_checkout: str | None = None
     rapids_jar: str | None = None
+    script: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,8 +102,8 @@ class Conversion:
 class Plan:
     """Spark settings that fit some hardware, each with its reason, and what they will use.
 
-    Get one from `sparkfit.plan` or `sparkfit.load_plan`. `spark_conf()` gives its settings, and
-    `write()` a bundle of scripts that run the job with them.
+    Get one from `sparkfit.plan` or `sparkfit.load_plan`. `session()` starts Spark with its
+    settings, `spark_conf()` gives them, and `write()` a bundle of scripts that run the job.
 
     Attributes:
         stages: The job's stages, each with its `name`, `executors`, `conf` and `reasons`.
@@ -96,7 +133,7 @@ class Plan:
     def __repr__(self) -> str:
         stage = self.stages[0]
         return (
-            f"<Plan for {self.work.dataset.name} on {self.hardware.name}: {self.work.engine}, "
+            f"<Plan for {self.work.data_name} on {self.hardware.name}: {self.work.engine}, "
             f"{self.manager}, {plural(stage.executors, 'executor')}, "
             f"{plural(stage.slots, 'slot')}, {human(self.peak_ram_bytes)} RAM>"
         )
@@ -105,6 +142,11 @@ class Plan:
     def site(self) -> Site:
         """Where the job runs."""
         return Site(self.hardware, self.stack, MANAGERS[self.manager], self.containers)
+
+    @property
+    def needs_a_cluster(self) -> bool:
+        """Whether it names no master, and is for more than sparkfit can start on one machine."""
+        return self.master is None and (len(self.offers) > 1 or self.site.manager.has_containers)
 
     @property
     def peak_ram_bytes(self) -> int:
@@ -126,13 +168,23 @@ class Plan:
             raise unknown("stage", stage, by_name)
         return dict(by_name[stage])
 
+    def session(self) -> "SparkSession":
+        """Start Spark with the planned master and settings, and return the session.
+
+        A session that is already running is returned if it can take the settings. If it cannot,
+        or the plan does not fit this machine, SparkfitError says why and nothing is changed.
+        """
+        from sparkfit.session import start_session  # against the package order
+
+        return start_session(self)
+
     def write(self, directory: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Write the bundle into `directory`, and return that path.
 
         If a file there was edited, nothing is written and SparkfitError is raised, unless `force`
         is set.
         """
-        from sparkfit.bundle.store import write_bundle  # the one import against the package order
+        from sparkfit.bundle.store import write_bundle  # against the package order
 
         folder = Path(checked(directory, "directory", str, os.PathLike))
         return write_bundle(self, folder, force=checked(force, "force", bool))

@@ -14,6 +14,7 @@ from sparkfit.spark.managers import MANAGERS
 from sparkfit.units import MIB
 
 PLAN_FILE = "plan.json"
+OWN_JOB_FORMAT = 2  # Other plans keep format 1, so that earlier releases read them
 
 
 def plan_json(plan: Plan) -> str:
@@ -30,16 +31,24 @@ def load_plan(path: str | os.PathLike[str]) -> Plan:
     again = "Write the bundle again with `sparkfit generate`."
     try:
         document = json.loads(read_bytes(file, 16 * MIB))
-        if document["format"] > Plan.format:
+        newest = OWN_JOB_FORMAT if "work" in document and document["work"].get("own") else 1
+        if document["format"] > newest:
             raise UsageError(
-                f"{file} has format {document['format']}, newer than {Plan.format}. "
-                "Upgrade sparkfit."
+                f"{file} has format {document['format']}, newer than {newest}. Upgrade sparkfit."
             )
         plan = msgspec.convert(document, Plan, str_keys=True)
-        if not (plan.stages and plan.hardware.nodes and plan.work.dataset.rows):
+        has_data = plan.work.own or (plan.work.dataset and plan.work.dataset.rows)
+        if not (plan.stages and plan.hardware.nodes and has_data):
             raise ValueError("it has no stages, no machines or no rows")
         if len(plan.offers) != len(plan.hardware.machines) or plan.manager not in MANAGERS:
             raise ValueError("its offers do not match its machines, or its manager is unknown")
-    except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        msgspec.ValidationError,
+    ) as error:
         raise UsageError(f"{file} is not a whole plan ({error}). {again}") from None
     return plan

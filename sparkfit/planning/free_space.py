@@ -10,8 +10,6 @@ from sparkfit.locations import is_url, local_path, nearest_existing
 from sparkfit.model.plan import Paths, Plan
 from sparkfit.units import human, itemised
 
-_NAME_A_DISK = "Name a disk that has the room with --output and --scratch."
-
 
 class Folder(NamedTuple):
     """A folder in which the job writes `size` bytes, and the disk that it is on."""
@@ -25,18 +23,23 @@ class Folder(NamedTuple):
 
 def while_planning(plan: Plan, hardware: Hardware) -> Iterator[Finding]:
     """The warnings do not say how much is free, so that plan.json does not change with that."""
-    if not is_url(plan.paths.input):  # whose size is not known
-        yield from check_disks(plan.paths, plan.scratch_bytes, plan.output_bytes, hardware.is_here)
+    sizes = (plan.scratch_bytes, plan.output_bytes)
+    if plan.work.own:  # Its sizes are assumed, so a lack of room is not certain.
+        for each in check_disks(plan.paths, *sizes, hardware.is_here):
+            yield Finding.warning("disk-small", each.message, each.fix)
+    elif not is_url(plan.paths.input):  # whose size is not known
+        yield from check_disks(plan.paths, *sizes, hardware.is_here)
     disks = [node.disk_bytes or 0 for node in hardware.machines]
     needed = plan.scratch_bytes + plan.output_bytes
     named = plan.paths.output or plan.paths.scratch or plan.site.manager.runs_image  # on a claim
     if not named and 0 < sum(disks) < needed:
         has = "is free here" if hardware.is_here else f"its local disks hold ({human(sum(disks))})"
-        message = (
-            f"The job needs {human(plan.scratch_bytes)} of scratch and {human(plan.output_bytes)} "
-            f"for its output, more than {has}."
-        )
-        yield Finding.warning("disk-small", message, _NAME_A_DISK)
+        needs = f"needs {human(sizes[0])} of scratch and {human(sizes[1])} for its output"
+        flags = "--output and --scratch"
+        if plan.work.own:
+            needs, flags = f"may need {human(needed)} for its shuffle files", "--scratch"
+        fix = f"Name a disk that has the room with {flags}."
+        yield Finding.warning("disk-small", f"The job {needs}, more than {has}.", fix)
     yield from check_free_ram(plan.peak_ram_bytes, hardware)
 
 

@@ -11,9 +11,10 @@ from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding, Report
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url
-from sparkfit.model.plan import Plan
+from sparkfit.model.plan import OwnJob, Plan
+from sparkfit.model.plan_file import OWN_JOB_FORMAT
 from sparkfit.planning import free_space
-from sparkfit.planning.input import read_input
+from sparkfit.planning.input import own_job, read_input
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_combination, preflight
 from sparkfit.planning.target import Target, find_target
@@ -25,6 +26,8 @@ from sparkfit.spark.managers import LOCAL, STANDALONE
 from sparkfit.spark.start import check_start
 from sparkfit.spark.versions import check_jar_cuda, check_release, choose_stack, plugin_in
 from sparkfit.units import MIB
+from sparkfit.workloads.builtin.workload import BUILTIN
+from sparkfit.workloads.custom.workload import CUSTOM, read_script
 from sparkfit.workloads.workload import Workload
 
 
@@ -39,8 +42,10 @@ def plan_for(options: Options, timeout: float = 60) -> Plan:
             idle = Finding.warning("idle-gpus", message, "Drop --backend to use them.")
             hardware = replace(hardware, notes=(*hardware.notes, idle))
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
-    dataset, notes = _data(options, hardware)
-    plan = _size(options, replace(target, hardware=hardware), dataset)
+    data, notes = own_job(options) if options.workload.is_users else _data(options, hardware)
+    plan = _size(options, replace(target, hardware=hardware), data)
+    if plan.work.own:
+        plan = replace(plan, format=OWN_JOB_FORMAT)
     UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
     notes += [*obstacles, *hardware.notes, *advise(plan)]
     notes += free_space.while_planning(plan, target.hardware)
@@ -59,9 +64,12 @@ def _check_job_options(options: Options, workload: Workload) -> None:
     if not workload.takes_urls and any(map(is_url, (options.input, options.output))):
         refused.append("URL, only plain paths")
     if refused:
+        other = CUSTOM if refused[0] in ("--script", "--input-size") else BUILTIN
         raise UsageError(
-            f"--job {workload.name} takes no {refused[0]}. Drop it, or use --job builtin."
+            f"--job {workload.name} takes no {refused[0]}. Drop it, or use --job {other.name}."
         )
+    if options.paths.script:
+        read_script(options.paths.script)
 
 
 def _steady(hardware: Hardware) -> Hardware:
@@ -96,7 +104,7 @@ def _data(options: Options, hardware: Hardware) -> tuple[Dataset, list[Finding]]
     return dataset, findings
 
 
-def _size(options: Options, target: Target, dataset: Dataset) -> Plan:
+def _size(options: Options, target: Target, data: Dataset | OwnJob) -> Plan:
     workload, nodes, jar = options.workload, gpu.usable_nodes(target.hardware), options.rapids_jar
     gpus = list(dict.fromkeys(each for node in nodes for each in node.gpus))
     (scala, in_jar), installed = plugin_in(jar or ""), installed_spark()
@@ -113,7 +121,7 @@ def _size(options: Options, target: Target, dataset: Dataset) -> Plan:
 
         notes += check_keys(options.set, stack.rapids)
         UsageError.raise_for(notes)
-    work, managers = options.work(dataset, bool(gpus)), _managers(target, workload, options.set)
+    work, managers = options.work(data, bool(gpus)), _managers(target, workload, options.set)
     sites = (Site(target.hardware, stack, manager, target.containers) for manager in managers)
     plan = make_plan(
         Inputs(s, target.master, work, options.paths, options.set, gpus) for s in sites

@@ -3,10 +3,31 @@
 from dataclasses import replace
 
 from sparkfit.dataset.model import Dataset
+from sparkfit.dataset.tables import read_tables, stated_tables
+from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
+from sparkfit.locations import is_url
+from sparkfit.model.plan import OwnJob
+from sparkfit.planning.options import Options
+from sparkfit.workloads.custom.sizing import assumed
 from sparkfit.workloads.workload import Workload
 
 GLANCE_ROWS = 20_000  # enough to see the layout and the size, within a second
+
+
+def own_job(options: Options) -> tuple[OwnJob, list[Finding]]:
+    """The user's job, as assumed from the size that is stated or else from the files."""
+    path = options.paths.input
+    if options.input_size:
+        return assumed(stated_tables(int(options.input_size))), []
+    if path is None or is_url(path):
+        unseen = f", and {path} cannot be read from here" if path else ""
+        raise UsageError(
+            f"--job custom is sized from its input{unseen}. Give --input with a local file or "
+            "folder, or --input-size with the size of the files, as in 300G."
+        )
+    tables, findings = read_tables(path)
+    return assumed(tables), findings
 
 
 def read_input(

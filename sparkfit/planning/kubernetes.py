@@ -82,8 +82,8 @@ def _check_connectors(paths: Paths, conf: Conf) -> Iterator[Finding]:
 
 def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
     """Given a master, the driver runs outside the cluster, and only executors need the volumes."""
-    paths = plan.paths if plan.master else pods.pod_paths(plan.paths, conf)
-    volumes = (pods.pinned_data(conf) if plan.master else []) or pods.claims(conf)
+    paths = plan.paths if plan.master else pods.pod_paths(plan, conf)
+    volumes = (pods.pinned_data(conf) if plan.master else []) or pods.claims(plan, conf)
     for role in ("input", "scratch", "output"):
         path = getattr(paths, role)
         if not path or is_url(path):
@@ -108,7 +108,9 @@ def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
             if usable:
                 example = usable[0] / PurePath(path).name
                 fix += f" Or give the path that the pods see, such as --{role} {example}."
-        yield Finding.error("path-not-mounted", message, fix)
+        # The user's own job may have been sized from a copy, and read its data elsewhere.
+        is_certain = not (plan.work.own and role == "input")
+        yield Finding("path-not-mounted", "error" if is_certain else "warning", message, fix)
 
 
 def _disks(plan: Plan, conf: Conf) -> Finding:
@@ -116,9 +118,13 @@ def _disks(plan: Plan, conf: Conf) -> Finding:
     node = most * each + pods.LOGS
     message = (
         f"A node needs {human(node)} of allocatable ephemeral storage, for {most} executor(s) of "
-        f"{human(each)} and the driver. The claim needs up to {human(plan.scratch_bytes)} of "
-        f"scratch and {human(plan.output_bytes)} for the output, beside the input."
+        f"{human(each)} and the driver."
     )
+    if not plan.work.own:
+        message += (
+            f" The claim needs up to {human(plan.scratch_bytes)} of scratch and "
+            f"{human(plan.output_bytes)} for the output, beside the input."
+        )
     if pods.has_spill_volume(conf):
         message += f" Each executor's spill volume needs {human(pods.spill_bytes(plan, conf))}."
     if node <= DEFAULT_NODE_DISK:
@@ -127,6 +133,7 @@ def _disks(plan: Plan, conf: Conf) -> Finding:
         "pod-disks",
         message,
         "With less, the pods stay Pending. Give the nodes larger disks, or put the kubelet's "
-        "folder on their local NVMe, which EKS leaves unused by default. --backend arrow needs "
-        "next to none.",
+        "folder on their local NVMe, which EKS leaves unused by default."
+        + " --backend arrow needs next to none."
+        * (not plan.work.own),
     )

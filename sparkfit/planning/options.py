@@ -12,14 +12,16 @@ from sparkfit.hardware import values
 from sparkfit.hardware.model import Hardware
 from sparkfit.hardware.resolve import resolve_hardware
 from sparkfit.locations import absolute
-from sparkfit.model.plan import Paths, Work
+from sparkfit.model.plan import OwnJob, Paths, Work
 from sparkfit.output import FORMATS
 from sparkfit.spark.managers import MANAGERS
+from sparkfit.units import TIB, human, parse_size
 from sparkfit.workloads.builtin.workload import BUILTIN
 from sparkfit.workloads.registry import WORKLOADS
 from sparkfit.workloads.workload import Workload
 
 DEFAULT_FREQUENCY_LIMIT = 15
+_MOST_INPUT = 1024 * TIB
 
 CHOICES: dict[str, Collection[str]] = {
     "job": WORKLOADS,
@@ -27,10 +29,10 @@ CHOICES: dict[str, Collection[str]] = {
     "format": FORMATS,
     "manager": MANAGERS,
 }
-_HARDWARE = ("profile", "cores", "memory", "gpus", "nodes", "driver_version")
+HARDWARE = ("profile", "cores", "memory", "gpus", "nodes", "driver_version")
 _WHAT_TO_RUN = (
     *("dataset", "frequency_limit", "job", "backend", "seed", "format", "skip_bad_rows"),
-    *("stack", "spark_version", "rapids_version", "manager", "set"),
+    *("stack", "spark_version", "rapids_version", "manager", "set", "script", "input_size"),
 )
 # These cannot be pinned, because the scripts set them from other options.
 _NOT_SETTINGS = {
@@ -53,6 +55,8 @@ class Options:
     nodes: int | None = None
     driver_version: str | int | None = None
     input: str | None = None
+    input_size: str | int | None = None
+    script: str | None = None
     output: str | None = None
     scratch: str | None = None
     frequency_limit: int | None = None
@@ -88,13 +92,15 @@ class Options:
         for name, least, most in (("frequency_limit", 1, 2**31 - 1), ("seed", 0, 2**63 - 1)):
             if name in given:
                 given[name] = values.count(given[name], f"--{name.replace('_', '-')}", most, least)
+        if "input_size" in given:
+            given["input_size"] = _input_size(given["input_size"])
         given["skip_bad_rows"] = bool(checked(given.get("skip_bad_rows"), "skip_bad_rows", bool))
         given["set"] = _pins(given.get("set", {}))
         return cls(**given)
 
     @property
     def describes_hardware(self) -> bool:
-        return any(getattr(self, name) is not None for name in _HARDWARE)
+        return any(getattr(self, name) is not None for name in HARDWARE)
 
     @property
     def changes_plan(self) -> str | None:
@@ -105,22 +111,32 @@ class Options:
 
     def hardware(self, base: Hardware | None = None) -> Hardware:
         """The profile, else `base`, else this machine, with the hardware options laid over it."""
-        return resolve_hardware(base=base, **{name: getattr(self, name) for name in _HARDWARE})
+        return resolve_hardware(base=base, **{name: getattr(self, name) for name in HARDWARE})
 
     @property
     def workload(self) -> Workload:
         return WORKLOADS[self.job or BUILTIN.name]
 
-    def work(self, dataset: Dataset, on_gpu: bool) -> Work:
+    def work(self, data: Dataset | OwnJob, on_gpu: bool) -> Work:
         engines = (self.workload.cpu_engine, self.workload.gpu_engine)
         engine = self.backend if self.backend in engines else engines[on_gpu]
+        if isinstance(data, OwnJob):
+            return Work(engine, own=data)
         limit = self.frequency_limit or DEFAULT_FREQUENCY_LIMIT
-        return Work(engine, dataset, limit, self.seed, self.format, self.skip_bad_rows)
+        return Work(engine, data, limit, self.seed, self.format, self.skip_bad_rows)
 
     @property
     def paths(self) -> Paths:
         named = (getattr(self, each.name) for each in fields(Paths))
         return Paths(*(absolute(each) if each else None for each in named))
+
+
+def _input_size(given: Any) -> int:
+    checked(given, "input_size", str, int)
+    size: int = parse_size(given, "--input-size") if isinstance(given, str) else given
+    if not 0 < size <= _MOST_INPUT:
+        raise UsageError(f"--input-size is {given}. Give from 1 byte to {human(_MOST_INPUT)}.")
+    return size
 
 
 def _pins(given: Any) -> dict[str, str]:

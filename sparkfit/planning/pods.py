@@ -61,14 +61,21 @@ def has_spill_volume(conf: Conf) -> bool:
     return any(each.name.startswith(_SPILL_PREFIX) for each in _pinned(conf))
 
 
-def claims(conf: Conf) -> list[Volume]:
+def own_claim(plan: Plan, conf: Conf) -> Volume | None:
+    """The claim that the manifests add, for a job that needs a shared folder and was given none."""
+    return None if plan.work.own or pinned_data(conf) else DEFAULT_VOLUME
+
+
+def claims(plan: Plan, conf: Conf) -> list[Volume]:
     """The volumes that the driver's pod mounts too. Its security level allows only claims."""
-    return [each for each in pinned_data(conf) or [DEFAULT_VOLUME] if each.claim]
+    return [each for each in (*pinned_data(conf), own_claim(plan, conf)) if each and each.claim]
 
 
-def pod_paths(paths: Paths, conf: Conf) -> Paths:
+def pod_paths(plan: Plan, conf: Conf) -> Paths:
     """The paths, with an input or output that was not named put in the first claim that suits."""
-    volumes = [*claims(conf), DEFAULT_VOLUME]
+    paths, volumes = plan.paths, [*claims(plan, conf), DEFAULT_VOLUME]
+    if plan.work.own:
+        return paths
     writable = next(each for each in volumes if not each.read_only)
     return replace(
         paths,

@@ -34,7 +34,7 @@ def preflight(plan: Plan, conf: Conf, *, starting: bool = False) -> Iterator[Fin
     """
     workload, manager = workload_of(plan.work), plan.site.manager
     in_image = manager.runs_image and not plan.master
-    paths = pod_paths(plan.paths, conf) if in_image else plan.paths
+    paths = pod_paths(plan, conf) if in_image else plan.paths
     here = (starting or plan.hardware.is_here) and not in_image
     yield from check_combination(workload, plan.stack, manager, plan.hardware)
     yield from check_folders(paths, workload, here=here, starting=starting)

@@ -36,6 +36,8 @@ def check_yarn(plan: Plan, conf: Conf) -> Iterator[Finding]:
             f"{default.max_vcores} vcores.",
             f"Give the cluster's limits with --yarn-site FILE, or raise them as in {listed}.",
         )
+    if plan.work.own:  # which shares no folder with its driver
+        return
     yield Finding.info(
         "yarn-user",
         "Tasks write into folders that the driver makes, so containers must run as the user who "

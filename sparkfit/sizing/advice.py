@@ -22,7 +22,7 @@ def time_range(
     """
     if any(each.seconds is None for each in demands):
         return None
-    total, dataset = sum(round(each.seconds or 0, 1) for each in demands), work.dataset
+    total, dataset = sum(round(each.seconds or 0, 1) for each in demands), work.clicks
     low, high = (total / 3 if site.stack.rapids else total * 0.7), total * 3
     if all(each.calibrated for each in demands):
         low, high = total, total if dataset.encoding == "text" else total * 2

@@ -11,6 +11,7 @@ from sparkfit.spark.grants import MIN_OVERHEAD
 from sparkfit.units import GIB, MIB, human, itemised, plural, round_up
 from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
 from sparkfit.workloads.registry import workload_of
+from sparkfit.workloads.workload import Workload
 
 DRIVER_BYTES_FOR_A_SLOT = 2 * MIB  # assumed: task metadata and shuffle map statuses
 
@@ -50,26 +51,26 @@ def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
         if inputs.gpus:
             plugin.load_plugin(draft, site, inputs.paths.rapids_jar, tasks)
             pool = plugin.size_pool(draft, inputs.gpus, site.stack, shape.scale)
-            card, data = gpu.smallest(inputs.gpus), work.dataset.text_bytes
+            card, data = gpu.smallest(inputs.gpus), work.data_bytes
             gpu_tasks = plugin.size_batches(draft, card, site.stack, tasks, pool, shape.scale, data)
         at_once = Concurrency(tasks, tasks * shape.executors, min(tasks, gpu_tasks))
-        memory = MemoryBudget(shape.scale, _ram_share(draft, site, shape), pool)
+        memory = _budget(draft, site, shape, pool)
         workload.tune(draft, work, name, at_once, memory)
         stages[name] = draft, footprint.demand_of(draft, site, work, name, at_once)
     for draft, _ in stages.values():
         _put_memory(draft, site, [demand for _, demand in stages.values()], at_once)
-        _put_constants(draft, site)
+        _put_constants(draft, site, workload)
         site.manager.tune(draft, shape.executors, min(node.cores for node in site.hardware.nodes))
     return stages
 
 
-def _ram_share(draft: Draft, site: Site, shape: Shape) -> int:
+def _budget(draft: Draft, site: Site, shape: Shape, pool: int) -> MemoryBudget:
     """One executor's part of a node. A separate driver gets a part too, as it holds broadcasts."""
     in_driver = site.manager.in_driver
     ram = min(site.usable_ram(node) for node in site.hardware.nodes)
     share = min(ram // (shape.per_node + (not in_driver)), site.containers.max_bytes or ram)
-    heap = keys.DRIVER_HEAP if in_driver else keys.HEAP
-    return min(share, draft.size(heap)) if heap in draft else share
+    heap = draft.size(site.manager.heap) if site.manager.heap in draft else None
+    return MemoryBudget(shape.scale, share if heap is None else min(share, heap), pool, heap)
 
 
 def _put_cores(draft: Draft, inputs: Inputs, shape: Shape) -> int:
@@ -89,7 +90,7 @@ def _put_cores(draft: Draft, inputs: Inputs, shape: Shape) -> int:
         draft.put(keys.INSTANCES, shape.executors, why)
         draft.put(keys.DYNAMIC, False, "Memory is planned for a fixed number of executors.")
     draft.put(
-        "spark.default.parallelism",
+        keys.PARALLELISM,
         tasks * shape.executors,
         f"There is one partition for each task slot: {plural(shape.executors, 'executor')} x "
         f"{tasks}. Spark's default counts only the executors that have registered so far.",
@@ -116,7 +117,7 @@ def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Co
     needed = max(each.heap for each in demands)
     wanted = max(needed, *(each.heap_wanted for each in demands))
     largest = max(each.largest_broadcast for each in demands)
-    driver = max(each.driver_heap for each in demands)
+    driver = max(max(each.driver_heap, each.driver_wanted) for each in demands)
     why = f"An executor needs {human(needed)} of heap to run {plural(at_once.tasks, 'task')}"
     why += " beside its broadcast tables" * bool(largest)
     why += f", and {human(wanted)} to do so without spilling." if wanted > needed else "."
@@ -137,7 +138,7 @@ def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Co
         least = MIN_OVERHEAD * site.manager.has_containers
         parts = {
             "JVM overhead": max(least, footprint.jvm_overhead(heap)),
-            "Python": max(d.python for d in demands),
+            "Python": 0 if keys.PYTHON_MEMORY in draft else max(d.python for d in demands),
         }
         if site.manager.has_containers and draft.on_gpu:
             parts["pinned pool"], parts["spill store"] = map(draft.size, (keys.PINNED, keys.SPILL))
@@ -148,19 +149,21 @@ def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Co
             why += " Standalone Spark does not reserve it, but the plan does"
             why += ", and counts the plugin's host memory beside it." if draft.on_gpu else "."
         draft.put_size(keys.OVERHEAD, round_up(sum(parts.values()), 64 * MIB), why)
-    why = f"The driver collects each broadcast table, and the largest is {human(largest)}."
-    why = why if largest else "The job broadcasts no table, so Spark's default is enough."
-    draft.put_size(keys.MAX_RESULT, max(GIB, round_up(largest, GIB)), why)
+    if keys.MAX_RESULT not in draft:
+        why = f"The driver collects each broadcast table, and the largest is {human(largest)}."
+        why = why if largest else "The job broadcasts no table, so Spark's default is enough."
+        draft.put_size(keys.MAX_RESULT, max(GIB, round_up(largest, GIB)), why)
 
 
-def _put_constants(draft: Draft, site: Site) -> None:
+def _put_constants(draft: Draft, site: Site, workload: Workload) -> None:
     """Add the settings that do not depend on the hardware or the data."""
-    why = "If the job broadcasts a large dictionary, that can take longer than the default 300 s."
+    why = "If the job broadcasts a large table, that can take longer than the default 300 s."
     draft.put("spark.sql.broadcastTimeout", 3600, why)
     why = "The web UI has no login, and the task history that it keeps takes the driver's heap."
     draft.put("spark.ui.enabled", False, why)
     if not site.manager.in_driver:
+        why = "The driver must not give an executor up for lost during a long GC pause."
+        draft.put(keys.NETWORK_TIMEOUT, "600s", why)
+    if not (site.manager.in_driver or workload.is_users):
         why = "The input is on shared storage, so waiting for data locality gains nothing."
         draft.put("spark.locality.wait", "0s", why)
-        why = "The driver must not give an executor up for lost during a long GC pause."
-        draft.put("spark.network.timeout", "600s", why)

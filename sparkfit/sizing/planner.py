@@ -15,7 +15,6 @@ from sparkfit.spark import Conf, Offer, Site, gpu, grants, keys
 from sparkfit.units import GIB, MIB, ceil_div, human, round_up
 from sparkfit.workloads.registry import workload_of
 
-SCALES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
 MAX_CPU_EXECUTOR = 16  # assumed: with more cores than this in one JVM, GC pauses hold tasks up
 TEXT_FOR_A_SLOT = 16 * MIB  # assumed: with less, starting a task costs more than it saves
 # Assumed: speed goes as size to this power, so halving a batch or an executor costs a tenth.
@@ -75,7 +74,7 @@ def _candidates(inputs: Inputs) -> Iterator[_Candidate]:
     """Executors of each width worth trying, as many as the cores and GPUs allow, at each scale."""
     site, pins = inputs.site, Conf(inputs.pins)
     machines, offers, cpus = site.hardware.machines, _whole(site), pins.count(keys.TASK_CPUS, 1)
-    useful = max(2, ceil_div(inputs.work.dataset.text_bytes, TEXT_FOR_A_SLOT)) * cpus
+    useful = max(2, ceil_div(inputs.work.data_bytes, TEXT_FOR_A_SLOT)) * cpus
     free = [node.cores for node in machines]
     ideal = site.hardware.each(lambda node: _ideal_executors(inputs, node))
     widths = {min(useful, max(1, has // n)) for has, n in {*zip(free, ideal, strict=True)} if n}
@@ -106,7 +105,7 @@ def _candidates(inputs: Inputs) -> Iterator[_Candidate]:
         counts = grants.spread(capacity, offers, most)
         # A GPU does most of its executor's work, so cores count for less there.
         power = most * (cores**0.5 if inputs.gpus else cores * (cores / widest) ** SIZE_EXPONENT)
-        for scale in SCALES if most else ():
+        for scale in workload_of(inputs.work).scales if most else ():
             shape = Shape(cores, most, max(counts), scale)
             yield _Candidate(shape, counts, power * scale**SIZE_EXPONENT)
 
@@ -227,7 +226,7 @@ def _leanest(inputs: Inputs) -> Plan:
     pins = Conf(inputs.pins)
     cores = pins.count(keys.CORES, pins.count(keys.TASK_CPUS, 1))
     executors = pins.count(keys.INSTANCES, max(1, pins.count(keys.CORES_MAX) // cores))
-    return _assemble(inputs, Shape(cores, executors, 1, SCALES[-1]))
+    return _assemble(inputs, Shape(cores, executors, 1, workload_of(inputs.work).scales[-1]))
 
 
 def _shortfall(inputs: Inputs, leanest: Plan) -> Iterator[Finding]:

@@ -45,12 +45,13 @@ def assess(
     at_once = Concurrency(tasks, tasks * max(1, granted.executors), gpu_tasks)
     demand = footprint.demand_of(conf, site, work, stage, at_once) if work else Demand(0, 0, 0)
 
+    is_known = work is not None and not work.own
     findings = [
         *check_slots(conf, site, granted.executor_cores),
         *check_grant(conf, site, offers, "error" if work else "warning"),
         *_check_heaps(conf, site, demand),
         *_check_broadcasts(conf, demand.largest_broadcast),
-        *(check_container(conf, site, demand, bool(work)) if site.manager.has_containers else ()),
+        *(check_container(conf, site, demand, is_known) if site.manager.has_containers else ()),
     ]
     # Machines of one shape that have as many executors get the same verdict, so one is checked.
     is_first = [True] + [False] * (len(machines) - 1)
@@ -58,7 +59,7 @@ def assess(
         zip(machines, offers, granted.placed, is_first, strict=True)
     ):
         machine = Machine(site, demand, node, count, first)
-        findings += check_ram(conf, machine, granted, bool(work))
+        findings += check_ram(conf, machine, granted, is_known)
         if conf.on_gpu and count:
             gpus = [node.gpus[index] for index in offer.gpus if index < len(node.gpus)]
             findings += _check_gpus(conf, site, demand, gpus, count)

@@ -5,13 +5,18 @@ import re
 from collections.abc import Mapping
 
 from sparkfit.findings import Changes
-from sparkfit.spark.keys import BROADCAST, DRIVER_HEAP, HEAP, MAX_RESULT, OFF_HEAP, PLUGIN, SPLIT
+from sparkfit.spark import keys
 from sparkfit.units import GIB, MIB, parse_spark_size, spark_size
 
 MAX_BROADCAST = 8 * GIB  # documented: BroadcastExchangeExec
 
-_DEFAULT_SIZES = {HEAP: GIB, DRIVER_HEAP: GIB, MAX_RESULT: GIB, SPLIT: 128 * MIB}
-_DEFAULT_SIZES[BROADCAST] = 10 * MIB
+_DEFAULT_SIZES = {
+    **dict.fromkeys((keys.HEAP, keys.DRIVER_HEAP, keys.MAX_RESULT), GIB),
+    keys.SPLIT: 128 * MIB,
+    keys.BROADCAST: 10 * MIB,
+    keys.ADVISORY: 64 * MIB,
+    keys.SKEW_BYTES: 256 * MIB,
+}
 _BARE_MEBIBYTES = ("memoryOverhead", "pyspark.memory")
 
 
@@ -57,7 +62,7 @@ class Conf:
 
     @property
     def off_heap(self) -> int:
-        return self.size(OFF_HEAP) if self.flag("spark.memory.offHeap.enabled") else 0
+        return self.size(keys.OFF_HEAP) if self.flag("spark.memory.offHeap.enabled") else 0
 
     @property
     def jars(self) -> list[str]:
@@ -67,7 +72,7 @@ class Conf:
 
     @property
     def loads_plugin(self) -> bool:
-        return PLUGIN in self.values.get("spark.plugins", "")
+        return keys.PLUGIN in self.values.get("spark.plugins", "")
 
     @property
     def on_gpu(self) -> bool:

@@ -44,6 +44,11 @@ class Manager:
     # Adds its own settings, given the number of executors and the cores of the smallest node.
     tune: Callable[[Draft, int, int], None] = lambda draft, executors, node_cores: None
 
+    @property
+    def heap(self) -> str:
+        """The setting for the heap in which tasks run."""
+        return keys.DRIVER_HEAP if self.in_driver else keys.HEAP
+
 
 def _tune_standalone(draft: Draft, executors: int, node_cores: int) -> None:
     cores = draft.count(keys.CORES)

@@ -23,6 +23,7 @@ class MemoryBudget:
     scale: float  # 1 for the working sizes that run fastest; halved until the plan fits
     ram_bytes: int  # the executor's share of its node
     pool_bytes: int = 0  # the RMM pool of its GPU
+    pinned_heap: int | None = None  # the executor's heap, if the user chose it
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Demand:
     heap: int = MIN_HEAP  # with less, the stage fails or spends its time in GC
     heap_wanted: int = 0  # with this much, it does not spill
     driver_heap: int = MIN_HEAP
+    driver_wanted: int = 0  # with this much, the driver has room to spare
     idle_heap: int = 0  # all that a driver touches of its heap, if it only schedules tasks
     python: int = 0  # an executor's Python workers
     driver_python: int = 0  # the driver's Python, and its off-heap buffers

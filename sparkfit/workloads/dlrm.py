@@ -16,7 +16,7 @@ SLOW_SECONDS = 12 * 3600
 
 def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
     yield from _training(plan)
-    dataset, limit = plan.work.dataset, plan.work.frequency_limit
+    dataset, limit = plan.work.clicks, plan.work.frequency_limit
     if dataset.estimated or limit not in dataset.known_cardinalities:
         yield Finding.info(
             "cardinalities-estimated",
@@ -33,7 +33,7 @@ def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
 
 
 def _training(plan: Plan) -> Iterator[Finding]:
-    dataset, limit = plan.work.dataset, plan.work.frequency_limit
+    dataset, limit = plan.work.clicks, plan.work.frequency_limit
 
     def needs(at: int) -> int:
         return int(sum(dataset.cardinalities(at)) * EMBEDDING_WIDTH * 4 * TRAINING_FACTOR)

@@ -44,7 +44,7 @@ class Joins:
         if not at_once.gpu_tasks:
             # A table is in the heap as itself, and as compressed pieces a third of its size.
             held = held * 4 // 3 + pages
-        tasks, fraction = at_once.tasks, conf.number("spark.memory.fraction") or 0.6
+        tasks, fraction = at_once.tasks, conf.number(keys.MEMORY_FRACTION) or 0.6
         return Demand(
             heap=RESERVED_HEAP + int((held + tasks * self.task_floor) / fraction) + QUERY_PLANS,
             heap_wanted=RESERVED_HEAP + int((held + tasks * task) / fraction),

@@ -3,10 +3,11 @@
 from sparkfit.errors import unknown
 from sparkfit.model.plan import Work
 from sparkfit.workloads.builtin.workload import BUILTIN
+from sparkfit.workloads.custom.workload import CUSTOM
 from sparkfit.workloads.nvidia.workload import NVIDIA
 from sparkfit.workloads.workload import Workload
 
-WORKLOADS = {each.name: each for each in (BUILTIN, NVIDIA)}
+WORKLOADS = {each.name: each for each in (BUILTIN, NVIDIA, CUSTOM)}
 _BY_ENGINE = {e: each for each in WORKLOADS.values() for e in (each.cpu_engine, each.gpu_engine)}
 
 

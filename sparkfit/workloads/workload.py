@@ -37,7 +37,7 @@ class Workload:
     spark_conflict: SparkRule
 
     # The files that it adds to those of every bundle, which include templates/stages-NAME.sh.
-    bundle_files: Callable[[Files, Template], Files] = lambda files, template: {}
+    bundle_files: Callable[[Plan, Files, Template], Files]
     # The step after Spark, given each stage's settings and the driver's cores and RAM.
     conversion: Callable[[Work, Mapping[str, Conf], int, int], Conversion] | None = None
     # The modules that its tasks import, if they run Python.
@@ -54,6 +54,11 @@ class Workload:
     advise: Callable[[Plan], Iterable[Finding]] = lambda plan: ()
 
     unused_options: tuple[str, ...] = ()
+    # The values of `MemoryBudget.scale` that are worth trying, from the fastest.
+    scales: tuple[float, ...] = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
+    # Its code is the user's. So its footprint is an assumption, on which no error may rest, and it
+    # takes its own arguments, names its own output and needs no shared folder.
+    is_users: bool = False
     takes_urls: bool = True
     renames_output: bool = True  # it builds its output aside, and renames that into place
     application_per_stage: bool = False  # so each stage can have settings of its own

@@ -15,12 +15,14 @@ from sparkfit.dataset.model import Dataset
 from sparkfit.dataset.profiles import load_dataset
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, mended_by
-from sparkfit.planning.input import GLANCE_ROWS, read_input
+from sparkfit.model.plan import OwnJob
+from sparkfit.planning.input import GLANCE_ROWS, own_job, read_input
 from sparkfit.planning.options import Options
 from sparkfit.shell.text import known_end, split_pair
 from sparkfit.spark import Conf, Site, keys
 from sparkfit.spark.managers import JVM_ON_KUBERNETES, MANAGERS, STANDALONE, manager_of
 from sparkfit.spark.values import bad_value
+from sparkfit.workloads.custom.workload import CUSTOM
 from sparkfit.workloads.nvidia import published as nvidia_published
 from sparkfit.workloads.nvidia import sizing as nvidia
 
@@ -31,18 +33,21 @@ _WORKER_SIZES = {"SPARK_WORKER_CORES", "SPARK_WORKER_MEMORY", "SPARK_WORKER_INST
 def read_files(paths: Sequence[Path], options: Options) -> Setup:
     submissions, findings = read_configs(paths)
     applications: list[Application] = []
-    dataset, named = load_dataset(options.dataset or "criteo"), options.paths
+    data: Dataset | OwnJob = load_dataset(options.dataset or "criteo")
+    named = options.paths
     first = submissions[0]
     if not (named.input or options.describes_hardware) and _job(first, options) == "nvidia":
         folder = _argument(first, "--input_folder") or ""
         named = replace(named, input=folder if folder.startswith("/") else None)
-    if named.input and Path(named.input).exists():
+    if _job(first, options) == CUSTOM.name:
+        data = own_job(options)[0]
+    elif named.input and Path(named.input).exists():
         with suppress(UsageError):  # the static check reports it
-            dataset = read_input(named.input, None, sample_rows=GLANCE_ROWS)[0]
+            data = read_input(named.input, None, sample_rows=GLANCE_ROWS)[0]
     noted: dict[Finding, list[Origin]] = {}  # so that what several jobs share is said once
     for submission in submissions:
         application, notes = _application(submission, options)
-        applications += _stages(application, submission, options, dataset)
+        applications += _stages(application, submission, options, data)
         for each in notes:
             noted.setdefault(each, []).extend(application.origins_of(each))
     findings += (located(*each) for each in noted.items())
@@ -96,7 +101,7 @@ def _check_manager(application: Application, submission: Submission) -> Iterator
 
 
 def _stages(
-    application: Application, submission: Submission, options: Options, dataset: Dataset
+    application: Application, submission: Submission, options: Options, data: Dataset | OwnJob
 ) -> Iterator[Application]:
     """The application itself or, if sparkfit has a model of its job, each stage of that."""
     job, launch = _job(submission, options), submission.launch
@@ -111,7 +116,7 @@ def _stages(
     if limit.isdecimal() and not options.frequency_limit:
         options = replace(options, frequency_limit=max(1, int(limit[:12])))
     values = application.conf.values
-    work = options.work(dataset, Conf(published.get("train", {}) | values).on_gpu)
+    work = options.work(data, Conf(published.get("train", {}) | values).on_gpu)
     for stage in _stage(submission) or options.workload.stages:
         conf = Conf(published.get(stage, {}) | values | _flags(submission))
         yield replace(application, conf=conf, work=work, stage=stage)

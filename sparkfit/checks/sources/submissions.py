@@ -24,8 +24,7 @@ from sparkfit.spark import keys
 from sparkfit.spark.managers import manager_of
 
 _SETTING = re.compile(r"spark\.[\w./-]+|SPARK_WORKER_(CORES|MEMORY|INSTANCES)")
-# spark-submit has started the driver's JVM before a program can set these.
-_AT_LAUNCH = re.compile(r"spark\.driver\.(memory|extra(JavaOptions|ClassPath|LibraryPath))")
+_AT_LAUNCH = re.compile(keys.AT_LAUNCH)
 _MOST_CAUSES = 3  # of unresolved values, each with a finding of its own
 _Launches = Mapping[Path, Sequence[Launch]]
 _Unknowns = dict[Unknown, dict[str, Origin]]

@@ -72,7 +72,7 @@ class Timing(NamedTuple):
 
 def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
     """All stages run in one application, so they get the same settings."""
-    rows, fast = work.dataset.rows, Knobs.chunk_rows
+    rows, fast = work.clicks.rows, Knobs.chunk_rows
     # A writer task reads chunk x chunk / rows rows from each chunk, which should be worth a seek.
     for_disk = math.isqrt(rows * SHUFFLE_READ // RECORD_ROW)
     fastest = min(max(fast, for_disk), ceil_div(rows, at_once.slots), knobs.MAX_CHUNK_ROWS)
@@ -103,7 +103,7 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
 def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
     why = "Each broadcast table takes at least one memory page, so pages are kept small."
     draft.put_size("spark.buffer.pageSize", PAGE, why)
-    most, even = 128 * MIB * memory.scale, work.dataset.rows * INGESTED_ROW // (4 * at_once.slots)
+    most, even = 128 * MIB * memory.scale, work.clicks.rows * INGESTED_ROW // (4 * at_once.slots)
     draft.put_size(
         SPLIT,
         max(4 * MIB, round_up(min(most, even), MIB)),
@@ -138,7 +138,7 @@ def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudg
 
 
 def _entries(work: Work) -> list[int]:
-    return [size - 1 for size in work.dataset.cardinalities(work.frequency_limit)]
+    return [size - 1 for size in work.clicks.cardinalities(work.frequency_limit)]
 
 
 def _partly_broadcast(work: Work, budget: int) -> int:
@@ -157,16 +157,16 @@ def demand(
 ) -> Demand:
     """Python workers and heaps keep their memory between stages, so every stage counts the peak."""
     chosen, engine = Knobs.read(conf.values), work.engine
-    chunk = min(chosen.chunk_rows, work.dataset.rows)
+    chunk = min(chosen.chunk_rows, work.clicks.rows)
     row = WORKER_ROW + DENSE_COPIES * _wider_dense(work)
-    pyarrow = engine == "sql" or work.dataset.encoding == "parquet"
+    pyarrow = engine == "sql" or work.clicks.encoding == "parquet"
     pyarrow |= format_named(work.output_format).USES_PYARROW
     python = at_once.tasks * (WORKER + PYARROW * pyarrow + chunk * row)
     rate, calibrated = {**RATES, **rates}, f"{engine}.{stage}" in rates
-    seconds = rate[f"{engine}.{stage}"] * work.dataset.rows / 1e6 / _busy(work, stage, at_once)
+    seconds = rate[f"{engine}.{stage}"] * work.clicks.rows / 1e6 / _busy(work, stage, at_once)
     seconds += rate[f"{engine}.start"] if stage == STAGES[0] else 0
     if engine == "arrow":
-        chunks = work.dataset.rows // chunk
+        chunks = work.clicks.rows // chunk
         if stage in ("count", "rank", "encode", "write"):
             seconds += chunks**2 * knobs.OPEN_SECONDS / at_once.slots
         idle = IDLE_HEAP + chunks * CHUNK_HEAP
@@ -182,7 +182,7 @@ def demand(
     tables = knobs.broadcast_entries(_entries(work), chosen.broadcast_bytes)
     needs = JOINS.demand(conf, at_once, tables, (len(tables) + 1) * PAGE, chunk * HEAP_ROW)
     if at_once.gpu_tasks:
-        batch = min(work.dataset.rows, conf.count(BATCH_ROWS, chunk)) * GPU_ROW
+        batch = min(work.clicks.rows, conf.count(BATCH_ROWS, chunk)) * GPU_ROW
         vram = {"task batches": at_once.gpu_tasks * GPU_COPIES * batch}
         vram |= JOINS.vram(tables, at_once.gpu_tasks) if stage == "encode" else {}
         needs = replace(needs, vram=vram, buffers=at_once.tasks * conf.size(SPLIT))
@@ -207,8 +207,8 @@ def rates_from(plan: Plan, small: Timing, large: Timing) -> dict[str, float]:
 
 def _busy(work: Work, stage: str, at_once: Concurrency) -> float:
     """The average number of busy slots. Tasks that share a gzip file each inflate all of it."""
-    if stage == "ingest" and work.dataset.encoding == "gzip":
-        days = len(work.dataset.day_rows)
+    if stage == "ingest" and work.clicks.encoding == "gzip":
+        days = len(work.clicks.day_rows)
         return (
             days
             / ceil_div(days, at_once.slots)
@@ -219,7 +219,7 @@ def _busy(work: Work, stage: str, at_once: Concurrency) -> float:
 
 def disk(conf: Conf, work: Work) -> Disk:
     """`arrow` exchanges rows through the shared scratch folder, and `sql` by Spark's shuffle."""
-    rows, cardinalities = work.dataset.rows, work.dataset.cardinalities(work.frequency_limit)
+    rows, cardinalities = work.clicks.rows, work.clicks.cardinalities(work.frequency_limit)
     scratch, shuffle = SCRATCH_ROW[work.engine] + _wider_dense(work), 0
     if work.engine == "sql":
         # Values that are not broadcast are joined by one more shuffle of every row.

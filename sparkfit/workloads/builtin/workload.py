@@ -42,8 +42,9 @@ BUILTIN = Workload(
     demand=sizing.demand,
     disk=sizing.disk,
     spark_conflict=_spark_conflict,
-    bundle_files=lambda files, template: {"job.py": template("job.py")},
+    bundle_files=lambda plan, files, template: {"job.py": template("job.py")},
     task_imports=_task_imports,
     ignores=_ignores,
     advise=dlrm.advise,
+    unused_options=("script", "input_size"),
 )

@@ -44,7 +44,7 @@ SHUFFLE_RATE = 5.0  # assumed: the core-seconds that one more shuffle of a milli
 
 
 def _entries(work: Work) -> list[int]:
-    return sorted(size - 1 for size in work.dataset.cardinalities(work.frequency_limit))
+    return sorted(size - 1 for size in work.clicks.cardinalities(work.frequency_limit))
 
 
 def _broadcast(conf: Conf, work: Work) -> list[int]:
@@ -54,15 +54,15 @@ def _broadcast(conf: Conf, work: Work) -> list[int]:
 
 
 def _rows(work: Work, stage: str) -> int:
-    return work.dataset.split_rows.get(stage, work.dataset.rows)
+    return work.clicks.split_rows.get(stage, work.clicks.rows)
 
 
 def _days(work: Work) -> int:
-    return max(2, len(work.dataset.day_rows))  # run.sh cuts a single file in two
+    return max(2, len(work.clicks.day_rows))  # run.sh cuts a single file in two
 
 
 def _text_row(work: Work) -> int:
-    return ceil_div(work.dataset.text_bytes, work.dataset.rows)
+    return ceil_div(work.clicks.text_bytes, work.clicks.rows)
 
 
 def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
@@ -83,9 +83,9 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
         why = f"one GPU batch ({partition_rows:,} rows x {_text_row(work)} B), buffered in host RAM"
     draft.put_size(
         SPLIT,
-        max(4 * MIB, round_up(min(split, work.dataset.text_bytes // at_once.slots), MIB)),
+        max(4 * MIB, round_up(min(split, work.clicks.text_bytes // at_once.slots), MIB)),
         f"A task reads this much text. It is the lesser of {why}, and an even share of "
-        f"{human(work.dataset.text_bytes)} among {at_once.slots} slots, but at least 4 MiB.",
+        f"{human(work.clicks.text_bytes)} among {at_once.slots} slots, but at least 4 MiB.",
     )
     _tune_broadcast(draft, work, at_once, memory)
 
@@ -99,7 +99,7 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
         + (f" This stage itself uses days x {PER_DAY} instead." if stage == "dictionary" else ""),
     )
     if stage == "dictionary":
-        distinct, days = sum(work.dataset.cardinalities(1)), _days(work)
+        distinct, days = sum(work.clicks.cardinalities(1)), _days(work)
         each = partition_rows * HEAP_ROW // COUNT_ENTRY
         draft.put_count(
             PER_DAY,
@@ -152,7 +152,7 @@ def demand(
     split_rows = max(1, split // _text_row(work))
     if stage == "dictionary":
         tables = []
-        groups = sum(work.dataset.cardinalities(1)) // (_days(work) * conf.count(PER_DAY, 2))
+        groups = sum(work.clicks.cardinalities(1)) // (_days(work) * conf.count(PER_DAY, 2))
         sorting, gpu_sorting = groups * COUNT_ENTRY, groups * (GPU_ENTRY + 4)
         rate = RATES["dictionary"]
     else:
@@ -179,17 +179,17 @@ def _default_page(conf: Conf, at_once: Concurrency) -> int:
 
 def disk(conf: Conf, work: Work) -> Disk:
     """Spark's shuffle files are gone before the conversion writes its two copies."""
-    entries, rows = _entries(work), work.dataset.rows
+    entries, rows = _entries(work), work.clicks.rows
     shuffle = rows * (1 + len(entries) - len(_broadcast(conf, work))) * SHUFFLE_ROW
     scratch = rows * PARQUET_ROW + max(shuffle, rows * 2 * RECORD_ROW)
-    output = rows * binary.row_bytes(work.dataset.cardinalities(work.frequency_limit))
+    output = rows * binary.row_bytes(work.clicks.cardinalities(work.frequency_limit))
     return Disk(scratch, shuffle, output + sum(entries) * FILE_ENTRY)
 
 
 def conversion(work: Work, stages: Mapping[str, Conf], cores: int, ram: int) -> Conversion:
     """`parquet_to_binary.py` loads a whole Parquet file in each of its processes."""
     partitions = {name: conf.count(PARTITIONS, 200) for name, conf in stages.items()}
-    splits = work.dataset.split_rows.items()
+    splits = work.clicks.split_rows.items()
     file_rows = max(ceil_div(rows, partitions[name]) for name, rows in splits)
     each = PANDAS_PROCESS + file_rows * PANDAS_ROW
     jobs = max(1, min(cores, partitions["train"], (ram - PANDAS_PROCESS) // each))

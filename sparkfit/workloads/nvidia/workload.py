@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from sparkfit.dataset import days
 from sparkfit.findings import Finding, Severity
-from sparkfit.model.plan import Paths
+from sparkfit.model.plan import Paths, Plan
 from sparkfit.spark import version
 from sparkfit.workloads import dlrm
 from sparkfit.workloads.builtin.knobs import PREFIX
@@ -30,7 +30,7 @@ def _spark_conflict(spark: str) -> str | None:
     return f"NVIDIA's job needs Spark 3, not {spark}" if version(spark) >= (4,) else None
 
 
-def _bundle_files(files: Files, template: Template) -> Files:
+def _bundle_files(plan: Plan, files: Files, template: Template) -> Files:
     own = {"days.py": Path(days.__file__).read_bytes()}
     own |= {f"{DROP_IN}/{name}": content for name, content in (files | own).items()}
     for name in ("DGX-A100_config.sh", "prepare_dataset.sh", "run_spark.sh"):
@@ -99,7 +99,7 @@ NVIDIA = Workload(
     resumes_in=lambda folder: (folder / ".sparkfit-run").is_dir(),  # see stages-nvidia.sh
     ignores=lambda work, key: "it is the built-in job's" if key.startswith(PREFIX) else None,
     advise=partial(dlrm.advise, faster_job="builtin"),
-    unused_options=("seed", "skip_bad_rows"),
+    unused_options=("seed", "skip_bad_rows", "script", "input_size"),
     takes_urls=False,
     renames_output=False,
     application_per_stage=True,

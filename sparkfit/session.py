@@ -1,0 +1,146 @@
+"""`Plan.session`: the planned Spark, in this process."""
+
+import atexit
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from pyspark import SparkConf, SparkContext
+from pyspark.sql import SparkSession
+
+from sparkfit.bundle.submit_files import with_manager_files
+from sparkfit.checks.dry_run import check_before_run
+from sparkfit.cluster.address import LOOPBACK_ENV, on_loopback
+from sparkfit.cluster.runtime import find_runtime
+from sparkfit.cluster.settings import authentication, java_options, with_user_name
+from sparkfit.cluster.standalone import local_cluster
+from sparkfit.errors import SparkfitError, UsageError
+from sparkfit.findings import Finding
+from sparkfit.model.plan import Plan
+from sparkfit.spark import keys
+
+_PLAN = "_sparkfit_plan"  # the attribute of a context that was started here
+_MOST_NAMED = 4
+# The launcher also fetches the jars and the Python files.
+_AT_LAUNCH = re.compile(rf"{keys.AT_LAUNCH}|spark\.(jars.*|submit\.pyFiles)")
+
+
+def start_session(plan: Plan) -> SparkSession:
+    if context := SparkContext._active_spark_context:
+        return _adopt(plan, context)
+    if plan.needs_a_cluster:
+        raise UsageError(
+            "sparkfit starts Spark only on this machine. Name the cluster, as in "
+            'sparkfit.plan(master="spark://HOST:7077", ...).'
+        )
+    find_runtime()
+    SparkfitError.raise_for(check_before_run(plan, None).findings)
+    with ExitStack() as stack:
+        session = _start(plan, stack)
+        tidy = stack.pop_all()
+    context, stop = session.sparkContext, session.sparkContext.stop
+
+    def stop_and_tidy() -> None:
+        atexit.unregister(stop_and_tidy)
+        with tidy:
+            stop()
+
+    vars(context).update({"stop": stop_and_tidy, _PLAN: plan})
+    atexit.register(stop_and_tidy)
+    return session
+
+
+def _start(plan: Plan, stack: ExitStack) -> SparkSession:
+    """`stack` gets the folders and the daemons, which must last as long as the session."""
+    # These two serve the JVM, which PySpark keeps for later sessions until Python ends.
+    private, spill = _until_exit(None), _until_exit(plan.paths.scratch)
+    (private / "spill").symlink_to(spill)  # a name that Spark will not split at a comma
+    spill = private / "spill"
+    # The plugin unpacks more than /tmp may hold.
+    env = java_options(f'"-Djava.io.tmpdir={spill}"') if plan.stack.rapids else {}
+    conf = with_manager_files(plan.spark_conf(), plan, private)
+    at_launch = {key: value for key, value in conf.items() if _AT_LAUNCH.fullmatch(key)}
+
+    launch = env | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    if plan.master is None or on_loopback(plan.master):
+        launch |= LOOPBACK_ENV | {"PYSPARK_PYTHON": os.getenv("PYSPARK_PYTHON", sys.executable)}
+    with _environment(with_user_name(os.environ | launch, private)):
+        # Only what the launcher needs is given to it, since any user can read its command line.
+        SparkContext._ensure_initialized(
+            conf=SparkConf(loadDefaults=False).setAll([*at_launch.items()])
+        )
+        assert SparkContext._jvm
+        launched = {key: SparkContext._jvm.System.getProperty(key) for key in at_launch}
+        _refuse_differences(
+            "This process already has a JVM",
+            launched,
+            at_launch,
+            "PySpark starts only one, so call plan.session() first in a new Python, or give these "
+            "settings to the spark-submit that starts this one.",
+        )
+        master = plan.master or stack.enter_context(local_cluster(plan.offers[0], spill, env=env))
+        if plan.paths.scratch and not plan.site.manager.has_containers:
+            conf["spark.local.dir"] = str(spill)
+        builder = SparkSession.builder.master(master)
+        return builder.config(map={**conf, **authentication()}).getOrCreate()
+
+
+def _until_exit(parent: str | None) -> Path:
+    if parent:
+        Path(parent).mkdir(parents=True, exist_ok=True)
+    folder = tempfile.TemporaryDirectory(prefix="sparkfit-", dir=parent, ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
+    return Path(folder.name)
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """PySpark takes the environment of its JVM and its workers from this process alone."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _adopt(plan: Plan, context: SparkContext) -> SparkSession:
+    """Give a running session the plan's SQL settings, if it already has all the others."""
+    session, conf = SparkSession.builder.getOrCreate(), plan.spark_conf()
+    changeable = {k: v for k, v in conf.items() if session.conf.isModifiable(k)}
+    if getattr(context, _PLAN, None) != plan:
+        fixed = {keys.MASTER: plan.master or "a standalone master"} | conf
+        _refuse_differences(
+            "A session is already running",
+            dict(context.getConf().getAll()),
+            {key: value for key, value in fixed.items() if key not in changeable},
+            "Those cannot change while it runs. Call plan.session() before anything else starts "
+            "Spark, which in a notebook takes a restart of the kernel.",
+        )
+    for key, value in changeable.items():
+        session.conf.set(key, value)
+    return session
+
+
+def _refuse_differences(
+    subject: str, has: Mapping[str, str | None], planned: Mapping[str, str], fix: str
+) -> None:
+    def differs(key: str) -> bool:
+        if key.endswith("JavaOptions"):  # Spark adds options of its own.
+            return planned[key] not in (has.get(key) or "")
+        return has.get(key) != planned[key]
+
+    if different := [key for key in planned if differs(key)]:
+        named = [
+            f"{key} is {has.get(key) or 'not set'}, and planned as {planned[key]}"
+            for key in different[:_MOST_NAMED]
+        ]
+        more = f"; and {len(different) - _MOST_NAMED} more" * (len(different) > _MOST_NAMED)
+        message = f"{subject}, which cannot take the plan's settings: {'; '.join(named)}{more}."
+        raise SparkfitError.of([Finding.error("session-running", message, fix, tuple(different))])

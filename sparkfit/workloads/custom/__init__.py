@@ -1,0 +1,1 @@
+"""The user's own Spark SQL or DataFrame job."""
