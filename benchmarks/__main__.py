@@ -7,8 +7,17 @@ from pathlib import Path
 from benchmarks import model
 from benchmarks.bench import Bench
 from benchmarks.speed import speed
+from benchmarks.tpch import tpch
 
-PARTS = (speed, model.footprints, model.dictionaries, model.calibration, model.grid, model.boundary)
+PARTS = (
+    speed,
+    model.footprints,
+    model.dictionaries,
+    model.calibration,
+    model.grid,
+    model.boundary,
+    tpch,
+)
 by_name = {part.__name__: part for part in PARTS}
 
 parser = argparse.ArgumentParser(description="Prints Markdown. Started again, it resumes.")

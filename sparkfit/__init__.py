@@ -1,6 +1,7 @@
-"""Spark and RAPIDS settings that fit your machine, for Criteo preprocessing.
+"""Spark and RAPIDS settings that fit your machine, for your own job or for Criteo's logs.
 
-`plan` derives the settings, `dry_run` checks that they will work, and `run` does the whole job.
+`plan` derives the settings, `dry_run` checks that they will work, and `tune` betters them from a
+run's event log. `run` preprocesses click logs.
 """
 
 from importlib import import_module
@@ -10,7 +11,8 @@ from sparkfit._version import __version__
 from sparkfit.errors import SparkfitError
 
 if TYPE_CHECKING:
-    from sparkfit.api import dry_run, plan, run
+    from sparkfit.api import dry_run, plan, run, tune
+    from sparkfit.diagnose.tuning.advice import Advice
     from sparkfit.findings import Finding, Report
     from sparkfit.job.progress import Progress
     from sparkfit.model.plan import Plan
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from sparkfit.running import RunResult
 
 __all__ = [
+    "Advice",
     "Finding",
     "Plan",
     "Progress",
@@ -29,10 +32,12 @@ __all__ = [
     "load_plan",
     "plan",
     "run",
+    "tune",
 ]
 
 # Loaded on first use: every Spark task imports this package, and needs none of them.
 _HOMES = {
+    "Advice": "diagnose.tuning.advice",
     "Finding": "findings",
     "Plan": "model.plan",
     "Progress": "job.progress",
@@ -42,6 +47,7 @@ _HOMES = {
     "load_plan": "model.plan_file",
     "plan": "api",
     "run": "api",
+    "tune": "api",
 }
 
 

@@ -21,6 +21,7 @@ from sparkfit.planning.options import Options
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+    from sparkfit.diagnose.tuning.advice import Advice
     from sparkfit.running import RunResult
 
 _Path = str | os.PathLike[str]
@@ -91,6 +92,33 @@ def dry_run(
     deadline = Deadline.for_timeout(checked(timeout, "timeout", Real))
     setup = Setup.of(plan) if isinstance(plan, Plan) else read_bundle(Path(plan))
     return check(setup, deadline, static=static, master=master)
+
+
+def tune(
+    eventlog: _Path,
+    *,
+    profile: _Path | None = None,
+    cores: int | None = None,
+    memory: str | int | None = None,
+    gpus: str | int | None = None,
+    nodes: int | None = None,
+    driver_version: str | None = None,
+) -> "Advice":
+    """Say what held a run back, and which settings to change, from its event log.
+
+    `eventlog` is a file, plain, zstd or gzip, or the folder of a rolling log. The keywords describe
+    the run's machines, as they do for `plan`.
+
+    Raises:
+        SparkfitError: An option is wrong, or the log cannot be read.
+    """
+    given = dict(locals())
+    from sparkfit.diagnose.log_files import open_log
+    from sparkfit.diagnose.tuning.advice import advise
+
+    path = os.fsdecode(checked(given.pop("eventlog"), "eventlog", str, os.PathLike))
+    options = Options.of(**given)
+    return advise(open_log(path), options)
 
 
 def run(

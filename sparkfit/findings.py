@@ -1,6 +1,6 @@
 """What every check returns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
@@ -54,13 +54,18 @@ def mended_by(finding: Finding, changes: Changes, note: str = "") -> Finding:
     return replace(finding, fix=fix, changes=dict(changes)) if changes else finding
 
 
+def listed(items: Sequence[str]) -> str:
+    """Items as a phrase: "a, b and c"."""
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
 def advice(changes: Changes) -> str:
     """Changes as a sentence: "Set a=1 and b=2, and remove c."."""
     verbs = {
         "set": [f"{key}={value}" for key, value in changes.items() if value is not None],
         "remove": [key for key, value in changes.items() if value is None],
     }
-    text = ", and ".join(f"{verb} {' and '.join(keys)}" for verb, keys in verbs.items() if keys)
+    text = ", and ".join(f"{verb} {listed(keys)}" for verb, keys in verbs.items() if keys)
     return f"{text[:1].upper()}{text[1:]}."
 
 

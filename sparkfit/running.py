@@ -20,7 +20,7 @@ from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.settings import java_options
 from sparkfit.cluster.standalone import local_cluster
 from sparkfit.cluster.submit import submit
-from sparkfit.diagnose.causes import diagnose
+from sparkfit.diagnose.report import diagnose
 from sparkfit.errors import SparkfitError, UsageError, checked
 from sparkfit.files import TEMPLATES
 from sparkfit.findings import Finding

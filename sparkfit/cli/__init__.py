@@ -10,10 +10,10 @@ from typing import Annotated
 import typer
 
 from sparkfit._version import __version__
-from sparkfit.cli import checking, data, planning, running
+from sparkfit.cli import checking, data, planning, running, tuning
 
 app = typer.Typer(
-    help="Spark and RAPIDS settings that fit your machine, for Criteo preprocessing.",
+    help="Spark and RAPIDS settings that fit your machine, for your job or for Criteo's logs.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -26,6 +26,7 @@ for _command in (
     planning.generate,
     checking.dry_run,
     checking.diagnose,
+    tuning.tune,
     data.inspect,
     data.sample,
     running.run,

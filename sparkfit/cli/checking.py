@@ -58,7 +58,7 @@ def dry_run(
 def diagnose(
     options: Options,
     logs: Annotated[
-        list[str] | None, typer.Argument(metavar="LOG...", help="Plain or gzip; - is stdin.")
+        list[str] | None, typer.Argument(metavar="LOG...", help="Text or event logs; - is stdin.")
     ] = None,
     bundle: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run's bundle, for fixes with numbers.")
@@ -66,7 +66,7 @@ def diagnose(
     as_json: Json = False,
 ) -> None:
     """Name the cause of a failure from its logs, and the fix."""
-    from sparkfit.diagnose.causes import diagnose
+    from sparkfit.diagnose.report import diagnose
     from sparkfit.planning.from_options import plan_for
 
     plan = None
@@ -74,5 +74,7 @@ def diagnose(
         plan = load_plan(bundle)
     elif options != Options():
         plan = plan_for(options)
-    report = diagnose(logs or ([] if sys.stdin.isatty() else ["-"]), plan)
+    report = diagnose(
+        logs or ([] if sys.stdin.isatty() else ["-"]), plan, None if bundle else options
+    )
     conclude(report, as_json, "No known failure is in the log.")

@@ -14,7 +14,7 @@ import typer
 
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding, Report
-from sparkfit.planning.options import CHOICES, Options
+from sparkfit.planning.options import CHOICES, HARDWARE, Options
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
@@ -52,14 +52,16 @@ _PLANNING: dict[str, tuple[Any, str, str]] = {
     "yarn_site": (str, "FILE", "yarn-site.xml. Default: the one in HADOOP_CONF_DIR."),
     "set": (list[str], "KEY=VALUE", "Pins a Spark setting; the rest is planned around it."),
 }
+_FLAGS = {"options": tuple(_PLANNING), "hardware": HARDWARE}
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Turn errors into exit statuses, and a parameter named `options` into the planning flags."""
+    """Turn errors into exit statuses, and a parameter that _FLAGS names into those flags."""
     signature = inspect.signature(function)
-    parameters = [each for each in signature.parameters.values() if each.name != "options"]
-    plans = "options" in signature.parameters
-    for name, (kind, takes, text) in _PLANNING.items() if plans else ():
+    parameters = [each for each in signature.parameters.values() if each.name not in _FLAGS]
+    group = next((name for name in _FLAGS if name in signature.parameters), None)
+    for name in _FLAGS[group] if group else ():
+        kind, takes, text = _PLANNING[name]
         option = typer.Option(f"--{name.replace('_', '-')}", metavar=takes or None, help=text)
         annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
         keyword = inspect.Parameter.KEYWORD_ONLY
@@ -68,8 +70,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     @wraps(function)
     def wrapper(**arguments: Any) -> None:
         try:
-            if plans:
-                arguments["options"] = Options.of(**{k: arguments.pop(k) for k in _PLANNING})
+            if group:
+                arguments[group] = Options.of(**{k: arguments.pop(k) for k in _FLAGS[group]})
             function(**arguments)
         except BrokenPipeError:
             raise

@@ -1,15 +1,14 @@
 """Why a run failed, from its logs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sparkfit.diagnose.logs import DamagedLog, read_blocks
+from sparkfit.diagnose.log_files import DamagedLog, Log
+from sparkfit.diagnose.logs import read_blocks
 from sparkfit.diagnose.signatures import Fault, catalogue
-from sparkfit.errors import UsageError
-from sparkfit.findings import Finding, Report
+from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
 from sparkfit.units import human
 from sparkfit.workloads.dlrm import EMBEDDING_WIDTH
@@ -18,31 +17,26 @@ if TYPE_CHECKING:
     from sparkfit.diagnose.evidence import Evidence
 
 
-def diagnose(logs: Sequence[str | Path], plan: Plan | None = None) -> Report:
-    """The faults that `logs` show, root causes first. With a plan, fixes carry its numbers."""
+def find_causes(logs: Iterable[Log], plan: Plan | None = None) -> list[Finding]:
+    """The faults that text logs show, root causes first. With a plan, fixes carry its numbers."""
     from sparkfit.diagnose.evidence import Case
     from sparkfit.diagnose.scan import Scan
 
-    if not logs:
-        raise UsageError("No log was given. Name one, or - for standard input.")
-    case = Case()
-    notes = []
-    for log in [logs] if isinstance(logs, str | Path) else logs:
-        name = "standard input" if log == "-" else str(log)
-        scan = Scan(name, case.add)
+    case, notes = Case(), []
+    for log in logs:
+        scan = Scan(log.name, case.add)
+        scan.lines = log.first_line - 1
         try:
-            for block in read_blocks(log):
+            for block in read_blocks(log.texts):
                 scan.feed(block)
         except DamagedLog:
-            if scan.blank:
-                raise UsageError(f"{name} is a damaged gzip file. Copy it again.") from None
-            message = f"{name} is a damaged gzip file; only its first {scan.lines} lines were read."
+            message = f"{log.name} is damaged; only its first {scan.lines} lines were read."
             notes.append(Finding.warning("log-incomplete", message, "Copy it again."))
         scan.end_application()
         if scan.blank:
             fix = "Spark logs to standard error: capture it with 2>&1."
-            notes.append(Finding.warning("log-incomplete", f"{name} is empty.", fix))
-    return Report((*(_finding(each, plan) for each in case.causes_first()), *notes))
+            notes.append(Finding.warning("log-incomplete", f"{log.name} is empty.", fix))
+    return [*(_finding(each, plan) for each in case.causes_first()), *notes]
 
 
 def _finding(evidence: "Evidence", plan: Plan | None) -> Finding:

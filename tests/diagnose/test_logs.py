@@ -12,8 +12,9 @@ import zipfile
 import pyarrow as pa
 import pytest
 
-from sparkfit.diagnose.causes import diagnose
+from sparkfit.diagnose.log_files import open_log
 from sparkfit.diagnose.logs import BLOCK, read_blocks
+from sparkfit.diagnose.report import diagnose
 from sparkfit.errors import UsageError
 
 OOM = "java.lang.OutOfMemoryError: Java heap space"
@@ -49,13 +50,13 @@ SAVED = {
     "gzip": gzip.compress(RAW),
     "gzip of utf-16": gzip.compress(TEXT.encode("utf-16")),
     "gzip members": gzip.compress(b"") + gzip.compress(RAW[:50]) + gzip.compress(RAW[50:]) + b"\0",
+    "zstd": pa.compress(RAW, "zstd", asbytes=True),
     "tar.gz": tarred(RAW),
 }
 NOT_LOGS = {
     "zip": zipped(RAW),
     "xz": lzma.compress(RAW),
     "bzip2": bz2.compress(RAW),
-    "zstd": pa.compress(RAW, "zstd", asbytes=True),
     "lz4": pa.compress(RAW, "lz4", asbytes=True),
     "random": random.Random(0).randbytes(9000),
     "gzip of a zip": gzip.compress(zipped(RAW)),
@@ -75,7 +76,7 @@ def test_the_fault_is_found_on_its_line(tmp_path, monkeypatch, form, log):
 @pytest.mark.parametrize("form", NOT_LOGS)
 def test_what_is_not_a_log_is_refused(tmp_path, form):
     (tmp_path / "log").write_bytes(NOT_LOGS[form])
-    with pytest.raises(UsageError, match="neither text nor gzip"):
+    with pytest.raises(UsageError, match="neither text, gzip nor zstd"):
         diagnose(["log"])
 
 
@@ -88,6 +89,6 @@ def test_a_damaged_gzip_keeps_what_came_before(tmp_path, end):
 def test_a_large_log_comes_in_blocks_of_whole_lines(tmp_path):
     text = TEXT * (3 * BLOCK // len(RAW))
     (tmp_path / "log").write_bytes(gzip.compress(text.encode("utf-16"), 1))
-    blocks = list(read_blocks("log"))
+    blocks = list(read_blocks(open_log("log").texts))
     assert b"".join(blocks) == text.encode()
     assert all(len(block) < 2 * BLOCK and block.endswith(b"\n") for block in blocks[:-1])

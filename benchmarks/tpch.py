@@ -1,0 +1,99 @@
+"""A job that sparkfit does not know: the plan and `tune`, against stock settings and a grid."""
+
+import shutil
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+from statistics import median
+
+import sparkfit
+from benchmarks.bench import table
+from sparkfit.spark import keys
+from sparkfit.units import human
+
+SCALE_FACTOR, ROUNDS, TIMEOUT = 3, 3, 900
+JOB, PROGRAMS = Path(__file__).with_name("tpch_job.py"), Path(sys.executable).parent
+
+JOINS = {"sorted": {}, "hashed": {keys.HASH_JOIN_BYTES: "64m", keys.BROADCAST: "64m"}}
+GRID = {
+    f"grid-{heap}-{count}-{joins}": {keys.DRIVER_HEAP: heap, keys.PARTITIONS: count} | JOINS[joins]
+    for heap, count, joins in product(("2g", "12g"), ("4", "32"), JOINS)
+}
+BAD = {
+    "too few partitions": {keys.DRIVER_HEAP: "4g", keys.PARTITIONS: "1"},
+    "too small a heap": {keys.DRIVER_HEAP: "512m"},
+    "idle cores": {keys.DRIVER_HEAP: "4g", keys.MASTER: "local[1]"},
+}
+
+
+def tables(bench):
+    folder = bench.folder / f"tpch-{SCALE_FACTOR}"
+    if not (folder / "supplier.parquet").exists():
+        options = [f"--scale-factor={SCALE_FACTOR}", f"--output-dir={folder}"]
+        subprocess.run([PROGRAMS / "tpchgen-cli", "parquet", *options], check=True)
+    return folder
+
+
+def run(bench, name, conf):
+    """One run of the job, with what `tune` makes of its event log. No `conf` stands for the plan."""
+
+    def compute():
+        data, logs = tables(bench), bench.folder / "events" / name
+        shutil.rmtree(logs, ignore_errors=True)
+        logs.mkdir(parents=True)
+        subprocess.run(["cat", *data.iterdir()], stdout=subprocess.DEVNULL, check=True)
+        logged = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": logs.as_uri()}
+        if conf is None:
+            options = {"input": data, "script": JOB, "scratch": bench.scratch, "set": logged}
+            plan = sparkfit.plan(job="custom", **options)
+            command = bench.script(plan)
+            result = {"predicted": plan.peak_ram_bytes, "predicted_scratch": plan.scratch_bytes}
+        else:
+            # The plan turns the web UI off, which must not count in its favour.
+            same = {"spark.ui.enabled": "false", "spark.local.dir": bench.scratch}
+            command = ["env", f"PYSPARK_PYTHON={sys.executable}", PROGRAMS / "spark-submit"]
+            command += [f"--conf={k}={v}" for k, v in (same | logged | conf).items()]
+            command, result = [*command, JOB], {}
+        result |= bench.measure([*command, data], TIMEOUT)
+        advice = sparkfit.tune(logs)
+        return result | {"advice": advice.conf, "findings": [f.id for f in advice.findings]}
+
+    return bench.once(f"tpch-{name}", compute)
+
+
+def tpch(bench):
+    bad = {name: run(bench, name, conf) for name, conf in BAD.items()}
+    confs = {"stock": {}, "plan": None} | GRID
+    confs |= {f"tuned from {name}": BAD[name] | bad[name]["advice"] for name in BAD}
+    runs = {name: [] for name in confs}
+    # The configs take turns, so that a slow spell of the machine falls on all of them.
+    for round_, name in product(range(ROUNDS), confs):
+        runs[name].append(run(bench, f"{name}-{round_}", confs[name]))
+    runs |= {name: [each] for name, each in bad.items()}
+
+    def seconds(name):
+        return median(each["seconds"] if each["ok"] else float("inf") for each in runs[name])
+
+    best = min(map(seconds, GRID))
+    table(
+        ["Settings", "Median", "Runs", "Over the best", "Peak memory", "`tune` finds"],
+        (
+            [
+                name,
+                f"{seconds(name):.0f} s",
+                ", ".join(f"{r['seconds']:.0f}" if r["ok"] else "failed" for r in results),
+                f"{seconds(name) / best:.2f}",
+                human(max(r["memory"] for r in results)),
+                ", ".join(dict.fromkeys(id for r in results for id in r["findings"])),
+            ]
+            for name, results in runs.items()
+        ),
+    )
+    planned, scratch = runs["plan"][0], max(each["scratch"] for each in runs["plan"])
+    print(f"The plan predicts {human(planned['predicted'])} of memory.")
+    print(
+        f"It assumes {human(planned['predicted_scratch'])} of scratch, and took {human(scratch)}."
+    )
+    for name, result in bad.items():
+        print(f"From {name}: {', '.join(f'{k}={v}' for k, v in result['advice'].items())}")

@@ -1,0 +1,123 @@
+"""tune."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sparkfit.cli import show
+from sparkfit.cli.command import Json, command, print_findings, print_json
+from sparkfit.findings import Report
+from sparkfit.planning.options import Options
+from sparkfit.spark import keys
+from sparkfit.units import duration, human, plural
+
+if TYPE_CHECKING:
+    from sparkfit.diagnose.tuning.run import Run, StageRun
+
+_MOST_STAGES, _LONGEST_NAME = 12, 40
+_VERBS = {
+    **{"Scan": "scan", "Join": "join", "Cartesian": "join", "Aggregate": "aggregate"},
+    **{"Window": "window", "Python": "Python", "Pandas": "Python", "Write": "write"},
+}
+
+
+@command
+def tune(
+    hardware: Options,
+    eventlog: Annotated[
+        str, typer.Argument(help="A file, plain, zstd or gzip, or a rolling log's folder.")
+    ],
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the changes as a conf file.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Say what held a run back, from its event log, and give better settings."""
+    from sparkfit.diagnose.log_files import open_log
+    from sparkfit.diagnose.tuning import conf_file
+    from sparkfit.diagnose.tuning.advice import advise
+
+    advice = advise(open_log(eventlog), hardware)
+    run = advice._run
+    if save:
+        conf_file.save(advice, save)
+    if as_json:
+        stages = list(map(_as_json, run.stages.values()))
+        document = {"conf": advice.conf, "seconds": run.ms / 1000, "stages": stages}
+        print_json(document, advice.findings)
+    else:
+        _show_run(run)
+        print_findings(advice.findings)
+        if advice.conf:
+            was = run.conf.values
+            print()
+            rows = ((key, was.get(key, "default"), value) for key, value in advice.conf.items())
+            show.table([("Setting", "Was", "Change to"), *rows])
+        else:
+            print(
+                "No setting needs to change." if advice.findings else "Nothing held the run back."
+            )
+    if save:
+        print(f"Saved in {shlex.quote(str(save))}.", file=sys.stderr)
+    raise typer.Exit(0 if Report(advice.findings).ok else 1)
+
+
+def _as_json(stage: "StageRun") -> dict[str, Any]:
+    total = stage.total
+    return {
+        "id": stage.id,
+        "name": stage.name,
+        "seconds": round(stage.ms / 1000, 3),
+        "tasks": total.tasks,
+        "slowest_task_seconds": stage.slowest.ms / 1000,
+        "gc_seconds": total.gc_ms / 1000,
+        "shuffle_read_bytes": total.shuffle_read,
+        "shuffle_written_bytes": total.shuffle_written,
+        "spilled_bytes": total.spilled,
+    }
+
+
+def _printable(text: str) -> str:
+    """Text from the log, on one line and without a terminal's control codes."""
+    line = " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    return line if len(line) <= _LONGEST_NAME else f"{line[: _LONGEST_NAME - 3]}..."
+
+
+def _show_run(run: "Run") -> None:
+    plugin = f", RAPIDS {run.rapids or ''}".rstrip() * run.conf.on_gpu
+    master = _printable(run.conf.values.get(keys.MASTER, ""))
+    executors = f"{plural(run.executors, 'executor')}, {plural(run.slots, 'task slot')}"
+    time = f"{duration(run.ms / 1000)}: {duration(run.busy_ms / 1000)} in "
+    time += f"{plural(run.stage_count, 'stage')}, and "
+    time += f"{duration(max(0, run.ms - run.busy_ms) / 1000)} in which no task ran"
+    name = f"{_printable(run.name)}: Spark {_printable(run.spark)}{plugin}"
+    show.table([("Run", f"{name}, {master}, {executors}"), ("Time", time)])
+    print()
+    longest = sorted(run.stages.values(), key=lambda stage: -stage.ms)[:_MOST_STAGES]
+    if not longest:
+        return
+    header = ("Stage", "Time", "Tasks", "Slowest", "Busy", "GC", "Shuffle in", "Out", "Spill", "")
+    show.table([header, *map(_row, sorted(longest, key=lambda stage: stage.id))])
+    if rest := run.stage_count - len(longest):
+        left = duration(max(0, run.busy_ms - sum(stage.ms for stage in longest)) / 1000)
+        print(f"The other {plural(rest, 'stage')} took {left}.")
+    print()
+
+
+def _row(stage: "StageRun") -> tuple[str, ...]:
+    total = stage.total
+    verbs = ", ".join(dict.fromkeys(verb for name, verb in _VERBS.items() if stage.does(name)))
+    sizes = (total.shuffle_read, total.shuffle_written, total.spilled)
+    return (
+        str(stage.id),
+        duration(stage.ms / 1000),
+        f"{total.tasks:,}",
+        duration(stage.slowest.ms / 1000),
+        f"{min(1, total.ms / max(1, stage.slot_ms)):.0%}",
+        f"{min(1, total.gc_ms / max(1, total.ms)):.0%}",
+        *(human(size) if size else "" for size in sizes),
+        _printable(stage.name) + f" ({verbs})" * bool(verbs),
+    )

@@ -1,0 +1,33 @@
+"""`diagnose`: text logs go to the signatures of failures, and event logs to `tune`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sparkfit.diagnose.causes import find_causes
+from sparkfit.diagnose.log_files import Log, open_log
+from sparkfit.errors import UsageError
+from sparkfit.findings import Finding, Report
+from sparkfit.model.plan import Plan
+from sparkfit.planning.options import Options
+
+
+def diagnose(
+    logs: Sequence[str | Path], plan: Plan | None = None, options: Options | None = None
+) -> Report:
+    """The faults that `logs` show, errors first. With a plan, fixes carry its numbers."""
+    if not logs:
+        raise UsageError("No log was given. Name one, or - for standard input.")
+    from_events: list[Finding] = []
+
+    def text_logs() -> Iterator[Log]:
+        for log in map(open_log, logs):
+            if log.has_events:
+                from sparkfit.diagnose.tuning.advice import advise
+
+                hardware = plan.hardware if plan and not options else None
+                from_events.extend(advise(log, options or Options(), hardware).findings)
+            else:
+                yield log
+
+    causes = find_causes(text_logs(), plan)
+    return Report.of([*causes, *from_events]) if from_events else Report(tuple(causes))

@@ -1,0 +1,143 @@
+"""`tune`: what held a run back, and the settings that a new plan has for each such thing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from sparkfit.diagnose.log_files import Log
+from sparkfit.diagnose.tuning import memory, partitions, settings
+from sparkfit.diagnose.tuning.failures import failures
+from sparkfit.diagnose.tuning.reader import read_run
+from sparkfit.diagnose.tuning.replan import Planner
+from sparkfit.diagnose.tuning.run import Run
+from sparkfit.diagnose.tuning.symptom import Symptom
+from sparkfit.findings import Finding, Report, mended_by
+from sparkfit.hardware.model import Hardware
+from sparkfit.model.plan import Plan
+from sparkfit.planning.options import Options
+from sparkfit.sizing.rules import assess
+from sparkfit.spark import Conf, keys
+from sparkfit.spark.grants import asking_for
+from sparkfit.units import plural
+
+_MORE_SLOTS = 1.5  # assumed: so many times the slots are worth another layout of executors
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What `sparkfit.tune` makes of an event log.
+
+    Attributes:
+        conf: Only the settings to change, to be laid over those of the run. It is empty for a
+            healthy run, and where no setting helps.
+        findings: What held the run back, errors first, each with its evidence and its `changes`.
+    """
+
+    conf: dict[str, str]
+    findings: tuple[Finding, ...]
+    _run: Run = field(repr=False, compare=False)
+
+
+def advise(log: Log, options: Options, hardware: Hardware | None = None) -> Advice:
+    """`hardware` is the run's, if a bundle tells it."""
+    run = read_run(log)
+    conf, findings = settings.in_force(run), list(_gaps(run))
+    symptoms = list(failures(run, conf))
+    if not (run.total.tasks and run.executors):
+        findings += (each.finding for each in symptoms)
+        return Advice({}, Report.of(findings).findings, run)
+
+    for find in (partitions.skew, partitions.too_few, partitions.too_many, memory.spill, memory.gc):
+        symptoms += find(run, conf)
+    planner = Planner.of(run, conf, options, hardware)
+    free = planner.plan()
+    is_idle = free.stages[0].slots >= run.slots * _MORE_SLOTS and not conf.flag(keys.DYNAMIC)
+    shape = {} if is_idle else planner.same_executors
+    if is_idle or any(each.raises or each.lowers for each in symptoms):
+        symptoms += memory.sorted_joins(run, conf)
+    elif not symptoms:
+        symptoms += memory.oversized_heap(run, conf, Conf(planner.plan(shape).spark_conf()))
+
+    plan = planner.mending(symptoms, conf, shape)
+    planned = Conf(plan.spark_conf())
+    mends = [(each, _moves(each, conf, planned)) for each in symptoms]
+    if is_idle:
+        mends.append((_idle(run, plan), _executors(conf, plan)))
+    elif any(changes for _, changes in mends) and planner.knows_ram:
+        mends += ((each, _executors(conf, plan)) for each in _misfits(conf | _merged(mends), plan))
+    changes = _merged(mends)
+    findings += (_mended(each, {key: changes[key] for key in own}, run) for each, own in mends)
+    findings += planner.notes if changes else ()
+    if keys.PARTITIONS in changes and settings.INITIAL_PARTITIONS in conf:
+        changes[settings.INITIAL_PARTITIONS] = changes[keys.PARTITIONS]
+    return Advice(dict(sorted(changes.items())), Report.of(findings).findings, run)
+
+
+def _gaps(run: Run) -> Iterator[Finding]:
+    if not run.ended:
+        message = (
+            f"{run.log} stops after {plural(run.total.tasks, 'task')}, before the application's "
+            "end: it still runs, its driver was killed, or the file is cut short."
+        )
+        yield Finding.warning("log-incomplete", message, "The findings are for that part.")
+    if run.unread_lines > (not run.ended):  # A log that is cut short ends in half a line.
+        message = f"{plural(run.unread_lines, 'line')} of {run.log} could not be read as events."
+        yield Finding.warning("log-incomplete", message, "The findings are for the others.")
+
+
+def _moves(symptom: Symptom, conf: Conf, planned: Conf) -> dict[str, str]:
+    """The planned settings that go the way which the symptom calls for."""
+    ways = dict.fromkeys(symptom.raises, 1) | dict.fromkeys(symptom.lowers, -1)
+    return {
+        key: planned.values[key]
+        for key, way in ways.items()
+        if key in planned and (settings.amount(planned, key) - settings.amount(conf, key)) * way > 0
+    } | dict(symptom.sets)
+
+
+def _merged(mends: Sequence[tuple[Symptom, Mapping[str, str]]]) -> dict[str, str]:
+    """A value that a symptom sets by itself is the more particular, so it outranks the plan's."""
+    planned = {key: value for _, changes in mends for key, value in changes.items()}
+    return planned | {key: value for each, _ in mends for key, value in each.sets.items()}
+
+
+def _executors(conf: Conf, plan: Plan) -> dict[str, str]:
+    """The changes that ask for the plan's executors, with their memory and their partitions."""
+    stage, manager = plan.stages[0], plan.site.manager
+    planned = Conf(stage.conf)
+    asked = asking_for(conf, plan.site, stage.executors, planned.count(keys.CORES))
+    sizes = (manager.heap, keys.PINNED, keys.SPILL, *(keys.OVERHEAD,) * manager.has_containers)
+    changes = {
+        k: planned.values[k] for k in sizes if k in planned and planned.size(k) != conf.size(k)
+    }
+    for key in (keys.TASK_GPUS, keys.PARALLELISM):
+        if key in conf and key in planned and conf.number(key) != planned.number(key):
+            changes[key] = planned.values[key]
+    if conf.count(keys.PARTITIONS) < planned.count(keys.PARTITIONS):
+        changes[keys.PARTITIONS] = planned.values[keys.PARTITIONS]
+    if keys.POD_CORES in asked:
+        asked = {**asked, keys.POD_CORES: planned.values[keys.POD_CORES]}
+    return {key: value for key, value in asked.items() if value} | changes
+
+
+def _idle(run: Run, plan: Plan) -> Symptom:
+    cores = sum(node.cores for node in plan.hardware.machines)
+    message = (
+        f"The run had {plural(run.slots, 'task slot')}, on {plural(cores, 'core')} that have room "
+        f"for {plan.stages[0].slots}."
+    )
+    return Symptom(Finding.warning("idle-cores", message))
+
+
+def _misfits(conf: Conf, plan: Plan) -> Iterator[Symptom]:
+    """What the dry run would refuse in the run's own executors, on the hardware that was named."""
+    for each in assess(conf, plan.site, plan.offers).findings:
+        if each.severity == "error" or each.id == "partial-fit":
+            yield Symptom(replace(each, severity="warning"))
+
+
+def _mended(symptom: Symptom, changes: Mapping[str, str], run: Run) -> Finding:
+    note = symptom.note
+    if in_code := sorted(run.set_by_code & changes.keys()):
+        note += f" The job's code sets {' and '.join(in_code)}, so make that change there."
+    finding = replace(symptom.finding, settings=tuple(changes) or symptom.finding.settings)
+    return mended_by(finding, changes, note.strip())

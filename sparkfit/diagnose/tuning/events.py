@@ -1,0 +1,159 @@
+"""The parts of Spark's events that are read. Documented: JsonProtocol."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+_CAPITALS = {"id": "ID", "jvm": "JVM", "gc": "GC", "rdd": "RDD"}
+
+
+def _title(name: str) -> str:
+    return " ".join(_CAPITALS.get(word, word.title()) for word in name.split("_"))
+
+
+class _Titled(Struct, rename=_title, gc=False):
+    """Spark's own events have keys such as "Stage ID"."""
+
+
+class Kind(_Titled):
+    event: str
+
+
+class Accumulable(_Titled):
+    id: int = 0
+    name: str | None = None
+    update: Any = None
+
+
+class TaskInfo(_Titled):
+    launch_time: int
+    finish_time: int = 0
+    accumulables: list[Accumulable] = []
+
+
+class ShuffleRead(_Titled):
+    remote_bytes_read: int = 0
+    local_bytes_read: int = 0
+    total_records_read: int = 0
+
+
+class ShuffleWrite(_Titled):
+    shuffle_bytes_written: int = 0
+
+
+class Input(_Titled):
+    bytes_read: int = 0
+    records_read: int = 0
+
+
+class TaskMetrics(_Titled):
+    jvm_gc_time: int = 0
+    peak_execution_memory: int = 0
+    memory_bytes_spilled: int = 0
+    disk_bytes_spilled: int = 0
+    shuffle_read_metrics: ShuffleRead = field(default_factory=ShuffleRead)
+    shuffle_write_metrics: ShuffleWrite = field(default_factory=ShuffleWrite)
+    input_metrics: Input = field(default_factory=Input)
+
+
+class ExecutorMetrics(Struct):
+    heap: int = field(default=0, name="JVMHeapMemory")
+    storage: int = field(default=0, name="OnHeapStorageMemory")
+
+
+class EndReason(_Titled):
+    reason: str = "Success"
+    class_name: str | None = None
+    description: str | None = None
+
+
+class Task(_Titled):
+    """Its start or its end."""
+
+    stage_id: int
+    task_info: TaskInfo
+    task_end_reason: EndReason = field(default_factory=EndReason)
+    task_metrics: TaskMetrics | None = None
+    task_executor_metrics: ExecutorMetrics = field(default_factory=ExecutorMetrics)
+
+
+class Rdd(_Titled):
+    name: str | None = None
+    scope: str | None = None  # JSON, with the name of the operator that made it
+
+
+class StageInfo(_Titled):
+    stage_id: int
+    stage_name: str = ""
+    number_of_tasks: int = field(default=0, name="Number of Tasks")
+    rdd_info: list[Rdd] = []
+    accumulables: list[Accumulable] = []
+
+
+class Stage(_Titled):
+    """Its submission or its completion."""
+
+    stage_info: StageInfo
+    properties: dict[str, str] | None = None
+
+
+class Thrown(_Titled):
+    message: str | None = None
+
+
+class JobResult(_Titled):
+    exception: Thrown | None = None
+
+
+class JobEnd(_Titled):
+    job_result: JobResult
+
+
+class ExecutorInfo(_Titled):
+    host: str
+    total_cores: int
+
+
+class ExecutorAdded(_Titled):
+    executor_id: str
+    executor_info: ExecutorInfo
+
+
+class ExecutorRemoved(_Titled):
+    executor_id: str
+    removed_reason: str | None = None
+
+
+class Environment(_Titled):
+    spark_properties: dict[str, str]
+    system_properties: dict[str, str] = {}
+    classpath_entries: dict[str, str] = {}
+
+
+class LogStart(_Titled):
+    spark_version: str
+
+
+class Application(_Titled):
+    """Its start or its end."""
+
+    timestamp: int
+    app_name: str = ""
+
+
+class Metric(Struct, rename="camel"):
+    accumulator_id: int
+
+
+class PlanNode(Struct, rename="camel"):
+    node_name: str
+    children: list["PlanNode"] = []
+    metrics: list[Metric] = []
+
+
+class Query(Struct, rename="camel"):
+    """Its start, a new plan for it, or its end."""
+
+    execution_id: int
+    spark_plan_info: PlanNode | None = None
+    modified_configs: dict[str, str] = {}
