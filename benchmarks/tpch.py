@@ -36,7 +36,7 @@ def tables(bench):
 
 
 def run(bench, name, conf):
-    """One run of the job, with what `tune` makes of its event log. No `conf` stands for the plan."""
+    """One run of the job, with what `tune` makes of its event log. None stands for the plan."""
 
     def compute():
         data, logs = tables(bench), bench.folder / "events" / name

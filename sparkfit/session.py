@@ -75,7 +75,7 @@ def _start(plan: Plan, stack: ExitStack) -> SparkSession:
         )
         assert SparkContext._jvm
         launched = {key: SparkContext._jvm.System.getProperty(key) for key in at_launch}
-        _refuse_differences(
+        refuse_differences(
             "This process already has a JVM",
             launched,
             at_launch,
@@ -116,7 +116,7 @@ def _adopt(plan: Plan, context: SparkContext) -> SparkSession:
     changeable = {k: v for k, v in conf.items() if session.conf.isModifiable(k)}
     if getattr(context, _PLAN, None) != plan:
         fixed = {keys.MASTER: plan.master or "a standalone master"} | conf
-        _refuse_differences(
+        refuse_differences(
             "A session is already running",
             dict(context.getConf().getAll()),
             {key: value for key, value in fixed.items() if key not in changeable},
@@ -128,7 +128,7 @@ def _adopt(plan: Plan, context: SparkContext) -> SparkSession:
     return session
 
 
-def _refuse_differences(
+def refuse_differences(
     subject: str, has: Mapping[str, str | None], planned: Mapping[str, str], fix: str
 ) -> None:
     def differs(key: str) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sparkfit.bundle.submit_files import with_manager_files
 from sparkfit.checks.drift import moved_to
+from sparkfit.checks.own_script import check_script
 from sparkfit.checks.setup import Setup
 from sparkfit.checks.static import check_input, check_static, disk_needs
 from sparkfit.cluster.address import check_master, is_local
@@ -20,6 +21,7 @@ from sparkfit.planning.free_space import held_by_earlier_run
 from sparkfit.planning.installed import check_installed_java, check_installed_spark
 from sparkfit.planning.preflight import preflight
 from sparkfit.spark import Conf
+from sparkfit.workloads.custom.workload import SCRIPT
 from sparkfit.workloads.registry import workload_of
 
 # The planner's warnings that no static check repeats.
@@ -43,6 +45,9 @@ def check(setup: Setup, deadline: Deadline, *, static: bool, master: str | None)
     if any(each.id in ("file-encoding", "paths-conflict") for each in findings):
         return Report.of(findings)  # the other checks would use those files or paths
     findings += check_static(setup)
+    if plan and plan.paths.script:
+        script = setup.bundle / SCRIPT if setup.bundle else Path(plan.paths.script)
+        findings += check_script(script, setup.applications[0].conf)
     if described := setup.applications[0].described:
         findings += check_input(setup)
     if not setup.settings_read and Report.of(findings).ok:

@@ -61,6 +61,19 @@ def test_the_cpu_image_gives_nvidias_result_to_any_user(job, results, real_data)
     assert "User 185 cannot write in /," in refused.stderr
 
 
+def test_the_image_runs_the_users_own_script(docker, tmp_path):
+    (tmp_path / "t.csv").write_text("1\n2\n")
+    Path("etl.py").write_text(
+        "import sys\nfrom pyspark.sql import SparkSession\n"
+        "rows = SparkSession.builder.getOrCreate().read.csv(sys.argv[1], 'n long')\n"
+        "print(rows.mapInPandas(lambda each: (n * 7 for n in each), 'n long').tail(1)[0].n)\n"
+    )
+    bundle = sparkfit.plan(job="custom", input="t.csv", script="etl.py", gpus=0).write("bundle")
+    build(bundle)
+    result = as_54321(f"{run_line(bundle)} {tmp_path / 't.csv'}")
+    assert (result.returncode, result.stdout.splitlines()[-1:]) == (0, ["14"]), result.stderr
+
+
 def test_the_gpu_image_loads_the_plugin(job, results, real_data):
     if not os.environ.get("SPARKFIT_TEST_GPU_IMAGE"):
         pytest.skip("SPARKFIT_TEST_GPU_IMAGE is not set")

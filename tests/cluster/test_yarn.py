@@ -101,6 +101,13 @@ def test_the_job_runs(yarn, tmp_path, how):
     assert oracle.actual(tmp_path / "out") == oracle.expected(days, 15)
 
 
+def test_the_users_own_job_runs_in_the_planned_containers(yarn, tmp_path):
+    Path("etl.py").write_text("import pyspark\nprint(pyspark.SparkContext().range(5).sum())\n")
+    job = {"job": "custom", "input_size": "1G", "script": "etl.py", "set": settings(tmp_path)}
+    result = call(sparkfit.plan(master="yarn", **job).write("bundle") / "run.sh")
+    assert (result.returncode, result.stdout) == (0, "10\n"), result.stderr
+
+
 def test_a_nodemanagers_old_java_is_named(yarn, tmp_path):
     status, found = findings("dry-run", master="yarn", set=staging(tmp_path), timeout=180)
     assert status == 1

@@ -14,6 +14,7 @@ from sparkfit.model.plan import Plan
 from sparkfit.model.plan_file import load_plan
 from sparkfit.planning.pods import IN_MANIFESTS
 from sparkfit.spark import Conf
+from sparkfit.workloads.custom.workload import SCRIPT
 from sparkfit.workloads.nvidia.workload import DROP_IN, DROP_IN_CONFIG
 
 
@@ -41,6 +42,7 @@ def read_bundle(path: Path) -> Setup:
         _unchecked(folder / name)
         for name in changed
         if not name.endswith(".conf") and all(folder / name != each.config for each in copies)
+        if not (plan.paths.script and name == SCRIPT)  # which is the user's to edit
     )
     if plan.site.manager.runs_image and not plan.master and DRIVER_JOB not in changed:
         findings += _stale_manifests(plan, applications[0].conf)

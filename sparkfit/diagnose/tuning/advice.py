@@ -131,7 +131,7 @@ def _idle(run: Run, plan: Plan) -> Symptom:
 def _misfits(conf: Conf, plan: Plan) -> Iterator[Symptom]:
     """What the dry run would refuse in the run's own executors, on the hardware that was named."""
     for each in assess(conf, plan.site, plan.offers).findings:
-        if each.severity == "error" or each.id == "partial-fit":
+        if each.severity == "error" or each.id == "too-little-memory":
             yield Symptom(replace(each, severity="warning"))
 
 

@@ -1,0 +1,32 @@
+"""Settings in the user's own script, which outrank those that it is submitted with."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from sparkfit.checks.origins import located
+from sparkfit.checks.sources.programs import Source, read_program
+from sparkfit.errors import UsageError
+from sparkfit.files import read_text
+from sparkfit.findings import Finding, listed
+from sparkfit.spark import Conf, keys
+
+
+def check_script(path: Path, conf: Conf) -> Iterator[Finding]:
+    try:
+        launches = read_program([Source(f"{path}:", read_text(path))])
+    except UsageError as error:
+        yield Finding.error("script-unreadable", str(error))
+        return
+    origins = {
+        key: launch.origins[key]
+        for launch in launches
+        for key, value in launch.conf.items()
+        if (key == keys.MASTER or value != conf.values.get(key, value))
+        and not re.fullmatch(keys.AT_LAUNCH, key)
+    }
+    if origins:
+        message = f"The script sets {listed([*origins])} itself, which overrides the plan."
+        fix = "Take that out of the script. To keep a value, pin it with --set."
+        finding = Finding.warning("script-overrides", message, fix, tuple(origins))
+        yield located(finding, list(origins.values()))

@@ -1,0 +1,199 @@
+"""What `tune` finds in runs on clusters and GPUs, and that its settings pass the dry run."""
+
+from pathlib import Path
+
+import pytest
+
+import sparkfit
+from sparkfit.units import parse_spark_size
+from support import assert_finding, by_id, cli, findings
+from tuning.logs import GIB, GPU, MIB, YARN, EventLog, task
+
+HEAP, OVERHEAD = "spark.executor.memory", "spark.executor.memoryOverhead"
+PARTITIONS, SPLIT = "spark.sql.shuffle.partitions", "spark.sql.files.maxPartitionBytes"
+ADVISORY = "spark.sql.adaptive.advisoryPartitionSizeInBytes"
+NODES = {"cores": 5, "memory": "64G", "gpus": 0, "nodes": 2}
+HEALTHY = [task()] * 32
+OOM = "java.lang.OutOfMemoryError: Java heap space"
+GPU_OOM = "com.nvidia.spark.rapids.jni.GpuRetryOOM: GPU OutOfMemory"
+KILLED = "Container killed by YARN for exceeding physical memory limits. 9.1 GB of 9 GB used."
+ABORTED = (
+    "Job aborted due to stage failure: Task 3 in stage 0.0 failed 4 times, most recent failure"
+)
+
+
+def tuned(log, **hardware):
+    """The changes and the findings, once the run's settings with those changes have passed."""
+    advice = sparkfit.tune(log.write(), **hardware)
+    settings = (log.conf | advice.conf).items()
+    Path("tuned.conf").write_text("".join(f"{key} {value}\n" for key, value in settings))
+    status, found = findings("dry-run", "--static", "tuned.conf", **hardware)
+    assert (status, "too-little-memory" in found) == (0, False), found
+    assert advice.conf.items() >= {item for f in advice.findings for item in f.changes.items()}
+    return advice.conf, by_id(advice.findings)
+
+
+@pytest.mark.parametrize("hardware", [{}, NODES], ids=["unknown", "known"])
+def test_a_healthy_run_gets_nothing(hardware):
+    log = EventLog().stage(HEALTHY).lose("Executor killed by driver.")
+    assert tuned(log.fail("Job 4 cancelled part of cancelled job group"), **hardware) == ({}, {})
+
+
+def test_spill_is_mended_within_the_heap_where_the_ram_is_not_known():
+    big = task(read=400 * MIB, memory=GIB, spilled=3 * GIB)
+    log = EventLog(YARN | {PARTITIONS: "16"}).stage([big] * 16, "Exchange")
+    conf, found = tuned(log)
+    assert_finding(found, "spill", "warning", "48 GiB", "stage 0", conf[PARTITIONS])
+    assert HEAP not in conf
+    each_has = (8 * GIB - 300 * MIB) * 0.6 / 4
+    assert 64 * GIB / int(conf[PARTITIONS]) < each_has > parse_spark_size(conf[ADVISORY]) * 10.24
+    assert parse_spark_size(tuned(log, **NODES)[0][HEAP]) > 8 * GIB
+
+
+def test_partitions_that_the_code_chose_are_not_blamed_on_a_setting():
+    conf, found = tuned(EventLog().stage([task(memory=GIB, spilled=GIB)] * 16, "Exchange"))
+    assert conf.keys() == {HEAP}
+    assert (parse_spark_size(conf[HEAP]) - 300 * MIB) * 0.6 / 4 > 2 * GIB
+    assert "code" in found["spill"]["fix"]
+
+
+def test_a_setting_that_the_code_makes_is_to_be_changed_there():
+    log = EventLog().add(
+        "SQLExecutionStart",
+        {
+            "executionId": 0,
+            "sparkPlanInfo": {"nodeName": "x"},
+            "modifiedConfigs": {PARTITIONS: "2"},
+        },
+    )
+    conf, found = tuned(log.stage([task(ms=60_000)] * 2, "Exchange"))
+    assert int(conf[PARTITIONS]) >= 8
+    assert_finding(found, "too-few-partitions", "warning", "8 slots", "code sets")
+    assert_finding(found, "idle-cores", "warning", "75%", "60 s")
+
+
+def test_one_long_task_that_no_setting_made():
+    conf, found = tuned(EventLog().stage([task(ms=60_000)], "Window"))
+    assert conf == {}
+    assert_finding(found, "idle-cores", "warning", "No setting helps")
+
+
+def test_a_small_shuffle_with_heavy_tasks_is_merged_less():
+    conf, _ = tuned(EventLog().stage([task(ms=60_000, read=MIB)]))
+    assert conf == {"spark.sql.adaptive.coalescePartitions.minPartitionSize": "64k"}
+
+
+def test_too_many_partitions():
+    log = EventLog(YARN | {PARTITIONS: "4000", "spark.sql.adaptive.enabled": "false"})
+    conf, found = tuned(log.stage([task(ms=20, read=1000, memory=MIB)] * 4000, "Exchange"))
+    assert_finding(found, "too-many-partitions", "warning", "4,000", "20 ms")
+    assert (conf[PARTITIONS], conf["spark.sql.adaptive.enabled"]) == ("32", "true")
+
+
+@pytest.mark.parametrize(("memory", "heap"), [("64G", 16), ("18G", None), (None, 16)])
+def test_gc_doubles_the_heap_as_far_as_the_ram_goes(memory, heap):
+    hardware = NODES | {"memory": memory} if memory else {}
+    conf, found = tuned(EventLog().stage([task(gc=2000)] * 32), **hardware)
+    assert_finding(found, "gc", "warning", "40%", "8 GiB")
+    assert conf[HEAP] == f"{heap}g" if heap else parse_spark_size(conf.get(HEAP, "8g")) < 14 * GIB
+
+
+def test_a_cluster_that_was_hardly_used():
+    conf, found = tuned(EventLog().stage(HEALTHY * 20), cores=32, memory="256G", gpus=0, nodes=4)
+    assert_finding(found, "idle-cores", "warning", "8 task slots", "128 cores")
+    assert int(conf["spark.executor.instances"]) * int(conf["spark.executor.cores"]) > 110
+
+
+def test_a_heap_far_larger_than_the_job():
+    conf, found = tuned(EventLog(YARN | {HEAP: "64g"}).stage(HEALTHY))
+    assert_finding(found, "heap-oversized", "info", "64 GiB", conf[HEAP])
+    assert 2 * GIB < parse_spark_size(conf[HEAP]) < 32 * GIB
+
+
+def test_executors_that_do_not_fit_the_named_machines_are_planned_again():
+    log = EventLog(YARN | {HEAP: "64g"}).stage([task(gc=2000)] * 32)
+    assert parse_spark_size(tuned(log, **NODES | {"memory": "32G"})[0][HEAP]) < 28 * GIB
+
+
+@pytest.mark.parametrize(
+    ("conf", "reason", "id", "changes"),
+    [
+        ({OVERHEAD: "1g"}, KILLED, "executor-lost", {OVERHEAD: "2g"}),
+        ({"spark.master": "spark://a:7077"}, "exited with code 137", "executor-lost", {HEAP: "6g"}),
+        ({}, "Container from a bad node. Exit status: 52.", "heap-oom", {HEAP: "16g"}),
+        (
+            {},
+            "heartbeat timed out after 130 ms",
+            "executor-lost",
+            {"spark.network.timeout": "600s"},
+        ),
+        ({}, "Container released on a *lost* node", "executor-lost", {}),
+    ],
+)
+def test_a_lost_executor(conf, reason, id, changes):
+    given, found = tuned(EventLog(YARN | conf).stage(HEALTHY).lose(reason))
+    assert_finding(found, id, "warning", reason.rstrip("."))
+    assert given == changes
+
+
+def test_a_job_that_ran_out_of_heap_fails_both_commands():
+    log = EventLog().stage([task(thrown=OOM)] * 8).fail(f"{ABORTED}: {OOM}").write()
+    for command in ("tune", "diagnose"):
+        status, found = findings(command, log)
+        assert (status, found["heap-oom"]["changes"][HEAP]) == (1, "16g")
+        assert "job-failed" not in found
+
+
+def test_a_hash_table_that_did_not_fit_turns_hash_joins_off():
+    key = "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold"
+    thrown = "org.apache.spark.SparkException: Can't acquire 9 bytes memory to build hash relation"
+    assert tuned(EventLog(YARN | {key: "64m"}).stage([task(thrown=thrown)] * 8))[0][key] == "0"
+
+
+@pytest.mark.parametrize(
+    ("cause", "id"),
+    [
+        ("java.io.IOException: No space left on device", "disk-full"),
+        ("a.OddError: 7", "job-failed"),
+    ],
+)
+def test_any_other_failure_is_named_as_in_a_text_log(cause, id):
+    log = EventLog().stage(HEALTHY).fail(f"{ABORTED}: {cause}\n\tat a.B.c(B.java:1)")
+    assert_finding(tuned(log)[1], id, "error", f"events:{len(log.events)}", cause)
+
+
+@pytest.mark.parametrize("peak", [str(13 * GIB), f"13.00GB ({13 * GIB} bytes)"])
+def test_a_gpu_that_ran_out_with_its_whole_pool_gets_less_to_hold(peak):
+    failed = task(thrown=GPU_OOM, gpu={"gpuMaxDeviceMemoryBytes": peak, "gpuRetryCount": "2"})
+    spilled = task(spilled=GIB, gpu={"gpuSpillToHostTime": "00:00:01.500"})
+    fine = task(gpu={"gpuSpillToHostTime": "00:00:00.000", "gpuRetryCount": "0"})
+    conf, found = tuned(EventLog(GPU).stage([failed] * 3 + [spilled] * 5 + [fine] * 8))
+    assert_finding(found, "gpu-oom", "warning", "3 tasks", "13 GiB")
+    assert_finding(found, "gpu-retry", "warning", "3 tasks")
+    assert_finding(found, "gpu-spill", "warning", "5 tasks", "5 GiB")
+    assert "spill" not in found
+    assert conf["spark.rapids.sql.concurrentGpuTasks"] == "1"
+    assert conf["spark.rapids.sql.batchSizeBytes"] == "512m"
+
+
+@pytest.mark.parametrize(
+    "hardware", [{}, {"gpus": "L40S"}, {"cores": 16, "memory": "128G", "gpus": "1xL40S"}], ids=str
+)
+def test_the_real_run_that_ran_out_of_gpu_memory(real_data, hardware):
+    """The counts are those of the log's description."""
+    log = real_data / "eventlogs/gpu-oom.zstd"
+    status, found = findings("tune", log, save="new.conf", **hardware)
+    assert status == 1
+    assert_finding(found, "gpu-oom", "error", 112, "31, 34 and 35", "allocFraction=0.1", "10gb")
+    assert_finding(found, "gpu-retry", "warning", 270, 56)
+    assert_finding(found, "gpu-spill", "warning", 273)
+    changes = found["gpu-oom"]["changes"]
+    pool, most = (changes[f"spark.rapids.memory.gpu.{a}llocFraction"] for a in ("a", "maxA"))
+    assert 0.9 <= float(pool) <= float(most)
+    assert parse_spark_size(changes[SPLIT]) <= GIB
+    assert cli("dry-run", "--static", "new.conf").exit_code == 0
+
+
+def test_the_real_gpu_run_that_went_well(real_data):
+    advice = sparkfit.tune(real_data / "eventlogs/gpu-healthy.zstd")
+    assert (advice.conf, advice.findings) == ({}, ())
