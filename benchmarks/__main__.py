@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import model
 from benchmarks.bench import Bench
 from benchmarks.speed import speed
-from benchmarks.tpch import tpch
+from benchmarks.tpch import large_log, tpch
 
 PARTS = (
     speed,
@@ -17,6 +17,7 @@ PARTS = (
     model.grid,
     model.boundary,
     tpch,
+    large_log,
 )
 by_name = {part.__name__: part for part in PARTS}
 

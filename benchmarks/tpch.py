@@ -9,8 +9,9 @@ from statistics import median
 
 import sparkfit
 from benchmarks.bench import table
+from sparkfit.diagnose.log_files import open_log
 from sparkfit.spark import keys
-from sparkfit.units import human
+from sparkfit.units import GIB, human
 
 SCALE_FACTOR, ROUNDS, TIMEOUT = 3, 3, 900
 JOB, PROGRAMS = Path(__file__).with_name("tpch_job.py"), Path(sys.executable).parent
@@ -97,3 +98,22 @@ def tpch(bench):
     )
     for name, result in bad.items():
         print(f"From {name}: {', '.join(f'{k}={v}' for k, v in result['advice'].items())}")
+
+
+def large_log(bench):
+    """`tune` on a gigabyte: the stages of a real run's log, again and again under new numbers."""
+
+    def compute():
+        run(bench, "stock-0", {})
+        lines = "".join(open_log(bench.folder / "events" / "stock-0").texts).splitlines(True)
+        first = next(at for at, line in enumerate(lines) if "SparkListenerJobStart" in line)
+        body, path = "".join(lines[first:-1]), bench.folder / "large-log"
+        with path.open("w") as log:
+            log.writelines(lines[:first])
+            for copy in range(1, GIB // len(body) + 2):
+                log.write(body.replace('"Stage ID":', f'"Stage ID":{copy}000'))
+            log.write(lines[-1])
+        return bench.measure([sys.executable, "-m", "sparkfit", "tune", path])
+
+    result = bench.once("large-log", compute)
+    print(f"1 GiB of events: {result['seconds']:.0f} s, in {human(result['memory'])}.")

@@ -116,7 +116,7 @@ def too_few(run: Run, conf: Conf) -> Iterator[Symptom]:
     ]
     capped = [s for s in narrow if s.total.shuffle_read and s.partitions == partitions]
     long = [s for s in narrow if s not in capped and s.slowest.ms > _WARM_UP_MS]
-    long = [s for s in long if not (is_skewed(run, s) or s.does("BroadcastExchange"))]
+    long = [s for s in long if not (is_skewed(run, s) or s.builds_broadcast)]
     if not matters(run, sum(stage.idle_ms for stage in capped + long)):
         return
     if capped:

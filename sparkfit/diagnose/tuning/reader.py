@@ -26,7 +26,6 @@ _LONGEST_TEXT = 64 * KIB
 _SCOPE_NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
 _OPERATORS = re.compile(
     "Scan|Join|Cartesian|Aggregate|Window|Sort|Python|Pandas|InArrow|Shuffle ?Read|Insert|Write"
-    "|BroadcastExchange"
 )
 _GPU_OOM = re.compile(r"Gpu\w*OOM|GPU OutOfMemory|bad_alloc|Could not allocate native memory")
 _HEAP_OOM = re.compile(r"Java heap space|GC overhead limit|SparkOutOfMemoryError|hash relation")
@@ -172,7 +171,9 @@ class _Reader:
 
     def _stage_submitted(self, event: events.Stage) -> None:
         info, stage = event.stage_info, self._stage(event.stage_info.stage_id)
-        name = (event.properties or {}).get("spark.job.description") or info.stage_name
+        job = event.properties or {}
+        name = job.get("spark.job.description") or info.stage_name
+        stage.builds_broadcast = "broadcast exchange" in name + job.get("spark.job.tags", "")
         stage.name, stage.partitions = name[:200], max(stage.partitions, info.number_of_tasks)
         scopes = (_SCOPE_NAME.search(each.scope or "") for each in info.rdd_info)
         names = [

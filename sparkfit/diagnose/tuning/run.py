@@ -41,6 +41,7 @@ class StageRun:
     name: str = ""  # its job's description, or else where the code started it
     partitions: int = 0
     operators: frozenset[str] = frozenset()
+    builds_broadcast: bool = False  # so it reads a small table
     total: Usage = field(default_factory=Usage)
     slowest: Usage = field(default_factory=Usage)
     most_memory: int = 0  # of any task, as is the next
