@@ -16,10 +16,11 @@ from sparkfit.units import GIB, human
 SCALE_FACTOR, ROUNDS, TIMEOUT = 3, 3, 900
 JOB, PROGRAMS = Path(__file__).with_name("tpch_job.py"), Path(sys.executable).parent
 
+PLANS = {"plan": {}, "plan for 4G": {"memory": "4G"}}
 JOINS = {"sorted": {}, "hashed": {keys.HASH_JOIN_BYTES: "64m", keys.BROADCAST: "64m"}}
 GRID = {
     f"grid-{heap}-{count}-{joins}": {keys.DRIVER_HEAP: heap, keys.PARTITIONS: count} | JOINS[joins]
-    for heap, count, joins in product(("2g", "12g"), ("4", "32"), JOINS)
+    for heap, count, joins in product(("3g", "12g"), ("4", "32"), JOINS)
 }
 BAD = {
     "too few partitions": {keys.DRIVER_HEAP: "4g", keys.PARTITIONS: "1"},
@@ -37,7 +38,7 @@ def tables(bench):
 
 
 def run(bench, name, conf):
-    """One run of the job, with what `tune` makes of its event log. None stands for the plan."""
+    """One run of the job, with what `tune` makes of its event log. A plan has its options."""
 
     def compute():
         data, logs = tables(bench), bench.folder / "events" / name
@@ -45,9 +46,9 @@ def run(bench, name, conf):
         logs.mkdir(parents=True)
         subprocess.run(["cat", *data.iterdir()], stdout=subprocess.DEVNULL, check=True)
         logged = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": logs.as_uri()}
-        if conf is None:
+        if name.startswith("plan"):
             options = {"input": data, "script": JOB, "scratch": bench.scratch, "set": logged}
-            plan = sparkfit.plan(job="custom", **options)
+            plan = sparkfit.plan(job="custom", **options, **conf)
             command = bench.script(plan)
             result = {"predicted": plan.peak_ram_bytes, "predicted_scratch": plan.scratch_bytes}
         else:
@@ -57,7 +58,7 @@ def run(bench, name, conf):
             command += [f"--conf={k}={v}" for k, v in (same | logged | conf).items()]
             command, result = [*command, JOB], {}
         result |= bench.measure([*command, data], TIMEOUT)
-        advice = sparkfit.tune(logs)
+        advice = sparkfit.tune(logs, memory=conf.get("memory"))
         return result | {"advice": advice.conf, "findings": [f.id for f in advice.findings]}
 
     return bench.once(f"tpch-{name}", compute)
@@ -65,7 +66,7 @@ def run(bench, name, conf):
 
 def tpch(bench):
     bad = {name: run(bench, name, conf) for name, conf in BAD.items()}
-    confs = {"stock": {}, "plan": None} | GRID
+    confs = {"stock": {}} | PLANS | GRID
     confs |= {f"tuned from {name}": BAD[name] | bad[name]["advice"] for name in BAD}
     runs = {name: [] for name in confs}
     # The configs take turns, so that a slow spell of the machine falls on all of them.
@@ -91,10 +92,12 @@ def tpch(bench):
             for name, results in runs.items()
         ),
     )
+    for name in PLANS:
+        print(f"The {name} predicts {human(runs[name][0]['predicted'])} of memory.")
     planned, scratch = runs["plan"][0], max(each["scratch"] for each in runs["plan"])
-    print(f"The plan predicts {human(planned['predicted'])} of memory.")
     print(
-        f"It assumes {human(planned['predicted_scratch'])} of scratch, and took {human(scratch)}."
+        f"The plan assumes {human(planned['predicted_scratch'])} of scratch, "
+        f"and took {human(scratch)}."
     )
     for name, result in bad.items():
         print(f"From {name}: {', '.join(f'{k}={v}' for k, v in result['advice'].items())}")

@@ -74,7 +74,9 @@ def followed(conf, fix):
     """The config of a user who does what the fix's first sentence says."""
     sets, removes = [*re.split(r"(?i)\bremove ", fix.split(". ")[0].rstrip(".")), ""][:2]
     changed = conf | dict(re.findall(r"(spark\.[\w.]+)=([^ ]*[^ ,])", sets))
-    return {key: value for key, value in changed.items() if key not in removes.split(" and ")}
+    return {
+        key: value for key, value in changed.items() if key not in re.split(", | and ", removes)
+    }
 
 
 def kind(finding):

@@ -11,7 +11,7 @@ import sparkfit
 
 FOLDER = Path(sys.argv[1])
 # A hot key must take seconds on any machine, so its rows sleep.
-SLOW = "reflect('java.lang.Thread', 'sleep', cast(v % 20 = 0 as long))"
+SLOW = "reflect('java.lang.Thread', 'sleep', cast(v % 40 = 0 as long))"
 
 
 def healthy(spark):

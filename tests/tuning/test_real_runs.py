@@ -55,7 +55,9 @@ def test_a_healthy_run(logs):
 
 
 def test_an_idle_core(logs):
-    assert found(logs / "one-core")["idle-cores"]["changes"]["spark.master"] == "local[2]"
+    assert (
+        found(logs / "one-core", memory="8G")["idle-cores"]["changes"]["spark.master"] == "local[2]"
+    )
     assert "hardware-named" in by_id(sparkfit.tune(logs / "one-core").findings)
 
 

@@ -49,8 +49,8 @@ def advise(log: Log, options: Options, hardware: Hardware | None = None) -> Advi
     for find in (partitions.skew, partitions.too_few, partitions.too_many, memory.spill, memory.gc):
         symptoms += find(run, conf)
     planner = Planner.of(run, conf, options, hardware)
-    free = planner.plan()
-    is_idle = free.stages[0].slots >= run.slots * _MORE_SLOTS and not conf.flag(keys.DYNAMIC)
+    room = min(planner.plan().stages[0].slots, planner.cores)
+    is_idle = room >= run.slots * _MORE_SLOTS and not conf.flag(keys.DYNAMIC)
     shape = {} if is_idle else planner.same_executors
     if is_idle or any(each.raises or each.lowers for each in symptoms):
         symptoms += memory.sorted_joins(run, conf)
@@ -61,8 +61,8 @@ def advise(log: Log, options: Options, hardware: Hardware | None = None) -> Advi
     planned = Conf(plan.spark_conf())
     mends = [(each, _moves(each, conf, planned)) for each in symptoms]
     if is_idle:
-        mends.append((_idle(run, plan), _executors(conf, plan)))
-    elif any(changes for _, changes in mends) and planner.knows_ram:
+        mends.append((_idle(run, plan, planner.cores), _executors(conf, plan)))
+    elif planner.knows_ram:
         mends += ((each, _executors(conf, plan)) for each in _misfits(conf | _merged(mends), plan))
     changes = _merged(mends)
     findings += (_mended(each, {key: changes[key] for key in own}, run) for each, own in mends)
@@ -119,8 +119,7 @@ def _executors(conf: Conf, plan: Plan) -> dict[str, str]:
     return {key: value for key, value in asked.items() if value} | changes
 
 
-def _idle(run: Run, plan: Plan) -> Symptom:
-    cores = sum(node.cores for node in plan.hardware.machines)
+def _idle(run: Run, plan: Plan, cores: int) -> Symptom:
     message = (
         f"The run had {plural(run.slots, 'task slot')}, on {plural(cores, 'core')} that have room "
         f"for {plan.stages[0].slots}."

@@ -12,7 +12,7 @@ from sparkfit.units import KIB, MIB, human, plural, spark_size
 # Assumed, as are the others: a loss is worth a finding if it is this long, and this share of the
 # time in which tasks ran. A JVM's first tasks take a second or two just to warm up.
 _LEAST_MS, _LEAST_SHARE, _WARM_UP_MS = 1000, 0.1, 3000
-_SKEWED_ROWS, _SKEWED_TIME = 3, 2  # the slowest task, over the average of the others
+_SKEWED_DATA, _SKEWED_TIME = 3, 2  # the slowest task, over the average of the others
 _BRIEF_TASK_MS, _MANY_WAVES = 100, 8
 _MOST_SKEWED = 3
 
@@ -35,13 +35,27 @@ def _others(stage: StageRun, figure: str) -> float:
 
 def is_skewed(run: Run, stage: StageRun) -> bool:
     task = stage.slowest
+    if stage.total.tasks == 1:
+        return _could_not_be_cut(run, stage) and matters(run, stage.idle_ms * 2)
+    has_more = any(
+        getattr(task, figure) > _SKEWED_DATA * _others(stage, figure)
+        for figure in ("rows", "shuffle_read")
+    )
     return (
-        stage.total.tasks > 1
-        and task.rows > _SKEWED_ROWS * _others(stage, "rows")
+        has_more
         and task.ms > _SKEWED_TIME * _others(stage, "ms")
         and (task.shuffle_read > 0 or task.ms > _WARM_UP_MS)
         and matters(run, task.ms - _others(stage, "ms"))
     )
+
+
+def _could_not_be_cut(run: Run, stage: StageRun) -> bool:
+    """Whether adaptive execution wanted several tasks, so that one partition must hold it all."""
+    conf, size = run.conf, stage.total.shuffle_read
+    target = conf.size(keys.ADVISORY)
+    if _PARALLELISM_FIRST not in conf or conf.flag(_PARALLELISM_FIRST):
+        target = max(conf.size(_LEAST_PARTITION, MIB), min(target, size // run.slots))
+    return stage.is_coalesced and stage.partitions == 1 and size > 1.5 * target
 
 
 def skew(run: Run, conf: Conf) -> Iterator[Symptom]:
@@ -49,15 +63,23 @@ def skew(run: Run, conf: Conf) -> Iterator[Symptom]:
     for stage in sorted(skewed, key=lambda each: -each.slowest.ms)[:_MOST_SKEWED]:
         task = stage.slowest
         message = (
-            f"In stage {stage.id}, one task read {task.rows:,} rows and took {seconds(task.ms)}"
-            + f", spilling {human(task.spilled)}" * bool(task.spilled)
-            + f". The other {plural(stage.total.tasks - 1, 'task')} averaged "
-            f"{_others(stage, 'rows'):,.0f} rows and {seconds(_others(stage, 'ms'))}."
+            f"In stage {stage.id}, one task read {_read(task.rows, task.shuffle_read)} and took "
+            f"{seconds(task.ms)}{f', spilling {human(task.spilled)}' * bool(task.spilled)}. "
         )
+        if others := stage.total.tasks - 1:
+            theirs = _read(_others(stage, "rows"), _others(stage, "shuffle_read"))
+            message += f"The other {plural(others, 'task')} averaged {theirs} and "
+            message += f"{seconds(_others(stage, 'ms'))}."
+        else:
+            message += "The other partitions held too little to make a second task."
         splitting = _splitting_join(run, stage, conf)
         finding = Finding.warning("skew", message, _beyond_settings(stage))
         note = "Adaptive execution then splits the join's hot partition, if its join type allows."
         yield Symptom(finding, sets=splitting, note=note)
+
+
+def _read(rows: float, shuffled: float) -> str:
+    return f"{rows:,.0f} rows" + f" ({human(shuffled)})" * bool(shuffled)
 
 
 def _is_shuffled_join(stage: StageRun) -> bool:

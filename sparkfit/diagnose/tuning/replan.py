@@ -10,6 +10,7 @@ from sparkfit.diagnose.tuning import settings
 from sparkfit.diagnose.tuning.partitions import is_skewed
 from sparkfit.diagnose.tuning.run import Run
 from sparkfit.diagnose.tuning.symptom import Symptom
+from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
@@ -65,15 +66,35 @@ class Planner:
     run: Run
     inputs: Inputs
     knows_ram: bool
+    cores: int  # of all the machines, as far as they are known
     notes: tuple[Finding, ...]  # what was assumed of the hardware
 
     @classmethod
     def of(cls, run: Run, conf: Conf, options: Options, base: Hardware | None) -> "Planner":
         hardware, notes = _machines(run, conf, options, base)
+        planner = cls._on(hardware, run, conf, options, notes)
+        try:
+            planner.plan()
+        except SparkfitError:  # The model has margins, and a run may have done without them.
+            message = "By the model the machines are too small, so their RAM was left out of it."
+            note = Finding.warning("does-not-fit", message, "Use machines with more memory.")
+            planner = cls._on(_without_limit(hardware), run, conf, options, [note])
+        return planner
+
+    @classmethod
+    def _on(
+        cls, hardware: Hardware, run: Run, conf: Conf, options: Options, notes: list[Finding]
+    ) -> "Planner":
         nodes = tuple(_with_gpus(node, run, conf, options) for node in hardware.nodes)
         manager = settings.manager(run)
         if manager.in_driver:
             nodes = (replace(nodes[0], count=1),)
+        cores = sum(node.cores * node.count for node in nodes)
+        first, *others = nodes
+        if manager.has_application_master and first.cores == run.host_cores:
+            # The planner keeps a core for it, which this run did without.
+            rest = [replace(first, count=first.count - 1)] * (first.count > 1)
+            nodes = (replace(first, cores=first.cores + 1, count=1), *rest, *others)
         site = Site(replace(hardware, nodes=nodes), settings.stack(run), manager, Containers(MIB))
         gpus = list(dict.fromkeys(g for node in gpu.usable_nodes(site.hardware) for g in node.gpus))
         inputs = Inputs(
@@ -84,7 +105,7 @@ class Planner:
             {key: conf.values[key] for key in _KEPT if key in conf},
             gpus,
         )
-        return cls(run, inputs, not site.offered, tuple(notes))
+        return cls(run, inputs, not site.offered, cores, tuple(notes))
 
     def plan(self, *alternatives: Mapping[str, str]) -> Plan:
         """The plan around the first of these sets of pins that fits, or else around none."""
@@ -157,13 +178,17 @@ def _machines(
     ).hardware()
     if options.memory:
         return hardware, []
-    nodes = tuple(replace(node, memory_bound_by=OFFERED) for node in hardware.nodes)
     message = (
         "An event log does not say how large its machines are. So memory is raised only where the "
         "run shows that it must be, and was not held against their RAM."
     )
     fix = "Describe them with --cores, --memory, --gpus and --nodes, or --profile."
-    return replace(hardware, nodes=nodes), [Finding.info("hardware-unknown", message, fix)]
+    return _without_limit(hardware), [Finding.info("hardware-unknown", message, fix)]
+
+
+def _without_limit(hardware: Hardware) -> Hardware:
+    nodes = (replace(n, memory_bytes=MAX_MEMORY, memory_bound_by=OFFERED) for n in hardware.nodes)
+    return replace(hardware, nodes=tuple(nodes))
 
 
 def _could_be_here(run: Run, conf: Conf) -> bool:

@@ -34,9 +34,13 @@ WAVES = 4  # assumed: with this many tasks for each slot, the last ones leave fe
 
 def assumed(tables: Tables) -> OwnJob:
     """The job that is planned for until one of its runs has been measured."""
-    shuffled = tables.memory_bytes // SHUFFLE_COMPRESSION
     scan_growth = round(tables.memory_bytes / tables.stored_bytes, 1)
-    return OwnJob(tables, shuffled, SHUFFLE_GROWTH, scan_growth, scratch_bytes=2 * shuffled)
+    # Rows that compress better than is usual in their files do so in shuffle files too.
+    better = max(1, scan_growth / SHUFFLE_COMPRESSION)
+    shuffled = int(tables.memory_bytes / SHUFFLE_COMPRESSION / better)
+    return OwnJob(
+        tables, shuffled, SHUFFLE_GROWTH * better, scan_growth, scratch_bytes=2 * shuffled
+    )
 
 
 def _growths(job: OwnJob) -> tuple[float, float]:
@@ -86,7 +90,8 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
     )
     why = "A join's partition is split if it is skewed and over this, twice the advisory size."
     draft.put_size(keys.SKEW_BYTES, 2 * advisory, why)
-    if not at_once.gpu_tasks:  # The plugin makes hash joins by itself.
+    # The plugin makes hash joins by itself.
+    if not at_once.gpu_tasks and job.shuffle_growth <= MOST_GROWTH:
         draft.put_size(
             keys.HASH_JOIN_BYTES,
             advisory,
