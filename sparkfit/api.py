@@ -115,10 +115,11 @@ def tune(
     given = dict(locals())
     from sparkfit.diagnose.log_files import open_log
     from sparkfit.diagnose.tuning.advice import advise
+    from sparkfit.diagnose.tuning.reader import read_run
 
     path = os.fsdecode(checked(given.pop("eventlog"), "eventlog", str, os.PathLike))
     options = Options.of(**given)
-    return advise(open_log(path), options)
+    return advise(read_run(open_log(path)), options)
 
 
 def run(

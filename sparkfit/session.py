@@ -21,10 +21,9 @@ from sparkfit.cluster.standalone import local_cluster
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
-from sparkfit.spark import keys
+from sparkfit.spark import Conf, keys
 
 _PLAN = "_sparkfit_plan"  # the attribute of a context that was started here
-_MOST_NAMED = 4
 # The launcher also fetches the jars and the Python files.
 _AT_LAUNCH = re.compile(rf"{keys.AT_LAUNCH}|spark\.(jars.*|submit\.pyFiles)")
 
@@ -82,6 +81,7 @@ def _start(plan: Plan, stack: ExitStack) -> SparkSession:
             "PySpark starts only one, so call plan.session() first in a new Python, or give these "
             "settings to the spark-submit that starts this one.",
         )
+        conf[keys.DRIVER_HEAP] = launched[keys.DRIVER_HEAP] or "1g"
         master = plan.master or stack.enter_context(local_cluster(plan.offers[0], spill, env=env))
         if plan.paths.scratch and not plan.site.manager.has_containers:
             conf["spark.local.dir"] = str(spill)
@@ -115,10 +115,11 @@ def _adopt(plan: Plan, context: SparkContext) -> SparkSession:
     session, conf = SparkSession.builder.getOrCreate(), plan.spark_conf()
     changeable = {k: v for k, v in conf.items() if session.conf.isModifiable(k)}
     if getattr(context, _PLAN, None) != plan:
+        master = str(context.master).replace("[*]", f"[{context.defaultParallelism}]")
         fixed = {keys.MASTER: plan.master or "a standalone master"} | conf
         refuse_differences(
             "A session is already running",
-            dict(context.getConf().getAll()),
+            dict(context.getConf().getAll()) | {keys.MASTER: master},
             {key: value for key, value in fixed.items() if key not in changeable},
             "Those cannot change while it runs. Call plan.session() before anything else starts "
             "Spark, which in a notebook takes a restart of the kernel.",
@@ -132,15 +133,15 @@ def refuse_differences(
     subject: str, has: Mapping[str, str | None], planned: Mapping[str, str], fix: str
 ) -> None:
     def differs(key: str) -> bool:
+        if key == keys.DRIVER_HEAP:  # A larger heap holds all that was planned.
+            return (Conf({}) | has).size(key) < Conf(planned).size(key)
         if key.endswith("JavaOptions"):  # Spark adds options of its own.
             return planned[key] not in (has.get(key) or "")
         return has.get(key) != planned[key]
 
     if different := [key for key in planned if differs(key)]:
-        named = [
-            f"{key} is {has.get(key) or 'not set'}, and planned as {planned[key]}"
-            for key in different[:_MOST_NAMED]
-        ]
-        more = f"; and {len(different) - _MOST_NAMED} more" * (len(different) > _MOST_NAMED)
-        message = f"{subject}, which cannot take the plan's settings: {'; '.join(named)}{more}."
+        named = (
+            f"{k} is {has.get(k) or 'not set'}, and planned as {planned[k]}" for k in different
+        )
+        message = f"{subject}, which cannot take the plan's settings: {'; '.join(named)}."
         raise SparkfitError.of([Finding.error("session-running", message, fix, tuple(different))])

@@ -3,6 +3,7 @@
 # Finding, starting, watching and stopping Spark. Sourced by the other scripts.
 
 readonly POD_TEMPLATE=spark.kubernetes.executor.podTemplateFile
+readonly WAITING='Initial job has not accepted|\(state: ACCEPTED\)' # for executors, in Spark's log
 overrides=() # spark-submit's options
 started=()   # process groups, the latest first
 temporary=() # folders
@@ -120,10 +121,12 @@ unpack_in() {
     export JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -Djava.io.tmpdir=$private/unpacked"
 }
 
-# After a kill -9, which runs no trap, the secret must not stay behind.
+# After a kill -9, which runs no trap, the secret must not stay behind, nor a folder that no later
+# run would find, which the link `abandoned` names.
 sweep() {
     trap '' TERM
     tail -s 0.2 --pid=$$ -f /dev/null
+    [[ ! -L $private/abandoned ]] || rm -rf -- "$(readlink -- "$private/abandoned")"
     rm -rf -- "$private"
 }
 
@@ -203,8 +206,8 @@ await() {
         kill -0 "${started[0]}" 2>/dev/null || break
         sleep 0.2
     done
-    cat -- "$1" >>"$log"
-    die "Spark did not start: $(grep -a -m 1 -E 'Exception|[Ee]rror' "$1" || tail -n 1 "$1"). See $log."
+    if [[ $log ]]; then cat -- "$1" >>"$log"; else cat -- "$1" >&2; fi
+    die "Spark did not start: $(grep -a -m 1 -E 'Exception|[Ee]rror' "$1" || tail -n 1 "$1").${log:+ See $log.}"
 }
 
 # start_spark [NAME]: the name tells this job's spills from others'. By default it is the output.
@@ -266,7 +269,7 @@ submit_command() {
             "\`sparkfit dry-run\` says how to get it, and the Dockerfile's image has it."
     fi
     command=("$SPARK_HOME/bin/spark-submit" --master "$master" --deploy-mode client
-        --name "sparkfit-$stage" --properties-file "$conf" "${overrides[@]}")
+        --properties-file "$conf" "${overrides[@]}")
 }
 
 # submit STAGE ARGUMENT...: one application. Its failure ends this script.
@@ -275,7 +278,7 @@ submit() {
     shift
     submit_command "$stage"
     from=$(stat -c %s -- "$log")
-    background "$log" "${command[@]}" "$@"
+    background "$log" "${command[@]}" --name "sparkfit-$stage" "$@"
     follow "$from" '^sparkfit: ' || status=$?
     ((status)) || return 0
     worker_logs >>"$log"
@@ -313,5 +316,5 @@ watch() {
             return 1
         fi
     done < <(tail -s 0.2 -c "+$(($2 + 1))" --pid="$1" -f -- "$log" |
-        grep -a --line-buffered -E "${3:+$3|}"'Initial job has not accepted|\(state: ACCEPTED\)')
+        grep -a --line-buffered -E "${3:+$3|}$WAITING")
 }

@@ -11,9 +11,11 @@ run_stages() {
     scratch=${scratch:-${TMPDIR:-/tmp}}
     need_folder "$scratch" "its shuffle files"
     find_spark
-    log=$private/log
-    touch "$log"
+    log=''
     start_spark "$private"
+    cp -P -- "$private/spill" "$private/abandoned"
+    log=$private/waiting
+    touch "$log"
     [[ ! $script ]] || set -- "$(ship "$bundle/$script")" "$@"
     submit_command job
     exec 3>&1 4>&2
@@ -23,5 +25,5 @@ run_stages() {
     exit "$status"
 }
 
-# shown COMMAND...: Spark's log is copied, so that it can be watched for executors that never come.
-shown() { "$@" 2>&1 >&3 | tee -a -- "$log" >&4; }
+# shown COMMAND...: the lines that tell of executors that never come are also kept, for `follow`.
+shown() { "$@" 2>&1 >&3 | tee >(grep -a --line-buffered -E "$WAITING" >>"$log") >&4; }

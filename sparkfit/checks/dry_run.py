@@ -21,7 +21,6 @@ from sparkfit.planning.free_space import held_by_earlier_run
 from sparkfit.planning.installed import check_installed_java, check_installed_spark
 from sparkfit.planning.preflight import preflight
 from sparkfit.spark import Conf
-from sparkfit.workloads.custom.workload import SCRIPT
 from sparkfit.workloads.registry import workload_of
 
 # The planner's warnings that no static check repeats.
@@ -46,8 +45,7 @@ def check(setup: Setup, deadline: Deadline, *, static: bool, master: str | None)
         return Report.of(findings)  # the other checks would use those files or paths
     findings += check_static(setup)
     if plan and plan.paths.script:
-        script = setup.bundle / SCRIPT if setup.bundle else Path(plan.paths.script)
-        findings += check_script(script, setup.applications[0].conf)
+        findings += check_script(Path(plan.paths.script), setup.bundle, setup.applications[0].conf)
     if described := setup.applications[0].described:
         findings += check_input(setup)
     if not setup.settings_read and Report.of(findings).ok:

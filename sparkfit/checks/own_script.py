@@ -1,7 +1,9 @@
 """Settings in the user's own script, which outrank those that it is submitted with."""
 
+import filecmp
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from sparkfit.checks.origins import located
@@ -10,9 +12,15 @@ from sparkfit.errors import UsageError
 from sparkfit.files import read_text
 from sparkfit.findings import Finding, listed
 from sparkfit.spark import Conf, keys
+from sparkfit.workloads.custom.workload import SCRIPT
 
 
-def check_script(path: Path, conf: Conf) -> Iterator[Finding]:
+def check_script(source: Path, bundle: Path | None, conf: Conf) -> Iterator[Finding]:
+    path = bundle / SCRIPT if bundle else source
+    with suppress(OSError):  # A bundle needs only its own copy.
+        if source.stat().st_mtime > path.stat().st_mtime and not filecmp.cmp(source, path):
+            message = f"{source} has changed since it was copied to {path}, which is what runs."
+            yield Finding.warning("bundle-outdated", message, "Generate it again.")
     try:
         launches = read_program([Source(f"{path}:", read_text(path))])
     except UsageError as error:

@@ -198,7 +198,8 @@ def check_input(setup: Setup) -> Iterator[Finding]:
     """Read a small sample of the input, if it is on a local file system."""
     path, first = setup.paths.input, setup.applications[0]
     here, work = first.site.hardware.is_here, first.work
-    if not path or is_url(path):
+    is_stated = bool(work and work.own and work.own.tables.files is None)  # by --input-size
+    if not path or is_url(path) or is_stated:
         return
     if not (here or Path(path).exists()):
         message = f"There is no {path} here; it must be on the machine that runs the job."

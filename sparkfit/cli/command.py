@@ -27,7 +27,7 @@ _PLANNING: dict[str, tuple[Any, str, str]] = {
     "gpus": (str, "NxMODEL", "GPUs of each node, as in 2xT4; 0 for none."),
     "nodes": (int, "N", "The number of nodes."),
     "driver_version": (str, "VERSION", "The described machine's NVIDIA driver, as in 515.43."),
-    "input": (str, "PATH", "The job's input. The plan is sized for what is there."),
+    "input": (list[str], "PATH", "The job's input. The plan is sized for what is there."),
     "input_size": (str, "SIZE", "For --job custom: the size of its files, as in 300G."),
     "script": (str, "FILE", "For --job custom: the PySpark program that run.sh submits."),
     "output": (str, "DIR", "Where the data set goes."),
@@ -71,7 +71,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     def wrapper(**arguments: Any) -> None:
         try:
             if group:
-                arguments[group] = Options.of(**{k: arguments.pop(k) for k in _FLAGS[group]})
+                arguments[group] = _options({k: arguments.pop(k) for k in _FLAGS[group]})
             function(**arguments)
         except BrokenPipeError:
             raise
@@ -84,6 +84,18 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
     return wrapper
+
+
+def _options(given: dict[str, Any]) -> Options:
+    """A flag's last value counts. But a job with several inputs would be sized for only one."""
+    *others, last = given.get("input") or [None]
+    options = Options.of(**given | {"input": last})
+    if others and options.workload.is_users:
+        raise UsageError(
+            "--input takes one path. Name a folder that has all the tables, or links to them, or "
+            "give their sum with --input-size."
+        )
+    return options
 
 
 def _fail(error: SparkfitError, as_json: bool) -> NoReturn:

@@ -39,11 +39,12 @@ def tune(
     from sparkfit.diagnose.log_files import open_log
     from sparkfit.diagnose.tuning import conf_file
     from sparkfit.diagnose.tuning.advice import advise
+    from sparkfit.diagnose.tuning.reader import read_run
 
-    advice = advise(open_log(eventlog), hardware)
-    run = advice._run
+    run = read_run(open_log(eventlog))
+    advice = advise(run, hardware)
     if save:
-        conf_file.save(advice, save)
+        conf_file.save(advice, run.conf, save)
     if as_json:
         stages = list(map(_as_json, run.stages.values()))
         document = {"conf": advice.conf, "seconds": run.ms / 1000, "stages": stages}
@@ -58,7 +59,9 @@ def tune(
             show.table([("Setting", "Was", "Change to"), *rows])
         else:
             print(
-                "No setting needs to change." if advice.findings else "Nothing held the run back."
+                "No change of settings is advised."
+                if advice.findings
+                else "Nothing held the run back."
             )
     if save:
         print(f"Saved in {shlex.quote(str(save))}.", file=sys.stderr)
@@ -115,7 +118,7 @@ def _row(stage: "StageRun") -> tuple[str, ...]:
         str(stage.id),
         duration(stage.ms / 1000),
         f"{total.tasks:,}",
-        duration(stage.slowest.ms / 1000),
+        duration(stage.slowest.ms / 1000) if stage.slowest.tasks else "",
         f"{min(1, total.ms / max(1, stage.slot_ms)):.0%}",
         f"{min(1, total.gc_ms / max(1, total.ms)):.0%}",
         *(human(size) if size else "" for size in sizes),

@@ -93,7 +93,7 @@ def _growth(file: Path) -> tuple[float, str]:
         ) from None
     if b"\0" in text:  # ORC, Avro, or text in a codec that only Hadoop has
         return UNREAD_GROWTH, _GUESS
-    lines = text.count(b"\n") + 1
+    lines = max(map(text.count, (b"\n", b"\r"))) + 1
     fields = lines + max(map(text.count, (b",", b"\t", b"|", b";", b"\x01")))
     return (len(text) + fields * FIELD + lines * ROW) / read, _SAMPLE
 

@@ -74,7 +74,7 @@ def open_log(log: str | Path) -> Log:
     # Finding no failure in a file that is not a log would be a false all-clear.
     if _NOT_A_LOG.match(first) or start.count("\ufffd") > len(start) / 4:
         raise UsageError(f"{name} is neither text, gzip nor zstd. Unpack it, or check the path.")
-    return Log(name, bool(re.match(r'\s*\{\s*"Event"\s*:', start)), chain([start], texts))
+    return Log(name, bool(re.match(r'\s*\{[^\n]*"Event"\s*:', start)), chain([start], texts))
 
 
 def _files(path: Path) -> list[Path]:
@@ -99,7 +99,7 @@ def _files(path: Path) -> list[Path]:
         latest = max(logs, key=lambda each: each.stat().st_mtime)
         raise UsageError(f"{path} holds {len(logs)} event logs. Name one. The latest is {latest}.")
     if not logs:
-        raise UsageError(f"{path} is a folder. Name the logs in it, as in {path}/*.")
+        raise UsageError(f"{path} is a folder. Name a log in it, or for diagnose {path}/*.")
     return _files(logs[0])
 
 

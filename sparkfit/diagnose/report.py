@@ -23,9 +23,10 @@ def diagnose(
         for log in map(open_log, logs):
             if log.has_events:
                 from sparkfit.diagnose.tuning.advice import advise
+                from sparkfit.diagnose.tuning.reader import read_run
 
                 hardware = plan.hardware if plan and not options else None
-                from_events.extend(advise(log, options or Options(), hardware).findings)
+                from_events.extend(advise(read_run(log), options or Options(), hardware).findings)
             else:
                 yield log
 

@@ -129,11 +129,10 @@ def _disks(plan: Plan, conf: Conf) -> Finding:
         message += f" Each executor's spill volume needs {human(pods.spill_bytes(plan, conf))}."
     if node <= DEFAULT_NODE_DISK:
         return Finding.info("pod-disks", message)
-    return Finding.warning(
-        "pod-disks",
-        message,
+    fix = (
         "With less, the pods stay Pending. Give the nodes larger disks, or put the kubelet's "
         "folder on their local NVMe, which EKS leaves unused by default."
-        + " --backend arrow needs next to none."
-        * (not plan.work.own),
     )
+    if not plan.work.own:
+        fix += " --backend arrow needs next to none."
+    return Finding.warning("pod-disks", message, fix)

@@ -5,13 +5,13 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from sparkfit.cluster.runtime import has_plugin
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, Report, Severity
 from sparkfit.hardware.model import Hardware
-from sparkfit.locations import check_places, is_url, local_path
+from sparkfit.locations import absolute, check_places, is_url, local_path
 from sparkfit.model.plan import Paths, Plan
 from sparkfit.planning.kubernetes import check_kubernetes
 from sparkfit.planning.pods import pod_paths
@@ -38,6 +38,8 @@ def preflight(plan: Plan, conf: Conf, *, starting: bool = False) -> Iterator[Fin
     here = (starting or plan.hardware.is_here) and not in_image
     yield from check_combination(workload, plan.stack, manager, plan.hardware)
     yield from check_folders(paths, workload, here=here, starting=starting)
+    if starting:
+        yield from _check_event_log(conf)
     if manager in _MANAGER_CHECKS:
         yield from _MANAGER_CHECKS[manager](plan, conf)
     if not (in_image or plan.stack.prebuilt):  # an image has all the files that the job needs
@@ -83,6 +85,16 @@ def check_combination(
         if causes := [cause for cause, holds in faults.items() if holds]:
             message = f"NVIDIA's image cannot run this plan: {'; '.join(causes)}."
             yield Finding.error("cannot-run", message, "Use --stack current.")
+
+
+def _check_event_log(conf: Conf) -> Iterator[Finding]:
+    """On a cluster, a path without a scheme may be in Hadoop's file system."""
+    key = "spark.eventLog.dir"
+    folder = conf.values.get(key, "file:/tmp/spark-events")
+    is_here = folder.startswith("file:") or not (is_url(folder) or os.getenv("HADOOP_CONF_DIR"))
+    if conf.flag("spark.eventLog.enabled") and is_here and not Path(absolute(folder)).is_dir():
+        message = f"Spark fails at its start unless {key}, {folder}, is a folder that exists."
+        yield Finding.error("output-unwritable", message, "Make that folder.", (key,))
 
 
 def _check_plugin_jar(plan: Plan, conf: Conf, here: bool, severity: Severity) -> Iterator[Finding]:

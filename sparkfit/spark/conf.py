@@ -8,6 +8,7 @@ from sparkfit.findings import Changes
 from sparkfit.spark import keys
 from sparkfit.units import GIB, MIB, parse_spark_size, spark_size
 
+RESERVED_HEAP = 300 * MIB  # documented: UnifiedMemoryManager
 MAX_BROADCAST = 8 * GIB  # documented: BroadcastExchangeExec
 
 _DEFAULT_SIZES = {
@@ -59,6 +60,18 @@ class Conf:
 
     def flag(self, key: str) -> bool:
         return self.values.get(key, "").strip().lower() == "true"
+
+    @property
+    def memory_fraction(self) -> float:
+        return self.number(keys.MEMORY_FRACTION) or 0.6
+
+    def unified_memory(self, heap: int) -> float:
+        """What tasks and cached data share in an executor with this heap."""
+        return (heap - RESERVED_HEAP) * self.memory_fraction + self.off_heap
+
+    def heap_for(self, unified: float) -> int:
+        """The heap with which they have this much."""
+        return RESERVED_HEAP + int(max(0, unified - self.off_heap) / self.memory_fraction)
 
     @property
     def off_heap(self) -> int:

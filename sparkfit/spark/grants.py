@@ -14,7 +14,7 @@ from itertools import groupby
 from sparkfit.findings import Changes
 from sparkfit.spark import keys
 from sparkfit.spark.conf import Conf
-from sparkfit.spark.managers import local_threads
+from sparkfit.spark.managers import Manager, local_threads
 from sparkfit.spark.site import Offer, Site
 from sparkfit.units import MIB, round_up
 
@@ -145,15 +145,19 @@ def spread(capacity: Sequence[int], offers: Sequence[Offer], most: int | None) -
     return counts
 
 
-def container(conf: Conf, site: Site) -> int:
-    """The memory of the container that an executor of a Python application gets."""
-    heap = conf.size(keys.HEAP)
-    factor = site.manager.overhead_factor
-    if site.manager.runs_image:
+def overhead(conf: Conf, manager: Manager) -> int:
+    """spark.executor.memoryOverhead, or its default for a Python application."""
+    factor = manager.overhead_factor
+    if manager.runs_image:
         factor = conf.number(keys.POD_OVERHEAD_FACTOR, factor)
     factor = conf.number(f"{keys.OVERHEAD}Factor", factor)
-    overhead = conf.size(keys.OVERHEAD, max(MIN_OVERHEAD, int(heap * factor)))
-    size = heap + overhead + conf.size(keys.PYTHON_MEMORY) + conf.off_heap
+    return conf.size(keys.OVERHEAD, max(MIN_OVERHEAD, int(conf.size(keys.HEAP) * factor)))
+
+
+def container(conf: Conf, site: Site) -> int:
+    """The memory of the container that an executor of a Python application gets."""
+    size = conf.size(keys.HEAP) + overhead(conf, site.manager)
+    size += conf.size(keys.PYTHON_MEMORY) + conf.off_heap
     return round_up(size, site.containers.step_bytes if site.manager.has_application_master else 1)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sparkfit.spark import Conf, Draft, keys
+from sparkfit.spark.conf import RESERVED_HEAP
 from sparkfit.units import MIB, human
 from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand
 
-RESERVED_HEAP = 300 * MIB  # documented: UnifiedMemoryManager
 QUERY_PLANS = 256 * MIB  # assumed: the joins' plans and generated code, in the driver
 GPU_COPIES = 4  # documented: the plugin budgets 4 batches for each task
 GPU_ROW = 416  # derived: a row's 26 values once they are exploded, 16 bytes each
@@ -44,7 +44,7 @@ class Joins:
         if not at_once.gpu_tasks:
             # A table is in the heap as itself, and as compressed pieces a third of its size.
             held = held * 4 // 3 + pages
-        tasks, fraction = at_once.tasks, conf.number(keys.MEMORY_FRACTION) or 0.6
+        tasks, fraction = at_once.tasks, conf.memory_fraction
         return Demand(
             heap=RESERVED_HEAP + int((held + tasks * self.task_floor) / fraction) + QUERY_PLANS,
             heap_wanted=RESERVED_HEAP + int((held + tasks * task) / fraction),

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import kubernetes_validate
@@ -136,3 +137,23 @@ def test_diagnose_takes_the_numbers_from_such_a_bundle():
     Path("log").write_text("ERROR Executor: java.lang.OutOfMemoryError: Java heap space\n")
     heap = sparkfit.load_plan(bundle).spark_conf()["spark.executor.memory"]
     assert_finding(findings("diagnose", "log", bundle=bundle)[1], "heap-oom", "error", heap)
+
+
+def test_a_stated_size_stands_for_files_that_are_elsewhere():
+    assert sparkfit.dry_run(sparkfit.plan(**JOB, input="absent", gpus=0), static=True).ok
+
+
+def test_a_second_input_is_not_dropped_in_silence():
+    result = cli("generate", "--input=a", "--input=b", job="custom")
+    assert (result.exit_code, "one path" in result.stderr) == (2, True)
+
+
+def test_a_stale_script_and_a_missing_folder_for_event_logs():
+    Path("etl.py").write_text("print(1)\n")
+    logged = {"spark.eventLog.enabled": True, "spark.eventLog.dir": "file:///absent"}
+    bundle = sparkfit.plan(**JOB, script="etl.py", gpus=0, set=logged).write("bundle")
+    Path("etl.py").write_text("print(22)\n")
+    os.utime(bundle / "job.py", (0, 0))
+    found = findings("dry-run", "--static", bundle)[1]
+    assert_finding(found, "bundle-outdated", "warning", "etl.py")
+    assert_finding(found, "output-unwritable", "error", "/absent")

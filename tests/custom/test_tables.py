@@ -49,10 +49,11 @@ def test_parquet_is_sized_by_its_values_however_it_is_stored(options):
     [
         ("t.csv", CSV),
         ("t.csv", b"\xef\xbb\xbf" + CSV.replace(b"\n", b"\r\n").replace(b",", b";")),
+        ("t.csv", CSV.replace(b"\n", b"\r")),
         ("t.csv.gz", gzip.compress(CSV)),
         ("t.csv.bz2", bz2.compress(CSV)),
     ],
-    ids=["plain", "spreadsheet", "gzip", "bzip2"],
+    ids=["plain", "spreadsheet", "old mac", "gzip", "bzip2"],
 )
 def test_text_is_sized_by_a_sample(name, content):
     Path(name).write_bytes(content)

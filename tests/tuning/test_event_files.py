@@ -50,6 +50,7 @@ SAVED = {
     "zstd in frames": zstd(RAW[:5000]) + zstd(RAW[5000:]),
     "windows": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
     "powershell": TEXT.encode("utf-16"),
+    "sorted keys": "\n".join(json.dumps(json.loads(e), sort_keys=True) for e in LINES).encode(),
     "no last line end": RAW.rstrip(),
     "blank lines": b"\n" + RAW.replace(b"\n", b"\n\n"),
     "unknown events": RAW + b'{"Event":"com.vendor.Metrics","Task Info":3}\n',

@@ -107,7 +107,7 @@ def test_a_cluster_that_was_hardly_used():
 def test_a_heap_far_larger_than_the_job():
     conf, found = tuned(EventLog(YARN | {HEAP: "64g"}).stage(HEALTHY))
     assert_finding(found, "heap-oversized", "info", "64 GiB", conf[HEAP])
-    assert 2 * GIB < parse_spark_size(conf[HEAP]) < 32 * GIB
+    assert conf == {HEAP: "16g"}
 
 
 def test_executors_that_do_not_fit_the_named_machines_are_planned_again():
@@ -197,3 +197,95 @@ def test_the_real_run_that_ran_out_of_gpu_memory(real_data, hardware):
 def test_the_real_gpu_run_that_went_well(real_data):
     advice = sparkfit.tune(real_data / "eventlogs/gpu-healthy.zstd")
     assert (advice.conf, advice.findings) == ({}, ())
+
+
+@pytest.mark.parametrize(
+    "own", [{"spark.executor.pyspark.memory": "6g"}, {OVERHEAD: "6g"}], ids=str
+)
+def test_memory_that_the_user_set_aside_is_kept(own):
+    log = EventLog(YARN | own).stage([task(thrown=OOM)] * 8)
+    conf, _ = tuned(log, **NODES | {"memory": "22G"})
+    assert parse_spark_size(conf[HEAP]) > 8 * GIB
+    assert own.keys().isdisjoint(conf)
+    assert own.keys().isdisjoint(tuned(log.stage(HEALTHY * 20), **NODES | {"cores": 16})[0])
+
+
+def test_hash_joins_are_offered_beside_spill_and_not_after_running_out():
+    spilling = [task(spilled=GIB)] * 16
+    log = EventLog().stage(spilling).stage(HEALTHY, "SortMergeJoin")
+    assert_finding(tuned(log)[1], "sorted-joins", "info", "20 s", "cannot spill")
+    assert "sorted-joins" not in tuned(log.stage([task(thrown=OOM)]))[1]
+    assert tuned(EventLog().stage(HEALTHY, "SortMergeJoin")) == ({}, {})
+
+
+def test_a_hot_key_does_not_size_every_heap():
+    hot = task(ms=400_000, read=900 * MIB, spilled=20 * GIB)
+    log = EventLog().stage([hot, *[task(memory=GIB, spilled=GIB)] * 150], "Window")
+    assert parse_spark_size(tuned(log, **NODES | {"memory": "1T"})[0][HEAP]) < 20 * GIB
+
+
+def test_executors_are_not_added_where_the_ram_is_not_known():
+    advice = sparkfit.tune(EventLog().stage(HEALTHY * 20).write(), cores=32)
+    assert advice.conf == {}
+    assert_finding(by_id(advice.findings), "idle-cores", "warning", "--memory")
+
+
+def test_a_share_of_the_gpu_that_leaves_cores_idle():
+    key = "spark.task.resource.gpu.amount"
+    log = EventLog(GPU | {key: "0.5"})
+    log.slots = 4
+    assert tuned(log.stage(HEALTHY))[0] == {key: "0.25"}
+
+
+def test_the_partitions_are_changed_under_the_key_that_counts():
+    key = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
+    conf, found = tuned(EventLog(YARN | {key: "2"}).stage([task(ms=60_000)] * 2, "Exchange"))
+    assert (conf.keys(), key in found["too-few-partitions"]["message"]) == ({key}, True)
+
+
+def test_what_was_survived_does_not_hide_what_ended_the_job():
+    python = "org.apache.spark.api.python.PythonException: MemoryError: std::bad_alloc"
+    log = EventLog().stage([task(thrown=OOM), task(thrown=python)])
+    found = tuned(log.fail(f"{ABORTED}: java.io.FileNotFoundException: /BLOOM/x"))[1]
+    assert ("input-missing" in found, "gpu-oom" in found) == (True, False)
+
+
+@pytest.mark.parametrize("master", ["yarn", "local[4]"])
+def test_a_query_that_ran_the_driver_out_of_heap(master):
+    log = EventLog(YARN | {"spark.master": master}, executors=1).stage(HEALTHY)
+    conf, found = tuned(log.add("SQLExecutionEnd", {"executionId": 0, "errorMessage": OOM}))
+    assert_finding(found, "heap-oom", "error", "driver", "1 GiB")
+    assert conf == {"spark.driver.memory": "2g"}
+
+
+def test_results_over_the_limit():
+    cause = "Total size of serialized results of 9 tasks is bigger than spark.driver.maxResultSize"
+    log = EventLog().stage(HEALTHY).fail(f"Job aborted due to stage failure: {cause}")
+    assert tuned(log)[0] == {"spark.driver.maxResultSize": "2g"}
+
+
+def test_a_run_that_was_stopped_is_not_called_healthy_or_oversized():
+    log = EventLog(YARN | {HEAP: "64g"}).stage(HEALTHY)
+    conf, found = tuned(log.fail("Job 1 cancelled because SparkContext was shut down"))
+    assert (conf, list(found)) == ({}, ["log-incomplete"])
+
+
+@pytest.mark.parametrize(
+    ("tasks", "id"),
+    [
+        ([*HEALTHY, task(ms=90_000)], "skew"),
+        ([task(ms=20, read=1000, memory=MIB)] * 1500, "too-many-partitions"),
+    ],
+    ids=["a straggler", "repartition(1500)"],
+)
+def test_what_only_the_code_can_mend(tasks, id):
+    conf, found = tuned(EventLog().stage(tasks, "Exchange"))
+    assert (conf, list(found)) == ({}, [id])
+    assert "No setting helps" in found[id]["fix"]
+
+
+def test_a_second_round_keeps_what_the_first_one_saved():
+    first = EventLog().stage([task(gc=2000)] * 32).write()
+    cli("tune", first, save="new.conf")
+    cli("tune", EventLog(YARN | {HEAP: "16g"}).stage(HEALTHY).write(), save="new.conf")
+    assert f"{HEAP} 16g" in Path("new.conf").read_text()

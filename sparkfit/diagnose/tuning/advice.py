@@ -1,12 +1,10 @@
 """`tune`: what held a run back, and the settings that a new plan has for each such thing."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from sparkfit.diagnose.log_files import Log
 from sparkfit.diagnose.tuning import memory, partitions, settings
 from sparkfit.diagnose.tuning.failures import failures
-from sparkfit.diagnose.tuning.reader import read_run
 from sparkfit.diagnose.tuning.replan import Planner
 from sparkfit.diagnose.tuning.run import Run
 from sparkfit.diagnose.tuning.symptom import Symptom
@@ -20,6 +18,11 @@ from sparkfit.spark.grants import asking_for
 from sparkfit.units import plural
 
 _MORE_SLOTS = 1.5  # assumed: so many times the slots are worth another layout of executors
+_FINDERS = (
+    *(partitions.skew, partitions.stragglers, partitions.too_few, partitions.too_many),
+    *(memory.spill, memory.gc),
+)
+_Mend = tuple[Symptom, dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -34,42 +37,62 @@ class Advice:
 
     conf: dict[str, str]
     findings: tuple[Finding, ...]
-    _run: Run = field(repr=False, compare=False)
 
 
-def advise(log: Log, options: Options, hardware: Hardware | None = None) -> Advice:
+def advise(run: Run, options: Options, hardware: Hardware | None = None) -> Advice:
     """`hardware` is the run's, if a bundle tells it."""
-    run = read_run(log)
     conf, findings = settings.in_force(run), list(_gaps(run))
     symptoms = list(failures(run, conf))
     if not (run.total.tasks and run.executors):
         findings += (each.finding for each in symptoms)
-        return Advice({}, Report.of(findings).findings, run)
+        return Advice({}, Report.of(findings).findings)
 
-    for find in (partitions.skew, partitions.too_few, partitions.too_many, memory.spill, memory.gc):
+    for find in _FINDERS:
         symptoms += find(run, conf)
     planner = Planner.of(run, conf, options, hardware)
-    room = min(planner.plan().stages[0].slots, planner.cores)
+    mends = _mends(symptoms, planner, conf)
+    changes = _merged(mends)
+    if not (conf | changes).flag(keys.ADAPTIVE):
+        changes.pop(keys.ADVISORY, None)
+    for symptom, own in mends:
+        findings.append(_mended(symptom, _as_written(own, changes, conf), run))
+    findings += planner.notes if changes else ()
+    return Advice(_as_written(sorted(changes), changes, conf), Report.of(findings).findings)
+
+
+def _mends(symptoms: list[Symptom], planner: Planner, conf: Conf) -> list[_Mend]:
+    """Each symptom with its changes, and after them what only the new plan can show."""
+    run, free = planner.run, planner.plan().stages[0]
+    room = min(free.slots, planner.cores)
     is_idle = room >= run.slots * _MORE_SLOTS and not conf.flag(keys.DYNAMIC)
-    shape = {} if is_idle else planner.same_executors
-    if is_idle or any(each.raises or each.lowers for each in symptoms):
-        symptoms += memory.sorted_joins(run, conf)
+    shape = {} if is_idle and planner.knows_ram else planner.same_executors
+    # A sort-merge join is no fault, so it is taken up only where sizes change anyway.
+    if not shape or any(each.raises or each.lowers for each in symptoms):
+        symptoms = [*symptoms, *memory.sorted_joins(run, conf, Conf(free.conf))]
     elif not symptoms:
-        symptoms += memory.oversized_heap(run, conf, Conf(planner.plan(shape).spark_conf()))
+        symptoms = [*memory.oversized_heap(run, conf, Conf(planner.plan(shape).spark_conf()))]
 
     plan = planner.mending(symptoms, conf, shape)
     planned = Conf(plan.spark_conf())
     mends = [(each, _moves(each, conf, planned)) for each in symptoms]
+    executors = _executors(conf, plan)
     if is_idle:
-        mends.append((_idle(run, plan, planner.cores), _executors(conf, plan)))
+        message = (
+            f"The run had {plural(run.slots, 'task slot')}, on {plural(planner.cores, 'core')}. "
+            f"It has the work and the RAM for {room}."
+        )
+        idle = Symptom(Finding.warning("idle-cores", message, "Give --memory to have it planned."))
+        same = {key: value for key, value in executors.items() if key == keys.TASK_GPUS}
+        mends.append((idle, same if shape else executors))
     elif planner.knows_ram:
-        mends += ((each, _executors(conf, plan)) for each in _misfits(conf | _merged(mends), plan))
-    changes = _merged(mends)
-    findings += (_mended(each, {key: changes[key] for key in own}, run) for each, own in mends)
-    findings += planner.notes if changes else ()
-    if keys.PARTITIONS in changes and settings.INITIAL_PARTITIONS in conf:
-        changes[settings.INITIAL_PARTITIONS] = changes[keys.PARTITIONS]
-    return Advice(dict(sorted(changes.items())), Report.of(findings).findings, run)
+        mends += ((each, executors) for each in _misfits(conf | _merged(mends), plan))
+    return mends
+
+
+def _as_written(names: Iterable[str], changes: Mapping[str, str], conf: Conf) -> dict[str, str]:
+    """The changes of these settings, with the partitions under the key that counts for this run."""
+    renamed = {keys.PARTITIONS: settings.partitions_key(conf)}
+    return {renamed.get(key, key): changes[key] for key in names if key in changes}
 
 
 def _gaps(run: Run) -> Iterator[Finding]:
@@ -94,7 +117,7 @@ def _moves(symptom: Symptom, conf: Conf, planned: Conf) -> dict[str, str]:
     } | dict(symptom.sets)
 
 
-def _merged(mends: Sequence[tuple[Symptom, Mapping[str, str]]]) -> dict[str, str]:
+def _merged(mends: Sequence[_Mend]) -> dict[str, str]:
     """A value that a symptom sets by itself is the more particular, so it outranks the plan's."""
     planned = {key: value for _, changes in mends for key, value in changes.items()}
     return planned | {key: value for each, _ in mends for key, value in each.sets.items()}
@@ -117,14 +140,6 @@ def _executors(conf: Conf, plan: Plan) -> dict[str, str]:
     if keys.POD_CORES in asked:
         asked = {**asked, keys.POD_CORES: planned.values[keys.POD_CORES]}
     return {key: value for key, value in asked.items() if value} | changes
-
-
-def _idle(run: Run, plan: Plan, cores: int) -> Symptom:
-    message = (
-        f"The run had {plural(run.slots, 'task slot')}, on {plural(cores, 'core')} that have room "
-        f"for {plan.stages[0].slots}."
-    )
-    return Symptom(Finding.warning("idle-cores", message))
 
 
 def _misfits(conf: Conf, plan: Plan) -> Iterator[Symptom]:

@@ -86,6 +86,7 @@ class StageInfo(_Titled):
     stage_id: int
     stage_name: str = ""
     number_of_tasks: int = field(default=0, name="Number of Tasks")
+    completion_time: int = 0
     rdd_info: list[Rdd] = []
     accumulables: list[Accumulable] = []
 
@@ -156,4 +157,6 @@ class Query(Struct, rename="camel"):
 
     execution_id: int
     spark_plan_info: PlanNode | None = None
+    description: str | None = None
+    error_message: str | None = None
     modified_configs: dict[str, str] = {}

@@ -10,23 +10,29 @@ from sparkfit.diagnose.tuning.settings import manager, stack
 from sparkfit.diagnose.tuning.symptom import Symptom, named
 from sparkfit.findings import Finding, Severity
 from sparkfit.spark import Conf, gpu, keys
-from sparkfit.units import MIB, human, plural
+from sparkfit.units import MIB, human, plural, spark_size
 from sparkfit.workloads.joins import GPU_COPIES
 
 _RARE = 0.01  # assumed: the share of a stage's tasks that may retry or spill on a GPU unremarked
 _QUOTED = 160
-_OUTSIDE_THE_HEAP = "That makes room for Python workers and native buffers, outside the heap."
+_TOLD = "OutOfMemory|RetryOOM|bad_alloc|hash relation|ExecutorLostFailure"
+_COLLECT_LESS = "It is safer still to collect or broadcast less."
+_OUTSIDE_THE_HEAP = (
+    "That makes room for Python workers and native buffers. Exit code 137 alone is any SIGKILL, so "
+    "first see in the machine's or the manager's log that it was for memory."
+)
 _PARTITION_SIZES = (keys.SPLIT, keys.ADVISORY)
 
 
 def failures(run: Run, conf: Conf) -> Iterator[Symptom]:
     failed = run.mishaps.get("job-failed")
     # A JVM that runs out of memory may die before it logs the end of its job.
-    severity: Severity = "error" if failed or not run.ended else "warning"
+    died = not run.ended and "heap-oom" in run.mishaps
+    severity: Severity = "error" if failed or died else "warning"
     found = [*_on_gpus(run, conf, severity), *_on_hosts(run, conf, severity)]
-    yield from found
+    yield from (*found, *_in_driver(run, conf))
     # An executor that was lost along the way need not be what ended the job.
-    if failed and not (found and re.search("OutOfMemory|OOM|ExecutorLost", failed.text)):
+    if failed and not (found and re.search(_TOLD, failed.text)):
         yield from _why_it_failed(run, failed)
 
 
@@ -36,7 +42,30 @@ def _why_it_failed(run: Run, failed: Mishap) -> Iterator[Symptom]:
     causes = find_causes([Log(run.log, False, iter([text]), failed.line)])
     message = f"A job failed: {_quoted(failed)}"
     fix = "`sparkfit diagnose` on the driver's log may tell more."
-    yield from map(Symptom, causes or [Finding.error("job-failed", message, fix)])
+    sets = {}
+    if keys.MAX_RESULT in failed.text:  # Spark stops counting at the limit, so the need is unknown.
+        sets[keys.MAX_RESULT] = spark_size(2 * run.conf.size(keys.MAX_RESULT))
+    for finding in causes or [Finding.error("job-failed", message, fix)]:
+        yield Symptom(finding, sets=sets, note=_COLLECT_LESS)
+
+
+def _in_driver(run: Run, conf: Conf) -> Iterator[Symptom]:
+    if oom := run.mishaps.get("driver-oom"):
+        heap = conf.size(keys.DRIVER_HEAP)
+        message = f"The driver's heap of {human(heap)} ran out: {_quoted(oom)}"
+        finding = Finding.error("heap-oom", message, _COLLECT_LESS)
+        if manager(run).in_driver:
+            more = {keys.DRIVER_HEAP: 2 * heap}
+            yield Symptom(finding, (keys.DRIVER_HEAP,), at_least=more, note=_COLLECT_LESS)
+        else:
+            yield Symptom(
+                finding, sets={keys.DRIVER_HEAP: spark_size(2 * heap)}, note=_COLLECT_LESS
+            )
+    if "stopped" in run.mishaps and not run.mishaps.keys() & {"job-failed", "heap-oom"}:
+        message = (
+            "The application was stopped in the middle of a job, as by a signal or a time limit."
+        )
+        yield Symptom(Finding.warning("log-incomplete", message, "The findings are for that part."))
 
 
 def _quoted(mishap: Mishap) -> str:
@@ -60,7 +89,7 @@ def _on_hosts(run: Run, conf: Conf, severity: Severity) -> Iterator[Symptom]:
         )
     if killed := run.mishaps.get("killed"):
         message = f"{_executors(killed)} killed, as for want of memory: {_quoted(killed)}"
-        fix = "There is no RAM for more overhead. Run fewer tasks at once, or use larger machines."
+        fix = "Run fewer tasks at once, or use larger machines: no memory can be spared for it."
         finding, note = Finding("executor-lost", severity, message, fix), _OUTSIDE_THE_HEAP
         if manager(run).has_containers:
             more = {keys.OVERHEAD: 2 * conf.size(keys.OVERHEAD)}

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from sparkfit.diagnose.tuning.partitions import is_skewed, matters
+from sparkfit.diagnose.tuning.partitions import is_skewed, matters, others
 from sparkfit.diagnose.tuning.run import Run
 from sparkfit.diagnose.tuning.settings import follows_settings, manager
 from sparkfit.diagnose.tuning.symptom import Symptom, named, seconds
 from sparkfit.findings import Finding
 from sparkfit.spark import Conf, keys, version
 from sparkfit.units import GIB, human, plural
-from sparkfit.workloads.joins import RESERVED_HEAP
 
 _GC_SHARE = 0.1  # documented: where Spark's web UI marks GC time in red
 _SPILL_SHARE = 0.01  # assumed: of the bytes that the run read, below which spills cost nothing
 _MARGIN = 1.25  # assumed: over a peak that was measured
+_MOST_SHRINKING = 4  # assumed: of a heap in one step, since a log may have missed its peak
 _LEAST_SAVING = 6 * GIB  # assumed: less is not worth a change
 
 
@@ -29,8 +29,8 @@ def spill(run: Run, conf: Conf) -> Iterator[Symptom]:
     on_disk = sum(stage.total.spilled_to_disk for stage in stages)
     if on_disk <= (run.total.input_bytes + run.total.shuffle_read) * _SPILL_SHARE:
         return
-    heap, fraction = manager(run).heap, conf.number(keys.MEMORY_FRACTION) or 0.6
-    has = ((conf.size(heap) - RESERVED_HEAP) * fraction + conf.off_heap) / run.tasks_at_once
+    heap = manager(run).heap
+    has = conf.unified_memory(conf.size(heap)) / run.tasks_at_once
     message = (
         f"Tasks spilled {human(sum(stage.total.spilled for stage in stages))} from memory "
         f"({human(on_disk)} on disk), in {named(stage.id for stage in stages)}. One needed up to "
@@ -41,8 +41,8 @@ def spill(run: Run, conf: Conf) -> Iterator[Symptom]:
     scans = any(not stage.total.shuffle_read for stage in tunable)
     at_least, note = {}, ""
     if fixed := [stage for stage in stages if stage not in tunable]:
-        needed = max(stage.most_memory for stage in fixed) * run.tasks_at_once * _MARGIN
-        at_least[heap] = int(RESERVED_HEAP + needed / fraction)
+        needed = max(others(s, "memory") if is_skewed(run, s) else s.most_memory for s in fixed)
+        at_least[heap] = conf.heap_for(needed * run.tasks_at_once * _MARGIN)
         note = f"The code chose the partitions of {named(s.id for s in fixed)}: give it more."
     fix = f"No setting helps, with the RAM that there is. {note}".strip()
     yield Symptom(
@@ -79,20 +79,26 @@ def oversized_heap(run: Run, conf: Conf, planned: Conf) -> Iterator[Symptom]:
     most = max((stage.most_memory for stage in run.stages.values()), default=0)
     seen = max(run.heap_peak, most * run.tasks_at_once)
     heap, enough = conf.size(key), max(planned.size(key), int(seen * _MARGIN))
+    enough = max(enough, heap // _MOST_SHRINKING)
     if run.ended and not conf.on_gpu and heap - enough >= max(_LEAST_SAVING, heap // 2):
-        peak = f"At most {human(run.heap_peak)} of it was seen in use, and a" * bool(run.heap_peak)
-        message = f"{key} is {human(heap)}. {peak or 'A'} task needed at most {human(most)}."
-        note = "The job is no faster for that, but leaves the RAM to others."
+        message = f"{key} is {human(heap)}, and by the model {human(planned.size(key))} is enough."
+        if run.heap_peak:
+            message += f" At most {human(run.heap_peak)} of the heap was seen in use."
+        note = (
+            "That only leaves RAM to others. A log samples the heap every 10 s, and may miss what "
+            "the job collects or holds itself, so try it before you rely on it."
+        )
         finding = Finding.info("heap-oversized", message)
         yield Symptom(finding, lowers=(key,), at_least={key: enough}, note=note)
 
 
-def sorted_joins(run: Run, conf: Conf) -> Iterator[Symptom]:
-    """A sort-merge join is no fault, so this is offered only to a run that has some."""
+def sorted_joins(run: Run, conf: Conf, planned: Conf) -> Iterator[Symptom]:
+    """A hash table cannot spill, so none is offered where memory ran out or a key is hot."""
     stages = [stage for stage in run.stages.values() if stage.does("SortMergeJoin")]
     taken = sum(stage.ms for stage in stages)
-    can_hash = version(run.spark) >= (3, 2) and keys.HASH_JOIN_BYTES not in conf and not conf.on_gpu
-    if can_hash and matters(run, taken / 2):
+    is_risky = run.mishaps.keys() & {"heap-oom", "killed"} or any(is_skewed(run, s) for s in stages)
+    is_new = keys.HASH_JOIN_BYTES in planned and keys.HASH_JOIN_BYTES not in conf
+    if version(run.spark) >= (3, 2) and is_new and not is_risky and matters(run, taken / 2):
         message = (
             f"Sort-merge joins took {seconds(taken)}, in {named(stage.id for stage in stages)}. "
             "Where a partition fits in memory, a hash join saves the sorting."
@@ -108,4 +114,5 @@ def sorted_joins(run: Run, conf: Conf) -> Iterator[Symptom]:
                 keys.ADAPTIVE,
             ),
             lowers=(keys.ADVISORY,),
+            note=f"A hash table cannot spill: if one fails, set {keys.HASH_JOIN_BYTES}=0.",
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sparkfit.diagnose.tuning.run import Run, StageRun
-from sparkfit.diagnose.tuning.settings import follows_settings
+from sparkfit.diagnose.tuning.settings import follows_settings, partitions_key
 from sparkfit.diagnose.tuning.symptom import Symptom, named, seconds
 from sparkfit.findings import Finding
 from sparkfit.spark import Conf, keys, version
@@ -13,6 +13,7 @@ from sparkfit.units import KIB, MIB, human, plural, spark_size
 # time in which tasks ran. A JVM's first tasks take a second or two just to warm up.
 _LEAST_MS, _LEAST_SHARE, _WARM_UP_MS = 1000, 0.1, 3000
 _SKEWED_DATA, _SKEWED_TIME = 3, 2  # the slowest task, over the average of the others
+_STRAGGLING = 5  # the same for its time, if it read no more than they did
 _BRIEF_TASK_MS, _MANY_WAVES = 100, 8
 _MOST_SKEWED = 3
 
@@ -27,7 +28,7 @@ def matters(run: Run, lost_ms: float) -> bool:
     return lost_ms >= max(_LEAST_MS, run.busy_ms * _LEAST_SHARE)
 
 
-def _others(stage: StageRun, figure: str) -> float:
+def others(stage: StageRun, figure: str) -> float:
     """The average of all tasks but the slowest."""
     total, slowest = getattr(stage.total, figure), getattr(stage.slowest, figure)
     return float((total - slowest) / max(1, stage.total.tasks - 1))
@@ -38,14 +39,14 @@ def is_skewed(run: Run, stage: StageRun) -> bool:
     if stage.total.tasks == 1:
         return _could_not_be_cut(run, stage) and matters(run, stage.idle_ms * 2)
     has_more = any(
-        getattr(task, figure) > _SKEWED_DATA * _others(stage, figure)
+        getattr(task, figure) > _SKEWED_DATA * others(stage, figure)
         for figure in ("rows", "shuffle_read")
     )
     return (
         has_more
-        and task.ms > _SKEWED_TIME * _others(stage, "ms")
+        and task.ms > _SKEWED_TIME * others(stage, "ms")
         and (task.shuffle_read > 0 or task.ms > _WARM_UP_MS)
-        and matters(run, task.ms - _others(stage, "ms"))
+        and matters(run, task.ms - others(stage, "ms"))
     )
 
 
@@ -66,10 +67,10 @@ def skew(run: Run, conf: Conf) -> Iterator[Symptom]:
             f"In stage {stage.id}, one task read {_read(task.rows, task.shuffle_read)} and took "
             f"{seconds(task.ms)}{f', spilling {human(task.spilled)}' * bool(task.spilled)}. "
         )
-        if others := stage.total.tasks - 1:
-            theirs = _read(_others(stage, "rows"), _others(stage, "shuffle_read"))
-            message += f"The other {plural(others, 'task')} averaged {theirs} and "
-            message += f"{seconds(_others(stage, 'ms'))}."
+        if rest := stage.total.tasks - 1:
+            theirs = _read(others(stage, "rows"), others(stage, "shuffle_read"))
+            message += f"The other {f'{rest:,} averaged' if rest > 1 else 'read'} {theirs} in "
+            message += f"{seconds(others(stage, 'ms'))}."
         else:
             message += "The other partitions held too little to make a second task."
         splitting = _splitting_join(run, stage, conf)
@@ -99,6 +100,11 @@ def _beyond_settings(stage: StageRun) -> str:
             "No setting helps, as adaptive execution already may split this join. Join the hot "
             "key apart from the rest, or add a random salt to it."
         )
+    if stage.does("Window"):
+        return (
+            "No setting helps: a window needs all rows of its key in one task. Partition it by a "
+            "finer key, or take the hot key apart from the rest."
+        )
     return (
         "No setting helps: all rows of one key go to one task, however many partitions there are. "
         "Filter the hot key out, or add a random salt to it and aggregate in two steps."
@@ -118,7 +124,7 @@ def _splitting_join(run: Run, stage: StageRun, conf: Conf) -> dict[str, str]:
         changes[keys.SKEW_BYTES] = spark_size(piece)
     if conf.size(keys.ADVISORY) > hot // 2:
         changes[keys.ADVISORY] = spark_size(piece)
-    if not stage.is_coalesced and hot < conf.number(_SKEW_FACTOR, 5) * _others(
+    if not stage.is_coalesced and hot < conf.number(_SKEW_FACTOR, 5) * others(
         stage, "shuffle_read"
     ):
         changes[_SKEW_FACTOR] = "2"
@@ -126,6 +132,29 @@ def _splitting_join(run: Run, stage: StageRun, conf: Conf) -> dict[str, str]:
     if spark >= (3, 3) and not conf.flag(_FORCE_SKEW_JOIN):
         changes[_FORCE_SKEW_JOIN] = "true"
     return changes
+
+
+def stragglers(run: Run, conf: Conf) -> Iterator[Symptom]:
+    """A task that kept the other slots waiting, though it read no more than the others."""
+    slow = [
+        stage
+        for stage in run.stages.values()
+        if stage.total.tasks >= max(2, run.slots)
+        and stage.total.rows
+        and stage.slowest.ms > max(_WARM_UP_MS, _STRAGGLING * others(stage, "ms"))
+        and matters(run, stage.idle_ms)
+        and not is_skewed(run, stage)
+    ]
+    if worst := max(slow, key=lambda stage: stage.idle_ms, default=None):
+        message = (
+            f"In stage {worst.id}, one task took {seconds(worst.slowest.ms)} and the others averaged "
+            f"{seconds(others(worst, 'ms'))}, though it read no more than they did."
+        )
+        fix = (
+            "No setting helps if some rows cost far more than others: repartition to spread them. "
+            "If one machine is slow, spark.speculation=true runs such a task again elsewhere."
+        )
+        yield Symptom(Finding.warning("skew", message, fix))
 
 
 def too_few(run: Run, conf: Conf) -> Iterator[Symptom]:
@@ -143,7 +172,7 @@ def too_few(run: Run, conf: Conf) -> Iterator[Symptom]:
         return
     if capped:
         message = (
-            f"{keys.PARTITIONS} is {partitions}, so {named(s.id for s in capped)} had only "
+            f"{partitions_key(conf)} is {partitions}, so {named(s.id for s in capped)} had only "
             f"{plural(partitions, 'task')} for {run.slots} slots."
         )
         fix = "Raise it where the job's code sets it."
@@ -175,22 +204,27 @@ def too_many(run: Run, conf: Conf) -> Iterator[Symptom]:
         for stage in run.stages.values()
         if stage.total.tasks > _MANY_WAVES * run.slots
         and stage.total.ms < stage.total.tasks * _BRIEF_TASK_MS
-        and follows_settings(stage, conf)
+        and (stage.total.shuffle_read or follows_settings(stage, conf))
     ]
     # About half of so brief a task is the cost of starting it.
     if not matters(run, sum(stage.ms for stage in brief) / 2):
         return
-    tasks, shuffled = sum(s.total.tasks for s in brief), any(s.total.shuffle_read for s in brief)
+    tasks, tunable = (
+        sum(s.total.tasks for s in brief),
+        [s for s in brief if follows_settings(s, conf)],
+    )
+    shuffled = any(stage.total.shuffle_read for stage in tunable)
     message = (
         f"{tasks:,} tasks averaged {sum(s.total.ms for s in brief) / tasks:.0f} ms and "
         f"{sum(s.total.rows for s in brief) // tasks:,} rows, in {named(s.id for s in brief)}, and "
         f"took {seconds(sum(s.ms for s in brief))} together. Much of that is the cost of a task."
     )
-    scans = any(not stage.total.shuffle_read for stage in brief)
+    scans = any(not stage.total.shuffle_read for stage in tunable)
+    fix = (
+        "No setting helps. Ask for fewer partitions in the code, or merge the input's small files."
+    )
     yield Symptom(
-        Finding.warning(
-            "too-many-partitions", message, "No setting helps. Merge the input's small files."
-        ),
+        Finding.warning("too-many-partitions", message, fix),
         raises=(keys.ADAPTIVE, keys.ADVISORY) * shuffled + (keys.SPLIT,) * scans,
         lowers=(keys.PARTITIONS,) * shuffled,
     )

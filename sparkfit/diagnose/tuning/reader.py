@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import DecodeError
 from msgspec.json import decode
@@ -29,6 +29,7 @@ _OPERATORS = re.compile(
 )
 _GPU_OOM = re.compile(r"Gpu\w*OOM|GPU OutOfMemory|bad_alloc|Could not allocate native memory")
 _HEAP_OOM = re.compile(r"Java heap space|GC overhead limit|SparkOutOfMemoryError|hash relation")
+_DRIVER_OOM = re.compile("OutOfMemoryError|Not enough memory to build and broadcast")
 _EXIT_OF_HEAP_OOM = re.compile(r"(?i)(code|status):? 52\b")  # documented: SparkExitCode.OOM
 _KILLED = re.compile(r"(?i)(code|status):? 137\b|OOMKilled|exceeding.* memory limits")
 _LET_GO = re.compile(r"(?i)(killed|removed) by (the )?driver|decommission|idle")
@@ -67,13 +68,18 @@ def _lines(texts: Iterable[str]) -> Iterator[str]:
     yield "".join(pieces)
 
 
+class _Query(NamedTuple):
+    description: str
+    operators: dict[int, str]  # by the ids of their metrics
+
+
 class _Reader:
     def __init__(self, run: Run) -> None:
         self.run, self.line = run, 0
         self._began = self._now = self._slots = self._most_slots = 0
         self._executors: dict[str, events.ExecutorInfo] = {}
         self._running = Counter[int]()  # the tasks of each stage that has been submitted
-        self._queries: dict[int, dict[int, str]] = {}  # each accumulator's operator
+        self._queries: dict[int, _Query] = {}
         self._handlers: dict[str, tuple[type, Callable[[Any], None]]] = {
             "LogStart": (events.LogStart, self._log_start),
             "EnvironmentUpdate": (events.Environment, self._environment),
@@ -115,8 +121,8 @@ class _Reader:
         self.run.name, self._began = event.app_name, event.timestamp
 
     def _end(self, event: events.Application) -> None:
-        self._running.clear()
         self._advance(event.timestamp)
+        self._running.clear()
         self.run.ended = True
 
     def _advance(self, now: int) -> None:
@@ -172,7 +178,10 @@ class _Reader:
     def _stage_submitted(self, event: events.Stage) -> None:
         info, stage = event.stage_info, self._stage(event.stage_info.stage_id)
         job = event.properties or {}
-        name = job.get("spark.job.description") or info.stage_name
+        # Spark names an adaptive query's stages after its own thread pool.
+        number = job.get("spark.sql.execution.id", "")
+        query = next((each for id, each in self._queries.items() if str(id) == number), None)
+        name = job.get("spark.job.description") or (query and query.description) or info.stage_name
         stage.builds_broadcast = "broadcast exchange" in name + job.get("spark.job.tags", "")
         stage.name, stage.partitions = name[:200], max(stage.partitions, info.number_of_tasks)
         scopes = (_SCOPE_NAME.search(each.scope or "") for each in info.rdd_info)
@@ -185,9 +194,10 @@ class _Reader:
     def _stage_completed(self, event: events.Stage) -> None:
         """Generated code hides its operators from the RDDs, so their metrics name them."""
         info = event.stage_info
+        self._advance(info.completion_time)
         self._running.pop(info.stage_id, None)
         ids = [each.id for each in info.accumulables]
-        names = (query[id] for query in self._queries.values() for id in ids if id in query)
+        names = (known[id] for _, known in self._queries.values() for id in ids if id in known)
         self._note_operators(self._stage(info.stage_id), names)
 
     def _note_operators(self, stage: StageRun, names: Iterable[str]) -> None:
@@ -196,10 +206,12 @@ class _Reader:
     def _query(self, event: events.Query) -> None:
         if not event.spark_plan_info:
             self._queries.pop(event.execution_id, None)
+            self._failure(event.error_message, is_jobs=False)
             return
         if len(self._queries) > _MOST_QUERIES:  # Spark drops events when it cannot keep up.
             del self._queries[min(self._queries)]
-        operators, nodes = self._queries.setdefault(event.execution_id, {}), [event.spark_plan_info]
+        new, nodes = _Query((event.description or "")[:200], {}), [event.spark_plan_info]
+        operators = self._queries.setdefault(event.execution_id, new).operators
         for node in nodes:
             nodes += node.children
             operators |= {metric.accumulator_id: node.node_name for metric in node.metrics}
@@ -231,15 +243,25 @@ class _Reader:
         run.device_peak = max(run.device_peak, on_gpu.get("gpuMaxDeviceMemoryBytes", 0))
         if reason.class_name:
             thrown = f"{reason.class_name}: {reason.description}"
-            if _GPU_OOM.search(thrown):
+            if run.conf.on_gpu and _GPU_OOM.search(thrown) and "Python" not in reason.class_name:
                 self._mishap("gpu-oom", thrown, stage.id)
             elif _HEAP_OOM.search(thrown):
                 self._mishap("heap-oom", thrown, stage.id)
 
     def _job_end(self, event: events.JobEnd) -> None:
-        message = event.job_result.exception and event.job_result.exception.message
+        thrown = event.job_result.exception
+        self._failure(thrown and thrown.message, is_jobs=True)
+
+    def _failure(self, message: str | None, *, is_jobs: bool) -> None:
+        """A query fails with its job, or by itself in the driver."""
+        if not message:
+            return
+        if "SparkContext was shut down" in message:
+            self._mishap("stopped", message)
+        elif not is_jobs and _DRIVER_OOM.search(message) and "Job aborted" not in message:
+            self._mishap("driver-oom", message)
         # Adaptive execution cancels jobs that it no longer needs, and so does a job's owner.
-        if message and not re.match(r"(\[\w+\] )?Job \d+ cancelled", message):
+        elif not re.search(r"Job \d+ cancelled", message.partition("\n")[0]):
             self._mishap("job-failed", message)
 
 

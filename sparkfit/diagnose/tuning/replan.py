@@ -14,7 +14,7 @@ from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
-from sparkfit.hardware.values import MAX_MEMORY
+from sparkfit.hardware.values import MAX_MEMORY, MAX_NODES
 from sparkfit.model.plan import OwnJob, Paths, Plan, Work
 from sparkfit.planning.options import Options
 from sparkfit.sizing.executor import Inputs
@@ -28,8 +28,13 @@ from sparkfit.workloads.custom.workload import CUSTOM
 # Memory is taken in pages of up to 64 MiB, so a task that took less says little about its data.
 _TELLING_MEMORY = 256 * MIB
 # The run's settings that the plan must take as they are.
-_KEPT = (keys.TASK_CPUS, keys.MEMORY_FRACTION, keys.OFF_HEAP, "spark.memory.offHeap.enabled")
-_ON_THIS_MACHINE = ("local", "spark://127.", "spark://localhost:")
+_KEPT = (
+    *(keys.TASK_CPUS, keys.MEMORY_FRACTION, keys.PYTHON_MEMORY),
+    *(keys.OFF_HEAP, "spark.memory.offHeap.enabled"),
+)
+_OWN_OVERHEAD = {keys.OVERHEAD, f"{keys.OVERHEAD}Factor"}
+_MOST_BLIND_GROWTH = 4  # assumed: of a heap, on machines whose RAM is not known
+_ON_THIS_MACHINE = ("local[", "spark://127.", "spark://localhost:")
 
 
 def measured_job(run: Run, conf: Conf) -> OwnJob:
@@ -97,12 +102,16 @@ class Planner:
             nodes = (replace(first, cores=first.cores + 1, count=1), *rest, *others)
         site = Site(replace(hardware, nodes=nodes), settings.stack(run), manager, Containers(MIB))
         gpus = list(dict.fromkeys(g for node in gpu.usable_nodes(site.hardware) for g in node.gpus))
+        pins = {key: conf.values[key] for key in _KEPT if key in conf}
+        if manager.has_containers and _OWN_OVERHEAD & run.conf.values.keys():
+            # No log shows the use of it, so executors keep what the user gave for their cores.
+            pins |= {keys.OVERHEAD: conf.values[keys.OVERHEAD], keys.CORES: str(run.executor_cores)}
         inputs = Inputs(
             site,
             None if manager.in_driver else conf.values[keys.MASTER],
             Work(CUSTOM.cpu_engine, own=measured_job(run, conf)),
             Paths(),
-            {key: conf.values[key] for key in _KEPT if key in conf},
+            pins,
             gpus,
         )
         return cls(run, inputs, not site.offered, cores, tuple(notes))
@@ -126,14 +135,14 @@ class Planner:
         free, heap = Conf(self.plan(shape).spark_conf()), self.inputs.site.manager.heap
         least = dict(sorted(item for each in symptoms for item in each.at_least.items()))
         most = {key: bound for each in symptoms for key, bound in each.at_most.items()}
+        if heap in least and not self.knows_ram:
+            least[heap] = min(least[heap], conf.size(heap) * _MOST_BLIND_GROWTH)
         sizes = {key: _rounded(bound) for key, bound in least.items() if free.size(key) < bound}
         may_grow = not shape or any(heap in each.raises for each in symptoms)
-        if not (
-            may_grow and self.knows_ram
-        ):  # The rest is then planned for the heap as it will be.
-            sizes[heap] = (
-                _rounded(least[heap]) if heap in least else most.get(heap, conf.size(heap))
-            )
+        if not (may_grow and self.knows_ram):
+            # The rest is then planned for the heap that the job will have.
+            kept = most.get(heap, conf.size(heap))
+            sizes[heap] = _rounded(least[heap]) if heap in least else kept
         pins = dict(shape) | {
             key: str(bound) if key == keys.GPU_TASKS else spark_size(bound)
             for key, bound in most.items()
@@ -173,7 +182,7 @@ def _machines(
         options,
         cores=options.cores or run.host_cores,
         memory=options.memory or MAX_MEMORY,
-        nodes=options.nodes or run.hosts,
+        nodes=options.nodes or min(run.hosts, MAX_NODES),
         gpus=0,
     ).hardware()
     if options.memory:
@@ -192,7 +201,8 @@ def _without_limit(hardware: Hardware) -> Hardware:
 
 
 def _could_be_here(run: Run, conf: Conf) -> bool:
-    if not conf.values.get(keys.MASTER, "").startswith(_ON_THIS_MACHINE):
+    master = conf.values.get(keys.MASTER, "")
+    if not (master == "local" or master.startswith(_ON_THIS_MACHINE)):
         return False
     here = Options().hardware().nodes[0]
     return (

@@ -6,7 +6,7 @@ from typing import Literal
 from sparkfit.spark import Conf
 from sparkfit.spark.slots import task_slots
 
-MishapKind = Literal["gpu-oom", "heap-oom", "killed", "lost", "job-failed"]
+MishapKind = Literal["gpu-oom", "heap-oom", "killed", "lost", "driver-oom", "job-failed", "stopped"]
 
 
 @dataclass(slots=True)

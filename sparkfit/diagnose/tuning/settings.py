@@ -2,18 +2,19 @@
 
 from sparkfit.diagnose.tuning.run import Run, StageRun
 from sparkfit.spark import Conf, Manager, Stack, gpu, keys, version
-from sparkfit.spark.grants import MIN_OVERHEAD
-from sparkfit.spark.managers import manager_of
+from sparkfit.spark.grants import overhead
+from sparkfit.spark.managers import STANDALONE, manager_of
 from sparkfit.spark.values import seconds
 from sparkfit.spark.versions import stack_of, versions
 from sparkfit.units import MIB, spark_size
 
-INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
+_INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
 _NUMBERS = (keys.PARTITIONS, keys.GPU_TASKS, gpu.ALLOC, gpu.MAX_ALLOC)
 
 
 def manager(run: Run) -> Manager:
-    return manager_of(run.conf.values.get(keys.MASTER, "local"))
+    master = run.conf.values.get(keys.MASTER, "local")
+    return STANDALONE if master.startswith("local-cluster") else manager_of(master)
 
 
 def stack(run: Run) -> Stack:
@@ -26,11 +27,9 @@ def stack(run: Run) -> Stack:
 
 def in_force(run: Run) -> Conf:
     conf = run.conf
-    factor = conf.number(f"{keys.OVERHEAD}Factor", manager(run).overhead_factor)
-    overhead = max(MIN_OVERHEAD, int(conf.size(keys.HEAP) * factor) // MIB * MIB)
     defaults = {
         **{key: spark_size(conf.size(key)) for key in (keys.HEAP, keys.DRIVER_HEAP, keys.SPLIT)},
-        keys.OVERHEAD: spark_size(overhead),
+        keys.OVERHEAD: spark_size(overhead(conf, manager(run)) // MIB * MIB),
         keys.PARTITIONS: "200",
         keys.ADAPTIVE: str(version(run.spark or "4") >= (3, 2)).lower(),
         keys.NETWORK_TIMEOUT: "120s",
@@ -41,9 +40,13 @@ def in_force(run: Run) -> Conf:
         gpu.MAX_ALLOC: "1",
     }
     conf = Conf(defaults) | conf.values
-    if conf.flag(keys.ADAPTIVE) and INITIAL_PARTITIONS in conf:  # It then takes the other's place.
-        conf |= {keys.PARTITIONS: conf.values[INITIAL_PARTITIONS]}
-    return conf
+    return conf | {keys.PARTITIONS: conf.values[partitions_key(conf)]}
+
+
+def partitions_key(conf: Conf) -> str:
+    """The setting that decides how many partitions a shuffle has."""
+    is_outranked = conf.flag(keys.ADAPTIVE) and _INITIAL_PARTITIONS in conf
+    return _INITIAL_PARTITIONS if is_outranked else keys.PARTITIONS
 
 
 def amount(conf: Conf, key: str) -> float:

@@ -12,7 +12,7 @@ from sparkfit.spark import Conf, Draft, keys
 from sparkfit.spark.conf import MAX_BROADCAST
 from sparkfit.units import GIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, Disk, MemoryBudget
-from sparkfit.workloads.joins import GPU_COPIES, RESERVED_HEAP
+from sparkfit.workloads.joins import GPU_COPIES
 
 # Measured, on the TPC-H queries of benchmarks/tpch_job.py: the execution memory of a join or an
 # aggregate for each byte of shuffle data that it reads.
@@ -47,10 +47,6 @@ def _growths(job: OwnJob) -> tuple[float, float]:
     """What a byte of a shuffle partition, and a byte of a split, take in a task's memory."""
     shuffle, scan = (min(MOST_GROWTH, max(1, n)) for n in (job.shuffle_growth, job.scan_growth))
     return shuffle, scan
-
-
-def _fraction(conf: Conf) -> float:
-    return conf.number(keys.MEMORY_FRACTION) or 0.6
 
 
 def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
@@ -126,7 +122,7 @@ def _task_memory(conf: Conf, job: OwnJob, at_once: Concurrency, memory: MemoryBu
     """What the RAM or a pinned heap allows a task, but no more than its share of the data needs."""
     most = MOST_FOR_A_TASK * memory.scale
     if memory.pinned_heap:
-        unified = (memory.pinned_heap - RESERVED_HEAP) * _fraction(conf) + conf.off_heap
+        unified = conf.unified_memory(memory.pinned_heap)
         most = min(most, max(TASK_FLOOR, unified * 0.9 / at_once.tasks))
     share = job.shuffle_bytes * _growths(job)[0] / at_once.slots
     return int(min(most, max(LEAST_FOR_A_TASK, share * HEADROOM)))
@@ -148,11 +144,10 @@ def demand(
     # More than this is not worth having: a task whose partition is larger spills.
     task = min(max(task, TASK_FLOOR), MOST_FOR_A_TASK)
     cached = job.cached_bytes * tasks // at_once.slots
-    unified = max(0, tasks * task + min(cached, tasks * task) + broadcast - conf.off_heap)
     batches = at_once.gpu_tasks * GPU_COPIES * conf.size(keys.BATCH_BYTES, GIB)
     return Demand(
-        heap=RESERVED_HEAP + int(tasks * TASK_FLOOR / _fraction(conf)),
-        heap_wanted=RESERVED_HEAP + int(unified / _fraction(conf)),
+        heap=conf.heap_for(tasks * TASK_FLOOR),
+        heap_wanted=conf.heap_for(tasks * task + min(cached, tasks * task) + broadcast),
         driver_wanted=MIN_HEAP + 3 * broadcast,
         python=tasks * PYTHON_WORKER * job.runs_python,
         driver_python=DRIVER_PYTHON,

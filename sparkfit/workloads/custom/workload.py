@@ -39,7 +39,7 @@ def _assumptions(plan: Plan) -> Iterator[Finding]:
     yield Finding.info(
         "job-assumed",
         "The job's code was not analysed, so the plan assumes that its largest shuffle carries "
-        f"every row and column of the input ({human(job.shuffle_bytes)} compressed), that it "
+        f"every row and column of the input ({human(job.shuffle_bytes)} of shuffle files), that it "
         "shuffles twice that in all, that no key is hot, that each task has a Python worker of "
         f"{human(sizing.PYTHON_WORKER)}, and that the driver collects little.",
         "Run it with spark.eventLog.enabled=true, and `sparkfit tune` measures it instead.",
