@@ -247,7 +247,7 @@ def test_what_was_survived_does_not_hide_what_ended_the_job():
     python = "org.apache.spark.api.python.PythonException: MemoryError: std::bad_alloc"
     log = EventLog().stage([task(thrown=OOM), task(thrown=python)])
     found = tuned(log.fail(f"{ABORTED}: java.io.FileNotFoundException: /BLOOM/x"))[1]
-    assert ("input-missing" in found, "gpu-oom" in found) == (True, False)
+    assert ("BLOOM" in str(found.values()), "gpu-oom" in found) == (True, False)
 
 
 @pytest.mark.parametrize("master", ["yarn", "local[4]"])

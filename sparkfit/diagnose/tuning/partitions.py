@@ -147,8 +147,8 @@ def stragglers(run: Run, conf: Conf) -> Iterator[Symptom]:
     ]
     if worst := max(slow, key=lambda stage: stage.idle_ms, default=None):
         message = (
-            f"In stage {worst.id}, one task took {seconds(worst.slowest.ms)} and the others averaged "
-            f"{seconds(others(worst, 'ms'))}, though it read no more than they did."
+            f"In stage {worst.id}, one task took {seconds(worst.slowest.ms)} and the others "
+            f"averaged {seconds(others(worst, 'ms'))}, though it read no more than they did."
         )
         fix = (
             "No setting helps if some rows cost far more than others: repartition to spread them. "

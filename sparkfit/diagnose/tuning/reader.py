@@ -250,7 +250,7 @@ class _Reader:
 
     def _job_end(self, event: events.JobEnd) -> None:
         thrown = event.job_result.exception
-        self._failure(thrown and thrown.message, is_jobs=True)
+        self._failure(thrown.message if thrown else None, is_jobs=True)
 
     def _failure(self, message: str | None, *, is_jobs: bool) -> None:
         """A query fails with its job, or by itself in the driver."""
