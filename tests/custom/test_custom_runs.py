@@ -50,7 +50,9 @@ heap = {"spark.driver.memory": plan.spark_conf()["spark.driver.memory"]}
 spark = sparkfit.plan(job="custom", input="events", manager="standalone", set=heap).session()
 seen["cluster"] = spark.sparkContext.master, spark.sparkContext.parallelize(range(5)).sum()
 spark.stop()
-seen["left"] = [p.name() for p in psutil.Process().children(recursive=True)]
+# spark-class becomes the JVM, which never reaps the subshell that built its command.
+children = psutil.Process().children(recursive=True)
+seen["left"] = [p.name() for p in children if p.status() != psutil.STATUS_ZOMBIE]
 seen["environment"] = "PYSPARK_PYTHON" in os.environ
 print(json.dumps(seen))
 """
