@@ -67,3 +67,8 @@ def plural(number: int, noun: str) -> str:
 def itemised(parts: Mapping[str, int]) -> str:
     """The sizes that add up to a total: heap 4 GiB + Python 1.2 GiB."""
     return " + ".join(f"{name} {human(size)}" for name, size in parts.items() if size)
+
+
+def printable(text: str) -> str:
+    """Somebody else's text, with a space for each line end and control code."""
+    return "".join(char if char.isprintable() else " " for char in text)

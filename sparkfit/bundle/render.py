@@ -19,6 +19,7 @@ from sparkfit.model.plan import Plan, Stage
 from sparkfit.model.plan_file import PLAN_FILE, plan_json
 from sparkfit.spark import version
 from sparkfit.spark.properties import property_line
+from sparkfit.units import printable
 from sparkfit.workloads.registry import workload_of
 
 
@@ -70,8 +71,7 @@ def _quote(value: object) -> str:
 
 def _comment(text: str) -> str:
     """`text` as comment lines that shell, properties and YAML all skip, whatever it holds."""
-    printable = "".join(char if char.isprintable() else " " for char in text)
-    lines = textwrap.wrap(printable, 96, break_long_words=False, break_on_hyphens=False)
+    lines = textwrap.wrap(printable(text), 96, break_long_words=False, break_on_hyphens=False)
     return "\n".join(f"# {line}" for line in lines)
 
 

@@ -12,7 +12,7 @@ from sparkfit.cli.command import Json, command, print_findings, print_json
 from sparkfit.findings import Report
 from sparkfit.planning.options import Options
 from sparkfit.spark import keys
-from sparkfit.units import duration, human, plural
+from sparkfit.units import duration, human, plural, printable
 
 if TYPE_CHECKING:
     from sparkfit.diagnose.tuning.run import Run, StageRun
@@ -85,7 +85,7 @@ def _as_json(stage: "StageRun") -> dict[str, Any]:
 
 def _printable(text: str) -> str:
     """Text from the log, on one line and without a terminal's control codes."""
-    line = " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    line = " ".join(printable(text).split())
     return line if len(line) <= _LONGEST_NAME else f"{line[: _LONGEST_NAME - 3]}..."
 
 

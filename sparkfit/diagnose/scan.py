@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from sparkfit.diagnose.signatures import Detail, Lines, Signature, catalogue
 from sparkfit.spark.traces import LOG_ENTRY, Line
-from sparkfit.units import KIB
+from sparkfit.units import KIB, printable
 
 _QUOTE_BYTES = 320
 _TRACE_BYTES = 256 * KIB  # A stack overflow's 1,024 frames take about half of this.
@@ -73,7 +73,7 @@ class Sighting:
         start = max(0, min(at - _QUOTE_BYTES // 3, len(raw) - _QUOTE_BYTES))
         end = start + _QUOTE_BYTES
         text = raw[start:end].decode(errors="replace")
-        text = "".join(char if char.isprintable() else " " for char in text).strip()
+        text = printable(text).strip()
         return "..." * (start > 0) + text + "..." * (end < len(raw))
 
 

@@ -62,7 +62,7 @@ def advise(run: Run, options: Options, hardware: Hardware | None = None) -> Advi
 
 def _mends(symptoms: list[Symptom], planner: Planner, conf: Conf) -> list[_Mend]:
     """Each symptom with its changes, and after them what only the new plan can show."""
-    run, free = planner.run, planner.plan().stages[0]
+    run, free = planner.run, planner.unpinned.stages[0]
     room = min(free.slots, planner.cores)
     is_idle = room >= run.slots * _MORE_SLOTS and not conf.flag(keys.DYNAMIC)
     shape = {} if is_idle and planner.knows_ram else planner.same_executors

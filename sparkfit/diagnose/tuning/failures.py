@@ -10,7 +10,7 @@ from sparkfit.diagnose.tuning.settings import manager, stack
 from sparkfit.diagnose.tuning.symptom import Symptom, named
 from sparkfit.findings import Finding, Severity
 from sparkfit.spark import Conf, gpu, keys
-from sparkfit.units import MIB, human, plural, spark_size
+from sparkfit.units import MIB, human, plural, printable, spark_size
 from sparkfit.workloads.joins import GPU_COPIES
 
 _RARE = 0.01  # assumed: the share of a stage's tasks that may retry or spill on a GPU unremarked
@@ -69,7 +69,7 @@ def _in_driver(run: Run, conf: Conf) -> Iterator[Symptom]:
 
 
 def _quoted(mishap: Mishap) -> str:
-    line = "".join(each if each.isprintable() else " " for each in mishap.text.partition("\n")[0])
+    line = printable(mishap.text.partition("\n")[0])
     return f"{line[:_QUOTED].rstrip('. ')}{'...' if len(line) > _QUOTED else '.'}"
 
 

@@ -40,7 +40,7 @@ def spill(run: Run, conf: Conf) -> Iterator[Symptom]:
     shuffled = any(stage.total.shuffle_read for stage in tunable)
     scans = any(not stage.total.shuffle_read for stage in tunable)
     at_least, note = {}, ""
-    if fixed := [stage for stage in stages if stage not in tunable]:
+    if fixed := [stage for stage in stages if not follows_settings(stage, conf)]:
         needed = max(others(s, "memory") if is_skewed(run, s) else s.most_memory for s in fixed)
         at_least[heap] = conf.heap_for(needed * run.tasks_at_once * _MARGIN)
         note = f"The code chose the partitions of {named(s.id for s in fixed)}: give it more."

@@ -166,7 +166,8 @@ def too_few(run: Run, conf: Conf) -> Iterator[Symptom]:
         if stage.total.rows and stage.partitions * stage.ms < 0.9 * stage.slot_ms
     ]
     capped = [s for s in narrow if s.total.shuffle_read and s.partitions == partitions]
-    long = [s for s in narrow if s not in capped and s.slowest.ms > _WARM_UP_MS]
+    ids = {stage.id for stage in capped}
+    long = [s for s in narrow if s.id not in ids and s.slowest.ms > _WARM_UP_MS]
     long = [s for s in long if not (is_skewed(run, s) or s.builds_broadcast)]
     if not matters(run, sum(stage.idle_ms for stage in capped + long)):
         return

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from sparkfit.dataset.model import Tables
 from sparkfit.dataset.tables import UNREAD_GROWTH
@@ -21,7 +22,7 @@ from sparkfit.sizing.executor import Inputs
 from sparkfit.sizing.planner import TEXT_FOR_A_SLOT, make_plan
 from sparkfit.spark import Conf, Containers, Site, gpu, keys
 from sparkfit.spark.site import OFFERED
-from sparkfit.units import GIB, MIB, human, plural, round_up, spark_size
+from sparkfit.units import GIB, MIB, ceil_div, human, plural, round_up, spark_size
 from sparkfit.workloads.custom.sizing import SHUFFLE_GROWTH
 from sparkfit.workloads.custom.workload import CUSTOM
 
@@ -79,7 +80,7 @@ class Planner:
         hardware, notes = _machines(run, conf, options, base)
         planner = cls._on(hardware, run, conf, options, notes)
         try:
-            planner.plan()
+            _ = planner.unpinned
         except SparkfitError:  # The model has margins, and a run may have done without them.
             message = "By the model the machines are too small, so their RAM was left out of it."
             note = Finding.warning("does-not-fit", message, "Use machines with more memory.")
@@ -122,6 +123,11 @@ class Planner:
         return make_plan(
             replace(self.inputs, pins={**pins, **each}) for each in (*alternatives, {})
         )
+
+    @cached_property
+    def unpinned(self) -> Plan:
+        """The plan for a job that may choose its executors."""
+        return self.plan()
 
     @property
     def same_executors(self) -> dict[str, str]:
@@ -221,7 +227,7 @@ def _with_gpus(node: Node, run: Run, conf: Conf, options: Options) -> Node:
         return node
     named = str(options.gpus or "").strip()
     cards = parse_gpus(named) if named.strip("0123456789") else (_least_gpu(run, conf),)
-    return replace(node, gpus=cards[:1] * max(len(cards), -(-run.executors // run.hosts)))
+    return replace(node, gpus=cards[:1] * max(len(cards), ceil_div(run.executors, run.hosts)))
 
 
 def _least_gpu(run: Run, conf: Conf) -> Gpu:
