@@ -13,14 +13,14 @@ from sparkfit.diagnose.log_files import open_log
 from sparkfit.spark import keys
 from sparkfit.units import GIB, human
 
-SCALE_FACTOR, ROUNDS, TIMEOUT = 3, 3, 900
+SCALE_FACTOR, ROUNDS, FINALISTS, TIMEOUT = 10, 3, 2, 900
 JOB, PROGRAMS = Path(__file__).with_name("tpch_job.py"), Path(sys.executable).parent
 
 PLANS = {"plan": {}, "plan for 4G": {"memory": "4G"}}
 JOINS = {"sorted": {}, "hashed": {keys.HASH_JOIN_BYTES: "64m", keys.BROADCAST: "64m"}}
 GRID = {
     f"grid-{heap}-{count}-{joins}": {keys.DRIVER_HEAP: heap, keys.PARTITIONS: count} | JOINS[joins]
-    for heap, count, joins in product(("3g", "12g"), ("4", "32"), JOINS)
+    for heap, count, joins in product(("4g", "12g"), ("16", "200"), JOINS)
 }
 BAD = {
     "too few partitions": {keys.DRIVER_HEAP: "4g", keys.PARTITIONS: "1"},
@@ -65,19 +65,21 @@ def run(bench, name, conf):
 
 
 def tpch(bench):
-    bad = {name: run(bench, name, conf) for name, conf in BAD.items()}
-    confs = {"stock": {}} | PLANS | GRID
-    confs |= {f"tuned from {name}": BAD[name] | bad[name]["advice"] for name in BAD}
-    runs = {name: [] for name in confs}
-    # The configs take turns, so that a slow spell of the machine falls on all of them.
-    for round_, name in product(range(ROUNDS), confs):
-        runs[name].append(run(bench, f"{name}-{round_}", confs[name]))
-    runs |= {name: [each] for name, each in bad.items()}
+    runs = {name: [run(bench, name, conf)] for name, conf in (BAD | GRID).items()}
 
     def seconds(name):
         return median(each["seconds"] if each["ok"] else float("inf") for each in runs[name])
 
-    best = min(map(seconds, GRID))
+    # Only the grid's fastest points are timed again, which saves most of an hour.
+    finalists = {name: GRID[name] for name in sorted(GRID, key=seconds)[:FINALISTS]}
+    tuned = {f"tuned from {name}": BAD[name] | runs[name][0]["advice"] for name in BAD}
+    confs = {"stock": {}} | PLANS | finalists | tuned
+    # The configs take turns, so that a slow spell of the machine falls on all of them.
+    for round_, name in product(range(ROUNDS), confs):
+        if len(runs.setdefault(name, [])) == round_:
+            runs[name].append(run(bench, f"{name}-{round_}", confs[name]))
+
+    best = min(map(seconds, finalists))
     table(
         ["Settings", "Median", "Runs", "Over the best", "Peak memory", "`tune` finds"],
         (
@@ -99,8 +101,8 @@ def tpch(bench):
         f"The plan assumes {human(planned['predicted_scratch'])} of scratch, "
         f"and took {human(scratch)}."
     )
-    for name, result in bad.items():
-        print(f"From {name}: {', '.join(f'{k}={v}' for k, v in result['advice'].items())}")
+    for name, conf in tuned.items():
+        print(f"{name}: {', '.join(f'{k}={v}' for k, v in conf.items())}")
 
 
 def large_log(bench):
