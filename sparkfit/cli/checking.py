@@ -67,14 +67,10 @@ def diagnose(
 ) -> None:
     """Name the cause of a failure from its logs, and the fix."""
     from sparkfit.diagnose.report import diagnose
-    from sparkfit.planning.from_options import plan_for
 
-    plan = None
+    logs = logs or ([] if sys.stdin.isatty() else ["-"])
     if bundle:
-        plan = load_plan(bundle)
-    elif options != Options():
-        plan = plan_for(options)
-    report = diagnose(
-        logs or ([] if sys.stdin.isatty() else ["-"]), plan, None if bundle else options
-    )
+        report = diagnose(logs, load_plan(bundle))
+    else:
+        report = diagnose(logs, options=None if options == Options() else options)
     conclude(report, as_json, "No known failure is in the log.")

@@ -1,11 +1,11 @@
 """Why a run failed, from its logs."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from sparkfit.diagnose.log_files import DamagedLog, Log
+from sparkfit.diagnose.log_files import DamagedLog, Log, damaged
 from sparkfit.diagnose.logs import read_blocks
 from sparkfit.diagnose.signatures import Fault, catalogue
 from sparkfit.findings import Finding
@@ -17,19 +17,24 @@ if TYPE_CHECKING:
     from sparkfit.diagnose.evidence import Evidence
 
 
-def find_causes(logs: Iterable[Log], plan: Plan | None = None) -> list[Finding]:
+def find_causes(
+    logs: Iterable[Log], planned: Callable[[], Plan | None] = lambda: None
+) -> list[Finding]:
     """The faults that text logs show, root causes first. With a plan, fixes carry its numbers."""
     from sparkfit.diagnose.evidence import Case
     from sparkfit.diagnose.scan import Scan
 
-    case, notes = Case(), []
+    case, notes, plan = Case(), [], None
     for log in logs:
+        plan = plan or planned()
         scan = Scan(log.name, case.add)
         scan.lines = log.first_line - 1
         try:
             for block in read_blocks(log.texts):
                 scan.feed(block)
         except DamagedLog:
+            if scan.blank:
+                raise damaged(log.name) from None
             message = f"{log.name} is damaged; only its first {scan.lines} lines were read."
             notes.append(Finding.warning("log-incomplete", message, "Copy it again."))
         scan.end_application()

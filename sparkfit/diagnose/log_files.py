@@ -63,7 +63,7 @@ def open_log(log: str | Path) -> Log:
         texts, _ = webencodings.iter_decode(chain([first], chunks), "utf-8")
         start = next(texts, "")
     except DamagedLog:
-        raise UsageError(f"{name} is a damaged compressed file. Copy it again.") from None
+        raise damaged(name) from None
     if codec := next((v for k, v in _SPARKS_CODECS.items() if first.startswith(k)), None):
         paths = shlex.join([str(file.absolute()) for file in files] or ["FILE"])
         raise UsageError(
@@ -75,6 +75,11 @@ def open_log(log: str | Path) -> Log:
     if _NOT_A_LOG.match(first) or start.count("\ufffd") > len(start) / 4:
         raise UsageError(f"{name} is neither text, gzip nor zstd. Unpack it, or check the path.")
     return Log(name, bool(re.match(r'\s*\{[^\n]*"Event"\s*:', start)), chain([start], texts))
+
+
+def damaged(name: str) -> UsageError:
+    """The error for a log of which nothing came before the break."""
+    return UsageError(f"{name} is a damaged compressed file. Copy it again.")
 
 
 def _files(path: Path) -> list[Path]:

@@ -8,16 +8,21 @@ from sparkfit.diagnose.log_files import Log, open_log
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, Report
 from sparkfit.model.plan import Plan
+from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
 
 
 def diagnose(
     logs: Sequence[str | Path], plan: Plan | None = None, options: Options | None = None
 ) -> Report:
-    """The faults that `logs` show, errors first. With a plan, fixes carry its numbers."""
+    """The faults that `logs` show, errors first. Fixes have the numbers of a plan or options."""
     if not logs:
         raise UsageError("No log was given. Name one, or - for standard input.")
     from_events: list[Finding] = []
+
+    def planned() -> Plan | None:
+        """Only text logs ask for this: an event log's machines need not fit Criteo's job."""
+        return plan_for(options) if options else plan
 
     def text_logs() -> Iterator[Log]:
         for log in map(open_log, logs):
@@ -25,10 +30,10 @@ def diagnose(
                 from sparkfit.diagnose.tuning.advice import advise
                 from sparkfit.diagnose.tuning.reader import read_run
 
-                hardware = plan.hardware if plan and not options else None
+                hardware = plan.hardware if plan else None
                 from_events.extend(advise(read_run(log), options or Options(), hardware).findings)
             else:
                 yield log
 
-    causes = find_causes(text_logs(), plan)
+    causes = find_causes(text_logs(), planned)
     return Report.of([*causes, *from_events]) if from_events else Report(tuple(causes))

@@ -86,6 +86,13 @@ def test_a_damaged_gzip_keeps_what_came_before(tmp_path, end):
     assert [each.id for each in diagnose(["log"]).findings] == ["heap-oom", "log-incomplete"]
 
 
+@pytest.mark.parametrize("start", [b"", b"\n \n\n\n"], ids=["nothing", "blank lines"])
+def test_a_gzip_that_breaks_off_before_any_text_is_refused(tmp_path, start):
+    (tmp_path / "log").write_bytes(gzip.compress(start)[:-8])
+    with pytest.raises(UsageError, match="damaged compressed file"):
+        diagnose(["log"])
+
+
 def test_a_large_log_comes_in_blocks_of_whole_lines(tmp_path):
     text = TEXT * (3 * BLOCK // len(RAW))
     (tmp_path / "log").write_bytes(gzip.compress(text.encode("utf-16"), 1))

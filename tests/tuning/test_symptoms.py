@@ -144,6 +144,13 @@ def test_a_job_that_ran_out_of_heap_fails_both_commands():
         assert "job-failed" not in found
 
 
+def test_diagnose_reads_an_event_log_of_a_machine_too_small_for_criteo():
+    log, small = EventLog().stage(HEALTHY).write(), {"cores": 4, "memory": "600M", "gpus": 0}
+    with pytest.raises(sparkfit.SparkfitError):
+        sparkfit.plan(**small)
+    assert findings("diagnose", log, **small)[0] == 0
+
+
 def test_a_hash_table_that_did_not_fit_turns_hash_joins_off():
     key = "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold"
     thrown = "org.apache.spark.SparkException: Can't acquire 9 bytes memory to build hash relation"
@@ -227,7 +234,7 @@ def test_a_hot_key_does_not_size_every_heap():
 def test_executors_are_not_added_where_the_ram_is_not_known():
     advice = sparkfit.tune(EventLog().stage(HEALTHY * 20).write(), cores=32)
     assert advice.conf == {}
-    assert_finding(by_id(advice.findings), "idle-cores", "warning", "--memory")
+    assert_finding(by_id(advice.findings), "idle-cores", "warning", "the work for", "--memory")
 
 
 def test_a_share_of_the_gpu_that_leaves_cores_idle():

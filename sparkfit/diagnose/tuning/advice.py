@@ -79,7 +79,7 @@ def _mends(symptoms: list[Symptom], planner: Planner, conf: Conf) -> list[_Mend]
     if is_idle:
         message = (
             f"The run had {plural(run.slots, 'task slot')}, on {plural(planner.cores, 'core')}. "
-            f"It has the work and the RAM for {room}."
+            f"It has the work{' and the RAM' * planner.knows_ram} for {room}."
         )
         idle = Symptom(Finding.warning("idle-cores", message, "Give --memory to have it planned."))
         same = {key: value for key, value in executors.items() if key == keys.TASK_GPUS}
