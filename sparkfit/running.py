@@ -17,7 +17,7 @@ from sparkfit.cluster.address import is_local
 from sparkfit.cluster.code import code_archive
 from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import java_options
+from sparkfit.cluster.settings import plugin_files_in, spill_link
 from sparkfit.cluster.standalone import local_cluster
 from sparkfit.cluster.submit import submit
 from sparkfit.diagnose.report import diagnose
@@ -164,8 +164,7 @@ def _in_own_application(
         spill = stack.enter_context(_spill(workspace, folder))
         if workspace.log.exists():
             workspace.log.replace(f"{workspace.log}.1")
-        # The plugin unpacks more than /tmp may hold. Our own worker's executors inherit this.
-        env = java_options(f'"-Djava.io.tmpdir={spill}"') if plan.stack.rapids else {}
+        env = plugin_files_in(spill) if plan.stack.rapids else {}  # Our executors inherit it.
         master = plan.master or stack.enter_context(local_cluster(plan.offers[0], spill, env=env))
         conf = with_manager_files(plan.spark_conf(), plan, folder)
         arguments = [str(folder / "plan.json"), str(paths.input), str(paths.output)]
@@ -200,13 +199,12 @@ def _in_own_application(
 
 @contextmanager
 def _spill(workspace: Workspace, folder: Path) -> Iterator[Path]:
-    """A folder for Spark's spills. It is in scratch, but under a name that has no comma in it."""
+    """A folder in scratch for Spark's spills, linked from `folder`."""
     real = workspace.scratch / "spark"
     shutil.rmtree(real, ignore_errors=True)  # a killed run's
     real.mkdir()
-    (folder / "spill").symlink_to(real)
     try:
-        yield folder / "spill"
+        yield spill_link(folder, real)
     finally:
         shutil.rmtree(real, ignore_errors=True)
 

@@ -3,7 +3,6 @@
 import atexit
 import os
 import re
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -14,9 +13,14 @@ from pyspark.sql import SparkSession
 
 from sparkfit.bundle.submit_files import with_manager_files
 from sparkfit.checks.dry_run import check_before_run
-from sparkfit.cluster.address import LOOPBACK_ENV, on_loopback
 from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import authentication, java_options, with_user_name
+from sparkfit.cluster.settings import (
+    authentication,
+    driver_environment,
+    plugin_files_in,
+    spill_link,
+    with_user_name,
+)
 from sparkfit.cluster.standalone import local_cluster
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding
@@ -56,18 +60,13 @@ def start_session(plan: Plan) -> SparkSession:
 def _start(plan: Plan, stack: ExitStack) -> SparkSession:
     """`stack` gets the folders and the daemons, which must last as long as the session."""
     # These two serve the JVM, which PySpark keeps for later sessions until Python ends.
-    private, spill = _until_exit(None), _until_exit(plan.paths.scratch)
-    (private / "spill").symlink_to(spill)  # a name that Spark will not split at a comma
-    spill = private / "spill"
-    # The plugin unpacks more than /tmp may hold.
-    env = java_options(f'"-Djava.io.tmpdir={spill}"') if plan.stack.rapids else {}
+    private = _until_exit(None)
+    spill = spill_link(private, _until_exit(plan.paths.scratch))
+    env = plugin_files_in(spill) if plan.stack.rapids else {}
     conf = with_manager_files(plan.spark_conf(), plan, private)
     at_launch = {key: value for key, value in conf.items() if _AT_LAUNCH.fullmatch(key)}
 
-    launch = env | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    if plan.master is None or on_loopback(plan.master):
-        launch |= LOOPBACK_ENV | {"PYSPARK_PYTHON": os.getenv("PYSPARK_PYTHON", sys.executable)}
-    with _environment(with_user_name(os.environ | launch, private)):
+    with _environment(with_user_name(os.environ | driver_environment(plan.master) | env, private)):
         # Only what the launcher needs is given to it, since any user can read its command line.
         SparkContext._ensure_initialized(
             conf=SparkConf(loadDefaults=False).setAll([*at_launch.items()])

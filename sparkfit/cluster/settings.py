@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from sparkfit.cluster.address import LOOPBACK_ENV, on_loopback
 from sparkfit.errors import UsageError, failure
 from sparkfit.files import TEMPLATES, read_bytes
 from sparkfit.spark.properties import property_line
@@ -12,6 +14,8 @@ from sparkfit.spark.traces import root_cause
 
 SECRET_VARIABLE = "SPARKFIT_SECRET_FILE"
 SECRET_KEY = "spark.authenticate.secret"
+# The plan numbers GPUs as NVML does, which is not CUDA's default order.
+GPU_ORDER_ENV = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
 
 def authentication() -> dict[str, str]:
@@ -61,12 +65,31 @@ def with_user_name(environment: Mapping[str, str], folder: Path) -> dict[str, st
     return {**environment, **({"JAVA_TOOL_OPTIONS": done.stdout} if done.stdout else {})}
 
 
+def driver_environment(master: str | None) -> dict[str, str]:
+    """What a driver needs in its environment. Without a master, it gets one of ours."""
+    if master and not on_loopback(master):
+        return dict(GPU_ORDER_ENV)
+    python = os.environ.get("PYSPARK_PYTHON", sys.executable)
+    return GPU_ORDER_ENV | LOOPBACK_ENV | {"PYSPARK_PYTHON": python}
+
+
+def spill_link(folder: Path, spill: Path) -> Path:
+    """Link to `spill` from `folder`, under a name that Spark will not split at a comma."""
+    (folder / "spill").symlink_to(spill)
+    return folder / "spill"
+
+
+def plugin_files_in(folder: Path) -> dict[str, str]:
+    """The environment for the plugin, which unpacks more than /tmp may hold."""
+    return _java_options(f'"-Djava.io.tmpdir={folder}"')
+
+
 def temporary_files_in(folder: Path) -> dict[str, str]:
     """The environment for a short-lived process that may be killed before it tidies up."""
     options = f'-XX:TieredStopAtLevel=1 -XX:-UsePerfData "-Djava.io.tmpdir={folder}"'
-    return java_options(options) | {"SPARK_LOCAL_DIRS": str(folder), "TMPDIR": str(folder)}
+    return _java_options(options) | {"SPARK_LOCAL_DIRS": str(folder), "TMPDIR": str(folder)}
 
 
-def java_options(options: str) -> dict[str, str]:
+def _java_options(options: str) -> dict[str, str]:
     """The environment that gives these to a process and to every JVM that it starts."""
     return {"JAVA_TOOL_OPTIONS": f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {options}"}

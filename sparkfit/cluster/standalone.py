@@ -12,7 +12,7 @@ from sparkfit.cluster.address import LOOPBACK, LOOPBACK_ENV
 from sparkfit.cluster.master import Master
 from sparkfit.cluster.process import LIGHT_JVM, POLL_SECONDS, Child, Deadline, spawn
 from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import with_user_name, write_properties
+from sparkfit.cluster.settings import GPU_ORDER_ENV, with_user_name, write_properties
 from sparkfit.errors import failure
 from sparkfit.spark import Offer, keys
 from sparkfit.spark.traces import root_cause
@@ -111,7 +111,7 @@ def _daemon(
     environment = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
     environment |= LOOPBACK_ENV | {
         "SPARK_HOME": str(spark),
-        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+        **GPU_ORDER_ENV,
         "SPARK_CONF_DIR": str(home),
         "SPARK_DAEMON_MEMORY": f"{DAEMON_HEAP_BYTES // MIB}m",
         "SPARK_DAEMON_JAVA_OPTS": LIGHT_JVM,

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from sparkfit.cluster.address import LOOPBACK_ENV, is_local, on_loopback
+from sparkfit.cluster.address import is_local
 from sparkfit.cluster.process import LIGHT_JVM, Child, spawn
 from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import with_user_name, write_properties
+from sparkfit.cluster.settings import driver_environment, with_user_name, write_properties
 
 
 @contextmanager
@@ -36,14 +36,10 @@ def submit(
     to release its executors before it is killed.
     """
     home = find_runtime().home
-    environment = {**os.environ, **(env or {}), "SPARK_HOME": str(home)}
-    # The plan numbers GPUs as NVML does, which is not CUDA's default order.
-    environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    environment = {**os.environ, **driver_environment(master), **(env or {})}
+    environment["SPARK_HOME"] = str(home)
     environment.setdefault("SPARK_LAUNCHER_OPTS", LIGHT_JVM)
     environment.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
-    if on_loopback(master):
-        environment |= LOOPBACK_ENV
-        environment.setdefault("PYSPARK_PYTHON", sys.executable)
 
     with tempfile.TemporaryDirectory(prefix="sparkfit-", ignore_cleanup_errors=True) as name:
         folder = Path(name)

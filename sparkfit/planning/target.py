@@ -8,6 +8,7 @@ from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
 from sparkfit.hardware.rates import saved_rates
+from sparkfit.hardware.resolve import count_or_models, named_gpus
 from sparkfit.planning.options import Options
 from sparkfit.spark import Containers, Manager
 from sparkfit.spark.managers import LOCAL, MANAGERS, STANDALONE, YARN, local_threads, manager_of
@@ -78,11 +79,10 @@ def _live(options: Options, master: str, timeout: float) -> Hardware:
     from sparkfit.cluster.master import cluster_hardware
 
     hardware = cluster_hardware(master, timeout)
-    named = str(options.gpus or "").strip()
-    models = parse_gpus(ASSUMED_GPU if named.isdecimal() or not named else named)
-    if options.gpus in (0, "0"):
-        models = ()
-    elif not named.strip("0123456789") and any(node.gpus for node in hardware.nodes):
+    models = named_gpus(options.gpus)
+    wants_none = options.gpus is not None and not count_or_models(options.gpus)
+    if not (models or wants_none) and any(node.gpus for node in hardware.nodes):
+        models = parse_gpus(ASSUMED_GPU)
         message = f"The master does not say what GPUs its workers have; {ASSUMED_GPU}s are assumed."
         note = Finding.warning("gpu-assumed", message, "Name the model, as in --gpus A10G.")
         hardware = replace(hardware, notes=(note,))

@@ -9,7 +9,7 @@ from sparkfit.sizing import footprint, plugin
 from sparkfit.spark import Draft, Site, gpu, keys
 from sparkfit.spark.grants import MIN_OVERHEAD
 from sparkfit.units import GIB, MIB, human, itemised, plural, round_up
-from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
+from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget, rounded
 from sparkfit.workloads.registry import workload_of
 from sparkfit.workloads.workload import Workload
 
@@ -110,7 +110,7 @@ def _why_narrow(inputs: Inputs, shape: Shape) -> str:
 
 
 def _heap(size: int) -> int:
-    return round_up(max(size, MIN_HEAP), GIB if size > 2 * GIB else 256 * MIB)
+    return rounded(max(size, MIN_HEAP))
 
 
 def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Concurrency) -> None:

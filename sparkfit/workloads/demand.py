@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from sparkfit.units import MIB
+from sparkfit.units import GIB, MIB, round_up
 
 MIN_HEAP = 512 * MIB  # documented: Spark needs 450 MiB, and a JVM reports less than its -Xmx
+
+
+def rounded(size: float) -> int:
+    """Memory, rounded up to a figure that a person would write."""
+    return round_up(size, GIB if size > 2 * GIB else 256 * MIB)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from sparkfit.findings import Finding, Severity
 from sparkfit.model.plan import Conversion, Paths, Plan, Work
 from sparkfit.spark import Conf, Draft
 from sparkfit.spark.versions import SparkRule
+from sparkfit.workloads.builtin.knobs import PREFIX
 from sparkfit.workloads.demand import Concurrency, Demand, Disk, MemoryBudget
 
 if TYPE_CHECKING:
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
 
 Files = dict[str, bytes]  # a bundle's files, by name
 Template = Callable[..., bytes]  # renders the file of that name in templates/ for the plan
+
+
+def _ignores_knobs(work: Work, key: str) -> str | None:
+    return "it is the built-in job's" if key.startswith(PREFIX) else None
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Workload:
     # Whether it left this output folder unfinished, and will resume there.
     resumes_in: Callable[[Path], bool] = lambda folder: False
     # Why the job would pay no heed to a setting, as a clause.
-    ignores: Callable[[Work, str], str | None] = lambda work, key: None
+    ignores: Callable[[Work, str], str | None] = _ignores_knobs
     # What to tell the owner of a finished plan.
     advise: Callable[[Plan], Iterable[Finding]] = lambda plan: ()
 

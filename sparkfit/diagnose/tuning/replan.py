@@ -15,6 +15,7 @@ from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
+from sparkfit.hardware.resolve import named_gpus
 from sparkfit.hardware.values import MAX_MEMORY, MAX_NODES
 from sparkfit.model.plan import OwnJob, Paths, Plan, Work
 from sparkfit.planning.options import Options
@@ -22,9 +23,10 @@ from sparkfit.sizing.executor import Inputs
 from sparkfit.sizing.planner import TEXT_FOR_A_SLOT, make_plan
 from sparkfit.spark import Conf, Containers, Site, gpu, keys
 from sparkfit.spark.site import OFFERED
-from sparkfit.units import GIB, MIB, ceil_div, human, plural, round_up, spark_size
+from sparkfit.units import MIB, ceil_div, human, plural, spark_size
 from sparkfit.workloads.custom.sizing import SHUFFLE_GROWTH
 from sparkfit.workloads.custom.workload import CUSTOM
+from sparkfit.workloads.demand import rounded
 
 # Memory is taken in pages of up to 64 MiB, so a task that took less says little about its data.
 _TELLING_MEMORY = 256 * MIB
@@ -143,12 +145,12 @@ class Planner:
         most = {key: bound for each in symptoms for key, bound in each.at_most.items()}
         if heap in least and not self.knows_ram:
             least[heap] = min(least[heap], conf.size(heap) * _MOST_BLIND_GROWTH)
-        sizes = {key: _rounded(bound) for key, bound in least.items() if free.size(key) < bound}
+        sizes = {key: rounded(bound) for key, bound in least.items() if free.size(key) < bound}
         may_grow = not shape or any(heap in each.raises for each in symptoms)
         if not (may_grow and self.knows_ram):
             # The rest is then planned for the heap that the job will have.
             kept = most.get(heap, conf.size(heap))
-            sizes[heap] = _rounded(least[heap]) if heap in least else kept
+            sizes[heap] = rounded(least[heap]) if heap in least else kept
         pins = dict(shape) | {
             key: str(bound) if key == keys.GPU_TASKS else spark_size(bound)
             for key, bound in most.items()
@@ -157,16 +159,12 @@ class Planner:
         return self.plan(*(pins | each for each in _toward(sizes, free)), pins)
 
 
-def _rounded(size: float) -> int:
-    return round_up(size, GIB if size > 2 * GIB else 256 * MIB)
-
-
 def _toward(sizes: Mapping[str, int], free: Conf) -> Iterator[dict[str, str]]:
     """These sizes, and then ever less of the way to them from the model's own."""
     yield {key: spark_size(size) for key, size in sizes.items()}
     for share in (3 / 4, 1 / 2, 1 / 4):
         between = {k: free.size(k) + (size - free.size(k)) * share for k, size in sizes.items()}
-        yield {key: spark_size(_rounded(size)) for key, size in between.items()}
+        yield {key: spark_size(rounded(size)) for key, size in between.items()}
 
 
 def _machines(
@@ -225,8 +223,7 @@ def _with_gpus(node: Node, run: Run, conf: Conf, options: Options) -> Node:
         return replace(node, gpus=())
     if gpu.usable(node):
         return node
-    named = str(options.gpus or "").strip()
-    cards = parse_gpus(named) if named.strip("0123456789") else (_least_gpu(run, conf),)
+    cards = named_gpus(options.gpus) or (_least_gpu(run, conf),)
     return replace(node, gpus=cards[:1] * max(len(cards), ceil_div(run.executors, run.hosts)))
 
 

@@ -9,7 +9,6 @@ from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
 from sparkfit.spark import keys, version
 from sparkfit.units import human
-from sparkfit.workloads.builtin.knobs import PREFIX
 from sparkfit.workloads.custom import sizing
 from sparkfit.workloads.workload import Files, Template, Workload
 
@@ -60,7 +59,6 @@ CUSTOM = Workload(
     disk=sizing.disk,
     spark_conflict=_spark_conflict,
     bundle_files=_bundle_files,
-    ignores=lambda work, key: "it is the built-in job's" if key.startswith(PREFIX) else None,
     advise=_assumptions,
     unused_options=(
         *("dataset", "output", "frequency_limit", "seed", "skip_bad_rows", "dlrm_checkout"),

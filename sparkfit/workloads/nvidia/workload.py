@@ -12,7 +12,6 @@ from sparkfit.findings import Finding, Severity
 from sparkfit.model.plan import Paths, Plan
 from sparkfit.spark import version
 from sparkfit.workloads import dlrm
-from sparkfit.workloads.builtin.knobs import PREFIX
 from sparkfit.workloads.nvidia import sizing
 from sparkfit.workloads.workload import Files, Template, Workload
 
@@ -97,7 +96,6 @@ NVIDIA = Workload(
     check_input=_check_input,
     check_checkout=_check_checkout,
     resumes_in=lambda folder: (folder / ".sparkfit-run").is_dir(),  # see stages-nvidia.sh
-    ignores=lambda work, key: "it is the built-in job's" if key.startswith(PREFIX) else None,
     advise=partial(dlrm.advise, faster_job="builtin"),
     unused_options=("seed", "skip_bad_rows", "script", "input_size"),
     takes_urls=False,
