@@ -35,7 +35,7 @@ def resolve_hardware(
     if driver_version is not None:
         driver_version = values.driver_version(driver_version, "--driver-version")
     ram = None if memory is None else values.memory(memory, "--memory")
-    wanted = None if gpus is None else count_or_models(gpus)
+    wanted = None if gpus is None else _count_or_models(gpus)
 
     if profile is not None:
         hardware = load_hardware(profile)
@@ -71,17 +71,19 @@ def resolve_hardware(
     )
 
 
-def count_or_models(gpus: str | int) -> int | tuple[Gpu, ...]:
+def _count_or_models(gpus: str | int) -> int | tuple[Gpu, ...]:
     """Parse --gpus, which is either a number of the machine's own GPUs or models such as 2xT4."""
     if isinstance(gpus, str) and not gpus.strip().isdecimal():
         return parse_gpus(gpus) or 0
     return values.count(gpus, "--gpus", values.MAX_GPUS, least=0)
 
 
-def named_gpus(gpus: str | int | None) -> tuple[Gpu, ...]:
-    """The models that --gpus names. A bare number names none."""
-    wanted = count_or_models(gpus or 0)
-    return wanted if isinstance(wanted, tuple) else ()
+def named_gpus(gpus: str | int | None) -> tuple[Gpu, ...] | None:
+    """The GPUs that --gpus names, or None if it is not given or only counts them."""
+    wanted = None if gpus is None else _count_or_models(gpus)
+    if wanted == 0:
+        return ()
+    return wanted if isinstance(wanted, tuple) else None
 
 
 def _as_other_machine(hardware: Hardware, node: Node) -> Hardware:

@@ -8,7 +8,7 @@ from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
 from sparkfit.hardware.rates import saved_rates
-from sparkfit.hardware.resolve import count_or_models, named_gpus
+from sparkfit.hardware.resolve import named_gpus
 from sparkfit.planning.options import Options
 from sparkfit.spark import Containers, Manager
 from sparkfit.spark.managers import LOCAL, MANAGERS, STANDALONE, YARN, local_threads, manager_of
@@ -80,12 +80,12 @@ def _live(options: Options, master: str, timeout: float) -> Hardware:
 
     hardware = cluster_hardware(master, timeout)
     models = named_gpus(options.gpus)
-    wants_none = options.gpus is not None and not count_or_models(options.gpus)
-    if not (models or wants_none) and any(node.gpus for node in hardware.nodes):
+    if models is None and any(node.gpus for node in hardware.nodes):
         models = parse_gpus(ASSUMED_GPU)
         message = f"The master does not say what GPUs its workers have; {ASSUMED_GPU}s are assumed."
         note = Finding.warning("gpu-assumed", message, "Name the model, as in --gpus A10G.")
         hardware = replace(hardware, notes=(note,))
-    nodes = tuple(replace(node, gpus=models[:1] * len(node.gpus)) for node in hardware.nodes)
+    model = models[:1] if models else ()
+    nodes = tuple(replace(node, gpus=model * len(node.gpus)) for node in hardware.nodes)
     resized = replace(options, gpus=None).hardware(replace(hardware, nodes=nodes))
     return replace(resized, nodes=tuple(replace(n, memory_bound_by=OFFERED) for n in resized.nodes))
