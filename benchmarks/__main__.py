@@ -6,11 +6,13 @@ from pathlib import Path
 
 from benchmarks import model
 from benchmarks.bench import Bench
+from benchmarks.own_logs import own_logs
 from benchmarks.speed import speed
 from benchmarks.tpch import large_log, tpch
 
 PARTS = (
     speed,
+    own_logs,
     model.footprints,
     model.dictionaries,
     model.calibration,

@@ -78,7 +78,8 @@ class Bench:
             if not (self.nvidia_python and self.checkout):
                 sys.exit("NVIDIA's job needs --nvidia-python and --dlrm-checkout.")
             job = {"job": "nvidia", "dlrm_checkout": self.checkout}
-        paths = {"input": self.days(rows), "output": self.output, "scratch": self.scratch}
+        days = options.get("input") or self.days(rows)
+        paths = {"input": days, "output": self.output, "scratch": self.scratch}
         return {"frequency_limit": FREQUENCY_LIMIT, **paths, **job, **options}
 
     def run(self, name, rows, engine, **options):
@@ -117,7 +118,9 @@ def flags(options):
 
 
 def warm(days):
-    subprocess.run(["cat", *days.glob("day_*")], stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        ["cat", *filter(Path.is_file, days.rglob("*"))], stdout=subprocess.DEVNULL, check=True
+    )
 
 
 def table(header, rows):

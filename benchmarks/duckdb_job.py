@@ -31,13 +31,17 @@ def main(days, output, scratch, limit):
         )
         sizes.append(db.sql(f"SELECT count(*) FROM d{n}").fetchall()[0][0])
 
-    [(rows,)] = db.sql("SELECT count(*) FROM clicks").fetchall()
     with Path(files[-1]).open("rb") as last:
         held_out = sum(1 for _ in last)
-    train, test = rows - held_out, rows - held_out + held_out // 2
     fields = ["label", *(f"coalesce(ln(greatest(i{n} + 3, 1)), 0)::FLOAT" for n in DENSE)]
     fields += [f"coalesce(id{n}, 0)" for n in CATEGORICAL]
     joins = " ".join(f"LEFT JOIN d{n} USING (c{n})" for n in CATEGORICAL)
+    write_splits(db, fields, joins, held_out, sizes, output)
+
+
+def write_splits(db, fields, joins, held_out, sizes, output):
+    [(rows,)] = db.sql("SELECT count(*) FROM clicks").fetchall()
+    train, test = rows - held_out, rows - held_out + held_out // 2
     for split, low, high, order in (
         ("train", 0, train, "hash(clicks.rowid)"),
         ("test", train, test, "clicks.rowid"),
@@ -51,14 +55,15 @@ def main(days, output, scratch, limit):
 
 def write(folder, batches, sizes):
     folder.mkdir(parents=True)
-    names = ["label", "numerical", *(f"cat_{n}" for n in CATEGORICAL)]
+    names = ["label", "numerical", *(f"cat_{n}" for n in range(len(sizes)))]
     types = [np.int8 if size < 126 else np.int16 if size < 32766 else np.int32 for size in sizes]
     with ExitStack() as stack:
         files = [stack.enter_context((folder / f"{name}.bin").open("wb")) for name in names]
         for batch in batches:
             label, *values = (column.to_numpy() for column in batch.columns)
-            arrays = [label, np.column_stack(values[:13]).astype(np.float16)]
-            arrays += [ids.astype(kind) for ids, kind in zip(values[13:], types, strict=True)]
+            dense, columns = values[: -len(sizes)], values[-len(sizes) :]
+            arrays = [label, np.column_stack(dense).astype(np.float16)]
+            arrays += [ids.astype(kind) for ids, kind in zip(columns, types, strict=True)]
             for file, array in zip(files, arrays, strict=True):
                 file.write(array.data)
 

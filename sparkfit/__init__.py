@@ -1,7 +1,7 @@
-"""Spark and RAPIDS settings that fit your machine, for your own job or for Criteo's logs.
+"""Spark and RAPIDS settings that fit your machine, for your own job or for click logs.
 
 `plan` derives the settings, `dry_run` checks that they will work, and `tune` betters them from a
-run's event log. `run` preprocesses click logs.
+run's event log. `run` preprocesses click logs, and `load_output` reads the result.
 """
 
 from importlib import import_module
@@ -11,17 +11,19 @@ from sparkfit._version import __version__
 from sparkfit.errors import SparkfitError
 
 if TYPE_CHECKING:
-    from sparkfit.api import dry_run, plan, run, tune
+    from sparkfit.api import dry_run, load_output, plan, run, tune
     from sparkfit.diagnose.tuning.advice import Advice
     from sparkfit.findings import Finding, Report
     from sparkfit.job.progress import Progress
     from sparkfit.model.plan import Plan
     from sparkfit.model.plan_file import load_plan
+    from sparkfit.output.loading import Output
     from sparkfit.running import RunResult
 
 __all__ = [
     "Advice",
     "Finding",
+    "Output",
     "Plan",
     "Progress",
     "Report",
@@ -29,6 +31,7 @@ __all__ = [
     "SparkfitError",
     "__version__",
     "dry_run",
+    "load_output",
     "load_plan",
     "plan",
     "run",
@@ -39,11 +42,13 @@ __all__ = [
 _HOMES = {
     "Advice": "diagnose.tuning.advice",
     "Finding": "findings",
+    "Output": "output.loading",
     "Plan": "model.plan",
     "Progress": "job.progress",
     "Report": "findings",
     "RunResult": "running",
     "dry_run": "api",
+    "load_output": "api",
     "load_plan": "model.plan_file",
     "plan": "api",
     "run": "api",

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
     from sparkfit.diagnose.tuning.advice import Advice
+    from sparkfit.output.loading import Output
     from sparkfit.running import RunResult
 
 _Path = str | os.PathLike[str]
@@ -47,6 +48,10 @@ def plan(
     seed: int = 0,
     format: str = "binary",
     skip_bad_rows: bool = False,
+    max_ids: int | None = None,
+    holdout: int | None = None,
+    dictionaries: _Path | None = None,
+    extend: bool = False,
     dlrm_checkout: _Path | None = None,
     stack: str | None = None,
     spark_version: str | None = None,
@@ -144,6 +149,10 @@ def run(
     seed: int = 0,
     format: str = "binary",
     skip_bad_rows: bool = False,
+    max_ids: int | None = None,
+    holdout: int | None = None,
+    dictionaries: _Path | None = None,
+    extend: bool = False,
     dlrm_checkout: _Path | None = None,
     stack: str | None = None,
     spark_version: str | None = None,
@@ -179,3 +188,19 @@ def run(
         given["backend"] = backend or suited
     options, began = Options.of(**given.pop("misspelt"), **given), time.monotonic()
     return running.execute(running.plan_run(options), began, spark, progress)
+
+
+def load_output(path: _Path) -> "Output":
+    """Open a data set that `run` wrote, in any format. Its rows are read as they are asked for.
+
+        data = sparkfit.load_output("out")
+        for labels, dense, ids in data.batches("train", rows=4096): ...
+
+    Raises:
+        SparkfitError: The folder is not such a data set, or a file of rows is missing or cut.
+    """
+    from sparkfit.output.loading import Output
+
+    return Output(
+        Path(os.fsdecode(checked(path, "path", str, os.PathLike))).expanduser().absolute()
+    )

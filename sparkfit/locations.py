@@ -77,6 +77,20 @@ def check_places(
         yield conflict(message, "Name a folder inside it.")
 
 
+def check_apart(earlier: str | None, output: str | None, scratch: str | None) -> Iterator[Finding]:
+    """The output that --dictionaries names must stay as it is."""
+    kept = local_path(earlier) if earlier else None
+    for role, location in (("output", output), ("scratch", scratch)):
+        path = local_path(location) if location else None
+        if (
+            kept
+            and path
+            and (path.is_relative_to(kept) or (role == "output" and path in kept.parents))
+        ):
+            message = f"The {role} {location} would change {earlier}, which --dictionaries names."
+            yield Finding.error("paths-conflict", message, "Name a folder beside it.")
+
+
 def _to_be_made(location: str) -> str:
     """The end of a local path that does not exist yet."""
     path = Path(absolute(location))

@@ -64,6 +64,7 @@ class RunResult:
         peak_scratch_bytes: The peak size of the temporary data.
         output_bytes: The size of the data set, or None if it is behind a URL.
         log: Spark's log, or None if the job ran in the caller's session.
+        unseen: With `dictionaries`, the share of each column's present values that got id 0.
     """
 
     plan: Plan = field(repr=False)
@@ -76,6 +77,7 @@ class RunResult:
     peak_scratch_bytes: int
     output_bytes: int | None
     log: Path | None
+    unseen: tuple[float, ...] | None = None
 
 
 def backend_for(spark: "SparkSession") -> str:
@@ -125,6 +127,7 @@ def execute(
         peaks.scratch_bytes,
         sum(entry.size for entry in LocalFolder(target).files()) if target else None,
         log,
+        summary.unseen,
     )
 
 

@@ -49,6 +49,8 @@ def run_command(plan: Plan) -> str:
         arguments = [inside("input", str(paths.input)), inside("output", str(paths.output))]
     elif paths.input and not is_url(paths.input):  # at its own path, which the script may hold
         mounts[_mount(paths.input, paths.input, read_only=True)] = None
+    if paths.dictionaries:  # at its own path, which the plan holds
+        mounts[_mount(paths.dictionaries, paths.dictionaries, read_only=True)] = None
     options = ["--gpus", "all"] if plan.stack.rapids else []
     if paths.scratch:
         options += ["-e", f"SCRATCH={inside('scratch', paths.scratch)}"]

@@ -10,6 +10,7 @@ from sparkfit.checks.fixes import with_working_fixes
 from sparkfit.checks.idle import check_idle
 from sparkfit.checks.origins import Origin, in_variables, located
 from sparkfit.checks.setup import Application, Setup
+from sparkfit.dataset.schema import CRITEO
 from sparkfit.dataset.tables import read_tables
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, mended_by
@@ -211,8 +212,12 @@ def check_input(setup: Setup) -> Iterator[Finding]:
             tables, findings = read_tables(path)
             now, then, told = tables.stored_bytes, work.own.tables.stored_bytes, human
         else:
-            skips = bool(work and work.skip_bad_rows)
-            dataset, findings = read_input(path, job, skips, GLANCE_ROWS)
+            how = (
+                (work.clicks.schema, work.holdout, work.skip_bad_rows)
+                if work
+                else (CRITEO, 1, False)
+            )
+            dataset, findings = read_input(path, job, *how, GLANCE_ROWS)
             now, then, told = dataset.rows, work.clicks.rows if work else 0, _rows
     except UsageError as error:
         yield Finding.error(

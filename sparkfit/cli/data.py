@@ -1,6 +1,8 @@
 """inspect, sample and verify."""
 
 import shlex
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,19 +10,36 @@ import typer
 
 from sparkfit.cli import show
 from sparkfit.cli.command import Json, command, conclude, print_json
+from sparkfit.dataset.profiles import load_schema
+from sparkfit.dataset.schema import Schema
 from sparkfit.findings import Report
 from sparkfit.units import human
 
 
 @command
 def inspect(
-    path: Annotated[str, typer.Argument(help="A file, or a folder of days.")], as_json: Json = False
+    path: Annotated[str, typer.Argument(help="A file, or a folder of days.")],
+    dataset: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The profile that names the columns.")
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draft a data set profile, for --dataset.")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
     """Report the layout, size and health of input files, from a sample."""
     from sparkfit.dataset import inspection
+    from sparkfit.dataset.draft import draft, save_profile
 
-    found = inspection.inspect(path)
-    summary, report = found.summary(), Report.of(found.findings)
+    if dataset:
+        found = inspection.inspect(path, schema=load_schema(dataset))
+    else:
+        found = draft(path) if save else inspection.inspect(path)
+    summary, report, schema = found.summary(), Report.of(found.findings), found.dataset.schema
+    if save:
+        save_profile(found, save)
+        flags = f"--dataset {shlex.quote(str(save))} --input {shlex.quote(path)} --output OUTPUT"
+        print(f"Saved. Check the file, then: sparkfit run {flags}", file=sys.stderr)
     if as_json:
         print_json(summary, report.findings)
         raise typer.Exit(0 if report.ok else 1)
@@ -29,6 +48,7 @@ def inspect(
         [
             ("Files", f"{summary['files']:,}, {human(summary['stored_bytes'])}"),
             *(("Layout", layout) for layout in found.layouts),
+            *(() if schema.is_criteo else _roles(schema)),
             ("Size", show.dataset(found.dataset)),
             ("Splits", ", ".join(f"{k} {v:,}" for k, v in found.dataset.split_rows.items())),
             ("Read", "every row" if found.complete else f"{found.sampled_rows:,} rows"),
@@ -37,6 +57,14 @@ def inspect(
         ]
     )
     conclude(report, False, "")
+
+
+def _roles(schema: Schema) -> list[tuple[str, str]]:
+    def listed(names: Sequence[str]) -> str:
+        return f"{len(names):,}: {', '.join(names[:8])}{', ...' * (len(names) > 8)}".rstrip(": ")
+
+    roles = [("Dense", listed(schema.dense)), ("Categorical", listed(schema.categorical))]
+    return [("Label", schema.label), *roles]
 
 
 @command

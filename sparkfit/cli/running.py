@@ -60,6 +60,7 @@ def run(options: Options, as_json: Json = False) -> None:
             "rows": result.rows,
             "cardinalities": result.cardinalities,
             "skipped_rows": result.skipped_rows,
+            "unseen": result.unseen,
             "predicted": dict(zip(names, (plan.seconds, *predicted), strict=True)),
             "measured": dict(zip(names, (result.seconds, *measured), strict=True)),
         }

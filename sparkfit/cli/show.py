@@ -49,7 +49,11 @@ def predicted_time(planned: Plan) -> str:
 
 def _data(work: Work) -> str:
     if work.dataset:
-        return f"{work.data_name}: {dataset(work.dataset)}; frequency limit {work.frequency_limit}"
+        ids = f"frequency limit {work.frequency_limit}"
+        if work.earlier_cardinalities:
+            ids = f"earlier ids, extended at {ids}" if work.extend else "earlier ids"
+        cap = f", at most {work.max_ids:,} ids" if work.max_ids else ""
+        return f"{work.data_name}: {dataset(work.dataset)}; {ids}{cap}"
     tables = work.own_job.tables
     files = f" in {plural(tables.files, 'file')}" if tables.files else ""
     in_memory = f"about {human(tables.memory_bytes)} in memory, by {tables.basis}"

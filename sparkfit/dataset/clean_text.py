@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.dataset.rows import MISSING, Rows
+from sparkfit.dataset.schema import CATEGORICAL, DENSE
 
 _WINDOW = 9 * CATEGORICAL  # bytes in a line's hashes, each with the separator after it
 PADDING = 512  # spare bytes around the text, because loads reach beyond the first and last line

@@ -16,6 +16,12 @@ from pathlib import Path
 
 _SUFFIXES = r"(?:\.(?:txt|tsv|csv|gz|gzip|parquet|pq|snappy|zstd|c\d{3}|bz2|xz|zst|zip))*"
 _DAY = re.compile(rf"(?i)day[_=-]?(\d{{4}}-\d\d-\d\d|\d{{1,6}}){_SUFFIXES}")
+# A folder of a partitioned table, and the dates that the folders above a file may spell.
+_PARTITION = re.compile(r"[^=]+=.*")
+_DATE = re.compile(
+    r"(?i)=((?:19|20)\d\d)([-_]?)(\d\d)\2(\d\d)(?:\d\d)?(?!\d)"
+    r"|=((?:19|20)\d\d)/[^=/]+=(\d\d?)/[^=/]+=(\d\d?)/"
+)
 _NOT_DATA = re.compile(r"(?i)[._].*|(readme|licen[sc]e|md5sum|sha\d+sum).*|.*\.(md|json|md5|sh|py)")
 _LIKE_A_DAY = re.compile(r"(?i)(?<![a-z])day[ _=.-]?(\d{4}-\d\d-\d\d|\d+)")
 # These may be named after a day, and never hold its rows: checksums, and the metadata of macOS,
@@ -51,7 +57,9 @@ def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[P
     2. Entries named like day_3 or day=2015-02-15 are the days. Each is a file or a folder of parts.
     3. A single file named train, as in Kaggle's download, is one day.
     4. A subfolder named data is searched by these same rules.
-    5. The folder's files are the parts of one day.
+    5. Folders named key=value, at any depth, give each file's date, as in dt=2024-01-31/hour=05 or
+       year=2024/month=1/day=31. The dates are the days.
+    6. The folder's files are the parts of one day.
 
     A day's number is None if its name does not give one. A day that is left out would move the test
     split, so an entry that looks like a day and is not read raises DaysError, even in a subfolder.
@@ -110,7 +118,7 @@ def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], lis
             )
     if numbered:
         return (
-            [(n, _parts(e) if e.is_dir() else [e]) for n, e in sorted(numbered.items())],
+            [(n, _all_parts(e) if e.is_dir() else [e]) for n, e in sorted(numbered.items())],
             [entry for entry in entries if entry not in numbered.values()],
         )
     train = [e for e in entries if re.fullmatch(f"(?i)train{_SUFFIXES}", e.name) and e.is_file()]
@@ -119,7 +127,49 @@ def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], lis
     if folder / "data" in entries and (folder / "data").is_dir():  # Hugging Face's repository
         days, left_out = find_days(folder / "data")
         return days, left_out + [entry for entry in entries if entry.name != "data"]
+    partitions = list(filter(_is_partition, entries))
+    if partitions:
+        _refuse_running_job(folder)
+        files = [file for each in partitions for file in _all_parts(each)]
+        return _by_date(folder, files), [entry for entry in entries if entry not in partitions]
     return [(None, _parts(folder))], []
+
+
+def _is_partition(entry: Path) -> bool:
+    return _PARTITION.fullmatch(entry.name) is not None and entry.is_dir()
+
+
+def _all_parts(folder: Path) -> list[Path]:
+    """List the files in a folder, or in the key=value folders below it."""
+    entries = _entries(folder)
+    if not entries or not all(map(_is_partition, entries)):
+        return _parts(folder)
+    _refuse_running_job(folder)
+    return [file for entry in entries for file in _all_parts(entry)]
+
+
+def _by_date(folder: Path, files: list[Path]) -> list[tuple[int | None, list[Path]]]:
+    days: dict[int | None, list[Path]] = {}
+    for file in files:
+        number, match = None, _DATE.search(f"{file.parent.relative_to(folder)}/")
+        if match:
+            year, month, day = match.group(1, 3, 4) if match[1] else match.group(5, 6, 7)
+            number = _number(file.parent, f"{year}-{month:0>2}-{day:0>2}")
+        days.setdefault(number, []).append(file)
+    if None in days and len(days) > 1:
+        raise DaysError(
+            f"{days[None][0].parent} has no date in its path, so its rows belong to no day. "
+            "Rename it, or move it out of the input."
+        )
+    return sorted(days.items(), key=lambda item: item[0] or 0)
+
+
+def _refuse_running_job(folder: Path) -> None:
+    if (folder / "_temporary").exists() and not (folder / "_SUCCESS").exists():
+        raise DaysError(
+            f"{folder} holds _temporary, so the job that writes it has not finished, and parts may "
+            "be missing. Wait for that job, or run it again."
+        )
 
 
 def _parts(folder: Path) -> list[Path]:
@@ -128,11 +178,7 @@ def _parts(folder: Path) -> list[Path]:
     entries = [entry for entry in _entries(folder) if not _is_hollow(entry)]
     if not entries:
         raise DaysError(f"{folder} holds no data. Check the path, or download it again.")
-    if (folder / "_temporary").exists() and not (folder / "_SUCCESS").exists():
-        raise DaysError(
-            f"{folder} holds _temporary, so the job that writes it has not finished, and parts may "
-            "be missing. Wait for that job, or run it again."
-        )
+    _refuse_running_job(folder)
     for entry in entries:
         _refuse_unfinished(entry)
     for entry in folder.glob(".*"):  # rsync hides a file until it is whole
@@ -147,7 +193,9 @@ def _parts(folder: Path) -> list[Path]:
             )
     stems = {re.sub(f"{_SUFFIXES}$", "", entry.name) for entry in entries}
     are_files = len(stems) == len(entries) and not any(entry.is_dir() for entry in entries)
-    if are_files and (len(entries) == 1 or all(map(_PART.fullmatch, stems))):
+    # In a table's folder every writer has its own way to name the parts.
+    in_table = _is_partition(folder) and not any(re.match(_COPY, stem) for stem in stems)
+    if are_files and (len(entries) == 1 or in_table or all(map(_PART.fullmatch, stems))):
         return entries
     raise DaysError(
         f"Cannot tell what to read in {folder}, which holds {short_list(entries)}. "

@@ -10,17 +10,19 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparkfit.dataset.model import CATEGORICAL, DENSE, ROW_BYTES
-from sparkfit.dataset.reader import BLOCK_BYTES, Piece, read
-from sparkfit.dataset.rows import MISSING, BadRow
+from sparkfit.dataset.pieces import Piece
+from sparkfit.dataset.reader import BLOCK_BYTES, read
+from sparkfit.dataset.rows import BadRow
 from sparkfit.dataset.source import InputFile, Source
 from sparkfit.units import KIB, MIB, ceil_div
 
 _MIN_ROWS, _MAX_ROWS = 200_000, 1_000_000  # bounds on the default sample, 1% of the input
+_MAX_BYTES = 256 * MIB  # so wide rows give a smaller sample
 _WINDOW_ROWS = 2000  # consecutive rows that are read at each place in a text file
 _ROW_GROUPS = 48  # the most to sample, because opening one decodes a page of every column
 # Parquet's bad rows are slow to read. After this many and no good one, row groups get a glance.
@@ -48,13 +50,16 @@ class InputStats:
     def __init__(self, source: Source, sample_rows: int | None) -> None:
         self.rows = self.clicks = self.bad_rows = 0
         self.first_bad: BadRow | None = None
-        self.missing = np.zeros(DENSE + CATEGORICAL, np.int64)
-        self._hashes: list[list[NDArray[np.uint32]]] = [[] for _ in range(CATEGORICAL)]
+        schema = source.schema
+        self.missing = np.zeros(len(schema.names) - 1, np.int64)
+        self._hashes: list[list[NDArray[Any]]] = [[] for _ in schema.categorical]
+        self._texts = np.zeros((len(schema.categorical), 2), np.int64)  # their bytes and number
         self._recheck_bytes = _GZIP_RECHECK_BYTES
 
         estimates = [_estimate_size(file) for file in source.files]
         total = max(1, sum(estimate.rows for estimate in estimates))
         wanted = sample_rows or min(max(total // 100, _MIN_ROWS), _MAX_ROWS)
+        wanted = min(wanted, _MAX_BYTES // max(source.row_bytes, 4 * len(schema.names)))
         self.complete = total <= 1.25 * wanted  # the slack covers the error of the estimates
         if self.complete:
             self.sizes = list(map(self._read_whole, source.files, estimates))
@@ -68,6 +73,10 @@ class InputStats:
     def counts(self) -> list[NDArray[np.intp]]:
         """Return, for each categorical column, how often each of its values was seen."""
         return [np.unique(np.concatenate(parts), return_counts=True)[1] for parts in self._hashes]
+
+    def value_bytes(self) -> tuple[int, ...]:
+        """Return the mean length of each categorical column's distinct values, if they are text."""
+        return tuple(ceil_div(size, max(1, count)) for size, count in self._texts.tolist())
 
     def _is_hopeless(self, file: InputFile) -> bool:
         return file.encoding == "parquet" and not self.rows and self.bad_rows >= _HOPELESS_ROWS
@@ -83,16 +92,17 @@ class InputStats:
         """
         taken, earlier_bad = 0, self.bad_rows
         expected = _GLANCE_ROWS if self._is_hopeless(piece.file) else expected
-        block_bytes = min(max(expected * ROW_BYTES, 4 * KIB), BLOCK_BYTES)
+        block_bytes = min(max(expected * piece.file.layout.row_bytes, 4 * KIB), BLOCK_BYTES)
         for block in read(piece, block_bytes, self._note_bad):
             block = block[: None if most is None else most - taken]
             taken += len(block)
             self.rows += len(block)
             self.clicks += int(block.labels.sum())
-            self.missing[:DENSE] += (block.dense == MISSING).sum(1)
+            self.missing += np.concatenate([block.missing_dense(), ~block.present]).sum(1)
             for column, parts in enumerate(self._hashes):
                 parts.append(block.hashes[column][block.present[column]])
-                self.missing[DENSE + column] += len(block) - len(parts[-1])
+            for column, (keys, texts) in enumerate(block.values):
+                self._texts[column] += (len(texts.data), len(keys))
             has_enough = most and taken + self.bad_rows - earlier_bad >= most
             if has_enough or self._is_hopeless(piece.file):
                 self.complete = False
@@ -146,7 +156,7 @@ def _estimate_size(file: InputFile) -> FileSize:
     """Estimate a file's size from its Parquet footer, or from the length of its first lines."""
     if file.encoding == "parquet":
         rows = sum(file.layout.row_groups)
-        return FileSize(rows, rows * ROW_BYTES)
+        return FileSize(rows, rows * file.layout.row_bytes)
     with Path(file.path).open("rb") as raw:
         head = raw.read(_GZIP_HEAD_BYTES)
         raw.seek(-4, 2)

@@ -14,11 +14,12 @@ from typing import Any
 from sparkfit.dataset import growth
 from sparkfit.dataset.input_stats import InputStats
 from sparkfit.dataset.layout import SEPARATORS
-from sparkfit.dataset.model import Dataset
-from sparkfit.dataset.names import COLUMNS
+from sparkfit.dataset.model import Dataset, too_few_rows
+from sparkfit.dataset.names import OTHER_LOGS
 from sparkfit.dataset.profiles import load_dataset
 from sparkfit.dataset.rows import MOST_SKIPPED, BadInput, BadRow, with_line_number
 from sparkfit.dataset.sample import is_sample
+from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.dataset.source import InputFile, Source, discover
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
@@ -59,24 +60,27 @@ class Inspection:
         }
 
 
-def inspect(path: str, sample_rows: int | None = None) -> Inspection:
+def inspect(
+    path: str, sample_rows: int | None = None, schema: Schema = CRITEO, holdout: int = 1
+) -> Inspection:
     """Inspect a file or a folder of days by reading about `sample_rows` rows.
 
     By default it reads a hundredth of the rows, but at least 200,000 and at most a million. Input
     that cannot be used at all raises UsageError. Rows that --skip-bad-rows would set aside are
     reported as the error finding `input-bad-rows`.
     """
-    source = discover(path)
+    source = discover(path, schema)
     try:
         stats = InputStats(source, sample_rows)
     except BadInput as error:
         raise UsageError(_locate(error.row).message) from None
     if not stats.rows:
         place = _locate(stats.first_bad).problem if stats.first_bad else source.path
-        raise UsageError(
-            f"Found no readable row in {place}. Give the raw click logs: a label, "
-            "13 integers, and 26 hashes of 8 hex digits."
-        )
+        fix = "Correct the files, or the [columns] of the profile."
+        if schema.is_criteo:
+            fix = "Give the raw click logs: a label, 13 integers, and 26 hashes of 8 hex digits."
+            fix += f" {OTHER_LOGS}"
+        raise UsageError(f"Found no readable row in {place}. {fix}")
 
     day_rows = [0] * source.days
     for file, size in zip(source.files, stats.sizes, strict=True):
@@ -88,7 +92,8 @@ def inspect(path: str, sample_rows: int | None = None) -> Inspection:
     encoding = min((file.encoding for file in source.files), key=("gzip", "parquet", "text").index)
 
     generated = is_sample(source)
-    published = None if generated or stats.complete else _published(source, day_rows, text_bytes)
+    is_real = schema.is_criteo and not generated
+    published = _published(source, day_rows, text_bytes) if is_real and not stats.complete else None
     dataset = published or Dataset(
         name="sample" if generated else "input",
         day_rows=tuple(day_rows),
@@ -98,10 +103,14 @@ def inspect(path: str, sample_rows: int | None = None) -> Inspection:
         basis="counted in the input"
         if stats.complete
         else f"estimated from {stats.rows:,} sampled rows",
+        schema=schema,
+        value_bytes=() if schema.is_criteo else stats.value_bytes(),
     )
-    findings = [*source.findings, *_check_health(source, stats, dataset)]
-    if not generated:
+    findings = [*source.findings, *_check_health(source, stats)]
+    findings += too_few_rows(dataset.day_rows, holdout)
+    if is_real:
         findings += _check_days(source, day_rows)
+    missing = (stats.missing / stats.rows).tolist()
     return Inspection(
         source=source,
         dataset=replace(dataset, text_bytes=text_bytes, encoding=encoding),
@@ -110,7 +119,7 @@ def inspect(path: str, sample_rows: int | None = None) -> Inspection:
         sampled_rows=stats.rows,
         complete=stats.complete,
         click_rate=stats.clicks / stats.rows,
-        missing_rates=dict(zip(COLUMNS[1:], (stats.missing / stats.rows).tolist(), strict=True)),
+        missing_rates=dict(zip(schema.names[1:], missing, strict=True)),
     )
 
 
@@ -126,7 +135,7 @@ def _describe_layout(file: InputFile) -> str:
     else:
         words = [f"{SEPARATORS[layout.separator]}-separated {file.encoding}"]
         words.append("with a header" if layout.names else "no header")
-    if list(layout.columns) != sorted(layout.columns):
+    if file.schema.is_criteo and list(layout.columns) != sorted(layout.columns):
         words.append("columns ordered by their names")
     unused = [at for at in range(layout.fields) if at not in layout.columns]
     if unused:
@@ -159,8 +168,8 @@ def _published(source: Source, day_rows: Sequence[int], text_bytes: int) -> Data
     return terabyte.part(expected) if days and all(map(near, day_rows, expected)) else None
 
 
-def _check_health(source: Source, stats: InputStats, dataset: Dataset) -> list[Finding]:
-    """Report bad rows, files that look truncated, and too few rows to fill every split."""
+def _check_health(source: Source, stats: InputStats) -> list[Finding]:
+    """Report bad rows, and files that look truncated."""
     findings = []
     if stats.first_bad:
         read, first = stats.rows + stats.bad_rows, _locate(stats.first_bad)
@@ -184,24 +193,13 @@ def _check_health(source: Source, stats: InputStats, dataset: Dataset) -> list[F
             )
         )
     cut = [file.path for file in source.files if _ends_at_separator(file)]
-    if cut and stats.missing[-1] <= len(cut):
+    if cut and source.schema.is_criteo and stats.missing[-1] <= len(cut):
         findings.append(
             Finding.warning(
                 "input-cut",
                 f"{cut[0]} ends with an empty C26 and no newline, though C26 is otherwise "
                 "always there. It was probably cut at that point.",
                 "Compare its size with the original's.",
-            )
-        )
-    if empty := [split for split, rows in dataset.split_rows.items() if not rows]:
-        findings.append(
-            Finding.error(
-                "input-too-small",
-                f"With {dataset.rows:,} rows, {dataset.day_rows[-1]:,} of them in the last day, "
-                f"the {' and '.join(empty)} split would be empty.",
-                "Give at least 2 rows in the last day, or 8 in a single file."
-                + f" The {stats.bad_rows:,} bad rows that were read do not count."
-                * bool(stats.bad_rows),
             )
         )
     return findings

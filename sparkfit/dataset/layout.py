@@ -13,15 +13,19 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from sparkfit.dataset.model import CATEGORICAL, DENSE, Encoding
-from sparkfit.dataset.names import COLUMNS, EXPECTED, by_name, check_width, no_labels
+from sparkfit import fast_zlib
+from sparkfit.dataset.model import ROW_BYTES, Encoding
+from sparkfit.dataset.names import COLUMNS, EXPECTED, OTHER_LOGS, by_name, check_width, no_labels
+from sparkfit.dataset.schema import CATEGORICAL, DENSE
 from sparkfit.errors import UsageError
 
 MAX_LINE_BYTES = 4096
 MOST_STRIPPED = CATEGORICAL // 2  # assumed: a line that lacks more fields than this was cut
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", "\1": "^A", " ": "space"}
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "\\n", "<na>")  # upper or lower case
+GZIP_ERRORS = (EOFError, zlib.error, fast_zlib.zlib.error, gzip.BadGzipFile)
 
 _HEAD_BYTES = 32 * 1024
 _HASH = re.compile(r"[0-9a-fA-F]{8}")
@@ -46,13 +50,15 @@ _FOREIGN = (
 
 @dataclass(frozen=True)
 class Layout:
-    columns: tuple[int, ...]  # where each of COLUMNS is among the fields
+    columns: tuple[int, ...]  # where each of the schema's columns is among the fields
     fields: int  # in each row, including any that are not used
     names: tuple[str, ...] = ()  # from the header or the schema
     separator: str | None = None  # None for Parquet
     start: int = 0  # bytes of text before the first row: a BOM, a title, a header
     row_groups: tuple[int, ...] = ()  # the rows in each, for Parquet
     stripped: bool = False  # lines lack the separators at their ends, so they may be short
+    row_bytes: int = ROW_BYTES  # roughly, as text or, from Parquet, in memory
+    integers: tuple[bool, ...] = ()  # whether Parquet stores each categorical column as numbers
 
     def looks_stripped(self, cells: Sequence[str]) -> bool:
         """Tell whether a line could be whole but for the separators of its last, missing hashes."""
@@ -65,16 +71,37 @@ class NoRows(UsageError):
 
 
 def sniff(path: Path) -> tuple[Encoding, Layout]:
-    """Detect a file's encoding and layout from its content. Rows are validated by the reader."""
+    """Detect the encoding and layout of Criteo's logs. Rows are validated by the reader."""
+    encoding, head = head_of(path, _HEAD_BYTES)
+    if encoding != "parquet":
+        return encoding, _text_layout(path, head)
+    fields, _, groups = open_parquet(path)
+    names = tuple(fields.names)
+    return encoding, Layout(by_name(path, names), len(names), names, row_groups=groups)
+
+
+def head_of(path: Path, size: int) -> tuple[Encoding, bytes]:
+    """Tell a file's encoding by its content, and return that with the start of its text."""
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-        if head.startswith(b"PAR1"):
-            return "parquet", _parquet_layout(path)
+        head = file.read(size)
+    if head.startswith(b"PAR1"):
+        return "parquet", b""
     if not head and path.suffix in (".gz", ".parquet"):  # even without rows, these have a header
         raise UsageError(f"{path} is empty. Download it again.")
-    if not head.startswith(b"\x1f\x8b"):
-        return "text", _text_layout(path, head)
-    return "gzip", _text_layout(path, _gzip_head(path))
+    if zipped := head.startswith(b"\x1f\x8b"):
+        try:
+            with gzip.open(path) as inflated:
+                head = inflated.read(size)
+        except GZIP_ERRORS as error:
+            raise UsageError(f"{path}: {gzip_damage(error)}. Download it again.") from None
+    for pattern, what, fix in _FOREIGN:
+        if re.match(pattern, head):
+            raise UsageError(f"{path} is {what}. {fix}")
+    return "gzip" if zipped else "text", head
+
+
+def gzip_damage(error: Exception) -> str:
+    return "the gzip file is " + ("truncated" if type(error) is EOFError else f"damaged ({error})")
 
 
 def preprocessed(path: Path | str, reason: str) -> UsageError:
@@ -90,42 +117,31 @@ def restore_separators(fields: int) -> str:
     )
 
 
-def _gzip_head(path: Path) -> bytes:
-    try:
-        with gzip.open(path) as file:
-            return file.read(_HEAD_BYTES)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        state = "truncated" if isinstance(error, EOFError) else f"damaged ({error})"
-        raise UsageError(f"{path}: the gzip file is {state}. Download it again.") from None
-
-
-def _parquet_layout(path: Path) -> Layout:
+def open_parquet(path: Path) -> tuple[Any, Any, tuple[int, ...]]:
+    """Return a Parquet file's Arrow schema, its footer, and the rows in each of its row groups."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         with path.open("rb") as file:
             parquet = pq.ParquetFile(file)
-            names, metadata = tuple(parquet.schema_arrow.names), parquet.metadata
+            fields, metadata = parquet.schema_arrow, parquet.metadata
     except (pa.ArrowException, OSError) as error:
         raise UsageError(
             f"{path}: the Parquet file is truncated or damaged ({error}). Download it again."
         ) from None
     groups = tuple(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups))
-    return Layout(by_name(path, names), len(names), names, row_groups=groups)
+    return fields, metadata, groups
 
 
 def _text_layout(path: Path, head: bytes) -> Layout:
-    for pattern, what, fix in _FOREIGN:
-        if re.match(pattern, head):
-            raise UsageError(f"{path} is {what}. {fix}")
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     lines = head[start:].decode("latin-1").split("\n")
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_LINE_BYTES:
             raise UsageError(
                 f"{path}, line {number}: the line is over the limit of {MAX_LINE_BYTES:,} bytes. "
-                f"Check the path. {EXPECTED}"
+                f"Check the path. {EXPECTED} {OTHER_LOGS}"
             )
     if len(head) == _HEAD_BYTES:
         lines.pop()  # it is probably incomplete
@@ -224,8 +240,8 @@ def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, 
     raise UsageError(
         f"{path}: its rows have {fields} field{'s' * (fields > 1)}, not {wanted}. "
         f"{EXPECTED} Check the path, or add a header that names them label, I1..I13, C1..C26."
-        + f" {restore_separators(wanted)}"
-        * (wanted - MOST_STRIPPED <= fields < wanted)
+        + f" {restore_separators(wanted)}" * (wanted - MOST_STRIPPED <= fields < wanted)
+        + f" {OTHER_LOGS}"
     )
 
 

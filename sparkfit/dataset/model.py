@@ -1,15 +1,47 @@
 """A data set, as the sizing model sees it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from sparkfit.dataset import cardinality
+from sparkfit.dataset.schema import CRITEO, Schema
+from sparkfit.findings import Finding
+from sparkfit.units import plural
 
-DENSE = 13
-CATEGORICAL = 26
 ROW_BYTES = 254  # documented: every day of the Terabyte set has 253 to 254 bytes a row
 
+VALUE_BYTES = 24  # assumed: the length of a categorical value, until a sample shows it
+
 Encoding = Literal["text", "gzip", "parquet"]
+
+
+def split_rows(day_rows: Sequence[int], holdout: int = 1) -> dict[str, int]:
+    """The rows in the train, test and validation splits.
+
+    The last `holdout` days are held out, half for test and half for validation. If there is only
+    one day, its last seventh is held out instead.
+    """
+    rows = sum(day_rows)
+    if not holdout:
+        return {"train": rows}
+    held_out = rows - rows * 6 // 7 if len(day_rows) == holdout == 1 else sum(day_rows[-holdout:])
+    test = held_out // 2
+    return {"train": rows - held_out, "test": test, "validation": held_out - test}
+
+
+def too_few_rows(day_rows: Sequence[int], holdout: int) -> list[Finding]:
+    """The error, if one is due, for days that cannot fill every split."""
+    empty = [split for split, rows in split_rows(day_rows, holdout).items() if not rows]
+    if holdout > 1 and holdout >= len(day_rows):
+        message = f"--holdout {holdout} leaves none of {plural(len(day_rows), 'day')} for training."
+        return [Finding.error("input-too-small", message, "Hold out fewer days, or give more.")]
+    message = (
+        f"With {sum(day_rows):,} valid rows, {day_rows[-1]:,} of them in the last day, "
+        f"the {' and '.join(empty)} split would be empty."
+    )
+    fix = "Give at least 2 rows in the last day, or 8 in a single file. Bad rows do not count."
+    return [Finding.error("input-too-small", message, fix)] if empty else []
 
 
 @dataclass(frozen=True)
@@ -24,6 +56,8 @@ class Dataset:
     encoding: Encoding = "text"
     estimated: bool = False  # True if extrapolated from a sample or scaled from a profile
     basis: str = "published"  # where `known_cardinalities` came from, as a phrase
+    schema: Schema = CRITEO
+    value_bytes: tuple[int, ...] = ()  # each column's mean length of a distinct value, if known
 
     @property
     def rows(self) -> int:
@@ -31,15 +65,7 @@ class Dataset:
 
     @property
     def split_rows(self) -> dict[str, int]:
-        """The rows in the train, test and validation splits.
-
-        The last day is held out, half for test and half for validation. If there is only one day,
-        its last seventh is held out instead.
-        """
-        single = len(self.day_rows) == 1
-        held_out = self.rows - self.rows * 6 // 7 if single else self.day_rows[-1]
-        test = held_out // 2
-        return {"train": self.rows - held_out, "test": test, "validation": held_out - test}
+        return split_rows(self.day_rows)
 
     def cardinalities(self, limit: int) -> tuple[int, ...]:
         """Return each column's cardinality at a frequency limit. Estimates err high."""

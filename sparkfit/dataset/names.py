@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from sparkfit.dataset.model import CATEGORICAL, DENSE
+from sparkfit.dataset.schema import CATEGORICAL, CRITEO, DENSE
 from sparkfit.errors import UsageError
 
-COLUMNS = (
-    "label",
-    *(f"I{n + 1}" for n in range(DENSE)),
-    *(f"C{n + 1}" for n in range(CATEGORICAL)),
-)
+COLUMNS = CRITEO.names
 MAX_COLUMNS = 64
 EXPECTED = "Criteo rows have a label, 13 integers and 26 hashes."
+OTHER_LOGS = (
+    "If these are not Criteo's logs, draft a profile of their columns with "
+    "`sparkfit inspect PATH --save FILE`, and give that file as --dataset."
+)
 
 # Each kind of column: a pattern for its names, how many there must be, and its name in messages.
 _ROLES = (
@@ -64,7 +64,7 @@ def by_name(path: Path, names: Sequence[str]) -> tuple[int, ...]:
     seen = ", ".join(f"{len(role)} {_ROLES[n][2]}" for n, role in enumerate(found))
     raise UsageError(
         f"{path}: its {len(names)} column names give {seen} columns. {EXPECTED} "
-        "Name them label, I1..I13 and C1..C26, each once."
+        f"Name them label, I1..I13 and C1..C26, each once. {OTHER_LOGS}"
     )
 
 
@@ -97,7 +97,7 @@ def check_width(path: Path, fields: int) -> None:
     if fields > MAX_COLUMNS:
         raise UsageError(
             f"{path} has {fields:,} columns, over the limit of {MAX_COLUMNS}. {EXPECTED} "
-            "Drop the others."
+            f"Drop the others. {OTHER_LOGS}"
         )
 
 

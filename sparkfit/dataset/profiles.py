@@ -1,12 +1,14 @@
 """Reads data set profiles: those that ship, and a user's own TOML file."""
 
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from sparkfit.dataset.model import CATEGORICAL, ROW_BYTES, Dataset
+from sparkfit.dataset.model import ROW_BYTES, VALUE_BYTES, Dataset
+from sparkfit.dataset.schema import CRITEO, MAX_CATEGORICAL, MAX_DENSE, Schema, Transform
 from sparkfit.errors import UsageError, unknown
 from sparkfit.files import NAME_PATTERN, PROFILES, read_toml, validated
 
@@ -19,12 +21,26 @@ _DAY_ROWS = (
 )
 _TEXT_BYTES = "Give the size of the plain text in bytes, or leave it out."
 _CARDINALITIES = (
-    "Give a [cardinalities] table with `1 = [...]`: the distinct values + 1 of each of the "
-    f"{CATEGORICAL} columns. Its keys are frequency limits, such as 1, 3 and 15, so put other "
+    "Give a [cardinalities] table with `1 = [...]`: the distinct values + 1 of each "
+    "categorical column. Its keys are frequency limits, such as 1, 3 and 15, so put other "
     "keys above it."
 )
+_COLUMNS = "Give a [columns] table with label, dense and categorical."
+_LABEL = 'Name the column of 0 and 1, as in label = "click".'
+_DENSE = f'List up to {MAX_DENSE:,} names, as in dense = ["price"], or none.'
+_CATEGORICAL = f'List 1 to {MAX_CATEGORICAL} names, as in categorical = ["site_id"].'
+_TRANSFORM = 'Give "signed-log1p", "log3" or "none".'
 _Count = Annotated[int, Meta(ge=1, le=10**12)]
 _Limit = Annotated[str, Meta(pattern=r"\A[1-9][0-9]{0,11}\Z")]
+
+
+class _Columns(Struct, forbid_unknown_fields=True):
+    label: Annotated[str, Meta(description=_LABEL)]
+    categorical: Annotated[
+        tuple[str, ...], Meta(min_length=1, max_length=MAX_CATEGORICAL, description=_CATEGORICAL)
+    ]
+    dense: Annotated[tuple[str, ...], Meta(max_length=MAX_DENSE, description=_DENSE)] = ()
+    dense_transform: Annotated[Transform, Meta(description=_TRANSFORM)] = "signed-log1p"
 
 
 class _Profile(Struct, forbid_unknown_fields=True):
@@ -32,9 +48,12 @@ class _Profile(Struct, forbid_unknown_fields=True):
     name: Annotated[str, Meta(pattern=NAME_PATTERN, description=_NAME)]
     day_rows: Annotated[
         tuple[_Count, ...], Meta(min_length=1, max_length=10_000, description=_DAY_ROWS)
-    ]
-    cardinalities: Annotated[dict[_Limit, tuple[_Count, ...]], Meta(description=_CARDINALITIES)]
+    ] = ()
+    cardinalities: Annotated[
+        dict[_Limit, tuple[_Count, ...]] | None, Meta(description=_CARDINALITIES)
+    ] = None
     text_bytes: Annotated[int | None, Meta(description=_TEXT_BYTES)] = None
+    columns: Annotated[dict[str, Any] | None, Meta(description=_COLUMNS)] = None
 
 
 def dataset_names() -> list[str]:
@@ -43,47 +62,73 @@ def dataset_names() -> list[str]:
 
 def load_dataset(name_or_file: str) -> Dataset:
     """Load a data set that ships, by its name, or the one that a TOML file describes."""
-    name = name_or_file.lower()
+    path, profile, schema = _read(name_or_file)
+    if not profile.day_rows:
+        instead = " Or give --input, to size the plan for the files." * (not schema.is_criteo)
+        raise UsageError(f"{path}: day_rows is missing. {_DAY_ROWS}{instead}")
+    rows = sum(profile.day_rows)
+    usual, least, most = ROW_BYTES, 41, 4096
+    if not schema.is_criteo:
+        usual, least, most = len(schema.names) * VALUE_BYTES, 1, 2**21
+    text_bytes = rows * usual if profile.text_bytes is None else profile.text_bytes
+    if not least * rows <= text_bytes <= most * rows:
+        raise UsageError(
+            f"{path}: text_bytes is {text_bytes}, but {rows:,} rows take {least} to {most:,} bytes "
+            f"each. {_TEXT_BYTES}"
+        )
+    known = dict(sorted((int(limit), n) for limit, n in (profile.cardinalities or {}).items()))
+    _check_cardinalities(known, rows, schema, path)
+    basis = "published" if path.parent == _SHIPPED else "given in the profile"
+    return Dataset(profile.name, profile.day_rows, text_bytes, known, basis=basis, schema=schema)
+
+
+def load_schema(name_or_file: str) -> Schema:
+    """Load only the columns, so that they can be edited without the sizes."""
+    schema = _read(name_or_file)[2]
+    return load_dataset(name_or_file).schema if schema.is_criteo else schema
+
+
+def _read(name_or_file: str) -> tuple[Path, _Profile, Schema]:
+    name, path = name_or_file.lower(), Path(name_or_file).expanduser()
     if name in dataset_names():
-        return _parse(_SHIPPED / f"{name}.toml", "published")
-    if name.endswith(".toml") or "/" in name:
-        return _parse(Path(name_or_file).expanduser(), "given in the profile")
-    raise UsageError(f"{unknown('data set', name_or_file, dataset_names())} Or name a .toml file.")
-
-
-def _parse(path: Path, basis: str) -> Dataset:
+        path = _SHIPPED / f"{name}.toml"
+    elif not (name.endswith(".toml") or "/" in name):
+        error = unknown("data set", name_or_file, dataset_names())
+        raise UsageError(f"{error} Or name a .toml file.")
     if path.is_dir():
         raise UsageError(f"{path} is a folder, not a profile. Give data files with --input.")
     # The format goes first, so that a later one is reported before any key that it adds.
     profile = validated({"format": 1, "name": path.stem} | read_toml(path), _Profile, str(path))
-    rows = sum(profile.day_rows)
-    text_bytes = rows * ROW_BYTES if profile.text_bytes is None else profile.text_bytes
-    if not 41 * rows <= text_bytes <= 4096 * rows:
-        raise UsageError(
-            f"{path}: text_bytes is {text_bytes}, but {rows:,} rows take 41 to 4,096 bytes each. "
-            f"{_TEXT_BYTES}"
-        )
-    known = dict(sorted((int(limit), sizes) for limit, sizes in profile.cardinalities.items()))
-    _check_cardinalities(known, rows, path)
-    return Dataset(profile.name, profile.day_rows, text_bytes, known, basis=basis)
+    if profile.columns is None:
+        return path, profile, CRITEO
+    named = validated(profile.columns, _Columns, f"{path}, [columns]")
+    schema = Schema(named.label, named.dense, named.categorical, named.dense_transform)
+    for name, times in Counter(schema.names).items():
+        if times > 1:
+            raise UsageError(f"{path}: [columns] names {name!r} twice. Give each column one role.")
+    return path, profile, schema
 
 
-def _check_cardinalities(known: dict[int, tuple[int, ...]], rows: int, path: Path) -> None:
+def _check_cardinalities(
+    known: dict[int, tuple[int, ...]], rows: int, schema: Schema, path: Path
+) -> None:
     """Refuse sizes that no data set of this many rows could have."""
     if 1 not in known:
         raise UsageError(f"{path}: cardinalities.1 is missing. {_CARDINALITIES}")
     for limit, sizes in known.items():
         most = min(rows // limit, 2**32) + 1
-        if len(sizes) != CATEGORICAL or max(sizes) > most:
+        if len(sizes) != len(schema.categorical) or max(sizes) > most:
             raise UsageError(
-                f"{path}: cardinalities.{limit} must list {CATEGORICAL} whole numbers from 1 to "
-                f"{most:,}, the most that {rows:,} rows allow at that limit."
+                f"{path}: cardinalities.{limit} must list {len(schema.categorical)} whole numbers "
+                f"from 1 to {most:,}, the most that {rows:,} rows allow at that limit."
+                + " After a change to [columns], give --input, or save the profile again with"
+                " `sparkfit inspect PATH --dataset FILE --save NEW`." * (not schema.is_criteo)
             )
     for low, high in pairwise(known):
-        for column in range(CATEGORICAL):
+        for column, name in enumerate(schema.categorical):
             if known[high][column] > known[low][column]:
                 raise UsageError(
-                    f"{path}: C{column + 1} has {known[high][column]:,} values at limit {high} "
+                    f"{path}: {name} has {known[high][column]:,} values at limit {high} "
                     f"but {known[low][column]:,} at limit {low}. A higher limit cannot keep more: "
                     "check the order of the columns."
                 )

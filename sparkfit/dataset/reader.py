@@ -1,16 +1,13 @@
-"""Cut the input into pieces, one for each task, and read a piece as blocks of valid rows.
+"""Read a piece of the input as blocks of valid rows.
 
-Each block of text goes to the fast parser in clean_text.py first, and to the general one in
-columns.py if that declines it. Parquet always goes to the general one. This module runs inside
-Spark tasks, so it may require no other libraries than numpy and pyarrow.
+Each block of Criteo's text goes to the fast parser in clean_text.py first, and to the general one
+in columns.py if that declines it. Its Parquet always goes to the general one. The columns that a
+profile names go to own_columns.py. This module runs inside Spark tasks, so it may require no other
+libraries than numpy and pyarrow.
 """
 
-import gzip
-import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from io import BufferedIOBase
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,69 +15,33 @@ import numpy as np
 from sparkfit import fast_zlib
 from sparkfit.dataset import clean_text
 from sparkfit.dataset.clean_text import PADDING
-from sparkfit.dataset.layout import MAX_LINE_BYTES, preprocessed, restore_separators
-from sparkfit.dataset.model import ROW_BYTES
+from sparkfit.dataset.layout import (
+    GZIP_ERRORS,
+    MAX_LINE_BYTES,
+    gzip_damage,
+    preprocessed,
+    restore_separators,
+)
 from sparkfit.dataset.names import COLUMNS
+from sparkfit.dataset.pieces import Piece
 from sparkfit.dataset.rows import BadInput, BadRow, Rows
-from sparkfit.dataset.source import InputFile, Source
 from sparkfit.errors import UsageError
 from sparkfit.units import MIB, ceil_div
 
 OnBad = Callable[[BadRow], None] | None
 
-GZIP_RATIO = 3  # documented: the compression ratio of the Terabyte days
 # Measured: smaller blocks lose time to the overhead of calls, and larger ones to CPU cache misses.
 BLOCK_BYTES = 2 * MIB
 
 
-@dataclass(frozen=True)
-class Piece:
-    """A part of one file that a single task reads, like an input split in Spark.
-
-    What `start` and `stop` mean depends on the file's encoding:
-
-    - For plain text they are byte offsets, and the piece has the lines that start in that range.
-    - For gzip they are multiplied by GZIP_RATIO to give offsets in the inflated text. The real
-      ratio is unknown, so a file's last piece reads on to the end.
-    - For Parquet they are the numbers of row groups.
-    """
-
-    file: InputFile
-    start: int
-    stop: int
-
-
-def pieces(source: Source, piece_bytes: int, gzip_pieces: int = 1) -> list[Piece]:
-    """Cut the input, in order, into pieces of about `piece_bytes` of text.
-
-    A gzip file is cut into at most `gzip_pieces`, because the task for each piece must inflate
-    everything that comes before it.
-    """
-    result = []
-    for file in source.files:
-        if file.encoding == "parquet":
-            cuts: list[int] = []
-            size = 0
-            for group, rows in enumerate(file.layout.row_groups):
-                if size + rows * ROW_BYTES > piece_bytes or not cuts:
-                    cuts.append(group)
-                    size = 0
-                size += rows * ROW_BYTES
-            cuts.append(len(file.layout.row_groups))
-        else:
-            count = ceil_div(file.size, piece_bytes)
-            if file.encoding == "gzip":
-                count = min(gzip_pieces, ceil_div(file.size * GZIP_RATIO, piece_bytes))
-            cuts = [file.size * n // count for n in range(count + 1)]
-        result += [Piece(file, start, stop) for start, stop in pairwise(cuts)]
-    return result
-
-
-def read(piece: Piece, block_bytes: int, on_bad: OnBad = None) -> Iterator[Rows]:
+def read(
+    piece: Piece, block_bytes: int, on_bad: OnBad = None, dense_dtype: str = "float32"
+) -> Iterator[Rows]:
     """Yield the piece's rows in order, in blocks of about `block_bytes` of text. Some may be empty.
 
     A bad row is passed to `on_bad`, or raised as BadInput if there is no `on_bad`. A damaged file
     or an overlong line always raises BadInput, because what follows cannot be split into rows.
+    `dense_dtype` is the output's type, which the dense values must fit.
     """
     file = piece.file
     try:
@@ -88,8 +49,12 @@ def read(piece: Piece, block_bytes: int, on_bad: OnBad = None) -> Iterator[Rows]
             if raw.seek(0, 2) != file.size:
                 raise UsageError(f"{file.path} is changing. Let its download finish, then retry.")
             raw.seek(0)
-            parse = _parquet if file.encoding == "parquet" else _text
-            yield from parse(piece, raw, block_bytes, on_bad)
+            if file.encoding == "parquet":
+                yield from _parquet(piece, raw, block_bytes, on_bad, dense_dtype)
+            elif file.schema.is_criteo:
+                yield from _text(piece, raw, block_bytes, on_bad)
+            else:
+                yield from _csv(piece, raw, block_bytes, on_bad, dense_dtype)
     except _CallerError as error:
         raise error.args[0] from None
     except OSError as error:
@@ -125,9 +90,7 @@ def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) ->
             return BadRow(file.path, line + index, cause, text, "line", fix)
         return BadRow(file.path, start, cause, text, "byte", fix)
 
-    start, stop = piece.start, piece.stop
-    if zipped:
-        start, stop = start * GZIP_RATIO, stop * GZIP_RATIO if stop < file.size else sys.maxsize
+    start, stop = piece.text_range
     if start <= layout.start:
         line += stream.read(layout.start).count(b"\n")
         position = layout.start
@@ -183,20 +146,36 @@ def _fill(stream: BufferedIOBase, buffer: bytearray, wanted: int) -> tuple[int, 
             rest = stream.readline(MAX_LINE_BYTES + 1).removesuffix(b"\n") + b"\n"
             view[size : size + len(rest)] = rest
             size += len(rest)
-    except EOFError:
-        return size, "the gzip file is truncated"
-    except (fast_zlib.zlib.error, gzip.BadGzipFile) as error:
-        return size, f"the gzip file is damaged ({error})"
+    except GZIP_ERRORS as error:
+        return size, gzip_damage(error)
     return size, None
 
 
-def _parquet(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) -> Iterator[Rows]:
+def _csv(
+    piece: Piece, raw: BufferedIOBase, block_bytes: int, on_bad: OnBad, dense_dtype: str
+) -> Iterator[Rows]:
+    from sparkfit.dataset import own_columns, own_csv
+
+    for block in own_csv.blocks(piece, raw, block_bytes):
+        rows, found = own_columns.from_columns(block.columns, piece.file.schema, dense_dtype)
+        faults = block.faults | {block.places[row]: cause for row, cause in found.items()}
+        for index, cause in sorted(faults.items()):
+            if row := block.bad_row(index, cause):
+                _report(row, on_bad)
+        yield rows
+
+
+def _parquet(
+    piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad, dense_dtype: str
+) -> Iterator[Rows]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from sparkfit.dataset.columns import from_columns, holds_ids, row_texts
+    from sparkfit.dataset import own_columns
+    from sparkfit.dataset.cells import row_texts
+    from sparkfit.dataset.columns import from_columns, holds_ids
 
-    path, layout = piece.file.path, piece.file.layout
+    path, layout, schema = piece.file.path, piece.file.layout, piece.file.schema
     names = [layout.names[at] for at in layout.columns]
     row = first = sum(layout.row_groups[: piece.start]) + 1
     try:
@@ -204,12 +183,15 @@ def _parquet(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad)
             raw, buffer_size=MIB // 16, pre_buffer=False, page_checksum_verification=True
         )
         groups = list(range(piece.start, piece.stop))
-        batch_rows = ceil_div(chunk_bytes, ROW_BYTES)
+        batch_rows = ceil_div(chunk_bytes, layout.row_bytes)
         for batch in parquet.iter_batches(batch_rows, groups, names, use_threads=False):
             columns = [batch.column(name) for name in names]
-            rows, faults = from_columns(columns)
-            if row == first and holds_ids(columns):
-                raise preprocessed(path, "its categorical columns hold small ids, not hashes")
+            if schema.is_criteo:
+                rows, faults = from_columns(columns)
+                if row == first and holds_ids(columns):
+                    raise preprocessed(path, "its categorical columns hold small ids, not hashes")
+            else:
+                rows, faults = own_columns.from_columns(columns, schema, dense_dtype)
             for index, text in zip(sorted(faults), row_texts(columns, sorted(faults)), strict=True):
                 _report(BadRow(path, row + index, faults[index], text, "row"), on_bad)
             yield rows

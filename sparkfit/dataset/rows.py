@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparkfit.dataset.model import CATEGORICAL, DENSE
+from sparkfit.dataset.schema import Schema
+from sparkfit.dataset.texts import Texts
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.units import MIB
@@ -16,31 +17,46 @@ MISSING = -(2**31)  # stands for an empty integer field
 MOST_SKIPPED = 0.01  # assumed: a larger share of bad rows has a common cause
 
 
+class Values(NamedTuple):
+    """Categorical values as text, and their keys."""
+
+    keys: NDArray[np.int64]
+    texts: Texts
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + self.texts.offsets.nbytes + self.texts.data.nbytes
+
+
 @dataclass(frozen=True)
 class Rows:
     """A block of valid rows, column by column."""
 
     labels: NDArray[np.uint8]  # [n]
-    dense: NDArray[np.int32]  # [13, n]; MISSING where there is no value
-    hashes: NDArray[np.uint32]  # [26, n]; 0 where there is no value
-    present: NDArray[np.bool_]  # [26, n]
+    dense: NDArray[Any]  # [dense, n]: Criteo's int32 with MISSING, or else float64 with NaN
+    hashes: NDArray[Any]  # [categorical, n]: each value's key, or 0 where there is no value
+    present: NDArray[np.bool_]  # [categorical, n]
+    values: tuple[Values, ...] = ()  # of each categorical column, unless the rows are Criteo's
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | NDArray[np.bool_]) -> "Rows":
-        return Rows(
-            self.labels[rows], self.dense[:, rows], self.hashes[:, rows], self.present[:, rows]
-        )
+        dense, hashes, present = self.dense[:, rows], self.hashes[:, rows], self.present[:, rows]
+        return Rows(self.labels[rows], dense, hashes, present, self.values)
+
+    def missing_dense(self) -> NDArray[np.bool_]:
+        is_float = self.dense.dtype.kind == "f"
+        return np.asarray(np.isnan(self.dense) if is_float else self.dense == MISSING)
 
     @staticmethod
-    def empty(count: int) -> "Rows":
+    def empty(count: int, schema: Schema) -> "Rows":
         """Allocate `count` rows, without initialising them."""
         return Rows(
             np.empty(count, np.uint8),
-            np.empty((DENSE, count), np.int32),
-            np.empty((CATEGORICAL, count), np.uint32),
-            np.empty((CATEGORICAL, count), np.bool_),
+            np.empty((len(schema.dense), count), np.int32 if schema.is_criteo else np.float64),
+            np.empty((len(schema.categorical), count), schema.key_dtype),
+            np.empty((len(schema.categorical), count), np.bool_),
         )
 
 

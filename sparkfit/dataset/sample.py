@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkfit.dataset.days import is_day
-from sparkfit.dataset.model import CATEGORICAL, DENSE, ROW_BYTES
+from sparkfit.dataset.model import ROW_BYTES
+from sparkfit.dataset.schema import CATEGORICAL, DENSE
 from sparkfit.dataset.source import Source
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.files import read_bytes

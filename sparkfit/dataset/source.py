@@ -1,12 +1,15 @@
 """Find the input's files, and the day and layout of each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from sparkfit.dataset import own_layout
 from sparkfit.dataset.days import DaysError, find_days, is_day, short_list
 from sparkfit.dataset.layout import Layout, NoRows, preprocessed, sniff
 from sparkfit.dataset.model import Encoding
+from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.locations import absolute, is_url
@@ -20,6 +23,7 @@ class InputFile:
     mtime_ns: int
     encoding: Encoding
     layout: Layout
+    schema: Schema
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,25 @@ class Source:
     def days(self) -> int:
         return len(self.day_numbers)
 
+    @property
+    def schema(self) -> Schema:
+        return self.files[0].schema
 
-def discover(path: str) -> Source:
-    """Find the input at a local file or folder. Raises UsageError if it cannot be used."""
+    @property
+    def row_bytes(self) -> int:
+        return sum(file.layout.row_bytes for file in self.files) // len(self.files)
+
+    @property
+    def integers(self) -> tuple[bool, ...]:
+        """Whether each categorical column is stored as numbers in every file."""
+        as_text = (False,) * len(self.schema.categorical)
+        flags = (file.layout.integers or as_text for file in self.files)
+        return tuple(map(all, zip(*flags, strict=True)))
+
+
+@contextmanager
+def reading(path: str) -> Iterator[Path]:
+    """Yield the input's absolute path, and turn a failure to list or open it into UsageError."""
     if not path or is_url(str(path)):
         raise UsageError(f"The input {path!r} is not a local path. Give a file or a folder.")
     root = Path(absolute(str(path)))
@@ -44,14 +64,20 @@ def discover(path: str) -> Source:
         for name in ("feature_spec.yaml", "model_size.json"):
             if (root / name).exists() and not any(map(is_day, root.iterdir())):
                 raise preprocessed(root, f"it holds {name}")
-        days, left_out = find_days(root)
-        files = tuple(file for day, (_, paths) in enumerate(days) for file in _day(paths, day))
+        yield root
     except DaysError as error:
         raise UsageError(str(error)) from None
     except OSError as error:
         raise UsageError(
             f"Cannot read {error.filename or root}: {error.strerror or error}. Check the path."
         ) from None
+
+
+def discover(path: str, schema: Schema = CRITEO) -> Source:
+    """Find the input at a local file or folder. Raises UsageError if it cannot be used."""
+    with reading(path) as root:
+        days, left_out = find_days(root)
+        files = tuple(f for day, (_, paths) in enumerate(days) for f in _day(paths, day, schema))
     _refuse_mixed_orders(files)
     findings = []
     if left_out:
@@ -73,12 +99,12 @@ def discover(path: str) -> Source:
     return Source(str(root), files, tuple(number for number, _ in days), tuple(findings))
 
 
-def _day(paths: list[Path], day: int) -> list[InputFile]:
+def _day(paths: list[Path], day: int, schema: Schema) -> list[InputFile]:
     """Describe a day's files. Spark writes a part for an empty partition too, which is left out."""
     files, empty = [], []
     for path in paths:
         try:
-            files.append(_describe(path, day))
+            files.append(_describe(path, day, schema))
         except NoRows as error:
             empty.append(error)
     if not files:
@@ -97,8 +123,9 @@ def _refuse_mixed_orders(files: Sequence[InputFile]) -> None:
             )
 
 
-def _describe(path: Path, day: int) -> InputFile:
+def _describe(path: Path, day: int, schema: Schema) -> InputFile:
     status = path.stat()
     if not path.is_file():
         raise UsageError(f"{path} is not a regular file. Save the data to a file first.")
-    return InputFile(str(path), day, status.st_size, status.st_mtime_ns, *sniff(path))
+    found = sniff(path) if schema.is_criteo else own_layout.sniff(path, schema)
+    return InputFile(str(path), day, status.st_size, status.st_mtime_ns, *found, schema)

@@ -101,11 +101,12 @@ def _growth(file: Path) -> tuple[float, str]:
 def _parquet_bytes(footer: Any) -> float:
     every = max(1, footer.num_row_groups // _MOST_ROW_GROUPS)
     groups = [footer.row_group(at) for at in range(0, footer.num_row_groups, every)]
-    size = sum(_column_bytes(g.column(at)) for g in groups for at in range(g.num_columns))
+    size = sum(column_bytes(g.column(at)) for g in groups for at in range(g.num_columns))
     return float(footer.num_rows * (ROW + size / max(1, sum(g.num_rows for g in groups))))
 
 
-def _column_bytes(column: Any) -> float:
+def column_bytes(column: Any) -> float:
+    """The size in memory of a Parquet column chunk, from its entry in the footer."""
     size, seen = column.num_values * FIELD, column.statistics
     if column.physical_type in ("BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY"):
         # A dictionary hides how long its values are. The least and the greatest give an idea.

@@ -90,12 +90,12 @@ def _figures(plan: Plan) -> dict[str, object]:
         "min_driver": stack.min_driver,
     }
     if dataset := plan.work.dataset:
-        cardinalities = dataset.cardinalities(plan.work.frequency_limit)
+        cardinalities = plan.work.cardinalities()
         figures |= {
             "output": human(plan.output_bytes),
             "days": len(dataset.day_rows),
             "rows": dataset.rows,
-            "train_rows": dataset.split_rows["train"],
+            "train_rows": plan.work.split_rows["train"],
             "text": human(dataset.text_bytes),
             "limit": plan.work.frequency_limit,
             "width": EMBEDDING_WIDTH,

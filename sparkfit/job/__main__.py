@@ -13,14 +13,14 @@ from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.job.events import Event, Failure, send
 from sparkfit.job.progress import OnProgress
 from sparkfit.job.workspace import Workspace
-from sparkfit.locations import check_places
+from sparkfit.locations import check_apart, check_places
 from sparkfit.model.plan_file import load_plan
 from sparkfit.output.manifest import Summary
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 1 if the job failed, 2 for bad usage or unreadable input."""
-    parser = argparse.ArgumentParser(description="Preprocess Criteo's click logs, under Spark.")
+    parser = argparse.ArgumentParser(description="Preprocess click logs, under Spark.")
     parser.add_argument("plan", type=Path)
     parser.add_argument("input")
     parser.add_argument("output")
@@ -51,6 +51,7 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
     scratch = args.scratch or plan.paths.scratch
     paths = replace(plan.paths, input=args.input, output=args.output, scratch=scratch)
     UsageError.raise_for(check_places(args.input, args.output, scratch, renamed=True, here=True))
+    UsageError.raise_for(check_apart(paths.dictionaries, args.output, scratch))
     workspace = Workspace.of(args.output, scratch)
     with nullcontext() if args.events else workspace.claim():
         context = SparkContext(appName="sparkfit")

@@ -20,13 +20,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparkfit.checksums import Checksums, read_span
-from sparkfit.dataset.model import CATEGORICAL, DENSE
 from sparkfit.job import arrow_dictionary as dictionary
-from sparkfit.job.arrow_dictionary import SAMPLE_STEP, Shard
-from sparkfit.job.kernels import locate, shuffle_keys, windows
+from sparkfit.job.arrow_dictionary import Shard
+from sparkfit.job.kernels import locate, shuffle_keys
 from sparkfit.job.model import Chunk, Job, Parsed, Part, ReadPart, Table, chunk_name
-from sparkfit.job.storage import Arrays, load_json, save_arrays, save_json
-from sparkfit.output.layout import Encoded, id_dtype
+from sparkfit.job.storage import Arrays, load_json, save_arrays, save_json, text_arrays
+from sparkfit.output.layout import Encoded, id_dtype, windows
 from sparkfit.workloads.builtin.knobs import OPEN_SECONDS
 
 if TYPE_CHECKING:
@@ -56,24 +55,24 @@ class ArrowBackend:
         """Save each column as its distinct values, their counts, and a short code for each row."""
         arrays = {"labels": parsed.labels, "dense": parsed.dense.ravel()}
         samples = {}  # stored together at the file's end, because the driver reads them all
-        # Each chunk starts its sample at another offset. Otherwise, in a column with few distinct
-        # values, every chunk would sample the same ones. 633 / 1024 is close to the golden ratio's
-        # fraction, which spreads the offsets evenly.
-        first = (piece + number) * 633 % SAMPLE_STEP
-        for column, (hashes, present) in enumerate(parsed.columns):
+        for column, (hashes, present, spell) in enumerate(parsed.columns):
             filled = hashes if present.all() else hashes[present]
             values, counts = np.unique(filled, return_counts=True)
             arrays[f"values{column}"] = values
             arrays[f"counts{column}"] = counts.astype(np.uint32)
             arrays[f"codes{column}"] = locate(values, hashes) * present
-            samples[f"sample{column}"] = values[first::SAMPLE_STEP]
+            arrays |= text_arrays(f"text{column}", spell(values)) if spell else {}
+            samples[f"sample{column}"] = dictionary.sample(values, piece + number)
         return save_arrays(job.file("ingest", chunk_name(piece, number)), arrays | samples)
 
     def count(self, table: Table) -> tuple[list[int], Checksums]:
+        slices = list(enumerate(self._job.earlier_slices()))
+        seconds = [(entries.stop - entries.start) * _PAIR_SECONDS for _, (_, entries) in slices]
+        self._tasks.map_or_run(partial(dictionary.sort_earlier, self._job), slices, seconds)
         shards = dictionary.plan_shards(self._job, table.chunks)
         count = partial(dictionary.count_shard, self._job, table.chunks)
         kept, crcs = zip(*self._tasks.map(count, shards, _costs(shards, table)), strict=True)
-        sizes = [0] * CATEGORICAL
+        sizes = [0] * len(self._job.columns)
         for shard, size in zip(shards, kept, strict=True):
             sizes[shard.column] += size
         return sizes, self._finish("count", shards, crcs)
@@ -127,7 +126,7 @@ def _costs(shards: Sequence[Shard], table: Table) -> list[float]:
 
 def _record(job: Job, sizes: Sequence[int]) -> np.dtype[Any]:
     """Return the type of an encoded row. It is contiguous, so the shuffle copies it in one go."""
-    dense = f"V{DENSE * np.dtype(job.dense_dtype).itemsize}"
+    dense = f"V{len(job.schema.dense) * np.dtype(job.dense_dtype).itemsize}"
     ids = [(f"id{column}", id_dtype(size + 1)) for column, size in enumerate(sizes)]
     return np.dtype([("key", np.int64), ("label", np.uint8), ("dense", dense), *ids])
 
@@ -144,7 +143,8 @@ def _encode(
     source, target = job.file("ingest", chunk.name), job.file("encode", chunk.name)
     if not target.exists():  # a retried task may find its work done and its source deleted
         arrays = Arrays(source)
-        labels, dense = arrays["labels"], arrays["dense"].view(record["dense"])
+        labels, dense = arrays["labels"], arrays["dense"]
+        dense = dense.view(record["dense"]) if len(dense) else np.empty(chunk.rows, "V0")
         columns = [
             (f"id{column}", ids.astype(record[f"id{column}"]), arrays[f"codes{column}"])
             for column, ids in enumerate(dictionary.chunk_ids(job, shards, position))
@@ -205,4 +205,5 @@ def _in_key_order(job: Job, records: Any) -> Encoded:
         for name, column in columns.items():
             column[window] = block[name]
     labels, dense, *ids = columns.values()
-    return Encoded(labels, dense.view(job.dense_dtype).reshape(-1, DENSE), ids)
+    shape = (len(labels), len(job.schema.dense))
+    return Encoded(labels, np.ndarray(shape, job.dense_dtype, dense.data), ids)

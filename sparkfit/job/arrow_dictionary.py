@@ -10,23 +10,28 @@ searches a whole dictionary. Instead, each column's hashes are cut into ranges, 
    values of each count.
 4. A task for each shard numbers its values and writes them to the dictionary. It also saves the ids
    in the order of each chunk's own values, so that encoding needs no search.
+
+An earlier output's dictionaries are sorted in slices, and each shard takes its range from those as
+it does from the chunks. A value that is found there keeps its id, and is not ranked.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
-from sparkfit.dataset.model import CATEGORICAL
-from sparkfit.job.kernels import Array, locate, merge_tallies, run_starts
+from sparkfit.dataset.texts import Texts
+from sparkfit.job.kernels import Array, locate, merge_tallies, one_of_each, run_starts
 from sparkfit.job.model import Chunk, Job
-from sparkfit.job.storage import Arrays, save_arrays
+from sparkfit.job.storage import Arrays, save_arrays, text_arrays
 from sparkfit.job.writer import write_dictionary
 
-SAMPLE_STEP = 1024  # a chunk's sample has one in every so many of its distinct values
+_SAMPLE_STEP = 1024  # a chunk's sample has one in every so many of its distinct values
 # Merging this many (value, count) pairs takes as much memory as one row takes in the other stages.
 _PAIRS_PER_CHUNK_ROW = 3
+_TEXT_PER_PAIR = 32  # a value with this many bytes of text takes the memory of one more pair
 
 
 @dataclass(frozen=True)
@@ -40,68 +45,122 @@ class Shard:
     pairs: int  # (value, count) pairs to merge, roughly
 
 
+def sample(values: Array, number: int) -> Array:
+    """Sample the sorted values of the chunk or slice with this number."""
+    # Each starts its sample at another offset. Otherwise, in a column with few distinct values,
+    # every chunk would sample the same ones. 633 / 1024 is close to the golden ratio's fraction,
+    # which spreads the offsets evenly.
+    return values[number * 633 % _SAMPLE_STEP :: _SAMPLE_STEP]
+
+
+def sort_earlier(job: Job, item: tuple[int, tuple[int, slice]]) -> None:
+    """Save a slice of an earlier dictionary in the order of its keys."""
+    number, (column, entries) = item
+    keys = job.earlier_keys(column, entries)
+    keys = keys[order := np.argsort(keys)]
+    ids = (order + entries.start + 1).astype(np.uint32)
+    arrays = {f"values{column}": keys, "ids": ids, f"sample{column}": sample(keys, number)}
+    save_arrays(job.file("count", f"earlier-{number}"), arrays)
+
+
+def _earlier_files(job: Job, column: int) -> list[Path]:
+    slices = enumerate(job.earlier_slices())
+    return [job.file("count", f"earlier-{number}") for number, (c, _) in slices if c == column]
+
+
 def plan_shards(job: Job, chunks: Sequence[Chunk]) -> list[Shard]:
     """Cut each column at quantiles of the samples, so shards stay small even with skewed hashes."""
-    samples: list[list[Array]] = [[] for _ in range(CATEGORICAL)]
+    samples: list[list[Array]] = [[] for _ in job.columns]
+    text_bytes = [0] * len(job.columns)
     for chunk in chunks:
         arrays = Arrays(job.file("ingest", chunk.name))
-        for column in range(CATEGORICAL):
+        for column in job.columns:
             samples[column].append(arrays[f"sample{column}"].copy())
-    step = max(1, job.chunk_rows * _PAIRS_PER_CHUNK_ROW // SAMPLE_STEP)
+            text_bytes[column] += 0 if job.schema.is_criteo else arrays.size(f"text{column}")
     shards: list[Shard] = []
-    for column in range(CATEGORICAL):
-        sample = np.sort(np.concatenate(samples[column]))
-        bounds = sorted({0, *sample[step::step].tolist(), 2**32})
-        pairs = (len(sample) + 1) * SAMPLE_STEP // (len(bounds) - 1)
+    keys = np.iinfo(job.schema.key_dtype)
+    for column in job.columns:
+        length = text_bytes[column] / ((sum(map(len, samples[column])) + 1) * _SAMPLE_STEP)
+        most = job.chunk_rows * _PAIRS_PER_CHUNK_ROW / (1 + length / _TEXT_PER_PAIR)
+        step = max(1, int(most) // _SAMPLE_STEP)
+        known = [Arrays(path)[f"sample{column}"].copy() for path in _earlier_files(job, column)]
+        merged = np.sort(np.concatenate(samples[column] + known))
+        bounds = sorted({keys.min, *merged[step::step].tolist(), keys.max + 1})
+        pairs = (len(merged) + 1) * _SAMPLE_STEP // (len(bounds) - 1)
         for low, high in pairwise(bounds):
             shards.append(Shard(len(shards), column, low, high - 1, pairs))
     return shards
 
 
+def _span(job: Job, arrays: Arrays, shard: Shard) -> tuple[int, int]:
+    """Where the shard lies in a file's sorted values."""
+    name, key = f"values{shard.column}", np.dtype(job.schema.key_dtype).type
+    start = arrays.search(name, key(shard.lowest), "left")
+    return start, arrays.search(name, key(shard.highest), "right")
+
+
+def _earlier_ids(job: Job, shard: Shard, values: Array) -> Array:
+    """The id that each of the shard's sorted values already has, or 0."""
+    ids = np.zeros(len(values) + 1, np.uint32)
+    keys, known = [values[:0]], [ids[:0]]
+    for arrays in map(Arrays, _earlier_files(job, shard.column)):
+        start, stop = _span(job, arrays, shard)
+        keys.append(arrays.read(f"values{shard.column}", start, stop).copy())
+        known.append(arrays.read("ids", start, stop).copy())
+    if len(keys) > 1:
+        ids[locate(values, np.concatenate(keys))] = np.concatenate(known)
+    return ids[1:]
+
+
 def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> tuple[int, int]:
-    """Save the shard's values that reach the frequency limit. Returns how many, and the CRC-32."""
-    spans, values, counts = [], [], []
-    distinct = f"values{shard.column}"
+    """Save the values that have an id or earn one. Returns how many earn one, and the CRC-32."""
+    spans, values, counts, texts = [], [], [], []
     for chunk in chunks:
         arrays = Arrays(job.file("ingest", chunk.name))
-        start = arrays.search(distinct, np.uint32(shard.lowest), "left")
-        stop = arrays.search(distinct, np.uint32(shard.highest), "right")
-        spans += [start, stop]
-        values.append(arrays.read(distinct, start, stop).copy())
-        counts.append(arrays.read(f"counts{shard.column}", start, stop).copy())
-    merged, totals = merge_tallies(np.concatenate(values), np.concatenate(counts))
-    kept = totals >= job.frequency_limit
-    levels, sizes = np.unique(totals[kept], return_counts=True)
-    crc = save_arrays(
-        job.file("count", shard.number),
-        {
-            "values": merged[kept],
-            "counts": totals[kept],
-            "levels": levels,  # the counts that occur, ascending
-            "sizes": sizes,  # how many values have each
-            "spans": np.array(spans, np.int64),  # where the shard lies in each chunk's values
-        },
-    )
-    return int(sizes.sum()), crc
+        spans.append(span := _span(job, arrays, shard))
+        values.append(arrays.read(f"values{shard.column}", *span).copy())
+        counts.append(arrays.read(f"counts{shard.column}", *span).copy())
+        texts += [] if job.schema.is_criteo else [arrays.texts(f"text{shard.column}", *span)]
+    merged, totals = merge_tallies(every := np.concatenate(values), np.concatenate(counts))
+    ids = _earlier_ids(job, shard, merged)
+    is_new = (totals >= job.frequency_limit) & (ids == 0)
+    kept = is_new | (ids > 0)
+    levels, sizes = np.unique(totals[is_new], return_counts=True)
+    saved = {
+        "values": merged[kept],
+        "new": np.flatnonzero(is_new[kept]).astype(np.uint32),  # their places among the values
+        "ids": ids[ids > 0],  # of the other values
+        "counts": totals[is_new],
+        "levels": levels,  # the counts that occur, ascending
+        "sizes": sizes,  # how many new values have each
+        "bytes": np.zeros_like(sizes),  # and how long their texts are together
+        "spans": np.array(spans, np.int64).ravel(),  # where the shard lies in each chunk's values
+    }
+    if texts:
+        spelt = Texts.joined(texts).take(one_of_each(merged, every)[is_new])
+        np.add.at(saved["bytes"], np.searchsorted(levels, saved["counts"]), spelt.lengths)
+        saved |= text_arrays("text", spelt)
+    return int(sizes.sum()), save_arrays(job.file("count", shard.number), saved)
 
 
 def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
-    """Yield, for each shard, the first id for each of the counts that occur in it.
+    """Yield, for each shard, the first id and the first byte of text for each count in it.
 
     This is the only step of ranking that runs on the driver.
     """
-    for column in range(CATEGORICAL):
+    for column in job.columns:
         levels, sizes = [], []
         for shard in shards:
             if shard.column == column:
                 arrays = Arrays(job.file("count", shard.number))
                 levels.append(arrays["levels"].copy())
-                sizes.append(arrays["sizes"].copy())
+                sizes.append(np.column_stack([arrays["sizes"], arrays["bytes"]]))
         # Shards are in order of value, so a stable sort breaks ties by the hash.
         order = np.argsort(-np.concatenate(levels), kind="stable")
         ranked = np.concatenate(sizes)[order]
         first = np.empty_like(ranked)
-        first[order] = 1 + np.cumsum(ranked) - ranked
+        first[order] = np.cumsum(ranked, axis=0) - ranked
+        first += (1 + job.earlier.sizes[column], job.earlier.text_bytes[column])
         yield from np.split(first, np.cumsum([len(each) for each in levels])[:-1])
 
 
@@ -112,14 +171,22 @@ def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> 
     """
     shard, first = item
     counted = Arrays(job.file("count", shard.number))
-    values, spans = counted["values"], counted["spans"].reshape(-1, 2)
+    values, spans, sizes = counted["values"], counted["spans"].reshape(-1, 2), counted["sizes"]
     order = np.argsort(counted["counts"], kind="stable")
     starts = run_starts(counted["counts"][order])
-    ranked = np.repeat(first - starts, counted["sizes"]) + np.arange(len(order))
-    written = write_dictionary(job, shard.column, ranked, values[order])
+    ranked = np.repeat(first[:, 0] - starts, sizes) + np.arange(len(order))
+    given = np.flatnonzero(ranked <= job.last_id)
+    spelt = None
+    if not job.schema.is_criteo:
+        texts = counted.texts("text", 0, len(order)).take(order)
+        ends = np.repeat(first[:, 1] - texts.offsets[starts], sizes) + texts.offsets[1:]
+        spelt = texts.take(given), ends[given]
+    places = counted["new"][order[given]]
+    written = write_dictionary(job, shard.column, ranked[given], values[places], spelt)
 
     ids = np.zeros(len(values) + 1, np.uint32)
-    ids[order + 1] = ranked
+    ids[np.delete(np.arange(len(values)), counted["new"]) + 1] = counted["ids"]
+    ids[places + 1] = ranked[given]
     probes = [
         Arrays(job.file("ingest", chunk.name)).read(f"values{shard.column}", start, stop).copy()
         for chunk, (start, stop) in zip(chunks, spans, strict=True)
@@ -135,7 +202,7 @@ def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> 
 
 def chunk_ids(job: Job, shards: Sequence[Shard], chunk: int) -> list[Array]:
     """Return each column's table from a chunk's codes to ids. Code 0, for no value, gives id 0."""
-    found = [[np.zeros(1, np.uint32)] for _ in range(CATEGORICAL)]
+    found = [[np.zeros(1, np.uint32)] for _ in job.columns]
     for shard in shards:
         arrays = Arrays(job.file("rank", shard.number))
         start, stop = arrays.read("bounds", chunk, chunk + 2)

@@ -17,7 +17,7 @@ from sparkfit.checksums import checksum
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.job.storage import is_sealed, load_json, save_json
 from sparkfit.output.destination import Entry, LocalFolder
-from sparkfit.output.layout import SPLITS
+from sparkfit.output.layout import holds_rows
 from sparkfit.output.manifest import MANIFEST
 
 _COPIES_AT_ONCE = 16
@@ -105,5 +105,6 @@ class HadoopFolder:
         cleared = not self._fs.exists(self._root) or self._fs.rename(self._root, old)
         if not (cleared and self._fs.rename(upload, self._root)):
             raise SparkfitError(f"Cannot rename {upload} to {self}. Check the permissions there.")
-        for leftover in [self._path(old, split) for split in SPLITS] if keep_as else [old]:
+        kept = [each.getPath() for each in self._fs.listStatus(old)] if keep_as else []
+        for leftover in [path for path in kept if holds_rows(path.getName())] if keep_as else [old]:
             self._fs.delete(leftover, True)

@@ -16,26 +16,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparkfit.checksums import Checksums, checksum, crc32, read_span
-from sparkfit.dataset.model import CATEGORICAL, ROW_BYTES, Dataset
-from sparkfit.dataset.reader import BLOCK_BYTES, GZIP_RATIO, Piece, pieces, read
-from sparkfit.dataset.rows import MISSING, BadInput, BadRow, too_many_skipped, with_line_number
+from sparkfit.dataset.model import split_rows, too_few_rows
+from sparkfit.dataset.pieces import Piece, pieces
+from sparkfit.dataset.reader import BLOCK_BYTES, read
+from sparkfit.dataset.rows import BadInput, BadRow, Rows, Values, too_many_skipped, with_line_number
 from sparkfit.dataset.source import Source, discover
+from sparkfit.dataset.texts import Texts
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
+from sparkfit.job.dense import transform
 from sparkfit.job.journal import is_kept
-from sparkfit.job.kernels import Array, dense_features
-from sparkfit.job.model import Chunk, Job, Parsed, Table, chunk_name
+from sparkfit.job.kernels import Array, one_of_each
+from sparkfit.job.model import Chunk, Column, Job, Parsed, Table, chunk_name
 from sparkfit.job.storage import Damaged, load_json, save_json
+from sparkfit.output import format_named
 from sparkfit.output.layout import SKIPPED_ROWS
 from sparkfit.output.writing import atomically
-from sparkfit.workloads.builtin.knobs import gzip_shares
+from sparkfit.workloads.builtin.knobs import VALUE_CELL, gzip_shares
 
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
 
 Store = Callable[[Job, int, int, Parsed], int]  # see `model.Backend.store`
 
-_PIECE_BYTES_PER_ROW = 240  # a little under ROW_BYTES, so that a piece usually makes one chunk
+_PIECE_SHARE = 0.945  # of a chunk's text: a little less, so that a piece usually makes one chunk
 _BYTE_SECONDS = 8e-9  # the rough time to ingest a byte, used only to balance tasks
 
 
@@ -46,10 +50,12 @@ class Receipt:
     day: int
     chunk_rows: list[int]
     chunk_crcs: list[int]
+    present: list[int]  # the values in each categorical column
     clicks: int = 0
     skipped: int = 0  # bad rows that were set aside
     skipped_crc: int = 0
     undefined: int = 0  # dense values of -3 or less, for which ln(x+3) is undefined
+    vanished: int = 0  # dense values that are too near 0 for the output's type
 
 
 def ingest(
@@ -60,14 +66,15 @@ def ingest(
     `cut` is given if the stage was finished once, and has lost some of its files since.
     """
     chunk_rows, shares = cut = cut or _cut(job, gzip_shares(len(source.files), tasks.slots))
-    items = list(enumerate(pieces(source, chunk_rows * _PIECE_BYTES_PER_ROW, shares)))
+    piece_bytes = int(chunk_rows * source.row_bytes * _PIECE_SHARE) + 1
+    items = list(enumerate(pieces(source, piece_bytes, shares)))
     todo = [item for item in items if not _is_finished(job, item[0])]
     try:
-        seconds = [_text_bytes(piece) * _BYTE_SECONDS for _, piece in todo]
+        seconds = [piece.text_bytes * _BYTE_SECONDS for _, piece in todo]
         tasks.map(partial(_ingest_piece, replace(job, chunk_rows=chunk_rows), store), todo, seconds)
     except BadInput as error:
         raise UsageError(with_line_number(error.row).message) from None
-    if discover(source.path).files != source.files:
+    if discover(source.path, job.schema).files != source.files:
         raise UsageError(f"{source.path} changed while it was read. Retry when it stops changing.")
 
     receipts = [_receipt(job, number) for number, _ in items]
@@ -76,9 +83,8 @@ def ingest(
         for piece, receipt in enumerate(receipts)
         for number, crc in enumerate(receipt.chunk_crcs)
     }
-    return {"cut": cut, "receipts": list(map(asdict, receipts))}, files | _gather_skipped(
-        job, receipts
-    )
+    result = {"cut": cut, "receipts": list(map(asdict, receipts)), "integers": [*source.integers]}
+    return result, files | _gather_skipped(job, receipts)
 
 
 def _cut(job: Job, shares: int) -> list[int]:
@@ -137,10 +143,14 @@ def row_notes(receipts: Sequence[Receipt]) -> list[Finding]:
             f"Dense values of -3 or less, where ln(x+3) is undefined, became 0: {undefined:,}."
         )
         notes.append(Finding.warning("dense-undefined", message))
+    if vanished := sum(receipt.vanished for receipt in receipts):
+        message = f"Dense values too near 0 for the output's type became 0: {vanished:,}."
+        fix = "Scale those columns up. --format parquet and torchrec keep more, in float32."
+        notes.append(Finding.warning("dense-vanished", message, fix))
     return notes
 
 
-def table_of(receipts: Sequence[Receipt]) -> Table:
+def table_of(receipts: Sequence[Receipt], holdout: int) -> Table:
     """Number the rows and divide them into splits."""
     chunks, first_row = [], 0
     day_rows = dict.fromkeys((receipt.day for receipt in receipts), 0)
@@ -149,35 +159,37 @@ def table_of(receipts: Sequence[Receipt]) -> Table:
             chunks.append(Chunk(piece, number, first_row, rows))
             day_rows[receipt.day] += rows
             first_row += rows
-    split_rows = Dataset("", tuple(day_rows.values()), 0, {}).split_rows
-    if not all(split_rows.values()):
-        shares = ", ".join(f"{split} {rows:,}" for split, rows in split_rows.items())
-        raise UsageError(
-            f"The input has too few valid rows: a split would be empty ({shares})."
-            " Give at least 8 rows in one file, or two days with at least 2 in the last."
-        )
-    return Table(tuple(chunks), split_rows)
+    days = list(day_rows.values()) or [0]
+    UsageError.raise_for(too_few_rows(days, holdout))
+    return Table(tuple(chunks), split_rows(days, holdout))
 
 
-def _text_bytes(piece: Piece) -> int:
-    if piece.file.encoding == "parquet":
-        return sum(piece.file.layout.row_groups[piece.start : piece.stop]) * ROW_BYTES
-    return (piece.stop - piece.start) * (GZIP_RATIO if piece.file.encoding == "gzip" else 1)
+def _parsed(job: Job, blocks: Sequence[Rows]) -> Parsed:
+    """Join blocks whose `dense` is final. Columns are joined one at a time, to save memory."""
+
+    def column(at: int) -> Column:
+        hashes = np.concatenate([block.hashes[at] for block in blocks])
+        present = np.concatenate([block.present[at] for block in blocks])
+        if job.schema.is_criteo:
+            return Column(hashes, present, None)
+        return Column(hashes, present, partial(_spell, [block.values[at] for block in blocks]))
+
+    labels = np.concatenate([block.labels for block in blocks])
+    return Parsed(labels, np.concatenate([b.dense for b in blocks]), map(column, job.columns))
+
+
+def _spell(values: Sequence[Values], keys: Array) -> Texts:
+    places = one_of_each(keys, np.concatenate([each.keys for each in values]))
+    return Texts.joined([each.texts for each in values]).take(places)
 
 
 def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
     number, piece = item
-    receipt = Receipt(piece.file.day, [], [])
-    blocks: list[tuple[Array, Array, Array, Array]] = []  # those that are not stored yet
+    receipt = Receipt(piece.file.day, [], [], [0] * len(job.columns))
+    blocks: list[Rows] = []  # those that are not stored yet
 
     def store_chunk() -> None:
-        labels, dense, hashes, present = zip(*blocks, strict=True)
-        # Categorical columns are joined lazily, one at a time, so the chunk is never held twice.
-        columns = (
-            (np.concatenate([h[c] for h in hashes]), np.concatenate([p[c] for p in present]))
-            for c in range(CATEGORICAL)
-        )
-        parsed = Parsed(np.concatenate(labels), np.concatenate(dense), columns)
+        parsed = _parsed(job, blocks)
         receipt.chunk_crcs.append(store(job, number, len(receipt.chunk_rows), parsed))
         receipt.chunk_rows.append(len(parsed.labels))
         blocks.clear()
@@ -190,13 +202,24 @@ def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
             receipt.skipped += 1
             receipt.skipped_crc = crc32(line, receipt.skipped_crc)
 
-        for rows in filter(len, read(piece, BLOCK_BYTES, set_aside if job.skip_bad_rows else None)):
+        on_bad = set_aside if job.skip_bad_rows else None
+        for rows in filter(len, read(piece, BLOCK_BYTES, on_bad, job.dense_dtype)):
+            dense = transform(rows, job.schema, format_named(job.output_format))
             receipt.clicks += int(np.count_nonzero(rows.labels))
-            receipt.undefined += int(np.count_nonzero((rows.dense <= -3) & (rows.dense != MISSING)))
-            dense = np.ascontiguousarray(dense_features(rows.dense, job.dense_dtype).T)
-            blocks.append((rows.labels, dense, rows.hashes, rows.present))
-            if sum(len(block[0]) for block in blocks) >= job.chunk_rows:
+            receipt.undefined += dense.undefined
+            receipt.vanished += dense.vanished
+            for column, present in enumerate(rows.present):
+                receipt.present[column] += int(np.count_nonzero(present))
+            blocks.append(replace(rows, dense=dense.values))
+            if _is_full(job, blocks):
                 store_chunk()
         if blocks:
             store_chunk()
     save_json(job.file("ingest", f"{number}.json"), asdict(receipt))
+
+
+def _is_full(job: Job, blocks: Sequence[Rows]) -> bool:
+    """A chunk of long values ends early, so that the plan sets its memory and the data does not."""
+    held = sum(each.nbytes for block in blocks for each in block.values)
+    room = job.chunk_rows * len(job.columns) * VALUE_CELL
+    return sum(map(len, blocks)) >= job.chunk_rows or held > room

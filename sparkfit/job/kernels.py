@@ -1,26 +1,18 @@
 """The job's arithmetic on numpy arrays. Nothing here does I/O."""
 
-from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sparkfit import xxh64
+from sparkfit.output.layout import windows
+
 Array = NDArray[Any]
 
-# XXH64's primes.
-_P1, _P2, _P3 = 0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9
-_P4, _P5 = 0x85EBCA77C2B2AE63, 0x27D4EB2F165667C5
-_SPARK_HASH_SEED = 42
-# 2^32 over the golden ratio. Multiplying by it spreads even clustered keys over a hash table.
-_GOLDEN: Any = np.uint32(0x9E3779B1)
-_LOG_TABLE = 2**16  # logarithms of smaller numbers are looked up, not computed
-
-
-def windows(length: int, step: int) -> Iterator[slice]:
-    """Cut a length into slices of `step`. Small ones keep numpy's temporaries in the CPU cache."""
-    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+# 2^32 and 2^64 over the golden ratio, by a key's bytes. Multiplying by it spreads even clustered
+# keys over a hash table.
+_GOLDEN = {4: 0x9E3779B1, 8: 0x9E3779B97F4A7C15}
 
 
 def run_starts(ordered: Array) -> Array:
@@ -31,7 +23,11 @@ def run_starts(ordered: Array) -> Array:
 
 
 def merge_tallies(values: Array, counts: Array) -> tuple[Array, Array]:
-    """Add up 32-bit counts by 32-bit value. Returns the sorted values and their 64-bit totals."""
+    """Add up 32-bit counts by value. Returns the sorted values and their 64-bit totals."""
+    if values.itemsize == 8:
+        order = np.argsort(values)
+        starts = run_starts(ordered := values[order])
+        return ordered[starts], np.add.reduceat(counts[order], starts, dtype=np.int64)
     pairs = values.astype(np.uint64)
     pairs <<= 32
     pairs |= counts
@@ -43,7 +39,7 @@ def merge_tallies(values: Array, counts: Array) -> tuple[Array, Array]:
 
 
 def locate(keys: Array, probes: Array) -> Array:
-    """Return each probe's position, from 1, among the sorted 32-bit keys, or 0 if it is absent.
+    """Return each probe's position, from 1, among the sorted keys, or 0 if it is absent.
 
     A hash table that keeps one key per slot answers most probes. The rest, which are absent or lost
     their slot to another key, take a binary search.
@@ -52,11 +48,16 @@ def locate(keys: Array, probes: Array) -> Array:
     if not len(keys):
         return places
     bits = min(max(len(keys).bit_length() + 3, 14), 24)
+
+    def slots(of: Array) -> Any:
+        spread: Any = of.view(f"u{of.itemsize}") * _GOLDEN[of.itemsize]
+        return spread >> (8 * of.itemsize - bits)
+
     table = np.zeros(1 << bits, places.dtype)
-    table[keys * _GOLDEN >> (32 - bits)] = np.arange(len(keys), dtype=places.dtype)
-    for window in windows(len(probes), 2**16):
+    table[slots(keys)] = np.arange(len(keys), dtype=places.dtype)
+    for window in windows(len(probes), 2**16):  # so that the temporaries stay in the CPU cache
         wanted = probes[window]
-        found = table.take(wanted * _GOLDEN >> (32 - bits))
+        found: Array = table.take(slots(wanted))
         missed = np.flatnonzero(keys.take(found) != wanted)
         found += 1
         wanted = wanted[missed]
@@ -66,26 +67,11 @@ def locate(keys: Array, probes: Array) -> Array:
     return places
 
 
-def _log(shifted: Array, dtype: str) -> Array:
-    # NVIDIA's pipeline rounds a double to a float and then to a half. Rounding only once would
-    # sometimes give another result.
-    logarithm: Array = np.log(np.maximum(shifted, 1), dtype=np.float64)
-    return logarithm.astype(np.float32).astype(dtype)
-
-
-@cache
-def _log_table(dtype: str) -> Array:
-    return _log(np.arange(_LOG_TABLE), dtype)
-
-
-def dense_features(raw: Array, dtype: str) -> Array:
-    """Compute ln(x+3). The result is 0 for x <= -3, which includes the MISSING marker."""
-    index = np.clip(raw, -3, _LOG_TABLE - 4)
-    index += 3
-    features = _log_table(dtype).take(index)
-    large = np.flatnonzero(raw > _LOG_TABLE - 4)
-    features.put(large, _log(raw.take(large).astype(np.int64) + 3, dtype))
-    return features
+def one_of_each(keys: Array, probes: Array) -> Array:
+    """Return, for each of the sorted keys, the position of a probe that equals it."""
+    positions = np.zeros(len(keys) + 1, np.intp)
+    positions[locate(keys, probes)] = np.arange(len(probes))
+    return positions[1:]
 
 
 def as_long(seed: int) -> int:
@@ -98,15 +84,5 @@ def shuffle_keys(rows: Array, seed: int) -> Array:
 
     Different row numbers always give different keys, so the order has no ties.
     """
-    state = _xxhash64(np.array([as_long(seed)], np.int64), _SPARK_HASH_SEED)
-    return _xxhash64(rows, int(state[0]))
-
-
-def _xxhash64(longs: Array, seed: int) -> Array:
-    state: Array = longs.view(np.uint64) * _P2
-    state = (state << 31 | state >> 33) * _P1 ^ (seed + _P5 + 8) % 2**64
-    state = (state << 27 | state >> 37) * _P1 + _P4
-    state = (state ^ state >> 33) * _P2
-    state = (state ^ state >> 29) * _P3
-    keys: Array = (state ^ state >> 32).view(np.int64)
-    return keys
+    state = xxh64.of_longs(np.array([as_long(seed)], np.int64))
+    return xxh64.of_longs(rows, int(state[0]))

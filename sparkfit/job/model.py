@@ -3,19 +3,34 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from sparkfit.checksums import Checksums
-from sparkfit.job.kernels import Array, windows
+from sparkfit.dataset.schema import Schema
+from sparkfit.dataset.texts import Texts
+from sparkfit.job.kernels import Array
 from sparkfit.output import format_named
-from sparkfit.output.layout import Encoded
+from sparkfit.output.dictionaries import DictionaryFiles
+from sparkfit.output.layout import Encoded, windows
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The dictionaries whose ids stay as they are. Without --dictionaries, they are empty."""
+
+    folder: Path | None
+    sizes: tuple[int, ...]  # each column's largest id
+    text_bytes: tuple[int, ...]  # of each column's values
 
 
 @dataclass(frozen=True)
 class Job:
     """All that a task needs to know. Both folders are shared by every executor."""
 
-    frequency_limit: int
+    schema: Schema
+    frequency_limit: int  # for a value to get a new id
+    last_id: int  # the largest that may be given
+    earlier: Earlier
     seed: int
     output_format: str
     skip_bad_rows: bool
@@ -27,6 +42,22 @@ class Job:
     @property
     def dense_dtype(self) -> str:
         return format_named(self.output_format).DENSE_DTYPE
+
+    @property
+    def columns(self) -> range:
+        """The numbers of the categorical columns."""
+        return range(len(self.schema.categorical))
+
+    def dictionary(self, column: int, folder: Path | None = None) -> DictionaryFiles:
+        return DictionaryFiles(folder or self.staging, self.schema, column)
+
+    def earlier_slices(self) -> list[tuple[int, slice]]:
+        """Cut the earlier dictionaries into runs of one column's entries that a task can hold."""
+        sizes = enumerate(self.earlier.sizes)
+        return [(c, entries) for c, size in sizes for entries in windows(size, 4 * self.chunk_rows)]
+
+    def earlier_keys(self, column: int, entries: slice) -> Array:
+        return self.dictionary(column, self.earlier.folder).keys(entries)
 
     def file(self, stage: str, name: str | int) -> Path:
         return self.scratch / stage / str(name)
@@ -64,10 +95,19 @@ class Table:
     def held_out(self, step: int) -> Iterator[tuple[str, int, range]]:
         """Cut test and validation into parts, each as its split, its offset there, and its rows."""
         first = self.split_rows["train"]
-        for split in ("test", "validation"):
+        for split in list(self.split_rows)[1:]:
             for window in windows(self.split_rows[split], step):
                 yield split, window.start, range(first + window.start, first + window.stop)
             first += self.split_rows[split]
+
+
+class Column(NamedTuple):
+    """One categorical column of a chunk."""
+
+    hashes: Array
+    present: Array
+    # Gives the text of some of the column's keys, which must be sorted. Criteo's have none.
+    spell: Callable[[Array], Texts] | None
 
 
 @dataclass(frozen=True)
@@ -75,8 +115,8 @@ class Parsed:
     """One chunk as the ingest hands it to a back end, which stores it as suits it."""
 
     labels: Array
-    dense: Array  # rows x 13, final
-    columns: Iterator[tuple[Array, Array]]  # each categorical's hashes, and which are present
+    dense: Array  # rows x dense columns, final
+    columns: Iterator[Column]
 
 
 @dataclass(frozen=True)
@@ -105,10 +145,10 @@ class Backend(Protocol):
         """Write one chunk, and return its CRC-32. Runs inside an ingest task."""
 
     def count(self, table: Table) -> tuple[list[int], Checksums]:
-        """Count values. Also returns how many each column keeps."""
+        """Count values. Also returns how many of each column's are new and reach the limit."""
 
     def rank(self, table: Table) -> tuple[int, Checksums]:
-        """Give ids, and write the dictionaries to the output. The number is their `entry_sum`."""
+        """Give the new ids, and append them to the dictionaries. Returns their `entry_sum`."""
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
         """Replace hashes by ids, and group the rows by where they go.

@@ -23,11 +23,12 @@ from sparkfit.job.workspace import Workspace, digest
 from sparkfit.locations import local_path
 from sparkfit.model.plan import Plan
 from sparkfit.output.destination import Destination, LocalFolder, examine
+from sparkfit.output.earlier import open_earlier
 from sparkfit.output.manifest import MANIFEST, Manifest, Summary, write_manifest
 from sparkfit.spark.traces import root_cause
 from sparkfit.workloads.builtin.knobs import STAGES
 
-_SCRATCH_FORMAT = 2  # part of the fingerprint: raise it when a scratch file changes its layout
+_SCRATCH_FORMAT = 3  # part of the fingerprint: raise it when a scratch file changes its layout
 _END_BYTES = 2**17
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too large")
 
@@ -70,16 +71,21 @@ def _run(
     destination: Destination = LocalFolder(folder) if folder else HadoopFolder(context, target)
     earlier = examine(destination)
 
-    path = local_path(origin)
-    source = discover(str(path)) if path else HadoopFolder(context, origin)
+    path, schema, kept = local_path(origin), work.clicks.schema, plan.paths.dictionaries
+    known = open_earlier(kept, schema, work.max_ids) if kept else None
+    source = discover(str(path), schema) if path else HadoopFolder(context, origin)
     options = {
         "backend": work.engine,
         "frequency_limit": work.frequency_limit,
         "seed": work.seed,
         "output_format": work.output_format,
         "skip_bad_rows": work.skip_bad_rows,
+        "holdout": work.holdout,
+        "max_ids": work.max_ids,
+        "dictionaries": known and known.fingerprint,
+        "extend": work.extend,
     }
-    fingerprint = digest((__version__, _SCRATCH_FORMAT, options, _identity(source)))
+    fingerprint = digest((__version__, _SCRATCH_FORMAT, options, schema, _identity(source)))
     is_same = earlier and earlier.fingerprint == fingerprint
     if earlier and is_same and earlier.files.keys() <= {e.name for e in destination.files()}:
         for stage in STAGES[:-1]:
@@ -95,7 +101,7 @@ def _run(
 
     journal, notes = workspace.journal(fingerprint)
     reporter.note(*notes)
-    summary = Stages(plan, spark, journal, reporter).complete(source)
+    summary = Stages(plan, known, spark, journal, reporter).complete(source)
     write_manifest(journal.staging, fingerprint, options, summary, journal.output())
     earlier = examine(destination)  # again: hours may have passed
     keep_as = None

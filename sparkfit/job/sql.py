@@ -1,14 +1,13 @@
 """The `sql` back end, which uses only DataFrame operators that RAPIDS can run on the GPU.
 
 1. Ingest stores each chunk as a Parquet file.
-2. Count packs each categorical cell's column and hash into one LONG key, so that a single
-   aggregation counts all 26 columns.
-3. Rank numbers each column's values by falling count, with window functions.
-4. Encode joins the ids to the rows, and writes the rows partitioned by their part of the output.
-5. Each write task reads one part and sorts it by the shuffle key.
+2. Count and rank give every distinct value its id; see sql_dictionary.py.
+3. Encode joins the ids to the rows, and writes the rows partitioned by their part of the output.
+4. Each write task reads one part and sorts it by the shuffle key.
 """
 
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
@@ -21,23 +20,17 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkfit.checksums import Checksums, read_span
-from sparkfit.dataset.model import CATEGORICAL, DENSE
-from sparkfit.job.kernels import as_long
+from sparkfit.job import sql_dictionary as dictionary
+from sparkfit.job.kernels import as_long, one_of_each
 from sparkfit.job.model import Job, Parsed, Part, ReadPart, Table, chunk_name
+from sparkfit.job.sql_dictionary import COUNTS, RANKS, key_of
 from sparkfit.job.tasks import Tasks
-from sparkfit.job.writer import write_dictionary
 from sparkfit.output.layout import Encoded, id_dtype
 from sparkfit.output.writing import atomically
 from sparkfit.units import ceil_div
 from sparkfit.workloads.builtin.knobs import broadcast_entries
 
-_COLUMNS = range(CATEGORICAL)
-# Ingest has already computed the dense features, and Spark only carries them along. So their bytes
-# are packed into this many LONG columns.
-_DENSE_WORDS = {"float16": 4, "float32": 7}
-# Millions of values can share a count. Dropping this many bits of the hash cuts them into 64
-# ranges, so that they are not all ranked in one task.
-_TIE_BITS = 26
+_ENTRY_SECONDS = 5e-8  # the rough time to save an earlier id, to balance tasks
 _BYTE_SECONDS = 1e-7  # the rough time to export a byte of ranked values, to balance tasks
 
 
@@ -58,64 +51,49 @@ class SqlBackend:
     @staticmethod
     def store(job: Job, piece: int, number: int, parsed: Parsed) -> int:
         rows = len(parsed.labels)
-        words = np.zeros((rows, _DENSE_WORDS[job.dense_dtype]), np.int64)
-        words.view(job.dense_dtype)[:, :DENSE] = parsed.dense
+        words = np.zeros((rows, len(_dense_columns(job))), np.int64)
+        words.view(job.dense_dtype)[:, : len(job.schema.dense)] = parsed.dense
         columns = {
             "chunk": np.full(rows, piece << 32 | number),
             "line": np.arange(rows, dtype=np.int32),
             "label": parsed.labels.view(np.int8),
             **{f"dense{word}": words[:, word] for word in range(words.shape[1])},
         }
-        for column, (hashes, present) in enumerate(parsed.columns):
-            columns[f"hash{column}"] = pa.array(hashes.view(np.int32), mask=~present)
+        for column, (hashes, present, spell) in enumerate(parsed.columns):
+            columns[f"hash{column}"] = pa.array(hashes.view(f"i{hashes.itemsize}"), mask=~present)
+            if spell:  # a value's text is stored in only one of the chunk's rows that have it
+                keys, places = np.unique(hashes[present]), np.full(rows, -1)
+                places[one_of_each(keys, hashes)] = np.arange(len(keys))
+                columns[f"text{column}"] = (
+                    spell(keys).arrow().take(pa.array(places, mask=places < 0))
+                )
         with atomically(job.file("ingest", chunk_name(piece, number))) as temporary:
             pq.write_table(pa.table(columns), temporary)
             return read_span(temporary).crc
 
     def count(self, table: Table) -> tuple[list[int], Checksums]:
+        job, earlier = self._job, None
         self._partition_for(table.rows)
-        keys = ", ".join(map(_key, _COLUMNS))
-        counts = (
-            self._ingested()
-            .selectExpr(f"explode(array({keys})) AS key")
-            .where("key IS NOT NULL")
-            .groupBy("key")
-            .agg(F.count("*").alias("seen"))
-            .where(F.col("seen") >= min(self._job.frequency_limit, 2**63 - 1))
-        )
-        written = self._write(counts, "count")
-        sizes = dict.fromkeys(_COLUMNS, 0)
-        sizes.update(self._tasks.watch(self._counts().groupBy("col").count().collect))
+        if slices := list(enumerate(job.earlier_slices())):
+            shutil.rmtree(folder := job.file("count", "earlier"), ignore_errors=True)
+            folder.mkdir()
+            seconds = [
+                (entries.stop - entries.start) * _ENTRY_SECONDS for _, (_, entries) in slices
+            ]
+            self._tasks.map(partial(dictionary.save_earlier, job), slices, seconds)
+            earlier = self._spark.read.schema(RANKS).parquet(_pattern(folder))
+        written = self._write(dictionary.count(job, self._ingested(), earlier), "count")
+        sizes = dict.fromkeys(job.columns, 0)
+        new = self._read("count", COUNTS).where("id IS NULL")
+        sizes.update(self._tasks.watch(new.groupBy("col").count().collect))
         return list(sizes.values()), written
 
     def rank(self, table: Table) -> tuple[int, Checksums]:
-        """Number each column's values by falling count and then by hash.
-
-        One window over a whole column would run in a single task. So values are grouped by count
-        and range of hashes. An id is then the number of values in earlier groups, plus the value's
-        rank within its own group.
-        """
         self._partition_for(table.rows)
-        counts = self._counts().selectExpr("*", f"shiftright(key, {_TIE_BITS}) AS zone")
-        groups = (
-            counts.groupBy("col", "seen", "zone")
-            .agg(F.count("*").alias("size"))
-            .selectExpr(
-                "seen",
-                "zone",
-                "sum(size) OVER (PARTITION BY col ORDER BY seen DESC, zone"
-                " ROWS UNBOUNDED PRECEDING) - size AS earlier",
-            )
-        )
-        ranked = counts.join(groups, ["seen", "zone"]).selectExpr(
-            "col",
-            "key",
-            "CAST(earlier + row_number() OVER (PARTITION BY seen, zone ORDER BY key) AS INT) AS id",
-        )
-        written = self._write(ranked.sortWithinPartitions("col", "id"), "rank")
+        written = self._write(dictionary.rank(self._job, self._read("count", COUNTS)), "rank")
         files = _parquet_files(self._job.file("rank", "rows"))
         seconds = [file.stat().st_size * _BYTE_SECONDS for file in files]
-        sums = self._tasks.map(partial(_export_dictionaries, self._job), files, seconds)
+        sums = self._tasks.map(partial(dictionary.export, self._job), files, seconds)
         return sum(sums), written
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
@@ -126,28 +104,31 @@ class SqlBackend:
         """
         partitions = self._partition_for(table.rows)
         cutoffs = broadcast_entries(sizes, self._job.broadcast_bytes)  # the last ids to broadcast
-        ranked = self._read("rank", "col INT, key LONG, id INT")
-        numbered = self._numbered(table)
+        ranked = self._read("rank", RANKS)
+        job, numbered = self._job, self._numbered(table)
 
         def join_frequent(columns: Sequence[int]) -> DataFrame:
             rows = numbered
             for column in columns:
                 frequent = ranked.where(f"col = {column} AND id <= {cutoffs[column]}").selectExpr(
-                    f"CAST(key & {2**32 - 1} AS LONG) AS frequent{column}", f"id AS id{column}"
+                    f"key AS frequent{column}", f"id AS id{column}"
                 )
-                match = F.expr(f"{_unsigned(column)} = frequent{column}")
+                match = F.expr(f"{key_of(job, column)} = frequent{column}")
                 rows = rows.join(F.broadcast(frequent), match, "left")
             return rows
 
-        rows = join_frequent(_COLUMNS)
-        large = [column for column in _COLUMNS if cutoffs[column] < sizes[column]]
+        rows = join_frequent(job.columns)
+        large = [column for column in job.columns if cutoffs[column] < sizes[column]]
         if large:
-            misses = ", ".join(f"IF(id{column} IS NULL, {_key(column)}, NULL)" for column in large)
+            misses = {
+                column: f"IF(id{column} IS NULL, {key_of(job, column)}, NULL)" for column in large
+            }
+            exploded, value = dictionary.cells(job, misses)
             rare = " OR ".join(f"(col = {column} AND id > {cutoffs[column]})" for column in large)
             found = (
                 join_frequent(large)
-                .selectExpr("row", f"explode(array({misses})) AS key")
-                .join(ranked.where(rare), "key")
+                .selectExpr("row", exploded)
+                .join(ranked.where(rare), value)
                 .groupBy("row")
                 .agg(*(F.expr(f"max(IF(col = {c}, id, NULL)) AS rare{c}") for c in large))
             )
@@ -157,7 +138,7 @@ class SqlBackend:
             found_id = f"coalesce(id{column}, {f'rare{column}, ' if column in large else ''}0)"
             words.setdefault(word, []).append(f"shiftleft(CAST({found_id} AS LONG), {shift})")
         ids = [f"{' | '.join(terms)} AS ids{word}" for word, terms in words.items()]
-        rows = rows.selectExpr(*self._placement(table), "label", *self._dense_columns(), *ids)
+        rows = rows.selectExpr(*self._placement(table), "label", *_dense_columns(job), *ids)
         return self._write(rows.repartition(partitions, "part"), "encode", "part")
 
     def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
@@ -179,7 +160,7 @@ class SqlBackend:
         lower ones. Train parts are equal ranges of the shuffle key, and the other parts are ranges
         of row numbers.
         """
-        train, test, _ = table.split_rows.values()
+        train, test = table.split_rows["train"], table.split_rows.get("test", 0)
         step = self._job.chunk_rows
         key = f"xxhash64(CAST('{as_long(self._job.seed)}' AS LONG), row)"
         width = 2**32 // ceil_div(train, step) + 1
@@ -204,17 +185,11 @@ class SqlBackend:
 
     def _ingested(self) -> DataFrame:
         fields = ["chunk LONG", "line INT", "label BYTE"]
-        fields += [f"{name} LONG" for name in self._dense_columns()]
-        fields += [f"hash{column} INT" for column in _COLUMNS]
+        fields += [f"{name} LONG" for name in _dense_columns(self._job)]
+        each = "hash{0} INT" if self._job.schema.is_criteo else "hash{0} LONG, text{0} STRING"
+        fields += map(each.format, self._job.columns)
         reader = self._spark.read.schema(", ".join(fields)).option("pathGlobFilter", "*.chunk")
         return reader.parquet(_pattern(self._job.scratch / "ingest"))
-
-    def _counts(self) -> DataFrame:
-        counts = self._read("count", "key LONG, seen LONG")
-        return counts.selectExpr("*", "CAST(shiftright(key, 32) AS INT) AS col")
-
-    def _dense_columns(self) -> list[str]:
-        return [f"dense{word}" for word in range(_DENSE_WORDS[self._job.dense_dtype])]
 
     def _partition_for(self, rows: int) -> int:
         """Set and return the shuffle partitions: one per chunk of rows, at least one per slot."""
@@ -246,13 +221,10 @@ def _packing(sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:
         shift += size.bit_length()
 
 
-def _unsigned(column: int) -> str:
-    return f"(CAST(hash{column} AS LONG) & {2**32 - 1})"
-
-
-def _key(column: int) -> str:
-    """Return SQL that packs a column's number and hash into a LONG, Spark's fastest kind of key."""
-    return f"({_unsigned(column)} | {column << 32}L)"
+def _dense_columns(job: Job) -> list[str]:
+    """Spark only carries the finished dense features along, so their bytes are packed in LONGs."""
+    size = len(job.schema.dense) * np.dtype(job.dense_dtype).itemsize
+    return [f"dense{word}" for word in range(ceil_div(size, 8))]
 
 
 def _pattern(path: Path) -> str:
@@ -267,16 +239,6 @@ def _parquet_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.parquet"))
 
 
-def _export_dictionaries(job: Job, file: Path) -> int:
-    total = 0
-    for batch in pq.ParquetFile(file).iter_batches(job.chunk_rows, use_threads=False):
-        columns, keys, ids = (batch[name].to_numpy() for name in ("col", "key", "id"))
-        for column in np.unique(columns).tolist():
-            chosen = columns == column
-            total += write_dictionary(job, column, ids[chosen], keys[chosen].astype(np.uint32))
-    return total
-
-
 def _part_files(job: Job, number: int) -> list[Path]:
     return _parquet_files(job.file("encode", f"rows/part={number}"))
 
@@ -285,10 +247,12 @@ def _load(job: Job, sizes: Sequence[int], part: Part) -> Encoded:
     files = _part_files(job, part.source.start)
     rows = pa.concat_tables(pq.ParquetFile(file).read(use_threads=False) for file in files)
     order = np.argsort(rows["key"].to_numpy())
-    words = [rows[f"dense{word}"].to_numpy() for word in range(_DENSE_WORDS[job.dense_dtype])]
+    words = np.empty((len(order), len(_dense_columns(job))), np.int64)
+    for word, name in enumerate(_dense_columns(job)):
+        words[:, word] = rows[name].to_numpy()
     ids = []
     for size, (word, shift, width) in zip(sizes, _packing(sizes), strict=True):
         column = rows[f"ids{word}"].to_numpy() >> shift & (1 << width) - 1
         ids.append(column.astype(id_dtype(size + 1))[order])
-    dense = np.column_stack(words).view(job.dense_dtype)[order, :DENSE]
+    dense = words.view(job.dense_dtype)[order, : len(job.schema.dense)]
     return Encoded(rows["label"].to_numpy().view(np.uint8)[order], dense, ids)

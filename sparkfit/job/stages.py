@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,24 @@ from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from sparkfit.checksums import Checksums, join
-from sparkfit.dataset.model import CATEGORICAL
 from sparkfit.dataset.source import Source, discover
-from sparkfit.errors import SparkfitError, failure
+from sparkfit.errors import SparkfitError, UsageError, failure
 from sparkfit.findings import Finding
 from sparkfit.job.arrow import ArrowBackend
 from sparkfit.job.hadoop import HadoopFolder
 from sparkfit.job.ingest import Receipt, ingest, row_notes, table_of
 from sparkfit.job.journal import READS, Journal
-from sparkfit.job.model import Backend, Job, Table
+from sparkfit.job.model import Backend, Earlier, Job, Table
 from sparkfit.job.progress import Reporter
 from sparkfit.job.read_back import read_back, read_dictionaries
 from sparkfit.job.storage import Damaged
 from sparkfit.job.tasks import Tasks
 from sparkfit.job.writer import write_part
-from sparkfit.model.plan import Plan
+from sparkfit.model.plan import MAX_IDS, Plan
 from sparkfit.output import format_named, layout
 from sparkfit.output.destination import LocalFolder
-from sparkfit.output.manifest import Summary
+from sparkfit.output.dictionaries import DictionaryFiles
+from sparkfit.output.manifest import Manifest, Summary
 from sparkfit.units import plural
 from sparkfit.workloads.builtin.knobs import STAGES, Knobs
 
@@ -42,14 +43,23 @@ class Stages:
     """Fills the journal's staging folder with a verified data set."""
 
     def __init__(
-        self, plan: Plan, spark: SparkSession | SparkContext, journal: Journal, reporter: Reporter
+        self,
+        plan: Plan,
+        earlier: Manifest | None,
+        spark: SparkSession | SparkContext,
+        journal: Journal,
+        reporter: Reporter,
     ) -> None:
         work, knobs = plan.work, Knobs.read(plan.spark_conf())
         context = spark if isinstance(spark, SparkContext) else spark.sparkContext
         self._journal, self._reporter, self._todo = journal, reporter, list(STAGES)
         self._tasks = Tasks(context, plan.stages[0].slots, reporter.advance)
+        self._work, self._earlier = work, earlier
         self._job = Job(
-            work.frequency_limit,
+            work.clicks.schema,
+            work.frequency_limit if work.extend or not earlier else 2**63 - 1,
+            (work.max_ids or MAX_IDS) - 1,
+            _dictionaries(plan, earlier),
             work.seed,
             work.output_format,
             work.skip_bad_rows,
@@ -106,23 +116,38 @@ class Stages:
         ingested = self._stage("ingest", self._ingest, source)
         receipts = [Receipt(**each) for each in ingested["receipts"]]
         journal.release("input")
-        table, notes = table_of(receipts), row_notes(receipts)
+        table, notes = table_of(receipts, self._work.holdout), row_notes(receipts)
         self._reporter.note(*notes)
-        sizes = self._stage("count", backend.count, table)
+        added = self._stage("count", self._count, table)
+        known = self._job.earlier.sizes
+        sizes = tuple(min(sum(each), self._job.last_id) for each in zip(known, added, strict=True))
         self._stage("rank", self._rank, table, sizes)
         self._stage("encode", lambda: (None, backend.encode(table, sizes)))
         # The ranks and the encoded rows stay to the end, so a damaged split needs only a new write.
         journal.release("count")
         for chunk in table.chunks:
             self._job.file("ingest", chunk.name).unlink(missing_ok=True)
-        clicks = self._stage("write", self._write, table, sizes)
+        shape = layout.Shape(len(self._job.schema.dense), sizes, table.split_rows)
+        clicks, *with_ids = self._stage("write", self._write, table, shape)
         self._stage("verify", self._verify, table, sum(each.clicks for each in receipts) - clicks)
+        integers, unseen = ingested["integers"], None
+        advice = format_named(self._job.output_format).advise(shape)
+        if self._earlier:
+            before = self._earlier.summary.integers
+            integers = map(min, before, integers) if self._work.extend else before
+            present = map(sum, zip(*(each.present for each in receipts), strict=True))
+            unseen = tuple((n - ids) / max(1, n) for n, ids in zip(present, with_ids, strict=True))
+            advice.insert(0, _unseen(self._job, unseen, sum(sizes) - sum(known)))
+        self._reporter.note(*advice)
         return Summary(
             table.split_rows,
             tuple(size + 1 for size in sizes),
             sum(receipt.skipped for receipt in receipts),
             sum(receipt.undefined for receipt in receipts),
-            tuple(notes),
+            (*notes, *advice),
+            self._job.schema,
+            tuple(integers),
+            unseen,
         )
 
     def _stage(self, name: str, action: Callable[..., _Outcome], *arguments: object) -> Any:
@@ -141,33 +166,41 @@ class Stages:
     def _ingest(self, source: Source | HadoopFolder) -> _Outcome:
         if isinstance(source, HadoopFolder):
             source.copy_to(self._job.scratch / "input")
-            source = discover(str(self._job.scratch / "input"))
+            source = discover(str(self._job.scratch / "input"), self._job.schema)
         self._reporter.note(*(each for each in source.findings if each.severity == "warning"))
         cut = self._journal.result("ingest")["cut"] if self._journal.is_done("ingest") else None
         return ingest(self._job, self._tasks, source, self._backend.store, cut)
 
-    def _rank(self, table: Table, sizes: Sequence[int]) -> _Outcome:
-        (self._job.staging / layout.DICTIONARIES).mkdir(exist_ok=True)
-        for column in range(CATEGORICAL):
-            (self._job.staging / layout.dictionary_file(column)).write_bytes(b"")
-        written, files = self._backend.rank(table)
-        return None, files | read_dictionaries(self._job, sizes, written)
+    def _count(self, table: Table) -> _Outcome:
+        if self._earlier and (folder := self._job.earlier.folder):
+            recorded = {folder / name: crc for name, crc in self._earlier.crc32.items()}
+            paths = (p for c in self._job.columns for p in self._job.dictionary(c, folder).paths)
+            for path, crc in self._tasks.checksums(paths).items():
+                if recorded.get(path, crc) != crc:  # format 1 records none
+                    raise UsageError(f"{path} has changed since it was written. Copy it again.")
+        return self._backend.count(table)
 
-    def _write(self, table: Table, sizes: Sequence[int]) -> _Outcome:
-        """Write every part. The result is the clicks that were written."""
+    def _rank(self, table: Table, sizes: Sequence[int]) -> _Outcome:
         job = self._job
-        for split in layout.SPLITS:
-            shutil.rmtree(job.staging / split, ignore_errors=True)
-            (job.staging / split).mkdir()
-        parts, read = self._backend.parts(table, sizes)
+        (job.staging / layout.DICTIONARIES).mkdir(exist_ok=True)
+        for path in (path for column in job.columns for path in job.dictionary(column).paths):
+            path.write_bytes(b"")
+            if job.earlier.folder:
+                shutil.copyfile(job.earlier.folder / path.relative_to(job.staging), path)
+        written, files = self._backend.rank(table)
+        return None, files | read_dictionaries(job, self._tasks, sizes, written)
+
+    def _write(self, table: Table, shape: layout.Shape) -> _Outcome:
+        """Write every part. The result counts the clicks, and each column's ids that are not 0."""
+        job = self._job
+        LocalFolder(job.staging).drop_rows()
+        parts, read = self._backend.parts(table, shape.sizes)
         seconds = [part.rows * _WRITE_ROW_SECONDS for part in parts]
-        written = self._tasks.map(partial(write_part, job, read), parts, seconds)
-        files = join(span for _, spans in written for span in spans)
-        described = self._tasks.checksums(
-            format_named(job.output_format).finish(job.staging, sizes)
-        )
-        clicks = sum(count for count, _ in written)
-        return clicks, {path: span.crc for path, span in files.items()} | described
+        written = self._tasks.map(partial(write_part, job, shape, read), parts, seconds)
+        counts, spans = zip(*written, strict=True)
+        files = join(chain(*spans, format_named(job.output_format).finish(job.staging, shape)))
+        totals = list(map(sum, zip(*counts, strict=True)))
+        return totals, {path: span.crc for path, span in files.items()}
 
     def _verify(self, table: Table, lost_clicks: int) -> _Outcome:
         self._journal.tidy()
@@ -186,3 +219,24 @@ class Stages:
                 faults,
             )
         return None, {}
+
+
+def _dictionaries(plan: Plan, earlier: Manifest | None) -> Earlier:
+    schema = plan.work.clicks.schema
+    nothing = (0,) * len(schema.categorical)
+    if earlier is None:
+        return Earlier(None, nothing, nothing)
+    folder = Path(str(plan.paths.dictionaries))
+    last = (DictionaryFiles(folder, schema, column).paths[-1] for column in range(len(nothing)))
+    text_bytes = nothing if schema.is_criteo else tuple(path.stat().st_size for path in last)
+    return Earlier(folder, earlier.summary.shape.sizes, text_bytes)
+
+
+def _unseen(job: Job, shares: Sequence[float], added: int) -> Finding:
+    worst = sorted(zip(shares, job.schema.categorical, strict=True), reverse=True)[:3]
+    listed = ", ".join(f"{name} {share:.1%}" for share, name in worst)
+    return Finding.info(
+        "values-unseen",
+        f"The ids of {job.earlier.folder} were kept, and {added:,} were added. The largest shares "
+        f"of values that have no id, and so got 0: {listed}.",
+    )

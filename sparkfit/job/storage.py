@@ -15,8 +15,10 @@ from typing import Any
 import numpy as np
 
 from sparkfit.checksums import crc32
+from sparkfit.dataset.texts import Texts
 from sparkfit.errors import SparkfitError
-from sparkfit.job.kernels import Array, windows
+from sparkfit.job.kernels import Array
+from sparkfit.output.layout import windows
 from sparkfit.output.writing import as_bytes, atomically
 from sparkfit.units import KIB, ceil_div, round_up
 
@@ -65,6 +67,10 @@ def save_arrays(path: Path, arrays: Mapping[str, Array]) -> int:
     return crc32(trailer, crc)
 
 
+def text_arrays(name: str, texts: Texts) -> dict[str, Array]:
+    return {name: texts.data, f"{name}.offsets": texts.offsets}
+
+
 class Arrays:
     """A file from `save_arrays`, mapped: only the parts that are asked for are read and checked.
 
@@ -77,7 +83,7 @@ class Arrays:
         self.checksum = crc32(trailer, crc)  # of the whole file, as it was written
 
     def __getitem__(self, name: str) -> Array:
-        return self.read(name, 0, self._index[name][1])
+        return self.read(name, 0, self.size(name))
 
     def read(self, name: str, start: int, stop: int) -> Array:
         """Return `self[name][start:stop]`, and raise Damaged if that part is."""
@@ -91,6 +97,14 @@ class Arrays:
         if crc32(blocks, int(crcs[first]) % 2**32) != crcs[last]:
             raise Damaged(str(self._path))
         return array[start:stop]
+
+    def texts(self, name: str, start: int, stop: int) -> Texts:
+        """Return a copy of some of the strings that were saved with `text_arrays`."""
+        offsets = self.read(f"{name}.offsets", start, stop + 1)
+        return Texts(offsets - offsets[0], self.read(name, offsets[0], offsets[-1]).copy())
+
+    def size(self, name: str) -> int:
+        return int(self._index[name][1])
 
     def search(self, name: str, value: Any, side: Any) -> int:
         """Return `self[name].searchsorted(value, side)`, without reading the whole array."""

@@ -67,13 +67,18 @@ class Tasks:
         results = dict(self.watch(action, failures))
         return [results[index] for index in range(len(items))]
 
+    def map_or_run(
+        self, function: Callable[[T], R], items: Sequence[T], seconds: Sequence[float]
+    ) -> list[R]:
+        """As `map`, but on the driver if starting the tasks would take longer than the work."""
+        is_brief = sum(seconds) < _POLL_SECONDS
+        return list(map(function, items)) if is_brief else self.map(function, items, seconds)
+
     def checksums(self, paths: Iterable[Path]) -> Checksums:
-        """Read those of `paths` that are files, in Spark tasks unless that would take longer."""
+        """Read those of `paths` that are files."""
         files = list(filter(Path.is_file, paths))
         seconds = [file.stat().st_size * _READ_BYTE_SECONDS for file in files]
-        few = sum(seconds) < _POLL_SECONDS
-        spans = map(read_span, files) if few else self.map(read_span, files, seconds)
-        return {span.path: span.crc for span in spans}
+        return {span.path: span.crc for span in self.map_or_run(read_span, files, seconds)}
 
     def watch(
         self, action: Callable[[], R], failures: "Accumulator[list[Exception]] | None" = None

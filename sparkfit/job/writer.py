@@ -5,18 +5,22 @@ from itertools import pairwise
 import numpy as np
 
 from sparkfit.checksums import Span
+from sparkfit.dataset.texts import Texts
 from sparkfit.job.kernels import Array
 from sparkfit.job.model import Job, Part, ReadPart
+from sparkfit.job.storage import Damaged
 from sparkfit.output import format_named
-from sparkfit.output.layout import dictionary_file
+from sparkfit.output.layout import Shape, windows
 from sparkfit.output.writing import write_at
 
+_BLOCK_ENTRIES = 2**13
 
-def write_part(job: Job, read: ReadPart, part: Part) -> tuple[int, list[Span]]:
-    """Write one part, and return its clicks and its checksums for the verification."""
-    rows, folder = read(part), job.staging / part.split
-    spans = format_named(job.output_format).write_part(folder, part.offset, rows)
-    return int(np.count_nonzero(rows.labels)), spans
+
+def write_part(job: Job, shape: Shape, read: ReadPart, part: Part) -> tuple[list[int], list[Span]]:
+    """Write one part. Returns how many labels and ids of each column are not 0, and checksums."""
+    rows, output = read(part), format_named(job.output_format)
+    spans = output.write_part(job.staging, shape, part.split, part.offset, rows)
+    return [int(np.count_nonzero(column)) for column in (rows.labels, *rows.ids)], spans
 
 
 def entry_sum(ids: Array, hashes: Array) -> int:
@@ -24,11 +28,43 @@ def entry_sum(ids: Array, hashes: Array) -> int:
     return int(ids.astype(np.uint64) @ hashes.astype(np.uint64))
 
 
-def write_dictionary(job: Job, column: int, ids: Array, hashes: Array) -> int:
-    """Record some of a column's ids, consecutive ones in one write. Returns their `entry_sum`."""
-    bounds = [*np.flatnonzero(np.diff(ids, prepend=-1) != 1).tolist(), len(ids)]
-    write_at(
-        job.staging / dictionary_file(column),
-        (((int(ids[start]) - 1) * 4, hashes[start:stop]) for start, stop in pairwise(bounds)),
-    )
+def write_dictionary(
+    job: Job, column: int, ids: Array, hashes: Array, spelt: tuple[Texts, Array] | None
+) -> int:
+    """Record some of a column's ids, consecutive ones in one write. Returns their `entry_sum`.
+
+    `spelt` has their values, and the offset at which each of those ends in the file of text.
+    """
+    runs = list(pairwise([*np.flatnonzero(np.diff(ids, prepend=-1) != 1).tolist(), len(ids)]))
+    keys, *others = job.dictionary(column).paths
+    write_at(keys, (((int(ids[a]) - 1) * hashes.itemsize, hashes[a:b]) for a, b in runs))
+    if spelt:
+        texts, ends = spelt
+        write_at(others[0], (((int(ids[a]) - 1) * 8, ends[a:b]) for a, b in runs))
+        pieces = ((ends[b - 1], texts.data[texts.offsets[a] : texts.offsets[b]]) for a, b in runs)
+        write_at(others[1], ((int(end) - len(text), text) for end, text in pieces))
     return entry_sum(ids, hashes)
+
+
+def sum_entries(job: Job, item: tuple[int, slice]) -> int:
+    """Read a run of a column's entries back, and return the `entry_sum` of the new ones.
+
+    Raises Damaged if an earlier one has changed, or if a value is not the one that its key is of.
+    """
+    column, run = item
+    files, known, total = job.dictionary(column), job.earlier.sizes[column], 0
+    for window in windows(run.stop - run.start, _BLOCK_ENTRIES):
+        entries = slice(run.start + window.start, run.start + window.stop)
+        old = min(max(known, entries.start), entries.stop) - entries.start
+        try:
+            keys = files.keys(entries)
+            is_sound = job.schema.is_criteo or np.array_equal(files.texts(entries).keys(), keys)
+        except (FileNotFoundError, ValueError):
+            raise Damaged(str(files.paths[0])) from None
+        if old:
+            earlier = job.earlier_keys(column, slice(entries.start, entries.start + old))
+            is_sound &= np.array_equal(earlier, keys[:old])
+        if not is_sound:
+            raise Damaged(str(files.paths[-1]))
+        total += entry_sum(np.arange(entries.start + old, entries.stop) + 1, keys[old:])
+    return total

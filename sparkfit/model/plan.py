@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sparkfit.dataset.model import Dataset, Tables
+from sparkfit.dataset.model import Dataset, Tables, split_rows
 from sparkfit.errors import checked, unknown
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware
@@ -15,6 +15,8 @@ from sparkfit.units import human, plural
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+MAX_IDS = 2**31 - 1  # ids are written as int32
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,26 @@ class Work:
     output_format: str = "binary"
     skip_bad_rows: bool = False
     own: OwnJob | None = None
+    holdout: int = 1
+    max_ids: int | None = None
+    earlier_cardinalities: tuple[int, ...] = ()  # of the output that --dictionaries names
+    extend: bool = False
 
     @property
     def clicks(self) -> Dataset:
         assert self.dataset, "only a job that preprocesses click logs has them"
         return self.dataset
+
+    @property
+    def split_rows(self) -> dict[str, int]:
+        return split_rows(self.clicks.day_rows, self.holdout)
+
+    def cardinalities(self, limit: int | None = None) -> tuple[int, ...]:
+        """The rows of each table, at the work's frequency limit or another. Estimates err high."""
+        sizes = self.clicks.cardinalities(limit or self.frequency_limit)
+        if known := self.earlier_cardinalities:
+            sizes = tuple(a + (b - 1) * self.extend for a, b in zip(known, sizes, strict=True))
+        return tuple(min(size, self.max_ids or MAX_IDS) for size in sizes)
 
     @property
     def own_job(self) -> OwnJob:
@@ -72,6 +89,7 @@ class Paths:
     dlrm_checkout: str | None = None
     rapids_jar: str | None = None
     script: str | None = None
+    dictionaries: str | None = None
 
 
 @dataclass(frozen=True)

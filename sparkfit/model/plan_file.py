@@ -9,12 +9,21 @@ import msgspec
 
 from sparkfit.errors import UsageError, checked
 from sparkfit.files import read_bytes
-from sparkfit.model.plan import Plan
+from sparkfit.model.plan import Plan, Work
 from sparkfit.spark.managers import MANAGERS
 from sparkfit.units import MIB
 
 PLAN_FILE = "plan.json"
-OWN_JOB_FORMAT = 2  # Other plans keep format 1, so that earlier releases read them
+_NEWEST = 3
+
+
+def format_for(work: Work) -> int:
+    """The oldest format that can hold it, so that earlier releases read what they understand."""
+    if work.own:
+        return 2
+    has_options = work.holdout != 1 or work.max_ids or work.earlier_cardinalities
+    is_new = has_options or work.output_format == "torchrec" or not work.clicks.schema.is_criteo
+    return _NEWEST if is_new else 1
 
 
 def plan_json(plan: Plan) -> str:
@@ -31,17 +40,14 @@ def load_plan(path: str | os.PathLike[str]) -> Plan:
     again = "Write the bundle again with `sparkfit generate`."
     try:
         document = json.loads(read_bytes(file, 16 * MIB))
-        newest = OWN_JOB_FORMAT if "work" in document and document["work"].get("own") else 1
-        if document["format"] > newest:
-            raise UsageError(
-                f"{file} has format {document['format']}, newer than {newest}. Upgrade sparkfit."
-            )
+        _refuse_newer(file, document["format"], _NEWEST)
         plan = msgspec.convert(document, Plan, str_keys=True)
         has_data = plan.work.own or (plan.work.dataset and plan.work.dataset.rows)
         if not (plan.stages and plan.hardware.nodes and has_data):
             raise ValueError("it has no stages, no machines or no rows")
         if len(plan.offers) != len(plan.hardware.machines) or plan.manager not in MANAGERS:
             raise ValueError("its offers do not match its machines, or its manager is unknown")
+        _refuse_newer(file, plan.format, format_for(plan.work))
     except (
         ValueError,
         LookupError,
@@ -52,3 +58,8 @@ def load_plan(path: str | os.PathLike[str]) -> Plan:
     ) as error:
         raise UsageError(f"{file} is not a whole plan ({error}). {again}") from None
     return plan
+
+
+def _refuse_newer(file: Path, found: int, newest: int) -> None:
+    if found > newest:
+        raise UsageError(f"{file} has format {found}, newer than {newest}. Upgrade sparkfit.")

@@ -3,37 +3,48 @@
 The planner imports these modules for sizes, so they load numpy and pyarrow only when they work.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from sparkfit.checksums import Span
+from sparkfit.dataset.schema import Schema
 from sparkfit.errors import unknown
-from sparkfit.output import binary, parquet
-from sparkfit.output.layout import Checks, Encoded
+from sparkfit.findings import Finding
+from sparkfit.output import binary, parquet, torchrec
+from sparkfit.output.layout import Array, Checks, Encoded, Shape
 
 
 class Format(Protocol):
     """What the module of an output format provides."""
 
     DENSE_DTYPE: str
+    LOGS_MISSING: bool  # under log3 it follows TorchRec, for which a missing value is ln(0 + 3)
     USES_PYARROW: bool  # its writer loads pyarrow, which costs each Python worker memory
 
-    def row_bytes(self, cardinalities: Sequence[int]) -> int:
+    def row_bytes(self, schema: Schema, cardinalities: Sequence[int]) -> int:
         """The size of one row on disk."""
 
-    def write_part(self, folder: Path, offset: int, rows: Encoded) -> list[Span]:
+    def write_part(
+        self, folder: Path, shape: Shape, split: str, offset: int, rows: Encoded
+    ) -> list[Span]:
         """Write the rows that start at `offset` of a split, from a task. Returns what it wrote."""
 
-    def finish(self, folder: Path, sizes: Sequence[int]) -> list[Path]:
-        """Write and return the files that describe the data set, given each column's largest id."""
+    def finish(self, folder: Path, shape: Shape) -> list[Span]:
+        """Write what describes the data set. Returns what it wrote."""
 
-    def plan_checks(self, folder: Path, check_bytes: int) -> Checks | None:
+    def advise(self, shape: Shape) -> list[Finding]:
+        """What its trainer must be told."""
+
+    def read_split(self, folder: Path, shape: Shape, split: str) -> Iterator[Sequence[Array]]:
+        """Yield the labels, dense values and ids of a split, in blocks of a few MiB."""
+
+    def plan_checks(self, folder: Path, splits: Sequence[str], check_bytes: int) -> Checks | None:
         """Cut the data set into pieces to verify, or return None if it is of another format."""
 
 
 # `verify` asks them in this order. Parquet is last, as it takes any folder with a model_size.json.
-FORMATS: dict[str, Format] = {"binary": binary, "parquet": parquet}
+FORMATS: dict[str, Format] = {"binary": binary, "torchrec": torchrec, "parquet": parquet}
 
 
 def format_named(name: str) -> Format:

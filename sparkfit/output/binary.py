@@ -1,75 +1,93 @@
 """NVIDIA's split binary: for each split, a raw file of labels, of dense values and of each id."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from sparkfit.checksums import Span, crc32
-from sparkfit.dataset.model import CATEGORICAL, DENSE
+from sparkfit.checksums import Span, read_span
+from sparkfit.dataset.schema import Schema
 from sparkfit.findings import Finding
-from sparkfit.output import layout
-from sparkfit.output.layout import AGAIN, Block, Check, Checks, DataFile, Encoded
-from sparkfit.output.writing import as_bytes, write_at
-from sparkfit.units import MIB
+from sparkfit.output import layout, raw
+from sparkfit.output.layout import AGAIN, Array, Check, Checks, Encoded, Shape
+from sparkfit.output.writing import write_span
 
 DENSE_DTYPE = "float16"
+LOGS_MISSING = False
 USES_PYARROW = False
 SPEC = "feature_spec.yaml"
-_ID_FILES = [f"cat_{column}.bin" for column in range(CATEGORICAL)]
-_BLOCK_BYTES = MIB
 
 
-def row_bytes(cardinalities: Sequence[int]) -> int:
-    return 1 + 2 * DENSE + sum(map(layout.id_bytes, cardinalities))
+def row_bytes(schema: Schema, cardinalities: Sequence[int]) -> int:
+    return 1 + 2 * len(schema.dense) + sum(map(layout.id_bytes, cardinalities))
 
 
-def write_part(folder: Path, offset: int, rows: Encoded) -> list[Span]:
-    spans, columns = [], (rows.labels, rows.dense, *rows.ids)
-    for name, column in zip(("label.bin", "numerical.bin", *_ID_FILES), columns, strict=True):
-        start = offset * column[:1].nbytes
-        write_at(folder / name, [(start, column)])
-        spans.append(Span(folder / name, start, column.nbytes, crc32(as_bytes(column))))
-    return spans
+def _files(shape: Shape) -> dict[str, tuple[str, int]]:
+    """Each file of a split, with the type of its values and how many a row has."""
+    ids = {f"cat_{n}.bin": (layout.id_dtype(size + 1), 1) for n, size in enumerate(shape.sizes)}
+    return {"label.bin": ("uint8", 1), "numerical.bin": (DENSE_DTYPE, shape.dense), **ids}
 
 
-def finish(folder: Path, sizes: Sequence[int]) -> list[Path]:
+def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encoded) -> list[Span]:
+    (folder / split).mkdir(exist_ok=True)
+    return [
+        write_span(folder / split / name, offset * column[:1].nbytes, column)
+        for name, column in zip(_files(shape), (rows.labels, rows.dense, *rows.ids), strict=True)
+        if column.size
+    ]
+
+
+def finish(folder: Path, shape: Shape) -> list[Span]:
     import yaml
 
-    (folder / SPEC).write_text(yaml.safe_dump(_feature_spec(sizes)))
-    return [folder / SPEC, *layout.write_sizes(folder, sizes)]
+    (folder / SPEC).write_text(yaml.safe_dump(_feature_spec(shape)))
+    return [read_span(folder / SPEC), *layout.write_sizes(folder, shape)]
 
 
-def _feature_spec(sizes: Sequence[int]) -> dict[str, Any]:
+def _feature_spec(shape: Shape) -> dict[str, Any]:
     """NVIDIA's loader accepts the mappings `train` and `test` only, so validation has none."""
-    dense = [f"num_{column}" for column in range(DENSE)]
+    dense, ids = [f"num_{column}" for column in range(shape.dense)], list(_files(shape))[2:]
     features: dict[str, Any] = {
         name: {"cardinality": size + 1, "dtype": layout.id_dtype(size + 1)}
-        for name, size in zip(_ID_FILES, sizes, strict=True)
+        for name, size in zip(ids, shape.sizes, strict=True)
     }
     features |= {name: {"dtype": "float16"} for name in dense} | {"label": {"dtype": "bool"}}
-    files = {"numerical.bin": dense, "label.bin": ["label"]}
-    files |= {name: [name] for name in _ID_FILES}
+    files = {"numerical.bin": dense, "label.bin": ["label"]} | {name: [name] for name in ids}
     return {
-        "channel_spec": {"categorical": _ID_FILES, "label": ["label"], "numerical": dense},
+        "channel_spec": {"categorical": ids, "label": ["label"], "numerical": dense},
         "feature_spec": features,
         "metadata": {},
         "source_spec": {
             split: [
                 {"features": list(names), "files": [f"{split}/{file}"], "type": "split_binary"}
                 for file, names in files.items()
+                if names
             ]
-            for split in ("train", "test")
+            for split in list(shape.rows)[:2]
         },
     }
 
 
-def plan_checks(folder: Path, check_bytes: int) -> Checks | None:
+def advise(shape: Shape) -> list[Finding]:
+    return []
+
+
+def read_split(folder: Path, shape: Shape, split: str) -> Iterator[Sequence[Array]]:
+    import numpy as np
+
+    for rows in layout.windows(shape.rows[split], shape.block_rows):
+        labels, dense, *ids = (
+            raw.read_rows(folder / split / name, dtype, width, rows)
+            for name, (dtype, width) in _files(shape).items()
+        )
+        yield labels.ravel(), dense, np.hstack(ids)
+
+
+def plan_checks(folder: Path, splits: Sequence[str], check_bytes: int) -> Checks | None:
     from sparkfit.output.feature_spec import read_spec
 
     if not (folder / SPEC).exists():
         return None
-    files, findings = read_spec(folder / SPEC)
+    files, findings = read_spec(folder / SPEC, splits[:2])
     checks, rows = list[Check](), {}
     for split in dict.fromkeys(file.split for file in files):
         members = [file for file in files if file.split == split]
@@ -77,40 +95,17 @@ def plan_checks(folder: Path, check_bytes: int) -> Checks | None:
             message = f"{split} lacks {len(absent)} of its {len(members)} files, first {absent[0]}."
             findings.append(Finding.error("file-missing", message, AGAIN))
         sizes = {file: file.path.stat().st_size for file in members if file.path not in absent}
-        counts = [size // _width(file) for file, size in sizes.items()]
+        counts = [size // raw.row_bytes(file) for file, size in sizes.items()]
         rows[split] = max(counts, key=counts.count, default=0)
         for file, size in sizes.items():
-            count, spare = divmod(size, width := _width(file))
+            count, spare = divmod(size, raw.row_bytes(file))
             if spare or count != rows[split]:
                 message = (
                     f"{file.path} has {size:,} bytes, which is {count:,} rows"
                     f"{' and a part of one' * bool(spare)}. Most of {split} has {rows[split]:,}."
                 )
                 findings.append(Finding.error("row-count", message, AGAIN))
-            step = max(1, check_bytes // width)
-            for start, stop in pairwise([*range(0, count, step), count]):
-                checks.append(Check(file, start, stop, range(start * width, stop * width), _read))
+            checks += raw.checks(file, range(count), 0, check_bytes)
         if sizes and not rows[split]:
             findings.append(layout.empty_split(folder, split))
     return Checks(checks, rows, findings)
-
-
-def _read(check: Check) -> Iterator[Block]:
-    import numpy as np
-
-    features, width = check.file.features, _width(check.file)
-    step, dtype = max(1, _BLOCK_BYTES // width), features[0].dtype
-    buffer = np.empty((step, len(features)), "uint8" if dtype == "bool" else dtype)
-    with check.file.path.open("rb") as file:
-        file.seek(check.offsets.start)
-        for row in range(check.start, check.stop, step):
-            values = buffer[: check.stop - row]
-            if file.readinto(values.data) != values.nbytes:
-                raise ValueError("it shrank while it was read")
-            yield Block(row, features, values)
-
-
-def _width(file: DataFile) -> int:
-    import numpy as np
-
-    return len(file.features) * np.dtype(file.features[0].dtype).itemsize

@@ -12,7 +12,7 @@ from typing import Protocol
 from sparkfit.checksums import checksum
 from sparkfit.errors import UsageError
 from sparkfit.output import format_named
-from sparkfit.output.layout import SPLITS
+from sparkfit.output.layout import holds_rows
 from sparkfit.output.manifest import MANIFEST, Manifest, decode_manifest
 from sparkfit.units import MIB
 
@@ -42,7 +42,7 @@ class Destination(Protocol):
     def replace_with(self, staging: Path, keep_as: str | None) -> None:
         """Make the finished folder appear here in one step.
 
-        With `keep_as`, what was here is renamed with that suffix, and loses only its splits.
+        With `keep_as`, what was here is renamed with that suffix, and loses only its rows.
         """
 
 
@@ -76,8 +76,14 @@ class LocalFolder:
         if self.path.exists():
             self.path.rename(old)
         staging.rename(self.path)
-        for split in SPLITS:
-            shutil.rmtree(old / split, ignore_errors=True)
+        LocalFolder(old).drop_rows()
+
+    def drop_rows(self) -> None:
+        for path in [each for each in self.path.glob("*") if holds_rows(each.name)]:
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink()
 
     def flush(self) -> None:
         """Put the files on the disk, so that a crash cannot leave a finished name over holes."""
@@ -129,9 +135,9 @@ def examine(destination: Destination, *, read_all: bool = False) -> Manifest | N
     return manifest
 
 
-def _descriptions(manifest: Manifest) -> dict[str, int | None]:
+def _descriptions(manifest: Manifest) -> dict[str, int]:
     """Format 1 has no checksums, but the files that people edit follow from its record."""
-    sizes = [cardinality - 1 for cardinality in manifest.summary.cardinalities]
+    finish = format_named(manifest.options["output_format"]).finish
     with tempfile.TemporaryDirectory(prefix="sparkfit-") as folder:
-        paths = format_named(manifest.options["output_format"]).finish(Path(folder), sizes)
-        return {str(path.relative_to(folder)): checksum(path) for path in paths}
+        spans = finish(Path(folder), manifest.summary.shape)
+        return {str(span.path.relative_to(folder)): span.crc for span in spans}

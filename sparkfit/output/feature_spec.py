@@ -1,5 +1,6 @@
 """Reading feature_spec.yaml, with which NVIDIA's loader finds the files of a binary data set."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from sparkfit.output.layout import SIZES, Channel, DataFile, Feature, read_sizes
 _KINDS: dict[Channel, str] = {"label": "b", "numerical": "f", "categorical": "iu"}  # numpy's
 
 
-def read_spec(path: Path) -> tuple[list[DataFile], list[Finding]]:
+def read_spec(path: Path, required: Sequence[str]) -> tuple[list[DataFile], list[Finding]]:
     """Return the files of every split, and findings on where the spec contradicts itself."""
     folder = path.parent
     try:
@@ -24,7 +25,7 @@ def read_spec(path: Path) -> tuple[list[DataFile], list[Finding]]:
         splits = {str(name): entries for name, entries in spec["source_spec"].items()}
         files = [
             file
-            for split in dict.fromkeys(["train", "test", *splits])
+            for split in dict.fromkeys([*required, *splits])
             for file in _split_files(folder, split, splits[split], features)
         ]
     except KeyError as error:

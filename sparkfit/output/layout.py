@@ -1,12 +1,14 @@
 """What every output format shares: names, the types of ids, and the records that describe files."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from sparkfit.dataset.model import CATEGORICAL, DENSE
+from sparkfit.checksums import Span, read_span
 from sparkfit.errors import UsageError
 from sparkfit.files import read_bytes
 from sparkfit.findings import Finding
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 SPLITS = ("train", "test", "validation")
-COLUMNS = [f"_c{column}" for column in range(1 + DENSE + CATEGORICAL)]  # NVIDIA's names
+DAY_FILES = "day_*.npy"
 DICTIONARIES = "dictionaries"
 SIZES = "model_size.json"
 SKIPPED_ROWS = "skipped_rows.jsonl"
@@ -30,8 +32,27 @@ class Encoded:
     """Finished rows, in their final order."""
 
     labels: Array
-    dense: Array  # rows x 13
+    dense: Array  # rows x dense columns
     ids: Sequence[Array]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The dimensions of a data set."""
+
+    dense: int  # columns
+    sizes: tuple[int, ...]  # each categorical column's largest id
+    rows: dict[str, int]  # by split
+
+    @property
+    def columns(self) -> list[str]:
+        """NVIDIA's names for the label and the features."""
+        return [f"_c{column}" for column in range(1 + self.dense + len(self.sizes))]
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows to read at once, for a few MiB."""
+        return 2**20 // (1 + self.dense + len(self.sizes))
 
 
 @dataclass(frozen=True)
@@ -85,15 +106,33 @@ def id_dtype(cardinality: int) -> str:
     return f"int{8 * id_bytes(cardinality)}"
 
 
-def dictionary_file(column: int) -> Path:
-    """The file that lists the hash of id 1, of id 2, and so on, as little-endian uint32."""
-    return Path(DICTIONARIES, f"cat_{column}.hashes")
+def windows(length: int, step: int) -> Iterator[slice]:
+    """Cut a length into slices of `step`."""
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
-def write_sizes(folder: Path, sizes: Sequence[int]) -> list[Path]:
-    largest_ids = dict(zip(COLUMNS[1 + DENSE :], sizes, strict=True))
+def holds_rows(name: str) -> bool:
+    """Tell by its name in a data set whether a file or folder holds rows, in any format."""
+    return name.partition("/")[0] in SPLITS or fnmatch(name, DAY_FILES)
+
+
+def write_sizes(folder: Path, shape: Shape) -> list[Span]:
+    largest_ids = dict(zip(shape.columns[1 + shape.dense :], shape.sizes, strict=True))
     (folder / SIZES).write_text(json.dumps(largest_ids, indent=4))
-    return [folder / SIZES]
+    return [read_span(folder / SIZES)]
+
+
+def numbered_features(folder: Path) -> tuple[Feature, ...]:
+    """The columns, from the sizes alone. The dense ones are those before the first that has one."""
+    sizes = read_sizes(folder)
+    first = re.fullmatch(r"_c([1-9]\d{0,3})", next(iter(sizes)))
+    if not first:
+        raise UsageError(f"{folder / SIZES} must name its columns as in _c14. Restore it.")
+    return (
+        Feature("_c0", "label"),
+        *(Feature(f"_c{column}", "numerical") for column in range(1, int(first[1]))),
+        *(Feature(name, "categorical", cardinality=size + 1) for name, size in sizes.items()),
+    )
 
 
 def read_sizes(folder: Path) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,13 @@ from typing import Any
 import msgspec
 
 from sparkfit.checksums import Checksums, crc32
+from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
+from sparkfit.output.layout import AGAIN, Shape
 
 MANIFEST = "sparkfit.json"
-FORMAT = 2
+FORMAT = 3
 _SEAL = "seal"  # the key of the checksum of all the rest, which format 1 lacks
 
 
@@ -26,6 +29,14 @@ class Summary:
     skipped_rows: int
     undefined_dense: int  # values of -3 or less, written as 0
     findings: tuple[Finding, ...]
+    # Formats 1 and 2 lack the rest.
+    schema: Schema = CRITEO
+    integers: tuple[bool, ...] = ()  # the categorical columns whose values were stored as numbers
+    unseen: tuple[float, ...] | None = None  # with --dictionaries
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(len(self.schema.dense), tuple(n - 1 for n in self.cardinalities), self.rows)
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,19 @@ def decode_manifest(content: bytes | None, folder: object) -> Manifest | None:
         return None
     whole = manifest.format == 1 or document.pop(_SEAL, None) == _seal(document)
     return manifest if whole and manifest.fingerprint.isalnum() else None
+
+
+def read_manifest(folder: Path, is_needed: Callable[[str], bool]) -> Manifest:
+    """Return an output's record. Raises UsageError unless the files that are needed are whole."""
+    path = folder / MANIFEST
+    manifest = decode_manifest(path.read_bytes(), folder) if path.is_file() else None
+    if manifest is None:
+        state = "is damaged or edited" if path.exists() else "does not exist"
+        raise UsageError(f"{path} {state}. Give a folder that `sparkfit run` wrote.")
+    for name in filter(is_needed, manifest.files):
+        if not (folder / name).is_file() or (folder / name).stat().st_size != manifest.files[name]:
+            raise UsageError(f"{folder / name} is missing, or is not as it was written. {AGAIN}")
+    return manifest
 
 
 def _seal(document: dict[str, Any]) -> int:

@@ -4,51 +4,73 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sparkfit.checksums import Span, read_span
-from sparkfit.dataset.model import DENSE
+from sparkfit.dataset.schema import Schema
+from sparkfit.findings import Finding
 from sparkfit.output import layout
-from sparkfit.output.layout import COLUMNS, Block, Check, Checks, DataFile, Encoded, Feature
+from sparkfit.output.layout import Array, Block, Check, Checks, DataFile, Encoded, Shape
 from sparkfit.output.writing import atomically
 from sparkfit.units import KIB
 
 DENSE_DTYPE = "float32"
+LOGS_MISSING = False
 USES_PYARROW = True
-_ROW_BYTES = 46  # measured: the footprints in benchmarks/model.py
+_CRITEO_ROW_BYTES = 46  # measured: the footprints in benchmarks/model.py
 _BATCH_ROWS = 32_768
 
 finish = layout.write_sizes
 
 
-def row_bytes(cardinalities: Sequence[int]) -> int:
-    return _ROW_BYTES
+def row_bytes(schema: Schema, cardinalities: Sequence[int]) -> int:
+    if schema.is_criteo:
+        return _CRITEO_ROW_BYTES
+    # At worst no value repeats, and Parquet stores each in a dictionary and a code for it too.
+    ids = (layout.id_bytes(each) + 2 * (each > 2**15) for each in cardinalities)
+    return 1 + 6 * len(schema.dense) + sum(ids)
 
 
-def write_part(folder: Path, offset: int, rows: Encoded) -> list[Span]:
+def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encoded) -> list[Span]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     ids = (column.astype("int32", copy=False) for column in rows.ids)
-    table = pa.table([rows.labels.astype("int32"), *rows.dense.T, *ids], names=COLUMNS)
+    table = pa.table([rows.labels.astype("int32"), *rows.dense.T, *ids], names=shape.columns)
+    (folder / split).mkdir(exist_ok=True)
     # A file is named by its first row, so that the order of names is the order of rows.
-    with atomically(path := folder / f"part-{offset:012}.parquet") as temporary:
+    with atomically(path := folder / split / f"part-{offset:012}.parquet") as temporary:
         pq.write_table(table, temporary)
     return [read_span(path)]
 
 
-def plan_checks(folder: Path, check_bytes: int) -> Checks | None:
+def advise(shape: Shape) -> list[Finding]:
+    return []
+
+
+def _parts(folder: Path, split: str) -> list[Path]:
+    return sorted(filter(Path.is_file, (folder / split).glob("[!._]*.parquet")))
+
+
+def read_split(folder: Path, shape: Shape, split: str) -> Iterator[Sequence[Array]]:
+    import numpy as np
+    import pyarrow.parquet as pq
+
+    for path in _parts(folder, split):
+        with pq.ParquetFile(path, buffer_size=64 * KIB, pre_buffer=False) as parquet:
+            for batch in parquet.iter_batches(shape.block_rows, columns=shape.columns):
+                labels, *features = (column.to_numpy() for column in batch.columns)
+                dense = np.reshape(features[: shape.dense], (shape.dense, len(labels))).T
+                yield labels, dense, np.column_stack(features[shape.dense :])
+
+
+def plan_checks(folder: Path, splits: Sequence[str], check_bytes: int) -> Checks | None:
     import pyarrow.parquet as pq
 
     if not (folder / layout.SIZES).exists() or any(folder.glob("*/*.bin")):
         return None
-    sizes = layout.read_sizes(folder).items()
-    features = (
-        Feature(COLUMNS[0], "label"),
-        *(Feature(name, "numerical") for name in COLUMNS[1 : 1 + DENSE]),
-        *(Feature(name, "categorical", cardinality=size + 1) for name, size in sizes),
-    )
-    checks, findings, rows = [], [], dict.fromkeys(layout.SPLITS, 0)
+    features = layout.numbered_features(folder)
+    checks, findings, rows = [], [], dict.fromkeys(splits, 0)
     for split in rows:
         damaged = []
-        for path in filter(Path.is_file, sorted((folder / split).glob("[!._]*.parquet"))):
+        for path in _parts(folder, split):
             start = rows[split]
             try:
                 rows[split] += pq.read_metadata(path).num_rows

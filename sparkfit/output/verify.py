@@ -14,7 +14,7 @@ from sparkfit.findings import Finding, Report
 from sparkfit.output import FORMATS
 from sparkfit.output.binary import SPEC
 from sparkfit.output.destination import LocalFolder
-from sparkfit.output.layout import AGAIN, DICTIONARIES, Checks
+from sparkfit.output.layout import AGAIN, DICTIONARIES, SPLITS, Checks, holds_rows
 from sparkfit.output.manifest import MANIFEST, Manifest, decode_manifest
 from sparkfit.output.values import Checked, Fault, merge, run_check
 from sparkfit.units import MIB, plural
@@ -22,8 +22,8 @@ from sparkfit.units import MIB, plural
 
 def verify(directory: str | Path) -> Report:
     folder = Path(directory).expanduser().absolute()
-    planned, content = plan_checks(folder), LocalFolder(folder).manifest()
-    manifest = decode_manifest(content, folder)
+    manifest = decode_manifest(content := LocalFolder(folder).manifest(), folder)
+    planned = plan_checks(folder, splits=list(manifest.summary.rows) if manifest else SPLITS)
     results = [run_check(check) for check in planned.checks]
     if manifest:
         planned.findings.extend(_against_manifest(folder, manifest, results))
@@ -47,11 +47,13 @@ def verify(directory: str | Path) -> Report:
     return report(planned, results)
 
 
-def plan_checks(folder: Path, check_bytes: int = 256 * MIB) -> Checks:
+def plan_checks(
+    folder: Path, check_bytes: int = 256 * MIB, splits: Sequence[str] = SPLITS
+) -> Checks:
     """The checks for the data set in `folder`, whatever its format."""
     try:
         for each in FORMATS.values():
-            if planned := each.plan_checks(folder, check_bytes):
+            if planned := each.plan_checks(folder, splits, check_bytes):
                 return planned
         problem = f"has no {SPEC}" if folder.is_dir() else "is not a folder"
     except OSError as error:
@@ -94,7 +96,7 @@ def _against_manifest(
     expected = {paths[name]: crc for name, crc in manifest.crc32.items() if name not in changed}
     differ = set(mismatches(expected, results))
     changed |= {name for name, path in paths.items() if path in differ}
-    grave = {name for name in changed if name.partition("/")[0] in splits}
+    grave = set(filter(holds_rows, changed))
     grave |= {name for name in changed & sizes.keys() if name.startswith(DICTIONARIES)}
     if named := sorted(grave or changed):
         state = "is missing" if named[0] not in sizes else f"is not as {MANIFEST} records it"

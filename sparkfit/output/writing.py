@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sparkfit.checksums import Span, crc32
 from sparkfit.output.layout import Array
 
 UNFINISHED = ".unfinished"
@@ -34,6 +35,11 @@ def write_at(path: Path, pieces: Iterable[tuple[int, Array]]) -> None:
                     fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
             file.seek(offset)
             file.write(as_bytes(array))
+
+
+def write_span(path: Path, offset: int, array: Array) -> Span:
+    write_at(path, [(offset, array)])
+    return Span(path, offset, array.nbytes, crc32(as_bytes(array)))
 
 
 def as_bytes(array: Array) -> memoryview:

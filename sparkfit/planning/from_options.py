@@ -5,14 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from sparkfit.cluster.runtime import installed_spark
-from sparkfit.dataset.model import Dataset
+from sparkfit.dataset.model import Dataset, too_few_rows
 from sparkfit.dataset.profiles import load_dataset
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding, Report
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url
 from sparkfit.model.plan import OwnJob, Plan
-from sparkfit.model.plan_file import OWN_JOB_FORMAT
+from sparkfit.model.plan_file import format_for
+from sparkfit.output.earlier import open_earlier
 from sparkfit.planning import free_space
 from sparkfit.planning.input import own_job, read_input
 from sparkfit.planning.options import Options
@@ -44,8 +45,7 @@ def plan_for(options: Options, timeout: float = 60) -> Plan:
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
     data, notes = own_job(options) if options.workload.is_users else _data(options, hardware)
     plan = _size(options, replace(target, hardware=hardware), data)
-    if plan.work.own:
-        plan = replace(plan, format=OWN_JOB_FORMAT)
+    plan = replace(plan, format=format_for(plan.work))
     UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
     notes += [*obstacles, *hardware.notes, *advise(plan)]
     notes += free_space.while_planning(plan, target.hardware)
@@ -54,15 +54,15 @@ def plan_for(options: Options, timeout: float = 60) -> Plan:
 
 
 def _check_job_options(options: Options, workload: Workload) -> None:
-    refused = [
-        f"--{name.replace('_', '-')}" for name in workload.unused_options if getattr(options, name)
-    ]
+    refused = options.given(workload.unused_options)
     if options.backend not in (None, workload.cpu_engine, workload.gpu_engine):
         refused.append("--backend")
     if options.format not in workload.formats:
         refused.append(f"--format {options.format}")
     if not workload.takes_urls and any(map(is_url, (options.input, options.output))):
         refused.append("URL, only plain paths")
+    if not (refused or workload is BUILTIN or options.schema.is_criteo):
+        refused.append("profile with [columns]")
     if refused:
         other = CUSTOM if refused[0] in ("--script", "--input-size") else BUILTIN
         raise UsageError(
@@ -93,15 +93,20 @@ def _steady(hardware: Hardware) -> Hardware:
 
 
 def _data(options: Options, hardware: Hardware) -> tuple[Dataset, list[Finding]]:
-    profile, path = load_dataset(options.dataset or "criteo"), options.paths.input
+    path, schema, holdout = options.paths.input, options.schema, options.held_out_days
+    if options.paths.dictionaries:  # first, as a wrong schema also makes the input look wrong
+        open_earlier(options.paths.dictionaries, schema, options.max_ids)
+    if path and not is_url(path) and (hardware.is_here or os.access(path, os.F_OK)):
+        skips = options.skip_bad_rows
+        dataset, findings = read_input(path, options.workload, schema, holdout, skips)
+        UsageError.raise_for(findings)
+        return dataset, findings
+    profile = load_dataset(options.dataset or "criteo")
     if path is None:
+        UsageError.raise_for(too_few_rows(profile.day_rows, holdout) if holdout > 1 else ())
         return profile, []
-    if is_url(path) or not (hardware.is_here or os.access(path, os.F_OK)):
-        message = f"{path} cannot be inspected from here, so the plan is sized for {profile.name}."
-        return profile, [Finding.info("input-unseen", message, "--dataset names another size.")]
-    dataset, findings = read_input(path, options.workload, options.skip_bad_rows)
-    UsageError.raise_for(findings)
-    return dataset, findings
+    message = f"{path} cannot be inspected from here, so the plan is sized for {profile.name}."
+    return profile, [Finding.info("input-unseen", message, "--dataset names another size.")]
 
 
 def _size(options: Options, target: Target, data: Dataset | OwnJob) -> Plan:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from sparkfit.dataset.model import Dataset
+from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.dataset.tables import read_tables, stated_tables
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
@@ -31,7 +32,12 @@ def own_job(options: Options) -> tuple[OwnJob, list[Finding]]:
 
 
 def read_input(
-    path: str, job: Workload | None, skip_bad_rows: bool = False, sample_rows: int | None = None
+    path: str,
+    job: Workload | None,
+    schema: Schema = CRITEO,
+    holdout: int = 1,
+    skip_bad_rows: bool = False,
+    sample_rows: int | None = None,
 ) -> tuple[Dataset, list[Finding]]:
     """Sample the input, and check it for `job`, or for any Spark job if that is None.
 
@@ -39,7 +45,7 @@ def read_input(
     """
     from sparkfit.dataset.inspection import inspect
 
-    inspection = inspect(path, sample_rows)
+    inspection = inspect(path, sample_rows, schema, holdout)
     findings = [
         replace(each, severity="warning") if skip_bad_rows and each.id == "input-bad-rows" else each
         for each in inspection.findings

@@ -7,13 +7,16 @@ from numbers import Number
 from typing import Any
 
 from sparkfit.dataset.model import Dataset
+from sparkfit.dataset.profiles import load_schema
+from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.errors import UsageError, checked, unknown
 from sparkfit.hardware import values
 from sparkfit.hardware.model import Hardware
 from sparkfit.hardware.resolve import resolve_hardware
 from sparkfit.locations import absolute
-from sparkfit.model.plan import OwnJob, Paths, Work
+from sparkfit.model.plan import MAX_IDS, OwnJob, Paths, Work
 from sparkfit.output import FORMATS
+from sparkfit.output.earlier import open_earlier
 from sparkfit.spark.managers import MANAGERS
 from sparkfit.units import TIB, human, parse_size
 from sparkfit.workloads.builtin.workload import BUILTIN
@@ -33,6 +36,11 @@ HARDWARE = ("profile", "cores", "memory", "gpus", "nodes", "driver_version")
 _WHAT_TO_RUN = (
     *("dataset", "frequency_limit", "job", "backend", "seed", "format", "skip_bad_rows"),
     *("stack", "spark_version", "rapids_version", "manager", "set", "script", "input_size"),
+    *("max_ids", "holdout", "dictionaries", "extend"),
+)
+_COUNTS = (
+    *(("frequency_limit", 1, 2**31 - 1), ("seed", 0, 2**63 - 1)),
+    *(("max_ids", 1, MAX_IDS), ("holdout", 0, 10_000)),
 )
 # These cannot be pinned, because the scripts set them from other options.
 _NOT_SETTINGS = {
@@ -65,6 +73,10 @@ class Options:
     seed: int = 0
     format: str = "binary"
     skip_bad_rows: bool = False
+    max_ids: int | None = None
+    holdout: int | None = None
+    dictionaries: str | None = None
+    extend: bool = False
     dlrm_checkout: str | None = None
     stack: str | None = None
     spark_version: str | None = None
@@ -89,12 +101,17 @@ class Options:
                 raise unknown(f"--{name}", value, CHOICES[name])
             if value == "":
                 raise UsageError(f"--{name.replace('_', '-')} is empty. Give a value, or omit it.")
-        for name, least, most in (("frequency_limit", 1, 2**31 - 1), ("seed", 0, 2**63 - 1)):
+        for name, least, most in _COUNTS:
             if name in given:
                 given[name] = values.count(given[name], f"--{name.replace('_', '-')}", most, least)
         if "input_size" in given:
             given["input_size"] = _input_size(given["input_size"])
-        given["skip_bad_rows"] = bool(checked(given.get("skip_bad_rows"), "skip_bad_rows", bool))
+        for name in ("skip_bad_rows", "extend"):
+            given[name] = bool(checked(given.get(name), name, bool))
+        if given["extend"] and "dictionaries" not in given:
+            raise UsageError(
+                "--extend adds to an earlier output's ids. Name it: --dictionaries DIR."
+            )
         given["set"] = _pins(given.get("set", {}))
         return cls(**given)
 
@@ -103,11 +120,23 @@ class Options:
         return any(getattr(self, name) is not None for name in HARDWARE)
 
     @property
+    def schema(self) -> Schema:
+        return load_schema(self.dataset) if self.dataset else CRITEO
+
+    @property
+    def held_out_days(self) -> int:
+        return 1 if self.holdout is None else self.holdout
+
+    def given(self, names: Iterable[str]) -> list[str]:
+        """The flags of those of these options that were given."""
+        default = Options()
+        named = (name for name in names if getattr(self, name) != getattr(default, name))
+        return [f"--{name.replace('_', '-')}" for name in named]
+
+    @property
     def changes_plan(self) -> str | None:
         """The flag of the first option given that says what to run, as opposed to where."""
-        default = Options()
-        given = (name for name in _WHAT_TO_RUN if getattr(self, name) != getattr(default, name))
-        return next((f"--{name.replace('_', '-')}" for name in given), None)
+        return next(iter(self.given(_WHAT_TO_RUN)), None)
 
     def hardware(self, base: Hardware | None = None) -> Hardware:
         """The profile, else `base`, else this machine, with the hardware options laid over it."""
@@ -122,8 +151,20 @@ class Options:
         engine = self.backend if self.backend in engines else engines[on_gpu]
         if isinstance(data, OwnJob):
             return Work(engine, own=data)
-        limit = self.frequency_limit or DEFAULT_FREQUENCY_LIMIT
-        return Work(engine, data, limit, self.seed, self.format, self.skip_bad_rows)
+        kept = self.paths.dictionaries
+        earlier = open_earlier(kept, data.schema, self.max_ids).summary if kept else None
+        return Work(
+            engine,
+            data,
+            self.frequency_limit or DEFAULT_FREQUENCY_LIMIT,
+            self.seed,
+            self.format,
+            self.skip_bad_rows,
+            holdout=self.held_out_days,
+            max_ids=self.max_ids,
+            earlier_cardinalities=earlier.cardinalities if earlier else (),
+            extend=self.extend,
+        )
 
     @property
     def paths(self) -> Paths:

@@ -11,7 +11,7 @@ from sparkfit.cluster.runtime import has_plugin
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, Report, Severity
 from sparkfit.hardware.model import Hardware
-from sparkfit.locations import absolute, check_places, is_url, local_path
+from sparkfit.locations import absolute, check_apart, check_places, is_url, local_path
 from sparkfit.model.plan import Paths, Plan
 from sparkfit.planning.kubernetes import check_kubernetes
 from sparkfit.planning.pods import pod_paths
@@ -54,6 +54,7 @@ def check_folders(paths: Paths, job: Workload, *, here: bool, starting: bool) ->
     """The part of the pre-flight that is about the input, the output and scratch."""
     places = (paths.input, paths.output, paths.scratch)
     conflicts = list(check_places(*places, renamed=job.renames_output, here=here))
+    conflicts += check_apart(paths.dictionaries, paths.output, paths.scratch)
     output = local_path(paths.output) if paths.output and starting else None
     if output and Report.of(conflicts).ok and not job.resumes_in(output):
         from sparkfit.output.destination import LocalFolder, examine

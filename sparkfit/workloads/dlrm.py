@@ -1,6 +1,6 @@
 """Advice for any job that prepares click logs for DLRM: its dictionaries, its time and training."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
@@ -11,11 +11,12 @@ EMBEDDING_WIDTH = 128  # documented: NVIDIA's DLRM default
 # 1.2 to 1.45 times the float32 tables. This is the middle of that range.
 TRAINING_FACTOR = 1.3
 LIMITS_TO_SUGGEST = (2, 3, 5, 10, 15, 20, 30, 50, 100, 200, 500, 1000)
+_CAPS = [digits * 10**zeros for zeros in range(7, 1, -1) for digits in range(99, 9, -1)]  # falling
 SLOW_SECONDS = 12 * 3600
 
 
 def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
-    yield from _training(plan)
+    yield from _training(plan, can_cap=not faster_job)
     dataset, limit = plan.work.clicks, plan.work.frequency_limit
     if dataset.estimated or limit not in dataset.known_cardinalities:
         yield Finding.info(
@@ -32,32 +33,42 @@ def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
         )
 
 
-def _training(plan: Plan) -> Iterator[Finding]:
-    dataset, limit = plan.work.clicks, plan.work.frequency_limit
+def _training(plan: Plan, can_cap: bool) -> Iterator[Finding]:
+    work, limit = plan.work, plan.work.frequency_limit
+    sizes = work.cardinalities()
+    limits = {
+        f"--frequency-limit {n}": work.cardinalities(n) for n in LIMITS_TO_SUGGEST if n > limit
+    }
+    least = max(work.earlier_cardinalities, default=0)  # no earlier id may go
+    caps = {f"--max-ids {n}": [min(n, s) for s in sizes] for n in _CAPS if can_cap and n >= least}
 
-    def needs(at: int) -> int:
-        return int(sum(dataset.cardinalities(at)) * EMBEDDING_WIDTH * 4 * TRAINING_FACTOR)
+    def needs(sizes: Sequence[int]) -> int:
+        return int(sum(sizes) * EMBEDDING_WIDTH * 4 * TRAINING_FACTOR)
 
-    def elements(at: int) -> int:
-        return max(dataset.cardinalities(at)) * EMBEDDING_WIDTH
+    def elements(sizes: Sequence[int]) -> int:
+        return max(sizes) * EMBEDDING_WIDTH
 
-    higher = [each for each in LIMITS_TO_SUGGEST if each > limit]
+    def remedies(cost: Callable[[Sequence[int]], int], most: int) -> list[tuple[str, int]]:
+        """The mildest limit and cap that bring the cost down to `most`, and what it then is."""
+        costs = ([(flag, cost(then)) for flag, then in each.items()] for each in (limits, caps))
+        return [way for ways in costs for way in [w for w in ways if w[1] <= most][:1]]
+
     vram = sum(each.memory_bytes * node.count for node in plan.hardware.nodes for each in node.gpus)
-    if 0 < vram < needs(limit):
-        better = next((each for each in higher if needs(each) <= vram), None)
+    if 0 < vram < needs(sizes):
+        ways = " or ".join(f"{flag} (about {human(size)})" for flag, size in remedies(needs, vram))
         yield Finding.warning(
             "cannot-train",
-            f"Training on the embedding tables of limit {limit} takes about {human(needs(limit))} "
+            f"Training on the embedding tables of limit {limit} takes about {human(needs(sizes))} "
             f"of VRAM, and these GPUs have {human(vram)}.",
-            f"To train here, use --frequency-limit {better} (about {human(needs(better))})."
-            if better
+            f"To train here, use {ways}."
+            if ways
             else "Train on larger GPUs, or with a smaller embedding width.",
         )
-    if elements(limit) > 2**31:
-        better = next((each for each in higher if elements(each) <= 2**31), None)
+    if elements(sizes) > 2**31:
+        ways = " or ".join(flag for flag, _ in remedies(elements, 2**31))
         yield Finding.warning(
             "table-over-int32",
-            f"The largest embedding table has {elements(limit):,} elements at width "
+            f"The largest embedding table has {elements(sizes):,} elements at width "
             f"{EMBEDDING_WIDTH}, over 2^31: kernels with 32-bit indices fail on it.",
-            "Split it across GPUs" + (f", or use --frequency-limit {better}." if better else "."),
+            "Split it across GPUs" + (f", or use {ways}." if ways else "."),
         )

@@ -59,8 +59,8 @@ def put_java_options(draft: Draft, options: str, reason: str) -> None:
         draft.put(f"spark.{role}.extraJavaOptions", options, reason)
 
 
-def put_batch_rows(draft: Draft) -> int:
+def put_batch_rows(draft: Draft, row: int = GPU_ROW) -> int:
     """Limit the plugin's reader to the rows that fill one GPU batch, and return that limit."""
     batch = draft.size(keys.BATCH_BYTES)
-    why = f"This many rows fill a batch of {human(batch)}, at {GPU_ROW} B a row on the GPU."
-    return draft.put_count(keys.BATCH_ROWS, max(1, batch // GPU_ROW), why)
+    why = f"This many rows fill a batch of {human(batch)}, at {row} B a row on the GPU."
+    return draft.put_count(keys.BATCH_ROWS, max(1, batch // row), why)

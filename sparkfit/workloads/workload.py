@@ -15,6 +15,8 @@ from sparkfit.workloads.demand import Concurrency, Demand, Disk, MemoryBudget
 if TYPE_CHECKING:
     from sparkfit.dataset.source import Source
 
+BUILTIN_OPTIONS = ("max_ids", "holdout", "dictionaries")  # which no other job takes
+
 Files = dict[str, bytes]  # a bundle's files, by name
 Template = Callable[..., bytes]  # renders the file of that name in templates/ for the plan
 

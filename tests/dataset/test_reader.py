@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkfit.dataset.reader import pieces, read
+from sparkfit.dataset.pieces import pieces
+from sparkfit.dataset.reader import read
 from sparkfit.dataset.rows import MISSING, BadInput, with_line_number
 from sparkfit.dataset.source import discover
 from sparkfit.errors import UsageError
@@ -424,7 +425,7 @@ def test_gzip_needs_no_isal_and_clean_text_no_pyarrow(save):
         "import sys; sys.modules.update(isal=None, pyarrow=None, yaml=None)\n"
         "from sparkfit.dataset.source import discover\n"
         "source = discover(sys.argv[1]); assert 'numpy' not in sys.modules\n"
-        "from sparkfit.dataset.reader import pieces, read\n"
+        "from sparkfit.dataset.pieces import pieces; from sparkfit.dataset.reader import read\n"
         "print(sum(map(len, read(pieces(source, 1)[0], 1000))))"
     )
     command = [sys.executable, "-c", code, save(gzip.compress(text()))]

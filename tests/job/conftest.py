@@ -1,7 +1,17 @@
 import os
+import pickle
+import pickletools
+import re
+import sys
+from functools import cache
 
 import pytest
 from pyspark.sql import SparkSession
+
+import sparkfit
+from sparkfit.job.tasks import Tasks
+from sparkfit.workloads.builtin.workload import BUILTIN
+from support import call
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +41,30 @@ def spark(tmp_path_factory, executor_python):
     session.log = folder / "log"
     yield session
     session.stop()
+
+
+@cache
+def loaded_by(modules):
+    script = f"import sys, {', '.join(modules)}; print(*sys.modules)"
+    return set(call(sys.executable, "-c", script).stdout.split())
+
+
+@pytest.fixture
+def run(spark, tmp_path, monkeypatch):
+    """It also checks that the dry run's probe would import every module that went to a task."""
+    sent, send = set(), Tasks.map
+
+    def spy(self, function, items, seconds):
+        words = (str(word) for _, word, _ in pickletools.genops(pickle.dumps((function, items))))
+        sent.update(word for word in words if re.fullmatch(r"sparkfit(\.\w+)+", word))
+        return send(self, function, items, seconds)
+
+    monkeypatch.setattr(Tasks, "map", spy)
+
+    def run(source, name="out", **options):
+        sent.clear()
+        result = sparkfit.run(source, tmp_path / name, spark=spark, gpus=0, **options)
+        assert sent <= loaded_by(BUILTIN.task_imports(result.plan.work))
+        return result, tmp_path / name
+
+    return run

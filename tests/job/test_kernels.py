@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from job import oracle
 from sparkfit.job import kernels
+from sparkfit.job.dense import criteo_features
 from sparkfit.output.layout import id_dtype
 from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, broadcast_entries
 
@@ -39,7 +40,7 @@ def test_locate_at_the_edges_of_each_code_width(size):
 def test_dense_is_rounded_as_nvidia_rounds_it(dtype):
     spread = np.random.default_rng(0).integers(-(2**31), 2**31, 20_000).tolist()
     raw = [*range(-6, 70_000), -(2**31), 2**31 - 1, *spread]
-    features = kernels.dense_features(np.array(raw, np.int32).reshape(2, -1), dtype)
+    features = criteo_features(np.array(raw, np.int32).reshape(2, -1), dtype)
     assert features.ravel().tolist() == [oracle.dense_value(x, dtype == "float16") for x in raw]
 
 

@@ -3,53 +3,21 @@
 import gzip
 import json
 import os
-import pickle
-import pickletools
 import random
 import re
 import shutil
 import sys
-from functools import cache
 
 import pytest
 
 import sparkfit
 from job import oracle
-from sparkfit.job.tasks import Tasks
 from sparkfit.spark.traces import root_cause
-from sparkfit.workloads.builtin.workload import BUILTIN
 from support import assert_finding, by_id, call, cli, findings
 
 pytestmark = pytest.mark.spark
 
 DAYS = oracle.random_days(0, [300, 200, 41])
-
-
-@cache
-def loaded_by(modules):
-    script = f"import sys, {', '.join(modules)}; print(*sys.modules)"
-    return set(call(sys.executable, "-c", script).stdout.split())
-
-
-@pytest.fixture
-def run(spark, tmp_path, monkeypatch):
-    """It also checks that the dry run's probe would import every module that went to a task."""
-    sent, send = set(), Tasks.map
-
-    def spy(self, function, items, seconds):
-        words = (str(word) for _, word, _ in pickletools.genops(pickle.dumps((function, items))))
-        sent.update(word for word in words if re.fullmatch(r"sparkfit(\.\w+)+", word))
-        return send(self, function, items, seconds)
-
-    monkeypatch.setattr(Tasks, "map", spy)
-
-    def run(source, name="out", **options):
-        sent.clear()
-        result = sparkfit.run(source, tmp_path / name, spark=spark, gpus=0, **options)
-        assert sent <= loaded_by(BUILTIN.task_imports(result.plan.work))
-        return result, tmp_path / name
-
-    return run
 
 
 @pytest.fixture

@@ -33,8 +33,8 @@ _WORKER_SIZES = {"SPARK_WORKER_CORES", "SPARK_WORKER_MEMORY", "SPARK_WORKER_INST
 def read_files(paths: Sequence[Path], options: Options) -> Setup:
     submissions, findings = read_configs(paths)
     applications: list[Application] = []
-    data: Dataset | OwnJob = load_dataset(options.dataset or "criteo")
-    named = options.paths
+    data: Dataset | OwnJob | None = None
+    named, schema = options.paths, options.schema
     first = submissions[0]
     if not (named.input or options.describes_hardware) and _job(first, options) == "nvidia":
         folder = _argument(first, "--input_folder") or ""
@@ -43,7 +43,8 @@ def read_files(paths: Sequence[Path], options: Options) -> Setup:
         data = own_job(options)[0]
     elif named.input and Path(named.input).exists():
         with suppress(UsageError):  # the static check reports it
-            data = read_input(named.input, None, sample_rows=GLANCE_ROWS)[0]
+            data = read_input(named.input, None, schema, sample_rows=GLANCE_ROWS)[0]
+    data = data or load_dataset(options.dataset or "criteo")
     noted: dict[Finding, list[Origin]] = {}  # so that what several jobs share is said once
     for submission in submissions:
         application, notes = _application(submission, options)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from sparkfit.dataset.model import DENSE
 from sparkfit.model.plan import Plan, Work
 from sparkfit.output import format_named
 from sparkfit.spark import Conf, Draft
@@ -15,27 +14,21 @@ from sparkfit.units import KIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.workloads import joins
 from sparkfit.workloads.builtin import knobs
 from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, STAGES, Knobs
+from sparkfit.workloads.builtin.rows import row_costs
 from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, Disk, MemoryBudget
-from sparkfit.workloads.joins import GPU_COPIES, GPU_HASH_ENTRY, GPU_ROW
+from sparkfit.workloads.joins import GPU_COPIES, GPU_HASH_ENTRY
 
 SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
 MIN_CHUNK_ROWS = 2**13  # one block of the reader
-RECORD_ROW = 98  # derived: an encoded row and its shuffle key
+FAST_CHUNK_BYTES = 256 * MIB  # assumed: a chunk of wide rows is fast once it is this large
 
 # Measured, by the footprints in benchmarks/model.py.
 WORKER = 60 * MIB  # a Python worker that has loaded numpy
 PYARROW = 56 * MIB  # what loading pyarrow adds to it
-WORKER_ROW = 330  # the most that it holds for each row of a chunk
 DRIVER_PYTHON = 176 * MIB  # the driver, the worker daemon and `sparkfit run` itself
 IDLE_HEAP = 144 * MIB  # the heap of a driver that runs no SQL
-SCRATCH_ROW = {"arrow": 105, "sql": 200}  # a row in scratch at its peak, with 2-byte dense values
-INGESTED_ROW = 70  # a row in the Parquet that the ingest writes for `sql`
 
 CHUNK_HEAP = 32 * KIB  # assumed: the tasks of one chunk, in the driver's heap
-DENSE_COPIES = 4  # derived: how often a worker holds a row's dense values
-DICTIONARY_ENTRY = 4
-
-HEAP_ROW = 330  # derived: an UnsafeRow of 33 fields, and its place in a sort
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
 TASK_FLOOR = 96 * MIB  # assumed: a Parquet row group, its writer and a page to sort in
 PAGE = MIB
@@ -72,9 +65,10 @@ class Timing(NamedTuple):
 
 def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
     """All stages run in one application, so they get the same settings."""
-    rows, fast = work.clicks.rows, Knobs.chunk_rows
+    rows, row = work.clicks.rows, row_costs(work)
+    fast = min(Knobs.chunk_rows, FAST_CHUNK_BYTES // row.worker)
     # A writer task reads chunk x chunk / rows rows from each chunk, which should be worth a seek.
-    for_disk = math.isqrt(rows * SHUFFLE_READ // RECORD_ROW)
+    for_disk = math.isqrt(rows * SHUFFLE_READ // row.record)
     fastest = min(max(fast, for_disk), ceil_div(rows, at_once.slots), knobs.MAX_CHUNK_ROWS)
     # Tasks open chunks x chunks files, so below this it is better to run fewer tasks at once.
     least = min(fastest, for_disk // 2) if work.engine == "arrow" else 1
@@ -82,8 +76,8 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
     draft.put_count(
         knobs.CHUNK_ROWS,
         chunk,
-        f"A task holds this many rows at once, which is {human(chunk * WORKER_ROW)} at "
-        f"{WORKER_ROW} B a row. Tasks slow down below {fast:,} rows, and {for_disk:,} are needed "
+        f"A task holds this many rows at once, which is {human(chunk * row.worker)} at "
+        f"{row.worker} B a row. Tasks slow down below {fast:,} rows, and {for_disk:,} are needed "
         f"for shuffle reads of {human(SHUFFLE_READ)}. The larger is used, or an even share of "
         f"the {rows:,} rows among {plural(at_once.slots, 'slot')} if that is less, rounded up to a "
         f"multiple of {MIN_CHUNK_ROWS:,}."
@@ -103,7 +97,8 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
 def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
     why = "Each broadcast table takes at least one memory page, so pages are kept small."
     draft.put_size("spark.buffer.pageSize", PAGE, why)
-    most, even = 128 * MIB * memory.scale, work.clicks.rows * INGESTED_ROW // (4 * at_once.slots)
+    row = row_costs(work)
+    most, even = 128 * MIB * memory.scale, work.clicks.rows * row.ingested // (4 * at_once.slots)
     draft.put_size(
         SPLIT,
         max(4 * MIB, round_up(min(most, even), MIB)),
@@ -113,7 +108,8 @@ def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudg
     )
     entries, where = memory.ram_bytes * 0.2 / BROADCAST_ENTRY_BYTES, "a fifth of an executor's RAM"
     if tasks := at_once.gpu_tasks:
-        spare = memory.pool_bytes * 0.9 - tasks * GPU_COPIES * joins.put_batch_rows(draft) * GPU_ROW
+        batch = joins.put_batch_rows(draft, row.gpu) * row.gpu
+        spare = memory.pool_bytes * 0.9 - tasks * GPU_COPIES * batch
         # At worst one table takes it all. It is held twice while it loads, and each task hashes it.
         entries = spare / (2 * GPU_ENTRY + tasks * GPU_HASH_ENTRY)
         entries, where = min(entries, memory.ram_bytes * 0.1 / GPU_ENTRY), "spare VRAM and host RAM"
@@ -138,7 +134,7 @@ def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudg
 
 
 def _entries(work: Work) -> list[int]:
-    return [size - 1 for size in work.clicks.cardinalities(work.frequency_limit)]
+    return [size - 1 for size in work.cardinalities()]
 
 
 def _partly_broadcast(work: Work, budget: int) -> int:
@@ -147,23 +143,19 @@ def _partly_broadcast(work: Work, budget: int) -> int:
     return sum(map(operator.lt, knobs.broadcast_entries(sizes, budget), sizes))
 
 
-def _wider_dense(work: Work) -> int:
-    """The bytes that a row's dense values take beyond 2 each, with which rows were measured."""
-    return 2 * DENSE * (format_named(work.output_format).DENSE_DTYPE == "float32")
-
-
 def demand(
     conf: Conf, work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
 ) -> Demand:
     """Python workers and heaps keep their memory between stages, so every stage counts the peak."""
     chosen, engine = Knobs.read(conf.values), work.engine
     chunk = min(chosen.chunk_rows, work.clicks.rows)
-    row = WORKER_ROW + DENSE_COPIES * _wider_dense(work)
-    pyarrow = engine == "sql" or work.clicks.encoding == "parquet"
+    row, is_criteo = row_costs(work), work.clicks.schema.is_criteo
+    pyarrow = engine == "sql" or work.clicks.encoding == "parquet" or not is_criteo
     pyarrow |= format_named(work.output_format).USES_PYARROW
-    python = at_once.tasks * (WORKER + PYARROW * pyarrow + chunk * row)
-    rate, calibrated = {**RATES, **rates}, f"{engine}.{stage}" in rates
-    seconds = rate[f"{engine}.{stage}"] * work.clicks.rows / 1e6 / _busy(work, stage, at_once)
+    python = at_once.tasks * (WORKER + PYARROW * pyarrow + chunk * row.worker)
+    rate, calibrated = {**RATES, **rates}, f"{engine}.{stage}" in rates and is_criteo
+    millions = work.clicks.rows * row.time / 1e6
+    seconds = rate[f"{engine}.{stage}"] * millions / _busy(work, stage, at_once)
     seconds += rate[f"{engine}.start"] if stage == STAGES[0] else 0
     if engine == "arrow":
         chunks = work.clicks.rows // chunk
@@ -180,9 +172,9 @@ def demand(
         )
 
     tables = knobs.broadcast_entries(_entries(work), chosen.broadcast_bytes)
-    needs = JOINS.demand(conf, at_once, tables, (len(tables) + 1) * PAGE, chunk * HEAP_ROW)
+    needs = JOINS.demand(conf, at_once, tables, (len(tables) + 1) * PAGE, chunk * row.heap)
     if at_once.gpu_tasks:
-        batch = min(work.clicks.rows, conf.count(BATCH_ROWS, chunk)) * GPU_ROW
+        batch = min(work.clicks.rows, conf.count(BATCH_ROWS, chunk)) * row.gpu
         vram = {"task batches": at_once.gpu_tasks * GPU_COPIES * batch}
         vram |= JOINS.vram(tables, at_once.gpu_tasks) if stage == "encode" else {}
         needs = replace(needs, vram=vram, buffers=at_once.tasks * conf.size(SPLIT))
@@ -219,12 +211,11 @@ def _busy(work: Work, stage: str, at_once: Concurrency) -> float:
 
 def disk(conf: Conf, work: Work) -> Disk:
     """`arrow` exchanges rows through the shared scratch folder, and `sql` by Spark's shuffle."""
-    rows, cardinalities = work.clicks.rows, work.clicks.cardinalities(work.frequency_limit)
-    scratch, shuffle = SCRATCH_ROW[work.engine] + _wider_dense(work), 0
+    rows, row, join = work.clicks.rows, row_costs(work), 0
     if work.engine == "sql":
         # Values that are not broadcast are joined by one more shuffle of every row.
         partial = _partly_broadcast(work, Knobs.read(conf.values).broadcast_bytes)
-        join = RECORD_ROW + partial * TAIL_CELL if partial else 0
-        scratch, shuffle = scratch + join, RECORD_ROW + join
-    output = rows * format_named(work.output_format).row_bytes(cardinalities)
-    return Disk(rows * scratch, rows * shuffle, output + sum(_entries(work)) * DICTIONARY_ENTRY)
+        join = row.record + partial * TAIL_CELL if partial else 0
+    written = format_named(work.output_format).row_bytes(work.clicks.schema, work.cardinalities())
+    scratch, shuffle = (round(rows * (size + join)) for size in (row.scratch, row.shuffle))
+    return Disk(scratch, shuffle, rows * written + row.dictionaries)

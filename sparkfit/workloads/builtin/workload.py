@@ -9,7 +9,7 @@ from sparkfit.workloads.workload import Workload
 
 # All that an executor's Python needs installed, and the modules whose functions tasks run.
 _LIBRARIES = ("numpy", "pyarrow.parquet")
-_TASK_MODULES = ("job.tasks", "job.ingest", "job.writer", "output.values")
+_TASK_MODULES = ("job.tasks", "job.ingest", "job.writer", "output.values", "output.raw")
 
 
 def _spark_conflict(spark: str) -> str | None:

@@ -10,7 +10,7 @@ from sparkfit.model.plan import Plan
 from sparkfit.spark import keys, version
 from sparkfit.units import human
 from sparkfit.workloads.custom import sizing
-from sparkfit.workloads.workload import Files, Template, Workload
+from sparkfit.workloads.workload import BUILTIN_OPTIONS, Files, Template, Workload
 
 SCRIPT = "job.py"  # in the bundle, whatever the user called it
 
@@ -62,6 +62,7 @@ CUSTOM = Workload(
     advise=_assumptions,
     unused_options=(
         *("dataset", "output", "frequency_limit", "seed", "skip_bad_rows", "dlrm_checkout"),
+        *BUILTIN_OPTIONS,
     ),
     renames_output=False,
     is_users=True,

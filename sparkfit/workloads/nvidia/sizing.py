@@ -182,7 +182,7 @@ def disk(conf: Conf, work: Work) -> Disk:
     entries, rows = _entries(work), work.clicks.rows
     shuffle = rows * (1 + len(entries) - len(_broadcast(conf, work))) * SHUFFLE_ROW
     scratch = rows * PARQUET_ROW + max(shuffle, rows * 2 * RECORD_ROW)
-    output = rows * binary.row_bytes(work.clicks.cardinalities(work.frequency_limit))
+    output = rows * binary.row_bytes(work.clicks.schema, work.cardinalities())
     return Disk(scratch, shuffle, output + sum(entries) * FILE_ENTRY)
 
 

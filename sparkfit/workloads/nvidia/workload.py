@@ -13,7 +13,7 @@ from sparkfit.model.plan import Paths, Plan
 from sparkfit.spark import version
 from sparkfit.workloads import dlrm
 from sparkfit.workloads.nvidia import sizing
-from sparkfit.workloads.workload import Files, Template, Workload
+from sparkfit.workloads.workload import BUILTIN_OPTIONS, Files, Template, Workload
 
 if TYPE_CHECKING:
     from sparkfit.dataset.source import Source
@@ -97,7 +97,7 @@ NVIDIA = Workload(
     check_checkout=_check_checkout,
     resumes_in=lambda folder: (folder / ".sparkfit-run").is_dir(),  # see stages-nvidia.sh
     advise=partial(dlrm.advise, faster_job="builtin"),
-    unused_options=("seed", "skip_bad_rows", "script", "input_size"),
+    unused_options=("seed", "skip_bad_rows", "script", "input_size", *BUILTIN_OPTIONS),
     takes_urls=False,
     renames_output=False,
     application_per_stage=True,

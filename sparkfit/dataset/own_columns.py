@@ -1,0 +1,95 @@
+"""The parser for the columns that a profile names: it validates them and turns them into Rows.
+
+A categorical value is its text. An integer's text is its decimal digits, so the integer 7 in
+Parquet and the field 7 in CSV are one value, and the field 07 is another.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sparkfit.dataset import cells
+from sparkfit.dataset.cells import Faults, Verdict
+from sparkfit.dataset.rows import Rows, Values
+from sparkfit.dataset.schema import MAX_VALUE_BYTES, Schema
+from sparkfit.dataset.texts import Texts
+
+
+def from_columns(
+    columns: Sequence[pa.Array], schema: Schema, dense_dtype: str
+) -> tuple[Rows, Faults]:
+    """Convert the schema's columns into valid rows and the others' faults.
+
+    `dense_dtype` is the output's type, which a dense value must fit.
+    """
+    rows, values = Rows.empty(len(columns[0]), schema), list[Values]()
+    label, *features = map(cells.plain, columns, schema.names)
+
+    def verdicts() -> Iterator[Verdict]:
+        found = labels(label)
+        rows.labels[:] = found == 1
+        yield schema.label, label, (found != 0) & (found != 1), "0, 1, true or false"
+        for at, (name, column) in enumerate(zip(schema.dense, features, strict=False)):
+            rows.dense[at] = cells.numbers(column)
+            yield name, column, np.isinf(rows.dense[at]), "a finite number"
+            if schema.dense_transform == "none":  # a logarithm always fits
+                most = float(np.finfo(dense_dtype).max)
+                wanted = f"within ±{most:g}, as the output's {dense_dtype} needs"
+                yield name, column, abs(rows.dense[at]) > most, wanted
+        for at, name in enumerate(schema.categorical):
+            column = features[len(schema.dense) + at]
+            yield from _categorical(name, column, rows.hashes[at], rows.present[at], values)
+
+    keep, faults = cells.judge(verdicts(), len(rows))
+    return replace(rows[keep] if faults else rows, values=tuple(values)), faults
+
+
+def labels(column: pa.Array) -> NDArray[np.float64]:
+    """Convert a plain column as `cells.numbers` does, and also the words true and false."""
+    if column.type == pa.string():
+        words = pc.ascii_lower(pc.ascii_trim_whitespace(column))
+        for word, digit in (("true", "1"), ("false", "0")):
+            column = pc.if_else(pc.equal(words, word), digit, column)
+    return cells.numbers(column)
+
+
+def _categorical(
+    name: str,
+    column: pa.Array,
+    hashes: NDArray[np.int64],
+    present: NDArray[np.bool_],
+    values: list[Values],
+) -> Iterator[Verdict]:
+    """Fill `hashes` and `present`, and append the column's distinct values to `values`."""
+    exact = column
+    if pa.types.is_floating(column.type):  # as pandas saves integers when some are missing
+        numbers, digits = cells.numbers(column), np.finfo(f"f{column.type.byte_width}").nmant + 1
+        whole = cells.is_whole(abs(numbers), 0, 2**digits)
+        wanted = f"a whole number below 2^{digits}, past which a float loses digits"
+        yield name, column, ~whole & ~np.isnan(numbers), wanted
+        exact = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole)
+    encoded = pc.dictionary_encode(exact)
+    texts = Texts.of(encoded.dictionary.cast(pa.large_string()))
+    keys, lengths = texts.keys(), texts.lengths
+    values.append(Values(keys, texts))
+    codes = encoded.indices.fill_null(len(keys)).to_numpy()
+
+    def by_row(of_values: NDArray[Any]) -> Any:
+        return np.append(of_values, False).take(codes)
+
+    present[:] = by_row(lengths > 0)
+    hashes[:] = by_row(keys * (lengths > 0))
+    if (too_long := lengths > MAX_VALUE_BYTES).any():
+        yield name, column, by_row(too_long), f"within the limit of {MAX_VALUE_BYTES:,} bytes"
+    with suppress(pa.ArrowInvalid):
+        texts.arrow().validate(full=True)
+        return
+    raw = texts.arrow().view(pa.large_binary()).to_pylist()
+    foreign = np.array([each.decode(errors="ignore").encode() != each for each in raw])
+    yield name, column, by_row(foreign), "UTF-8 text"

@@ -1,0 +1,202 @@
+"""Reads a piece of a CSV file whose fields may be quoted, and may then hold line breaks.
+
+Arrow parses the fields. This module finds where the rows end, which Arrow does not tell, so that
+a file can be shared among tasks and a bad row can be set aside with its place.
+
+A task that starts in mid-file cannot know whether it is inside quotes. It starts at the first line
+from which several whole rows follow. The task before it makes the same guess, and must find that
+its own last row ends just there. So a wrong guess is an error, and never a misread.
+"""
+
+import mmap
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from io import BufferedIOBase
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from sparkfit import fast_zlib
+from sparkfit.dataset.cells import Faults
+from sparkfit.dataset.layout import GZIP_ERRORS, SEPARATORS, Layout, gzip_damage
+from sparkfit.dataset.own_layout import MAX_ROW_BYTES
+from sparkfit.dataset.pieces import Piece
+from sparkfit.dataset.rows import BadInput, BadRow
+
+_ROWS_AS_PROOF = 8
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of a file, as cells."""
+
+    columns: list[pa.Array]  # those of the layout, from the rows that have all their fields
+    places: list[int]  # each of those rows' index among all the block's rows
+    faults: Faults  # of the other rows
+    bad_row: Callable[[int, str], BadRow | None]  # from an index and a cause; None if it is blank
+
+
+@dataclass(frozen=True)
+class _Grammar:
+    field: re.Pattern[bytes]
+    row: re.Pattern[bytes]  # any row. Its group 1 is set if it is well formed, with every field
+    proof: re.Pattern[bytes]
+
+
+@cache
+def _grammar(separator: str, fields: int) -> _Grammar:
+    separator = re.escape(separator)
+    quoted = rf'"(?:[^"]{{1,{MAX_ROW_BYTES}}}+(?=")|"")*+"'
+    rest, count = rf"[^{separator}\r\n]*+", f"{{{fields - 1}}}"
+
+    def row(field: str, times: str) -> str:
+        return rf"{field}(?:{separator}{field}){times}(?:\r\n|\n|\r)"
+
+    loose = rf'(?:{quoted}|(?!")){rest}'
+    good = row(rf'(?:{quoted}|(?!"){rest})', count)
+    # The end of a quoted field would pass for a field with a stray quote, so those prove nothing.
+    strict = row(rf'(?:{quoted}|[^"{separator}\r\n]*+)', count)
+    patterns = (
+        rf"{loose}(?:{separator}|[\r\n]+)",
+        f"({good})|{row(loose, '*+')}",
+        rf"(?:{strict}[\r\n]*+|\Z){{{_ROWS_AS_PROOF}}}",
+    )
+    return _Grammar(*(re.compile(each.encode()) for each in patterns))
+
+
+def blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[Block]:
+    """Yield the rows that start in the piece."""
+    file, layout = piece.file, piece.file.layout
+    grammar = _grammar(layout.separator, layout.fields)
+    zipped = file.encoding == "gzip"
+    stream: BufferedIOBase = fast_zlib.gzip.open(raw) if zipped else raw
+    start, stop = piece.text_range
+    if zipped:  # it is read from its start, so there is nothing to guess
+        line, position = 1 + stream.read(layout.start).count(b"\n"), layout.start
+    else:
+        start, stop = (_row_start(raw, offset, layout, grammar) for offset in (start, stop))
+        line, position = 0, stream.seek(start)
+
+    def bad(text: bytes, position: int, line: int, at: int, cause: str, row: bytes = b"") -> BadRow:
+        found = row.decode(errors="backslashreplace").rstrip("\r\n")
+        if zipped:
+            return BadRow(file.path, line + text.count(b"\n", 0, at), cause, found, "line")
+        return BadRow(file.path, position + at, cause, found)
+
+    text = b""  # from `position` on. After a block it keeps the row whose quote is still open
+    while position < stop:
+        wanted = block_bytes if zipped else min(block_bytes, stop - position - len(text))
+        try:
+            more = stream.read(wanted)
+            if more and not more.endswith(b"\n"):
+                more += stream.readline(MAX_ROW_BYTES + 1).removesuffix(b"\n") + b"\n"
+        except GZIP_ERRORS as error:
+            raise BadInput(bad(text, position, line, 0, gzip_damage(error))) from None
+        text += more
+        bounds, malformed = _split(text, grammar)
+        for at in np.flatnonzero(np.diff(bounds) > MAX_ROW_BYTES + 1).tolist():
+            cause = f"the row is over the limit of {MAX_ROW_BYTES:,} bytes"
+            raise BadInput(bad(text, position, line, bounds[at], cause))
+        first, last = (
+            bisect_left(bounds, at - position, hi=len(bounds) - 1) for at in (start, stop)
+        )
+        if first < last:
+            locate = partial(bad, text, position, line)
+            malformed = {row - first for row in malformed if first <= row < last}
+            yield _parse(text, bounds[first : last + 1], malformed, layout, grammar, locate)
+        line += text.count(b"\n", 0, bounds[-1]) if zipped else 0
+        position, text = position + bounds[-1], text[bounds[-1] :]
+        if text and position < stop and (not more or len(text) > MAX_ROW_BYTES):
+            raise BadInput(_open_quote(bad(text, position, line, 0, "")))
+        if not more:
+            return
+
+
+def _open_quote(place: BadRow) -> BadRow:
+    cause = "a quote opens in this row, and its end cannot be found"
+    fix = (
+        "Close it, or double it if it is part of the value. If it does close, on a later line,"
+        " gzip the file or save it as Parquet."
+    )
+    return replace(place, cause=cause, fix=fix)
+
+
+def _row_start(file: BufferedIOBase, offset: int, layout: Layout, grammar: _Grammar) -> int:
+    """Guess where the first row at or after `offset` starts. A later offset never gives less."""
+    if offset <= layout.start:
+        return layout.start
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        start = offset - 1
+        while start := text.find(b"\n", start) + 1:
+            if start > offset + MAX_ROW_BYTES or grammar.proof.match(text, start):
+                return start
+        return len(text)
+
+
+def _split(text: bytes, grammar: _Grammar) -> tuple[list[int], set[int]]:
+    """Return where each whole row starts and the last one ends, and which rows are malformed.
+
+    Where every line is a row, none is called malformed yet, as Arrow counts fields much faster.
+    """
+    if b'"' in text or (b"\r" in text and text.count(b"\r") != text.count(b"\r\n")):
+        return _split_by_grammar(text, grammar)
+    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
+    return [0, *ends.tolist()], set()
+
+
+def _split_by_grammar(text: bytes, grammar: _Grammar) -> tuple[list[int], set[int]]:
+    bounds, malformed = [0], set()
+    while match := grammar.row.match(text, bounds[-1]):
+        if not match.lastindex:
+            malformed.add(len(bounds) - 1)
+        bounds.append(match.end())
+    return bounds, malformed
+
+
+def _parse(
+    text: bytes,
+    bounds: list[int],
+    malformed: set[int],
+    layout: Layout,
+    grammar: _Grammar,
+    locate: Callable[[int, str, bytes], BadRow],
+) -> Block:
+    def row(index: int) -> bytes:
+        return text[bounds[index] : bounds[index + 1]]
+
+    def bad_row(index: int, cause: str) -> BadRow | None:
+        is_blank = not row(index).strip(f'{layout.separator} \t"\r\n'.encode())
+        return None if is_blank else locate(bounds[index], cause, row(index))
+
+    def cause(index: int) -> str:
+        fields, name = len(grammar.field.findall(row(index))), SEPARATORS[layout.separator or ""]
+        if fields == layout.fields:
+            return "a field goes on after its closing quote"
+        return f"the row has {fields} of {layout.fields} {name}-separated fields"
+
+    whole, places = text[bounds[0] : bounds[-1]], list(range(len(bounds) - 1))
+    if not malformed:
+        with suppress(pa.ArrowInvalid):
+            if len((columns := _fields(whole, layout))[0]) == len(places):
+                return Block(columns, places, {}, bad_row)
+        malformed = _split_by_grammar(whole, grammar)[1]
+    places = [index for index in places if index not in malformed]
+    columns = _fields(b"".join(map(row, places)), layout)
+    return Block(columns, places, {index: cause(index) for index in malformed}, bad_row)
+
+
+def _fields(rows: bytes, layout: Layout) -> list[pa.Array]:
+    names = list(map(str, range(layout.fields)))
+    used = [names[at] for at in layout.columns]
+    table = csv.read_csv(
+        pa.py_buffer(b"\n" + rows),  # Arrow would drop a BOM that begins the first value
+        csv.ReadOptions(use_threads=False, block_size=len(rows) + 2, column_names=names),
+        csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True),
+        csv.ConvertOptions(include_columns=used, column_types=dict.fromkeys(used, pa.binary())),
+    )
+    return [column.combine_chunks() for column in table.columns]

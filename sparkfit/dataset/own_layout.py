@@ -1,0 +1,134 @@
+"""Find the columns that a profile names, in a CSV file's header or in a Parquet file's schema."""
+
+import codecs
+import csv
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from itertools import accumulate, islice
+from pathlib import Path
+from statistics import mode
+from typing import Any
+
+from sparkfit.dataset.layout import SEPARATORS, Layout, NoRows, head_of, open_parquet
+from sparkfit.dataset.model import Encoding
+from sparkfit.dataset.schema import Schema
+from sparkfit.dataset.tables import column_bytes
+from sparkfit.errors import UsageError
+
+MAX_ROW_BYTES = 128 * 1024
+_HEAD_ROWS = 100  # among which the header is sought
+
+
+def sniff(path: Path, schema: Schema | None) -> tuple[Encoding, Layout]:
+    """Detect a file's encoding and layout. Without a schema, all its columns are taken."""
+    encoding, head = head_of(path, 2 * MAX_ROW_BYTES)
+    return encoding, _parquet(path, schema) if encoding == "parquet" else _csv(path, head, schema)
+
+
+def unusable(kind: Any, is_categorical: bool) -> str | None:
+    """Say why a column of this Arrow type cannot be a feature, as a clause, or return None."""
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    if pa.types.is_nested(kind):
+        return f"it has type {kind}, and sparkfit takes one value for each row"
+    is_other = pa.types.is_temporal(kind) or isinstance(kind, pa.BaseExtensionType)
+    if is_other or (is_categorical and pa.types.is_decimal(kind) and kind.scale):
+        return f"it has type {kind}, not {'integers' if is_categorical else 'numbers'} or strings"
+    return None
+
+
+def _parquet(path: Path, schema: Schema | None) -> Layout:
+    import pyarrow as pa
+
+    fields, footer, groups = open_parquet(path)
+    names = tuple(fields.names)
+    if schema is None:
+        return Layout(tuple(range(len(names))), len(names), names, row_groups=groups)
+    columns = _positions(path, names, schema)
+    for name in schema.names:
+        if cause := unusable(fields.field(name).type, name in schema.categorical):
+            raise UsageError(
+                f"{path}: the column {name!r} cannot be used: {cause}. Leave it out of the profile,"
+                " or make a flat column of it first."
+            )
+    row_bytes = 8 * len(columns)
+    if any(groups):
+        group, used = footer.row_group(groups.index(max(groups))), set(schema.names)
+        chunks = (
+            c for c in map(group.column, range(group.num_columns)) if c.path_in_schema in used
+        )
+        row_bytes = max(row_bytes, round(sum(map(column_bytes, chunks)) / max(groups)))
+    kinds = (fields.field(name).type for name in schema.categorical)
+    numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
+    integers = tuple(any(test(getattr(k, "value_type", k)) for test in numeric) for k in kinds)
+    return Layout(
+        columns, len(names), names, row_groups=groups, row_bytes=row_bytes, integers=integers
+    )
+
+
+def _csv(path: Path, head: bytes, schema: Schema | None) -> Layout:
+    bom = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    lines = head[bom:].splitlines(keepends=True)
+    if any(len(line) > MAX_ROW_BYTES for line in lines):
+        raise UsageError(
+            f"{path} has a row over the limit of {MAX_ROW_BYTES:,} bytes. Check the path, or save "
+            "the columns as Parquet."
+        )
+    if not head[bom:].strip():
+        raise NoRows(f"{path} is empty. Download it again, or move it out of the input.")
+    ends = list(accumulate(map(len, lines), initial=bom))
+    wanted = set(schema.names if schema else ())
+
+    def headers() -> Iterator[tuple[tuple[int, ...], str, tuple[str, ...], int]]:
+        """Yield each row as each separator cuts it, with how much it looks like the header."""
+        for separator in SEPARATORS:
+            rows = list(islice(_rows(lines, separator), _HEAD_ROWS))
+            usual = mode(len(names) for names, _ in rows[len(rows) // 2 :]) if rows else 0
+            for names, line in rows:
+                fits = len(names) == usual > 1 and 2 * sum(map(bool, names)) > usual
+                score = (len(wanted & {*names}), fits, separator != " ", -line, len(names))
+                yield score, separator, names, line
+
+    (matches, fits, *_), separator, names, line = max(headers(), key=lambda each: each[0])
+    if not matches and (not fits or any(map(_is_number, names))):
+        raise UsageError(
+            f"{path} has no header that names its columns. Put one on every file, with the same "
+            "separator as the rows."
+        )
+    columns = _positions(path, names, schema) if schema else tuple(range(len(names)))
+    body = head[ends[line] :]
+    if not body.strip():
+        raise NoRows(f"{path} has a header and no rows after it. Move it out of the input.")
+    row_bytes = max(len(names), len(body) // (len(lines) - line))
+    return Layout(columns, len(names), names, separator, ends[line], row_bytes=row_bytes)
+
+
+def _rows(lines: Sequence[bytes], separator: str) -> Iterator[tuple[tuple[str, ...], int]]:
+    """Yield the cells of each row that has any, and the number of lines up to its end."""
+    reader = csv.reader((line.decode(errors="replace") for line in lines), delimiter=separator)
+    with suppress(csv.Error):  # a quote that never closes, which the reader reports later
+        for row in reader:
+            if any(cells := tuple(cell.strip() for cell in row)):
+                yield cells, reader.line_num
+
+
+def _is_number(cell: str) -> bool:
+    return cell.removeprefix("-").replace(".", "", 1).isdecimal()
+
+
+def _positions(path: Path, names: Sequence[str], schema: Schema) -> tuple[int, ...]:
+    for name in schema.names:
+        if names.count(name) > 1:
+            raise UsageError(f"{path} has two columns named {name!r}. Rename one.")
+        if name not in names:
+            others = {each.lower(): each for each in names if each not in schema.names}
+            near = get_close_matches(name.lower(), others, n=1)
+            hint = f" Is it {others[near[0]]!r}?" if near else ""
+            raise UsageError(
+                f"{path} has no column {name!r}, which the profile names.{hint} Correct the "
+                "profile, or add the column to every file."
+            )
+    return tuple(map(names.index, schema.names))

@@ -1,0 +1,46 @@
+"""The files that map a column's ids back to its values. Each lists id 1, id 2, and so on.
+
+Criteo's column has one file, of its hashes. Any other has three: the values' keys, their text, and
+the offset at which each text ends. So new ids are only ever appended.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sparkfit.dataset.schema import MAX_VALUE_BYTES, Schema
+from sparkfit.dataset.texts import Texts
+from sparkfit.output.layout import DICTIONARIES, Array
+from sparkfit.output.raw import read_rows
+
+
+@dataclass(frozen=True)
+class DictionaryFiles:
+    folder: Path  # of the data set
+    schema: Schema
+    column: int
+
+    @property
+    def paths(self) -> list[Path]:
+        """The file of keys and then, unless they are Criteo's, those of the ends and the text."""
+        kinds = ("hashes",) if self.schema.is_criteo else ("keys", "ends", "text")
+        return [self.folder / DICTIONARIES / f"cat_{self.column}.{kind}" for kind in kinds]
+
+    def keys(self, entries: slice) -> Array:
+        """Entry 0 is that of id 1."""
+        return _read(self.paths[0], self.schema.key_dtype, entries.start, entries.stop)
+
+    def texts(self, entries: slice) -> Texts:
+        """Raises ValueError if the files do not agree."""
+        _, ends, text = self.paths
+        offsets = _read(ends, "int64", max(0, entries.start - 1), entries.stop)
+        offsets = offsets if entries.start else np.concatenate([[0], offsets])
+        lengths = np.diff(offsets)
+        if offsets[0] < 0 or not ((lengths > 0) & (lengths <= MAX_VALUE_BYTES)).all():
+            raise ValueError(f"{ends} does not fit {text.name}")
+        return Texts(offsets - offsets[0], _read(text, "uint8", int(offsets[0]), int(offsets[-1])))
+
+
+def _read(path: Path, dtype: str, start: int, stop: int) -> Array:
+    return read_rows(path, dtype, 1, slice(start, stop)).ravel()

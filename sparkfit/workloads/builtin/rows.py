@@ -1,0 +1,87 @@
+"""What one row costs the built-in job, which follows from the columns and the output format."""
+
+from dataclasses import dataclass
+
+from sparkfit.dataset.model import VALUE_BYTES
+from sparkfit.dataset.schema import CATEGORICAL, CRITEO, DENSE
+from sparkfit.model.plan import Work
+from sparkfit.output import format_named
+from sparkfit.output.layout import id_bytes
+from sparkfit.workloads.builtin.knobs import VALUE_CELL, Knobs
+from sparkfit.workloads.joins import GPU_ROW
+
+# Measured on Criteo's rows with 2-byte dense values, by the footprints in benchmarks/model.py.
+WORKER_ROW = 330  # the most that a Python worker holds for each row of a chunk
+SCRATCH_ROW = {"arrow": 105, "sql": 200}  # a row in scratch at its peak
+INGESTED_ROW = 70  # a row in the Parquet that the ingest writes for `sql`
+
+RECORD_ROW = 98  # derived: one of Criteo's encoded rows, and its shuffle key
+HEAP_ROW = 330  # derived: an UnsafeRow of its 33 fields, and its place in a sort
+DENSE_COPIES = 4  # derived: how often a worker holds a row's dense values
+
+# Derived for any other categorical column, and checked by benchmarks/own_logs.py.
+KEY, COUNT, OFFSET, ID = 8, 4, 8, 4
+# A worker holds a cell's key, flag and code, and its distinct values both by block and by chunk.
+WORKER_CELL = KEY + 1 + 4 + 2 * VALUE_CELL
+TEXT_SLOWDOWN = 3  # measured there: the time for such a cell, over that for one of Criteo's
+
+
+@dataclass(frozen=True)
+class RowCosts:
+    """Bytes for one row, unless it says otherwise."""
+
+    worker: int
+    record: int
+    ingested: int
+    heap: int
+    gpu: int
+    scratch: float
+    shuffle: float  # the part of scratch that is Spark's shuffle files
+    time: float  # as a multiple of that for one of Criteo's rows
+    dictionaries: int  # the size of the output's, in all
+
+
+def row_costs(work: Work) -> RowCosts:
+    data, sizes = work.clicks, work.cardinalities()
+    schema, is_sql = data.schema, work.engine == "sql"
+    dense = len(schema.dense) * (
+        2 if format_named(work.output_format).DENSE_DTYPE == "float16" else 4
+    )
+    if schema.is_criteo:
+        wider = dense - 2 * DENSE
+        worker = WORKER_ROW + DENSE_COPIES * wider
+        scratch: float = SCRATCH_ROW[work.engine] + wider
+        shuffle, entries = RECORD_ROW * is_sql, sum(sizes) - CATEGORICAL
+        scratch += sum(work.earlier_cardinalities) * (KEY + ID) / data.rows
+        return RowCosts(
+            worker, RECORD_ROW, INGESTED_ROW, HEAP_ROW, GPU_ROW, scratch, shuffle, 1, 4 * entries
+        )
+
+    columns = len(schema.categorical)
+    lengths = data.value_bytes or (VALUE_BYTES,) * columns
+    dictionaries = sum(
+        (n - 1) * (KEY + OFFSET + text) for n, text in zip(sizes, lengths, strict=True)
+    )
+    # A chunk stores each of its distinct values once. At worst every row has a new one.
+    chunk = min(data.rows, Knobs.chunk_rows)
+    shares = [min(1, distinct / chunk) for distinct in data.cardinalities(1)]
+    values = sum(
+        s * (KEY + COUNT + OFFSET + ID + text) for s, text in zip(shares, lengths, strict=True)
+    )
+    record = KEY + 1 + dense + sum(map(id_bytes, sizes))
+    ingested = 1 + dense + round(values) + sum(id_bytes(n) for n in data.cardinalities(1))
+    # The counted values and the sorted earlier ones are each about as large as the dictionaries.
+    counted = (2 * dictionaries + sum(work.earlier_cardinalities) * (KEY + ID)) / data.rows
+    shuffle_row = (record + 2 * values) * is_sql
+    return RowCosts(
+        # Counting one column takes what Criteo's rows take, however few the columns are.
+        worker=max(WORKER_ROW, DENSE_COPIES * dense + WORKER_CELL * columns),
+        record=record,
+        ingested=ingested,
+        heap=HEAP_ROW * (7 + dense // 8 + columns) // (7 + CATEGORICAL),
+        gpu=2 * GPU_ROW * columns // CATEGORICAL + dense,
+        scratch=max(ingested, record) + counted + (record + shuffle_row) * is_sql,
+        shuffle=shuffle_row,
+        time=(1 + len(schema.dense) + TEXT_SLOWDOWN * columns) / len(CRITEO.names),
+        dictionaries=dictionaries,
+    )
