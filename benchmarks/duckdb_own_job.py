@@ -18,8 +18,9 @@ def main(logs, profile, output, scratch, limit):
     sizes = []
     for name in columns["categorical"]:
         db.execute(
-            f'CREATE TABLE "d_{name}" AS SELECT "{name}", row_number() OVER (ORDER BY count(*) DESC,'
-            f' hash("{name}"))::INT AS "id_{name}" FROM clicks WHERE "{name}" IS NOT NULL'
+            f'CREATE TABLE "d_{name}" AS SELECT "{name}",'
+            f' row_number() OVER (ORDER BY count(*) DESC, hash("{name}"))::INT AS "id_{name}"'
+            f' FROM clicks WHERE "{name}" IS NOT NULL'
             f' GROUP BY "{name}" HAVING count(*) >= {int(limit)}'
         )
         db.table(f"d_{name}").to_parquet(str(output / "dictionaries" / f"{name}.parquet"))

@@ -23,8 +23,11 @@ def of_strings(data: _Array, offsets: _Array) -> _Array:
     words: _Array = np.ndarray(len(data) + 1, "<u8", padded, strides=(1,))  # one at each byte
     at, ends = offsets[:-1].copy(), offsets[1:]
 
-    def steps(size: int) -> Iterator[tuple[_Array, _Array]]:
+    def steps(size: int) -> Iterator[tuple[_Array | slice, _Array]]:
         """Yield the strings that have `size` bytes left, and where those bytes start."""
+        while len(at) and (ends - at).min() >= size:  # a slice is much faster than a list of all
+            yield slice(None), at
+            np.add(at, size, out=at)
         rows = np.flatnonzero(ends - at >= size)
         while len(rows):
             starts = at[rows]

@@ -100,7 +100,7 @@ class InputStats:
             self.clicks += int(block.labels.sum())
             self.missing += np.concatenate([block.missing_dense(), ~block.present]).sum(1)
             for column, parts in enumerate(self._hashes):
-                parts.append(block.hashes[column][block.present[column]])
+                parts.append(block.keys(column))
             for column, (keys, texts) in enumerate(block.values):
                 self._texts[column] += (len(texts.data), len(keys))
             has_enough = most and taken + self.bad_rows - earlier_bad >= most

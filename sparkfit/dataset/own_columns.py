@@ -7,7 +7,6 @@ Parquet and the field 7 in CSV are one value, and the field 07 is another.
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -62,11 +61,11 @@ def labels(column: pa.Array) -> NDArray[np.float64]:
 def _categorical(
     name: str,
     column: pa.Array,
-    hashes: NDArray[np.int64],
+    places: NDArray[np.uint32],
     present: NDArray[np.bool_],
     values: list[Values],
 ) -> Iterator[Verdict]:
-    """Fill `hashes` and `present`, and append the column's distinct values to `values`."""
+    """Fill `places` and `present`, and append the column's distinct values to `values`."""
     exact = column
     if pa.types.is_floating(column.type):  # as pandas saves integers when some are missing
         numbers, digits = cells.numbers(column), np.finfo(f"f{column.type.byte_width}").nmant + 1
@@ -76,15 +75,14 @@ def _categorical(
         exact = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole)
     encoded = pc.dictionary_encode(exact)
     texts = Texts.of(encoded.dictionary.cast(pa.large_string()))
-    keys, lengths = texts.keys(), texts.lengths
-    values.append(Values(keys, texts))
-    codes = encoded.indices.fill_null(len(keys)).to_numpy()
+    values.append(Values(texts.keys(), texts))
+    codes, lengths = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy(), texts.lengths
 
-    def by_row(of_values: NDArray[Any]) -> Any:
-        return np.append(of_values, False).take(codes)
+    def by_row(of_values: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return np.asarray(np.append(of_values, False).take(codes))
 
     present[:] = by_row(lengths > 0)
-    hashes[:] = by_row(keys * (lengths > 0))
+    places[:] = codes * present
     if (too_long := lengths > MAX_VALUE_BYTES).any():
         yield name, column, by_row(too_long), f"within the limit of {MAX_VALUE_BYTES:,} bytes"
     with suppress(pa.ArrowInvalid):

@@ -98,7 +98,7 @@ def blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[Bloc
         except GZIP_ERRORS as error:
             raise BadInput(bad(text, position, line, 0, gzip_damage(error))) from None
         text += more
-        bounds, malformed = _split(text, grammar)
+        bounds, malformed = _split(text, layout.separator or "", grammar)
         for at in np.flatnonzero(np.diff(bounds) > MAX_ROW_BYTES + 1).tolist():
             cause = f"the row is over the limit of {MAX_ROW_BYTES:,} bytes"
             raise BadInput(bad(text, position, line, bounds[at], cause))
@@ -138,15 +138,23 @@ def _row_start(file: BufferedIOBase, offset: int, layout: Layout, grammar: _Gram
         return len(text)
 
 
-def _split(text: bytes, grammar: _Grammar) -> tuple[list[int], set[int]]:
+def _split(text: bytes, separator: str, grammar: _Grammar) -> tuple[list[int], set[int]]:
     """Return where each whole row starts and the last one ends, and which rows are malformed.
 
-    Where every line is a row, none is called malformed yet, as Arrow counts fields much faster.
+    If every quote begins or ends a field, counting them shows which line breaks end a row. Then no
+    row is called malformed yet, as Arrow counts fields much faster than the grammar.
     """
-    if b'"' in text or (b"\r" in text and text.count(b"\r") != text.count(b"\r\n")):
+    if b"\r" in text and text.count(b"\r") != text.count(b"\r\n"):
         return _split_by_grammar(text, grammar)
-    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
-    return [0, *ends.tolist()], set()
+    array = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero(array == ord("\n"))
+    if b'"' in text:  # the text ends with a line break, so every quote has two neighbours
+        quotes = np.flatnonzero(array == ord('"'))
+        outside = np.concatenate([array.take(quotes[::2] - 1), array.take(quotes[1::2] + 1)])
+        if outside.tobytes().translate(None, f'{separator}"\r\n'.encode()):
+            return _split_by_grammar(text, grammar)
+        ends = ends[quotes.searchsorted(ends) % 2 == 0]
+    return [0, *(ends + 1).tolist()], set()
 
 
 def _split_by_grammar(text: bytes, grammar: _Grammar) -> tuple[list[int], set[int]]:

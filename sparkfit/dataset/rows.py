@@ -34,7 +34,8 @@ class Rows:
 
     labels: NDArray[np.uint8]  # [n]
     dense: NDArray[Any]  # [dense, n]: Criteo's int32 with MISSING, or else float64 with NaN
-    hashes: NDArray[Any]  # [categorical, n]: each value's key, or 0 where there is no value
+    # [categorical, n]: Criteo's hash, or else the value's place in `values`. 0 where there is none.
+    hashes: NDArray[np.uint32]
     present: NDArray[np.bool_]  # [categorical, n]
     values: tuple[Values, ...] = ()  # of each categorical column, unless the rows are Criteo's
 
@@ -44,6 +45,11 @@ class Rows:
     def __getitem__(self, rows: slice | NDArray[np.bool_]) -> "Rows":
         dense, hashes, present = self.dense[:, rows], self.hashes[:, rows], self.present[:, rows]
         return Rows(self.labels[rows], dense, hashes, present, self.values)
+
+    def keys(self, column: int) -> NDArray[Any]:
+        """The keys of the values that are present in a categorical column."""
+        found = self.hashes[column][self.present[column]]
+        return np.asarray(self.values[column].keys[found] if self.values else found)
 
     def missing_dense(self) -> NDArray[np.bool_]:
         is_float = self.dense.dtype.kind == "f"
@@ -55,7 +61,7 @@ class Rows:
         return Rows(
             np.empty(count, np.uint8),
             np.empty((len(schema.dense), count), np.int32 if schema.is_criteo else np.float64),
-            np.empty((len(schema.categorical), count), schema.key_dtype),
+            np.empty((len(schema.categorical), count), np.uint32),
             np.empty((len(schema.categorical), count), np.bool_),
         )
 

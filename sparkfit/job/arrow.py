@@ -22,8 +22,8 @@ import numpy as np
 from sparkfit.checksums import Checksums, read_span
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import Shard
-from sparkfit.job.kernels import locate, shuffle_keys
-from sparkfit.job.model import Chunk, Job, Parsed, Part, ReadPart, Table, chunk_name
+from sparkfit.job.kernels import Array, locate, shuffle_keys
+from sparkfit.job.model import Chunk, Coded, Job, Parsed, Part, ReadPart, Table, chunk_name
 from sparkfit.job.storage import Arrays, load_json, save_arrays, save_json, text_arrays
 from sparkfit.output.layout import Encoded, id_dtype, windows
 from sparkfit.workloads.builtin.knobs import OPEN_SECONDS
@@ -55,13 +55,12 @@ class ArrowBackend:
         """Save each column as its distinct values, their counts, and a short code for each row."""
         arrays = {"labels": parsed.labels, "dense": parsed.dense.ravel()}
         samples = {}  # stored together at the file's end, because the driver reads them all
-        for column, (hashes, present, spell) in enumerate(parsed.columns):
-            filled = hashes if present.all() else hashes[present]
-            values, counts = np.unique(filled, return_counts=True)
+        for column, given in enumerate(parsed.columns):
+            values, counts, codes, texts = given if isinstance(given, Coded) else _coded(*given)
             arrays[f"values{column}"] = values
             arrays[f"counts{column}"] = counts.astype(np.uint32)
-            arrays[f"codes{column}"] = locate(values, hashes) * present
-            arrays |= text_arrays(f"text{column}", spell(values)) if spell else {}
+            arrays[f"codes{column}"] = codes
+            arrays |= text_arrays(f"text{column}", texts) if texts else {}
             samples[f"sample{column}"] = dictionary.sample(values, piece + number)
         return save_arrays(job.file("ingest", chunk_name(piece, number)), arrays | samples)
 
@@ -118,6 +117,11 @@ class ArrowBackend:
 
     def _shards(self, stage: str) -> list[Shard]:
         return [Shard(*fields) for fields in load_json(self._job.file(stage, "shards.json"))]
+
+
+def _coded(hashes: Array, present: Array) -> Coded:
+    values, counts = np.unique(hashes if present.all() else hashes[present], return_counts=True)
+    return Coded(values, counts, locate(values, hashes) * present)
 
 
 def _costs(shards: Sequence[Shard], table: Table) -> list[float]:

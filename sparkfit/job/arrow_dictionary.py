@@ -23,7 +23,7 @@ from pathlib import Path
 import numpy as np
 
 from sparkfit.dataset.texts import Texts
-from sparkfit.job.kernels import Array, locate, merge_tallies, one_of_each, run_starts
+from sparkfit.job.kernels import Array, locate, merge_keys, merge_tallies, run_starts
 from sparkfit.job.model import Chunk, Job
 from sparkfit.job.storage import Arrays, save_arrays, text_arrays
 from sparkfit.job.writer import write_dictionary
@@ -121,7 +121,9 @@ def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> tuple[int, i
         values.append(arrays.read(f"values{shard.column}", *span).copy())
         counts.append(arrays.read(f"counts{shard.column}", *span).copy())
         texts += [] if job.schema.is_criteo else [arrays.texts(f"text{shard.column}", *span)]
-    merged, totals = merge_tallies(every := np.concatenate(values), np.concatenate(counts))
+    pairs = np.concatenate(values), np.concatenate(counts)
+    tally = merge_keys(*pairs) if texts else None
+    merged, totals = tally[:2] if tally else merge_tallies(*pairs)
     ids = _earlier_ids(job, shard, merged)
     is_new = (totals >= job.frequency_limit) & (ids == 0)
     kept = is_new | (ids > 0)
@@ -136,8 +138,8 @@ def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> tuple[int, i
         "bytes": np.zeros_like(sizes),  # and how long their texts are together
         "spans": np.array(spans, np.int64).ravel(),  # where the shard lies in each chunk's values
     }
-    if texts:
-        spelt = Texts.joined(texts).take(one_of_each(merged, every)[is_new])
+    if tally:
+        spelt = Texts.joined(texts).take(tally.sources[is_new])
         np.add.at(saved["bytes"], np.searchsorted(levels, saved["counts"]), spelt.lengths)
         saved |= text_arrays("text", spelt)
     return int(sizes.sum()), save_arrays(job.file("count", shard.number), saved)

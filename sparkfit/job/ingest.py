@@ -19,20 +19,20 @@ from sparkfit.checksums import Checksums, checksum, crc32, read_span
 from sparkfit.dataset.model import split_rows, too_few_rows
 from sparkfit.dataset.pieces import Piece, pieces
 from sparkfit.dataset.reader import BLOCK_BYTES, read
-from sparkfit.dataset.rows import BadInput, BadRow, Rows, Values, too_many_skipped, with_line_number
+from sparkfit.dataset.rows import BadInput, BadRow, Rows, too_many_skipped, with_line_number
 from sparkfit.dataset.source import Source, discover
 from sparkfit.dataset.texts import Texts
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.job.dense import transform
 from sparkfit.job.journal import is_kept
-from sparkfit.job.kernels import Array, one_of_each
-from sparkfit.job.model import Chunk, Column, Job, Parsed, Table, chunk_name
+from sparkfit.job.kernels import merge_keys
+from sparkfit.job.model import Chunk, Coded, Hashed, Job, Parsed, Table, chunk_name
 from sparkfit.job.storage import Damaged, load_json, save_json
 from sparkfit.output import format_named
 from sparkfit.output.layout import SKIPPED_ROWS
 from sparkfit.output.writing import atomically
-from sparkfit.workloads.builtin.knobs import VALUE_CELL, gzip_shares
+from sparkfit.workloads.builtin.knobs import BLOCK_ROW, VALUE_CELL, gzip_shares
 
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
@@ -167,20 +167,29 @@ def table_of(receipts: Sequence[Receipt], holdout: int) -> Table:
 def _parsed(job: Job, blocks: Sequence[Rows]) -> Parsed:
     """Join blocks whose `dense` is final. Columns are joined one at a time, to save memory."""
 
-    def column(at: int) -> Column:
+    def column(at: int) -> Hashed | Coded:
+        if not job.schema.is_criteo:
+            return _coded(blocks, at)
         hashes = np.concatenate([block.hashes[at] for block in blocks])
-        present = np.concatenate([block.present[at] for block in blocks])
-        if job.schema.is_criteo:
-            return Column(hashes, present, None)
-        return Column(hashes, present, partial(_spell, [block.values[at] for block in blocks]))
+        return Hashed(hashes, np.concatenate([block.present[at] for block in blocks]))
 
     labels = np.concatenate([block.labels for block in blocks])
     return Parsed(labels, np.concatenate([b.dense for b in blocks]), map(column, job.columns))
 
 
-def _spell(values: Sequence[Values], keys: Array) -> Texts:
-    places = one_of_each(keys, np.concatenate([each.keys for each in values]))
-    return Texts.joined([each.texts for each in values]).take(places)
+def _coded(blocks: Sequence[Rows], at: int) -> Coded:
+    """Merge the blocks' distinct values, which are often far fewer than their rows."""
+    values = [block.values[at] for block in blocks]
+    starts = np.cumsum([1, *(len(each.keys) for each in values)])
+    pairs = zip(blocks, starts, strict=False)
+    places = np.concatenate([(b.hashes[at] + start) * b.present[at] for b, start in pairs])
+    counts = np.bincount(places, minlength=starts[-1])[1:]
+    used = np.flatnonzero(counts)  # a value may have been only in rows that were set aside
+    tally = merge_keys(np.concatenate([each.keys for each in values])[used], counts[used])
+    codes = np.zeros(starts[-1], np.min_scalar_type(len(tally.keys)))
+    codes[used[tally.order] + 1] = np.repeat(np.arange(len(tally.keys)) + 1, tally.repeats)
+    texts = Texts.joined([each.texts for each in values]).take(used[tally.sources])
+    return Coded(tally.keys, tally.totals, codes.take(places), texts)
 
 
 def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
@@ -203,7 +212,7 @@ def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
             receipt.skipped_crc = crc32(line, receipt.skipped_crc)
 
         on_bad = set_aside if job.skip_bad_rows else None
-        for rows in filter(len, read(piece, BLOCK_BYTES, on_bad, job.dense_dtype)):
+        for rows in filter(len, read(piece, _block_bytes(job, piece), on_bad, job.dense_dtype)):
             dense = transform(rows, job.schema, format_named(job.output_format))
             receipt.clicks += int(np.count_nonzero(rows.labels))
             receipt.undefined += dense.undefined
@@ -216,6 +225,13 @@ def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
         if blocks:
             store_chunk()
     save_json(job.file("ingest", f"{number}.json"), asdict(receipt))
+
+
+def _block_bytes(job: Job, piece: Piece) -> int:
+    """The text to parse at once. In a larger block more values repeat, and are hashed once."""
+    if job.schema.is_criteo:
+        return BLOCK_BYTES
+    return job.chunk_rows * min(piece.file.layout.row_bytes // 4 + 1, BLOCK_ROW)
 
 
 def _is_full(job: Job, blocks: Sequence[Rows]) -> bool:

@@ -1,6 +1,6 @@
 """The job's arithmetic on numpy arrays. Nothing here does I/O."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,11 +23,7 @@ def run_starts(ordered: Array) -> Array:
 
 
 def merge_tallies(values: Array, counts: Array) -> tuple[Array, Array]:
-    """Add up 32-bit counts by value. Returns the sorted values and their 64-bit totals."""
-    if values.itemsize == 8:
-        order = np.argsort(values)
-        starts = run_starts(ordered := values[order])
-        return ordered[starts], np.add.reduceat(counts[order], starts, dtype=np.int64)
+    """Add up 32-bit counts by 32-bit value. Returns the sorted values and their 64-bit totals."""
     pairs = values.astype(np.uint64)
     pairs <<= 32
     pairs |= counts
@@ -36,6 +32,35 @@ def merge_tallies(values: Array, counts: Array) -> tuple[Array, Array]:
     starts = run_starts(ordered)
     pairs &= 0xFFFFFFFF
     return ordered[starts], np.add.reduceat(pairs.view(np.int64), starts)
+
+
+class Tally(NamedTuple):
+    keys: Array  # distinct and sorted
+    totals: Array
+    order: Array  # which sorts the keys that were given
+    starts: Array  # where each distinct key begins in that order
+
+    @property
+    def sources(self) -> Array:
+        """For each distinct key, one of its places among those that were given."""
+        sources: Array = self.order[self.starts]
+        return sources
+
+    @property
+    def repeats(self) -> Array:
+        return np.diff(self.starts, append=len(self.order))
+
+
+def merge_keys(keys: Array, counts: Array) -> Tally:
+    """Add up counts by 64-bit key."""
+    # Keys are hashes, so two of numpy's 16-bit radix sorts leave few for the last sort to move.
+    # That takes half the time of one argsort.
+    order = np.argsort((keys >> 32).astype(np.uint16), kind="stable")
+    order = order[np.argsort((keys >> 48).astype(np.int16)[order], kind="stable")]
+    order = order[np.argsort(keys[order], kind="stable")]
+    starts = run_starts(ordered := keys[order])
+    totals = np.add.reduceat(counts[order], starts, dtype=np.int64)
+    return Tally(ordered[starts], totals, order, starts)
 
 
 def locate(keys: Array, probes: Array) -> Array:
@@ -65,13 +90,6 @@ def locate(keys: Array, probes: Array) -> Array:
         found[missed] = (place + 1) * (keys.take(place, mode="clip") == wanted)
         places[window] = found
     return places
-
-
-def one_of_each(keys: Array, probes: Array) -> Array:
-    """Return, for each of the sorted keys, the position of a probe that equals it."""
-    positions = np.zeros(len(keys) + 1, np.intp)
-    positions[locate(keys, probes)] = np.arange(len(probes))
-    return positions[1:]
 
 
 def as_long(seed: int) -> int:

@@ -101,13 +101,20 @@ class Table:
             first += self.split_rows[split]
 
 
-class Column(NamedTuple):
-    """One categorical column of a chunk."""
+class Hashed(NamedTuple):
+    """One of Criteo's categorical columns in a chunk."""
 
     hashes: Array
     present: Array
-    # Gives the text of some of the column's keys, which must be sorted. Criteo's have none.
-    spell: Callable[[Array], Texts] | None
+
+
+class Coded(NamedTuple):
+    """A categorical column in a chunk, as its distinct values and a code for each row."""
+
+    keys: Array  # sorted
+    counts: Array
+    codes: Array  # a place among the keys, from 1. A missing value has 0
+    texts: Texts | None = None  # of the keys, unless they are Criteo's
 
 
 @dataclass(frozen=True)
@@ -116,7 +123,7 @@ class Parsed:
 
     labels: Array
     dense: Array  # rows x dense columns, final
-    columns: Iterator[Column]
+    columns: Iterator[Hashed | Coded]
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from pyspark.sql import functions as F
 
 from sparkfit.checksums import Checksums, read_span
 from sparkfit.job import sql_dictionary as dictionary
-from sparkfit.job.kernels import as_long, one_of_each
-from sparkfit.job.model import Job, Parsed, Part, ReadPart, Table, chunk_name
+from sparkfit.job.kernels import as_long
+from sparkfit.job.model import Coded, Job, Parsed, Part, ReadPart, Table, chunk_name
 from sparkfit.job.sql_dictionary import COUNTS, RANKS, key_of
 from sparkfit.job.tasks import Tasks
 from sparkfit.output.layout import Encoded, id_dtype
@@ -59,14 +59,11 @@ class SqlBackend:
             "label": parsed.labels.view(np.int8),
             **{f"dense{word}": words[:, word] for word in range(words.shape[1])},
         }
-        for column, (hashes, present, spell) in enumerate(parsed.columns):
-            columns[f"hash{column}"] = pa.array(hashes.view(f"i{hashes.itemsize}"), mask=~present)
-            if spell:  # a value's text is stored in only one of the chunk's rows that have it
-                keys, places = np.unique(hashes[present]), np.full(rows, -1)
-                places[one_of_each(keys, hashes)] = np.arange(len(keys))
-                columns[f"text{column}"] = (
-                    spell(keys).arrow().take(pa.array(places, mask=places < 0))
-                )
+        for column, given in enumerate(parsed.columns):
+            if isinstance(given, Coded):
+                columns[f"hash{column}"], columns[f"text{column}"] = _by_row(given)
+            else:
+                columns[f"hash{column}"] = pa.array(given.hashes.view("i4"), mask=~given.present)
         with atomically(job.file("ingest", chunk_name(piece, number))) as temporary:
             pq.write_table(pa.table(columns), temporary)
             return read_span(temporary).crc
@@ -219,6 +216,17 @@ def _packing(sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:
             word, shift = word + 1, 0
         yield word, shift, size.bit_length()
         shift += size.bit_length()
+
+
+def _by_row(column: Coded) -> tuple[pa.Array, pa.Array]:
+    """Each row's key, and each value's text in only one of the rows that have it."""
+    assert column.texts
+    codes, rows = column.codes.astype(np.int64), np.arange(len(column.codes))
+    chosen = np.zeros(len(column.keys) + 1, np.int64)
+    chosen[codes] = rows
+    keys = pa.array(column.keys).take(pa.array(codes - 1, mask=codes == 0))
+    is_other = (codes == 0) | (chosen[codes] != rows)
+    return keys, column.texts.arrow().take(pa.array(codes - 1, mask=is_other))
 
 
 def _dense_columns(job: Job) -> list[str]:

@@ -7,7 +7,7 @@ from sparkfit.dataset.schema import CATEGORICAL, CRITEO, DENSE
 from sparkfit.model.plan import Work
 from sparkfit.output import format_named
 from sparkfit.output.layout import id_bytes
-from sparkfit.workloads.builtin.knobs import VALUE_CELL, Knobs
+from sparkfit.workloads.builtin.knobs import BLOCK_ROW, VALUE_CELL, Knobs
 from sparkfit.workloads.joins import GPU_ROW
 
 # Measured on Criteo's rows with 2-byte dense values, by the footprints in benchmarks/model.py.
@@ -21,8 +21,9 @@ DENSE_COPIES = 4  # derived: how often a worker holds a row's dense values
 
 # Derived for any other categorical column, and checked by benchmarks/own_logs.py.
 KEY, COUNT, OFFSET, ID = 8, 4, 8, 4
-# A worker holds a cell's key, flag and code, and its distinct values both by block and by chunk.
-WORKER_CELL = KEY + 1 + 4 + 2 * VALUE_CELL
+# A worker holds a cell's flag and two codes, and its distinct values both by block and by chunk.
+WORKER_CELL = 2 * ID + 1 + 2 * VALUE_CELL
+BLOCK_COPIES = 8  # of the block that is being parsed: as text, as fields, as values and as keys
 TEXT_SLOWDOWN = 3  # measured there: the time for such a cell, over that for one of Criteo's
 
 
@@ -74,8 +75,7 @@ def row_costs(work: Work) -> RowCosts:
     counted = (2 * dictionaries + sum(work.earlier_cardinalities) * (KEY + ID)) / data.rows
     shuffle_row = (record + 2 * values) * is_sql
     return RowCosts(
-        # Counting one column takes what Criteo's rows take, however few the columns are.
-        worker=max(WORKER_ROW, DENSE_COPIES * dense + WORKER_CELL * columns),
+        worker=DENSE_COPIES * dense + WORKER_CELL * columns + BLOCK_COPIES * BLOCK_ROW,
         record=record,
         ingested=ingested,
         heap=HEAP_ROW * (7 + dense // 8 + columns) // (7 + CATEGORICAL),

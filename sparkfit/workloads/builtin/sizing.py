@@ -20,7 +20,7 @@ from sparkfit.workloads.joins import GPU_COPIES, GPU_HASH_ENTRY
 
 SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
 MIN_CHUNK_ROWS = 2**13  # one block of the reader
-FAST_CHUNK_BYTES = 256 * MIB  # assumed: a chunk of wide rows is fast once it is this large
+FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is this large
 
 # Measured, by the footprints in benchmarks/model.py.
 WORKER = 60 * MIB  # a Python worker that has loaded numpy
@@ -89,6 +89,9 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
     )
     for variable, value, why in _ENVIRONMENT:
         draft.put(f"spark.executorEnv.{variable}", value, why)
+    if not work.clicks.schema.is_criteo:
+        why = "Arrow then reuses the memory that numpy has freed, and keeps no pool of its own."
+        draft.put("spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL", "system", why)
     joins.put_java_options(draft, *(joins.JAVA_OPTIONS if work.engine == "sql" else ARROW_JVM))
     if work.engine == "sql":
         _tune_sql(draft, work, at_once, memory)
