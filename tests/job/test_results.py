@@ -12,6 +12,7 @@ import pytest
 
 import sparkfit
 from job import oracle
+from job.own_oracle import Logs
 from sparkfit.spark.traces import root_cause
 from support import assert_finding, by_id, call, cli, findings
 
@@ -85,9 +86,18 @@ def test_these_tasks_run_without_the_drivers_other_libraries(spark):
     assert spark.sparkContext.parallelize(names, 1).flatMap(installed).collect() == names[:2]
 
 
-def test_no_sql_operator_would_fall_back_from_the_gpu(rapids_jar, spark, run, days):
+@pytest.mark.parametrize("is_own", [False, True])
+def test_no_sql_operator_would_fall_back_from_the_gpu(
+    rapids_jar, spark, run, days, tmp_path, is_own
+):
+    options = {"frequency_limit": 1, "set": {"spark.sparkfit.broadcastBytes": "30k"}}
+    if is_own:
+        logs = Logs.random(0, dense=2, categorical=4)
+        days = logs.write(tmp_path / "logs", logs.days(900, 99), "parquet")
+        options["dataset"] = logs.profile(tmp_path / "logs.toml")
+        options |= {"dictionaries": run(days, "old", max_ids=9, **options)[1], "extend": True}
     before = spark.log.stat().st_size
-    run(days, backend="sql", frequency_limit=1, set={"spark.sparkfit.broadcastBytes": "30k"})
+    run(days, backend="sql", **options)
     verdicts = spark.log.read_bytes()[before:].decode()
     on_gpu = set(re.findall(r"\*Exec <(\w+)> will run on GPU", verdicts))
     assert on_gpu >= {

@@ -1,0 +1,147 @@
+"""`inspect --save`, and planning with what it wrote."""
+
+import datetime
+import json
+import tomllib
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+
+import sparkfit
+from sparkfit.dataset.sample import write_sample
+from support import TWO_T4, assert_finding, by_id, cli, findings
+
+N = range(40)
+COLUMNS = {
+    "id": list(N),
+    "converted": [n % 8 == 0 for n in N],
+    "isClick": [n % 4 == 0 for n in N],
+    "price": [n / 4 for n in N],
+    "view_count": list(N),
+    "user": [f"u{n}" for n in N],
+    "ad_id": [2**63 - 1 - n % 5 for n in N],
+    'odd "name"\n= 1': ["a"] * 40,
+    "seen_at": [datetime.datetime(2024, 1, 1, 0, n) for n in N],
+}
+ROLES = {
+    "label": "isClick",
+    "dense": ["price", "view_count"],
+    "categorical": ["user", "ad_id", 'odd "name"\n= 1'],
+    "dense_transform": "signed-log1p",
+}
+
+
+def drafted(path):
+    status, found = findings("inspect", path, save="logs.toml")
+    assert status == 0, found
+    return tomllib.loads(Path("logs.toml").read_text())
+
+
+@pytest.fixture
+def logs():
+    pq.write_table(pa.table(COLUMNS | {"tags": [[n] for n in N]}), "logs.parquet")
+    drafted("logs.parquet")
+    return {"input": "logs.parquet", "dataset": "logs.toml"}
+
+
+def test_csv_and_parquet_get_the_same_roles(logs):
+    assert drafted("logs.parquet")["columns"] == ROLES
+    assert "'tags' is left out: it has type list" in Path("logs.toml").read_text()
+    Path("logs.toml").unlink()
+    pyarrow.csv.write_csv(pa.table(COLUMNS), "logs.csv")
+    profile = drafted("logs.csv")
+    assert (profile["columns"], profile["cardinalities"]["1"]) == (ROLES, [41, 6, 2])
+
+
+@pytest.mark.parametrize(
+    ("name", "dense", "categorical"), [("avazu", 0, 22), ("aliexpress", 63, 16)]
+)
+def test_real_files(real_data, name, dense, categorical):
+    roles = drafted(real_data / "clicks" / f"{name}.csv")["columns"]
+    found = (roles["label"], len(roles["dense"]), len(roles["categorical"]))
+    assert found == ("click", dense, categorical)
+
+
+def test_criteos_logs_get_a_profile_without_columns():
+    write_sample("days", 100, 2)
+    assert "columns" not in drafted("days")
+    assert sparkfit.plan("logs.toml").work.dataset.day_rows == (50, 50)
+
+
+def test_without_a_profile_the_error_says_how_to_get_one(logs):
+    assert_finding(findings("inspect", "logs.parquet")[1], "usage", "error", "--save")
+    assert_finding(findings("generate", input="logs.parquet")[1], "usage", "error", "--save")
+
+
+def test_a_label_is_not_guessed_among_several():
+    Path("logs.csv").write_text("a,b,c\n" + "0,1,x\n1,0,y\n" * 5)
+    assert_finding(findings("inspect", "logs.csv", save="p.toml")[1], "usage", "error", "a, b")
+    assert not Path("p.toml").exists()
+
+
+def test_an_edited_profile_is_used_and_not_overwritten(logs):
+    edited = Path("logs.toml").read_text().replace('    "user",\n', "")
+    Path("logs.toml").write_text(edited)
+    assert cli("inspect", "logs.parquet", save="logs.toml").exit_code == 2
+    assert Path("logs.toml").read_text() == edited
+    assert sparkfit.plan(**logs).work.cardinalities(1) == (6, 2)
+    with pytest.raises(sparkfit.SparkfitError, match=r"must list 2 whole numbers.*--save"):
+        sparkfit.plan("logs.toml")
+    assert cli("inspect", "logs.parquet", dataset="logs.toml", save="new.toml").exit_code == 0
+    assert sparkfit.plan("new.toml", **TWO_T4).work.cardinalities(1) == (6, 2)
+
+
+@pytest.mark.parametrize(
+    ("columns", "complaint"),
+    [
+        ('label = "y"', "categorical is missing"),
+        ('label = "y"\ncategorical = ["y"]', "names 'y' twice"),
+        ('label = "y"\ncategoricals = ["c"]', "Did you mean categorical"),
+        ('label = "y"\ncategorical = ["c"]\ndense_transform = "log"', "signed-log1p"),
+        (f'label = "y"\ncategorical = {json.dumps(list(map(str, range(257))))}', "1 to 256"),
+        ('label = "y"\ncategorical = ["c"]', "day_rows is missing.*--input"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_wrong_columns_are_refused(columns, complaint):
+    Path("p.toml").write_text(f"[columns]\n{columns}\n")
+    with pytest.raises(sparkfit.SparkfitError, match=f"p.toml.*{complaint}"):
+        sparkfit.plan("p.toml")
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"holdout": 2}, "--holdout 2 leaves none of 1 day"),
+        ({"holdout": -1}, "--holdout is -1"),
+        ({"max_ids": 0}, "--max-ids is 0"),
+        ({"extend": True}, "--dictionaries"),
+        ({"dictionaries": "."}, "sparkfit.json does not exist"),
+        ({"job": "nvidia"}, r"takes no profile with \[columns\]"),
+        ({"job": "nvidia", "holdout": 0}, "takes no --holdout"),
+        ({"job": "nvidia", "format": "torchrec"}, "takes no --format torchrec"),
+    ],
+)
+def test_wrong_options_are_refused(logs, options, complaint):
+    with pytest.raises(sparkfit.SparkfitError, match=complaint):
+        sparkfit.plan(**logs, **options)
+
+
+def test_a_plan_that_an_earlier_release_would_misread_has_a_later_format(logs):
+    new = ({"holdout": 0}, {"max_ids": 9}, {"format": "torchrec"}, logs)
+    assert [sparkfit.plan(**options).format for options in ({}, *new)] == [1, 3, 3, 3, 3]
+    plan = sparkfit.plan(**logs)
+    assert sparkfit.load_plan(plan.write("bundle")).work == plan.work
+    assert sparkfit.dry_run("bundle", static=True).ok
+
+
+def test_the_cap_that_a_warning_names_ends_that_warning():
+    warned = by_id(sparkfit.plan(frequency_limit=1, **TWO_T4).findings)
+    for id in ("cannot-train", "table-over-int32"):
+        cap = int(warned[id]["fix"].partition("--max-ids ")[2].split()[0].rstrip("."))
+        for most, is_warned in ((cap, False), (cap * 9 // 8, True)):
+            plan = sparkfit.plan(frequency_limit=1, max_ids=most, **TWO_T4)
+            assert (id in by_id(plan.findings)) == is_warned
