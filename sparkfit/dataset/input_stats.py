@@ -101,8 +101,8 @@ class InputStats:
             self.missing += np.concatenate([block.missing_dense(), ~block.present]).sum(1)
             for column, parts in enumerate(self._hashes):
                 parts.append(block.keys(column))
-            for column, (keys, texts) in enumerate(block.values):
-                self._texts[column] += (len(texts.data), len(keys))
+            for column, (_, texts) in enumerate(block.values):
+                self._texts[column] += (len(texts.data), np.count_nonzero(texts.lengths))
             has_enough = most and taken + self.bad_rows - earlier_bad >= most
             if has_enough or self._is_hopeless(piece.file):
                 self.complete = False

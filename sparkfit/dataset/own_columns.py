@@ -19,6 +19,9 @@ from sparkfit.dataset.rows import Rows, Values
 from sparkfit.dataset.schema import MAX_VALUE_BYTES, Schema
 from sparkfit.dataset.texts import Texts
 
+# Measured: finding a block's distinct values pays only if few of its first cells are distinct.
+_GLANCE_ROWS, _REPEATING = 2048, 0.95
+
 
 def from_columns(
     columns: Sequence[pa.Array], schema: Schema, dense_dtype: str
@@ -65,7 +68,7 @@ def _categorical(
     present: NDArray[np.bool_],
     values: list[Values],
 ) -> Iterator[Verdict]:
-    """Fill `places` and `present`, and append the column's distinct values to `values`."""
+    """Fill `places` and `present`, and append the column's values to `values`."""
     exact = column
     if pa.types.is_floating(column.type):  # as pandas saves integers when some are missing
         numbers, digits = cells.numbers(column), np.finfo(f"f{column.type.byte_width}").nmant + 1
@@ -73,21 +76,21 @@ def _categorical(
         wanted = f"a whole number below 2^{digits}, past which a float loses digits"
         yield name, column, ~whole & ~np.isnan(numbers), wanted
         exact = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole)
-    encoded = pc.dictionary_encode(exact)
-    texts = Texts.of(encoded.dictionary.cast(pa.large_string()))
+    codes = np.arange(len(exact))
+    if len(pc.unique(first := exact[:_GLANCE_ROWS].drop_null())) <= _REPEATING * len(first):
+        encoded = pc.dictionary_encode(exact, null_encoding="encode")
+        exact, codes = encoded.dictionary, encoded.indices.to_numpy()
+    strings = exact.cast(pa.large_string())
+    texts = Texts.of(strings.fill_null("") if strings.null_count else strings)
     values.append(Values(texts.keys(), texts))
-    codes, lengths = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy(), texts.lengths
+    lengths = texts.lengths
 
-    def by_row(of_values: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        return np.asarray(np.append(of_values, False).take(codes))
-
-    present[:] = by_row(lengths > 0)
-    places[:] = codes * present
+    present[:], places[:] = (lengths > 0)[codes], codes
     if (too_long := lengths > MAX_VALUE_BYTES).any():
-        yield name, column, by_row(too_long), f"within the limit of {MAX_VALUE_BYTES:,} bytes"
+        yield name, column, too_long[codes], f"within the limit of {MAX_VALUE_BYTES:,} bytes"
     with suppress(pa.ArrowInvalid):
         texts.arrow().validate(full=True)
         return
     raw = texts.arrow().view(pa.large_binary()).to_pylist()
     foreign = np.array([each.decode(errors="ignore").encode() != each for each in raw])
-    yield name, column, by_row(foreign), "UTF-8 text"
+    yield name, column, foreign[codes], "UTF-8 text"

@@ -16,6 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from io import BufferedIOBase
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,7 @@ from sparkfit.dataset.pieces import Piece
 from sparkfit.dataset.rows import BadInput, BadRow
 
 _ROWS_AS_PROOF = 8
+_PARSE_BYTES = 2**19  # measured: Arrow is twice as fast on text that fits in the CPU's cache
 
 
 @dataclass(frozen=True)
@@ -187,24 +189,31 @@ def _parse(
             return "a field goes on after its closing quote"
         return f"the row has {fields} of {layout.fields} {name}-separated fields"
 
-    whole, places = text[bounds[0] : bounds[-1]], list(range(len(bounds) - 1))
+    places = list(range(len(bounds) - 1))
     if not malformed:
         with suppress(pa.ArrowInvalid):
-            if len((columns := _fields(whole, layout))[0]) == len(places):
+            if len((columns := _fields(text, bounds, layout))[0]) == len(places):
                 return Block(columns, places, {}, bad_row)
-        malformed = _split_by_grammar(whole, grammar)[1]
+        malformed = _split_by_grammar(text[bounds[0] : bounds[-1]], grammar)[1]
     places = [index for index in places if index not in malformed]
-    columns = _fields(b"".join(map(row, places)), layout)
+    rows = list(map(row, places))
+    columns = _fields(b"".join(rows), list(accumulate(map(len, rows), initial=0)), layout)
     return Block(columns, places, {index: cause(index) for index in malformed}, bad_row)
 
 
-def _fields(rows: bytes, layout: Layout) -> list[pa.Array]:
+def _fields(text: bytes, bounds: list[int], layout: Layout) -> list[pa.Array]:
     names = list(map(str, range(layout.fields)))
     used = [names[at] for at in layout.columns]
-    table = csv.read_csv(
-        pa.py_buffer(b"\n" + rows),  # Arrow would drop a BOM that begins the first value
-        csv.ReadOptions(use_threads=False, block_size=len(rows) + 2, column_names=names),
-        csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True),
-        csv.ConvertOptions(include_columns=used, column_types=dict.fromkeys(used, pa.binary())),
+    parse = csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True)
+    convert = csv.ConvertOptions(
+        include_columns=used, column_types=dict.fromkeys(used, pa.binary())
     )
-    return [column.combine_chunks() for column in table.columns]
+
+    def table(start: int, stop: int) -> pa.Table:
+        rows = b"\n" + text[start:stop]  # Arrow would drop a BOM that begins the first value
+        whole = csv.ReadOptions(use_threads=False, block_size=len(rows) + 1, column_names=names)
+        return csv.read_csv(pa.py_buffer(rows), whole, parse, convert)
+
+    step = max(1, _PARSE_BYTES // layout.row_bytes)
+    cuts = [bounds[0], *bounds[step:-1:step], bounds[-1]]
+    return [each.combine_chunks() for each in pa.concat_tables(starmap(table, pairwise(cuts)))]

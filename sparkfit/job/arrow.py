@@ -58,7 +58,7 @@ class ArrowBackend:
         for column, given in enumerate(parsed.columns):
             values, counts, codes, texts = given if isinstance(given, Coded) else _coded(*given)
             arrays[f"values{column}"] = values
-            arrays[f"counts{column}"] = counts.astype(np.uint32)
+            arrays[f"counts{column}"] = counts.astype(np.min_scalar_type(counts.max(initial=0)))
             arrays[f"codes{column}"] = codes
             arrays |= text_arrays(f"text{column}", texts) if texts else {}
             samples[f"sample{column}"] = dictionary.sample(values, piece + number)

@@ -40,7 +40,8 @@ if TYPE_CHECKING:
 Store = Callable[[Job, int, int, Parsed], int]  # see `model.Backend.store`
 
 _PIECE_SHARE = 0.945  # of a chunk's text: a little less, so that a piece usually makes one chunk
-_BYTE_SECONDS = 8e-9  # the rough time to ingest a byte, used only to balance tasks
+# The rough time to ingest a byte of Criteo's logs and of others, used only to balance tasks.
+_BYTE_SECONDS = {True: 8e-9, False: 16e-9}
 
 
 @dataclass
@@ -70,7 +71,7 @@ def ingest(
     items = list(enumerate(pieces(source, piece_bytes, shares)))
     todo = [item for item in items if not _is_finished(job, item[0])]
     try:
-        seconds = [piece.text_bytes * _BYTE_SECONDS for _, piece in todo]
+        seconds = [piece.text_bytes * _BYTE_SECONDS[job.schema.is_criteo] for _, piece in todo]
         tasks.map(partial(_ingest_piece, replace(job, chunk_rows=chunk_rows), store), todo, seconds)
     except BadInput as error:
         raise UsageError(with_line_number(error.row).message) from None

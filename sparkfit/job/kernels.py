@@ -53,13 +53,19 @@ class Tally(NamedTuple):
 
 def merge_keys(keys: Array, counts: Array) -> Tally:
     """Add up counts by 64-bit key."""
-    # Keys are hashes, so two of numpy's 16-bit radix sorts leave few for the last sort to move.
-    # That takes half the time of one argsort.
-    order = np.argsort((keys >> 32).astype(np.uint16), kind="stable")
-    order = order[np.argsort((keys >> 48).astype(np.int16)[order], kind="stable")]
-    order = order[np.argsort(keys[order], kind="stable")]
-    starts = run_starts(ordered := keys[order])
-    totals = np.add.reduceat(counts[order], starts, dtype=np.int64)
+    # A sort of each key's high bits with its place in the low ones takes half the time of an
+    # argsort. It misplaces only keys that share those high bits, which hashes seldom do.
+    low = (1 << len(keys).bit_length()) - 1
+    order = keys & ~low | np.arange(len(keys))
+    order.sort()
+    order &= low
+    ordered = keys[order]
+    if (ordered[1:] < ordered[:-1]).any():
+        mended = np.argsort(ordered, kind="stable")  # which is quick on keys that are nearly sorted
+        order, ordered = order[mended], ordered[mended]
+    starts = run_starts(ordered)
+    running = np.cumsum(counts[order], dtype=np.int64)
+    totals = np.diff(running[starts[1:] - 1], prepend=0, append=running[-1:])
     return Tally(ordered[starts], totals, order, starts)
 
 

@@ -68,7 +68,8 @@ def save_arrays(path: Path, arrays: Mapping[str, Array]) -> int:
 
 
 def text_arrays(name: str, texts: Texts) -> dict[str, Array]:
-    return {name: texts.data, f"{name}.offsets": texts.offsets}
+    offsets = texts.offsets.astype(np.min_scalar_type(len(texts.data)))
+    return {name: texts.data, f"{name}.offsets": offsets}
 
 
 class Arrays:
@@ -100,7 +101,7 @@ class Arrays:
 
     def texts(self, name: str, start: int, stop: int) -> Texts:
         """Return a copy of some of the strings that were saved with `text_arrays`."""
-        offsets = self.read(f"{name}.offsets", start, stop + 1)
+        offsets = self.read(f"{name}.offsets", start, stop + 1).astype(np.int64)
         return Texts(offsets - offsets[0], self.read(name, offsets[0], offsets[-1]).copy())
 
     def size(self, name: str) -> int:

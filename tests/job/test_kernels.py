@@ -27,6 +27,17 @@ def test_merged_counts_do_not_overflow(pairs):
     assert list(zip(values.tolist(), counts.tolist(), strict=True)) == sorted(totals.items())
 
 
+@given(st.lists(st.tuples(st.integers(-(2**63), 2**63 - 1) | st.integers(-9, 9), UINT32)))
+def test_merged_keys_are_sorted_even_if_they_share_their_high_bits(pairs):
+    totals = Counter()
+    for key, count in pairs:
+        totals[key] += count
+    keys, counts = np.array(pairs, np.int64).reshape(-1, 2).T
+    tally = kernels.merge_keys(keys, counts)
+    assert list(zip(tally.keys, tally.totals, strict=True)) == sorted(totals.items())
+    assert keys[tally.sources].tolist() == sorted(totals)
+
+
 @pytest.mark.parametrize("size", [0, 1, 254, 255, 256, 65_535, 65_536, 200_000])
 def test_locate_at_the_edges_of_each_code_width(size):
     rng = np.random.default_rng(size)

@@ -17,7 +17,7 @@ MAX_CHUNK_ROWS = 2**24  # so that a chunk's codes, counts and offsets are far fr
 # Assumed from Spark's LongHashedRelation: a 32-byte row, and 2 to 4 slots of 16 bytes.
 BROADCAST_ENTRY_BYTES = 96
 # Assumed: the bytes of distinct values, with their keys, that a chunk may hold for each cell.
-VALUE_CELL = 24
+VALUE_CELL = 32
 BLOCK_ROW = 64  # measured: the bytes of such input to parse at once, for each row of a chunk
 OPEN_SECONDS = 1e-4  # assumed: the time to open one chunk's file
 # A broadcast must be under 8 GiB, and half of that leaves room for its arrays to double.
