@@ -9,7 +9,7 @@ from sparkfit.bundle.submit_files import with_manager_files
 from sparkfit.checks.drift import moved_to
 from sparkfit.checks.own_script import check_script
 from sparkfit.checks.setup import Setup
-from sparkfit.checks.static import check_input, check_static, disk_needs
+from sparkfit.checks.static import check_dictionaries, check_input, check_static, disk_needs
 from sparkfit.cluster.address import check_master, is_local
 from sparkfit.cluster.process import Deadline
 from sparkfit.errors import UsageError
@@ -47,7 +47,7 @@ def check(setup: Setup, deadline: Deadline, *, static: bool, master: str | None)
     if plan and plan.paths.script:
         findings += check_script(Path(plan.paths.script), setup.bundle, setup.applications[0].conf)
     if described := setup.applications[0].described:
-        findings += check_input(setup)
+        findings += [*check_input(setup), *check_dictionaries(setup)]
     if not setup.settings_read and Report.of(findings).ok:
         raise _nothing_to_check(setup)
     if here and static:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sparkfit.checks.origins import Origin
+from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware
 from sparkfit.model.plan import Paths, Plan, Work
@@ -53,6 +54,7 @@ class Setup:
     plan: Plan | None = None  # None for a config that somebody else wrote
     bundle: Path | None = None
     hardware: Hardware | None = None  # what to check the plan on, if not its own hardware
+    schema: Schema = CRITEO  # of the input
 
     @classmethod
     def of(cls, plan: Plan) -> "Setup":
@@ -65,4 +67,5 @@ class Setup:
             plan.paths,
             len({key for each in plan.stages for key in each.conf}),
             plan=plan,
+            schema=plan.work.dataset.schema if plan.work.dataset else CRITEO,
         )

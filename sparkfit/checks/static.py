@@ -10,12 +10,12 @@ from sparkfit.checks.fixes import with_working_fixes
 from sparkfit.checks.idle import check_idle
 from sparkfit.checks.origins import Origin, in_variables, located
 from sparkfit.checks.setup import Application, Setup
-from sparkfit.dataset.schema import CRITEO
 from sparkfit.dataset.tables import read_tables
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, mended_by
 from sparkfit.locations import is_url
 from sparkfit.model.plan import Plan
+from sparkfit.output.earlier import open_earlier
 from sparkfit.planning import free_space
 from sparkfit.planning.input import GLANCE_ROWS, read_input
 from sparkfit.sizing.footprint import disk_of, jvm_overhead
@@ -212,12 +212,8 @@ def check_input(setup: Setup) -> Iterator[Finding]:
             tables, findings = read_tables(path)
             now, then, told = tables.stored_bytes, work.own.tables.stored_bytes, human
         else:
-            how = (
-                (work.clicks.schema, work.holdout, work.skip_bad_rows)
-                if work
-                else (CRITEO, 1, False)
-            )
-            dataset, findings = read_input(path, job, *how, GLANCE_ROWS)
+            holdout, skips = (work.holdout, work.skip_bad_rows) if work else (1, False)
+            dataset, findings = read_input(path, job, setup.schema, holdout, skips, GLANCE_ROWS)
             now, then, told = dataset.rows, work.clicks.rows if work else 0, _rows
     except UsageError as error:
         yield Finding.error(
@@ -228,6 +224,16 @@ def check_input(setup: Setup) -> Iterator[Finding]:
     if work and now > then * _GROWTH:
         message = f"{path} has about {told(now)}; the plan is for {told(then)}."
         yield Finding.warning("input-changed", message, "Generate it again.")
+
+
+def check_dictionaries(setup: Setup) -> Iterator[Finding]:
+    """Open the earlier output again, which may have moved since the plan was made."""
+    path, first = setup.paths.dictionaries, setup.applications[0]
+    if path and first.work and (first.site.hardware.is_here or Path(path).exists()):
+        try:
+            open_earlier(path, setup.schema, first.work.max_ids)
+        except UsageError as error:
+            yield Finding.error("input-unreadable", str(error))
 
 
 def _rows(size: float) -> str:

@@ -12,16 +12,19 @@ import re
 import sys
 from collections.abc import Sequence
 from datetime import date
+from itertools import takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 _SUFFIXES = r"(?:\.(?:txt|tsv|csv|gz|gzip|parquet|pq|snappy|zstd|c\d{3}|bz2|xz|zst|zip))*"
 _DAY = re.compile(rf"(?i)day[_=-]?(\d{{4}}-\d\d-\d\d|\d{{1,6}}){_SUFFIXES}")
-# A folder of a partitioned table, and the dates that the folders above a file may spell.
+# A folder of a partitioned table, a date in its value, and what can only be meant as one.
 _PARTITION = re.compile(r"[^=]+=.*")
 _DATE = re.compile(
-    r"(?i)=((?:19|20)\d\d)([-_]?)(\d\d)\2(\d\d)(?:\d\d)?(?!\d)"
-    r"|=((?:19|20)\d\d)/[^=/]+=(\d\d?)/[^=/]+=(\d\d?)/"
+    r"((?:19|20)\d\d)(?:[-_/.](\d\d?)[-_/.](\d\d?)|(0\d|1[0-2])([0-3]\d)(?:\d\d)?)(?!\d)"
 )
+_LIKE_A_DATE = re.compile(r"(?i)(?:dt|ds|date)=.*|[^=]+=\d+[-_/.]\d+[-_/.]\d+")
+_DATE_KEYS = (("year", "yyyy", "yr", "y"), ("month", "mon", "mm", "m"), ("day", "dd", "d"))
 _NOT_DATA = re.compile(r"(?i)[._].*|(readme|licen[sc]e|md5sum|sha\d+sum).*|.*\.(md|json|md5|sh|py)")
 _LIKE_A_DAY = re.compile(r"(?i)(?<![a-z])day[ _=.-]?(\d{4}-\d\d-\d\d|\d+)")
 # These may be named after a day, and never hold its rows: checksums, and the metadata of macOS,
@@ -129,7 +132,7 @@ def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], lis
         return days, left_out + [entry for entry in entries if entry.name != "data"]
     partitions = list(filter(_is_partition, entries))
     if partitions:
-        _refuse_running_job(folder)
+        _refuse_unsettled(folder)
         files = [file for each in partitions for file in _all_parts(each)]
         return _by_date(folder, files), [entry for entry in entries if entry not in partitions]
     return [(None, _parts(folder))], []
@@ -142,34 +145,64 @@ def _is_partition(entry: Path) -> bool:
 def _all_parts(folder: Path) -> list[Path]:
     """List the files in a folder, or in the key=value folders below it."""
     entries = _entries(folder)
+    if _is_partition(folder) and re.match(_COPY, folder.name):
+        raise DaysError(
+            f"{folder} looks like a copy, whose rows would be read twice. Move it away."
+        )
     if not entries or not all(map(_is_partition, entries)):
         return _parts(folder)
-    _refuse_running_job(folder)
+    _refuse_unsettled(folder)
     return [file for entry in entries for file in _all_parts(entry)]
 
 
 def _by_date(folder: Path, files: list[Path]) -> list[tuple[int | None, list[Path]]]:
+    above = list(takewhile(_PARTITION.fullmatch, reversed(folder.absolute().parts)))
     days: dict[int | None, list[Path]] = {}
+    unread = set()
     for file in files:
-        number, match = None, _DATE.search(f"{file.parent.relative_to(folder)}/")
-        if match:
-            year, month, day = match.group(1, 3, 4) if match[1] else match.group(5, 6, 7)
-            number = _number(file.parent, f"{year}-{month:0>2}-{day:0>2}")
+        names = [unquote(name) for name in file.parent.relative_to(folder).parts]
+        # The input may itself be a partition, as year=2024 is.
+        number = _date_of(file.parent, names) or _date_of(file.parent, [*above, *names])
         days.setdefault(number, []).append(file)
-    if None in days and len(days) > 1:
+        unread |= set() if number else set(filter(_LIKE_A_DATE.fullmatch, names))
+    if None in days and (len(days) > 1 or len(unread) > 1):
         raise DaysError(
             f"{days[None][0].parent} has no date in its path, so its rows belong to no day. "
-            "Rename it, or move it out of the input."
+            "Rename it with the year first, as in dt=2024-01-31, or move it out of the input."
         )
     return sorted(days.items(), key=lambda item: item[0] or 0)
 
 
-def _refuse_running_job(folder: Path) -> None:
+def _date_of(path: Path, partitions: list[str]) -> int | None:
+    """Return the number of the day that these key=value folders name, if they name one."""
+    values = dict(name.lower().split("=", 1) for name in partitions)
+    parts = (values[key] for keys in _DATE_KEYS for key in keys if key in values)
+    values["year, month and day"], dates = "-".join(parts), {}
+    for key, value in values.items():
+        match = _DATE.match(value)
+        if match:
+            dates[key] = tuple(int(part) for part in match.groups() if part)
+    if len(set(dates.values())) > 1:
+        raise DaysError(
+            f"{path} has different dates under {' and under '.join(dates)}, so its day is not "
+            "clear. Rename one, or give the folder below it as the input."
+        )
+    return _number(path, "{:04}-{:02}-{:02}".format(*min(dates.values()))) if dates else None
+
+
+def _refuse_unsettled(folder: Path) -> None:
+    """Refuse a table whose files are not just its rows."""
     if (folder / "_temporary").exists() and not (folder / "_SUCCESS").exists():
         raise DaysError(
             f"{folder} holds _temporary, so the job that writes it has not finished, and parts may "
             "be missing. Wait for that job, or run it again."
         )
+    for log in folder.glob("_delta_log/[0-9]*"):
+        if "checkpoint" in log.name or (log.suffix == ".json" and b'"remove"' in log.read_bytes()):
+            raise DaysError(
+                f"{folder} is a Delta table, which keeps the files of rows that were removed or "
+                "rewritten. Export it as plain Parquet."
+            )
 
 
 def _parts(folder: Path) -> list[Path]:
@@ -178,7 +211,7 @@ def _parts(folder: Path) -> list[Path]:
     entries = [entry for entry in _entries(folder) if not _is_hollow(entry)]
     if not entries:
         raise DaysError(f"{folder} holds no data. Check the path, or download it again.")
-    _refuse_running_job(folder)
+    _refuse_unsettled(folder)
     for entry in entries:
         _refuse_unfinished(entry)
     for entry in folder.glob(".*"):  # rsync hides a file until it is whole
@@ -199,7 +232,8 @@ def _parts(folder: Path) -> list[Path]:
         return entries
     raise DaysError(
         f"Cannot tell what to read in {folder}, which holds {short_list(entries)}. "
-        "Give one file, or name the files day_0, day_1 and so on."
+        "Give one file, name the files day_0, day_1 and so on, or put them in folders named as "
+        "dt=2024-01-31 is."
     )
 
 

@@ -16,7 +16,7 @@ from sparkfit.dataset import cells, own_csv, own_layout
 from sparkfit.dataset.days import find_days
 from sparkfit.dataset.inspection import Inspection, inspect
 from sparkfit.dataset.layout import NoRows
-from sparkfit.dataset.own_columns import labels
+from sparkfit.dataset.own_columns import labels, loses_digits
 from sparkfit.dataset.pieces import Piece
 from sparkfit.dataset.rows import BadInput, with_line_number
 from sparkfit.dataset.schema import CRITEO, MAX_CATEGORICAL, MAX_DENSE, Schema
@@ -78,7 +78,7 @@ def _sample(root: Path) -> tuple[Path, dict[str, pa.Array]]:
             raise UsageError(f"{path} is damaged ({error}). Download it again.") from None
         if columns and len(columns[0]):
             return path, dict(zip(layout.names, columns, strict=True))
-    raise UsageError(f"{root} has no row with as many fields as its header. Check the path.")
+    raise UsageError(f"{root} has no row with as many fields as its header. Give CSV or Parquet.")
 
 
 def _guess(file: Path, columns: Mapping[str, pa.Array]) -> tuple[Schema, dict[str, str]]:
@@ -87,11 +87,15 @@ def _guess(file: Path, columns: Mapping[str, pa.Array]) -> tuple[Schema, dict[st
     binary = [n for n, c in usable.items() if np.isin(labels(c), (0, 1)).mean() >= _MOSTLY]
     named = [name for pattern in _LABELS for name in binary if _is_named(name, pattern)]
     if not (named or len(binary) == 1):
-        found = f"Each of {', '.join(binary[:5])} could be" if binary else "None could be"
+        fix = (
+            f"Each of {', '.join(binary[:5])} could be. Write a profile with [columns] label, dense"
+            " and categorical, and give it as --dataset."
+            if binary
+            else "None could be. Save labels such as -1 and 1, or no and yes, as 0 and 1."
+        )
         raise UsageError(
-            f"Cannot tell which column of {file} is the label, which holds 0 and 1, or booleans. "
-            f"{found}. Write a profile with [columns] label, dense and categorical, and give it as "
-            "--dataset."
+            f"Cannot tell which column of {file} is the label, which holds 0 and 1, or booleans."
+            f" {fix}"
         )
     label, dense, categorical = (named or binary)[0], list[str](), list[str]()
     for name, column in usable.items():
@@ -103,6 +107,8 @@ def _guess(file: Path, columns: Mapping[str, pa.Array]) -> tuple[Schema, dict[st
             left_out[name] = "its name says that it tells rows apart, and describes none"
         elif _is_named(name, _TIME) and 2 * len(column.unique()) > len(column):
             left_out[name] = "it looks like a timestamp"
+        elif _is_named(name, _CATEGORY) and loses_digits(column).any():
+            left_out[name] = "its ids are stored as floats, which have lost digits"
         else:
             (dense if _is_dense(name, column, columns[name].type) else categorical).append(name)
     if len(dense) > MAX_DENSE or not 1 <= len(categorical) <= MAX_CATEGORICAL:

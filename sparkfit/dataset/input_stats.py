@@ -22,7 +22,8 @@ from sparkfit.dataset.source import InputFile, Source
 from sparkfit.units import KIB, MIB, ceil_div
 
 _MIN_ROWS, _MAX_ROWS = 200_000, 1_000_000  # bounds on the default sample, 1% of the input
-_MAX_BYTES = 256 * MIB  # so wide rows give a smaller sample
+_MAX_BYTES = 256 * MIB  # assumed to be read in seconds, so wide rows give a smaller sample
+_COLUMN_BYTES = 8 * KIB  # the least of a block for each column, or wide rows are slow to read
 _WINDOW_ROWS = 2000  # consecutive rows that are read at each place in a text file
 _ROW_GROUPS = 48  # the most to sample, because opening one decodes a page of every column
 # Parquet's bad rows are slow to read. After this many and no good one, row groups get a glance.
@@ -54,6 +55,8 @@ class InputStats:
         self.missing = np.zeros(len(schema.names) - 1, np.int64)
         self._hashes: list[list[NDArray[Any]]] = [[] for _ in schema.categorical]
         self._texts = np.zeros((len(schema.categorical), 2), np.int64)  # their bytes and number
+        # The keys that values such as 7.0 would have without their fraction.
+        self._unpointed: list[list[NDArray[Any]]] = [[] for _ in schema.categorical]
         self._recheck_bytes = _GZIP_RECHECK_BYTES
 
         estimates = [_estimate_size(file) for file in source.files]
@@ -78,6 +81,14 @@ class InputStats:
         """Return the mean length of each categorical column's distinct values, if they are text."""
         return tuple(ceil_div(size, max(1, count)) for size, count in self._texts.tolist())
 
+    def spelt_twice(self) -> list[int]:
+        """Return the categorical columns that hold a value both as 7 and as 7.0."""
+        return [
+            column
+            for column, (some, every) in enumerate(zip(self._unpointed, self._hashes, strict=True))
+            if any(map(len, some)) and np.isin(np.concatenate(some), np.concatenate(every)).any()
+        ]
+
     def _is_hopeless(self, file: InputFile) -> bool:
         return file.encoding == "parquet" and not self.rows and self.bad_rows >= _HOPELESS_ROWS
 
@@ -92,7 +103,8 @@ class InputStats:
         """
         taken, earlier_bad = 0, self.bad_rows
         expected = _GLANCE_ROWS if self._is_hopeless(piece.file) else expected
-        block_bytes = min(max(expected * piece.file.layout.row_bytes, 4 * KIB), BLOCK_BYTES)
+        largest = max(BLOCK_BYTES, _COLUMN_BYTES * len(piece.file.layout.columns))
+        block_bytes = min(max(expected * piece.file.layout.row_bytes, 4 * KIB), largest)
         for block in read(piece, block_bytes, self._note_bad):
             block = block[: None if most is None else most - taken]
             taken += len(block)
@@ -103,6 +115,7 @@ class InputStats:
                 parts.append(block.keys(column))
             for column, (_, texts) in enumerate(block.values):
                 self._texts[column] += (len(texts.data), np.count_nonzero(texts.lengths))
+                self._unpointed[column].append(texts.without_suffix(".0").keys())
             has_enough = most and taken + self.bad_rows - earlier_bad >= most
             if has_enough or self._is_hopeless(piece.file):
                 self.complete = False

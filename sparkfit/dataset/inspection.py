@@ -181,6 +181,12 @@ def _check_health(source: Source, stats: InputStats) -> list[Finding]:
         if (share := stats.bad_rows / read) > MOST_SKIPPED and first.text and not first.fix:
             fix = f"Correct the files: --skip-bad-rows would leave out {share:.1%} of the rows."
         findings.append(Finding.error("input-bad-rows", message, fix))
+    if twice := [source.schema.categorical[column] for column in stats.spelt_twice()]:
+        message = (
+            f"Values such as 7 and 7.0 both occur in {', '.join(twice)}, and get separate ids."
+        )
+        fix = "pandas adds the .0 when a column has a missing value. Save it with the type Int64."
+        findings.append(Finding.warning("input-float-ids", message, fix))
     sizes = zip(source.files, stats.sizes, strict=True)
     if suspect := [file.path for file, size in sizes if size.trailer_mismatch]:
         findings.append(

@@ -42,7 +42,7 @@ def from_columns(
             yield name, column, np.isinf(rows.dense[at]), "a finite number"
             if schema.dense_transform == "none":  # a logarithm always fits
                 most = float(np.finfo(dense_dtype).max)
-                wanted = f"within ±{most:g}, as the output's {dense_dtype} needs"
+                wanted = f"within ±{most:g}, as {dense_dtype} needs under dense_transform 'none'"
                 yield name, column, abs(rows.dense[at]) > most, wanted
         for at, name in enumerate(schema.categorical):
             column = features[len(schema.dense) + at]
@@ -61,6 +61,17 @@ def labels(column: pa.Array) -> NDArray[np.float64]:
     return cells.numbers(column)
 
 
+def _digits(floats: pa.Array) -> int:
+    return int(np.finfo(f"f{floats.type.byte_width}").nmant) + 1
+
+
+def loses_digits(column: pa.Array) -> NDArray[np.bool_]:
+    """Mark the cells that are floats too large to hold every integer."""
+    if not pa.types.is_floating(column.type):
+        return np.zeros(len(column), np.bool_)
+    return np.asarray(abs(cells.numbers(column)) >= 2 ** _digits(column))
+
+
 def _categorical(
     name: str,
     column: pa.Array,
@@ -71,9 +82,9 @@ def _categorical(
     """Fill `places` and `present`, and append the column's values to `values`."""
     exact = column
     if pa.types.is_floating(column.type):  # as pandas saves integers when some are missing
-        numbers, digits = cells.numbers(column), np.finfo(f"f{column.type.byte_width}").nmant + 1
-        whole = cells.is_whole(abs(numbers), 0, 2**digits)
-        wanted = f"a whole number below 2^{digits}, past which a float loses digits"
+        numbers = cells.numbers(column)
+        whole = (np.floor(numbers) == numbers) & ~loses_digits(column)
+        wanted = f"a whole number below 2^{_digits(column)}, past which a float loses digits"
         yield name, column, ~whole & ~np.isnan(numbers), wanted
         exact = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole)
     codes = np.arange(len(exact))

@@ -30,6 +30,7 @@ from sparkfit.dataset.pieces import Piece
 from sparkfit.dataset.rows import BadInput, BadRow
 
 _ROWS_AS_PROOF = 8
+_LABELS = (b"0", b"1", b"0.0", b"1.0", b"false", b"true")
 _PARSE_BYTES = 2**19  # measured: Arrow is twice as fast on text that fits in the CPU's cache
 
 
@@ -183,18 +184,32 @@ def _parse(
         is_blank = not row(index).strip(f'{layout.separator} \t"\r\n'.encode())
         return None if is_blank else locate(bounds[index], cause, row(index))
 
+    def swallows(index: int) -> bool:
+        """Tell whether each line of a row would be a row too, if its quotes were only text."""
+        lines = [each.split(str(layout.separator).encode()) for each in row(index).splitlines()]
+        return len(lines) > 1 and all(
+            len(cells) == layout.fields and cells[layout.columns[0]].lower() in _LABELS
+            for cells in lines
+        )
+
     def cause(index: int) -> str:
+        if index in swallowing:
+            return "a quote in this row closes on a later line, and takes in the rows between"
         fields, name = len(grammar.field.findall(row(index))), SEPARATORS[layout.separator or ""]
         if fields == layout.fields:
             return "a field goes on after its closing quote"
         return f"the row has {fields} of {layout.fields} {name}-separated fields"
 
     places = list(range(len(bounds) - 1))
+    # Files with tabs or bars are often written without quoting. Commas are common within values.
+    may_swallow = layout.separator != "," and text.count(b"\n", bounds[0], bounds[-1]) > len(places)
+    swallowing = set(filter(swallows, places if may_swallow else ()))
     if not malformed:
         with suppress(pa.ArrowInvalid):
-            if len((columns := _fields(text, bounds, layout))[0]) == len(places):
+            if len((columns := _fields(text, bounds, layout))[0]) == len(places) and not swallowing:
                 return Block(columns, places, {}, bad_row)
         malformed = _split_by_grammar(text[bounds[0] : bounds[-1]], grammar)[1]
+    malformed |= swallowing
     places = [index for index in places if index not in malformed]
     rows = list(map(row, places))
     columns = _fields(b"".join(rows), list(accumulate(map(len, rows), initial=0)), layout)

@@ -99,6 +99,12 @@ def _csv(path: Path, head: bytes, schema: Schema | None) -> Layout:
             "separator as the rows."
         )
     columns = _positions(path, names, schema) if schema else tuple(range(len(names)))
+    for cells, at in islice(_rows(lines, separator), _HEAD_ROWS):
+        if at < line and len(cells) == len(names) and 2 * sum(map(bool, cells)) > len(names):
+            raise UsageError(
+                f"{path}, line {at}: this looks like a row, and comes before the header on line "
+                f"{line}. Move the header to the top, or delete what is above it."
+            )
     body = head[ends[line] :]
     if not body.strip():
         raise NoRows(f"{path} has a header and no rows after it. Move it out of the input.")
@@ -127,6 +133,8 @@ def _positions(path: Path, names: Sequence[str], schema: Schema) -> tuple[int, .
             others = {each.lower(): each for each in names if each not in schema.names}
             near = get_close_matches(name.lower(), others, n=1)
             hint = f" Is it {others[near[0]]!r}?" if near else ""
+            if any(part.startswith(f"{name}=") for part in path.parent.parts):
+                hint = " A folder's key is not read as a column."
             raise UsageError(
                 f"{path} has no column {name!r}, which the profile names.{hint} Correct the "
                 "profile, or add the column to every file."

@@ -32,6 +32,7 @@ OnBad = Callable[[BadRow], None] | None
 
 # Measured: smaller blocks lose time to the overhead of calls, and larger ones to CPU cache misses.
 BLOCK_BYTES = 2 * MIB
+_PROBE_ROWS = 1024  # of a piece of Parquet, which are read first to see how long its rows are
 
 
 def read(
@@ -172,7 +173,7 @@ def _parquet(
     import pyarrow.parquet as pq
 
     from sparkfit.dataset import own_columns
-    from sparkfit.dataset.cells import row_texts
+    from sparkfit.dataset.cells import plain, row_texts
     from sparkfit.dataset.columns import from_columns, holds_ids
 
     path, layout, schema = piece.file.path, piece.file.layout, piece.file.schema
@@ -184,13 +185,18 @@ def _parquet(
         )
         groups = list(range(piece.start, piece.stop))
         batch_rows = ceil_div(chunk_bytes, layout.row_bytes)
-        for batch in parquet.iter_batches(batch_rows, groups, names, use_threads=False):
+        first_rows = batch_rows if schema.is_criteo else min(batch_rows, _PROBE_ROWS)
+        for batch in parquet.iter_batches(first_rows, groups, names, use_threads=False):
             columns = [batch.column(name) for name in names]
             if schema.is_criteo:
                 rows, faults = from_columns(columns)
                 if row == first and holds_ids(columns):
                     raise preprocessed(path, "its categorical columns hold small ids, not hashes")
             else:
+                # The footer does not show how long the values in a dictionary page are.
+                columns = list(map(plain, columns, names))
+                fit = ceil_div(chunk_bytes * len(batch), sum(each.nbytes for each in columns) or 1)
+                parquet.reader.set_batch_size(min(batch_rows, fit))
                 rows, faults = own_columns.from_columns(columns, schema, dense_dtype)
             for index, text in zip(sorted(faults), row_texts(columns, sorted(faults)), strict=True):
                 _report(BadRow(path, row + index, faults[index], text, "row"), on_bad)

@@ -36,8 +36,7 @@ if TYPE_CHECKING:
 _BUCKET_BITS = 14
 _BUCKETS = 1 << _BUCKET_BITS
 _WINDOW_ROWS = 4096  # so many records fit in the CPU's cache while their columns are copied
-# Rough times to merge a (value, count) pair, to encode a row and to open a file. They are used only
-# to balance tasks.
+# Rough times to merge a (value, count) pair and to encode a row, only to balance tasks.
 _PAIR_SECONDS, _ROW_SECONDS = 5e-8, 4e-7
 
 
@@ -65,8 +64,8 @@ class ArrowBackend:
         return save_arrays(job.file("ingest", chunk_name(piece, number)), arrays | samples)
 
     def count(self, table: Table) -> tuple[list[int], Checksums]:
-        slices = list(enumerate(self._job.earlier_slices()))
-        seconds = [(entries.stop - entries.start) * _PAIR_SECONDS for _, (_, entries) in slices]
+        slices = self._job.earlier_slices()
+        seconds = [(entries.stop - entries.start) * _PAIR_SECONDS for *_, entries in slices]
         self._tasks.map_or_run(partial(dictionary.sort_earlier, self._job), slices, seconds)
         shards = dictionary.plan_shards(self._job, table.chunks)
         count = partial(dictionary.count_shard, self._job, table.chunks)

@@ -29,9 +29,10 @@ from sparkfit.job.storage import Arrays, save_arrays, text_arrays
 from sparkfit.job.writer import write_dictionary
 
 _SAMPLE_STEP = 1024  # a chunk's sample has one in every so many of its distinct values
+_SAMPLE_ERROR = 8  # a shard that is cut at only a few samples may hold so many more than planned
 # Merging this many (value, count) pairs takes as much memory as one row takes in the other stages.
 _PAIRS_PER_CHUNK_ROW = 3
-_TEXT_PER_PAIR = 32  # a value with this many bytes of text takes the memory of one more pair
+_TEXT_PER_PAIR = 32  # assumed: so many bytes of text take the memory of one more pair
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,9 @@ def sample(values: Array, number: int) -> Array:
     return values[number * 633 % _SAMPLE_STEP :: _SAMPLE_STEP]
 
 
-def sort_earlier(job: Job, item: tuple[int, tuple[int, slice]]) -> None:
+def sort_earlier(job: Job, item: tuple[int, int, slice]) -> None:
     """Save a slice of an earlier dictionary in the order of its keys."""
-    number, (column, entries) = item
+    number, column, entries = item
     keys = job.earlier_keys(column, entries)
     keys = keys[order := np.argsort(keys)]
     ids = (order + entries.start + 1).astype(np.uint32)
@@ -64,8 +65,7 @@ def sort_earlier(job: Job, item: tuple[int, tuple[int, slice]]) -> None:
 
 
 def _earlier_files(job: Job, column: int) -> list[Path]:
-    slices = enumerate(job.earlier_slices())
-    return [job.file("count", f"earlier-{number}") for number, (c, _) in slices if c == column]
+    return [job.file("count", f"earlier-{n}") for n, c, _ in job.earlier_slices() if c == column]
 
 
 def plan_shards(job: Job, chunks: Sequence[Chunk]) -> list[Shard]:
@@ -82,7 +82,7 @@ def plan_shards(job: Job, chunks: Sequence[Chunk]) -> list[Shard]:
     for column in job.columns:
         length = text_bytes[column] / ((sum(map(len, samples[column])) + 1) * _SAMPLE_STEP)
         most = job.chunk_rows * _PAIRS_PER_CHUNK_ROW / (1 + length / _TEXT_PER_PAIR)
-        step = max(1, int(most) // _SAMPLE_STEP)
+        step = max(1, int(most) // _SAMPLE_STEP - _SAMPLE_ERROR)
         known = [Arrays(path)[f"sample{column}"].copy() for path in _earlier_files(job, column)]
         merged = np.sort(np.concatenate(samples[column] + known))
         bounds = sorted({keys.min, *merged[step::step].tolist(), keys.max + 1})
@@ -114,15 +114,16 @@ def _earlier_ids(job: Job, shard: Shard, values: Array) -> Array:
 
 def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> tuple[int, int]:
     """Save the values that have an id or earn one. Returns how many earn one, and the CRC-32."""
+    has_text = not job.schema.is_criteo
     spans, values, counts, texts = [], [], [], []
     for chunk in chunks:
         arrays = Arrays(job.file("ingest", chunk.name))
         spans.append(span := _span(job, arrays, shard))
         values.append(arrays.read(f"values{shard.column}", *span).copy())
         counts.append(arrays.read(f"counts{shard.column}", *span).copy())
-        texts += [] if job.schema.is_criteo else [arrays.texts(f"text{shard.column}", *span)]
+        texts += [arrays.texts(f"text{shard.column}", *span)] if has_text else []
     pairs = np.concatenate(values), np.concatenate(counts)
-    tally = merge_keys(*pairs) if texts else None
+    tally = merge_keys(*pairs) if has_text else None
     merged, totals = tally[:2] if tally else merge_tallies(*pairs)
     ids = _earlier_ids(job, shard, merged)
     is_new = (totals >= job.frequency_limit) & (ids == 0)

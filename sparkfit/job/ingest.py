@@ -32,7 +32,7 @@ from sparkfit.job.storage import Damaged, load_json, save_json
 from sparkfit.output import format_named
 from sparkfit.output.layout import SKIPPED_ROWS
 from sparkfit.output.writing import atomically
-from sparkfit.workloads.builtin.knobs import BLOCK_ROW, VALUE_CELL, gzip_shares
+from sparkfit.workloads.builtin.knobs import VALUE_CELL, block_row, gzip_shares
 
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
@@ -232,7 +232,8 @@ def _block_bytes(job: Job, piece: Piece) -> int:
     """The text to parse at once. In a larger block more values repeat, and are hashed once."""
     if job.schema.is_criteo:
         return BLOCK_BYTES
-    return job.chunk_rows * min(piece.file.layout.row_bytes // 4 + 1, BLOCK_ROW)
+    quarter = piece.file.layout.row_bytes // 4 + 1  # a chunk overshoots its rows by up to a block
+    return job.chunk_rows * min(quarter, block_row(len(job.schema.names)))
 
 
 def _is_full(job: Job, blocks: Sequence[Rows]) -> bool:

@@ -51,10 +51,11 @@ class Job:
     def dictionary(self, column: int, folder: Path | None = None) -> DictionaryFiles:
         return DictionaryFiles(folder or self.staging, self.schema, column)
 
-    def earlier_slices(self) -> list[tuple[int, slice]]:
-        """Cut the earlier dictionaries into runs of one column's entries that a task can hold."""
+    def earlier_slices(self) -> list[tuple[int, int, slice]]:
+        """Cut the earlier dictionaries to fit tasks. A cut is a number, a column and entries."""
         sizes = enumerate(self.earlier.sizes)
-        return [(c, entries) for c, size in sizes for entries in windows(size, 4 * self.chunk_rows)]
+        cuts = ((c, entries) for c, size in sizes for entries in windows(size, 4 * self.chunk_rows))
+        return [(number, *cut) for number, cut in enumerate(cuts)]
 
     def earlier_keys(self, column: int, entries: slice) -> Array:
         return self.dictionary(column, self.earlier.folder).keys(entries)

@@ -71,12 +71,10 @@ class SqlBackend:
     def count(self, table: Table) -> tuple[list[int], Checksums]:
         job, earlier = self._job, None
         self._partition_for(table.rows)
-        if slices := list(enumerate(job.earlier_slices())):
+        if slices := job.earlier_slices():
             shutil.rmtree(folder := job.file("count", "earlier"), ignore_errors=True)
             folder.mkdir()
-            seconds = [
-                (entries.stop - entries.start) * _ENTRY_SECONDS for _, (_, entries) in slices
-            ]
+            seconds = [(entries.stop - entries.start) * _ENTRY_SECONDS for *_, entries in slices]
             self._tasks.map(partial(dictionary.save_earlier, job), slices, seconds)
             earlier = self._spark.read.schema(RANKS).parquet(_pattern(folder))
         written = self._write(dictionary.count(job, self._ingested(), earlier), "count")

@@ -1,7 +1,7 @@
 """The queries that count values and assign their ids, for the `sql` back end.
 
-A value is told by `col`, the number of its column, and `key`. Criteo's key has the column packed
-above the 32-bit hash, so it tells the value alone, and one LONG is Spark's fastest kind of key.
+A value is identified by `col`, the number of its column, and `key`. Criteo's key has the column
+packed above the 32-bit hash, so it is enough alone, and one LONG is Spark's fastest kind of key.
 """
 
 from collections.abc import Sequence
@@ -35,16 +35,16 @@ def key_of(job: Job, column: int) -> str:
 
 
 def cells(job: Job, keys: dict[int, str]) -> tuple[str, list[str]]:
-    """SQL that makes a row of each of these columns' keys, and the fields that tell its value."""
+    """SQL that makes a row of each of these columns' keys, and the fields that identify it."""
     if job.schema.is_criteo:
         return f"explode(array({', '.join(keys.values())})) AS key", ["key"]
     every = ", ".join(keys.get(column, "NULL") for column in range(max(keys) + 1))
     return f"posexplode(array({every})) AS (col, key)", ["col", "key"]
 
 
-def save_earlier(job: Job, item: tuple[int, tuple[int, slice]]) -> None:
+def save_earlier(job: Job, item: tuple[int, int, slice]) -> None:
     """Save a slice of an earlier dictionary in the form of RANKS."""
-    number, (column, entries) = item
+    number, column, entries = item
     keys = (
         job.earlier_keys(column, entries).astype(np.int64) | (column << 32) * job.schema.is_criteo
     )
@@ -121,6 +121,6 @@ def export(job: Job, file: Path) -> int:
             if not job.schema.is_criteo:
                 texts = Texts.of(batch["text"].take(new).cast(pa.large_string()))
                 spelt = texts, batch["text_end"].take(new).to_numpy()
-            hashes = keys[new].astype(job.schema.key_dtype)
-            total += write_dictionary(job, column, ids[new], hashes, spelt)
+            stored = keys[new].astype(job.schema.key_dtype)
+            total += write_dictionary(job, column, ids[new], stored, spelt)
     return total

@@ -36,6 +36,7 @@ from sparkfit.workloads.builtin.knobs import STAGES, Knobs
 _Outcome = tuple[Any, Checksums]  # a stage's result, as JSON, and the files that it left
 
 _WRITE_ROW_SECONDS = 4e-7  # roughly, to balance tasks
+_MOST_UNSEEN = 0.99  # assumed: if more of a column's values are new, their spelling has changed
 _REPAIRS = 5  # one repair mends all the damage so far, so this many means that a disk is failing
 
 
@@ -227,16 +228,18 @@ def _dictionaries(plan: Plan, earlier: Manifest | None) -> Earlier:
     if earlier is None:
         return Earlier(None, nothing, nothing)
     folder = Path(str(plan.paths.dictionaries))
-    last = (DictionaryFiles(folder, schema, column).paths[-1] for column in range(len(nothing)))
-    text_bytes = nothing if schema.is_criteo else tuple(path.stat().st_size for path in last)
-    return Earlier(folder, earlier.summary.shape.sizes, text_bytes)
+    files = (DictionaryFiles(folder, schema, column) for column in range(len(nothing)))
+    return Earlier(folder, earlier.summary.shape.sizes, tuple(each.text_bytes() for each in files))
 
 
 def _unseen(job: Job, shares: Sequence[float], added: int) -> Finding:
     worst = sorted(zip(shares, job.schema.categorical, strict=True), reverse=True)[:3]
     listed = ", ".join(f"{name} {share:.1%}" for share, name in worst)
-    return Finding.info(
-        "values-unseen",
+    message = (
         f"The ids of {job.earlier.folder} were kept, and {added:,} were added. The largest shares "
-        f"of values that have no id, and so got 0: {listed}.",
+        f"of values that have no id, and so got 0: {listed}."
     )
+    if any(s > _MOST_UNSEEN and size for s, size in zip(shares, job.earlier.sizes, strict=True)):
+        fix = "Check that the values are spelt as before: True is not true, and 7.0 is not 7."
+        return Finding.warning("values-unseen", message, fix)
+    return Finding.info("values-unseen", message)

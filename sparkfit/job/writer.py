@@ -23,27 +23,27 @@ def write_part(job: Job, shape: Shape, read: ReadPart, part: Part) -> tuple[list
     return [int(np.count_nonzero(column)) for column in (rows.labels, *rows.ids)], spans
 
 
-def entry_sum(ids: Array, hashes: Array) -> int:
+def entry_sum(ids: Array, keys: Array) -> int:
     """A checksum of dictionary entries. Those of any parts add up to the whole's, modulo 2^64."""
-    return int(ids.astype(np.uint64) @ hashes.astype(np.uint64))
+    return int(ids.astype(np.uint64) @ keys.astype(np.uint64))
 
 
 def write_dictionary(
-    job: Job, column: int, ids: Array, hashes: Array, spelt: tuple[Texts, Array] | None
+    job: Job, column: int, ids: Array, keys: Array, spelt: tuple[Texts, Array] | None
 ) -> int:
     """Record some of a column's ids, consecutive ones in one write. Returns their `entry_sum`.
 
     `spelt` has their values, and the offset at which each of those ends in the file of text.
     """
     runs = list(pairwise([*np.flatnonzero(np.diff(ids, prepend=-1) != 1).tolist(), len(ids)]))
-    keys, *others = job.dictionary(column).paths
-    write_at(keys, (((int(ids[a]) - 1) * hashes.itemsize, hashes[a:b]) for a, b in runs))
+    files = job.dictionary(column)
+    write_at(files.keys_path, (((int(ids[a]) - 1) * keys.itemsize, keys[a:b]) for a, b in runs))
     if spelt:
         texts, ends = spelt
-        write_at(others[0], (((int(ids[a]) - 1) * 8, ends[a:b]) for a, b in runs))
+        write_at(files.ends_path, (((int(ids[a]) - 1) * 8, ends[a:b]) for a, b in runs))
         pieces = ((ends[b - 1], texts.data[texts.offsets[a] : texts.offsets[b]]) for a, b in runs)
-        write_at(others[1], ((int(end) - len(text), text) for end, text in pieces))
-    return entry_sum(ids, hashes)
+        write_at(files.text_path, ((int(end) - len(text), text) for end, text in pieces))
+    return entry_sum(ids, keys)
 
 
 def sum_entries(job: Job, item: tuple[int, slice]) -> int:
@@ -60,7 +60,7 @@ def sum_entries(job: Job, item: tuple[int, slice]) -> int:
             keys = files.keys(entries)
             is_sound = job.schema.is_criteo or np.array_equal(files.texts(entries).keys(), keys)
         except (FileNotFoundError, ValueError):
-            raise Damaged(str(files.paths[0])) from None
+            raise Damaged(str(files.keys_path)) from None
         if old:
             earlier = job.earlier_keys(column, slice(entries.start, entries.start + old))
             is_sound &= np.array_equal(earlier, keys[:old])

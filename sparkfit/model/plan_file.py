@@ -40,14 +40,14 @@ def load_plan(path: str | os.PathLike[str]) -> Plan:
     again = "Write the bundle again with `sparkfit generate`."
     try:
         document = json.loads(read_bytes(file, 16 * MIB))
-        _refuse_newer(file, document["format"], _NEWEST)
+        if (found := document["format"]) > _NEWEST:
+            raise UsageError(f"{file} has format {found}, newer than {_NEWEST}. Upgrade sparkfit.")
         plan = msgspec.convert(document, Plan, str_keys=True)
         has_data = plan.work.own or (plan.work.dataset and plan.work.dataset.rows)
         if not (plan.stages and plan.hardware.nodes and has_data):
             raise ValueError("it has no stages, no machines or no rows")
         if len(plan.offers) != len(plan.hardware.machines) or plan.manager not in MANAGERS:
             raise ValueError("its offers do not match its machines, or its manager is unknown")
-        _refuse_newer(file, plan.format, format_for(plan.work))
     except (
         ValueError,
         LookupError,
@@ -58,8 +58,3 @@ def load_plan(path: str | os.PathLike[str]) -> Plan:
     ) as error:
         raise UsageError(f"{file} is not a whole plan ({error}). {again}") from None
     return plan
-
-
-def _refuse_newer(file: Path, found: int, newest: int) -> None:
-    if found > newest:
-        raise UsageError(f"{file} has format {found}, newer than {newest}. Upgrade sparkfit.")

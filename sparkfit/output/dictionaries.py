@@ -22,24 +22,41 @@ class DictionaryFiles:
     column: int
 
     @property
+    def keys_path(self) -> Path:
+        suffix = "hashes" if self.schema.is_criteo else "keys"
+        return self.folder / DICTIONARIES / f"cat_{self.column}.{suffix}"
+
+    @property
+    def ends_path(self) -> Path:
+        return self.keys_path.with_suffix(".ends")
+
+    @property
+    def text_path(self) -> Path:
+        return self.keys_path.with_suffix(".text")
+
+    @property
     def paths(self) -> list[Path]:
-        """The file of keys and then, unless they are Criteo's, those of the ends and the text."""
-        kinds = ("hashes",) if self.schema.is_criteo else ("keys", "ends", "text")
-        return [self.folder / DICTIONARIES / f"cat_{self.column}.{kind}" for kind in kinds]
+        return [
+            self.keys_path,
+            *(() if self.schema.is_criteo else (self.ends_path, self.text_path)),
+        ]
+
+    def text_bytes(self) -> int:
+        return 0 if self.schema.is_criteo else self.text_path.stat().st_size
 
     def keys(self, entries: slice) -> Array:
         """Entry 0 is that of id 1."""
-        return _read(self.paths[0], self.schema.key_dtype, entries.start, entries.stop)
+        return _read(self.keys_path, self.schema.key_dtype, entries.start, entries.stop)
 
     def texts(self, entries: slice) -> Texts:
         """Raises ValueError if the files do not agree."""
-        _, ends, text = self.paths
-        offsets = _read(ends, "int64", max(0, entries.start - 1), entries.stop)
+        offsets = _read(self.ends_path, "int64", max(0, entries.start - 1), entries.stop)
         offsets = offsets if entries.start else np.concatenate([[0], offsets])
         lengths = np.diff(offsets)
         if offsets[0] < 0 or not ((lengths > 0) & (lengths <= MAX_VALUE_BYTES)).all():
-            raise ValueError(f"{ends} does not fit {text.name}")
-        return Texts(offsets - offsets[0], _read(text, "uint8", int(offsets[0]), int(offsets[-1])))
+            raise ValueError(f"{self.ends_path} does not fit {self.text_path.name}")
+        text = _read(self.text_path, "uint8", int(offsets[0]), int(offsets[-1]))
+        return Texts(offsets - offsets[0], text)
 
 
 def _read(path: Path, dtype: str, start: int, stop: int) -> Array:

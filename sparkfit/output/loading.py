@@ -31,6 +31,10 @@ class Output:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._manifest = folder, read_manifest(folder, holds_rows)
+        for path in folder.glob("*/[!._]*.parquet"):
+            name = str(path.relative_to(folder))
+            if holds_rows(name) and name not in self._manifest.files:
+                raise UsageError(f"{path} was not written with this data set. Move it away.")
         self.rows = dict(self._manifest.summary.rows)
         self.cardinalities = self._manifest.summary.cardinalities
         self.dense = self._manifest.summary.schema.dense
@@ -65,8 +69,7 @@ class Output:
                 try:
                     left = left if len(left[0]) else next(blocks)
                 except (OSError, ValueError, StopIteration) as error:
-                    cause = str(error).rstrip(".") or "it ends early"
-                    raise UsageError(f"Cannot read {self._folder}: {cause}. {AGAIN}") from None
+                    raise _unreadable(self._folder, error) from None
                 count = min(size - filled, len(left[0]))
                 for target, source in zip(batch, left, strict=True):
                     target[filled : filled + count] = source[:count]
@@ -120,7 +123,15 @@ class _Dictionary(Sequence[str | int]):
         return [self[at] for at in chosen]
 
     def _read(self, entries: slice) -> list[str | int]:
-        if self._files.schema.is_criteo:
-            return list(self._files.keys(entries).tolist())
-        texts = self._files.texts(entries).arrow().to_pylist()
-        return list(map(int, texts) if self._integers else texts)
+        try:
+            if self._files.schema.is_criteo:
+                return list(self._files.keys(entries).tolist())
+            texts = self._files.texts(entries).arrow().to_pylist()
+            return list(map(int, texts) if self._integers else texts)
+        except (OSError, ValueError) as error:
+            raise _unreadable(self._files.folder, error) from None
+
+
+def _unreadable(folder: Path, error: Exception) -> UsageError:
+    cause = str(error).rstrip(".") or "it ends early"
+    return UsageError(f"Cannot read {folder}: {cause}. {AGAIN}")

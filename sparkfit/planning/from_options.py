@@ -13,7 +13,6 @@ from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url
 from sparkfit.model.plan import OwnJob, Plan
 from sparkfit.model.plan_file import format_for
-from sparkfit.output.earlier import open_earlier
 from sparkfit.planning import free_space
 from sparkfit.planning.input import own_job, read_input
 from sparkfit.planning.options import Options
@@ -94,8 +93,7 @@ def _steady(hardware: Hardware) -> Hardware:
 
 def _data(options: Options, hardware: Hardware) -> tuple[Dataset, list[Finding]]:
     path, schema, holdout = options.paths.input, options.schema, options.held_out_days
-    if options.paths.dictionaries:  # first, as a wrong schema also makes the input look wrong
-        open_earlier(options.paths.dictionaries, schema, options.max_ids)
+    _ = options.earlier  # It is opened first, as a wrong schema also makes the input look wrong.
     if path and not is_url(path) and (hardware.is_here or os.access(path, os.F_OK)):
         skips = options.skip_bad_rows
         dataset, findings = read_input(path, options.workload, schema, holdout, skips)

@@ -84,11 +84,12 @@ def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
     """Given a master, the driver runs outside the cluster, and only executors need the volumes."""
     paths = plan.paths if plan.master else pods.pod_paths(plan, conf)
     volumes = (pods.pinned_data(conf) if plan.master else []) or pods.claims(plan, conf)
-    for role in ("input", "scratch", "output"):
+    for role in ("input", "dictionaries", "scratch", "output"):
         path = getattr(paths, role)
         if not path or is_url(path):
             continue
-        usable = [PurePath(each.path) for each in volumes if role == "input" or not each.read_only]
+        is_read = role in ("input", "dictionaries")
+        usable = [PurePath(each.path) for each in volumes if is_read or not each.read_only]
         if role == "output" and PurePath(path) in usable:
             message = f"The output {path} is a mount point, which cannot be renamed into place."
             fix = f"Name a folder inside it, such as {path}/criteo-binary."
@@ -97,7 +98,7 @@ def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
         else:
             message = (
                 f"The {role} {path} is not in a shared persistent volume claim that the pods can "
-                f"{'read' if role == 'input' else 'write'}; they have "
+                f"{'read' if is_read else 'write'}; they have "
                 f"{', '.join(map(str, usable)) or 'none'}."
             )
             setting, top = f"{pods.VOLUMES}.{pods.CLAIM}.data", PurePath(*PurePath(path).parts[:2])

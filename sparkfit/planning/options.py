@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from numbers import Number
 from typing import Any
 
@@ -17,6 +18,7 @@ from sparkfit.locations import absolute
 from sparkfit.model.plan import MAX_IDS, OwnJob, Paths, Work
 from sparkfit.output import FORMATS
 from sparkfit.output.earlier import open_earlier
+from sparkfit.output.manifest import Manifest
 from sparkfit.spark.managers import MANAGERS
 from sparkfit.units import TIB, human, parse_size
 from sparkfit.workloads.builtin.workload import BUILTIN
@@ -119,9 +121,15 @@ class Options:
     def describes_hardware(self) -> bool:
         return any(getattr(self, name) is not None for name in HARDWARE)
 
-    @property
+    @cached_property
     def schema(self) -> Schema:
         return load_schema(self.dataset) if self.dataset else CRITEO
+
+    @cached_property
+    def earlier(self) -> Manifest | None:
+        """The record of the output that --dictionaries names."""
+        kept = self.paths.dictionaries
+        return open_earlier(kept, self.schema, self.max_ids) if kept else None
 
     @property
     def held_out_days(self) -> int:
@@ -151,8 +159,7 @@ class Options:
         engine = self.backend if self.backend in engines else engines[on_gpu]
         if isinstance(data, OwnJob):
             return Work(engine, own=data)
-        kept = self.paths.dictionaries
-        earlier = open_earlier(kept, data.schema, self.max_ids).summary if kept else None
+        earlier = self.earlier
         return Work(
             engine,
             data,
@@ -161,8 +168,8 @@ class Options:
             self.format,
             self.skip_bad_rows,
             holdout=self.held_out_days,
-            max_ids=self.max_ids,
-            earlier_cardinalities=earlier.cardinalities if earlier else (),
+            max_ids=self.max_ids or (earlier.options.get("max_ids") if earlier else None),
+            earlier_cardinalities=earlier.summary.cardinalities if earlier else (),
             extend=self.extend,
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from sparkfit.dataset.schema import CATEGORICAL
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
 from sparkfit.units import human, plural
@@ -18,6 +19,13 @@ SLOW_SECONDS = 12 * 3600
 def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
     yield from _training(plan, can_cap=not faster_job)
     dataset, limit = plan.work.clicks, plan.work.frequency_limit
+    columns = len(dataset.schema.categorical)
+    if plan.work.output_format == "torchrec" and columns != CATEGORICAL:
+        yield Finding.warning(
+            "torchrec-columns",
+            f"TorchRec's Criteo loader takes {CATEGORICAL} categorical columns, not {columns}.",
+            "Feed its models with `sparkfit.load_output`, which reads any format.",
+        )
     if dataset.estimated or limit not in dataset.known_cardinalities:
         yield Finding.info(
             "cardinalities-estimated",

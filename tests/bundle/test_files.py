@@ -146,6 +146,6 @@ def test_the_dry_run_reads_the_users_edits(tmp_path, file, edit, error):
 
 def test_a_plan_from_a_newer_release_is_refused(bundle):
     document = json.loads((bundle / "plan.json").read_text())
-    (bundle / "plan.json").write_text(json.dumps(document | {"format": 2}))
+    (bundle / "plan.json").write_text(json.dumps(document | {"format": 4}))
     with pytest.raises(sparkfit.SparkfitError, match="Upgrade"):
         sparkfit.load_plan(bundle)

@@ -145,3 +145,13 @@ def test_the_cap_that_a_warning_names_ends_that_warning():
         for most, is_warned in ((cap, False), (cap * 9 // 8, True)):
             plan = sparkfit.plan(frequency_limit=1, max_ids=most, **TWO_T4)
             assert (id in by_id(plan.findings)) == is_warned
+
+
+def test_ids_that_pandas_made_floats_are_pointed_out():
+    Path("logs.csv").write_text("click,ad_id,os\n" + "1,7,9.0\n0,7.0,10\n" * 20)
+    Path("p.toml").write_text('[columns]\nlabel="click"\ndense=[]\ncategorical=["ad_id", "os"]')
+    found = findings("inspect", "logs.csv", dataset="p.toml")[1]
+    assert_finding(found, "input-float-ids", "warning", "in ad_id, and get")
+    pq.write_table(pa.table(COLUMNS | {"ad_id": [2.0**60] * 40}), "logs.parquet")
+    assert "ad_id" not in drafted("logs.parquet")["columns"]["categorical"]
+    assert "# 'ad_id' is left out: its ids are stored as floats" in Path("logs.toml").read_text()

@@ -124,7 +124,7 @@ def test_text_stays_as_it_is():
         (b"1,inf,a", "x is 'inf', not a finite number"),
         (b"1,1e999,a", "not a finite number"),
         (b'1,"0,5",a', "x is '0,5'"),
-        (b"1,-70000,a", "not within ±65504, as the output's float16"),
+        (b"1,-70000,a", "not within ±65504, as float16 needs"),
         (b"1,0", "2 of 3 comma-separated fields"),
         (b'1,0,"a\nb",c', "4 of 3"),
         (b'1,0,"a"b', "after its closing quote"),
@@ -215,6 +215,11 @@ def test_a_list_is_refused_by_name_unless_it_is_not_used(name):
         [["t=2024-01-01 05%3A00/a.csv", "t=2024-01-01 06%3A00/a.csv"], ["t=2024-01-02/a.csv"]],
         [["geo=DE/dt=2024-01-01/a.csv", "geo=US/dt=2024-01-01/a.csv"], ["geo=DE/dt=2024-01-02/a"]],
         [["geo=DE/a.csv", "geo=US/a.csv"]],
+        [["month=2024-01/day=9/a.csv"], ["month=2024-01/day=10/a.csv"]],
+        [["dt=2024-1-5/a.csv"], ["dt=2024%2F01%2F31/a.csv"]],
+        [["ad=20019999/dt=2024-01-01/a.csv"], ["ad=20019998/dt=2024-01-02/a.csv"]],
+        [["year=2024/month=1/region=3/day=1/a.csv"], ["year=2024/month=1/region=2/day=2/a.csv"]],
+        [["year=2024/day=2/month=1/a.csv"], ["year=2024/day=1/month=2/a.csv"]],
     ],
 )
 def test_dated_folders_are_days(days):
@@ -230,6 +235,9 @@ def test_dated_folders_are_days(days):
     [
         ("dt=__HIVE_DEFAULT_PARTITION__/a.csv", "no date in its path"),
         ("dt=2024-02-30/a.csv", "not a date"),
+        ("run=20240301/dt=2024-01-02/a.csv", "different dates under run and under dt"),
+        ("dt=2024-01-01.bak/a.csv", "looks like a copy"),
+        ("_delta_log/010.checkpoint.parquet", "Delta table"),
         ("dt=2024-01-01/a (1).csv", "Cannot tell what to read"),
         ("dt=2024-01-01/b.csv.part", "unfinished"),
         ("_temporary/0/a.csv", "has not finished"),
@@ -240,3 +248,35 @@ def test_no_rows_are_left_out_or_read_twice(name, complaint):
     saved(CLEAN, f"in/{name}")
     with pytest.raises(UsageError, match=complaint):
         discover("in", SCHEMA)
+
+
+def test_the_input_may_be_one_year_of_a_table():
+    for name in ("month=1/day=31", "month=2/day=1"):
+        saved(CLEAN, f"year=2024/{name}/a.csv")
+    assert discover("year=2024", SCHEMA).days == 2
+
+
+def test_dates_whose_order_is_not_clear_are_refused():
+    for name in ("dt=31-01-2024", "dt=01-02-2024"):
+        saved(CLEAN, f"in/{name}/a.csv")
+    with pytest.raises(UsageError, match="with the year first"):
+        discover("in", SCHEMA)
+
+
+def test_rows_above_the_header_are_not_taken_for_a_title():
+    with pytest.raises(UsageError, match=r"line 1: .* before the header on line 2"):
+        rows(saved(f"0,1,a\n{CLEAN}"))
+
+
+def test_stray_quotes_do_not_silently_join_rows():
+    bad, text = [], 'y\tx\tc\n0\t1\t"red shoes\n1\t2\that\n0\t3\ttv 55"\n1\t4\t"a\nb"\n'
+    assert rows(saved(text), on_bad=bad.append) == [(1, 4, "a\nb")]
+    assert ["takes in the rows between" in each.cause for each in bad] == [True]
+
+
+def test_blocks_of_parquet_shrink_when_its_footer_hides_long_values():
+    path = parquet(c=["-", "z", *["h" * 2000] * 8] * 1000)
+    (piece,) = pieces(discover(str(path), SCHEMA), 10**9)
+    first, *others = map(len, read(piece, 2**20))
+    assert (first, sum(others)) == (1024, 10_000 - 1024)
+    assert max(others) * 1600 < 2**20

@@ -2,6 +2,8 @@
 
 import csv
 import random
+import shutil
+import sys
 import tarfile
 from collections import Counter
 from functools import partial
@@ -13,9 +15,11 @@ import pytest
 import sparkfit
 from job import oracle
 from job.own_oracle import Logs, stored_rows, xxh64
-from support import assert_finding, by_id, cli, findings
+from support import assert_finding, by_id, call, cli, findings
 
 pytestmark = pytest.mark.spark
+
+KUBERNETES = {"manager": "kubernetes", "cores": 8, "memory": "32G"}
 
 
 def actual(result, folder):
@@ -131,6 +135,39 @@ def test_damaged_text_is_made_again_and_an_extension_resumes(run, logs, tmp_path
     }
 
 
+def test_a_bundle_extends_under_the_earlier_cap(run, logs, tmp_path):
+    expected, given = logs
+    first = {"frequency_limit": 5, "max_ids": 9}
+    _, earlier = run(**given, **first)
+    options = {"input": given["source"], "dataset": given["dataset"], "output": "next", "gpus": 0}
+    options |= {"frequency_limit": 1, "dictionaries": earlier, "extend": True, "format": "torchrec"}
+    plan = sparkfit.plan(**options)
+    assert_finding(by_id(plan.findings), "torchrec-columns", "warning", "not 3")
+    done = call(plan.write("bundle") / "run.sh", PYSPARK_PYTHON=sys.executable)
+    assert done.returncode == 0, done.stderr
+    wanted = expected(expected(**first), **first | {"frequency_limit": 1}, extend=True)
+    data = sparkfit.load_output("next")
+    assert [list(map(str, data.dictionary(n))) for n in range(3)] == wanted["dictionaries"]
+    assert max(data.cardinalities) == 9
+
+    with pytest.raises(sparkfit.SparkfitError) as refusal:
+        sparkfit.plan(**options, **KUBERNETES)
+    assert any(f"dictionaries {earlier} is not in" in f.message for f in refusal.value.findings)
+    earlier.rename("moved")
+    assert_finding(findings("dry-run", "bundle", "--static")[1], "input-unreadable", "error")
+
+
+def test_load_output_refuses_a_stray_part_and_a_damaged_dictionary(run, logs):
+    _, output = run(**logs[1], format="parquet", frequency_limit=1)
+    ends = output / "dictionaries/cat_0.ends"
+    ends.write_bytes(bytes(ends.stat().st_size))
+    with pytest.raises(sparkfit.SparkfitError, match=r"cat_0\.ends does not fit"):
+        list(sparkfit.load_output(output).dictionary(0))
+    shutil.copy(next(output.glob("test/*.parquet")), output / "train/extra.parquet")
+    with pytest.raises(sparkfit.SparkfitError, match=r"extra\.parquet was not written"):
+        sparkfit.load_output(output)
+
+
 def test_earlier_ids_that_cannot_serve_are_refused(run, logs, tmp_path):
     given = logs[1]
     _, earlier = run(**given, frequency_limit=1)
@@ -190,6 +227,9 @@ def test_what_does_not_fit_float16_is_set_aside_or_counted(run, tmp_path):
     (tmp_path / "p.toml").write_text(f"[columns]\n{roles}")
     with pytest.raises(sparkfit.SparkfitError, match="line 10: x is '1e5'"):
         run("logs.csv", dataset="p.toml")
-    result, _ = run("logs.csv", dataset="p.toml", skip_bad_rows=True)
+    result, _ = run("logs.csv", dataset="p.toml", skip_bad_rows=True, frequency_limit=1)
     assert result.skipped_rows == 1
     assert_finding(by_id(result.findings), "dense-vanished", "warning", 1)
+    (tmp_path / "next.csv").write_text("y,x,c\n1,2,7.0\n")
+    result, _ = run("next.csv", "next", dataset="p.toml", dictionaries="out", holdout=0)
+    assert_finding(by_id(result.findings), "values-unseen", "warning", "c 100.0%")

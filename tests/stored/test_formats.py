@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import sparkfit
+from job.own_oracle import stored_rows
 from sparkfit.output.destination import LocalFolder, examine
 from support import assert_finding, findings
 
@@ -64,3 +65,26 @@ def test_an_outputs_record_is_understood(path, tmp_path):
     (tmp_path / "model_size.json").write_text('{"_c14": 1}')
     _, found = findings("verify", tmp_path)
     assert_finding(found, "manifest", "error", "test/part-000000000000.parquet")
+
+
+@stored("output.tar.gz")
+def test_an_output_loads(path):
+    with tarfile.open(path) as archive:
+        archive.extractall(filter="data")
+    data = sparkfit.load_output("out")
+    ((_, _, ids),) = data.batches("train")
+    assert ids.tolist() == [row[14:] for row in stored_rows(Path("out"), "train", 13)]
+
+
+@stored("own-output.tar.gz")
+def test_an_output_of_other_logs_verifies_loads_and_can_be_extended(path):
+    with tarfile.open(path) as archive:
+        archive.extractall(filter="data")
+    assert findings("verify", "out")[0] == 0
+    data = sparkfit.load_output("out")
+    ((labels, dense, ids),) = data.batches("validation")
+    assert (labels.tolist(), dense.tolist()) == ([0, 1], [[6], [7]])
+    assert [data.dictionary("site")[n - 1] for n in ids[:, 0]] == ["é0", "é1"]
+    assert sorted(data.dictionary("ad_id")) == [2**62, 2**62 + 1, 2**62 + 2]
+    plan = sparkfit.plan(dataset="logs.toml", dictionaries="out", extend=True)
+    assert plan.work.earlier_cardinalities == (3, 4)

@@ -18,7 +18,6 @@ MAX_CHUNK_ROWS = 2**24  # so that a chunk's codes, counts and offsets are far fr
 BROADCAST_ENTRY_BYTES = 96
 # Assumed: the bytes of distinct values, with their keys, that a chunk may hold for each cell.
 VALUE_CELL = 32
-BLOCK_ROW = 64  # measured: the bytes of such input to parse at once, for each row of a chunk
 OPEN_SECONDS = 1e-4  # assumed: the time to open one chunk's file
 # A broadcast must be under 8 GiB, and half of that leaves room for its arrays to double.
 _MAX_BROADCAST_ENTRIES = 4 * 2**30 // BROADCAST_ENTRY_BYTES
@@ -45,6 +44,14 @@ class Knobs:
 
 def _refused(key: str, value: str, fix: str) -> UsageError:
     return UsageError.of([bad_value(f"{key} is {value!r}.", fix, key)])
+
+
+def block_row(columns: int) -> int:
+    """The bytes of a profile's columns to parse at once, for each row of a chunk.
+
+    Measured: with less, a block has so few rows that the calls for each column take the time.
+    """
+    return max(64, 2 * columns)
 
 
 def gzip_shares(files: int, slots: int) -> int:

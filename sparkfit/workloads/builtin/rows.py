@@ -7,7 +7,8 @@ from sparkfit.dataset.schema import CATEGORICAL, CRITEO, DENSE
 from sparkfit.model.plan import Work
 from sparkfit.output import format_named
 from sparkfit.output.layout import id_bytes
-from sparkfit.workloads.builtin.knobs import BLOCK_ROW, VALUE_CELL, Knobs
+from sparkfit.units import MIB
+from sparkfit.workloads.builtin.knobs import VALUE_CELL, Knobs, block_row
 from sparkfit.workloads.joins import GPU_ROW
 
 # Measured on Criteo's rows with 2-byte dense values, by the footprints in benchmarks/model.py.
@@ -17,6 +18,7 @@ INGESTED_ROW = 70  # a row in the Parquet that the ingest writes for `sql`
 
 RECORD_ROW = 98  # derived: one of Criteo's encoded rows, and its shuffle key
 HEAP_ROW = 330  # derived: an UnsafeRow of its 33 fields, and its place in a sort
+HEAP_FIELDS = 7  # of those 33, the ones that are not categorical
 DENSE_COPIES = 4  # derived: how often a worker holds a row's dense values
 
 # Derived for any other categorical column, and checked by benchmarks/own_logs.py.
@@ -24,6 +26,9 @@ KEY, COUNT, OFFSET, ID = 8, 4, 8, 4
 # A worker holds a cell's flag and two codes, and its distinct values both by block and by chunk.
 WORKER_CELL = 2 * ID + 1 + 2 * VALUE_CELL
 BLOCK_COPIES = 8  # of the block that is being parsed: as text, as fields, as values and as keys
+# Measured on 1,281 columns of Parquet: a column's dictionary page and data page, of 1 MiB each at
+# most, or else their bytes for each row of a small file.
+COLUMN_PAGES, PAGE_CELL = 2 * MIB, 12
 TEXT_SLOWDOWN = 3  # measured there: the time for such a cell, over that for one of Criteo's
 
 
@@ -40,25 +45,35 @@ class RowCosts:
     shuffle: float  # the part of scratch that is Spark's shuffle files
     time: float  # as a multiple of that for one of Criteo's rows
     dictionaries: int  # the size of the output's, in all
+    pages: int = 0  # what a reader of Parquet holds, whatever the rows that it asks for
 
 
 def row_costs(work: Work) -> RowCosts:
+    schema, is_half = work.clicks.schema, format_named(work.output_format).DENSE_DTYPE == "float16"
+    dense = len(schema.dense) * (2 if is_half else 4)
+    return _criteo(work, dense) if schema.is_criteo else _own(work, dense)
+
+
+def _criteo(work: Work, dense: int) -> RowCosts:
+    wider = dense - 2 * DENSE
+    earlier = sum(work.earlier_cardinalities) * (KEY + ID) / work.clicks.rows
+    return RowCosts(
+        worker=WORKER_ROW + DENSE_COPIES * wider,
+        record=RECORD_ROW,
+        ingested=INGESTED_ROW,
+        heap=HEAP_ROW,
+        gpu=GPU_ROW,
+        scratch=SCRATCH_ROW[work.engine] + wider + earlier,
+        shuffle=RECORD_ROW * (work.engine == "sql"),
+        time=1,
+        dictionaries=4 * (sum(work.cardinalities()) - CATEGORICAL),
+    )
+
+
+def _own(work: Work, dense: int) -> RowCosts:
     data, sizes = work.clicks, work.cardinalities()
     schema, is_sql = data.schema, work.engine == "sql"
-    dense = len(schema.dense) * (
-        2 if format_named(work.output_format).DENSE_DTYPE == "float16" else 4
-    )
-    if schema.is_criteo:
-        wider = dense - 2 * DENSE
-        worker = WORKER_ROW + DENSE_COPIES * wider
-        scratch: float = SCRATCH_ROW[work.engine] + wider
-        shuffle, entries = RECORD_ROW * is_sql, sum(sizes) - CATEGORICAL
-        scratch += sum(work.earlier_cardinalities) * (KEY + ID) / data.rows
-        return RowCosts(
-            worker, RECORD_ROW, INGESTED_ROW, HEAP_ROW, GPU_ROW, scratch, shuffle, 1, 4 * entries
-        )
-
-    columns = len(schema.categorical)
+    columns, fields = len(schema.categorical), len(schema.names)
     lengths = data.value_bytes or (VALUE_BYTES,) * columns
     dictionaries = sum(
         (n - 1) * (KEY + OFFSET + text) for n, text in zip(sizes, lengths, strict=True)
@@ -73,15 +88,16 @@ def row_costs(work: Work) -> RowCosts:
     ingested = 1 + dense + round(values) + sum(id_bytes(n) for n in data.cardinalities(1))
     # The counted values and the sorted earlier ones are each about as large as the dictionaries.
     counted = (2 * dictionaries + sum(work.earlier_cardinalities) * (KEY + ID)) / data.rows
-    shuffle_row = (record + 2 * values) * is_sql
+    shuffle_row = (record + 2 * values) * is_sql  # texts are shuffled to count, and to rank
     return RowCosts(
-        worker=DENSE_COPIES * dense + WORKER_CELL * columns + BLOCK_COPIES * BLOCK_ROW,
+        worker=DENSE_COPIES * dense + WORKER_CELL * columns + BLOCK_COPIES * block_row(fields),
         record=record,
         ingested=ingested,
-        heap=HEAP_ROW * (7 + dense // 8 + columns) // (7 + CATEGORICAL),
-        gpu=2 * GPU_ROW * columns // CATEGORICAL + dense,
+        heap=HEAP_ROW * (HEAP_FIELDS + dense // 8 + columns) // (HEAP_FIELDS + CATEGORICAL),
+        gpu=2 * GPU_ROW * columns // CATEGORICAL + dense,  # with a key and a column for a cell
         scratch=max(ingested, record) + counted + (record + shuffle_row) * is_sql,
         shuffle=shuffle_row,
         time=(1 + len(schema.dense) + TEXT_SLOWDOWN * columns) / len(CRITEO.names),
         dictionaries=dictionaries,
+        pages=fields * min(COLUMN_PAGES, data.rows * PAGE_CELL) * (data.encoding == "parquet"),
     )

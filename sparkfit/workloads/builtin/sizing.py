@@ -155,7 +155,8 @@ def demand(
     row, is_criteo = row_costs(work), work.clicks.schema.is_criteo
     pyarrow = engine == "sql" or work.clicks.encoding == "parquet" or not is_criteo
     pyarrow |= format_named(work.output_format).USES_PYARROW
-    python = at_once.tasks * (WORKER + PYARROW * pyarrow + chunk * row.worker)
+    python = at_once.tasks * (WORKER + PYARROW * pyarrow + row.pages + chunk * row.worker)
+    driver_python = DRIVER_PYTHON + row.pages  # `sparkfit run` has sampled the input
     rate, calibrated = {**RATES, **rates}, f"{engine}.{stage}" in rates and is_criteo
     millions = work.clicks.rows * row.time / 1e6
     seconds = rate[f"{engine}.{stage}"] * millions / _busy(work, stage, at_once)
@@ -169,7 +170,7 @@ def demand(
             driver_heap=max(MIN_HEAP, idle),
             idle_heap=idle,
             python=python,
-            driver_python=DRIVER_PYTHON,
+            driver_python=driver_python,
             seconds=seconds,
             calibrated=calibrated,
         )
@@ -185,7 +186,7 @@ def demand(
         needs,
         heap_wanted=needs.heap_wanted + joins.QUERY_PLANS,
         python=python,
-        driver_python=needs.driver_python + DRIVER_PYTHON,
+        driver_python=needs.driver_python + driver_python,
         seconds=seconds,
         calibrated=calibrated,
     )
