@@ -13,7 +13,7 @@ from sparkfit.output import format_named
 from sparkfit.output.layout import Shape, windows
 from sparkfit.output.writing import write_at
 
-_BLOCK_ENTRIES = 2**14
+_BLOCK_ENTRIES = 2**13  # so that even the longest values take little memory
 
 
 def write_part(job: Job, shape: Shape, read: ReadPart, part: Part) -> tuple[list[int], list[Span]]:
