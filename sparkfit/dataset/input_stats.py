@@ -86,7 +86,7 @@ class InputStats:
         return [
             column
             for column, (some, every) in enumerate(zip(self._unpointed, self._hashes, strict=True))
-            if any(map(len, some)) and np.isin(np.concatenate(some), np.concatenate(every)).any()
+            if some and np.isin(np.concatenate(some), np.concatenate(every)).any()
         ]
 
     def _is_hopeless(self, file: InputFile) -> bool:
@@ -115,7 +115,8 @@ class InputStats:
                 parts.append(block.keys(column))
             for column, (_, texts) in enumerate(block.values):
                 self._texts[column] += (len(texts.data), np.count_nonzero(texts.lengths))
-                self._unpointed[column].append(texts.without_suffix(".0").keys())
+                if len((unpointed := texts.without_suffix(".0")).data):
+                    self._unpointed[column].append(unpointed.keys())
             has_enough = most and taken + self.bad_rows - earlier_bad >= most
             if has_enough or self._is_hopeless(piece.file):
                 self.complete = False

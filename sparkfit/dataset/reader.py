@@ -32,7 +32,7 @@ OnBad = Callable[[BadRow], None] | None
 
 # Measured: smaller blocks lose time to the overhead of calls, and larger ones to CPU cache misses.
 BLOCK_BYTES = 2 * MIB
-_PROBE_ROWS = 1024  # of a piece of Parquet, which are read first to see how long its rows are
+_PROBE_ROWS = 8192  # of a piece of Parquet, which are read first to see how long its rows are
 
 
 def read(

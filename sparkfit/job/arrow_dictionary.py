@@ -23,14 +23,15 @@ from pathlib import Path
 import numpy as np
 
 from sparkfit.dataset.texts import Texts
-from sparkfit.job.kernels import Array, locate, merge_keys, merge_tallies, run_starts
+from sparkfit.job.kernels import Array, locate, merge_keys, merge_tallies
 from sparkfit.job.model import Chunk, Job
-from sparkfit.job.storage import Arrays, save_arrays, text_arrays
+from sparkfit.job.storage import Arrays, save_arrays
 from sparkfit.job.writer import write_dictionary
 
 _SAMPLE_STEP = 1024  # a chunk's sample has one in every so many of its distinct values
 _SAMPLE_ERROR = 8  # a shard that is cut at only a few samples may hold so many more than planned
 # Merging this many (value, count) pairs takes as much memory as one row takes in the other stages.
+# A row of text values takes more: that of a pair for every two columns.
 _PAIRS_PER_CHUNK_ROW = 3
 _TEXT_PER_PAIR = 32  # assumed: so many bytes of text take the memory of one more pair
 
@@ -79,9 +80,10 @@ def plan_shards(job: Job, chunks: Sequence[Chunk]) -> list[Shard]:
             text_bytes[column] += 0 if job.schema.is_criteo else arrays.size(f"text{column}")
     shards: list[Shard] = []
     keys = np.iinfo(job.schema.key_dtype)
+    per_row = max(_PAIRS_PER_CHUNK_ROW, 0 if job.schema.is_criteo else len(job.columns) // 2)
     for column in job.columns:
         length = text_bytes[column] / ((sum(map(len, samples[column])) + 1) * _SAMPLE_STEP)
-        most = job.chunk_rows * _PAIRS_PER_CHUNK_ROW / (1 + length / _TEXT_PER_PAIR)
+        most = job.chunk_rows * per_row / (1 + length / _TEXT_PER_PAIR)
         step = max(1, int(most) // _SAMPLE_STEP - _SAMPLE_ERROR)
         known = [Arrays(path)[f"sample{column}"].copy() for path in _earlier_files(job, column)]
         merged = np.sort(np.concatenate(samples[column] + known))
@@ -115,13 +117,13 @@ def _earlier_ids(job: Job, shard: Shard, values: Array) -> Array:
 def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> tuple[int, int]:
     """Save the values that have an id or earn one. Returns how many earn one, and the CRC-32."""
     has_text = not job.schema.is_criteo
-    spans, values, counts, texts = [], [], [], []
+    spans, values, counts, lengths = [], [], [], []
     for chunk in chunks:
         arrays = Arrays(job.file("ingest", chunk.name))
         spans.append(span := _span(job, arrays, shard))
         values.append(arrays.read(f"values{shard.column}", *span).copy())
         counts.append(arrays.read(f"counts{shard.column}", *span).copy())
-        texts += [arrays.texts(f"text{shard.column}", *span)] if has_text else []
+        lengths += [np.diff(arrays.offsets(f"text{shard.column}", *span))] if has_text else []
     pairs = np.concatenate(values), np.concatenate(counts)
     tally = merge_keys(*pairs) if has_text else None
     merged, totals = tally[:2] if tally else merge_tallies(*pairs)
@@ -129,20 +131,22 @@ def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> tuple[int, i
     is_new = (totals >= job.frequency_limit) & (ids == 0)
     kept = is_new | (ids > 0)
     levels, sizes = np.unique(totals[is_new], return_counts=True)
+    level = np.searchsorted(levels, totals[is_new])
     saved = {
         "values": merged[kept],
         "new": np.flatnonzero(is_new[kept]).astype(np.uint32),  # their places among the values
         "ids": ids[ids > 0],  # of the other values
-        "counts": totals[is_new],
+        "levels_of": level.astype(np.min_scalar_type(len(levels))),  # short, so that it sorts fast
         "levels": levels,  # the counts that occur, ascending
         "sizes": sizes,  # how many new values have each
         "bytes": np.zeros_like(sizes),  # and how long their texts are together
         "spans": np.array(spans, np.int64).ravel(),  # where the shard lies in each chunk's values
     }
     if tally:
-        spelt = Texts.joined(texts).take(tally.sources[is_new])
-        np.add.at(saved["bytes"], np.searchsorted(levels, saved["counts"]), spelt.lengths)
-        saved |= text_arrays("text", spelt)
+        # Their texts stay in the chunks. This is each one's place among the shard's pairs.
+        saved["sources"] = sources = tally.sources[is_new].astype(np.uint32)
+        saved["places"] = tally.spread(np.cumsum(kept, dtype=np.uint32) * kept)  # as from `locate`
+        np.add.at(saved["bytes"], level, np.concatenate(lengths)[sources])
     return int(sizes.sum()), save_arrays(job.file("count", shard.number), saved)
 
 
@@ -175,32 +179,29 @@ def rank_shard(job: Job, chunks: Sequence[Chunk], item: tuple[Shard, Array]) -> 
     shard, first = item
     counted = Arrays(job.file("count", shard.number))
     values, spans, sizes = counted["values"], counted["spans"].reshape(-1, 2), counted["sizes"]
-    order = np.argsort(counted["counts"], kind="stable")
-    starts = run_starts(counted["counts"][order])
+    order = np.argsort(counted["levels_of"], kind="stable")
+    starts = np.cumsum(sizes) - sizes
     ranked = np.repeat(first[:, 0] - starts, sizes) + np.arange(len(order))
-    given = np.flatnonzero(ranked <= job.last_id)
-    spelt = None
-    if not job.schema.is_criteo:
-        texts = counted.texts("text", 0, len(order)).take(order)
-        ends = np.repeat(first[:, 1] - texts.offsets[starts], sizes) + texts.offsets[1:]
-        spelt = texts.take(given), ends[given]
+    files = zip((Arrays(job.file("ingest", chunk.name)) for chunk in chunks), spans, strict=True)
+    # Ids past the cap are not given. They come after the others in the text too, so leave no gap.
+    given, spelt = np.flatnonzero(ranked <= job.last_id), None
+    if job.schema.is_criteo:
+        probes = [arrays.read(f"values{shard.column}", *span).copy() for arrays, span in files]
+        found = locate(values, np.concatenate(probes))
+    else:
+        texts = Texts.joined([arrays.texts(f"text{shard.column}", *span) for arrays, span in files])
+        found, sources = counted["places"], counted["sources"][order]
+        offsets = np.cumsum(np.append(0, texts.lengths[sources]))
+        ends = np.repeat(first[:, 1] - offsets[starts], sizes) + offsets[1:]
+        spelt = texts.take(sources[given]), ends[given]
     places = counted["new"][order[given]]
     written = write_dictionary(job, shard.column, ranked[given], values[places], spelt)
 
     ids = np.zeros(len(values) + 1, np.uint32)
     ids[np.delete(np.arange(len(values)), counted["new"]) + 1] = counted["ids"]
     ids[places + 1] = ranked[given]
-    probes = [
-        Arrays(job.file("ingest", chunk.name)).read(f"values{shard.column}", start, stop).copy()
-        for chunk, (start, stop) in zip(chunks, spans, strict=True)
-    ]
-    return written, save_arrays(
-        job.file("rank", shard.number),
-        {
-            "ids": ids[locate(values, np.concatenate(probes))],
-            "bounds": np.cumsum([0, *map(len, probes)]),
-        },
-    )
+    saved = {"ids": ids[found], "bounds": np.cumsum(np.append(0, np.diff(spans)))}
+    return written, save_arrays(job.file("rank", shard.number), saved)
 
 
 def chunk_ids(job: Job, shards: Sequence[Shard], chunk: int) -> list[Array]:

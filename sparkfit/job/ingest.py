@@ -188,7 +188,7 @@ def _coded(blocks: Sequence[Rows], at: int) -> Coded:
     used = np.flatnonzero(counts)  # a value may have been only in rows that were set aside
     tally = merge_keys(np.concatenate([each.keys for each in values])[used], counts[used])
     codes = np.zeros(starts[-1], np.min_scalar_type(len(tally.keys)))
-    codes[used[tally.order] + 1] = np.repeat(np.arange(len(tally.keys)) + 1, tally.repeats)
+    codes[1:][used] = tally.spread(np.arange(1, len(tally.keys) + 1, dtype=codes.dtype))
     texts = Texts.joined([each.texts for each in values]).take(used[tally.sources])
     return Coded(tally.keys, tally.totals, codes.take(places), texts)
 

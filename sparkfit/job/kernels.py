@@ -46,9 +46,11 @@ class Tally(NamedTuple):
         sources: Array = self.order[self.starts]
         return sources
 
-    @property
-    def repeats(self) -> Array:
-        return np.diff(self.starts, append=len(self.order))
+    def spread(self, values: Array) -> Array:
+        """Give each of the keys that were given the value of its distinct key."""
+        spread = np.empty(len(self.order), values.dtype)
+        spread[self.order] = np.repeat(values, np.diff(self.starts, append=len(self.order)))
+        return spread
 
 
 def merge_keys(keys: Array, counts: Array) -> Tally:

@@ -1,8 +1,9 @@
 """The job's stages in order, on the driver: ingest, count, rank, encode, write, verify."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -113,7 +114,7 @@ class Stages:
         return [path for path, crc in written.items() if found.get(path) != crc]
 
     def _run(self, source: Source | HadoopFolder) -> Summary:
-        journal, backend = self._journal, self._backend
+        journal = self._journal
         ingested = self._stage("ingest", self._ingest, source)
         receipts = [Receipt(**each) for each in ingested["receipts"]]
         journal.release("input")
@@ -123,7 +124,7 @@ class Stages:
         known = self._job.earlier.sizes
         sizes = tuple(min(sum(each), self._job.last_id) for each in zip(known, added, strict=True))
         self._stage("rank", self._rank, table, sizes)
-        self._stage("encode", lambda: (None, backend.encode(table, sizes)))
+        self._stage("encode", self._encode, table, sizes)
         # The ranks and the encoded rows stay to the end, so a damaged split needs only a new write.
         journal.release("count")
         for chunk in table.chunks:
@@ -191,6 +192,10 @@ class Stages:
         written, files = self._backend.rank(table)
         return None, files | read_dictionaries(job, self._tasks, sizes, written)
 
+    def _encode(self, table: Table, sizes: Sequence[int]) -> _Outcome:
+        with self._flushing():  # the dictionaries, which may be most of the output
+            return None, self._backend.encode(table, sizes)
+
     def _write(self, table: Table, shape: layout.Shape) -> _Outcome:
         """Write every part. The result counts the clicks, and each column's ids that are not 0."""
         job = self._job
@@ -205,10 +210,8 @@ class Stages:
 
     def _verify(self, table: Table, lost_clicks: int) -> _Outcome:
         self._journal.tidy()
-        with ThreadPoolExecutor(1) as background:
-            flushed = background.submit(LocalFolder(self._job.staging).flush)
+        with self._flushing():
             faults = read_back(self._job, self._tasks, table, self._journal.output())
-            flushed.result()
         if lost_clicks:
             message = f"The clicks read and the clicks written differ by {abs(lost_clicks):,}."
             faults.append(Finding.error("output-clicks", message))
@@ -220,6 +223,14 @@ class Stages:
                 faults,
             )
         return None, {}
+
+    @contextmanager
+    def _flushing(self) -> Iterator[None]:
+        """Put the output so far on the disk, while the cores do something else."""
+        with ThreadPoolExecutor(1) as background:
+            flushed = background.submit(LocalFolder(self._job.staging).flush)
+            yield
+            flushed.result()
 
 
 def _dictionaries(plan: Plan, earlier: Manifest | None) -> Earlier:

@@ -101,8 +101,12 @@ class Arrays:
 
     def texts(self, name: str, start: int, stop: int) -> Texts:
         """Return a copy of some of the strings that were saved with `text_arrays`."""
-        offsets = self.read(f"{name}.offsets", start, stop + 1).astype(np.int64)
+        offsets = self.offsets(name, start, stop)
         return Texts(offsets - offsets[0], self.read(name, offsets[0], offsets[-1]).copy())
+
+    def offsets(self, name: str, start: int, stop: int) -> Array:
+        """Return where each of those strings starts, and where the last one ends."""
+        return self.read(f"{name}.offsets", start, stop + 1).astype(np.int64)
 
     def size(self, name: str) -> int:
         return int(self._index[name][1])

@@ -12,8 +12,9 @@ from sparkfit.job.storage import Damaged
 from sparkfit.output import format_named
 from sparkfit.output.layout import Shape, windows
 from sparkfit.output.writing import write_at
+from sparkfit.units import MIB
 
-_BLOCK_ENTRIES = 2**13  # so that even the longest values take little memory
+_BLOCK_BYTES = 2 * MIB  # of a dictionary's files, to read back at once
 
 
 def write_part(job: Job, shape: Shape, read: ReadPart, part: Part) -> tuple[list[int], list[Span]]:
@@ -53,7 +54,9 @@ def sum_entries(job: Job, item: tuple[int, slice]) -> int:
     """
     column, run = item
     files, known, total = job.dictionary(column), job.earlier.sizes[column], 0
-    for window in windows(run.stop - run.start, _BLOCK_ENTRIES):
+    sizes = [path.stat().st_size if path.exists() else 0 for path in files.paths]
+    step = _BLOCK_BYTES // 8 * (sizes[0] + 1) // (sum(sizes) + 1) + 1  # a key has at most 8 bytes
+    for window in windows(run.stop - run.start, step):
         entries = slice(run.start + window.start, run.start + window.stop)
         old = min(max(known, entries.start), entries.stop) - entries.start
         try:

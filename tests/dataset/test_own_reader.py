@@ -278,5 +278,5 @@ def test_blocks_of_parquet_shrink_when_its_footer_hides_long_values():
     path = parquet(c=["-", "z", *["h" * 2000] * 8] * 1000)
     (piece,) = pieces(discover(str(path), SCHEMA), 10**9)
     first, *others = map(len, read(piece, 2**20))
-    assert (first, sum(others)) == (1024, 10_000 - 1024)
+    assert (first, sum(others)) == (8192, 10_000 - 8192)
     assert max(others) * 1600 < 2**20
