@@ -21,6 +21,7 @@ from sparkfit.output.earlier import open_earlier
 from sparkfit.output.manifest import Manifest
 from sparkfit.spark.managers import MANAGERS
 from sparkfit.units import TIB, human, parse_size
+from sparkfit.workloads.builtin.knobs import MAX_JOINS
 from sparkfit.workloads.builtin.workload import BUILTIN
 from sparkfit.workloads.registry import WORKLOADS
 from sparkfit.workloads.workload import Workload
@@ -159,6 +160,11 @@ class Options:
         engine = self.backend if self.backend in engines else engines[on_gpu]
         if isinstance(data, OwnJob):
             return Work(engine, own=data)
+        if engine == "sql" and (columns := len(data.schema.categorical)) > MAX_JOINS:
+            raise UsageError(
+                f"The sql back end takes up to {MAX_JOINS} categorical columns, as it joins once"
+                f" for each, and the profile names {columns}. Use --backend arrow."
+            )
         earlier = self.earlier
         return Work(
             engine,

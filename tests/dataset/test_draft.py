@@ -155,3 +155,11 @@ def test_ids_that_pandas_made_floats_are_pointed_out():
     pq.write_table(pa.table(COLUMNS | {"ad_id": [2.0**60] * 40}), "logs.parquet")
     assert "ad_id" not in drafted("logs.parquet")["columns"]["categorical"]
     assert "# 'ad_id' is left out: its ids are stored as floats" in Path("logs.toml").read_text()
+
+
+def test_sql_refuses_more_columns_than_it_can_join():
+    pq.write_table(pa.table({"click": [0, 1] * 20} | {f"c{n}": N for n in range(65)}), "in.parquet")
+    assert len(drafted("in.parquet")["columns"]["categorical"]) == 65
+    with pytest.raises(sparkfit.SparkfitError, match=r"up to 64 .* --backend arrow"):
+        sparkfit.plan("logs.toml", backend="sql")
+    assert sparkfit.plan("logs.toml", backend="arrow").work.engine == "arrow"

@@ -18,6 +18,7 @@ MAX_CHUNK_ROWS = 2**24  # so that a chunk's codes, counts and offsets are far fr
 BROADCAST_ENTRY_BYTES = 96
 # Assumed: the bytes of distinct values, with their keys, that a chunk may hold for each cell.
 VALUE_CELL = 32
+MAX_JOINS = 64  # measured: a plan of so many runs, and one of 256 overflows the stack of the JVM
 OPEN_SECONDS = 1e-4  # assumed: the time to open one chunk's file
 # A broadcast must be under 8 GiB, and half of that leaves room for its arrays to double.
 _MAX_BROADCAST_ENTRIES = 4 * 2**30 // BROADCAST_ENTRY_BYTES
