@@ -206,7 +206,7 @@ def _parse(
     swallowing = set(filter(swallows, places if may_swallow else ()))
     if not malformed:
         with suppress(pa.ArrowInvalid):
-            if len((columns := _fields(text, bounds, layout))[0]) == len(places) and not swallowing:
+            if not swallowing and len((columns := _fields(text, bounds, layout))[0]) == len(places):
                 return Block(columns, places, {}, bad_row)
         malformed = _split_by_grammar(text[bounds[0] : bounds[-1]], grammar)[1]
     malformed |= swallowing

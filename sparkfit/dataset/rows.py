@@ -34,7 +34,7 @@ class Rows:
 
     labels: NDArray[np.uint8]  # [n]
     dense: NDArray[Any]  # [dense, n]: Criteo's int32 with MISSING, or else float64 with NaN
-    # [categorical, n]: Criteo's hash, or else the value's place in `values`. 0 where there is none.
+    # [categorical, n]: Criteo's hash, with 0 for none, or else the value's place in `values`.
     hashes: NDArray[np.uint32]
     present: NDArray[np.bool_]  # [categorical, n]
     values: tuple[Values, ...] = ()  # of each categorical column, unless the rows are Criteo's

@@ -16,7 +16,7 @@ _LOG_TABLE = 2**16  # logarithms of smaller numbers are looked up, not computed
 class Dense(NamedTuple):
     values: Array  # rows x columns, in the output's type
     undefined: int  # values of -3 or less, for which ln(x+3) is undefined. They became 0
-    vanished: int = 0  # values that are too near 0 for the output's type, and became 0
+    vanished: int  # values that are too near 0 for the output's type, and became 0
 
 
 def transform(rows: Rows, schema: Schema, output: Format) -> Dense:

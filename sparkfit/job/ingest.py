@@ -179,7 +179,7 @@ def _parsed(job: Job, blocks: Sequence[Rows]) -> Parsed:
 
 
 def _coded(blocks: Sequence[Rows], at: int) -> Coded:
-    """Merge the blocks' distinct values, which are often far fewer than their rows."""
+    """Merge the blocks' values. A block whose values repeat lists each of them only once."""
     values = [block.values[at] for block in blocks]
     starts = np.cumsum([1, *(len(each.keys) for each in values)])
     pairs = zip(blocks, starts, strict=False)

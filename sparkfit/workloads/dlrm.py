@@ -44,11 +44,6 @@ def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
 def _training(plan: Plan, can_cap: bool) -> Iterator[Finding]:
     work, limit = plan.work, plan.work.frequency_limit
     sizes = work.cardinalities()
-    limits = {
-        f"--frequency-limit {n}": work.cardinalities(n) for n in LIMITS_TO_SUGGEST if n > limit
-    }
-    least = max(work.earlier_cardinalities, default=0)  # no earlier id may go
-    caps = {f"--max-ids {n}": [min(n, s) for s in sizes] for n in _CAPS if can_cap and n >= least}
 
     def needs(sizes: Sequence[int]) -> int:
         return int(sum(sizes) * EMBEDDING_WIDTH * 4 * TRAINING_FACTOR)
@@ -58,6 +53,11 @@ def _training(plan: Plan, can_cap: bool) -> Iterator[Finding]:
 
     def remedies(cost: Callable[[Sequence[int]], int], most: int) -> list[tuple[str, int]]:
         """The mildest limit and cap that bring the cost down to `most`, and what it then is."""
+        higher = (n for n in LIMITS_TO_SUGGEST if n > limit)
+        limits = {f"--frequency-limit {n}": work.cardinalities(n) for n in higher}
+        least = max(work.earlier_cardinalities, default=0)  # no earlier id may go
+        allowed = (n for n in _CAPS if can_cap and n >= least)
+        caps = {f"--max-ids {n}": [min(n, size) for size in sizes] for n in allowed}
         costs = ([(flag, cost(then)) for flag, then in each.items()] for each in (limits, caps))
         return [way for ways in costs for way in [w for w in ways if w[1] <= most][:1]]
 
