@@ -60,6 +60,20 @@ def test_machines_that_ship(name, cores, gibibytes, gpus, vram):
     assert [gpu.memory_bytes for gpu in node.gpus] == [vram * MIB] * gpus
 
 
+@pytest.mark.parametrize(
+    ("name", "cores", "memory", "disk"),
+    [
+        ("m6id.8xlarge", 32, 128, 1769),
+        ("c3-standard-44-lssd", 44, 176, 3000),
+        ("Standard_L16s_v3", 16, 128, 3576),
+    ],
+)
+def test_each_cloud_has_cpu_machines_with_a_disk(name, cores, memory, disk):
+    (node,) = load_hardware(name).nodes
+    assert (node.cores, node.gpus) == (cores, ())
+    assert (node.memory_bytes, node.disk_bytes) == (memory * GIB, disk * GIB)
+
+
 def test_every_name_finds_its_own_entry():
     assert tuple(load_hardware(name).name for name in machine_names()) == machine_names()
     assert tuple(parse_gpus(name)[0].name for name in gpu_names()) == gpu_names()
