@@ -6,12 +6,14 @@ from pathlib import Path
 
 from benchmarks import model
 from benchmarks.bench import Bench
+from benchmarks.gpu_share import gpu_share
 from benchmarks.own_logs import own_logs
 from benchmarks.speed import speed
 from benchmarks.tpch import large_log, tpch
 
 PARTS = (
     speed,
+    gpu_share,
     own_logs,
     model.footprints,
     model.dictionaries,

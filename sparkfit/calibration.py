@@ -1,48 +1,128 @@
-"""`sparkfit calibrate`: this machine's rates, from a short run of the built-in job."""
+"""`sparkfit calibrate`: this machine's rates and disk speed, from short runs of the job."""
 
 import tempfile
 import time
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from sparkfit.dataset.model import ROW_BYTES
 from sparkfit.dataset.sample import write_sample
+from sparkfit.diagnose.log_files import open_log
+from sparkfit.diagnose.tuning.reader import read_run
+from sparkfit.errors import SparkfitError
+from sparkfit.findings import Finding
 from sparkfit.hardware.detect import detect
+from sparkfit.hardware.disk_speed import measure_disk
 from sparkfit.hardware.model import Hardware
 from sparkfit.job.progress import OnProgress, Progress
 from sparkfit.model.plan import Plan
 from sparkfit.output.destination import LocalFolder
 from sparkfit.planning.options import Options
 from sparkfit.running import execute, plan_run
-from sparkfit.workloads.builtin.sizing import Timing, rates_from
+from sparkfit.spark import gpu
+from sparkfit.units import GIB, human
+from sparkfit.workloads.builtin.timing import Timing, rates_from
+from sparkfit.workloads.builtin.workload import BUILTIN
 
 ROWS_FOR_A_CORE = 2_000_000
 MAX_ROWS = 32_000_000  # 8 GB of text
+_MOST_DISK_BYTES = 4 * GIB
 
 
-def calibrate(scratch: str | None, rows: int | None, progress: OnProgress) -> Hardware:
-    """Return this machine with its measured rates.
+@dataclass(frozen=True)
+class Vram:
+    """The peak in one GPU's pool."""
 
-    The job runs twice, first on a tenth of the rows, which separates the cost of a row from the
-    cost of starting. The rates include the disk's, so `scratch` should be on the job's own disk.
+    predicted_bytes: int
+    measured_bytes: int | None  # None if the plugin did not report it
+    event_log: str
+
+
+@dataclass
+class Calibration:
+    hardware: Hardware  # with the rates, and the speed of the slowest disk
+    disk_speeds: dict[str, int]  # by folder
+    vram: Vram | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+
+def calibrate(
+    folders: list[str], rows: int | None, options: Options, logs: Path, progress: OnProgress
+) -> Calibration:
+    """Measure each folder's disk, and each back end in the first folder.
+
+    `options` are for the run on GPUs, whose event logs go to `logs`.
     """
     hardware = detect()
-    rows = rows or min(MAX_ROWS, hardware.nodes[0].cores * ROWS_FOR_A_CORE)
-    _, small = _timed(scratch, rows // 10, progress)
-    plan, large = _timed(scratch, rows, progress)
-    return replace(hardware, rates=rates_from(plan, small, large))
+    node = hardware.nodes[0]
+    rows = rows or min(MAX_ROWS, node.cores * ROWS_FOR_A_CORE)
+    size = min(_MOST_DISK_BYTES, rows * ROW_BYTES)
+    speeds = {folder: measure_disk(folder, size) for folder in folders}
+    result = Calibration(hardware, speeds)
+    with tempfile.TemporaryDirectory(prefix=".sparkfit-calibrate-", dir=folders[0]) as own:
+        # A tenth of the rows goes first, which separates a row's cost from the cost of starting.
+        samples = {count: Path(own, f"days-{count}") for count in (rows // 10, rows)}
+        for count, days in samples.items():
+            write_sample(days, count, days=2)
+        LocalFolder(Path(own)).flush()  # or the runs would share the disk with their own input
+        _, rates = _measure(Options(backend=BUILTIN.cpu_engine), samples, progress)
+        if gpu.usable(node):
+            try:
+                rates |= _measure_gpus(result, options, samples, logs, progress)
+            except SparkfitError as error:  # What was measured so far is still worth saving.
+                message = f"The run on GPUs failed, so only the CPUs are calibrated. {error}"
+                result.findings.append(Finding.error("job-failed", message))
+    nodes = (replace(node, disk_speed=min(speeds.values())),)
+    return replace(result, hardware=replace(hardware, nodes=nodes, rates=rates))
 
 
-def _timed(scratch: str | None, rows: int, progress: OnProgress) -> tuple[Plan, Timing]:
-    stages: dict[str, float] = {}
+def _measure_gpus(
+    result: Calibration, options: Options, days: dict[int, Path], logs: Path, progress: OnProgress
+) -> dict[str, float]:
+    """Return the rates, and add the VRAM to `result`."""
+    logs.mkdir(parents=True, exist_ok=True)
+    pins = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": f"file://{logs.absolute()}"}
+    options = replace(options, backend=BUILTIN.gpu_engine, set=options.set | pins)
+    plan, rates = _measure(options, days, progress)
+    result.vram = vram_of(plan, max(logs.iterdir(), key=lambda log: log.stat().st_mtime))
+    result.findings += check_vram(result.vram)
+    return rates
+
+
+def vram_of(plan: Plan, log: Path) -> Vram:
+    predicted = max(sum(stage.vram.values()) for stage in plan.stages)
+    return Vram(predicted, read_run(open_log(str(log))).device_peak or None, str(log))
+
+
+def check_vram(vram: Vram) -> list[Finding]:
+    if vram.measured_bytes is None:
+        message = f"{vram.event_log} has no figure for VRAM. Plugins report it from 24.10."
+        fix = "If yours is newer, check in Spark's log that the queries ran on the GPU."
+        return [Finding.warning("vram-unmeasured", message, fix)]
+    if vram.measured_bytes <= vram.predicted_bytes:
+        return []
+    message = (
+        f"The job took {human(vram.measured_bytes)} of VRAM, and {human(vram.predicted_bytes)} was "
+        "predicted. So a plan that nearly fills the pool may spill, or run out of it."
+    )
+    fix = "Halve spark.rapids.sql.batchSizeBytes with --set, and report both figures."
+    return [Finding.warning("vram-underestimated", message, fix)]
+
+
+def _measure(
+    options: Options, samples: dict[int, Path], progress: OnProgress
+) -> tuple[Plan, dict[str, float]]:
+    """Run the job on each sample, and return the last plan and the rates."""
+    timings, stages = [], dict[str, float]()
 
     def note(event: Progress) -> None:
         stages[event.stage] = event.seconds
         progress(event)
 
-    with tempfile.TemporaryDirectory(prefix=".sparkfit-calibrate-", dir=scratch or ".") as folder:
-        days, output = Path(folder, "days"), Path(folder, "output")
-        write_sample(days, rows, days=2)
-        LocalFolder(days).flush()  # or the run would share the disk with its own input
-        began = time.monotonic()
-        plan = plan_run(Options.of(input=days, output=output, frequency_limit=3, backend="arrow"))
-        return plan, Timing(rows, execute(plan, began, None, note).seconds, stages)
+    for rows, days in samples.items():
+        with tempfile.TemporaryDirectory(dir=days.parent) as folder:
+            began = time.monotonic()
+            places = replace(options, input=str(days), output=f"{folder}/output")
+            plan = plan_run(replace(places, frequency_limit=3))
+            timings.append(Timing(rows, execute(plan, began, None, note).seconds, dict(stages)))
+    return plan, rates_from(plan, *timings)

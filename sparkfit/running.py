@@ -99,7 +99,7 @@ def plan_run(options: Options) -> Plan:
         raise UsageError(f"Cannot read {paths.input}: No such file or directory. Check the path.")
     # This part of the pre-flight comes first, as it also holds in the caller's own session.
     UsageError.raise_for(check_folders(paths, BUILTIN, here=True, starting=True))
-    plan = plan_for(options)
+    plan = plan_for(options, fastest=True)
     if plan.needs_a_cluster:
         raise UsageError("sparkfit starts Spark only on this machine. Name the cluster: --master.")
     return plan

@@ -51,6 +51,11 @@ def duration(seconds: float) -> str:
     return f"{seconds:.{int(seconds < 10)}f} s"
 
 
+def time_span(seconds: tuple[float, float]) -> str:
+    """A range of times for reading: 40 s to 12 min."""
+    return " to ".join(dict.fromkeys(map(duration, seconds)))
+
+
 def ceil_div(amount: int, per: int) -> int:
     return -(-amount // per)
 

@@ -123,7 +123,7 @@ def disk_needs(setup: Setup) -> tuple[int, int]:
         for each in setup.applications
         if each.work and each.work.dataset and not is_url(setup.paths.input)
     )
-    return max(needs, default=(0, 0))
+    return max(((each.scratch, each.output) for each in needs), default=(0, 0))
 
 
 def _may_idle(application: Application, plan: Plan | None) -> bool:

@@ -11,6 +11,7 @@ import typer
 
 from sparkfit._version import __version__
 from sparkfit.cli import checking, data, planning, running, tuning
+from sparkfit.cli.flags import Grouped
 
 app = typer.Typer(
     help="Spark and RAPIDS settings that fit your machine, for your job or for Criteo's logs.",
@@ -33,7 +34,7 @@ for _command in (
     data.verify,
     running.calibrate,
 ):
-    app.command()(_command)
+    app.command(cls=Grouped)(_command)
 
 
 @app.callback(invoke_without_command=True)

@@ -5,62 +5,21 @@ import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from functools import wraps
 from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
 
+from sparkfit.cli.flags import PLANNING, group_of
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding, Report
-from sparkfit.planning.options import CHOICES, HARDWARE, Options
+from sparkfit.planning.options import HARDWARE, Options
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
-# name: (type, what it takes, help)
-_PLANNING: dict[str, tuple[Any, str, str]] = {
-    "dataset": (str, "NAME|FILE", "criteo (the default), criteo-kaggle, or a TOML profile."),
-    "profile": (str, "NAME|FILE", "The hardware to plan for. Default: this machine."),
-    "cores": (int, "N", "Cores of each node."),
-    "memory": (str, "SIZE", "RAM of each node, as in 251G."),
-    "gpus": (str, "NxMODEL", "GPUs of each node, as in 2xT4; 0 for none."),
-    "nodes": (int, "N", "The number of nodes."),
-    "driver_version": (str, "VERSION", "The described machine's NVIDIA driver, as in 515.43."),
-    "input": (list[str], "PATH", "The job's input. The plan is sized for what is there."),
-    "input_size": (str, "SIZE", "For --job custom: the size of its files, as in 300G."),
-    "script": (str, "FILE", "For --job custom: the PySpark program that run.sh submits."),
-    "output": (str, "DIR", "Where the data set goes."),
-    "scratch": (str, "DIR", "Where temporary data goes. Default: beside the output."),
-    "frequency_limit": (int, "N", "Rarer values share id 0. Default: 15."),
-    "job": (str, "|".join(CHOICES["job"]), "custom is your own. Default: builtin."),
-    "backend": (
-        str,
-        "|".join(CHOICES["backend"]),
-        "Of the built-in job. Default: sql on GPUs, else arrow.",
-    ),
-    "seed": (int, "N", "Of the shuffle. Default: 0."),
-    "format": (str, "|".join(CHOICES["format"]), "Of the output. Default: binary."),
-    "skip_bad_rows": (bool, "", "Set unreadable rows aside, and count them."),
-    "max_ids": (
-        int,
-        "N",
-        "The most rows in a table, id 0 included. The most frequent values stay.",
-    ),
-    "holdout": (int, "N", "The last N days, halved, are test and validation. Default: 1."),
-    "dictionaries": (str, "DIR", "Encode with the ids of this earlier output."),
-    "extend": (bool, "", "With --dictionaries: new values get the next ids."),
-    "dlrm_checkout": (str, "DIR", "NVIDIA's PyTorch/Recommendation/DLRM, for --job nvidia."),
-    "stack": (str, "current|nvidia-image", "Spark and plugin versions. Default: current."),
-    "spark_version": (str, "VERSION", "Overrides the stack's."),
-    "rapids_version": (str, "VERSION", "Overrides the stack's."),
-    "rapids_jar": (str, "FILE", "The plugin. Default: Spark fetches it."),
-    "master": (str, "URL", "An existing cluster: spark://HOST:PORT, yarn or k8s://URL."),
-    "manager": (str, "NAME", f"One of {', '.join(CHOICES['manager'])}."),
-    "yarn_site": (str, "FILE", "yarn-site.xml. Default: the one in HADOOP_CONF_DIR."),
-    "set": (list[str], "KEY=VALUE", "Pins a Spark setting; the rest is planned around it."),
-}
-_FLAGS = {"options": tuple(_PLANNING), "hardware": HARDWARE}
+_FLAGS = {"options": tuple(PLANNING), "hardware": HARDWARE, "plugin": ("rapids_jar", "set")}
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -69,8 +28,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     parameters = [each for each in signature.parameters.values() if each.name not in _FLAGS]
     group = next((name for name in _FLAGS if name in signature.parameters), None)
     for name in _FLAGS[group] if group else ():
-        kind, takes, text = _PLANNING[name]
-        option = typer.Option(f"--{name.replace('_', '-')}", metavar=takes or None, help=text)
+        kind, takes, text = PLANNING[name]
+        flag, title = f"--{name.replace('_', '-')}", group_of(name)
+        option = typer.Option(flag, metavar=takes or None, help=text, rich_help_panel=title)
         annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
         keyword = inspect.Parameter.KEYWORD_ONLY
         parameters.append(inspect.Parameter(name, keyword, default=None, annotation=annotation))
@@ -113,6 +73,13 @@ def _fail(error: SparkfitError, as_json: bool) -> NoReturn:
     if as_json:
         print_json({}, findings)
     raise typer.Exit(2 if usage else 1)
+
+
+def table(rows: Iterable[Sequence[str]], stream: TextIO | None = None) -> None:
+    cells = list(rows)
+    widths = [max(len(row[at]) for row in cells) for at in range(len(cells[0]))]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip(), file=stream)
 
 
 def print_json(document: dict[str, Any], findings: Iterable[Finding]) -> None:

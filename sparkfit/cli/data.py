@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from sparkfit.cli import show
-from sparkfit.cli.command import Json, command, conclude, print_json
+from sparkfit.cli.command import Json, command, conclude, print_json, table
 from sparkfit.dataset.profiles import load_schema
 from sparkfit.dataset.schema import Schema
 from sparkfit.findings import Report
@@ -44,7 +44,7 @@ def inspect(
         print_json(summary, report.findings)
         raise typer.Exit(0 if report.ok else 1)
     values = (f"{sum(found.dataset.cardinalities(n)):,} at limit {n}" for n in (1, 3, 15))
-    show.table(
+    table(
         [
             ("Files", f"{summary['files']:,}, {human(summary['stored_bytes'])}"),
             *(("Layout", layout) for layout in found.layouts),

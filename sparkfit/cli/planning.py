@@ -10,7 +10,7 @@ import typer
 
 from sparkfit.bundle.layout import DEFAULT_BUNDLE
 from sparkfit.cli import show
-from sparkfit.cli.command import Json, command, print_findings, print_json
+from sparkfit.cli.command import Json, command, print_findings, print_json, table
 from sparkfit.planning.options import Options
 from sparkfit.units import human
 
@@ -48,7 +48,7 @@ def detect(
         details = f"compute capability {gpu.compute_capability}, {gpu.mode} mode{kind}"
         rows.append((f"GPU {index}", f"{gpu.name}: {vram}, {details}"))
     rows.append(("Driver", str(node.driver_version)) if node.gpus else ("GPUs", "none"))
-    show.table(rows)
+    table(rows)
     print_findings(hardware.notes)
 
 
@@ -70,14 +70,14 @@ def profiles(as_json: Json = False) -> None:
         print_json(document, ())
         return
     print("Machines (--profile)")
-    show.table((f"  {name}", show.node(each)) for name, each in machines.items())
+    table((f"  {name}", show.node(each)) for name, each in machines.items())
     print("\nGPUs (--gpus)")
-    show.table(
+    table(
         (f"  {name}", human(each.memory_bytes), f"compute capability {each.compute_capability}")
         for name, each in gpus.items()
     )
     print("\nData sets (--dataset)")
-    show.table((f"  {name}", show.dataset(each)) for name, each in datasets.items())
+    table((f"  {name}", show.dataset(each)) for name, each in datasets.items())
 
 
 @command
@@ -91,6 +91,7 @@ def generate(
     """Derive settings that fit, and write scripts that use them."""
     from sparkfit.bundle.managers import how_to_start
     from sparkfit.model.plan_file import plan_json
+    from sparkfit.planning.alternatives import recommended
     from sparkfit.planning.from_options import plan_for
 
     plan = plan_for(options)
@@ -105,3 +106,5 @@ def generate(
     folder = shlex.quote(str(bundle))
     start = how_to_start(plan, folder)
     print(f"\nWrote {folder}. Next: sparkfit dry-run {folder}, then {start}")
+    if (best := recommended(plan.alternatives)).fits and best.backend != plan.work.engine:
+        print(f"Recommended instead: the same command with --backend {best.backend}")

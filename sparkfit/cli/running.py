@@ -3,14 +3,15 @@
 import shlex
 import sys
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from sparkfit.cli import show
-from sparkfit.cli.command import Json, command, print_findings, print_json
+from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table
+from sparkfit.findings import Report
 from sparkfit.job.progress import Progress
 from sparkfit.planning.options import Options
 from sparkfit.units import duration, human
@@ -43,7 +44,8 @@ def run(options: Options, as_json: Json = False) -> None:
     plan = plan_run(options)
     for label, text in (*show.heading(plan), ("Time", show.predicted_time(plan))):
         print(f"{label:9}{text}", file=sys.stderr)
-    print_findings((each for each in plan.findings if each.severity != "info"), sys.stderr)
+    told = (f for f in plan.findings if f.severity != "info" or f.id == "backend-chosen")
+    print_findings(told, sys.stderr)
     try:
         result = execute(plan, began, None, _ProgressLines())
     except KeyboardInterrupt:
@@ -73,7 +75,7 @@ def run(options: Options, as_json: Json = False) -> None:
     for name, guess, real in zip(("Memory", "Scratch", "Output"), predicted, measured, strict=True):
         rows.append((name, human(guess), human(real) if real else "not seen"))
     print()
-    show.table(rows)
+    table(rows)
     if plan.master and not plan.site.manager.in_driver:
         print("Memory was measured on this machine only.")
     print_findings(result.findings)
@@ -83,30 +85,43 @@ def run(options: Options, as_json: Json = False) -> None:
 
 @command
 def calibrate(
+    plugin: Options,
     save: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Default: where plans for this machine look."),
     ] = None,
     scratch: Annotated[
-        str | None, typer.Option(metavar="DIR", help="On the job's disk. Default: here.")
+        str | None, typer.Option(metavar="DIR", help="On the disk of scratch. Default: here.")
+    ] = None,
+    output: Annotated[
+        str | None, typer.Option(metavar="DIR", help="On the output's disk, if that is another.")
     ] = None,
     rows: Annotated[
         int | None, typer.Option(metavar="N", min=1000, help="Default: 2 million a core.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Measure this machine's rates, so that plans predict time for it."""
+    """Measure this machine's disks, cores and GPUs, so that plans predict time for it."""
     from sparkfit.calibration import calibrate
+    from sparkfit.hardware.detect import detect
     from sparkfit.hardware.profiles import save_profile
     from sparkfit.hardware.rates import default_profile
 
-    hardware = calibrate(scratch, rows, _ProgressLines())
-    path = save or default_profile(hardware.name)
+    path = save or default_profile(detect().name)
+    folders, logs = list(filter(None, [scratch or ".", output])), Path(f"{path}.events")
+    found = calibrate(folders, rows, plugin, logs, _ProgressLines())
     path.parent.mkdir(parents=True, exist_ok=True)
-    save_profile(hardware, path)
-    if as_json:
-        print_json({"profile": str(path), "rates": hardware.rates}, ())
-    elif save:
-        print(f"Saved. Plans use these rates with --profile {shlex.quote(str(path))}")
-    else:
-        print(f"Saved in {path}. Plans for this machine now use these rates.")
+    save_profile(found.hardware, path)
+    lines = [("Disk", f"{human(speed)}/s in {name}") for name, speed in found.disk_speeds.items()]
+    if vram := found.vram:
+        measured = human(vram.measured_bytes) if vram.measured_bytes else "not"
+        lines.append(("VRAM", f"{human(vram.predicted_bytes)} predicted, {measured} measured"))
+        lines.append(("Event log", vram.event_log))
+    if not as_json:
+        table(lines)
+    saved = f"Saved in {path}. Plans for this machine now use these rates."
+    if save:
+        saved = f"Saved. Plans use these rates with --profile {shlex.quote(str(path))}"
+    document: dict[str, Any] = {"profile": str(path), "rates": found.hardware.rates}
+    document |= {"disk_speed": found.hardware.nodes[0].disk_speed, "vram": vram and asdict(vram)}
+    conclude(Report.of(found.findings), as_json, saved, saved, **document)

@@ -1,29 +1,25 @@
 """A plan, on one screen."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from typing import TextIO
 
-from sparkfit.cli.command import fill
+from sparkfit.cli import usage
+from sparkfit.cli.command import fill, table
 from sparkfit.dataset.model import Dataset
-from sparkfit.hardware.model import Node
+from sparkfit.hardware.model import GPU_RATES, Node
 from sparkfit.model.plan import Plan, Stage, Work
-from sparkfit.spark import Conf, gpu, keys
-from sparkfit.units import duration, human, plural
+from sparkfit.planning.alternatives import recommended
+from sparkfit.sizing.timing import FAST_DISK, SLOW_DISK
+from sparkfit.spark import gpu, keys
+from sparkfit.units import human, plural, time_span
+from sparkfit.workloads.joins import GPU_CORES
 from sparkfit.workloads.registry import workload_of
 
+# Those that decide a part of the memory are shown beside that part.
 _MAIN_SETTINGS = (
-    *(keys.CORES, keys.HEAP, keys.OVERHEAD, keys.DRIVER_HEAP, keys.TASK_GPUS, keys.GPU_TASKS),
-    *(keys.PINNED, gpu.ALLOC, keys.SPLIT, keys.PARTITIONS, keys.BROADCAST),
+    *(keys.CORES, keys.TASK_GPUS, keys.GPU_TASKS, gpu.ALLOC),
+    *(keys.SPLIT, keys.PARTITIONS, keys.BROADCAST),
 )
-_BAR_WIDTH = 40
-_MARKS = "#=+*%o~x"
-
-
-def table(rows: Iterable[Sequence[str]]) -> None:
-    cells = list(rows)
-    widths = [max(len(row[at]) for row in cells) for at in range(len(cells[0]))]
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def node(machine: Node) -> str:
@@ -41,10 +37,43 @@ def dataset(data: Dataset) -> str:
 def predicted_time(planned: Plan) -> str:
     if planned.seconds is None:
         return "unknown"
-    low, high = map(duration, planned.seconds)
+    is_calibrated = len(set(planned.seconds)) == 1
+    return f"{time_span(planned.seconds)} ({'calibrated' if is_calibrated else 'estimate'})"
+
+
+def _time_basis(planned: Plan) -> str:
+    """What the times assume."""
+    speeds = {each.disk_speed for each in planned.hardware.nodes}
+    disks = f"disks of {human(SLOW_DISK)}/s to {human(FAST_DISK)}/s (give --disk-speed)"
+    if None not in speeds:
+        disks = f"disks of {human(min(filter(None, speeds)))}/s"
+    is_measured = any(name.startswith(GPU_RATES) for name in planned.hardware.rates)
+    if not planned.stack.rapids or is_measured:
+        return f"Times assume {disks}."
     return (
-        f"{low} (calibrated)" if len(set(planned.seconds)) == 1 else f"{low} to {high} (estimate)"
+        f"Times assume {disks},\nand that a GPU runs SQL operators as fast as {GPU_CORES} cores "
+        "(not measured: see `sparkfit calibrate`)."
     )
+
+
+def alternatives(planned: Plan, stream: TextIO | None = None) -> None:
+    """A row for each back end, with the recommended one marked."""
+    best = recommended(planned.alternatives)
+    rows: list[tuple[str, ...]] = [("Back end", "Time", "RAM", "Scratch", "Output", "Fits", "")]
+    for each in planned.alternatives:
+        sizes = (each.ram_bytes, each.scratch_bytes, each.output_bytes)
+        marks = ["recommended"] * (each is best and each.fits)
+        marks += ["this plan"] * (each.backend == planned.work.engine)
+        rows.append(
+            (
+                each.backend,
+                time_span(each.seconds) if each.seconds else "-",
+                *("-" if size is None else human(size) for size in sizes),
+                "yes" if each.fits else "no",
+                f"<- {', '.join(marks)}" * bool(marks),
+            )
+        )
+    table(rows, stream)
 
 
 def _data(work: Work) -> str:
@@ -78,6 +107,14 @@ def heading(planned: Plan) -> list[tuple[str, str]]:
 def plan(planned: Plan) -> None:
     table(heading(planned))
     print()
+    if len(planned.alternatives) > 1:
+        alternatives(planned)
+    elif planned.seconds:
+        print(f"Time  {predicted_time(planned)}")
+    if planned.seconds:
+        print(f"{_time_basis(planned)}\n")
+    usage.show(planned)
+    print()
     stages = _distinct_stages(planned)
     rows = [
         ["", *stages],
@@ -87,25 +124,8 @@ def plan(planned: Plan) -> None:
         values = [(stage.conf | stage.options).get(name, "") for stage in stages.values()]
         if any(values):
             rows.append([name, *values])
-    table(rows)
+    table(rows[len(stages) == 1 :])
     print()
-
-    first = planned.hardware.nodes[0]
-    ram = max((stage.ram for stage in planned.stages), key=lambda parts: sum(parts.values()))
-    if planned.conversion and planned.conversion.ram_bytes > sum(ram.values()):
-        ram = {"conversion": planned.conversion.ram_bytes}
-    _bar("RAM", ram, first.memory_bytes, "on the first node" if len(planned.offers) > 1 else "")
-    vram = max((stage.vram for stage in planned.stages), key=lambda parts: sum(parts.values()))
-    if vram:
-        cards = [each.gpus[at] for each in planned.hardware.nodes for at in gpu.usable(each)]
-        pool = gpu.pool(Conf(planned.spark_conf()), gpu.smallest(cards), planned.stack).bytes
-        _bar("VRAM", vram, pool, "in each GPU's pool (derived, not measured)")
-    scratch = f"Disk  {human(planned.scratch_bytes)} of scratch"
-    if planned.work.own:
-        print(f"{scratch} (assumed)\n")
-    else:
-        print(f"{scratch}, {human(planned.output_bytes)} of output")
-        print(f"Time  {predicted_time(planned)}\n")
 
 
 def _distinct_stages(planned: Plan) -> dict[str, Stage]:
@@ -113,17 +133,6 @@ def _distinct_stages(planned: Plan) -> dict[str, Stage]:
     if all((each.conf, each.options) == (first.conf, first.options) for each in planned.stages):
         return {"every stage": first}
     return {each.name: each for each in planned.stages}
-
-
-def _bar(label: str, parts: Mapping[str, int], capacity: int, where: str) -> None:
-    parts = {name: size for name, size in parts.items() if size}
-    bar, total = "", 0
-    for mark, size in zip(_MARKS, parts.values(), strict=False):
-        total += size
-        bar = bar.ljust(round(_BAR_WIDTH * total / capacity), mark)
-    print(f"{label:6}[{bar:.<{_BAR_WIDTH}}] {human(total)} of {human(capacity)} {where}".rstrip())
-    legend = (f"{m} {name} {human(parts[name])}" for m, name in zip(_MARKS, parts, strict=False))
-    print(f"{'':6}{'  '.join(legend)}")
 
 
 def explain(planned: Plan) -> None:

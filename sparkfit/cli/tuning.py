@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sparkfit.cli import show
-from sparkfit.cli.command import Json, command, print_findings, print_json
+from sparkfit.cli.command import Json, command, print_findings, print_json, table
 from sparkfit.findings import Report
 from sparkfit.planning.options import Options
 from sparkfit.spark import keys
@@ -56,7 +55,7 @@ def tune(
             was = run.conf.values
             print()
             rows = ((key, was.get(key, "default"), value) for key, value in advice.conf.items())
-            show.table([("Setting", "Was", "Change to"), *rows])
+            table([("Setting", "Was", "Change to"), *rows])
         else:
             print(
                 "No change of settings is advised."
@@ -97,13 +96,13 @@ def _show_run(run: "Run") -> None:
     time += f"{plural(run.stage_count, 'stage')}, and "
     time += f"{duration(max(0, run.ms - run.busy_ms) / 1000)} in which no task ran"
     name = f"{_printable(run.name)}: Spark {_printable(run.spark)}{plugin}"
-    show.table([("Run", f"{name}, {master}, {executors}"), ("Time", time)])
+    table([("Run", f"{name}, {master}, {executors}"), ("Time", time)])
     print()
     longest = sorted(run.stages.values(), key=lambda stage: -stage.ms)[:_MOST_STAGES]
     if not longest:
         return
     header = ("Stage", "Time", "Tasks", "Slowest", "Busy", "GC", "Shuffle in", "Out", "Spill", "")
-    show.table([header, *map(_row, sorted(longest, key=lambda stage: stage.id))])
+    table([header, *map(_row, sorted(longest, key=lambda stage: stage.id))])
     if rest := run.stage_count - len(longest):
         left = duration(max(0, run.busy_ms - sum(stage.ms for stage in longest)) / 1000)
         print(f"The other {plural(rest, 'stage')} took {left}.")

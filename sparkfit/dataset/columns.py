@@ -20,7 +20,7 @@ from sparkfit.dataset.schema import CRITEO, DENSE
 
 _HASH = r"^[0-9a-fA-F]{8}$"
 # This is above Criteo's largest cardinality, while seven in eight real hashes are larger still.
-_LARGEST_ID = 2**29
+LARGEST_ID = 2**29
 
 
 def from_lines(
@@ -96,7 +96,7 @@ def holds_ids(columns: Sequence[pa.Array]) -> bool:
     if not all(pa.types.is_integer(column.type) for column in categorical):
         return False
     values = np.concatenate([cells.numbers(column) for column in categorical])
-    return bool(((values >= 0) & (values < _LARGEST_ID)).all())
+    return bool(((values >= 0) & (values < LARGEST_ID)).all())
 
 
 def _hashes(

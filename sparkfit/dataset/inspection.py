@@ -110,10 +110,11 @@ def inspect(
     findings += too_few_rows(dataset.day_rows, holdout)
     if is_real:
         findings += _check_days(source, day_rows)
+    plain = len(source.plain_files) == len(source.files)
     missing = (stats.missing / stats.rows).tolist()
     return Inspection(
         source=source,
-        dataset=replace(dataset, text_bytes=text_bytes, encoding=encoding),
+        dataset=replace(dataset, text_bytes=text_bytes, encoding=encoding, plain=plain),
         findings=tuple(findings),
         layouts=tuple(dict.fromkeys(map(_describe_layout, source.files))),
         sampled_rows=stats.rows,

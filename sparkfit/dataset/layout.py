@@ -26,6 +26,11 @@ MOST_STRIPPED = CATEGORICAL // 2  # assumed: a line that lacks more fields than 
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", "\1": "^A", " ": "space"}
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "\\n", "<na>")  # upper or lower case
 GZIP_ERRORS = (EOFError, zlib.error, fast_zlib.zlib.error, gzip.BadGzipFile)
+# Arrow's names and Spark's, of the types of Parquet column that Spark's own scan is given.
+SPARK_TYPES = {
+    **{"int8": "BYTE", "int16": "SHORT", "int32": "INT", "int64": "LONG", "double": "DOUBLE"},
+    **{"string": "STRING", "large_string": "STRING"},
+}
 
 _HEAD_BYTES = 32 * 1024
 _HASH = re.compile(r"[0-9a-fA-F]{8}")
@@ -59,6 +64,12 @@ class Layout:
     stripped: bool = False  # lines lack the separators at their ends, so they may be short
     row_bytes: int = ROW_BYTES  # roughly, as text or, from Parquet, in memory
     integers: tuple[bool, ...] = ()  # whether Parquet stores each categorical column as numbers
+    types: tuple[str, ...] = ()  # of Criteo's columns in Parquet, as Arrow names them
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether the fields are Criteo's columns in their order, and no others."""
+        return self.columns == tuple(range(len(COLUMNS))) and self.fields == len(COLUMNS)
 
     def looks_stripped(self, cells: Sequence[str]) -> bool:
         """Tell whether a line could be whole but for the separators of its last, missing hashes."""
@@ -77,7 +88,9 @@ def sniff(path: Path) -> tuple[Encoding, Layout]:
         return encoding, _text_layout(path, head)
     fields, _, groups = open_parquet(path)
     names = tuple(fields.names)
-    return encoding, Layout(by_name(path, names), len(names), names, row_groups=groups)
+    columns = by_name(path, names)
+    types = tuple(str(fields.types[at]) for at in columns)
+    return encoding, Layout(columns, len(names), names, row_groups=groups, types=types)
 
 
 def head_of(path: Path, size: int) -> tuple[Encoding, bytes]:

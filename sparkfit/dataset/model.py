@@ -14,6 +14,8 @@ ROW_BYTES = 254  # documented: every day of the Terabyte set has 253 to 254 byte
 VALUE_BYTES = 24  # assumed: the length of a categorical value, until a sample shows it
 
 Encoding = Literal["text", "gzip", "parquet"]
+# Documented: the size of the Terabyte set as text, over its size in each form.
+COMPRESSION = {"text": 1, "gzip": 3, "parquet": 4}
 
 
 def split_rows(day_rows: Sequence[int], holdout: int = 1) -> dict[str, int]:
@@ -58,10 +60,16 @@ class Dataset:
     basis: str = "published"  # where `known_cardinalities` came from, as a phrase
     schema: Schema = CRITEO
     value_bytes: tuple[int, ...] = ()  # each column's mean length of a distinct value, if known
+    plain: bool = True  # whether Spark's own scan takes all of the files, if they are Criteo's
 
     @property
     def rows(self) -> int:
         return sum(self.day_rows)
+
+    @property
+    def stored_bytes(self) -> int:
+        """Roughly, the size of the files."""
+        return self.text_bytes // COMPRESSION[self.encoding]
 
     @property
     def split_rows(self) -> dict[str, int]:

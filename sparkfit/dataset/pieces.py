@@ -4,10 +4,11 @@ import sys
 from dataclasses import dataclass
 from itertools import pairwise
 
+from sparkfit.dataset.model import COMPRESSION
 from sparkfit.dataset.source import InputFile, Source
 from sparkfit.units import ceil_div
 
-GZIP_RATIO = 3  # documented: the compression ratio of the Terabyte days
+GZIP_RATIO = COMPRESSION["gzip"]
 
 
 @dataclass(frozen=True)

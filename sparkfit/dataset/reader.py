@@ -22,7 +22,6 @@ from sparkfit.dataset.layout import (
     preprocessed,
     restore_separators,
 )
-from sparkfit.dataset.names import COLUMNS
 from sparkfit.dataset.pieces import Piece
 from sparkfit.dataset.rows import BadInput, BadRow, Rows
 from sparkfit.errors import UsageError
@@ -104,7 +103,6 @@ def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) ->
     buffer = bytearray(PADDING + chunk_bytes + MAX_LINE_BYTES + 2 + PADDING)
     text = np.frombuffer(buffer, np.uint8)
     separator = ord(layout.separator or "\t")
-    usual = layout.columns == tuple(range(len(COLUMNS))) and layout.fields == len(COLUMNS)
     while position < stop:
         wanted = min(chunk_bytes, (start if position < start else stop) - position)
         size, damage = _fill(stream, buffer, wanted)
@@ -116,7 +114,7 @@ def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) ->
         if position < start:  # gzip cannot seek, so earlier pieces' lines are read and dropped
             position, line = position + size, line + len(ends)
             continue
-        rows = clean_text.parse(text, ends, separator) if usual else None
+        rows = clean_text.parse(text, ends, separator) if layout.is_usual else None
         if rows is None:
             from sparkfit.dataset.columns import from_lines
 

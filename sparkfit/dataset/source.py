@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from sparkfit.dataset import own_layout
 from sparkfit.dataset.days import DaysError, find_days, is_day, short_list
-from sparkfit.dataset.layout import Layout, NoRows, preprocessed, sniff
+from sparkfit.dataset.layout import SPARK_TYPES, Layout, NoRows, preprocessed, sniff
 from sparkfit.dataset.model import Encoding
 from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.errors import UsageError
@@ -24,6 +25,23 @@ class InputFile:
     encoding: Encoding
     layout: Layout
     schema: Schema
+
+    @property
+    def rows_about(self) -> int:
+        """The rows of a file that is not gzip: exactly for Parquet, and roughly for text."""
+        return sum(self.layout.row_groups) or self.size // self.layout.row_bytes
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is Criteo's, in a form that Spark can split and scan without Python."""
+        layout = self.layout
+        # Hadoop cannot open a path with a colon, and Spark passes over hidden files.
+        if not self.schema.is_criteo or ":" in self.path or Path(self.path).name[0] in "._":
+            return False
+        if self.encoding == "parquet":
+            return SPARK_TYPES.keys() >= set(layout.types)
+        is_bare = layout.is_usual and layout.separator == "\t" and not layout.start
+        return self.encoding == "text" and is_bare and not layout.stripped
 
 
 @dataclass(frozen=True)
@@ -45,6 +63,13 @@ class Source:
     @property
     def row_bytes(self) -> int:
         return sum(file.layout.row_bytes for file in self.files) // len(self.files)
+
+    @property
+    def plain_files(self) -> list[InputFile]:
+        """The files for Spark's own scan, which has one schema: that of the first plain file."""
+        plain = [file for file in self.files if file.is_plain]
+        form = attrgetter("layout.names", "layout.types")
+        return [file for file in plain if form(file) == form(plain[0])]
 
     @property
     def integers(self) -> tuple[bool, ...]:

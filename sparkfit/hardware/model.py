@@ -9,6 +9,8 @@ from sparkfit.findings import Finding
 
 T = TypeVar("T")
 
+GPU_RATES = "rapids"  # begins the names of the rates that were measured on GPUs
+
 
 @dataclass(frozen=True)
 class Gpu:
@@ -35,10 +37,12 @@ class Node:
     driver_version: str | None = None
     arch: str = "x86_64"
     available_bytes: int | None = None  # RAM not in use now
-    disk_bytes: int | None = None  # free space if detected; the local disks' size in a profile
+    disk_bytes: int | None = None  # the room for the output
     # Where the two figures come from, such as host, affinity, cgroup, Slurm, profile or option.
     cores_bound_by: str = "profile"
     memory_bound_by: str = "profile"
+    scratch_disk_bytes: int | None = None  # of scratch's own disk, if it does not share that one
+    disk_speed: int | None = None  # bytes a second
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from sparkfit.errors import UsageError, unknown
 from sparkfit.files import NAME_PATTERN, PROFILES, read_toml, validated
 from sparkfit.hardware import values
 from sparkfit.hardware.model import Gpu, Hardware, Node
-from sparkfit.units import parse_size, spark_size
+from sparkfit.units import spark_size
 
 FORMAT = 1
 ASSUMED_GPU = "T4"  # the least VRAM among the GPUs that clusters commonly have
-_SHAPE_KEYS = ("cores", "memory", "gpus", "driver_version", "arch", "disk")
+_SHAPE_KEYS = ("cores", "memory", "gpus", "driver_version", "arch", *values.DISK_KEYS)
 _Table = dict[str, Any]
 
 
@@ -34,6 +34,7 @@ def _range(least: int, most: int) -> Meta:
 
 _Name = Annotated[str, Meta(pattern=NAME_PATTERN), _fix("Give one line of 1 to 100 characters.")]
 _Memory = Annotated[int | str, _fix('Give a size with its unit, as in "64G".')]
+_Disk = Annotated[str | None, _fix('That is not a size. Write it as in "900G".')]
 _Flag = Annotated[bool, _fix("Give true or false.")]
 _NodeCount = Annotated[int, _range(1, values.MAX_NODES)]
 _Capability = Annotated[float, Meta(ge=1, lt=100)]
@@ -57,7 +58,9 @@ class _GpuTable(Struct, forbid_unknown_fields=True, omit_defaults=True):
 class _NodeTable(Struct, forbid_unknown_fields=True, omit_defaults=True):
     cores: Annotated[int, _range(1, values.MAX_CORES)]
     memory: _Memory
-    disk: Annotated[str | None, _fix('That is not a size. Write it as in "900G".')] = None
+    disk: _Disk = None
+    scratch_disk: _Disk = None
+    disk_speed: _Disk = None
     arch: Annotated[_Arch, _fix('Give "x86_64", "aarch64" or "ppc64le".')] = "x86_64"
     driver_version: Any = None  # values.driver_version checks it, as it does the option.
     count: _NodeCount = 1
@@ -177,9 +180,9 @@ def _node(table: _Table, where: str) -> Node:
     if driver is not None:
         driver = values.driver_version(driver, f"{where}: driver_version")
     memory = values.memory(node.memory, f"{where}: memory")
-    disk = None if node.disk is None else parse_size(node.disk, f"{where}: disk")
+    disks = values.disks(table, lambda key: f"{where}: {key}")
     gpus = _gpus(node.gpus, f"{where}: gpus")
-    return Node(node.cores, memory, gpus, node.count, driver, node.arch, disk_bytes=disk)
+    return Node(node.cores, memory, gpus, node.count, driver, node.arch, **disks)
 
 
 def _gpus(value: object, where: str) -> tuple[Gpu, ...]:
@@ -225,11 +228,13 @@ def _to_toml(hardware: Hardware) -> str:
 
 def _node_table(node: Node, is_here: bool) -> _NodeTable:
     # For this machine, disk_bytes is only what is free just now, so it is not saved.
-    disk = None if is_here or node.disk_bytes is None else spark_size(node.disk_bytes).upper()
+    sizes = (None if is_here else node.disk_bytes, node.scratch_disk_bytes, node.disk_speed)
+    disk, scratch, speed = (None if each is None else spark_size(each).upper() for each in sizes)
     runs = groupby(map(_gpu_table, node.gpus))
     gpus = [to_builtins(gpu) | {"count": len(list(alike))} for gpu, alike in runs]
     memory = spark_size(node.memory_bytes).upper()
-    return _NodeTable(node.cores, memory, disk, node.arch, node.driver_version, node.count, gpus)
+    driver = node.driver_version
+    return _NodeTable(node.cores, memory, disk, scratch, speed, node.arch, driver, node.count, gpus)
 
 
 def _gpu_table(gpu: Gpu) -> _GpuTable:

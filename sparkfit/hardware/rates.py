@@ -1,8 +1,10 @@
 """Finds the rates that `sparkfit calibrate` saved for this machine, so that plans can use them."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
+from sparkfit.hardware.model import Hardware
 from sparkfit.hardware.profiles import load_hardware
 
 
@@ -12,6 +14,11 @@ def default_profile(machine: str) -> Path:
     return Path(folder, "sparkfit", f"{machine.replace('/', '_')}.toml")
 
 
-def saved_rates(machine: str) -> dict[str, float]:
-    path = default_profile(machine)
-    return load_hardware(path).rates if os.access(path, os.F_OK) else {}
+def calibrated(here: Hardware) -> Hardware:
+    """This machine with its saved rates, and with its saved disk speed unless it has another."""
+    if not os.access(path := default_profile(here.name), os.F_OK):
+        return here
+    saved = load_hardware(path)
+    speed = saved.nodes[0].disk_speed
+    nodes = tuple(replace(node, disk_speed=node.disk_speed or speed) for node in here.nodes)
+    return replace(here, nodes=nodes, rates=saved.rates)

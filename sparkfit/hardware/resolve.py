@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sparkfit.errors import UsageError
 from sparkfit.hardware import values
-from sparkfit.hardware.model import Gpu, Hardware, Node
+from sparkfit.hardware.model import GPU_RATES, Gpu, Hardware, Node
 from sparkfit.hardware.profiles import load_hardware, parse_gpus
 
 DESCRIBED = "described machine"
@@ -62,9 +62,13 @@ def resolve_hardware(
     if nodes is not None:
         shapes = _resize(shapes, nodes, hardware.name)
     obsolete = _GPU_NOTES * (wanted is not None) + ("slurm-nodes",) * (nodes is not None)
+    rates = hardware.rates
+    if isinstance(wanted, tuple):  # other GPUs than those that were measured
+        rates = {name: rate for name, rate in rates.items() if not name.startswith(GPU_RATES)}
     return replace(
         hardware,
         nodes=shapes,
+        rates=rates,
         detected=False,
         part_of_detected=hardware.is_here,
         notes=tuple(note for note in hardware.notes if note.id not in obsolete),

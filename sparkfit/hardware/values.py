@@ -1,6 +1,8 @@
 """Checks the figures that describe hardware. `what` names the option or key in each error."""
 
 import re
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from sparkfit.errors import UsageError
 from sparkfit.units import MIB, TIB, human, parse_size
@@ -10,6 +12,9 @@ MAX_CORES = 8192
 MAX_GPUS = 128
 MAX_NODES = 10_000
 MAX_MEMORY = 256 * TIB
+MAX_DISK = 2**20 * TIB
+# As options and profiles name them, and as `Node` does.
+DISK_KEYS = {"disk": "disk_bytes", "scratch_disk": "scratch_disk_bytes", "disk_speed": "disk_speed"}
 
 
 def count(value: object, what: str, most: int, least: int = 1) -> int:
@@ -29,6 +34,26 @@ def memory(value: object, what: str) -> int:
             'with its unit, as in "64G".'
         )
     return size
+
+
+def size(value: object, what: str, least: int = 0) -> int:
+    """The same for a disk's room, or for its bytes a second, which may end in /s."""
+    found = value if type(value) is int else parse_size(str(value).removesuffix("/s"), what)
+    if not least <= found <= MAX_DISK:
+        raise UsageError(
+            f"{what} is {human(found)}. Give a size from {human(least)} to {human(MAX_DISK)}, "
+            'with its unit, as in "500M".'
+        )
+    return found
+
+
+def disks(given: Mapping[str, object], name: Callable[[str], str]) -> dict[str, Any]:
+    """The fields of `Node` for those of DISK_KEYS that are given. `name` spells one for errors."""
+    return {
+        field: size(given[key], name(key), MIB * (key == "disk_speed"))
+        for key, field in DISK_KEYS.items()
+        if given.get(key) is not None
+    }
 
 
 def driver_version(value: object, what: str) -> str:

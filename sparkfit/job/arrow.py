@@ -23,7 +23,18 @@ from sparkfit.checksums import Checksums, read_span
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import Shard
 from sparkfit.job.kernels import Array, locate, shuffle_keys
-from sparkfit.job.model import Chunk, Coded, Job, Parsed, Part, ReadPart, Table, chunk_name
+from sparkfit.job.model import (
+    Chunk,
+    Coded,
+    Job,
+    Parsed,
+    Part,
+    ReadPart,
+    Receipt,
+    Scan,
+    Table,
+    chunk_name,
+)
 from sparkfit.job.storage import Arrays, load_json, save_arrays, save_json, text_arrays
 from sparkfit.output.layout import Encoded, id_dtype, windows
 from sparkfit.workloads.builtin.knobs import OPEN_SECONDS
@@ -62,6 +73,9 @@ class ArrowBackend:
             arrays |= text_arrays(f"text{column}", texts) if texts else {}
             samples[f"sample{column}"] = dictionary.sample(values, piece + number)
         return save_arrays(job.file("ingest", chunk_name(piece, number)), arrays | samples)
+
+    def scan(self, scan: Scan) -> dict[int, Receipt]:
+        return {}
 
     def count(self, table: Table) -> tuple[list[int], Checksums]:
         slices = self._job.earlier_slices()

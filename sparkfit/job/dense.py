@@ -23,12 +23,8 @@ def transform(rows: Rows, schema: Schema, output: Format) -> Dense:
     raw, dtype, undefined, vanished = rows.dense, output.DENSE_DTYPE, 0, 0
     if schema.dense_transform == "log3":
         undefined = int(np.count_nonzero((raw <= -3) & ~rows.missing_dense()))
-    if schema.is_criteo and output.LOGS_MISSING:
-        # TorchRec takes the logarithm in float32, which often rounds otherwise than a double's.
-        shifted = np.where(raw == MISSING, 0, raw).astype(np.int64) + 3
-        values = np.log(np.maximum(shifted, 1).astype(np.float32))
-    elif schema.is_criteo:
-        values = criteo_features(raw, dtype)
+    if schema.is_criteo:
+        values = criteo_features(raw, output)
     else:
         exact = _own_features(raw, schema, output)
         values = exact.astype(np.float32).astype(dtype, copy=False)
@@ -59,8 +55,13 @@ def _log_table(dtype: str) -> Array:
     return _log(np.arange(_LOG_TABLE), dtype)
 
 
-def criteo_features(raw: Array, dtype: str) -> Array:
-    """Compute ln(x+3). The result is 0 for x <= -3, which includes the MISSING marker."""
+def criteo_features(raw: Array, output: Format) -> Array:
+    """Compute ln(x+3). The result is 0 for x <= -3, and in most formats for the MISSING marker."""
+    dtype = output.DENSE_DTYPE
+    if output.LOGS_MISSING:
+        # TorchRec takes the logarithm in float32, which often rounds otherwise than a double's.
+        shifted = np.where(raw == MISSING, 0, raw).astype(np.int64) + 3
+        return np.asarray(np.log(np.maximum(shifted, 1).astype(np.float32)))
     index = np.clip(raw, -3, _LOG_TABLE - 4)
     index += 3
     features = _log_table(dtype).take(index)

@@ -1,15 +1,16 @@
-"""The ingest stage of both back ends, which is the only one that reads the input.
+"""The ingest stage of both back ends, which validates the input.
 
 Tasks parse and validate the input's pieces, compute the final dense features, and pass the rows in
 chunks to the back end, which stores them in scratch. A finished piece leaves a receipt with its row
 counts. From the receipts the driver numbers the rows, and a resumed run knows which pieces to skip.
+A file that the back end can scan by itself gets one receipt, and no task here.
 """
 
 import json
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,19 @@ from sparkfit.findings import Finding
 from sparkfit.job.dense import transform
 from sparkfit.job.journal import is_kept
 from sparkfit.job.kernels import merge_keys
-from sparkfit.job.model import Chunk, Coded, Hashed, Job, Parsed, Table, chunk_name
+from sparkfit.job.model import (
+    Backend,
+    Chunk,
+    Coded,
+    Hashed,
+    Job,
+    Parsed,
+    Receipt,
+    Scan,
+    Store,
+    Table,
+    chunk_name,
+)
 from sparkfit.job.storage import Damaged, load_json, save_json
 from sparkfit.output import format_named
 from sparkfit.output.layout import SKIPPED_ROWS
@@ -37,71 +50,82 @@ from sparkfit.workloads.builtin.knobs import VALUE_CELL, block_row, gzip_shares
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
 
-Store = Callable[[Job, int, int, Parsed], int]  # see `model.Backend.store`
-
 _PIECE_SHARE = 0.945  # of a chunk's text: a little less, so that a piece usually makes one chunk
 # The rough time to ingest a byte of Criteo's logs and of others, used only to balance tasks.
 _BYTE_SECONDS = {True: 8e-9, False: 16e-9}
 
 
-@dataclass
-class Receipt:
-    """The counts and checksums from one finished piece of the input."""
-
-    day: int
-    chunk_rows: list[int]
-    chunk_crcs: list[int]
-    present: list[int]  # the values in each categorical column
-    clicks: int = 0
-    skipped: int = 0  # bad rows that were set aside
-    skipped_crc: int = 0
-    undefined: int = 0  # dense values of -3 or less, for which ln(x+3) is undefined
-    vanished: int = 0  # dense values that are too near 0 for the output's type
-
-
 def ingest(
-    job: Job, tasks: "Tasks", source: Source, store: Store, cut: list[int] | None
+    job: Job,
+    tasks: "Tasks",
+    source: Source,
+    backend: Backend,
+    cut: list[int] | None,
+    *,
+    stays: bool,
 ) -> tuple[dict[str, Any], Checksums]:
     """Ingest the pieces that are not in scratch, and return the cut, the receipts and the files.
 
-    `cut` is given if the stage was finished once, and has lost some of its files since.
+    `cut` is given if the stage was finished once, and has lost some of its files since. Only
+    input that `stays` can be scanned, as it is read again later.
     """
-    chunk_rows, shares = cut = cut or _cut(job, gzip_shares(len(source.files), tasks.slots))
+    chunk_rows, shares, split_bytes = cut = cut or _cut(
+        job, gzip_shares(len(source.files), tasks.slots)
+    )
     piece_bytes = int(chunk_rows * source.row_bytes * _PIECE_SHARE) + 1
     items = list(enumerate(pieces(source, piece_bytes, shares)))
-    todo = [item for item in items if not _is_finished(job, item[0])]
+    first_piece = {piece.file.path: number for number, piece in reversed(items)}
+    plain = {first_piece[file.path]: file for file in source.plain_files if file.rows_about}
+    scanned = backend.scan(Scan(plain, split_bytes)) if plain and stays else {}
+    to_read = [item for item in items if first_piece[item[1].file.path] not in scanned]
+    todo = [item for item in to_read if not _is_finished(job, item[0])]
     try:
         seconds = [piece.text_bytes * _BYTE_SECONDS[job.schema.is_criteo] for _, piece in todo]
-        tasks.map(partial(_ingest_piece, replace(job, chunk_rows=chunk_rows), store), todo, seconds)
+        read_piece = partial(_ingest_piece, replace(job, chunk_rows=chunk_rows), backend.store)
+        tasks.map(read_piece, todo, seconds)
     except BadInput as error:
         raise UsageError(with_line_number(error.row).message) from None
-    if discover(source.path, job.schema).files != source.files:
-        raise UsageError(f"{source.path} changed while it was read. Retry when it stops changing.")
+    check_unchanged(source)
 
-    receipts = [_receipt(job, number) for number, _ in items]
+    made = scanned | {number: _receipt(job, number) for number, _ in to_read}
+    receipts = [made.get(number) or _empty(job, piece) for number, piece in items]
     files = {
         job.file("ingest", chunk_name(piece, number)): crc
         for piece, receipt in enumerate(receipts)
         for number, crc in enumerate(receipt.chunk_crcs)
     }
-    result = {"cut": cut, "receipts": list(map(asdict, receipts)), "integers": [*source.integers]}
+    result = {
+        "cut": cut,
+        "receipts": list(map(asdict, receipts)),
+        "integers": [*source.integers],
+        "scanned": {plain[number].path: number for number in scanned},
+    }
     return result, files | _gather_skipped(job, receipts)
 
 
+def check_unchanged(source: Source) -> None:
+    if discover(source.path, source.schema).files != source.files:
+        raise UsageError(f"{source.path} changed while it was read. Retry when it stops changing.")
+
+
+def _empty(job: Job, piece: Piece) -> Receipt:
+    return Receipt(piece.file.day, [], [], [0] * len(job.columns))
+
+
 def _cut(job: Job, shares: int) -> list[int]:
-    """Return the two numbers that decide where the input is cut.
+    """Return the three numbers that decide where the input is cut.
 
     Pieces that were cut otherwise are useless, so a resumed run keeps the first run's numbers,
     whatever its own cores. Only an unfinished ingest that now has less memory starts over.
     """
     path = job.file("ingest", "cut.json")
     if path.exists():
-        chunk_rows, earlier_shares = load_json(path)
-        if chunk_rows <= job.chunk_rows:
-            return [chunk_rows, earlier_shares]
+        earlier: list[int] = load_json(path)
+        if earlier[0] <= job.chunk_rows:
+            return earlier
     shutil.rmtree(path.parent)
     path.parent.mkdir()
-    save_json(path, cut := [job.chunk_rows, shares])
+    save_json(path, cut := [job.chunk_rows, shares, job.split_bytes])
     return cut
 
 
@@ -151,7 +175,7 @@ def row_notes(receipts: Sequence[Receipt]) -> list[Finding]:
     return notes
 
 
-def table_of(receipts: Sequence[Receipt], holdout: int) -> Table:
+def table_of(receipts: Sequence[Receipt], holdout: int, scan: Scan) -> Table:
     """Number the rows and divide them into splits."""
     chunks, first_row = [], 0
     day_rows = dict.fromkeys((receipt.day for receipt in receipts), 0)
@@ -162,11 +186,11 @@ def table_of(receipts: Sequence[Receipt], holdout: int) -> Table:
             first_row += rows
     days = list(day_rows.values()) or [0]
     UsageError.raise_for(too_few_rows(days, holdout))
-    return Table(tuple(chunks), split_rows(days, holdout))
+    return Table(tuple(chunks), split_rows(days, holdout), scan)
 
 
 def _parsed(job: Job, blocks: Sequence[Rows]) -> Parsed:
-    """Join blocks whose `dense` is final. Columns are joined one at a time, to save memory."""
+    """Join blocks whose `dense` is by row. Columns are joined one at a time, to save memory."""
 
     def column(at: int) -> Hashed | Coded:
         if not job.schema.is_criteo:
@@ -195,7 +219,7 @@ def _coded(blocks: Sequence[Rows], at: int) -> Coded:
 
 def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
     number, piece = item
-    receipt = Receipt(piece.file.day, [], [], [0] * len(job.columns))
+    receipt = _empty(job, piece)
     blocks: list[Rows] = []  # those that are not stored yet
 
     def store_chunk() -> None:
@@ -220,7 +244,7 @@ def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
             receipt.vanished += dense.vanished
             for column, present in enumerate(rows.present):
                 receipt.present[column] += int(np.count_nonzero(present))
-            blocks.append(replace(rows, dense=dense.values))
+            blocks.append(replace(rows, dense=rows.dense.T if job.raw_dense else dense.values))
             if _is_full(job, blocks):
                 store_chunk()
         if blocks:

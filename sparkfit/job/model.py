@@ -1,12 +1,13 @@
 """What the stages of the job pass to one another."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from sparkfit.checksums import Checksums
 from sparkfit.dataset.schema import Schema
+from sparkfit.dataset.source import InputFile
 from sparkfit.dataset.texts import Texts
 from sparkfit.job.kernels import Array
 from sparkfit.output import format_named
@@ -36,6 +37,8 @@ class Job:
     skip_bad_rows: bool
     chunk_rows: int  # the most rows that a task holds at once
     broadcast_bytes: int
+    split_bytes: int  # of a file that Spark scans
+    raw_dense: bool  # the chunks keep Criteo's integers, and the writer makes features of them
     scratch: Path  # a folder for each stage
     staging: Path  # the output, until it is verified
 
@@ -64,9 +67,32 @@ class Job:
         return self.scratch / stage / str(name)
 
 
+@dataclass
+class Receipt:
+    """The counts and checksums from one finished piece of the input."""
+
+    day: int
+    chunk_rows: list[int]
+    chunk_crcs: list[int]  # empty if Spark scans the file, and no chunk is stored
+    present: list[int]  # the values in each categorical column
+    clicks: int = 0
+    skipped: int = 0  # bad rows that were set aside
+    skipped_crc: int = 0
+    undefined: int = 0  # dense values of -3 or less, for which ln(x+3) is undefined
+    vanished: int = 0  # dense values that are too near 0 for the output's type
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The input files that Spark reads by itself. Each of their splits counts as a chunk."""
+
+    files: Mapping[int, InputFile]  # by the number of their first piece
+    split_bytes: int
+
+
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive input rows in one scratch file. Rows are numbered over all days, from 0."""
+    """Consecutive input rows. Rows are numbered over all days, from 0."""
 
     piece: int
     number: int  # within the piece
@@ -88,6 +114,7 @@ class Table:
 
     chunks: tuple[Chunk, ...]
     split_rows: dict[str, int]
+    scan: Scan
 
     @property
     def rows(self) -> int:
@@ -123,7 +150,7 @@ class Parsed:
     """One chunk as the ingest hands it to a back end, which stores it as suits it."""
 
     labels: Array
-    dense: Array  # rows x dense columns, final
+    dense: Array  # rows x dense columns; final, unless the job has `raw_dense`
     columns: Iterator[Hashed | Coded]
 
 
@@ -138,6 +165,7 @@ class Part:
 
 
 ReadPart = Callable[[Part], Encoded]
+Store = Callable[[Job, int, int, Parsed], int]  # takes a piece and a number, and returns a CRC-32
 
 
 class Backend(Protocol):
@@ -148,9 +176,12 @@ class Backend(Protocol):
 
     checks_reads: bool  # if not, the files that a stage reads are checked before it starts
 
-    @staticmethod
-    def store(job: Job, piece: int, number: int, parsed: Parsed) -> int:
-        """Write one chunk, and return its CRC-32. Runs inside an ingest task."""
+    @property
+    def store(self) -> Store:
+        """The function with which an ingest task writes one chunk."""
+
+    def scan(self, scan: Scan) -> dict[int, Receipt]:
+        """Validate these files in Spark, and return the receipts of those that need no Python."""
 
     def count(self, table: Table) -> tuple[list[int], Checksums]:
         """Count values. Also returns how many of each column's are new and reach the limit."""

@@ -54,11 +54,19 @@ def save_earlier(job: Job, item: tuple[int, int, slice]) -> None:
         pq.write_table(table, temporary, use_dictionary=False)
 
 
-def count(job: Job, rows: DataFrame, earlier: DataFrame | None) -> DataFrame:
-    """The values that have an id or earn one, in the form of COUNTS."""
+def count(
+    job: Job, rows: DataFrame | None, tallies: DataFrame | None, earlier: DataFrame | None
+) -> DataFrame:
+    """The values that have an id or earn one, in the form of COUNTS.
+
+    `tallies` has the `key` and `seen` of the values in the input that is not among `rows`.
+    """
     exploded, value = cells(job, {column: key_of(job, column) for column in job.columns})
-    counts = rows.selectExpr(exploded).where("key IS NOT NULL").groupBy(*value)
-    found = counts.agg(F.count("*").alias("seen"))
+    if rows:
+        each = rows.selectExpr(exploded, "1L AS seen").where("key IS NOT NULL")
+        tallies = each.union(tallies) if tallies else each
+    assert tallies
+    found = tallies.groupBy(*value).agg(F.sum("seen").alias("seen"))
     if job.schema.is_criteo:
         found = found.selectExpr("*", "CAST(shiftright(key, 32) AS INT) AS col")
     if earlier is None:
@@ -68,6 +76,7 @@ def count(job: Job, rows: DataFrame, earlier: DataFrame | None) -> DataFrame:
     found = found.where(f"id IS NOT NULL OR seen >= {job.frequency_limit}")
     if job.schema.is_criteo:
         return found.selectExpr("*", "CAST(NULL AS STRING) AS text")
+    assert rows
     pairs = ", ".join(f"named_struct('key', hash{n}, 'text', text{n})" for n in job.columns)
     texts = rows.selectExpr(f"posexplode(array({pairs})) AS (col, pair)")
     texts = texts.selectExpr("col", "pair.key", "pair.text").where("text IS NOT NULL")

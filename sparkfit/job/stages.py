@@ -13,14 +13,15 @@ from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from sparkfit.checksums import Checksums, join
+from sparkfit.dataset.days import short_list
 from sparkfit.dataset.source import Source, discover
 from sparkfit.errors import SparkfitError, UsageError, failure
 from sparkfit.findings import Finding
 from sparkfit.job.arrow import ArrowBackend
 from sparkfit.job.hadoop import HadoopFolder
-from sparkfit.job.ingest import Receipt, ingest, row_notes, table_of
+from sparkfit.job.ingest import check_unchanged, ingest, row_notes, table_of
 from sparkfit.job.journal import READS, Journal
-from sparkfit.job.model import Backend, Earlier, Job, Table
+from sparkfit.job.model import Backend, Earlier, Job, Receipt, Scan, Table
 from sparkfit.job.progress import Reporter
 from sparkfit.job.read_back import read_back, read_dictionaries
 from sparkfit.job.storage import Damaged
@@ -31,6 +32,8 @@ from sparkfit.output import format_named, layout
 from sparkfit.output.destination import LocalFolder
 from sparkfit.output.dictionaries import DictionaryFiles
 from sparkfit.output.manifest import Manifest, Summary
+from sparkfit.spark import Conf
+from sparkfit.spark.keys import SPLIT
 from sparkfit.units import plural
 from sparkfit.workloads.builtin.knobs import STAGES, Knobs
 
@@ -67,6 +70,8 @@ class Stages:
             work.skip_bad_rows,
             knobs.chunk_rows,
             knobs.broadcast_bytes,
+            Conf(plan.spark_conf()).size(SPLIT),
+            work.engine == "sql" and work.clicks.schema.is_criteo,
             journal.scratch,
             journal.staging,
         )
@@ -118,13 +123,14 @@ class Stages:
         ingested = self._stage("ingest", self._ingest, source)
         receipts = [Receipt(**each) for each in ingested["receipts"]]
         journal.release("input")
-        table, notes = table_of(receipts, self._work.holdout), row_notes(receipts)
+        scan = self._scan(source, ingested["scanned"], ingested["cut"][-1])
+        table, notes = table_of(receipts, self._work.holdout, scan), row_notes(receipts)
         self._reporter.note(*notes)
         added = self._stage("count", self._count, table)
         known = self._job.earlier.sizes
         sizes = tuple(min(sum(each), self._job.last_id) for each in zip(known, added, strict=True))
         self._stage("rank", self._rank, table, sizes)
-        self._stage("encode", self._encode, table, sizes)
+        self._stage("encode", self._encode, table, sizes, source)
         # The ranks and the encoded rows stay to the end, so a damaged split needs only a new write.
         journal.release("count")
         for chunk in table.chunks:
@@ -166,12 +172,25 @@ class Stages:
         return result
 
     def _ingest(self, source: Source | HadoopFolder) -> _Outcome:
+        stays = isinstance(source, Source)
         if isinstance(source, HadoopFolder):
             source.copy_to(self._job.scratch / "input")
             source = discover(str(self._job.scratch / "input"), self._job.schema)
         self._reporter.note(*(each for each in source.findings if each.severity == "warning"))
         cut = self._journal.result("ingest")["cut"] if self._journal.is_done("ingest") else None
-        return ingest(self._job, self._tasks, source, self._backend.store, cut)
+        return ingest(self._job, self._tasks, source, self._backend, cut, stays=stays)
+
+    def _scan(self, source: Source | HadoopFolder, pieces: dict[str, int], split: int) -> Scan:
+        """The files that the ingest left to Spark's own scan. Says which of Criteo's it did not."""
+        files = source.files if isinstance(source, Source) else ()
+        others = [Path(file.path) for file in files if file.path not in pieces]
+        if others and self._job.raw_dense:
+            message = (
+                f"Python read {short_list(others)} on CPUs. Spark's own scan takes only Parquet,"
+                " and uncompressed text exactly as Criteo wrote it, with no bad row."
+            )
+            self._reporter.note(Finding.info("input-doubted", message, "The result is the same."))
+        return Scan({pieces[file.path]: file for file in files if file.path in pieces}, split)
 
     def _count(self, table: Table) -> _Outcome:
         if self._earlier and (folder := self._job.earlier.folder):
@@ -192,9 +211,12 @@ class Stages:
         written, files = self._backend.rank(table)
         return None, files | read_dictionaries(job, self._tasks, sizes, written)
 
-    def _encode(self, table: Table, sizes: Sequence[int]) -> _Outcome:
+    def _encode(self, table: Table, sizes: Sequence[int], source: Source) -> _Outcome:
         with self._flushing():  # the dictionaries, which may be most of the output
-            return None, self._backend.encode(table, sizes)
+            written = self._backend.encode(table, sizes)
+        if table.scan.files:  # which were read again just now
+            check_unchanged(source)
+        return None, written
 
     def _write(self, table: Table, shape: layout.Shape) -> _Outcome:
         """Write every part. The result counts the clicks, and each column's ids that are not 0."""

@@ -96,7 +96,7 @@ class Tasks:
 
         thread = threading.Thread(target=act, daemon=True)
         thread.start()
-        last_activity, last_done = time.monotonic(), 0
+        last_activity, last_done, ended = time.monotonic(), 0, dict[int, int]()
         try:
             while True:
                 thread.join(_POLL_SECONDS)
@@ -105,7 +105,7 @@ class Tasks:
                     raise failures.value[0]
                 if finished:
                     return outcome.result()
-                done, total, waiting = self._status(group)
+                done, total, waiting = self._status(group, ended)
                 self._report(done, total)
                 if not waiting or done != last_done:
                     last_activity, last_done = time.monotonic(), done
@@ -117,19 +117,27 @@ class Tasks:
                 self._context.cancelJobGroup(group)
                 thread.join(_POLL_SECONDS)
 
-    def _status(self, group: str) -> tuple[int, int, bool]:
-        """Return the finished tasks, all tasks, and whether a job waits with no task running."""
+    def _status(self, group: str, ended: dict[int, int]) -> tuple[int, int, bool]:
+        """Return the finished tasks, all tasks, and whether a job waits with no task running.
+
+        `ended` keeps the tasks of each job that is over, as a query has dozens and asking is slow.
+        """
         tracker = self._context.statusTracker()
         done = total = active = 0
         running = False
-        for job in filter(None, map(tracker.getJobInfo, tracker.getJobIdsForGroup(group))):
-            running |= job.status == "RUNNING"
-            for stage in filter(None, map(tracker.getStageInfo, job.stageIds)):
-                if stage.numActiveTasks or stage.numCompletedTasks:  # Spark may skip other stages
-                    done += min(stage.numCompletedTasks, stage.numTasks)
-                    total += stage.numTasks
-                    active += stage.numActiveTasks
-        return done, total, running and not active
+        numbers = set(tracker.getJobIdsForGroup(group)) - ended.keys()
+        for job in filter(None, map(tracker.getJobInfo, numbers)):
+            stages = filter(None, map(tracker.getStageInfo, job.stageIds))
+            # Spark may skip the stages that have no task yet.
+            begun = [stage for stage in stages if stage.numActiveTasks or stage.numCompletedTasks]
+            if job.status != "RUNNING":
+                ended[job.jobId] = sum(stage.numTasks for stage in begun)
+                continue
+            running = True
+            done += sum(min(stage.numCompletedTasks, stage.numTasks) for stage in begun)
+            total += sum(stage.numTasks for stage in begun)
+            active += sum(stage.numActiveTasks for stage in begun)
+        return done + sum(ended.values()), total + sum(ended.values()), running and not active
 
 
 def _balance(costs: Sequence[float], tasks: int) -> list[list[int]]:

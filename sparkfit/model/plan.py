@@ -117,6 +117,19 @@ class Conversion:
 
 
 @dataclass(frozen=True)
+class Alternative:
+    """What the job would take with one back end. The figures are None if it cannot be planned."""
+
+    backend: str
+    seconds: tuple[float, float] | None
+    ram_bytes: int | None
+    scratch_bytes: int | None
+    output_bytes: int | None
+    fits: bool  # the RAM, and the disks as far as they are known
+    fault: str = ""  # why it does not fit
+
+
+@dataclass(frozen=True)
 class Plan:
     """Spark settings that fit some hardware, each with its reason, and what they will use.
 
@@ -130,6 +143,8 @@ class Plan:
         output_bytes: The predicted size of the finished data set.
         seconds: The least and the most time that the job should take. They are equal once the
             machine has been calibrated.
+        alternatives: For each back end that the machine offers, this plan's included, its
+            `backend`, `seconds`, `ram_bytes`, `scratch_bytes` and whether it `fits`.
     """
 
     work: Work
@@ -147,6 +162,7 @@ class Plan:
     conversion: Conversion | None = None
     seconds: tuple[float, float] | None = None
     format: int = 1
+    alternatives: tuple[Alternative, ...] = ()
 
     def __repr__(self) -> str:
         stage = self.stages[0]

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sparkfit.findings import Finding
@@ -21,26 +22,69 @@ class Folder(NamedTuple):
     free: int
 
 
-def while_planning(plan: Plan, hardware: Hardware) -> Iterator[Finding]:
-    """The warnings do not say how much is free, so that plan.json does not change with that."""
+@dataclass(frozen=True)
+class Room:
+    """One disk of a plan, or those of all its machines together, and what the job puts there."""
+
+    sizes: dict[str, int]  # by role
+    free: int | None
+
+    @property
+    def short(self) -> int:
+        return 0 if self.free is None else max(0, sum(self.sizes.values()) - self.free)
+
+    @property
+    def shortfall(self) -> str:
+        needs = " and ".join(f"{human(size)} for {role}" for role, size in self.sizes.items())
+        return (
+            f"The job needs {needs}, on a disk with {human(self.free or 0)} free: "
+            f"{human(self.short)} short."
+        )
+
+
+def rooms(plan: Plan) -> list[Room]:
+    """The disks as they are described, or else as they are found on this machine."""
+    machines, here = plan.hardware.machines, plan.hardware.is_here
+    disks: dict[object, Room] = {}
+    for role, location, size in _needs(plan.paths, plan.scratch_bytes, plan.output_bytes):
+        if not size or (role == "output" and is_url(location)):
+            continue
+        has_own = role == "scratch" and any(n.scratch_disk_bytes is not None for n in machines)
+        stated = [node.scratch_disk_bytes if has_own else node.disk_bytes for node in machines]
+        device: object = has_own
+        free = None if set(stated) == {None} else sum(filter(None, stated))
+        if plan.site.manager.runs_image:  # The files are on a volume claim.
+            device, free = None, None
+        elif free is None and (folder := _folder(role, location or "." * here, size, here)):
+            device, free = (folder.device,), _steady(folder.free)
+        disks[device] = Room(disks.get(device, Room({}, free)).sizes | {role: size}, free)
+    found = list(disks.values())
+    if any(room.short for room in found) and (held := held_by_earlier_run(plan.paths)):
+        return [replace(r, free=None if r.free is None else r.free + held) for r in found]
+    return found
+
+
+def _steady(free: int) -> int:
+    """Round down by up to 2%, so that plan.json does not change with every file that is written."""
+    spare_bits = max(0, free.bit_length() - 7)
+    return free >> spare_bits << spare_bits
+
+
+def while_planning(plan: Plan) -> Iterator[Finding]:
+    """It is an error only if the job's size is known, and a folder that was named lacks room."""
+    is_sized = not (plan.work.own or is_url(plan.paths.input))
     sizes = (plan.scratch_bytes, plan.output_bytes)
-    if plan.work.own:  # Its sizes are assumed, so a lack of room is not certain.
-        for each in check_disks(plan.paths, *sizes, hardware.is_here):
-            yield Finding.warning("disk-small", each.message, each.fix)
-    elif not is_url(plan.paths.input):  # whose size is not known
-        yield from check_disks(plan.paths, *sizes, hardware.is_here)
-    disks = [node.disk_bytes or 0 for node in hardware.machines]
-    needed = plan.scratch_bytes + plan.output_bytes
-    named = plan.paths.output or plan.paths.scratch or plan.site.manager.runs_image  # on a claim
-    if not named and 0 < sum(disks) < needed:
-        has = "is free here" if hardware.is_here else f"its local disks hold ({human(sum(disks))})"
-        needs = f"needs {human(sizes[0])} of scratch and {human(sizes[1])} for its output"
-        flags = "--output and --scratch"
-        if plan.work.own:
-            needs, flags = f"may need {human(needed)} for its shuffle files", "--scratch"
-        fix = f"Name a disk that has the room with {flags}."
-        yield Finding.warning("disk-small", f"The job {needs}, more than {has}.", fix)
-    yield from check_free_ram(plan.peak_ram_bytes, hardware)
+    if is_sized and (errors := check_disks(plan.paths, *sizes, plan.hardware.is_here)):
+        yield from errors
+        return
+    for room in rooms(plan):
+        if room.short:
+            fix = f"Free that much, or put --{' or --'.join(room.sizes)} on a larger disk."
+            yield Finding.warning("disk-small", room.shortfall, fix)
+        elif room.free is None and not plan.site.manager.runs_image:  # which has `pod-disks`
+            message = f"The job writes {itemised(room.sizes)}, and the room for that is not known."
+            fix = "Give --disk, and --scratch-disk if scratch has a disk of its own."
+            yield Finding.info("disk-unknown", message, fix)
 
 
 def check_free_ram(peak_bytes: int, hardware: Hardware) -> Iterator[Finding]:
@@ -55,20 +99,23 @@ def check_disks(paths: Paths, scratch: int, output: int, here: bool) -> list[Fin
 
     If the plan is for another machine, only folders that also exist here are checked.
     """
-    scratch += output if is_url(paths.output) else 0  # it is uploaded from there
-    folders = []
-    for role, location, size in (
-        ("scratch", paths.scratch or paths.output, scratch),
-        ("output", paths.output, output),
-    ):
-        path = local_path(location) if location else None
-        if path and (here or nearest_existing(path) == path):
-            disk = nearest_existing(path)
-            folders.append(
-                Folder(role, str(path), size, disk.stat().st_dev, shutil.disk_usage(disk).free)
-            )
+    found = (_folder(*need, here) for need in _needs(paths, scratch, output))
+    folders = list(filter(None, found))
     # Measuring an earlier run's files is slow, so it is done only if the room is lacking.
     return check_room(folders) and check_room(folders, held_by_earlier_run(paths))
+
+
+def _needs(paths: Paths, scratch: int, output: int) -> list[tuple[str, str | None, int]]:
+    scratch += output if is_url(paths.output) else 0  # it is uploaded from there
+    return [("scratch", paths.scratch or paths.output, scratch), ("output", paths.output, output)]
+
+
+def _folder(role: str, location: str | None, size: int, here: bool) -> Folder | None:
+    path = local_path(location) if location else None
+    if not (path and (here or nearest_existing(path) == path)):
+        return None
+    disk = nearest_existing(path)
+    return Folder(role, str(path), size, disk.stat().st_dev, shutil.disk_usage(disk).free)
 
 
 def check_room(folders: Sequence[Folder], held: int = 0) -> list[Finding]:

@@ -1,19 +1,20 @@
 """From options to a plan: read the hardware and the data, then size the job."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sparkfit.cluster.runtime import installed_spark
 from sparkfit.dataset.model import Dataset, too_few_rows
 from sparkfit.dataset.profiles import load_dataset
 from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.findings import Finding, Report
+from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url
-from sparkfit.model.plan import OwnJob, Plan
+from sparkfit.model.plan import Plan, Work
 from sparkfit.model.plan_file import format_for
 from sparkfit.planning import free_space
+from sparkfit.planning.alternatives import Attempt, choose
 from sparkfit.planning.input import own_job, read_input
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_combination, preflight
@@ -31,25 +32,39 @@ from sparkfit.workloads.custom.workload import CUSTOM, read_script
 from sparkfit.workloads.workload import Workload
 
 
-def plan_for(options: Options, timeout: float = 60) -> Plan:
-    """Make the plan, or raise. `timeout` bounds the wait for a master's list of workers."""
-    _check_job_options(options, options.workload)
+def plan_for(options: Options, timeout: float = 60, *, fastest: bool = False) -> Plan:
+    """Make the plan, or raise. `timeout` bounds the wait for a master's list of workers.
+
+    On GPUs the plan is the RAPIDS one. With `fastest` it is whichever is recommended.
+    """
+    workload = options.workload
+    _check_job_options(options, workload)
     target = find_target(options, timeout)
-    hardware = _steady(target.hardware)
-    if options.backend not in (None, options.workload.gpu_engine):
-        if any(node.gpus for node in hardware.nodes):
-            message = f"The {options.backend} back end runs on CPUs, so the GPUs sit idle."
-            idle = Finding.warning("idle-gpus", message, "Drop --backend to use them.")
-            hardware = replace(hardware, notes=(*hardware.notes, idle))
+    data, notes = own_job(options) if workload.is_users else _data(options, target.hardware)
+    on_gpus = any(node.gpus for node in gpu.usable_nodes(target.hardware))
+    engines = [options.backend, workload.gpu_engine * on_gpus, workload.cpu_engine]
+    attempts: dict[str, Attempt] = {}
+    for engine in dict.fromkeys(filter(None, engines)):
+        try:
+            attempts[engine] = _attempt(options, target, options.work(data, engine), notes)
+        except SparkfitError as error:
+            attempts[engine] = error
+    return choose(attempts, is_asked=bool(options.backend), fastest=fastest)
+
+
+def _attempt(options: Options, target: Target, work: Work, notes: Sequence[Finding]) -> Plan:
+    """The plan for one back end. A lack of disk is left among its findings."""
+    hardware, left_out = _steady(target.hardware), []
+    if work.engine != options.workload.gpu_engine:
+        left_out = [each for node in hardware.nodes for each in gpu.left_out(node)]
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
-    data, notes = own_job(options) if options.workload.is_users else _data(options, hardware)
-    plan = _size(options, replace(target, hardware=hardware), data)
-    plan = replace(plan, format=format_for(plan.work))
+    plan = _size(options, replace(target, hardware=hardware), work)
+    plan = replace(plan, format=format_for(work))
     UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
-    notes += [*obstacles, *hardware.notes, *advise(plan)]
-    notes += free_space.while_planning(plan, target.hardware)
-    SparkfitError.raise_for(notes)
-    return replace(plan, findings=Report.of([*plan.findings, *notes]).findings)
+    found = [*plan.findings, *notes, *obstacles, *plan.hardware.notes, *left_out, *advise(plan)]
+    found += free_space.while_planning(plan)
+    found += free_space.check_free_ram(plan.peak_ram_bytes, target.hardware)
+    return replace(plan, findings=tuple(found))
 
 
 def _check_job_options(options: Options, workload: Workload) -> None:
@@ -78,7 +93,6 @@ def _steady(hardware: Hardware) -> Hardware:
         replace(
             node,
             available_bytes=None,
-            disk_bytes=None if hardware.is_here else node.disk_bytes,
             gpus=tuple(
                 replace(each, free_bytes=(each.free_bytes or 0) // step * step)
                 if gpu.in_use(each)
@@ -107,7 +121,7 @@ def _data(options: Options, hardware: Hardware) -> tuple[Dataset, list[Finding]]
     return profile, [Finding.info("input-unseen", message, "--dataset names another size.")]
 
 
-def _size(options: Options, target: Target, data: Dataset | OwnJob) -> Plan:
+def _size(options: Options, target: Target, work: Work) -> Plan:
     workload, nodes, jar = options.workload, gpu.usable_nodes(target.hardware), options.rapids_jar
     gpus = list(dict.fromkeys(each for node in nodes for each in node.gpus))
     (scala, in_jar), installed = plugin_in(jar or ""), installed_spark()
@@ -124,22 +138,34 @@ def _size(options: Options, target: Target, data: Dataset | OwnJob) -> Plan:
 
         notes += check_keys(options.set, stack.rapids)
         UsageError.raise_for(notes)
-    work, managers = options.work(data, bool(gpus)), _managers(target, workload, options.set)
-    sites = (Site(target.hardware, stack, manager, target.containers) for manager in managers)
-    plan = make_plan(
-        Inputs(s, target.master, work, options.paths, options.set, gpus) for s in sites
-    )
+    sites = (Site(h, stack, m, target.containers) for h, m in _managers(target, options))
+    inputs = (Inputs(s, target.master, work, options.paths, options.set, gpus) for s in sites)
+    plan = make_plan(inputs, fastest=not workload.prefers_workers)
     UsageError.raise_for(check_start(Conf(plan.spark_conf()), plan.site.manager))
     return replace(plan, findings=(*plan.findings, *notes))
 
 
-def _managers(target: Target, workload: Workload, pins: Mapping[str, str]) -> Iterator[Manager]:
-    """The managers to try, in order. Local mode needs the least RAM, but uses only GPU 0."""
-    first, *others = target.hardware.machines
-    for_workers = pins.keys() & {keys.HEAP, keys.OVERHEAD, keys.INSTANCES, keys.CORES_MAX}
+def _managers(target: Target, options: Options) -> Iterator[tuple[Hardware, Manager]]:
+    """The managers to try, each with its machines.
+
+    Local mode needs the least RAM, but uses only the first machine and its GPU 0.
+    """
+    hardware = target.hardware
     if target.manager:
-        yield target.manager
-    elif others or any(gpu.usable(first)) or for_workers:
-        yield STANDALONE
-    else:
-        yield from (STANDALONE, LOCAL) if workload.prefers_workers else (LOCAL,)
+        yield hardware, target.manager
+        return
+    first, *others = hardware.machines
+    usable, has_gpus = gpu.usable(first), any(n.gpus for n in gpu.usable_nodes(hardware))
+    for_workers = options.set.keys() & {keys.HEAP, keys.OVERHEAD, keys.INSTANCES, keys.CORES_MAX}
+    if others or any(usable) or for_workers or options.workload.prefers_workers:
+        yield hardware, STANDALONE
+    if others:
+        message = (
+            f"Only the first of {len(others) + 1} machines is used, in local mode. With the RAM"
+            " that a master and workers take, a cluster would be slower, or would not fit."
+        )
+        note = Finding.warning("idle-machines", message, "--manager standalone insists on one.")
+        alone = (replace(first, count=1),)
+        hardware = replace(hardware, nodes=alone, notes=(*hardware.notes, note))
+    if not for_workers and (0 in usable or not has_gpus):
+        yield hardware, LOCAL

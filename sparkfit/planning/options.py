@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Number
 from typing import Any
@@ -11,6 +11,7 @@ from sparkfit.dataset.model import Dataset
 from sparkfit.dataset.profiles import load_schema
 from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.errors import UsageError, checked, unknown
+from sparkfit.findings import Finding
 from sparkfit.hardware import values
 from sparkfit.hardware.model import Hardware
 from sparkfit.hardware.resolve import resolve_hardware
@@ -39,7 +40,7 @@ HARDWARE = ("profile", "cores", "memory", "gpus", "nodes", "driver_version")
 _WHAT_TO_RUN = (
     *("dataset", "frequency_limit", "job", "backend", "seed", "format", "skip_bad_rows"),
     *("stack", "spark_version", "rapids_version", "manager", "set", "script", "input_size"),
-    *("max_ids", "holdout", "dictionaries", "extend"),
+    *("max_ids", "holdout", "dictionaries", "extend", *values.DISK_KEYS),
 )
 _COUNTS = (
     *(("frequency_limit", 1, 2**31 - 1), ("seed", 0, 2**63 - 1)),
@@ -65,6 +66,9 @@ class Options:
     gpus: str | int | None = None
     nodes: int | None = None
     driver_version: str | int | None = None
+    disk: str | int | None = None
+    scratch_disk: str | int | None = None
+    disk_speed: str | int | None = None
     input: str | None = None
     input_size: str | int | None = None
     script: str | None = None
@@ -149,22 +153,25 @@ class Options:
 
     def hardware(self, base: Hardware | None = None) -> Hardware:
         """The profile, else `base`, else this machine, with the hardware options laid over it."""
-        return resolve_hardware(base=base, **{name: getattr(self, name) for name in HARDWARE})
+        found = resolve_hardware(base=base, **{name: getattr(self, name) for name in HARDWARE})
+        disks = values.disks(vars(self), lambda key: f"--{key.replace('_', '-')}")
+        if found.is_here:  # Its free room changes by the second, so a plan holds only a stated one.
+            disks = {"disk_bytes": None} | disks
+        return replace(found, nodes=tuple(replace(node, **disks) for node in found.nodes))
 
     @property
     def workload(self) -> Workload:
         return WORKLOADS[self.job or BUILTIN.name]
 
-    def work(self, data: Dataset | OwnJob, on_gpu: bool) -> Work:
-        engines = (self.workload.cpu_engine, self.workload.gpu_engine)
-        engine = self.backend if self.backend in engines else engines[on_gpu]
+    def work(self, data: Dataset | OwnJob, engine: str) -> Work:
         if isinstance(data, OwnJob):
             return Work(engine, own=data)
         if engine == "sql" and (columns := len(data.schema.categorical)) > MAX_JOINS:
-            raise UsageError(
+            message = (
                 f"The sql back end takes up to {MAX_JOINS} categorical columns, as it joins once"
-                f" for each, and the profile names {columns}. Use --backend arrow."
+                f" for each, and the profile names {columns}."
             )
+            raise UsageError.of([Finding.error("too-many-joins", message, "Use --backend arrow.")])
         earlier = self.earlier
         return Work(
             engine,

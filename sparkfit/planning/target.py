@@ -7,7 +7,7 @@ from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
-from sparkfit.hardware.rates import saved_rates
+from sparkfit.hardware.rates import calibrated
 from sparkfit.hardware.resolve import named_gpus
 from sparkfit.planning.options import Options
 from sparkfit.spark import Containers, Manager
@@ -46,11 +46,8 @@ def find_target(options: Options, timeout: float = 60) -> Target:
     hardware = replace(options, cores=cores).hardware(None if described else base)
     if manager is LOCAL and len(hardware.machines) > 1:
         raise UsageError("Local mode runs on one machine. Drop --nodes, or choose another manager.")
-    return Target(_calibrated(hardware), manager, master, containers)
-
-
-def _calibrated(hardware: Hardware) -> Hardware:
-    return replace(hardware, rates=saved_rates(hardware.name)) if hardware.is_here else hardware
+    hardware = calibrated(hardware) if hardware.is_here else hardware
+    return Target(hardware, manager, master, containers)
 
 
 def _yarn(options: Options) -> tuple[Hardware | None, Containers]:

@@ -7,7 +7,7 @@ from sparkfit.model.plan import Work
 from sparkfit.spark import Conf, Site, gpu, keys
 from sparkfit.spark.grants import application_master, container
 from sparkfit.units import GIB, MIB
-from sparkfit.workloads.demand import Concurrency, Demand
+from sparkfit.workloads.demand import Concurrency, Demand, Disk
 from sparkfit.workloads.registry import workload_of
 
 # Measured, by the footprints in benchmarks/model.py.
@@ -26,10 +26,10 @@ def demand_of(conf: Conf, site: Site, work: Work, stage: str, at_once: Concurren
     return replace(demand, shuffle_buffers=buffers) if buffers else demand
 
 
-def disk_of(conf: Conf, site: Site, work: Work, executors: int) -> tuple[int, int]:
-    """The peak of scratch, and the output. A container unpacks the plugin on its own node."""
+def disk_of(conf: Conf, site: Site, work: Work, executors: int) -> Disk:
+    """The job's disk, and the plugin's. A container unpacks the plugin on its own node."""
     disk, jvms = workload_of(work).disk(conf, work), 1 + executors * site.manager.has_workers
-    return disk.scratch + jvms * gpu.plugin_disk(conf), disk.output
+    return replace(disk, scratch=disk.scratch + jvms * gpu.plugin_disk(conf))
 
 
 def jvm_overhead(heap: int) -> int:

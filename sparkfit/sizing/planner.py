@@ -1,5 +1,7 @@
 """The search for the fastest executor shape whose footprint fits the machines."""
 
+import heapq
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -8,7 +10,7 @@ from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Node
 from sparkfit.model.plan import Plan, Stage
-from sparkfit.sizing import advice, footprint
+from sparkfit.sizing import footprint, timing
 from sparkfit.sizing.executor import DRIVER_BYTES_FOR_A_SLOT, Inputs, Shape, Stages, draft_stages
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Offer, Site, gpu, grants, keys
@@ -17,27 +19,32 @@ from sparkfit.workloads.registry import workload_of
 
 MAX_CPU_EXECUTOR = 16  # assumed: with more cores than this in one JVM, GC pauses hold tasks up
 TEXT_FOR_A_SLOT = 16 * MIB  # assumed: with less, starting a task costs more than it saves
-# Assumed: speed goes as size to this power, so halving a batch or an executor costs a tenth.
-SIZE_EXPONENT = 0.15
-_MOST_WIDTHS = 16  # of those that suit some node, so that thousands of unlike nodes take seconds
 _MEMORY_FAULTS = ("ram-overcommitted", "too-little-memory")
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    shape: Shape
-    counts: list[int]  # executors on each machine, if RAM were no limit
-    speed: float  # with all of those executors, relative to other candidates
+@dataclass(frozen=True, order=True)
+class _Branch:
+    """The shapes of one scale and a range of widths, which the search has yet to try."""
+
+    bound: float  # none of them takes less time than this
+    order: tuple[float, int]  # among equals, the largest scale and width go first
+    scale: float
+    widths: range
+    executors: int  # none of them has more
 
 
-def make_plan(alternatives: Iterable[Inputs]) -> Plan:
-    """Return the best plan for the first of `alternatives` for which any plan fits.
+def make_plan(alternatives: Iterable[Inputs], *, fastest: bool = False) -> Plan:
+    """Return the best plan for the first of `alternatives` that has any, or for the `fastest`.
 
     If none fits, raise SparkfitError with what the last one lacks, and what would make it fit.
     """
+    found = []
     for inputs in alternatives:
-        if plans := list(_search(inputs)):
-            return plans[-1]
+        found += list(_search(inputs))[-1:]
+        if found and not (fastest and found[0].seconds):
+            break
+    if found:
+        return min(found, key=lambda plan: sum(plan.seconds or ()))
     leanest = _leanest(inputs)
     causes = list(filter(_disqualifies, leanest.findings))
     if all(each.id in _MEMORY_FAULTS for each in causes):
@@ -56,65 +63,88 @@ def _disqualifies(finding: Finding) -> bool:
 
 
 def _search(inputs: Inputs) -> Iterator[Plan]:
-    """Yield ever faster plans that fit, until no candidate that is left could beat the last."""
-    best_speed = 0.0
-    for candidate in sorted(_candidates(inputs), key=lambda each: -each.speed):
-        if best_speed >= candidate.speed:
-            break
-        counts = _settled(inputs, candidate)
-        speed = candidate.speed * sum(counts) / candidate.shape.executors
-        if speed > best_speed:
-            plan = _assemble(inputs, candidate.shape, counts)
-            if not any(map(_disqualifies, plan.findings)):
-                best_speed = speed
+    """Yield ever faster plans that fit, until no shape that is left could beat the last.
+
+    Every width of executor is a candidate, so a larger machine has all the shapes of a smaller one.
+    Few need to be tried: where only so many executors of one width fit, no more fit of a wider one.
+    """
+    cores, best = sum(node.cores for node in inputs.site.hardware.machines), math.inf
+    branches: list[_Branch] = []
+
+    def add(scale: float, widths: range, executors: int) -> None:
+        counts = _counts(inputs, widths[0]) if widths else [0]
+        if executors := min(executors, sum(counts)):
+            shape = Shape(min(widths[-1], ceil_div(cores, executors)), executors, 1, scale)
+            bound = timing.work_seconds(inputs, shape, draft_stages(inputs, shape))
+            bound *= timing.slowdown(inputs, scale, widths[-1])
+            heapq.heappush(
+                branches, _Branch(bound, (-scale, -widths[-1]), scale, widths, executors)
+            )
+
+    every = _widths(inputs)
+    for scale in workload_of(inputs.work).scales:
+        add(scale, every, cores)
+    while branches and branches[0].bound < best:
+        branch = heapq.heappop(branches)
+        scale, widths, at = branch.scale, branch.widths, len(branch.widths) // 2
+        if widths == every:  # With enough RAM, an even share of the cores is the answer.
+            share = cores // branch.executors if inputs.gpus else cores
+            at = max(0, min(len(widths), share // widths.step) - 1)
+        shape, counts, stages = _settled(inputs, widths[at], scale)
+        executors = sum(counts)
+        seconds = timing.work_seconds(inputs, shape, stages) if executors else math.inf
+        if (seconds := seconds * timing.slowdown(inputs, scale, shape.cores)) < best:
+            plan = _assemble(inputs, shape, counts)
+            if any(map(_disqualifies, plan.findings)):
+                executors = 0
+            else:
+                best = seconds
                 yield plan
+        add(scale, widths[:at], branch.executors)
+        add(scale, widths[at + 1 :], executors)
 
 
-def _candidates(inputs: Inputs) -> Iterator[_Candidate]:
-    """Executors of each width worth trying, as many as the cores and GPUs allow, at each scale."""
+def _useful_cores(inputs: Inputs) -> int:
+    slots = max(2, ceil_div(inputs.work.data_bytes, TEXT_FOR_A_SLOT))
+    return slots * Conf(inputs.pins).count(keys.TASK_CPUS, 1)
+
+
+def _widths(inputs: Inputs) -> range:
+    """The numbers of cores that an executor may have."""
     site, pins = inputs.site, Conf(inputs.pins)
-    machines, offers, cpus = site.hardware.machines, _whole(site), pins.count(keys.TASK_CPUS, 1)
-    useful = max(2, ceil_div(inputs.work.data_bytes, TEXT_FOR_A_SLOT)) * cpus
-    free = [node.cores for node in machines]
-    ideal = site.hardware.each(lambda node: _ideal_executors(inputs, node))
-    widths = {min(useful, max(1, has // n)) for has, n in {*zip(free, ideal, strict=True)} if n}
-    if site.manager.has_application_master and free[0] > 1:
-        free[0] -= 1
-        widths.add(min(useful, max(1, free[0] // max(1, ideal[0]))))
-    natural = sorted({max(width, cpus) for width in widths}, reverse=True)
-    widths = set(natural[:: ceil_div(len(natural), _MOST_WIDTHS)])
-    cores = widest = min(max(widths), site.containers.max_cores or max(widths))
-    while cores > 1:
-        widths.add(cores := cores * 3 // 4)
-    widths = {width for width in widths | {widest} if width <= widest}
+    if pinned := pins.count(keys.CORES):
+        return range(pinned, pinned + 1)
+    cpus, most = pins.count(keys.TASK_CPUS, 1), max(node.cores for node in site.hardware.nodes)
+    if not (site.manager.in_driver or inputs.gpus):
+        most = min(most, max(cpus, MAX_CPU_EXECUTOR))
+    return range(
+        cpus, min(most, _useful_cores(inputs), site.containers.max_cores or most) + 1, cpus
+    )
+
+
+def _counts(inputs: Inputs, cores: int) -> list[int]:
+    """The executors of this width on each machine, if RAM were no limit."""
+    site, pins, offers = inputs.site, Conf(inputs.pins), _whole(inputs.site)
+
+    def held(node: Node, taken: int = 0) -> int:
+        by_cores = max(1, node.cores - taken) // cores
+        return min(by_cores, len(gpu.usable(node))) if inputs.gpus else by_cores
+
+    first, *others = site.hardware.each(held)
+    capacity = [held(site.hardware.nodes[0], 1) if site.manager.has_application_master else first]
+    room = sum(capacity := capacity + others)
     # The driver's heap grows with the slots, and may take half of its machine for them.
-    tracked = offers[0].memory_bytes // 2 // DRIVER_BYTES_FOR_A_SLOT * cpus
+    tracked = offers[0].memory_bytes // 2 // DRIVER_BYTES_FOR_A_SLOT * pins.count(keys.TASK_CPUS, 1)
     is_bound = not (site.offered or keys.INSTANCES in pins or keys.DRIVER_HEAP in pins)
-    for cores in [pins.count(keys.CORES)] if pins.count(keys.CORES) else sorted(widths)[::-1]:
-        capacity = [
-            min(has // cores, n if inputs.gpus else has) for has, n in zip(free, ideal, strict=True)
-        ]
-        most = min(
-            1 if site.manager.in_driver else sum(capacity),
-            pins.count(keys.INSTANCES, sum(capacity)),
-            pins.count(keys.MAX_EXECUTORS) * pins.flag(keys.DYNAMIC) or sum(capacity),
-            pins.count(keys.CORES_MAX, sum(capacity) * cores) // cores,
-            sum(capacity) if inputs.gpus or keys.INSTANCES in pins else ceil_div(useful, cores),
-            max(1, tracked // cores) if is_bound else sum(capacity),
-        )
-        counts = grants.spread(capacity, offers, most)
-        # A GPU does most of its executor's work, so cores count for less there.
-        power = most * (cores**0.5 if inputs.gpus else cores * (cores / widest) ** SIZE_EXPONENT)
-        for scale in workload_of(inputs.work).scales if most else ():
-            shape = Shape(cores, most, max(counts), scale)
-            yield _Candidate(shape, counts, power * scale**SIZE_EXPONENT)
-
-
-def _ideal_executors(inputs: Inputs, node: Node) -> int:
-    """How many executors a machine would run if it had all the RAM that they want."""
-    if inputs.site.manager.in_driver:
-        return 1
-    return len(gpu.usable(node)) if inputs.gpus else ceil_div(node.cores, MAX_CPU_EXECUTOR)
+    most = min(
+        1 if site.manager.in_driver else room,
+        pins.count(keys.INSTANCES, room),
+        pins.count(keys.MAX_EXECUTORS) * pins.flag(keys.DYNAMIC) or room,
+        pins.count(keys.CORES_MAX, room * cores) // cores,
+        room if inputs.gpus or keys.INSTANCES in pins else ceil_div(_useful_cores(inputs), cores),
+        max(1, tracked // cores) if is_bound else room,
+    )
+    return grants.spread(capacity, offers, most)
 
 
 def _whole(site: Site) -> tuple[Offer, ...]:
@@ -139,22 +169,25 @@ def _executor_ram(site: Site, stages: Stages) -> list[tuple[int, int]]:
     return [on(site.hardware.nodes[0], True), *site.hardware.each(lambda n: on(n, False))[1:]]
 
 
-def _settled(inputs: Inputs, candidate: _Candidate) -> list[int]:
+def _settled(inputs: Inputs, cores: int, scale: float) -> tuple[Shape, list[int], Stages]:
     """Drop executors until the rest fit. Fewer slots take larger chunks, and so more RAM each."""
-    while 0 < sum(counts := _fitting(inputs, candidate)) < candidate.shape.executors:
-        shape = replace(candidate.shape, executors=sum(counts))
-        candidate = replace(candidate, shape=shape, counts=counts)
-    return counts
+    counts = _counts(inputs, cores)
+    while True:
+        shape = Shape(cores, max(1, sum(counts)), max(1, *counts), scale)
+        stages = draft_stages(inputs, shape)
+        counts = _fitting(inputs, stages, counts)
+        if sum(counts) in (0, shape.executors):
+            return shape, counts, stages
 
 
-def _fitting(inputs: Inputs, candidate: _Candidate) -> list[int]:
-    """How many of the candidate's executors each machine has the RAM for."""
-    site, stages = inputs.site, draft_stages(inputs, candidate.shape)
+def _fitting(inputs: Inputs, stages: Stages, counts: list[int]) -> list[int]:
+    """How many of these executors each machine has the RAM for."""
+    site = inputs.site
     fit = [spare // each for spare, each in _executor_ram(site, stages)]
     if site.manager.in_driver or (site.manager.has_workers and not inputs.master):
-        return list(map(min, fit, candidate.counts))
+        return list(map(min, fit, counts))
     # The manager decides where executors go, so ask for none after the first that would not fit.
-    offers, most = _whole(site), candidate.shape.executors
+    offers, most = _whole(site), sum(counts)
     capacity = grants.capacities(next(iter(stages.values()))[0], site, offers)
     order = grants.turn_order(offers)
     if misfits := [(fit[at], turn) for turn, at in enumerate(order) if capacity[at] > fit[at]]:
@@ -167,7 +200,7 @@ def _fitting(inputs: Inputs, candidate: _Candidate) -> list[int]:
 def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> Plan:
     """The plan for a shape, with whatever findings it gets. `counts` says where executors go."""
     site, work, master, offers = inputs.site, inputs.work, inputs.master, _whole(inputs.site)
-    drafts = draft_stages(inputs, replace(shape, executors=sum(counts or [shape.executors])))
+    drafts = draft_stages(inputs, shape)
     if site.manager.in_driver:
         master, offers = f"local[{shape.cores}]", (replace(offers[0], cores=shape.cores),)
     elif counts and site.manager.has_workers and not master and len(offers) > 1:
@@ -181,9 +214,12 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
     confs = {name: draft for name, (draft, _) in drafts.items()}
     outcomes = {name: assess(conf, site, offers, work, name) for name, conf in confs.items()}
     findings = [each for outcome in outcomes.values() for each in outcome.findings]
+    slowdown = timing.slowdown(inputs, shape.scale, shape.cores)
+    demands = {name: demand for name, (_, demand) in drafts.items()}
+    times = {name: d.start + d.seconds * slowdown for name, d in demands.items() if d.seconds}
     stages = []
     for name, outcome in outcomes.items():
-        settings, seconds = dict(sorted(confs[name].values.items())), outcome.demand.seconds
+        settings = dict(sorted(confs[name].values.items()))
         stages.append(
             Stage(
                 name,
@@ -194,15 +230,18 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
                 ram=outcome.ram,
                 vram=outcome.demand.vram,
                 options={k: v for k, v in settings.items() if k.startswith("--")},
-                seconds=seconds and round(seconds, 1),
+                seconds=round(times[name], 1) if times else None,
             )
         )
     first, convert = site.hardware.nodes[0], workload_of(work).conversion
     conversion = convert(work, confs, first.cores, site.usable_ram(first)) if convert else None
     if conversion and conversion.ram_bytes > site.usable_ram(first) and not site.offered:
         findings.append(Finding.error("ram-overcommitted", conversion.reason))
-    scratch, output = footprint.disk_of(confs[stages[0].name], site, work, stages[0].executors)
-    demands = [outcome.demand for outcome in outcomes.values()]
+    disk = footprint.disk_of(confs[stages[0].name], site, work, stages[0].executors)
+    calibrated = all(demand.calibrated for demand in demands.values())
+    seconds = (
+        timing.time_range(sum(times.values()), calibrated, site, work, disk) if times else None
+    )
     return Plan(
         work=work,
         hardware=site.hardware,
@@ -213,11 +252,11 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
         containers=site.containers,
         offers=offers,
         stages=tuple(stages),
-        scratch_bytes=scratch,
-        output_bytes=output,
+        scratch_bytes=disk.scratch,
+        output_bytes=disk.output,
         findings=tuple(dict.fromkeys(findings)),
         conversion=conversion,
-        seconds=advice.time_range(demands, site, work, scratch + output),
+        seconds=seconds,
     )
 
 

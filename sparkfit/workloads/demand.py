@@ -46,7 +46,8 @@ class Demand:
     shuffle_buffers: int = 0  # the most that its shuffle manager may hold, also off the heap
     vram: dict[str, int] = field(default_factory=dict)
     largest_broadcast: int = 0
-    seconds: float | None = None
+    seconds: float | None = None  # of work, which more cores or GPUs shorten
+    start: float = 0  # the seconds that they do not
     calibrated: bool = False  # `seconds` comes from rates that were measured on this machine
 
 
@@ -57,3 +58,4 @@ class Disk:
     scratch: int  # at its peak
     shuffle: int  # the part of that which is in the executors' local directories
     output: int
+    moved: int = 0  # all that is read and written, the input included

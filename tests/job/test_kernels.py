@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from job import oracle
 from sparkfit.job import kernels
 from sparkfit.job.dense import criteo_features
+from sparkfit.output import binary, parquet
 from sparkfit.output.layout import id_dtype
 from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, broadcast_entries
 
@@ -47,12 +48,12 @@ def test_locate_at_the_edges_of_each_code_width(size):
     assert kernels.locate(keys, probes).tolist() == [places.get(p, 0) for p in probes.tolist()]
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32"])
-def test_dense_is_rounded_as_nvidia_rounds_it(dtype):
+@pytest.mark.parametrize("output", [binary, parquet])
+def test_dense_is_rounded_as_nvidia_rounds_it(output):
     spread = np.random.default_rng(0).integers(-(2**31), 2**31, 20_000).tolist()
     raw = [*range(-6, 70_000), -(2**31), 2**31 - 1, *spread]
-    features = criteo_features(np.array(raw, np.int32).reshape(2, -1), dtype)
-    assert features.ravel().tolist() == [oracle.dense_value(x, dtype == "float16") for x in raw]
+    features = criteo_features(np.array(raw, np.int32).reshape(2, -1), output)
+    assert features.ravel().tolist() == [oracle.dense_value(x, output is binary) for x in raw]
 
 
 @given(st.lists(st.integers(0, 2**40)), st.integers(-(2**70), 2**70))

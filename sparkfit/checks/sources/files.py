@@ -117,7 +117,9 @@ def _stages(
     if limit.isdecimal() and not options.frequency_limit:
         options = replace(options, frequency_limit=max(1, int(limit[:12])))
     values = application.conf.values
-    work = options.work(data, Conf(published.get("train", {}) | values).on_gpu)
+    workload, on_gpu = options.workload, Conf(published.get("train", {}) | values).on_gpu
+    engines = (workload.cpu_engine, workload.gpu_engine)
+    work = options.work(data, options.backend if options.backend in engines else engines[on_gpu])
     for stage in _stage(submission) or options.workload.stages:
         conf = Conf(published.get(stage, {}) | values | _flags(submission))
         yield replace(application, conf=conf, work=work, stage=stage)

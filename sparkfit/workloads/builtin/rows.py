@@ -13,8 +13,9 @@ from sparkfit.workloads.joins import GPU_ROW
 
 # Measured on Criteo's rows with 2-byte dense values, by the footprints in benchmarks/model.py.
 WORKER_ROW = 330  # the most that a Python worker holds for each row of a chunk
-SCRATCH_ROW = {"arrow": 105, "sql": 200}  # a row in scratch at its peak
-INGESTED_ROW = 70  # a row in the Parquet that the ingest writes for `sql`
+ARROW_ROW = 105  # a row in `arrow`'s scratch at its peak
+INGESTED_ROW = 70  # a row in a chunk that Python's ingest writes
+SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the Parquet after them
 
 RECORD_ROW = 98  # derived: one of Criteo's encoded rows, and its shuffle key
 HEAP_ROW = 330  # derived: an UnsafeRow of its 33 fields, and its place in a sort
@@ -43,9 +44,21 @@ class RowCosts:
     gpu: int
     scratch: float
     shuffle: float  # the part of scratch that is Spark's shuffle files
+    moved: float  # written to scratch and read from it, in all
     time: float  # as a multiple of that for one of Criteo's rows
     dictionaries: int  # the size of the output's, in all
     pages: int = 0  # what a reader of Parquet holds, whatever the rows that it asks for
+
+
+def is_scanned(work: Work) -> bool:
+    """Whether Spark should read all of the input by itself. A bad row sends its file to Python."""
+    is_plain = work.clicks.schema.is_criteo and work.clicks.plain and not work.skip_bad_rows
+    return work.engine == "sql" and is_plain
+
+
+def _sql_moved(ingested: float, shuffled: float, encoded: float) -> float:
+    """Each file is written, has its checksum taken, and is checked and read by each later stage."""
+    return 5 * ingested + 2 * shuffled + 4 * encoded
 
 
 def row_costs(work: Work) -> RowCosts:
@@ -57,14 +70,20 @@ def row_costs(work: Work) -> RowCosts:
 def _criteo(work: Work, dense: int) -> RowCosts:
     wider = dense - 2 * DENSE
     earlier = sum(work.earlier_cardinalities) * (KEY + ID) / work.clicks.rows
+    scratch, shuffle, moved = ARROW_ROW + wider, 0, 2.0 * (INGESTED_ROW + RECORD_ROW + 2 * wider)
+    if work.engine == "sql":  # whose dense values are still integers, whatever the format
+        stored = 0 if is_scanned(work) else INGESTED_ROW
+        scratch, shuffle = stored + SHUFFLED_ROW + SORTED_ROW, SHUFFLED_ROW
+        moved = _sql_moved(stored, SHUFFLED_ROW, SORTED_ROW)
     return RowCosts(
         worker=WORKER_ROW + DENSE_COPIES * wider,
         record=RECORD_ROW,
         ingested=INGESTED_ROW,
         heap=HEAP_ROW,
         gpu=GPU_ROW,
-        scratch=SCRATCH_ROW[work.engine] + wider + earlier,
-        shuffle=RECORD_ROW * (work.engine == "sql"),
+        scratch=scratch + earlier,
+        shuffle=shuffle,
+        moved=moved,
         time=1,
         dictionaries=4 * (sum(work.cardinalities()) - CATEGORICAL),
     )
@@ -97,6 +116,7 @@ def _own(work: Work, dense: int) -> RowCosts:
         gpu=2 * GPU_ROW * columns // CATEGORICAL + dense,  # with a key and a column for a cell
         scratch=max(ingested, record) + counted + (record + shuffle_row) * is_sql,
         shuffle=shuffle_row,
+        moved=_sql_moved(ingested, shuffle_row, record) if is_sql else 2 * (ingested + record),
         time=(1 + len(schema.dense) + TEXT_SLOWDOWN * columns) / len(CRITEO.names),
         dictionaries=dictionaries,
         pages=fields * min(COLUMN_PAGES, data.rows * PAGE_CELL) * (data.encoding == "parquet"),

@@ -4,17 +4,17 @@ import math
 import operator
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
-from sparkfit.model.plan import Plan, Work
+from sparkfit.model.plan import Work
 from sparkfit.output import format_named
 from sparkfit.spark import Conf, Draft
 from sparkfit.spark.keys import BATCH_ROWS, SPLIT
 from sparkfit.units import KIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.workloads import joins
 from sparkfit.workloads.builtin import knobs
-from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, STAGES, Knobs
-from sparkfit.workloads.builtin.rows import row_costs
+from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, OPEN_SECONDS, Knobs
+from sparkfit.workloads.builtin.rows import is_scanned, row_costs
+from sparkfit.workloads.builtin.timing import stage_time
 from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, Disk, MemoryBudget
 from sparkfit.workloads.joins import GPU_COPIES, GPU_HASH_ENTRY
 
@@ -35,14 +35,6 @@ PAGE = MIB
 GPU_ENTRY = 12  # derived: a long and an id
 JOINS = joins.Joins(BROADCAST_ENTRY_BYTES, GPU_ENTRY, TASK_FLOOR)
 
-# Measured: core-seconds for a million rows. `sparkfit calibrate` saves rates under these names.
-RATES = {
-    **{"arrow.ingest": 2.1, "arrow.count": 0.2, "arrow.rank": 0.2, "arrow.encode": 0.6},
-    **{"arrow.write": 0.3, "arrow.verify": 0.3, "arrow.start": 9.0},
-    **{"sql.ingest": 3.0, "sql.count": 5.8, "sql.rank": 0.6, "sql.encode": 12.6},
-    **{"sql.write": 1.0, "sql.verify": 0.3, "sql.start": 46.0},
-}
-INFLATE = 0.21  # measured: the time to inflate gzip, as a share of the ingest of plain text
 ARROW_JVM = (
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
     "With the arrow back end the JVM only schedules tasks, and Python does the work. These flags "
@@ -53,14 +45,6 @@ _ENVIRONMENT = (
     ("MALLOC_MMAP_THRESHOLD_", 32 * MIB, "With this, malloc reuses freed arrays up to 32 MiB."),
     ("MALLOC_TRIM_THRESHOLD_", 256 * MIB, "A Python worker keeps this much freed memory to reuse."),
 )
-
-
-class Timing(NamedTuple):
-    """The wall time of one calibration run, in all and by stage."""
-
-    rows: int
-    seconds: float
-    stages: Mapping[str, float]
 
 
 def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
@@ -101,11 +85,12 @@ def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudg
     why = "Each broadcast table takes at least one memory page, so pages are kept small."
     draft.put_size("spark.buffer.pageSize", PAGE, why)
     row = row_costs(work)
-    most, even = 128 * MIB * memory.scale, work.clicks.rows * row.ingested // (4 * at_once.slots)
+    scanned = work.clicks.stored_bytes if is_scanned(work) else work.clicks.rows * row.ingested
+    most, even = 128 * MIB * memory.scale, scanned // (4 * at_once.slots)
     draft.put_size(
         SPLIT,
         max(4 * MIB, round_up(min(most, even), MIB)),
-        f"A task reads this much of the ingested Parquet. Its memory allows {human(most)}, and "
+        f"A task reads this much of a file. Its memory allows {human(most)}, and "
         f"{human(even)} would give each of {at_once.slots} slots 4 tasks. The smaller is used, but "
         "never less than 4 MiB.",
     )
@@ -157,22 +142,18 @@ def demand(
     pyarrow |= format_named(work.output_format).USES_PYARROW
     python = at_once.tasks * (WORKER + PYARROW * pyarrow + row.pages + chunk * row.worker)
     driver_python = DRIVER_PYTHON + row.pages  # `sparkfit run` has sampled the input
-    rate, calibrated = {**RATES, **rates}, f"{engine}.{stage}" in rates and is_criteo
-    millions = work.clicks.rows * row.time / 1e6
-    seconds = rate[f"{engine}.{stage}"] * millions / _busy(work, stage, at_once)
-    seconds += rate[f"{engine}.start"] if stage == STAGES[0] else 0
+    timed = stage_time(work, stage, at_once, rates)
     if engine == "arrow":
         chunks = work.clicks.rows // chunk
         if stage in ("count", "rank", "encode", "write"):
-            seconds += chunks**2 * knobs.OPEN_SECONDS / at_once.slots
+            timed = timed._replace(seconds=timed.seconds + chunks**2 * OPEN_SECONDS / at_once.slots)
         idle = IDLE_HEAP + chunks * CHUNK_HEAP
         return Demand(
             driver_heap=max(MIN_HEAP, idle),
             idle_heap=idle,
             python=python,
             driver_python=driver_python,
-            seconds=seconds,
-            calibrated=calibrated,
+            **timed._asdict(),
         )
 
     tables = knobs.broadcast_entries(_entries(work), chosen.broadcast_bytes)
@@ -187,39 +168,18 @@ def demand(
         heap_wanted=needs.heap_wanted + joins.QUERY_PLANS,
         python=python,
         driver_python=needs.driver_python + driver_python,
-        seconds=seconds,
-        calibrated=calibrated,
+        **timed._asdict(),
     )
-
-
-def rates_from(plan: Plan, small: Timing, large: Timing) -> dict[str, float]:
-    """The rates with which `demand` predicts both runs, from a line through each stage's times."""
-    millions, slots = (large.rows - small.rows) / 1e6, plan.stages[0].slots
-    slopes = {name: max(0, large.stages[name] - small.stages[name]) / millions for name in STAGES}
-    rates = {name: slope * slots for name, slope in slopes.items()}
-    rates["start"] = max(0, large.seconds - sum(slopes.values()) * large.rows / 1e6)
-    return {f"{plan.work.engine}.{name}": max(0.001, round(r, 3)) for name, r in rates.items()}
-
-
-def _busy(work: Work, stage: str, at_once: Concurrency) -> float:
-    """The average number of busy slots. Tasks that share a gzip file each inflate all of it."""
-    if stage == "ingest" and work.clicks.encoding == "gzip":
-        days = len(work.clicks.day_rows)
-        return (
-            days
-            / ceil_div(days, at_once.slots)
-            / (1 / knobs.gzip_shares(days, at_once.slots) + INFLATE)
-        )
-    return at_once.slots
 
 
 def disk(conf: Conf, work: Work) -> Disk:
     """`arrow` exchanges rows through the shared scratch folder, and `sql` by Spark's shuffle."""
     rows, row, join = work.clicks.rows, row_costs(work), 0
     if work.engine == "sql":
-        # Values that are not broadcast are joined by one more shuffle of every row.
-        partial = _partly_broadcast(work, Knobs.read(conf.values).broadcast_bytes)
-        join = row.record + partial * TAIL_CELL if partial else 0
+        join = TAIL_CELL * _partly_broadcast(work, Knobs.read(conf.values).broadcast_bytes)
     written = format_named(work.output_format).row_bytes(work.clicks.schema, work.cardinalities())
     scratch, shuffle = (round(rows * (size + join)) for size in (row.scratch, row.shuffle))
-    return Disk(scratch, shuffle, rows * written + row.dictionaries)
+    output = rows * written + row.dictionaries
+    # Input that Spark scans is read twice, and the output is read back once it is written.
+    moved = work.clicks.stored_bytes * (1 + is_scanned(work)) + round(rows * row.moved) + 2 * output
+    return Disk(scratch, shuffle, output, moved)

@@ -167,8 +167,9 @@ def demand(
         vram = {"task batches": at_once.gpu_tasks * GPU_COPIES * max(batch, gpu_sorting)}
         vram |= JOINS.vram(tables, at_once.gpu_tasks)
         needs = replace(needs, vram=vram, buffers=at_once.tasks * split)
-    seconds = RATES["start"] + rate * rows / 1e6 / at_once.slots
-    return replace(needs, driver_python=needs.driver_python + DRIVER_PYTHON, seconds=seconds)
+    seconds = rate * rows / 1e6 / joins.operator_cores(at_once)
+    python = needs.driver_python + DRIVER_PYTHON
+    return replace(needs, driver_python=python, seconds=seconds, start=RATES["start"])
 
 
 def _default_page(conf: Conf, at_once: Concurrency) -> int:
@@ -183,7 +184,8 @@ def disk(conf: Conf, work: Work) -> Disk:
     shuffle = rows * (1 + len(entries) - len(_broadcast(conf, work))) * SHUFFLE_ROW
     scratch = rows * PARQUET_ROW + max(shuffle, rows * 2 * RECORD_ROW)
     output = rows * binary.row_bytes(work.clicks.schema, work.cardinalities())
-    return Disk(scratch, shuffle, output + sum(entries) * FILE_ENTRY)
+    output += sum(entries) * FILE_ENTRY
+    return Disk(scratch, shuffle, output, work.clicks.stored_bytes + 2 * (scratch + output))
 
 
 def conversion(work: Work, stages: Mapping[str, Conf], cores: int, ram: int) -> Conversion:

@@ -1,0 +1,96 @@
+"""How much of `sql` a GPU would leave to the CPUs, and its scratch, both beside `arrow`."""
+
+import re
+import threading
+from collections import Counter
+from contextlib import contextmanager, suppress
+from datetime import date, timedelta
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import csv
+
+from benchmarks.bench import table
+from sparkfit.units import human
+
+ROWS = 24_000_000
+PART_ROWS = 770_000
+# By a thread's name. A task's thread runs the operators, and the JIT and the GC serve those.
+JVM_THREADS = {"operators": "Executor task", "JIT and GC": r"C\d Compiler|GC Thread|VM Thread"}
+
+
+def parquet_days(bench, rows):
+    """The same rows, laid out as Criteo now distributes them."""
+    folder = bench.folder / f"parquet-{rows}"
+    types = {"label": pa.int32()} | {f"integer_feature_{n}": pa.int32() for n in range(1, 14)}
+    types |= {f"categorical_feature_{n}": pa.string() for n in range(1, 27)}
+    for day in range(24 * (not folder.exists())):
+        text = csv.read_csv(
+            bench.days(rows) / f"day_{day}",
+            csv.ReadOptions(column_names=list(types)),
+            csv.ParseOptions(delimiter="\t"),
+            csv.ConvertOptions(column_types=types, strings_can_be_null=True),
+        )
+        (parts := folder / f"day={date(2015, 2, 15) + timedelta(day)}").mkdir(parents=True)
+        for number, start in enumerate(range(0, len(text), PART_ROWS)):
+            part = parts / f"part-{number:05}.snappy.parquet"
+            pq.write_table(text.slice(start, PART_ROWS), part, write_page_checksum=True)
+    return folder
+
+
+@contextmanager
+def core_seconds():
+    """Yield a Counter that gets the CPU time of this process's descendants, by kind."""
+    seen, totals, stop = {}, Counter(), threading.Event()
+
+    def sample(process):
+        kind = "JVM" if process.name() == "java" else "Python"
+        seen[kind, process.pid] = sum(process.cpu_times()[:2])
+        for thread in process.threads() if kind == "JVM" else ():
+            name = Path(f"/proc/{process.pid}/task/{thread.id}/comm").read_text()
+            for part in (part for part, start in JVM_THREADS.items() if re.match(start, name)):
+                seen[part, thread.id] = thread.user_time + thread.system_time
+
+    def watch():
+        while not stop.wait(0.25):
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error, OSError):
+                    sample(process)
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield totals
+    finally:
+        stop.set()
+        watcher.join()
+    for (kind, _), seconds in seen.items():
+        totals[kind] += seconds
+    totals["JVM"] -= sum(totals[part] for part in JVM_THREADS)
+
+
+def gpu_share(bench, rows=ROWS):
+    def measure(name, engine, days):
+        with core_seconds() as used:
+            run = bench.run(f"{name}-run", rows, engine, input=days)
+        return run | {"cores": used}
+
+    lines = []
+    for form, days in (("Parquet", parquet_days(bench, rows)), ("text", bench.days(rows))):
+        for engine in ("arrow", "sql"):
+            name = f"share-{form}-{engine}-{rows}"
+            run = bench.once(name, lambda given=(name, engine, days): measure(*given))
+            cores = [run["cores"].get(kind, 0) for kind in ("Python", "JVM", *JVM_THREADS)]
+            if engine == "arrow":
+                whole, scratch = sum(cores), run["scratch"]
+            ratios = (sum(cores[:2]) / whole, run["scratch"] / scratch)
+            lines.append(
+                [
+                    *(form, f"`{engine}`", *(f"{each:.0f}" for each in (run["seconds"], *cores))),
+                    human(run["scratch"]),
+                    *(f"{each:.2f}" * (engine == "sql") for each in ratios),
+                ]
+            )
+    header = ["Input", "Back end", "Seconds", "Python", "The JVM's rest", "Operators", "JIT and GC"]
+    table([*header, "Peak scratch", "Outside the operators / `arrow`", "Scratch / `arrow`"], lines)

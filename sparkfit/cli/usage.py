@@ -1,0 +1,112 @@
+"""What a plan takes of the RAM, the VRAM and the disks, each part beside the setting behind it."""
+
+import sys
+from collections.abc import Mapping
+
+import typer
+
+from sparkfit.model.plan import Plan, Stage
+from sparkfit.planning.free_space import rooms
+from sparkfit.sizing.footprint import TRANSIENT
+from sparkfit.spark import Conf, gpu, keys
+from sparkfit.units import human, plural
+from sparkfit.workloads.registry import workload_of
+
+_BAR_WIDTH = 40
+_COLOURS = ("blue", "cyan", "green", "yellow", "magenta", "bright_blue", "bright_cyan", "white")
+
+Parts = list[tuple[str, int, str]]  # a name, its bytes, and what decides them
+
+
+def show(plan: Plan) -> None:
+    stage = max(plan.stages, key=lambda each: sum(each.ram.values()))
+    parts = _ram(plan, stage)
+    if plan.conversion and plan.conversion.ram_bytes > sum(stage.ram.values()):
+        parts = [
+            ("conversion", plan.conversion.ram_bytes, f"CONVERSION_JOBS {plan.conversion.jobs}")
+        ]
+    first = " on the first node" * (len(plan.offers) > 1)
+    _meter("RAM", parts, plan.hardware.nodes[0].memory_bytes, first)
+    stage = max(plan.stages, key=lambda each: sum(each.vram.values()))
+    if stage.vram:
+        cards = [each.gpus[at] for each in plan.hardware.nodes for at in gpu.usable(each)]
+        pool = gpu.pool(Conf(stage.conf), gpu.smallest(cards), plan.stack).bytes
+        _meter("VRAM", _vram(plan, stage), pool, " in each GPU's pool (derived, not measured)")
+    for room in rooms(plan):
+        what = " and ".join(room.sizes) + " (assumed)" * bool(plan.work.own)
+        parts = [(role, size, f"in --{role}") for role, size in room.sizes.items()]
+        if room.free is None:
+            _meter("Disk", parts, None, f" for {what}; the room is not known")
+        else:
+            short = f": {human(room.short)} short" * bool(room.short)
+            _meter("Disk", parts, room.free, f" free for {what}{short}")
+
+
+def _setting(conf: Mapping[str, str], *names: str) -> str:
+    """The first of these settings that the plan has, with its value."""
+    return next((f"{name} {conf[name]}" for name in names if name in conf), "")
+
+
+def _ram(plan: Plan, stage: Stage) -> Parts:
+    conf, ram, manager = stage.conf, stage.ram, plan.site.manager
+    heap, driver = _setting(conf, manager.heap), _setting(conf, keys.DRIVER_HEAP)
+    executors = max(1, round(ram.get("heap", 0) / Conf(conf).size(manager.heap)))
+    each, tasks = f"{executors} x " * (executors > 1), stage.slots // stage.executors * executors
+    if ram.get("heap", 0) < Conf(conf).size(manager.heap):
+        heap = f"the part that is used of {heap}"
+    workers = plural(tasks, "worker")
+    if rows := _setting(conf, *(k for k in workload_of(plan.work).headline if k.endswith("Rows"))):
+        workers += f", each holding {rows}"
+    overhead = _setting(conf, keys.OVERHEAD)
+    rows_of = {
+        "driver": (
+            "driver",
+            "its Python" if manager.in_driver else f"{driver}, its JVM and Python",
+        ),
+        "daemons": ("daemons", f"those of {manager.name} Spark"),
+        "heap": ("heap", each + heap),
+        "overhead": (
+            "JVM overhead",
+            f"within {each}{overhead}" if overhead else "outside the heap",
+        ),
+        "Python": ("Python", workers),
+        "pinned": ("pinned pool", each + _setting(conf, keys.PINNED)),
+        TRANSIENT: ("GPU spill", f"{each}{_setting(conf, keys.SPILL)}, and buffers"),
+        "GPU pool": ("GPU pool", _setting(conf, gpu.ALLOC)),
+    }
+    return [(rows_of[name][0], size, rows_of[name][1]) for name, size in ram.items()]
+
+
+def _vram(plan: Plan, stage: Stage) -> Parts:
+    tasks = _setting(stage.conf, keys.GPU_TASKS)
+    budgets = (key for key in workload_of(plan.work).headline if "broadcast" in key)
+    why = {
+        "broadcast tables": _setting(stage.conf, *budgets, keys.BROADCAST),
+        "hash tables": f"one for each of {tasks}",
+    }
+    batches = f"{_setting(stage.conf, keys.BATCH_BYTES)}, 4 for each GPU task"
+    return [(name, size, why.get(name, batches)) for name, size in stage.vram.items()]
+
+
+def _meter(label: str, parts: Parts, capacity: int | None, remark: str) -> None:
+    """A total and its parts. On a terminal they are also drawn, as a bar in the parts' colours."""
+    parts = [part for part in parts if part[1]]
+    total, is_drawn = (
+        sum(size for _, size, _ in parts),
+        sys.stdout.isatty() and capacity is not None,
+    )
+    of = "" if capacity is None else f" of {human(capacity)}"
+    print(f"{label:6}{human(total)}{of}{remark}")
+    marks = ["" for _ in parts]
+    if is_drawn:
+        bar, drawn, so_far, whole = "", 0, 0, max(total, capacity or 0, 1)
+        colours = ["red"] * len(parts) if total > (capacity or 0) else _COLOURS
+        for colour, (_, size, _) in zip(colours, parts, strict=False):
+            so_far += size
+            width = round(_BAR_WIDTH * so_far / whole) - drawn
+            bar, drawn = bar + typer.style("█" * width, fg=colour), drawn + width
+        typer.echo(f"{'':6}{bar}{typer.style('░' * (_BAR_WIDTH - drawn), dim=True)}")
+        marks = [typer.style("█ ", fg=colour) for colour in colours]
+    if label != "Disk" or len(parts) > 1:
+        for mark, (name, size, why) in zip(marks, parts, strict=False):
+            typer.echo(f"{'':6}{mark}{name:16} {human(size):>9}  {why}")

@@ -1,0 +1,54 @@
+"""How long a plan should take."""
+
+import math
+
+from sparkfit.model.plan import Work
+from sparkfit.sizing.executor import Inputs, Shape, Stages
+from sparkfit.spark import Site
+from sparkfit.units import GIB, MIB
+from sparkfit.workloads.demand import Disk
+
+# Assumed: speed goes as size to this power, so halving a chunk or a batch costs a tenth.
+SIZE_EXPONENT = 0.15
+EXECUTOR_CORES = 0.5  # assumed: what each executor's JVM takes for itself, on CPUs
+OTHER_CPUS = (0.8, 2.3)  # assumed: the time on other machines, over that at the built-in rates
+SLOW_DISK, FAST_DISK = (
+    500 * MIB,
+    10 * GIB,
+)  # assumed: bytes a second, of a SATA SSD and an NVMe array
+DISK_LOSS = 2  # assumed: mixed reads and writes may get only half of a disk's stated speed
+
+
+def slowdown(inputs: Inputs, scale: float, cores: int) -> float:
+    """What small working sizes and narrow executors cost, as a factor on the time of the work."""
+    is_narrow = not (inputs.site.manager.in_driver or inputs.gpus)
+    return float(scale**-SIZE_EXPONENT * (1 + is_narrow * EXECUTOR_CORES / cores))
+
+
+def work_seconds(inputs: Inputs, shape: Shape, stages: Stages) -> float:
+    """The time that the executors decide. For a job that has no rates, only a proportion."""
+    times = [demand.seconds for _, demand in stages.values()]
+    if None in times:
+        # A GPU does most of its executor's work, so cores count for less there.
+        return float(1 / shape.executors / shape.cores ** (0.5 if inputs.gpus else 1))
+    return sum(filter(None, times))
+
+
+def time_range(
+    seconds: float, calibrated: bool, site: Site, work: Work, disk: Disk
+) -> tuple[float, float]:
+    """The least and the most that a job takes, whose cores and GPUs are predicted `seconds`.
+
+    All rates were measured in the page cache, so the disks may take longer. Where their speed is
+    known, the most is under three times the least.
+    """
+    low, high = (seconds * factor for factor in OTHER_CPUS)
+    if calibrated:
+        low, high = seconds, seconds * (1 if work.clicks.encoding == "text" else 2)
+    machines = site.hardware.machines
+    is_cached = work.clicks.text_bytes <= sum(node.memory_bytes for node in machines)
+    moved = work.clicks.stored_bytes + disk.output if is_cached else disk.moved
+    fast = sum(node.disk_speed or FAST_DISK for node in machines)
+    slow = sum((node.disk_speed or 0) / DISK_LOSS or SLOW_DISK for node in machines)
+    low, high = max(low, moved / fast), max(high, moved / slow)
+    return math.ceil(low), max(math.ceil(low), math.floor(high))

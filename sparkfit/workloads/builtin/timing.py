@@ -1,0 +1,87 @@
+"""The time of the built-in job's stages, and the rates that a calibration gives for it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sparkfit.hardware.model import GPU_RATES
+from sparkfit.model.plan import Plan, Work
+from sparkfit.units import ceil_div
+from sparkfit.workloads.builtin.knobs import STAGES, gzip_shares
+from sparkfit.workloads.builtin.rows import is_scanned, row_costs
+from sparkfit.workloads.demand import Concurrency
+from sparkfit.workloads.joins import operator_cores
+
+# Measured on plain text: core-seconds for a million rows, and the seconds that it takes to start.
+# `sparkfit calibrate` saves rates under these names, or with GPU_RATES for `sql` if it ran on GPUs.
+RATES = {
+    **{"arrow.ingest": 2.1, "arrow.count": 0.2, "arrow.rank": 0.2, "arrow.encode": 0.6},
+    **{"arrow.write": 0.3, "arrow.verify": 0.3, "arrow.start": 9.0},
+    **{"sql.ingest": 30.0, "sql.count": 1.0, "sql.rank": 0.6, "sql.encode": 30.0},
+    **{"sql.write": 0.6, "sql.verify": 0.3, "sql.start": 46.0},
+}
+OPERATOR_STAGES = ("ingest", "count", "rank", "encode")  # those that `sql` runs as queries
+# Measured: what `sql` takes for other input, as a multiple of those rates.
+FROM_PARQUET = {"ingest": 0.8, "encode": 0.8}
+FROM_PYTHON = {"count": 6.0, "encode": 0.6}
+PYTHON_INGEST = 3.0  # measured: the rate at which Python reads for `sql`, in place of its ingest
+INFLATE = 0.21  # measured: the time to inflate gzip, as a share of the ingest of plain text
+
+
+class StageTime(NamedTuple):
+    """These fields of a `Demand`."""
+
+    seconds: float
+    start: float
+    calibrated: bool
+
+
+class Timing(NamedTuple):
+    """The wall time of one calibration run, in all and by stage."""
+
+    rows: int
+    seconds: float
+    stages: Mapping[str, float]
+
+
+def stage_time(
+    work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
+) -> StageTime:
+    measured = _measured_as(work, at_once)
+    rate, start = (
+        rates.get(f"{measured}.{name}", RATES[f"{work.engine}.{name}"]) for name in (stage, "start")
+    )
+    calibrated = f"{measured}.{stage}" in rates and work.clicks.schema.is_criteo
+    if is_scanned(work):
+        rate *= FROM_PARQUET.get(stage, 1) if work.clicks.encoding == "parquet" else 1
+    elif work.engine == "sql":
+        rate = PYTHON_INGEST if stage == "ingest" else rate * FROM_PYTHON.get(stage, 1)
+        calibrated = False
+    millions = work.clicks.rows * row_costs(work).time / 1e6
+    seconds = rate * millions / _busy(work, stage, at_once)
+    return StageTime(seconds, start * (stage == STAGES[0]), calibrated)
+
+
+def rates_from(plan: Plan, small: Timing, large: Timing) -> dict[str, float]:
+    """The rates that predict both runs, from a line through each stage's times."""
+    first, work, millions = plan.stages[0], plan.work, (large.rows - small.rows) / 1e6
+    at_once = Concurrency(first.slots // first.executors, first.slots, bool(plan.stack.rapids))
+    slopes = {name: max(0, large.stages[name] - small.stages[name]) / millions for name in STAGES}
+    rates = {name: slope * _busy(work, name, at_once) for name, slope in slopes.items()}
+    rates["start"] = max(0, large.seconds - sum(slopes.values()) * large.rows / 1e6)
+    measured = _measured_as(work, at_once)
+    return {f"{measured}.{name}": max(0.001, round(rate, 3)) for name, rate in rates.items()}
+
+
+def _measured_as(work: Work, at_once: Concurrency) -> str:
+    return GPU_RATES if at_once.gpu_tasks else work.engine
+
+
+def _busy(work: Work, stage: str, at_once: Concurrency) -> float:
+    """How many cores' work is done at once. Tasks that share a gzip file each inflate all of it."""
+    if work.engine == "sql" and stage in OPERATOR_STAGES[not is_scanned(work) :]:
+        return operator_cores(at_once)
+    if stage == "ingest" and work.clicks.encoding == "gzip":
+        days = len(work.clicks.day_rows)
+        shares = gzip_shares(days, at_once.slots)
+        return days / ceil_div(days, at_once.slots) / (1 / shares + INFLATE)
+    return at_once.slots
