@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from benchmarks.bench import table
+import sparkfit
+from benchmarks.bench import table, warm
 from sparkfit.units import human
 
-ROWS = 24_000_000
+ROWS = 18_480_000  # so that each day is one part
 PART_ROWS = 770_000
 # By a thread's name. A task's thread runs the operators, and the JIT and the GC serve those.
 JVM_THREADS = {"operators": "Executor task", "JIT and GC": r"C\d Compiler|GC Thread|VM Thread"}
@@ -71,16 +72,23 @@ def core_seconds():
 
 
 def gpu_share(bench, rows=ROWS):
-    def measure(name, engine, days):
+    def measure(engine, days):
+        # By the bundle, as `sparkfit run` also meters itself for as long as the operators take.
+        plan = sparkfit.plan(**bench.options(rows, engine, input=days))
+        command = bench.script(plan)
+        warm(days)
         with core_seconds() as used:
-            run = bench.run(f"{name}-run", rows, engine, input=days)
-        return run | {"cores": used}
+            run = bench.measure(command)
+        log = (bench.folder / "run" / "log").read_text()
+        stages = dict(re.findall(r"sparkfit: (\w+): done in (\d+)", log))
+        predicted = {"memory": plan.peak_ram_bytes, "scratch": plan.scratch_bytes}
+        return run | {"cores": used, "stages": stages, "predicted": predicted}
 
     lines = []
     for form, days in (("Parquet", parquet_days(bench, rows)), ("text", bench.days(rows))):
         for engine in ("arrow", "sql"):
             name = f"share-{form}-{engine}-{rows}"
-            run = bench.once(name, lambda given=(name, engine, days): measure(*given))
+            run = bench.once(name, lambda given=(engine, days): measure(*given))
             cores = [run["cores"].get(kind, 0) for kind in ("Python", "JVM", *JVM_THREADS)]
             if engine == "arrow":
                 whole, scratch = sum(cores), run["scratch"]

@@ -96,10 +96,12 @@ class Tasks:
 
         thread = threading.Thread(target=act, daemon=True)
         thread.start()
-        last_activity, last_done, ended = time.monotonic(), 0, dict[int, int]()
+        began = last_activity = time.monotonic()
+        last_done, ended = 0, dict[int, int]()
         try:
             while True:
-                thread.join(_POLL_SECONDS)
+                # Each look costs dozens of calls to the JVM, so a long job gets fewer of them.
+                thread.join(_POLL_SECONDS * min(4, 1 + (time.monotonic() - began) / 10))
                 finished = outcome.done()
                 if failures is not None and failures.value:
                     raise failures.value[0]

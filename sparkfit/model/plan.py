@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +60,14 @@ class Work:
 
     def cardinalities(self, limit: int | None = None) -> tuple[int, ...]:
         """The rows of each table, at the work's frequency limit or another. Estimates err high."""
-        sizes = self.clicks.cardinalities(limit or self.frequency_limit)
+        return self._at_limit(limit) if limit else self._cardinalities
+
+    @cached_property
+    def _cardinalities(self) -> tuple[int, ...]:  # which the planner asks for thousands of times
+        return self._at_limit(self.frequency_limit)
+
+    def _at_limit(self, limit: int) -> tuple[int, ...]:
+        sizes = self.clicks.cardinalities(limit)
         if known := self.earlier_cardinalities:
             sizes = tuple(a + (b - 1) * self.extend for a, b in zip(known, sizes, strict=True))
         return tuple(min(size, self.max_ids or MAX_IDS) for size in sizes)

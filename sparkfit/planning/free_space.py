@@ -28,6 +28,7 @@ class Room:
 
     sizes: dict[str, int]  # by role
     free: int | None
+    name: str  # for people
 
     @property
     def short(self) -> int:
@@ -37,7 +38,7 @@ class Room:
     def shortfall(self) -> str:
         needs = " and ".join(f"{human(size)} for {role}" for role, size in self.sizes.items())
         return (
-            f"The job needs {needs}, on a disk with {human(self.free or 0)} free: "
+            f"The job needs {needs}, and {self.name} has {human(self.free or 0)} free: "
             f"{human(self.short)} short."
         )
 
@@ -52,12 +53,16 @@ def rooms(plan: Plan) -> list[Room]:
         has_own = role == "scratch" and any(n.scratch_disk_bytes is not None for n in machines)
         stated = [node.scratch_disk_bytes if has_own else node.disk_bytes for node in machines]
         device: object = has_own
+        name = (
+            ("the scratch disk" if has_own else "the disk") if len(machines) == 1 else "the cluster"
+        )
         free = None if set(stated) == {None} else sum(filter(None, stated))
         if plan.site.manager.runs_image:  # The files are on a volume claim.
             device, free = None, None
         elif free is None and (folder := _folder(role, location or "." * here, size, here)):
             device, free = (folder.device,), _steady(folder.free)
-        disks[device] = Room(disks.get(device, Room({}, free)).sizes | {role: size}, free)
+            name = f"the disk of {location or 'the current folder'}"
+        disks.setdefault(device, Room({}, free, name)).sizes[role] = size
     found = list(disks.values())
     if any(room.short for room in found) and (held := held_by_earlier_run(plan.paths)):
         return [replace(r, free=None if r.free is None else r.free + held) for r in found]
@@ -136,8 +141,8 @@ def check_room(folders: Sequence[Folder], held: int = 0) -> list[Finding]:
 
 def held_by_earlier_run(paths: Paths) -> int:
     """The bytes that an unfinished run of this job holds, which resuming does not need again."""
-    from sparkfit.job.workspace import Workspace
-
     if not paths.output or is_url(paths.scratch or paths.output):  # no folder holds its work
         return 0
+    from sparkfit.job.workspace import Workspace
+
     return Workspace.of(paths.output, paths.scratch).size()

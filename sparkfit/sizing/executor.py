@@ -43,8 +43,8 @@ class Inputs:
 def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
     """Each stage's settings and needs. Stages share executors, so all get the largest heap."""
     site, work, workload = inputs.site, inputs.work, workload_of(inputs.work)
-    stages = {}
-    for name in workload.stages:
+    drafts = {}
+    for name in workload.stages[: None if workload.application_per_stage else 1]:
         draft = Draft(inputs.pins)
         tasks = _put_cores(draft, inputs, shape)
         pool = gpu_tasks = 0
@@ -56,8 +56,10 @@ def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
         at_once = Concurrency(tasks, tasks * shape.executors, min(tasks, gpu_tasks))
         memory = _budget(draft, site, shape, pool)
         workload.tune(draft, work, name, at_once, memory)
-        stages[name] = draft, footprint.demand_of(draft, site, work, name, at_once)
-    for draft, _ in stages.values():
+        drafts[name] = draft
+    confs = {name: drafts.get(name, draft) for name in workload.stages}
+    stages = {n: (c, footprint.demand_of(c, site, work, n, at_once)) for n, c in confs.items()}
+    for draft in drafts.values():
         _put_memory(draft, site, [demand for _, demand in stages.values()], at_once)
         _put_constants(draft, site, workload)
         site.manager.tune(draft, shape.executors, min(node.cores for node in site.hardware.nodes))

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -90,16 +91,17 @@ def _search(inputs: Inputs) -> Iterator[Plan]:
         if widths == every:  # With enough RAM, an even share of the cores is the answer.
             share = cores // branch.executors if inputs.gpus else cores
             at = max(0, min(len(widths), share // widths.step) - 1)
-        shape, counts, stages = _settled(inputs, widths[at], scale)
-        executors = sum(counts)
-        seconds = timing.work_seconds(inputs, shape, stages) if executors else math.inf
-        if (seconds := seconds * timing.slowdown(inputs, scale, shape.cores)) < best:
-            plan = _assemble(inputs, shape, counts)
-            if any(map(_disqualifies, plan.findings)):
-                executors = 0
-            else:
-                best = seconds
-                yield plan
+        executors = 0
+        if settled := _settled(inputs, widths[at], scale):
+            shape, counts, stages = settled
+            executors, seconds = shape.executors, timing.work_seconds(inputs, shape, stages)
+            if (seconds := seconds * timing.slowdown(inputs, scale, shape.cores)) < best:
+                plan = _assemble(inputs, shape, counts)
+                if any(map(_disqualifies, plan.findings)):
+                    executors = 0
+                else:
+                    best = seconds
+                    yield plan
         add(scale, widths[:at], branch.executors)
         add(scale, widths[at + 1 :], executors)
 
@@ -169,15 +171,23 @@ def _executor_ram(site: Site, stages: Stages) -> list[tuple[int, int]]:
     return [on(site.hardware.nodes[0], True), *site.hardware.each(lambda n: on(n, False))[1:]]
 
 
-def _settled(inputs: Inputs, cores: int, scale: float) -> tuple[Shape, list[int], Stages]:
-    """Drop executors until the rest fit. Fewer slots take larger chunks, and so more RAM each."""
-    counts = _counts(inputs, cores)
-    while True:
-        shape = Shape(cores, max(1, sum(counts)), max(1, *counts), scale)
-        stages = draft_stages(inputs, shape)
-        counts = _fitting(inputs, stages, counts)
-        if sum(counts) in (0, shape.executors):
-            return shape, counts, stages
+def _settled(inputs: Inputs, cores: int, scale: float) -> tuple[Shape, list[int], Stages] | None:
+    """The most executors of this width that the RAM holds, if it holds any.
+
+    Their number changes what each needs: fewer slots take larger chunks, and a smaller driver.
+    """
+    room = counts = _counts(inputs, cores)
+    best, known, too_many = None, 0, sum(room) + 1
+    while known < sum(counts):
+        shape = Shape(cores, sum(counts), max(counts), scale)
+        fit = _fitting(inputs, stages := draft_stages(inputs, shape), room)
+        if all(map(operator.le, counts, fit)):
+            best, known = (shape, counts, stages), shape.executors
+        else:
+            too_many = shape.executors
+        most = min(max(1, sum(fit)), too_many - 1)
+        counts = grants.spread(fit if any(fit) else room, _whole(inputs.site), most)
+    return best
 
 
 def _fitting(inputs: Inputs, stages: Stages, counts: list[int]) -> list[int]:

@@ -8,6 +8,7 @@ from collections import Counter
 from hashlib import sha256
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
@@ -49,6 +50,27 @@ def write_days(folder, days):
     folder.mkdir(parents=True, exist_ok=True)
     for number, day in enumerate(days):
         (folder / f"day_{number}").write_text("".join(map(line, day)))
+    return folder
+
+
+def as_table(day, hashes_as_text=True):
+    """With the names that Criteo now uses, and with one dense column as pandas would save it."""
+    labels, dense, hashes = zip(*day, strict=True)
+    columns = {"label": pa.array(labels, pa.int32())}
+    for n, cells in enumerate(zip(*dense, strict=True), 1):
+        columns[f"integer_feature_{n}"] = pa.array(cells, pa.int32() if n > 1 else pa.float64())
+    for n, cells in enumerate(zip(*hashes, strict=True), 1):
+        texts = pa.array([None if h is None else f"{h:08x}" for h in cells], pa.string())
+        columns[f"categorical_feature_{n}"] = texts if hashes_as_text else pa.array(cells, "int64")
+    return pa.table(columns)
+
+
+def write_parquet_days(folder, days):
+    """Each day in two parts, of several row groups."""
+    for number, day in enumerate(days):
+        (parts := folder / f"day=2015-02-{15 + number}").mkdir(parents=True)
+        for part, rows in enumerate((day[: len(day) // 2], day[len(day) // 2 :])):
+            pq.write_table(as_table(rows), parts / f"part-{part}.parquet", row_group_size=40)
     return folder
 
 

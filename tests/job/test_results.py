@@ -13,6 +13,7 @@ import pytest
 import sparkfit
 from job import oracle
 from job.own_oracle import Logs
+from sparkfit.job import sql
 from sparkfit.spark.traces import root_cause
 from support import assert_finding, by_id, call, cli, findings
 
@@ -26,24 +27,18 @@ def days(tmp_path):
     return oracle.write_days(tmp_path / "days", DAYS)
 
 
-@pytest.mark.parametrize(
-    ("backend", "seed"), [("arrow", n) for n in range(8)] + [("sql", n) for n in range(3)]
-)
-def test_random_input_and_options_match_the_oracle(run, tmp_path, backend, seed):
+@pytest.mark.parametrize("seed", range(8))
+def test_random_input_and_options_match_the_oracle(run, tmp_path, seed):
     rng = random.Random(seed)
     day_rows = [rng.randint(8, 900) for _ in range(1 + seed % 4)]
     days = oracle.random_days(seed, day_rows, rng.choice([3, 200, 5000]))
     limit, shuffle, binary = rng.choice([1, 2, 3, 15]), rng.getrandbits(63), seed % 3 != 1
     _, output = run(
         oracle.write_days(tmp_path / "days", days),
-        backend=backend,
         frequency_limit=limit,
         seed=shuffle,
         format="binary" if binary else "parquet",
-        set={
-            "spark.sparkfit.chunkRows": rng.choice([97, 500, 10_000]),
-            "spark.sparkfit.broadcastBytes": ["64m", "20k", "0"][seed % 3],
-        },
+        set={"spark.sparkfit.chunkRows": rng.choice([97, 500, 10_000])},
     )
     assert oracle.actual(output) == oracle.expected(days, limit, shuffle, binary)
 
@@ -86,31 +81,53 @@ def test_these_tasks_run_without_the_drivers_other_libraries(spark):
     assert spark.sparkContext.parallelize(names, 1).flatMap(installed).collect() == names[:2]
 
 
-@pytest.mark.parametrize("is_own", [False, True])
-def test_no_sql_operator_would_fall_back_from_the_gpu(
-    rapids_jar, spark, run, days, tmp_path, is_own
-):
-    options = {"frequency_limit": 1, "set": {"spark.sparkfit.broadcastBytes": "30k"}}
-    if is_own:
-        logs = Logs.random(0, dense=2, categorical=4)
-        days = logs.write(tmp_path / "logs", logs.days(900, 99), "parquet")
-        options["dataset"] = logs.profile(tmp_path / "logs.toml")
-        options |= {"dictionaries": run(days, "old", max_ids=9, **options)[1], "extend": True}
+@pytest.fixture
+def verdicts(spark, monkeypatch):
+    """What the plugin has said so far. Adaptive execution would keep it from judging the joins."""
+    monkeypatch.setitem(sql._SETTINGS, "spark.sql.adaptive.enabled", "false")
     before = spark.log.stat().st_size
-    run(days, backend="sql", **options)
-    verdicts = spark.log.read_bytes()[before:].decode()
+    return lambda: spark.log.read_bytes()[before:].decode()
+
+
+def assert_all_on_gpu(verdicts):
     on_gpu = set(re.findall(r"\*Exec <(\w+)> will run on GPU", verdicts))
     assert on_gpu >= {
-        *("FileSourceScanExec", "GenerateExec", "HashAggregateExec", "WindowExec"),
+        *("FileSourceScanExec", "GenerateExec", "HashAggregateExec", "WindowExec", "SortExec"),
         *("BroadcastHashJoinExec", "SortMergeJoinExec", "ShuffleExchangeExec"),
     }
     assert "bridge" not in verdicts  # which runs an expression on the CPU, inside a GPU operator
-    # When Spark re-plans in mid-query, it meets stages that this mode left on the CPU.
-    assert set(re.findall(r"cannot run on GPU because (.*)", verdicts)) <= {
-        "Unable to replace CustomShuffleReader due to child not being columnar",
-        "explain only mode with AQE, we cannot determine if the broadcast for this join is on the"
-        " GPU too",
-    }
+    assert not set(re.findall(r"cannot run on GPU because (.*)", verdicts))
+
+
+@pytest.mark.parametrize("form", ["text", "parquet"])
+def test_sql_matches_the_oracle_in_operators_that_a_gpu_runs(run, tmp_path, verdicts, form):
+    """Files have several splits, some values miss the broadcasts, and Python reads some text."""
+    days, is_text = oracle.random_days(1, [300, 60, 200, 30, 41], 200), form == "text"
+    folder = (oracle.write_days if is_text else oracle.write_parquet_days)(tmp_path / "in", days)
+    if is_text:
+        (folder / "day_1").write_bytes((folder / "day_1").read_bytes().replace(b"\n", b"\r\n"))
+        (folder / "day_3").write_bytes(gzip.compress((folder / "day_3").read_bytes()))
+    pins = {"spark.sparkfit.chunkRows": 200, "spark.sql.files.maxPartitionBytes": "30k"}
+    pins["spark.sparkfit.broadcastBytes"] = "20k" if is_text else "0"
+    options = {"frequency_limit": 2, "seed": 2**62 + 1, "format": "binary" if is_text else form}
+    result, output = run(folder, backend="sql", set=pins, **options)
+    assert oracle.actual(output) == oracle.expected(days, 2, options["seed"], is_text)
+    if is_text:
+        assert_finding(by_id(result.findings), "input-doubted", "info", "day_1, day_3 on")
+    else:
+        assert "input-doubted" not in by_id(result.findings)
+    if os.environ.get("SPARKFIT_RAPIDS_JAR"):
+        assert_all_on_gpu(verdicts())
+
+
+def test_no_sql_operator_for_other_logs_would_fall_back(rapids_jar, run, tmp_path, verdicts):
+    logs = Logs.random(0, dense=2, categorical=4)
+    days = logs.write(tmp_path / "logs", logs.days(900, 99), "parquet")
+    options = {"frequency_limit": 1, "set": {"spark.sparkfit.broadcastBytes": "30k"}}
+    options["dataset"] = logs.profile(tmp_path / "logs.toml")
+    earlier = run(days, "old", max_ids=9, **options)[1]
+    run(days, backend="sql", dictionaries=earlier, extend=True, **options)
+    assert_all_on_gpu(verdicts())
 
 
 def test_nvidias_loader_reads_the_output(dlrm_checkout, run, days):

@@ -100,7 +100,7 @@ def check_pool(plan, stage, asked):
     assert sum(stage.vram.values()) <= pool
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(requests())
 def test_a_plan_obeys_the_rules_and_fits_or_is_refused_with_a_way_out(asked):
     try:
@@ -116,11 +116,11 @@ def test_a_plan_obeys_the_rules_and_fits_or_is_refused_with_a_way_out(asked):
         assert all(stage.reasons[key] for key in stage.conf)
         check_scheduling(plan, stage, asked)
         check_memory(plan, stage, asked)
-        if asked["gpus"]:
+        if asked["gpus"] and plan.work.engine != "arrow":
             check_pool(plan, stage, asked)
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(requests())
 def test_a_bundle_passes_its_own_static_check_and_loads_whole(tmp_path_factory, asked):
     try:

@@ -1,0 +1,130 @@
+"""Spark's own scan accepts the plainest files, reads them rightly, and doubts every other."""
+
+import random
+import re
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import sparkfit
+from job import oracle
+from sparkfit.dataset.schema import CRITEO
+from sparkfit.dataset.source import InputFile, discover
+from sparkfit.job import sql_scan
+from sparkfit.job.model import Job, Scan
+from sparkfit.job.sql import SqlBackend
+from sparkfit.job.tasks import Tasks
+from sparkfit.planning.options import Options
+from sparkfit.running import execute, plan_run
+
+pytestmark = pytest.mark.spark
+
+DAY = oracle.random_days(3, [12])[0]
+TEXT = "".join(map(oracle.line, DAY)).encode()
+PLAIN_LINE = re.compile(rb"[01](\t(0|-?[1-9][0-9]*)?){13}(\t([0-9a-fA-F]{8})?){26}")
+ODD_CELLS = [
+    *(b" 7", b"7 ", b"+7", b"07", b"-0", b"7.0", b"7e0", b"-", b"2147483648", b"-2147483648", b"2"),
+    *(b'"7"', b'""', b'"', b"\\", b"\1", b"\0", b"\r", b"\xff", b"null", "\u0667".encode(), b" "),
+    *(b"1234567", b"123456789", b"1234567 ", b" 1234567", b"-1234567", b"1234567g", b"0x123456"),
+]
+
+
+def parsed(text):
+    """The rows of text that is exactly as Criteo wrote it, or else None."""
+    lines = text.removesuffix(b"\n").split(b"\n")
+    if not all(map(PLAIN_LINE.fullmatch, lines)):
+        return None
+    cells = [line.split(b"\t") for line in lines]
+    rows = [[int(c, 16 if at > 13 else 10) if c else None for at, c in enumerate(r)] for r in cells]
+    return rows if all(abs(x or 0) < 2**31 for row in rows for x in row[:14]) else None
+
+
+def scanned(spark, tmp_path, like, paths, split_bytes):
+    """The rows of each file that is accepted, by its place among `paths`."""
+    job = Job(CRITEO, 1, 9, None, 0, "binary", False, 2**18, 0, split_bytes, True, tmp_path, None)
+    backend = SqlBackend(job, Tasks(spark.sparkContext, 2, lambda *_: None), spark)
+    files = {
+        n: InputFile(str(path), 0, path.stat().st_size, 0, like.encoding, like.layout, CRITEO)
+        for n, path in enumerate(paths)
+    }
+    receipts = backend.scan(Scan(files, split_bytes))
+    accepted = Scan({n: files[n] for n in receipts}, split_bytes)
+    found = {n: [] for n in receipts}
+    for chunk, _, *row, _ in sorted(sql_scan.rows(backend._files, accepted).collect()):
+        dense = [None if x == -(2**31) else x for x in row[1:14]]
+        found[chunk >> 32].append([row[0], *dense, *(h and h % 2**32 for h in row[14:])])
+    for n, receipt in receipts.items():
+        columns = list(zip(*found[n], strict=True))
+        assert (sum(receipt.chunk_rows), receipt.clicks) == (len(found[n]), sum(columns[0]))
+        assert receipt.present == [len(c) - c.count(None) for c in columns[14:]]
+        assert receipt.undefined == sum((x or 0) <= -3 for c in columns[1:14] for x in c)
+    return found
+
+
+def test_text_is_accepted_only_as_criteo_wrote_it(spark, tmp_path):
+    rng, first, rest = random.Random(0), *TEXT.split(b"\n", 1)
+    texts = [
+        *(TEXT, TEXT[:-1], TEXT.upper(), TEXT + b"\n", TEXT[:-2], TEXT + bytes(9000)),
+        *(first + end + rest for end in (b"\r\n", b"\r", b"\n\n", b"\t\n", b"\1x\n", b"\n\t")),
+        *(b'"' + first + b'"\n' + rest, b"\n" + TEXT[:-1], b"\xef\xbb\xbf" + TEXT),
+        first.rpartition(b"\t")[0] + b"\n" + rest.replace(b"\n", b"\t\n", 1),
+    ]
+    for cell in ODD_CELLS:
+        cells = first.split(b"\t")
+        is_hash = len(cell) in (7, 8, 9)
+        cells[rng.randrange(14, 40) if is_hash else rng.choice([0, 1, 13])] = cell
+        texts.append(rest + b"\t".join(cells) + b"\n")
+    (folder := tmp_path / "a [b] 100% é#?").mkdir()
+    paths = [folder / f"day_{n}" for n in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_bytes(text)
+    found = scanned(spark, tmp_path, discover(str(paths[0])).files[0], paths, len(TEXT) * 2 // 3)
+    assert found == {n: rows for n, text in enumerate(texts) if (rows := parsed(text))}
+    assert found.keys() >= {0, 1, 2}
+
+
+@pytest.mark.parametrize("as_text", [True, False])
+def test_parquet_is_accepted_only_if_every_cell_and_page_is_sound(spark, tmp_path, as_text):
+    table = oracle.as_table(DAY, as_text)
+    hashes = ["1234567", "1234567g", " 1234567"] if as_text else [2**32, -(2**31) - 1]
+    faults = [(0, None), (0, 2), (1, 0.5), (1, float("inf")), (2, -(2**31))]
+    tables = [table, table]
+    for at, cell in [*faults, *((39, each) for each in hashes)]:
+        column = pa.array([*table[at].to_pylist()[:-1], cell], table[at].type)
+        tables.append(table.set_column(at, table.field(at), column))
+    if not as_text:  # ids, and not hashes
+        small = [pa.array([7] * len(DAY))] * 26
+        tables.append(pa.table([*table.columns[:14], *small], table.column_names))
+    paths = [tmp_path / f"day_{n}.parquet" for n in range(len(tables))]
+    for path, each in zip(paths, tables, strict=True):
+        pq.write_table(each, path, row_group_size=5, write_page_checksum=True, compression="none")
+    page = pq.read_metadata(paths[1]).row_group(0).column(3)
+    content = bytearray(paths[1].read_bytes())
+    content[page.data_page_offset - 1] ^= 1  # the last value of the dictionary
+    paths[1].write_bytes(content)
+    like = discover(str(paths[0])).files[0]
+    assert scanned(spark, tmp_path, like, paths, like.size // 2) == {0: parsed(TEXT)}
+
+
+def test_both_back_ends_name_a_bad_row_alike(spark):
+    messages = []
+    for backend in ("arrow", "sql"):
+        Path("day_0").write_bytes(TEXT)  # or planning would find the row first
+        plan = plan_run(Options.of(input="day_0", output=backend, backend=backend, gpus=0))
+        Path("day_0").write_bytes(TEXT + TEXT.replace(b"\t", b"\tx", 1))
+        with pytest.raises(sparkfit.SparkfitError, match="line 13") as refusal:
+            execute(plan, 0, spark, None)
+        messages.append(str(refusal.value))
+    assert messages[0] == messages[1]
+
+
+def test_input_that_changes_between_two_scans_is_noticed(run, tmp_path):
+    def edit(event):
+        if event.stage == "rank":
+            Path("day_0").write_bytes(TEXT.replace(b"\n0", b"\n1"))
+
+    Path("day_0").write_bytes(TEXT)
+    with pytest.raises(sparkfit.SparkfitError, match="changed while it was read"):
+        run("day_0", backend="sql", progress=edit)
