@@ -79,14 +79,14 @@ def calibrate(
 def _measure_gpus(
     result: Calibration, options: Options, days: dict[int, Path], logs: Path, progress: OnProgress
 ) -> dict[str, float]:
-    """Return the rates, and add the VRAM to `result`."""
+    """Add the VRAM to `result`, and return the rates if a GPU was seen to work."""
     logs.mkdir(parents=True, exist_ok=True)
-    pins = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": f"file://{logs.absolute()}"}
+    pins = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": logs.absolute().as_uri()}
     options = replace(options, backend=BUILTIN.gpu_engine, set=options.set | pins)
     plan, rates = _measure(options, days, progress)
     result.vram = vram_of(plan, max(logs.iterdir(), key=lambda log: log.stat().st_mtime))
     result.findings += check_vram(result.vram)
-    return rates
+    return rates if result.vram.measured_bytes else {}
 
 
 def vram_of(plan: Plan, log: Path) -> Vram:
@@ -96,8 +96,8 @@ def vram_of(plan: Plan, log: Path) -> Vram:
 
 def check_vram(vram: Vram) -> list[Finding]:
     if vram.measured_bytes is None:
-        message = f"{vram.event_log} has no figure for VRAM. Plugins report it from 24.10."
-        fix = "If yours is newer, check in Spark's log that the queries ran on the GPU."
+        message = f"{vram.event_log} shows no use of VRAM, so the GPUs are not calibrated."
+        fix = "It takes plugin 24.10 or later. Check in Spark's log that the queries ran on a GPU."
         return [Finding.warning("vram-unmeasured", message, fix)]
     if vram.measured_bytes <= vram.predicted_bytes:
         return []

@@ -60,6 +60,13 @@ def kubernetes_programs():
     return _from_environment("SPARKFIT_KUBERNETES_BIN")
 
 
+@pytest.fixture(scope="session")
+def slow():
+    """For a test that starts several JVMs, and would take the README's command past 10 minutes."""
+    if not os.environ.get("SPARKFIT_SLOW_TESTS"):
+        pytest.skip("SPARKFIT_SLOW_TESTS is not set")
+
+
 def _working(*command):
     if not shutil.which(command[0]) or subprocess.run(command, capture_output=True).returncode:
         pytest.skip(f"`{' '.join(command)}` does not work here")

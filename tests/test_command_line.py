@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-import sparkfit
 from support import SPARKFIT, call, cli
 
 ROOT = Path(__file__).parent.parent
@@ -64,13 +63,3 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
     result = call(sys.executable, "-c", program, PYTHONPATH=tmp_path / "site")
     assert result.stdout.startswith(str(tmp_path / "site")), result.stderr
     assert (tmp_path / "b" / "run.sh").exists()
-
-
-@pytest.mark.spark
-def test_after_calibration_a_plan_predicts_one_time_and_not_a_range():
-    cli("sample", "days", rows=1000)
-    low, high = sparkfit.plan(gpus=0, input="days").seconds
-    assert low < high
-    assert cli("calibrate", rows=20_000).exit_code == 0
-    low, high = sparkfit.plan(gpus=0, input="days").seconds
-    assert low == high

@@ -139,7 +139,7 @@ def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Co
         heap = draft.put_size(keys.HEAP, _heap(wanted), why)
         least = MIN_OVERHEAD * site.manager.has_containers
         parts = {
-            "JVM overhead": max(least, footprint.jvm_overhead(heap)),
+            "JVM overhead": max(least, footprint.jvm_overhead(heap) + demands[0].compiler),
             "Python": 0 if keys.PYTHON_MEMORY in draft else max(d.python for d in demands),
         }
         if site.manager.has_containers and draft.on_gpu:

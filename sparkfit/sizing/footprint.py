@@ -49,6 +49,7 @@ def executor_ram(conf: Conf, site: Site, demand: Demand) -> dict[str, int]:
     heap, overhead = conf.size(keys.HEAP), jvm_overhead(conf.size(keys.HEAP))
     if site.manager.in_driver:
         heap, overhead = _driver_jvm(conf, site, demand)
+    overhead += demand.compiler
     parts = {
         "heap": heap,
         "overhead": overhead + conf.off_heap,

@@ -40,6 +40,7 @@ class Demand:
     driver_heap: int = MIN_HEAP
     driver_wanted: int = 0  # with this much, the driver has room to spare
     idle_heap: int = 0  # all that a driver touches of its heap, if it only schedules tasks
+    compiler: int = 0  # what the JIT compiler takes, off the heap, beyond any JVM's overhead
     python: int = 0  # an executor's Python workers
     driver_python: int = 0  # the driver's Python, and its off-heap buffers
     buffers: int = 0  # the plugin's off-heap read buffers

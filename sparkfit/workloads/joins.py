@@ -14,7 +14,7 @@ GPU_ROW = 416  # derived: a row's 26 values once they are exploded, 16 bytes eac
 GPU_HASH_ENTRY = 16  # assumed: 8-byte slots, half full, in a hash table that each task builds
 # Assumed: a GPU runs Spark's operators as fast as this many cores, but for a share of their work,
 # such as reading files and compressing the shuffle, that stays on the CPUs.
-GPU_CORES, HOST_SHARE = 100, 0.05
+GPU_CORES, HOST_SHARE = 100, 0.02
 JAVA_OPTIONS = (
     "-XX:-DontCompileHugeMethods -XX:+UseParallelGC",
     "Spark generates one method for all the joins, which is too long for the JIT compiler unless "

@@ -30,7 +30,7 @@ def test_any_path_is_text_and_a_second_run_writes_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("how", ["run", "run.sh"])
-def test_a_user_with_no_passwd_entry_or_home(unnamed_user, tmp_path, how):
+def test_a_user_with_no_passwd_entry_or_home(slow, unnamed_user, tmp_path, how):
     """On a standalone cluster, whose daemons and executors each log in to Hadoop too."""
     oracle.write_days(tmp_path / "in", DAYS)
     job = ("--input=in", "--output=out", "--gpus=0", "--manager=standalone")

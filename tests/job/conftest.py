@@ -25,7 +25,9 @@ def spark(tmp_path_factory, executor_python):
     )
     conf = {
         "spark.driver.memory": "2g",
-        "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={log4j}",
+        # On such small input, the optimising compiler takes more time than it saves.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+        f" -Dlog4j2.configurationFile={log4j}",
         "spark.buffer.pageSize": "1m",
         "spark.local.dir": str(folder),
         "spark.ui.enabled": "false",

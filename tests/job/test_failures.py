@@ -65,7 +65,7 @@ def test_a_second_run_is_refused_while_the_first_lives(job, tmp_path):
     assert oracle.contents(tmp_path / "out") == job[1]
 
 
-def test_a_jvm_that_outlives_its_keeper_still_keeps_a_second_run_out(job, tmp_path):
+def test_a_jvm_that_outlives_its_keeper_still_keeps_a_second_run_out(slow, job, tmp_path):
     with subprocess.Popen(job[0], stderr=subprocess.DEVNULL) as first:
         until(lambda: list(tmp_path.glob(".out.sparkfit/scratch/*/count")))
         started, (keeper,) = descendants(first.pid), descendants(first.pid, "keeper.py")

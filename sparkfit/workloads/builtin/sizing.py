@@ -26,6 +26,7 @@ FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is
 WORKER = 60 * MIB  # a Python worker that has loaded numpy
 PYARROW = 56 * MIB  # what loading pyarrow adds to it
 DRIVER_PYTHON = 176 * MIB  # the driver, the worker daemon and `sparkfit run` itself
+PARSER_CODE = 256 * MIB  # compiling the methods that Spark generates to parse Criteo's fields
 IDLE_HEAP = 144 * MIB  # the heap of a driver that runs no SQL
 
 CHUNK_HEAP = 32 * KIB  # assumed: the tasks of one chunk, in the driver's heap
@@ -166,6 +167,7 @@ def demand(
     return replace(
         needs,
         heap_wanted=needs.heap_wanted + joins.QUERY_PLANS,
+        compiler=PARSER_CODE * (is_scanned(work) and not at_once.gpu_tasks),
         python=python,
         driver_python=needs.driver_python + driver_python,
         **timed._asdict(),

@@ -16,13 +16,12 @@ from sparkfit.workloads.joins import operator_cores
 RATES = {
     **{"arrow.ingest": 2.1, "arrow.count": 0.2, "arrow.rank": 0.2, "arrow.encode": 0.6},
     **{"arrow.write": 0.3, "arrow.verify": 0.3, "arrow.start": 9.0},
-    **{"sql.ingest": 30.0, "sql.count": 1.0, "sql.rank": 0.6, "sql.encode": 30.0},
-    **{"sql.write": 0.6, "sql.verify": 0.3, "sql.start": 46.0},
+    **{"sql.ingest": 34.0, "sql.count": 1.5, "sql.rank": 0.4, "sql.encode": 28.0},
+    **{"sql.write": 0.5, "sql.verify": 0.3, "sql.start": 55.0},
 }
 OPERATOR_STAGES = ("ingest", "count", "rank", "encode")  # those that `sql` runs as queries
-# Measured: what `sql` takes for other input, as a multiple of those rates.
-FROM_PARQUET = {"ingest": 0.8, "encode": 0.8}
-FROM_PYTHON = {"count": 6.0, "encode": 0.6}
+# Derived: for rows that Python has read, the count does the tally too, and the encoding no parsing.
+FROM_PYTHON = {"count": 4.0, "encode": 0.6}
 PYTHON_INGEST = 3.0  # measured: the rate at which Python reads for `sql`, in place of its ingest
 INFLATE = 0.21  # measured: the time to inflate gzip, as a share of the ingest of plain text
 
@@ -51,9 +50,7 @@ def stage_time(
         rates.get(f"{measured}.{name}", RATES[f"{work.engine}.{name}"]) for name in (stage, "start")
     )
     calibrated = f"{measured}.{stage}" in rates and work.clicks.schema.is_criteo
-    if is_scanned(work):
-        rate *= FROM_PARQUET.get(stage, 1) if work.clicks.encoding == "parquet" else 1
-    elif work.engine == "sql":
+    if work.engine == "sql" and not is_scanned(work):
         rate = PYTHON_INGEST if stage == "ingest" else rate * FROM_PYTHON.get(stage, 1)
         calibrated = False
     millions = work.clicks.rows * row_costs(work).time / 1e6
