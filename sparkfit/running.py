@@ -33,6 +33,7 @@ from sparkfit.model.plan import Plan
 from sparkfit.model.plan_file import plan_json
 from sparkfit.output.destination import LocalFolder
 from sparkfit.output.manifest import Summary
+from sparkfit.planning.alternatives import RECOMMENDED
 from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_folders
@@ -99,7 +100,9 @@ def plan_run(options: Options) -> Plan:
         raise UsageError(f"Cannot read {paths.input}: No such file or directory. Check the path.")
     # This part of the pre-flight comes first, as it also holds in the caller's own session.
     UsageError.raise_for(check_folders(paths, BUILTIN, here=True, starting=True))
-    plan = plan_for(options, fastest=True)
+    # The recommendation may have changed since, and the other back end would have to start over.
+    unfinished = Workspace.of(paths.output, paths.scratch).unfinished_backend()
+    plan = plan_for(options, choice=unfinished or RECOMMENDED)
     if plan.needs_a_cluster:
         raise UsageError("sparkfit starts Spark only on this machine. Name the cluster: --master.")
     return plan

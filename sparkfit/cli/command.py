@@ -75,11 +75,11 @@ def _fail(error: SparkfitError, as_json: bool) -> NoReturn:
     raise typer.Exit(2 if usage else 1)
 
 
-def table(rows: Iterable[Sequence[str]], stream: TextIO | None = None) -> None:
+def table(rows: Iterable[Sequence[str]]) -> None:
     cells = list(rows)
     widths = [max(len(row[at]) for row in cells) for at in range(len(cells[0]))]
     for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip(), file=stream)
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def print_json(document: dict[str, Any], findings: Iterable[Finding]) -> None:

@@ -106,5 +106,5 @@ def generate(
     folder = shlex.quote(str(bundle))
     start = how_to_start(plan, folder)
     print(f"\nWrote {folder}. Next: sparkfit dry-run {folder}, then {start}")
-    if (best := recommended(plan.alternatives)).fits and best.backend != plan.work.engine:
+    if (best := recommended(plan.alternatives)).backend != plan.work.engine:
         print(f"Recommended instead: the same command with --backend {best.backend}")

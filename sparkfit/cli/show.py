@@ -1,7 +1,6 @@
 """A plan, on one screen."""
 
 from collections import Counter
-from typing import TextIO
 
 from sparkfit.cli import usage
 from sparkfit.cli.command import fill, table
@@ -9,6 +8,7 @@ from sparkfit.dataset.model import Dataset
 from sparkfit.hardware.model import GPU_RATES, Node
 from sparkfit.model.plan import Plan, Stage, Work
 from sparkfit.planning.alternatives import recommended
+from sparkfit.planning.free_space import rooms
 from sparkfit.sizing.timing import FAST_DISK, SLOW_DISK
 from sparkfit.spark import gpu, keys
 from sparkfit.units import human, plural, time_span
@@ -41,6 +41,12 @@ def predicted_time(planned: Plan) -> str:
     return f"{time_span(planned.seconds)} ({'calibrated' if is_calibrated else 'estimate'})"
 
 
+def _leaves_gpus(planned: Plan) -> bool:
+    """Whether the machine has GPUs, which this plan's own record of it leaves out."""
+    others = {each.backend for each in planned.alternatives} - {planned.work.engine}
+    return workload_of(planned.work).gpu_engine in others
+
+
 def _time_basis(planned: Plan) -> str:
     """What the times assume."""
     speeds = {each.disk_speed for each in planned.hardware.nodes}
@@ -48,32 +54,33 @@ def _time_basis(planned: Plan) -> str:
     if None not in speeds:
         disks = f"disks of {human(min(filter(None, speeds)))}/s"
     is_measured = any(name.startswith(GPU_RATES) for name in planned.hardware.rates)
-    if not planned.stack.rapids or is_measured:
+    if is_measured or not (planned.stack.rapids or _leaves_gpus(planned)):
         return f"Times assume {disks}."
     return (
         f"Times assume {disks},\nand that a GPU runs SQL operators as fast as {GPU_CORES} cores "
-        "(not measured: see `sparkfit calibrate`)."
+        "(`sparkfit calibrate` measures that)."
     )
 
 
-def alternatives(planned: Plan, stream: TextIO | None = None) -> None:
+def _alternatives(planned: Plan) -> None:
     """A row for each back end, with the recommended one marked."""
     best = recommended(planned.alternatives)
+    fitting = "the RAM" if any(room.free is None for room in rooms(planned)) else "yes"
     rows: list[tuple[str, ...]] = [("Back end", "Time", "RAM", "Scratch", "Output", "Fits", "")]
     for each in planned.alternatives:
         sizes = (each.ram_bytes, each.scratch_bytes, each.output_bytes)
-        marks = ["recommended"] * (each is best and each.fits)
+        marks = ["recommended"] * (each is best)
         marks += ["this plan"] * (each.backend == planned.work.engine)
         rows.append(
             (
                 each.backend,
                 time_span(each.seconds) if each.seconds else "-",
                 *("-" if size is None else human(size) for size in sizes),
-                "yes" if each.fits else "no",
+                fitting if each.fits else "no",
                 f"<- {', '.join(marks)}" * bool(marks),
             )
         )
-    table(rows, stream)
+    table(rows)
 
 
 def _data(work: Work) -> str:
@@ -95,6 +102,7 @@ def heading(planned: Plan) -> list[tuple[str, str]]:
     machines = "; ".join(
         f"{each.count} x [{node(each)}]" if several else node(each) for each in shapes
     )
+    machines = machines.replace("no GPU", "GPUs not used") if _leaves_gpus(planned) else machines
     job = workload_of(work).title.format(engine=work.engine)
     plugin = f", RAPIDS {stack.rapids} (CUDA {stack.cuda})" if stack.rapids else ""
     return [
@@ -108,7 +116,7 @@ def plan(planned: Plan) -> None:
     table(heading(planned))
     print()
     if len(planned.alternatives) > 1:
-        alternatives(planned)
+        _alternatives(planned)
     elif planned.seconds:
         print(f"Time  {predicted_time(planned)}")
     if planned.seconds:

@@ -60,23 +60,24 @@ def ingest(
     tasks: "Tasks",
     source: Source,
     backend: Backend,
-    cut: list[int] | None,
+    done: dict[str, Any] | None,
     *,
     stays: bool,
 ) -> tuple[dict[str, Any], Checksums]:
     """Ingest the pieces that are not in scratch, and return the cut, the receipts and the files.
 
-    `cut` is given if the stage was finished once, and has lost some of its files since. Only
+    `done` is its result if the stage was finished once, and has lost some of its files since. Only
     input that `stays` can be scanned, as it is read again later.
     """
-    chunk_rows, shares, split_bytes = cut = cut or _cut(
-        job, gzip_shares(len(source.files), tasks.slots)
-    )
+    cut = done["cut"] if done else _cut(job, gzip_shares(len(source.files), tasks.slots))
+    (chunk_rows, shares), split_bytes = cut, done["split_bytes"] if done else job.split_bytes
     piece_bytes = int(chunk_rows * source.row_bytes * _PIECE_SHARE) + 1
     items = list(enumerate(pieces(source, piece_bytes, shares)))
     first_piece = {piece.file.path: number for number, piece in reversed(items)}
     plain = {first_piece[file.path]: file for file in source.plain_files if file.rows_about}
-    scanned = backend.scan(Scan(plain, split_bytes)) if plain and stays else {}
+    scanned = (
+        backend.scan(Scan(plain, split_bytes)) if plain and stays and not job.skip_bad_rows else {}
+    )
     to_read = [item for item in items if first_piece[item[1].file.path] not in scanned]
     todo = [item for item in to_read if not _is_finished(job, item[0])]
     try:
@@ -96,6 +97,7 @@ def ingest(
     }
     result = {
         "cut": cut,
+        "split_bytes": split_bytes,
         "receipts": list(map(asdict, receipts)),
         "integers": [*source.integers],
         "scanned": {plain[number].path: number for number in scanned},
@@ -113,7 +115,7 @@ def _empty(job: Job, piece: Piece) -> Receipt:
 
 
 def _cut(job: Job, shares: int) -> list[int]:
-    """Return the three numbers that decide where the input is cut.
+    """Return the two numbers that decide where the input is cut.
 
     Pieces that were cut otherwise are useless, so a resumed run keeps the first run's numbers,
     whatever its own cores. Only an unfinished ingest that now has less memory starts over.
@@ -125,7 +127,7 @@ def _cut(job: Job, shares: int) -> list[int]:
             return earlier
     shutil.rmtree(path.parent)
     path.parent.mkdir()
-    save_json(path, cut := [job.chunk_rows, shares, job.split_bytes])
+    save_json(path, cut := [job.chunk_rows, shares])
     return cut
 
 

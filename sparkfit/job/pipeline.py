@@ -75,7 +75,6 @@ def _run(
     known = open_earlier(kept, schema, work.max_ids) if kept else None
     source = discover(str(path), schema) if path else HadoopFolder(context, origin)
     options = {
-        "backend": work.engine,
         "frequency_limit": work.frequency_limit,
         "seed": work.seed,
         "output_format": work.output_format,
@@ -99,9 +98,10 @@ def _run(
         remaking = Finding.warning("output-replaced", message)
         reporter.note(remaking if is_same else _replacing(destination, earlier))
 
-    journal, notes = workspace.journal(fingerprint)
+    journal, notes = workspace.journal(fingerprint, work.engine)
     reporter.note(*notes)
     summary = Stages(plan, known, spark, journal, reporter).complete(source)
+    options["backend"] = work.engine  # which the fingerprint leaves out, as the bytes are the same
     write_manifest(journal.staging, fingerprint, options, summary, journal.output())
     earlier = examine(destination)  # again: hours may have passed
     keep_as = None

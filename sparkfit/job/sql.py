@@ -5,7 +5,7 @@
 2. Count and rank give every distinct value its id; see sql_dictionary.py.
 3. Encode reads the rows again, and writes them with their ids, sorted and partitioned by their
    part of the output; see sql_encode.py.
-4. Each write task copies one part into the output.
+4. Each write task copies one part into the output, and looks up Criteo's dense features.
 """
 
 import shutil
@@ -30,7 +30,11 @@ from sparkfit.units import ceil_div
 _ENTRY_SECONDS = 5e-8  # the rough time to save an earlier id, to balance tasks
 _BYTE_SECONDS = 1e-7  # the rough time to export a byte of ranked values, to balance tasks
 _TALLIES = "tallies"  # a folder in scratch
-_FUSED_FIELDS = "spark.sql.codegen.maxFields"
+_JUDGING = {  # for the ingest's query alone
+    "spark.sql.files.ignoreCorruptFiles": "true",  # Such a file then lacks rows, and is doubted.
+    # Measured on CPUs: parsing takes twice as long when Spark fuses it into one huge method.
+    "spark.sql.codegen.maxFields": "32",
+}
 _SETTINGS = {
     # This class chooses its broadcasts from exact sizes. Spark would choose from the sizes of
     # compressed files, and could broadcast too much.
@@ -38,6 +42,7 @@ _SETTINGS = {
     "spark.sql.adaptive.autoBroadcastJoinThreshold": "-1",
     "spark.sql.ansi.enabled": "false",  # a cast of an invalid field must give null, and not throw
     "spark.sql.caseSensitive": "true",
+    "spark.sql.files.ignoreCorruptFiles": "false",
     # Thousands of named files are listed sooner by the driver than by a task for each.
     "spark.sql.sources.parallelPartitionDiscovery.threshold": str(2**31 - 1),
     "spark.rapids.sql.expression.Conv": "true",  # plugins before 25.06 leave it off
@@ -62,11 +67,12 @@ class SqlBackend:
 
     def scan(self, scan: Scan) -> dict[int, Receipt]:
         self._partition_for(sum(file.rows_about for file in scan.files.values()))
-        tallies = sql_scan.tally(self._job, sql_scan.rows(self._files, scan, judging=True))
-        # Measured on CPUs: parsing takes twice as long when Spark fuses it into one huge method.
-        self._spark.conf.set(_FUSED_FIELDS, "32")
+        for key, value in _JUDGING.items():
+            self._spark.conf.set(key, value)
+        tallies = sql_scan.tally(self._job, sql_scan.rows(self._files, scan))
         self._tallied = scan, self._files.write(tallies, _TALLIES)
-        self._spark.conf.unset(_FUSED_FIELDS)
+        for key in _JUDGING:
+            self._spark.conf.unset(key)
         totals = sql_scan.totals(self._files.read(_TALLIES, sql_scan.TALLIES))
         return sql_scan.receipts(scan, self._tasks.watch(totals.collect))
 

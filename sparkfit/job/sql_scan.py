@@ -35,7 +35,7 @@ _TEXT_OPTIONS = {
 }
 
 
-def rows(files: Files, scan: Scan, *, judging: bool = False) -> DataFrame:
+def rows(files: Files, scan: Scan) -> DataFrame:
     """The rows, with the columns of an ingested chunk and a `weight`."""
     first, spark = next(iter(scan.files.values())), files.spark
     # With these, each split is a partition of its own, whatever the cores and the other files.
@@ -43,7 +43,6 @@ def rows(files: Files, scan: Scan, *, judging: bool = False) -> DataFrame:
     spark.conf.set("spark.sql.files.openCostInBytes", str(scan.split_bytes))
     spark.conf.unset("spark.sql.files.maxPartitionNum")
     reader = spark.read.option("recursiveFileLookup", True)  # so that day=N is not a column
-    reader.option("ignoreCorruptFiles", judging)
     paths = [pattern(Path(file.path)) for file in scan.files.values()]
     if first.encoding == "parquet":
         types = [SPARK_TYPES[each] for each in first.layout.types]

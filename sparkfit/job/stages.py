@@ -123,7 +123,7 @@ class Stages:
         ingested = self._stage("ingest", self._ingest, source)
         receipts = [Receipt(**each) for each in ingested["receipts"]]
         journal.release("input")
-        scan = self._scan(source, ingested["scanned"], ingested["cut"][-1])
+        scan = self._scan(source, ingested["scanned"], ingested["split_bytes"])
         table, notes = table_of(receipts, self._work.holdout, scan), row_notes(receipts)
         self._reporter.note(*notes)
         added = self._stage("count", self._count, table)
@@ -177,14 +177,14 @@ class Stages:
             source.copy_to(self._job.scratch / "input")
             source = discover(str(self._job.scratch / "input"), self._job.schema)
         self._reporter.note(*(each for each in source.findings if each.severity == "warning"))
-        cut = self._journal.result("ingest")["cut"] if self._journal.is_done("ingest") else None
-        return ingest(self._job, self._tasks, source, self._backend, cut, stays=stays)
+        done = self._journal.result("ingest") if self._journal.is_done("ingest") else None
+        return ingest(self._job, self._tasks, source, self._backend, done, stays=stays)
 
     def _scan(self, source: Source | HadoopFolder, pieces: dict[str, int], split: int) -> Scan:
         """The files that the ingest left to Spark's own scan. Says which of Criteo's it did not."""
         files = source.files if isinstance(source, Source) else ()
         others = [Path(file.path) for file in files if file.path not in pieces]
-        if others and self._job.raw_dense:
+        if others and self._job.raw_dense and not self._job.skip_bad_rows:
             message = (
                 f"Python read {short_list(others)} on CPUs. Spark's own scan takes only Parquet,"
                 " and uncompressed text exactly as Criteo wrote it, with no bad row."

@@ -114,9 +114,13 @@ class Workspace:
                 return Path(scratch)
         return self.scratch
 
-    def journal(self, fingerprint: str) -> tuple[Journal, list[Finding]]:
-        """Open the record of the work done for this fingerprint, and delete any other work."""
-        name, earlier, notes = f"run-{fingerprint}", self._earlier_scratch(), []
+    def unfinished_backend(self) -> str | None:
+        """The back end of the work that is there to be resumed."""
+        return next((run.name.rpartition("-")[2] for run in self.home.glob("run-*-*")), None)
+
+    def journal(self, fingerprint: str, backend: str) -> tuple[Journal, list[Finding]]:
+        """Open the record of the work done for these two, and delete any other work."""
+        name, earlier, notes = f"run-{fingerprint}-{backend}", self._earlier_scratch(), []
         journal = Journal(self.scratch / name, self.home / name / "output")
         if earlier != self.scratch:
             if (earlier / name).is_dir():

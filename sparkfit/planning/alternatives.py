@@ -4,40 +4,42 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from sparkfit.errors import SparkfitError
+from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding, Report
 from sparkfit.model.plan import Alternative, Plan
 from sparkfit.planning.free_space import rooms
 from sparkfit.units import time_span
 from sparkfit.workloads.registry import workload_of
 
-Attempt = Plan | SparkfitError  # such a plan may have errors among its findings
+Attempt = Plan | SparkfitError  # a plan that lacks disk has that error among its findings
+RECOMMENDED = "recommended"
 
 # The faults that say that a back end is too large for the machine, and not that an option is wrong.
 _TOO_LARGE = {"does-not-fit", "disk-too-small", "too-many-joins"}
 
 
-def choose(attempts: Mapping[str, Attempt], *, is_asked: bool, fastest: bool) -> Plan:
-    """Return the plan of the first back end, with the alternatives and the advice about them.
+def choose(attempts: Mapping[str, Attempt], asked: str | None, choice: str | None) -> Plan:
+    """Return one back end's plan, with the alternatives and the advice about them.
 
-    Unless the user has asked for that back end, another is taken if only that one can be planned,
-    or if it is recommended and `fastest` is set.
+    The first attempt is the default, or what the user `asked` for. If nothing was asked, `choice`
+    may name another or be RECOMMENDED, and a default that is too large gives way too.
     """
-    rows = [_row(backend, attempt) for backend, attempt in attempts.items()]
-    chosen, best = rows[0], recommended(rows)
-    errors = _errors(attempts[chosen.backend])
+    rows = {backend: _row(backend, attempt) for backend, attempt in attempts.items()}
+    first, best = next(iter(attempts)), recommended(list(rows.values()))
+    errors = _errors(attempts[first])
     is_too_large = errors and all(each.id in _TOO_LARGE for each in errors)
-    if not is_asked and (fastest or is_too_large) and not _errors(attempts[best.backend]):
-        chosen = best
-    plan = attempts[chosen.backend]
+    is_free = is_too_large or (choice and not isinstance(attempts[first], UsageError))
+    backend = asked or (choice if choice in attempts else first)
+    if is_free and not (asked or choice in attempts or _errors(attempts[best.backend])):
+        backend = best.backend
+    plan = attempts[str(backend)]
     if isinstance(plan, SparkfitError):
         raise _with_way_out(plan, best)
     if errors := _errors(plan):
         raise _with_way_out(SparkfitError.of(errors), best)
-    notes = _advice(plan, rows, chosen, is_asked=is_asked, fastest=fastest)
-    return replace(
-        plan, alternatives=tuple(rows), findings=Report.of([*notes, *plan.findings]).findings
-    )
+    plan = replace(plan, alternatives=tuple(rows.values()))
+    notes = _advice(plan, asked, choice) if len(rows) > 1 else ()
+    return replace(plan, findings=Report.of([*notes, *plan.findings]).findings)
 
 
 def recommended(rows: Sequence[Alternative]) -> Alternative:
@@ -69,29 +71,34 @@ def _with_way_out(error: SparkfitError, best: Alternative) -> SparkfitError:
     return type(error).of([replace(first, fix=fix.strip()), *others])
 
 
-def _advice(
-    plan: Plan, rows: Sequence[Alternative], chosen: Alternative, *, is_asked: bool, fastest: bool
-) -> Iterator[Finding]:
-    if len(rows) == 1:
-        return
-    best, gpu_engine = recommended(rows), workload_of(plan.work).gpu_engine
-    other = next(row for row in rows if row is not best)
+def _advice(plan: Plan, asked: str | None, choice: str | None) -> Iterator[Finding]:
+    first, second = plan.alternatives
+    chosen, other = (first, second) if first.backend == plan.work.engine else (second, first)
+    best = recommended(plan.alternatives)
+    worse = other if best is chosen else chosen
     message = f"The {best.backend} back end "
-    if not best.fits:  # The findings of the plan say what it lacks.
-        return
-    if other.fits and best.seconds and other.seconds:
-        times = f"{time_span(best.seconds)}, against {time_span(other.seconds)}"
-        message += f"is predicted to be faster: {times} for {other.backend}."
+    if best.fits and not worse.fits:
+        message += "is the only one that fits."
+    elif best.seconds and worse.seconds:
+        times = f"{time_span(best.seconds)}, against {time_span(worse.seconds)}"
+        message += f"is predicted to be faster: {times} for {worse.backend}."
+        message += " Neither fits the disks." * (not best.fits)
     else:
-        message += f"is the only one that fits. With {other.backend}: {other.fault}"
-    is_idle = chosen.backend != gpu_engine and any(row.backend == gpu_engine for row in rows)
-    if chosen is not best:
+        message += "is the only one that can be planned."
+    if best is chosen and other.fault:  # The findings of this plan give its own fault.
+        message += f" With {other.backend}: {other.fault}"
+    is_idle = other.backend == workload_of(plan.work).gpu_engine
+    if not asked and choice == chosen.backend:
+        message = f"The unfinished work is the {choice} back end's, so that one goes on with it."
+        yield Finding.info("backend-chosen", message, f"--backend {other.backend} starts over.")
+    elif best is not chosen:
         fix = f"Use --backend {best.backend}. The output is the same."
         yield Finding.warning("idle-gpus" if is_idle else "other-backend", message, fix)
-    elif chosen is not rows[0] and not fastest:
-        fix = f"So this plan is that of --backend {best.backend}, and the GPUs sit idle."
-        yield Finding.warning("other-backend", message, fix)
-    elif not is_asked:
-        yield Finding.info("backend-chosen", message, f"--backend {other.backend} overrides this.")
+    elif chosen is second and not choice:
+        message += f" So this plan is that of --backend {chosen.backend}, and the GPUs sit idle."
+        yield Finding.warning("other-backend", message)
+    elif not asked:
+        fix = f"--backend {other.backend} overrides this." * other.fits
+        yield Finding.info("backend-chosen", message, fix)
     elif is_idle:
-        yield Finding.info("idle-gpus", f"{message} It runs on CPUs, so the GPUs sit idle.")
+        yield Finding.info("idle-gpus", f"The GPUs sit idle. {message}")

@@ -65,7 +65,7 @@ def rooms(plan: Plan) -> list[Room]:
         disks.setdefault(device, Room({}, free, name)).sizes[role] = size
     found = list(disks.values())
     if any(room.short for room in found) and (held := held_by_earlier_run(plan.paths)):
-        return [replace(r, free=None if r.free is None else r.free + held) for r in found]
+        return [replace(r, free=r.free + held) if r.free and r.short else r for r in found]
     return found
 
 
@@ -84,7 +84,7 @@ def while_planning(plan: Plan) -> Iterator[Finding]:
         return
     for room in rooms(plan):
         if room.short:
-            fix = f"Free that much, or put --{' or --'.join(room.sizes)} on a larger disk."
+            fix = f"Free that much, or move --{' or --'.join(room.sizes)} to a larger disk."
             yield Finding.warning("disk-small", room.shortfall, fix)
         elif room.free is None and not plan.site.manager.runs_image:  # which has `pod-disks`
             message = f"The job writes {itemised(room.sizes)}, and the room for that is not known."

@@ -14,7 +14,7 @@ from sparkfit.locations import is_url
 from sparkfit.model.plan import Plan, Work
 from sparkfit.model.plan_file import format_for
 from sparkfit.planning import free_space
-from sparkfit.planning.alternatives import Attempt, choose
+from sparkfit.planning.alternatives import RECOMMENDED, Attempt, choose
 from sparkfit.planning.input import own_job, read_input
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_combination, preflight
@@ -32,10 +32,10 @@ from sparkfit.workloads.custom.workload import CUSTOM, read_script
 from sparkfit.workloads.workload import Workload
 
 
-def plan_for(options: Options, timeout: float = 60, *, fastest: bool = False) -> Plan:
+def plan_for(options: Options, timeout: float = 60, *, choice: str | None = None) -> Plan:
     """Make the plan, or raise. `timeout` bounds the wait for a master's list of workers.
 
-    On GPUs the plan is the RAPIDS one. With `fastest` it is whichever is recommended.
+    Without --backend, `choice` is the one that `run` wants. By default, on GPUs, it is RAPIDS'.
     """
     workload = options.workload
     _check_job_options(options, workload)
@@ -43,13 +43,14 @@ def plan_for(options: Options, timeout: float = 60, *, fastest: bool = False) ->
     data, notes = own_job(options) if workload.is_users else _data(options, target.hardware)
     on_gpus = any(node.gpus for node in gpu.usable_nodes(target.hardware))
     engines = [options.backend, workload.gpu_engine * on_gpus, workload.cpu_engine]
+    engines.append(None if options.backend or choice == RECOMMENDED else choice)
     attempts: dict[str, Attempt] = {}
     for engine in dict.fromkeys(filter(None, engines)):
         try:
             attempts[engine] = _attempt(options, target, options.work(data, engine), notes)
         except SparkfitError as error:
             attempts[engine] = error
-    return choose(attempts, is_asked=bool(options.backend), fastest=fastest)
+    return choose(attempts, options.backend, choice)
 
 
 def _attempt(options: Options, target: Target, work: Work, notes: Sequence[Finding]) -> Plan:
@@ -118,6 +119,7 @@ def _data(options: Options, hardware: Hardware) -> tuple[Dataset, list[Finding]]
         UsageError.raise_for(too_few_rows(profile.day_rows, holdout) if holdout > 1 else ())
         return profile, []
     message = f"{path} cannot be inspected from here, so the plan is sized for {profile.name}."
+    profile = replace(profile, plain=not is_url(path))  # which is copied, and read by Python
     return profile, [Finding.info("input-unseen", message, "--dataset names another size.")]
 
 
@@ -140,7 +142,7 @@ def _size(options: Options, target: Target, work: Work) -> Plan:
         UsageError.raise_for(notes)
     sites = (Site(h, stack, m, target.containers) for h, m in _managers(target, options))
     inputs = (Inputs(s, target.master, work, options.paths, options.set, gpus) for s in sites)
-    plan = make_plan(inputs, fastest=not workload.prefers_workers)
+    plan = make_plan(inputs, compare=not workload.prefers_workers)
     UsageError.raise_for(check_start(Conf(plan.spark_conf()), plan.site.manager))
     return replace(plan, findings=(*plan.findings, *notes))
 

@@ -34,15 +34,15 @@ class _Branch:
     executors: int  # none of them has more
 
 
-def make_plan(alternatives: Iterable[Inputs], *, fastest: bool = False) -> Plan:
-    """Return the best plan for the first of `alternatives` that has any, or for the `fastest`.
+def make_plan(ways: Iterable[Inputs], *, compare: bool = False) -> Plan:
+    """Return the best plan for the first of `ways` that has any, or with `compare` for the best.
 
     If none fits, raise SparkfitError with what the last one lacks, and what would make it fit.
     """
     found = []
-    for inputs in alternatives:
+    for inputs in ways:
         found += list(_search(inputs))[-1:]
-        if found and not (fastest and found[0].seconds):
+        if found and not (compare and found[0].seconds):
             break
     if found:
         return min(found, key=lambda plan: sum(plan.seconds or ()))

@@ -110,12 +110,24 @@ def test_sql_matches_the_oracle_in_operators_that_a_gpu_runs(run, tmp_path, verd
     pins = {"spark.sparkfit.chunkRows": 200, "spark.sql.files.maxPartitionBytes": "30k"}
     pins["spark.sparkfit.broadcastBytes"] = "20k" if is_text else "0"
     options = {"frequency_limit": 2, "seed": 2**62 + 1, "format": "binary" if is_text else form}
+
+    def interrupt(event):
+        if event.stage == "count":
+            raise KeyboardInterrupt
+
+    if not is_text:  # A resumed run has no tallies, and must cut the files as the first did.
+        with pytest.raises(KeyboardInterrupt):
+            run(folder, backend="sql", set=pins, progress=interrupt, **options)
+        pins["spark.sql.files.maxPartitionBytes"] = "1m"
     result, output = run(folder, backend="sql", set=pins, **options)
     assert oracle.actual(output) == oracle.expected(days, 2, options["seed"], is_text)
     if is_text:
         assert_finding(by_id(result.findings), "input-doubted", "info", "day_1, day_3 on")
     else:
         assert "input-doubted" not in by_id(result.findings)
+        events = []
+        run(folder, backend="arrow", progress=events.append, **options)
+        assert {event.stage for event in events if event.state == "done"} == {"verify"}
     if os.environ.get("SPARKFIT_RAPIDS_JAR"):
         assert_all_on_gpu(verdicts())
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import sparkfit
 from job import oracle
+from sparkfit.job.workspace import Workspace
 from sparkfit.planning.options import Options
 from sparkfit.running import plan_run
 from support import SPARKFIT, TWO_T4, assert_finding, by_id, cli, findings
@@ -33,7 +34,7 @@ def test_the_owner_of_two_t4s_learns_what_to_run():
     assert (sql["seconds"], sql["scratch_bytes"]) == (plan["seconds"], plan["scratch_bytes"])
     assert arrow["scratch_bytes"] < 500 * GIB < sql["scratch_bytes"] < 1.5 * arrow["scratch_bytes"]
     found = {each["id"]: each for each in plan["findings"]}
-    assert_finding(found, "other-backend", "warning", "--backend arrow", "500 GiB")
+    assert_finding(found, "other-backend", "warning", "--backend arrow")
     assert_finding(found, "disk-small", "warning", "500 GiB", "--scratch")
 
     followed = sparkfit.plan(**TWO_T4, **TWO_DISKS, disk_speed="2G", backend="arrow")
@@ -67,6 +68,18 @@ def test_run_takes_the_faster_and_says_why(tmp_path, start, backend):
     assert (plan.work.engine, sparkfit.plan(**given).work.engine) == (backend, "sql")
     assert_finding(by_id(plan.findings), "backend-chosen", "info", "sql", "arrow")
     assert plan_run(Options.of(**given, backend="sql")).work.engine == "sql"
+    for unfinished in ("sql", "arrow"):
+        (workspace := Workspace.of(str(tmp_path / "out"), None)).home.mkdir(exist_ok=True)
+        workspace.journal("0", unfinished)[0].sweep()
+        assert plan_run(Options.of(**given)).work.engine == unfinished
+
+
+def test_input_that_python_must_read_takes_more_scratch(tmp_path):
+    days = oracle.write_parquet_days(tmp_path / "days", oracle.random_days(0, [20, 20]))
+    assert_finding(by_id(sparkfit.plan(**TWO_T4, input=days).findings), "pages-unchecked", "info")
+    scanned = sparkfit.plan(**TWO_T4).scratch_bytes
+    for given in ({"input": "s3a://b/days"}, {"skip_bad_rows": True}):
+        assert sparkfit.plan(**TWO_T4, **given).scratch_bytes > 1.4 * scanned
 
 
 def test_a_gpu_that_the_ram_cannot_feed_is_left_idle_unless_it_is_asked_for():
@@ -74,6 +87,7 @@ def test_a_gpu_that_the_ram_cannot_feed_is_left_idle_unless_it_is_asked_for():
     plan = sparkfit.plan(**small)
     assert (plan.work.engine, fits(plan)) == ("arrow", {"sql": False, "arrow": True})
     assert_finding(by_id(plan.findings), "other-backend", "warning", "--backend arrow", "2 GiB")
+    assert_finding(findings("generate", **small, disk="9G")[1], "other-backend", "warning", "2 GiB")
     status, found = findings("generate", **small, backend="sql")
     assert status == 1
     assert_finding(found, "does-not-fit", "error", "--backend arrow")

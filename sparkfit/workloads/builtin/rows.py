@@ -51,7 +51,7 @@ class RowCosts:
 
 
 def is_scanned(work: Work) -> bool:
-    """Whether Spark should read all of the input by itself. A bad row sends its file to Python."""
+    """Whether Spark should read all of the input by itself. Only Python sets rows aside."""
     is_plain = work.clicks.schema.is_criteo and work.clicks.plain and not work.skip_bad_rows
     return work.engine == "sql" and is_plain
 

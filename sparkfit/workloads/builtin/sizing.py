@@ -31,6 +31,9 @@ IDLE_HEAP = 144 * MIB  # the heap of a driver that runs no SQL
 
 CHUNK_HEAP = 32 * KIB  # assumed: the tasks of one chunk, in the driver's heap
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
+USUAL_BROADCAST = (
+    50_000_000  # assumed: the entries that fit, where only the disks' time is at stake
+)
 TASK_FLOOR = 96 * MIB  # assumed: a Parquet row group, its writer and a page to sort in
 PAGE = MIB
 GPU_ENTRY = 12  # derived: a long and an id
@@ -182,6 +185,7 @@ def disk(conf: Conf, work: Work) -> Disk:
     written = format_named(work.output_format).row_bytes(work.clicks.schema, work.cardinalities())
     scratch, shuffle = (round(rows * (size + join)) for size in (row.scratch, row.shuffle))
     output = rows * written + row.dictionaries
-    # Input that Spark scans is read twice, and the output is read back once it is written.
-    moved = work.clicks.stored_bytes * (1 + is_scanned(work)) + round(rows * row.moved) + 2 * output
+    # Spark scans its input to count and to encode, and once more for values that miss a broadcast.
+    scans = 2 + (sum(_entries(work)) > USUAL_BROADCAST) if is_scanned(work) else 1
+    moved = work.clicks.stored_bytes * scans + round(rows * row.moved) + 2 * output
     return Disk(scratch, shuffle, output, moved)

@@ -1,10 +1,14 @@
 """The built-in job's record."""
 
-from sparkfit.model.plan import Work
+from collections.abc import Iterator
+
+from sparkfit.findings import Finding
+from sparkfit.model.plan import Plan, Work
 from sparkfit.output import FORMATS
 from sparkfit.spark import version
 from sparkfit.workloads import dlrm
 from sparkfit.workloads.builtin import knobs, sizing
+from sparkfit.workloads.builtin.rows import is_scanned
 from sparkfit.workloads.workload import Workload
 
 # All that an executor's Python needs installed, and the modules whose functions tasks run.
@@ -29,6 +33,17 @@ def _ignores(work: Work, key: str) -> str | None:
     return "the arrow back end runs no SQL" if is_for_sql and work.engine == "arrow" else None
 
 
+def _advise(plan: Plan) -> Iterator[Finding]:
+    yield from dlrm.advise(plan)
+    if plan.stack.rapids and is_scanned(plan.work) and plan.work.clicks.encoding == "parquet":
+        yield Finding.info(
+            "pages-unchecked",
+            "The GPU's Parquet reader does not verify page checksums, so a flipped bit in the input"
+            " can pass for a valid value.",
+            "Check the files against their publisher's checksums, or use --backend arrow.",
+        )
+
+
 BUILTIN = Workload(
     name="builtin",
     title="built-in ({engine})",
@@ -45,6 +60,6 @@ BUILTIN = Workload(
     bundle_files=lambda plan, files, template: {"job.py": template("job.py")},
     task_imports=_task_imports,
     ignores=_ignores,
-    advise=dlrm.advise,
+    advise=_advise,
     unused_options=("script", "input_size"),
 )
