@@ -60,10 +60,8 @@ def kubernetes_programs():
     return _from_environment("SPARKFIT_KUBERNETES_BIN")
 
 
-@pytest.fixture(scope="session")
-def slow():
-    """For a test that starts several JVMs, and would take the README's command past 10 minutes."""
-    if not os.environ.get("SPARKFIT_SLOW_TESTS"):
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("SPARKFIT_SLOW_TESTS"):
         pytest.skip("SPARKFIT_SLOW_TESTS is not set")
 
 

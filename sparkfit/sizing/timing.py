@@ -10,7 +10,7 @@ from sparkfit.workloads.demand import Disk
 
 # Assumed: speed goes as size to this power, so halving a chunk or a batch costs a tenth.
 SIZE_EXPONENT = 0.15
-EXECUTOR_CORES = 0.5  # assumed: what each executor's JVM takes for itself, on CPUs
+EXECUTOR_CORES = 0.25  # assumed: what each executor's JVM takes for itself, on CPUs
 OTHER_CPUS = (0.8, 2.3)  # assumed: the time on other machines, over that at the built-in rates
 SLOW_DISK, FAST_DISK = (
     500 * MIB,

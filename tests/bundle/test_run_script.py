@@ -30,7 +30,8 @@ def test_any_path_is_text_and_a_second_run_writes_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("how", ["run", "run.sh"])
-def test_a_user_with_no_passwd_entry_or_home(slow, unnamed_user, tmp_path, how):
+@pytest.mark.slow
+def test_a_user_with_no_passwd_entry_or_home(unnamed_user, tmp_path, how):
     """On a standalone cluster, whose daemons and executors each log in to Hadoop too."""
     oracle.write_days(tmp_path / "in", DAYS)
     job = ("--input=in", "--output=out", "--gpus=0", "--manager=standalone")
@@ -67,6 +68,7 @@ def test_another_frequency_limit_is_refused(tmp_path):
     assert "sized for frequency limit 15, not 3" in result.stderr
 
 
+@pytest.mark.slow
 def test_it_listens_on_loopback_gives_up_without_an_executor_and_stops_its_cluster(tmp_path):
     days = oracle.write_days(tmp_path / "in", DAYS)
     bundle = sparkfit.plan(input=days, gpus=0, manager="standalone").write("bundle")

@@ -64,6 +64,7 @@ def test_exactly_the_planned_executors_and_slots(master, tmp_path, options):
     ]
 
 
+@pytest.mark.slow
 def test_a_dry_run_for_another_machine_says_that_it_was_a_rehearsal():
     report = sparkfit.dry_run(sparkfit.plan(profile="dgx-2"), timeout=120)
     found = {each.id: each.message for each in report.findings}

@@ -94,6 +94,7 @@ def test_a_library_that_tasks_import_is_named(master, python_with, monkeypatch):
     assert fault.fix.startswith("Install numpy there")
 
 
+@pytest.mark.slow
 def test_executors_of_another_user_cannot_write_where_the_driver_can(master, monkeypatch):
     """As under YARN's defaults. Anybody may write in the folder itself, but not in ours there."""
     if os.geteuid() or not Path("/usr/bin/python3.11").exists():

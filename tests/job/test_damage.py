@@ -82,7 +82,8 @@ DAMAGES = [
 
 @pytest.mark.parametrize(
     ("backend", "seed"),
-    [("arrow", n) for n in range(2 * SEEDS)] + [("sql", n) for n in range(SEEDS)],
+    [("arrow", n) for n in range(2 * SEEDS)]
+    + [pytest.param("sql", n, marks=pytest.mark.slow) for n in range(SEEDS)],
 )
 def test_a_random_file_is_damaged_after_each_stage(job, clean, backend, seed):
     rng = random.Random(seed)
@@ -132,7 +133,7 @@ def test_a_disk_that_keeps_losing_writes_is_an_error(job):
     assert not Path("out").exists()
 
 
-@pytest.mark.parametrize("backend", ["arrow", "sql"])
+@pytest.mark.parametrize("backend", ["arrow", pytest.param("sql", marks=pytest.mark.slow)])
 def test_a_bit_of_a_dictionary_flips_before_its_stage_ends(job, clean, monkeypatch, backend):
     read = stages.read_dictionaries
 

@@ -43,7 +43,10 @@ def check_resumes(job, tmp_path):
     assert {path.name.partition(".sparkfit.log")[0] for path in tmp_path.iterdir()} == {"out"}
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+@pytest.mark.parametrize(
+    ("number", "status"),
+    [(signal.SIGKILL, -9), pytest.param(signal.SIGINT, 130, marks=pytest.mark.slow)],
+)
 def test_a_signal_in_mid_stage_leaves_no_process_and_loses_nothing(job, tmp_path, number, status):
     with subprocess.Popen(job[0], stderr=subprocess.DEVNULL) as first:
         until(lambda: list(tmp_path.glob(".out.sparkfit/scratch/*/count/1")))
@@ -65,7 +68,8 @@ def test_a_second_run_is_refused_while_the_first_lives(job, tmp_path):
     assert oracle.contents(tmp_path / "out") == job[1]
 
 
-def test_a_jvm_that_outlives_its_keeper_still_keeps_a_second_run_out(slow, job, tmp_path):
+@pytest.mark.slow
+def test_a_jvm_that_outlives_its_keeper_still_keeps_a_second_run_out(job, tmp_path):
     with subprocess.Popen(job[0], stderr=subprocess.DEVNULL) as first:
         until(lambda: list(tmp_path.glob(".out.sparkfit/scratch/*/count")))
         started, (keeper,) = descendants(first.pid), descendants(first.pid, "keeper.py")

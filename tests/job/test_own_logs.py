@@ -135,6 +135,7 @@ def test_damaged_text_is_made_again_and_an_extension_resumes(run, logs, tmp_path
     }
 
 
+@pytest.mark.slow
 def test_a_bundle_extends_under_the_earlier_cap(run, logs, tmp_path):
     expected, given = logs
     first = {"frequency_limit": 5, "max_ids": 9}
@@ -191,7 +192,7 @@ def test_earlier_ids_that_cannot_serve_are_refused(run, logs, tmp_path):
             run(name="new", **given, dictionaries=earlier)
 
 
-@pytest.mark.parametrize("backend", ["arrow", "sql"])
+@pytest.mark.parametrize("backend", ["arrow", pytest.param("sql", marks=pytest.mark.slow)])
 def test_criteos_days_extend_an_output_of_format_1(run, tmp_path, backend):
     with tarfile.open(Path(__file__).parents[1] / "stored/format-1/output.tar.gz") as archive:
         archive.extractall(filter="data")

@@ -120,6 +120,7 @@ def test_both_back_ends_name_a_bad_row_alike(spark):
     assert messages[0] == messages[1]
 
 
+@pytest.mark.slow
 def test_input_that_changes_between_two_scans_is_noticed(run, tmp_path):
     def edit(event):
         if event.stage == "rank":

@@ -78,8 +78,8 @@ def test_input_that_python_must_read_takes_more_scratch(tmp_path):
     days = oracle.write_parquet_days(tmp_path / "days", oracle.random_days(0, [20, 20]))
     assert_finding(by_id(sparkfit.plan(**TWO_T4, input=days).findings), "pages-unchecked", "info")
     scanned = sparkfit.plan(**TWO_T4).scratch_bytes
-    for given in ({"input": "s3a://b/days"}, {"skip_bad_rows": True}):
-        assert sparkfit.plan(**TWO_T4, **given).scratch_bytes > 1.4 * scanned
+    for options in ({"input": "s3a://b/days"}, {"skip_bad_rows": True}):
+        assert sparkfit.plan(**TWO_T4, **options).scratch_bytes > 1.4 * scanned
 
 
 def test_a_gpu_that_the_ram_cannot_feed_is_left_idle_unless_it_is_asked_for():

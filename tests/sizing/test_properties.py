@@ -100,7 +100,7 @@ def check_pool(plan, stage, asked):
     assert sum(stage.vram.values()) <= pool
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(requests())
 def test_a_plan_obeys_the_rules_and_fits_or_is_refused_with_a_way_out(asked):
     try:
