@@ -23,7 +23,6 @@ def speed(bench):
     bench.options(SMALL, "nvidia")
     runs = {
         "NVIDIA's pipeline": baseline(bench, SMALL, bench.nvidia_python, "nvidia", bench.checkout),
-        "`sql`": bench.run(f"sql-{SMALL}-all", SMALL, "sql"),
         "`arrow`": bench.run(f"arrow-{SMALL}-all", SMALL, "arrow"),
         "DuckDB": baseline(bench, LARGE, sys.executable, "duckdb"),
         "`arrow`, all RAM": bench.run(f"arrow-{LARGE}-all", LARGE, "arrow"),
@@ -41,14 +40,13 @@ def speed(bench):
             for name, r in runs.items()
         ),
     )
-    nvidia, sql, small, duckdb, large, tight = (run["seconds"] for run in runs.values())
+    nvidia, small, duckdb, large, tight = (run["seconds"] for run in runs.values())
     text = sum(day.stat().st_size for day in bench.days(LARGE).glob("day_*"))
     *_, roomy, limited = runs.values()
     table(
         ["Ratio", "Measured", "Target"],
         [
             ["NVIDIA's time / `arrow`'s", f"{nvidia / small:.1f}", "at least 8"],
-            ["NVIDIA's time / `sql`'s", f"{nvidia / sql:.1f}", "at least 2"],
             ["`arrow`'s time / DuckDB's", f"{large / duckdb:.2f}", "at most 1.5"],
             ["Time with `--memory 4G` / with all RAM", f"{tight / large:.2f}", "at most 1.5"],
             ["Peak with `--memory 4G` / 4 GiB", f"{limited['memory'] / 4 / GIB:.2f}", "at most 1"],

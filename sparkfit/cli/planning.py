@@ -105,6 +105,9 @@ def generate(
     print_findings(plan.findings)
     folder = shlex.quote(str(bundle))
     start = how_to_start(plan, folder)
-    print(f"\nWrote {folder}. Next: sparkfit dry-run {folder}, then {start}")
-    if (best := recommended(plan.alternatives)).backend != plan.work.engine:
-        print(f"Recommended instead: the same command with --backend {best.backend}")
+    steps, best = f"sparkfit dry-run {folder}, then {start}", recommended(plan.alternatives)
+    if best.fits and best.backend != plan.work.engine:
+        print(f"\nWrote {folder}, for {plan.work.engine}. To run it all the same: {steps}")
+        print(f"Next: the same command with --backend {best.backend}")
+    else:
+        print(f"\nWrote {folder}. Next: {steps}")

@@ -58,18 +58,18 @@ def _time_basis(planned: Plan) -> str:
         return f"Times assume {disks}."
     return (
         f"Times assume {disks},\nand that a GPU runs SQL operators as fast as {GPU_CORES} cores "
-        "(`sparkfit calibrate` measures that)."
+        "(see `calibrate`)."
     )
 
 
 def _alternatives(planned: Plan) -> None:
     """A row for each back end, with the recommended one marked."""
     best = recommended(planned.alternatives)
-    fitting = "the RAM" if any(room.free is None for room in rooms(planned)) else "yes"
+    fitting = "disk unknown" if any(room.free is None for room in rooms(planned)) else "yes"
     rows: list[tuple[str, ...]] = [("Back end", "Time", "RAM", "Scratch", "Output", "Fits", "")]
     for each in planned.alternatives:
         sizes = (each.ram_bytes, each.scratch_bytes, each.output_bytes)
-        marks = ["recommended"] * (each is best)
+        marks = ["recommended"] * (each is best and each.fits)
         marks += ["this plan"] * (each.backend == planned.work.engine)
         rows.append(
             (

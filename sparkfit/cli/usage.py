@@ -36,7 +36,9 @@ def show(plan: Plan) -> None:
         what = " and ".join(room.sizes) + " (assumed)" * bool(plan.work.own)
         parts = [(role, size, f"in --{role}") for role, size in room.sizes.items()]
         if room.free is None:
-            _meter("Disk", parts, None, f" for {what}; the room is not known")
+            where = ", on the pods' volume claim, which --disk does not describe"
+            where = where if plan.site.manager.runs_image else "; the room is not known"
+            _meter("Disk", parts, None, f" for {what}{where}")
         else:
             short = f": {human(room.short)} short" * bool(room.short)
             _meter("Disk", parts, room.free, f" free for {what}{short}")

@@ -187,9 +187,10 @@ class Stages:
         if others and self._job.raw_dense and not self._job.skip_bad_rows:
             message = (
                 f"Python read {short_list(others)} on CPUs. Spark's own scan takes only Parquet,"
-                " and uncompressed text exactly as Criteo wrote it, with no bad row."
+                " and uncompressed text as Criteo wrote it: tabs, LF, no quotes and no header."
+                " The result is the same."
             )
-            self._reporter.note(Finding.info("input-doubted", message, "The result is the same."))
+            self._reporter.note(Finding.info("input-doubted", message))
         return Scan({pieces[file.path]: file for file in files if file.path in pieces}, split)
 
     def _count(self, table: Table) -> _Outcome:

@@ -44,7 +44,11 @@ def choose(attempts: Mapping[str, Attempt], asked: str | None, choice: str | Non
 
 def recommended(rows: Sequence[Alternative]) -> Alternative:
     """Of those that fit, or else of all, the one with the least time in the middle of its range."""
-    return min(rows, key=lambda row: (not row.fits, math.prod(row.seconds or [math.inf])))
+
+    def cost(row: Alternative) -> tuple[bool, float, int]:
+        return not row.fits, math.prod(row.seconds or [math.inf]), row.scratch_bytes or 0
+
+    return min(rows, key=cost)
 
 
 def _errors(attempt: Attempt) -> list[Finding]:
@@ -79,12 +83,15 @@ def _advice(plan: Plan, asked: str | None, choice: str | None) -> Iterator[Findi
     message = f"The {best.backend} back end "
     if best.fits and not worse.fits:
         message += "is the only one that fits."
+    elif best.seconds == worse.seconds:
+        message += f"is predicted to be as fast as {worse.backend}, and takes less scratch."
     elif best.seconds and worse.seconds:
         times = f"{time_span(best.seconds)}, against {time_span(worse.seconds)}"
         message += f"is predicted to be faster: {times} for {worse.backend}."
-        message += " Neither fits the disks." * (not best.fits)
     else:
         message += "is the only one that can be planned."
+    if best.seconds and worse.seconds and not best.fits:
+        message += " But neither fits the disks."
     if best is chosen and other.fault:  # The findings of this plan give its own fault.
         message += f" With {other.backend}: {other.fault}"
     is_idle = other.backend == workload_of(plan.work).gpu_engine
@@ -92,7 +99,8 @@ def _advice(plan: Plan, asked: str | None, choice: str | None) -> Iterator[Findi
         message = f"The unfinished work is the {choice} back end's, so that one goes on with it."
         yield Finding.info("backend-chosen", message, f"--backend {other.backend} starts over.")
     elif best is not chosen:
-        fix = f"Use --backend {best.backend}. The output is the same."
+        fix = f"{'Use' if best.fits else 'Make room, and use'} --backend {best.backend}."
+        fix += " The output is the same."
         yield Finding.warning("idle-gpus" if is_idle else "other-backend", message, fix)
     elif chosen is second and not choice:
         message += f" So this plan is that of --backend {chosen.backend}, and the GPUs sit idle."

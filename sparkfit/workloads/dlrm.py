@@ -37,7 +37,7 @@ def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
         yield Finding.warning(
             "slow",
             f"{dataset.rows:,} rows on {plural(slots, 'task slot')} will be slow.",
-            "Use more cores or nodes" + (f", or --job {faster_job}." if faster_job else "."),
+            "Use more cores, nodes or disks" + (f", or --job {faster_job}." if faster_job else "."),
         )
 
 

@@ -144,7 +144,8 @@ def test_a_master_that_does_not_answer(check):
 
 
 def test_generate_sizes_from_unequal_live_workers(master):
-    plan = json.loads(call(*SPARKFIT, "generate", "--json", "--master", master.url).stdout)
+    options = ("--json", "--dataset=criteo-kaggle", f"--master={master.url}")
+    plan = json.loads(call(*SPARKFIT, "generate", *options).stdout)
     assert sorted(offer["cores"] for offer in plan["offers"]) == [2, 3]
     assert 4 <= plan["stages"][0]["slots"] <= 5
 

@@ -57,6 +57,12 @@ def test_whoever_picks_the_slower_back_end_is_told():
     assert_finding(found, "idle-gpus", "warning", "--backend sql")
 
 
+def test_of_two_that_the_disks_hold_back_alike_the_smaller_is_recommended():
+    plan = sparkfit.plan(profile="dgx-h100", disk_speed="500M")
+    assert len({each.seconds for each in plan.alternatives}) == 1
+    assert_finding(by_id(plan.findings), "other-backend", "warning", "--backend arrow")
+
+
 @pytest.mark.parametrize(("start", "backend"), [(1, "sql"), (99, "arrow")])
 def test_run_takes_the_faster_and_says_why(tmp_path, start, backend):
     days = oracle.write_days(tmp_path / "days", oracle.random_days(0, [20, 20]))
