@@ -45,7 +45,7 @@ def test_the_plugin_unpacks_in_scratch_and_within_its_budget(rapids_jar, tmp_pat
     """It gets that far without a GPU."""
     write_days(tmp_path / "days", random_days(0, [9, 9]))
     options = {"cores": 2, "memory": "16G", "gpus": "1xT4", "rapids_jar": rapids_jar}
-    options |= {"input": "days", "output": "out", "scratch": "scratch"}
+    options |= {"input": "days", "output": "out", "scratch": "scratch", "backend": "sql"}
     plan = sparkfit.plan(**options)
     command = [plan.write("bundle") / "run.sh"]
     if how == "run":  # without the check that this machine has the GPU
