@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 import sparkfit
-from benchmarks.bench import table, warm
+from benchmarks.bench import millions, table, warm
 from sparkfit.units import human
 
-ROWS = 18_480_000  # so that each day is one part
+SIZES = (240_000, 18_480_000, 48_000_000)
 PART_ROWS = 770_000
 # By a thread's name. A task's thread runs the operators, and the JIT and the GC serve those.
 JVM_THREADS = {"operators": "Executor task", "JIT and GC": r"C\d Compiler|GC Thread|VM Thread"}
@@ -71,7 +71,13 @@ def core_seconds():
     totals["JVM"] -= sum(totals[part] for part in JVM_THREADS)
 
 
-def gpu_share(bench, rows=ROWS):
+def gpu_share(bench):
+    for rows in SIZES:
+        print(f"{millions(rows)} rows\n")
+        compare(bench, rows)
+
+
+def compare(bench, rows):
     def measure(engine, days):
         # By the bundle, as `sparkfit run` also meters itself for as long as the operators take.
         plan = sparkfit.plan(**bench.options(rows, engine, input=days))
