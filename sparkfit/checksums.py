@@ -44,15 +44,22 @@ def checksum(path: Path) -> int | None:
         return None
 
 
+def merge(spans: Iterable[Span]) -> list[Span]:
+    """Make one of each file's spans that follow one another."""
+    merged: dict[Path, list[Span]] = {}
+    for span in sorted(spans, key=lambda each: (each.start, each.size)):
+        known = merged.setdefault(span.path, [])
+        if known and known[-1].start + known[-1].size == span.start:
+            _, start, size, crc = known.pop()
+            crc = _times(crc, _shift(span.size)) ^ span.crc
+            span = Span(span.path, start, size + span.size, crc)
+        known.append(span)
+    return [span for known in merged.values() for span in known]
+
+
 def join(spans: Iterable[Span]) -> dict[Path, Span]:
     """For each file, the span from its start to the first gap between these spans."""
-    joined: dict[Path, Span] = {}
-    for span in sorted(spans, key=lambda each: each.start):
-        _, _, size, crc = joined.get(span.path, Span(span.path, 0, 0, 0))
-        if span.start == size:
-            crc = _times(crc, _shift(span.size)) ^ span.crc
-            joined[span.path] = Span(span.path, 0, size + span.size, crc)
-    return joined
+    return {span.path: span for span in merge(spans) if not span.start}
 
 
 @lru_cache(2**16)

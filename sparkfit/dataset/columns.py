@@ -68,6 +68,8 @@ def from_columns(columns: Sequence[pa.Array]) -> tuple[Rows, Faults]:
 
 def _convert(columns: Sequence[pa.Array], rows: Rows) -> Iterator[cells.Verdict]:
     for index, (name, column) in enumerate(zip(CRITEO.names, columns, strict=True)):
+        if _copied(column, index, rows):
+            continue
         column = cells.plain(column, name)
         if index == 0:
             values = cells.numbers(column)
@@ -85,6 +87,37 @@ def _convert(columns: Sequence[pa.Array], rows: Rows) -> Iterator[cells.Verdict]
             bad = _hashes(column, rows.hashes[at], rows.present[at])
             form = "8 hex digits" if column.type == pa.string() else "32 bits"
             yield name, column, bad, f"a hash of {form}"
+
+
+def _copied(column: pa.Array, index: int, rows: Rows) -> bool:
+    """Take a column of the types that Criteo's Parquet has, if all of its cells are valid."""
+    if 0 < index <= DENSE and column.type == pa.int32():
+        values, is_valid = _int32(column)
+        np.multiply(values ^ MISSING, is_valid, out=(dense := rows.dense[index - 1]))
+        dense ^= MISSING  # A mask would take ten times as long.
+        return bool(np.count_nonzero(dense == MISSING) == column.null_count)
+    if index > DENSE and column.type == pa.dictionary(pa.int32(), pa.string()):
+        size = len(column.dictionary)
+        hashes, present = np.empty(size, np.uint32), np.empty(size, np.bool_)
+        codes, is_valid = _int32(column.indices)
+        codes = (codes * is_valid).view(np.uint32)
+        if codes.max() >= size or not _unhex(column.dictionary, hashes, present):
+            return False
+        if not present.all():
+            is_valid &= present.take(codes)
+        rows.present[index - 1 - DENSE] = is_valid
+        np.multiply(hashes.take(codes), is_valid, out=rows.hashes[index - 1 - DENSE])
+        return True
+    return False
+
+
+def _int32(column: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+    """A column's values, which are arbitrary where it is null, and a mask of the other cells."""
+    values = np.frombuffer(column.buffers()[1], np.int32, len(column), 4 * column.offset)
+    if not column.null_count:
+        return values, np.ones(len(column), np.bool_)
+    bits = np.unpackbits(np.frombuffer(column.buffers()[0], np.uint8), bitorder="little")
+    return values, bits[column.offset :][: len(column)].view(np.bool_)
 
 
 def holds_ids(columns: Sequence[pa.Array]) -> bool:

@@ -1,20 +1,18 @@
 """Read a piece of the input as blocks of valid rows.
 
-Each block of Criteo's text goes to the fast parser in clean_text.py first, and to the general one
-in columns.py if that declines it. Its Parquet always goes to the general one. The columns that a
-profile names go to own_columns.py. This module runs inside Spark tasks, so it may require no other
-libraries than numpy and pyarrow.
+Criteo's rows go to the general parser in columns.py, unless they are text that the compiled one in
+clean_text.py takes. The columns that a profile names go to own_columns.py. This module runs inside
+Spark tasks, so it may require no other libraries than numpy and pyarrow.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from io import BufferedIOBase
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sparkfit import fast_zlib
-from sparkfit.dataset import clean_text
-from sparkfit.dataset.clean_text import PADDING
 from sparkfit.dataset.layout import (
     GZIP_ERRORS,
     MAX_LINE_BYTES,
@@ -31,17 +29,25 @@ OnBad = Callable[[BadRow], None] | None
 
 # Measured: smaller blocks lose time to the overhead of calls, and larger ones to CPU cache misses.
 BLOCK_BYTES = 2 * MIB
+_PADDING = 8  # after the text, as clean_text.py reads a hash whole before it checks it
+_CODED_CELL = 3  # bytes of Parquet. A hash that is spelt out takes 12
 _PROBE_ROWS = 8192  # of a piece of Parquet, which are read first to see how long its rows are
 
 
 def read(
-    piece: Piece, block_bytes: int, on_bad: OnBad = None, dense_dtype: str = "float32"
+    piece: Piece,
+    block_bytes: int,
+    on_bad: OnBad = None,
+    dense_dtype: str = "float32",
+    *,
+    compiled: bool = False,
 ) -> Iterator[Rows]:
     """Yield the piece's rows in order, in blocks of about `block_bytes` of text. Some may be empty.
 
     A bad row is passed to `on_bad`, or raised as BadInput if there is no `on_bad`. A damaged file
     or an overlong line always raises BadInput, because what follows cannot be split into rows.
-    `dense_dtype` is the output's type, which the dense values must fit.
+    `dense_dtype` is the output's type, which the dense values must fit. `compiled` needs numba,
+    which takes a second to start.
     """
     file = piece.file
     try:
@@ -52,7 +58,7 @@ def read(
             if file.encoding == "parquet":
                 yield from _parquet(piece, raw, block_bytes, on_bad, dense_dtype)
             elif file.schema.is_criteo:
-                yield from _text(piece, raw, block_bytes, on_bad)
+                yield from _text(piece, raw, block_bytes, on_bad, compiled)
             else:
                 yield from _csv(piece, raw, block_bytes, on_bad, dense_dtype)
     except _CallerError as error:
@@ -77,7 +83,9 @@ def _report(row: BadRow, on_bad: OnBad) -> None:
         raise _CallerError(error) from None
 
 
-def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) -> Iterator[Rows]:
+def _text(
+    piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad, compiled: bool
+) -> Iterator[Rows]:
     file, layout = piece.file, piece.file.layout
     zipped = file.encoding == "gzip"
     stream: BufferedIOBase = fast_zlib.gzip.open(raw) if zipped else raw
@@ -100,26 +108,31 @@ def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) ->
         position = stream.seek(start - 1)
         position += len(stream.readline(MAX_LINE_BYTES + 1))
 
-    buffer = bytearray(PADDING + chunk_bytes + MAX_LINE_BYTES + 2 + PADDING)
+    buffer = bytearray(chunk_bytes + MAX_LINE_BYTES + 2 + _PADDING)
     text = np.frombuffer(buffer, np.uint8)
     separator = ord(layout.separator or "\t")
     while position < stop:
         wanted = min(chunk_bytes, (start if position < start else stop) - position)
         size, damage = _fill(stream, buffer, wanted)
         if damage:
-            raise BadInput(bad(buffer.count(b"\n", PADDING, PADDING + size), position, damage))
+            raise BadInput(bad(buffer.count(b"\n", 0, size), position, damage))
         if not size:
             return
-        ends = np.flatnonzero(text[PADDING : PADDING + size] == ord("\n")) + PADDING
+        is_end = text[:size] == ord("\n")
+        lines, rows = int(np.count_nonzero(is_end)), None
         if position < start:  # gzip cannot seek, so earlier pieces' lines are read and dropped
-            position, line = position + size, line + len(ends)
+            position, line = position + size, line + lines
             continue
-        rows = clean_text.parse(text, ends, separator) if layout.is_usual else None
+        if compiled and layout.is_usual:
+            from sparkfit.dataset.clean_text import parse
+
+            rows = parse(text, lines, separator)
         if rows is None:
             from sparkfit.dataset.columns import from_lines
 
-            bounds = np.concatenate(([PADDING], ends + 1))
-            starts = (bounds + position - PADDING).tolist()
+            ends = np.flatnonzero(is_end)
+            bounds = np.append(0, ends + 1)
+            starts = (bounds + position).tolist()
             for index in np.flatnonzero(np.diff(bounds) > MAX_LINE_BYTES + 1).tolist():
                 cause = f"the line is over the limit of {MAX_LINE_BYTES:,} bytes"
                 raise BadInput(bad(index, starts[index], cause))
@@ -129,15 +142,15 @@ def _text(piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad) ->
                 _report(bad(index, starts[index], cause, as_found.removesuffix("\r")), on_bad)
         yield rows
         position += size
-        line += len(ends)
+        line += lines
 
 
 def _fill(stream: BufferedIOBase, buffer: bytearray, wanted: int) -> tuple[int, str | None]:
-    """Read `wanted` bytes, and the rest of their last line, into `buffer` after its padding.
+    """Read `wanted` bytes, and the rest of their last line, into `buffer`.
 
     Returns the number of bytes read, and a description of the damage if a gzip file has any.
     """
-    view, size = memoryview(buffer)[PADDING:], 0
+    view, size = memoryview(buffer), 0
     try:
         while size < wanted and (more := stream.readinto1(view[size:wanted])):
             size += more
@@ -164,6 +177,23 @@ def _csv(
         yield rows
 
 
+def _coded_columns(footer: Any, groups: Sequence[int]) -> list[str]:
+    """The string columns that are too small to hold anything but codes into a dictionary.
+
+    pyarrow reads those three times as fast if it need not spell each cell out, and others slower.
+    """
+
+    def is_coded(chunk: Any) -> bool:
+        is_small = chunk.total_uncompressed_size < _CODED_CELL * chunk.num_values
+        return bool(chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and is_small)
+
+    return [
+        footer.schema.column(at).path
+        for at in range(footer.num_columns)
+        if all(is_coded(footer.row_group(group).column(at)) for group in groups)
+    ]
+
+
 def _parquet(
     piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad, dense_dtype: str
 ) -> Iterator[Rows]:
@@ -178,10 +208,15 @@ def _parquet(
     names = [layout.names[at] for at in layout.columns]
     row = first = sum(layout.row_groups[: piece.start]) + 1
     try:
+        footer, groups = pq.read_metadata(raw), list(range(piece.start, piece.stop))
         parquet = pq.ParquetFile(
-            raw, buffer_size=MIB // 16, pre_buffer=False, page_checksum_verification=True
+            raw,
+            metadata=footer,
+            read_dictionary=_coded_columns(footer, groups) if schema.is_criteo else None,
+            buffer_size=MIB // 16,
+            pre_buffer=False,
+            page_checksum_verification=True,
         )
-        groups = list(range(piece.start, piece.stop))
         batch_rows = ceil_div(chunk_bytes, layout.row_bytes)
         first_rows = batch_rows if schema.is_criteo else min(batch_rows, _PROBE_ROWS)
         for batch in parquet.iter_batches(first_rows, groups, names, use_threads=False):

@@ -1,17 +1,21 @@
 """The ingest stage of both back ends, which validates the input.
 
 Tasks parse and validate the input's pieces, compute the final dense features, and pass the rows in
-chunks to the back end, which stores them in scratch. A finished piece leaves a receipt with its row
+chunks to the back end, which stores them in scratch. Consecutive pieces of a day are read together,
+so small files still make whole chunks. They leave a receipt with their row
 counts. From the receipts the driver numbers the rows, and a resumed run knows which pieces to skip.
 A file that the back end can scan by itself gets one receipt, and no task here.
 """
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
+from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,12 +30,13 @@ from sparkfit.dataset.texts import Texts
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.job.dense import transform
-from sparkfit.job.journal import is_kept
 from sparkfit.job.kernels import merge_keys
 from sparkfit.job.model import (
+    TALLIES,
     Backend,
     Chunk,
     Coded,
+    Cut,
     Hashed,
     Job,
     Parsed,
@@ -39,20 +44,26 @@ from sparkfit.job.model import (
     Scan,
     Store,
     Table,
-    chunk_name,
 )
 from sparkfit.job.storage import Damaged, load_json, save_json
 from sparkfit.output import format_named
 from sparkfit.output.layout import SKIPPED_ROWS
 from sparkfit.output.writing import atomically
-from sparkfit.workloads.builtin.knobs import VALUE_CELL, block_row, gzip_shares
+from sparkfit.workloads.builtin.knobs import (
+    COMPILE_BYTES,
+    VALUE_CELL,
+    block_row,
+    gzip_shares,
+    packs,
+)
 
 if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
 
 _PIECE_SHARE = 0.945  # of a chunk's text: a little less, so that a piece usually makes one chunk
+_BATCH_ROWS = 2**17  # measured: pyarrow reads no faster in larger batches
 # The rough time to ingest a byte of Criteo's logs and of others, used only to balance tasks.
-_BYTE_SECONDS = {True: 8e-9, False: 16e-9}
+_BYTE_SECONDS = {True: 3e-9, False: 16e-9}
 
 
 def ingest(
@@ -61,42 +72,45 @@ def ingest(
     source: Source,
     backend: Backend,
     done: dict[str, Any] | None,
+    lost: set[Path],
     *,
     stays: bool,
 ) -> tuple[dict[str, Any], Checksums]:
     """Ingest the pieces that are not in scratch, and return the cut, the receipts and the files.
 
-    `done` is its result if the stage was finished once, and has lost some of its files since. Only
+    `done` is its result if the stage was finished once, and has `lost` some files since. Only
     input that `stays` can be scanned, as it is read again later.
     """
-    cut = done["cut"] if done else _cut(job, gzip_shares(len(source.files), tasks.slots))
-    (chunk_rows, shares), split_bytes = cut, done["split_bytes"] if done else job.split_bytes
-    piece_bytes = int(chunk_rows * source.row_bytes * _PIECE_SHARE) + 1
-    items = list(enumerate(pieces(source, piece_bytes, shares)))
+    cut = Cut(*done["cut"]) if done else _cut(job, source, tasks.slots)
+    split_bytes = done["split_bytes"] if done else job.split_bytes
+    piece_bytes = int(cut.chunk_rows * source.row_bytes * _PIECE_SHARE) + 1
+    items = list(enumerate(pieces(source, piece_bytes, cut.gzip_shares)))
     first_piece = {piece.file.path: number for number, piece in reversed(items)}
     plain = {first_piece[file.path]: file for file in source.plain_files if file.rows_about}
     scanned = (
         backend.scan(Scan(plain, split_bytes)) if plain and stays and not job.skip_bad_rows else {}
     )
     to_read = [item for item in items if first_piece[item[1].file.path] not in scanned]
-    todo = [item for item in to_read if not _is_finished(job, item[0])]
+    text_bytes = sum(piece.text_bytes for _, piece in to_read)
+    groups = _grouped(to_read, piece_bytes * max(1, text_bytes // (cut.packs * piece_bytes)))
+    todo = [
+        item for item in groups.items() if not _is_finished(job, item[0], lost if done else None)
+    ]
     try:
-        seconds = [piece.text_bytes * _BYTE_SECONDS[job.schema.is_criteo] for _, piece in todo]
-        read_piece = partial(_ingest_piece, replace(job, chunk_rows=chunk_rows), backend.store)
-        tasks.map(read_piece, todo, seconds)
+        rate = _BYTE_SECONDS[job.schema.is_criteo]
+        seconds = [sum(piece.text_bytes for piece in group) * rate for _, group in todo]
+        compiles = job.schema.is_criteo and text_bytes >= COMPILE_BYTES
+        reading = replace(job, chunk_rows=cut.chunk_rows, compiles=compiles)
+        tasks.map(partial(_ingest_pieces, reading, backend.store), todo, seconds)
     except BadInput as error:
         raise UsageError(with_line_number(error.row).message) from None
     check_unchanged(source)
 
-    made = scanned | {number: _receipt(job, number) for number, _ in to_read}
+    made = scanned | {number: _receipt(job, number) for number in groups}
     receipts = [made.get(number) or _empty(job, piece) for number, piece in items]
-    files = {
-        job.file("ingest", chunk_name(piece, number)): crc
-        for piece, receipt in enumerate(receipts)
-        for number, crc in enumerate(receipt.chunk_crcs)
-    }
+    files = {job.scratch / name: crc for each in receipts for name, crc in each.files.items()}
     result = {
-        "cut": cut,
+        "cut": list(cut),
         "split_bytes": split_bytes,
         "receipts": list(map(asdict, receipts)),
         "integers": [*source.integers],
@@ -111,24 +125,36 @@ def check_unchanged(source: Source) -> None:
 
 
 def _empty(job: Job, piece: Piece) -> Receipt:
-    return Receipt(piece.file.day, [], [], [0] * len(job.columns))
+    return Receipt(piece.file.day, [], {}, [0] * len(job.columns))
 
 
-def _cut(job: Job, shares: int) -> list[int]:
-    """Return the two numbers that decide where the input is cut.
+def _cut(job: Job, source: Source, slots: int) -> Cut:
+    """Pieces that were cut otherwise are useless, so a resumed run keeps the first run's cut.
 
-    Pieces that were cut otherwise are useless, so a resumed run keeps the first run's numbers,
-    whatever its own cores. Only an unfinished ingest that now has less memory starts over.
+    Only an unfinished ingest that now has less memory starts over.
     """
     path = job.file("ingest", "cut.json")
-    if path.exists():
-        earlier: list[int] = load_json(path)
-        if earlier[0] <= job.chunk_rows:
-            return earlier
-    shutil.rmtree(path.parent)
-    path.parent.mkdir()
-    save_json(path, cut := [job.chunk_rows, shares])
+    if path.exists() and (earlier := Cut(*load_json(path))).chunk_rows <= job.chunk_rows:
+        return earlier
+    for folder in (path.parent, job.scratch / TALLIES):
+        shutil.rmtree(folder)
+        folder.mkdir()
+    save_json(path, cut := Cut(job.chunk_rows, gzip_shares(len(source.files), slots), packs(slots)))
     return cut
+
+
+def _grouped(items: Sequence[tuple[int, Piece]], most_bytes: int) -> dict[int, list[Piece]]:
+    """Gather consecutive pieces of a day, under the first one's number."""
+    groups: dict[int, list[Piece]] = {}
+    first = size = 0
+    for number, piece in items:
+        size += piece.text_bytes
+        group = groups.get(first, [])
+        follows = group and first + len(group) == number and group[0].file.day == piece.file.day
+        if not follows or size > most_bytes:
+            first, size = number, piece.text_bytes
+        groups.setdefault(first, []).append(piece)
+    return groups
 
 
 def _receipt(job: Job, piece: int) -> Receipt:
@@ -139,10 +165,11 @@ def _receipt(job: Job, piece: int) -> Receipt:
     return receipt
 
 
-def _is_finished(job: Job, piece: int) -> bool:
+def _is_finished(job: Job, piece: int, lost: set[Path] | None) -> bool:
+    """Before the stage has ended once, nothing was freed, and so any absent file is lost."""
     with suppress(Damaged):
-        names = (chunk_name(piece, n) for n in range(len(_receipt(job, piece).chunk_rows)))
-        return all(is_kept(job.file("ingest", name)) for name in names)
+        paths = [job.scratch / name for name in _receipt(job, piece).files]
+        return all(map(Path.exists, paths)) if lost is None else lost.isdisjoint(paths)
     return False
 
 
@@ -177,7 +204,7 @@ def row_notes(receipts: Sequence[Receipt]) -> list[Finding]:
     return notes
 
 
-def table_of(receipts: Sequence[Receipt], holdout: int, scan: Scan) -> Table:
+def table_of(receipts: Sequence[Receipt], holdout: int, scan: Scan, cut: Cut) -> Table:
     """Number the rows and divide them into splits."""
     chunks, first_row = [], 0
     day_rows = dict.fromkeys((receipt.day for receipt in receipts), 0)
@@ -188,7 +215,7 @@ def table_of(receipts: Sequence[Receipt], holdout: int, scan: Scan) -> Table:
             first_row += rows
     days = list(day_rows.values()) or [0]
     UsageError.raise_for(too_few_rows(days, holdout))
-    return Table(tuple(chunks), split_rows(days, holdout), scan)
+    return Table(tuple(chunks), split_rows(days, holdout), scan, cut)
 
 
 def _parsed(job: Job, blocks: Sequence[Rows]) -> Parsed:
@@ -219,17 +246,10 @@ def _coded(blocks: Sequence[Rows], at: int) -> Coded:
     return Coded(tally.keys, tally.totals, codes.take(places), texts)
 
 
-def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
-    number, piece = item
-    receipt = _empty(job, piece)
-    blocks: list[Rows] = []  # those that are not stored yet
-
-    def store_chunk() -> None:
-        parsed = _parsed(job, blocks)
-        receipt.chunk_crcs.append(store(job, number, len(receipt.chunk_rows), parsed))
-        receipt.chunk_rows.append(len(parsed.labels))
-        blocks.clear()
-
+def _ingest_pieces(job: Job, store: Store, item: tuple[int, Sequence[Piece]]) -> None:
+    number, group = item
+    job = replace(job, compiles=job.compiles and bool(find_spec("numba")))
+    receipt = _empty(job, group[0])
     with atomically(job.file("ingest", f"{number}.skipped")) as name, name.open("wb") as skipped:
 
         def set_aside(row: BadRow) -> None:
@@ -239,23 +259,37 @@ def _ingest_piece(job: Job, store: Store, item: tuple[int, Piece]) -> None:
             receipt.skipped_crc = crc32(line, receipt.skipped_crc)
 
         on_bad = set_aside if job.skip_bad_rows else None
-        for rows in filter(len, read(piece, _block_bytes(job, piece), on_bad, job.dense_dtype)):
+        blocks = chain.from_iterable(
+            read(piece, _block_bytes(job, piece), on_bad, job.dense_dtype, compiled=job.compiles)
+            for piece in group
+        )
+        files = store(job, number, _chunks(job, filter(len, blocks), receipt))
+    receipt.files = {str(path.relative_to(job.scratch)): crc for path, crc in files.items()}
+    save_json(job.file("ingest", f"{number}.json"), asdict(receipt))
+
+
+def _chunks(job: Job, blocks: Iterator[Rows], receipt: Receipt) -> Iterator[Parsed]:
+    """Gather the blocks into chunks, and add what they hold to the receipt."""
+    held: list[Rows] = []
+    for rows in chain(blocks, [None]):
+        if rows:
             dense = transform(rows, job.schema, format_named(job.output_format))
             receipt.clicks += int(np.count_nonzero(rows.labels))
             receipt.undefined += dense.undefined
             receipt.vanished += dense.vanished
             for column, present in enumerate(rows.present):
                 receipt.present[column] += int(np.count_nonzero(present))
-            blocks.append(replace(rows, dense=rows.dense.T if job.raw_dense else dense.values))
-            if _is_full(job, blocks):
-                store_chunk()
-        if blocks:
-            store_chunk()
-    save_json(job.file("ingest", f"{number}.json"), asdict(receipt))
+            held.append(replace(rows, dense=rows.dense.T if job.raw_dense else dense.values))
+        if held and (rows is None or _is_full(job, held)):
+            receipt.chunk_rows.append(sum(map(len, held)))
+            yield _parsed(job, held)
+            held.clear()
 
 
 def _block_bytes(job: Job, piece: Piece) -> int:
     """The text to parse at once. In a larger block more values repeat, and are hashed once."""
+    if job.schema.is_criteo and piece.file.encoding == "parquet":
+        return min(job.chunk_rows // 4 + 1, _BATCH_ROWS) * piece.file.layout.row_bytes
     if job.schema.is_criteo:
         return BLOCK_BYTES
     quarter = piece.file.layout.row_bytes // 4 + 1  # a chunk overshoots its rows by up to a block

@@ -1,35 +1,35 @@
-"""Which stages are finished, what they left, and which must run again when some of that is lost."""
+"""Which work is finished, what it left, and which must be done again when some of that is lost."""
 
 import shutil
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sparkfit.checksums import Checksums
+from sparkfit.job.model import TALLIES
 from sparkfit.job.storage import Damaged, is_sealed, load_json, save_json
+from sparkfit.output.layout import holds_rows
 from sparkfit.output.writing import UNFINISHED
 from sparkfit.workloads.builtin.knobs import STAGES
 
-# The stages whose scratch files each stage reads. `arrow` also reads the chunks while it ranks, but
-# then the encoding is still to come, and keeps them.
+# The folders in scratch that each stage reads.
 READS = {
-    "count": ("ingest",),
-    "rank": ("count",),
+    "count": ("ingest", TALLIES),
+    "rank": ("count", TALLIES),
     "encode": ("ingest", "rank"),
     "write": ("encode",),
 }
 _OUTPUT = "output"  # stands for the staging folder in a record, whose paths are relative
 
 
-def is_kept(path: Path) -> bool:
-    """Tell whether a file exists, or is a chunk of the ingest that has been encoded since."""
-    encoded = path.parent.with_name("encode") / path.name
-    return path.exists() or (path.parent.name == "ingest" and encoded.exists())
-
-
 @dataclass(frozen=True)
 class Journal:
-    """Keeps a record for each finished stage: its result, and the checksums of its files."""
+    """Keeps a record for each finished stage: its result, and the checksums of its files.
+
+    The encode and the write also record their steps, as in `write/3`. A step frees the files that
+    it has spent, and those are not missed for as long as the step's own files are not.
+    """
 
     scratch: Path
     staging: Path
@@ -40,75 +40,100 @@ class Journal:
     def result(self, stage: str) -> Any:
         return load_json(self._record(stage))["result"]
 
+    def steps(self, stage: str) -> list[str]:
+        """The finished ones."""
+        return sorted(f"{stage}/{path.stem}" for path in (self.scratch / stage).glob("*.json"))
+
     def files(self, *stages: str) -> Checksums:
         """The files of those of `stages` that are finished, in scratch and in the output."""
-        files = {}
-        for stage in filter(self.is_done, stages):
-            for name, crc in load_json(self._record(stage))["files"].items():
-                top, _, rest = name.partition("/")
-                files[self.staging / rest if top == _OUTPUT else self.scratch / name] = crc
-        return files
+        records = (load_json(self._record(stage)) for stage in filter(self.is_done, stages))
+        return {self._path(name): crc for each in records for name, crc in each["files"].items()}
 
     def output(self) -> Checksums:
         return {p: crc for p, crc in self.files(*STAGES).items() if p.is_relative_to(self.staging)}
 
-    def finish(self, stage: str, result: Any, files: Checksums) -> None:
-        record = {"result": result, "files": {self._name(p): crc for p, crc in files.items()}}
+    def finish(self, stage: str, result: Any, files: Checksums, spent: Sequence[Path] = ()) -> None:
+        named = {self._name(path): crc for path, crc in files.items()}
+        record = {"result": result, "files": named, "spent": list(map(self._name, spent))}
         # Only the ingest runs again under its own record, which later stages have built on.
         if self.is_done(stage) and load_json(self._record(stage)) != record:
             self.discard()
             raise Damaged("the input, which read differently the second time")
         save_json(self._record(stage), record)
+        _delete(spent)
 
     def rewind(self) -> tuple[list[str], list[Path]]:
         """Return the stages that must run, and the files whose loss is a reason for that.
 
         A stage must run if it is unfinished, if the output lacks one of its files, or if scratch
-        lacks one that a stage which must run reads. All later stages then run too. The ingest is
-        the exception: it makes the same pieces again, so what was built on them stays.
+        lacks one that a stage which must run reads. All later stages then run too, but for their
+        finished steps. The ingest is the exception: it makes the same pieces again, so what was
+        built on them stays.
         """
+        lost = self._undo_steps()
         first, *others = STAGES
-        todo, lost = others[-1:] if self.is_done(first) else others, list[Path]()
+        todo = others[-1:] if self.is_done(first) else others
         for index, stage in reversed(list(enumerate(others))):
-            missing = self._missing(stage, todo)
+            missing = self.missing(stage, todo)
             if stage not in todo and (missing or not self.is_done(stage)):
                 # Only the first loss is reported, as earlier stages also lack what was freed.
                 todo, lost = others[index:], lost or missing
-        for stage in todo:
-            self._record(stage).unlink(missing_ok=True)
-        if "rank" in todo:
-            self.release("encode")  # every chunk is needed again, and the disk may not hold both
-        missing = self._missing(first, todo)
+        _delete(map(self._record, todo))
+        if "rank" in todo:  # Every chunk is needed again, and the disk may not hold both.
+            self.release("encode", "write")
+        if "write" in todo:  # Unfinished rows take room too, and may now be cut into other parts.
+            written = self.files(*self.steps("write")).keys()
+            found = filter(Path.is_file, self.staging.rglob("*"))
+            _delete({p for p in found if holds_rows(str(p.relative_to(self.staging)))} - written)
+        self.free_spent()
+        missing = self.missing(first, todo)
         again = missing or not self.is_done(first)
         return [first, *todo] if again else todo, lost or missing
 
-    def _missing(self, stage: str, todo: list[str]) -> list[Path]:
-        is_read = any(stage in READS.get(later, ()) for later in todo)
-        needed = (
-            path for path in self.files(stage) if is_read or path.is_relative_to(self.staging)
-        )
-        return [path for path in needed if not is_kept(path)]
+    def _undo_steps(self) -> list[Path]:
+        """Forget the steps that have lost a file. Returns what the output has lost."""
+        if lost := [path for path in self.files(*self.steps("write")) if not path.exists()]:
+            self.release("write")  # To make one wave again takes as much scratch as all do.
+        spent = self._spent("write")
+        for step in self.steps("encode"):
+            if not all(path in spent or path.exists() for path in self.files(step)):
+                self._record(step).unlink()
+        return lost
+
+    def _spent(self, *stages: str) -> set[Path]:
+        records = (load_json(self._record(step)) for each in stages for step in self.steps(each))
+        return {self._path(name) for record in records for name in record["spent"]}
+
+    def free_spent(self) -> None:
+        """Delete the spent files that were made again, or that outlived a crash."""
+        _delete(self._spent("encode", "write"))
+
+    def missing(self, stage: str, todo: Sequence[str]) -> list[Path]:
+        """The lost files of a stage that the output needs, or one of the stages in `todo`."""
+        read = [self.scratch / folder for later in todo for folder in READS.get(later, ())]
+        needed = (p for p in self.files(stage) if any(map(p.is_relative_to, [self.staging, *read])))
+        spent = self._spent("encode", "write")
+        return [path for path in needed if not (path in spent or path.exists())]
 
     def sweep(self) -> list[Path]:
         """Delete and return the damaged ones among the files that make the job skip work."""
         for folder in (self.scratch, self.staging):
             folder.mkdir(parents=True, exist_ok=True)
         self.tidy()
-        patterns = ("*.json", "ingest/*.json", "encode/*.chunk")
+        patterns = ("*.json", "ingest/*.json", "encode/*.json", "write/*.json")
         damaged = [p for each in patterns for p in self.scratch.glob(each) if not is_sealed(p)]
-        for path in damaged:
-            path.unlink()
+        _delete(damaged)
         return damaged
 
     def tidy(self) -> None:
         """Delete the temporary files of tasks that were killed."""
         for folder in (self.scratch, self.staging):
-            for leftover in folder.rglob(f"*{UNFINISHED}"):
-                leftover.unlink(missing_ok=True)
+            _delete(folder.rglob(f"*{UNFINISHED}"))
 
-    def release(self, stage: str) -> None:
-        """Delete a stage's folder."""
-        shutil.rmtree(self.scratch / stage, ignore_errors=True)
+    def release(self, *folders: str) -> None:
+        """Delete these folders of scratch."""
+        for folder in folders:
+            shutil.rmtree(self.scratch / folder, ignore_errors=True)
 
     def discard(self) -> None:
         """Delete all the work, so that the job starts afresh."""
@@ -122,3 +147,12 @@ class Journal:
         if path.is_relative_to(self.staging):
             return f"{_OUTPUT}/{path.relative_to(self.staging)}"
         return str(path.relative_to(self.scratch))
+
+    def _path(self, name: str) -> Path:
+        top, _, rest = name.partition("/")
+        return self.staging / rest if top == _OUTPUT else self.scratch / name
+
+
+def _delete(paths: Iterable[Path]) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 # 2^32 and 2^64 over the golden ratio, by a key's bytes. Multiplying by it spreads even clustered
 # keys over a hash table.
-_GOLDEN = {4: 0x9E3779B1, 8: 0x9E3779B97F4A7C15}
+GOLDEN = {4: 0x9E3779B1, 8: 0x9E3779B97F4A7C15}
 
 
 def run_starts(ordered: Array) -> Array:
@@ -20,18 +20,6 @@ def run_starts(ordered: Array) -> Array:
     first = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
     return np.flatnonzero(first)
-
-
-def merge_tallies(values: Array, counts: Array) -> tuple[Array, Array]:
-    """Add up 32-bit counts by 32-bit value. Returns the sorted values and their 64-bit totals."""
-    pairs = values.astype(np.uint64)
-    pairs <<= 32
-    pairs |= counts
-    pairs.sort()  # several times faster than an argsort
-    ordered = (pairs >> 32).astype(np.uint32)
-    starts = run_starts(ordered)
-    pairs &= 0xFFFFFFFF
-    return ordered[starts], np.add.reduceat(pairs.view(np.int64), starts)
 
 
 class Tally(NamedTuple):
@@ -54,19 +42,20 @@ class Tally(NamedTuple):
 
 
 def merge_keys(keys: Array, counts: Array) -> Tally:
-    """Add up counts by 64-bit key."""
+    """Add up counts by key, which is a uint32 or an int64."""
     # A sort of each key's high bits with its place in the low ones takes half the time of an
     # argsort. It misplaces only keys that share those high bits, which hashes seldom do.
     low = (1 << len(keys).bit_length()) - 1
-    order = keys & ~low | np.arange(len(keys))
+    order = keys & ~low if keys.itemsize == 8 else keys.astype(np.int64) << 31
+    order |= np.arange(len(keys))
     order.sort()
     order &= low
-    ordered = keys[order]
+    ordered = keys.take(order)
     if (ordered[1:] < ordered[:-1]).any():
         mended = np.argsort(ordered, kind="stable")  # which is quick on keys that are nearly sorted
         order, ordered = order[mended], ordered[mended]
     starts = run_starts(ordered)
-    running = np.cumsum(counts[order], dtype=np.int64)
+    running = np.cumsum(counts.take(order), dtype=np.int64)
     totals = np.diff(running[starts[1:] - 1], prepend=0, append=running[-1:])
     return Tally(ordered[starts], totals, order, starts)
 
@@ -83,7 +72,7 @@ def locate(keys: Array, probes: Array) -> Array:
     bits = min(max(len(keys).bit_length() + 3, 14), 24)
 
     def slots(of: Array) -> Any:
-        spread: Any = of.view(f"u{of.itemsize}") * _GOLDEN[of.itemsize]
+        spread: Any = of.view(f"u{of.itemsize}") * GOLDEN[of.itemsize]
         return spread >> (8 * of.itemsize - bits)
 
     table = np.zeros(1 << bits, places.dtype)

@@ -14,6 +14,8 @@ from sparkfit.output import format_named
 from sparkfit.output.dictionaries import DictionaryFiles
 from sparkfit.output.layout import Encoded, windows
 
+TALLIES = "tallies"  # a folder in scratch, for the counts that the ingest takes in passing
+
 
 @dataclass(frozen=True)
 class Earlier:
@@ -41,6 +43,7 @@ class Job:
     raw_dense: bool  # the chunks keep Criteo's integers, and the writer makes features of them
     scratch: Path  # a folder for each stage
     staging: Path  # the output, until it is verified
+    compiles: bool = False  # whether a task of the ingest uses the kernels that numba compiles
 
     @property
     def dense_dtype(self) -> str:
@@ -67,13 +70,21 @@ class Job:
         return self.scratch / stage / str(name)
 
 
+class Cut(NamedTuple):
+    """What decides how the input is cut, and so which files scratch has."""
+
+    chunk_rows: int
+    gzip_shares: int
+    packs: int
+
+
 @dataclass
 class Receipt:
-    """The counts and checksums from one finished piece of the input."""
+    """The counts and checksums from finished pieces of the input, under the first one's number."""
 
     day: int
     chunk_rows: list[int]
-    chunk_crcs: list[int]  # empty if Spark scans the file, and no chunk is stored
+    files: dict[str, int]  # their CRCs, by their paths in scratch. A scanned file leaves none
     present: list[int]  # the values in each categorical column
     clicks: int = 0
     skipped: int = 0  # bad rows that were set aside
@@ -115,6 +126,7 @@ class Table:
     chunks: tuple[Chunk, ...]
     split_rows: dict[str, int]
     scan: Scan
+    cut: Cut
 
     @property
     def rows(self) -> int:
@@ -165,7 +177,16 @@ class Part:
 
 
 ReadPart = Callable[[Part], Encoded]
-Store = Callable[[Job, int, int, Parsed], int]  # takes a piece and a number, and returns a CRC-32
+Store = Callable[[Job, int, Iterator[Parsed]], Checksums]  # takes a piece's number and its chunks
+
+
+@dataclass(frozen=True)
+class Wave:
+    """The parts that are written together."""
+
+    parts: Callable[[], list[Part]]  # which works only while the files are there
+    read: ReadPart
+    files: Sequence[Path]  # that can go once it is written
 
 
 class Backend(Protocol):
@@ -178,7 +199,7 @@ class Backend(Protocol):
 
     @property
     def store(self) -> Store:
-        """The function with which an ingest task writes one chunk."""
+        """The function with which an ingest task writes its chunks."""
 
     def scan(self, scan: Scan) -> dict[int, Receipt]:
         """Validate these files in Spark, and return the receipts of those that need no Python."""
@@ -190,10 +211,7 @@ class Backend(Protocol):
         """Give the new ids, and append them to the dictionaries. Returns their `entry_sum`."""
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
-        """Replace hashes by ids, and group the rows by where they go.
+        """Replace hashes by ids, and group the rows by where they go."""
 
-        It may replace a chunk in `ingest` by a file of arrays with the same name in `encode`.
-        """
-
-    def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
-        """The encoded rows, for the writer, and how a task gets them."""
+    def waves(self, table: Table, sizes: Sequence[int]) -> list[Wave]:
+        """The encoded rows, for the writer."""

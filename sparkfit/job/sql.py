@@ -20,7 +20,7 @@ from pyspark.sql import functions as F
 from sparkfit.checksums import Checksums
 from sparkfit.job import sql_dictionary as dictionary
 from sparkfit.job import sql_rows, sql_scan
-from sparkfit.job.model import Job, Part, ReadPart, Receipt, Scan, Table
+from sparkfit.job.model import TALLIES, Job, Part, Receipt, Scan, Table, Wave
 from sparkfit.job.sql_dictionary import COUNTS, RANKS
 from sparkfit.job.sql_encode import encode
 from sparkfit.job.sql_files import Files, pattern
@@ -29,7 +29,6 @@ from sparkfit.units import ceil_div
 
 _ENTRY_SECONDS = 5e-8  # the rough time to save an earlier id, to balance tasks
 _BYTE_SECONDS = 1e-7  # the rough time to export a byte of ranked values, to balance tasks
-_TALLIES = "tallies"  # a folder in scratch
 _JUDGING = {  # for the ingest's query alone
     "spark.sql.files.ignoreCorruptFiles": "true",  # Such a file then lacks rows, and is doubted.
     # Measured on CPUs: parsing takes twice as long when Spark fuses it into one huge method.
@@ -70,10 +69,10 @@ class SqlBackend:
         for key, value in _JUDGING.items():
             self._spark.conf.set(key, value)
         tallies = sql_scan.tally(self._job, sql_scan.rows(self._files, scan))
-        self._tallied = scan, self._files.write(tallies, _TALLIES)
+        self._tallied = scan, self._files.write(tallies, TALLIES)
         for key in _JUDGING:
             self._spark.conf.unset(key)
-        totals = sql_scan.totals(self._files.read(_TALLIES, sql_scan.TALLIES))
+        totals = sql_scan.totals(self._files.read(TALLIES, sql_scan.TALLIES))
         return sql_scan.receipts(scan, self._tasks.watch(totals.collect))
 
     def count(self, table: Table) -> tuple[list[int], Checksums]:
@@ -97,7 +96,7 @@ class SqlBackend:
             return None
         tallied, written = self._tallied or (None, {})
         if tallied == scan and self._tasks.checksums(written) == written:
-            tallies = self._files.read(_TALLIES, sql_scan.TALLIES)
+            tallies = self._files.read(TALLIES, sql_scan.TALLIES)
         else:
             tallies = sql_scan.tally(self._job, sql_scan.rows(self._files, scan))
         return tallies.where("chunk IS NULL").drop("chunk")
@@ -112,14 +111,17 @@ class SqlBackend:
         return sum(sums), written
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
-        self._files.release(_TALLIES)
         self._files.release_shuffles()
         rows, ranked = self._numbered(table), self._files.read("rank", RANKS)
         encoded = encode(self._job, table, sizes, rows, ranked, self._partition_for(table.rows))
         return self._files.write(encoded, "encode", "part")
 
-    def parts(self, table: Table, sizes: Sequence[int]) -> tuple[list[Part], ReadPart]:
+    def waves(self, table: Table, sizes: Sequence[int]) -> list[Wave]:
         self._files.release_shuffles()
+        read = partial(sql_rows.load, self._job, tuple(sizes))
+        return [Wave(partial(self._parts, table), read, ())]
+
+    def _parts(self, table: Table) -> list[Part]:
         folders = self._files.folder("encode").glob("part=*")
         numbers = sorted(int(folder.name.removeprefix("part=")) for folder in folders)
         parts = []
@@ -130,7 +132,7 @@ class SqlBackend:
                 rows = sum(pq.read_metadata(file).num_rows for file in files)
                 parts.append(Part(list(table.split_rows)[split], offset, rows, range(n, n + 1)))
                 offset += rows
-        return parts, partial(sql_rows.load, self._job, tuple(sizes))
+        return parts
 
     def _numbered(self, table: Table) -> DataFrame:
         """All rows, with the numbers that no task could know while earlier pieces were unread."""

@@ -1,7 +1,6 @@
 """How the `sql` back end reads and writes its Parquet files in scratch."""
 
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -33,9 +32,6 @@ class Files:
         writer.option("parquet.enable.dictionary#key", False)  # no key repeats
         self.tasks.watch(partial(writer.parquet, f"file://{self.folder(stage)}"))
         return self.tasks.checksums(self.folder(stage).rglob("*"))
-
-    def release(self, stage: str) -> None:
-        shutil.rmtree(self.job.scratch / stage, ignore_errors=True)
 
     def release_shuffles(self) -> None:
         """Spark deletes a finished query's shuffle files only once the driver collects garbage."""

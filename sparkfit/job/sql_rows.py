@@ -5,14 +5,16 @@ up: Spark has no float16, and a GPU's logarithm need not round as numpy's does. 
 values are finished in the ingest, and travel as bytes in LONG columns.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkfit.checksums import read_span
+from sparkfit.checksums import Checksums, read_span
 from sparkfit.errors import SparkfitError
 from sparkfit.job.dense import criteo_features
 from sparkfit.job.model import Coded, Job, Parsed, Part, chunk_name
@@ -23,10 +25,10 @@ from sparkfit.units import ceil_div
 
 
 def dense_columns(job: Job) -> list[str]:
-    count = len(job.schema.dense)
+    width = len(job.schema.dense)
     if not job.raw_dense:
-        count = ceil_div(count * np.dtype(job.dense_dtype).itemsize, 8)
-    return [f"dense{n}" for n in range(count)]
+        width = ceil_div(width * np.dtype(job.dense_dtype).itemsize, 8)
+    return [f"dense{n}" for n in range(width)]
 
 
 def chunk_schema(job: Job) -> str:
@@ -36,7 +38,11 @@ def chunk_schema(job: Job) -> str:
     return ", ".join([*fields, *map(each.format, job.columns)])
 
 
-def store(job: Job, piece: int, number: int, parsed: Parsed) -> int:
+def store(job: Job, piece: int, chunks: Iterator[Parsed]) -> Checksums:
+    return dict(map(partial(_store_chunk, job, piece), count(), chunks))
+
+
+def _store_chunk(job: Job, piece: int, number: int, parsed: Parsed) -> tuple[Path, int]:
     rows, dense = len(parsed.labels), parsed.dense
     if not job.raw_dense:
         dense = np.zeros((rows, len(dense_columns(job))), np.int64)
@@ -52,9 +58,9 @@ def store(job: Job, piece: int, number: int, parsed: Parsed) -> int:
             columns[f"hash{column}"], columns[f"text{column}"] = _by_row(given)
         else:
             columns[f"hash{column}"] = pa.array(given.hashes.view("i4"), mask=~given.present)
-    with atomically(job.file("ingest", chunk_name(piece, number))) as temporary:
+    with atomically(path := job.file("ingest", chunk_name(piece, number))) as temporary:
         pq.write_table(pa.table(columns), temporary)
-        return read_span(temporary).crc
+        return path, read_span(temporary).crc
 
 
 def _by_row(column: Coded) -> tuple[pa.Array, pa.Array]:

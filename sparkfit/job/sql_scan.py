@@ -150,7 +150,7 @@ def receipts(scan: Scan, found: Iterable[Row]) -> dict[int, Receipt]:
         if total("weight") == _whole_weight(file) and not total("invalid"):
             present = [sum(chunk_rows) - total(f"absent{n}") for n in range(CATEGORICAL)]
             accepted[piece] = Receipt(
-                file.day, chunk_rows, [], present, total("clicks"), undefined=total("undefined")
+                file.day, chunk_rows, {}, present, total("clicks"), undefined=total("undefined")
             )
     return accepted
 

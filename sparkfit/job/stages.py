@@ -4,15 +4,13 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
-from sparkfit.checksums import Checksums, join
+from sparkfit.checksums import Checksums
 from sparkfit.dataset.days import short_list
 from sparkfit.dataset.source import Source, discover
 from sparkfit.errors import SparkfitError, UsageError, failure
@@ -21,12 +19,12 @@ from sparkfit.job.arrow import ArrowBackend
 from sparkfit.job.hadoop import HadoopFolder
 from sparkfit.job.ingest import check_unchanged, ingest, row_notes, table_of
 from sparkfit.job.journal import READS, Journal
-from sparkfit.job.model import Backend, Earlier, Job, Receipt, Scan, Table
+from sparkfit.job.model import TALLIES, Backend, Cut, Earlier, Job, Receipt, Scan, Table
 from sparkfit.job.progress import Reporter
 from sparkfit.job.read_back import read_back, read_dictionaries
 from sparkfit.job.storage import Damaged
 from sparkfit.job.tasks import Tasks
-from sparkfit.job.writer import write_part
+from sparkfit.job.waves import write_all
 from sparkfit.model.plan import MAX_IDS, Plan
 from sparkfit.output import format_named, layout
 from sparkfit.output.destination import LocalFolder
@@ -39,7 +37,6 @@ from sparkfit.workloads.builtin.knobs import STAGES, Knobs
 
 _Outcome = tuple[Any, Checksums]  # a stage's result, as JSON, and the files that it left
 
-_WRITE_ROW_SECONDS = 4e-7  # roughly, to balance tasks
 _MOST_UNSEEN = 0.99  # assumed: if more of a column's values are new, their spelling has changed
 _REPAIRS = 5  # one repair mends all the damage so far, so this many means that a disk is failing
 
@@ -124,15 +121,16 @@ class Stages:
         receipts = [Receipt(**each) for each in ingested["receipts"]]
         journal.release("input")
         scan = self._scan(source, ingested["scanned"], ingested["split_bytes"])
-        table, notes = table_of(receipts, self._work.holdout, scan), row_notes(receipts)
-        self._reporter.note(*notes)
+        table = table_of(receipts, self._work.holdout, scan, Cut(*ingested["cut"]))
+        self._reporter.note(*(notes := row_notes(receipts)))
         added = self._stage("count", self._count, table)
         known = self._job.earlier.sizes
         sizes = tuple(min(sum(each), self._job.last_id) for each in zip(known, added, strict=True))
         self._stage("rank", self._rank, table, sizes)
+        # The ranks stay to the end, so that only a damaged pack's own chunks are encoded again.
+        journal.release("count", TALLIES)
         self._stage("encode", self._encode, table, sizes, source)
-        # The ranks and the encoded rows stay to the end, so a damaged split needs only a new write.
-        journal.release("count")
+        journal.free_spent()
         for chunk in table.chunks:
             self._job.file("ingest", chunk.name).unlink(missing_ok=True)
         shape = layout.Shape(len(self._job.schema.dense), sizes, table.split_rows)
@@ -178,7 +176,9 @@ class Stages:
             source = discover(str(self._job.scratch / "input"), self._job.schema)
         self._reporter.note(*(each for each in source.findings if each.severity == "warning"))
         done = self._journal.result("ingest") if self._journal.is_done("ingest") else None
-        return ingest(self._job, self._tasks, source, self._backend, done, stays=stays)
+        lost = set(self._journal.missing("ingest", self._todo))
+        (self._job.scratch / TALLIES).mkdir(exist_ok=True)
+        return ingest(self._job, self._tasks, source, self._backend, done, lost, stays=stays)
 
     def _scan(self, source: Source | HadoopFolder, pieces: dict[str, int], split: int) -> Scan:
         """The files that the ingest left to Spark's own scan. Says which of Criteo's it did not."""
@@ -220,16 +220,7 @@ class Stages:
         return None, written
 
     def _write(self, table: Table, shape: layout.Shape) -> _Outcome:
-        """Write every part. The result counts the clicks, and each column's ids that are not 0."""
-        job = self._job
-        LocalFolder(job.staging).drop_rows()
-        parts, read = self._backend.parts(table, shape.sizes)
-        seconds = [part.rows * _WRITE_ROW_SECONDS for part in parts]
-        written = self._tasks.map(partial(write_part, job, shape, read), parts, seconds)
-        counts, spans = zip(*written, strict=True)
-        files = join(chain(*spans, format_named(job.output_format).finish(job.staging, shape)))
-        totals = list(map(sum, zip(*counts, strict=True)))
-        return totals, {path: span.crc for path, span in files.items()}
+        return write_all(self._job, self._tasks, shape, self._backend.waves(table, shape.sizes))
 
     def _verify(self, table: Table, lost_clicks: int) -> _Outcome:
         self._journal.tidy()

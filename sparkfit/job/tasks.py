@@ -23,6 +23,7 @@ from pyspark.accumulators import AddingAccumulatorParam
 
 from sparkfit.checksums import Checksums, read_span
 from sparkfit.errors import SparkfitError, failure
+from sparkfit.job.storage import task_pack
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,6 +49,14 @@ class Tasks:
         # the wait here; run.sh enforces a shorter one itself.
         asked = os.environ.get("EXECUTOR_WAIT_SECONDS", "")
         self._max_wait_seconds = max(120, int(asked) if asked.isdecimal() else 0)
+
+    def as_round(self, number: int, rounds: int) -> "Tasks":
+        """The same, for one of several equal Spark jobs whose progress is reported as a whole."""
+
+        def report(done: int, total: int) -> None:
+            self._report(number * total + done, rounds * total)
+
+        return Tasks(self._context, self.slots, report)
 
     def map(
         self, function: Callable[[T], R], items: Sequence[T], seconds: Sequence[float]
@@ -169,6 +178,8 @@ def _run_batch(
         if isinstance(error, OSError) and error.errno not in NO_SPACE:
             raise
         failures.add([error])
+    finally:
+        task_pack.cache_clear()  # An open file keeps its room on the disk, and may be made again.
 
 
 def _no_executor_error(seconds: float) -> SparkfitError:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,10 +86,14 @@ class LocalFolder:
                 path.unlink()
 
     def flush(self) -> None:
-        """Put the files on the disk, so that a crash cannot leave a finished name over holes."""
-        for entry in self.files():
-            with (self.path / entry.name).open("rb") as file:
-                os.fsync(file.fileno())
+        flush(self.path / entry.name for entry in self.files())
+
+
+def flush(paths: Iterable[Path]) -> None:
+    """Put the files on the disk, so that a crash cannot leave a finished name over holes."""
+    for path in paths:
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
 
 
 def examine(destination: Destination, *, read_all: bool = False) -> Manifest | None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -109,6 +110,14 @@ def id_dtype(cardinality: int) -> str:
 def windows(length: int, step: int) -> Iterator[slice]:
     """Cut a length into slices of `step`."""
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def runs(weights: Sequence[int], most: int) -> list[range]:
+    """Cut the indexes of `weights` into at most so many runs, of about equal weight."""
+    total = max(1, sum(weights))
+    shares = [start * most // total for start in accumulate(weights[:-1], initial=0)]
+    starts = [at for at in range(len(weights)) if not at or shares[at] > shares[at - 1]]
+    return [range(start, stop) for start, stop in pairwise([*starts, len(weights)])]
 
 
 def holds_rows(name: str) -> bool:

@@ -19,7 +19,8 @@ BROADCAST_ENTRY_BYTES = 96
 # Assumed: the bytes of distinct values, with their keys, that a chunk may hold for each cell.
 VALUE_CELL = 32
 MAX_JOINS = 64  # measured: a plan of so many runs, and one of 256 overflows the stack of the JVM
-OPEN_SECONDS = 1e-4  # assumed: the time to open one chunk's file
+READ_SECONDS = 4e-5  # measured: the time for a task to find and check its share of one chunk
+COMPILE_BYTES = 128 * MIB  # measured: less text is read sooner than numba compiles its parser
 # A broadcast must be under 8 GiB, and half of that leaves room for its arrays to double.
 _MAX_BROADCAST_ENTRIES = 4 * 2**30 // BROADCAST_ENTRY_BYTES
 
@@ -58,6 +59,19 @@ def block_row(columns: int) -> int:
 def gzip_shares(files: int, slots: int) -> int:
     """How many tasks read one gzip file. Past 8, inflating is nearly all of their time."""
     return min(max(1, slots // files), 8)
+
+
+def packs(slots: int) -> int:
+    """About how many files `arrow` packs a stage's chunks into, as later tasks open them all.
+
+    A task frees its input only once its pack is whole, so with fewer scratch would grow.
+    """
+    return max(64, 8 * slots)
+
+
+def write_waves(rows: int, chunk_rows: int) -> int:
+    """In how many waves `arrow` writes the output. It frees each wave's scratch as it goes."""
+    return min(max(1, rows // (2 * chunk_rows)), 8)
 
 
 def broadcast_entries(sizes: Sequence[int], budget_bytes: int) -> list[int]:

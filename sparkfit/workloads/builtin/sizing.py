@@ -12,7 +12,7 @@ from sparkfit.spark.keys import BATCH_ROWS, SPLIT
 from sparkfit.units import KIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.workloads import joins
 from sparkfit.workloads.builtin import knobs
-from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, OPEN_SECONDS, Knobs
+from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, READ_SECONDS, Knobs
 from sparkfit.workloads.builtin.rows import is_scanned, row_costs
 from sparkfit.workloads.builtin.timing import stage_time
 from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, Disk, MemoryBudget
@@ -58,7 +58,7 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
     # A writer task reads chunk x chunk / rows rows from each chunk, which should be worth a seek.
     for_disk = math.isqrt(rows * SHUFFLE_READ // row.record)
     fastest = min(max(fast, for_disk), ceil_div(rows, at_once.slots), knobs.MAX_CHUNK_ROWS)
-    # Tasks open chunks x chunks files, so below this it is better to run fewer tasks at once.
+    # Tasks make chunks x chunks reads, so below this it is better to run fewer tasks at once.
     least = min(fastest, for_disk // 2) if work.engine == "arrow" else 1
     chunk = round_up(max(least, fastest * memory.scale), MIN_CHUNK_ROWS)
     draft.put_count(
@@ -149,8 +149,8 @@ def demand(
     timed = stage_time(work, stage, at_once, rates)
     if engine == "arrow":
         chunks = work.clicks.rows // chunk
-        if stage in ("count", "rank", "encode", "write"):
-            timed = timed._replace(seconds=timed.seconds + chunks**2 * OPEN_SECONDS / at_once.slots)
+        if stage in ("count", "encode", "write"):
+            timed = timed._replace(seconds=timed.seconds + chunks**2 * READ_SECONDS / at_once.slots)
         idle = IDLE_HEAP + chunks * CHUNK_HEAP
         return Demand(
             driver_heap=max(MIN_HEAP, idle),

@@ -1,0 +1,56 @@
+"""The write stage, on the driver. It goes in waves, so that scratch shrinks as the output grows."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
+
+from sparkfit.checksums import Checksums, Span, join, merge
+from sparkfit.job.journal import Journal
+from sparkfit.job.model import Job, Wave
+from sparkfit.job.tasks import Tasks
+from sparkfit.job.writer import write_part
+from sparkfit.output import format_named
+from sparkfit.output.destination import flush
+from sparkfit.output.layout import Shape
+
+_ROW_SECONDS = 3e-7  # roughly, to balance tasks
+
+
+def write_all(
+    job: Job, tasks: Tasks, shape: Shape, waves: Sequence[Wave]
+) -> tuple[list[int], Checksums]:
+    """Write the unfinished waves. Counts the clicks, and each column's ids that are not 0."""
+    journal = Journal(job.scratch, job.staging)
+    with ThreadPoolExecutor(1) as background:
+        recorded = background.submit(list)
+        for number, wave in enumerate(waves):
+            if not journal.is_done(step := f"write/{number}"):
+                parts, write = wave.parts(), partial(write_part, job, shape, wave.read)
+                seconds = [part.rows * _ROW_SECONDS for part in parts]
+                written = tasks.as_round(number, len(waves)).map(write, parts, seconds)
+                recorded.result()  # so that at most two waves are on the disk twice
+                recorded = background.submit(_record, journal, step, wave, written)
+        recorded.result()
+    results = [journal.result(step) for step in journal.steps("write")]
+    spans = [Span(job.staging / name, *rest) for each in results for name, *rest in each["spans"]]
+    files = join([*spans, *format_named(job.output_format).finish(job.staging, shape)])
+    totals = _totals([each["counts"] for each in results if each["counts"]])
+    return totals, {path: span.crc for path, span in files.items()}
+
+
+def _record(
+    journal: Journal, step: str, wave: Wave, written: Sequence[tuple[list[int], list[Span]]]
+) -> None:
+    """Free a wave's scratch, once its rows are on the disk and a crash cannot take them too."""
+    spans = merge(chain(*(spans for _, spans in written)))
+    flush(files := {span.path: span.crc for span in spans})
+    result = {
+        "counts": _totals([counts for counts, _ in written]),
+        "spans": [(str(each.path.relative_to(journal.staging)), *each[1:]) for each in spans],
+    }
+    journal.finish(step, result, files, wave.files)
+
+
+def _totals(counts: Sequence[Sequence[int]]) -> list[int]:
+    return list(map(sum, zip(*counts, strict=True)))
