@@ -4,6 +4,8 @@ It is a loop over the bytes, which numba compiles. It gives up at the first byte
 expect, and the block then goes to the general parser in columns.py.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -13,9 +15,10 @@ from sparkfit.dataset.schema import CATEGORICAL, CRITEO, DENSE
 
 _LF, _CR, _MINUS, _ZERO = b"\n\r-0"
 _MOST_DIGITS = 9  # which always fit in 32 bits
-# Each byte's value as a hex digit. That of any other byte makes the whole hash negative.
-_HEX = np.full(256, -1, np.int8)
+_HEX = np.full(256, -1, np.int16)
 _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+# The value of any two bytes as hex digits. If they are not, it makes the whole hash negative.
+_HEX_PAIRS = (_HEX[:, None] << 4 | _HEX).ravel()
 
 
 def parse(text: NDArray[np.uint8], lines: int, separator: int) -> Rows | None:
@@ -29,12 +32,19 @@ def parse(text: NDArray[np.uint8], lines: int, separator: int) -> Rows | None:
 
 
 @njit
-def _byte(text, at):
+def _byte(text: NDArray[np.uint8], at: int) -> Any:
     return np.int64(text[np.uint64(at)])  # An unsigned index spares the test for a negative one.
 
 
 @njit
-def _parse(text, separator, labels, dense, hashes, present):
+def _parse(
+    text: NDArray[np.uint8],
+    separator: int,
+    labels: NDArray[np.uint8],
+    dense: NDArray[np.int32],
+    hashes: NDArray[np.uint32],
+    present: NDArray[np.bool_],
+) -> bool:
     at = 0
     for row in range(len(labels)):
         label = _byte(text, at) - _ZERO
@@ -47,7 +57,7 @@ def _parse(text, separator, labels, dense, hashes, present):
                 return False
             is_negative = _byte(text, at + 1) == _MINUS
             at = start = at + 1 + is_negative
-            value = 0
+            value: Any = 0
             while _ZERO <= _byte(text, at) <= _ZERO + 9:
                 value = value * 10 + _byte(text, at) - _ZERO
                 at += 1
@@ -59,8 +69,9 @@ def _parse(text, separator, labels, dense, hashes, present):
                 return False
             at += 1
             value = 0
-            for place in range(8):
-                value = value << 4 | _HEX[_byte(text, at + place) & 255]
+            for place in range(0, 8, 2):
+                pair = _byte(text, at + place) << 8 | _byte(text, at + place + 1)
+                value |= np.int64(_HEX_PAIRS[np.uint64(pair)]) << 24 - 4 * place
             present[column, row] = value >= 0
             if value >= 0:
                 hashes[column, row] = value

@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparkfit.dataset.model import is_worth_compiling
 from sparkfit.dataset.pieces import Piece
-from sparkfit.dataset.reader import BLOCK_BYTES, read
+from sparkfit.dataset.reader import BLOCK_BYTES, can_compile, read
 from sparkfit.dataset.rows import BadRow
 from sparkfit.dataset.source import InputFile, Source
 from sparkfit.units import KIB, MIB, ceil_div
@@ -64,6 +65,9 @@ class InputStats:
         wanted = sample_rows or min(max(total // 100, _MIN_ROWS), _MAX_ROWS)
         wanted = min(wanted, _MAX_BYTES // max(source.row_bytes, 4 * len(schema.names)))
         self.complete = total <= 1.25 * wanted  # the slack covers the error of the estimates
+        texts = (e for e, f in zip(estimates, source.files, strict=True) if f.encoding != "parquet")
+        sampled = sum(each.text_bytes for each in texts) * min(wanted, total) // total
+        self._compiled = is_worth_compiling(schema, sampled) and can_compile()
         if self.complete:
             self.sizes = list(map(self._read_whole, source.files, estimates))
         else:
@@ -105,7 +109,7 @@ class InputStats:
         expected = _GLANCE_ROWS if self._is_hopeless(piece.file) else expected
         largest = max(BLOCK_BYTES, _COLUMN_BYTES * len(piece.file.layout.columns))
         block_bytes = min(max(expected * piece.file.layout.row_bytes, 4 * KIB), largest)
-        for block in read(piece, block_bytes, self._note_bad):
+        for block in read(piece, block_bytes, self._note_bad, compiled=self._compiled):
             block = block[: None if most is None else most - taken]
             taken += len(block)
             self.rows += len(block)
@@ -151,8 +155,8 @@ class InputStats:
             self._add_rows(whole, wanted, wanted)
             if estimate.trailer_mismatch and file.size <= self._recheck_bytes and self.rows:
                 self._recheck_bytes -= file.size
-                rows = sum(map(len, read(whole, BLOCK_BYTES, lambda row: None)))
-                return FileSize(rows, estimate.text_bytes)
+                blocks = read(whole, BLOCK_BYTES, lambda row: None, compiled=can_compile())
+                return FileSize(sum(map(len, blocks)), estimate.text_bytes)
         return estimate
 
     def _sample_row_groups(self, files: Sequence[InputFile], share: float) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 from sparkfit.dataset import cardinality
 from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.findings import Finding
-from sparkfit.units import plural
+from sparkfit.units import MIB, plural
 
 ROW_BYTES = 254  # documented: every day of the Terabyte set has 253 to 254 bytes a row
 
@@ -16,6 +16,11 @@ VALUE_BYTES = 24  # assumed: the length of a categorical value, until a sample s
 Encoding = Literal["text", "gzip", "parquet"]
 # Documented: the size of the Terabyte set as text, over its size in each form.
 COMPRESSION = {"text": 1, "gzip": 3, "parquet": 4}
+
+
+def is_worth_compiling(schema: Schema, text_bytes: int) -> bool:
+    """Measured: on less text, numba's start takes longer than its parser saves."""
+    return schema.is_criteo and text_bytes >= 64 * MIB
 
 
 def split_rows(day_rows: Sequence[int], holdout: int = 1) -> dict[str, int]:

@@ -6,6 +6,9 @@ Spark tasks, so it may require no other libraries than numpy and pyarrow.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
@@ -34,6 +37,14 @@ _CODED_CELL = 3  # bytes of Parquet. A hash that is spelt out takes 12
 _PROBE_ROWS = 8192  # of a piece of Parquet, which are read first to see how long its rows are
 
 
+@cache
+def can_compile() -> bool:
+    """Tell whether this Python can load numba, which refuses a numpy that is newer than itself."""
+    with suppress(ImportError):
+        return bool(import_module("numba"))
+    return False
+
+
 def read(
     piece: Piece,
     block_bytes: int,
@@ -46,8 +57,8 @@ def read(
 
     A bad row is passed to `on_bad`, or raised as BadInput if there is no `on_bad`. A damaged file
     or an overlong line always raises BadInput, because what follows cannot be split into rows.
-    `dense_dtype` is the output's type, which the dense values must fit. `compiled` needs numba,
-    which takes a second to start.
+    `dense_dtype` is the output's type, which the dense values must fit. Only a Python that
+    `can_compile` may ask for the `compiled` parser.
     """
     file = piece.file
     try:

@@ -1,6 +1,6 @@
 """Find the input's files, and the day and layout of each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import attrgetter
@@ -50,7 +50,8 @@ class Source:
     files: tuple[InputFile, ...]  # in input order
     # The number in each day's name: 3 for day_3, the ordinal of a date, or None if it has none.
     day_numbers: tuple[int | None, ...]
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Finding, ...]
+    stamps: Mapping[Path, tuple[int, int]]  # the size and time of every part, empty ones too
 
     @property
     def days(self) -> int:
@@ -102,6 +103,7 @@ def discover(path: str, schema: Schema = CRITEO) -> Source:
     """Find the input at a local file or folder. Raises UsageError if it cannot be used."""
     with reading(path) as root:
         days, left_out = find_days(root)
+        stamps = _stamps(paths for _, paths in days)
         files = tuple(f for day, (_, paths) in enumerate(days) for f in _day(paths, day, schema))
     _refuse_mixed_orders(files)
     findings = []
@@ -121,7 +123,18 @@ def discover(path: str, schema: Schema = CRITEO) -> Source:
         )
         fix = "A line that was cut after a field would look the same, so prefer the original files."
         findings.append(Finding.warning("input-stripped", message, fix))
-    return Source(str(root), files, tuple(number for number, _ in days), tuple(findings))
+    return Source(str(root), files, tuple(number for number, _ in days), tuple(findings), stamps)
+
+
+def has_changed(source: Source) -> bool:
+    """Tell whether a file was edited, added or removed since, without opening any."""
+    with reading(source.path) as root:
+        return _stamps(paths for _, paths in find_days(root)[0]) != source.stamps
+
+
+def _stamps(days: Iterable[list[Path]]) -> dict[Path, tuple[int, int]]:
+    size_and_time = attrgetter("st_size", "st_mtime_ns")
+    return {path: size_and_time(path.stat()) for paths in days for path in paths}
 
 
 def _day(paths: list[Path], day: int, schema: Schema) -> list[InputFile]:

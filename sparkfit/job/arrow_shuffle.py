@@ -20,7 +20,7 @@ import numpy as np
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import Shard
 from sparkfit.job.journal import Journal
-from sparkfit.job.kernels import Array, shuffle_keys
+from sparkfit.job.kernels import Array, shuffle_keys, sort_keys
 from sparkfit.job.model import Chunk, Job, Part, Table
 from sparkfit.job.storage import Pack, load_arrays, packing, task_pack
 from sparkfit.output.layout import Encoded, id_dtype, runs, windows
@@ -36,7 +36,7 @@ _WINDOW_ROWS = 4096  # so many records fit in the CPU's cache while their column
 
 @dataclass(frozen=True)
 class Shuffle:
-    """Where the records are: a pack for each wave and group of chunks, with a set for each chunk."""
+    """The records are in a pack for each wave and group of chunks, with a set for each chunk."""
 
     job: Job
     table: Table
@@ -154,7 +154,7 @@ class Shuffle:
 
 def _in_key_order(job: Job, records: Any) -> Encoded:
     """Sort records by their key, and split them into columns."""
-    order = np.argsort(records["key"].copy())
+    order = sort_keys(records["key"].copy())[0]
     whole = records.view(f"V{records.itemsize}")
     columns = {name: np.empty(len(order), records.dtype[name]) for name in records.dtype.names[1:]}
     for window in windows(len(order), _WINDOW_ROWS):

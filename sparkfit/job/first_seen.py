@@ -23,7 +23,15 @@ def coded(hashes: Array, present: Array) -> Coded:
 
 
 @njit
-def _number(hashes, present, table, bits, entries, numbers, counts):  # type: ignore[no-untyped-def]
+def _number(
+    hashes: Array,
+    present: Array,
+    table: Array,
+    bits: int,
+    entries: Array,
+    numbers: Array,
+    counts: Array,
+) -> int:
     """Number the hashes from 1 as they first occur, and count them. Returns how many there are.
 
     An entry is a hash with its number in the low half. A missing cell is looked up like any other,

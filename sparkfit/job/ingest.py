@@ -13,7 +13,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
-from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,11 +20,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparkfit.checksums import Checksums, checksum, crc32, read_span
-from sparkfit.dataset.model import split_rows, too_few_rows
+from sparkfit.dataset.model import is_worth_compiling, split_rows, too_few_rows
 from sparkfit.dataset.pieces import Piece, pieces
-from sparkfit.dataset.reader import BLOCK_BYTES, read
+from sparkfit.dataset.reader import BLOCK_BYTES, can_compile, read
 from sparkfit.dataset.rows import BadInput, BadRow, Rows, too_many_skipped, with_line_number
-from sparkfit.dataset.source import Source, discover
+from sparkfit.dataset.source import Source, has_changed
 from sparkfit.dataset.texts import Texts
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
@@ -49,8 +48,8 @@ from sparkfit.job.storage import Damaged, load_json, save_json
 from sparkfit.output import format_named
 from sparkfit.output.layout import SKIPPED_ROWS
 from sparkfit.output.writing import atomically
+from sparkfit.units import ceil_div
 from sparkfit.workloads.builtin.knobs import (
-    COMPILE_BYTES,
     VALUE_CELL,
     block_row,
     gzip_shares,
@@ -61,7 +60,7 @@ if TYPE_CHECKING:
     from sparkfit.job.tasks import Tasks
 
 _PIECE_SHARE = 0.945  # of a chunk's text: a little less, so that a piece usually makes one chunk
-_BATCH_ROWS = 2**17  # measured: pyarrow reads no faster in larger batches
+_BATCH_ROWS = 2**16  # measured: pyarrow reads no faster in larger batches
 # The rough time to ingest a byte of Criteo's logs and of others, used only to balance tasks.
 _BYTE_SECONDS = {True: 3e-9, False: 16e-9}
 
@@ -99,7 +98,7 @@ def ingest(
     try:
         rate = _BYTE_SECONDS[job.schema.is_criteo]
         seconds = [sum(piece.text_bytes for piece in group) * rate for _, group in todo]
-        compiles = job.schema.is_criteo and text_bytes >= COMPILE_BYTES
+        compiles = is_worth_compiling(job.schema, text_bytes)
         reading = replace(job, chunk_rows=cut.chunk_rows, compiles=compiles)
         tasks.map(partial(_ingest_pieces, reading, backend.store), todo, seconds)
     except BadInput as error:
@@ -120,7 +119,7 @@ def ingest(
 
 
 def check_unchanged(source: Source) -> None:
-    if discover(source.path, source.schema).files != source.files:
+    if has_changed(source):
         raise UsageError(f"{source.path} changed while it was read. Retry when it stops changing.")
 
 
@@ -248,7 +247,7 @@ def _coded(blocks: Sequence[Rows], at: int) -> Coded:
 
 def _ingest_pieces(job: Job, store: Store, item: tuple[int, Sequence[Piece]]) -> None:
     number, group = item
-    job = replace(job, compiles=job.compiles and bool(find_spec("numba")))
+    job = replace(job, compiles=job.compiles and can_compile())
     receipt = _empty(job, group[0])
     with atomically(job.file("ingest", f"{number}.skipped")) as name, name.open("wb") as skipped:
 
@@ -263,7 +262,7 @@ def _ingest_pieces(job: Job, store: Store, item: tuple[int, Sequence[Piece]]) ->
             read(piece, _block_bytes(job, piece), on_bad, job.dense_dtype, compiled=job.compiles)
             for piece in group
         )
-        files = store(job, number, _chunks(job, filter(len, blocks), receipt))
+        files = store(job, number, _chunks(job, blocks, receipt))
     receipt.files = {str(path.relative_to(job.scratch)): crc for path, crc in files.items()}
     save_json(job.file("ingest", f"{number}.json"), asdict(receipt))
 
@@ -271,33 +270,42 @@ def _ingest_pieces(job: Job, store: Store, item: tuple[int, Sequence[Piece]]) ->
 def _chunks(job: Job, blocks: Iterator[Rows], receipt: Receipt) -> Iterator[Parsed]:
     """Gather the blocks into chunks, and add what they hold to the receipt."""
     held: list[Rows] = []
-    for rows in chain(blocks, [None]):
-        if rows:
-            dense = transform(rows, job.schema, format_named(job.output_format))
-            receipt.clicks += int(np.count_nonzero(rows.labels))
-            receipt.undefined += dense.undefined
-            receipt.vanished += dense.vanished
-            for column, present in enumerate(rows.present):
-                receipt.present[column] += int(np.count_nonzero(present))
-            held.append(replace(rows, dense=rows.dense.T if job.raw_dense else dense.values))
-        if held and (rows is None or _is_full(job, held)):
-            receipt.chunk_rows.append(sum(map(len, held)))
-            yield _parsed(job, held)
-            held.clear()
+    room = job.chunk_rows
+    for rest in blocks:
+        while rest:
+            held.append(_finished(job, rest[:room], receipt))
+            rest, room = rest[room:], room - len(held[-1])
+            if not room or _has_long_values(job, held):
+                receipt.chunk_rows.append(job.chunk_rows - room)
+                yield _parsed(job, held)
+                held, room = [], job.chunk_rows
+    if held:
+        receipt.chunk_rows.append(job.chunk_rows - room)
+        yield _parsed(job, held)
+
+
+def _finished(job: Job, rows: Rows, receipt: Receipt) -> Rows:
+    """Give the rows their dense values as they are stored, by row, and count them in."""
+    dense = transform(rows, job.schema, format_named(job.output_format))
+    receipt.clicks += int(np.count_nonzero(rows.labels))
+    receipt.undefined += dense.undefined
+    receipt.vanished += dense.vanished
+    for column, present in enumerate(rows.present):
+        receipt.present[column] += int(np.count_nonzero(present))
+    return replace(rows, dense=rows.dense.T if job.raw_dense else dense.values)
 
 
 def _block_bytes(job: Job, piece: Piece) -> int:
     """The text to parse at once. In a larger block more values repeat, and are hashed once."""
     if job.schema.is_criteo and piece.file.encoding == "parquet":
-        return min(job.chunk_rows // 4 + 1, _BATCH_ROWS) * piece.file.layout.row_bytes
+        return min(ceil_div(job.chunk_rows, 4), _BATCH_ROWS) * piece.file.layout.row_bytes
     if job.schema.is_criteo:
         return BLOCK_BYTES
-    quarter = piece.file.layout.row_bytes // 4 + 1  # a chunk overshoots its rows by up to a block
+    quarter = piece.file.layout.row_bytes // 4 + 1  # a block is held beside the chunk
     return job.chunk_rows * min(quarter, block_row(len(job.schema.names)))
 
 
-def _is_full(job: Job, blocks: Sequence[Rows]) -> bool:
+def _has_long_values(job: Job, blocks: Sequence[Rows]) -> bool:
     """A chunk of long values ends early, so that the plan sets its memory and the data does not."""
     held = sum(each.nbytes for block in blocks for each in block.values)
-    room = job.chunk_rows * len(job.columns) * VALUE_CELL
-    return sum(map(len, blocks)) >= job.chunk_rows or held > room
+    return held > job.chunk_rows * len(job.columns) * VALUE_CELL

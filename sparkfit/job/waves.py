@@ -23,7 +23,7 @@ def write_all(
     """Write the unfinished waves. Counts the clicks, and each column's ids that are not 0."""
     journal = Journal(job.scratch, job.staging)
     with ThreadPoolExecutor(1) as background:
-        recorded = background.submit(list)
+        recorded = background.submit(lambda: None)
         for number, wave in enumerate(waves):
             if not journal.is_done(step := f"write/{number}"):
                 parts, write = wave.parts(), partial(write_part, job, shape, wave.read)

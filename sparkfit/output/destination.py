@@ -16,6 +16,8 @@ from sparkfit.output.layout import holds_rows
 from sparkfit.output.manifest import MANIFEST, Manifest, decode_manifest
 from sparkfit.units import MIB
 
+_SYNCS_AT_ONCE = 32  # so that a split's files share one flush of the disk's own cache
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -91,9 +93,13 @@ class LocalFolder:
 
 def flush(paths: Iterable[Path]) -> None:
     """Put the files on the disk, so that a crash cannot leave a finished name over holes."""
-    for path in paths:
+
+    def sync(path: Path) -> None:
         with path.open("rb") as file:
             os.fsync(file.fileno())
+
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
+        list(threads.map(sync, paths))
 
 
 def examine(destination: Destination, *, read_all: bool = False) -> Manifest | None:

@@ -20,7 +20,6 @@ BROADCAST_ENTRY_BYTES = 96
 VALUE_CELL = 32
 MAX_JOINS = 64  # measured: a plan of so many runs, and one of 256 overflows the stack of the JVM
 READ_SECONDS = 4e-5  # measured: the time for a task to find and check its share of one chunk
-COMPILE_BYTES = 128 * MIB  # measured: less text is read sooner than numba compiles its parser
 # A broadcast must be under 8 GiB, and half of that leaves room for its arrays to double.
 _MAX_BROADCAST_ENTRIES = 4 * 2**30 // BROADCAST_ENTRY_BYTES
 

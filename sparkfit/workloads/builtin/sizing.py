@@ -48,6 +48,7 @@ _ENVIRONMENT = (
     ("OPENBLAS_NUM_THREADS", 1, "Otherwise numpy starts a thread for each core in every worker."),
     ("MALLOC_MMAP_THRESHOLD_", 32 * MIB, "With this, malloc reuses freed arrays up to 32 MiB."),
     ("MALLOC_TRIM_THRESHOLD_", 256 * MIB, "A Python worker keeps this much freed memory to reuse."),
+    ("ARROW_DEFAULT_MEMORY_POOL", "system", "Arrow then reuses the memory that numpy has freed."),
 )
 
 
@@ -77,9 +78,6 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
     )
     for variable, value, why in _ENVIRONMENT:
         draft.put(f"spark.executorEnv.{variable}", value, why)
-    if not work.clicks.schema.is_criteo:
-        why = "Arrow then reuses the memory that numpy has freed, and keeps no pool of its own."
-        draft.put("spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL", "system", why)
     joins.put_java_options(draft, *(joins.JAVA_OPTIONS if work.engine == "sql" else ARROW_JVM))
     if work.engine == "sql":
         _tune_sql(draft, work, at_once, memory)
