@@ -59,7 +59,9 @@ class Bench:
         env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
         began = time.monotonic()
         with spawn(list(map(str, command)), log=self.folder / "run" / "log", env=env) as child:
-            with meter(self.scratch, psutil.Process(child.keeper.pid)) as peaks:
+            with meter(
+                psutil.Process(child.keeper.pid), self.scratch, self.scratch.parent
+            ) as peaks:
                 ok = child.wait(timeout) == 0
                 seconds = time.monotonic() - began
             if not (ok or timeout):
@@ -68,7 +70,8 @@ class Bench:
             "ok": ok,
             "seconds": seconds,
             "memory": peaks.memory_bytes,
-            "scratch": peaks.scratch_bytes,
+            "scratch": peaks.folder_bytes[0],
+            "disk": peaks.folder_bytes[1],
             "output": folder_bytes(self.output),
         }
 
@@ -99,6 +102,7 @@ class Bench:
                 "memory": plan.peak_ram_bytes,
                 "scratch": plan.scratch_bytes,
                 "output": plan.output_bytes,
+                "disk": plan.disk_bytes,
             }
             return {"rows": rows, "engine": engine, "predicted": predicted, **self.measure(command)}
 
@@ -118,9 +122,9 @@ def flags(options):
 
 
 def warm(days):
-    subprocess.run(
-        ["cat", *filter(Path.is_file, days.rglob("*"))], stdout=subprocess.DEVNULL, check=True
-    )
+    """Twice, as Linux drops the pages first that were read only once."""
+    files = list(filter(Path.is_file, days.rglob("*")))
+    subprocess.run(["cat", *files, *files], stdout=subprocess.DEVNULL, check=True)
 
 
 def table(header, rows):

@@ -4,41 +4,18 @@ import re
 import threading
 from collections import Counter
 from contextlib import contextmanager, suppress
-from datetime import date, timedelta
 from pathlib import Path
 
 import psutil
-import pyarrow as pa
-import pyarrow.parquet as pq
-from pyarrow import csv
 
 import sparkfit
 from benchmarks.bench import millions, table, warm
+from benchmarks.inputs import parquet_days
 from sparkfit.units import human
 
 SIZES = (240_000, 18_480_000, 48_000_000)
-PART_ROWS = 770_000
 # By a thread's name. A task's thread runs the operators, and the JIT and the GC serve those.
 JVM_THREADS = {"operators": "Executor task", "JIT and GC": r"C\d Compiler|GC Thread|VM Thread"}
-
-
-def parquet_days(bench, rows):
-    """The same rows, laid out as Criteo now distributes them."""
-    folder = bench.folder / f"parquet-{rows}"
-    types = {"label": pa.int32()} | {f"integer_feature_{n}": pa.int32() for n in range(1, 14)}
-    types |= {f"categorical_feature_{n}": pa.string() for n in range(1, 27)}
-    for day in range(24 * (not folder.exists())):
-        text = csv.read_csv(
-            bench.days(rows) / f"day_{day}",
-            csv.ReadOptions(column_names=list(types)),
-            csv.ParseOptions(delimiter="\t"),
-            csv.ConvertOptions(column_types=types, strings_can_be_null=True),
-        )
-        (parts := folder / f"day={date(2015, 2, 15) + timedelta(day)}").mkdir(parents=True)
-        for number, start in enumerate(range(0, len(text), PART_ROWS)):
-            part = parts / f"part-{number:05}.snappy.parquet"
-            pq.write_table(text.slice(start, PART_ROWS), part, write_page_checksum=True)
-    return folder
 
 
 @contextmanager

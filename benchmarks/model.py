@@ -1,27 +1,52 @@
 """The sizing model's predictions beside measured runs."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import duckdb
 import numpy as np
 
 import sparkfit
-from benchmarks.bench import millions, table, warm
+from benchmarks import inputs
+from benchmarks.bench import flags, millions, table, warm
 from sparkfit.dataset.inspection import inspect
-from sparkfit.units import MIB, human, parse_spark_size
+from sparkfit.units import MIB, human
 
+ROWS = {"arrow": 4_800_000, "sql": 1_500_000, "nvidia": 1_500_000}
+FORMS = {
+    "text": inputs.text_days,
+    "gzip": inputs.gzip_days,
+    "Parquet": inputs.parquet_days,
+    "5,000 files": inputs.small_days,
+    "other generator": inputs.other_days,
+    "real rows": lambda bench, rows: Path(os.environ["SPARKFIT_TEST_DATA"], "terabyte/days"),
+}
+FORMATS = ("binary", "parquet", "torchrec")
+# A job, its input, its output's format, and other options.
 POINTS = [
-    *(("arrow", n, m) for n in (600_000, 4_800_000, 19_200_000) for m in ("1G", "4G", "all")),
-    *(("sql", n, m) for n in (1_500_000, 3_000_000, 4_800_000) for m in ("2G", "4G", "all")),
-    ("nvidia", 1_500_000, "3G"),
-    ("nvidia", 3_000_000, "all"),
-    ("nvidia", 2_400_000, "least"),
-    ("arrow", 4_800_000, "least"),
-    ("sql", 3_000_000, "least"),
+    *(("arrow", form, each, {}) for form in ("text", "gzip", "Parquet") for each in FORMATS),
+    ("arrow", "5,000 files", "binary", {}),
+    *(("arrow", "other generator", each, {}) for each in FORMATS),
+    *[("arrow", "real rows", "binary", {})] * ("SPARKFIT_TEST_DATA" in os.environ),
+    ("arrow", "text", "binary", {"memory": "least"}),
+    (
+        "arrow",
+        "Parquet",
+        "binary",
+        {"rows": 48_000_000, "set": {"spark.sparkfit.chunkRows": 1712128}},
+    ),
+    *(
+        ("sql", form, each, {})
+        for form, each in zip(("text", "gzip", "Parquet"), FORMATS, strict=True)
+    ),
+    ("sql", "5,000 files", "binary", {}),
+    ("nvidia", "text", "binary", {"memory": "3G"}),
 ]
+SIZES = ("memory", "scratch", "output", "disk")
 
 
 def least_memory(bench, rows, engine):
@@ -32,46 +57,27 @@ def least_memory(bench, rows, engine):
 
 
 def footprints(bench):
-    """Memory, scratch and output; and whether a run stays within the least memory accepted."""
-    runs, lines = [], []
-    for engine, rows, budget in POINTS:
-        memory = {"all": None}.get(budget, budget)
-        if budget == "least":
-            memory = least_memory(bench, rows, engine)
-        given = {"memory": memory} if memory else {}
-        runs.append(run := bench.run(f"{engine}-{rows}-{budget}", rows, engine, **given))
+    """Memory, scratch, output, and the last two together."""
+    lines = []
+    for engine, form, output, given in POINTS:
+        name = "-".join([engine, form, output, *given])
+        options, rows = dict(given), given.get("rows", ROWS[engine])
+        options.pop("rows", None)
+        if given.get("memory") == "least":
+            options["memory"] = least_memory(bench, rows, engine)
+        run = bench.run(
+            name, rows, engine, input=FORMS[form](bench, rows), format=output, **options
+        )
         predicted = run["predicted"]
-        assert not memory or predicted["memory"] < parse_spark_size(memory)
         lines.append(
             [
-                *(engine, millions(rows), f"{memory}, the least" if budget == "least" else budget),
+                *(engine, form, output, " ".join(flags(options))),
                 *(predicted["memory"] // MIB, run["memory"] // MIB),
-                *(f"{predicted[each] / run[each]:.2f}" for each in ("memory", "scratch", "output")),
+                *(f"{predicted[each] / run[each]:.2f}" for each in SIZES),
             ]
         )
-    header = ["Job", "Rows", "`--memory`", "Predicted MiB", "Peak MiB", "Memory", "Scratch"]
-    table([*header, "Output"], lines)
-    plot(runs, bench.folder / "model.png")
-
-
-def plot(runs, path):
-    from matplotlib.figure import Figure
-
-    figure = Figure((10, 3.5), layout="constrained")
-    bands = {"memory": (1, 1.5), "scratch": (0.8, 1.2), "output": (0.8, 1.2)}
-    for axes, (name, (low, high)) in zip(figure.subplots(1, 3), bands.items(), strict=True):
-        span = np.array([min(r[name] for r in runs) * 0.7, max(r[name] for r in runs) * 1.4]) / MIB
-        axes.fill_between(span, span * low, span * high, color="0.88", label="target")
-        for engine, marker in (("arrow", "o"), ("sql", "s"), ("nvidia", "^")):
-            pairs = [(r[name], r["predicted"][name]) for r in runs if r["engine"] == engine]
-            axes.loglog(*np.transpose(pairs) / MIB, marker, fillstyle="none", label=engine)
-        axes.set(title=name.capitalize(), xlabel="measured, MiB", ylabel="predicted, MiB")
-        axes.minorticks_off()
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_ticks([2**n for n in range(20) if span[0] <= 2**n <= span[1] * high])
-            axis.set_major_formatter("{x:.0f}")
-    axes.legend()
-    figure.savefig(path, dpi=100)
+    header = ["Job", "Input", "Format", "Options", "Predicted MiB", "Peak MiB"]
+    table([*header, *map(str.capitalize, SIZES)], lines)
 
 
 def dictionaries(bench):

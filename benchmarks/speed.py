@@ -1,56 +1,80 @@
-"""The built-in job beside NVIDIA's pipeline and a DuckDB script."""
+"""The built-in job beside DuckDB and Polars scripts, NVIDIA's pipeline, and the bare I/O."""
 
 import sys
 from pathlib import Path
+from statistics import median
 
+from benchmarks import inputs
 from benchmarks.bench import FREQUENCY_LIMIT, millions, table, warm
-from sparkfit.units import GIB, human
+from sparkfit.job.storage import folder_bytes
+from sparkfit.units import human
 
-SMALL, LARGE = 4_800_000, 48_000_000
+SMALL, LARGE, ROUNDS = 4_800_000, 48_000_000, 3
+FORMS = {"text": inputs.text_days, "Parquet": inputs.parquet_days, "gzip": inputs.gzip_days}
+BARE = 'cat "$0"/day_* >/dev/null; dd if=/dev/zero of="$1" bs=4M count="$2"B conv=fsync'
 
 
-def baseline(bench, rows, python, script, *more):
+def baseline(bench, name, rows, command):
     def compute():
-        warm(days := bench.days(rows))
-        places = (days, bench.output, bench.scratch)
-        program = Path(__file__).with_name(f"{script}_job.py")
-        return {"rows": rows, **bench.measure([python, program, *places, FREQUENCY_LIMIT, *more])}
+        warm(bench.days(rows))
+        return {"rows": rows, **bench.measure(command)}
 
-    return bench.once(f"{script}-{rows}-baseline", compute)
+    return bench.once(f"speed-{name}", compute)
+
+
+def script(bench, name, rows, python=sys.executable):
+    program = Path(__file__).with_name(f"{name.lower()}_job.py")
+    return [python, program, bench.days(rows), bench.output, bench.scratch, FREQUENCY_LIMIT]
 
 
 def speed(bench):
     bench.options(SMALL, "nvidia")
-    runs = {
-        "NVIDIA's pipeline": baseline(bench, SMALL, bench.nvidia_python, "nvidia", bench.checkout),
-        "`arrow`": bench.run(f"arrow-{SMALL}-all", SMALL, "arrow"),
-        "DuckDB": baseline(bench, LARGE, sys.executable, "duckdb"),
-        "`arrow`, all RAM": bench.run(f"arrow-{LARGE}-all", LARGE, "arrow"),
-        "`arrow --memory 4G`": bench.run(f"arrow-{LARGE}-4G", LARGE, "arrow", memory="4G"),
-    }
+    folders, runs = {form: make(bench, LARGE) for form, make in FORMS.items()}, {}
+    for n in range(ROUNDS):  # in turns, so that the machine's drift falls on all
+        turn = {
+            f"`arrow`, {form}": bench.run(f"speed-{form}-{n}", LARGE, "arrow", input=folder)
+            for form, folder in folders.items()
+        }
+        bare = ["sh", "-c", BARE, folders["text"], bench.output, turn["`arrow`, text"]["output"]]
+        turn["Reading and writing"] = baseline(bench, f"bare-{n}", LARGE, bare)
+        for name in ("DuckDB", "Polars"):
+            turn[name] = baseline(bench, f"{name}-{n}", LARGE, script(bench, name, LARGE))
+        turn["`arrow`, a tenth"] = bench.run(f"speed-small-{n}", SMALL, "arrow")
+        for name, run in turn.items():
+            runs.setdefault(name, []).append(run)
+    nvidia = [*script(bench, "NVIDIA", SMALL, bench.nvidia_python), bench.checkout]
+    runs["NVIDIA's pipeline"] = [baseline(bench, "nvidia", SMALL, nvidia)]
+
+    seconds = {name: median(run["seconds"] for run in each) for name, each in runs.items()}
+    memory, disk = (
+        {name: max(run[key] for run in each) for name, each in runs.items()}
+        for key in ("memory", "disk")
+    )
     table(
-        ["Job", "Rows", "Time", "Peak memory", "Peak scratch"],
+        ["Job", "Rows", "Median", "Runs", "Peak memory", "Peak disk"],
         (
             [
-                name,
-                millions(r["rows"]),
-                f"{r['seconds']:.0f} s",
-                *map(human, (r["memory"], r["scratch"])),
+                *(name, millions(each[0]["rows"]), f"{seconds[name]:.0f} s"),
+                ", ".join(f"{run['seconds']:.0f}" for run in each),
+                *map(human, (memory[name], disk[name])),
             ]
-            for name, r in runs.items()
+            for name, each in runs.items()
         ),
     )
-    nvidia, small, duckdb, large, tight = (run["seconds"] for run in runs.values())
-    text = sum(day.stat().st_size for day in bench.days(LARGE).glob("day_*"))
-    *_, roomy, limited = runs.values()
-    table(
-        ["Ratio", "Measured", "Target"],
-        [
-            ["NVIDIA's time / `arrow`'s", f"{nvidia / small:.1f}", "at least 8"],
-            ["`arrow`'s time / DuckDB's", f"{large / duckdb:.2f}", "at most 1.5"],
-            ["Time with `--memory 4G` / with all RAM", f"{tight / large:.2f}", "at most 1.5"],
-            ["Peak with `--memory 4G` / 4 GiB", f"{limited['memory'] / 4 / GIB:.2f}", "at most 1"],
-            ["Time for ten times the rows", f"{large / small:.1f}", "at most 11"],
-            ["Peak scratch / raw text", f"{roomy['scratch'] / text:.2f}", "at most 0.7"],
-        ],
-    )
+    text, parquet, gzip, bare, duckdb, polars, small, nvidia = seconds.values()
+    ratios = {
+        "Text / the faster script": (text / min(duckdb, polars), "at most 0.3"),
+        "Parquet / text": (parquet / text, "at most 1"),
+        "gzip / text": (gzip / text, "at most 1.4"),
+        "Peak disk / raw text": (
+            disk["`arrow`, text"] / folder_bytes(folders["text"]),
+            "at most 0.55",
+        ),
+        "Memory for ten times the rows": (
+            memory["`arrow`, text"] / memory["`arrow`, a tenth"],
+            "at most 1.1",
+        ),
+        "NVIDIA's time / `arrow`'s": (nvidia / small, "at least 8"),
+        "Reading and writing / text": (bare / text, ""),
+    }
+    table(["Ratio", "Measured", "Target"], ([k, f"{v:.2f}", t] for k, (v, t) in ratios.items()))

@@ -24,6 +24,7 @@ from sparkfit.diagnose.report import diagnose
 from sparkfit.errors import SparkfitError, UsageError, checked
 from sparkfit.files import TEMPLATES
 from sparkfit.findings import Finding
+from sparkfit.job.allocators import release_memory
 from sparkfit.job.events import Failure, receive
 from sparkfit.job.meter import meter
 from sparkfit.job.progress import OnProgress
@@ -113,7 +114,8 @@ def execute(
 ) -> RunResult:
     workspace = Workspace.of(str(plan.paths.output), plan.paths.scratch)
     target, log = local_path(str(plan.paths.output)), None
-    with workspace.claim() as lock, meter(workspace.scratch, psutil.Process()) as peaks:
+    release_memory()  # which the sample of the input took
+    with workspace.claim() as lock, meter(psutil.Process(), workspace.scratch) as peaks:
         if spark is None:
             log = workspace.log
             summary = _in_own_application(plan, workspace, lock, progress)
@@ -127,7 +129,7 @@ def execute(
         summary.findings,
         time.monotonic() - began,
         peaks.memory_bytes,
-        peaks.scratch_bytes,
+        peaks.folder_bytes[0],
         sum(entry.size for entry in LocalFolder(target).files()) if target else None,
         log,
         summary.unseen,

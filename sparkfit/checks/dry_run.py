@@ -114,10 +114,10 @@ def _probe(setup: Setup, master: str | None, deadline: Deadline) -> list[Finding
     output = local_path(paths.output) if paths.output else None
     if work and output and not paths.scratch:
         paths = replace(paths, scratch=str(output.parent))
-    scratch, written = disk_needs(setup)
-    scratch = max(0, scratch - held_by_earlier_run(setup.paths))
     imports = workload_of(work).task_imports(work) if work else ()
-    needs = Needs(paths, scratch, written, imports, shared=bool(work and not work.own))
+    speedups = workload_of(work).task_speedups(work) if work else {}
+    held, shared = held_by_earlier_run(setup.paths), bool(work and not work.own)
+    needs = Needs(paths, disk_needs(setup), held, imports, speedups, shared)
     with tempfile.TemporaryDirectory(prefix="sparkfit-") as folder:
         if setup.plan and master and master.startswith(application.site.manager.master_prefix):
             conf = with_manager_files(conf, setup.plan, Path(folder), setup.bundle)

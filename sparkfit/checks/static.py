@@ -27,6 +27,7 @@ from sparkfit.spark.shortfalls import heap_size
 from sparkfit.spark.start import check_start
 from sparkfit.spark.versions import versions
 from sparkfit.units import human, plural
+from sparkfit.workloads.demand import Disk
 from sparkfit.workloads.registry import workload_of
 
 _GROWTH = 1.5  # of the input since it was planned for, beyond the error of two estimates
@@ -66,8 +67,8 @@ def check_static(setup: Setup) -> list[Finding]:
         peak = max(sum(outcome.ram.values()) for outcome in outcomes)
         if peak <= site.usable_ram(site.hardware.nodes[0]):
             findings += free_space.check_free_ram(peak, site.hardware)
-        if any(needs := disk_needs(setup)):
-            findings += free_space.check_disks(setup.paths, *needs, site.hardware.is_here)
+        if (needs := disk_needs(setup)).scratch:
+            findings += free_space.check_disks(setup.paths, needs, site.hardware.is_here)
     return findings
 
 
@@ -116,14 +117,14 @@ def _offers(application: Application, conf: Conf) -> Sequence[Offer]:
     ]
 
 
-def disk_needs(setup: Setup) -> tuple[int, int]:
-    """The scratch and the output, or zeros if the job or its input's size is only assumed."""
+def disk_needs(setup: Setup) -> Disk:
+    """What the job writes, or zeros if the job or its input's size is only assumed."""
     needs = (
-        disk_of(each.conf, each.site, each.work, grant(each.conf, each.site, each.offers).executors)
+        disk_of(each.conf, each.site, each.work, grant(each.conf, each.site, each.offers))
         for each in setup.applications
         if each.work and each.work.dataset and not is_url(setup.paths.input)
     )
-    return max(((each.scratch, each.output) for each in needs), default=(0, 0))
+    return max(needs, key=lambda each: each.scratch, default=Disk(0, 0, 0))
 
 
 def _may_idle(application: Application, plan: Plan | None) -> bool:

@@ -34,7 +34,10 @@ def show(plan: Plan) -> None:
         _meter("VRAM", _vram(plan, stage), pool, " in each GPU's pool (derived, not measured)")
     for room in rooms(plan):
         what = " and ".join(room.sizes) + " (assumed)" * bool(plan.work.own)
-        parts = [(role, size, f"in --{role}") for role, size in room.sizes.items()]
+        parts = [
+            (role, size, f"in --{role}" + ", which shrinks as the output grows" * (size < most))
+            for (role, size), most in zip(room.at_peak.items(), room.sizes.values(), strict=True)
+        ]
         if room.free is None:
             where = ", on the pods' volume claim, which --disk does not describe"
             where = where if plan.site.manager.runs_image else "; the room is not known"

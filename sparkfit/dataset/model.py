@@ -20,7 +20,7 @@ COMPRESSION = {"text": 1, "gzip": 3, "parquet": 4}
 
 def is_worth_compiling(schema: Schema, text_bytes: int) -> bool:
     """Measured: on less text, numba's start takes longer than its parser saves."""
-    return schema.is_criteo and text_bytes >= 64 * MIB
+    return schema.is_criteo and text_bytes >= 32 * MIB
 
 
 def split_rows(day_rows: Sequence[int], holdout: int = 1) -> dict[str, int]:
@@ -75,6 +75,12 @@ class Dataset:
     def stored_bytes(self) -> int:
         """Roughly, the size of the files."""
         return self.text_bytes // COMPRESSION[self.encoding]
+
+    @property
+    def text_lengths(self) -> tuple[int, ...]:
+        """The bytes of text that each column's distinct value has beside its key."""
+        columns = len(self.schema.categorical)
+        return self.value_bytes or (0 if self.schema.is_criteo else VALUE_BYTES,) * columns
 
     @property
     def split_rows(self) -> dict[str, int]:

@@ -59,7 +59,7 @@ class ArrowBackend:
         self._tasks.map_or_run(partial(dictionary.sort_earlier, self._job), slices, seconds)
         shards = dictionary.plan_shards(self._job, table.chunks, self._tasks.slots)
         count = partial(dictionary.count_shard, self._job, table.chunks)
-        seconds = [_seconds(table, shard) for shard in shards]
+        seconds = [each.pairs * _PAIR_SECONDS + len(table.chunks) * READ_SECONDS for each in shards]
         kept, crcs = zip(*self._tasks.map(count, shards, seconds), strict=True)
         sizes = [0] * len(self._job.columns)
         for shard, size in zip(shards, kept, strict=True):
@@ -71,8 +71,8 @@ class ArrowBackend:
         packs: list[list[tuple[Shard, Array]]] = [[] for _ in range(shards[-1].pack + 1)]
         for shard, first in zip(shards, dictionary.first_ids(self._job, shards), strict=True):
             packs[shard.pack].append((shard, first))
-        rank = partial(dictionary.rank_shards, self._job, table.chunks)
-        seconds = [sum(_seconds(table, shard) for shard, _ in pack) / 2 for pack in packs]
+        rank = partial(dictionary.rank_shards, self._job)
+        seconds = [sum(shard.pairs for shard, _ in pack) * _PAIR_SECONDS / 3 for pack in packs]
         sums, crcs = zip(*self._tasks.map(rank, packs, seconds), strict=True)
         return sum(sums), self._finish("rank", shards, crcs)
 
@@ -125,7 +125,3 @@ def _store_chunk(
 def numpy_coded(hashes: Array, present: Array) -> Coded:
     values, counts = np.unique(hashes if present.all() else hashes[present], return_counts=True)
     return Coded(values, counts, locate(values, hashes) * present)
-
-
-def _seconds(table: Table, shard: Shard) -> float:
-    return shard.pairs * _PAIR_SECONDS + len(table.chunks) * READ_SECONDS

@@ -25,7 +25,16 @@ import numpy as np
 from sparkfit.dataset.texts import Texts
 from sparkfit.job.kernels import Array, locate, merge_keys
 from sparkfit.job.model import TALLIES, Chunk, Job
-from sparkfit.job.storage import Arrays, Pack, Packer, load_arrays, packing, save_arrays, task_pack
+from sparkfit.job.storage import (
+    Arrays,
+    Pack,
+    Packer,
+    load_arrays,
+    packing,
+    save_arrays,
+    task_pack,
+    text_arrays,
+)
 from sparkfit.job.writer import write_dictionary
 from sparkfit.output.layout import runs
 
@@ -77,12 +86,6 @@ def _earlier(job: Job, column: int) -> Iterator[Arrays]:
 
 def _tally(job: Job, pack: Pack, chunk: Chunk, column: int) -> Arrays:
     return pack[chunk.number * len(job.columns) + column]
-
-
-def _tallies(job: Job, chunks: Sequence[Chunk], column: int) -> Iterator[Arrays]:
-    for piece, members in groupby(chunks, attrgetter("piece")):
-        pack = task_pack(job.file(TALLIES, piece))
-        yield from (_tally(job, pack, chunk, column) for chunk in members)
 
 
 def plan_shards(job: Job, chunks: Sequence[Chunk], slots: int) -> list[Shard]:
@@ -140,13 +143,13 @@ def _earlier_ids(job: Job, shard: Shard, values: Array) -> Array:
 def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> tuple[int, int]:
     """Save the values that have an id or earn one. Returns how many earn one, and the CRC-32."""
     has_text = not job.schema.is_criteo
-    spans, values, counts, lengths = [], [], [], []
-    for arrays in _tallies(job, chunks, shard.column):
+    values, counts, texts = [], [], []
+    for chunk in chunks:
+        arrays = _tally(job, task_pack(job.file(TALLIES, chunk.piece)), chunk, shard.column)
         span, found = _span(job, arrays, shard)
-        spans.append(span)
         values.append(found)
         counts.append(arrays.read("counts", *span).copy())
-        lengths += [np.diff(arrays.offsets("text", *span))] if has_text else []
+        texts += [arrays.texts("text", *span)] if has_text else []
     tally = merge_keys(np.concatenate(values), np.concatenate(counts))
     ids = _earlier_ids(job, shard, tally.keys)
     is_new = (tally.totals >= job.frequency_limit) & (ids == 0)
@@ -162,13 +165,13 @@ def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> tuple[int, i
         "levels": levels,  # the counts that occur, ascending
         "sizes": sizes,  # how many new values have each
         "bytes": np.zeros_like(sizes),  # and how long their texts are together
-        "spans": np.array(spans, np.int64).ravel(),  # where the shard lies in each chunk's values
+        "bounds": np.cumsum([0, *map(len, values)], dtype=np.uint32),  # of each chunk's pairs
         "places": tally.spread(np.cumsum(kept, dtype=place) * kept),  # each pair's, from 1, or 0
     }
     if has_text:
-        # Their texts stay in the tallies. This is each one's place among the shard's pairs.
-        saved["sources"] = sources = tally.sources[is_new].astype(np.uint32)
-        np.add.at(saved["bytes"], level, np.concatenate(lengths)[sources])
+        texts[:] = [Texts.joined(texts)]  # which frees the pieces
+        saved |= text_arrays("text", new := texts[0].take(tally.sources[is_new]))
+        np.add.at(saved["bytes"], level, new.lengths)
     return int(sizes.sum()), save_arrays(job.file("count", shard.number), saved)
 
 
@@ -193,31 +196,27 @@ def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
         yield from np.split(first, np.cumsum([len(each) for each in levels])[:-1])
 
 
-def rank_shards(
-    job: Job, chunks: Sequence[Chunk], items: Sequence[tuple[Shard, Array]]
-) -> tuple[int, int]:
+def rank_shards(job: Job, items: Sequence[tuple[Shard, Array]]) -> tuple[int, int]:
     """Rank the shards of one pack. Returns the `entry_sum` of their entries, and its CRC-32."""
     with packing(job.file("rank", items[0][0].pack)) as packer:
-        written = sum(_rank(job, chunks, packer, *item) for item in items)
+        written = sum(_rank(job, packer, *item) for item in items)
     return written, packer.checksum
 
 
-def _rank(job: Job, chunks: Sequence[Chunk], packer: Packer, shard: Shard, first: Array) -> int:
+def _rank(job: Job, packer: Packer, shard: Shard, first: Array) -> int:
     """Write the shard's entries of the dictionary, and save the ids of each chunk's values."""
     counted = load_arrays(job.file("count", shard.number))
-    values, spans, sizes = counted["values"], counted["spans"].reshape(-1, 2), counted["sizes"]
+    values, sizes = counted["values"], counted["sizes"]
     new, order = counted["new"], np.argsort(counted["levels_of"], kind="stable")
     starts = np.cumsum(sizes) - sizes
     ranked = np.repeat(first[:, 0] - starts, sizes) + np.arange(len(order))
     # Ids past the cap are not given. They come after the others in the text too, so leave no gap.
     given, spelt = np.flatnonzero(ranked <= job.last_id), None
     if not job.schema.is_criteo:
-        tallies = zip(_tallies(job, chunks, shard.column), spans, strict=True)
-        texts = Texts.joined([arrays.texts("text", *span) for arrays, span in tallies])
-        sources = counted["sources"][order]
-        offsets = np.cumsum(np.append(0, texts.lengths[sources]))
+        texts = counted.texts("text", 0, len(new))
+        offsets = np.cumsum(np.append(0, texts.lengths[order]))
         ends = np.repeat(first[:, 1] - offsets[starts], sizes) + offsets[1:]
-        spelt = texts.take(sources[given]), ends[given]
+        spelt = texts.take(order[given]), ends[given]
     places = new[order[given]]
     written = write_dictionary(job, shard.column, ranked[given], values[places], spelt)
 
@@ -225,8 +224,7 @@ def _rank(job: Job, chunks: Sequence[Chunk], packer: Packer, shard: Shard, first
     ids[np.delete(np.arange(len(values)), new) + 1] = counted["ids"]
     ids[places + 1] = ranked[given]
     ids = ids.astype(np.min_scalar_type(ids.max()))
-    bounds = np.cumsum(np.append(0, np.diff(spans)), dtype=np.uint32)
-    packer.add({"ids": ids.take(counted["places"]), "bounds": bounds})
+    packer.add({"ids": ids.take(counted["places"]), "bounds": counted["bounds"]})
     return written
 
 

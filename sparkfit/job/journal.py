@@ -16,7 +16,7 @@ from sparkfit.workloads.builtin.knobs import STAGES
 # The folders in scratch that each stage reads.
 READS = {
     "count": ("ingest", TALLIES),
-    "rank": ("count", TALLIES),
+    "rank": ("count",),
     "encode": ("ingest", "rank"),
     "write": ("encode",),
 }

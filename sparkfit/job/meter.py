@@ -21,25 +21,33 @@ _CPU_SHARE = 0.02
 
 @dataclass
 class Peaks:
-    memory_bytes: int = 0
-    scratch_bytes: int = 0
+    sizes: list[int]
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.sizes[0]
+
+    @property
+    def folder_bytes(self) -> list[int]:
+        return self.sizes[1:]
 
 
 @contextmanager
-def meter(scratch: Path, root: psutil.Process) -> Iterator[Peaks]:
-    """Track the peak size of `scratch`, and the peak memory of `root` and its descendants."""
-    peaks, stop = Peaks(), threading.Event()
+def meter(root: psutil.Process, *folders: Path) -> Iterator[Peaks]:
+    """Track the peak memory of `root` and its descendants, and the peak size of each folder."""
+    readers = [partial(tree_memory, root), *(partial(folder_bytes, each) for each in folders)]
+    peaks, stop = Peaks([0] * len(readers)), threading.Event()
 
-    def watch(peak: str, read: Callable[[], int]) -> None:
+    def watch(at: int, read: Callable[[], int]) -> None:
         cost = 0.0
         while not stop.wait(max(_INTERVAL_SECONDS, cost / _CPU_SHARE)):
             began = time.thread_time()
-            setattr(peaks, peak, max(getattr(peaks, peak), read()))
+            peaks.sizes[at] = max(peaks.sizes[at], read())
             cost = time.thread_time() - began
 
-    with ThreadPoolExecutor(2) as threads:
-        threads.submit(watch, "memory_bytes", partial(tree_memory, root))
-        threads.submit(watch, "scratch_bytes", partial(folder_bytes, scratch))
+    with ThreadPoolExecutor(len(readers)) as threads:
+        for at, read in enumerate(readers):
+            threads.submit(watch, at, read)
         try:
             yield peaks
         finally:

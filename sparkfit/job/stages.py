@@ -124,11 +124,12 @@ class Stages:
         table = table_of(receipts, self._work.holdout, scan, Cut(*ingested["cut"]))
         self._reporter.note(*(notes := row_notes(receipts)))
         added = self._stage("count", self._count, table)
+        journal.release(TALLIES)
         known = self._job.earlier.sizes
         sizes = tuple(min(sum(each), self._job.last_id) for each in zip(known, added, strict=True))
         self._stage("rank", self._rank, table, sizes)
         # The ranks stay to the end, so that only a damaged pack's own chunks are encoded again.
-        journal.release("count", TALLIES)
+        journal.release("count")
         self._stage("encode", self._encode, table, sizes, source)
         journal.free_spent()
         for chunk in table.chunks:

@@ -167,12 +167,8 @@ class Arrays:
 
     def texts(self, name: str, start: int, stop: int) -> Texts:
         """Return some of the strings that were saved with `text_arrays`."""
-        offsets = self.offsets(name, start, stop)
+        offsets = self.read(f"{name}.offsets", start, stop + 1).astype(np.int64)
         return Texts(offsets - offsets[0], self.read(name, offsets[0], offsets[-1]).copy())
-
-    def offsets(self, name: str, start: int, stop: int) -> Array:
-        """Return where each of those strings starts, and where the last one ends."""
-        return self.read(f"{name}.offsets", start, stop + 1).astype(np.int64)
 
     def size(self, name: str) -> int:
         return int(self._index[name][1])

@@ -23,6 +23,7 @@ from pyspark.accumulators import AddingAccumulatorParam
 
 from sparkfit.checksums import Checksums, read_span
 from sparkfit.errors import SparkfitError, failure
+from sparkfit.job.allocators import release_memory
 from sparkfit.job.storage import task_pack
 
 T = TypeVar("T")
@@ -180,6 +181,7 @@ def _run_batch(
         failures.add([error])
     finally:
         task_pack.cache_clear()  # An open file keeps its room on the disk, and may be made again.
+        release_memory()
 
 
 def _no_executor_error(seconds: float) -> SparkfitError:

@@ -62,6 +62,11 @@ class Work:
         """The rows of each table, at the work's frequency limit or another. Estimates err high."""
         return self._at_limit(limit) if limit else self._cardinalities
 
+    @property
+    def entries(self) -> list[int]:
+        """The values in each dictionary, where id 0 has none."""
+        return [size - 1 for size in self._cardinalities]
+
     @cached_property
     def _cardinalities(self) -> tuple[int, ...]:  # which the planner asks for thousands of times
         return self._at_limit(self.frequency_limit)
@@ -171,6 +176,7 @@ class Plan:
     seconds: tuple[float, float] | None = None
     format: int = 1
     alternatives: tuple[Alternative, ...] = ()
+    freed_bytes: int = 0  # the room that the output takes over from scratch
 
     def __repr__(self) -> str:
         stage = self.stages[0]
@@ -195,6 +201,11 @@ class Plan:
         """The most RAM that all of the job's processes take at once on the first node."""
         spark = max(sum(stage.ram.values()) for stage in self.stages)
         return max(spark, self.conversion.ram_bytes if self.conversion else 0)
+
+    @property
+    def disk_bytes(self) -> int:
+        """The predicted peak of scratch and output together, if they are on one disk."""
+        return self.scratch_bytes + self.output_bytes - self.freed_bytes
 
     def spark_conf(self, stage: str | None = None) -> dict[str, Any]:
         """Return one stage's settings or, by default, settings that are safe for every stage.

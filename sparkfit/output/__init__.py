@@ -20,7 +20,6 @@ class Format(Protocol):
 
     DENSE_DTYPE: str
     LOGS_MISSING: bool  # under log3 it follows TorchRec, for which a missing value is ln(0 + 3)
-    USES_PYARROW: bool  # its writer loads pyarrow, which costs each Python worker memory
 
     def row_bytes(self, schema: Schema, cardinalities: Sequence[int]) -> int:
         """The size of one row on disk."""

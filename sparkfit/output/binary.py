@@ -13,7 +13,6 @@ from sparkfit.output.writing import write_span
 
 DENSE_DTYPE = "float16"
 LOGS_MISSING = False
-USES_PYARROW = False
 SPEC = "feature_spec.yaml"
 
 

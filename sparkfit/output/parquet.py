@@ -13,7 +13,6 @@ from sparkfit.units import KIB
 
 DENSE_DTYPE = "float32"
 LOGS_MISSING = False
-USES_PYARROW = True
 _CRITEO_ROW_BYTES = 46  # measured: the footprints in benchmarks/model.py
 _BATCH_ROWS = 32_768
 

@@ -19,7 +19,6 @@ from sparkfit.units import MIB
 
 DENSE_DTYPE = "float32"
 LOGS_MISSING = True
-USES_PYARROW = False
 _TRAIN_DAYS = 23
 _HEADER_BYTES = 128  # documented: np.save pads its header to this, for any two dimensions
 _TYPES = {"labels": "<i4", "dense": "<f4", "sparse": "<i4"}

@@ -10,6 +10,7 @@ from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url, local_path, nearest_existing
 from sparkfit.model.plan import Paths, Plan
 from sparkfit.units import human, itemised
+from sparkfit.workloads.demand import Disk
 
 
 class Folder(NamedTuple):
@@ -29,25 +30,35 @@ class Room:
     sizes: dict[str, int]  # by role
     free: int | None
     name: str  # for people
+    freed: int  # of scratch, before the output is whole
+
+    @property
+    def at_peak(self) -> dict[str, int]:
+        """What each role takes when the disk is at its fullest."""
+        freed = {"scratch": self.freed * ("output" in self.sizes)}
+        return {role: size - freed.get(role, 0) for role, size in self.sizes.items()}
 
     @property
     def short(self) -> int:
-        return 0 if self.free is None else max(0, sum(self.sizes.values()) - self.free)
+        return 0 if self.free is None else max(0, sum(self.at_peak.values()) - self.free)
 
     @property
     def shortfall(self) -> str:
-        needs = " and ".join(f"{human(size)} for {role}" for role, size in self.sizes.items())
         return (
-            f"The job needs {needs}, and {self.name} has {human(self.free or 0)} free: "
-            f"{human(self.short)} short."
+            f"The job needs {human(sum(self.at_peak.values()))} for {' and '.join(self.sizes)}, "
+            f"and {self.name} has {human(self.free or 0)} free: {human(self.short)} short."
         )
+
+    @property
+    def fix(self) -> str:
+        return f"Free that much, or move --{' or --'.join(self.sizes)} to a larger disk."
 
 
 def rooms(plan: Plan) -> list[Room]:
     """The disks as they are described, or else as they are found on this machine."""
     machines, here = plan.hardware.machines, plan.hardware.is_here
     disks: dict[object, Room] = {}
-    for role, location, size in _needs(plan.paths, plan.scratch_bytes, plan.output_bytes):
+    for role, location, size in _needs(plan.paths, _disk(plan)):
         if not size or (role == "output" and is_url(location)):
             continue
         has_own = role == "scratch" and any(n.scratch_disk_bytes is not None for n in machines)
@@ -62,11 +73,15 @@ def rooms(plan: Plan) -> list[Room]:
         elif free is None and (folder := _folder(role, location or "." * here, size, here)):
             device, free = (folder.device,), _steady(folder.free)
             name = f"the disk of {location or 'the current folder'}"
-        disks.setdefault(device, Room({}, free, name)).sizes[role] = size
+        disks.setdefault(device, Room({}, free, name, plan.freed_bytes)).sizes[role] = size
     found = list(disks.values())
     if any(room.short for room in found) and (held := held_by_earlier_run(plan.paths)):
         return [replace(r, free=r.free + held) if r.free and r.short else r for r in found]
     return found
+
+
+def _disk(plan: Plan) -> Disk:
+    return Disk(plan.scratch_bytes, 0, plan.output_bytes, freed=plan.freed_bytes)
 
 
 def _steady(free: int) -> int:
@@ -78,14 +93,12 @@ def _steady(free: int) -> int:
 def while_planning(plan: Plan) -> Iterator[Finding]:
     """It is an error only if the job's size is known, and a folder that was named lacks room."""
     is_sized = not (plan.work.own or is_url(plan.paths.input))
-    sizes = (plan.scratch_bytes, plan.output_bytes)
-    if is_sized and (errors := check_disks(plan.paths, *sizes, plan.hardware.is_here)):
+    if is_sized and (errors := check_disks(plan.paths, _disk(plan), plan.hardware.is_here)):
         yield from errors
         return
     for room in rooms(plan):
         if room.short:
-            fix = f"Free that much, or move --{' or --'.join(room.sizes)} to a larger disk."
-            yield Finding.warning("disk-small", room.shortfall, fix)
+            yield Finding.warning("disk-small", room.shortfall, room.fix)
         elif room.free is None and not plan.site.manager.runs_image:  # which has `pod-disks`
             message = f"The job writes {itemised(room.sizes)}, and the room for that is not known."
             fix = "Give --disk, and --scratch-disk if scratch has a disk of its own."
@@ -99,20 +112,25 @@ def check_free_ram(peak_bytes: int, hardware: Hardware) -> Iterator[Finding]:
         yield Finding.warning("ram-in-use", message, fix)
 
 
-def check_disks(paths: Paths, scratch: int, output: int, here: bool) -> list[Finding]:
+def check_disks(paths: Paths, disk: Disk, here: bool) -> list[Finding]:
     """Check the disks that the user named. Scratch is beside the output unless it is named too.
 
     If the plan is for another machine, only folders that also exist here are checked.
     """
-    found = (_folder(*need, here) for need in _needs(paths, scratch, output))
+    found = (_folder(*need, here) for need in _needs(paths, disk))
     folders = list(filter(None, found))
     # Measuring an earlier run's files is slow, so it is done only if the room is lacking.
-    return check_room(folders) and check_room(folders, held_by_earlier_run(paths))
+    return check_room(folders, disk.freed) and check_room(
+        folders, disk.freed, held_by_earlier_run(paths)
+    )
 
 
-def _needs(paths: Paths, scratch: int, output: int) -> list[tuple[str, str | None, int]]:
-    scratch += output if is_url(paths.output) else 0  # it is uploaded from there
-    return [("scratch", paths.scratch or paths.output, scratch), ("output", paths.output, output)]
+def _needs(paths: Paths, disk: Disk) -> list[tuple[str, str | None, int]]:
+    scratch = disk.together if is_url(paths.output) else disk.scratch  # it is uploaded from there
+    return [
+        ("scratch", paths.scratch or paths.output, scratch),
+        ("output", paths.output, disk.output),
+    ]
 
 
 def _folder(role: str, location: str | None, size: int, here: bool) -> Folder | None:
@@ -123,20 +141,14 @@ def _folder(role: str, location: str | None, size: int, here: bool) -> Folder | 
     return Folder(role, str(path), size, disk.stat().st_dev, shutil.disk_usage(disk).free)
 
 
-def check_room(folders: Sequence[Folder], held: int = 0) -> list[Finding]:
+def check_room(folders: Sequence[Folder], freed: int, held: int = 0) -> list[Finding]:
     """Check each disk against all the folders on it. `held` bytes count as free."""
-    findings = []
-    for device in dict.fromkeys(folder.device for folder in folders):
-        shared = [folder for folder in folders if folder.device == device]
-        sizes, free = {each.role: each.size for each in shared}, shared[0].free + held
-        if (needed := sum(sizes.values())) > free:
-            message = (
-                f"The disk of {shared[0].path} has {human(free)} free, and the job needs "
-                f"{human(needed)} there ({itemised(sizes)}): {human(needed - free)} short."
-            )
-            fix = f"Free that much, or move --{' or --'.join(sizes)} to a larger disk."
-            findings.append(Finding.error("disk-too-small", message, fix))
-    return findings
+    disks: dict[object, Room] = {}
+    for role, path, size, device, free in folders:
+        room = disks.setdefault(device, Room({}, free + held, f"the disk of {path}", freed))
+        room.sizes[role] = size
+    short = (room for room in disks.values() if room.short)
+    return [Finding.error("disk-too-small", room.shortfall, room.fix) for room in short]
 
 
 def held_by_earlier_run(paths: Paths) -> int:

@@ -122,10 +122,8 @@ def _disks(plan: Plan, conf: Conf) -> Finding:
         f"{human(each)} and the driver."
     )
     if not plan.work.own:
-        message += (
-            f" The claim needs up to {human(plan.scratch_bytes)} of scratch and "
-            f"{human(plan.output_bytes)} for the output, beside the input."
-        )
+        claim = human(plan.disk_bytes)
+        message += f" The claim needs up to {claim} for scratch and output, beside the input."
     if pods.has_spill_volume(conf):
         message += f" Each executor's spill volume needs {human(pods.spill_bytes(plan, conf))}."
     if node <= DEFAULT_NODE_DISK:

@@ -86,7 +86,8 @@ def pod_paths(plan: Plan, conf: Conf) -> Paths:
 
 def spill_bytes(plan: Plan, conf: Conf) -> int:
     """What one executor writes to its local directory."""
-    shuffle = workload_of(plan.work).disk(conf, plan.work).shuffle / plan.stages[0].executors
+    stage = plan.stages[0]
+    shuffle = workload_of(plan.work).disk(conf, plan.work, stage.slots).shuffle / stage.executors
     return round_up(shuffle * UNEVENNESS + gpu.plugin_disk(conf), GIB)
 
 

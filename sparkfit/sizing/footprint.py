@@ -5,7 +5,7 @@ from dataclasses import replace
 from sparkfit.hardware.model import Node
 from sparkfit.model.plan import Work
 from sparkfit.spark import Conf, Site, gpu, keys
-from sparkfit.spark.grants import application_master, container
+from sparkfit.spark.grants import Grant, application_master, container
 from sparkfit.units import GIB, MIB
 from sparkfit.workloads.demand import Concurrency, Demand, Disk
 from sparkfit.workloads.registry import workload_of
@@ -26,9 +26,10 @@ def demand_of(conf: Conf, site: Site, work: Work, stage: str, at_once: Concurren
     return replace(demand, shuffle_buffers=buffers) if buffers else demand
 
 
-def disk_of(conf: Conf, site: Site, work: Work, executors: int) -> Disk:
+def disk_of(conf: Conf, site: Site, work: Work, granted: Grant) -> Disk:
     """The job's disk, and the plugin's. A container unpacks the plugin on its own node."""
-    disk, jvms = workload_of(work).disk(conf, work), 1 + executors * site.manager.has_workers
+    disk = workload_of(work).disk(conf, work, granted.total_cores)
+    jvms = 1 + granted.executors * site.manager.has_workers
     return replace(disk, scratch=disk.scratch + jvms * gpu.plugin_disk(conf))
 
 

@@ -247,7 +247,7 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
     conversion = convert(work, confs, first.cores, site.usable_ram(first)) if convert else None
     if conversion and conversion.ram_bytes > site.usable_ram(first) and not site.offered:
         findings.append(Finding.error("ram-overcommitted", conversion.reason))
-    disk = footprint.disk_of(confs[stages[0].name], site, work, stages[0].executors)
+    disk = footprint.disk_of(confs[stages[0].name], site, work, outcomes[stages[0].name].grant)
     calibrated = all(demand.calibrated for demand in demands.values())
     seconds = (
         timing.time_range(sum(times.values()), calibrated, site, work, disk) if times else None
@@ -267,6 +267,7 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
         findings=tuple(dict.fromkeys(findings)),
         conversion=conversion,
         seconds=seconds,
+        freed_bytes=disk.freed,
     )
 
 

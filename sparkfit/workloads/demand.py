@@ -60,3 +60,9 @@ class Disk:
     shuffle: int  # the part of that which is in the executors' local directories
     output: int
     moved: int = 0  # all that is read and written, the input included
+    freed: int = 0  # the room that the output takes over from scratch, if they share a disk
+
+    @property
+    def together(self) -> int:
+        """The peak of scratch and output on one disk."""
+        return self.scratch + self.output - self.freed

@@ -40,7 +40,7 @@ class Workload:
     tune: Callable[[Draft, Work, str, Concurrency, MemoryBudget], None]
     # What one stage needs under anybody's settings, given the machine's calibrated rates.
     demand: Callable[[Conf, Work, str, Concurrency, Mapping[str, float]], Demand]
-    disk: Callable[[Conf, Work], Disk]
+    disk: Callable[[Conf, Work, int], Disk]  # for so many cores
     spark_conflict: SparkRule
 
     # The files that it adds to those of every bundle, which include templates/stages-NAME.sh.
@@ -49,6 +49,8 @@ class Workload:
     conversion: Callable[[Work, Mapping[str, Conf], int, int], Conversion] | None = None
     # The modules that its tasks import, if they run Python.
     task_imports: Callable[[Work], tuple[str, ...]] = lambda work: ()
+    # Libraries that tasks can do without, each with what it makes faster.
+    task_speedups: Callable[[Work], Mapping[str, str]] = lambda work: {}
     # Input that sparkfit reads, and this job would not.
     check_input: Callable[["Source"], Iterable[Finding]] = lambda source: ()
     # Finds the job's code, if that is in a checkout of the user's and not in the bundle.

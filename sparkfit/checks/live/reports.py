@@ -5,7 +5,7 @@ Each fault's message is a clause, which `check_reports` puts after the places th
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
@@ -18,6 +18,7 @@ from sparkfit.spark import version
 from sparkfit.spark.stack import java_major
 from sparkfit.spark.traces import root_cause
 from sparkfit.units import human, plural
+from sparkfit.workloads.demand import Disk
 
 _MAX_PLACES = 8
 _SET_PYTHON = "set PYSPARK_PYTHON (or spark.pyspark.python) to"
@@ -28,9 +29,10 @@ class Needs:
     """What the job needs where its tasks run."""
 
     paths: Paths
-    scratch_bytes: int = 0
-    output_bytes: int = 0
+    disk: Disk = field(default_factory=lambda: Disk(0, 0, 0))
+    held_bytes: int = 0  # by an unfinished run, which this one resumes
     imports: tuple[str, ...] = ()
+    speedups: Mapping[str, str] = field(default_factory=dict)  # a library, and what it speeds up
     shared: bool = False
 
     @property
@@ -44,7 +46,8 @@ class Needs:
         paths = {role: absolute(path) for role, path in self.named.items() if role not in urls}
         if self.shared and "output" in paths:  # it is built in a folder beside its final place
             paths["output"] = str(PurePath(paths["output"]).parent)
-        return {"paths": paths, "urls": urls, "imports": self.imports, "shared": self.shared}
+        libraries = {"imports": self.imports, "speedups": list(self.speedups)}
+        return {"paths": paths, "urls": urls, "shared": self.shared, **libraries}
 
 
 def check_reports(status: Status, needs: Needs) -> list[Finding]:
@@ -106,6 +109,12 @@ def _check_executor(report: Mapping[str, Any], client: Status, needs: Needs) -> 
             f"{report['interpreter']} cannot import {name}: {error}",
             f"Install {name} there, or {_SET_PYTHON} a Python that has it.",
         )
+    for name in () if report["import_errors"] else report["lacks"]:
+        yield Finding.warning(
+            "library-faster",
+            f"{report['interpreter']} cannot import {name}, which makes {needs.speedups[name]}.",
+            f"Install {name} there. Without it the output is the same, and takes longer.",
+        )
     yield from _check_paths(report["paths"], needs)
 
 
@@ -157,8 +166,8 @@ def _check_disks(views: Mapping[str, Any], needs: Needs, hosts: int) -> list[Fin
     """The disks that are too small, at the first place that has any. Most places see the same."""
     # Scratch that is not shared is spread over the hosts' own disks.
     sizes = {
-        "scratch": needs.scratch_bytes // (1 if needs.shared else hosts),
-        "output": needs.output_bytes,
+        "scratch": needs.disk.scratch // (1 if needs.shared else hosts),
+        "output": needs.disk.output,
     }
     for place, seen in views.items():
         folders = [
@@ -172,7 +181,7 @@ def _check_disks(views: Mapping[str, Any], needs: Needs, hosts: int) -> list[Fin
             for role, size in sizes.items()
             if "free" in seen.get(role, {})
         ]
-        if findings := check_room(folders):
+        if findings := check_room(folders, needs.disk.freed, needs.held_bytes):
             return findings
     return []
 

@@ -37,6 +37,7 @@ def report(checklist: dict[str, Any]) -> dict[str, Any]:
         "task_gpus": list(gpu.addresses) if gpu else [],
         "devices": re.findall(r"^GPU \d+: (.*?)(?: \(UUID.*)?$", devices, re.MULTILINE),
         "import_errors": _import_errors(checklist["imports"]),
+        "lacks": [name for name in checklist["speedups"] if _import_errors([name])],
         "paths": look_at_paths(checklist),
     }
 

@@ -1,5 +1,6 @@
 """The built-in job's own settings, as the planner writes them and the job reads them."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -84,3 +85,8 @@ def broadcast_entries(sizes: Sequence[int], budget_bytes: int) -> list[int]:
         counts[column] = min(sizes[column], left // (len(sizes) - done), _MAX_BROADCAST_ENTRIES)
         left -= counts[column]
     return counts
+
+
+def partly_broadcast(sizes: Sequence[int], budget_bytes: int) -> int:
+    """How many dictionaries are too large to be broadcast whole."""
+    return sum(map(operator.lt, broadcast_entries(sizes, budget_bytes), sizes))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparkfit.dataset.model import VALUE_BYTES
+from sparkfit.dataset.model import is_worth_compiling
 from sparkfit.dataset.schema import CATEGORICAL, CRITEO, DENSE
 from sparkfit.model.plan import Work
 from sparkfit.output import format_named
@@ -12,10 +12,9 @@ from sparkfit.workloads.builtin.knobs import VALUE_CELL, Knobs, block_row
 from sparkfit.workloads.joins import GPU_ROW
 
 # Measured on Criteo's rows with 2-byte dense values, by the footprints in benchmarks/model.py.
-WORKER_ROW = 330  # the most that a Python worker holds for each row of a chunk
-ARROW_ROW = 105  # a row in `arrow`'s scratch at its peak
-INGESTED_ROW = 70  # a row in a chunk that Python's ingest writes
-SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the Parquet after them
+WORKER_ROW = 300  # the most that a Python worker holds for each row of a chunk
+INGESTED_ROW = 70  # a row in a chunk that Python's ingest writes for `sql`
+PARQUET_BATCH = 72 * MIB  # what a reader of Parquet holds: pages, and a batch in three forms
 
 RECORD_ROW = 98  # derived: one of Criteo's encoded rows, and its shuffle key
 HEAP_ROW = 330  # derived: an UnsafeRow of its 33 fields, and its place in a sort
@@ -38,16 +37,13 @@ class RowCosts:
     """Bytes for one row, unless it says otherwise."""
 
     worker: int
+    dense: int  # its finished dense values
     record: int
     ingested: int
     heap: int
     gpu: int
-    scratch: float
-    shuffle: float  # the part of scratch that is Spark's shuffle files
-    moved: float  # written to scratch and read from it, in all
     time: float  # as a multiple of that for one of Criteo's rows
-    dictionaries: int  # the size of the output's, in all
-    pages: int = 0  # what a reader of Parquet holds, whatever the rows that it asks for
+    pages: int  # what a reader of Parquet holds, whatever the rows that it asks for
 
 
 def is_scanned(work: Work) -> bool:
@@ -56,9 +52,18 @@ def is_scanned(work: Work) -> bool:
     return work.engine == "sql" and is_plain
 
 
-def _sql_moved(ingested: float, shuffled: float, encoded: float) -> float:
-    """Each file is written, has its checksum taken, and is checked and read by each later stage."""
-    return 5 * ingested + 2 * shuffled + 4 * encoded
+def compiles(work: Work) -> bool:
+    """Whether Python workers may load numba. The job has only a rough size to decide that by."""
+    return is_worth_compiling(work.clicks.schema, 2 * work.clicks.text_bytes) and not is_scanned(
+        work
+    )
+
+
+def value_bytes(work: Work) -> float:
+    """The most that a row's text values take in a chunk, which stores each distinct one once."""
+    data, chunk = work.clicks, min(work.clicks.rows, Knobs.chunk_rows)
+    columns = zip(data.cardinalities(1), data.text_lengths, strict=True)
+    return sum(min(1, n / chunk) * (KEY + COUNT + OFFSET + ID + text) for n, text in columns)
 
 
 def row_costs(work: Work) -> RowCosts:
@@ -68,56 +73,28 @@ def row_costs(work: Work) -> RowCosts:
 
 
 def _criteo(work: Work, dense: int) -> RowCosts:
-    wider = dense - 2 * DENSE
-    earlier = sum(work.earlier_cardinalities) * (KEY + ID) / work.clicks.rows
-    scratch, shuffle, moved = ARROW_ROW + wider, 0, 2.0 * (INGESTED_ROW + RECORD_ROW + 2 * wider)
-    if work.engine == "sql":  # whose dense values are still integers, whatever the format
-        stored = 0 if is_scanned(work) else INGESTED_ROW
-        scratch, shuffle = stored + SHUFFLED_ROW + SORTED_ROW, SHUFFLED_ROW
-        moved = _sql_moved(stored, SHUFFLED_ROW, SORTED_ROW)
     return RowCosts(
-        worker=WORKER_ROW + DENSE_COPIES * wider,
+        worker=WORKER_ROW + DENSE_COPIES * (dense - 2 * DENSE),
+        dense=dense,
         record=RECORD_ROW,
         ingested=INGESTED_ROW,
         heap=HEAP_ROW,
         gpu=GPU_ROW,
-        scratch=scratch + earlier,
-        shuffle=shuffle,
-        moved=moved,
         time=1,
-        dictionaries=4 * (sum(work.cardinalities()) - CATEGORICAL),
+        pages=min(PARQUET_BATCH, 4 * work.clicks.text_bytes) * (work.clicks.encoding == "parquet"),
     )
 
 
 def _own(work: Work, dense: int) -> RowCosts:
-    data, sizes = work.clicks, work.cardinalities()
-    schema, is_sql = data.schema, work.engine == "sql"
-    columns, fields = len(schema.categorical), len(schema.names)
-    lengths = data.value_bytes or (VALUE_BYTES,) * columns
-    dictionaries = sum(
-        (n - 1) * (KEY + OFFSET + text) for n, text in zip(sizes, lengths, strict=True)
-    )
-    # A chunk stores each of its distinct values once. At worst every row has a new one.
-    chunk = min(data.rows, Knobs.chunk_rows)
-    shares = [min(1, distinct / chunk) for distinct in data.cardinalities(1)]
-    values = sum(
-        s * (KEY + COUNT + OFFSET + ID + text) for s, text in zip(shares, lengths, strict=True)
-    )
-    record = KEY + 1 + dense + sum(map(id_bytes, sizes))
-    ingested = 1 + dense + round(values) + sum(id_bytes(n) for n in data.cardinalities(1))
-    # The counted values and the sorted earlier ones are each about as large as the dictionaries.
-    counted = (2 * dictionaries + sum(work.earlier_cardinalities) * (KEY + ID)) / data.rows
-    shuffle_row = (record + 2 * values) * is_sql  # texts are shuffled to count, and to rank
+    data = work.clicks
+    columns, fields = len(data.schema.categorical), len(data.schema.names)
     return RowCosts(
         worker=DENSE_COPIES * dense + WORKER_CELL * columns + BLOCK_COPIES * block_row(fields),
-        record=record,
-        ingested=ingested,
+        dense=dense,
+        record=KEY + 1 + dense + sum(map(id_bytes, work.cardinalities())),
+        ingested=1 + dense + round(value_bytes(work)) + sum(map(id_bytes, data.cardinalities(1))),
         heap=HEAP_ROW * (HEAP_FIELDS + dense // 8 + columns) // (HEAP_FIELDS + CATEGORICAL),
         gpu=2 * GPU_ROW * columns // CATEGORICAL + dense,  # with a key and a column for a cell
-        scratch=max(ingested, record) + counted + (record + shuffle_row) * is_sql,
-        shuffle=shuffle_row,
-        moved=_sql_moved(ingested, shuffle_row, record) if is_sql else 2 * (ingested + record),
-        time=(1 + len(schema.dense) + TEXT_SLOWDOWN * columns) / len(CRITEO.names),
-        dictionaries=dictionaries,
+        time=(1 + len(data.schema.dense) + TEXT_SLOWDOWN * columns) / len(CRITEO.names),
         pages=fields * min(COLUMN_PAGES, data.rows * PAGE_CELL) * (data.encoding == "parquet"),
     )

@@ -1,21 +1,20 @@
 """The built-in job: its settings, and what any settings cost it."""
 
 import math
-import operator
 from collections.abc import Mapping
 from dataclasses import replace
 
+from sparkfit.dataset.model import is_worth_compiling
 from sparkfit.model.plan import Work
-from sparkfit.output import format_named
 from sparkfit.spark import Conf, Draft
 from sparkfit.spark.keys import BATCH_ROWS, SPLIT
 from sparkfit.units import KIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.workloads import joins
 from sparkfit.workloads.builtin import knobs
 from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, READ_SECONDS, Knobs
-from sparkfit.workloads.builtin.rows import is_scanned, row_costs
+from sparkfit.workloads.builtin.rows import compiles, is_scanned, row_costs
 from sparkfit.workloads.builtin.timing import stage_time
-from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, Disk, MemoryBudget
+from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
 from sparkfit.workloads.joins import GPU_COPIES, GPU_HASH_ENTRY
 
 SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
@@ -23,17 +22,14 @@ MIN_CHUNK_ROWS = 2**13  # one block of the reader
 FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is this large
 
 # Measured, by the footprints in benchmarks/model.py.
-WORKER = 60 * MIB  # a Python worker that has loaded numpy
-PYARROW = 56 * MIB  # what loading pyarrow adds to it
-DRIVER_PYTHON = 176 * MIB  # the driver, the worker daemon and `sparkfit run` itself
+WORKER = 100 * MIB  # a Python worker that has loaded numpy and pyarrow, as any odd line makes it
+NUMBA = 64 * MIB  # what compiling with numba adds to a process
+NUMBA_CODE = 64 * MIB  # and its libraries, which a machine's processes share
+DRIVER_PYTHON = 192 * MIB  # the driver, the worker daemon and `sparkfit run` itself
 PARSER_CODE = 256 * MIB  # compiling the methods that Spark generates to parse Criteo's fields
 IDLE_HEAP = 144 * MIB  # the heap of a driver that runs no SQL
 
 CHUNK_HEAP = 32 * KIB  # assumed: the tasks of one chunk, in the driver's heap
-TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
-USUAL_BROADCAST = (
-    50_000_000  # assumed: the entries that fit, where only the disks' time is at stake
-)
 TASK_FLOOR = 96 * MIB  # assumed: a Parquet row group, its writer and a page to sort in
 PAGE = MIB
 GPU_ENTRY = 12  # derived: a long and an id
@@ -103,12 +99,12 @@ def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudg
         # At worst one table takes it all. It is held twice while it loads, and each task hashes it.
         entries = spare / (2 * GPU_ENTRY + tasks * GPU_HASH_ENTRY)
         entries, where = min(entries, memory.ram_bytes * 0.1 / GPU_ENTRY), "spare VRAM and host RAM"
-    sizes = _entries(work)
+    sizes = work.entries
     # There is room for 2^16 entries at least, in case the input is larger than planned.
     entries = min(max(0, entries) * memory.scale**0.5, max(sum(sizes), 2**16))
     budget = round_up(entries * BROADCAST_ENTRY_BYTES, MIB)
     broadcast = sum(knobs.broadcast_entries(sizes, budget))
-    partial = _partly_broadcast(work, budget)
+    partial = knobs.partly_broadcast(sizes, budget)
     draft.put_size(
         knobs.BROADCAST_BYTES,
         budget,
@@ -123,27 +119,17 @@ def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudg
     )
 
 
-def _entries(work: Work) -> list[int]:
-    return [size - 1 for size in work.cardinalities()]
-
-
-def _partly_broadcast(work: Work, budget: int) -> int:
-    """How many dictionaries are too large to be broadcast whole."""
-    sizes = _entries(work)
-    return sum(map(operator.lt, knobs.broadcast_entries(sizes, budget), sizes))
-
-
 def demand(
     conf: Conf, work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
 ) -> Demand:
     """Python workers and heaps keep their memory between stages, so every stage counts the peak."""
     chosen, engine = Knobs.read(conf.values), work.engine
     chunk = min(chosen.chunk_rows, work.clicks.rows)
-    row, is_criteo = row_costs(work), work.clicks.schema.is_criteo
-    pyarrow = engine == "sql" or work.clicks.encoding == "parquet" or not is_criteo
-    pyarrow |= format_named(work.output_format).USES_PYARROW
-    python = at_once.tasks * (WORKER + PYARROW * pyarrow + row.pages + chunk * row.worker)
-    driver_python = DRIVER_PYTHON + row.pages  # `sparkfit run` has sampled the input
+    row = row_costs(work)
+    python = at_once.tasks * (WORKER + NUMBA * compiles(work) + row.pages + chunk * row.worker)
+    # `sparkfit run` has sampled the input.
+    is_compiled = is_worth_compiling(work.clicks.schema, work.clicks.text_bytes)
+    driver_python = DRIVER_PYTHON + (NUMBA + NUMBA_CODE) * is_compiled
     timed = stage_time(work, stage, at_once, rates)
     if engine == "arrow":
         chunks = work.clicks.rows // chunk
@@ -158,7 +144,7 @@ def demand(
             **timed._asdict(),
         )
 
-    tables = knobs.broadcast_entries(_entries(work), chosen.broadcast_bytes)
+    tables = knobs.broadcast_entries(work.entries, chosen.broadcast_bytes)
     needs = JOINS.demand(conf, at_once, tables, (len(tables) + 1) * PAGE, chunk * row.heap)
     if at_once.gpu_tasks:
         batch = min(work.clicks.rows, conf.count(BATCH_ROWS, chunk)) * row.gpu
@@ -173,17 +159,3 @@ def demand(
         driver_python=needs.driver_python + driver_python,
         **timed._asdict(),
     )
-
-
-def disk(conf: Conf, work: Work) -> Disk:
-    """`arrow` exchanges rows through the shared scratch folder, and `sql` by Spark's shuffle."""
-    rows, row, join = work.clicks.rows, row_costs(work), 0
-    if work.engine == "sql":
-        join = TAIL_CELL * _partly_broadcast(work, Knobs.read(conf.values).broadcast_bytes)
-    written = format_named(work.output_format).row_bytes(work.clicks.schema, work.cardinalities())
-    scratch, shuffle = (round(rows * (size + join)) for size in (row.scratch, row.shuffle))
-    output = rows * written + row.dictionaries
-    # Spark scans its input to count and to encode, and once more for values that miss a broadcast.
-    scans = 2 + (sum(_entries(work)) > USUAL_BROADCAST) if is_scanned(work) else 1
-    moved = work.clicks.stored_bytes * scans + round(rows * row.moved) + 2 * output
-    return Disk(scratch, shuffle, output, moved)

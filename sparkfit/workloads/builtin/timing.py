@@ -14,8 +14,8 @@ from sparkfit.workloads.joins import operator_cores
 # Measured on plain text: core-seconds for a million rows, and the seconds that it takes to start.
 # `sparkfit calibrate` saves rates under these names, or with GPU_RATES for `sql` if it ran on GPUs.
 RATES = {
-    **{"arrow.ingest": 2.1, "arrow.count": 0.2, "arrow.rank": 0.2, "arrow.encode": 0.6},
-    **{"arrow.write": 0.3, "arrow.verify": 0.3, "arrow.start": 9.0},
+    **{"arrow.ingest": 0.9, "arrow.count": 0.13, "arrow.rank": 0.04, "arrow.encode": 0.4},
+    **{"arrow.write": 0.45, "arrow.verify": 0.07, "arrow.start": 9.0},
     **{"sql.ingest": 34.0, "sql.count": 1.5, "sql.rank": 0.4, "sql.encode": 28.0},
     **{"sql.write": 0.5, "sql.verify": 0.3, "sql.start": 55.0},
 }

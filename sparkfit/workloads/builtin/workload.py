@@ -8,7 +8,8 @@ from sparkfit.output import FORMATS
 from sparkfit.spark import version
 from sparkfit.workloads import dlrm
 from sparkfit.workloads.builtin import knobs, sizing
-from sparkfit.workloads.builtin.rows import is_scanned
+from sparkfit.workloads.builtin.disk import disk
+from sparkfit.workloads.builtin.rows import compiles, is_scanned
 from sparkfit.workloads.workload import Workload
 
 # All that an executor's Python needs installed, and the modules whose functions tasks run.
@@ -23,6 +24,12 @@ def _spark_conflict(spark: str) -> str | None:
 
 def _task_imports(work: Work) -> tuple[str, ...]:
     return (*_LIBRARIES, *(f"sparkfit.{name}" for name in (*_TASK_MODULES, f"job.{work.engine}")))
+
+
+def _task_speedups(work: Work) -> dict[str, str]:
+    speedups = {"isal": "checksums eight times as fast, and gzip three times"}
+    gain = "a fifth faster" if work.clicks.encoding == "parquet" else "five times as fast"
+    return speedups | ({"numba": f"the ingest {gain}"} if compiles(work) else {})
 
 
 def _ignores(work: Work, key: str) -> str | None:
@@ -52,13 +59,22 @@ BUILTIN = Workload(
     stages=knobs.STAGES,
     formats=FORMATS,
     headline=(knobs.CHUNK_ROWS, knobs.BROADCAST_BYTES),
-    packages=("isal>=1.6", "msgspec>=0.18", "numpy>=2", "psutil>=5.9", "pyarrow>=17", "pyyaml>=6"),
+    packages=(
+        "isal>=1.6",
+        "msgspec>=0.18",
+        "numba>=0.61",
+        "numpy>=2",
+        "psutil>=5.9",
+        "pyarrow>=17",
+        "pyyaml>=6",
+    ),
     tune=sizing.tune,
     demand=sizing.demand,
-    disk=sizing.disk,
+    disk=disk,
     spark_conflict=_spark_conflict,
     bundle_files=lambda plan, files, template: {"job.py": template("job.py")},
     task_imports=_task_imports,
+    task_speedups=_task_speedups,
     ignores=_ignores,
     advise=_advise,
     unused_options=("script", "input_size"),

@@ -156,6 +156,6 @@ def demand(
     )
 
 
-def disk(conf: Conf, work: Work) -> Disk:
+def disk(conf: Conf, work: Work, cores: int) -> Disk:
     """What the job writes as its result is not known."""
     return Disk(work.own_job.scratch_bytes, work.own_job.scratch_bytes, 0)

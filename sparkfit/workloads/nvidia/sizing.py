@@ -178,7 +178,7 @@ def _default_page(conf: Conf, at_once: Concurrency) -> int:
     return min(64 * MIB, max(MIB, 1 << int(heap * 0.3 / at_once.tasks / 16).bit_length()))
 
 
-def disk(conf: Conf, work: Work) -> Disk:
+def disk(conf: Conf, work: Work, cores: int) -> Disk:
     """Spark's shuffle files are gone before the conversion writes its two copies."""
     entries, rows = _entries(work), work.clicks.rows
     shuffle = rows * (1 + len(entries) - len(_broadcast(conf, work))) * SHUFFLE_ROW

@@ -1,0 +1,112 @@
+"""What the built-in job puts on the disks. Sizes are in bytes, of all the rows."""
+
+from sparkfit.dataset.cardinality import of_part
+from sparkfit.model.plan import Work
+from sparkfit.output import format_named
+from sparkfit.output.layout import id_bytes
+from sparkfit.spark import Conf
+from sparkfit.units import KIB, ceil_div
+from sparkfit.workloads.builtin import knobs
+from sparkfit.workloads.builtin.knobs import Knobs
+from sparkfit.workloads.builtin.rows import (
+    COUNT,
+    ID,
+    KEY,
+    OFFSET,
+    is_scanned,
+    row_costs,
+    value_bytes,
+)
+from sparkfit.workloads.demand import Disk
+
+# Measured on Criteo's rows, by the footprints in benchmarks/model.py.
+SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the Parquet after them
+CHUNK_INDEX = 80 * KIB  # derived: an encoded chunk's bucket bounds, and its indexes
+FILE_FLOOR = 64 * KIB  # derived: the files that describe a data set, and the job's records
+TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
+USUAL_BROADCAST = (
+    50_000_000  # assumed: the entries that fit, where only the disks' time is at stake
+)
+
+
+def disk(conf: Conf, work: Work, cores: int) -> Disk:
+    """`arrow` exchanges rows through the shared scratch folder, and `sql` by Spark's shuffle."""
+    chosen, data = Knobs.read(conf.values), work.clicks
+    rows = data.rows * format_named(work.output_format).row_bytes(data.schema, work.cardinalities())
+    output = rows + _dictionaries(work) + FILE_FLOOR
+    if work.engine == "sql":
+        scratch, shuffle, moved, peak = _sql(work, chosen.broadcast_bytes, rows)
+    else:
+        scratch, shuffle, moved, peak = _arrow(work, chosen.chunk_rows, cores, rows)
+    # Spark scans its input to count and to encode, and once more for values that miss a broadcast.
+    scans = 2 + (sum(work.entries) > USUAL_BROADCAST) if is_scanned(work) else 1
+    moved += data.stored_bytes * scans + 2 * output
+    return Disk(*map(round, (scratch, shuffle, output, moved, scratch + rows - max(peak, scratch))))
+
+
+def _key(work: Work) -> int:
+    return 4 if work.clicks.schema.is_criteo else KEY
+
+
+def _dictionaries(work: Work) -> int:
+    entry = 4 if work.clicks.schema.is_criteo else KEY + OFFSET
+    return sum(
+        n * (entry + text) for n, text in zip(work.entries, work.clicks.text_lengths, strict=True)
+    )
+
+
+def _earlier(work: Work) -> int:
+    """The dictionaries of --dictionaries, sorted by their keys."""
+    return sum(work.earlier_cardinalities) * (KEY + ID)
+
+
+def _code_bytes(largest: int) -> int:
+    return 1 if largest < 2**8 else 2 if largest < 2**16 else 4
+
+
+def _arrow(work: Work, chunk_rows: int, cores: int, written: int) -> tuple[float, ...]:
+    """Scratch at its peak, no shuffle files, the bytes moved, and the peak beside `written`."""
+    data, sizes, dense = work.clicks, work.cardinalities(), row_costs(work).dense
+    rows, chunks = data.rows, sum(ceil_div(day, chunk_rows) for day in data.day_rows)
+    distinct = data.cardinalities(1)
+    if chunks > 1:
+        distinct = of_part(data.known_cardinalities, rows, ceil_div(rows, chunks))[1]
+    ingested = rows * (1 + dense + sum(map(_code_bytes, distinct)))
+    # For each distinct value of a chunk, there is a tally, then a place among the counted values,
+    # and then an id.
+    tally = _key(work) + COUNT + (0 if data.schema.is_criteo else COUNT)
+    tallies = chunks * sum(
+        n * (tally + t) for n, t in zip(distinct, data.text_lengths, strict=True)
+    )
+    ranks = chunks * sum(n * _code_bytes(size) for n, size in zip(distinct, sizes, strict=True))
+    counted = ranks + _dictionaries(work) + sum(work.entries) * (ID + 2) + _earlier(work)
+    records = rows * (KEY + 1 + dense + sum(map(id_bytes, sizes))) + chunks * CHUNK_INDEX
+    # A task frees its chunks once it has encoded them all.
+    twice = min(ingested, records) * min(1, cores / min(chunks, knobs.packs(cores)))
+    encoding = ranks + max(ingested, records) + twice
+    scratch = FILE_FLOOR + max(ingested + counted + max(tallies, ranks), encoding)
+    # A wave's records are freed while the next wave is written. The last has the held-out rows.
+    waves = knobs.write_waves(rows, chunk_rows)
+    share = work.split_rows["train"] / rows / waves
+    writing = max(
+        records * (1 - share * max(0, wave - 2)) + written * (share * wave if wave < waves else 1)
+        for wave in range(1, waves + 1)
+    )
+    moved = 2 * (ingested + tallies + counted + ranks + records)
+    return scratch, 0, moved, FILE_FLOOR + ranks + writing
+
+
+def _sql(work: Work, broadcast_bytes: int, written: int) -> tuple[float, ...]:
+    """As `_arrow`. Criteo's dense values are still integers here, whatever the format."""
+    rows, row = work.clicks.rows, row_costs(work)
+    join = rows * TAIL_CELL * knobs.partly_broadcast(work.entries, broadcast_bytes)
+    stored = rows * row.ingested * (not is_scanned(work))
+    shuffled, encoded, ranks = rows * SHUFFLED_ROW, rows * SORTED_ROW, _earlier(work)
+    if not work.clicks.schema.is_criteo:
+        # Texts are shuffled to count and to rank, and each result is as large as the dictionaries.
+        shuffled, encoded = round(rows * (row.record + 2 * value_bytes(work))), rows * row.record
+        stored, ranks = max(stored, encoded), ranks + 2 * _dictionaries(work)
+    # Each file is written, has its checksum taken, and is checked and read by each later stage.
+    moved = 5 * stored + 2 * shuffled + 4 * encoded
+    scratch = stored + ranks + shuffled + join + encoded
+    return scratch, shuffled + join, moved, ranks + _dictionaries(work) + encoded + written
