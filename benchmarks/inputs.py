@@ -40,9 +40,8 @@ def text_days(bench, rows):
 
 @kept
 def gzip_days(bench, rows, day, folder):
-    with (bench.days(rows) / f"day_{day}").open("rb") as text:
-        with igzip.open(folder / f"day_{day}.gz", "wb", compresslevel=3) as zipped:
-            shutil.copyfileobj(text, zipped, 2**20)
+    text = (bench.days(rows) / f"day_{day}").read_bytes()
+    (folder / f"day_{day}.gz").write_bytes(igzip.compress(text, 3))
 
 
 @kept

@@ -6,46 +6,68 @@ from numba import njit
 from sparkfit.job.kernels import GOLDEN, Array
 from sparkfit.job.model import Coded
 
-_SPREAD, _LOW = GOLDEN[4], 2**32 - 1
+_SPREAD = GOLDEN[4]
+_FIRST_BITS = 15  # Most columns need no more, and such a table stays in the CPU's cache.
 
 
 def coded(hashes: Array, present: Array) -> Coded:
     """Code a column of Criteo's hashes."""
-    rows, bits = len(hashes), (len(hashes) * 3 // 2).bit_length()
-    entries, numbers = np.empty(rows, np.uint64), np.empty(rows, np.intp)
-    counts = np.zeros(rows + 1, np.uint32)
-    size = _number(hashes, present, np.zeros(1 << bits, np.uint64), bits, entries, numbers, counts)
-    entries = np.sort(entries[:size][counts[1 : size + 1] > 0])
-    order = (entries & _LOW).view(np.intp)
+    entries, numbers = np.empty(len(hashes), np.uint64), np.empty(len(hashes), np.uint32)
+    bits, done, size = _FIRST_BITS, 0, 0
+    while done < len(hashes):
+        table = np.zeros(1 << bits, np.uint64)
+        done, size = _number(hashes, present, entries, numbers, table, bits, done, size)
+        bits += 2
+    counts = np.zeros(size + 1, np.uint32)
+    _count(numbers, counts)
+    entries = np.sort(entries[:size][counts[1:] > 0])
+    order = entries.astype(np.uint32)
     codes = np.zeros(size + 1, np.min_scalar_type(len(order)))
     codes[order] = np.arange(1, len(order) + 1, dtype=codes.dtype)
     return Coded((entries >> 32).astype(np.uint32), counts.take(order), codes.take(numbers))
 
 
 @njit
+def _slot(table: Array, bits: int, key: np.uint64) -> np.uint64:
+    """Where the key's entry is, or else the free slot where it belongs."""
+    slot = np.uint64(np.uint32(key * np.uint64(_SPREAD)) >> (32 - bits))
+    while table[slot] and table[slot] >> np.uint64(32) != key:
+        slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
+    return slot
+
+
+@njit
 def _number(
     hashes: Array,
     present: Array,
-    table: Array,
-    bits: int,
     entries: Array,
     numbers: Array,
-    counts: Array,
-) -> int:
-    """Number the hashes from 1 as they first occur, and count them. Returns how many there are.
+    table: Array,
+    bits: int,
+    done: int,
+    size: int,
+) -> tuple[int, int]:
+    """Number the hashes from 1 as they first occur, until the table is a third full.
 
-    An entry is a hash with its number in the low half. A missing cell is looked up like any other,
-    as a branch on it would often be mispredicted, and then gets the number 0.
+    An entry is a hash with its number in the low half. It goes on from `done` rows and `size`
+    entries, and returns both. A missing cell is looked up like any other, as a branch on it would
+    often be mispredicted, and then gets the number 0.
     """
-    size = 0
-    for row in range(len(hashes)):
+    for entry in entries[:size]:
+        table[_slot(table, bits, entry >> np.uint64(32))] = entry
+    for row in range(max(done, 0), len(hashes)):  # so the compiler knows that no index is negative
         key = np.uint64(hashes[row])
-        slot = np.uint64(np.uint32(key * np.uint64(_SPREAD)) >> (32 - bits))
-        while table[slot] and table[slot] >> np.uint64(32) != key:
-            slot = np.uint64(slot + np.uint64(1)) & np.uint64(len(table) - 1)
+        slot = _slot(table, bits, key)
         if not table[slot]:
+            if 3 * size > len(table):
+                return row, size
             table[slot] = entries[size] = key << np.uint64(32) | np.uint64(size + 1)
             size += 1
-        numbers[row] = number = np.uint32(np.uint32(table[slot]) * present[row])
+        numbers[row] = np.uint32(table[slot]) * present[row]
+    return len(hashes), size
+
+
+@njit
+def _count(numbers: Array, counts: Array) -> None:
+    for number in numbers:
         counts[number] += 1
-    return size

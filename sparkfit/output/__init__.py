@@ -20,9 +20,10 @@ class Format(Protocol):
 
     DENSE_DTYPE: str
     LOGS_MISSING: bool  # under log3 it follows TorchRec, for which a missing value is ln(0 + 3)
+    BUFFER_BYTES: int  # what its writer takes beside the rows
 
-    def row_bytes(self, schema: Schema, cardinalities: Sequence[int]) -> int:
-        """The size of one row on disk."""
+    def row_bytes(self, schema: Schema, cardinalities: Sequence[int], distinct: float) -> float:
+        """The size of one row on disk, if a part has so many `distinct` values for each row."""
 
     def write_part(
         self, folder: Path, shape: Shape, split: str, offset: int, rows: Encoded

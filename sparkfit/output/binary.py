@@ -13,10 +13,11 @@ from sparkfit.output.writing import write_span
 
 DENSE_DTYPE = "float16"
 LOGS_MISSING = False
+BUFFER_BYTES = 0
 SPEC = "feature_spec.yaml"
 
 
-def row_bytes(schema: Schema, cardinalities: Sequence[int]) -> int:
+def row_bytes(schema: Schema, cardinalities: Sequence[int], distinct: float = 0) -> int:
     return 1 + 2 * len(schema.dense) + sum(map(layout.id_bytes, cardinalities))
 
 

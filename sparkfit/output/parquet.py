@@ -9,19 +9,20 @@ from sparkfit.findings import Finding
 from sparkfit.output import layout
 from sparkfit.output.layout import Array, Block, Check, Checks, DataFile, Encoded, Shape
 from sparkfit.output.writing import atomically
-from sparkfit.units import KIB
+from sparkfit.units import KIB, MIB
 
 DENSE_DTYPE = "float32"
 LOGS_MISSING = False
-_CRITEO_ROW_BYTES = 46  # measured: the footprints in benchmarks/model.py
+BUFFER_BYTES = 24 * MIB  # measured
+_CRITEO_ROW_BYTES = 40  # measured: the footprints in benchmarks/model.py
 _BATCH_ROWS = 32_768
 
 finish = layout.write_sizes
 
 
-def row_bytes(schema: Schema, cardinalities: Sequence[int]) -> int:
+def row_bytes(schema: Schema, cardinalities: Sequence[int], distinct: float) -> float:
     if schema.is_criteo:
-        return _CRITEO_ROW_BYTES
+        return _CRITEO_ROW_BYTES + 4 * distinct  # each of which is in a dictionary page
     # At worst no value repeats, and Parquet stores each in a dictionary and a code for it too.
     ids = (layout.id_bytes(each) + 2 * (each > 2**15) for each in cardinalities)
     return 1 + 6 * len(schema.dense) + sum(ids)

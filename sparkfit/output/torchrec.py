@@ -19,13 +19,14 @@ from sparkfit.units import MIB
 
 DENSE_DTYPE = "float32"
 LOGS_MISSING = True
+BUFFER_BYTES = 0
 _TRAIN_DAYS = 23
 _HEADER_BYTES = 128  # documented: np.save pads its header to this, for any two dimensions
 _TYPES = {"labels": "<i4", "dense": "<f4", "sparse": "<i4"}
 _BLOCK_BYTES = MIB
 
 
-def row_bytes(schema: Schema, cardinalities: Sequence[int]) -> int:
+def row_bytes(schema: Schema, cardinalities: Sequence[int], distinct: float = 0) -> int:
     return 4 * len(schema.names)
 
 

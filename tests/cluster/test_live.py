@@ -85,6 +85,14 @@ def test_a_request_that_cannot_be_met_is_named(master, check, changes, name, wor
     assert not applications(master)
 
 
+def test_libraries_that_would_speed_tasks_up_are_named(master, executor_python, monkeypatch):
+    monkeypatch.setenv("PYSPARK_PYTHON", executor_python)
+    plan = sparkfit.plan(cores=2, memory="4G", gpus=0, manager="standalone")
+    report = sparkfit.dry_run(plan, master=master.url, timeout=90)
+    fixes = [each.fix.split()[1] for each in report.findings if each.id == "library-faster"]
+    assert (report.ok, sorted(fixes)) == (True, ["isal", "numba"])
+
+
 def test_a_library_that_tasks_import_is_named(master, python_with, monkeypatch):
     monkeypatch.setenv("PYSPARK_PYTHON", python_with("pyarrow"))
     plan = sparkfit.plan(cores=2, memory="4G", gpus=0, manager="standalone")

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkfit.dataset.pieces import pieces
-from sparkfit.dataset.reader import read
+from sparkfit.dataset.reader import _coded_columns, read
 from sparkfit.dataset.rows import MISSING, BadInput, with_line_number
 from sparkfit.dataset.source import discover
 from sparkfit.errors import UsageError
@@ -51,10 +51,17 @@ def text(table=TABLE, separator="\t", end="\n", header=None, **style):
     return "".join(separator.join(row) + end for row in rows).encode()
 
 
+@pytest.fixture(scope="module", autouse=True, params=[True, False], ids=["compiled", "general"])
+def parser(request):
+    load.compiled = request.param
+
+
 def load(path, piece_bytes=1 << 20, block_bytes=1 << 16, on_bad=None):
     table = []
     for piece in pieces(discover(str(path)), piece_bytes):
-        for rows in read(pickle.loads(pickle.dumps(piece)), block_bytes, on_bad):
+        for rows in read(
+            pickle.loads(pickle.dumps(piece)), block_bytes, on_bad, compiled=load.compiled
+        ):
             assert not rows.hashes[~rows.present].any()
             dense = np.where(rows.dense == MISSING, None, rows.dense)
             hashes = np.where(rows.present, rows.hashes, None)
@@ -272,12 +279,12 @@ def test_a_growing_file_is_refused(save):
         next(read(piece, 1000))
 
 
-def parquet(table, convert, kind, names=NAMES):
+def parquet(table, convert, kind, names=NAMES, group_rows=16):
     columns = list(zip(*table, strict=True))
     arrays = [pa.array(column, pa.int32()) for column in columns[:14]]
     arrays += [pa.array([v if v is None else convert(v) for v in c], kind) for c in columns[14:]]
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(arrays, names).select(sorted(names)), sink, row_group_size=16)
+    pq.write_table(pa.table(arrays, names).select(sorted(names)), sink, row_group_size=group_rows)
     return sink.getvalue().to_pybytes()
 
 
@@ -318,6 +325,26 @@ def test_a_bad_parquet_row_is_numbered(save):
     table, bad = [*TABLE[:40], [2, *TABLE[0][1:]], *TABLE[40:]], []
     assert load(save(parquet(table, HEX, pa.string())), 1, on_bad=bad.append) == TABLE
     assert "row 41: label is '2'" in with_line_number(bad[0]).message
+
+
+@pytest.mark.parametrize(
+    ("at", "odd", "meant"),
+    [
+        (20, "", None),
+        (20, "NA", None),
+        (20, " ABCDEF01", 0xABCDEF01),
+        (20, "xyz", ...),
+        (3, MISSING, ...),
+    ],
+)
+def test_parquet_that_is_read_as_codes_has_its_odd_cells_judged(save, at, odd, meant):
+    table, bad = [list(row) for row in TABLE * 40], []
+    table[1500][at] = odd
+    data = parquet(table, lambda v: HEX(v) if v != odd else v, pa.string(), group_rows=1200)
+    assert len(_coded_columns(pq.read_metadata(pa.BufferReader(data)), [0, 1])) == 26
+    table[1500][at] = meant
+    assert load(save(data), on_bad=bad.append) == [row for row in table if ... not in row]
+    assert [row.position for row in bad] == [1501] * (meant is ...)
 
 
 def test_the_hugging_face_layout(save, tmp_path):
@@ -420,9 +447,9 @@ def test_unclear_folders_are_refused(save, tmp_path, names, cause):
         discover(str(tmp_path))
 
 
-def test_gzip_needs_no_isal_and_clean_text_no_pyarrow(save):
+def test_gzip_needs_neither_isal_nor_numba(save):
     code = (
-        "import sys; sys.modules.update(isal=None, pyarrow=None, yaml=None)\n"
+        "import sys; sys.modules.update(isal=None, numba=None, yaml=None)\n"
         "from sparkfit.dataset.source import discover\n"
         "source = discover(sys.argv[1]); assert 'numpy' not in sys.modules\n"
         "from sparkfit.dataset.pieces import pieces; from sparkfit.dataset.reader import read\n"

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkfit.checksums import Span, join
-from sparkfit.job.storage import Arrays, Damaged, save_arrays
+from sparkfit.job.storage import Damaged, Pack, packing
 
 
 @given(st.randoms(use_true_random=True), st.integers(1, 10**5))
@@ -24,18 +24,19 @@ def test_stretches_in_any_order_give_zlibs_checksum_of_the_whole(rng, size):
 def test_a_damaged_file_of_arrays_never_gives_a_wrong_value(tmp_path, seed):
     rng, path = np.random.default_rng(seed), tmp_path / "0.chunk"
     values = np.sort(rng.integers(0, 2**32, 20_001, np.uint32))
-    crc = save_arrays(path, {"odd": np.ones(3, "u1"), "values": values})
+    with packing(path) as packer:
+        packer.add({"values": values[::-1]})
+        packer.add({"odd": np.ones(3, "u1"), "values": values})
     content = path.read_bytes()
-    assert crc == zlib.crc32(content)
+    assert packer.checksum == zlib.crc32(content)
     refused = 0
     for _ in range(200):
         damaged, at = bytearray(content), rng.integers(len(content))
         damaged[at : at + 900] = rng.bytes(len(damaged[at : at + 900]))
         path.write_bytes(damaged)
-        (start, stop), value = sorted(rng.integers(0, len(values), 2)), rng.choice(values)
+        start, stop = sorted(rng.integers(0, len(values), 2))
         try:
-            assert Arrays(path).search("values", value, "left") == values.searchsorted(value)
-            assert (Arrays(path).read("values", start, stop) == values[start:stop]).all()
+            assert (Pack(path)[1].read("values", start, stop) == values[start:stop]).all()
         except Damaged:
             refused += 1
     assert 0 < refused < 200

@@ -97,15 +97,15 @@ def test_a_random_file_is_damaged_after_each_stage(job, clean, backend, seed):
     assert list(Path().iterdir()) == [Path("out")]
 
 
-def test_only_the_damaged_chunks_are_made_again_and_the_run_says_so(job, clean):
+def test_only_the_damaged_pieces_are_made_again_and_the_run_says_so(job, clean):
     stop_after(job, "ingest")
-    zeroed, halved, *sound = work("scratch/*/ingest/*.chunk")
+    zeroed, halved, *sound = work("scratch/*/tallies/*")
     zero(zeroed, 4096)
     os.truncate(halved, halved.stat().st_size // 2)
     written, seen = sound[-1].stat().st_mtime_ns, []
 
     def watch(event):
-        if (event.stage, event.state) == ("rank", "done"):
+        if (event.stage, event.state) == ("count", "done"):
             seen.append(sound[-1].stat().st_mtime_ns)
 
     result = job(progress=watch)

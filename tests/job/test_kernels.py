@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from job import oracle
-from sparkfit.job import kernels
+from sparkfit.job import first_seen, kernels
+from sparkfit.job.arrow import numpy_coded
 from sparkfit.job.dense import criteo_features
 from sparkfit.output import binary, parquet
 from sparkfit.output.layout import id_dtype
@@ -24,8 +25,22 @@ def test_merged_counts_do_not_overflow(pairs):
     totals = Counter()
     for value, count in pairs:
         totals[value] += count
-    values, counts = kernels.merge_tallies(*uint32(pairs).reshape(-1, 2).T)
-    assert list(zip(values.tolist(), counts.tolist(), strict=True)) == sorted(totals.items())
+    tally = kernels.merge_keys(*uint32(pairs).reshape(-1, 2).T)
+    assert list(zip(tally.keys, tally.totals, strict=True)) == sorted(totals.items())
+
+
+@pytest.mark.parametrize("code", [first_seen.coded, numpy_coded])
+@pytest.mark.parametrize("values", [1, 255, 256, 70_000])
+@pytest.mark.parametrize(("lowest", "absent"), [(0, 0), (0, 0.4), (1, 0.4), (1, 1)])
+def test_a_column_is_coded_as_a_counter_would(code, values, lowest, absent):
+    """A missing cell holds 0, which is also a valid hash."""
+    rng = np.random.default_rng(values)
+    hashes = uint32(np.arange(lowest, lowest + values) * 0xFFFFF001 % 2**32)
+    hashes = rng.permutation(np.concatenate([hashes, rng.choice(hashes, 999)]))
+    present = rng.random(len(hashes)) >= absent
+    keys, counts, codes, _ = code(hashes * present, present)
+    assert list(zip(keys, counts, strict=True)) == sorted(Counter(hashes[present]).items())
+    assert np.array_equal(np.append(-1, keys)[codes], np.where(present, hashes.astype(int), -1))
 
 
 @given(st.lists(st.tuples(st.integers(-(2**63), 2**63 - 1) | st.integers(-9, 9), UINT32)))

@@ -13,9 +13,14 @@ import pytest
 import sparkfit
 from job import oracle
 from job.own_oracle import Logs
+from sparkfit.dataset.model import is_worth_compiling
+from sparkfit.dataset.reader import can_compile
+from sparkfit.dataset.sample import write_sample
+from sparkfit.dataset.schema import CRITEO
 from sparkfit.job import sql
+from sparkfit.job.storage import folder_bytes
 from sparkfit.spark.traces import root_cause
-from support import assert_finding, by_id, call, cli, findings
+from support import SPARKFIT, assert_finding, by_id, call, cli, findings
 
 pytestmark = pytest.mark.spark
 
@@ -78,8 +83,18 @@ def test_these_tasks_run_without_the_drivers_other_libraries(spark):
 
         return [name] if find_spec(name) else []
 
-    names = ["numpy", "pyarrow", "msgspec", "psutil", "yaml", "pandas", "isal"]
+    names = ["numpy", "pyarrow", "msgspec", "psutil", "yaml", "pandas", "isal", "numba"]
     assert spark.sparkContext.parallelize(names, 1).flatMap(installed).collect() == names[:2]
+
+
+def test_the_compiled_kernels_give_the_same_bytes_as_these_tasks(run, tmp_path):
+    write_sample(days := tmp_path / "days", 150_000, days=2)
+    assert is_worth_compiling(CRITEO, folder_bytes(days)) and can_compile()
+    _, general = run(days, frequency_limit=2)
+    options = [f"--input={days}", "--output=compiled", "--frequency-limit=2", "--gpus=0"]
+    compiled = call(*SPARKFIT, "run", *options)
+    assert compiled.returncode == 0, compiled.stderr
+    assert oracle.contents(tmp_path / "compiled") == oracle.contents(general)
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ from sparkfit.units import KIB, ceil_div
 from sparkfit.workloads.builtin import knobs
 from sparkfit.workloads.builtin.knobs import Knobs
 from sparkfit.workloads.builtin.rows import (
-    COUNT,
     ID,
     KEY,
     OFFSET,
@@ -21,7 +20,9 @@ from sparkfit.workloads.demand import Disk
 
 # Measured on Criteo's rows, by the footprints in benchmarks/model.py.
 SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the Parquet after them
-CHUNK_INDEX = 80 * KIB  # derived: an encoded chunk's bucket bounds, and its indexes
+# Derived: what a chunk takes beside its rows, once ingested and once encoded.
+CHUNK_INDEX, BUCKET_BOUNDS = 16 * KIB, 68 * KIB
+TEXT_OFFSET = 4
 FILE_FLOOR = 64 * KIB  # derived: the files that describe a data set, and the job's records
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
 USUAL_BROADCAST = (
@@ -32,8 +33,10 @@ USUAL_BROADCAST = (
 def disk(conf: Conf, work: Work, cores: int) -> Disk:
     """`arrow` exchanges rows through the shared scratch folder, and `sql` by Spark's shuffle."""
     chosen, data = Knobs.read(conf.values), work.clicks
-    rows = data.rows * format_named(work.output_format).row_bytes(data.schema, work.cardinalities())
-    output = rows + _dictionaries(work) + FILE_FLOOR
+    chunks, distinct = _chunks(work, chosen.chunk_rows)
+    per_row = chunks * sum(distinct) / data.rows
+    row = format_named(work.output_format).row_bytes(data.schema, work.cardinalities(), per_row)
+    output = (rows := data.rows * row) + _dictionaries(work) + FILE_FLOOR
     if work.engine == "sql":
         scratch, shuffle, moved, peak = _sql(work, chosen.broadcast_bytes, rows)
     else:
@@ -44,8 +47,13 @@ def disk(conf: Conf, work: Work, cores: int) -> Disk:
     return Disk(*map(round, (scratch, shuffle, output, moved, scratch + rows - max(peak, scratch))))
 
 
-def _key(work: Work) -> int:
-    return 4 if work.clicks.schema.is_criteo else KEY
+def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:
+    """The number of chunks, and of each column's distinct values in one of them."""
+    data = work.clicks
+    chunks = sum(ceil_div(day, chunk_rows) for day in data.day_rows)
+    if chunks == 1:
+        return chunks, data.cardinalities(1)
+    return chunks, of_part(data.known_cardinalities, data.rows, ceil_div(data.rows, chunks))[1]
 
 
 def _dictionaries(work: Work) -> int:
@@ -64,23 +72,20 @@ def _code_bytes(largest: int) -> int:
     return 1 if largest < 2**8 else 2 if largest < 2**16 else 4
 
 
-def _arrow(work: Work, chunk_rows: int, cores: int, written: int) -> tuple[float, ...]:
+def _arrow(work: Work, chunk_rows: int, cores: int, written: float) -> tuple[float, ...]:
     """Scratch at its peak, no shuffle files, the bytes moved, and the peak beside `written`."""
     data, sizes, dense = work.clicks, work.cardinalities(), row_costs(work).dense
-    rows, chunks = data.rows, sum(ceil_div(day, chunk_rows) for day in data.day_rows)
-    distinct = data.cardinalities(1)
-    if chunks > 1:
-        distinct = of_part(data.known_cardinalities, rows, ceil_div(rows, chunks))[1]
-    ingested = rows * (1 + dense + sum(map(_code_bytes, distinct)))
-    # For each distinct value of a chunk, there is a tally, then a place among the counted values,
-    # and then an id.
-    tally = _key(work) + COUNT + (0 if data.schema.is_criteo else COUNT)
+    rows, (chunks, distinct) = data.rows, _chunks(work, chunk_rows)
+    ingested = rows * (1 + dense + sum(map(_code_bytes, distinct))) + chunks * CHUNK_INDEX
+    # Each distinct value of a chunk has a tally, then a place among the counted ones, then an id.
+    key = 4 if data.schema.is_criteo else KEY + TEXT_OFFSET
     tallies = chunks * sum(
-        n * (tally + t) for n, t in zip(distinct, data.text_lengths, strict=True)
+        n * (key + text + _code_bytes(rows // chunks - n))
+        for n, text in zip(distinct, data.text_lengths, strict=True)
     )
     ranks = chunks * sum(n * _code_bytes(size) for n, size in zip(distinct, sizes, strict=True))
     counted = ranks + _dictionaries(work) + sum(work.entries) * (ID + 2) + _earlier(work)
-    records = rows * (KEY + 1 + dense + sum(map(id_bytes, sizes))) + chunks * CHUNK_INDEX
+    records = rows * (KEY + 1 + dense + sum(map(id_bytes, sizes))) + chunks * BUCKET_BOUNDS
     # A task frees its chunks once it has encoded them all.
     twice = min(ingested, records) * min(1, cores / min(chunks, knobs.packs(cores)))
     encoding = ranks + max(ingested, records) + twice
@@ -96,7 +101,7 @@ def _arrow(work: Work, chunk_rows: int, cores: int, written: int) -> tuple[float
     return scratch, 0, moved, FILE_FLOOR + ranks + writing
 
 
-def _sql(work: Work, broadcast_bytes: int, written: int) -> tuple[float, ...]:
+def _sql(work: Work, broadcast_bytes: int, written: float) -> tuple[float, ...]:
     """As `_arrow`. Criteo's dense values are still integers here, whatever the format."""
     rows, row = work.clicks.rows, row_costs(work)
     join = rows * TAIL_CELL * knobs.partly_broadcast(work.entries, broadcast_bytes)
@@ -109,4 +114,5 @@ def _sql(work: Work, broadcast_bytes: int, written: int) -> tuple[float, ...]:
     # Each file is written, has its checksum taken, and is checked and read by each later stage.
     moved = 5 * stored + 2 * shuffled + 4 * encoded
     scratch = stored + ranks + shuffled + join + encoded
-    return scratch, shuffled + join, moved, ranks + _dictionaries(work) + encoded + written
+    # Spark may delete the shuffle files only after the write.
+    return scratch, shuffled + join, moved, scratch - stored + written

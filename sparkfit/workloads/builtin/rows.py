@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sparkfit.dataset.model import is_worth_compiling
-from sparkfit.dataset.schema import CATEGORICAL, CRITEO, DENSE
+from sparkfit.dataset.schema import CATEGORICAL, CRITEO
 from sparkfit.model.plan import Work
 from sparkfit.output import format_named
 from sparkfit.output.layout import id_bytes
@@ -11,10 +11,11 @@ from sparkfit.units import MIB
 from sparkfit.workloads.builtin.knobs import VALUE_CELL, Knobs, block_row
 from sparkfit.workloads.joins import GPU_ROW
 
-# Measured on Criteo's rows with 2-byte dense values, by the footprints in benchmarks/model.py.
-WORKER_ROW = 300  # the most that a Python worker holds for each row of a chunk
+# Measured on Criteo's rows, by the footprints in benchmarks/model.py.
+PARSED_ROW = 190  # what a worker holds for a row in the ingest, beside its dense values
+SORT_ROW = 60  # and in the write, beside its record, which it holds twice
 INGESTED_ROW = 70  # a row in a chunk that Python's ingest writes for `sql`
-PARQUET_BATCH = 72 * MIB  # what a reader of Parquet holds: pages, and a batch in three forms
+PARQUET_BATCH = 96 * MIB  # what a reader of Parquet holds: pages, and a batch in three forms
 
 RECORD_ROW = 98  # derived: one of Criteo's encoded rows, and its shuffle key
 HEAP_ROW = 330  # derived: an UnsafeRow of its 33 fields, and its place in a sort
@@ -43,7 +44,7 @@ class RowCosts:
     heap: int
     gpu: int
     time: float  # as a multiple of that for one of Criteo's rows
-    pages: int  # what a reader of Parquet holds, whatever the rows that it asks for
+    pages: int  # what reading or writing Parquet takes, whatever the rows of a chunk
 
 
 def is_scanned(work: Work) -> bool:
@@ -73,15 +74,17 @@ def row_costs(work: Work) -> RowCosts:
 
 
 def _criteo(work: Work, dense: int) -> RowCosts:
+    record = KEY + 1 + dense + sum(map(id_bytes, work.cardinalities()))
+    reads, writes = work.clicks.encoding == "parquet", format_named(work.output_format).BUFFER_BYTES
     return RowCosts(
-        worker=WORKER_ROW + DENSE_COPIES * (dense - 2 * DENSE),
+        worker=max(PARSED_ROW + 2 * dense, 2 * record + SORT_ROW),
         dense=dense,
         record=RECORD_ROW,
         ingested=INGESTED_ROW,
         heap=HEAP_ROW,
         gpu=GPU_ROW,
         time=1,
-        pages=min(PARQUET_BATCH, 4 * work.clicks.text_bytes) * (work.clicks.encoding == "parquet"),
+        pages=min(max(PARQUET_BATCH * reads, writes), 4 * work.clicks.text_bytes),
     )
 
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from sparkfit.dataset.model import is_worth_compiling
 from sparkfit.model.plan import Work
 from sparkfit.spark import Conf, Draft
 from sparkfit.spark.keys import BATCH_ROWS, SPLIT
@@ -22,10 +21,11 @@ MIN_CHUNK_ROWS = 2**13  # one block of the reader
 FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is this large
 
 # Measured, by the footprints in benchmarks/model.py.
-WORKER = 100 * MIB  # a Python worker that has loaded numpy and pyarrow, as any odd line makes it
-NUMBA = 64 * MIB  # what compiling with numba adds to a process
-NUMBA_CODE = 64 * MIB  # and its libraries, which a machine's processes share
-DRIVER_PYTHON = 192 * MIB  # the driver, the worker daemon and `sparkfit run` itself
+WORKER = 64 * MIB  # a Python worker that has loaded numpy and pyarrow
+WORKER_EXTRA = 56 * MIB  # what numba's compiler adds to it, or pyarrow's work for other input
+DRIVER_PYTHON = 200 * MIB  # the driver, the worker daemon, `sparkfit run`, and shared libraries
+NUMBA_CODE = 56 * MIB  # its libraries, which a machine's processes share
+SAMPLING = 40 * MIB  # what `sparkfit run` keeps from compiling its parser
 PARSER_CODE = 256 * MIB  # compiling the methods that Spark generates to parse Criteo's fields
 IDLE_HEAP = 144 * MIB  # the heap of a driver that runs no SQL
 
@@ -126,10 +126,10 @@ def demand(
     chosen, engine = Knobs.read(conf.values), work.engine
     chunk = min(chosen.chunk_rows, work.clicks.rows)
     row = row_costs(work)
-    python = at_once.tasks * (WORKER + NUMBA * compiles(work) + row.pages + chunk * row.worker)
-    # `sparkfit run` has sampled the input.
-    is_compiled = is_worth_compiling(work.clicks.schema, work.clicks.text_bytes)
-    driver_python = DRIVER_PYTHON + (NUMBA + NUMBA_CODE) * is_compiled
+    is_light = engine == "arrow" and work.clicks.schema.is_criteo and not compiles(work)
+    worker = WORKER + WORKER_EXTRA * (not is_light) + row.pages + chunk * row.worker
+    python, is_text = at_once.tasks * worker, work.clicks.encoding != "parquet"
+    driver_python = DRIVER_PYTHON + (NUMBA_CODE + SAMPLING * is_text) * compiles(work)
     timed = stage_time(work, stage, at_once, rates)
     if engine == "arrow":
         chunks = work.clicks.rows // chunk
