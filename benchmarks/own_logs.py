@@ -14,7 +14,7 @@ from benchmarks.bench import table, warm
 from sparkfit.dataset.draft import draft, save_profile
 from sparkfit.units import human
 
-ROWS, DAYS, ROUNDS = 10_000_000, 10, 5
+ROWS, DAYS, ROUNDS = 10_000_000, 10, 3
 LIMIT = 1  # so that every distinct value is ranked and written
 # Each column's number of possible values, and the words before its hex digits and their number.
 STRINGS = {

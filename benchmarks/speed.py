@@ -37,11 +37,12 @@ def speed(bench):
         }
         bare = ["sh", "-c", BARE, folders["text"], bench.output, turn["`arrow`, text"]["output"]]
         turn["Reading and writing"] = baseline(bench, f"bare-{n}", LARGE, bare)
-        for name in ("DuckDB", "Polars"):
-            turn[name] = baseline(bench, f"{name}-{n}", LARGE, script(bench, name, LARGE))
+        turn["Polars"] = baseline(bench, f"Polars-{n}", LARGE, script(bench, "Polars", LARGE))
         turn["`arrow`, a tenth"] = bench.run(f"speed-small-{n}", SMALL, "arrow")
         for name, run in turn.items():
             runs.setdefault(name, []).append(run)
+    # These two are so far behind that one run each will do.
+    runs["DuckDB"] = [baseline(bench, "DuckDB", LARGE, script(bench, "DuckDB", LARGE))]
     nvidia = [*script(bench, "NVIDIA", SMALL, bench.nvidia_python), bench.checkout]
     runs["NVIDIA's pipeline"] = [baseline(bench, "nvidia", SMALL, nvidia)]
 
@@ -61,9 +62,10 @@ def speed(bench):
             for name, each in runs.items()
         ),
     )
-    text, parquet, gzip, bare, duckdb, polars, small, nvidia = seconds.values()
+    text, parquet, gzip, bare, polars, small, duckdb, nvidia = seconds.values()
     ratios = {
         "Text / the faster script": (text / min(duckdb, polars), "at most 0.3"),
+        "Text / DuckDB": (text / duckdb, ""),
         "Parquet / text": (parquet / text, "at most 1"),
         "gzip / text": (gzip / text, "at most 1.4"),
         "Peak disk / raw text": (

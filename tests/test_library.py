@@ -37,7 +37,7 @@ def test_everything_public_has_its_own_docstring():
 def test_a_plan_and_progress_read_at_a_glance():
     assert repr(sparkfit.plan("criteo-kaggle", **SMALL)) == (
         "<Plan for criteo-kaggle on described machine: arrow, local, 1 executor, 4 slots, "
-        "1 GiB RAM>"
+        "1.3 GiB RAM>"
     )
     assert str(sparkfit.Progress("encode", "running", 0.25, 20)) == "encode   25%, 60 s left"
     assert str(sparkfit.Progress("count", "done", 1, 150)) == "count   done in 2.5 min"

@@ -65,7 +65,8 @@ def _time_basis(planned: Plan) -> str:
 def _alternatives(planned: Plan) -> None:
     """A row for each back end, with the recommended one marked."""
     best = recommended(planned.alternatives)
-    fitting = "disk unknown" if any(room.free is None for room in rooms(planned)) else "yes"
+    disks = rooms(planned)
+    fitting = "disk unknown" if any(room.free is None for room in disks) else "yes"
     rows: list[tuple[str, ...]] = [("Back end", "Time", "RAM", "Scratch", "Output", "Fits", "")]
     for each in planned.alternatives:
         sizes = (each.ram_bytes, each.scratch_bytes, each.output_bytes)
@@ -81,6 +82,8 @@ def _alternatives(planned: Plan) -> None:
             )
         )
     table(rows)
+    if any(len(room.sizes) > 1 for room in disks):
+        print("On one disk, the output takes over room that scratch frees.")
 
 
 def _data(work: Work) -> str:

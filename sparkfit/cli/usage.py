@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import typer
 
 from sparkfit.model.plan import Plan, Stage
-from sparkfit.planning.free_space import rooms
+from sparkfit.planning.free_space import Room, rooms
 from sparkfit.sizing.footprint import TRANSIENT
 from sparkfit.spark import Conf, gpu, keys
 from sparkfit.units import human, plural
@@ -34,10 +34,7 @@ def show(plan: Plan) -> None:
         _meter("VRAM", _vram(plan, stage), pool, " in each GPU's pool (derived, not measured)")
     for room in rooms(plan):
         what = " and ".join(room.sizes) + " (assumed)" * bool(plan.work.own)
-        parts = [
-            (role, size, f"in --{role}" + ", which shrinks as the output grows" * (size < most))
-            for (role, size), most in zip(room.at_peak.items(), room.sizes.values(), strict=True)
-        ]
+        parts = [(role, size, _share(room, role)) for role, size in room.at_peak.items()]
         if room.free is None:
             where = ", on the pods' volume claim, which --disk does not describe"
             where = where if plan.site.manager.runs_image else "; the room is not known"
@@ -45,6 +42,12 @@ def show(plan: Plan) -> None:
         else:
             short = f": {human(room.short)} short" * bool(room.short)
             _meter("Disk", parts, room.free, f" free for {what}{short}")
+
+
+def _share(room: Room, role: str) -> str:
+    if room.at_peak[role] == room.sizes[role]:
+        return f"in --{role}"
+    return f"in --{role}, down from its own peak of {human(room.sizes[role])}"
 
 
 def _setting(conf: Mapping[str, str], *names: str) -> str:

@@ -101,7 +101,7 @@ def _copied(column: pa.Array, index: int, rows: Rows) -> bool:
         hashes, present = np.empty(size, np.uint32), np.empty(size, np.bool_)
         codes, is_valid = _int32(column.indices)
         codes = (codes * is_valid).view(np.uint32)
-        if codes.max() >= size or not _unhex(column.dictionary, hashes, present):
+        if codes.max(initial=0) >= size or not _unhex(column.dictionary, hashes, present):
             return False
         if not present.all():
             is_valid &= present.take(codes)

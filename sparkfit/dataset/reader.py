@@ -40,7 +40,7 @@ _PROBE_ROWS = 8192  # of a piece of Parquet, which are read first to see how lon
 @cache
 def can_compile() -> bool:
     """Tell whether this Python can load numba, which refuses a numpy that is newer than itself."""
-    with suppress(ImportError):
+    with suppress(ImportError, OSError):
         return bool(import_module("numba"))
     return False
 

@@ -21,7 +21,6 @@ from sparkfit.checksums import Checksums, read_span
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import Shard
 from sparkfit.job.arrow_shuffle import Shuffle
-from sparkfit.job.journal import Journal
 from sparkfit.job.kernels import Array, locate
 from sparkfit.job.model import TALLIES, Coded, Job, Parsed, Receipt, Scan, Table, Wave, chunk_name
 from sparkfit.job.storage import Packer, load_json, packing, save_arrays, save_json, text_arrays
@@ -80,14 +79,14 @@ class ArrowBackend:
         shuffle = Shuffle(self._job, table, sizes)
         rows = (sum(table.chunks[at].rows for at in group) for group in shuffle.groups)
         seconds = [each * _ROW_SECONDS for each in rows]
-        self._tasks.map(partial(shuffle.encode, self._shards("rank")), range(len(seconds)), seconds)
-        journal = Journal(self._job.scratch, self._job.staging)
-        return journal.files(*journal.steps("encode"))
+        encode = partial(shuffle.encode, self._shards("rank"))
+        written = self._tasks.map(encode, range(len(seconds)), seconds)
+        return {path: crc for files in written for path, crc in files.items()}
 
     def waves(self, table: Table, sizes: Sequence[int]) -> list[Wave]:
-        shuffle, slots = Shuffle(self._job, table, sizes), self._tasks.slots
+        shuffle = Shuffle(self._job, table, sizes)
         return [
-            Wave(partial(shuffle.parts, n, slots), partial(shuffle.load, n), shuffle.files(n))
+            Wave(partial(shuffle.parts, n), partial(shuffle.load, n), shuffle.files(n))
             for n in range(len(shuffle.waves))
         ]
 

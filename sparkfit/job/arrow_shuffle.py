@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from sparkfit.checksums import Checksums
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import Shard
 from sparkfit.job.journal import Journal
@@ -24,13 +25,8 @@ from sparkfit.job.kernels import Array, shuffle_keys, sort_keys
 from sparkfit.job.model import Chunk, Job, Part, Table
 from sparkfit.job.storage import Pack, load_arrays, packing, task_pack
 from sparkfit.output.layout import Encoded, id_dtype, runs, windows
-from sparkfit.units import ceil_div
-from sparkfit.workloads.builtin.knobs import write_waves
+from sparkfit.workloads.builtin.knobs import BUCKETS, part_buckets, wave_buckets
 
-# A write task takes any number of consecutive buckets. The number of buckets is fixed, so encoded
-# chunks stay valid if a resumed run has less memory and needs smaller tasks.
-_BUCKET_BITS = 14
-_BUCKETS = 1 << _BUCKET_BITS
 _WINDOW_ROWS = 4096  # so many records fit in the CPU's cache while their columns are copied
 
 
@@ -49,7 +45,7 @@ class Shuffle:
     @cached_property
     def waves(self) -> list[range]:
         """The buckets of each."""
-        return runs([1] * _BUCKETS, write_waves(self.table.rows, self.table.cut.chunk_rows))
+        return wave_buckets(self.table.split_rows["train"], self.table.cut.chunk_rows)
 
     @cached_property
     def record(self) -> np.dtype[Any]:
@@ -64,26 +60,30 @@ class Shuffle:
     def _file(self, group: int, wave: int) -> Path:
         return self.job.file("encode", f"{group}-{wave}.pack")
 
-    def encode(self, shards: Sequence[Shard], group: int) -> None:
+    def encode(self, shards: Sequence[Shard], group: int) -> Checksums:
         """Rewrite a group's chunks as records, and then free them."""
         job, chunks = self.job, self.table.chunks
         journal = Journal(job.scratch, job.staging)
         if journal.is_done(step := f"encode/{group}"):  # by an earlier run, or an earlier attempt
-            return
+            return journal.files(step)
         paths = [self._file(group, wave) for wave in range(len(self.waves))]
+        # In a repair, the disk may have no room for the waves that are already written.
+        wanted = (wave for wave in range(len(paths)) if not journal.is_done(f"write/{wave}"))
         with ExitStack() as stack:
-            packers = [stack.enter_context(packing(path)) for path in paths]
+            packers = {wave: stack.enter_context(packing(paths[wave])) for wave in wanted}
             for position in self.groups[group]:
                 ids = dictionary.chunk_ids(job, shards, position)
                 records, bounds = self._records(chunks[position], ids)
-                for packer, buckets in zip(packers, self.waves, strict=True):
-                    own = bounds[buckets.start : buckets.stop + 1]
-                    end = own[-1] if buckets.stop < _BUCKETS else None
+                for wave, packer in packers.items():
+                    own = bounds[self.waves[wave].start : self.waves[wave].stop + 1]
+                    end = own[-1] if wave < len(paths) - 1 else None
                     packer.add({"records": records[own[0] : end], "bounds": own})
                 del records  # before the next chunk's are made
-        written = {path: packer.checksum for path, packer in zip(paths, packers, strict=True)}
+        files = dict.fromkeys(paths, 0) | {paths[n]: each.checksum for n, each in packers.items()}
         spent = [job.file("ingest", chunks[position].name) for position in self.groups[group]]
-        journal.finish(step, None, written, spent)
+        journal.finish(step, None, files, spent)
+        journal.free(step)
+        return files
 
     def _records(self, chunk: Chunk, ids: Iterator[Array]) -> tuple[Array, Array]:
         """A chunk's records by bucket, and where each bucket starts and the last one ends."""
@@ -97,7 +97,7 @@ class Shuffle:
         train = min(max(self.table.split_rows["train"] - chunk.first_row, 0), chunk.rows)
         keys = np.arange(chunk.first_row, chunk.first_row + chunk.rows)
         keys[:train] = shuffle_keys(keys[:train], self.job.seed)
-        buckets = ((keys[:train] >> (64 - _BUCKET_BITS)) + _BUCKETS // 2).astype(np.uint16)
+        buckets = ((keys[:train] >> (65 - BUCKETS.bit_length())) + BUCKETS // 2).astype(np.uint16)
         places = np.arange(chunk.rows)
         places[np.argsort(buckets, kind="stable")] = np.arange(train)
 
@@ -110,21 +110,24 @@ class Shuffle:
             for name, table, codes in columns:
                 block[name] = table.take(codes[window])
             records.put(places[window], block.view(records.dtype))
-        return records, np.cumsum(np.bincount(buckets + 1, minlength=_BUCKETS + 1), dtype=np.uint32)
+        return records, np.cumsum(np.bincount(buckets + 1, minlength=BUCKETS + 1), dtype=np.uint32)
 
-    def parts(self, wave: int, slots: int) -> list[Part]:
-        """Cut a wave into parts that fit a task, and into enough for all slots. For the driver."""
+    def parts(self, wave: int) -> list[Part]:
+        """Cut a wave into parts that fit a task. This runs on the driver."""
         buckets, table, chunk_rows = self.waves[wave], self.table, self.job.chunk_rows
         bounds = np.zeros(len(buckets) + 1, np.int64)  # each bucket's first row in the train split
         for pack, group in zip(map(Pack, self.files(wave)), self.groups, strict=True):
             for number in range(len(group)):
                 bounds += pack[number]["bounds"]
-        count = slots * ceil_div(int(bounds[-1] - bounds[0]), slots * chunk_rows)
         parts = []
-        for run in runs([1] * len(buckets), count):
+        for run in windows(len(buckets), part_buckets(table.split_rows["train"], chunk_rows)):
             offset, end = int(bounds[run.start]), int(bounds[run.stop])
-            parts += [Part("train", offset, end - offset, run)] if end > offset else []
-        if buckets.stop == _BUCKETS:
+            parts += (
+                [Part("train", offset, end - offset, range(run.start, run.stop))]
+                if end > offset
+                else []
+            )
+        if buckets.stop == BUCKETS:
             parts += [Part(s, at, len(rows), rows) for s, at, rows in table.held_out(chunk_rows)]
         return parts
 
@@ -149,6 +152,7 @@ class Shuffle:
                     share = arrays.read("records", start - int(bounds[0]), stop - int(bounds[0]))
                     records[filled : filled + len(share)] = share
                     filled += len(share)
+        assert filled == part.rows
         return _in_key_order(self.job, records.view(self.record))
 
 

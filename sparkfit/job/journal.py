@@ -10,7 +10,7 @@ from sparkfit.checksums import Checksums
 from sparkfit.job.model import TALLIES
 from sparkfit.job.storage import Damaged, is_sealed, load_json, save_json
 from sparkfit.output.layout import holds_rows
-from sparkfit.output.writing import UNFINISHED
+from sparkfit.output.writing import UNFINISHED, flush
 from sparkfit.workloads.builtin.knobs import STAGES
 
 # The folders in scratch that each stage reads.
@@ -40,9 +40,10 @@ class Journal:
     def result(self, stage: str) -> Any:
         return load_json(self._record(stage))["result"]
 
-    def steps(self, stage: str) -> list[str]:
+    def steps(self, *stages: str) -> list[str]:
         """The finished ones."""
-        return sorted(f"{stage}/{path.stem}" for path in (self.scratch / stage).glob("*.json"))
+        found = (path for stage in stages for path in (self.scratch / stage).glob("*.json"))
+        return [f"{path.parent.name}/{path.stem}" for path in found]
 
     def files(self, *stages: str) -> Checksums:
         """The files of those of `stages` that are finished, in scratch and in the output."""
@@ -60,7 +61,14 @@ class Journal:
             self.discard()
             raise Damaged("the input, which read differently the second time")
         save_json(self._record(stage), record)
-        _delete(spent)
+
+    def flush(self, step: str) -> None:
+        """Make a record outlast a crash."""
+        flush([self._record(step), self._record(step).parent])
+
+    def free(self, *steps: str) -> None:
+        """Delete the files that these steps have spent."""
+        _delete(self._spent(*steps))
 
     def rewind(self) -> tuple[list[str], list[Path]]:
         """Return the stages that must run, and the files whose loss is a reason for that.
@@ -85,34 +93,30 @@ class Journal:
             written = self.files(*self.steps("write")).keys()
             found = filter(Path.is_file, self.staging.rglob("*"))
             _delete({p for p in found if holds_rows(str(p.relative_to(self.staging)))} - written)
-        self.free_spent()
+        self.free(*self.steps("encode", "write"))  # A crash may have come before that.
         missing = self.missing(first, todo)
         again = missing or not self.is_done(first)
         return [first, *todo] if again else todo, lost or missing
 
     def _undo_steps(self) -> list[Path]:
-        """Forget the steps that have lost a file. Returns what the output has lost."""
+        """Forget the steps that have lost a file. Returns those files."""
         if lost := [path for path in self.files(*self.steps("write")) if not path.exists()]:
             self.release("write")  # To make one wave again takes as much scratch as all do.
-        spent = self._spent("write")
+        spent = self._spent(*self.steps("write"))
         for step in self.steps("encode"):
-            if not all(path in spent or path.exists() for path in self.files(step)):
+            if gone := [p for p in self.files(step) if not (p in spent or p.exists())]:
                 self._record(step).unlink()
+                lost += gone
         return lost
 
-    def _spent(self, *stages: str) -> set[Path]:
-        records = (load_json(self._record(step)) for each in stages for step in self.steps(each))
-        return {self._path(name) for record in records for name in record["spent"]}
-
-    def free_spent(self) -> None:
-        """Delete the spent files that were made again, or that outlived a crash."""
-        _delete(self._spent("encode", "write"))
+    def _spent(self, *steps: str) -> set[Path]:
+        return {self._path(n) for step in steps for n in load_json(self._record(step))["spent"]}
 
     def missing(self, stage: str, todo: Sequence[str]) -> list[Path]:
         """The lost files of a stage that the output needs, or one of the stages in `todo`."""
         read = [self.scratch / folder for later in todo for folder in READS.get(later, ())]
         needed = (p for p in self.files(stage) if any(map(p.is_relative_to, [self.staging, *read])))
-        spent = self._spent("encode", "write")
+        spent = self._spent(*self.steps("encode", "write"))
         return [path for path in needed if not (path in spent or path.exists())]
 
     def sweep(self) -> list[Path]:

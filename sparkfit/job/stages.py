@@ -131,8 +131,7 @@ class Stages:
         # The ranks stay to the end, so that only a damaged pack's own chunks are encoded again.
         journal.release("count")
         self._stage("encode", self._encode, table, sizes, source)
-        journal.free_spent()
-        for chunk in table.chunks:
+        for chunk in table.chunks:  # `sql` has needed them all until now.
             self._job.file("ingest", chunk.name).unlink(missing_ok=True)
         shape = layout.Shape(len(self._job.schema.dense), sizes, table.split_rows)
         clicks, *with_ids = self._stage("write", self._write, table, shape)

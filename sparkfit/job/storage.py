@@ -8,7 +8,7 @@ import os
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any
@@ -139,8 +139,9 @@ class Pack(_File):
         return Arrays(self, json.loads(text.decode()))
 
 
-# A task's items all read from the same packs, which it opens once. tasks.py closes them.
-task_pack = cache(Pack)
+# A task's items all read from the same packs, which it opens once if its limit of open files
+# allows. tasks.py closes them.
+task_pack = lru_cache(os.sysconf("SC_OPEN_MAX") * 3 // 4)(Pack)
 
 
 class Arrays:

@@ -11,10 +11,10 @@ from sparkfit.job.model import Job, Wave
 from sparkfit.job.tasks import Tasks
 from sparkfit.job.writer import write_part
 from sparkfit.output import format_named
-from sparkfit.output.destination import flush
 from sparkfit.output.layout import Shape
+from sparkfit.output.writing import flush
 
-_ROW_SECONDS = 3e-7  # roughly, to balance tasks
+_ROW_SECONDS = 3e-7  # roughly, to sort and write a row; only to balance tasks
 
 
 def write_all(
@@ -44,12 +44,14 @@ def _record(
 ) -> None:
     """Free a wave's scratch, once its rows are on the disk and a crash cannot take them too."""
     spans = merge(chain(*(spans for _, spans in written)))
-    flush(files := {span.path: span.crc for span in spans})
+    flush(files := dict.fromkeys((span.path for span in spans), 0))  # Only spans have CRCs yet.
     result = {
         "counts": _totals([counts for counts, _ in written]),
         "spans": [(str(each.path.relative_to(journal.staging)), *each[1:]) for each in spans],
     }
     journal.finish(step, result, files, wave.files)
+    journal.flush(step)
+    journal.free(step)
 
 
 def _totals(counts: Sequence[Sequence[int]]) -> list[int]:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +14,8 @@ from sparkfit.errors import UsageError
 from sparkfit.output import format_named
 from sparkfit.output.layout import holds_rows
 from sparkfit.output.manifest import MANIFEST, Manifest, decode_manifest
+from sparkfit.output.writing import flush
 from sparkfit.units import MIB
-
-_SYNCS_AT_ONCE = 32  # so that a split's files share one flush of the disk's own cache
 
 
 @dataclass(frozen=True)
@@ -89,17 +88,6 @@ class LocalFolder:
 
     def flush(self) -> None:
         flush(self.path / entry.name for entry in self.files())
-
-
-def flush(paths: Iterable[Path]) -> None:
-    """Put the files on the disk, so that a crash cannot leave a finished name over holes."""
-
-    def sync(path: Path) -> None:
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
-
-    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
-        list(threads.map(sync, paths))
 
 
 def examine(destination: Destination, *, read_all: bool = False) -> Manifest | None:

@@ -4,6 +4,7 @@ import fcntl
 import os
 import uuid
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from sparkfit.checksums import Span, crc32
 from sparkfit.output.layout import Array
 
 UNFINISHED = ".unfinished"
+_SYNCS_AT_ONCE = 32  # so that a split's files share one flush of the disk's own cache
 
 
 @contextmanager
@@ -40,6 +42,20 @@ def write_at(path: Path, pieces: Iterable[tuple[int, Array]]) -> None:
 def write_span(path: Path, offset: int, array: Array) -> Span:
     write_at(path, [(offset, array)])
     return Span(path, offset, array.nbytes, crc32(as_bytes(array)))
+
+
+def flush(paths: Iterable[Path]) -> None:
+    """Put files or folders on the disk, so that a crash cannot leave a finished name over holes."""
+
+    def sync(path: Path) -> None:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
+        list(threads.map(sync, paths))
 
 
 def as_bytes(array: Array) -> memoryview:

@@ -51,7 +51,8 @@ class Room:
 
     @property
     def fix(self) -> str:
-        return f"Free that much, or move --{' or --'.join(self.sizes)} to a larger disk."
+        alone = f" Apart, they take {itemised(self.sizes)}." * (self.at_peak != self.sizes)
+        return f"Free that much, or move --{' or --'.join(self.sizes)} to a larger disk.{alone}"
 
 
 def rooms(plan: Plan) -> list[Room]:

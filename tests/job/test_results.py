@@ -50,7 +50,11 @@ def test_random_input_and_options_match_the_oracle(run, tmp_path, seed):
 
 @pytest.mark.parametrize(
     ("backend", "source"),
-    [("arrow", "days"), ("arrow", "signed_hashes.parquet"), ("sql", "signed_hashes.parquet")],
+    [
+        ("arrow", "days"),
+        ("arrow", "signed_hashes.parquet"),
+        pytest.param("sql", "signed_hashes.parquet", marks=pytest.mark.slow),
+    ],
 )
 def test_real_rows_give_nvidias_result(run, real_data, backend, source):
     _, output = run(real_data / "terabyte" / source, backend=backend, frequency_limit=3)

@@ -48,7 +48,7 @@ def stages_run(job, **options):
     return [event.stage for event in events if event.state == "done"], result, output
 
 
-@pytest.mark.parametrize("format", ["binary", "parquet"])
+@pytest.mark.parametrize("format", ["binary", pytest.param("parquet", marks=pytest.mark.slow)])
 def test_a_smaller_host_resumes_from_the_waves_that_are_left(job, format):
     stop_in_wave(job, 2, format=format)
     assert [bool(packs(wave)) for wave in range(5)] == [False, False, True, True, False]
@@ -65,6 +65,7 @@ def test_a_damaged_pack_costs_only_its_own_chunks(job):
 
     def watch(event):
         if (event.stage, event.state) == ("encode", "done"):
+            assert not packs(0)
             seen.append([path.stat().st_mtime_ns for path in sound])
 
     result, output = job(progress=watch)
@@ -88,8 +89,8 @@ def test_small_files_share_their_chunks_and_chunks_their_packs(run, tmp_path, mo
     for day in range(3):
         lines = (rows / f"day_{day}").read_text().splitlines(keepends=True)
         (folder := tmp_path / "days" / f"day_{day}").mkdir(parents=True)
-        for start in range(0, len(lines), 5):
-            (folder / f"part-{start:05}").write_text("".join(lines[start : start + 5]))
+        for start in range(0, len(lines), 25):
+            (folder / f"part-{start:05}").write_text("".join(lines[start : start + 25]))
     monkeypatch.setattr("sparkfit.job.ingest.packs", lambda slots: 4)
     found = {}
 

@@ -20,7 +20,6 @@ from support import SPARKFIT, TWO_T4, assert_finding, by_id, cli, findings
 
 GIB = 2**30
 TWO_DISKS = {"disk": "600G", "scratch_disk": "500G"}
-FEW_CORES = {"cores": 2, "memory": "64G", "gpus": "1xA100-80GB", "dataset": "criteo"}
 
 
 def fits(plan):
@@ -52,8 +51,11 @@ def test_the_readme_shows_what_its_command_prints():
 
 
 def test_whoever_picks_the_slower_back_end_is_told():
-    assert_finding(by_id(sparkfit.plan(**FEW_CORES).findings), "backend-chosen", "info", "sql")
-    found = by_id(sparkfit.plan(**FEW_CORES, backend="arrow").findings)
+    rates = '"rapids.ingest" = 0.1\n"rapids.encode" = 0.1\n"rapids.write" = 0.1\n'
+    Path("fast.toml").write_text(f'cores = 2\nmemory = "64G"\ngpus = "A100-80GB"\n[rates]\n{rates}')
+    fast = {"profile": "fast.toml", "dataset": "criteo"}
+    assert_finding(by_id(sparkfit.plan(**fast).findings), "backend-chosen", "info", "sql")
+    found = by_id(sparkfit.plan(**fast, backend="arrow").findings)
     assert_finding(found, "idle-gpus", "warning", "--backend sql")
 
 
@@ -160,8 +162,8 @@ def test_no_plan_is_faster_than_its_disk_can_read_the_input_and_write_the_output
         ({}, "disk-unknown", "info", ["--disk"]),
         ({"output": "/elsewhere/out"}, "disk-unknown", "info", ["--disk"]),
         ({"scratch_disk": "1T"}, "disk-unknown", "info", ["output"]),
-        ({"disk": "600G"}, "disk-small", "warning", ["600 GiB", "scratch", "output"]),
-        ({"disk": "300G", "nodes": 2}, "disk-small", "warning", ["600 GiB"]),
+        ({"disk": "500G"}, "disk-small", "warning", ["500 GiB", "scratch", "output"]),
+        ({"disk": "250G", "nodes": 2}, "disk-small", "warning", ["500 GiB"]),
         ({"disk": "9G", "output": "/elsewhere/out"}, "disk-small", "warning", ["9 GiB"]),
         ({"disk": "9G", "input": "s3a://b/days"}, "disk-small", "warning", ["9 GiB"]),
         ({"disk": "300G", "scratch_disk": "9T"}, "disk-small", "warning", ["300 GiB", "--output"]),
@@ -171,6 +173,13 @@ def test_a_plan_always_speaks_of_a_disk_that_may_be_too_small(given, id, severit
     plan = sparkfit.plan(cores=64, memory="256G", gpus=0, **given)
     assert_finding(by_id(plan.findings), id, severity, *facts)
     assert fits(plan) == {"arrow": id == "disk-unknown"}
+
+
+def test_scratch_and_output_share_a_disk_that_is_smaller_than_their_sum():
+    plan = sparkfit.plan(cores=64, memory="256G", gpus=0, frequency_limit=3, disk="600G")
+    assert fits(plan) == {"arrow": True}
+    assert plan.scratch_bytes + plan.output_bytes > 800 * GIB
+    assert plan.scratch_bytes < plan.disk_bytes < 0.55 * plan.work.dataset.text_bytes
 
 
 def test_a_profile_takes_the_disks_as_the_options_do():

@@ -1,9 +1,10 @@
 """What the built-in job puts on the disks. Sizes are in bytes, of all the rows."""
 
+from typing import NamedTuple
+
 from sparkfit.dataset.cardinality import of_part
 from sparkfit.model.plan import Work
 from sparkfit.output import format_named
-from sparkfit.output.layout import id_bytes
 from sparkfit.spark import Conf
 from sparkfit.units import KIB, ceil_div
 from sparkfit.workloads.builtin import knobs
@@ -28,6 +29,13 @@ TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broa
 USUAL_BROADCAST = (
     50_000_000  # assumed: the entries that fit, where only the disks' time is at stake
 )
+
+
+class _Use(NamedTuple):
+    scratch: float  # at its peak
+    shuffle: float
+    moved: float
+    writing: float  # the peak of scratch and the output's rows together, while those are written
 
 
 def disk(conf: Conf, work: Work, cores: int) -> Disk:
@@ -72,11 +80,10 @@ def _code_bytes(largest: int) -> int:
     return 1 if largest < 2**8 else 2 if largest < 2**16 else 4
 
 
-def _arrow(work: Work, chunk_rows: int, cores: int, written: float) -> tuple[float, ...]:
-    """Scratch at its peak, no shuffle files, the bytes moved, and the peak beside `written`."""
-    data, sizes, dense = work.clicks, work.cardinalities(), row_costs(work).dense
+def _arrow(work: Work, chunk_rows: int, cores: int, written: float) -> _Use:
+    data, sizes, row = work.clicks, work.cardinalities(), row_costs(work)
     rows, (chunks, distinct) = data.rows, _chunks(work, chunk_rows)
-    ingested = rows * (1 + dense + sum(map(_code_bytes, distinct))) + chunks * CHUNK_INDEX
+    ingested = rows * (1 + row.dense + sum(map(_code_bytes, distinct))) + chunks * CHUNK_INDEX
     # Each distinct value of a chunk has a tally, then a place among the counted ones, then an id.
     key = 4 if data.schema.is_criteo else KEY + TEXT_OFFSET
     tallies = chunks * sum(
@@ -85,24 +92,24 @@ def _arrow(work: Work, chunk_rows: int, cores: int, written: float) -> tuple[flo
     )
     ranks = chunks * sum(n * _code_bytes(size) for n, size in zip(distinct, sizes, strict=True))
     counted = ranks + _dictionaries(work) + sum(work.entries) * (ID + 2) + _earlier(work)
-    records = rows * (KEY + 1 + dense + sum(map(id_bytes, sizes))) + chunks * BUCKET_BOUNDS
+    records = rows * row.record + chunks * BUCKET_BOUNDS
     # A task frees its chunks once it has encoded them all.
     twice = min(ingested, records) * min(1, cores / min(chunks, knobs.packs(cores)))
     encoding = ranks + max(ingested, records) + twice
     scratch = FILE_FLOOR + max(ingested + counted + max(tallies, ranks), encoding)
     # A wave's records are freed while the next wave is written. The last has the held-out rows.
-    waves = knobs.write_waves(rows, chunk_rows)
-    share = work.split_rows["train"] / rows / waves
-    writing = max(
-        records * (1 - share * max(0, wave - 2)) + written * (share * wave if wave < waves else 1)
-        for wave in range(1, waves + 1)
-    )
+    train = work.split_rows["train"]
+    done = [
+        wave.start / knobs.BUCKETS * train / rows for wave in knobs.wave_buckets(train, chunk_rows)
+    ]
+    stages = zip([0, *done[:-1]], [*done[1:], 1], strict=True)
+    writing = max(records * (1 - freed) + written * share for freed, share in stages)
     moved = 2 * (ingested + tallies + counted + ranks + records)
-    return scratch, 0, moved, FILE_FLOOR + ranks + writing
+    return _Use(scratch, 0, moved, FILE_FLOOR + ranks + writing)
 
 
-def _sql(work: Work, broadcast_bytes: int, written: float) -> tuple[float, ...]:
-    """As `_arrow`. Criteo's dense values are still integers here, whatever the format."""
+def _sql(work: Work, broadcast_bytes: int, written: float) -> _Use:
+    """Criteo's dense values are still integers here, whatever the format."""
     rows, row = work.clicks.rows, row_costs(work)
     join = rows * TAIL_CELL * knobs.partly_broadcast(work.entries, broadcast_bytes)
     stored = rows * row.ingested * (not is_scanned(work))
@@ -115,4 +122,4 @@ def _sql(work: Work, broadcast_bytes: int, written: float) -> tuple[float, ...]:
     moved = 5 * stored + 2 * shuffled + 4 * encoded
     scratch = stored + ranks + shuffled + join + encoded
     # Spark may delete the shuffle files only after the write.
-    return scratch, shuffled + join, moved, scratch - stored + written
+    return _Use(scratch, shuffled + join, moved, scratch - stored + written)

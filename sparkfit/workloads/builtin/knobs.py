@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sparkfit.errors import UsageError
 from sparkfit.spark.values import bad_value
-from sparkfit.units import MIB, parse_spark_size
+from sparkfit.units import MIB, ceil_div, parse_spark_size
 
 STAGES = ("ingest", "count", "rank", "encode", "write", "verify")
 
@@ -21,6 +21,10 @@ BROADCAST_ENTRY_BYTES = 96
 VALUE_CELL = 32
 MAX_JOINS = 64  # measured: a plan of so many runs, and one of 256 overflows the stack of the JVM
 READ_SECONDS = 4e-5  # measured: the time for a task to find and check its share of one chunk
+# A write task takes any number of consecutive buckets. The number of buckets is fixed, so encoded
+# chunks stay valid if a resumed run has less memory and needs smaller tasks.
+BUCKETS = 2**14
+_MOST_WAVES = 8  # More would save little room, and each opens all of its packs again.
 # A broadcast must be under 8 GiB, and half of that leaves room for its arrays to double.
 _MAX_BROADCAST_ENTRIES = 4 * 2**30 // BROADCAST_ENTRY_BYTES
 
@@ -69,9 +73,16 @@ def packs(slots: int) -> int:
     return max(64, 8 * slots)
 
 
-def write_waves(rows: int, chunk_rows: int) -> int:
-    """In how many waves `arrow` writes the output. It frees each wave's scratch as it goes."""
-    return min(max(1, rows // (2 * chunk_rows)), 8)
+def part_buckets(train_rows: int, chunk_rows: int) -> int:
+    """How many of the shuffle's buckets a write task of `arrow` takes."""
+    return max(1, BUCKETS * chunk_rows // max(1, train_rows))
+
+
+def wave_buckets(train_rows: int, chunk_rows: int) -> list[range]:
+    """The buckets that `arrow` writes together, in whole parts. It then frees their scratch."""
+    part = part_buckets(train_rows, chunk_rows)
+    step = part * max(2, ceil_div(BUCKETS, part * _MOST_WAVES))
+    return [range(start, min(start + step, BUCKETS)) for start in range(0, BUCKETS, step)]
 
 
 def broadcast_entries(sizes: Sequence[int], budget_bytes: int) -> list[int]:

@@ -17,7 +17,7 @@ SORT_ROW = 60  # and in the write, beside its record, which it holds twice
 INGESTED_ROW = 70  # a row in a chunk that Python's ingest writes for `sql`
 PARQUET_BATCH = 96 * MIB  # what a reader of Parquet holds: pages, and a batch in three forms
 
-RECORD_ROW = 98  # derived: one of Criteo's encoded rows, and its shuffle key
+RECORD_ROW = 98  # derived: a record of the full Criteo set, by which all of its parts are cut
 HEAP_ROW = 330  # derived: an UnsafeRow of its 33 fields, and its place in a sort
 HEAP_FIELDS = 7  # of those 33, the ones that are not categorical
 DENSE_COPIES = 4  # derived: how often a worker holds a row's dense values
@@ -39,7 +39,7 @@ class RowCosts:
 
     worker: int
     dense: int  # its finished dense values
-    record: int
+    record: int  # encoded, with its shuffle key
     ingested: int
     heap: int
     gpu: int
@@ -70,16 +70,16 @@ def value_bytes(work: Work) -> float:
 def row_costs(work: Work) -> RowCosts:
     schema, is_half = work.clicks.schema, format_named(work.output_format).DENSE_DTYPE == "float16"
     dense = len(schema.dense) * (2 if is_half else 4)
-    return _criteo(work, dense) if schema.is_criteo else _own(work, dense)
-
-
-def _criteo(work: Work, dense: int) -> RowCosts:
     record = KEY + 1 + dense + sum(map(id_bytes, work.cardinalities()))
+    return (_criteo if schema.is_criteo else _own)(work, dense, record)
+
+
+def _criteo(work: Work, dense: int, record: int) -> RowCosts:
     reads, writes = work.clicks.encoding == "parquet", format_named(work.output_format).BUFFER_BYTES
     return RowCosts(
         worker=max(PARSED_ROW + 2 * dense, 2 * record + SORT_ROW),
         dense=dense,
-        record=RECORD_ROW,
+        record=record,
         ingested=INGESTED_ROW,
         heap=HEAP_ROW,
         gpu=GPU_ROW,
@@ -88,13 +88,13 @@ def _criteo(work: Work, dense: int) -> RowCosts:
     )
 
 
-def _own(work: Work, dense: int) -> RowCosts:
+def _own(work: Work, dense: int, record: int) -> RowCosts:
     data = work.clicks
     columns, fields = len(data.schema.categorical), len(data.schema.names)
     return RowCosts(
         worker=DENSE_COPIES * dense + WORKER_CELL * columns + BLOCK_COPIES * block_row(fields),
         dense=dense,
-        record=KEY + 1 + dense + sum(map(id_bytes, work.cardinalities())),
+        record=record,
         ingested=1 + dense + round(value_bytes(work)) + sum(map(id_bytes, data.cardinalities(1))),
         heap=HEAP_ROW * (HEAP_FIELDS + dense // 8 + columns) // (HEAP_FIELDS + CATEGORICAL),
         gpu=2 * GPU_ROW * columns // CATEGORICAL + dense,  # with a key and a column for a cell

@@ -11,7 +11,7 @@ from sparkfit.units import KIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.workloads import joins
 from sparkfit.workloads.builtin import knobs
 from sparkfit.workloads.builtin.knobs import BROADCAST_ENTRY_BYTES, READ_SECONDS, Knobs
-from sparkfit.workloads.builtin.rows import compiles, is_scanned, row_costs
+from sparkfit.workloads.builtin.rows import RECORD_ROW, compiles, is_scanned, row_costs
 from sparkfit.workloads.builtin.timing import stage_time
 from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
 from sparkfit.workloads.joins import GPU_COPIES, GPU_HASH_ENTRY
@@ -53,7 +53,8 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
     rows, row = work.clicks.rows, row_costs(work)
     fast = min(Knobs.chunk_rows, FAST_CHUNK_BYTES // row.worker)
     # A writer task reads chunk x chunk / rows rows from each chunk, which should be worth a seek.
-    for_disk = math.isqrt(rows * SHUFFLE_READ // row.record)
+    record = RECORD_ROW if work.clicks.schema.is_criteo else row.record
+    for_disk = math.isqrt(rows * SHUFFLE_READ // record)
     fastest = min(max(fast, for_disk), ceil_div(rows, at_once.slots), knobs.MAX_CHUNK_ROWS)
     # Tasks make chunks x chunks reads, so below this it is better to run fewer tasks at once.
     least = min(fastest, for_disk // 2) if work.engine == "arrow" else 1

@@ -29,7 +29,7 @@ def _task_imports(work: Work) -> tuple[str, ...]:
 def _task_speedups(work: Work) -> dict[str, str]:
     speedups = {"isal": "checksums eight times as fast, and gzip three times"}
     gain = "a fifth faster" if work.clicks.encoding == "parquet" else "five times as fast"
-    return speedups | ({"numba": f"the ingest {gain}"} if compiles(work) else {})
+    return speedups | ({"numba": f"a long ingest {gain}"} if compiles(work) else {})
 
 
 def _ignores(work: Work, key: str) -> str | None:
