@@ -6,7 +6,7 @@ from sparkfit.dataset.cardinality import of_part
 from sparkfit.model.plan import Work
 from sparkfit.output import format_named
 from sparkfit.spark import Conf
-from sparkfit.units import KIB, ceil_div
+from sparkfit.units import KIB, MIB, ceil_div
 from sparkfit.workloads.builtin import knobs
 from sparkfit.workloads.builtin.knobs import Knobs
 from sparkfit.workloads.builtin.rows import (
@@ -25,6 +25,7 @@ SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the 
 CHUNK_INDEX, BUCKET_BOUNDS = 16 * KIB, 68 * KIB
 TEXT_OFFSET = 4
 FILE_FLOOR = 64 * KIB  # derived: the files that describe a data set, and the job's records
+CODE = 3 * MIB // 2  # measured: the job's own archive, which Spark copies to scratch
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
 USUAL_BROADCAST = (
     50_000_000  # assumed: the entries that fit, where only the disks' time is at stake
@@ -52,7 +53,8 @@ def disk(conf: Conf, work: Work, cores: int) -> Disk:
     # Spark scans its input to count and to encode, and once more for values that miss a broadcast.
     scans = 2 + (sum(work.entries) > USUAL_BROADCAST) if is_scanned(work) else 1
     moved += data.stored_bytes * scans + 2 * output
-    return Disk(*map(round, (scratch, shuffle, output, moved, scratch + rows - max(peak, scratch))))
+    freed = scratch + rows - max(peak, scratch)
+    return Disk(*map(round, (scratch + CODE, shuffle, output, moved, freed)))
 
 
 def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:
