@@ -21,7 +21,7 @@ os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 # These JVMs end before the optimising compiler would pay for itself, and verifying Spark's own
 # bytecode at each start proves nothing about sparkfit.
 _QUICK = "-XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
-os.environ.setdefault("JAVA_TOOL_OPTIONS", _QUICK)
+os.environ["JAVA_TOOL_OPTIONS"] = f"{_QUICK} {os.environ.get('JAVA_TOOL_OPTIONS', '')}"
 # A shell makes its background jobs ignore Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
