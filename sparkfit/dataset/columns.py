@@ -94,7 +94,7 @@ def _copied(column: pa.Array, index: int, rows: Rows) -> bool:
     if 0 < index <= DENSE and column.type == pa.int32():
         values, is_valid = _int32(column)
         np.multiply(values ^ MISSING, is_valid, out=(dense := rows.dense[index - 1]))
-        dense ^= MISSING  # A mask would take ten times as long.
+        dense ^= MISSING  # Assigning through a mask is much slower.
         return bool(np.count_nonzero(dense == MISSING) == column.null_count)
     if index > DENSE and column.type == pa.dictionary(pa.int32(), pa.string()):
         size = len(column.dictionary)

@@ -19,6 +19,7 @@ from sparkfit.dataset.model import is_worth_compiling
 from sparkfit.dataset.pieces import Piece
 from sparkfit.dataset.reader import BLOCK_BYTES, can_compile, read
 from sparkfit.dataset.rows import BadRow
+from sparkfit.dataset.schema import Schema
 from sparkfit.dataset.source import InputFile, Source
 from sparkfit.units import KIB, MIB, ceil_div
 
@@ -67,7 +68,7 @@ class InputStats:
         self.complete = total <= 1.25 * wanted  # the slack covers the error of the estimates
         texts = (e for e, f in zip(estimates, source.files, strict=True) if f.encoding != "parquet")
         sampled = sum(each.text_bytes for each in texts) * min(wanted, total) // total
-        self._compiled = is_worth_compiling(schema, sampled) and can_compile()
+        self._compiled = _compiles(schema, sampled)
         if self.complete:
             self.sizes = list(map(self._read_whole, source.files, estimates))
         else:
@@ -155,7 +156,8 @@ class InputStats:
             self._add_rows(whole, wanted, wanted)
             if estimate.trailer_mismatch and file.size <= self._recheck_bytes and self.rows:
                 self._recheck_bytes -= file.size
-                blocks = read(whole, BLOCK_BYTES, lambda row: None, compiled=can_compile())
+                compiled = _compiles(file.schema, estimate.text_bytes)
+                blocks = read(whole, BLOCK_BYTES, lambda row: None, compiled=compiled)
                 return FileSize(sum(map(len, blocks)), estimate.text_bytes)
         return estimate
 
@@ -168,6 +170,10 @@ class InputStats:
         for file, group, rows in picked:
             wanted = max(1, round(rows * share))
             self._add_rows(Piece(file, group, group + 1), wanted, wanted)
+
+
+def _compiles(schema: Schema, text_bytes: int) -> bool:
+    return is_worth_compiling(schema, text_bytes) and can_compile()
 
 
 def _estimate_size(file: InputFile) -> FileSize:

@@ -1,4 +1,4 @@
-"""A hash table, compiled by numba, that tallies a column in half the time that numpy takes."""
+"""A hash table, compiled by numba, that tallies a column in about 0.6 of numpy's time."""
 
 import numpy as np
 from numba import njit

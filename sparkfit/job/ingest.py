@@ -2,8 +2,8 @@
 
 Tasks parse and validate the input's pieces, compute the final dense features, and pass the rows in
 chunks to the back end, which stores them in scratch. Consecutive pieces of a day are read together,
-so small files still make whole chunks. They leave a receipt with their row
-counts. From the receipts the driver numbers the rows, and a resumed run knows which pieces to skip.
+so small files still make whole chunks. They leave a receipt with their row counts. From the
+receipts the driver numbers the rows, and a resumed run knows which pieces to skip.
 A file that the back end can scan by itself gets one receipt, and no task here.
 """
 

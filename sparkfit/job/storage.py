@@ -19,11 +19,11 @@ from sparkfit.checksums import crc32
 from sparkfit.dataset.texts import Texts
 from sparkfit.errors import SparkfitError
 from sparkfit.job.kernels import Array
+from sparkfit.output.layout import windows
 from sparkfit.output.writing import as_bytes, atomically
 from sparkfit.units import KIB, ceil_div
 
 _BLOCK = 16 * KIB  # the least of an array that can be checked
-_CRC = np.dtype("<u4")
 _SEAL = 29  # the bytes that follow a trailer's JSON
 
 
@@ -64,11 +64,11 @@ class Packer:
         for name, array in arrays.items():
             index[name] = (array.dtype.str, len(array), self._file.tell())
             data = as_bytes(array)
-            blocks = (data[at : at + _BLOCK] for at in range(0, len(data), _BLOCK))
+            blocks = (data[window] for window in windows(len(data), _BLOCK))
             crcs = list(accumulate(blocks, lambda crc, b: crc32(b, crc), initial=self.checksum))
             self._file.write(data)
             self.checksum = crcs[-1]
-            self.write(np.array(crcs, _CRC).tobytes())
+            self.write(np.array(crcs, "<u4").tobytes())
         text = json.dumps(index).encode()
         self.indexes.append((self._file.tell(), len(text), crc32(text)))
         self.write(text)

@@ -1,5 +1,6 @@
 """What the built-in job puts on the disks. Sizes are in bytes, of all the rows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sparkfit.dataset.cardinality import of_part
@@ -27,9 +28,8 @@ TEXT_OFFSET = 4
 FILE_FLOOR = 64 * KIB  # derived: the files that describe a data set, and the job's records
 CODE = 3 * MIB // 2  # measured: the job's own archive, which Spark copies to scratch
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
-USUAL_BROADCAST = (
-    50_000_000  # assumed: the entries that fit, where only the disks' time is at stake
-)
+# Assumed: the entries that fit in broadcasts, where only the disks' time is at stake.
+USUAL_BROADCAST = 50_000_000
 
 
 class _Use(NamedTuple):
@@ -49,7 +49,9 @@ def disk(conf: Conf, work: Work, cores: int) -> Disk:
     if work.engine == "sql":
         scratch, shuffle, moved, peak = _sql(work, chosen.broadcast_bytes, rows)
     else:
-        scratch, shuffle, moved, peak = _arrow(work, chosen.chunk_rows, cores, rows)
+        scratch, shuffle, moved, peak = _arrow(
+            work, chosen.chunk_rows, chunks, distinct, cores, rows
+        )
     # Spark scans its input to count and to encode, and once more for values that miss a broadcast.
     scans = 2 + (sum(work.entries) > USUAL_BROADCAST) if is_scanned(work) else 1
     moved += data.stored_bytes * scans + 2 * output
@@ -82,9 +84,10 @@ def _code_bytes(largest: int) -> int:
     return 1 if largest < 2**8 else 2 if largest < 2**16 else 4
 
 
-def _arrow(work: Work, chunk_rows: int, cores: int, written: float) -> _Use:
-    data, sizes, row = work.clicks, work.cardinalities(), row_costs(work)
-    rows, (chunks, distinct) = data.rows, _chunks(work, chunk_rows)
+def _arrow(
+    work: Work, chunk_rows: int, chunks: int, distinct: Sequence[int], cores: int, written: float
+) -> _Use:
+    data, rows, sizes, row = work.clicks, work.clicks.rows, work.cardinalities(), row_costs(work)
     ingested = rows * (1 + row.dense + sum(map(_code_bytes, distinct))) + chunks * CHUNK_INDEX
     # Each distinct value of a chunk has a tally, then a place among the counted ones, then an id.
     key = 4 if data.schema.is_criteo else KEY + TEXT_OFFSET

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sparkfit.errors import UsageError
+from sparkfit.output.layout import windows
 from sparkfit.spark.values import bad_value
 from sparkfit.units import MIB, ceil_div, parse_spark_size
 
@@ -82,7 +83,7 @@ def wave_buckets(train_rows: int, chunk_rows: int) -> list[range]:
     """The buckets that `arrow` writes together, in whole parts. It then frees their scratch."""
     part = part_buckets(train_rows, chunk_rows)
     step = part * max(2, ceil_div(BUCKETS, part * _MOST_WAVES))
-    return [range(start, min(start + step, BUCKETS)) for start in range(0, BUCKETS, step)]
+    return [range(BUCKETS)[window] for window in windows(BUCKETS, step)]
 
 
 def broadcast_entries(sizes: Sequence[int], budget_bytes: int) -> list[int]:

@@ -55,9 +55,8 @@ def is_scanned(work: Work) -> bool:
 
 def compiles(work: Work) -> bool:
     """Whether Python workers may load numba. The job has only a rough size to decide that by."""
-    return is_worth_compiling(work.clicks.schema, 2 * work.clicks.text_bytes) and not is_scanned(
-        work
-    )
+    most_bytes = 2 * work.clicks.text_bytes
+    return is_worth_compiling(work.clicks.schema, most_bytes) and not is_scanned(work)
 
 
 def value_bytes(work: Work) -> float:

@@ -28,7 +28,7 @@ def _task_imports(work: Work) -> tuple[str, ...]:
 
 def _task_speedups(work: Work) -> dict[str, str]:
     speedups = {"isal": "checksums eight times as fast, and gzip three times"}
-    gain = "a fifth faster" if work.clicks.encoding == "parquet" else "five times as fast"
+    gain = "up to a tenth faster" if work.clicks.encoding == "parquet" else "four times as fast"
     return speedups | ({"numba": f"a long ingest {gain}"} if compiles(work) else {})
 
 
