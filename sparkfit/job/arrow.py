@@ -21,6 +21,7 @@ from sparkfit.checksums import Checksums, read_span
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import Shard
 from sparkfit.job.arrow_shuffle import Shuffle
+from sparkfit.job.journal import Journal
 from sparkfit.job.kernels import Array, locate
 from sparkfit.job.model import TALLIES, Coded, Job, Parsed, Receipt, Scan, Table, Wave, chunk_name
 from sparkfit.job.storage import Packer, load_json, packing, save_arrays, save_json, text_arrays
@@ -79,7 +80,10 @@ class ArrowBackend:
         shuffle = Shuffle(self._job, table, sizes)
         rows = (sum(table.chunks[at].rows for at in group) for group in shuffle.groups)
         seconds = [each * _ROW_SECONDS for each in rows]
-        encode = partial(shuffle.encode, self._shards("rank"))
+        # In a repair, the disk may have no room for the waves that are already written.
+        journal = Journal(self._job.scratch, self._job.staging)
+        wanted = [n for n in range(len(shuffle.waves)) if not journal.is_done(f"write/{n}")]
+        encode = partial(shuffle.encode, self._shards("rank"), wanted)
         written = self._tasks.map(encode, range(len(seconds)), seconds)
         return {path: crc for files in written for path, crc in files.items()}
 

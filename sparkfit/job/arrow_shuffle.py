@@ -60,15 +60,13 @@ class Shuffle:
     def _file(self, group: int, wave: int) -> Path:
         return self.job.file("encode", f"{group}-{wave}.pack")
 
-    def encode(self, shards: Sequence[Shard], group: int) -> Checksums:
-        """Rewrite a group's chunks as records, and then free them."""
+    def encode(self, shards: Sequence[Shard], wanted: Sequence[int], group: int) -> Checksums:
+        """Rewrite a group's chunks as the records of the `wanted` waves, and then free them."""
         job, chunks = self.job, self.table.chunks
         journal = Journal(job.scratch, job.staging)
         if journal.is_done(step := f"encode/{group}"):  # by an earlier run, or an earlier attempt
             return journal.files(step)
         paths = [self._file(group, wave) for wave in range(len(self.waves))]
-        # In a repair, the disk may have no room for the waves that are already written.
-        wanted = (wave for wave in range(len(paths)) if not journal.is_done(f"write/{wave}"))
         with ExitStack() as stack:
             packers = {wave: stack.enter_context(packing(paths[wave])) for wave in wanted}
             for position in self.groups[group]:
@@ -79,6 +77,7 @@ class Shuffle:
                     end = own[-1] if wave < len(paths) - 1 else None
                     packer.add({"records": records[own[0] : end], "bounds": own})
                 del records  # before the next chunk's are made
+        # The other packs are listed without a CRC, to be missed if their wave is ever undone.
         files = dict.fromkeys(paths, 0) | {paths[n]: each.checksum for n, each in packers.items()}
         spent = [job.file("ingest", chunks[position].name) for position in self.groups[group]]
         journal.finish(step, None, files, spent)

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,9 @@ READS = {
     "encode": ("ingest", "rank"),
     "write": ("encode",),
 }
+# The share of the chunks that may be made again beside the written rows. A row of output is about
+# so much smaller than the record whose room it took.
+_REPAIRED_SHARE = 1 / 8
 _OUTPUT = "output"  # stands for the staging folder in a record, whose paths are relative
 
 
@@ -57,7 +61,7 @@ class Journal:
         named = {self._name(path): crc for path, crc in files.items()}
         record = {"result": result, "files": named, "spent": list(map(self._name, spent))}
         # Only the ingest runs again under its own record, which later stages have built on.
-        if self.is_done(stage) and load_json(self._record(stage)) != record:
+        if stage == "ingest" and self.is_done(stage) and load_json(self._record(stage)) != record:
             self.discard()
             raise Damaged("the input, which read differently the second time")
         save_json(self._record(stage), record)
@@ -99,15 +103,24 @@ class Journal:
         return [first, *todo] if again else todo, lost or missing
 
     def _undo_steps(self) -> list[Path]:
-        """Forget the steps that have lost a file. Returns those files."""
-        if lost := [path for path in self.files(*self.steps("write")) if not path.exists()]:
-            self.release("write")  # To make one wave again takes as much scratch as all do.
+        """Forget the steps that have lost a file, and delete their others. Returns the lost."""
+        rows = [path for path in self.files(*self.steps("write")) if not path.exists()]
+        packs = self._lost_packs()
+        # To make one wave again, every chunk is needed. The disk cannot hold many beside the rows.
+        if rows or len(packs) > max(1, len(self.steps("encode")) * _REPAIRED_SHARE):
+            self.release("write")
+        for step in self._lost_packs():
+            _delete([self._record(step), *self.files(step)])
+        return [*rows, *chain(*packs.values())]
+
+    def _lost_packs(self) -> dict[str, list[Path]]:
+        """The encode's steps that have lost files which no wave has spent, with those files."""
         spent = self._spent(*self.steps("write"))
-        for step in self.steps("encode"):
-            if gone := [p for p in self.files(step) if not (p in spent or p.exists())]:
-                self._record(step).unlink()
-                lost += gone
-        return lost
+        return {
+            step: lost
+            for step in self.steps("encode")
+            if (lost := [path for path in self.files(step) if not (path in spent or path.exists())])
+        }
 
     def _spent(self, *steps: str) -> set[Path]:
         return {self._path(n) for step in steps for n in load_json(self._record(step))["spent"]}

@@ -44,7 +44,8 @@ def _record(
 ) -> None:
     """Free a wave's scratch, once its rows are on the disk and a crash cannot take them too."""
     spans = merge(chain(*(spans for _, spans in written)))
-    flush(files := dict.fromkeys((span.path for span in spans), 0))  # Only spans have CRCs yet.
+    # Later waves add to these files, so the record lists them without a CRC.
+    flush(files := dict.fromkeys((span.path for span in spans), 0))
     result = {
         "counts": _totals([counts for counts, _ in written]),
         "spans": [(str(each.path.relative_to(journal.staging)), *each[1:]) for each in spans],

@@ -76,10 +76,19 @@ def test_a_damaged_pack_costs_only_its_own_chunks(job):
 
 @pytest.mark.parametrize("lost", ["*/output/train/cat_3.bin", "scratch/*/write/0.json"])
 def test_a_lost_wave_is_made_again_from_the_input(job, lost):
+    """The disk may not hold every chunk again beside the rows and the records."""
     stop_in_wave(job, 2)
     next(WORK.glob(lost)).unlink()
-    stages, _, output = stages_run(job)
-    assert stages == ["ingest", "encode", "write", "verify"]
+    beside_the_chunks = {}
+
+    def watch(event):
+        if event.state == "done":
+            found = [*WORK.glob("*/output/train/*"), *WORK.glob("scratch/*/encode/*.pack")]
+            beside_the_chunks[event.stage] = found
+
+    _, output = job(progress=watch)
+    assert list(beside_the_chunks) == ["ingest", "encode", "write", "verify"]
+    assert beside_the_chunks["ingest"] == []
     assert oracle.actual(output) == oracle.expected(DAYS, 2)
 
 
