@@ -82,7 +82,7 @@ def _alternatives(planned: Plan) -> None:
             )
         )
     table(rows)
-    if any(room.at_peak != room.sizes for room in disks):
+    if any(len(room.sizes) > 1 for room in disks):
         print("On one disk, the output takes over room that scratch frees.")
 
 

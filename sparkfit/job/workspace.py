@@ -51,10 +51,10 @@ class Workspace:
         home = folder.with_name(f".{folder.name}.sparkfit")
         return cls(home, own or home / "scratch", Path(f"{folder}.sparkfit.log"))
 
-    def size(self) -> int:
-        """Return the bytes that the folders hold now."""
-        apart = not self.scratch.is_relative_to(self.home)
-        return folder_bytes(self.home) + (folder_bytes(self.scratch) if apart else 0)
+    def sizes(self) -> tuple[int, int]:
+        """Return the bytes that scratch holds now, and those of the unfinished output."""
+        scratch = folder_bytes(self.scratch)
+        return scratch, folder_bytes(self.home) - scratch * self.scratch.is_relative_to(self.home)
 
     @contextmanager
     def claim(self) -> Iterator[int]:

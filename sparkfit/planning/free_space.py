@@ -1,7 +1,7 @@
 """Whether the disks and the RAM that are free just now hold a plan."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -42,6 +42,11 @@ class Room:
     def short(self) -> int:
         return 0 if self.free is None else max(0, sum(self.at_peak.values()) - self.free)
 
+    def resuming(self, held: Mapping[str, int]) -> "Room":
+        """Count as free what an unfinished run holds on this disk."""
+        own = sum(held.get(role, 0) for role in self.sizes)
+        return replace(self, free=self.free + own) if self.free is not None and self.short else self
+
     @property
     def shortfall(self) -> str:
         return (
@@ -76,9 +81,8 @@ def rooms(plan: Plan) -> list[Room]:
             name = f"the disk of {location or 'the current folder'}"
         disks.setdefault(device, Room({}, free, name, plan.freed_bytes)).sizes[role] = size
     found = list(disks.values())
-    if any(room.short for room in found) and (held := held_by_earlier_run(plan.paths)):
-        return [replace(r, free=r.free + held) if r.free and r.short else r for r in found]
-    return found
+    held = held_by_earlier_run(plan.paths) if any(room.short for room in found) else {}
+    return [room.resuming(held) for room in found]
 
 
 def _disk(plan: Plan) -> Disk:
@@ -121,9 +125,8 @@ def check_disks(paths: Paths, disk: Disk, here: bool) -> list[Finding]:
     found = (_folder(*need, here) for need in _needs(paths, disk))
     folders = list(filter(None, found))
     # Measuring an earlier run's files is slow, so it is done only if the room is lacking.
-    return check_room(folders, disk.freed) and check_room(
-        folders, disk.freed, held_by_earlier_run(paths)
-    )
+    held = held_by_earlier_run(paths) if check_room(folders, disk.freed, {}) else {}
+    return check_room(folders, disk.freed, held)
 
 
 def _needs(paths: Paths, disk: Disk) -> list[tuple[str, str | None, int]]:
@@ -142,20 +145,23 @@ def _folder(role: str, location: str | None, size: int, here: bool) -> Folder | 
     return Folder(role, str(path), size, disk.stat().st_dev, shutil.disk_usage(disk).free)
 
 
-def check_room(folders: Sequence[Folder], freed: int, held: int = 0) -> list[Finding]:
-    """Check each disk against all the folders on it. `held` bytes count as free."""
+def check_room(folders: Sequence[Folder], freed: int, held: Mapping[str, int]) -> list[Finding]:
+    """Check each disk against all the folders on it."""
     disks: dict[object, Room] = {}
     for role, path, size, device, free in folders:
-        room = disks.setdefault(device, Room({}, free + held, f"the disk of {path}", freed))
+        room = disks.setdefault(device, Room({}, free, f"the disk of {path}", freed))
         room.sizes[role] = size
-    short = (room for room in disks.values() if room.short)
-    return [Finding.error("disk-too-small", room.shortfall, room.fix) for room in short]
+    found = (room.resuming(held) for room in disks.values())
+    return [Finding.error("disk-too-small", r.shortfall, r.fix) for r in found if r.short]
 
 
-def held_by_earlier_run(paths: Paths) -> int:
-    """The bytes that an unfinished run of this job holds, which resuming does not need again."""
+def held_by_earlier_run(paths: Paths) -> dict[str, int]:
+    """The bytes that an unfinished run holds, by role. Resuming does not need them again."""
     if not paths.output or is_url(paths.scratch or paths.output):  # no folder holds its work
-        return 0
+        return {}
     from sparkfit.job.workspace import Workspace
 
-    return Workspace.of(paths.output, paths.scratch).size()
+    scratch, output = Workspace.of(paths.output, paths.scratch).sizes()
+    if is_url(paths.output):  # which is uploaded from scratch
+        return {"scratch": scratch + output}
+    return {"scratch": scratch, "output": output}

@@ -9,6 +9,8 @@ import psutil
 import pynvml
 import pytest
 
+import sparkfit
+from sparkfit.job.workspace import Workspace
 from support import HUGE_DATASET, assert_finding, findings
 
 ROOMY = {"cores": 32, "memory": "256G"}
@@ -40,6 +42,17 @@ def test_a_disk_that_cannot_hold_the_job(tmp_path):
     status, found = findings("generate", **ROOMY, gpus=0, dataset="huge.toml", output="disk")
     assert status == 1
     assert_finding(found, "disk-too-small", "error", tmp_path / "disk", "--output")
+
+
+@pytest.mark.parametrize(("holder", "short"), [("scratch", "output"), ("home", "scratch")])
+def test_an_unfinished_run_frees_room_only_on_the_disk_that_holds_it(holder, short):
+    (folder := getattr(Workspace.of("out", "tmp"), holder)).mkdir(parents=True)
+    with (folder / "sparse").open("wb") as file:
+        file.truncate(2**40)
+    disks = {"disk": "100G", "scratch_disk": "100G", "output": "out", "scratch": "tmp"}
+    plan = sparkfit.plan(**ROOMY, gpus=0, **disks)
+    (small,) = (each for each in plan.findings if each.id == "disk-small")
+    assert f"for {short}," in small.message
 
 
 def test_ram_that_other_processes_hold(monkeypatch):

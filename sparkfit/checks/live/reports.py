@@ -30,7 +30,7 @@ class Needs:
 
     paths: Paths
     disk: Disk = field(default_factory=lambda: Disk(0, 0, 0))
-    held_bytes: int = 0  # by an unfinished run, which this one resumes
+    held_bytes: Mapping[str, int] = field(default_factory=dict)  # by an unfinished run, by role
     imports: tuple[str, ...] = ()
     speedups: Mapping[str, str] = field(default_factory=dict)  # a library, and what it speeds up
     shared: bool = False
