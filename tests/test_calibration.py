@@ -20,6 +20,7 @@ GIB = 2**30
 
 
 @pytest.mark.spark
+@pytest.mark.slow
 def test_after_calibration_a_plan_predicts_one_time_and_knows_the_disk():
     cli("sample", "days", rows=1000)
     low, high = sparkfit.plan(gpus=0, input="days").seconds

@@ -16,6 +16,7 @@ DAYS = oracle.random_days(5, [60, 50, 21])
 ODD = "a b'c\"$(touch pwned)`touch pwned`,#*[é]%20"
 
 
+@pytest.mark.slow
 def test_any_path_is_text_and_a_second_run_writes_nothing(tmp_path):
     home = tmp_path / ODD
     days = oracle.write_days(home / "in", DAYS)

@@ -85,6 +85,7 @@ def test_a_request_that_cannot_be_met_is_named(master, check, changes, name, wor
     assert not applications(master)
 
 
+@pytest.mark.slow
 def test_libraries_that_would_speed_tasks_up_are_named(master, executor_python, monkeypatch):
     monkeypatch.setenv("PYSPARK_PYTHON", executor_python)
     plan = sparkfit.plan(cores=2, memory="4G", gpus=0, manager="standalone")
@@ -93,6 +94,7 @@ def test_libraries_that_would_speed_tasks_up_are_named(master, executor_python, 
     assert (report.ok, sorted(fixes)) == (True, ["isal", "numba"])
 
 
+@pytest.mark.slow
 def test_a_library_that_tasks_import_is_named(master, python_with, monkeypatch):
     monkeypatch.setenv("PYSPARK_PYTHON", python_with("pyarrow"))
     plan = sparkfit.plan(cores=2, memory="4G", gpus=0, manager="standalone")

@@ -226,6 +226,7 @@ def forwarded(master):
         yield f"spark://{FIREWALL}:{server.server_address[1]}"
 
 
+@pytest.mark.slow
 def test_an_executor_that_never_reaches_the_driver(master, forwarded, hanging_python, tmp_path):
     conf = ONE_CORE | {"spark.cores.max": 2} | hosts(tmp_path, "exec sleep 600")
     with socket.socket() as closed:

@@ -78,6 +78,7 @@ def test_without_a_script_run_sh_asks_for_a_program():
     assert (result.returncode, "PROGRAM" in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_readmes_session_and_those_after_it(monkeypatch):
     monkeypatch.delenv("PYSPARK_PYTHON", raising=False)
     Path("events").mkdir()

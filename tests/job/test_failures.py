@@ -57,6 +57,7 @@ def test_a_signal_in_mid_stage_leaves_no_process_and_loses_nothing(job, tmp_path
     check_resumes(job, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_second_run_is_refused_while_the_first_lives(job, tmp_path):
     with subprocess.Popen(job[0], stderr=subprocess.DEVNULL) as first:
         until((tmp_path / "out.sparkfit.log").exists)
@@ -89,6 +90,7 @@ def test_a_jvm_that_outlives_its_keeper_still_keeps_a_second_run_out(job, tmp_pa
     check_resumes(job, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_the_same_command_resumes(job, tmp_path):
     """A limit on a file's size fails a write as a full disk does, and needs no privileges."""
 

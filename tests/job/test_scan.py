@@ -63,6 +63,7 @@ def scanned(spark, tmp_path, like, paths, split_bytes):
     return found
 
 
+@pytest.mark.slow
 def test_text_is_accepted_only_as_criteo_wrote_it(spark, tmp_path):
     rng, first, rest = random.Random(0), *TEXT.split(b"\n", 1)
     texts = [

@@ -130,6 +130,7 @@ ASK_FOR_EACH = """if True:
 
 
 @pytest.mark.spark
+@pytest.mark.slow
 def test_a_real_master_grants_what_the_model_says(tmp_path):
     offers = [Offer(3, 24 * GIB, (0,)), Offer(5, 4 * GIB), Offer(8, 16 * GIB, (0, 1, 2))]
     rng = random.Random(0)
