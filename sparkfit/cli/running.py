@@ -76,6 +76,8 @@ def run(options: Options, as_json: Json = False) -> None:
         rows.append((name, human(guess), human(real) if real else "not seen"))
     print()
     table(rows)
+    if plan.freed_bytes:
+        print(f"On one disk, scratch and output were predicted to take {human(plan.disk_bytes)}.")
     if plan.master and not plan.site.manager.in_driver:
         print("Memory was measured on this machine only.")
     print_findings(result.findings)

@@ -128,11 +128,11 @@ class Workspace:
                 shutil.move(earlier / name, journal.scratch)
                 message = f"The unfinished work in {earlier} was moved to {self.scratch}."
                 notes.append(Finding.info("scratch-moved", message))
-            elif not (earlier.exists() or journal.scratch.exists()):
-                message = f"The unfinished work in {earlier} is not there, so the job starts over."
-                fix = "If that folder is on another host's disk, delete it there."
-                notes.append(Finding.warning("scratch-dropped", message, fix))
             shutil.rmtree(earlier, ignore_errors=True)
+        if journal.staging.exists() and not journal.scratch.exists():
+            message = f"The unfinished work in {earlier} is not there, so the job starts over."
+            fix = "If that folder is on another host's disk, delete it there."
+            notes.append(Finding.warning("scratch-dropped", message, fix))
         save_json(self.home / _SCRATCH_RECORD, [str(self.home), str(self.scratch)])
         if others := [
             f for f in (*self.scratch.glob("run-*"), *self.home.glob("run-*")) if f.name != name

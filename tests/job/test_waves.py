@@ -1,5 +1,6 @@
 """Scratch goes as the output is written, and the job still resumes."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -89,6 +90,14 @@ def test_a_lost_wave_is_made_again_from_the_input(job, lost):
     _, output = job(progress=watch)
     assert list(beside_the_chunks) == ["ingest", "encode", "write", "verify"]
     assert beside_the_chunks["ingest"] == []
+    assert oracle.actual(output) == oracle.expected(DAYS, 2)
+
+
+def test_a_wiped_scratch_is_reported(job):
+    stop_in_wave(job, 2)
+    shutil.rmtree(WORK / "scratch")
+    result, output = job()
+    assert_finding(by_id(result.findings), "scratch-dropped", "warning", WORK / "scratch")
     assert oracle.actual(output) == oracle.expected(DAYS, 2)
 
 
