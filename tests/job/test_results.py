@@ -91,6 +91,7 @@ def test_these_tasks_run_without_the_drivers_other_libraries(spark):
     assert spark.sparkContext.parallelize(names, 1).flatMap(installed).collect() == names[:2]
 
 
+@pytest.mark.slow
 def test_the_compiled_kernels_give_the_same_bytes_as_these_tasks(run, tmp_path):
     write_sample(days := tmp_path / "days", 150_000, days=2)
     assert is_worth_compiling(CRITEO, folder_bytes(days)) and can_compile()
