@@ -125,8 +125,9 @@ def check_disks(paths: Paths, disk: Disk, here: bool) -> list[Finding]:
     found = (_folder(*need, here) for need in _needs(paths, disk))
     folders = list(filter(None, found))
     # Measuring an earlier run's files is slow, so it is done only if the room is lacking.
-    held = held_by_earlier_run(paths) if check_room(folders, disk.freed, {}) else {}
-    return check_room(folders, disk.freed, held)
+    if not check_room(folders, disk.freed, {}):
+        return []
+    return check_room(folders, disk.freed, held_by_earlier_run(paths))
 
 
 def _needs(paths: Paths, disk: Disk) -> list[tuple[str, str | None, int]]:
