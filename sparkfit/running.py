@@ -38,6 +38,7 @@ from sparkfit.planning.alternatives import RECOMMENDED
 from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_folders
+from sparkfit.planning.slurm import refuse_slurm
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import DRIVER_HEAP, HEAP
 from sparkfit.spark.traces import root_cause
@@ -104,6 +105,7 @@ def plan_run(options: Options) -> Plan:
     # The recommendation may have changed since, and the other back end would have to start over.
     unfinished = Workspace.of(paths.output, paths.scratch).unfinished_backend()
     plan = plan_for(options, choice=unfinished or RECOMMENDED)
+    refuse_slurm(plan)
     if plan.needs_a_cluster:
         raise UsageError("sparkfit starts Spark only on this machine. Name the cluster: --master.")
     return plan

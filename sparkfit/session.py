@@ -25,6 +25,7 @@ from sparkfit.cluster.standalone import local_cluster
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
+from sparkfit.planning.slurm import refuse_slurm
 from sparkfit.spark import Conf, keys
 
 _PLAN = "_sparkfit_plan"  # the attribute of a context that was started here
@@ -33,6 +34,7 @@ _AT_LAUNCH = re.compile(rf"{keys.AT_LAUNCH}|spark\.(jars.*|submit\.pyFiles)")
 
 
 def start_session(plan: Plan) -> SparkSession:
+    refuse_slurm(plan)
     if context := SparkContext._active_spark_context:
         return _adopt(plan, context)
     if plan.needs_a_cluster:

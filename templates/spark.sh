@@ -1,12 +1,13 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154  # run.sh sets the variables
+# shellcheck disable=SC2034,SC2154  # the scripts share their variables
 # Finding, starting, watching and stopping Spark. Sourced by the other scripts.
 
 readonly POD_TEMPLATE=spark.kubernetes.executor.podTemplateFile
 readonly WAITING='Initial job has not accepted|\(state: ACCEPTED\)' # for executors, in Spark's log
 overrides=() # spark-submit's options
 started=()   # process groups, the latest first
-temporary=() # folders
+temporary=() # files and folders
+driver_modules=() shared_folders=() # what the job needs of Python, and where its tasks write
 
 say() { printf 'sparkfit: %s\n' "$*" >&2; }
 die() { say "error: $*"; exit 1; }
@@ -62,15 +63,19 @@ read_arguments() {
     fi
     need_folder "$(dirname -- "$log")" "its log"
     [[ ! $scratch ]] || need_folder "$scratch" "its scratch"
+    shared_folders=("$(dirname -- "$log")" ${scratch:+"$scratch"})
+}
+
+open_log() {
     exec 9>>"$log"
     flock -w 2 9 || die "Another run is writing $output. Wait for it, or stop it."
     [[ ! -s $log ]] || cp -- "$log" "$log.1"
     : >"$log"
 }
 
-# find_spark MODULE...: a Python for the driver that has the modules, and the Spark to go with it.
+# find_python MODULE...: a Python for the driver that has the modules, and the Spark to go with it.
 # PYSPARK_PYTHON is the executors', which need fewer.
-find_spark() {
+find_python() {
     local test='import importlib.util as u, sys; sys.exit(" ".join(m for m in sys.argv[1:] if not u.find_spec(m)) or 0)'
     local candidates=(python3 "$sparkfit_python") missing core
     [[ ! ${PYSPARK_PYTHON:-} ]] || candidates=("$PYSPARK_PYTHON" "${candidates[@]}")
@@ -97,7 +102,10 @@ find_spark() {
             "Raise \`ulimit -n\` to 65536."
     # NVML, and so the plan, numbers GPUs by their bus.
     export SPARK_HOME PYSPARK_DRIVER_PYTHON=$python CUDA_DEVICE_ORDER=PCI_BUS_ID
+}
 
+# make_private: from here on, what is started or listed in `temporary` goes when this script ends.
+make_private() {
     trap stop_all EXIT
     trap 'exit 130' INT
     trap 'exit 143' TERM HUP
@@ -107,6 +115,12 @@ find_spark() {
     background /dev/null sweep
     sweeper=$! started=()
     disown
+}
+
+# find_spark MODULE...: all that a script needs before it starts a JVM.
+find_spark() {
+    find_python "$@"
+    make_private
     JAVA_TOOL_OPTIONS=$(bash "$bundle/name-user.sh" "$private") ||
         die "Spark needs a name for user $EUID. Give that user an entry in /etc/passwd."
     [[ ! $JAVA_TOOL_OPTIONS ]] || export JAVA_TOOL_OPTIONS
@@ -139,7 +153,7 @@ background() {
         group=$BASHPID
         { tail -s 0.5 --pid=$$ -f /dev/null; kill -- "-$group"; } &
         "$@"
-    ) </dev/null >>"$to" 2>&1 9>&- &
+    ) </dev/null >>"$to" 2>&1 8>&- 9>&- &
     set +m
     started=("$!" "${started[@]}")
 }
@@ -199,14 +213,16 @@ daemon() {
     wait $!
 }
 
-# await LOG SIGN: the process that was started last must write SIGN.
+# await LOG SIGN [TIMES [SECONDS]]: the process that was started last must write SIGN.
 await() {
-    for _ in {1..600}; do
-        ! grep -q "$2" "$1" || return 0
+    local deadline=$((SECONDS + ${4:-120}))
+    while ((SECONDS < deadline)) && ! grep -aq '^sparkfit: error' "$1"; do
+        (($(grep -ac "$2" "$1") < ${3:-1})) || return 0
         kill -0 "${started[0]}" 2>/dev/null || break
         sleep 0.2
     done
     if [[ $log ]]; then cat -- "$1" >>"$log"; else cat -- "$1" >&2; fi
+    ! grep -a -m 1 '^sparkfit: error' "$1" >&2 || exit 1
     die "Spark did not start: $(grep -a -m 1 -E 'Exception|[Ee]rror' "$1" || tail -n 1 "$1").${log:+ See $log.}"
 }
 
@@ -216,7 +232,7 @@ start_spark() {
         die "The planned RAPIDS plugin does not start on Spark $spark_version." \
             "Run pip install pyspark==$planned_spark, or use the Dockerfile."
     local spill
-    spill=${scratch:-$(dirname -- "$output")}/.sparkfit-spill-$(sha256sum <<<"${1:-$output}" | head -c 16)
+    spill=${SPILL_FOLDER:-${scratch:-$(dirname -- "$output")}}/.sparkfit-spill-$(sha256sum <<<"${1:-$output}" | head -c 16)
     rm -rf -- "$spill" # a killed run's
     mkdir -m 700 -- "$spill"
     temporary+=("$spill")

@@ -2,8 +2,11 @@
 # shellcheck disable=SC2154  # run.sh and spark.sh set the variables
 # sparkfit's own job: one application, which keeps its own record of what is finished.
 
+driver_modules=(msgspec numpy psutil pyarrow yaml)
+
 run_stages() {
-    find_spark msgspec numpy psutil pyarrow yaml
+    open_log
+    find_spark "${driver_modules[@]}"
     [[ $spark_version != [0-2].* && $spark_version != 3.[0-4].* ]] ||
         die "The job needs Spark 3.5 or later, not $spark_version. Run pip install pyspark==$planned_spark."
     start_spark

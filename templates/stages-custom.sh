@@ -2,16 +2,18 @@
 # shellcheck disable=SC2154  # run.sh and spark.sh set the variables
 # Your own job: one application, whose output and exit status are passed on as spark-submit's are.
 
-run_stages() {
-    local status=0 command
+read_arguments() {
     [[ $script || $# -gt 0 ]] ||
         misused "usage: run.sh PROGRAM [ARGUMENT...], since this bundle was written without --script."
-    master=${MASTER:-$master}
+    master=${MASTER:-$master} log=''
     read_scratch
-    scratch=${scratch:-${TMPDIR:-/tmp}}
+}
+
+run_stages() {
+    local status=0 command
+    scratch=${SPILL_FOLDER:-${scratch:-${TMPDIR:-/tmp}}}
     need_folder "$scratch" "its shuffle files"
     find_spark
-    log=''
     start_spark "$private"
     cp -P -- "$private/spill" "$private/abandoned"
     log=$private/waiting

@@ -5,6 +5,7 @@
 readonly MARK=.sparkfit-run # in each folder that we fill: what it is made from, and what is done
 
 run_stages() {
+    open_log
     export LC_ALL=C # the conversion joins files in the order of their names
     checkout=$(realpath -m -- "${DLRM_CHECKOUT:-${checkout:-/workspace/dlrm}}")
     output_format=${OUTPUT_FORMAT:-$output_format}
@@ -83,7 +84,7 @@ plain() {
 }
 
 spark_stages() {
-    local stage last from to
+    local stage last from to began
     start_spark
     say "Spark's log is $log"
     from=$(plain "$work" work)
@@ -100,6 +101,7 @@ spark_stages() {
             continue
         fi
         say "$stage: started"
+        began=$SECONDS
         local -n planned=${stage}_options
         case $stage in
         dictionary) set -- --mode generate_models --frequency_limit "$frequency_limit" \
@@ -115,6 +117,7 @@ spark_stages() {
         rm -rf -- "${work:?}/$stage"
         [[ $stage == dictionary ]] || (($(parquet_rows "$stage"))) || die "The $stage split has no rows."
         touch -- "$parquet/$MARK/$stage"
+        say "$stage: done in $((SECONDS - began)) s" 2>&1 | tee -a -- "$log" >&2
     done
     # The conversion is planned with the RAM that Spark held.
     for group in "${started[@]}"; do stop "$group"; done 2>/dev/null

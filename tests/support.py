@@ -86,11 +86,11 @@ def script(path, text):
     return path
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=120, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

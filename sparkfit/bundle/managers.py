@@ -3,15 +3,15 @@
 import hashlib
 from typing import Any
 
-from sparkfit.bundle.layout import DRIVER_JOB, EXECUTOR_POD
+from sparkfit.bundle.layout import DRIVER_JOB, EXECUTOR_POD, SBATCH
 from sparkfit.model.plan import Plan
 from sparkfit.model.plan_file import plan_json
-from sparkfit.planning import pods
+from sparkfit.planning import pods, slurm
 from sparkfit.planning.yarn import settings_file
 from sparkfit.sizing import footprint
 from sparkfit.spark import Conf, keys
 from sparkfit.spark.grants import container
-from sparkfit.spark.managers import KUBERNETES, STANDALONE, YARN
+from sparkfit.spark.managers import KUBERNETES, SLURM, STANDALONE, YARN
 from sparkfit.units import GIB, MIB, ceil_div
 from sparkfit.workloads.workload import Files, Template
 
@@ -27,6 +27,16 @@ def _standalone(plan: Plan, template: Template) -> Files:
         "worker.conf": template("worker.conf.j2", script="./get_gpu_resources.sh"),
         "start-master.sh": template("start-master.sh"),
         "start-worker.sh": template("start-worker.sh.j2", workers=workers),
+    }
+
+
+def _slurm(plan: Plan, template: Template) -> Files:
+    values = {"request": slurm.request(plan), "warning_seconds": slurm.WARNING_SECONDS}
+    return _standalone(plan, template) | {
+        SBATCH: template(f"slurm/{SBATCH}.j2", arguments=_arguments(plan), **values),
+        "run.sh": template("run.sh.j2", slurm=slurm.needs_of(plan)),
+        "slurm.sh": template("slurm/slurm.sh"),
+        "slurm-node.sh": template("slurm/slurm-node.sh"),
     }
 
 
@@ -76,14 +86,20 @@ def _pod_values(plan: Plan) -> dict[str, Any]:
     }
 
 
-MANAGER_FILES = {STANDALONE: _standalone, YARN: _yarn, KUBERNETES: _kubernetes}
+MANAGER_FILES = {STANDALONE: _standalone, SLURM: _slurm, YARN: _yarn, KUBERNETES: _kubernetes}
+
+
+def _arguments(plan: Plan) -> str:
+    if plan.work.own:
+        return "[ARGUMENT...]" if plan.paths.script else "PROGRAM [ARGUMENT...]"
+    return "" if plan.paths.input and plan.paths.output else "INPUT OUTPUT"
 
 
 def how_to_start(plan: Plan, folder: str) -> str:
     """The steps that run the bundle in `folder`, as the end of a sentence."""
-    run = f"{folder}/run.sh" + ("" if plan.paths.input and plan.paths.output else " INPUT OUTPUT")
-    if plan.work.own:
-        run = f"{folder}/run.sh{'' if plan.paths.script else ' PROGRAM'} [ARGUMENT...]"
+    run = f"{folder}/run.sh {_arguments(plan)}".rstrip()
+    if plan.site.manager is SLURM:
+        return f"sbatch {folder}/{SBATCH} {_arguments(plan)}".rstrip()
     if plan.site.manager is KUBERNETES and not plan.master:
         apply = f"kubectl apply -f {folder}/{DRIVER_JOB}"
         apply += ", with the job's arguments in its `args`" * bool(plan.work.own)

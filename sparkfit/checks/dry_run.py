@@ -9,6 +9,7 @@ from sparkfit.bundle.submit_files import with_manager_files
 from sparkfit.checks.drift import moved_to
 from sparkfit.checks.own_script import check_script
 from sparkfit.checks.setup import Setup
+from sparkfit.checks.slurm import check_sbatch, has_slurm
 from sparkfit.checks.static import check_dictionaries, check_input, check_static, disk_needs
 from sparkfit.cluster.address import check_master, is_local
 from sparkfit.cluster.process import Deadline
@@ -21,6 +22,7 @@ from sparkfit.planning.free_space import held_by_earlier_run
 from sparkfit.planning.installed import check_installed_java, check_installed_spark
 from sparkfit.planning.preflight import preflight
 from sparkfit.spark import Conf
+from sparkfit.spark.managers import SLURM
 from sparkfit.workloads.registry import workload_of
 
 # The planner's warnings that no static check repeats.
@@ -44,6 +46,8 @@ def check(setup: Setup, deadline: Deadline, *, static: bool, master: str | None)
     if any(each.id in ("file-encoding", "paths-conflict") for each in findings):
         return Report.of(findings)  # the other checks would use those files or paths
     findings += check_static(setup)
+    if plan and plan.site.manager is SLURM:
+        findings += check_sbatch(setup, plan, deadline.left)
     if plan and plan.paths.script:
         findings += check_script(Path(plan.paths.script), setup.bundle, setup.applications[0].conf)
     if described := setup.applications[0].described:
@@ -97,9 +101,12 @@ def _preflight(setup: Setup, plan: Plan, cluster: str | None, installed: Severit
     first = setup.applications[0]
     hardware = first.site.hardware
     now = replace(plan, paths=setup.paths, hardware=hardware, master=cluster or plan.master)
-    starting = bool(cluster) or (hardware.is_here and not first.site.manager.runs_image)
+    # sbatch passes this machine's environment on, unless the job is to run in an image.
+    submits = first.site.manager is SLURM and has_slurm() and not os.getenv("SPARKFIT_IMAGE")
+    from_here = bool(cluster) or submits
+    starting = from_here or (hardware.is_here and not first.site.manager.runs_image)
     findings = list(preflight(now, first.conf, starting=starting))
-    if hardware.is_here or cluster:  # otherwise the driver runs on that other machine
+    if hardware.is_here or from_here:  # otherwise the driver runs on that other machine
         findings += check_installed_spark(plan, installed)
     return findings
 

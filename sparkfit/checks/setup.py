@@ -55,6 +55,7 @@ class Setup:
     bundle: Path | None = None
     hardware: Hardware | None = None  # what to check the plan on, if not its own hardware
     schema: Schema = CRITEO  # of the input
+    partition: str | None = None  # to ask Slurm about, in place of the one in job.sbatch
 
     @classmethod
     def of(cls, plan: Plan) -> "Setup":

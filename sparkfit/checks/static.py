@@ -68,7 +68,8 @@ def check_static(setup: Setup) -> list[Finding]:
         if peak <= site.usable_ram(site.hardware.nodes[0]):
             findings += free_space.check_free_ram(peak, site.hardware)
         if (needs := disk_needs(setup)).scratch:
-            findings += free_space.check_disks(setup.paths, needs, site.hardware.is_here)
+            here = site.hardware.is_here or bool(setup.plan and setup.plan.partition)
+            findings += free_space.check_disks(setup.paths, needs, here)
     return findings
 
 

@@ -15,6 +15,7 @@ _GROUPS: dict[str, dict[str, tuple[Any, str, str]]] = {
         "memory": (str, "SIZE", "RAM of each node, as in 251G."),
         "gpus": (str, "NxMODEL", "GPUs of each node, as in 2xT4; 0 for none."),
         "nodes": (int, "N", "The number of nodes."),
+        "partition": (str, "NAME", "Plans for Slurm, on the nodes that sinfo lists there."),
         "driver_version": (str, "VERSION", "The described machine's NVIDIA driver, as in 515.43."),
         "disk": (str, "SIZE", "Each node's free room for the output and scratch, as in 600G."),
         "scratch_disk": (str, "SIZE", "Its free room for scratch, if that has its own disk."),

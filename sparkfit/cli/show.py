@@ -9,8 +9,10 @@ from sparkfit.hardware.model import GPU_RATES, Node
 from sparkfit.model.plan import Plan, Stage, Work
 from sparkfit.planning.alternatives import recommended
 from sparkfit.planning.free_space import rooms
+from sparkfit.planning.slurm import request
 from sparkfit.sizing.timing import FAST_DISK, SLOW_DISK
 from sparkfit.spark import gpu, keys
+from sparkfit.spark.managers import SLURM
 from sparkfit.units import human, plural, time_span
 from sparkfit.workloads.joins import GPU_CORES
 from sparkfit.workloads.registry import workload_of
@@ -108,11 +110,14 @@ def heading(planned: Plan) -> list[tuple[str, str]]:
     machines = machines.replace("no GPU", "GPUs not used") if _leaves_gpus(planned) else machines
     job = workload_of(work).title.format(engine=work.engine)
     plugin = f", RAPIDS {stack.rapids} (CUDA {stack.cuda})" if stack.rapids else ""
-    return [
+    rows = [
         ("Machine", f"{planned.hardware.name}: {machines}"),
         ("Data", _data(work)),
         ("Job", f"{job}, {planned.manager}, Spark {stack.spark}{plugin}, Java {stack.java}"),
     ]
+    return (
+        [*rows, ("sbatch", " ".join(request(planned)))] if planned.site.manager is SLURM else rows
+    )
 
 
 def plan(planned: Plan) -> None:
@@ -161,6 +166,8 @@ def explain(planned: Plan) -> None:
             "A worker offers the GPUs that its machine has. If it expected more it would exit, and "
             "the job would wait for ever."
         )
+    if planned.site.manager is SLURM:
+        notes |= {f"sbatch {option}": reason for option, reason in request(planned).items()}
     if planned.conversion:
         notes[f"CONVERSION_JOBS = {planned.conversion.jobs}"] = planned.conversion.reason
     if not planned.work.own:

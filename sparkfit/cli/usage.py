@@ -71,7 +71,10 @@ def _ram(plan: Plan, stage: Stage) -> Parts:
             "driver",
             "its Python" if manager.in_driver else f"{driver}, its JVM and Python",
         ),
-        "daemons": ("daemons", f"those of {manager.name} Spark"),
+        "daemons": (
+            "daemons",
+            "the master and a worker" if manager.has_workers else "the application master",
+        ),
         "heap": ("heap", each + heap),
         "overhead": (
             "JVM overhead",

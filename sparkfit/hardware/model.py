@@ -46,6 +46,15 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Partition:
+    """The Slurm partition whose nodes a plan is for."""
+
+    name: str
+    max_minutes: int | None  # its time limit
+    gpu_type: str | None  # as --gres names it
+
+
+@dataclass(frozen=True)
 class Hardware:
     """One machine or a cluster. The driver runs on the first node."""
 

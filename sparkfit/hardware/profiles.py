@@ -96,6 +96,16 @@ def load_hardware(name_or_file: str | Path) -> Hardware:
     raise unknown("machine profile", text, machine_names())
 
 
+def gpus_named(model: str, count: int) -> str | None:
+    """GPUs as --gpus takes them, from a name such as nvidia-tesla-t4. Of two sizes, the smaller."""
+    words = set(re.split(r"[\W_]+", model.lower()))
+    known = [
+        name for name in gpu_names() if name.lower().removeprefix("rtx-").split("-")[0] in words
+    ]
+    exact = [name for name in known if name.lower().split("-")[-1] in words]
+    return f"{min(count, values.MAX_GPUS)}x{(exact or known)[0]}" if known else None
+
+
 def parse_gpus(text: str) -> tuple[Gpu, ...]:
     """Return the GPUs that a list such as `2xT4`, `T4` or `1xT4,1xL4` names. `0` means none."""
     if text.strip().lower() in ("0", "none"):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sparkfit.dataset.model import Dataset, Tables, split_rows
 from sparkfit.errors import checked, unknown
 from sparkfit.findings import Finding
-from sparkfit.hardware.model import Hardware
+from sparkfit.hardware.model import Hardware, Partition
 from sparkfit.spark import Containers, Offer, Site, Stack
 from sparkfit.spark.managers import MANAGERS
 from sparkfit.units import human, plural
@@ -177,6 +177,7 @@ class Plan:
     format: int = 1
     alternatives: tuple[Alternative, ...] = ()
     freed_bytes: int = 0  # the room that the output takes over from scratch
+    partition: Partition | None = None
 
     def __repr__(self) -> str:
         stage = self.stages[0]
@@ -195,6 +196,11 @@ class Plan:
     def needs_a_cluster(self) -> bool:
         """Whether it names no master, and is for more than sparkfit can start on one machine."""
         return self.master is None and (len(self.offers) > 1 or self.site.manager.has_containers)
+
+    @property
+    def has_files_here(self) -> bool:
+        """Whether the job's paths are this machine's too, as they are on a Slurm login node."""
+        return self.hardware.is_here or self.partition is not None
 
     @property
     def peak_ram_bytes(self) -> int:

@@ -9,21 +9,24 @@ import msgspec
 
 from sparkfit.errors import UsageError, checked
 from sparkfit.files import read_bytes
-from sparkfit.model.plan import Plan, Work
-from sparkfit.spark.managers import MANAGERS
+from sparkfit.model.plan import Plan
+from sparkfit.spark.managers import MANAGERS, SLURM
 from sparkfit.units import MIB
 
 PLAN_FILE = "plan.json"
-_NEWEST = 3
+_NEWEST = 4
 
 
-def format_for(work: Work) -> int:
+def format_for(plan: Plan) -> int:
     """The oldest format that can hold it, so that earlier releases read what they understand."""
+    work = plan.work
+    if plan.site.manager is SLURM:
+        return 4
     if work.own:
         return 2
     has_options = work.holdout != 1 or work.max_ids or work.earlier_cardinalities
     is_new = has_options or work.output_format == "torchrec" or not work.clicks.schema.is_criteo
-    return _NEWEST if is_new else 1
+    return 3 if is_new else 1
 
 
 def plan_json(plan: Plan) -> str:

@@ -62,7 +62,7 @@ class Room:
 
 def rooms(plan: Plan) -> list[Room]:
     """The disks as they are described, or else as they are found on this machine."""
-    machines, here = plan.hardware.machines, plan.hardware.is_here
+    machines, here = plan.hardware.machines, plan.has_files_here
     disks: dict[object, Room] = {}
     for role, location, size in _needs(plan.paths, _disk(plan)):
         if not size or (role == "output" and is_url(location)):
@@ -98,7 +98,7 @@ def _steady(free: int) -> int:
 def while_planning(plan: Plan) -> Iterator[Finding]:
     """It is an error only if the job's size is known, and a folder that was named lacks room."""
     is_sized = not (plan.work.own or is_url(plan.paths.input))
-    if is_sized and (errors := check_disks(plan.paths, _disk(plan), plan.hardware.is_here)):
+    if is_sized and (errors := check_disks(plan.paths, _disk(plan), plan.has_files_here)):
         yield from errors
         return
     for room in rooms(plan):

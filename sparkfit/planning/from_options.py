@@ -60,7 +60,7 @@ def _attempt(options: Options, target: Target, work: Work, notes: Sequence[Findi
         left_out = [each for node in hardware.nodes for each in gpu.left_out(node)]
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
     plan = _size(options, replace(target, hardware=hardware), work)
-    plan = replace(plan, format=format_for(work))
+    plan = replace(plan, format=format_for(plan), partition=target.partition)
     UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
     found = [*plan.findings, *notes, *obstacles, *plan.hardware.notes, *left_out, *advise(plan)]
     found += free_space.while_planning(plan)

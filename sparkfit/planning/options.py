@@ -91,6 +91,7 @@ class Options:
     rapids_jar: str | None = None
     master: str | None = None
     manager: str | None = None
+    partition: str | None = None
     yarn_site: str | None = None
     set: dict[str, str] = field(default_factory=dict)
 

@@ -15,15 +15,16 @@ from sparkfit.locations import absolute, check_apart, check_places, is_url, loca
 from sparkfit.model.plan import Paths, Plan
 from sparkfit.planning.kubernetes import check_kubernetes
 from sparkfit.planning.pods import pod_paths
+from sparkfit.planning.slurm import check_slurm
 from sparkfit.planning.yarn import check_yarn
 from sparkfit.spark import Conf, Manager, Stack, version
 from sparkfit.spark.keys import DRIVER_CLASS_PATH, PLUGIN_JAR
-from sparkfit.spark.managers import KUBERNETES, YARN
+from sparkfit.spark.managers import KUBERNETES, SLURM, YARN
 from sparkfit.spark.versions import versions
 from sparkfit.workloads.registry import workload_of
 from sparkfit.workloads.workload import Workload
 
-_MANAGER_CHECKS = {YARN: check_yarn, KUBERNETES: check_kubernetes}
+_MANAGER_CHECKS = {SLURM: check_slurm, YARN: check_yarn, KUBERNETES: check_kubernetes}
 
 
 def preflight(plan: Plan, conf: Conf, *, starting: bool = False) -> Iterator[Finding]:
@@ -35,7 +36,7 @@ def preflight(plan: Plan, conf: Conf, *, starting: bool = False) -> Iterator[Fin
     workload, manager = workload_of(plan.work), plan.site.manager
     in_image = manager.runs_image and not plan.master
     paths = pod_paths(plan, conf) if in_image else plan.paths
-    here = (starting or plan.hardware.is_here) and not in_image
+    here = (starting or plan.has_files_here) and not in_image
     yield from check_combination(workload, plan.stack, manager, plan.hardware)
     yield from check_folders(paths, workload, here=here, starting=starting)
     if starting:

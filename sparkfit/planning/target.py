@@ -5,13 +5,21 @@ from dataclasses import dataclass, replace
 from sparkfit.cluster.address import check_master
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
-from sparkfit.hardware.model import Hardware, Node
+from sparkfit.hardware.model import Hardware, Node, Partition
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
 from sparkfit.hardware.rates import calibrated
 from sparkfit.hardware.resolve import named_gpus
 from sparkfit.planning.options import Options
 from sparkfit.spark import Containers, Manager
-from sparkfit.spark.managers import LOCAL, MANAGERS, STANDALONE, YARN, local_threads, manager_of
+from sparkfit.spark.managers import (
+    LOCAL,
+    MANAGERS,
+    SLURM,
+    STANDALONE,
+    YARN,
+    local_threads,
+    manager_of,
+)
 from sparkfit.spark.site import OFFERED
 
 
@@ -21,10 +29,13 @@ class Target:
     manager: Manager | None  # None leaves the choice to the planner
     master: str | None  # somebody else's cluster
     containers: Containers
+    partition: Partition | None = None
 
 
 def find_target(options: Options, timeout: float = 60) -> Target:
     master, cores, manager = options.master, options.cores, MANAGERS.get(options.manager or "")
+    if manager is SLURM or options.partition:
+        return _slurm(options, timeout)
     if master:
         check_master(master)
         manager = manager or manager_of(master)
@@ -48,6 +59,34 @@ def find_target(options: Options, timeout: float = 60) -> Target:
         raise UsageError("Local mode runs on one machine. Drop --nodes, or choose another manager.")
     hardware = calibrated(hardware) if hardware.is_here else hardware
     return Target(hardware, manager, master, containers)
+
+
+def _slurm(options: Options, timeout: float) -> Target:
+    """The nodes of the partition, unless the options describe them."""
+    from sparkfit.hardware.slurm import read_partition
+
+    others = options.given(("master", "yarn_site"))
+    if others := others + [f"--manager {options.manager}"] * (
+        options.manager not in (None, "slurm")
+    ):
+        raise UsageError(f"On Slurm, job.sbatch starts a cluster of its own. Drop {others[0]}.")
+    base = partition = None
+    if options.partition:
+        base, partition = read_partition(options.partition, options.nodes or 1, timeout)
+    hardware = options.hardware(base)
+    if not (base or options.profile or (options.cores and options.memory)):
+        message = "The nodes are taken to be like this machine, which may be a login node."
+        fix = "Give --partition NAME, or describe a node with --cores, --memory and --gpus."
+        hardware = replace(
+            hardware, notes=(*hardware.notes, Finding.warning("slurm-assumed", message, fix))
+        )
+    if len({(node.cores, node.memory_bytes, node.gpus) for node in hardware.nodes}) > 1:
+        raise UsageError(
+            f"Slurm gives each node of a job the same, and the nodes of {hardware.name} differ. "
+            "Describe one kind of node, and give --nodes."
+        )
+    hardware = calibrated(hardware) if hardware.is_here else hardware
+    return Target(hardware, SLURM, None, Containers(), partition)
 
 
 def _yarn(options: Options) -> tuple[Hardware | None, Containers]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sparkfit.spark import keys
 from sparkfit.spark.conf import Draft
@@ -93,6 +93,8 @@ LOCAL = Manager(
     ignores=(keys.HEAP, keys.OVERHEAD, keys.CORES, keys.INSTANCES, keys.CORES_MAX),
 )
 STANDALONE = Manager("standalone", "spark:", "spark://.*", has_workers=True, tune=_tune_standalone)
+# Spark has no manager for Slurm, so job.sbatch starts a standalone cluster in its allocation.
+SLURM = replace(STANDALONE, name="slurm")
 YARN = Manager(
     "yarn",
     "yarn",
@@ -120,7 +122,7 @@ KUBERNETES = Manager(
 )
 # Documented: what spark-submit sets on Kubernetes for an application that is written for the JVM.
 JVM_ON_KUBERNETES = {keys.POD_OVERHEAD_FACTOR: "0.1"}
-MANAGERS = {each.name: each for each in (LOCAL, STANDALONE, YARN, KUBERNETES)}
+MANAGERS = {each.name: each for each in (LOCAL, STANDALONE, SLURM, YARN, KUBERNETES)}
 
 
 def manager_of(master: str) -> Manager:

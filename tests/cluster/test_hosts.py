@@ -7,13 +7,14 @@ all on loopback.
 import os
 import re
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 import sparkfit
+from cluster.hosts import Host, namespaces
 from job import oracle
 from sparkfit.cluster.process import spawn
 from sparkfit.dataset.sample import write_sample
@@ -22,35 +23,6 @@ from support import SPARKFIT, call, descendants, until
 pytestmark = pytest.mark.spark
 
 SECRET = "correct horse battery staple"
-
-
-@dataclass
-class Host:
-    address: str = "127.0.0.1"
-    enter: tuple = ()
-
-
-@contextmanager
-def namespaces():
-    """Three hosts on a bridge, which is in the first of them and not in the machine's network."""
-    names = [f"sparkfit-{os.getpid()}-{n}" for n in range(3)]
-
-    def ip(words):
-        subprocess.run(["ip", *words.split()], check=True)
-
-    with ExitStack() as stack:
-        for n, name in enumerate(names):
-            ip(f"netns add {name}")
-            stack.callback(ip, f"netns delete {name}")
-            if n:
-                ip(f"-n {names[0]} link add to{n} type veth peer name eth netns {name}")
-                ip(f"-n {names[0]} link set to{n} master eth up")
-            else:
-                ip(f"-n {name} link add eth type bridge")
-            ip(f"-n {name} address add 10.77.0.{n + 1}/24 dev eth")
-            ip(f"-n {name} link set eth up")
-            ip(f"-n {name} link set lo up")
-        yield [Host(f"10.77.0.{n + 1}", ("ip", "netns", "exec", x)) for n, x in enumerate(names)]
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sparkfit.bundle.layout import DEFAULTS, DRIVER_JOB
+from sparkfit.bundle.layout import DEFAULTS, DRIVER_JOB, SBATCH
 from sparkfit.bundle.store import changed_files
 from sparkfit.checks.setup import Setup
 from sparkfit.checks.sources.edits import SCRIPTS, Edits
@@ -29,8 +29,10 @@ def read_bundle(path: Path) -> Setup:
         finding = Finding.error("bundle-incomplete", message, "Run sparkfit generate again.")
         return replace(setup, findings=(finding,))
     changed = [name for name in changed if (folder / name).exists()]
-    files = [folder / name for name in changed if name.endswith((".sh", ".conf"))]
-    if errors := [f for p in files for f in check_encoding(p, read_verbatim(p), p.suffix == ".sh")]:
+    files = [folder / name for name in changed if name.endswith((".sh", ".conf", SBATCH))]
+    if errors := [
+        f for p in files for f in check_encoding(p, read_verbatim(p), p.suffix != ".conf")
+    ]:
         return replace(setup, findings=tuple(errors))
 
     copies = [Edits(plan, folder, folder / "config.sh")]
@@ -41,7 +43,8 @@ def read_bundle(path: Path) -> Setup:
     findings += (
         _unchecked(folder / name)
         for name in changed
-        if not name.endswith(".conf") and all(folder / name != each.config for each in copies)
+        if not name.endswith((".conf", SBATCH))
+        and all(folder / name != each.config for each in copies)
         if not (plan.paths.script and name == SCRIPT)  # which is the user's to edit
     )
     if plan.site.manager.runs_image and not plan.master and DRIVER_JOB not in changed:

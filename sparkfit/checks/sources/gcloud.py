@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from sparkfit.checks.origins import Origin
 from sparkfit.checks.sources.launch import ON_YARN, Launch
-from sparkfit.checks.sources.machines import Machines, gpus_named, number, on_yarn
+from sparkfit.checks.sources.machines import Machines, number, on_yarn
 from sparkfit.findings import Finding
+from sparkfit.hardware.profiles import gpus_named
 from sparkfit.shell.text import Text, fill, known_end, shorten, split, split_pair
 
 _CLUSTERS = re.compile(r"clusters create|set-managed-cluster")

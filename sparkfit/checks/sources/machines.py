@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
-from sparkfit.hardware.profiles import gpu_names, load_hardware, machine_names
-from sparkfit.hardware.values import MAX_CORES, MAX_GPUS, MAX_NODES
+from sparkfit.hardware.profiles import load_hardware, machine_names
+from sparkfit.hardware.values import MAX_CORES, MAX_NODES
 from sparkfit.shell.text import Text
 from sparkfit.units import GIB
 
@@ -58,16 +58,6 @@ def on_yarn(name: Text | None, count: Text | None, primary: Text | None) -> Mach
     machines = instances(name, count, primary)
     ram, driver = machines.memory, machines.driver_memory
     return replace(machines, driver_memory=ram and driver and max(ram, driver))
-
-
-def gpus_named(model: str, count: int) -> str | None:
-    """GPUs as --gpus takes them, from a name such as nvidia-tesla-t4. Of two sizes, the smaller."""
-    words = set(re.split(r"[\W_]+", model.lower()))
-    known = [
-        name for name in gpu_names() if name.lower().removeprefix("rtx-").split("-")[0] in words
-    ]
-    exact = [name for name in known if name.lower().split("-")[-1] in words]
-    return f"{min(count, MAX_GPUS)}x{(exact or known)[0]}" if known else None
 
 
 def number(text: Text | None, most: int = MAX_CORES) -> int | None:

@@ -2,8 +2,8 @@
 
 import re
 
-from sparkfit.checks.sources.machines import Machines, gpus_named, number
-from sparkfit.hardware.profiles import ASSUMED_GPU
+from sparkfit.checks.sources.machines import Machines, number
+from sparkfit.hardware.profiles import ASSUMED_GPU, gpus_named
 from sparkfit.hardware.values import MAX_CORES, MAX_MEMORY, MAX_NODES
 from sparkfit.units import MIB, ceil_div, parse_spark_size
 
