@@ -56,6 +56,11 @@ def yarn_jars():
 
 
 @pytest.fixture(scope="session")
+def apptainer_image():
+    return _from_environment("SPARKFIT_APPTAINER_IMAGE")
+
+
+@pytest.fixture(scope="session")
 def kubernetes_programs():
     return _from_environment("SPARKFIT_KUBERNETES_BIN")
 

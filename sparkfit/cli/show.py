@@ -28,7 +28,7 @@ def node(machine: Node) -> str:
     kinds = Counter(f"{each.name} ({human(each.memory_bytes)})" for each in machine.gpus)
     gpus = " + ".join(f"{count} x {kind}" for kind, count in kinds.items()) or "no GPU"
     driver = f", driver {machine.driver_version}" if kinds and machine.driver_version else ""
-    return f"{machine.cores} cores, {human(machine.memory_bytes)} RAM, {gpus}{driver}"
+    return f"{plural(machine.cores, 'core')}, {human(machine.memory_bytes)} RAM, {gpus}{driver}"
 
 
 def dataset(data: Dataset) -> str:

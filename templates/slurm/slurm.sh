@@ -20,6 +20,7 @@ run_in_allocation() {
         export PYSPARK_PYTHON=${PYSPARK_PYTHON:-$python}
     fi
     make_private
+    trap 'stop_job; stop_all' EXIT
     open_local_disk
     export SPARKFIT_SECRET_FILE=$private/secret
     od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >"$SPARKFIT_SECRET_FILE"
@@ -36,7 +37,7 @@ run_in_allocation() {
     background /dev/null drive "$@"
     driver=$!
     wait "$driver" || status=$?
-    stop_workers
+    stop_job
     ((status == 0)) || cat -- "$private/workers.log" >>"${log:-/dev/stderr}"
     exit "$status"
 }
@@ -154,19 +155,22 @@ srun_nodes() {
         --kill-on-bad-exit=0 "$bundle/slurm-node.sh" <"$private/orders"
 }
 
-stop_workers() {
+# stop_job: the driver, and then the nodes, which get some time to delete their spills.
+stop_job() {
+    trap '' INT TERM HUP USR1
+    [[ ! ${driver:-} ]] || stop "$driver" 2>/dev/null
     exec 8>&-
-    [[ ! ${step:-} ]] || timeout 30 tail -s 0.2 --pid="$step" -f /dev/null || true
+    [[ ! ${step:-} ]] || timeout 40 tail -s 0.2 --pid="$step" -f /dev/null || true
 }
 
 at_time_limit() {
-    trap '' USR1
-    [[ ! ${driver:-} ]] || stop "$driver" 2>/dev/null
-    stop_workers
+    stop_job
     [[ ! ${private:-} ]] || stop_all
-    ((${SLURM_RESTART_COUNT:-0} < FREE_STARTS)) || [[ ! $log ]] || grep -aqs '^sparkfit: .*: done in' "$log" ||
-        die "The time limit is near, and this start finished no stage." \
-            "Submit the job again with a longer --time, and it resumes."
+    if ((${SLURM_RESTART_COUNT:-0} >= FREE_STARTS)) && [[ $log ]]; then
+        { [[ ${driver:-} ]] && grep -aq '^sparkfit: .*: done in' "$log"; } ||
+            die "The time limit is near, and this start finished no stage." \
+                "Submit the job again with a longer --time, and it resumes."
+    fi
     [[ $(scontrol show job "$SLURM_JOB_ID") == *Requeue=1* ]] ||
         die "The time limit is near, and the job may not be requeued. Submit it again with a longer --time."
     say "The time limit is near, so job $SLURM_JOB_ID is requeued."

@@ -61,7 +61,10 @@ class Slurm:
     def submit(self, *arguments, **variables):
         result = self.call("sbatch", "--parsable", *arguments, TMPDIR=self.local, **variables)
         assert result.returncode == 0, result.stderr
-        return Job(self, result.stdout.strip(), Path.cwd())
+        return self.job(result.stdout.strip())
+
+    def job(self, id):
+        return Job(self, id, Path.cwd())
 
 
 @dataclass
@@ -80,10 +83,13 @@ class Job:
         path = self.folder / f"slurm-{self.id}.out"
         return path.read_text() if path.exists() else ""
 
+    def has_ended(self):
+        return self.field("JobState") in ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT")
+
     def wait(self, seconds=300):
         """Its final state."""
-        ends = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT")
-        return until(lambda: (state := self.field("JobState")) in ends and state, seconds, 0.5)
+        until(self.has_ended, seconds, 0.5)
+        return self.field("JobState")
 
     def processes(self):
         """All that has its environment, even if Slurm has lost track of it."""
