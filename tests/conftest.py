@@ -149,6 +149,7 @@ def pytest_sessionfinish(session):
 
 @pytest.fixture(autouse=True)
 def _nothing_of_the_users(tmp_path, monkeypatch):
-    """No test reads their calibration or their bundle, or leaves a file in the checkout."""
+    """No test reads their calibration or bundle, asks their Slurm, or writes in the checkout."""
+    monkeypatch.setenv("SLURM_CONF", os.devnull)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.chdir(tmp_path)

@@ -62,6 +62,7 @@ def resolve_hardware(
     if nodes is not None:
         shapes = _resize(shapes, nodes, hardware.name)
     obsolete = _GPU_NOTES * (wanted is not None) + ("slurm-nodes",) * (nodes is not None)
+    obsolete += ("gpu-assumed",) * (isinstance(wanted, tuple) or wanted == 0)
     rates = hardware.rates
     if isinstance(wanted, tuple):  # other GPUs than those that were measured
         rates = {name: rate for name, rate in rates.items() if not name.startswith(GPU_RATES)}

@@ -16,6 +16,7 @@ KINDS = {
     "nvidia": {**TWO_T4, "job": "nvidia"},
     "nvidia-image": {**TWO_T4, "job": "nvidia", "stack": "nvidia-image"},
     "hosts": {"profile": "g4dn.12xlarge", "nodes": 3},
+    "slurm": {"profile": "g4dn.12xlarge", "manager": "slurm", "nodes": 2},
     "yarn": {"profile": "g4dn.12xlarge", "manager": "yarn"},
     "kubernetes": {"profile": "g4dn.12xlarge", "manager": "kubernetes", "nodes": 2},
     "kubernetes-cpu": {"cores": 16, "memory": "64G", "gpus": 0, "manager": "kubernetes"},
@@ -31,7 +32,7 @@ def bundle(tmp_path):
 def test_scripts_and_dockerfile_pass_their_linters(kind, tmp_path):
     bundle = sparkfit.plan(**KINDS[kind], output=f"/data/{ODD}").write(tmp_path / "bundle")
     for command in (
-        [tool("shellcheck"), *bundle.rglob("*.sh")],
+        [tool("shellcheck"), *bundle.rglob("*.sh"), *bundle.glob("*.sbatch")],
         [tool("hadolint"), bundle / "Dockerfile"],
     ):
         result = call(*command)
@@ -146,6 +147,6 @@ def test_the_dry_run_reads_the_users_edits(tmp_path, file, edit, error):
 
 def test_a_plan_from_a_newer_release_is_refused(bundle):
     document = json.loads((bundle / "plan.json").read_text())
-    (bundle / "plan.json").write_text(json.dumps(document | {"format": 4}))
+    (bundle / "plan.json").write_text(json.dumps(document | {"format": 99}))
     with pytest.raises(sparkfit.SparkfitError, match="Upgrade"):
         sparkfit.load_plan(bundle)
