@@ -14,7 +14,8 @@ from sparkfit.cli import checking, data, planning, running, tuning
 from sparkfit.cli.flags import Grouped
 
 app = typer.Typer(
-    help="Spark and RAPIDS settings that fit your machine, for your job or for Criteo's logs.",
+    help="Spark and RAPIDS settings that fit your machine, for click logs or for your own job.",
+    epilog="To start: sparkfit sample days, then sparkfit run --input days --output out",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -34,7 +35,7 @@ for _command in (
     data.verify,
     running.calibrate,
 ):
-    app.command(cls=Grouped)(_command)
+    app.command(cls=Grouped, short_help=str(_command.__doc__).partition("\n")[0])(_command)
 
 
 @app.callback(invoke_without_command=True)

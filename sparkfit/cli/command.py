@@ -12,7 +12,7 @@ from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
 
-from sparkfit.cli.flags import PLANNING, group_of
+from sparkfit.cli.flags import ONLY_FOR_BUNDLES, PLANNING, group_of
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding, Report
 from sparkfit.planning.options import HARDWARE, Options
@@ -30,7 +30,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     for name in _FLAGS[group] if group else ():
         kind, takes, text = PLANNING[name]
         flag, title = f"--{name.replace('_', '-')}", group_of(name)
-        option = typer.Option(flag, metavar=takes or None, help=text, rich_help_panel=title)
+        hidden = function.__name__ == "run" and name in ONLY_FOR_BUNDLES
+        option = typer.Option(
+            flag, metavar=takes or None, help=text, rich_help_panel=title, hidden=hidden
+        )
         annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
         keyword = inspect.Parameter.KEYWORD_ONLY
         parameters.append(inspect.Parameter(name, keyword, default=None, annotation=annotation))

@@ -1,7 +1,6 @@
 """inspect, sample and verify."""
 
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -38,8 +37,6 @@ def inspect(
     summary, report, schema = found.summary(), Report.of(found.findings), found.dataset.schema
     if save:
         save_profile(found, save)
-        flags = f"--dataset {shlex.quote(str(save))} --input {shlex.quote(path)} --output OUTPUT"
-        print(f"Saved. Check the file, then: sparkfit run {flags}", file=sys.stderr)
     if as_json:
         print_json(summary, report.findings)
         raise typer.Exit(0 if report.ok else 1)
@@ -56,7 +53,9 @@ def inspect(
             ("Ids", f"{', '.join(values)} ({found.dataset.basis})"),
         ]
     )
-    conclude(report, False, "")
+    flags = f"--dataset {shlex.quote(str(save))} --input {shlex.quote(path)} --output OUTPUT"
+    saved = f"Saved. Check the file, then: sparkfit run {flags}" if save else ""
+    conclude(report, False, saved, saved)
 
 
 def _roles(schema: Schema) -> list[tuple[str, str]]:

@@ -29,7 +29,8 @@ _GROUPS: dict[str, dict[str, tuple[Any, str, str]]] = {
         "backend": (
             str,
             "|".join(CHOICES["backend"]),
-            "Of the built-in job. Default: arrow; on GPUs, sql for a plan and the faster for run.",
+            "arrow uses CPUs, and sql GPUs if there are any. With GPUs, a plan takes sql by "
+            "default, and run the faster.",
         ),
         "input_size": (str, "SIZE", "For --job custom: the size of its files, as in 300G."),
         "script": (str, "FILE", "For --job custom: the PySpark program that run.sh submits."),
@@ -58,6 +59,8 @@ _GROUPS: dict[str, dict[str, tuple[Any, str, str]]] = {
     },
 }
 PLANNING = {name: flag for flags in _GROUPS.values() for name, flag in flags.items()}
+# `run` takes these only to say that such a job runs from a bundle, so its help leaves them out.
+ONLY_FOR_BUNDLES = ("job", "input_size", "script", "dlrm_checkout", "partition")
 
 
 def group_of(name: str) -> str:

@@ -106,8 +106,9 @@ def generate(
     folder = shlex.quote(str(bundle))
     start = how_to_start(plan, folder)
     steps, best = f"sparkfit dry-run {folder}, then {start}", recommended(plan.alternatives)
+    print(end="\n" * bool(plan.findings))
     if best.fits and best.backend != plan.work.engine:
-        print(f"\nWrote {folder}, for {plan.work.engine}. To run it all the same: {steps}")
+        print(f"Wrote {folder}, for {plan.work.engine}. To run it all the same: {steps}")
         print(f"Next: the same command with --backend {best.backend}")
     else:
-        print(f"\nWrote {folder}. Next: {steps}")
+        print(f"Wrote {folder}. Next: {steps}")

@@ -11,7 +11,7 @@ import typer
 
 from sparkfit.cli import show
 from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table
-from sparkfit.findings import Report
+from sparkfit.findings import Finding, Report
 from sparkfit.job.progress import Progress
 from sparkfit.planning.options import Options
 from sparkfit.units import duration, human
@@ -24,8 +24,10 @@ class _ProgressLines:
 
     def __init__(self) -> None:
         self._printed = time.monotonic()
+        self.told = set[Finding]()
 
     def __call__(self, event: Progress) -> None:
+        self.told.update(event.findings)
         print_findings(event.findings, sys.stderr)
         line, running = str(replace(event, findings=())), event.state == "running"
         if sys.stderr.isatty():
@@ -37,7 +39,10 @@ class _ProgressLines:
 
 @command
 def run(options: Options, as_json: Json = False) -> None:
-    """Turn click logs into a verified training set. After a failure, it resumes."""
+    """Turn click logs into a verified training set. After a failure, it resumes.
+
+    For example: sparkfit run --input days --output out
+    """
     from sparkfit.running import execute, plan_run
 
     began = time.monotonic()
@@ -47,7 +52,7 @@ def run(options: Options, as_json: Json = False) -> None:
     told = (f for f in plan.findings if f.severity != "info" or f.id == "backend-chosen")
     print_findings(told, sys.stderr)
     try:
-        result = execute(plan, began, None, _ProgressLines())
+        result = execute(plan, began, None, lines := _ProgressLines())
     except KeyboardInterrupt:
         print("\nInterrupted. The same command resumes.", file=sys.stderr)
         raise typer.Exit(130) from None
@@ -80,7 +85,7 @@ def run(options: Options, as_json: Json = False) -> None:
         print(f"On one disk, scratch and output were predicted to take {human(plan.disk_bytes)}.")
     if plan.master and not plan.site.manager.in_driver:
         print("Memory was measured on this machine only.")
-    print_findings(result.findings)
+    print_findings(each for each in result.findings if each not in lines.told)
     splits = ", ".join(f"{split} {count:,}" for split, count in result.rows.items())
     print(f"\nWrote and verified {plan.paths.output}: {splits} rows.\nSpark's log is {result.log}")
 

@@ -70,13 +70,14 @@ def _alternatives(planned: Plan) -> None:
     disks = rooms(planned)
     fitting = "disk unknown" if any(room.free is None for room in disks) else "yes"
     rows: list[tuple[str, ...]] = [("Back end", "Time", "RAM", "Scratch", "Output", "Fits", "")]
+    on_gpus = workload_of(planned.work).gpu_engine
     for each in planned.alternatives:
         sizes = (each.ram_bytes, each.scratch_bytes, each.output_bytes)
         marks = ["recommended"] * (each is best and each.fits)
         marks += ["this plan"] * (each.backend == planned.work.engine)
         rows.append(
             (
-                each.backend,
+                f"{each.backend} ({'GPU' if each.backend == on_gpus else 'CPU'})",
                 time_span(each.seconds) if each.seconds else "-",
                 *("-" if size is None else human(size) for size in sizes),
                 fitting if each.fits else "no",
@@ -84,7 +85,7 @@ def _alternatives(planned: Plan) -> None:
             )
         )
     table(rows)
-    if any(len(room.sizes) > 1 for room in disks):
+    if planned.freed_bytes and any(len(room.sizes) > 1 for room in disks):
         print("On one disk, the output takes over room that scratch frees.")
 
 

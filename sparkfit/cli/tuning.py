@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from sparkfit.bundle.layout import DEFAULT_BUNDLE, DEFAULTS
 from sparkfit.cli.command import Json, command, print_findings, print_json, table
 from sparkfit.findings import Report
 from sparkfit.planning.options import Options
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from sparkfit.diagnose.tuning.run import Run, StageRun
 
 _MOST_STAGES, _LONGEST_NAME = 12, 40
+_FROM_PYTHON = " at NativeMethodAccessorImpl.java:0"  # is all that the JVM knows of the caller
 _VERBS = {
     **{"Scan": "scan", "Join": "join", "Cartesian": "join", "Aggregate": "aggregate"},
     **{"Window": "window", "Python": "Python", "Pandas": "Python", "Write": "write"},
@@ -63,7 +65,11 @@ def tune(
                 else "Nothing held the run back."
             )
     if save:
-        print(f"Saved in {shlex.quote(str(save))}.", file=sys.stderr)
+        saved = shlex.quote(str(save))
+        then = f" Next, for a bundle: cat {saved} >> {DEFAULT_BUNDLE / DEFAULTS}" * bool(
+            advice.conf
+        )
+        print(f"Saved in {saved}.{then}", file=sys.stderr)
     raise typer.Exit(0 if Report(advice.findings).ok else 1)
 
 
@@ -121,5 +127,5 @@ def _row(stage: "StageRun") -> tuple[str, ...]:
         f"{min(1, total.ms / max(1, stage.slot_ms)):.0%}",
         f"{min(1, total.gc_ms / max(1, total.ms)):.0%}",
         *(human(size) if size else "" for size in sizes),
-        _printable(stage.name) + f" ({verbs})" * bool(verbs),
+        _printable(stage.name.removesuffix(_FROM_PYTHON)) + f" ({verbs})" * bool(verbs),
     )

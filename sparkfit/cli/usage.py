@@ -66,6 +66,7 @@ def _ram(plan: Plan, stage: Stage) -> Parts:
     if rows := _setting(conf, *(k for k in workload_of(plan.work).headline if k.endswith("Rows"))):
         workers += f", each holding {rows}"
     overhead = _setting(conf, keys.OVERHEAD)
+    buffers = human(max(0, ram.get(TRANSIENT, 0) - executors * Conf(conf).size(keys.SPILL)))
     rows_of = {
         "driver": (
             "driver",
@@ -82,7 +83,7 @@ def _ram(plan: Plan, stage: Stage) -> Parts:
         ),
         "Python": ("Python", workers),
         "pinned": ("pinned pool", each + _setting(conf, keys.PINNED)),
-        TRANSIENT: ("GPU spill", f"{each}{_setting(conf, keys.SPILL)}, and buffers"),
+        TRANSIENT: ("GPU spill", f"{each}{_setting(conf, keys.SPILL)} + buffers {buffers}"),
         "GPU pool": ("GPU pool", _setting(conf, gpu.ALLOC)),
     }
     return [(rows_of[name][0], size, rows_of[name][1]) for name, size in ram.items()]
@@ -92,7 +93,7 @@ def _vram(plan: Plan, stage: Stage) -> Parts:
     tasks = _setting(stage.conf, keys.GPU_TASKS)
     budgets = (key for key in workload_of(plan.work).headline if "broadcast" in key)
     why = {
-        "broadcast tables": _setting(stage.conf, *budgets, keys.BROADCAST),
+        "broadcast tables": f"those that fit {_setting(stage.conf, *budgets, keys.BROADCAST)}",
         "hash tables": f"one for each of {tasks}",
     }
     batches = f"{_setting(stage.conf, keys.BATCH_BYTES)}, 4 for each GPU task"

@@ -91,6 +91,9 @@ def _unread_day(entry: Path, proper: Path, is_taken: bool) -> str:
         fix = "It is an archive: unpack it, and move it away."
     elif is_taken:
         fix = "That day is read from another file. Keep the right one, and move the other away."
+    elif entry.parent != proper.parent:
+        fix = f"If it holds that day, move it to {proper}. Otherwise give the right file or folder"
+        fix += f" as the input, such as {entry.parent}."
     else:
         fix = f"If it holds that day, rename it to {proper}. Otherwise move it out of the input."
     return f"{entry} looks like a day, and would not be read. {fix}"

@@ -36,9 +36,11 @@ _ROW_NAME = (
     r"|(auction|bid|click|event|imp|impression|log|req|request|row|search)_?id"
 )
 _TIME = r"(.*_)?(timestamp|ts|datetime|time|date|dt|at)"
+_INSTANT = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d"  # how a value of ISO 8601 begins
 _CATEGORY = r"(.*_)?(id|code|type|zip|version)|(c|cat|categorical|sparse)_?(feature|f)?_?\d+"
 _AMOUNT = (
-    r"(.*_)?(age|amount|bid|cnt|cost|count|days|duration|n|num|price|seconds|total|views)(_.*)?"
+    r"(.*_)?(age|amount|bid|clicks|cnt|cost|count|days|duration|impressions|n|num|price|seconds"
+    r"|total|views)(_.*)?"
     r"|(i|int|integer|num|numerical|dense)_?(feature|f)?_?\d+"
 )
 
@@ -105,7 +107,7 @@ def _guess(file: Path, columns: Mapping[str, pa.Array]) -> tuple[Schema, dict[st
             left_out[name] = "it looks like another label, which would give the answer away"
         elif _is_named(name, _ROW_NAME):
             left_out[name] = "its name says that it tells rows apart, and describes none"
-        elif _is_named(name, _TIME) and 2 * len(column.unique()) > len(column):
+        elif _is_timestamp(name, column):
             left_out[name] = "it looks like a timestamp"
         elif _is_named(name, _CATEGORY) and loses_digits(column).any():
             left_out[name] = "its ids are stored as floats, which have lost digits"
@@ -123,6 +125,14 @@ def _guess(file: Path, columns: Mapping[str, pa.Array]) -> tuple[Schema, dict[st
 def _is_named(name: str, pattern: str) -> bool:
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
     return re.fullmatch(pattern, "_".join(words)) is not None
+
+
+def _is_timestamp(name: str, column: pa.Array) -> bool:
+    if column.type == pa.string() and pc.any(pc.match_substring_regex(column, _INSTANT)).as_py():
+        matches = pc.match_substring_regex(column, f"^$|{_INSTANT}").fill_null(True)
+        if pc.mean(matches).as_py() >= _MOSTLY:
+            return True
+    return _is_named(name, _TIME) and 2 * len(column.unique()) > len(column)
 
 
 def _is_dense(name: str, column: pa.Array, stored: pa.DataType) -> bool:

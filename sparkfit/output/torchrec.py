@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sparkfit.checksums import Span
-from sparkfit.dataset.schema import Schema
+from sparkfit.dataset.schema import CATEGORICAL, Schema
 from sparkfit.findings import Finding
 from sparkfit.output import layout, raw
 from sparkfit.output.layout import Array, Check, Checks, DataFile, Encoded, Shape
@@ -88,9 +88,11 @@ def advise(shape: Shape) -> list[Finding]:
     sizes = ",".join(str(size + 1) for size in shape.sizes)
     no_test = f"There is no day {_TRAIN_DAYS}, which dlrm_main.py opens. " * (len(shape.rows) == 1)
     message = (
-        f"{no_test}TorchRec takes each id modulo its table's size, so train with exactly"
+        f"{no_test}TorchRec takes each id modulo its table's size, so give dlrm_main.py exactly"
         f" --num_embeddings_per_feature {sizes}"
     )
+    if len(shape.sizes) != CATEGORICAL:  # which dlrm_main.py cannot load
+        message = f"The embedding tables need these numbers of rows: {sizes}"
     return [Finding.info("torchrec-tables", message)]
 
 

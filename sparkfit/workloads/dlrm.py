@@ -24,7 +24,8 @@ def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
         yield Finding.warning(
             "torchrec-columns",
             f"TorchRec's Criteo loader takes {CATEGORICAL} categorical columns, not {columns}.",
-            "Feed its models with `sparkfit.load_output`, which reads any format.",
+            "TorchRec's models take any number. Feed them from `sparkfit.load_output`, as "
+            "docs/own-logs.md shows.",
         )
     if dataset.estimated or limit not in dataset.known_cardinalities:
         yield Finding.info(

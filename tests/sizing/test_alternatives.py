@@ -43,11 +43,11 @@ def test_the_owner_of_two_t4s_learns_what_to_run():
 
 def test_the_readme_shows_what_its_command_prints():
     readme = (Path(__file__).parents[2] / "README.md").read_text()
-    command, screen = re.search(
-        r"(?s)```console\n\$ sparkfit (.*?[^\\])\n(.*?)```", readme
-    ).groups()
-    words = command.replace("\\\n", "").split()
-    assert cli(*words, spark_version="4.2.0").stdout.split() == screen.split()
+    screens = re.findall(r"(?s)```console\n\$ sparkfit (.*?[^\\])\n(.*?)```", readme)
+    assert len(screens) == 2
+    for command, screen in screens:
+        words = command.replace("\\\n", "").split()
+        assert cli(*words, spark_version="4.2.0").stdout.split() == screen.split()
 
 
 def test_whoever_picks_the_slower_back_end_is_told():

@@ -7,7 +7,7 @@ from sparkfit.errors import UsageError
 from sparkfit.files import read_bytes
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
-from sparkfit.spark import keys, version
+from sparkfit.spark import Conf, keys, version
 from sparkfit.units import human
 from sparkfit.workloads.custom import sizing
 from sparkfit.workloads.workload import BUILTIN_OPTIONS, Files, Template, Workload
@@ -35,13 +35,15 @@ def _bundle_files(plan: Plan, files: Files, template: Template) -> Files:
 
 def _assumptions(plan: Plan) -> Iterator[Finding]:
     job = plan.work.own_job
+    logging = " with --set spark.eventLog.enabled=true --set spark.eventLog.dir=FOLDER"
+    logging *= not Conf(plan.spark_conf()).flag("spark.eventLog.enabled")
     yield Finding.info(
         "job-assumed",
         "The job's code was not analysed, so the plan assumes that its largest shuffle carries "
         f"every row and column of the input ({human(job.shuffle_bytes)} of shuffle files), that it "
         "shuffles twice that in all, that no key is hot, that each task has a Python worker of "
         f"{human(sizing.PYTHON_WORKER)}, and that the driver collects little.",
-        "Run it with spark.eventLog.enabled=true, and `sparkfit tune` measures it instead.",
+        f"To measure instead, run it{logging}, and give the event log to `sparkfit tune`.",
     )
 
 
