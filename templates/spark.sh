@@ -232,7 +232,7 @@ start_spark() {
         die "The planned RAPIDS plugin does not start on Spark $spark_version." \
             "Run pip install pyspark==$planned_spark, or use the Dockerfile."
     local spill
-    spill=${SPILL_FOLDER:-${scratch:-$(dirname -- "$output")}}/.sparkfit-spill-$(sha256sum <<<"${1:-$output}" | head -c 16)
+    spill=${SPARKFIT_SPILL:-${scratch:-$(dirname -- "$output")}}/.sparkfit-spill-$(sha256sum <<<"${1:-$output}" | head -c 16)
     rm -rf -- "$spill" # a killed run's
     mkdir -m 700 -- "$spill"
     temporary+=("$spill")

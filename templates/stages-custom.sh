@@ -11,7 +11,7 @@ read_arguments() {
 
 run_stages() {
     local status=0 command
-    scratch=${SPILL_FOLDER:-${scratch:-${TMPDIR:-/tmp}}}
+    scratch=${SPARKFIT_SPILL:-${scratch:-${TMPDIR:-/tmp}}}
     need_folder "$scratch" "its shuffle files"
     find_spark
     start_spark "$private"

@@ -6,7 +6,7 @@ from typing import Any
 from sparkfit.bundle.layout import DRIVER_JOB, EXECUTOR_POD, SBATCH
 from sparkfit.model.plan import Plan
 from sparkfit.model.plan_file import plan_json
-from sparkfit.planning import pods, slurm
+from sparkfit.planning import allocation, pods
 from sparkfit.planning.yarn import settings_file
 from sparkfit.sizing import footprint
 from sparkfit.spark import Conf, keys
@@ -31,10 +31,10 @@ def _standalone(plan: Plan, template: Template) -> Files:
 
 
 def _slurm(plan: Plan, template: Template) -> Files:
-    values = {"request": slurm.request(plan), "warning_seconds": slurm.WARNING_SECONDS}
+    values = {"request": allocation.request(plan), "warning_seconds": allocation.WARNING_SECONDS}
     return _standalone(plan, template) | {
         SBATCH: template(f"slurm/{SBATCH}.j2", arguments=_arguments(plan), **values),
-        "run.sh": template("run.sh.j2", slurm=slurm.needs_of(plan)),
+        "run.sh": template("run.sh.j2", slurm=allocation.needs_of(plan)),
         "slurm.sh": template("slurm/slurm.sh"),
         "slurm-node.sh": template("slurm/slurm-node.sh"),
     }

@@ -68,7 +68,7 @@ def check_static(setup: Setup) -> list[Finding]:
         if peak <= site.usable_ram(site.hardware.nodes[0]):
             findings += free_space.check_free_ram(peak, site.hardware)
         if (needs := disk_needs(setup)).scratch:
-            here = site.hardware.is_here or bool(setup.plan and setup.plan.partition)
+            here = site.hardware.is_here or bool(setup.plan and setup.plan.has_files_here)
             findings += free_space.check_disks(setup.paths, needs, here)
     return findings
 

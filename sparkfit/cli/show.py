@@ -7,9 +7,9 @@ from sparkfit.cli.command import fill, table
 from sparkfit.dataset.model import Dataset
 from sparkfit.hardware.model import GPU_RATES, Node
 from sparkfit.model.plan import Plan, Stage, Work
+from sparkfit.planning.allocation import request
 from sparkfit.planning.alternatives import recommended
 from sparkfit.planning.free_space import rooms
-from sparkfit.planning.slurm import request
 from sparkfit.sizing.timing import FAST_DISK, SLOW_DISK
 from sparkfit.spark import gpu, keys
 from sparkfit.spark.managers import SLURM

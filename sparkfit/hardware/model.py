@@ -47,11 +47,21 @@ class Node:
 
 @dataclass(frozen=True)
 class Partition:
-    """The Slurm partition whose nodes a plan is for."""
+    """What a Slurm partition allows one job. None is no limit."""
 
     name: str
-    max_minutes: int | None  # its time limit
-    gpu_type: str | None  # as --gres names it
+    max_minutes: int | None
+    min_nodes: int
+    max_nodes: int | None
+    max_cores: int | None  # of each node, as is the next
+    max_bytes: int | None
+    max_core_bytes: int | None
+    is_up: bool
+    gpu_type: str | None = None  # of the planned nodes, as --gres names it
+
+    def max_memory(self, cores: int) -> int | None:
+        """The RAM that a job may have of a node, with so many of its cores."""
+        return self.max_core_bytes * cores if self.max_core_bytes else self.max_bytes
 
 
 @dataclass(frozen=True)

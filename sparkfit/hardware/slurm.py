@@ -1,5 +1,7 @@
-"""Reads the nodes and the limits of a Slurm partition from sinfo."""
+"""Reads a Slurm partition: its nodes from sinfo, and its limits from scontrol."""
 
+import math
+import os
 import re
 import shutil
 import subprocess
@@ -11,13 +13,14 @@ from sparkfit.errors import UsageError, unknown
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Node, Partition
 from sparkfit.hardware.profiles import ASSUMED_GPU, gpus_named, parse_gpus
-from sparkfit.units import MIB, plural, printable
+from sparkfit.units import MIB, printable
 
 # Documented: sinfo(1). A node's features come last, as only they may hold any character.
-_FORMAT = "%R|%l|%s|%B|%c|%m|%G|%f"
-_LINE = re.compile(r"([^|]+)\|([^|]+)\|([^|]+)\|(\w+)\|(\d+)\|(\d+)\|([^|]*)\|(.*)")
+_FORMAT = "%R|%c|%m|%G|%f"
+_LINE = re.compile(r"([^|]+)\|(\d+)\|(\d+)\|([^|]*)\|(.*)")
 # As in gpu:4, gpu:a100:4(S:0-1) or gpu:a100:no_consume:4. Slurm names a MIG slice like 1g.5gb.
 _GPUS = re.compile(r"(?:^|,)gpu:(?:([\w.-]+):)?(?:no_consume:)?(\d+)")
+_SAME_RAM = 1.05  # assumed: nodes of one kind report slightly different sizes
 
 
 class _Shape(NamedTuple):
@@ -28,61 +31,93 @@ class _Shape(NamedTuple):
     models: str | None  # as --gpus takes them
 
 
-def read_partition(name: str, nodes: int, timeout: float) -> tuple[Hardware, Partition]:
-    """One of the partition's commonest nodes, and its limits. A job must be able to get `nodes`."""
-    listed = [found.groups() for found in map(_LINE.fullmatch, _sinfo(timeout)) if found]
-    if not (rows := [row for row in listed if row[0] == name]):
+def read_partition(name: str, timeout: float) -> tuple[Hardware, Partition]:
+    """All that a job may have of the partition's commonest kind of node, and its limits."""
+    lines = _ask(timeout, "sinfo", "--all", "--noheader", "--Node", f"--format={_FORMAT}")
+    listed = [found.groups() for found in map(_LINE.fullmatch, lines.splitlines()) if found]
+    if not (shapes := Counter(_shape(*row[1:]) for row in listed if row[0] == name)):
         raise unknown("--partition", name, dict.fromkeys(row[0] for row in listed))
-    shapes = Counter(_shape(*row[3:]) for row in rows)
-    shape = min(shapes, key=lambda each: (-shapes[each], each[:3]))
-    _, time_limit, job_size, *_ = rows[0]
-    most = job_size.rpartition("-")[2]
-    most_nodes = min(shapes[shape], int(most) if most.isdecimal() else len(rows))
-    has = f"A job in partition {name} can have {plural(most_nodes, 'node')} of this kind"
-    has += f", the commonest of {len(shapes)}." if len(shapes) > 1 else "."
-    if nodes > most_nodes:
-        raise UsageError(f"--nodes is {nodes}. {has} Ask for fewer, or name another partition.")
+
+    def alike(shape: _Shape, most_ram: float = math.inf) -> int:
+        """The nodes that can stand in for this shape, with up to so many times its RAM."""
+        return sum(
+            count
+            for other, count in shapes.items()
+            if other._replace(mebibytes=shape.mebibytes) == shape
+            and shape.mebibytes <= other.mebibytes <= shape.mebibytes * most_ram
+        )
+
+    shape = min(shapes, key=lambda each: (-alike(each, _SAME_RAM), each[:3]))
     notes = []
-    if most_nodes > 1 or len(shapes) > 1:
-        notes.append(Finding.info("slurm-nodes", has, "--nodes says how many to use."))
     if shape.gpus and not shape.models:
         message = f"sinfo names no GPU model that sparkfit knows, so {ASSUMED_GPU}s are assumed."
         fix = f"Name the model, as in --gpus {shape.gpus}xA100-40GB."
         notes.append(Finding.warning("gpu-assumed", message, fix))
-    gpus = parse_gpus(shape.models or f"{shape.gpus}x{ASSUMED_GPU}") if shape.gpus else ()
-    node = Node(shape.cores, shape.mebibytes * MIB, gpus)
-    node = replace(node, cores_bound_by="Slurm", memory_bound_by="Slurm")
+    limits = read_limits(name, timeout)
+    cores = min(shape.cores, limits.max_cores or shape.cores)
+    node = Node(
+        cores,
+        min(shape.mebibytes * MIB, limits.max_memory(cores) or shape.mebibytes * MIB),
+        parse_gpus(shape.models or f"{shape.gpus}x{ASSUMED_GPU}") if shape.gpus else (),
+        count=min(alike(shape), limits.max_nodes or alike(shape)),
+        cores_bound_by="Slurm",
+        memory_bound_by="Slurm",
+    )
     hardware = Hardware(f"partition {name}", (node,), notes=tuple(notes))
-    return hardware, Partition(name, _minutes(time_limit), shape.gpu_type)
+    return hardware, replace(limits, gpu_type=shape.gpu_type)
 
 
-def _sinfo(timeout: float) -> list[str]:
+def read_limits(name: str, timeout: float) -> Partition:
+    said = _ask(timeout, "scontrol", "--all", "--oneliner", "show", "partition", name)
+    fields = dict(re.findall(r"(\w+)=(\S*)", said))
+
+    def number(key: str, unit: int = 1) -> int | None:  # UNLIMITED and 0 are no limit
+        return int(fields[key]) * unit or None if fields.get(key, "").isdecimal() else None
+
+    return Partition(
+        name,
+        max_minutes=minutes(fields.get("MaxTime", "")),
+        min_nodes=number("MinNodes") or 1,
+        max_nodes=number("MaxNodes"),
+        max_cores=number("MaxCPUsPerNode"),
+        max_bytes=number("MaxMemPerNode", MIB),
+        max_core_bytes=number("MaxMemPerCPU", MIB),
+        is_up=fields.get("State", "UP") == "UP",
+    )
+
+
+def minutes(time: str) -> int | None:
+    """A time in any of the forms of sbatch(1), rounded up as Slurm does. None is unlimited."""
+    if not (found := re.fullmatch(r"(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})", time)):
+        return None
+    parts = [int(each) for each in found[2].split(":")]
+    units = (3600, 60, 1) if found[1] or len(parts) == 3 else (60, 1)
+    seconds = int(found[1] or 0) * 86_400 + sum(map(int.__mul__, parts, units))
+    return math.ceil(seconds / 60) or None
+
+
+def _ask(timeout: float, program: str, *arguments: str) -> str:
     describe = "Run this on a login node, or describe a node with --cores, --memory and --gpus."
-    if not shutil.which("sinfo"):
-        raise UsageError(f"--partition needs Slurm's sinfo, which is not on the PATH. {describe}")
-    command = ["sinfo", "--all", "--noheader", "--Node", f"--format={_FORMAT}"]
+    if not shutil.which(program):
+        raise UsageError(
+            f"--partition needs Slurm's {program}, which is not on the PATH. {describe}"
+        )
+    env = {name: value for name, value in os.environ.items() if not name.startswith("SINFO_")}
     try:
-        result = subprocess.run(command, capture_output=True, errors="replace", timeout=timeout)
+        result = subprocess.run(
+            [program, *arguments], env=env, capture_output=True, errors="replace", timeout=timeout
+        )
     except subprocess.TimeoutExpired:
-        raise UsageError(f"sinfo did not answer in {timeout:.0f} s. {describe}") from None
+        raise UsageError(f"{program} did not answer in {timeout:.0f} s. {describe}") from None
     if result.returncode or not result.stdout:
-        cause = printable(result.stderr.strip().rpartition("\n")[2]) or "it lists no node"
-        raise UsageError(f"sinfo failed: {cause}. {describe}")
-    return result.stdout.splitlines()
+        cause = printable(result.stderr.strip().rpartition("\n")[2]) or "it lists nothing"
+        raise UsageError(f"{program} failed: {cause}. {describe}")
+    return result.stdout
 
 
-def _shape(allowed: str, cores: str, mebibytes: str, gres: str, features: str) -> _Shape:
+def _shape(cores: str, mebibytes: str, gres: str, features: str) -> _Shape:
     """Of several types of GPU in one node, the job gets the most numerous."""
     kind, count = max(_GPUS.findall(gres), key=lambda each: int(each[1]), default=("", "0"))
     is_slice = re.search(r"\dg\.\d+gb", kind)  # which has only a part of that model's memory
     models = gpus_named(f"{kind} {features}", int(count)) if int(count) and not is_slice else None
-    usable = min(int(cores), int(allowed if allowed.isdecimal() else cores))
-    return _Shape(usable, int(mebibytes), int(count), kind or None, models)
-
-
-def _minutes(limit: str) -> int | None:
-    """Of a time as sinfo prints it, [[days-]hours:]minutes:seconds, or None for `infinite`."""
-    if found := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+", limit):
-        days, hours, minutes = map(int, found.groups("0"))
-        return (days * 24 + hours) * 60 + minutes
-    return None
+    return _Shape(int(cores), int(mebibytes), int(count), kind or None, models)

@@ -21,6 +21,7 @@ from sparkfit.spark.managers import (
     manager_of,
 )
 from sparkfit.spark.site import OFFERED
+from sparkfit.units import MIB, plural
 
 
 @dataclass(frozen=True)
@@ -63,18 +64,15 @@ def find_target(options: Options, timeout: float = 60) -> Target:
 
 def _slurm(options: Options, timeout: float) -> Target:
     """The nodes of the partition, unless the options describe them."""
-    from sparkfit.hardware.slurm import read_partition
-
     others = options.given(("master", "yarn_site"))
     if others := others + [f"--manager {options.manager}"] * (
         options.manager not in (None, "slurm")
     ):
         raise UsageError(f"On Slurm, job.sbatch starts a cluster of its own. Drop {others[0]}.")
-    base = partition = None
     if options.partition:
-        base, partition = read_partition(options.partition, options.nodes or 1, timeout)
-    hardware = options.hardware(base)
-    if not (base or options.profile or (options.cores and options.memory)):
+        return _partition(options, options.partition, timeout)
+    hardware = options.hardware()
+    if not (options.profile or (options.cores and options.memory)):
         message = "The nodes are taken to be like this machine, which may be a login node."
         fix = "Give --partition NAME, or describe a node with --cores, --memory and --gpus."
         hardware = replace(
@@ -86,6 +84,35 @@ def _slurm(options: Options, timeout: float) -> Target:
             "Describe one kind of node, and give --nodes."
         )
     hardware = calibrated(hardware) if hardware.is_here else hardware
+    return Target(hardware, SLURM, None, Containers())
+
+
+def _partition(options: Options, name: str, timeout: float) -> Target:
+    """As much of the partition as the options take. By default that is the fewest whole nodes."""
+    from sparkfit.hardware.slurm import read_partition
+
+    if options.profile:
+        raise UsageError("--partition and --profile both say what the nodes are. Drop one.")
+    whole, partition = read_partition(name, timeout)
+    nodes = partition.min_nodes if options.nodes is None else options.nodes
+    hardware = replace(options, nodes=nodes).hardware(whole)
+    (most,), (node,) = whole.nodes, hardware.nodes
+    ram = most.memory_bytes
+    for flag, asked, allowed, words in (
+        ("--nodes", node.count, most.count, f"{plural(most.count, 'node')} of its commonest kind"),
+        ("--cores", node.cores, most.cores, f"{plural(most.cores, 'core')} of a node"),
+        ("--memory", node.memory_bytes, ram, f"{ram // MIB}M of a node's RAM"),
+        ("--gpus", len(node.gpus), len(most.gpus), f"{plural(len(most.gpus), 'GPU')} of a node"),
+    ):
+        if asked > allowed:
+            raise UsageError(
+                f"A job in partition {name} can have {words}. Lower {flag}, or describe other "
+                "nodes with --manager slurm in place of --partition."
+            )
+    if options.nodes is None and most.count > nodes:
+        message = f"A job in partition {name} can have {plural(most.count, 'node')} like this."
+        note = Finding.info("slurm-nodes", message, "--nodes says how many to use.")
+        hardware = replace(hardware, notes=(*hardware.notes, note))
     return Target(hardware, SLURM, None, Containers(), partition)
 
 

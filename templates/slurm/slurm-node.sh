@@ -10,10 +10,10 @@ IFS= read -r -d '' orders
 eval "$orders"
 node=$SLURMD_NODENAME
 
-share="Input, scratch and output must be on a file system that all nodes share."
-[[ ! $input || -e $input ]] || is_url "$input" || die "$node cannot see $input. $share"
+fix="Input, scratch and output must be on a file system that all nodes share."
+[[ ! $input || -e $input ]] || is_url "$input" || die "$node cannot see $input. $fix"
 for mark in "${marks[@]}"; do
-    [[ -e $mark ]] || die "$node does not see what ${nodes[0]} wrote in ${mark%/*}. $share"
+    [[ -e $mark ]] || die "$node does not see what ${nodes[0]} wrote in ${mark%/*}. $fix"
 done
 if ((gpu_mib)); then
     largest=$(nvidia-smi --query-gpu=memory.total --format=csv,noheader | sed -n 's/ MiB$//p' | sort -n | tail -n 1) || true

@@ -11,6 +11,9 @@ run_in_allocation() {
     local status=0
     [[ ${SLURMD_NODENAME:-} ]] ||
         misused "This plan is for Slurm. Submit it with: sbatch $(printf %q "$bundle/job.sbatch") ..."
+    # One task of an array has the array's own id, under which all of them would be requeued.
+    job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
+    job=${job:-$SLURM_JOB_ID}
     trap at_time_limit USR1
     check_allocation
     if [[ ${SPARKFIT_IMAGE:-} ]]; then
@@ -31,7 +34,7 @@ run_in_allocation() {
     await "$private/master.log" 'I have been elected leader' 1 "$START_SECONDS"
     master=$(grep -o -m 1 'spark://[^ ]*' "$private/master.log")
     start_workers
-    say "job $SLURM_JOB_ID has its workers on ${nodes[*]}"
+    say "job $job has its workers on ${nodes[*]}"
 
     exec 3>&1 4>&2
     background /dev/null drive "$@"
@@ -39,11 +42,12 @@ run_in_allocation() {
     wait "$driver" || status=$?
     stop_job
     ((status == 0)) || cat -- "$private/workers.log" >>"${log:-/dev/stderr}"
+    ((status == 0)) || [[ $log ]] || say "The job ended with status $status. For the cause, give this file to sparkfit diagnose."
     exit "$status"
 }
 
 drive() {
-    export MASTER=$master SPARK_LOCAL_IP=$address SPARK_LOCAL_HOSTNAME=$address SPILL_FOLDER=$private/spill
+    export MASTER=$master SPARK_LOCAL_IP=$address SPARK_LOCAL_HOSTNAME=$address SPARKFIT_SPILL=$private/spill
     contained "$bundle/run.sh" "$@" >&3 2>&4
 }
 
@@ -53,8 +57,8 @@ check_allocation() {
     cores=$(tr , '\n' <<<"$SLURM_JOB_CPUS_PER_NODE" | sort -n | sed 's/(.*//; q') # as in 72(x2),36
     # It is 0 where the job has all of a node's RAM.
     mib=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * cores + ${SLURM_MEM_PER_GPU:-0} * gpus))}
-    ((mib)) || mib=$(sinfo --noheader --Node --nodes="$SLURM_JOB_NODELIST" --format=%m | sort -n | sed q)
-    limit=$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%l | sed q)
+    ((mib)) || mib=$(sinfo --all --noheader --Node --nodes="$SLURM_JOB_NODELIST" --format=%m | sort -n | sed q)
+    limit=$(squeue --noheader --jobs="$job" --format=%l)
 
     # lacks OPTION GIVEN NEEDED [UNIT]
     lacks() { (($2 >= $3)) || faults+=("$1$2${4:-} where it needs $1$3${4:-}"); }
@@ -62,10 +66,11 @@ check_allocation() {
     lacks --cpus-per-task= "$cores" "$node_cores"
     lacks --mem= "$mib" "$node_mib" M
     lacks --gres=gpu: "$gpus" "$node_gpus"
-    [[ ! $limit =~ ^([0-9]+):[0-9]+$ ]] || lacks --time= "${BASH_REMATCH[1]}" 2
     ((${#faults[@]} == 0)) ||
-        misused "This job was given $(printf '%s, ' "${faults[@]}")so it did no work." \
-            "Drop those options from sbatch, or run sparkfit generate for the smaller allocation."
+        misused "This job has $(printf '%s, ' "${faults[@]}")so it did no work." \
+            "Ask sbatch for that much, or run sparkfit generate for the smaller allocation."
+    [[ $limit != [01]:?? ]] ||
+        misused "This job has --time=$limit where it needs --time=2:00 or more, as it stops a minute early."
     ((SLURM_JOB_NUM_NODES == ${#machine_numbers[@]})) ||
         say "warning: The plan uses only ${#machine_numbers[@]} of this job's $SLURM_JOB_NUM_NODES nodes." \
             "To use all, run sparkfit generate --nodes $SLURM_JOB_NUM_NODES."
@@ -83,11 +88,11 @@ prepare_image() {
     for path; do # One that is yet to be made needs the folder around it.
         [[ -e $path || $path != /*/* ]] && paths+=("$path") || paths+=("$(dirname -- "$path")")
     done
-    for path in "${paths[@]}" "${input:-}" "${shared_folders[@]}"; do bind "$path"; done
+    for path in "${paths[@]}" "${input:-}" "${shared_folders[@]}"; do share "$path"; done
 }
 
-# bind PATH: it may be reached through a link, whose target must be there too.
-bind() {
+# share PATH: with the container. It may be reached through a link, whose target must be there too.
+share() {
     local path
     [[ -e $1 ]] || return 0
     for path in "$(realpath -- "$1")" "$(realpath -s -- "$1")"; do
@@ -97,7 +102,11 @@ bind() {
     done
 }
 
+# contained COMMAND...: in the image, if there is one. Each node adds its own two folders.
 contained() {
+    local binds=("${binds[@]}")
+    share "$private"
+    share "$local_folder"
     [[ ! ${SPARKFIT_IMAGE:-} ]] || set -- "$apptainer" --quiet exec "${binds[@]}" "$SPARKFIT_IMAGE" "$@"
     "$@"
 }
@@ -105,14 +114,11 @@ contained() {
 # open_local_disk: makes $private/spill, a link to a folder of this job's on the node's own disk.
 open_local_disk() {
     local_disk=${LOCAL_SCRATCH:-${planned_spill:-${SLURM_TMPDIR:-${TMPDIR:-/tmp}}}}
-    local folder
-    folder=$(mkdir -p -- "$local_disk" && mktemp -d -- "$(realpath -- "$local_disk")/sparkfit-$SLURM_JOB_ID.XXXXXX") ||
+    local_folder=$(mkdir -p -- "$local_disk" && mktemp -d -- "$(realpath -- "$local_disk")/sparkfit-$SLURM_JOB_ID.XXXXXX") ||
         die "$SLURMD_NODENAME cannot write in $local_disk. Set LOCAL_SCRATCH to a node's own disk."
-    temporary+=("$folder")
-    ln -s -- "$folder" "$private/spill"
-    ln -s -- "$folder" "$private/abandoned"
-    bind "$folder"
-    bind "$private"
+    temporary+=("$local_folder")
+    ln -s -- "$local_folder" "$private/spill"
+    ln -s -- "$local_folder" "$private/abandoned"
 }
 
 # find_address: this node's address on the network that Slurm uses. One node needs only loopback.
@@ -143,15 +149,20 @@ start_workers() {
     declare -p secret master nodes machine_numbers marks input planned_spill spill_mib gpu_mib apptainer binds >&8
     printf '\0' >&8
     await "$private/workers.log" 'Successfully registered with master' "$worker_count" "$START_SECONDS"
-    grep -a '^sparkfit: warning' "$private/workers.log" >&2 || true
+    background /dev/stderr relay
     rm -f -- "${marks[@]}"
 }
 
+# relay: what the nodes have to say, now and later, goes to the job's output.
+relay() { tail -s 0.5 -n +1 -f -- "$private/workers.log" | grep -a --line-buffered '^sparkfit: '; }
+
 srun_nodes() {
     local IFS=,
+    # srun reads its options from these, and a job that is submitted from another inherits that one's.
+    unset "${!SRUN_@}" "${!SLURM_CPU_BIND@}" "${!SLURM_MEM_@}" SLURM_GPUS_PER_NODE SLURM_LABELIO SLURM_STD{IN,OUT,ERR}MODE
     # From Slurm 22.05 srun does not inherit --cpus-per-task, and would bind a worker to one core.
     srun --nodelist="${nodes[*]}" --nodes=${#nodes[@]} --ntasks=${#nodes[@]} --ntasks-per-node=1 \
-        --cpus-per-task="$node_cores" --overlap --export=ALL --mpi=none --input=all --wait=0 \
+        --cpus-per-task="$node_cores" --mem=0 --overlap --export=ALL --mpi=none --input=all --wait=0 \
         --kill-on-bad-exit=0 "$bundle/slurm-node.sh" <"$private/orders"
 }
 
@@ -171,9 +182,9 @@ at_time_limit() {
             die "The time limit is near, and this start finished no stage." \
                 "Submit the job again with a longer --time, and it resumes."
     fi
-    [[ $(scontrol show job "$SLURM_JOB_ID") == *Requeue=1* ]] ||
+    [[ $(scontrol show job "$job") == *Requeue=1* ]] ||
         die "The time limit is near, and the job may not be requeued. Submit it again with a longer --time."
-    say "The time limit is near, so job $SLURM_JOB_ID is requeued."
-    scontrol requeue "$SLURM_JOB_ID" || die "Slurm did not requeue the job. Submit it again."
+    say "The time limit is near, so job $job is requeued."
+    scontrol requeue "$job" || die "Slurm did not requeue the job. Submit it again."
     exit 0
 }

@@ -13,7 +13,7 @@ import sparkfit
 from cluster.slurm import NODES, start
 from job import oracle
 from sparkfit.dataset.sample import write_sample
-from support import SPARKFIT, assert_finding, documented, script, until
+from support import SPARKFIT, assert_finding, documented, findings, script, until
 
 pytestmark = pytest.mark.spark
 long = pytest.mark.skipif(
@@ -46,7 +46,7 @@ def many_rows(tmp_path_factory):
 
 
 def sbatch_of(**options):
-    return sparkfit.plan(**TWO_NODES | options).write("it's a $bundle") / "job.sbatch"
+    return sparkfit.plan(**TWO_NODES | options).write("it's a $bündle") / "job.sbatch"
 
 
 def assert_nothing_is_left(job):
@@ -86,14 +86,17 @@ def test_the_documented_commands_give_nvidias_result(slurm, real_data):
         (["--cpus-per-task=1"], "--cpus-per-task=1", "--cpus-per-task=2"),
         (["--mem=1G"], "--mem=1024M", "--mem="),
         (["--gres=none"], "--gres=gpu:0", "--gres=gpu:1"),
-        (["--time=1"], "--time=1", "--time=2"),
+        (["--time=1"], "--time=1:00", "--time=2"),
+        (["--nodes=1", "--chdir=/", "--output={}/slurm-%j.out"], "--nodes=1", "--nodes=2"),
     ],
 )
 def test_too_little_is_refused_before_any_work(slurm, options, given, needed):
-    job = slurm.submit(*options, sbatch_of(**ON_GPUS), ".", "new/out")
+    options = [each.format(Path.cwd()) for each in options]
+    job = slurm.submit(*options, sbatch_of(**ON_GPUS), ".", Path.cwd() / "new/out")
     assert job.wait() == "FAILED"
     assert f"{given} where it needs {needed}" in job.log
     assert not Path("new/out.sparkfit.log").exists()
+    assert_finding(findings("diagnose", f"slurm-{job.id}.out")[1], "job-failed", "error", given)
 
 
 def test_memory_may_be_asked_for_by_the_core(slurm):
@@ -111,16 +114,17 @@ def test_a_script_without_its_bundle_says_so(slurm):
 
 
 def test_dry_run_passes_on_slurms_verdict(slurm):
-    def findings(*arguments):
+    def verdict(*arguments):
         result = slurm.call(*SPARKFIT, "dry-run", "--static", "--json", *arguments)
         return {each["id"]: each for each in json.loads(result.stdout)["findings"]}
 
-    assert_finding(findings(sbatch_of(memory="64G", cores=16)), "slurm-refuses", "error")
-    assert_finding(findings(sbatch_of(), "--partition=nope"), "slurm-refuses", "error", "nope")
-    assert_finding(findings(sbatch_of(), "--partition=short"), "slurm-refuses", "error")
-    found = findings("--partition=short", "--gpus=0")
+    assert_finding(verdict(sbatch_of(memory="64G", cores=16)), "slurm-refuses", "error")
+    assert_finding(verdict(sbatch_of(), "--partition=nope"), "slurm-refuses", "error", "nope")
+    assert_finding(verdict(sbatch_of(), "--partition=short"), "slurm-refuses", "error")
+    found = verdict("--partition=short", "--gpus=0")
     assert_finding(found, "slurm-accepts", "info", "short")
     assert_finding(found, "slurm-time", "warning", "30 min")
+    assert_finding(verdict(sbatch_of(nodes=1), "--partition=short"), "slurm-refuses", "error", "30")
 
 
 @long
@@ -174,8 +178,8 @@ def test_it_resumes_on_another_node(slurm, many_rows):
 
 
 @long
-@pytest.mark.parametrize("how", [(), ("--batch", "--signal=TERM")])
-def test_scancel_leaves_no_process_and_no_spill(slurm, many_rows, how):
+@pytest.mark.parametrize("only_tasks", [False, True])
+def test_scancel_leaves_no_process_and_no_spill(slurm, many_rows, only_tasks):
     """Here Slurm signals every process. Where it tracks them by cgroups, it signals only tasks."""
     job = slurm.submit(many_rows[1], many_rows[0], "out")
     in_mid_ingest("out")
@@ -184,11 +188,30 @@ def test_scancel_leaves_no_process_and_no_spill(slurm, many_rows, how):
     secrets = {each.environ().get("SPARKFIT_SECRET_FILE") for each in processes} - {None}
     (secret,) = {Path(each).read_text() for each in secrets}
     assert not [each for each in processes if secret in " ".join(each.cmdline())]
-    slurm.call("scancel", *how, job.id)
-    assert job.wait() == ("FAILED" if how else "CANCELLED")
+    if only_tasks:
+        tasks = [each for each in processes if each.parent().name() == "slurmstepd"]
+        assert len(tasks) == 3
+        for task in tasks:
+            task.terminate()
+    else:
+        slurm.call("scancel", job.id)
+    assert job.wait() == ("FAILED" if only_tasks else "CANCELLED")
     assert_nothing_is_left(job)
     assert not any(map(os.path.exists, secrets))
     assert secret not in job.log + Path("out.sparkfit.log").read_text()
+
+
+@long
+def test_a_lost_worker_is_named_and_costs_no_rows(slurm, many_rows):
+    job = slurm.submit(many_rows[1], many_rows[0], "out")
+    in_mid_ingest("out")
+    for each in job.processes():
+        if each.name() == "java" and each.environ()["SLURMD_NODENAME"] == "n2":
+            each.kill()
+    assert job.wait() == "COMPLETED", job.log
+    assert "The worker on n2 ended" in job.log
+    assert oracle.contents(Path("out")) == many_rows[2]
+    assert_nothing_is_left(job)
 
 
 @long
@@ -213,10 +236,25 @@ sys.exit(7)
 
 
 @long
-def test_the_users_own_job_gets_its_arguments_and_passes_on_its_status(slurm):
+@pytest.mark.parametrize(
+    ("options", "inherited"),
+    [
+        (["--export=NONE", "--mem=0"], {}),
+        (
+            [],
+            {
+                "SQUEUE_PARTITION": "short",
+                "SINFO_PARTITION": "x",
+                "SRUN_OUTPUT": "x",
+                "SLURM_MEM_PER_CPU": 9,
+            },
+        ),
+    ],
+)
+def test_the_users_own_job_gets_its_arguments_and_passes_on_its_status(slurm, options, inherited):
     Path("own.py").write_text(OWN)
     sbatch = sbatch_of(job="custom", input_size="1G", script="own.py")
-    job = slurm.submit("--export=NONE", "--mem=0", sbatch, "a b", "$c")
+    job = slurm.submit(*options, sbatch, "a b", "$c", **inherited)
     assert job.wait() == "FAILED"
     assert "sum 4950 ['a b', '$c']" in job.log
     assert job.field("ExitCode") == "7:0"
@@ -233,6 +271,19 @@ def test_at_a_real_time_limit_the_users_job_is_requeued_only_if_they_ask(slurm):
     slurm.call("scancel", again.id)
     assert again.wait() == "CANCELLED"
     assert_nothing_is_left(again)
+
+
+@long
+def test_a_task_of_an_array_requeues_only_itself(slurm):
+    Path("own.py").write_text(OWN)
+    sbatch = sbatch_of(job="custom", input_size="1G", script="own.py", nodes=1)
+    job = slurm.submit("--array=0-1", "--requeue", "--output=slurm-%A.out", sbatch, "wait")
+    until(lambda: job.log.count("has its workers") == 2, 300)
+    slurm.call("scancel", "--batch", "--signal=USR1", f"{job.id}_1")
+    until(lambda: job.log.count("has its workers") == 3, 300)
+    assert slurm.job(f"{job.id}_0").field("Restarts") == "0"
+    slurm.call("scancel", job.id)
+    until(lambda: not slurm.call("squeue", "-h").stdout, 60, 0.5)
 
 
 @long

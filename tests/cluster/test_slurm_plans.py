@@ -1,5 +1,6 @@
 """What a plan asks of Slurm. sinfo and sbatch are stand-ins here; test_slurm.py has real ones."""
 
+import math
 import os
 import re
 import shlex
@@ -12,27 +13,38 @@ from hypothesis import strategies as st
 import sparkfit
 from sparkfit.bundle.render import render
 from sparkfit.dataset.sample import write_sample
+from sparkfit.hardware.slurm import minutes
 from support import assert_finding, by_id, call, cli, errors, findings, script
 
 GIB = 2**30
 LINES = """\
-cpu|2-00:00:00|1-infinite|UNLIMITED|128|257000|(null)|rome,ib
-cpu|2-00:00:00|1-infinite|UNLIMITED|128|257000|(null)|milan,ib
-cpu|2-00:00:00|1-infinite|UNLIMITED|128|2000000|(null)|rome,bigmem
-gpu|infinite|1-2|48|64|515000|gpu:a100:4(S:0-1),shard:a100:16|a100_80gb,ib
-gpu|infinite|1-2|48|64|515000|gpu:a100:4(S:0,1),shard:a100:16|a100_80gb,ib
-gpu|infinite|1-2|48|64|515000|gpu:a100:4,shard:a100:16|a100_80gb,ib
-plain|12:00:00|1-infinite|UNLIMITED|32|190000|tmp:100G,gpu:2|(null)
-mig|12:00:00|1|UNLIMITED|32|190000|gpu:a100_3g.20gb:2|(null)
-debug|15:00|1|UNLIMITED|2|16000|(null)|(null)
+cpu|128|257000|(null)|rome,ib
+cpu|128|257012|(null)|milan,ib
+cpu|128|2000000|(null)|rome,bigmem
+gpu|64|515000|gpu:a100:4(S:0-1),shard:a100:16|a100_80gb,ib
+gpu|64|515000|gpu:a100:4(S:0,1),shard:a100:16|a100_80gb,ib
+gpu|64|515000|gpu:a100:4,shard:a100:16|a100_80gb,ib
+plain|32|190000|tmp:100G,gpu:2|(null)
+mig|32|190000|gpu:a100_3g.20gb:2|(null)
+debug|2|16000|(null)|(null)
+wide|32|190000|(null)|(null)
+wide|32|190000|(null)|(null)
 """
+LIMITS = """case $5 in
+cpu) echo MaxNodes=UNLIMITED MaxTime=2-00:00:00 MinNodes=0 State=UP MaxMemPerNode=UNLIMITED ;;
+gpu) echo MaxNodes=2 MaxTime=UNLIMITED MaxCPUsPerNode=48 ;;
+debug) echo MaxTime=00:15:00 State=DOWN ;;
+wide) echo MinNodes=2 MaxMemPerCPU=1000 ;;
+*) echo MaxMemPerNode=100000 ;;
+esac"""
 NODE = {"manager": "slurm", "cores": 16, "memory": "64G", "gpus": 0}
 
 
 @pytest.fixture(autouse=True)
 def programs(tmp_path, monkeypatch):
-    """A PATH with no Slurm but the stand-in for sinfo."""
+    """A PATH with no Slurm but the stand-ins for sinfo and scontrol."""
     script(tmp_path / "bin/sinfo", f"printf %s {shlex.quote(LINES)}")
+    script(tmp_path / "bin/scontrol", LIMITS)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     return tmp_path / "bin"
 
@@ -47,7 +59,7 @@ def test_a_partition_gives_its_commonest_node():
         (128, 257000, 2)
     ]
     assert {"nodes": "2", "cpus-per-task": "128", "partition": "cpu"}.items() <= asked(plan).items()
-    assert_finding(by_id(sparkfit.plan(partition="cpu").findings), "slurm-nodes", "info", "2 nodes")
+    assert_finding(by_id(sparkfit.plan(partition="cpu").findings), "slurm-nodes", "info", "3 nodes")
     assert sparkfit.load_plan(plan.write("bundle")) == plan
 
 
@@ -65,6 +77,38 @@ def test_a_gpu_without_a_known_model_is_said_to_be_assumed(name):
     assert "gpu-assumed" not in findings("generate", partition=name, gpus="2xL4")[1]
 
 
+def test_the_request_meets_a_partitions_least_nodes_and_its_ram_for_a_core():
+    request = asked(sparkfit.plan(partition="wide", cores=2))
+    assert request["nodes"] == "2"
+    assert int(request["cpus-per-task"]) == math.ceil(int(request["mem"][:-1]) / 1000) > 2
+
+
+@pytest.mark.parametrize(
+    ("time", "expected"),
+    {
+        "90": 90,
+        "90:01": 91,
+        "2:00:00": 120,
+        "1-2": 1560,
+        "1-2:30": 1590,
+        "1-0:0:30": 1441,
+        "0": None,
+    }.items(),
+)
+def test_times_are_read_as_sbatch_documents_them(time, expected):
+    assert minutes(time) == expected
+
+
+@pytest.mark.parametrize(
+    ("partition", "facts"),
+    [("debug", ["not up", "15 minutes"]), ("wide", ["2 nodes or more", "--mem=2000M"])],
+)
+def test_a_job_that_slurm_takes_and_would_never_start_is_an_error(programs, partition, facts):
+    script(programs / "sbatch", f"echo 'sbatch: Job 7 to start in partition {partition}' >&2")
+    report = sparkfit.dry_run(sparkfit.plan(**NODE | {"cores": 2}), static=True)
+    assert_finding(by_id(report.findings), "slurm-refuses", "error", *facts)
+
+
 def test_the_time_stays_within_the_partitions_limit():
     plan = sparkfit.plan(partition="debug")
     assert asked(plan)["time"] == "0:15:00"
@@ -77,6 +121,9 @@ def test_the_time_stays_within_the_partitions_limit():
     [
         ({"partition": "gpus"}, "Did you mean gpu"),
         ({"partition": "gpu", "nodes": 3}, "can have 2 nodes"),
+        ({"partition": "gpu", "cores": 64}, "can have 48 cores"),
+        ({"partition": "plain", "memory": "128G"}, "can have 100000M"),
+        ({"partition": "cpu", "gpus": "T4"}, "can have 0 GPUs"),
         ({"partition": "gpu", "nodes": 0}, "--nodes"),
         ({"partition": "cpu", "manager": "yarn"}, "Drop --manager yarn"),
         ({**NODE, "master": "spark://head:7077"}, "Drop --master"),
@@ -105,7 +152,7 @@ def test_nodes_without_work_are_not_asked_for():
     plan = sparkfit.plan(**NODE, nodes=8, job="custom", input_size="10M")
     nodes = int(asked(plan)["nodes"])
     assert nodes <= 2
-    assert_finding(by_id(plan.findings), "idle-machines", "info", f"{nodes} of 8")
+    assert_finding(by_id(plan.findings), "idle-machines", "warning", f"{nodes} of 8")
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -140,6 +187,10 @@ def test_edits_that_leave_the_job_too_little_are_found():
     sbatch.write_text(planned.replace("--nodes=2", "--nodes=1"))
     assert_finding(
         findings("dry-run", "--static", bundle)[1], "slurm-too-small", "error", "--nodes=2"
+    )
+    sbatch.write_text(planned.replace("#SBATCH --nodes", "module load java\n#SBATCH --nodes"))
+    assert_finding(
+        findings("dry-run", "--static", bundle)[1], "slurm-too-small", "error", "command"
     )
     sbatch.write_text(planned.replace("\n", "\r\n"))
     assert errors(sparkfit.dry_run(bundle, static=True)) == {"file-encoding"}

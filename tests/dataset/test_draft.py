@@ -65,6 +65,13 @@ def test_real_files(real_data, name, dense, categorical):
     assert found == ("click", dense, categorical)
 
 
+def test_times_that_repeat_are_left_out_and_counts_are_dense():
+    rows = (f"{n % 2},2026-03-01 00:0{n % 3}:00,{n % 7},s{n % 5}\n" for n in range(100))
+    Path("logs.csv").write_text("clicked,seen,clicks_7d,site\n" + "".join(rows))
+    roles = drafted("logs.csv")["columns"]
+    assert (roles["dense"], roles["categorical"]) == (["clicks_7d"], ["site"])
+
+
 def test_criteos_logs_get_a_profile_without_columns():
     write_sample("days", 100, 2)
     assert "columns" not in drafted("days")

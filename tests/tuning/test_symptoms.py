@@ -83,6 +83,14 @@ def test_a_small_shuffle_with_heavy_tasks_is_merged_less():
     assert conf == {"spark.sql.adaptive.coalescePartitions.minPartitionSize": "64k"}
 
 
+def test_a_single_partition_that_was_asked_for_is_no_hot_key():
+    alone = [task(ms=60_000, read=GIB)]
+    conf, found = tuned(EventLog(YARN | {PARTITIONS: "1"}).stage(alone))
+    assert "skew" not in found
+    assert int(conf[PARTITIONS]) >= 8
+    assert "skew" in tuned(EventLog().stage(alone))[1]
+
+
 def test_too_many_partitions():
     log = EventLog(YARN | {PARTITIONS: "4000", "spark.sql.adaptive.enabled": "false"})
     conf, found = tuned(log.stage([task(ms=20, read=1000, memory=MIB)] * 4000, "Exchange"))

@@ -7,21 +7,24 @@ from sparkfit.hardware.profiles import ASSUMED_GPU, gpus_named
 from sparkfit.hardware.values import MAX_CORES, MAX_MEMORY, MAX_NODES
 from sparkfit.units import MIB, ceil_div, parse_spark_size
 
-_SHORT = {"N": "nodes", "n": "ntasks", "c": "cpus-per-task", "G": "gpus"}
+_SHORT = {"N": "nodes", "n": "ntasks", "c": "cpus-per-task", "G": "gpus", "t": "time"}
 _OPTION = re.compile(r"""(?<!\S)(?:--([a-z-]+)|-([A-Za-z]))[= \t]*["']?(?!-)([^\s"']*)""")
 
 
-def read_sbatch(text: str) -> tuple[Machines, dict[str, int]] | None:
+def sbatch_options(text: str) -> dict[str, str]:
     """Documented: sbatch(1). It reads no #SBATCH line after the script's first command."""
     head = re.split(r"(?m)^[ \t]*[^#\s]", text, maxsplit=1)[0]
     lines = re.findall(r"(?m)^#SBATCH[ \t]([^#\n]*)", head)
-    if not lines:
-        return None
-    given = {
+    return {
         long or _SHORT.get(short, short): value
         for line in lines
         for long, short, value in _OPTION.findall(f"{line} ".replace(" -", "  -"))
     }
+
+
+def read_sbatch(text: str) -> tuple[Machines, dict[str, int]] | None:
+    if not (given := sbatch_options(text)):
+        return None
 
     def count(name: str) -> int | None:
         return number(given.get(name, "").split("-")[0], MAX_NODES)  # of a range, the least
