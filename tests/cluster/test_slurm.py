@@ -291,7 +291,7 @@ def test_nvidias_job(slurm, real_data, dlrm_checkout):
     pytest.importorskip("joblib", reason="needs the [nvidia] extra")
     days = real_data / "terabyte/days"
     sbatch = sbatch_of(job="nvidia", input=days, frequency_limit=3, dlrm_checkout=dlrm_checkout)
-    job = slurm.submit(sbatch, days, "out")
+    job = slurm.submit(sbatch, days, "out", PYSPARK_PYTHON=sys.executable)
     until(lambda: "train: started" in job.log or job.has_ended(), 600, 0.5)
     slurm.call("scancel", "--batch", "--signal=USR1", job.id)
     assert job.wait(900) == "COMPLETED", job.log

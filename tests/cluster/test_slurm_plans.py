@@ -1,4 +1,4 @@
-"""What a plan asks of Slurm. sinfo and sbatch are stand-ins here; test_slurm.py has real ones."""
+"""What a plan asks of Slurm. Its commands are stand-ins here; test_slurm.py has real ones."""
 
 import math
 import os

@@ -56,7 +56,7 @@ def _could_not_be_cut(run: Run, stage: StageRun) -> bool:
     target = conf.size(keys.ADVISORY)
     if _PARALLELISM_FIRST not in conf or conf.flag(_PARALLELISM_FIRST):
         target = max(conf.size(_LEAST_PARTITION, MIB), min(target, size // run.slots))
-    could_be_several = stage.is_coalesced and conf.count(partitions_key(conf)) > 1
+    could_be_several = stage.is_coalesced and conf.count(partitions_key(conf)) != 1
     return could_be_several and stage.partitions == 1 and size > 1.5 * target
 
 
