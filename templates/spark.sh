@@ -4,6 +4,8 @@
 
 readonly POD_TEMPLATE=spark.kubernetes.executor.podTemplateFile
 readonly WAITING='Initial job has not accepted|\(state: ACCEPTED\)' # for executors, in Spark's log
+readonly DIED='is now EXITED \(Command exited with code [1-9]' WORKED='TaskSetManager: Finished task'
+readonly WATCHED="$WAITING|$DIED|$WORKED"
 overrides=() # spark-submit's options
 started=()   # process groups, the latest first
 temporary=() # files and folders
@@ -322,15 +324,23 @@ worker_logs() {
 # watch DRIVER OFFSET [PATTERN]: pass the job's own messages on, which match the pattern, and give
 # up where Spark waits for ever.
 watch() {
-    local line since='' patience=$EXECUTOR_WAIT_SECONDS
+    local line since='' deaths=0 patience=$EXECUTOR_WAIT_SECONDS
     while IFS= read -r line; do
         if [[ $line == sparkfit:* ]]; then
             printf '%s\n' "$line" >&2
+        elif [[ $line =~ $WORKED ]]; then
+            deaths=0
+        elif [[ $line =~ $DIED ]]; then
+            # A master replaces executors for as long as any one of them is alive, however briefly.
+            ((++deaths >= 10 + 2 * NUM_EXECUTORS)) || continue
+            say "error: $deaths executors died, and no task finished. Their logs have the cause."
+            kill -- "-$1"
+            return 1
         elif ((SECONDS - ${since:=$SECONDS} + 15 >= patience)); then # Spark first says so after 15 s
             say "error: No executor arrived in $patience s. \`sparkfit dry-run\` names what is lacking."
             kill -- "-$1"
             return 1
         fi
     done < <(tail -s 0.2 -c "+$(($2 + 1))" --pid="$1" -f -- "$log" |
-        grep -a --line-buffered -E "${3:+$3|}$WAITING")
+        grep -a --line-buffered -E "${3:+$3|}$WATCHED")
 }

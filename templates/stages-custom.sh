@@ -27,5 +27,5 @@ run_stages() {
     exit "$status"
 }
 
-# shown COMMAND...: the lines that tell of executors that never come are also kept, for `follow`.
-shown() { "$@" 2>&1 >&3 | tee >(grep -a --line-buffered -E "$WAITING" >>"$log") >&4; }
+# shown COMMAND...: the lines that `watch` looks for are also kept for it.
+shown() { "$@" 2>&1 >&3 | tee >(grep -a --line-buffered -E "$WATCHED" >>"$log") >&4; }

@@ -8,6 +8,7 @@ import yaml
 
 import sparkfit
 from job.oracle import contents, line, random_days
+from sparkfit.files import TEMPLATES
 from support import TWO_T4, call, cli, documented, errors, tool
 
 ODD = "a b'c\"$(touch pwned)`touch pwned`\\,#*é\nd"
@@ -150,3 +151,15 @@ def test_a_plan_from_a_newer_release_is_refused(bundle):
     (bundle / "plan.json").write_text(json.dumps(document | {"format": 99}))
     with pytest.raises(sparkfit.SparkfitError, match="Upgrade"):
         sparkfit.load_plan(bundle)
+
+
+@pytest.mark.parametrize(("rounds", "status"), [([13, 13], 0), ([14], 1)])
+def test_run_sh_gives_up_on_executors_that_only_die(tmp_path, rounds, status):
+    """The lines are from Spark 4.2, on nodes whose GPUs the plugin could not open."""
+    died = "Executor updated: app-1/1 is now EXITED (Command exited with code 1)\n"
+    worked = "INFO TaskSetManager: Finished task 0.0 in stage 0.0 (TID 0) in 9 ms\n"
+    (tmp_path / "log").write_text(worked.join(died * deaths for deaths in rounds))
+    script = 'source "$0"; log=log; background /dev/null sleep 1; follow 0'
+    limits = {"NUM_EXECUTORS": 2, "EXECUTOR_WAIT_SECONDS": 120}
+    result = call("bash", "-c", script, TEMPLATES / "spark.sh", **limits)
+    assert (result.returncode, "14 executors died" in result.stderr) == (status, bool(status))
