@@ -37,6 +37,9 @@ def check_sbatch(setup: Setup, plan: Plan, timeout: float) -> Iterator[Finding]:
     elif read := read_sbatch(script):
         yield from _check_request(read[0], setup, plan)
         yield _ask_slurm(script, read[0], setup.partition, timeout)
+    else:
+        message = f"{SBATCH} has no #SBATCH line, so it asks for nothing."
+        yield Finding.error("slurm-too-small", message, "Generate it again, with --force.")
 
 
 def _check_request(asked: Machines, setup: Setup, plan: Plan) -> Iterator[Finding]:

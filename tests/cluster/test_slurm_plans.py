@@ -192,6 +192,8 @@ def test_edits_that_leave_the_job_too_little_are_found():
     assert_finding(
         findings("dry-run", "--static", bundle)[1], "slurm-too-small", "error", "command"
     )
+    sbatch.write_text("")
+    assert errors(sparkfit.dry_run(bundle, static=True)) == {"slurm-too-small"}
     sbatch.write_text(planned.replace("\n", "\r\n"))
     assert errors(sparkfit.dry_run(bundle, static=True)) == {"file-encoding"}
     sbatch.write_text(planned)
