@@ -116,9 +116,9 @@ def heading(planned: Plan) -> list[tuple[str, str]]:
         ("Data", _data(work)),
         ("Job", f"{job}, {planned.manager}, Spark {stack.spark}{plugin}, Java {stack.java}"),
     ]
-    return (
-        [*rows, ("sbatch", " ".join(request(planned)))] if planned.site.manager is SLURM else rows
-    )
+    if planned.site.manager is SLURM:
+        rows.append(("sbatch", " ".join(request(planned))))
+    return rows
 
 
 def plan(planned: Plan) -> None:

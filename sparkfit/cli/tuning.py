@@ -66,10 +66,8 @@ def tune(
             )
     if save:
         saved = shlex.quote(str(save))
-        then = f" Next, for a bundle: cat {saved} >> {DEFAULT_BUNDLE / DEFAULTS}" * bool(
-            advice.conf
-        )
-        print(f"Saved in {saved}.{then}", file=sys.stderr)
+        then = f" Next, for a bundle: cat {saved} >> {DEFAULT_BUNDLE / DEFAULTS}"
+        print(f"Saved in {saved}.{then * bool(advice.conf)}", file=sys.stderr)
     raise typer.Exit(0 if Report(advice.findings).ok else 1)
 
 

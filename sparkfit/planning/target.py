@@ -65,9 +65,9 @@ def find_target(options: Options, timeout: float = 60) -> Target:
 def _slurm(options: Options, timeout: float) -> Target:
     """The nodes of the partition, unless the options describe them."""
     others = options.given(("master", "yarn_site"))
-    if others := others + [f"--manager {options.manager}"] * (
-        options.manager not in (None, "slurm")
-    ):
+    if options.manager not in (None, SLURM.name):
+        others.append(f"--manager {options.manager}")
+    if others:
         raise UsageError(f"On Slurm, job.sbatch starts a cluster of its own. Drop {others[0]}.")
     if options.partition:
         return _partition(options, options.partition, timeout)
