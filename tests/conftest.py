@@ -66,8 +66,10 @@ def kubernetes_programs():
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not os.environ.get("SPARKFIT_SLOW_TESTS"):
-        pytest.skip("SPARKFIT_SLOW_TESTS is not set")
+    for marker in ("slow", "long"):
+        variable = f"SPARKFIT_{marker.upper()}_TESTS"
+        if item.get_closest_marker(marker) and not os.environ.get(variable):
+            pytest.skip(f"{variable} is not set")
 
 
 def _working(*command):

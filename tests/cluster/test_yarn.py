@@ -89,7 +89,7 @@ def test_yarn_grants_the_planned_containers(yarn, tmp_path):
     assert granted == ["1024", "2048", "2048"]  # the application master, then the executors
 
 
-@pytest.mark.parametrize("how", ["run", "run.sh"])
+@pytest.mark.parametrize("how", [pytest.param("run", marks=pytest.mark.long), "run.sh"])
 def test_the_job_runs(yarn, tmp_path, how):
     days = oracle.random_days(3, [90, 20])
     oracle.write_days(tmp_path / "days", days)
