@@ -50,10 +50,10 @@ def dry_run(
     is_static = static or any(each.id == "hardware-unknown" for each in report.findings)
     passed = "Passed the static checks." if is_static else "Passed."
     count = f" {plural(read, 'setting')} {'was' if read == 1 else 'were'} read." * bool(read)
-    if warnings := sum(each.severity == "warning" for each in report.findings):
-        count += f" See the {plural(warnings, 'warning')} above before a long run." * report.ok
+    warnings = sum(each.severity == "warning" for each in report.findings)
+    caution = f" See the {plural(warnings, 'warning')} above before a long run." * bool(warnings)
     failed = "Failed: this will not work as it is."
-    conclude(report, as_json, passed + count, failed + count, settings_read=read)
+    conclude(report, as_json, passed + count + caution, failed + count, settings_read=read)
 
 
 @command

@@ -36,12 +36,13 @@ def resolve_hardware(
         driver_version = values.driver_version(driver_version, "--driver-version")
     ram = None if memory is None else values.memory(memory, "--memory")
     wanted = None if gpus is None else _count_or_models(gpus)
+    names_gpus = isinstance(wanted, tuple) or wanted == 0
 
     if profile is not None:
         hardware = load_hardware(profile)
     elif base is not None:
         hardware = base
-    elif cores and ram and (isinstance(wanted, tuple) or wanted == 0):
+    elif cores and ram and names_gpus:
         hardware = Hardware(DESCRIBED, (Node(cores, ram),))
     else:
         from sparkfit.hardware.detect import detect
@@ -62,7 +63,7 @@ def resolve_hardware(
     if nodes is not None:
         shapes = _resize(shapes, nodes, hardware.name)
     obsolete = _GPU_NOTES * (wanted is not None) + ("slurm-nodes",) * (nodes is not None)
-    obsolete += ("gpu-assumed",) * (isinstance(wanted, tuple) or wanted == 0)
+    obsolete += ("gpu-assumed",) * names_gpus
     rates = hardware.rates
     if isinstance(wanted, tuple):  # other GPUs than those that were measured
         rates = {name: rate for name, rate in rates.items() if not name.startswith(GPU_RATES)}

@@ -46,7 +46,7 @@ def find_target(options: Options, timeout: float = 60) -> Target:
             cores, master = local_threads(master) or cores, None
 
     base, containers = None, Containers()
-    described = options.profile or (options.cores and options.memory)
+    described = _is_described(options)
     if manager is YARN:
         master = "yarn"
         base, containers = _yarn(options)
@@ -62,6 +62,10 @@ def find_target(options: Options, timeout: float = 60) -> Target:
     return Target(hardware, manager, master, containers)
 
 
+def _is_described(options: Options) -> bool:
+    return bool(options.profile or (options.cores and options.memory))
+
+
 def _slurm(options: Options, timeout: float) -> Target:
     """The nodes of the partition, unless the options describe them."""
     others = options.given(("master", "yarn_site"))
@@ -72,7 +76,7 @@ def _slurm(options: Options, timeout: float) -> Target:
     if options.partition:
         return _partition(options, options.partition, timeout)
     hardware = options.hardware()
-    if not (options.profile or (options.cores and options.memory)):
+    if not _is_described(options):
         message = "The nodes are taken to be like this machine, which may be a login node."
         fix = "Give --partition NAME, or describe a node with --cores, --memory and --gpus."
         hardware = replace(
