@@ -9,11 +9,14 @@
 """
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import groupby
 
 import pyarrow.parquet as pq
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -29,11 +32,11 @@ from sparkfit.units import ceil_div
 
 _ENTRY_SECONDS = 5e-8  # the rough time to save an earlier id, to balance tasks
 _BYTE_SECONDS = 1e-7  # the rough time to export a byte of ranked values, to balance tasks
-_JUDGING = {  # for the ingest's query alone
-    "spark.sql.files.ignoreCorruptFiles": "true",  # Such a file then lacks rows, and is doubted.
-    # Measured on CPUs: parsing takes twice as long when Spark fuses it into one huge method.
-    "spark.sql.codegen.maxFields": "32",
-}
+# Measured on CPUs: parsing takes twice as long when Spark fuses it into one huge method.
+_PARSING = {"spark.sql.codegen.maxFields": "32"}
+# A file that the reader fails on then lacks rows. The plugin would skip a split for the GPU's own
+# failures too, such as a lack of memory, so only CPUs may read in this way.
+_FORGIVING = {"spark.sql.files.ignoreCorruptFiles": "true", "spark.rapids.sql.enabled": "false"}
 _SETTINGS = {
     # This class chooses its broadcasts from exact sizes. Spark would choose from the sizes of
     # compressed files, and could broadcast too much.
@@ -48,6 +51,14 @@ _SETTINGS = {
 }
 
 
+def _session(spark: SparkSession, settings: Mapping[str, str]) -> SparkSession:
+    """A session of its own, so that the caller's settings stay as they are."""
+    session = spark.newSession()
+    for key, value in settings.items():
+        session.conf.set(key, value)
+    return session
+
+
 class SqlBackend:
     """Implements `model.Backend`, which says what each method must do."""
 
@@ -57,20 +68,32 @@ class SqlBackend:
     def __init__(self, job: Job, tasks: Tasks, spark: SparkSession) -> None:
         self._job = job
         self._tasks = tasks
-        self._spark = spark.newSession()  # the caller's own settings stay as they are
-        for key, value in _SETTINGS.items():
-            self._spark.conf.set(key, value)
+        self._spark = _session(spark, _SETTINGS)
         self._files = Files(job, tasks, self._spark)
         # The ingest's tallies spare the count a pass, but only if they are of the accepted files.
         self._tallied: tuple[Scan, Checksums] | None = None
 
     def scan(self, scan: Scan) -> dict[int, Receipt]:
+        scan = sql_scan.with_sound_pages(self._tasks, scan)
+        try:
+            return self._receipts(scan)
+        except (Py4JJavaError, PySparkException):
+            # The input is to blame only if CPUs cannot take it either.
+            on_cpus = _session(self._spark, _SETTINGS | _PARSING | _FORGIVING)
+            rest = sql_scan.accepted(replace(self._files, spark=on_cpus), scan)
+            if rest == scan:
+                raise
+        return self._receipts(rest)
+
+    def _receipts(self, scan: Scan) -> dict[int, Receipt]:
+        if not scan.files:
+            return {}
         self._partition_for(sum(file.rows_about for file in scan.files.values()))
-        for key, value in _JUDGING.items():
+        for key, value in _PARSING.items():
             self._spark.conf.set(key, value)
         tallies = sql_scan.tally(self._job, sql_scan.rows(self._files, scan))
         self._tallied = scan, self._files.write(tallies, TALLIES)
-        for key in _JUDGING:
+        for key in _PARSING:
             self._spark.conf.unset(key)
         totals = sql_scan.totals(self._files.read(TALLIES, sql_scan.TALLIES))
         return sql_scan.receipts(scan, self._tasks.watch(totals.collect))

@@ -4,35 +4,62 @@ Spark's readers forgive too much to judge a file. So a line is read whole, expre
 raw fields, and each valid row is given a weight: its bytes in text, and 1 in Parquet. A file is
 accepted only if its weights add up to its size, or to the rows in its footer. Whatever a reader
 drops or mends is missing from that sum. Any other file is doubted, and left to dataset/reader.py,
-which alone says what is wrong with a row.
+which alone says what is wrong with a row. So is a file with a page that fails its checksum.
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
+from sparkfit.dataset import pages
 from sparkfit.dataset.columns import LARGEST_ID
 from sparkfit.dataset.layout import MAX_LINE_BYTES, SPARK_TYPES
+from sparkfit.dataset.pieces import Piece
 from sparkfit.dataset.rows import MISSING
 from sparkfit.dataset.schema import CATEGORICAL, DENSE
 from sparkfit.dataset.source import InputFile
 from sparkfit.job.model import Job, Receipt, Scan
 from sparkfit.job.sql_dictionary import key_of
 from sparkfit.job.sql_files import Files, pattern
+from sparkfit.job.tasks import Tasks
+from sparkfit.output.layout import windows
 from sparkfit.units import ceil_div
 
 TALLIES = "key LONG, chunk LONG, seen LONG"
 
 # Sums over a chunk are tallied with the values, as if they were columns after the categorical ones.
 _WEIGHT, _CLICKS, _UNDEFINED, _ABSENT = range(CATEGORICAL, CATEGORICAL + 4)
+_PAGE_BYTE_SECONDS = 2e-9  # the rough time to verify a byte of Parquet, to balance tasks
 _TEXT_OPTIONS = {
     "sep": "\1",  # which no valid line has
     "lineSep": "\n",  # or a lone CR would end a line too
     "mapreduce.input.linerecordreader.line.maxlength": str(MAX_LINE_BYTES),
 }
+
+
+def with_sound_pages(tasks: Tasks, scan: Scan) -> Scan:
+    """The scan without the Parquet files that have a damaged page."""
+    pieces, seconds = [], []
+    for file in scan.files.values():
+        if groups := len(file.layout.row_groups):
+            for some in windows(groups, ceil_div(groups * scan.split_bytes, file.size)):
+                pieces.append(Piece(file, some.start, some.stop))
+                seconds.append(file.size * (some.stop - some.start) / groups * _PAGE_BYTE_SECONDS)
+    verdicts = zip(pieces, tasks.map_or_run(pages.are_sound, pieces, seconds), strict=True)
+    damaged = {piece.file.path for piece, is_sound in verdicts if not is_sound}
+    return replace(scan, files={n: f for n, f in scan.files.items() if f.path not in damaged})
+
+
+def accepted(files: Files, scan: Scan) -> Scan:
+    """The scan without the files whose weights do not add up. This tallies nothing."""
+    weights = rows(files, scan).groupBy(F.shiftright("chunk", 32)).sum("weight")
+    found = {row[0]: row[1] for row in files.tasks.watch(weights.collect)}
+    whole = {n: file for n, file in scan.files.items() if found.get(n) == _whole_weight(file)}
+    return replace(scan, files=whole)
 
 
 def rows(files: Files, scan: Scan) -> DataFrame:
@@ -48,7 +75,7 @@ def rows(files: Files, scan: Scan) -> DataFrame:
         types = [SPARK_TYPES[each] for each in first.layout.types]
         names = (first.layout.names[at].replace("`", "``") for at in first.layout.columns)
         reader.schema(", ".join(map("`{}` {}".format, names, types)))
-        found = reader.option("parquet.page.verify-checksum.enabled", True).parquet(*paths)
+        found = reader.parquet(*paths)
         raw = _placed(files, scan, found.toDF(*(f"field{at}" for at in range(len(types)))))
         return _parsed(raw, types, "1")
     found = reader.schema("text STRING").options(**_TEXT_OPTIONS).csv(paths)
@@ -137,7 +164,7 @@ def totals(tallies: DataFrame) -> DataFrame:
 def receipts(scan: Scan, found: Iterable[Row]) -> dict[int, Receipt]:
     """The receipts of the files that are accepted, by piece."""
     by_chunk: Mapping[int, Row] = {row["chunk"]: row for row in found}
-    accepted = {}
+    made = {}
     for piece, file in scan.files.items():
         splits = [
             by_chunk.get(piece << 32 | n) for n in range(ceil_div(file.size, scan.split_bytes))
@@ -149,10 +176,10 @@ def receipts(scan: Scan, found: Iterable[Row]) -> dict[int, Receipt]:
 
         if total("weight") == _whole_weight(file) and not total("invalid"):
             present = [sum(chunk_rows) - total(f"absent{n}") for n in range(CATEGORICAL)]
-            accepted[piece] = Receipt(
+            made[piece] = Receipt(
                 file.day, chunk_rows, {}, present, total("clicks"), undefined=total("undefined")
             )
-    return accepted
+    return made
 
 
 def _whole_weight(file: InputFile) -> int:

@@ -91,7 +91,7 @@ def test_parquet_is_accepted_only_if_every_cell_and_page_is_sound(spark, tmp_pat
     table = oracle.as_table(DAY, as_text)
     hashes = ["1234567", "1234567g", " 1234567"] if as_text else [2**32, -(2**31) - 1]
     faults = [(0, None), (0, 2), (1, 0.5), (1, float("inf")), (2, -(2**31))]
-    tables = [table, table]
+    tables = [table, table] if as_text else [table, table, table]
     for at, cell in [*faults, *((39, each) for each in hashes)]:
         column = pa.array([*table[at].to_pylist()[:-1], cell], table[at].type)
         tables.append(table.set_column(at, table.field(at), column))
@@ -105,8 +105,46 @@ def test_parquet_is_accepted_only_if_every_cell_and_page_is_sound(spark, tmp_pat
     content = bytearray(paths[1].read_bytes())
     content[page.data_page_offset - 1] ^= 1  # the last value of the dictionary
     paths[1].write_bytes(content)
+    if not as_text:  # Spark's reader throws on this codec, and Python's knows it.
+        pq.write_table(table, paths[2], compression="brotli")
     like = discover(str(paths[0])).files[0]
     assert scanned(spark, tmp_path, like, paths, like.size // 2) == {0: parsed(TEXT)}
+
+
+@pytest.mark.parametrize("write", [oracle.write_days, oracle.write_parquet_days])
+def test_a_failure_that_cpus_do_not_repeat_fails_the_scan(spark, tmp_path, monkeypatch, write):
+    """The plugin's readers report a GPU's failure as an IOException. Hadoop's stands in for it."""
+    file, rows = discover(str(write(tmp_path / "in", [DAY]))).files[0], sql_scan.rows
+    day = Path(file.path)
+    wrong_sums = day.with_name(f".{day.name}.crc")
+    wrong_sums.write_bytes(b"crc\0" + (512).to_bytes(4, "big") + bytes(4096))
+
+    def mended_without_the_plugin(files, scan):
+        if files.spark.conf.get("spark.rapids.sql.enabled", "true") == "false":
+            wrong_sums.unlink()
+        return rows(files, scan)
+
+    monkeypatch.setattr(sql_scan, "rows", mended_without_the_plugin)
+    with pytest.raises(Exception, match="ChecksumException"):
+        scanned(spark, tmp_path, file, [day], file.size)
+
+
+@pytest.mark.parametrize("has_checksums", [True, False])
+def test_both_back_ends_refuse_a_damaged_page_alike(spark, has_checksums):
+    """Only a checksum shows a changed value. Without one, the damage breaks the compression."""
+    table, day = oracle.as_table(DAY, True), Path("day_0.parquet")
+    codec = "none" if has_checksums else "gzip"
+    pq.write_table(table, day, 5, write_page_checksum=has_checksums, compression=codec)
+    options = (Options.of(input=day, output=b, backend=b, gpus=0) for b in ("arrow", "sql"))
+    plans, content = list(map(plan_run, options)), bytearray(day.read_bytes())
+    content[pq.read_metadata(day).row_group(1).column(3).data_page_offset - 1] ^= 1
+    day.write_bytes(content)
+    messages = set()
+    for plan in plans:
+        with pytest.raises(sparkfit.SparkfitError, match="Parquet file is damaged") as refusal:
+            execute(plan, 0, spark, None)
+        messages.add(str(refusal.value))
+    assert len(messages) == 1
 
 
 def test_both_back_ends_name_a_bad_row_alike(spark):

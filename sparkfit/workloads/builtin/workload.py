@@ -1,15 +1,12 @@
 """The built-in job's record."""
 
-from collections.abc import Iterator
-
-from sparkfit.findings import Finding
-from sparkfit.model.plan import Plan, Work
+from sparkfit.model.plan import Work
 from sparkfit.output import FORMATS
 from sparkfit.spark import version
 from sparkfit.workloads import dlrm
 from sparkfit.workloads.builtin import knobs, sizing
 from sparkfit.workloads.builtin.disk import disk
-from sparkfit.workloads.builtin.rows import compiles, is_scanned
+from sparkfit.workloads.builtin.rows import compiles
 from sparkfit.workloads.workload import Workload
 
 # All that an executor's Python needs installed, and the modules whose functions tasks run.
@@ -40,17 +37,6 @@ def _ignores(work: Work, key: str) -> str | None:
     return "the arrow back end runs no SQL" if is_for_sql and work.engine == "arrow" else None
 
 
-def _advise(plan: Plan) -> Iterator[Finding]:
-    yield from dlrm.advise(plan)
-    if plan.stack.rapids and is_scanned(plan.work) and plan.work.clicks.encoding == "parquet":
-        yield Finding.info(
-            "pages-unchecked",
-            "The GPU's Parquet reader does not verify page checksums, so a flipped bit in the input"
-            " can pass for a valid value.",
-            "Check the files against their publisher's checksums, or use --backend arrow.",
-        )
-
-
 BUILTIN = Workload(
     name="builtin",
     title="built-in ({engine})",
@@ -76,6 +62,6 @@ BUILTIN = Workload(
     task_imports=_task_imports,
     task_speedups=_task_speedups,
     ignores=_ignores,
-    advise=_advise,
+    advise=dlrm.advise,
     unused_options=("script", "input_size"),
 )
