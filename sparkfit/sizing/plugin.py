@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from sparkfit.hardware.model import Gpu
-from sparkfit.spark import Draft, Site, Stack, gpu, keys, version
+from sparkfit.spark import Draft, Site, Stack, gpu, keys
 from sparkfit.spark.slots import task_gpu_amount
 from sparkfit.units import GIB, MIB, human, plural, round_up
 
@@ -85,7 +85,7 @@ def size_batches(
         f"This many tasks use the GPU at once: one for each {human(VRAM_FOR_A_TASK)} of VRAM, but "
         f"no more than 4 or the executor's {plural(tasks, 'slot')}.",
     )
-    if version(stack.rapids or "0") >= (25, 6):
+    if gpu.can_adapt(stack):
         why = f"The VRAM estimate is for {plural(concurrent, 'task')} on a GPU. With `true`, "
         draft.put(gpu.DYNAMIC_TASKS, False, f"{why}the plugin would admit more as the job runs.")
     draft.put_size(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from sparkfit.findings import Finding, mended_by
+from sparkfit.findings import Finding, Severity, mended_by
 from sparkfit.hardware.model import Gpu
 from sparkfit.model.plan import Work
 from sparkfit.sizing import footprint
@@ -51,6 +51,7 @@ def assess(
         *check_grant(conf, site, offers, "error" if work else "warning"),
         *_check_heaps(conf, site, demand),
         *_check_broadcasts(conf, demand.largest_broadcast),
+        *_check_gpu_tasks(conf, site, tasks, gpu_tasks, "warning" if work else "info"),
         *(check_container(conf, site, demand, is_known) if site.manager.has_containers else ()),
     ]
     # Machines of one shape that have as many executors get the same verdict, so one is checked.
@@ -107,6 +108,20 @@ def _check_broadcasts(conf: Conf, largest: int) -> Iterator[Finding]:
 def _lower_threshold(conf: Conf) -> dict[str, str]:
     lower = max(10 * MIB, conf.size(keys.BROADCAST) // 4 // MIB * MIB)
     return {keys.BROADCAST: spark_size(lower)} if lower < conf.size(keys.BROADCAST) else {}
+
+
+def _check_gpu_tasks(
+    conf: Conf, site: Site, tasks: int, at_first: int, severity: Severity
+) -> Iterator[Finding]:
+    most = gpu.most_tasks(conf, site.stack, tasks)
+    if conf.on_gpu and keys.GPU_TASKS in conf and most > at_first:
+        message = (
+            f"On plugin {site.stack.rapids}, {keys.GPU_TASKS}={at_first} is only where each stage "
+            f"starts. Up to {most} tasks may then share a GPU, so their VRAM is not bounded."
+        )
+        settings = (keys.GPU_TASKS, gpu.DYNAMIC_TASKS)
+        finding = Finding("gpu-tasks-unbounded", severity, message, settings=settings)
+        yield mended_by(finding, {gpu.DYNAMIC_TASKS: "false"})
 
 
 def _check_gpus(

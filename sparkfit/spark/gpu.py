@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from sparkfit.findings import Finding, mended_by
 from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.spark.conf import Conf
-from sparkfit.spark.keys import GPU_TASKS, PINNED, SPILL
+from sparkfit.spark.keys import BATCH_BYTES, GPU_TASKS, PINNED, SPILL
 from sparkfit.spark.stack import Stack, version
 from sparkfit.units import GIB, MIB, human
 
@@ -16,6 +16,7 @@ MIN_ALLOC = "spark.rapids.memory.gpu.minAllocFraction"
 MAX_ALLOC = "spark.rapids.memory.gpu.maxAllocFraction"
 RESERVE = "spark.rapids.memory.gpu.reserve"
 DYNAMIC_TASKS = f"{GPU_TASKS}.dynamic"
+MOST_TASKS = "spark.rapids.sql.maxConcurrentGpuTasks"
 IN_FLIGHT = "spark.rapids.shuffle.multiThreaded.maxBytesInFlight"
 
 # Derived from published logs: CUDA's total is below NVML's by the driver's reserve.
@@ -96,9 +97,28 @@ def pool(conf: Conf, gpu: Gpu, stack: Stack) -> Pool:
     return Pool(0, mended_by(finding, changes, note))
 
 
-def concurrent_tasks(conf: Conf, stack: Stack, tasks: int) -> int:
+def can_adapt(stack: Stack) -> bool:
+    """Whether the plugin has DYNAMIC_TASKS, by which it admits more tasks as it sees their use."""
+    return version(stack.rapids or "0") >= (25, 6)
+
+
+def concurrent_tasks(conf: Conf, stack: Stack, tasks: int, pool: int = 0) -> int:
+    """The tasks that share the GPU as a stage starts. Documented: the plugin's GpuSemaphore."""
     default = 1 if version(stack.rapids or "99") < (23, 6) else 2
-    return min(tasks, conf.count(GPU_TASKS, default))
+    if can_adapt(stack):
+        default = max(1, min(4, pool // (4 * conf.size(BATCH_BYTES, GIB) or 1))) if pool else 4
+    return min(_admitted(conf, stack, tasks), conf.count(GPU_TASKS, default))
+
+
+def most_tasks(conf: Conf, stack: Stack, tasks: int) -> int:
+    """The most of an executor's `tasks` that the settings ever let share the GPU."""
+    adapts = can_adapt(stack) and conf.values.get(DYNAMIC_TASKS, "").strip().lower() != "false"
+    return _admitted(conf, stack, tasks) if adapts else concurrent_tasks(conf, stack, tasks)
+
+
+def _admitted(conf: Conf, stack: Stack, tasks: int) -> int:
+    has_limit = version(stack.rapids or "0") >= (25, 10)
+    return min(tasks, conf.count(MOST_TASKS) * has_limit or tasks)
 
 
 def host_spill(conf: Conf, stack: Stack) -> int:

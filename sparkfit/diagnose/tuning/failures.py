@@ -137,9 +137,16 @@ def _on_gpus(run: Run, conf: Conf, severity: Severity) -> Iterator[Symptom]:
         yield _more_vram(Finding.warning("gpu-spill", message + cause, fix), run, conf)
 
 
+def _gpu_tasks(run: Run) -> int:
+    """The tasks that shared a GPU or, if the plugin did not log that, those that it began with."""
+    at_first = gpu.concurrent_tasks(run.conf, stack(run), run.tasks_at_once, run.device_peak)
+    return run.gpu_tasks_peak or at_first
+
+
 def _pool(run: Run, conf: Conf) -> str:
-    tasks = gpu.concurrent_tasks(conf, stack(run), run.tasks_at_once)
-    text = f"{plural(tasks, 'task')} at once, with batches of {human(conf.size(keys.BATCH_BYTES))},"
+    tasks, batch = _gpu_tasks(run), conf.size(keys.BATCH_BYTES)
+    more = " or more" * (not run.gpu_tasks_peak and tasks < conf.count(keys.GPU_TASKS))
+    text = f"{plural(tasks, 'task')}{more} at once, with batches of {human(batch)},"
     text += " shared a pool" + f" that peaked at {human(run.device_peak)}" * bool(run.device_peak)
     if _is_pool_small(conf):
         return f"{text}: {gpu.ALLOC}={conf.values[gpu.ALLOC]} leaves most of the GPU unused."
@@ -151,17 +158,19 @@ def _is_pool_small(conf: Conf) -> bool:
 
 
 def _more_vram(finding: Finding, run: Run, conf: Conf) -> Symptom:
-    tasks = gpu.concurrent_tasks(conf, stack(run), run.tasks_at_once)
-    batch, at_most, note = conf.size(keys.BATCH_BYTES), {}, ""
+    tasks, batch, at_most, note = _gpu_tasks(run), conf.size(keys.BATCH_BYTES), {}, ""
     if _is_pool_small(conf):
         note = "If the GPU is shared on purpose, keep its fractions, and run 1 GPU task at a time."
     elif tasks * GPU_COPIES * batch <= run.device_peak or not run.device_peak:
         # By the model the batches fitted, so this job needs more for each than the model knows.
         at_most = {keys.GPU_TASKS: max(1, tasks // 2), keys.BATCH_BYTES: max(16 * MIB, batch // 2)}
+    else:
+        at_most = {keys.GPU_TASKS: tasks}
+    crowding = (keys.GPU_TASKS, gpu.DYNAMIC_TASKS, keys.BATCH_BYTES, keys.READER_BATCH_BYTES)
     return Symptom(
         finding,
         raises=(gpu.ALLOC, gpu.MAX_ALLOC, keys.PARTITIONS),
-        lowers=(keys.GPU_TASKS, keys.BATCH_BYTES, keys.READER_BATCH_BYTES, *_PARTITION_SIZES),
+        lowers=(*crowding, *_PARTITION_SIZES),
         at_most=at_most,
         note=note,
     )

@@ -241,6 +241,7 @@ class _Reader:
         run.heap_peak = max(run.heap_peak, event.task_executor_metrics.heap)
         run.storage_peak = max(run.storage_peak, event.task_executor_metrics.storage)
         run.device_peak = max(run.device_peak, on_gpu.get("gpuMaxDeviceMemoryBytes", 0))
+        run.gpu_tasks_peak = max(run.gpu_tasks_peak, on_gpu.get("gpuMaxConcurrentGpuTasks", 0))
         if reason.class_name:
             thrown = f"{reason.class_name}: {reason.description}"
             if run.conf.on_gpu and _GPU_OOM.search(thrown) and "Python" not in reason.class_name:

@@ -101,6 +101,7 @@ class Run:
     heap_peak: int = 0
     storage_peak: int = 0
     device_peak: int = 0
+    gpu_tasks_peak: int = 0
 
     @property
     def tasks_at_once(self) -> int:

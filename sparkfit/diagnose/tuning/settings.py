@@ -33,13 +33,15 @@ def in_force(run: Run) -> Conf:
         keys.PARTITIONS: "200",
         keys.ADAPTIVE: str(version(run.spark or "4") >= (3, 2)).lower(),
         keys.NETWORK_TIMEOUT: "120s",
-        keys.GPU_TASKS: str(gpu.concurrent_tasks(Conf({}), stack(run), run.tasks_at_once)),
+        gpu.DYNAMIC_TASKS: "true",
         keys.BATCH_BYTES: "1g",
         keys.READER_BATCH_BYTES: "2g",
         gpu.ALLOC: "1",
         gpu.MAX_ALLOC: "1",
     }
-    conf = Conf(defaults) | conf.values
+    # A number that the plugin may exceed is no limit, and so any planned one is lower.
+    limit = {keys.GPU_TASKS: str(gpu.most_tasks(conf, stack(run), run.tasks_at_once))}
+    conf = Conf(defaults) | conf.values | limit
     return conf | {keys.PARTITIONS: conf.values[partitions_key(conf)]}
 
 
@@ -51,7 +53,7 @@ def partitions_key(conf: Conf) -> str:
 
 def amount(conf: Conf, key: str) -> float:
     """A setting as a number, whatever its type."""
-    if key == keys.ADAPTIVE:
+    if key in (keys.ADAPTIVE, gpu.DYNAMIC_TASKS):
         return conf.flag(key)
     if key == keys.NETWORK_TIMEOUT:
         return seconds(conf.values.get(key, "")) or 0
