@@ -1,11 +1,12 @@
 """Descriptions of machines and clusters, whether detected or read from a profile."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, TypeVar
 
 from sparkfit.findings import Finding
+from sparkfit.units import GIB
 
 T = TypeVar("T")
 
@@ -24,11 +25,43 @@ class Gpu:
     unified: bool = False  # its memory is the host's RAM
     uuid: str | None = None
     mig: bool = False
+    # Its name in CUDA_VISIBLE_DEVICES: nvidia-smi's index, which holds on a like machine too, or
+    # its UUID where MIG leaves no other way to pick it.
+    address: str | None = None
+
+    @property
+    def is_picked_by_uuid(self) -> bool:
+        return not (self.address or "0").isdecimal()
+
+    @property
+    def has_arm_host(self) -> bool:
+        """Whether it comes only in one module with NVIDIA's Arm processor."""
+        return self.unified or "GH200" in self.name
+
+
+def in_launch_order(gpus: Sequence[Gpu]) -> tuple[Gpu, ...]:
+    """GPUs that are picked by UUID, with the most free VRAM first. Others keep CUDA's order.
+
+    An old driver uses one MIG instance or else the whole GPUs, so those count together.
+    """
+    if not all(gpu.is_picked_by_uuid for gpu in gpus):
+        return tuple(gpus)
+    whole = sum(free_gib(gpu) for gpu in gpus if not gpu.mig)
+    return tuple(sorted(gpus, key=lambda gpu: (-(free_gib(gpu) if gpu.mig else whole), gpu.mig)))
+
+
+def free_gib(gpu: Gpu) -> int:
+    """It is rounded, as idle GPUs of one kind differ by a few MiB."""
+    free = gpu.memory_bytes if gpu.free_bytes is None else gpu.free_bytes
+    return 0 if gpu.mode == "prohibited" else round(free / GIB)
 
 
 @dataclass(frozen=True)
 class Node:
-    """A group of `count` identical machines. `gpus[i]` is the GPU that CUDA numbers i."""
+    """A group of `count` identical machines.
+
+    `gpus[i]` is the GPU that CUDA numbers i, under the `visible_devices` of spark/gpu.py.
+    """
 
     cores: int
     memory_bytes: int

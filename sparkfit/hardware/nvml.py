@@ -8,12 +8,13 @@ driver is not an error: it gives no GPUs and a note that says why.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, Literal
 
 import pynvml
 
 from sparkfit.findings import Finding
-from sparkfit.hardware.model import Gpu
+from sparkfit.hardware.model import Gpu, free_gib, in_launch_order
 
 _MODES: dict[int, Literal["exclusive", "prohibited"]] = {
     pynvml.NVML_COMPUTEMODE_EXCLUSIVE_THREAD: "exclusive",
@@ -73,7 +74,9 @@ def visible_gpus(visible: str | None, ram: int, available_ram: int) -> VisibleGp
         return VisibleGpus(notes=(_driver_fault(error),))
 
     shown = cards if visible is None else _select(cards, visible)
-    gpus = tuple(gpu for card in shown for gpu in card.devices)
+    gpus = _devices(shown)
+    if any(card.old_mig_names for card in cards):
+        gpus = _beside_mig(gpus, visible)
     notes = [card.fault for card in shown if card.fault]
     if not cards:
         notes.append(Finding.info("gpu-none", "No GPU: the NVIDIA driver finds none."))
@@ -81,6 +84,26 @@ def visible_gpus(visible: str | None, ram: int, available_ram: int) -> VisibleGp
         message = f"CUDA_VISIBLE_DEVICES={visible!r} shows {len(shown)} of {len(cards)} GPUs."
         notes.append(Finding.info("gpu-hidden", message, "Unset it to use them all."))
     return VisibleGpus(gpus, driver, tuple(notes))
+
+
+def _devices(cards: list[_Card]) -> tuple[Gpu, ...]:
+    """CUDA takes only one compute instance of each GPU instance, whose memory they share."""
+    found: dict[object, Gpu] = {}
+    for card in cards:
+        for gpu, old_name in zip_longest(card.devices, card.old_mig_names):
+            found.setdefault(old_name.rpartition("/")[0] if old_name else gpu, gpu)
+    return tuple(found.values())
+
+
+def _beside_mig(gpus: tuple[Gpu, ...], visible: str | None) -> tuple[Gpu, ...]:
+    """Pick the GPUs by UUID, as the order in which CUDA numbers MIG instances is not documented.
+
+    Among instances that are all alike any will do, and so a bundle suits a like machine too.
+    """
+    is_alike = len({(gpu.memory_bytes, free_gib(gpu)) for gpu in gpus}) == 1
+    if is_alike and all(gpu.mig for gpu in gpus) and (visible or "MIG-").startswith("MIG-"):
+        return tuple(replace(gpu, address=None) for gpu in gpus)
+    return in_launch_order([replace(gpu, address=gpu.uuid) for gpu in gpus])
 
 
 def _driver_fault(error: Any) -> Finding:
@@ -109,6 +132,7 @@ def _read_card(index: int, ram: int, available_ram: int) -> _Card:
             compute_capability=float("{}.{}".format(*capability)) if capability else None,
             mode=_MODES.get(_optional(pynvml.nvmlDeviceGetComputeMode, handle), "default"),
             uuid=uuid,
+            address=str(index),
         )
         mig_mode = _optional(pynvml.nvmlDeviceGetMigMode, handle)
         if mig_mode and mig_mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
@@ -181,7 +205,7 @@ def _select(cards: list[_Card], visible: str) -> list[_Card]:
             matches = [card for card in cards if card.uuid.startswith(entry)]
         elif entry.startswith("MIG-"):
             matches = [
-                _Card(card.uuid, (gpu,))
+                _Card(card.uuid, (gpu,), old_mig_names=(old_name,))
                 for card in cards
                 for gpu, old_name in zip(card.devices, card.old_mig_names, strict=False)
                 if entry == old_name or (gpu.uuid or "").startswith(entry)

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -15,13 +16,16 @@ from msgspec import Meta, Struct, to_builtins
 from sparkfit.errors import UsageError, unknown
 from sparkfit.files import NAME_PATTERN, PROFILES, read_toml, validated
 from sparkfit.hardware import values
-from sparkfit.hardware.model import Gpu, Hardware, Node
+from sparkfit.hardware.model import Gpu, Hardware, Node, in_launch_order
 from sparkfit.units import spark_size
 
 FORMAT = 1
 ASSUMED_GPU = "T4"  # the least VRAM among the GPUs that clusters commonly have
 _SHAPE_KEYS = ("cores", "memory", "gpus", "driver_version", "arch", *values.DISK_KEYS)
 _Table = dict[str, Any]
+_MIG_PROFILE = r"[1-9]g\.([1-9][0-9]{0,2})gb"  # documented: as in 3g.20gb
+_MIG_SHARE = 0.88  # assumed: of the memory in that name, which is rounded up. A 1g.5gb has 0.95
+_MIG_CAPABILITY = 8.0  # documented: the oldest that has MIG
 
 
 def _fix(text: str) -> Meta:
@@ -98,12 +102,15 @@ def load_hardware(name_or_file: str | Path) -> Hardware:
 
 def gpus_named(model: str, count: int) -> str | None:
     """GPUs as --gpus takes them, from a name such as nvidia-tesla-t4. Of two sizes, the smaller."""
+    count = min(count, values.MAX_GPUS)
+    if instance := re.search(_MIG_PROFILE, model):
+        return f"{count}xMIG-{instance[0]}"
     words = set(re.split(r"[\W_]+", model.lower()))
     known = [
         name for name in gpu_names() if name.lower().removeprefix("rtx-").split("-")[0] in words
     ]
     exact = [name for name in known if name.lower().split("-")[-1] in words]
-    return f"{min(count, values.MAX_GPUS)}x{(exact or known)[0]}" if known else None
+    return f"{count}x{(exact or known)[0]}" if known else None
 
 
 def parse_gpus(text: str) -> tuple[Gpu, ...]:
@@ -118,10 +125,11 @@ def parse_gpus(text: str) -> tuple[Gpu, ...]:
                 f"Cannot read {text!r} as GPUs. Give a count and a model, as in 2xT4 or "
                 "1xT4,1xL4, or 0 for none."
             )
-        if not (name := _find("gpus", match[2])):
+        if not _listed(match[2]):
             error = unknown("GPU", match[2], gpu_names())
             raise UsageError(f"{error} Any other GPU can be described in a --profile file.")
-        gpus += _gpus_of_one_model({"name": name, "count": match[1] or 1}, f"GPUs {part!r}")
+        table = {"name": _find("gpus", match[2]) or match[2], "count": match[1] or 1}
+        gpus += _gpus_of_one_model(table, f"GPUs {part!r}")
         values.count(len(gpus), "The number of GPUs", values.MAX_GPUS, least=0)
     return gpus
 
@@ -165,6 +173,14 @@ def _find(kind: str, name: str) -> str | None:
     return next((known for known in _catalogue(kind) if plain(known) == wanted), None)
 
 
+def _listed(name: str) -> _Table:
+    """What is known of a GPU by its name: that of a model, or of an instance, as MIG-3g.20gb."""
+    if instance := re.fullmatch(f"(?i)MIG[ -]{_MIG_PROFILE}", name):
+        memory = f"{int(int(instance[1]) * 1024 * _MIG_SHARE)}M"
+        return {"memory": memory, "compute_capability": _MIG_CAPABILITY, "mig": True}
+    return _catalogue("gpus").get(_find("gpus", name) or "", {})
+
+
 def _numbers(table: _Table) -> _Table:
     """Turn counts that are written in quotes, as in `cores = "16"`, into integers."""
     counts = {key: str(table.get(key)).strip() for key in ("format", "nodes", "count", "cores")}
@@ -191,7 +207,7 @@ def _node(table: _Table, where: str) -> Node:
         driver = values.driver_version(driver, f"{where}: driver_version")
     memory = values.memory(node.memory, f"{where}: memory")
     disks = values.disks(table, lambda key: f"{where}: {key}")
-    gpus = _gpus(node.gpus, f"{where}: gpus")
+    gpus = in_launch_order(_gpus(node.gpus, f"{where}: gpus"))
     return Node(node.cores, memory, gpus, node.count, driver, node.arch, **disks)
 
 
@@ -210,13 +226,12 @@ def _gpus(value: object, where: str) -> tuple[Gpu, ...]:
 
 
 def _gpus_of_one_model(table: _Table, where: str) -> tuple[Gpu, ...]:
-    if listed := _find("gpus", str(table.get("name"))):
-        table = _catalogue("gpus")[listed] | table
+    table = _listed(str(table.get("name"))) | table
     gpu = validated(_numbers(table), _GpuTable, where)
     memory = values.memory(gpu.memory, f"{where}: memory")
     capability = float(gpu.compute_capability) if gpu.compute_capability else None
     one = Gpu(gpu.name, memory, None, capability, gpu.mode, gpu.unified, gpu.uuid, gpu.mig)
-    return (one,) * gpu.count
+    return (replace(one, address=gpu.uuid),) if gpu.count == 1 else (one,) * gpu.count
 
 
 def _replaceable(path: Path) -> bool:
@@ -249,5 +264,5 @@ def _node_table(node: Node, is_here: bool) -> _NodeTable:
 
 def _gpu_table(gpu: Gpu) -> _GpuTable:
     memory = spark_size(gpu.memory_bytes).upper()
-    uuid = gpu.uuid if gpu.mig else None  # Only a MIG instance is addressed by its UUID.
+    uuid = gpu.address if gpu.is_picked_by_uuid else None
     return _GpuTable(gpu.name, memory, gpu.compute_capability, gpu.mode, gpu.unified, gpu.mig, uuid)

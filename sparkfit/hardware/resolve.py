@@ -94,9 +94,7 @@ def named_gpus(gpus: str | int | None) -> tuple[Gpu, ...] | None:
 
 def _as_other_machine(hardware: Hardware, node: Node) -> Hardware:
     """Describe another machine like `node`, without this one's free memory, disk and GPU UUIDs."""
-    gpus = tuple(
-        replace(gpu, free_bytes=None, uuid=gpu.uuid if gpu.mig else None) for gpu in node.gpus
-    )
+    gpus = tuple(replace(gpu, free_bytes=None, uuid=None, address=None) for gpu in node.gpus)
     node = replace(node, gpus=gpus, available_bytes=None, disk_bytes=None)
     return Hardware(DESCRIBED, (node,), notes=hardware.notes, rates=hardware.rates)
 
@@ -114,8 +112,7 @@ def _override(
         available = _at_most(node.available_bytes, ram)
         node = replace(node, memory_bytes=ram, memory_bound_by="option", available_bytes=available)
     if isinstance(gpus, tuple):
-        # Only NVIDIA's Arm machines have unified memory.
-        arch = "aarch64" if any(gpu.unified for gpu in gpus) else node.arch
+        arch = "aarch64" if any(gpu.has_arm_host for gpu in gpus) else node.arch
         node = replace(node, gpus=gpus, arch=arch)
     elif gpus is not None:
         if gpus > len(node.gpus):

@@ -16,11 +16,12 @@ from sparkfit.hardware.profiles import ASSUMED_GPU, gpus_named, parse_gpus
 from sparkfit.units import MIB, printable
 
 # Documented: sinfo(1). A node's features come last, as only they may hold any character.
-_FORMAT = "%R|%c|%m|%G|%f"
-_LINE = re.compile(r"([^|]+)\|(\d+)\|(\d+)\|([^|]*)\|(.*)")
-# As in gpu:4, gpu:a100:4(S:0-1) or gpu:a100:no_consume:4. Slurm names a MIG slice like 1g.5gb.
-_GPUS = re.compile(r"(?:^|,)gpu:(?:([\w.-]+):)?(?:no_consume:)?(\d+)")
+_FORMAT = "%R|%N|%c|%m|%G|%f"
+_LINE = re.compile(r"([^|]+)\|([^|]+)\|(\d+)\|(\d+)\|([^|]*)\|(.*)")
+# As in gpu:4, gpu:a100:4(S:0-1) or gpu:a100:no_consume:4. Slurm names a MIG slice like 1g.5gb+me.
+_GPUS = re.compile(r"(?:^|,)gpu:(?:([\w.+-]+):)?(?:no_consume:)?(\d+)")
 _SAME_RAM = 1.05  # assumed: nodes of one kind report slightly different sizes
+_NODES_ASKED = 50  # for their architecture, which Slurm knows only of those that have been up
 
 
 class _Shape(NamedTuple):
@@ -35,7 +36,8 @@ def read_partition(name: str, timeout: float) -> tuple[Hardware, Partition]:
     """All that a job may have of the partition's commonest kind of node, and its limits."""
     lines = _ask(timeout, "sinfo", "--all", "--noheader", "--Node", f"--format={_FORMAT}")
     listed = [found.groups() for found in map(_LINE.fullmatch, lines.splitlines()) if found]
-    if not (shapes := Counter(_shape(*row[1:]) for row in listed if row[0] == name)):
+    hosts = {row[1]: _shape(*row[2:]) for row in listed if row[0] == name}
+    if not (shapes := Counter(hosts.values())):
         raise unknown("--partition", name, dict.fromkeys(row[0] for row in listed))
 
     def alike(shape: _Shape, most_ram: float = math.inf) -> int:
@@ -55,16 +57,26 @@ def read_partition(name: str, timeout: float) -> tuple[Hardware, Partition]:
         notes.append(Finding.warning("gpu-assumed", message, fix))
     limits = read_limits(name, timeout)
     cores = min(shape.cores, limits.max_cores or shape.cores)
+    gpus = parse_gpus(shape.models or f"{shape.gpus}x{ASSUMED_GPU}") if shape.gpus else ()
+    arch = _arch([host for host, each in hosts.items() if each == shape], timeout)
     node = Node(
         cores,
         min(shape.mebibytes * MIB, limits.max_memory(cores) or shape.mebibytes * MIB),
-        parse_gpus(shape.models or f"{shape.gpus}x{ASSUMED_GPU}") if shape.gpus else (),
+        gpus,
         count=min(alike(shape), limits.max_nodes or alike(shape)),
+        arch=arch or ("aarch64" if any(gpu.has_arm_host for gpu in gpus) else Node.arch),
         cores_bound_by="Slurm",
         memory_bound_by="Slurm",
     )
     hardware = Hardware(f"partition {name}", (node,), notes=tuple(notes))
     return hardware, replace(limits, gpu_type=shape.gpu_type)
+
+
+def _arch(hosts: list[str], timeout: float) -> str | None:
+    names = ",".join(hosts[:_NODES_ASKED])
+    said = _ask(timeout, "scontrol", "--all", "--oneliner", "show", "node", names)
+    found = re.search(r"(?m)^NodeName=\S+ Arch=(\w+)", said)
+    return found[1] if found else None
 
 
 def read_limits(name: str, timeout: float) -> Partition:
@@ -118,6 +130,5 @@ def _ask(timeout: float, program: str, *arguments: str) -> str:
 def _shape(cores: str, mebibytes: str, gres: str, features: str) -> _Shape:
     """Of several types of GPU in one node, the job gets the most numerous."""
     kind, count = max(_GPUS.findall(gres), key=lambda each: int(each[1]), default=("", "0"))
-    is_slice = re.search(r"\dg\.\d+gb", kind)  # which has only a part of that model's memory
-    models = gpus_named(f"{kind} {features}", int(count)) if int(count) and not is_slice else None
+    models = gpus_named(f"{kind} {features}", int(count)) if int(count) else None
     return _Shape(int(cores), int(mebibytes), int(count), kind or None, models)

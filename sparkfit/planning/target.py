@@ -88,7 +88,12 @@ def _slurm(options: Options, timeout: float) -> Target:
             "Describe one kind of node, and give --nodes."
         )
     hardware = calibrated(hardware) if hardware.is_here else hardware
-    return Target(hardware, SLURM, None, Containers())
+    # Slurm picks each job's GPUs, so no launcher may.
+    nodes = (
+        replace(node, gpus=tuple(replace(gpu, address=None) for gpu in node.gpus))
+        for node in hardware.nodes
+    )
+    return Target(replace(hardware, nodes=tuple(nodes)), SLURM, None, Containers())
 
 
 def _partition(options: Options, name: str, timeout: float) -> Target:

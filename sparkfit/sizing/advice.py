@@ -19,7 +19,7 @@ def advise(plan: Plan) -> Iterator[Finding]:
             f"The NVIDIA driver is not known; this plan needs {stack.min_driver} or later.",
             "Pass --driver-version to get a plugin that an older driver can run.",
         )
-    if len(kinds := {each.name for node in plan.hardware.nodes for each in node.gpus}) > 1:
+    if len(kinds := {each.name for each in gpu.used(plan.site)}) > 1:
         yield Finding.warning(
             "mixed-gpus",
             f"Executors share one config, so it fits the smallest of {', '.join(sorted(kinds))}.",

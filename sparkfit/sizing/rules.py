@@ -63,6 +63,7 @@ def assess(
         findings += check_ram(conf, machine, granted, is_known)
         if conf.on_gpu and count:
             gpus = [node.gpus[index] for index in offer.gpus if index < len(node.gpus)]
+            gpus = gpus[:1] if site.manager.in_driver else gpus
             findings += _check_gpus(conf, site, demand, gpus, count)
     ram = footprint.node_ram(conf, site, demand, machines[0], granted.placed[0], first=True)
     return Outcome(granted, at_once.slots, demand, ram, tuple(dict.fromkeys(findings)))

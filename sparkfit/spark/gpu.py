@@ -8,6 +8,7 @@ from sparkfit.findings import Finding, mended_by
 from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.spark.conf import Conf
 from sparkfit.spark.keys import BATCH_BYTES, GPU_TASKS, PINNED, SPILL
+from sparkfit.spark.site import Site
 from sparkfit.spark.stack import Stack, version
 from sparkfit.units import GIB, MIB, human
 
@@ -25,6 +26,7 @@ CONTEXT = 400 * MIB  # assumed: "a few hundred MiB" for the executor's CUDA cont
 UNIFIED_SHARE = 0.6  # documented: integratedGpuMemoryFraction
 MIN_FREE = 3 * GIB  # assumed: context, reserve and a pool worth having
 MIN_CAPABILITY = 6.0  # documented: the oldest that any plugin runs on
+MANY_INSTANCES = 570  # documented: the first driver that shows a process several MIG instances
 UNPACKED, JAR = 1472 * MIB, 962 * MIB  # measured: plugin 26.08.1's native libraries, and its jar
 
 
@@ -156,6 +158,37 @@ def usable_nodes(hardware: Hardware) -> list[Node]:
     return [replace(n, gpus=tuple(n.gpus[at] for at in usable(n))) for n in hardware.nodes]
 
 
+def used(site: Site) -> list[Gpu]:
+    """The distinct GPUs that a plan's settings must suit. Local mode uses only the first."""
+    gpus = list(dict.fromkeys(gpu for node in usable_nodes(site.hardware) for gpu in node.gpus))
+    return gpus[:1] if site.manager.in_driver else gpus
+
+
+def visible_devices(node: Node, in_driver: bool) -> str | None:
+    """The CUDA_VISIBLE_DEVICES for this machine's worker, or its driver in local mode.
+
+    None leaves the environment as it is. Local mode has no GPU addresses, and its plugin takes the
+    first GPU that it sees, so it is shown only the first usable one.
+    """
+    if not (chosen := usable(node)):
+        return None
+    if in_driver and (chosen[0] or _can_pick(node)):
+        return node.gpus[chosen[0]].address or str(chosen[0])
+    if _can_pick(node):  # Busy ones are shown too, so that the others keep their numbers.
+        return ",".join(str(gpu.address) for at, gpu in enumerate(node.gpus) if _shows(node, at))
+    return None
+
+
+def _can_pick(node: Node) -> bool:
+    return node.count == 1 and all(gpu.is_picked_by_uuid for gpu in node.gpus)
+
+
+def _shows(node: Node, index: int) -> bool:
+    """Whether CUDA can show it beside GPU 0. Documented: NVIDIA's MIG User Guide."""
+    is_whole = not (node.gpus[0].mig or node.gpus[index].mig)
+    return is_whole or index == 0 or version(node.driver_version or "0") >= (MANY_INSTANCES,)
+
+
 def left_out(node: Node) -> Iterator[Finding]:
     for index, gpu in enumerate(node.gpus):
         if why := _unusable(node, index):
@@ -170,10 +203,16 @@ def _unusable(node: Node, index: int) -> tuple[str, str] | None:
         return "its compute mode is prohibited", "Run nvidia-smi -c DEFAULT."
     if (gpu.compute_capability or MIN_CAPABILITY) < MIN_CAPABILITY:
         return f"RAPIDS needs compute capability {MIN_CAPABILITY}", ""
-    if gpu.mig and index > 0:
+    kinds = {(each.mig, each.memory_bytes) for each in node.gpus}
+    if len(kinds) > 1 and any(mig for mig, _ in kinds) and not _can_pick(node):
         return (
-            "CUDA shows a process only the first MIG instance",
-            "Turn MIG off, or choose the instance with CUDA_VISIBLE_DEVICES.",
+            "only UUIDs tell MIG instances from other sizes and from whole GPUs",
+            "Generate on that machine alone, or give each GPU its uuid in a profile's node.",
+        )
+    if not _shows(node, index):
+        return (
+            f"before driver {MANY_INSTANCES} CUDA shows one MIG instance, and no GPU beside it",
+            "Turn MIG off, or upgrade the driver. If it is that new, give --driver-version.",
         )
     if in_use(gpu) and (gpu.mode == "exclusive" or free < max(MIN_FREE, gpu.memory_bytes // 4)):
         return (

@@ -17,6 +17,10 @@ for mark in "${marks[@]}"; do
 done
 if ((gpu_mib)); then
     largest=$(nvidia-smi --query-gpu=memory.total --format=csv,noheader | sed -n 's/ MiB$//p' | sort -n | tail -n 1) || true
+    if [[ ${CUDA_VISIBLE_DEVICES:-} == MIG-* ]]; then # An instance has at most the memory in its name.
+        largest=$(nvidia-smi -L | grep -F "${CUDA_VISIBLE_DEVICES%%,*}" | sed -nE 's/.*g\.([0-9]+)gb.*/\1/p') || true
+        largest=${largest:+$((largest * 1024))}
+    fi
     ((${largest:-gpu_mib} * 100 >= gpu_mib * 95)) || # Drivers differ in what they report.
         die "The GPUs of $node have $largest MiB, and the plan is for $gpu_mib MiB." \
             "Ask sbatch for the planned model, or run sparkfit generate for this one."

@@ -14,27 +14,35 @@ import sparkfit
 from sparkfit.bundle.render import render
 from sparkfit.dataset.sample import write_sample
 from sparkfit.hardware.slurm import minutes
+from sparkfit.spark.gpu import visible_devices
 from support import assert_finding, by_id, call, cli, errors, findings, script
 
 GIB = 2**30
 LINES = """\
-cpu|128|257000|(null)|rome,ib
-cpu|128|257012|(null)|milan,ib
-cpu|128|2000000|(null)|rome,bigmem
-gpu|64|515000|gpu:a100:4(S:0-1),shard:a100:16|a100_80gb,ib
-gpu|64|515000|gpu:a100:4(S:0,1),shard:a100:16|a100_80gb,ib
-gpu|64|515000|gpu:a100:4,shard:a100:16|a100_80gb,ib
-plain|32|190000|tmp:100G,gpu:2|(null)
-mig|32|190000|gpu:a100_3g.20gb:2|(null)
-debug|2|16000|(null)|(null)
-wide|32|190000|(null)|(null)
-wide|32|190000|(null)|(null)
+cpu|n1|128|257000|(null)|rome,ib
+cpu|n2|128|257012|(null)|milan,ib
+cpu|n3|128|2000000|(null)|rome,bigmem
+gpu|n4|64|515000|gpu:a100:4(S:0-1),shard:a100:16|a100_80gb,ib
+gpu|n5|64|515000|gpu:a100:4(S:0,1),shard:a100:16|a100_80gb,ib
+gpu|n6|64|515000|gpu:a100:4,shard:a100:16|a100_80gb,ib
+plain|n7|32|190000|tmp:100G,gpu:2|(null)
+mig|n8|32|190000|gpu:a100_1g.10gb+me:7|(null)
+arm|n9|72|480000|(null)|(null)
+arm|n10|72|480000|(null)|(null)
+arm|n11|8|16000|(null)|(null)
+asleep|n12|72|480000|gpu:gh200:1|(null)
+debug|n13|2|16000|(null)|(null)
+wide|n14|32|190000|(null)|(null)
+wide|n15|32|190000|(null)|(null)
 """
 LIMITS = """case $5 in
 cpu) echo MaxNodes=UNLIMITED MaxTime=2-00:00:00 MinNodes=0 State=UP MaxMemPerNode=UNLIMITED ;;
 gpu) echo MaxNodes=2 MaxTime=UNLIMITED MaxCPUsPerNode=48 ;;
 debug) echo MaxTime=00:15:00 State=DOWN ;;
 wide) echo MinNodes=2 MaxMemPerCPU=1000 ;;
+n9,n10) printf 'NodeName=n9 CoresPerSocket=72\\nNodeName=n10 Arch=aarch64 CoresPerSocket=72\\n' ;;
+n12) echo NodeName=n12 CoresPerSocket=72 ;;
+n[0-9]*) echo NodeName=n1 Arch=x86_64 ;;
 *) echo MaxMemPerNode=100000 ;;
 esac"""
 NODE = {"manager": "slurm", "cores": 16, "memory": "64G", "gpus": 0}
@@ -71,10 +79,28 @@ def test_gpus_are_asked_for_by_their_type_and_only_if_they_are_used():
     assert "gres" not in asked(sparkfit.plan(partition="gpu", backend="arrow"))
 
 
-@pytest.mark.parametrize("name", ["plain", "mig"])
-def test_a_gpu_without_a_known_model_is_said_to_be_assumed(name):
-    assert_finding(findings("generate", partition=name)[1], "gpu-assumed", "warning", "--gpus 2x")
-    assert "gpu-assumed" not in findings("generate", partition=name, gpus="2xL4")[1]
+def test_a_gpu_without_a_known_model_is_said_to_be_assumed():
+    found = findings("generate", partition="plain")[1]
+    assert_finding(found, "gpu-assumed", "warning", "--gpus 2x")
+    assert "gpu-assumed" not in findings("generate", partition="plain", gpus="2xL4")[1]
+
+
+@pytest.mark.parametrize(("driver", "slices"), [(None, 1), ("550.54", 1), ("570.86", 7)])
+def test_a_job_asks_for_the_mig_slices_that_its_driver_can_open(driver, slices):
+    plan = sparkfit.plan(partition="mig", backend="sql", driver_version=driver)
+    (node,) = plan.hardware.nodes
+    assert asked(plan)["gres"] == f"gpu:a100_1g.10gb+me:{slices}"
+    assert all(gpu.mig and 8 * GIB < gpu.memory_bytes <= 9728 * 2**20 for gpu in node.gpus)
+    assert visible_devices(node, in_driver=False) is None
+    assert "gpu-assumed" not in by_id(plan.findings)
+
+
+def test_the_architecture_is_that_of_the_chosen_nodes():
+    archs = [sparkfit.plan(partition=name).hardware.nodes[0].arch for name in ("arm", "cpu")]
+    assert archs == ["aarch64", "x86_64"]
+    plan = sparkfit.plan(partition="asleep", backend="sql")  # Slurm has not seen this node yet
+    assert [gpu.name for gpu in plan.hardware.nodes[0].gpus] == ["GH200"]
+    assert plan.stack.jars[0].endswith("arm64")
 
 
 def test_the_request_meets_a_partitions_least_nodes_and_its_ram_for_a_core():

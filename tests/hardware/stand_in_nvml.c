@@ -35,12 +35,16 @@ int nvmlInitWithFlags(unsigned flags) {
 
 int nvmlShutdown(void) { return OK; }
 const char *nvmlErrorString(int code) { return "stand-in error"; }
-int nvmlSystemGetDriverVersion(char *out, unsigned size) { return snprintf(out, size, "515.43.04"), OK; }
 int nvmlDeviceGetCount_v2(unsigned *out) { return *out = physical, OK; }
 int nvmlDeviceGetName(Device *d, char *out, unsigned size) { return snprintf(out, size, "%s", d->name), OK; }
 int nvmlDeviceGetUUID(Device *d, char *out, unsigned size) { return snprintf(out, size, "%s", d->uuid), OK; }
 int nvmlDeviceGetComputeMode(Device *d, int *out) { return *out = d->mode, OK; }
 int nvmlDeviceGetMaxMigDeviceCount(Device *d, unsigned *out) { return *out = 7, OK; }
+
+int nvmlSystemGetDriverVersion(char *out, unsigned size) {
+    const char *driver = getenv("STAND_IN_DRIVER");
+    return snprintf(out, size, "%s", driver ? driver : "515.43.04"), OK;
+}
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device **out) {
     if (index >= physical) return INVALID;
@@ -68,8 +72,9 @@ int nvmlDeviceGetMigDeviceHandleByIndex(Device *d, unsigned slot, Device **out) 
     return NOT_FOUND;
 }
 
-int nvmlDeviceGetGpuInstanceId(Device *d, unsigned *out) { return *out = d - devices, OK; }
-int nvmlDeviceGetComputeInstanceId(Device *d, unsigned *out) { return *out = 0, OK; }
+/* An instance has no compute mode, and that field is its number within its GPU instance. */
+int nvmlDeviceGetGpuInstanceId(Device *d, unsigned *out) { return *out = d - devices - d->mode, OK; }
+int nvmlDeviceGetComputeInstanceId(Device *d, unsigned *out) { return *out = d->mode, OK; }
 
 int nvmlDeviceGetMemoryInfo(Device *d, unsigned long long out[3]) {
     out[0] = d->total << 20, out[1] = d->free << 20, out[2] = out[0] - out[1];
