@@ -18,7 +18,7 @@ from sparkfit.model.plan import Plan
 from sparkfit.output.earlier import open_earlier
 from sparkfit.planning import free_space
 from sparkfit.planning.input import GLANCE_ROWS, read_input
-from sparkfit.sizing.footprint import disk_of, jvm_overhead
+from sparkfit.sizing.footprint import disk_by_machine, jvm_overhead
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Offer, keys
 from sparkfit.spark.catalogue import check_keys
@@ -67,6 +67,8 @@ def check_static(setup: Setup) -> list[Finding]:
         peak = max(sum(outcome.ram.values()) for outcome in outcomes)
         if peak <= site.usable_ram(site.hardware.nodes[0]):
             findings += free_space.check_free_ram(peak, site.hardware)
+        if work := described[0].work:
+            findings += free_space.check_sharing(site, work)
         if (needs := disk_needs(setup)).scratch:
             here = site.hardware.is_here or bool(setup.plan and setup.plan.has_files_here)
             findings += free_space.check_disks(setup.paths, needs, here)
@@ -119,11 +121,11 @@ def _offers(application: Application, conf: Conf) -> Sequence[Offer]:
 
 
 def disk_needs(setup: Setup) -> Disk:
-    """What the job writes, or zeros if the job or its input's size is only assumed."""
+    """What the job writes in its folders, or zeros if it or its input's size is only assumed."""
     needs = (
-        disk_of(each.conf, each.site, each.work, grant(each.conf, each.site, each.offers))
-        for each in setup.applications
-        if each.work and each.work.dataset and not is_url(setup.paths.input)
+        disk_by_machine(a.conf, a.site, a.work, setup.paths, grant(a.conf, a.site, a.offers))[0]
+        for a in setup.applications
+        if a.work and a.work.dataset and not is_url(setup.paths.input)
     )
     return max(needs, key=lambda each: each.scratch, default=Disk(0, 0, 0))
 

@@ -6,11 +6,11 @@ from sparkfit.cli import usage
 from sparkfit.cli.command import fill, table
 from sparkfit.dataset.model import Dataset
 from sparkfit.hardware.model import GPU_RATES, Node
+from sparkfit.locations import is_url
 from sparkfit.model.plan import Plan, Stage, Work
 from sparkfit.planning.allocation import request
-from sparkfit.planning.alternatives import recommended
-from sparkfit.planning.free_space import rooms
-from sparkfit.sizing.timing import FAST_DISK, SLOW_DISK
+from sparkfit.planning.free_space import rooms, speed_span
+from sparkfit.sizing.timing import SLOW_URL
 from sparkfit.spark import gpu, keys
 from sparkfit.spark.managers import SLURM
 from sparkfit.units import human, plural, time_span
@@ -51,37 +51,34 @@ def _leaves_gpus(planned: Plan) -> bool:
 
 def _time_basis(planned: Plan) -> str:
     """What the times assume."""
-    speeds = {each.disk_speed for each in planned.hardware.nodes}
-    disks = f"disks of {human(SLOW_DISK)}/s to {human(FAST_DISK)}/s (give --disk-speed)"
-    if None not in speeds:
-        disks = f"disks of {human(min(filter(None, speeds)))}/s"
+    first, paths = planned.hardware.nodes[0], planned.paths
+    disks = "shared storage" if len(planned.offers) > 1 else "disks"
+    assumed = [f"{disks} of {speed_span(first)}" + " (give --disk-speed)" * (not first.disk_speed)]
+    if is_url(paths.input) or is_url(paths.output):
+        assumed.append(f"that the driver copies a URL's files at {human(SLOW_URL)}/s or more")
     is_measured = any(name.startswith(GPU_RATES) for name in planned.hardware.rates)
-    if is_measured or not (planned.stack.rapids or _leaves_gpus(planned)):
-        return f"Times assume {disks}."
-    return (
-        f"Times assume {disks},\nand that a GPU runs SQL operators as fast as {GPU_CORES} cores "
-        "(see `calibrate`)."
-    )
+    if not is_measured and (planned.stack.rapids or _leaves_gpus(planned)):
+        assumed.append(
+            f"that a GPU runs SQL operators as fast as {GPU_CORES} cores (see `calibrate`)"
+        )
+    return "Times assume " + ",\nand ".join(assumed) + "."
 
 
 def _alternatives(planned: Plan) -> None:
-    """A row for each back end, with the recommended one marked."""
-    best = recommended(planned.alternatives)
+    """A row for each back end, with the plan's own marked."""
     disks = rooms(planned)
     fitting = "disk unknown" if any(room.free is None for room in disks) else "yes"
     rows: list[tuple[str, ...]] = [("Back end", "Time", "RAM", "Scratch", "Output", "Fits", "")]
     on_gpus = workload_of(planned.work).gpu_engine
     for each in planned.alternatives:
         sizes = (each.ram_bytes, each.scratch_bytes, each.output_bytes)
-        marks = ["recommended"] * (each is best and each.fits)
-        marks += ["this plan"] * (each.backend == planned.work.engine)
         rows.append(
             (
                 f"{each.backend} ({'GPU' if each.backend == on_gpus else 'CPU'})",
                 time_span(each.seconds) if each.seconds else "-",
                 *("-" if size is None else human(size) for size in sizes),
                 fitting if each.fits else "no",
-                f"<- {', '.join(marks)}" * bool(marks),
+                "<- this plan" * (each.backend == planned.work.engine),
             )
         )
     table(rows)

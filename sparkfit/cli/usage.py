@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import typer
 
+from sparkfit.locations import is_url
 from sparkfit.model.plan import Plan, Stage
 from sparkfit.planning.free_space import Room, rooms
 from sparkfit.sizing.footprint import TRANSIENT
@@ -33,15 +34,27 @@ def show(plan: Plan) -> None:
         pool = gpu.pool(Conf(stage.conf), gpu.smallest(cards), plan.stack).bytes
         _meter("VRAM", _vram(plan, stage), pool, " in each GPU's pool (derived, not measured)")
     for room in rooms(plan):
-        what = " and ".join(room.sizes) + " (assumed)" * bool(plan.work.own)
         parts = [(role, size, _share(room, role)) for role, size in room.at_peak.items()]
-        if room.free is None:
-            where = ", on the pods' volume claim, which --disk does not describe"
-            where = where if plan.site.manager.runs_image else "; the room is not known"
-            _meter("Disk", parts, None, f" for {what}{where}")
-        else:
-            short = f": {human(room.short)} short" * bool(room.short)
-            _meter("Disk", parts, room.free, f" free for {what}{short}")
+        _meter("Disk", parts, room.free, _disk_remark(plan, room))
+
+
+def _disk_remark(plan: Plan, room: Room) -> str:
+    own = bool(plan.work.own)
+    text = " free" * (room.free is not None) + f" for {' and '.join(room.sizes)}"
+    text += " (assumed)" * own
+    if plan.site.manager.runs_image:
+        text += f", on the pods' {'own disks' if own else 'volume claim'}"
+        text += ", which --disk does not describe"
+    else:
+        if len(plan.offers) > 1:
+            text += f" on {room.name}" if own or room.is_local else ", shared"
+        text += "; the room is not known" * (room.free is None)
+        text += f": {human(room.short)} short" * bool(room.short)
+    if own:
+        return f"{text}; input and output are not counted"
+    if is_url(plan.paths.input) and "scratch" in room.sizes and not room.is_local:
+        return f"{text}; the input's copy is counted"
+    return f"{text}; the input is not counted"
 
 
 def _share(room: Room, role: str) -> str:

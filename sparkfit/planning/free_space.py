@@ -1,14 +1,19 @@
 """Whether the disks and the RAM that are free just now hold a plan."""
 
+import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sparkfit.findings import Finding
-from sparkfit.hardware.model import Hardware
+from sparkfit.hardware.model import Hardware, Node
 from sparkfit.locations import is_url, local_path, nearest_existing
-from sparkfit.model.plan import Paths, Plan
+from sparkfit.model.plan import Paths, Plan, Work
+from sparkfit.sizing.footprint import disk_by_machine
+from sparkfit.sizing.timing import disk_speeds
+from sparkfit.spark import Conf, Site
+from sparkfit.spark.grants import grant
 from sparkfit.units import human, itemised
 from sparkfit.workloads.demand import Disk
 
@@ -25,12 +30,13 @@ class Folder(NamedTuple):
 
 @dataclass(frozen=True)
 class Room:
-    """One disk of a plan, or those of all its machines together, and what the job puts there."""
+    """One disk of a plan, and what the job puts there."""
 
     sizes: dict[str, int]  # by role
     free: int | None
     name: str  # for people
     freed: int  # of scratch, before the output is whole
+    is_local: bool = False  # it has none of the job's folders, only one machine's shuffle files
 
     @property
     def at_peak(self) -> dict[str, int]:
@@ -61,32 +67,62 @@ class Room:
 
 
 def rooms(plan: Plan) -> list[Room]:
-    """The disks as they are described, or else as they are found on this machine."""
-    machines, here = plan.hardware.machines, plan.has_files_here
+    """The disks of the job's folders, and a machine's own disk if that is the one to lack room.
+
+    The user's own job needs no shared folder, so it has only the disk of its fullest machine.
+    """
+    disk, spills = _disks(plan)
+    found = _folder_rooms(plan, disk, sum(spills))
+    local = []
+    for number, (node, size) in enumerate(zip(plan.hardware.machines[1:], spills, strict=False), 2):
+        free, name = _described(node, "scratch")
+        local.append(Room({"scratch": size}, free, f"{name} of machine {number}", 0, is_local=True))
+    by_need = sorted(found + local, key=lambda room: (-room.short, -sum(room.sizes.values())))
+    if plan.work.own:
+        return by_need[:1]
+    return found + [room for room in by_need[:1] if room.is_local and room.short]
+
+
+def _folder_rooms(plan: Plan, disk: Disk, spilled: int) -> list[Room]:
+    """The first machine's disks as they are described, or else as they are found here."""
     disks: dict[object, Room] = {}
-    for role, location, size in _needs(plan.paths, _disk(plan)):
-        if not size or (role == "output" and is_url(location)):
+    for role, named, size in _needs(plan.paths, disk):
+        if not size or (role == "output" and is_url(named)):
             continue
-        has_own = role == "scratch" and any(n.scratch_disk_bytes is not None for n in machines)
-        stated = [node.scratch_disk_bytes if has_own else node.disk_bytes for node in machines]
-        device: object = has_own
-        name = (
-            ("the scratch disk" if has_own else "the disk") if len(machines) == 1 else "the cluster"
-        )
-        free = None if set(stated) == {None} else sum(filter(None, stated))
+        free, name = _described(plan.hardware.nodes[0], role)
+        device: object = name
+        name += " of machine 1" * (len(plan.offers) > 1)
+        location = named or _unnamed_folder(plan)
         if plan.site.manager.runs_image:  # The files are on a volume claim.
             device, free = None, None
-        elif free is None and (folder := _folder(role, location or "." * here, size, here)):
-            device, free = (folder.device,), _steady(folder.free)
-            name = f"the disk of {location or 'the current folder'}"
-        disks.setdefault(device, Room({}, free, name, plan.freed_bytes)).sizes[role] = size
+        elif free is None and (folder := _folder(role, location, size, plan.has_files_here)):
+            device, free = folder.device, _steady(folder.free)
+            name = f"the disk of {'the current folder' if location == '.' else location}"
+            if plan.work.own:  # If this machine sees its folder, all of them may share that.
+                size += spilled
+        disks.setdefault(device, Room({}, free, name, disk.freed)).sizes[role] = size
     found = list(disks.values())
     held = held_by_earlier_run(plan.paths) if any(room.short for room in found) else {}
     return [room.resuming(held) for room in found]
 
 
-def _disk(plan: Plan) -> Disk:
-    return Disk(plan.scratch_bytes, 0, plan.output_bytes, freed=plan.freed_bytes)
+def _disks(plan: Plan) -> tuple[Disk, list[int]]:
+    conf, site = Conf(plan.stages[0].conf | plan.stages[0].options), plan.site
+    return disk_by_machine(conf, site, plan.work, plan.paths, grant(conf, site, plan.offers))
+
+
+def _described(node: Node, role: str) -> tuple[int | None, str]:
+    """The room that a machine is said to have for scratch or the output, and that disk's name."""
+    if role == "scratch" and node.scratch_disk_bytes is not None:
+        return node.scratch_disk_bytes, "the scratch disk"
+    return node.disk_bytes, "the disk"
+
+
+def _unnamed_folder(plan: Plan) -> str | None:
+    """Where on this machine the job is taken to write, if the options name no folder."""
+    if plan.work.own:  # A login node's temporary folder is not that of Slurm's nodes.
+        return (os.environ.get("TMPDIR") or "/tmp") if plan.hardware.is_here else None
+    return "." if plan.has_files_here else None
 
 
 def _steady(free: int) -> int:
@@ -97,8 +133,9 @@ def _steady(free: int) -> int:
 
 def while_planning(plan: Plan) -> Iterator[Finding]:
     """It is an error only if the job's size is known, and a folder that was named lacks room."""
+    yield from check_sharing(plan.site, plan.work)
     is_sized = not (plan.work.own or is_url(plan.paths.input))
-    if is_sized and (errors := check_disks(plan.paths, _disk(plan), plan.has_files_here)):
+    if is_sized and (errors := check_disks(plan.paths, _disks(plan)[0], plan.has_files_here)):
         yield from errors
         return
     for room in rooms(plan):
@@ -108,6 +145,28 @@ def while_planning(plan: Plan) -> Iterator[Finding]:
             message = f"The job writes {itemised(room.sizes)}, and the room for that is not known."
             fix = "Give --disk, and --scratch-disk if scratch has a disk of its own."
             yield Finding.info("disk-unknown", message, fix)
+
+
+def check_sharing(site: Site, work: Work) -> Iterator[Finding]:
+    """Say that several machines must share a folder, and what is assumed of that."""
+    first, *others = site.hardware.machines
+    if work.own or not others:
+        return
+    stated = () if site.manager.runs_image else (first.scratch_disk_bytes, first.disk_bytes)
+    room = " + ".join(human(size) for size in stated if size is not None)
+    yield Finding.info(
+        "shared-folder",
+        f"Input, scratch and output must be in folders that all {1 + len(others):,} machines share,"
+        " as on NFS or Lustre. The machines' own disks take only shuffle files, and are not added"
+        f" up: the shared storage is taken to {f'have {room} free and to ' * bool(room)}move "
+        f"{speed_span(first)}.",
+        "If it differs, describe it with --disk and --disk-speed.",
+    )
+
+
+def speed_span(node: Node) -> str:
+    """The speed that is stated or assumed for its disks, for people."""
+    return " to ".join(f"{human(speed)}/s" for speed in dict.fromkeys(disk_speeds(node)))
 
 
 def check_free_ram(peak_bytes: int, hardware: Hardware) -> Iterator[Finding]:
@@ -131,9 +190,8 @@ def check_disks(paths: Paths, disk: Disk, here: bool) -> list[Finding]:
 
 
 def _needs(paths: Paths, disk: Disk) -> list[tuple[str, str | None, int]]:
-    scratch = disk.together if is_url(paths.output) else disk.scratch  # it is uploaded from there
     return [
-        ("scratch", paths.scratch or paths.output, scratch),
+        ("scratch", paths.scratch or paths.output, disk.scratch),
         ("output", paths.output, disk.output),
     ]
 

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from sparkfit.hardware.model import Node
-from sparkfit.model.plan import Work
+from sparkfit.locations import is_url
+from sparkfit.model.plan import Paths, Work
 from sparkfit.spark import Conf, Site, gpu, keys
 from sparkfit.spark.grants import Grant, application_master, container
 from sparkfit.units import GIB, MIB
@@ -29,8 +30,37 @@ def demand_of(conf: Conf, site: Site, work: Work, stage: str, at_once: Concurren
 def disk_of(conf: Conf, site: Site, work: Work, granted: Grant) -> Disk:
     """The job's disk, and the plugin's. A container unpacks the plugin on its own node."""
     disk = workload_of(work).disk(conf, work, granted.total_cores)
-    jvms = 1 + granted.executors * site.manager.has_workers
-    return replace(disk, scratch=disk.scratch + jvms * gpu.plugin_disk(conf))
+    plugin = (1 + granted.executors * site.manager.has_workers) * gpu.plugin_disk(conf)
+    return replace(disk, scratch=disk.scratch + plugin, ingested=disk.ingested + plugin)
+
+
+def with_copies(disk: Disk, work: Work, paths: Paths) -> Disk:
+    """Add what the driver copies to scratch and from it, as tasks take only plain files."""
+    if work.dataset and is_url(paths.input):  # The copy is deleted once it has been read.
+        copy = work.dataset.stored_bytes
+        scratch = max(disk.scratch, disk.ingested + copy)
+        freed = scratch + disk.output - max(disk.together, scratch)
+        disk = replace(disk, scratch=scratch, freed=freed, copied=copy)
+    if is_url(paths.output):  # It is whole in scratch before it is uploaded.
+        copied = disk.copied + disk.output
+        disk = replace(disk, scratch=disk.together, freed=disk.output, copied=copied)
+    return disk
+
+
+def disk_by_machine(
+    conf: Conf, site: Site, work: Work, paths: Paths, granted: Grant
+) -> tuple[Disk, list[int]]:
+    """What the first machine's disks hold, and the scratch on each of the others'.
+
+    The others hold only their executors' shuffle files and plugin. All the rest must be in one
+    folder, which is counted with the first machine. Pods' files may all be on their volume claim.
+    """
+    disk = disk_of(conf, site, work, granted)
+    each = disk.shuffle // max(1, granted.executors)
+    each += gpu.plugin_disk(conf) * site.manager.has_workers
+    others = [] if site.manager.runs_image else [each * placed for placed in granted.placed[1:]]
+    first = replace(disk, scratch=max(disk.scratch - sum(others), disk.after_shuffle))
+    return with_copies(first, work, paths), others
 
 
 def jvm_overhead(heap: int) -> int:

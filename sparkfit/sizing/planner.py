@@ -45,7 +45,8 @@ def make_plan(ways: Iterable[Inputs], *, compare: bool = False) -> Plan:
         if found and not (compare and found[0].seconds):
             break
     if found:
-        return min(found, key=lambda plan: sum(plan.seconds or ()))
+        # The disks have no say, or --disk-speed could pick a plan outside the range without it.
+        return min(found, key=lambda plan: sum(stage.seconds or 0 for stage in plan.stages))
     leanest = _leanest(inputs)
     causes = list(filter(_disqualifies, leanest.findings))
     if all(each.id in _MEMORY_FAULTS for each in causes):
@@ -248,6 +249,7 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
     if conversion and conversion.ram_bytes > site.usable_ram(first) and not site.offered:
         findings.append(Finding.error("ram-overcommitted", conversion.reason))
     disk = footprint.disk_of(confs[stages[0].name], site, work, outcomes[stages[0].name].grant)
+    disk = footprint.with_copies(disk, work, inputs.paths)
     calibrated = all(demand.calibrated for demand in demands.values())
     seconds = (
         timing.time_range(sum(times.values()), calibrated, site, work, disk) if times else None

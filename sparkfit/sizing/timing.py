@@ -2,6 +2,7 @@
 
 import math
 
+from sparkfit.hardware.model import Node
 from sparkfit.model.plan import Work
 from sparkfit.sizing.executor import Inputs, Shape, Stages
 from sparkfit.spark import Site
@@ -12,10 +13,8 @@ from sparkfit.workloads.demand import Disk
 SIZE_EXPONENT = 0.15
 EXECUTOR_CORES = 0.25  # assumed: what each executor's JVM takes for itself, on CPUs
 OTHER_CPUS = (0.8, 2.3)  # assumed: the time on other machines, over that at the built-in rates
-SLOW_DISK, FAST_DISK = (
-    500 * MIB,
-    10 * GIB,
-)  # assumed: bytes a second, of a SATA SSD and an NVMe array
+ANY_DISK = (500 * MIB, 10 * GIB)  # assumed: bytes a second, of a SATA SSD and an NVMe array
+SLOW_URL = 250 * MIB  # assumed: the fewest bytes a second that the driver copies from or to a URL
 DISK_LOSS = 2  # assumed: mixed reads and writes may get only half of a disk's stated speed
 
 
@@ -34,21 +33,30 @@ def work_seconds(inputs: Inputs, shape: Shape, stages: Stages) -> float:
     return sum(filter(None, times))
 
 
+def disk_speeds(node: Node) -> tuple[int, int]:
+    """The least and the most that the speed of its disks may be, as --disk-speed would state it."""
+    return (node.disk_speed, node.disk_speed) if node.disk_speed else ANY_DISK
+
+
 def time_range(
     seconds: float, calibrated: bool, site: Site, work: Work, disk: Disk
 ) -> tuple[float, float]:
     """The least and the most that a job takes, whose cores and GPUs are predicted `seconds`.
 
-    All rates were measured in the page cache, so the disks may take longer. Where their speed is
-    known, the most is under three times the least.
+    All rates were measured in the page cache, so the disks may take longer. Each machine's own
+    takes its share of the shuffle, and all else goes through one folder, on the first machine's.
     """
     low, high = (seconds * factor for factor in OTHER_CPUS)
     if calibrated:
         low, high = seconds, seconds * (1 if work.clicks.encoding == "text" else 2)
     machines = site.hardware.machines
-    is_cached = work.clicks.text_bytes <= sum(node.memory_bytes for node in machines)
-    moved = work.clicks.stored_bytes + disk.output if is_cached else disk.moved
-    fast = sum(node.disk_speed or FAST_DISK for node in machines)
-    slow = sum((node.disk_speed or 0) / DISK_LOSS or SLOW_DISK for node in machines)
-    low, high = max(low, moved / fast), max(high, moved / slow)
-    return math.ceil(low), max(math.ceil(low), math.floor(high))
+    moved, exchanged = disk.moved, disk.exchanged
+    if work.clicks.text_bytes <= machines[0].memory_bytes:
+        moved, exchanged = work.clicks.stored_bytes + disk.output, 0
+    slow, fast = zip(*map(disk_speeds, machines), strict=True)
+    low = max(low, moved / fast[0] + exchanged / sum(fast))
+    high = max(high, DISK_LOSS * (moved / slow[0] + exchanged / sum(slow)))
+    # No task runs while the driver copies.
+    low += disk.copied / fast[0]
+    high += disk.copied / min(slow[0] / DISK_LOSS, SLOW_URL)
+    return math.ceil(low), math.ceil(high)

@@ -59,8 +59,12 @@ class Disk:
     scratch: int  # at its peak
     shuffle: int  # the part of that which is in the executors' local directories
     output: int
-    moved: int = 0  # all that is read and written, the input included
+    moved: int = 0  # all that is read and written in the job's folders, the input included
     freed: int = 0  # the room that the output takes over from scratch, if they share a disk
+    exchanged: int = 0  # all that is written to shuffle files, and read from them
+    ingested: int = 0  # scratch, when the input has just been read
+    after_shuffle: int = 0  # its peak once the shuffle files are gone, if it then grows again
+    copied: int = 0  # what the driver copies from URLs and to them
 
     @property
     def together(self) -> int:

@@ -34,9 +34,11 @@ USUAL_BROADCAST = 50_000_000
 
 class _Use(NamedTuple):
     scratch: float  # at its peak
-    shuffle: float
     moved: float
     writing: float  # the peak of scratch and the output's rows together, while those are written
+    ingested: float
+    shuffle: int = 0
+    exchanged: int = 0
 
 
 def disk(conf: Conf, work: Work, cores: int) -> Disk:
@@ -47,16 +49,20 @@ def disk(conf: Conf, work: Work, cores: int) -> Disk:
     row = format_named(work.output_format).row_bytes(data.schema, work.cardinalities(), per_row)
     output = (rows := data.rows * row) + _dictionaries(work) + FILE_FLOOR
     if work.engine == "sql":
-        scratch, shuffle, moved, peak = _sql(work, chosen.broadcast_bytes, rows)
+        use = _sql(work, chosen.broadcast_bytes, rows)
     else:
-        scratch, shuffle, moved, peak = _arrow(
-            work, chosen.chunk_rows, chunks, distinct, cores, rows
-        )
+        use = _arrow(work, chosen.chunk_rows, chunks, distinct, cores, rows)
     # Spark scans its input to count and to encode, and once more for values that miss a broadcast.
     scans = 2 + (sum(work.entries) > USUAL_BROADCAST) if is_scanned(work) else 1
-    moved += data.stored_bytes * scans + 2 * output
-    freed = scratch + rows - max(peak, scratch)
-    return Disk(*map(round, (scratch + CODE, shuffle, output, moved, freed)))
+    return Disk(
+        scratch=round(use.scratch + CODE),
+        shuffle=use.shuffle,
+        output=round(output),
+        moved=round(use.moved + data.stored_bytes * scans + 2 * output),
+        freed=round(use.scratch + rows - max(use.writing, use.scratch)),
+        exchanged=use.exchanged,
+        ingested=round(use.ingested + CODE),
+    )
 
 
 def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:
@@ -110,7 +116,7 @@ def _arrow(
     stages = zip([0, *done[:-1]], [*done[1:], 1], strict=True)
     writing = max(records * (1 - freed) + written * share for freed, share in stages)
     moved = 2 * (ingested + tallies + counted + ranks + records)
-    return _Use(scratch, 0, moved, FILE_FLOOR + ranks + writing)
+    return _Use(scratch, moved, FILE_FLOOR + ranks + writing, FILE_FLOOR + ingested + tallies)
 
 
 def _sql(work: Work, broadcast_bytes: int, written: float) -> _Use:
@@ -124,7 +130,7 @@ def _sql(work: Work, broadcast_bytes: int, written: float) -> _Use:
         shuffled, encoded = round(rows * (row.record + 2 * value_bytes(work))), rows * row.record
         stored, ranks = max(stored, encoded), ranks + 2 * _dictionaries(work)
     # Each file is written, has its checksum taken, and is checked and read by each later stage.
-    moved = 5 * stored + 2 * shuffled + 4 * encoded
+    moved = 5 * stored + 4 * encoded
     scratch = stored + ranks + shuffled + join + encoded
     # Spark may delete the shuffle files only after the write.
-    return _Use(scratch, shuffled + join, moved, scratch - stored + written)
+    return _Use(scratch, moved, scratch - stored + written, stored, shuffled + join, 2 * shuffled)

@@ -182,10 +182,12 @@ def disk(conf: Conf, work: Work, cores: int) -> Disk:
     """Spark's shuffle files are gone before the conversion writes its two copies."""
     entries, rows = _entries(work), work.clicks.rows
     shuffle = rows * (1 + len(entries) - len(_broadcast(conf, work))) * SHUFFLE_ROW
-    scratch = rows * PARQUET_ROW + max(shuffle, rows * 2 * RECORD_ROW)
+    converting = rows * (PARQUET_ROW + 2 * RECORD_ROW)
+    scratch = max(rows * PARQUET_ROW + shuffle, converting)
     output = rows * binary.row_bytes(work.clicks.schema, work.cardinalities())
     output += sum(entries) * FILE_ENTRY
-    return Disk(scratch, shuffle, output, work.clicks.stored_bytes + 2 * (scratch + output))
+    moved = work.clicks.stored_bytes + 2 * (converting + output)
+    return Disk(scratch, shuffle, output, moved, exchanged=2 * shuffle, after_shuffle=converting)
 
 
 def conversion(work: Work, stages: Mapping[str, Conf], cores: int, ram: int) -> Conversion:
