@@ -29,8 +29,8 @@ _GROUPS: dict[str, dict[str, tuple[Any, str, str]]] = {
         "backend": (
             str,
             "|".join(CHOICES["backend"]),
-            "arrow uses CPUs, and sql GPUs if there are any. With GPUs, a plan takes sql by "
-            "default, and run the faster.",
+            "arrow uses CPUs, and sql GPUs if there are any. With GPUs, a plan takes sql "
+            "where that fits, and run the faster.",
         ),
         "input_size": (str, "SIZE", "For --job custom: the size of its files, as in 300G."),
         "script": (str, "FILE", "For --job custom: the PySpark program that run.sh submits."),

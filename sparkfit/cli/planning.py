@@ -91,7 +91,6 @@ def generate(
     """Derive settings that fit, and write scripts that use them."""
     from sparkfit.bundle.managers import how_to_start
     from sparkfit.model.plan_file import plan_json
-    from sparkfit.planning.alternatives import recommended
     from sparkfit.planning.from_options import plan_for
 
     plan = plan_for(options)
@@ -104,11 +103,5 @@ def generate(
         show.explain(plan)
     print_findings(plan.findings)
     folder = shlex.quote(str(bundle))
-    start = how_to_start(plan, folder)
-    steps, best = f"sparkfit dry-run {folder}, then {start}", recommended(plan.alternatives)
     print(end="\n" * bool(plan.findings))
-    if best.fits and best.backend != plan.work.engine:
-        print(f"Wrote {folder}, for {plan.work.engine}. To run it all the same: {steps}")
-        print(f"Next: the same command with --backend {best.backend}")
-    else:
-        print(f"Wrote {folder}. Next: {steps}")
+    print(f"Wrote {folder}. Next: sparkfit dry-run {folder}, then {how_to_start(plan, folder)}")

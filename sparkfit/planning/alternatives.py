@@ -1,7 +1,7 @@
-"""The plan with each back end that the machine can run, and which of them to recommend."""
+"""The plan with each back end that the machine can run, and which of them to take."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sparkfit.errors import SparkfitError, UsageError
@@ -12,43 +12,47 @@ from sparkfit.units import time_span
 from sparkfit.workloads.registry import workload_of
 
 Attempt = Plan | SparkfitError  # a plan that lacks disk has that error among its findings
-RECOMMENDED = "recommended"
+RECOMMENDED = "recommended"  # what `run` takes: of the back ends that fit, the faster
 
 # The faults that say that a back end is too large for the machine, and not that an option is wrong.
 _TOO_LARGE = {"does-not-fit", "disk-too-small", "too-many-joins"}
 
 
 def choose(attempts: Mapping[str, Attempt], asked: str | None, choice: str | None) -> Plan:
-    """Return one back end's plan, with the alternatives and the advice about them.
+    """Return one back end's plan, with the alternatives and a line about the other.
 
-    The first attempt is the default, or what the user `asked` for. If nothing was asked, `choice`
-    may name another or be RECOMMENDED, and a default that is too large gives way too.
+    The first attempt is the default. Unless the user `asked` for a back end, `choice` may name one
+    or be RECOMMENDED.
     """
     rows = {backend: _row(backend, attempt) for backend, attempt in attempts.items()}
-    first, best = next(iter(attempts)), recommended(list(rows.values()))
-    errors = _errors(attempts[first])
-    is_too_large = errors and all(each.id in _TOO_LARGE for each in errors)
-    is_free = is_too_large or (choice and not isinstance(attempts[first], UsageError))
-    backend = asked or (choice if choice in attempts else first)
-    if is_free and not (asked or choice in attempts or _errors(attempts[best.backend])):
-        backend = best.backend
-    plan = attempts[str(backend)]
+    backend = asked or _pick(attempts, rows, choice)
+    plan, chosen = attempts[backend], rows[backend]
+    others = [row for row in rows.values() if row is not chosen]
     if isinstance(plan, SparkfitError):
-        raise _with_way_out(plan, best)
+        raise _with_way_out(plan, others)
     if errors := _errors(plan):
-        raise _with_way_out(SparkfitError.of(errors), best)
-    plan = replace(plan, alternatives=tuple(rows.values()))
-    notes = _advice(plan, asked, choice) if len(rows) > 1 else ()
-    return replace(plan, findings=Report.of([*notes, *plan.findings]).findings)
+        raise _with_way_out(SparkfitError.of(errors), others)
+    notes = [_advice(plan, chosen, other, asked, choice) for other in others]
+    findings = Report.of([*notes, *plan.findings]).findings
+    return replace(plan, alternatives=tuple(rows.values()), findings=findings)
 
 
-def recommended(rows: Sequence[Alternative]) -> Alternative:
-    """Of those that fit, or else of all, the one with the least time in the middle of its range."""
-
-    def cost(row: Alternative) -> tuple[bool, float, int]:
-        return not row.fits, math.prod(row.seconds or [math.inf]), row.scratch_bytes or 0
-
-    return min(rows, key=cost)
+def _pick(
+    attempts: Mapping[str, Attempt], rows: Mapping[str, Alternative], choice: str | None
+) -> str:
+    """The one that `choice` names, else one that fits, else one that can be planned."""
+    if choice and choice in attempts:
+        return choice
+    first, default = next(iter(attempts.items()))
+    # Another back end would hide a fault that the user can mend. `run` stops only for its options.
+    must_mend = choice is None or isinstance(default, UsageError)
+    if must_mend and any(each.id not in _TOO_LARGE for each in _errors(default)):
+        return first
+    usable = [row for backend, row in rows.items() if not _errors(attempts[backend])]
+    if choice == RECOMMENDED:  # The product orders the ranges by their geometric means.
+        usable.sort(key=lambda row: (math.prod(row.seconds or ()), row.scratch_bytes))
+    usable.sort(key=lambda row: not row.fits)
+    return usable[0].backend if usable else first
 
 
 def _errors(attempt: Attempt) -> list[Finding]:
@@ -66,47 +70,39 @@ def _row(backend: str, attempt: Attempt) -> Alternative:
     return Alternative(backend, attempt.seconds, *sizes, not faults, "".join(faults[:1]))
 
 
-def _with_way_out(error: SparkfitError, best: Alternative) -> SparkfitError:
-    if not (best.fits and error.findings):
+def _with_way_out(error: SparkfitError, others: Sequence[Alternative]) -> SparkfitError:
+    flag = next((f"--backend {row.backend}" for row in others if row.fits), None)
+    if not (flag and error.findings):
         return error
-    first, *others = error.findings
-    flag = f"--backend {best.backend}"
+    first, *rest = error.findings
     fix = first.fix if flag in first.fix else f"{first.fix} Or use {flag}, which fits."
-    return type(error).of([replace(first, fix=fix.strip()), *others])
+    return type(error).of([replace(first, fix=fix.strip()), *rest])
 
 
-def _advice(plan: Plan, asked: str | None, choice: str | None) -> Iterator[Finding]:
-    first, second = plan.alternatives
-    chosen, other = (first, second) if first.backend == plan.work.engine else (second, first)
-    best = recommended(plan.alternatives)
-    worse = other if best is chosen else chosen
-    message = f"The {best.backend} back end "
-    if best.fits and not worse.fits:
-        message += "is the only one that fits."
-    elif best.seconds == worse.seconds:
-        message += f"is predicted to be as fast as {worse.backend}, and takes less scratch."
-    elif best.seconds and worse.seconds:
-        times = f"{time_span(best.seconds)}, against {time_span(worse.seconds)}"
-        message += f"is predicted to be faster: {times} for {worse.backend}."
+def _advice(
+    plan: Plan, chosen: Alternative, other: Alternative, asked: str | None, choice: str | None
+) -> Finding:
+    """Why the plan has its back end, and how the other would do. Only a misfit gets a warning."""
+    if asked and other.fits and not chosen.fits:
+        message = f"Only the {other.backend} back end fits."
+        fix = f"Use --backend {other.backend}. The output is the same."
+        return Finding.warning("other-backend", message, fix)
+    if asked:
+        why = "it was asked for"
+    elif choice == chosen.backend:
+        why = f"it resumes its unfinished work, and {other.backend} would start over"
+    elif not other.fits:
+        why = "only that one fits" if chosen.fits else f"{other.backend} does not fit either"
+    elif choice == RECOMMENDED:
+        why = f"it is predicted to be at least as fast as {other.backend}"
     else:
-        message += "is the only one that can be planned."
-    if best.seconds and worse.seconds and not best.fits:
-        message += " But neither fits the disks."
-    if best is chosen and other.fault:  # The findings of this plan give its own fault.
-        message += f" With {other.backend}: {other.fault}"
+        why = "it uses the GPUs"
     is_idle = other.backend == workload_of(plan.work).gpu_engine
-    if not asked and choice == chosen.backend:
-        message = f"The unfinished work is the {choice} back end's, so that one goes on with it."
-        yield Finding.info("backend-chosen", message, f"--backend {other.backend} starts over.")
-    elif best is not chosen:
-        fix = f"{'Use' if best.fits else 'Make room, and use'} --backend {best.backend}."
-        fix += " The output is the same."
-        yield Finding.warning("idle-gpus" if is_idle else "other-backend", message, fix)
-    elif chosen is second and not choice:
-        message += f" So this plan is that of --backend {chosen.backend}, and the GPUs sit idle."
-        yield Finding.warning("other-backend", message)
-    elif not asked:
-        fix = f"--backend {other.backend} overrides this." * other.fits
-        yield Finding.info("backend-chosen", message, fix)
-    elif is_idle:
-        yield Finding.info("idle-gpus", f"The GPUs sit idle. {message}")
+    message = f"The back end is {chosen.backend}, as {why}." + " The GPUs sit idle." * is_idle
+    if other.fits and other.seconds:
+        message += (
+            f" --backend {other.backend} writes the same bytes in {time_span(other.seconds)}."
+        )
+    else:
+        message += f" With {other.backend}: {other.fault}"
+    return Finding.info("idle-gpus" if asked and is_idle else "backend-chosen", message)

@@ -26,7 +26,7 @@ from sparkfit.spark import Conf, Manager, Site, gpu, keys
 from sparkfit.spark.managers import LOCAL, STANDALONE
 from sparkfit.spark.start import check_start
 from sparkfit.spark.versions import check_jar_cuda, check_release, choose_stack, plugin_in
-from sparkfit.units import MIB
+from sparkfit.units import MIB, human
 from sparkfit.workloads.builtin.workload import BUILTIN
 from sparkfit.workloads.custom.workload import CUSTOM, read_script
 from sparkfit.workloads.workload import Workload
@@ -35,7 +35,7 @@ from sparkfit.workloads.workload import Workload
 def plan_for(options: Options, timeout: float = 60, *, choice: str | None = None) -> Plan:
     """Make the plan, or raise. `timeout` bounds the wait for a master's list of workers.
 
-    Without --backend, `choice` is the one that `run` wants. By default, on GPUs, it is RAPIDS'.
+    Without --backend, `choice` is the one that `run` wants. Else it is RAPIDS' where that fits.
     """
     workload = options.workload
     _check_job_options(options, workload)
@@ -63,9 +63,29 @@ def _attempt(options: Options, target: Target, work: Work, notes: Sequence[Findi
     plan = replace(plan, format=format_for(plan), partition=target.partition)
     UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
     found = [*plan.findings, *notes, *obstacles, *plan.hardware.notes, *left_out, *advise(plan)]
-    found += free_space.while_planning(plan)
+    found += (
+        replace(each, fix=each.fix + _lighter_job(options, target, work))
+        if each.id in ("disk-small", "disk-too-small")
+        else each
+        for each in free_space.while_planning(plan)
+    )
     found += free_space.check_free_ram(plan.peak_ram_bytes, target.hardware)
     return replace(plan, findings=tuple(found))
+
+
+def _lighter_job(options: Options, target: Target, work: Work) -> str:
+    """A sentence that names the built-in job, if that fits the disks in place of NVIDIA's."""
+    if options.workload is BUILTIN or work.own:
+        return ""
+    lighter = replace(work, engine=BUILTIN.cpu_engine)
+    try:
+        plan = _attempt(replace(options, job=BUILTIN.name), target, lighter, ())
+    except SparkfitError:
+        return ""
+    if any(room.short for room in free_space.rooms(plan)):
+        return ""
+    flags = f"--job {BUILTIN.name} --backend {lighter.engine}"
+    return f" Or use {flags}, which fits: it needs {human(plan.disk_bytes)} in all."
 
 
 def _check_job_options(options: Options, workload: Workload) -> None:

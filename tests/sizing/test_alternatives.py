@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 import sparkfit
 from job import oracle
 from sparkfit.job.workspace import Workspace
+from sparkfit.planning.alternatives import RECOMMENDED
+from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
 from sparkfit.running import plan_run
 from support import SPARKFIT, TWO_T4, assert_finding, by_id, cli, findings
@@ -26,19 +28,45 @@ def fits(plan):
     return {each.backend: each.fits for each in plan.alternatives}
 
 
-def test_the_owner_of_two_t4s_learns_what_to_run():
-    plan = json.loads(cli("generate", "--json", **TWO_T4, **TWO_DISKS, disk_speed="2G").stdout)
-    sql, arrow = plan["alternatives"]
-    assert (plan["work"]["engine"], sql["fits"], arrow["fits"]) == ("sql", False, True)
-    assert (sql["seconds"], sql["scratch_bytes"]) == (plan["seconds"], plan["scratch_bytes"])
-    assert arrow["scratch_bytes"] < 500 * GIB < sql["scratch_bytes"] < 1.5 * arrow["scratch_bytes"]
+@pytest.mark.parametrize(
+    ("disks", "backend", "fitting", "facts"),
+    [
+        ({}, "sql", [True, True], ["--backend arrow"]),
+        ({"disk": "1T"}, "sql", [True, True], ["--backend arrow"]),
+        (TWO_DISKS, "arrow", [False, True], ["sql", "500 GiB"]),
+        ({"disk": "600G"}, "arrow", [False, True], ["sql", "600 GiB"]),
+        ({"disk": "60G"}, "sql", [False, False], ["arrow", "514 GiB"]),
+    ],
+)
+def test_generate_writes_the_rapids_plan_unless_only_the_other_fits(disks, backend, fitting, facts):
+    screen = cli("generate", **TWO_T4, **disks).stdout
+    plan = json.loads(Path("sparkfit-bundle/plan.json").read_text())
+    rows = {each["backend"]: each for each in plan["alternatives"]}
+    assert (plan["work"]["engine"], [each["fits"] for each in rows.values()]) == (backend, fitting)
+    assert all(rows[backend][key] == plan[key] for key in ("seconds", "scratch_bytes"))
     found = {each["id"]: each for each in plan["findings"]}
-    assert_finding(found, "other-backend", "warning", "--backend arrow")
-    assert_finding(found, "disk-small", "warning", "500 GiB", "--scratch")
+    assert_finding(found, "backend-chosen", "info", backend, *facts)
+    warned = {id for id, each in found.items() if each["severity"] == "warning"}
+    assert warned == (set() if any(fitting) else {"disk-small"})
+    assert re.findall(r"(?m)^(\w+) .*<- (.*)", screen) == [(backend, "this plan")]
+    assert screen.count("Next:") == 1 and "Next: sparkfit dry-run" in screen.splitlines()[-1]
 
-    followed = sparkfit.plan(**TWO_T4, **TWO_DISKS, disk_speed="2G", backend="arrow")
-    assert list(followed.seconds) == arrow["seconds"]
-    assert not [each for each in followed.findings if each.severity != "info"]
+
+def test_a_back_end_that_is_asked_for_is_written_and_warned_of_only_if_it_does_not_fit():
+    plan = sparkfit.plan(**TWO_T4, **TWO_DISKS, backend="sql")
+    assert plan.work.engine == "sql"
+    assert_finding(by_id(plan.findings), "other-backend", "warning", "--backend arrow")
+    assert_finding(by_id(plan.findings), "disk-small", "warning", "500 GiB", "--scratch")
+    for backend, id in (("sql", "backend-chosen"), ("arrow", "idle-gpus")):
+        plan = sparkfit.plan(**TWO_T4, disk="1T", backend=backend)
+        assert (plan.work.engine, {each.severity for each in plan.findings}) == (backend, {"info"})
+        assert_finding(by_id(plan.findings), id, "info", "sql", "arrow")
+
+
+def test_where_nvidias_job_lacks_room_the_built_in_one_is_named_if_it_fits():
+    for disk, is_named in (("1T", True), ("100G", False)):
+        found = by_id(sparkfit.plan(**TWO_T4, job="nvidia", disk=disk).findings)
+        assert bool(re.search("--job builtin.* 514 GiB", found["disk-small"]["fix"])) == is_named
 
 
 def test_the_readme_shows_what_its_command_prints():
@@ -50,19 +78,10 @@ def test_the_readme_shows_what_its_command_prints():
         assert cli(*words, spark_version="4.2.0").stdout.split() == screen.split()
 
 
-def test_whoever_picks_the_slower_back_end_is_told():
-    rates = '"rapids.ingest" = 0.1\n"rapids.encode" = 0.1\n"rapids.write" = 0.1\n'
-    Path("fast.toml").write_text(f'cores = 2\nmemory = "64G"\ngpus = "A100-80GB"\n[rates]\n{rates}')
-    fast = {"profile": "fast.toml", "dataset": "criteo"}
-    assert_finding(by_id(sparkfit.plan(**fast).findings), "backend-chosen", "info", "sql")
-    found = by_id(sparkfit.plan(**fast, backend="arrow").findings)
-    assert_finding(found, "idle-gpus", "warning", "--backend sql")
-
-
-def test_of_two_that_the_disks_hold_back_alike_the_smaller_is_recommended():
-    plan = sparkfit.plan(profile="dgx-h100", disk_speed="500M")
+def test_of_two_that_the_disks_hold_back_alike_run_takes_the_smaller():
+    plan = plan_for(Options.of(profile="dgx-h100", disk_speed="500M"), choice=RECOMMENDED)
     assert len({each.seconds for each in plan.alternatives}) == 1
-    assert_finding(by_id(plan.findings), "other-backend", "warning", "--backend arrow")
+    assert plan.work.engine == "arrow"
 
 
 @pytest.mark.parametrize(("start", "backend"), [(1, "sql"), (99, "arrow")])
@@ -94,8 +113,8 @@ def test_a_gpu_that_the_ram_cannot_feed_is_left_idle_unless_it_is_asked_for():
     small = {"cores": 2, "memory": "2G", "gpus": "T4"}
     plan = sparkfit.plan(**small)
     assert (plan.work.engine, fits(plan)) == ("arrow", {"sql": False, "arrow": True})
-    assert_finding(by_id(plan.findings), "other-backend", "warning", "--backend arrow", "2 GiB")
-    assert_finding(findings("generate", **small, disk="9G")[1], "other-backend", "warning", "2 GiB")
+    assert_finding(by_id(plan.findings), "backend-chosen", "info", "arrow", "2 GiB")
+    assert_finding(findings("generate", **small, disk="9G")[1], "backend-chosen", "info", "2 GiB")
     status, found = findings("generate", **small, backend="sql")
     assert status == 1
     assert_finding(found, "does-not-fit", "error", "--backend arrow")
@@ -163,7 +182,7 @@ def test_no_plan_is_faster_than_its_disk_can_read_the_input_and_write_the_output
         ({"output": "/elsewhere/out"}, "disk-unknown", "info", ["--disk"]),
         ({"scratch_disk": "1T"}, "disk-unknown", "info", ["output"]),
         ({"disk": "500G"}, "disk-small", "warning", ["500 GiB", "scratch", "output"]),
-        ({"disk": "250G", "nodes": 2}, "disk-small", "warning", ["500 GiB"]),
+        ({"disk": "250G", "nodes": 4}, "disk-small", "warning", ["250 GiB"]),
         ({"disk": "9G", "output": "/elsewhere/out"}, "disk-small", "warning", ["9 GiB"]),
         ({"disk": "9G", "input": "s3a://b/days"}, "disk-small", "warning", ["9 GiB"]),
         ({"disk": "300G", "scratch_disk": "9T"}, "disk-small", "warning", ["300 GiB", "--output"]),
@@ -201,7 +220,7 @@ def test_a_size_that_is_none_is_refused_by_its_flag(given):
 
 
 def test_bars_and_colours_are_for_terminals_only():
-    arguments = ["generate", "--profile", "g5.4xlarge"]
+    arguments = ["generate", "--profile", "g5.4xlarge", "--backend", "sql"]
     assert not re.search("[\x1b█]", cli(*arguments).stdout)
     ours, theirs = pty.openpty()
     with subprocess.Popen([*SPARKFIT, *arguments], stdout=theirs), os.fdopen(ours) as screen:
