@@ -86,7 +86,7 @@ def test_a_pinned_setting_stays_and_the_rest_moves_around_it():
 
 
 def test_wide_tasks_get_fewer_executors_and_a_word_on_the_idle_gpus():
-    plan = sparkfit.plan(profile="g4dn.12xlarge", set={"spark.task.cpus": 16})
+    plan = sparkfit.plan(profile="g4dn.12xlarge", backend="sql", set={"spark.task.cpus": 16})
     assert (plan.stages[0].executors, plan.stages[0].slots) == (3, 3)
     assert "idle-gpus" in ids(plan)
 
