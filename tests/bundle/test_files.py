@@ -18,7 +18,7 @@ KINDS = {
     "nvidia-image": {**TWO_T4, "job": "nvidia", "stack": "nvidia-image"},
     "hosts": {"profile": "g4dn.12xlarge", "nodes": 3},
     "slurm": {"profile": "g4dn.12xlarge", "manager": "slurm", "nodes": 2},
-    "yarn": {"profile": "g4dn.12xlarge", "manager": "yarn"},
+    "yarn": {"profile": "g4dn.12xlarge", "manager": "yarn", "backend": "sql"},
     "kubernetes": {"profile": "g4dn.12xlarge", "manager": "kubernetes", "nodes": 2},
     "kubernetes-cpu": {"cores": 16, "memory": "64G", "gpus": 0, "manager": "kubernetes"},
 }
