@@ -11,7 +11,8 @@ from sparkfit.findings import Finding
 
 
 def is_url(location: str | None) -> bool:
-    return bool(location and re.match(r"(?!file:)[A-Za-z][\w+.-]*://", location))
+    """Hadoop writes a URL that names no host with one slash, as in hdfs:/path."""
+    return bool(location and re.match(r"(?!file:)[A-Za-z][\w+.-]*:/", location))
 
 
 def absolute(location: str) -> str:

@@ -15,13 +15,20 @@ from sparkfit.bundle.submit_files import with_manager_files
 from sparkfit.checks.dry_run import check_before_run
 from sparkfit.cluster.address import is_local
 from sparkfit.cluster.code import code_archive
+from sparkfit.cluster.deaths import Deaths
 from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import plugin_files_in, spill_link
-from sparkfit.cluster.standalone import local_cluster
+from sparkfit.cluster.settings import (
+    gpu_environment,
+    own_python,
+    plugin_files_in,
+    redact,
+    spill_link,
+)
+from sparkfit.cluster.standalone import executor_logs, local_cluster
 from sparkfit.cluster.submit import submit
 from sparkfit.diagnose.report import diagnose
-from sparkfit.errors import SparkfitError, UsageError, checked
+from sparkfit.errors import SparkfitError, UsageError, checked, failure
 from sparkfit.files import TEMPLATES
 from sparkfit.findings import Finding
 from sparkfit.job.allocators import release_memory
@@ -174,15 +181,21 @@ def _in_own_application(
         spill = stack.enter_context(_spill(workspace, folder))
         if workspace.log.exists():
             workspace.log.replace(f"{workspace.log}.1")
-        env = plugin_files_in(spill) if plan.stack.rapids else {}  # Our executors inherit it.
-        master = plan.master or stack.enter_context(local_cluster(plan.offers[0], spill, env=env))
-        conf = with_manager_files(plan.spark_conf(), plan, folder)
+        workspace.log.touch(0o600 if plan.secrets else 0o666)  # An exception may quote a secret.
+        # Our executors inherit this.
+        env = plugin_files_in(spill) | gpu_environment(plan) if plan.stack.rapids else {}
+        master = plan.master
+        conf = own_python(master) | with_manager_files(plan.spark_conf(), plan, folder)
+        if master is None:
+            started, secret = stack.enter_context(local_cluster(plan.offers, spill, env=env))
+            master, conf = started.url, conf | secret
         arguments = [str(folder / "plan.json"), str(paths.input), str(paths.output)]
         driver = stack.enter_context(
             submit(
                 TEMPLATES / "job.py",
                 [*arguments, "--events", str(folder / "events")],
                 conf=conf,
+                fallbacks=plan.fallbacks,
                 master=master,
                 log=workspace.log,
                 py_files=[folder / "sparkfit.zip"],
@@ -191,8 +204,11 @@ def _in_own_application(
                 pass_fds=[lock],  # so that a JVM that outlives us still keeps a second run out
             )
         )
-        ended = False
+        ended, deaths = False, Deaths(plan.stages[0].executors)
+        lines = stack.enter_context(workspace.log.open(errors="replace"))
         while not (ended or outcome):
+            if deaths.are_too_many(lines):
+                raise _executors_died(deaths.count, spill, workspace.log)
             ended = driver.wait(_POLL_SECONDS) is not None
             for event in receive(events):
                 if isinstance(event, Summary | Failure):
@@ -204,7 +220,7 @@ def _in_own_application(
         if outcome and (outcome.usage or outcome.findings):
             raise outcome.error()
         cause = outcome.message if outcome else _ending(driver.poll(), driver.output())
-    raise _diagnosed(cause, plan, workspace.log)
+    raise _diagnosed(redact(cause, conf), plan, workspace.log)
 
 
 @contextmanager
@@ -217,6 +233,18 @@ def _spill(workspace: Workspace, folder: Path) -> Iterator[Path]:
         yield spill_link(folder, real)
     finally:
         shutil.rmtree(real, ignore_errors=True)
+
+
+def _executors_died(count: int, cluster: Path, log: Path) -> SparkfitError:
+    """The cause is in an executor's own log, which goes with our cluster's folder."""
+    message = f"{count} executors died, and no task finished."
+    if not (logs := executor_logs(cluster)):
+        return failure("executors-die", message, "Their logs, on the workers, have the cause.")
+    text = logs[0].read_text(errors="replace")
+    with log.open("a") as file:
+        file.write(f"==> {logs[0]} <==\n{text}")
+    message += f" The first one's log says: {root_cause(text)}"
+    return failure("executors-die", message, f"That log is at the end of {log}.")
 
 
 def _ending(status: int | None, log: str) -> str:

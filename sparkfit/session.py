@@ -3,12 +3,13 @@
 import atexit
 import os
 import re
+import shlex
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from pyspark import SparkConf, SparkContext
+from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from sparkfit.bundle.submit_files import with_manager_files
@@ -17,15 +18,20 @@ from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.settings import (
     authentication,
     driver_environment,
+    gpu_environment,
+    over_the_site,
     plugin_files_in,
+    site_local_dirs,
     spill_link,
     with_user_name,
+    write_job_properties,
 )
 from sparkfit.cluster.standalone import local_cluster
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
 from sparkfit.planning.slurm import refuse_slurm
+from sparkfit.redaction import shown
 from sparkfit.spark import Conf, keys
 
 _PLAN = "_sparkfit_plan"  # the attribute of a context that was started here
@@ -64,30 +70,51 @@ def _start(plan: Plan, stack: ExitStack) -> SparkSession:
     # These two serve the JVM, which PySpark keeps for later sessions until Python ends.
     private = _until_exit(None)
     spill = spill_link(private, _until_exit(plan.paths.scratch))
-    env = plugin_files_in(spill) if plan.stack.rapids else {}
-    conf = with_manager_files(plan.spark_conf(), plan, private)
-    at_launch = {key: value for key, value in conf.items() if _AT_LAUNCH.fullmatch(key)}
+    env = plugin_files_in(spill) | gpu_environment(plan) if plan.stack.rapids else {}
+    if local_dirs := str(spill) if plan.paths.scratch else site_local_dirs():
+        env["SPARK_LOCAL_DIRS"] = local_dirs
+    planned = with_manager_files(plan.spark_conf(), plan, private)
+    at_launch = {key: value for key, value in planned.items() if _AT_LAUNCH.fullmatch(key)}
+    conf = {k: v for k, v in _in_force(planned, plan).items() if k not in at_launch}
 
     with _environment(with_user_name(os.environ | driver_environment(plan.master) | env, private)):
-        # Only what the launcher needs is given to it, since any user can read its command line.
-        SparkContext._ensure_initialized(
-            conf=SparkConf(loadDefaults=False).setAll([*at_launch.items()])
-        )
-        assert SparkContext._jvm
-        launched = {key: SparkContext._jvm.System.getProperty(key) for key in at_launch}
-        refuse_differences(
-            "This process already has a JVM",
-            launched,
-            at_launch,
-            "PySpark starts only one, so call plan.session() first in a new Python, or give these "
-            "settings to the spark-submit that starts this one.",
-        )
-        conf[keys.DRIVER_HEAP] = launched[keys.DRIVER_HEAP] or "1g"
-        master = plan.master or stack.enter_context(local_cluster(plan.offers[0], spill, env=env))
+        _launch_jvm(at_launch, plan, private)
+        master = plan.master
+        if master is None:
+            started, secret = stack.enter_context(local_cluster(plan.offers, spill, env=env))
+            master, conf = started.url, conf | secret
         if plan.paths.scratch and not plan.site.manager.has_containers:
-            conf["spark.local.dir"] = str(spill)
+            conf["spark.local.dir"] = str(spill)  # for a JVM that was already running
         builder = SparkSession.builder.master(master)
-        return builder.config(map={**conf, **authentication()}).getOrCreate()
+        return builder.config(map={**authentication(), **conf}).getOrCreate()
+
+
+def _in_force(planned: Mapping[str, str], plan: Plan) -> dict[str, str]:
+    """The planned keys, with the values that they have beside the site's settings."""
+    return {k: v for k, v in over_the_site(planned, plan.fallbacks).items() if k in planned}
+
+
+def _launch_jvm(conf: Mapping[str, str], plan: Plan, folder: Path) -> None:
+    """It gets only what its launcher needs, as these become the defaults of every later session."""
+    is_running = SparkContext._gateway or "PYSPARK_GATEWAY_PORT" in os.environ
+    properties = write_job_properties(folder / "spark.conf", conf, plan.fallbacks)
+    theirs = os.environ.get("PYSPARK_SUBMIT_ARGS", "pyspark-shell")
+    arguments = f"--properties-file {shlex.quote(str(properties))} {theirs}"
+    with _environment({"PYSPARK_SUBMIT_ARGS": arguments}):
+        SparkContext._ensure_initialized()
+    assert SparkContext._jvm
+    # A JVM that was started just now differs only where PYSPARK_SUBMIT_ARGS overrides the plan.
+    needed = conf.keys() - plan.fallbacks.keys() - plan.secrets.keys()
+    compared = {
+        key: conf[key] for key in conf if key in needed and (is_running or key == keys.DRIVER_HEAP)
+    }
+    refuse_differences(
+        "This process already has a JVM",
+        {key: SparkContext._jvm.System.getProperty(key) for key in compared},
+        compared,
+        "PySpark starts only one, so call plan.session() first in a new Python, or give these "
+        "settings to the spark-submit that starts this one.",
+    )
 
 
 def _until_exit(parent: str | None) -> Path:
@@ -113,7 +140,7 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 def _adopt(plan: Plan, context: SparkContext) -> SparkSession:
     """Give a running session the plan's SQL settings, if it already has all the others."""
-    session, conf = SparkSession.builder.getOrCreate(), plan.spark_conf()
+    session, conf = SparkSession.builder.getOrCreate(), _in_force(plan.spark_conf(), plan)
     changeable = {k: v for k, v in conf.items() if session.conf.isModifiable(k)}
     if getattr(context, _PLAN, None) != plan:
         master = str(context.master).replace("[*]", f"[{context.defaultParallelism}]")
@@ -142,7 +169,8 @@ def refuse_differences(
 
     if different := [key for key in planned if differs(key)]:
         named = (
-            f"{k} is {has.get(k) or 'not set'}, and planned as {planned[k]}" for k in different
+            f"{k} is {shown(k, has.get(k) or 'not set')}, and planned as {shown(k, planned[k])}"
+            for k in different
         )
         message = f"{subject}, which cannot take the plan's settings: {'; '.join(named)}."
         raise SparkfitError.of([Finding.error("session-running", message, fix, tuple(different))])

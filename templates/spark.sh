@@ -9,6 +9,7 @@ readonly WATCHED="$WAITING|$DIED|$WORKED"
 overrides=() # spark-submit's options
 started=()   # process groups, the latest first
 temporary=() # files and folders
+job_settings=() # lines of a properties file, which go beneath the bundle's own
 driver_modules=() shared_folders=() # what the job needs of Python, and where its tasks write
 
 say() { printf 'sparkfit: %s\n' "$*" >&2; }
@@ -18,7 +19,7 @@ misused() { say "error: $*"; exit 2; }
 # override SETTING VALUE PLANNED UNIT: a number in config.sh counts only once it has been edited.
 override() { [[ $2 == "$3" ]] || overrides+=(--conf "$1=$2$4"); }
 
-is_url() { [[ $1 =~ ^[A-Za-z][A-Za-z0-9+.-]*:// ]]; }
+is_url() { [[ $1 =~ ^[A-Za-z][A-Za-z0-9+.-]*:/ ]]; }
 # Prints the path that a file: URL names, and anything else as it is.
 as_path() {
     [[ $1 =~ ^file:(//[^/]*)?(/.*)$ ]] || { printf %s "$1"; return; }
@@ -27,8 +28,9 @@ as_path() {
 }
 on_one_machine() { [[ $master == local* || $master == spark://127.* || $master == spark://localhost:* ]]; }
 
+# Many sites set SCRATCH for everybody, so it counts only where the plan names no folder.
 read_scratch() {
-    scratch=$(as_path "${SCRATCH:-$scratch}")
+    scratch=$(as_path "${SPARKFIT_SCRATCH:-${scratch:-${SCRATCH:-}}}")
     ! is_url "$scratch" || misused "SCRATCH cannot be a URL. Name a folder."
     if [[ $scratch == *,* && ! -d ${scratch%,*},$(cut -d / -f 1 <<<"${scratch##*,}") ]]; then
         say "warning: SCRATCH is one folder, not a list, so $scratch has a comma in its name."
@@ -70,8 +72,9 @@ read_arguments() {
 
 open_log() {
     exec 9>>"$log"
+    [[ ! $secrets ]] || chmod 600 -- "$log" # An exception may quote one.
     flock -w 2 9 || die "Another run is writing $output. Wait for it, or stop it."
-    [[ ! -s $log ]] || cp -- "$log" "$log.1"
+    [[ ! -s $log ]] || cp -p -- "$log" "$log.1"
     : >"$log"
 }
 
@@ -79,6 +82,7 @@ open_log() {
 # PYSPARK_PYTHON is the executors', which need fewer.
 find_python() {
     local test='import importlib.util as u, sys; sys.exit(" ".join(m for m in sys.argv[1:] if not u.find_spec(m)) or 0)'
+    local -x PYTHONSAFEPATH=1 # or these would import from the current folder
     local candidates=(python3 "$sparkfit_python") missing core
     [[ ! ${PYSPARK_PYTHON:-} ]] || candidates=("$PYSPARK_PYTHON" "${candidates[@]}")
     [[ ${SPARK_HOME:-} ]] || set -- pyspark "$@"
@@ -176,42 +180,47 @@ stop_all() {
     kill -KILL -- "-$sweeper" 2>/dev/null || true
 }
 
-# settings FILE...: joins the files and the secret into one properties file, and prints its path.
+# cluster_secret: prints the settings for the secret in SPARKFIT_SECRET_FILE, if that is set.
 # authentication() in sparkfit/cluster/settings.py reads the secret by the same rule.
-settings() {
-    local merged LC_ALL=C mark='[^[:space:][:cntrl:]]'
+cluster_secret() {
+    local LC_ALL=C mark='[^[:space:][:cntrl:]]'
     local line="^[[:space:]]*($mark([^[:cntrl:]]*$mark)?)[[:space:]]*$"
-    merged=$(mktemp "$private/settings.XXXXXX")
-    # The empty line keeps a backslash at the end of one file from continuing into the next.
-    for file; do cat -- "$file" && printf '\n\n'; done >"$merged"
-    if [[ ${SPARKFIT_SECRET_FILE:-} ]]; then
-        [[ -r $SPARKFIT_SECRET_FILE ]] || die "Cannot read SPARKFIT_SECRET_FILE, $SPARKFIT_SECRET_FILE."
-        # Bash would drop a NUL, so it becomes another byte that the pattern refuses.
-        [[ $(tr '\0' '\1' <"$SPARKFIT_SECRET_FILE") =~ $line && ${BASH_REMATCH[1]} != *$'\xEF\xBB\xBF'* ]] ||
-            die "$SPARKFIT_SECRET_FILE must hold the cluster's secret as one line of UTF-8," \
-                "with no byte order mark. Make one with: openssl rand -hex 32"
-        printf 'spark.authenticate true\nspark.authenticate.secret=%s\n' "${BASH_REMATCH[1]//\\/\\\\}" >>"$merged"
-    fi
-    echo "$merged"
+    [[ ${SPARKFIT_SECRET_FILE:-} ]] || return 0
+    [[ -r $SPARKFIT_SECRET_FILE ]] || die "Cannot read SPARKFIT_SECRET_FILE, $SPARKFIT_SECRET_FILE."
+    # Bash would drop a NUL, so it becomes another byte that the pattern refuses.
+    [[ $(tr '\0' '\1' <"$SPARKFIT_SECRET_FILE") =~ $line && ${BASH_REMATCH[1]} != *$'\xEF\xBB\xBF'* ]] ||
+        die "$SPARKFIT_SECRET_FILE must hold the cluster's secret as one line of UTF-8," \
+            "with no byte order mark. Make one with: openssl rand -hex 32"
+    printf 'spark.authenticate true\nspark.authenticate.secret=%s\n' "${BASH_REMATCH[1]//\\/\\\\}"
 }
 
-need_secret() {
-    [[ ${SPARKFIT_SECRET_FILE:-} ]] ||
-        misused "Anybody who can reach this cluster could run code on it. Make a secret with" \
-            "(umask 077; openssl rand -hex 32 >FILE), copy it to each host, and set SPARKFIT_SECRET_FILE=FILE."
+# make_secret: for a cluster that lasts only as long as this script.
+make_secret() {
+    export SPARKFIT_SECRET_FILE=$private/secret
+    od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >"$SPARKFIT_SECRET_FILE"
 }
 
 # daemon CLASS HOST ARGUMENT...: a master or a worker, until it or this script ends.
 daemon() {
-    local class=$1 conf
-    export SPARK_LOCAL_IP=$2 SPARK_LOCAL_HOSTNAME=$2 # or the web UI listens on every interface
-    export SPARK_DAEMON_MEMORY=256m SPARK_CONF_DIR=$private
+    local class=$1 host=$2 conf=$private/daemon.conf
     shift 2
-    [[ $SPARK_LOCAL_IP == 127.* ]] || need_secret
-    conf=$(settings "$bundle/worker.conf")
+    [[ ${SPARKFIT_SECRET_FILE:-} ]] ||
+        misused "Anybody who can reach this cluster could run code on it. Make a secret with" \
+            "(umask 077; openssl rand -hex 32 >FILE), copy it to each host, and set SPARKFIT_SECRET_FILE=FILE."
+    # Its pages have no login, and listen on SPARK_LOCAL_IP, whatever its host is.
+    export SPARK_LOCAL_IP=127.0.0.1 SPARK_LOCAL_HOSTNAME=$host
+    export SPARK_DAEMON_MEMORY=256m SPARK_CONF_DIR=$private
+    {
+        # A worker's serve its executors' logs and environments to every user of the machine.
+        # Spark cannot turn them off, so no request is allowed to fit.
+        [[ $class != worker.* ]] || echo spark.ui.requestHeaderSize 1
+        cat -- "$bundle/worker.conf"
+        printf '\n\n' # which keeps a backslash at the end of that file from continuing
+        cluster_secret
+    } >"$conf"
     cd -- "$bundle" || exit
     background /dev/stderr "$SPARK_HOME/bin/spark-class" "org.apache.spark.deploy.$class" \
-        --host "$SPARK_LOCAL_IP" --properties-file "$conf" "$@"
+        --host "$host" --properties-file "$conf" "$@"
     wait $!
 }
 
@@ -239,12 +248,12 @@ start_spark() {
     mkdir -m 700 -- "$spill"
     temporary+=("$spill")
     ln -s -- "$spill" "$private/spill"
-    export SPARK_LOCAL_DIRS=$private/spill
+    export SPARK_LOCAL_DIRS=${SPARKFIT_LOCAL_DIRS:-$private/spill}
     [[ $mode == CPU ]] || unpack_in "$spill"
 
     case $manager in
     standalone) [[ $master ]] || start_cluster ;;
-    yarn) [[ $mode == CPU ]] || overrides+=(--files "$(ship "$bundle/get_gpu_resources.sh")") ;;
+    yarn) [[ $mode == CPU ]] || job_settings+=("spark.yarn.dist.files=file://$(ship "$bundle/get_gpu_resources.sh")") ;;
     kubernetes)
         [[ $master ]] || misused "Set MASTER=k8s://URL, or apply kubernetes/driver.yaml."
         grep -q "^$POD_TEMPLATE" "$bundle/spark-defaults.conf" ||
@@ -261,11 +270,18 @@ start_spark() {
     fi
 }
 
+# own_python: keeps the job on the Python that has its libraries, where the site names another.
+own_python() {
+    job_settings+=("spark.pyspark.driver.python=${python//\\/\\\\}")
+    ! on_one_machine || job_settings+=("spark.pyspark.python=${PYSPARK_PYTHON//\\/\\\\}")
+}
+
 start_cluster() {
     ((machines == 1)) ||
         misused "This plan is for $machines machines. Run start-master.sh here and start-worker.sh" \
             "on each, then set MASTER=spark://HOST:7077."
     local -x PYSPARK_PYTHON=$python SCRATCH=$private/spill
+    make_secret
     touch "$private/master.log" "$private/worker.log"
     background "$private/master.log" "$bundle/start-master.sh" 127.0.0.1 0 0
     await "$private/master.log" 'I have been elected leader'
@@ -276,9 +292,15 @@ start_cluster() {
 
 # submit_command STAGE: sets the array `command` to spark-submit with that stage's settings.
 submit_command() {
-    local stage=$1 files=("$bundle/spark-defaults.conf") conf
+    local stage=$1 conf=$private/$1.conf files=("$private/launcher" "$bundle/spark-defaults.conf")
     [[ ! -f $bundle/stages/$stage.conf ]] || files+=("$bundle/stages/$stage.conf")
-    conf=$(settings "${files[@]}")
+    [[ ! $secrets || (-f $secrets && -r $secrets) ]] ||
+        misused "User $EUID cannot read $secrets, which holds the job's secrets and is in no image." \
+            "Copy or mount the bundle's secrets.conf there, or name it in SPARKFIT_SECRETS_CONF."
+    printf '%s\n' "${job_settings[@]}" >"$private/launcher"
+    cluster_secret >"$private/cluster"
+    "$python" -I "$bundle/layers.py" "${fallbacks[@]/#/--fallback=}" --secrets="$secrets" \
+        "$conf" "${files[@]}" "$private/cluster" || exit
     # An image has the plugin among Spark's own jars, and Spark refuses a second copy.
     if compgen -G "$SPARK_HOME/jars/rapids-4-spark*.jar" >/dev/null; then
         sed -i -E '/^spark\.jars(\.packages)?[ =:]/ { s/,[^,]*rapids-4-spark[^,]*//; /^[^,]*rapids-4-spark[^,]*$/d; }' "$conf"
@@ -329,14 +351,14 @@ watch() {
         if [[ $line == sparkfit:* ]]; then
             printf '%s\n' "$line" >&2
         elif [[ $line =~ $WORKED ]]; then
-            deaths=0
+            deaths=0 since=''
         elif [[ $line =~ $DIED ]]; then
             # A master replaces executors for as long as any one of them is alive, however briefly.
             ((++deaths >= 10 + 2 * NUM_EXECUTORS)) || continue
             say "error: $deaths executors died, and no task finished. Their logs have the cause."
             kill -- "-$1"
             return 1
-        elif ((SECONDS - ${since:=$SECONDS} + 15 >= patience)); then # Spark first says so after 15 s
+        elif ((patience && SECONDS - ${since:=$SECONDS} + 15 >= patience)); then # Spark first says so after 15 s
             say "error: No executor arrived in $patience s. \`sparkfit dry-run\` names what is lacking."
             kill -- "-$1"
             return 1

@@ -10,6 +10,7 @@ run_stages() {
     [[ $spark_version != [0-2].* && $spark_version != 3.[0-4].* ]] ||
         die "The job needs Spark 3.5 or later, not $spark_version. Run pip install pyspark==$planned_spark."
     start_spark
+    own_python
     say "Spark's log is $log"
     submit job --py-files "$(ship "$bundle/sparkfit.zip")" "$(ship "$bundle/job.py")" \
         "$bundle/plan.json" "$input" "$output" ${scratch:+"$scratch"}

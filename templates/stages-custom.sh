@@ -11,9 +11,14 @@ read_arguments() {
 
 run_stages() {
     local status=0 command
-    scratch=${SPARKFIT_SPILL:-${scratch:-${TMPDIR:-/tmp}}}
-    need_folder "$scratch" "its shuffle files"
     find_spark
+    scratch=${SPARKFIT_SPILL:-$scratch}
+    if [[ ! $scratch ]]; then # The job then spills where it would without sparkfit.
+        SPARKFIT_LOCAL_DIRS=${SPARK_LOCAL_DIRS:-$("$python" -I "$bundle/layers.py" --site spark.local.dir)}
+        export SPARKFIT_LOCAL_DIRS
+        scratch=${TMPDIR:-/tmp}
+    fi
+    need_folder "$scratch" "its shuffle files"
     start_spark "$private"
     cp -P -- "$private/spill" "$private/abandoned"
     log=$private/waiting
@@ -28,4 +33,12 @@ run_stages() {
 }
 
 # shown COMMAND...: the lines that `watch` looks for are also kept for it.
-shown() { "$@" 2>&1 >&3 | tee >(grep -a --line-buffered -E "$WATCHED" >>"$log") >&4; }
+shown() {
+    local status=0
+    exec 5> >(tee >(grep -a --line-buffered -E "$WATCHED" >>"$log") >&4)
+    "$@" >&3 2>&5 5>&- || status=$?
+    exec 5>&-
+    # A process that outlives the JVM keeps the pipe open, so its end is not awaited for ever.
+    timeout --foreground 5 tail -s 0.05 --pid=$! -f /dev/null || true
+    return "$status"
+}

@@ -86,6 +86,7 @@ plain() {
 spark_stages() {
     local stage last from to began
     start_spark
+    own_python
     say "Spark's log is $log"
     from=$(plain "$work" work)
     to=$(plain "$parquet" parquet)

@@ -1,18 +1,22 @@
 """The bundle's image: its name, and the command that runs the planned job in it."""
 
 import os
+import re
 import shlex
-from itertools import chain
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
-from sparkfit.locations import is_url
+from sparkfit.locations import absolute, is_url
 from sparkfit.model.plan import Plan
-from sparkfit.planning.pods import pod_paths
+from sparkfit.model.secrets import SECRETS_FILE
+from sparkfit.planning.pods import DEFAULT_VOLUME, pod_paths
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import IMAGE
 from sparkfit.workloads.registry import workload_of
 
 _PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
+_HOMES = re.compile(
+    r"/root|/(home|Users)(/[^/]+)?"
+)  # of any user, on the machine that is planned for
 
 
 def tags(plan: Plan) -> list[str]:
@@ -26,42 +30,67 @@ def platform(plan: Plan) -> str | None:
     return _PLATFORMS.get(plan.hardware.nodes[0].arch) if plan.stack.rapids else None
 
 
-def run_command(plan: Plan) -> str:
+def run_command(plan: Plan, bundle: Path) -> str:
     """The `docker run` for the planned paths and GPUs, as one line."""
-    paths, mounts = pod_paths(plan, Conf({})), dict[tuple[str, str], None]()
+    paths, words = pod_paths(plan, Conf({})), ["--gpus all"] * bool(plan.stack.rapids)
+    data = PurePath(DEFAULT_VOLUME.path)
+    shares_data = PurePath(paths.output or "").parent == data and not _is_wide(data)
+
+    def mount(role: str, source: PurePath, target: str) -> None:
+        is_read = role not in ("output", "scratch")
+        if _is_wide(source):  # Only the user knows which part of it the job needs.
+            asked = f'"${{{role.upper()}_FOLDER:?name a folder that holds nothing else}}"'
+            words.append(f"-v {asked}:{_quote(target)}{':ro' * is_read}")
+        else:
+            words.append(" ".join(map(_quote, _mount(str(source), target, read_only=is_read))))
 
     def inside(role: str, location: str) -> str:
+        """Mount what the job needs of a location, and return its path in the container."""
         path = PurePath(location)
         if is_url(location):
             return location
-        if path.parent.is_relative_to("/data"):
-            mounts["-v", "/data:/data"] = None
+        if shares_data and path.is_relative_to(data):
+            mount("output", data, str(data))
             return location
-        # The job writes beside its output, and makes its scratch folder.
-        around = role == "output" or (role == "scratch" and path.parent.name)
-        target = f"/{role}/{path.name}"
-        source, place = (path.parent, f"/{role}") if around else (path, target)
-        mounts[_mount(str(source), place, read_only=role == "input")] = None
-        return target
+        if role == "input":
+            mount(role, path, f"/input/{path.name}")
+        else:  # The job makes this folder and writes beside it, so it needs one around it.
+            mount(role, path if _is_wide(path.parent) else path.parent, f"/{role}")
+        return f"/{role}/{path.name}"
 
     arguments = []
     if not plan.work.own:
         arguments = [inside("input", str(paths.input)), inside("output", str(paths.output))]
     elif paths.input and not is_url(paths.input):  # at its own path, which the script may hold
-        mounts[_mount(paths.input, paths.input, read_only=True)] = None
+        mount("input", PurePath(paths.input), paths.input)
     if paths.dictionaries:  # at its own path, which the plan holds
-        mounts[_mount(paths.dictionaries, paths.dictionaries, read_only=True)] = None
-    options = ["--gpus", "all"] if plan.stack.rapids else []
+        mount("dictionaries", PurePath(paths.dictionaries), paths.dictionaries)
     if paths.scratch:
-        options += ["-e", f"SCRATCH={inside('scratch', paths.scratch)}"]
-    needs_checkout = workload_of(plan.work).check_checkout and not plan.stack.prebuilt
-    if needs_checkout and paths.dlrm_checkout:
-        mounts[_mount(paths.dlrm_checkout, "/workspace/dlrm", read_only=True)] = None
-    words = [*map(_quote, chain(options, *mounts))]
-    if needs_checkout and not paths.dlrm_checkout:
-        words.append('-v "${DLRM_CHECKOUT:?}":/workspace/dlrm:ro')
-    words += ["sparkfit", *map(_quote, arguments)]
+        scratch = inside("scratch", paths.scratch)
+        words.append(f"-e {_quote(f'SPARKFIT_SCRATCH={scratch}')}")
+    if plan.secrets:
+        mount("secrets", bundle / SECRETS_FILE, f"/opt/bundle/{SECRETS_FILE}")
+    if workload_of(plan.work).check_checkout and not plan.stack.prebuilt:
+        if paths.dlrm_checkout:
+            mount("dlrm_checkout", PurePath(paths.dlrm_checkout), "/workspace/dlrm")
+        else:
+            words.append('-v "${DLRM_CHECKOUT:?}":/workspace/dlrm:ro')
+    words = [*dict.fromkeys(words), "sparkfit", *map(_quote, arguments)]
     return f'docker run --rm --user "$(id -u):$(id -g)" {" ".join(words)}'
+
+
+def nested_output(plan: Plan) -> str | None:
+    """Where the run line puts the data set, if the folder around the output cannot be mounted."""
+    output = (
+        PurePath(plan.paths.output) if plan.paths.output and not is_url(plan.paths.output) else None
+    )
+    return str(output / output.name) if output and _is_wide(output.parent) else None
+
+
+def _is_wide(folder: PurePath) -> bool:
+    """Whether it is or holds a home folder, as `/` does. Those are never mounted."""
+    real, home = Path(folder).resolve(), Path(absolute("~")).resolve()
+    return home.is_relative_to(real) or bool(_HOMES.fullmatch(str(real)))
 
 
 def _mount(source: str, target: str, *, read_only: bool) -> tuple[str, str]:

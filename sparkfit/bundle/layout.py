@@ -5,6 +5,7 @@ from pathlib import Path
 DEFAULT_BUNDLE = Path("sparkfit-bundle")
 DEFAULTS = "spark-defaults.conf"
 GPU_SCRIPT = "get_gpu_resources.sh"
+LAYERS = "layers.py"
 SBATCH = "job.sbatch"
 DRIVER_JOB = "kubernetes/driver.yaml"
 EXECUTOR_POD = "kubernetes/executor-pod.yaml"

@@ -1,11 +1,14 @@
 """The files that each cluster manager adds to a bundle, and how such a bundle is started."""
 
 import hashlib
+from itertools import accumulate
 from typing import Any
 
 from sparkfit.bundle.layout import DRIVER_JOB, EXECUTOR_POD, SBATCH
+from sparkfit.cluster.settings import gpu_environment
 from sparkfit.model.plan import Plan
 from sparkfit.model.plan_file import plan_json
+from sparkfit.model.secrets import SECRETS_FILE
 from sparkfit.planning import allocation, pods
 from sparkfit.planning.yarn import settings_file
 from sparkfit.sizing import footprint
@@ -15,13 +18,23 @@ from sparkfit.spark.managers import KUBERNETES, SLURM, STANDALONE, YARN
 from sparkfit.units import GIB, MIB, ceil_div
 from sparkfit.workloads.workload import Files, Template
 
+_KUBERNETES_SECRET = "sparkfit-secrets"  # which holds the bundle's secrets.conf
+
 
 def _standalone(plan: Plan, template: Template) -> Files:
     if plan.master:
         return {}
+    # Only a machine that is described on its own can have GPUs that are picked by name.
+    alone = accumulate((node.count for node in plan.hardware.nodes[:-1]), initial=0)
+    shown = {at: gpu_environment(plan, at) for at in alone}
     workers = [
-        (offer.cores, f"{offer.memory_bytes // MIB}m", " ".join(map(str, offer.gpus)))
-        for offer in plan.offers
+        (
+            offer.cores,
+            f"{offer.memory_bytes // MIB}m",
+            " ".join(map(str, offer.gpus)),
+            shown.get(at, {}),
+        )
+        for at, offer in enumerate(plan.offers)
     ]
     return {
         "worker.conf": template("worker.conf.j2", script="./get_gpu_resources.sh"),
@@ -69,7 +82,7 @@ def _pod_values(plan: Plan) -> dict[str, Any]:
         "executor_mib": ceil_div(container(conf, plan.site), MIB),
         "driver_mib": ceil_div(driver, MIB),
         "driver_disk_gib": pods.LOGS // GIB,
-        "executor_disk_gib": pods.executor_disk(plan, conf) // GIB,
+        "executor_disk_gib": pods.requested_disk(plan, conf) // GIB,
         "pod_paths": pods.pod_paths(plan, conf),
         "claims": pods.claims(plan, conf),
         # Spark itself mounts the volumes that its settings name.
@@ -81,6 +94,7 @@ def _pod_values(plan: Plan) -> dict[str, Any]:
             for name, value in conf.values.items()
             if name.startswith(pods.NODE_SELECTOR)
         },
+        "secret_name": _KUBERNETES_SECRET,
         "pull_policy": conf.values.get(keys.PULL_POLICY, "IfNotPresent"),
         "pull_secrets": [{"name": each.strip()} for each in secrets if each.strip()],
     }
@@ -103,7 +117,9 @@ def how_to_start(plan: Plan, folder: str) -> str:
     if plan.site.manager is KUBERNETES and not plan.master:
         apply = f"kubectl apply -f {folder}/{DRIVER_JOB}"
         apply += ", with the job's arguments in its `args`" * bool(plan.work.own)
-        return f"{folder}/docker-build.sh, push the image, and {apply}"
+        secret = f"create secret generic {_KUBERNETES_SECRET} --from-file={folder}/{SECRETS_FILE}"
+        secret = f"kubectl {secret}, " * bool(plan.secrets)
+        return f"{folder}/docker-build.sh, push the image, {secret}and {apply}"
     if plan.stack.prebuilt:
         return f"{folder}/docker-build.sh, and the `docker run` line in its Dockerfile"
     if plan.site.manager is STANDALONE and plan.master is None and len(plan.offers) > 1:

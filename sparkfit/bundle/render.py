@@ -1,31 +1,36 @@
 """A plan as the files of a bundle."""
 
+import json
 import shlex
 import sys
 import textwrap
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from sparkfit._version import __version__
 from sparkfit.bundle import image
-from sparkfit.bundle.layout import DEFAULTS, GPU_SCRIPT, stage_file
+from sparkfit.bundle.layout import DEFAULT_BUNDLE, DEFAULTS, GPU_SCRIPT, LAYERS, stage_file
 from sparkfit.bundle.managers import MANAGER_FILES
 from sparkfit.bundle.variables import variables
 from sparkfit.cluster.code import code_archive
+from sparkfit.cluster.scripts import layers
+from sparkfit.cluster.settings import gpu_environment
 from sparkfit.files import TEMPLATES
 from sparkfit.model.plan import Plan, Stage
 from sparkfit.model.plan_file import PLAN_FILE, plan_json
+from sparkfit.model.secrets import SECRETS_FILE
 from sparkfit.spark import version
 from sparkfit.spark.properties import property_line
 from sparkfit.units import printable
 from sparkfit.workloads.registry import workload_of
 
 
-def render(plan: Plan) -> dict[str, bytes]:
-    """Each file's name and content. Scripts begin with `#!`."""
-    values = _values(plan)
+def render(plan: Plan, folder: Path = DEFAULT_BUNDLE) -> dict[str, bytes]:
+    """The name and content of each file in `folder`. Scripts begin with `#!`."""
+    values = _values(plan, folder)
 
     def template(name: str, /, **more: Any) -> bytes:
         """Only files named .j2 have anything to fill in."""
@@ -38,6 +43,7 @@ def render(plan: Plan) -> dict[str, bytes]:
     scripts = ("config.sh.j2", "run.sh.j2", "spark.sh", "name-user.sh")
     files = {name.removesuffix(".j2"): template(name) for name in scripts} | _conf_files(plan)
     files["stages.sh"] = template(f"stages-{workload.name}.sh")
+    files[LAYERS] = Path(layers.__file__).read_bytes()
     if plan.stack.rapids:
         files[GPU_SCRIPT] = template(GPU_SCRIPT)
     if manager in MANAGER_FILES:
@@ -48,7 +54,9 @@ def render(plan: Plan) -> dict[str, bytes]:
     for name in ("Dockerfile", "docker-build.args"):
         files[name] = template(f"docker/{plan.stack.name}/{name}.j2")
     files["docker-build.sh"] = template("docker/docker-build.sh.j2")
-    return files | {PLAN_FILE: plan_json(plan).encode()}
+    files[PLAN_FILE] = plan_json(plan).encode()
+    files[".dockerignore"] = template("docker/dockerignore.j2", names=sorted(files))
+    return files | _secrets_file(plan)
 
 
 @cache
@@ -61,12 +69,21 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         comment_start_string="{##",  # `${#array[@]}` is shell
     )
-    environment.filters |= {"sh": _quote, "comment": _comment}
+    environment.filters |= {"sh": _quote, "yaml": _yaml, "comment": _comment}
     return environment
 
 
 def _quote(value: object) -> str:
     return shlex.quote("" if value is None else str(value))
+
+
+def _yaml(value: object) -> str:
+    """A value as JSON, but with YAML's one escape where JSON has a surrogate pair."""
+
+    def escape(char: str) -> str:
+        return char if char.isascii() and char.isprintable() else f"\\U{ord(char):08x}"
+
+    return "".join(map(escape, json.dumps(value, ensure_ascii=False)))
 
 
 def _comment(text: str) -> str:
@@ -75,7 +92,7 @@ def _comment(text: str) -> str:
     return "\n".join(f"# {line}" for line in lines)
 
 
-def _values(plan: Plan) -> dict[str, Any]:
+def _values(plan: Plan, folder: Path) -> dict[str, Any]:
     stack, first = plan.stack, plan.stages[0]
     return {
         "plan": plan,
@@ -94,8 +111,18 @@ def _values(plan: Plan) -> dict[str, Any]:
         "conf": first.conf,
         "tags": image.tags(plan),
         "platform": image.platform(plan),
-        "docker_run": image.run_command(plan),
+        "docker_run": image.run_command(plan, folder),
+        "gpu_environment": gpu_environment(plan),
+        "nested_output": image.nested_output(plan),
+        "wait_seconds": _wait_seconds(plan),
     }
+
+
+def _wait_seconds(plan: Plan) -> int:
+    """On a shared cluster the user's own job waits its turn, as it would without sparkfit."""
+    manager = plan.site.manager
+    is_shared = manager.has_containers or (manager.has_workers and plan.master)
+    return 0 if plan.work.own and is_shared else manager.wait_seconds
 
 
 def _header(plan: Plan) -> str:
@@ -117,9 +144,14 @@ def _conf_files(plan: Plan) -> dict[str, bytes]:
 
     def lines(stage: Stage, names: list[str], *notes: str) -> bytes:
         blocks = [_header(plan), *map(_comment, notes)]
-        blocks += [
-            f"{_comment(stage.reasons[k])}\n{property_line(k, stage.conf[k])}" for k in names
-        ]
+        for key in names:
+            is_apart = key in plan.secrets
+            line = (
+                _comment(f"{key} is in {SECRETS_FILE}.")
+                if is_apart
+                else property_line(key, stage.conf[key])
+            )
+            blocks.append(f"{_comment(stage.reasons[key])}\n{line}")
         return ("\n\n".join(blocks) + "\n").encode()
 
     files = {DEFAULTS: lines(first, shared, *warnings)}
@@ -128,3 +160,10 @@ def _conf_files(plan: Plan) -> dict[str, bytes]:
             own = [name for name in stage.conf if name not in shared]
             files[stage_file(stage.name)] = lines(stage, own, f"Read after {DEFAULTS}.")
     return files
+
+
+def _secrets_file(plan: Plan) -> dict[str, bytes]:
+    """A plan that was read without its secrets has none to write."""
+    lines = [property_line(k, v) for k, v in plan.spark_conf().items() if k in plan.secrets]
+    note = _comment(f"Read after {DEFAULTS}. Keep this file out of images and version control.")
+    return {SECRETS_FILE: "\n".join([note, *lines, ""]).encode()} if lines else {}

@@ -11,6 +11,7 @@ from pathlib import Path
 from sparkfit.bundle.render import render
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.model.plan import Plan
+from sparkfit.model.secrets import SECRETS_FILE
 
 # {"format": 1, "files": {name: [the SHA-256 of each content that is ours]}}
 CHECKSUMS = ".sparkfit-checksums.json"
@@ -19,7 +20,7 @@ _ENTRY = "run.sh"
 
 
 def write_bundle(plan: Plan, folder: Path, *, force: bool = False) -> Path:
-    files = render(plan)
+    files = render(plan, folder.absolute())
     try:
         if folder.exists() and not folder.is_dir():
             raise UsageError(f"{folder} is a file. Name a folder for the bundle.")
@@ -60,7 +61,8 @@ def _install(
         draft = Path(t, "bundle")
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).touch(0o777 if content.startswith(b"#!") else 0o666)
+            mode = 0o777 if content.startswith(b"#!") else 0o666
+            (draft / name).touch(0o600 if name == SECRETS_FILE else mode)
             (draft / name).write_bytes(content)
         _save(draft / CHECKSUMS, {name: [_digest(content)] for name, content in files.items()})
         if fresh:
@@ -90,6 +92,7 @@ def _edited(path: Path, digests: list[str]) -> bool:
 
 
 def _save(path: Path, files: Mapping[str, list[str]]) -> Path:
+    path.touch(0o600 if SECRETS_FILE in files else 0o666)  # A checksum lets anybody test a guess.
     path.write_text(json.dumps({"format": FORMAT, "files": files}, indent=1, sort_keys=True) + "\n")
     return path
 

@@ -9,10 +9,12 @@ from sparkfit.bundle.submit_files import with_manager_files
 from sparkfit.checks.drift import moved_to
 from sparkfit.checks.own_script import check_script
 from sparkfit.checks.setup import Setup
+from sparkfit.checks.site_defaults import check_site
 from sparkfit.checks.slurm import check_sbatch, has_slurm
 from sparkfit.checks.static import check_dictionaries, check_input, check_static, disk_needs
 from sparkfit.cluster.address import check_master, is_local
 from sparkfit.cluster.process import Deadline
+from sparkfit.cluster.settings import own_python
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding, Report, Severity
 from sparkfit.hardware.detect import detect
@@ -43,6 +45,7 @@ def check(setup: Setup, deadline: Deadline, *, static: bool, master: str | None)
     if plan:
         findings += _preflight(setup, plan, cluster, "warning" if static else "error")
         findings += (each for each in plan.findings if each.id in _STILL_TRUE)
+        findings += check_site(setup.applications[0], plan)
     if any(each.id in ("file-encoding", "paths-conflict") for each in findings):
         return Report.of(findings)  # the other checks would use those files or paths
     findings += check_static(setup)
@@ -125,6 +128,8 @@ def _probe(setup: Setup, master: str | None, deadline: Deadline) -> list[Finding
     speedups = workload_of(work).task_speedups(work) if work else {}
     held, shared = held_by_earlier_run(setup.paths), bool(work and not work.own)
     needs = Needs(paths, disk_needs(setup), held, imports, speedups, shared)
+    if setup.plan and shared:
+        conf = own_python(master) | conf
     with tempfile.TemporaryDirectory(prefix="sparkfit-") as folder:
         if setup.plan and master and master.startswith(application.site.manager.master_prefix):
             conf = with_manager_files(conf, setup.plan, Path(folder), setup.bundle)

@@ -1,10 +1,11 @@
 """What a dry run checks: the applications that would be submitted, and where."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sparkfit.checks.origins import Origin
+from sparkfit.cluster.settings import gpu_environment
 from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware
@@ -28,6 +29,8 @@ class Application:
     place: str = ""  # the `file:line` that submits it
     described: bool = True  # if not, the site's hardware is not what the job will run on
     driver_ram: int | None = None  # of the driver's machine, if that is not among the site's
+    environment: Mapping[str, str] = field(default_factory=dict)  # that its launcher sets
+    fallbacks: Mapping[str, str] = field(default_factory=dict)  # which the site's settings outrank
 
     def origins_of(self, finding: Finding) -> list[Origin]:
         """Where a finding's settings are written, variables first, or else where the job is."""
@@ -59,10 +62,19 @@ class Setup:
 
     @classmethod
     def of(cls, plan: Plan) -> "Setup":
-        site = plan.site
+        first = Application(
+            Conf({}),
+            plan.site,
+            plan.offers,
+            plan.work,
+            environment=gpu_environment(plan),
+            fallbacks=plan.fallbacks,
+        )
         return cls(
             tuple(
-                Application(Conf(each.conf | each.options), site, plan.offers, plan.work, each.name)
+                replace(
+                    first, conf=Conf(plan.spark_conf(each.name) | each.options), stage=each.name
+                )
                 for each in plan.stages
             ),
             plan.paths,

@@ -16,6 +16,7 @@ from sparkfit.cli.flags import ONLY_FOR_BUNDLES, PLANNING, group_of
 from sparkfit.errors import SparkfitError, UsageError
 from sparkfit.findings import Finding, Report
 from sparkfit.planning.options import HARDWARE, Options
+from sparkfit.units import printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
@@ -79,7 +80,7 @@ def _fail(error: SparkfitError, as_json: bool) -> NoReturn:
 
 
 def table(rows: Iterable[Sequence[str]]) -> None:
-    cells = list(rows)
+    cells = [list(map(printable, row)) for row in rows]
     widths = [max(len(row[at]) for row in cells) for at in range(len(cells[0]))]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
@@ -93,9 +94,14 @@ def print_findings(findings: Iterable[Finding], stream: TextIO | None = None) ->
     colours = {"error": "red", "warning": "yellow", "info": None}
     for finding in findings:
         label = typer.style(f"{finding.severity} [{finding.id}]", fg=colours[finding.severity])
-        typer.echo(fill(f"{label} {finding.message}", "", stream), stream)
+        typer.echo(fill(f"{label} {_plain(finding.message)}", "", stream), stream)
         if finding.fix:
-            typer.echo(fill(f"fix: {finding.fix}", "  ", stream), stream)
+            typer.echo(fill(f"fix: {_plain(finding.fix)}", "  ", stream), stream)
+
+
+def _plain(text: str) -> str:
+    """A finding may name a file or a column, whose control codes must not reach the terminal."""
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def fill(text: str, indent: str, stream: TextIO | None = None) -> str:

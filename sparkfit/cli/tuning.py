@@ -11,6 +11,7 @@ from sparkfit.bundle.layout import DEFAULT_BUNDLE, DEFAULTS
 from sparkfit.cli.command import Json, command, print_findings, print_json, table
 from sparkfit.findings import Report
 from sparkfit.planning.options import Options
+from sparkfit.redaction import redacted
 from sparkfit.spark import keys
 from sparkfit.units import duration, human, plural, printable
 
@@ -75,7 +76,7 @@ def _as_json(stage: "StageRun") -> dict[str, Any]:
     total = stage.total
     return {
         "id": stage.id,
-        "name": stage.name,
+        "name": redacted(stage.name),
         "seconds": round(stage.ms / 1000, 3),
         "tasks": total.tasks,
         "slowest_task_seconds": stage.slowest.ms / 1000,
@@ -88,7 +89,7 @@ def _as_json(stage: "StageRun") -> dict[str, Any]:
 
 def _printable(text: str) -> str:
     """Text from the log, on one line and without a terminal's control codes."""
-    line = " ".join(printable(text).split())
+    line = " ".join(printable(redacted(text)).split())
     return line if len(line) <= _LONGEST_NAME else f"{line[: _LONGEST_NAME - 3]}..."
 
 

@@ -30,8 +30,7 @@ def show(plan: Plan) -> None:
     _meter("RAM", parts, plan.hardware.nodes[0].memory_bytes, first)
     stage = max(plan.stages, key=lambda each: sum(each.vram.values()))
     if stage.vram:
-        cards = [each.gpus[at] for each in plan.hardware.nodes for at in gpu.usable(each)]
-        pool = gpu.pool(Conf(stage.conf), gpu.smallest(cards), plan.stack).bytes
+        pool = gpu.pool(Conf(stage.conf), gpu.smallest(gpu.used(plan.site)), plan.stack).bytes
         _meter("VRAM", _vram(plan, stage), pool, " in each GPU's pool (derived, not measured)")
     for room in rooms(plan):
         parts = [(role, size, _share(room, role)) for role, size in room.at_peak.items()]

@@ -51,3 +51,13 @@ def on_loopback(master: str) -> bool:
     except (OSError, UnicodeError):
         return False
     return all(ipaddress.ip_address(address).is_loopback for address in found)
+
+
+def page_host(host: str, port: int) -> str:
+    """Where a master on `host` has its page. A bundle's master serves only its own loopback."""
+    try:
+        with socket.socket() as trial:
+            trial.bind((host, 0))  # which fails unless that is this machine
+            return LOOPBACK if trial.connect_ex((host, port)) else host
+    except OSError:
+        return host

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from sparkfit.cluster import settings
-from sparkfit.cluster.address import endpoints
+from sparkfit.cluster.address import endpoints, page_host
 from sparkfit.cluster.process import POLL_SECONDS, SCRIPTS, Deadline, within
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.submit import submit
@@ -99,7 +99,8 @@ def find_master(url: str, timeout: float, conf: Mapping[str, str] | None = None)
     """Ask the master where its web UI is. If `url` lists several masters, return the leader."""
     deadline = Deadline.after(timeout)
     find_runtime()
-    security = {k: v for k, v in (conf or {}).items() if k.startswith(SECURITY_PREFIXES)}
+    given = settings.over_the_site(conf or {}, {})
+    security = {k: v for k, v in given.items() if k.startswith(SECURITY_PREFIXES)}
     security |= settings.authentication()
     if (
         security.get("spark.authenticate", "").lower() == "true"
@@ -110,7 +111,7 @@ def find_master(url: str, timeout: float, conf: Mapping[str, str] | None = None)
     hosts = _listening(url, deadline)
     replies = _ask_ui_ports(url, hosts, security, deadline)
     masters = [
-        Master(url, f"http://{hosts[endpoint]}:{reply}")
+        Master(url, f"http://{page_host(hosts[endpoint], reply)}:{reply}")
         for endpoint, reply in replies.items()
         if isinstance(reply, int)
     ]
@@ -137,7 +138,7 @@ def read_state(master: Master, timeout: float) -> State:
         raise failure(
             "master-ui-unreachable",
             f"The master's list of workers could not be read from {master.ui}/json/: {error}.",
-            "Open that port to this machine, or describe the workers with --cores and --memory.",
+            "Run this on the master's machine, or describe the workers with --cores and --memory.",
         ) from None
 
 
@@ -199,7 +200,7 @@ def _ask_ui_ports(
         with submit(
             SCRIPTS / "ask_master.py",
             [str(answer), str(seconds), *hosts],
-            conf=security,
+            conf=security | settings.own_python("local"),
             master="local",
             log=Path(name, "log"),
             env=settings.temporary_files_in(Path(name)),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from sparkfit.errors import MORE_FILES, SparkfitError, failure
+from sparkfit.errors import MORE_FILES, failure
 from sparkfit.spark import version
 from sparkfit.spark.keys import PLUGIN_JAR
 from sparkfit.spark.stack import java_major
@@ -30,7 +30,10 @@ class Runtime:
 
 def find_runtime() -> Runtime:
     """Look as Spark does: in SPARK_HOME, else pyspark; and in JAVA_HOME, else on the PATH."""
-    home = _spark_home()
+    if not (home := installed_home()):
+        raise failure(
+            "spark-missing", "Spark was not found.", "Run pip install pyspark, or set SPARK_HOME."
+        )
     core = _core_jar(home)
     if not core or not (home / "bin" / "spark-submit").is_file():
         raise failure(
@@ -56,21 +59,24 @@ def _check_open_files(home: Path) -> None:
         raise failure("open-files", message, MORE_FILES)
 
 
+def installed_home() -> Path | None:
+    """The folder of the Spark that would run, if there is one."""
+    if home := os.environ.get("SPARK_HOME"):
+        return Path(home).absolute()
+    spec = find_spec("pyspark")
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
 def installed_spark() -> str | None:
-    """The version of the Spark that would run, if there is one. This needs no Java."""
-    try:
-        core = _core_jar(_spark_home())
-    except SparkfitError:
-        return None
+    """The version of that Spark. This needs no Java."""
+    core = _core_jar(home) if (home := installed_home()) else None
     return ".".join(map(str, version(core[2]))) if core else None
 
 
 def has_plugin() -> bool:
-    """Whether the RAPIDS plugin is among the jars of the Spark that would run."""
-    try:
-        return any(_spark_home().glob(f"jars/{PLUGIN_JAR}*.jar"))
-    except SparkfitError:
-        return False
+    """Whether the RAPIDS plugin is among the jars of that Spark."""
+    home = installed_home()
+    return home is not None and any(home.glob(f"jars/{PLUGIN_JAR}*.jar"))
 
 
 def _core_jar(home: Path) -> re.Match[str] | None:
@@ -79,17 +85,6 @@ def _core_jar(home: Path) -> re.Match[str] | None:
         for jar in sorted(home.glob("jars/spark-core_*.jar"))
     )
     return next(filter(None, jars), None)
-
-
-def _spark_home() -> Path:
-    if home := os.environ.get("SPARK_HOME"):
-        return Path(home).absolute()
-    spec = find_spec("pyspark")
-    if not spec or not spec.origin:
-        raise failure(
-            "spark-missing", "Spark was not found.", "Run pip install pyspark, or set SPARK_HOME."
-        )
-    return Path(spec.origin).parent
 
 
 def _java_program() -> Path:

@@ -1,15 +1,22 @@
-"""Settings on their way to a Spark process: the properties file, and the cluster's secret."""
+"""Settings on their way to a Spark process: the site's, the job's, and the cluster's secret."""
 
 import os
 import subprocess
 import sys
 from collections.abc import Mapping
+from itertools import starmap
 from pathlib import Path
+from secrets import token_hex
 
 from sparkfit.cluster.address import LOOPBACK_ENV, on_loopback
+from sparkfit.cluster.runtime import installed_home
+from sparkfit.cluster.scripts import layers
 from sparkfit.errors import UsageError, failure
 from sparkfit.files import TEMPLATES, read_bytes
-from sparkfit.spark.properties import property_line
+from sparkfit.model.plan import Plan
+from sparkfit.redaction import is_secret, without
+from sparkfit.spark import gpu
+from sparkfit.spark.properties import parse_properties, property_line
 from sparkfit.spark.traces import root_cause
 
 SECRET_VARIABLE = "SPARKFIT_SECRET_FILE"
@@ -38,18 +45,62 @@ def authentication() -> dict[str, str]:
     return {"spark.authenticate": "true", SECRET_KEY: secret}
 
 
-def write_properties(path: Path, conf: Mapping[str, str]) -> Path:
-    """Write `conf`, and the secret if there is one, for its owner's eyes only."""
-    lines = [property_line(key, value) for key, value in {**conf, **authentication()}.items()]
-    path.touch(mode=0o600)
-    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+def own_secret() -> dict[str, str]:
+    """The settings for daemons that we start. Without them, any user could run code there."""
+    return {"spark.authenticate": "true", SECRET_KEY: token_hex(32)}
+
+
+def site_defaults() -> dict[str, str]:
+    """The settings in the spark-defaults.conf of the Spark that would run."""
+    return _parsed(_site())
+
+
+def site_local_dirs() -> str | None:
+    """Where the site has Spark spill, if it says."""
+    return os.environ.get("SPARK_LOCAL_DIRS") or site_defaults().get("spark.local.dir")
+
+
+def over_the_site(conf: Mapping[str, str], fallbacks: Mapping[str, str]) -> dict[str, str]:
+    """All the settings that a job with `conf` gets here."""
+    return _parsed(_layered(conf, fallbacks))
+
+
+def write_job_properties(path: Path, conf: Mapping[str, str], fallbacks: Mapping[str, str]) -> Path:
+    """Write those as a properties file, with the cluster's secret unless `conf` has one."""
+    conf = conf if SECRET_KEY in conf else {**conf, **authentication()}
+    secrets = {key: value for key, value in conf.items() if is_secret(key, value)}
+    layers.write(path, _layered(conf, fallbacks), secrets)
     return path
 
 
+def write_properties(path: Path, conf: Mapping[str, str]) -> Path:
+    """Write `conf` alone, for its owner's eyes only."""
+    layers.write(path, _written(conf), {})
+    return path
+
+
+def _site() -> dict[str, str]:
+    home = installed_home()
+    return layers.site(home) if home else {}
+
+
+def _layered(conf: Mapping[str, str], fallbacks: Mapping[str, str]) -> dict[str, str]:
+    return layers.layered(_site(), [_written(conf)], fallbacks)
+
+
+def _written(conf: Mapping[str, str]) -> dict[str, str]:
+    return layers.entries("\n".join(starmap(property_line, conf.items())))
+
+
+def _parsed(written: Mapping[str, str]) -> dict[str, str]:
+    text = "".join(f"{key}={value}\n" for key, value in written.items())
+    return {key: value.strip() for key, value in parse_properties(text).items()} if text else {}
+
+
 def redact(text: str, conf: Mapping[str, str]) -> str:
-    """Text from a Spark process, without the secret that it was given."""
-    secret = {**conf, **authentication()}.get(SECRET_KEY)
-    return text.replace(secret, "(secret)") if secret else text
+    """Text from a Spark process, without the secrets that it was given."""
+    given = {**conf, **authentication()}
+    return without((value for key, value in given.items() if is_secret(key, value)), text)
 
 
 def with_user_name(environment: Mapping[str, str], folder: Path) -> dict[str, str]:
@@ -71,6 +122,23 @@ def driver_environment(master: str | None) -> dict[str, str]:
         return dict(GPU_ORDER_ENV)
     python = os.environ.get("PYSPARK_PYTHON", sys.executable)
     return GPU_ORDER_ENV | LOOPBACK_ENV | {"PYSPARK_PYTHON": python}
+
+
+def gpu_environment(plan: Plan, machine: int = 0) -> dict[str, str]:
+    """What keeps local Spark, or a worker that we start, to the GPUs that the plan counts on."""
+    manager, node = plan.site.manager, plan.hardware.machines[machine]
+    is_ours = manager.in_driver or (manager.has_workers and not plan.master)
+    devices = gpu.visible_devices(node, manager.in_driver) if is_ours else None
+    return {"CUDA_VISIBLE_DEVICES": devices} if devices else {}
+
+
+def own_python(master: str | None) -> dict[str, str]:
+    """The settings that keep sparkfit's job on its Python, where the site names another."""
+    tasks = driver_environment(master).get("PYSPARK_PYTHON")
+    driver = os.environ.get("PYSPARK_DRIVER_PYTHON", sys.executable)
+    return {"spark.pyspark.driver.python": driver} | (
+        {"spark.pyspark.python": tasks} if tasks else {}
+    )
 
 
 def spill_link(folder: Path, spill: Path) -> Path:

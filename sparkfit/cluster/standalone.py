@@ -12,7 +12,7 @@ from sparkfit.cluster.address import LOOPBACK, LOOPBACK_ENV
 from sparkfit.cluster.master import Master
 from sparkfit.cluster.process import LIGHT_JVM, POLL_SECONDS, Child, Deadline, spawn
 from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import GPU_ORDER_ENV, with_user_name, write_properties
+from sparkfit.cluster.settings import GPU_ORDER_ENV, own_secret, with_user_name, write_properties
 from sparkfit.errors import failure
 from sparkfit.spark import Offer, keys
 from sparkfit.spark.traces import root_cause
@@ -20,27 +20,45 @@ from sparkfit.units import MIB
 
 DAEMON_HEAP_BYTES = 256 * MIB  # assumed: ample for a few applications and their executors
 _START_SECONDS = 120
+# A worker's pages serve its executors' logs and environments to every user of the machine. Spark
+# cannot turn them off, so no request is allowed to fit.
+NO_PAGES = {"spark.ui.requestHeaderSize": "1"}
 
 
 @contextmanager
-def local_cluster(offer: Offer, folder: Path, *, env: Mapping[str, str]) -> Iterator[str]:
-    """Start a master and one worker with exactly the resources in `offer`, and yield its URL.
+def local_cluster(
+    offers: Sequence[Offer],
+    folder: Path,
+    *,
+    env: Mapping[str, str],
+    timeout: float = _START_SECONDS,
+) -> Iterator[tuple[Master, dict[str, str]]]:
+    """Start a master and a worker for each offer. Yield the master, and the settings that let in.
 
     `folder` gets the daemons' logs, and the executors' logs and spills, so it belongs on the
     scratch disk. The caller removes it.
     """
-    deadline = Deadline.after(_START_SECONDS)
+    deadline, secret = Deadline.after(timeout), own_secret()
     with (
-        start_master(folder) as master,
-        start_workers(master.url, [offer], folder, env=env, timeout=deadline.left),
+        start_master(folder, secret, timeout=timeout) as master,
+        start_workers(
+            master.url, offers, folder, secret | NO_PAGES, env=env, timeout=deadline.left
+        ),
     ):
-        yield master.url
+        yield master, secret
+
+
+def executor_logs(folder: Path, executor: str = "*/*") -> list[Path]:
+    """The logs of one APPLICATION/EXECUTOR of the cluster in `folder`, or of all, oldest first."""
+    return sorted(folder.glob(f"worker-*/work/{executor}/stderr"), key=lambda p: p.stat().st_mtime)
 
 
 @contextmanager
-def start_master(folder: Path, *, timeout: float = _START_SECONDS) -> Iterator[Master]:
+def start_master(
+    folder: Path, conf: Mapping[str, str], *, timeout: float = _START_SECONDS
+) -> Iterator[Master]:
     """Start a master. It picks its own ports, which are then read from its log."""
-    conf = {"spark.master.rest.enabled": "false"}
+    conf = {**conf, "spark.master.rest.enabled": "false"}
     with _daemon("master.Master", [], conf, {}, _new_folder(folder, "master")) as child:
         log = _await(child, "master", "I have been elected leader", Deadline.after(timeout))
         url = re.findall(r"Starting Spark master at (spark://\S+)", log)[-1]
@@ -53,6 +71,7 @@ def start_workers(
     url: str,
     offers: Sequence[Offer],
     folder: Path,
+    conf: Mapping[str, str],
     *,
     env: Mapping[str, str] | None = None,
     timeout: float = _START_SECONDS,
@@ -69,7 +88,8 @@ def start_workers(
             home = _new_folder(folder, "worker")
             args = ["--cores", str(offer.cores), "--memory", f"{offer.memory_bytes // MIB}m"]
             args += ["--work-dir", str(home / "work"), url]
-            daemon = _daemon("worker.Worker", args, _declare_gpus(offer, home), env or {}, home)
+            settings = {**conf, **_declare_gpus(offer, home)}
+            daemon = _daemon("worker.Worker", args, settings, env or {}, home)
             workers.append(stack.enter_context(daemon))
         for worker in workers:
             _await(worker, "worker", "Successfully registered with master", deadline)

@@ -10,7 +10,7 @@ from pathlib import Path
 from sparkfit.cluster.address import is_local
 from sparkfit.cluster.process import LIGHT_JVM, Child, spawn
 from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import driver_environment, with_user_name, write_properties
+from sparkfit.cluster.settings import driver_environment, with_user_name, write_job_properties
 
 
 @contextmanager
@@ -21,6 +21,7 @@ def submit(
     conf: Mapping[str, str],
     master: str,
     log: Path,
+    fallbacks: Mapping[str, str] | None = None,
     py_files: Sequence[Path] = (),
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
@@ -32,8 +33,8 @@ def submit(
         with submit(script, conf=conf, master="local[2]", log=log) as driver:
             status = driver.wait()
 
-    `conf` is used instead of spark-defaults.conf. A driver that is stopped has `grace` seconds
-    to release its executors before it is killed.
+    `conf` goes over the site's spark-defaults.conf, except for its `fallbacks`. A driver that is
+    stopped has `grace` seconds to release its executors before it is killed.
     """
     home = find_runtime().home
     environment = {**os.environ, **driver_environment(master), **(env or {})}
@@ -50,7 +51,8 @@ def submit(
             environment["SPARK_HOME"] = str(home)
         command: list[str | Path] = [home / "bin" / "spark-submit", "--master", master]
         command += ["--deploy-mode", "client"]
-        command += ["--properties-file", write_properties(folder / "spark.conf", conf)]
+        properties = write_job_properties(folder / "spark.conf", conf, fallbacks or {})
+        command += ["--properties-file", properties]
         if py_files:
             # As URIs, because Spark splits this list at commas and cuts a path at a '#'.
             command += ["--py-files", ",".join(path.absolute().as_uri() for path in py_files)]

@@ -10,6 +10,7 @@ from sparkfit.diagnose.logs import read_blocks
 from sparkfit.diagnose.signatures import Fault, catalogue
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
+from sparkfit.redaction import shown
 from sparkfit.units import human
 from sparkfit.workloads.dlrm import EMBEDDING_WIDTH
 
@@ -48,7 +49,7 @@ def _finding(evidence: "Evidence", plan: Plan | None) -> Finding:
     fault, signature = catalogue().faults[evidence.id], evidence.signature
     sighting, wording = evidence.sighting, evidence.detail or signature
     message, fix = wording.says, wording.fix or fault.fix
-    quote = sighting.quote(signature)
+    quote = sighting.quote(signature, plan.secrets.values() if plan else ())
     if signature.subject:
         named = re.search(signature.subject, quote)
         fix = fix.format(subject=named[1] if named else "it")
@@ -66,7 +67,7 @@ def _numbers(fault: Fault, plan: Plan) -> Iterator[str]:
         with suppress(KeyError):  # it names a figure that this plan lacks
             yield sentence.format_map(figures)
     conf = plan.spark_conf()
-    if settings := [f"{key}={conf[key]}" for key in fault.settings if key in conf]:
+    if settings := [f"{key}={shown(key, conf[key])}" for key in fault.settings if key in conf]:
         yield f"For this hardware, sparkfit sets {', '.join(settings)}."
 
 

@@ -22,6 +22,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparkfit.diagnose.signatures import Detail, Lines, Signature, catalogue
+from sparkfit.redaction import redacted, without
 from sparkfit.spark.traces import LOG_ENTRY, Line
 from sparkfit.units import KIB, printable
 
@@ -66,9 +67,9 @@ class Sighting:
         trace = [next(lines), *takewhile(lambda text: not LOG_ENTRY.search(text), lines)]
         return bool(_matches(pa.array(trace), detail.match).any())
 
-    def quote(self, signature: Signature) -> str:
+    def quote(self, signature: Signature, secrets: Iterable[str]) -> str:
         """Return the line, or the part of a long one around the match, as printable text."""
-        raw = next(self.lines())[1].rstrip().encode()
+        raw = redacted(without(secrets, next(self.lines())[1])).rstrip().encode()
         at = pc.find_substring_regex(pa.scalar(raw), "|".join(signature.match)).as_py()
         start = max(0, min(at - _QUOTE_BYTES // 3, len(raw) - _QUOTE_BYTES))
         end = start + _QUOTE_BYTES

@@ -14,7 +14,7 @@ from sparkfit.job.events import Event, Failure, send
 from sparkfit.job.progress import OnProgress
 from sparkfit.job.workspace import Workspace
 from sparkfit.locations import check_apart, check_places
-from sparkfit.model.plan_file import load_plan
+from sparkfit.model.plan_file import read_plan
 from sparkfit.output.manifest import Summary
 
 
@@ -47,7 +47,7 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
 
     from sparkfit.job.pipeline import run_job
 
-    plan = load_plan(args.plan)
+    plan = read_plan(args.plan)
     scratch = args.scratch or plan.paths.scratch
     paths = replace(plan.paths, input=args.input, output=args.output, scratch=scratch)
     UsageError.raise_for(check_places(args.input, args.output, scratch, renamed=True, here=True))

@@ -14,6 +14,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -73,8 +74,9 @@ class Tasks:
         batches = [[(index, items[index]) for index in share] for share in shares]
         failures = self._context.accumulator([], AddingAccumulatorParam[Any]([]))
         rdd = self._context.parallelize(batches, len(batches))
-        action = rdd.flatMap(partial(_run_batch, function, failures)).collect
-        results = dict(self.watch(action, failures))
+        with _safe_imports(self._context):
+            action = rdd.flatMap(partial(_run_batch, function, failures)).collect
+            results = dict(self.watch(action, failures))
         return [results[index] for index in range(len(items))]
 
     def map_or_run(
@@ -150,6 +152,17 @@ class Tasks:
             total += sum(stage.numTasks for stage in begun)
             active += sum(stage.numActiveTasks for stage in begun)
         return done + sum(ended.values()), total + sum(ended.values()), running and not active
+
+
+@contextmanager
+def _safe_imports(context: SparkContext) -> Iterator[None]:
+    """In local mode Python workers start in the current folder, and would import from it."""
+    theirs = context.environment
+    context.environment = theirs | {"PYTHONSAFEPATH": "1"}
+    try:
+        yield
+    finally:
+        context.environment = theirs
 
 
 def _balance(costs: Sequence[float], tasks: int) -> list[list[int]]:

@@ -10,6 +10,7 @@ from sparkfit.dataset.model import Dataset, Tables, split_rows
 from sparkfit.errors import checked, unknown
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Partition
+from sparkfit.redaction import REDACTED
 from sparkfit.spark import Containers, Offer, Site, Stack
 from sparkfit.spark.managers import MANAGERS
 from sparkfit.units import human, plural
@@ -31,6 +32,7 @@ class OwnJob:
     scratch_bytes: int
     cached_bytes: int = 0
     runs_python: bool = True  # in its tasks
+    measured: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,11 @@ class Work:
         return self.own
 
     @property
+    def is_untried(self) -> bool:
+        """Whether it is a job whose code is not known, and of which no run was measured."""
+        return self.own is not None and not self.own.measured
+
+    @property
     def data_bytes(self) -> int:
         """The size of the input once it is unpacked."""
         return self.own.tables.memory_bytes if self.own else self.clicks.text_bytes
@@ -118,6 +125,7 @@ class Stage:
     vram: dict[str, int]  # peak use of each GPU, by part
     options: dict[str, str] = field(default_factory=dict)  # the job's own flags
     seconds: float | None = None
+    fallbacks: tuple[str, ...] = ()  # the keys of `conf` that the site's own settings outrank
 
 
 @dataclass(frozen=True)
@@ -178,6 +186,8 @@ class Plan:
     alternatives: tuple[Alternative, ...] = ()
     freed_bytes: int = 0  # the room that the output takes over from scratch
     partition: Partition | None = None
+    # The values that the stages and plan.json have only as REDACTED. See model/secrets.py.
+    secrets: dict[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         stage = self.stages[0]
@@ -203,6 +213,11 @@ class Plan:
         return self.hardware.is_here or self.partition is not None
 
     @property
+    def fallbacks(self) -> dict[str, str]:
+        """The settings that give way to the site's spark-defaults.conf."""
+        return {key: stage.conf[key] for stage in self.stages for key in stage.fallbacks}
+
+    @property
     def peak_ram_bytes(self) -> int:
         """The most RAM that all of the job's processes take at once on the first node."""
         spark = max(sum(stage.ram.values()) for stage in self.stages)
@@ -216,16 +231,16 @@ class Plan:
     def spark_conf(self, stage: str | None = None) -> dict[str, Any]:
         """Return one stage's settings or, by default, settings that are safe for every stage.
 
-        They are all that `spark-submit` or a session builder needs, except the master. The values
-        are strings, and are typed as Any so that `builder.config(map=...)` takes them.
+        They are all that `spark-submit` or a session builder needs, secrets included, except the
+        master. The values are strings, typed as Any so that `builder.config(map=...)` takes them.
         """
         by_name = {each.name: each.conf for each in self.stages}
         if stage is None:
             # Stages differ only in their partitions, and the train split needs the most.
-            return dict(by_name.get("train", self.stages[0].conf))
+            stage = "train" if "train" in by_name else self.stages[0].name
         if checked(stage, "stage", str) not in by_name:
             raise unknown("stage", stage, by_name)
-        return dict(by_name[stage])
+        return {k: v for k, v in (by_name[stage] | self.secrets).items() if v != REDACTED}
 
     def session(self) -> "SparkSession":
         """Start Spark with the planned master and settings, and return the session.

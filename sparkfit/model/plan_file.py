@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import msgspec
@@ -10,16 +10,20 @@ import msgspec
 from sparkfit.errors import UsageError, checked
 from sparkfit.files import read_bytes
 from sparkfit.model.plan import Plan
+from sparkfit.model.secrets import with_secrets_apart, with_stored_secrets
+from sparkfit.redaction import REDACTED
 from sparkfit.spark.managers import MANAGERS, SLURM
 from sparkfit.units import MIB
 
 PLAN_FILE = "plan.json"
-_NEWEST = 4
+_NEWEST = 5
 
 
 def format_for(plan: Plan) -> int:
     """The oldest format that can hold it, so that earlier releases read what they understand."""
     work = plan.work
+    if plan.secrets:
+        return 5
     if plan.site.manager is SLURM:
         return 4
     if work.own:
@@ -30,16 +34,25 @@ def format_for(plan: Plan) -> int:
 
 
 def plan_json(plan: Plan) -> str:
-    return json.dumps({"format": plan.format} | asdict(plan), indent=2) + "\n"
+    hidden = {"secrets": dict.fromkeys(plan.secrets, REDACTED)}
+    return json.dumps({"format": plan.format} | asdict(plan) | hidden, indent=2) + "\n"
 
 
 def load_plan(path: str | os.PathLike[str]) -> Plan:
     """Read the plan of a bundle, given the bundle's folder or its plan.json.
 
-    Edits to the bundle's other files are not in it; `dry_run` reads those.
+    Its secrets come from the bundle's secrets.conf. Edits to the bundle's other files are not in
+    it; `dry_run` reads those.
     """
     checked(path, "path", str, os.PathLike)
     file = Path(path, PLAN_FILE) if Path(path).is_dir() else Path(path)
+    # Up to format 4, secrets were stored among the other settings.
+    plan = with_secrets_apart(with_stored_secrets(read_plan(file), file.parent), {})
+    return replace(plan, format=format_for(plan)) if plan.secrets else plan
+
+
+def read_plan(file: Path) -> Plan:
+    """The plan as it is stored, without its secrets."""
     again = "Write the bundle again with `sparkfit generate`."
     try:
         document = json.loads(read_bytes(file, 16 * MIB))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from sparkfit.cluster.settings import site_local_dirs
 from sparkfit.findings import Finding
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.locations import is_url, local_path, nearest_existing
@@ -121,7 +122,8 @@ def _described(node: Node, role: str) -> tuple[int | None, str]:
 def _unnamed_folder(plan: Plan) -> str | None:
     """Where on this machine the job is taken to write, if the options name no folder."""
     if plan.work.own:  # A login node's temporary folder is not that of Slurm's nodes.
-        return (os.environ.get("TMPDIR") or "/tmp") if plan.hardware.is_here else None
+        named = os.environ.get("SCRATCH") or site_local_dirs() or os.environ.get("TMPDIR")
+        return (named or "/tmp").partition(",")[0] if plan.hardware.is_here else None
     return "." if plan.has_files_here else None
 
 

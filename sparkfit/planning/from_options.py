@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sparkfit.cluster.runtime import installed_spark
+from sparkfit.cluster.settings import site_defaults
 from sparkfit.dataset.model import Dataset, too_few_rows
 from sparkfit.dataset.profiles import load_dataset
 from sparkfit.errors import SparkfitError, UsageError
@@ -13,6 +14,7 @@ from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url
 from sparkfit.model.plan import Plan, Work
 from sparkfit.model.plan_file import format_for
+from sparkfit.model.secrets import with_secrets_apart
 from sparkfit.planning import free_space
 from sparkfit.planning.alternatives import RECOMMENDED, Attempt, choose
 from sparkfit.planning.input import own_job, read_input
@@ -60,6 +62,7 @@ def _attempt(options: Options, target: Target, work: Work, notes: Sequence[Findi
         left_out = [each for node in hardware.nodes for each in gpu.left_out(node)]
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
     plan = _size(options, replace(target, hardware=hardware), work)
+    plan = with_secrets_apart(plan, site_defaults())
     plan = replace(plan, format=format_for(plan), partition=target.partition)
     UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
     found = [*plan.findings, *notes, *obstacles, *plan.hardware.notes, *left_out, *advise(plan)]
@@ -145,7 +148,6 @@ def _data(options: Options, hardware: Hardware) -> tuple[Dataset, list[Finding]]
 
 def _size(options: Options, target: Target, work: Work) -> Plan:
     workload, nodes, jar = options.workload, gpu.usable_nodes(target.hardware), options.rapids_jar
-    gpus = list(dict.fromkeys(each for node in nodes for each in node.gpus))
     (scala, in_jar), installed = plugin_in(jar or ""), installed_spark()
     wanted = (options.spark_version, options.rapids_version or in_jar, scala)
     stack = choose_stack(
@@ -161,7 +163,9 @@ def _size(options: Options, target: Target, work: Work) -> Plan:
         notes += check_keys(options.set, stack.rapids)
         UsageError.raise_for(notes)
     sites = (Site(h, stack, m, target.containers) for h, m in _managers(target, options))
-    inputs = (Inputs(s, target.master, work, options.paths, options.set, gpus) for s in sites)
+    inputs = (
+        Inputs(s, target.master, work, options.paths, options.set, gpu.used(s)) for s in sites
+    )
     plan = make_plan(inputs, compare=not workload.prefers_workers)
     UsageError.raise_for(check_start(Conf(plan.spark_conf()), plan.site.manager))
     return replace(plan, findings=(*plan.findings, *notes))

@@ -129,8 +129,9 @@ def _disks(plan: Plan, conf: Conf) -> Finding:
     if node <= DEFAULT_NODE_DISK:
         return Finding.info("pod-disks", message)
     fix = (
-        "With less, the pods stay Pending. Give the nodes larger disks, or put the kubelet's "
-        "folder on their local NVMe, which EKS leaves unused by default."
+        f"With less, the pods {'may be evicted' if plan.work.is_untried else 'stay Pending'}. Give "
+        "the nodes larger disks, or put the kubelet's folder on their local NVMe, which EKS leaves "
+        "unused by default."
     )
     if not plan.work.own:
         fix += " --backend arrow needs next to none."

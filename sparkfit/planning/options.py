@@ -20,6 +20,7 @@ from sparkfit.model.plan import MAX_IDS, OwnJob, Paths, Work
 from sparkfit.output import FORMATS
 from sparkfit.output.earlier import open_earlier
 from sparkfit.output.manifest import Manifest
+from sparkfit.redaction import redacted
 from sparkfit.spark.managers import MANAGERS
 from sparkfit.units import TIB, human, parse_size
 from sparkfit.workloads.builtin.knobs import MAX_JOINS
@@ -209,7 +210,7 @@ def _pins(given: Any) -> dict[str, str]:
             else [checked(t, "An item of set", str) for t in given]
         )
         if broken := [text for text in texts if "=" not in text]:
-            raise UsageError(f"--set {broken[0]!r} has no value. Write --set KEY=VALUE.")
+            raise UsageError(f"--set {redacted(broken[0])!r} has no value. Write --set KEY=VALUE.")
         given = dict(text.split("=", 1) for text in texts)
     pins = {}
     for name, value in given.items():

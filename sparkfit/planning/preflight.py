@@ -9,10 +9,11 @@ from pathlib import Path, PurePath
 
 from sparkfit.cluster.runtime import has_plugin
 from sparkfit.errors import UsageError
-from sparkfit.findings import Finding, Report, Severity
+from sparkfit.findings import Finding, Report, Severity, listed
 from sparkfit.hardware.model import Hardware
 from sparkfit.locations import absolute, check_apart, check_places, is_url, local_path
 from sparkfit.model.plan import Paths, Plan
+from sparkfit.model.secrets import SECRETS_FILE, SECRETS_VARIABLE
 from sparkfit.planning.kubernetes import check_kubernetes
 from sparkfit.planning.pods import pod_paths
 from sparkfit.planning.slurm import check_slurm
@@ -39,6 +40,7 @@ def preflight(plan: Plan, conf: Conf, *, starting: bool = False) -> Iterator[Fin
     here = (starting or plan.has_files_here) and not in_image
     yield from check_combination(workload, plan.stack, manager, plan.hardware)
     yield from check_folders(paths, workload, here=here, starting=starting)
+    yield from _check_secrets(plan, conf)
     if starting:
         yield from _check_event_log(conf)
     if manager in _MANAGER_CHECKS:
@@ -87,6 +89,22 @@ def check_combination(
         if causes := [cause for cause, holds in faults.items() if holds]:
             message = f"NVIDIA's image cannot run this plan: {'; '.join(causes)}."
             yield Finding.error("cannot-run", message, "Use --stack current.")
+
+
+def _check_secrets(plan: Plan, conf: Conf) -> Iterator[Finding]:
+    if missing := tuple(key for key in plan.secrets if key not in conf):
+        message = f"The bundle's {SECRETS_FILE}, which holds {listed(missing)}, could not be read."
+        fix = f"Copy it there, or name it in {SECRETS_VARIABLE}."
+        yield Finding.error("bundle-incomplete", message, fix, missing)
+    # The launcher hands such options to Java 9 or later in a file, which is on its own machine.
+    is_spread = plan.needs_a_cluster or not (plan.master is None or plan.site.manager.in_driver)
+    for key in (key for key in plan.secrets if key.endswith("JavaOptions")):
+        if plan.stack.java < 9 or (is_spread and not key.startswith("spark.driver.")):
+            message = (
+                f"{key} holds a secret, and would be on a command line that any user can read."
+            )
+            fix = "Put those options in a file of mode 600 on each machine, and give @FILE there."
+            yield Finding.error("cannot-run", message, fix, (key,))
 
 
 def _check_event_log(conf: Conf) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from itertools import groupby
 from typing import Literal
 
 from sparkfit.errors import UsageError
+from sparkfit.redaction import redacted
 from sparkfit.units import KIB, human
 
 # Assumed: a few seconds of work at most. NVIDIA's longest script takes a sixtieth of it.
@@ -91,7 +92,7 @@ def known_end(text: Text) -> str:
 
 def shorten(source: str) -> str:
     """Cut `source` down to one short line that a message can quote."""
-    line = " ".join(source[:200].split())
+    line = " ".join(redacted(source[:200]).split())
     return line if len(line) <= 60 else line[:57] + "..."
 
 

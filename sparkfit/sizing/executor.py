@@ -13,6 +13,7 @@ from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudge
 from sparkfit.workloads.registry import workload_of
 from sparkfit.workloads.workload import Workload
 
+STOCK_HEAP = GIB  # documented: Spark's default, for the driver and for an executor
 DRIVER_BYTES_FOR_A_SLOT = 2 * MIB  # assumed: task metadata and shuffle map statuses
 
 Stages = Mapping[str, tuple[Draft, Demand]]
@@ -60,8 +61,8 @@ def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
     confs = {name: drafts.get(name, draft) for name in workload.stages}
     stages = {n: (c, footprint.demand_of(c, site, work, n, at_once)) for n, c in confs.items()}
     for draft in drafts.values():
-        _put_memory(draft, site, [demand for _, demand in stages.values()], at_once)
-        _put_constants(draft, site, workload)
+        _put_memory(draft, inputs, shape, [demand for _, demand in stages.values()], at_once)
+        _put_constants(draft, inputs, workload)
         site.manager.tune(draft, shape.executors, min(node.cores for node in site.hardware.nodes))
     return stages
 
@@ -91,12 +92,13 @@ def _put_cores(draft: Draft, inputs: Inputs, shape: Shape) -> int:
         why += f" A standalone master goes by {keys.CORES_MAX} instead." * manager.has_workers
         draft.put(keys.INSTANCES, shape.executors, why)
         draft.put(keys.DYNAMIC, False, "Memory is planned for a fixed number of executors.")
-    draft.put(
-        keys.PARALLELISM,
-        tasks * shape.executors,
-        f"There is one partition for each task slot: {plural(shape.executors, 'executor')} x "
-        f"{tasks}. Spark's default counts only the executors that have registered so far.",
-    )
+    if not inputs.work.is_untried:  # Once it is set, an RDD's shuffle has only so many partitions.
+        draft.put(
+            keys.PARALLELISM,
+            tasks * shape.executors,
+            f"There is one partition for each task slot: {plural(shape.executors, 'executor')} x "
+            f"{tasks}. Spark's default counts only the executors that have registered so far.",
+        )
     return tasks
 
 
@@ -115,14 +117,31 @@ def _heap(size: int) -> int:
     return rounded(max(size, MIN_HEAP))
 
 
-def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Concurrency) -> None:
-    needed = max(each.heap for each in demands)
+def _untried_heap(site: Site, shape: Shape, tasks: int, wanted: int) -> tuple[int, str]:
+    """The heap for a job of which nothing is known, and the sentence that says why."""
+    # By default a container has one task, and any other executor all of its machine's.
+    least = STOCK_HEAP * (tasks if site.manager.has_containers else 1)
+    half = min(map(site.usable_ram, site.hardware.nodes)) // 2 // shape.per_node // GIB * GIB
+    heap = min(int(wanted * shape.scale), half)
+    if heap < least:
+        return least, f" It gets {human(least)}, as Spark's defaults would give those tasks."
+    why = " It gets less, to leave at least half of the RAM to the job's Python."
+    return heap, why * (heap < wanted)
+
+
+def _put_memory(
+    draft: Draft, inputs: Inputs, shape: Shape, demands: Sequence[Demand], at_once: Concurrency
+) -> None:
+    site, needed = inputs.site, max(each.heap for each in demands)
     wanted = max(needed, *(each.heap_wanted for each in demands))
     largest = max(each.largest_broadcast for each in demands)
     driver = max(max(each.driver_heap, each.driver_wanted) for each in demands)
     why = f"An executor needs {human(needed)} of heap to run {plural(at_once.tasks, 'task')}"
     why += " beside its broadcast tables" * bool(largest)
     why += f", and {human(wanted)} to do so without spilling." if wanted > needed else "."
+    if inputs.work.is_untried:
+        wanted, bound = _untried_heap(site, shape, at_once.tasks, wanted)
+        wanted, driver, why = max(needed, wanted), max(driver, STOCK_HEAP), why + bound
     if site.manager.in_driver:
         why = f"In local mode the driver is the executor too. {why}"
         why += f" As the driver it needs {human(driver)}." * (driver > wanted)
@@ -151,21 +170,32 @@ def _put_memory(draft: Draft, site: Site, demands: Sequence[Demand], at_once: Co
             why += " Standalone Spark does not reserve it, but the plan does"
             why += ", and counts the plugin's host memory beside it." if draft.on_gpu else "."
         draft.put_size(keys.OVERHEAD, round_up(sum(parts.values()), 64 * MIB), why)
-    if keys.MAX_RESULT not in draft:
+    if not inputs.work.own:
         why = f"The driver collects each broadcast table, and the largest is {human(largest)}."
         why = why if largest else "The job broadcasts no table, so Spark's default is enough."
         draft.put_size(keys.MAX_RESULT, max(GIB, round_up(largest, GIB)), why)
 
 
-def _put_constants(draft: Draft, site: Site, workload: Workload) -> None:
+def _put_constants(draft: Draft, inputs: Inputs, workload: Workload) -> None:
     """Add the settings that do not depend on the hardware or the data."""
+    manager = inputs.site.manager
+    is_own_cluster = manager.has_workers and not inputs.master
     why = "If the job broadcasts a large table, that can take longer than the default 300 s."
-    draft.put("spark.sql.broadcastTimeout", 3600, why)
-    why = "The web UI has no login, and the task history that it keeps takes the driver's heap."
-    draft.put("spark.ui.enabled", False, why)
-    if not site.manager.in_driver:
+    draft.put_fallback("spark.sql.broadcastTimeout", 3600, why)
+    if is_own_cluster or not workload.is_users:  # The user's own job may read its REST API.
+        why = "The web UI has no login, and the task history that it keeps takes the driver's heap."
+        draft.put_fallback("spark.ui.enabled", False, why)
+    if inputs.gpus and not workload.is_users:  # whose results it could change
+        why = "Without this, plugins before 22.06 leave some of the job's operators on the CPU."
+        draft.put_fallback("spark.rapids.sql.incompatibleOps.enabled", True, why)
+    if is_own_cluster:
+        why = "The workers that sparkfit starts run no shuffle service, whatever the site's do."
+        draft.put("spark.shuffle.service.enabled", False, why)
+    if not manager.in_driver:
         why = "The driver must not give an executor up for lost during a long GC pause."
-        draft.put(keys.NETWORK_TIMEOUT, "600s", why)
-    if not (site.manager.in_driver or workload.is_users):
+        draft.put_fallback(keys.NETWORK_TIMEOUT, "600s", why)
+    if not (manager.in_driver or workload.is_users):
         why = "The input is on shared storage, so waiting for data locality gains nothing."
-        draft.put("spark.locality.wait", "0s", why)
+        draft.put_fallback("spark.locality.wait", "0s", why)
+        why = "Tasks write their own files, so two copies of one must not run at once."
+        draft.put("spark.speculation", False, why)

@@ -108,6 +108,8 @@ def _search(inputs: Inputs) -> Iterator[Plan]:
 
 
 def _useful_cores(inputs: Inputs) -> int:
+    if inputs.work.is_untried:  # It may compute much from little input.
+        return sum(node.cores * node.count for node in inputs.site.hardware.nodes)
     slots = max(2, ceil_div(inputs.work.data_bytes, TEXT_FOR_A_SLOT))
     return slots * Conf(inputs.pins).count(keys.TASK_CPUS, 1)
 
@@ -242,6 +244,7 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
                 vram=outcome.demand.vram,
                 options={k: v for k, v in settings.items() if k.startswith("--")},
                 seconds=round(times[name], 1) if times else None,
+                fallbacks=tuple(sorted(confs[name].fallbacks)),
             )
         )
     first, convert = site.hardware.nodes[0], workload_of(work).conversion

@@ -25,8 +25,6 @@ def load_plugin(draft: Draft, site: Site, jar: str | None, tasks: int) -> None:
         elif resolvable and not (stack.prebuilt or manager.runs_image):
             why = "Spark downloads the plugin by these Maven coordinates the first time it runs."
             draft.put_in_list("spark.jars.packages", stack.jars[0], why)
-    why = "Without this, plugins before 22.06 leave some of the job's operators on the CPU."
-    draft.put("spark.rapids.sql.incompatibleOps.enabled", True, why)
     if not manager.in_driver:
         draft.put(keys.EXECUTOR_GPUS, 1, "The plugin supports only one GPU in each executor.")
         why = f"The GPU is shared by {plural(tasks, 'task slot')}. Spark allows floor(1 / amount) "

@@ -9,6 +9,7 @@ from os.path import commonprefix
 
 from sparkfit.files import PROFILES
 from sparkfit.findings import Finding, mended_by
+from sparkfit.redaction import redacted, shown
 from sparkfit.spark import values
 from sparkfit.spark.stack import version
 
@@ -97,7 +98,9 @@ def _check_value(key: str, value: str, specs: list[str], reader: str) -> Iterato
         return
     spec = specs[-1]
     better = values.correction(spec, value)
-    message = f"{reader} rejects {value[:80]!r} for {key}: {values.wanted(spec, value)}."
+    message = (
+        f"{reader} rejects {shown(key, value)[:80]!r} for {key}: {values.wanted(spec, value)}."
+    )
     fix = {key: better} if better else f"Set {key} to {values.example(spec)}."
     yield values.bad_value(message, fix, key)
 
@@ -107,15 +110,15 @@ def _unknown_key(key: str, value: str) -> Finding:
         message = f"Only Spark 2 reads {key}. Since Spark 3 it is {now}."
         finding = Finding.warning("unknown-key", message, settings=(key,))
         return mended_by(finding, {now: value, key: None})
-    shown = key[:_LONGEST_KEY]
-    shown = shown if shown.isascii() and shown.isprintable() else ascii(shown)
+    name = redacted(key[:_LONGEST_KEY])
+    name = name if name.isascii() and name.isprintable() else ascii(name)
     if meant := _meant(key[:_LONGEST_KEY]):
-        message = f"{shown} is not a setting, so Spark ignores it in silence. Did you mean {meant}?"
+        message = f"{name} is not a setting, so Spark ignores it in silence. Did you mean {meant}?"
         finding = Finding.error("unknown-key", message, f"Write {meant}.", (key,))
         # Text may be a password, which a fix must not repeat.
         is_text = _type_of(meant) == "text" or not value
         return finding if is_text else mended_by(finding, {meant: value, key: None})
-    message = f"{shown} is not a setting of Spark or of the RAPIDS plugin."
+    message = f"{name} is not a setting of Spark or of the RAPIDS plugin."
     fix = "Remove it, unless your own code reads it."
     return Finding.info("unknown-key", message, fix, (key,))
 

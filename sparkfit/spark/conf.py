@@ -105,11 +105,18 @@ class Draft(Conf):
         super().__init__(pins)
         self._pins = pins
         self.reasons = dict.fromkeys(pins, "You pinned this with --set.")
+        self.fallbacks: list[str] = []
 
     def put(self, key: str, value: object, reason: str) -> None:
         if key not in self._pins:
             self.values[key] = str(value).lower() if isinstance(value, bool) else str(value)
             self.reasons[key] = reason
+
+    def put_fallback(self, key: str, value: object, reason: str) -> None:
+        """Set something that does not size the job, and so gives way to the site's own value."""
+        self.put(key, value, f"{reason} The site's spark-defaults.conf outranks this.")
+        if key not in self._pins:
+            self.fallbacks.append(key)
 
     def put_in_list(self, key: str, entry: str, reason: str) -> None:
         """Set a comma-separated list to `entry`, or add `entry` to the list that is pinned."""

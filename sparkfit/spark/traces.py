@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from sparkfit.redaction import redacted
+
 _THROWN = re.compile(r"(?<![\w$.])(?:[\w$]+\.)*(?:[A-Z][\w$]*)?(?:Exception|Error)(?=: |:?$)")
 # The line that ends a Python traceback, whatever the class is called.
 _RAISED = re.compile(r"[A-Za-z_][\w.]*(: |$)")
@@ -80,7 +82,7 @@ def root_cause(text: str, *, is_log: bool = True) -> str:
 
     Failing that, it is the JVM's complaint about its options, the first error, or the last line.
     """
-    lines = [line for line in text.splitlines() if line.strip()]
+    lines = [line for line in redacted(text).splitlines() if line.strip()]
     # A log may have stack traces that Spark only warned of and survived, before its first error.
     starts = [at for at, line in enumerate(lines) if _FATAL.search(line)] if is_log else [0]
     for start in starts:

@@ -67,7 +67,7 @@ def operator_cores(at_once: Concurrency) -> float:
 
 def put_java_options(draft: Draft, options: str, reason: str) -> None:
     for role in ("driver", "executor"):
-        draft.put(f"spark.{role}.extraJavaOptions", options, reason)
+        draft.put_fallback(f"spark.{role}.extraJavaOptions", options, reason)
 
 
 def put_batch_rows(draft: Draft, row: int = GPU_ROW) -> int:

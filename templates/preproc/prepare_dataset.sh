@@ -11,6 +11,6 @@ if [[ ${3:-Spark} != Spark ]]; then
     exit 2
 fi
 export ASKED_MODE=${2:-} OUTPUT_FORMAT=binary DLRM_CHECKOUT=${DLRM_CHECKOUT:-$here/..}
-export PARQUET_DIR=${output_path:-/data/dlrm/output} SCRATCH=${conversion_intermediate_dir:-${SCRATCH:-}}
+export PARQUET_DIR=${output_path:-/data/dlrm/output} SPARKFIT_SCRATCH=${conversion_intermediate_dir:-${SPARKFIT_SCRATCH:-}}
 exec "$here/sparkfit/run.sh" "${download_dir:-/data/dlrm/criteo}" \
     "${final_output_dir:-/data/dlrm/binary_dataset}" "${1:-}"

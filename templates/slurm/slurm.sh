@@ -25,8 +25,7 @@ run_in_allocation() {
     make_private
     trap 'stop_job; stop_all' EXIT
     open_local_disk
-    export SPARKFIT_SECRET_FILE=$private/secret
-    od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >"$SPARKFIT_SECRET_FILE"
+    make_secret
     find_address
 
     touch "$private/master.log" "$private/workers.log"
@@ -78,7 +77,7 @@ check_allocation() {
 
 # prepare_image ARGUMENT...: the image has its own Python, Java and Spark, and sees what the job names.
 prepare_image() {
-    local path paths=("$bundle" "$PWD" "${SCRATCH:-}" "${DLRM_CHECKOUT:-}" "${PARQUET_DIR:-}" "${planned_paths[@]}")
+    local path paths=("$bundle" "$PWD" "$secrets" "${SPARK_CONF_DIR:-}" "${DLRM_CHECKOUT:-}" "${PARQUET_DIR:-}" "${planned_paths[@]}")
     apptainer=$(command -v apptainer || command -v singularity) ||
         die "SPARKFIT_IMAGE is set, and apptainer is not on the PATH. Load its module before sbatch."
     [[ -e $SPARKFIT_IMAGE ]] || misused "SPARKFIT_IMAGE, $SPARKFIT_IMAGE, does not exist. Check the path."
@@ -113,7 +112,7 @@ contained() {
 
 # open_local_disk: makes $private/spill, a link to a folder of this job's on the node's own disk.
 open_local_disk() {
-    local_disk=${LOCAL_SCRATCH:-${planned_spill:-${SLURM_TMPDIR:-${TMPDIR:-/tmp}}}}
+    local_disk=${planned_spill:-${LOCAL_SCRATCH:-${SLURM_TMPDIR:-${TMPDIR:-/tmp}}}}
     local_folder=$(mkdir -p -- "$local_disk" && mktemp -d -- "$(realpath -- "$local_disk")/sparkfit-$SLURM_JOB_ID.XXXXXX") ||
         die "$SLURMD_NODENAME cannot write in $local_disk. Set LOCAL_SCRATCH to a node's own disk."
     temporary+=("$local_folder")

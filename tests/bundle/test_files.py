@@ -11,7 +11,7 @@ from job.oracle import contents, line, random_days
 from sparkfit.files import TEMPLATES
 from support import TWO_T4, call, cli, documented, errors, tool
 
-ODD = "a b'c\"$(touch pwned)`touch pwned`\\,#*é\nd"
+ODD = "a b'c\"$(touch pwned)`touch pwned`\\,#*é😀\u2028\nd"
 KINDS = {
     "local": {"cores": 4, "memory": "16G", "gpus": 0},
     "nvidia": {**TWO_T4, "job": "nvidia"},

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -50,10 +51,17 @@ def check_output(result, output, real_data):
 
 
 def test_the_cpu_image_gives_nvidias_result_to_any_user(job, results, real_data):
-    bundle = sparkfit.plan(**job, gpus=0, scratch=results / "tmp").write("bundle")
+    secret = {"spark.hadoop.fs.s3a.secret.key": "Pl4nted-key"}
+    bundle = sparkfit.plan(**job, gpus=0, scratch=results / "tmp", set=secret).write("bundle")
+    (bundle / ".env").write_text("KEY=Pl4nted-too")
     call("chmod", "-R", "go=", bundle)  # as under umask 077
+    os.chown(bundle / "secrets.conf", 54321, 54321)
     build(bundle)
     check_output(as_54321(run_line(bundle)), results / "out", real_data)
+    grep = ("--entrypoint", "grep", "sparkfit", "-rlE", "Pl4nted|fs.s3a.secret", "/opt/bundle")
+    named = call("docker", "run", "--rm", *grep).stdout.split()
+    assert sorted(named) == ["/opt/bundle/plan.json", "/opt/bundle/spark-defaults.conf"]
+    assert call("docker", "run", "--rm", *grep[:4], "Pl4nted", "/opt/bundle").returncode == 1
 
     assert call("docker", "run", "--rm", "--entrypoint", "id", "sparkfit", "-u").stdout == "185\n"
     refused = call("docker", "run", "--rm", "sparkfit", "/opt/bundle", "/out")
@@ -120,9 +128,31 @@ def test_the_run_line_keeps_paths_as_text(engines):
     bundle = sparkfit.plan(profile="g4dn.xlarge", **places).write("bundle")
     line = f"id() {{ echo 7; }}; {run_line(bundle)}"
     assert call("bash", "-c", line, PATH=engines("docker")).stdout.split("\0")[3:-1] == [
-        *("--user", "7:7", "--gpus", "all", "-e", "SCRATCH=/scratch/tmp"),
+        *("--user", "7:7", "--gpus", "all"),
         *("-v", f"/mnt/{odd}/in:/input/in:ro", "-v", "/data:/data"),
         *("--mount", '"type=bind","source=/a:b","target=/scratch"'),
+        *("-e", "SPARKFIT_SCRATCH=/scratch/tmp"),
         *("sparkfit", "/input/in", f"/data/{odd}"),
     ]
     assert not list(Path().rglob("pwned"))
+
+
+@pytest.mark.parametrize(
+    ("places", "sources"),
+    [
+        ({"input": "/in", "output": "/out"}, ["/in", "/out"]),
+        ({"input": "/data/a/in", "output": "/data/b/out"}, ["/data/a/in", "/data/b"]),
+        ({"input": "~/in", "output": "~/out", "scratch": "~/tmp"}, ["~/in", "~/out", "~/tmp"]),
+        ({"input": "~", "output": "/a/b", "scratch": "/home/me"}, ["/asked", "/a", "/asked"]),
+    ],
+)
+def test_the_run_line_mounts_neither_the_root_nor_a_home(engines, places, sources, monkeypatch):
+    monkeypatch.setenv("HOME", "/people/me")
+    bundle = sparkfit.plan(cores=4, memory="16G", gpus=0, **places).write("bundle")
+    line, asked = (
+        f"id() {{ echo 7; }}; {run_line(bundle)}",
+        dict.fromkeys(("INPUT_FOLDER", "SCRATCH_FOLDER"), "/asked"),
+    )
+    words = call("bash", "-c", line, PATH=engines("docker"), **asked).stdout.split("\0")
+    mounted = [word.partition(":")[0] for flag, word in pairwise(words) if flag == "-v"]
+    assert mounted == [each.replace("~", "/people/me") for each in sources]

@@ -22,6 +22,7 @@ def test_any_path_is_text_and_a_second_run_writes_nothing(tmp_path):
     days = oracle.write_days(home / "in", DAYS)
     plan = sparkfit.plan(input=days, output=home / "out", scratch=home / "tmp", gpus=0)
     script = plan.write(home / "bundle") / "run.sh"
+    (tmp_path / "random.py").write_text("raise SystemExit('This is not the module.')")
     first = call(script)
     assert first.returncode == 0, first.stderr
     assert oracle.actual(home / "out") == oracle.expected(DAYS, 15)

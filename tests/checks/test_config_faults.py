@@ -113,10 +113,10 @@ def test_an_option_added_to_a_bundles_script_is_checked(bundle):
     assert_finding(found, "too-little-memory", "error", "500 GiB")
 
 
-def test_a_bundle_from_before_name_user_sh(bundle):
-    (bundle / "name-user.sh").unlink()
+def test_a_bundle_that_drops_the_sites_settings(bundle):
+    (bundle / "layers.py").unlink()
     record = json.loads((bundle / ".sparkfit-checksums.json").read_text())
-    del record["files"]["name-user.sh"]
+    del record["files"]["layers.py"]
     (bundle / ".sparkfit-checksums.json").write_text(json.dumps(record))
     assert_finding(check(bundle), "bundle-outdated", "warning")
 

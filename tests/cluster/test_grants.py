@@ -27,7 +27,7 @@ COUNT_SLOTS = """if True:
 
 @pytest.fixture(scope="module")
 def master(tmp_path_factory):
-    with start_master(tmp_path_factory.mktemp("master")) as master:
+    with start_master(tmp_path_factory.mktemp("master"), {}) as master:
         yield master
 
 
@@ -50,7 +50,7 @@ def test_exactly_the_planned_executors_and_slots(master, tmp_path, options):
     arguments = [str(stage.executors), f"{master.ui}/json/", str(tmp_path / "answer")]
     small = {"_JAVA_OPTIONS": "-Xmx512m"}  # the master is still asked for the planned heap
     with (
-        start_workers(master.url, plan.offers, tmp_path, env=small),
+        start_workers(master.url, plan.offers, tmp_path, {}, env=small),
         submit(
             tmp_path / "count.py", arguments, conf=conf, master=master.url, log=tmp_path / "log"
         ) as driver,

@@ -80,6 +80,15 @@ def test_without_the_secret_nothing_gets_in(cluster):
     assert "SPARKFIT_SECRET_FILE" in result.stdout
 
 
+def test_no_status_page_is_open_to_the_network(cluster):
+    if not cluster.head.enter:
+        pytest.skip("SPARKFIT_TEST_NAMESPACES is not set")
+    for number in range(3):
+        log = (cluster.folder / f"{number}.log").read_text()
+        (address,) = re.findall(r"Bound \w+WebUI to (\S+),", log)
+        assert address == "127.0.0.1"
+
+
 def test_run_sh_submits_to_it(cluster, tmp_path):
     days = oracle.random_days(4, [90, 20])
     oracle.write_days(tmp_path / "days", days)

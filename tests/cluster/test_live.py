@@ -36,7 +36,7 @@ FITS = {"spark.executor.cores": "2", "spark.executor.memory": "512m", "spark.cor
 def master(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     offers = [Offer(2, 2 * GIB), Offer(3, 4 * GIB)]
-    with start_master(folder) as master, start_workers(master.url, offers, folder):
+    with start_master(folder, {}) as master, start_workers(master.url, offers, folder, {}):
         yield master
 
 
@@ -140,7 +140,7 @@ def test_cores_held_by_another_application(master, check, tmp_path):
 
 
 def test_no_workers(check, tmp_path):
-    with start_master(tmp_path) as empty:
+    with start_master(tmp_path, {}) as empty:
         assert list(check(empty.url)) == ["no-workers"]
 
 

@@ -37,7 +37,7 @@ GPU_AMOUNT = "spark.executor.resource.gpu.amount"
 def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     worker = Offer(4, 64 * 2**30, gpus=(0, 1, 2, 3, 4, 5))
-    with start_master(folder) as master, start_workers(master.url, [worker], folder):
+    with start_master(folder, {}) as master, start_workers(master.url, [worker], folder, {}):
         yield master
 
 

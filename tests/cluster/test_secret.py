@@ -1,9 +1,8 @@
 """A bundle's scripts and sparkfit itself must take the same secret from the same file."""
 
-from pathlib import Path
-
 import pytest
 
+import sparkfit
 from sparkfit.cluster.settings import SECRET_KEY, authentication
 from sparkfit.errors import UsageError
 from sparkfit.files import TEMPLATES
@@ -13,13 +12,12 @@ from support import call
 
 @pytest.fixture
 def settings(tmp_path, monkeypatch):
-    """Writes the secret file, and runs the `settings` function of spark.sh on a conf file."""
+    """Writes the secret file, and runs the function of spark.sh that reads it."""
 
-    def settings(secret, conf=b""):
+    def settings(secret):
         (tmp_path / "secret").write_bytes(secret)
-        (tmp_path / "conf").write_bytes(conf)
         monkeypatch.setenv("SPARKFIT_SECRET_FILE", "secret")
-        script = 'set -euo pipefail; source "$0"; private=.; settings conf'
+        script = 'set -euo pipefail; source "$0"; cluster_secret'
         return call("bash", "-c", script, TEMPLATES / "spark.sh", LC_ALL="C.UTF-8")
 
     return settings
@@ -28,9 +26,9 @@ def settings(tmp_path, monkeypatch):
 @pytest.mark.parametrize("form", ["{}", "{}\n", "{}\r\n", "\n\t{} \r\n\r\n"])
 @pytest.mark.parametrize("secret", ["0af3", "x", "café", "two  words", "=a\\u:#$&'\"%s\\"])
 def test_both_read_the_same_secret(settings, secret, form):
-    merged = Path(settings(form.format(secret).encode()).stdout.strip())
+    written = settings(form.format(secret).encode()).stdout
     expected = {"spark.authenticate": "true", SECRET_KEY: secret}
-    assert parse_properties(merged.read_text()) == authentication() == expected
+    assert parse_properties(written) == authentication() == expected
 
 
 @pytest.mark.parametrize(
@@ -45,8 +43,7 @@ def test_both_refuse_the_same_files(settings, secret):
         authentication()
 
 
-def test_a_conf_file_goes_to_spark_as_it_is(settings):
-    conf = b"\xef\xbb\xbfspark.a 1\r\nspark.b 2\\"
-    merged = Path(settings(b"0af3", conf).stdout.strip()).read_bytes()
-    assert merged.startswith(conf)
-    assert parse_properties(merged.decode())["spark.authenticate"] == "true"
+def test_a_daemon_needs_one_on_loopback_too():
+    bundle = sparkfit.plan(gpus=0, manager="standalone").write("bundle")
+    result = call(bundle / "start-master.sh", "127.0.0.1", SPARKFIT_SECRET_FILE="")
+    assert (result.returncode, "SPARKFIT_SECRET_FILE=FILE" in result.stderr) == (2, True)

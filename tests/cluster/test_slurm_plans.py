@@ -175,7 +175,8 @@ def test_a_plan_for_this_machine_warns_that_it_may_be_a_login_node():
 
 
 def test_nodes_without_work_are_not_asked_for():
-    plan = sparkfit.plan(**NODE, nodes=8, job="custom", input_size="10M")
+    write_sample(Path("days"), 1000)
+    plan = sparkfit.plan(**NODE, nodes=8, input="days")
     nodes = int(asked(plan)["nodes"])
     assert nodes <= 2
     assert_finding(by_id(plan.findings), "idle-machines", "warning", f"{nodes} of 8")

@@ -3,14 +3,16 @@
 import json
 import os
 import socket
+import subprocess
 from pathlib import Path
 
+import psutil
 import pyspark
 import pytest
 
 import sparkfit
 from sparkfit.dataset.sample import write_sample
-from support import SPARKFIT, assert_finding, call, findings, script
+from support import SPARKFIT, assert_finding, call, descendants, findings, script, until
 
 SMALL = {"gpus": 0, "dataset": "criteo-kaggle"}
 
@@ -94,3 +96,21 @@ def test_a_plan_for_a_cluster_of_gpus_on_a_local_master():
     assert findings("generate", cores=16, memory="128G", gpus="2xT4")[0] == 0
     found = fails("sparkfit-bundle", master="local[2]")
     assert_finding(found, "gpu-in-local-mode", "error", "spark.task.resource.gpu.amount")
+
+
+@pytest.mark.spark
+@pytest.mark.slow
+def test_run_gives_up_on_executors_that_die_and_says_why():
+    """The fault is in the site's settings. With two executors, a master never gives up."""
+    write_sample(Path("days"), 100, days=2)
+    Path("spark-defaults.conf").write_text("spark.executor.extraJavaOptions -javaagent:/absent.jar")
+    pins = ("--set=spark.executor.cores=1", "--set=spark.db.password=Pl4nted-one")
+    command = [*SPARKFIT, "run", "--input=days", "--output=out", "--gpus=0", "--manager=standalone"]
+    env = os.environ | {"SPARK_CONF_DIR": str(Path.cwd())}
+    with subprocess.Popen([*command, *pins, "--json"], env=env, stdout=subprocess.PIPE) as run:
+        until(lambda: descendants(run.pid, "SparkSubmit"))
+        assert "Pl4nted" not in " ".join(psutil.Process(run.pid).cmdline())
+        assert not descendants(run.pid, "Pl4nted")
+        found = {each["id"]: each for each in json.load(run.stdout)["findings"]}
+    assert_finding(found, "executors-die", "error", "/absent.jar", "out.sparkfit.log")
+    assert Path("out.sparkfit.log").stat().st_mode & 0o777 == 0o600

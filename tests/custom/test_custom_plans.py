@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import kubernetes_validate
@@ -14,6 +15,13 @@ from support import TWO_T4, assert_finding, by_id, call, cli, findings, tool
 JOB = {"job": "custom", "input_size": "300G"}
 CPU = {"cores": 88, "memory": "251G", "gpus": 0}
 MANAGERS = ["local", "standalone", "yarn", "kubernetes"]
+# A key that is added here must be unable to make a job fail, or far slower.
+HARMLESS = (
+    r"spark\.(driver\.memory|executor\.(cores|instances|memory|memoryOverhead)|cores\.max|task\.cpus"
+    r"|dynamicAllocation\.enabled|shuffle\.service\.enabled|ui\.enabled|network\.timeout"
+    r"|sql\.(shuffle\.partitions|broadcastTimeout)|kubernetes\..*"
+    r"|plugins|jars\.packages|rapids\.(memory\..*|sql\.(concurrent|batch|reader).*)|.*\.resource\..*)"
+)
 
 
 def size(plan, key):
@@ -41,23 +49,25 @@ def test_every_plan_fits_its_machines_and_passes_the_dry_run(
     assert all(stage.reasons[key].endswith(".") for key in stage.conf)
     assert sparkfit.dry_run(plan, static=True).ok
 
+    # Against Spark's defaults, it only gives more.
+    assert not [key for key in stage.conf if not re.fullmatch(HARMLESS, key)]
+    assert int(stage.conf["spark.sql.shuffle.partitions"]) >= 200
+    tasks = stage.slots // stage.executors if manager in ("yarn", "kubernetes") else 1
+    assert size(plan, "spark.driver.memory") >= GIB
+    assert manager == "local" or size(plan, "spark.executor.memory") >= tasks * GIB
+
 
 def test_the_heap_follows_both_the_machine_and_the_data():
     large, small = (sparkfit.plan(job="custom", input_size=n, **CPU) for n in ("300G", "100M"))
-    assert large.stages[0].slots == 88
-    assert 125 * GIB < size(large, "spark.driver.memory") < 226 * GIB
+    assert large.stages[0].slots == small.stages[0].slots == 88
+    assert 100 * GIB < size(large, "spark.driver.memory") < 251 * GIB / 2
     assert size(small, "spark.driver.memory") < 10 * GIB
     assert "job-assumed" in by_id(large.findings)
 
 
-def test_partitions_are_cut_to_fit_a_pinned_heap():
-    plans = [
-        sparkfit.plan(**JOB, cores=8, memory="64G", gpus=0, set={"spark.driver.memory": heap})
-        for heap in ("4g", "24g")
-    ]
-    assert [size(each, "spark.driver.memory") for each in plans] == [4 * GIB, 24 * GIB]
-    tight, roomy = (int(each.spark_conf()["spark.sql.shuffle.partitions"]) for each in plans)
-    assert tight > 5 * roomy
+def test_scratch_covers_an_ordinary_etl():
+    """A join, a window, a cache and a write took 3.3 GiB for 1 GiB of Parquet."""
+    assert sparkfit.plan(job="custom", input_size="1G", **CPU).scratch_bytes > 3.3 * GIB
 
 
 def test_gpus_get_a_pool_that_holds_their_batches():

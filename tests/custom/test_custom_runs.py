@@ -18,11 +18,12 @@ pytestmark = pytest.mark.spark
 
 ODD = "a b'c\"$(touch pwned)`touch pwned`,#*[é]%20"
 SCRIPT = """\
-import json, sys
+import json, subprocess, sys
 from pyspark.sql import SparkSession
 spark = SparkSession.builder.getOrCreate()
 total = spark.sparkContext.parallelize(range(5)).sum()
 print(json.dumps([sys.argv[1:], total, dict(spark.sparkContext.getConf().getAll())]))
+subprocess.Popen(["sleep", "9999"])  # which outlives the JVM, and holds its pipes
 sys.exit(7)
 """
 # What follows the README's example.

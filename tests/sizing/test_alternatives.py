@@ -101,9 +101,7 @@ def test_run_takes_the_faster_and_says_why(tmp_path, start, backend):
         assert plan_run(Options.of(**given)).work.engine == unfinished
 
 
-def test_input_that_python_must_read_takes_more_scratch(tmp_path):
-    days = oracle.write_parquet_days(tmp_path / "days", oracle.random_days(0, [20, 20]))
-    assert_finding(by_id(sparkfit.plan(**TWO_T4, input=days).findings), "pages-unchecked", "info")
+def test_input_that_python_must_read_takes_more_scratch():
     scanned = sparkfit.plan(**TWO_T4).scratch_bytes
     for options in ({"input": "s3a://b/days"}, {"skip_bad_rows": True}):
         assert sparkfit.plan(**TWO_T4, **options).scratch_bytes > 1.4 * scanned

@@ -141,8 +141,8 @@ def test_a_real_master_grants_what_the_model_says(tmp_path):
     (file := tmp_path / "samples").write_text(json.dumps([conf.values for conf in samples]))
     (ask := tmp_path / "ask.py").write_text(ASK_FOR_EACH)
     with (
-        start_master(tmp_path) as master,
-        start_workers(master.url, offers, tmp_path),
+        start_master(tmp_path, {}) as master,
+        start_workers(master.url, offers, tmp_path, {}),
         submit(
             ask,
             [f"{master.ui}/json/", str(file)],

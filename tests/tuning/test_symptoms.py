@@ -159,9 +159,18 @@ def test_diagnose_reads_an_event_log_of_a_machine_too_small_for_criteo():
     assert findings("diagnose", log, **small)[0] == 0
 
 
-def test_a_hash_table_that_did_not_fit_turns_hash_joins_off():
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Can't acquire 9 bytes memory to build hash relation",
+        "There is not enough memory to build hash map",
+    ],
+)
+def test_a_hash_table_that_did_not_fit_turns_hash_joins_off(words):
     key = "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold"
-    thrown = "org.apache.spark.SparkException: Can't acquire 9 bytes memory to build hash relation"
+    thrown = f"org.apache.spark.SparkException: {words}"
+    Path("log").write_text(f"ERROR Executor: Exception in task 0.0\n{thrown}\n")
+    assert_finding(findings("diagnose", "log")[1], "heap-oom", "error", f"{key}=0")
     assert tuned(EventLog(YARN | {key: "64m"}).stage([task(thrown=thrown)] * 8))[0][key] == "0"
 
 

@@ -18,7 +18,7 @@ from sparkfit.cluster.master import SECURITY_PREFIXES, Master, Worker, find_mast
 from sparkfit.cluster.process import Deadline
 from sparkfit.cluster.runtime import find_runtime
 from sparkfit.cluster.settings import temporary_files_in
-from sparkfit.cluster.standalone import start_master, start_workers
+from sparkfit.cluster.standalone import local_cluster
 from sparkfit.errors import SparkfitError
 from sparkfit.findings import Finding, Report
 from sparkfit.locations import local_path, nearest_existing
@@ -62,7 +62,7 @@ class _Check:
         self.deadline = Deadline.after(timeout - self.reserve)
         find_runtime()
         self.stack, self.needs, self.conf = stack, needs, Conf(job.conf.values)
-        self.offers = [offer for offer in job.offers if offer.cores]
+        self.job, self.offers = job, [offer for offer in job.offers if offer.cores]
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sparkfit-")))
 
         planned, values = grant(job.conf, job.site, job.offers), self.conf.values
@@ -115,12 +115,11 @@ class _Check:
         yield from check_reports(status, self.needs)
 
     def _own_cluster(self) -> Iterator[Finding]:
-        master = self.stack.enter_context(start_master(self.folder, timeout=self.deadline.left))
         offers = rehearsal.one_of_each_shape(self.offers) if self.rehearsing else self.offers
-        env = temporary_files_in(self.folder)
-        self.stack.enter_context(
-            start_workers(master.url, offers, self.folder, env=env, timeout=self.deadline.left)
-        )
+        env = {**temporary_files_in(self.folder), **self.job.environment}
+        cluster = local_cluster(offers, self.folder, env=env, timeout=self.deadline.left)
+        master, secret = self.stack.enter_context(cluster)
+        self.conf |= secret
         return self._rehearse(master) if self.rehearsing else self._standalone(master)
 
     def _rehearse(self, master: Master) -> Iterator[Finding]:
@@ -145,7 +144,7 @@ class _Check:
         try:
             state = read_state(master, self.deadline.left)
         except SparkfitError as error:
-            fix = "Open that port to this machine, for quicker and more exact verdicts."
+            fix = "For quicker and more exact verdicts, run this on the master's machine."
             yield replace(error.findings[0], severity="warning", fix=fix)
             yield from self._executors(master.url)
             return
@@ -174,9 +173,11 @@ class _Check:
     def _probe(self, master: str, executors: int, workers: tuple[Worker, ...] = ()) -> Status:
         # This is entered first, so that its callback runs after the probe has stopped.
         after = self.stack.enter_context(ExitStack())
-        conf, checklist, grace = self.conf.values, self.needs.checklist(), self.reserve / 2
+        job, checklist = replace(self.job, conf=self.conf), self.needs.checklist()
         probe = self.stack.enter_context(
-            start_probe(conf, master, checklist, self.folder, workers=workers, grace=grace)
+            start_probe(
+                job, master, checklist, self.folder, workers=workers, grace=self.reserve / 2
+            )
         )
         after.callback(lambda: probe.await_release(Deadline.after(self.reserve / 3)))
         return probe.wait(executors, self.deadline)

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sparkfit.checks.setup import Application
 from sparkfit.cluster.code import code_archive
 from sparkfit.cluster.master import Worker, fetch
 from sparkfit.cluster.process import POLL_SECONDS, SCRIPTS, Child, Deadline
 from sparkfit.cluster.settings import redact, temporary_files_in
+from sparkfit.cluster.standalone import executor_logs
 from sparkfit.cluster.submit import submit
 from sparkfit.errors import SparkfitError, failure
 from sparkfit.spark.keys import YARN_JAVA_HOMES
@@ -53,6 +55,7 @@ _OVER_MAXIMUM = re.compile(
     r"Required (executor|AM) memory.*?above the max threshold \((\d+) MB\)"
     r"|Invalid resource request.*"
 )
+_STATUS = "status.json"
 _MORE_TIME = "If the machine is only slow, raise --timeout."
 
 
@@ -60,12 +63,12 @@ _MORE_TIME = "If the machine is only slow, raise --timeout."
 class Probe:
     driver: Child
     conf: Mapping[str, str]
-    status_file: Path
+    folder: Path  # has the probe's files, and those of a cluster that was started for it
     workers: tuple[Worker, ...]  # where a standalone master has listed them
 
     def status(self) -> Status:
         try:
-            return dict(json.loads(redact(self.status_file.read_text(), self.conf)))
+            return dict(json.loads(redact((self.folder / _STATUS).read_text(), self.conf)))
         except FileNotFoundError:
             return {}
 
@@ -106,15 +109,20 @@ class Probe:
         where = f" on {placed['at']}" if placed else ""
         message = f"Executor {id}{where} died at its start: {reason.rstrip('. ')}."
         fix = "Fix this error, or Spark will keep relaunching executors."
-        workers = {worker.id: worker for worker in self.workers}
-        if placed and placed["worker"] in workers:
-            page = f"log/?appId={placed['app']}&executorId={id}&logType=stderr&byteLength=200000"
-            with suppress(OSError):
-                log = fetch(f"{workers[placed['worker']].ui}/{page}", max(deadline.left, 0.5))
-                message += f" Its log says: {root_cause(redact(log, self.conf))}"
         if placed:
+            with suppress(OSError, KeyError):
+                log = self._executor_log(placed["worker"], placed["app"], id, deadline)
+                message += f" Its log says: {root_cause(redact(log, self.conf))}"
             fix += f" The whole log is {placed['app']}/{id}/stderr in that worker's work folder."
         return failure("executors-die", message, fix)
+
+    def _executor_log(self, worker: str, application: str, id: str, deadline: Deadline) -> str:
+        """From its file if the cluster is ours, and otherwise from its worker's page."""
+        if files := executor_logs(self.folder, f"{application}/{id}"):
+            return files[0].read_text(errors="replace")
+        ui = {each.id: each.ui for each in self.workers}[worker]
+        page = f"log/?appId={application}&executorId={id}&logType=stderr&byteLength=200000"
+        return fetch(f"{ui}/{page}", max(deadline.left, 0.5))
 
     def _out_of_time(self, expected: int, status: Status) -> SparkfitError:
         log = self.log()
@@ -154,7 +162,7 @@ class Probe:
 
 @contextmanager
 def start_probe(
-    conf: Mapping[str, str],
+    job: Application,
     master: str,
     checklist: Mapping[str, Any],
     folder: Path,
@@ -163,7 +171,7 @@ def start_probe(
     grace: float,
 ) -> Iterator[Probe]:
     """`checklist` says what to look at: see cluster/scripts/executor_report.py."""
-    checklist_file, status_file = folder / "checklist.json", folder / "status.json"
+    checklist_file, status_file = folder / "checklist.json", folder / _STATUS
     checklist_file.write_text(json.dumps(checklist))
     code = folder / "sparkfit.zip"
     code.write_bytes(code_archive())
@@ -177,14 +185,15 @@ def start_probe(
     with submit(
         SCRIPTS / "probe.py",
         [str(checklist_file), str(status_file)],
-        conf={**conf, **_PROBE_CONF},
+        conf=job.conf.values | _PROBE_CONF,
+        fallbacks=job.fallbacks,
         master=master,
         log=folder / "driver.log",
         py_files=[code] if checklist["imports"] else [],
-        env=env,
+        env={**env, **job.environment},
         grace=grace,
     ) as driver:
-        yield Probe(driver, conf, status_file, workers)
+        yield Probe(driver, job.conf.values, folder, workers)
 
 
 def _driver_failed(log: str) -> SparkfitError:

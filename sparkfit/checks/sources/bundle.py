@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sparkfit.bundle.layout import DEFAULTS, DRIVER_JOB, SBATCH
+from sparkfit.bundle.layout import DEFAULTS, DRIVER_JOB, LAYERS, SBATCH
 from sparkfit.bundle.store import changed_files
 from sparkfit.checks.setup import Setup
 from sparkfit.checks.sources.edits import SCRIPTS, Edits
@@ -12,6 +12,7 @@ from sparkfit.checks.sources.encoding import check_encoding, read_verbatim
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
 from sparkfit.model.plan_file import load_plan
+from sparkfit.model.secrets import SECRETS_FILE, secrets_file
 from sparkfit.planning.pods import IN_MANIFESTS
 from sparkfit.spark import Conf
 from sparkfit.workloads.custom.workload import SCRIPT
@@ -24,7 +25,8 @@ def read_bundle(path: Path) -> Setup:
     setup, changed = Setup.of(plan), changed_files(folder)
     if changed is None:  # a plan.json on its own
         return setup
-    if missing := [n for n in changed if not (n.startswith("preproc/") or (folder / n).exists())]:
+    needed = (n for n in changed if not n.startswith(("preproc/", SECRETS_FILE)))
+    if missing := [name for name in needed if not (folder / name).exists()]:
         message = f"{folder} lacks {', '.join(missing)}."
         finding = Finding.error("bundle-incomplete", message, "Run sparkfit generate again.")
         return replace(setup, findings=(finding,))
@@ -35,9 +37,10 @@ def read_bundle(path: Path) -> Setup:
     ]:
         return replace(setup, findings=tuple(errors))
 
-    copies = [Edits(plan, folder, folder / "config.sh")]
+    secrets = secrets_file(folder).absolute()
+    copies = [Edits(plan, folder, folder / "config.sh", secrets)]
     if any(name.startswith("preproc/") for name in changed):
-        copies.append(Edits(plan, folder / DROP_IN, folder / DROP_IN_CONFIG))
+        copies.append(Edits(plan, folder / DROP_IN, folder / DROP_IN_CONFIG, secrets))
     applications = [each for edits in copies for each in edits.applied_to(setup.applications)]
     findings = [each for edits in copies for each in edits.findings]
     findings += (
@@ -49,10 +52,10 @@ def read_bundle(path: Path) -> Setup:
     )
     if plan.site.manager.runs_image and not plan.master and DRIVER_JOB not in changed:
         findings += _stale_manifests(plan, applications[0].conf)
-    if not (folder / "name-user.sh").exists():
+    if not (folder / LAYERS).exists():
         message = (
-            "An earlier sparkfit wrote this bundle. Its image does not start, and on a cluster its "
-            "executors need msgspec too."
+            "An earlier sparkfit wrote this bundle. Its run.sh drops the site's "
+            "spark-defaults.conf, and any user of the machine can run code on its cluster."
         )
         findings.append(Finding.warning("bundle-outdated", message, "Generate it again."))
     return replace(

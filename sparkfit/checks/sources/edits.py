@@ -34,7 +34,7 @@ _SET_BY_RUN_SH = {
     keys.MASTER: "run.sh names the master, and takes another from the variable MASTER",
     keys.DEPLOY_MODE: "run.sh always runs the driver where it is started",
     "spark.app.name": "run.sh names the application",
-    "spark.local.dir": "run.sh has Spark spill in the folder that the variable SCRATCH names",
+    "spark.local.dir": "run.sh has Spark spill in the folder that --scratch or SCRATCH names",
 }
 _Settings = dict[str, tuple[str, Origin]]
 
@@ -42,14 +42,14 @@ _Settings = dict[str, tuple[str, Origin]]
 class Edits:
     """One copy of a bundle's scripts, with the `config` that has its variables."""
 
-    def __init__(self, plan: Plan, folder: Path, config: Path) -> None:
-        self.plan, self.folder, self.config = plan, folder, config
+    def __init__(self, plan: Plan, folder: Path, config: Path, secrets: Path) -> None:
+        self.plan, self.folder, self.config, self.secrets = plan, folder, config, secrets
         self.findings: list[Finding] = []
 
     def applied_to(self, applications: Sequence[Application]) -> list[Application]:
-        """Layer the defaults, a stage's own file, config.sh and the scripts, for each stage."""
-        defaults, overrides = self._conf(DEFAULTS), self._variables() | self._script_options()
-        overrides |= self._worker()
+        """Layer the defaults, a stage's own file, the secrets, config.sh and the scripts."""
+        defaults, overrides = self._conf(DEFAULTS), self._conf(self.secrets)
+        overrides |= self._variables() | self._script_options() | self._worker()
         per_stage = workload_of(self.plan.work).application_per_stage
         names = {
             each.stage: stage_file(each.stage if per_stage else "job") for each in applications
@@ -113,7 +113,7 @@ class Edits:
         finding = Finding.warning("no-effect", message, fix or "Undo that edit.", settings)
         self.findings.append(located(finding, [origin]))
 
-    def _conf(self, name: str) -> _Settings:
+    def _conf(self, name: str | Path) -> _Settings:
         if not (path := self.folder / name).exists():
             return {}
         file = read_conf(path, read_verbatim(path))

@@ -29,6 +29,7 @@ cloudpickle.register_pickle_by_value(executor_report)  # type: ignore[no-untyped
 
 def main(checklist: dict[str, Any], status_file: Path, cleanup: ExitStack) -> None:
     sc: Any = pyspark.SparkContext()
+    sc.environment["PYTHONSAFEPATH"] = "1"  # Tasks must not import from the current folder.
     checklist["markers"] = leave_markers(checklist["paths"], cleanup) if checklist["shared"] else {}
     status = {
         "application": sc.applicationId,

@@ -18,6 +18,7 @@ from sparkfit.spark.grants import asking_for
 from sparkfit.units import plural
 
 _MORE_SLOTS = 1.5  # assumed: so many times the slots are worth another layout of executors
+_LONG_RUN_MS = 60_000  # assumed: a shorter run has too little to gain from other joins
 _FINDERS = (
     *(partitions.skew, partitions.stragglers, partitions.too_few, partitions.too_many),
     *(memory.spill, memory.gc),
@@ -66,11 +67,14 @@ def _mends(symptoms: list[Symptom], planner: Planner, conf: Conf) -> list[_Mend]
     room = min(free.slots, planner.cores)
     is_idle = room >= run.slots * _MORE_SLOTS and not conf.flag(keys.DYNAMIC)
     shape = {} if is_idle and planner.knows_ram else planner.same_executors
-    # A sort-merge join is no fault, so it is taken up only where sizes change anyway.
+    # A sort-merge join is no fault, so a short run is told of it only if its sizes change anyway.
     if not shape or any(each.raises or each.lowers for each in symptoms):
         symptoms = [*symptoms, *memory.sorted_joins(run, conf, Conf(free.conf))]
     elif not symptoms:
-        symptoms = [*memory.oversized_heap(run, conf, Conf(planner.plan(shape).spark_conf()))]
+        as_run = Conf(planner.plan(shape).spark_conf())
+        symptoms = [*memory.oversized_heap(run, conf, as_run)]
+        if not symptoms and run.busy_ms > _LONG_RUN_MS:
+            symptoms = [*memory.sorted_joins(run, conf, as_run)]
 
     plan = planner.mending(symptoms, conf, shape)
     planned = Conf(plan.spark_conf())

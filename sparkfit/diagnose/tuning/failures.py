@@ -5,17 +5,18 @@ from collections.abc import Iterator
 
 from sparkfit.diagnose.causes import find_causes
 from sparkfit.diagnose.log_files import Log
-from sparkfit.diagnose.tuning.run import Mishap, Run
+from sparkfit.diagnose.tuning.run import CANNOT_HASH, Mishap, Run
 from sparkfit.diagnose.tuning.settings import manager, stack
 from sparkfit.diagnose.tuning.symptom import Symptom, named
 from sparkfit.findings import Finding, Severity
+from sparkfit.redaction import redacted
 from sparkfit.spark import Conf, gpu, keys
 from sparkfit.units import MIB, human, plural, printable, spark_size
 from sparkfit.workloads.joins import GPU_COPIES
 
 _RARE = 0.01  # assumed: the share of a stage's tasks that may retry or spill on a GPU unremarked
 _QUOTED = 160
-_TOLD = "OutOfMemory|RetryOOM|bad_alloc|hash relation|ExecutorLostFailure"
+_TOLD = f"OutOfMemory|RetryOOM|bad_alloc|{CANNOT_HASH}|ExecutorLostFailure"
 _COLLECT_LESS = "It is safer still to collect or broadcast less."
 _OUTSIDE_THE_HEAP = (
     "That makes room for Python workers and native buffers. Exit code 137 alone is any SIGKILL, so "
@@ -69,7 +70,7 @@ def _in_driver(run: Run, conf: Conf) -> Iterator[Symptom]:
 
 
 def _quoted(mishap: Mishap) -> str:
-    line = printable(mishap.text.partition("\n")[0])
+    line = printable(redacted(mishap.text.partition("\n")[0]))
     return f"{line[:_QUOTED].rstrip('. ')}{'...' if len(line) > _QUOTED else '.'}"
 
 
@@ -79,7 +80,7 @@ def _on_hosts(run: Run, conf: Conf, severity: Severity) -> Iterator[Symptom]:
         where = f", in {named(oom.stages)}" if oom.stages else ""
         message = f"A heap of {human(conf.size(heap))} ran out{where}: {_quoted(oom)}"
         fix = "There is no RAM for a larger heap. Run fewer tasks at once, or use larger machines."
-        cannot_hash = "hash relation" in oom.text and conf.size(keys.HASH_JOIN_BYTES)
+        cannot_hash = re.search(CANNOT_HASH, oom.text) and conf.size(keys.HASH_JOIN_BYTES)
         yield Symptom(
             Finding("heap-oom", severity, message, fix),
             raises=(heap, keys.PARTITIONS),

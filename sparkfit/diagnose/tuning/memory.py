@@ -103,7 +103,7 @@ def sorted_joins(run: Run, conf: Conf, planned: Conf) -> Iterator[Symptom]:
             f"Sort-merge joins took {seconds(taken)}, in {named(stage.id for stage in stages)}. "
             "Where a partition fits in memory, a hash join saves the sorting."
         )
-        broadcasts = (keys.BROADCAST,) * (conf.size(keys.BROADCAST) > 0)
+        broadcasts = (keys.ADAPTIVE_BROADCAST,) * (conf.size(keys.BROADCAST) > 0)
         yield Symptom(
             Finding.info("sorted-joins", message),
             raises=(

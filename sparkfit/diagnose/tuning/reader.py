@@ -11,7 +11,7 @@ from msgspec.json import decode
 
 from sparkfit.diagnose.log_files import DamagedLog, Log
 from sparkfit.diagnose.tuning import events
-from sparkfit.diagnose.tuning.run import Mishap, MishapKind, Run, StageRun, Usage
+from sparkfit.diagnose.tuning.run import CANNOT_HASH, Mishap, MishapKind, Run, StageRun, Usage
 from sparkfit.errors import UsageError
 from sparkfit.spark import Conf
 from sparkfit.spark.slots import task_slots
@@ -28,7 +28,7 @@ _OPERATORS = re.compile(
     "Scan|Join|Cartesian|Aggregate|Window|Sort|Python|Pandas|InArrow|Shuffle ?Read|Insert|Write"
 )
 _GPU_OOM = re.compile(r"Gpu\w*OOM|GPU OutOfMemory|bad_alloc|Could not allocate native memory")
-_HEAP_OOM = re.compile(r"Java heap space|GC overhead limit|SparkOutOfMemoryError|hash relation")
+_HEAP_OOM = re.compile(f"Java heap space|GC overhead limit|SparkOutOfMemoryError|{CANNOT_HASH}")
 _DRIVER_OOM = re.compile("OutOfMemoryError|Not enough memory to build and broadcast")
 _EXIT_OF_HEAP_OOM = re.compile(r"(?i)(code|status):? 52\b")  # documented: SparkExitCode.OOM
 _KILLED = re.compile(r"(?i)(code|status):? 137\b|OOMKilled|exceeding.* memory limits")

@@ -64,6 +64,7 @@ def measured_job(run: Run, conf: Conf) -> OwnJob:
         scratch_bytes=run.total.shuffle_written + run.total.spilled_to_disk,
         cached_bytes=run.storage_peak * run.executors,
         runs_python=any(s.does(each) for s in stages for each in ("Python", "Pandas", "InArrow")),
+        measured=True,
     )
 
 
@@ -104,7 +105,6 @@ class Planner:
             rest = [replace(first, count=first.count - 1)] * (first.count > 1)
             nodes = (replace(first, cores=first.cores + 1, count=1), *rest, *others)
         site = Site(replace(hardware, nodes=nodes), settings.stack(run), manager, Containers(MIB))
-        gpus = list(dict.fromkeys(g for node in gpu.usable_nodes(site.hardware) for g in node.gpus))
         pins = {key: conf.values[key] for key in _KEPT if key in conf}
         if manager.has_containers and _OWN_OVERHEAD & run.conf.values.keys():
             # No log shows the use of it, so executors keep what the user gave for their cores.
@@ -115,7 +115,7 @@ class Planner:
             Work(CUSTOM.cpu_engine, own=measured_job(run, conf)),
             Paths(),
             pins,
-            gpus,
+            gpu.used(site),
         )
         return cls(run, inputs, not site.offered, cores, tuple(notes))
 

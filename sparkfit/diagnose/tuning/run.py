@@ -6,6 +6,7 @@ from typing import Literal
 from sparkfit.spark import Conf
 from sparkfit.spark.slots import task_slots
 
+CANNOT_HASH = "to build (the )?hash (relation|map)"  # documented: HashedRelation's two errors
 MishapKind = Literal["gpu-oom", "heap-oom", "killed", "lost", "driver-oom", "job-failed", "stopped"]
 
 

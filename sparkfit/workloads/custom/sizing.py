@@ -1,7 +1,8 @@
 """A job of which only some sizes are known: its settings, and what any settings cost it.
 
-One quantity drives the rest: the execution memory of a task. Splits and shuffle partitions are cut
-to fit it, and the heap is what all of an executor's tasks then take.
+One quantity drives the rest: the execution memory of a task. The heap is what all of an executor's
+tasks take. Until a run is measured, only the number of shuffle partitions may differ from Spark's
+default, and only upward. After that, splits and partitions are cut to fit a task's memory.
 """
 
 from collections.abc import Mapping
@@ -17,7 +18,10 @@ from sparkfit.workloads.joins import GPU_COPIES
 # Measured, on the TPC-H queries of benchmarks/tpch_job.py: the execution memory of a join or an
 # aggregate for each byte of shuffle data that it reads.
 SHUFFLE_GROWTH = 8
-SHUFFLE_COMPRESSION = 4  # assumed: rows in memory, over the same rows in shuffle files
+# Assumed, for the worse case: shuffle files take twice what the rows' own files do, which have
+# columns and a stronger codec. They take from a quarter to all of the rows' size in memory.
+SHUFFLE_OVER_FILES, SHUFFLE_COMPRESSION = 2, 4
+SHUFFLES_AT_ONCE = 3  # assumed: the shuffles, spills and caches on disk, each as large as that
 MOST_GROWTH = 32  # assumed: data that compresses better than this is left to spill
 
 # Assumed: a task's execution memory. The most makes a heap of 4 GiB a core, as cloud machines have.
@@ -26,20 +30,24 @@ MOST_FOR_A_TASK, LEAST_FOR_A_TASK, TASK_FLOOR = 2 * GIB, 128 * MIB, 32 * MIB
 HEADROOM = 4
 PYTHON_WORKER = 256 * MIB  # assumed: Python with pandas, and a batch of rows
 DRIVER_PYTHON = 256 * MIB  # assumed: the same for the script itself
-BROADCAST_GROWTH = 8  # assumed: a hashed relation, over the size that Spark estimates from files
+BROADCAST_GROWTH = 8  # assumed: a hashed relation, over the size that Spark estimates for it
 LEAST_THRESHOLD = 10 * MIB  # documented: Spark's default
 MOST_THRESHOLD = 128 * MIB  # assumed: a larger table takes longer to send than to shuffle
 WAVES = 4  # assumed: with this many tasks for each slot, the last ones leave few slots idle
+STOCK_PARTITIONS = 200  # documented: Spark's default
+MOST_WAVES = 100  # assumed: so many empty tasks for each slot cost a stage about a second
 
 
 def assumed(tables: Tables) -> OwnJob:
     """The job that is planned for until one of its runs has been measured."""
-    scan_growth = round(tables.memory_bytes / tables.stored_bytes, 1)
-    # Rows that compress better than is usual in their files do so in shuffle files too.
-    better = max(1, scan_growth / SHUFFLE_COMPRESSION)
-    shuffled = int(tables.memory_bytes / SHUFFLE_COMPRESSION / better)
+    rows = tables.memory_bytes
+    shuffled = min(rows, max(rows // SHUFFLE_COMPRESSION, tables.stored_bytes * SHUFFLE_OVER_FILES))
     return OwnJob(
-        tables, shuffled, SHUFFLE_GROWTH * better, scan_growth, scratch_bytes=2 * shuffled
+        tables,
+        shuffled,
+        shuffle_growth=round(SHUFFLE_GROWTH / SHUFFLE_COMPRESSION * rows / max(1, shuffled), 1),
+        scan_growth=round(rows / tables.stored_bytes, 1),
+        scratch_bytes=SHUFFLES_AT_ONCE * shuffled,
     )
 
 
@@ -50,11 +58,32 @@ def _growths(job: OwnJob) -> tuple[float, float]:
 
 
 def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
-    job, (shuffle_growth, scan_growth) = work.own_job, _growths(work.own_job)
+    if at_once.gpu_tasks:
+        why = "The reader's batches are held to the same size as the others."
+        draft.put_size(keys.READER_BATCH_BYTES, draft.size(keys.BATCH_BYTES), why)
+    if work.is_untried:
+        _put_first_partitions(draft, work.own_job, at_once.slots)
+    else:
+        _tune_measured(draft, work.own_job, at_once, memory)
+
+
+def _put_first_partitions(draft: Draft, job: OwnJob, slots: int) -> None:
+    advisory = draft.size(keys.ADVISORY)
+    needed = ceil_div(job.shuffle_bytes, max(1, advisory))
+    count = max(STOCK_PARTITIONS, min(max(needed, WAVES * slots), MOST_WAVES * slots))
+    draft.put_count(
+        keys.PARTITIONS,
+        round_up(count, slots),
+        f"The largest shuffle, of {human(job.shuffle_bytes)}, makes {plural(needed, 'partition')} "
+        f"of {human(advisory)}. That is kept to between {WAVES} and {MOST_WAVES} whole waves of "
+        f"{plural(slots, 'slot')}, but is never below Spark's own {STOCK_PARTITIONS}.",
+    )
+
+
+def _tune_measured(draft: Draft, job: OwnJob, at_once: Concurrency, memory: MemoryBudget) -> None:
+    shuffle_growth, scan_growth = _growths(job)
     if at_once.gpu_tasks:
         batch = draft.size(keys.BATCH_BYTES)
-        why = "The reader's batches are held to the same size as the others."
-        draft.put_size(keys.READER_BATCH_BYTES, batch, why)
         rows, split_rows, room = batch, 2 * batch, memory.pool_bytes
         fills = f"a GPU batch of {human(batch)}"
     else:
@@ -94,24 +123,22 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
             "If no partition of one side is larger than this, the advisory size, a join hashes it "
             "and sorts nothing. A hash table cannot spill: set 0 if Spark cannot build one.",
         )
+    # The other threshold is held against compressed files, whose rows may be 100 times as large.
     tenth = room // 10
     draft.put_size(
-        keys.BROADCAST,
+        keys.ADAPTIVE_BROADCAST,
         _mebibytes(max(LEAST_THRESHOLD, min(tenth / BROADCAST_GROWTH, MOST_THRESHOLD))),
-        f"A table up to this size is broadcast. In memory it may be {BROADCAST_GROWTH} times as "
-        f"large, and may take {human(tenth)}, a tenth of "
-        f"{'the RMM pool' if at_once.gpu_tasks else 'the memory of the tasks'}. "
+        f"A side of a join whose rows turn out to take no more than this is broadcast. As a hash "
+        f"table it may be {BROADCAST_GROWTH} times as large, and may take {human(tenth)}, a tenth "
+        f"of {'the RMM pool' if at_once.gpu_tasks else 'the memory of the tasks'}. "
         f"It is kept between {human(LEAST_THRESHOLD)} and {human(MOST_THRESHOLD)}.",
     )
-    table = _broadcast(draft, job)
-    why = f"The driver collects each broadcast table, of up to {human(table)}, and the results."
-    draft.put_size(keys.MAX_RESULT, round_up(table + 1, GIB), why)
 
 
 def _broadcast(conf: Conf, job: OwnJob) -> int:
     """The largest broadcast table in memory. It is not likely to come near Spark's limit."""
-    on_disk = max(0, min(conf.size(keys.BROADCAST), job.tables.stored_bytes))
-    return min(on_disk * BROADCAST_GROWTH, MAX_BROADCAST // 2)
+    threshold = max(0, conf.size(keys.BROADCAST), conf.size(keys.ADAPTIVE_BROADCAST))
+    return min(min(threshold, job.tables.stored_bytes) * BROADCAST_GROWTH, MAX_BROADCAST // 2)
 
 
 def _mebibytes(size: float) -> int:
@@ -133,9 +160,9 @@ def demand(
 ) -> Demand:
     job, tasks = work.own_job, at_once.tasks
     shuffle_growth, scan_growth = _growths(job)
-    partition = job.shuffle_bytes / conf.count(keys.PARTITIONS, 200)
-    if conf.flag(keys.ADAPTIVE):
-        partition = max(partition, conf.size(keys.ADVISORY))
+    partition = job.shuffle_bytes / conf.count(keys.PARTITIONS, STOCK_PARTITIONS)
+    if keys.ADAPTIVE not in conf or conf.flag(keys.ADAPTIVE):
+        partition = max(partition, min(conf.size(keys.ADVISORY), job.shuffle_bytes / at_once.slots))
     split = min(conf.size(keys.SPLIT), job.tables.stored_bytes // at_once.slots)
     broadcast = _broadcast(conf, job)
     task = partition * shuffle_growth

@@ -7,7 +7,7 @@ from sparkfit.errors import UsageError
 from sparkfit.files import read_bytes
 from sparkfit.findings import Finding
 from sparkfit.model.plan import Plan
-from sparkfit.spark import Conf, keys, version
+from sparkfit.spark import Conf, version
 from sparkfit.units import human
 from sparkfit.workloads.custom import sizing
 from sparkfit.workloads.workload import BUILTIN_OPTIONS, Files, Template, Workload
@@ -40,9 +40,9 @@ def _assumptions(plan: Plan) -> Iterator[Finding]:
     yield Finding.info(
         "job-assumed",
         "The job's code was not analysed, so the plan assumes that its largest shuffle carries "
-        f"every row and column of the input ({human(job.shuffle_bytes)} of shuffle files), that it "
-        "shuffles twice that in all, that no key is hot, that each task has a Python worker of "
-        f"{human(sizing.PYTHON_WORKER)}, and that the driver collects little.",
+        f"every row and column of the input ({human(job.shuffle_bytes)} of shuffle files), that "
+        f"it has {sizing.SHUFFLES_AT_ONCE} times that on disk at once, and that each task has a "
+        f"Python worker of {human(sizing.PYTHON_WORKER)}. Joins and splits stay as Spark has them.",
         f"To measure instead, run it{logging}, and give the event log to `sparkfit tune`.",
     )
 
@@ -54,7 +54,7 @@ CUSTOM = Workload(
     gpu_engine="custom",
     stages=("job",),
     formats=("binary",),  # the option's default
-    headline=(keys.ADVISORY,),
+    headline=(),
     packages=("numpy>=1.22", "pandas>=2", "pyarrow>=17"),  # for pandas UDFs and toPandas()
     tune=sizing.tune,
     demand=sizing.demand,
