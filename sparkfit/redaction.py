@@ -1,20 +1,24 @@
 """Tells which settings are secrets, and takes secrets out of text that is quoted."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 REDACTED = "*********(redacted)"  # as Spark prints it
 RULE_KEY = "spark.redaction.regex"
+SPARKS_RULE = r"(?i)secret|password|token|access[.]key"  # documented: that setting's default
 
-# Documented: the default of spark.redaction.regex, widened to the keys of Azure, Google and APIs.
-_WORDS = r"secret|password|token|(?:access|account|private|api)[._]?key"
+# That default, widened to the keys of Azure, Google and APIs, and to Azure's signed URLs.
+_WORDS = r"secret|password|token|(?:access|account|private|api)[._]?key|\bsig(?==)"
 _NAME = rf"(?i:{_WORDS})[\w.-]{{0,80}}"
 _LOGIN = r"://[^\s/:@]{0,80}:(?=[^\s/@]{1,200}@)"  # up to the password in a URL
+RULE = rf"(?i:{_WORDS})|{_LOGIN}"  # which Java reads too
 _VALUE = r"""(?:"[^"\n]*"|'[^'\n]*'|\S+)"""
 # Each pattern's first group is what comes before the secret.
 _IN_TEXT = (
-    rf"""({_NAME}\\?["']?(?: ?=>? ?|: ?(?=\\?["']))|\bsig=){_VALUE}""",  # password=x, "token": "x"
+    rf"""({_NAME}\\?["']?(?: ?=>? ?|: ?(?=\\?["']))){_VALUE}""",  # password=x, "token": "x"
     rf"((?:\bspark\.|--)[\w.-]{{0,200}}?{_NAME}(?:[,:]|[^\S\n]+(?!=))){_VALUE}",  # --password x
+    rf"(?m)^([ \t-]*[\w.-]{{0,200}}?{_NAME}: +){_VALUE}",  # a line of YAML
+    rf"({_NAME}</name>\s*<value>)[^<]+",  # Hadoop's XML
     rf"({_LOGIN})[^@]+",
 )
 # These name an object of Kubernetes, and are written into the manifests.
@@ -24,11 +28,21 @@ _REFERENCES = re.compile(
 _SHORTEST = 8  # A shorter value, such as `true`, is as likely to be part of any other text.
 
 
+def matches(rule: str, key: str, value: str) -> bool:
+    """Spark's test: the key or the value matches. Python takes Java's (?i) only at the start."""
+    return any(re.search(rule.replace("(?i)", ""), text, re.IGNORECASE) for text in (key, value))
+
+
 def is_secret(key: str, value: str, rules: Iterable[str] = ()) -> bool:
-    """Spark's rule: the key or the value matches. `rules` are other values of its setting."""
-    patterns = (rf"(?i:{_WORDS})|{_LOGIN}", *rules)
-    matches = (re.search(pattern, text) for pattern in patterns for text in (key, value))
-    return not _REFERENCES.match(key) and any(matches)
+    """By our rule, or any of `rules`."""
+    is_exempt = key == RULE_KEY or _REFERENCES.match(key)
+    return not is_exempt and any(matches(rule, key, value) for rule in (RULE, *rules))
+
+
+def secrets_among(conf: Mapping[str, str], site: Mapping[str, str]) -> dict[str, str]:
+    """`conf` and the `site` may each have a rule of their own."""
+    rules = [each[RULE_KEY] for each in (site, conf) if RULE_KEY in each]
+    return {key: value for key, value in conf.items() if is_secret(key, value, rules)}
 
 
 def shown(key: str, value: str) -> str:

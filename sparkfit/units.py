@@ -66,7 +66,7 @@ def round_up(amount: float, step: int) -> int:
 
 def plural(number: int, noun: str) -> str:
     """A number with its noun: 1 core, 8 cores."""
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def itemised(parts: Mapping[str, int]) -> str:

@@ -31,9 +31,9 @@ on_one_machine() { [[ $master == local* || $master == spark://127.* || $master =
 # Many sites set SCRATCH for everybody, so it counts only where the plan names no folder.
 read_scratch() {
     scratch=$(as_path "${SPARKFIT_SCRATCH:-${scratch:-${SCRATCH:-}}}")
-    ! is_url "$scratch" || misused "SCRATCH cannot be a URL. Name a folder."
+    ! is_url "$scratch" || misused "The scratch cannot be a URL. Name a folder."
     if [[ $scratch == *,* && ! -d ${scratch%,*},$(cut -d / -f 1 <<<"${scratch##*,}") ]]; then
-        say "warning: SCRATCH is one folder, not a list, so $scratch has a comma in its name."
+        say "warning: The scratch is one folder, not a list, so $scratch has a comma in its name."
         [[ $scratch != *,/* ]] || misused "Name one folder. To use several disks, join them in a RAID 0."
     fi
     [[ ! $scratch ]] || scratch=$(realpath -m -- "$scratch")
@@ -294,13 +294,10 @@ start_cluster() {
 submit_command() {
     local stage=$1 conf=$private/$1.conf files=("$private/launcher" "$bundle/spark-defaults.conf")
     [[ ! -f $bundle/stages/$stage.conf ]] || files+=("$bundle/stages/$stage.conf")
-    [[ ! $secrets || (-f $secrets && -r $secrets) ]] ||
-        misused "User $EUID cannot read $secrets, which holds the job's secrets and is in no image." \
-            "Copy or mount the bundle's secrets.conf there, or name it in SPARKFIT_SECRETS_CONF."
     printf '%s\n' "${job_settings[@]}" >"$private/launcher"
     cluster_secret >"$private/cluster"
     "$python" -I "$bundle/layers.py" "${fallbacks[@]/#/--fallback=}" --secrets="$secrets" \
-        "$conf" "${files[@]}" "$private/cluster" || exit
+        "${secret_keys[@]/#/--secret=}" "$conf" "${files[@]}" "$private/cluster" || exit
     # An image has the plugin among Spark's own jars, and Spark refuses a second copy.
     if compgen -G "$SPARK_HOME/jars/rapids-4-spark*.jar" >/dev/null; then
         sed -i -E '/^spark\.jars(\.packages)?[ =:]/ { s/,[^,]*rapids-4-spark[^,]*//; /^[^,]*rapids-4-spark[^,]*$/d; }' "$conf"

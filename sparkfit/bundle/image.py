@@ -14,9 +14,8 @@ from sparkfit.spark.keys import IMAGE
 from sparkfit.workloads.registry import workload_of
 
 _PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
-_HOMES = re.compile(
-    r"/root|/(home|Users)(/[^/]+)?"
-)  # of any user, on the machine that is planned for
+# These are any user's, on the machine that is planned for.
+_HOMES = re.compile(r"/root|/(home|Users)(/[^/]+)?")
 
 
 def tags(plan: Plan) -> list[str]:
@@ -81,10 +80,10 @@ def run_command(plan: Plan, bundle: Path) -> str:
 
 def nested_output(plan: Plan) -> str | None:
     """Where the run line puts the data set, if the folder around the output cannot be mounted."""
-    output = (
-        PurePath(plan.paths.output) if plan.paths.output and not is_url(plan.paths.output) else None
-    )
-    return str(output / output.name) if output and _is_wide(output.parent) else None
+    if not plan.paths.output or is_url(plan.paths.output):
+        return None
+    output = PurePath(plan.paths.output)
+    return str(output / output.name) if _is_wide(output.parent) and not _is_wide(output) else None
 
 
 def _is_wide(folder: PurePath) -> bool:

@@ -23,7 +23,7 @@ from sparkfit.model.plan import Plan, Stage
 from sparkfit.model.plan_file import PLAN_FILE, plan_json
 from sparkfit.model.secrets import SECRETS_FILE
 from sparkfit.spark import version
-from sparkfit.spark.properties import property_line
+from sparkfit.spark.properties import property_line, written_key
 from sparkfit.units import printable
 from sparkfit.workloads.registry import workload_of
 
@@ -114,6 +114,7 @@ def _values(plan: Plan, folder: Path) -> dict[str, Any]:
         "docker_run": image.run_command(plan, folder),
         "gpu_environment": gpu_environment(plan),
         "nested_output": image.nested_output(plan),
+        "secret_keys": [written_key(key) for key in plan.secrets],
         "wait_seconds": _wait_seconds(plan),
     }
 
@@ -163,7 +164,6 @@ def _conf_files(plan: Plan) -> dict[str, bytes]:
 
 
 def _secrets_file(plan: Plan) -> dict[str, bytes]:
-    """A plan that was read without its secrets has none to write."""
-    lines = [property_line(k, v) for k, v in plan.spark_conf().items() if k in plan.secrets]
+    lines = [property_line(key, value) for key, value in plan.secrets.items()]
     note = _comment(f"Read after {DEFAULTS}. Keep this file out of images and version control.")
     return {SECRETS_FILE: "\n".join([note, *lines, ""]).encode()} if lines else {}

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from sparkfit.bundle.render import render
 from sparkfit.errors import SparkfitError, UsageError
+from sparkfit.findings import listed
 from sparkfit.model.plan import Plan
-from sparkfit.model.secrets import SECRETS_FILE
+from sparkfit.model.secrets import SECRETS_FILE, SECRETS_VARIABLE
+from sparkfit.redaction import REDACTED
 
 # {"format": 1, "files": {name: [the SHA-256 of each content that is ours]}}
 CHECKSUMS = ".sparkfit-checksums.json"
@@ -20,6 +22,11 @@ _ENTRY = "run.sh"
 
 
 def write_bundle(plan: Plan, folder: Path, *, force: bool = False) -> Path:
+    if missing := [key for key, value in plan.secrets.items() if value == REDACTED]:
+        raise UsageError(
+            f"This plan was loaded without {listed(missing)}, so its bundle could not run. Load it "
+            f"beside its {SECRETS_FILE}, or name that file in {SECRETS_VARIABLE}."
+        )
     files = render(plan, folder.absolute())
     try:
         if folder.exists() and not folder.is_dir():

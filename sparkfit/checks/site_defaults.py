@@ -6,7 +6,7 @@ from sparkfit.checks.setup import Application
 from sparkfit.cluster.settings import over_the_site, site_defaults
 from sparkfit.findings import Finding, listed
 from sparkfit.model.plan import Plan
-from sparkfit.redaction import shown
+from sparkfit.redaction import REDACTED, secrets_among
 from sparkfit.spark import keys
 
 
@@ -20,10 +20,10 @@ def check_site(application: Application, plan: Plan) -> Iterator[Finding]:
         return set(site[key].split(",")) <= set(final.get(key, "").split(","))
 
     if outranked := tuple(key for key in site if not is_kept(key)):
-        changes = [
-            f"{key}={shown(key, site[key])} (now {shown(key, final.get(key, 'unset'))})"
-            for key in outranked
-        ]
+        before, after = (
+            each | dict.fromkeys(secrets_among(each, final), REDACTED) for each in (site, final)
+        )
+        changes = [f"{key}={before[key]} (now {after.get(key, 'unset')})" for key in outranked]
         message = f"The site's spark-defaults.conf stays in force, except for {listed(changes)}."
         fix = "To keep a size, pin it with --set, and the rest is planned around it."
         yield Finding.info("site-outranked", message, fix, outranked)

@@ -41,6 +41,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(function)
     def wrapper(**arguments: Any) -> None:
+        if arguments.get("set"):  # A value may be a secret, and any user can read a command line.
+            from setproctitle import setproctitle
+
+            setproctitle(f"sparkfit {function.__name__.replace('_', '-')}")
         try:
             if group:
                 arguments[group] = _options({k: arguments.pop(k) for k in _FLAGS[group]})

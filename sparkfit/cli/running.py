@@ -47,10 +47,6 @@ def run(options: Options, as_json: Json = False) -> None:
 
     began = time.monotonic()
     plan = plan_run(options)
-    if plan.secrets:  # Any user can read this command line, for as long as the job runs.
-        from setproctitle import setproctitle
-
-        setproctitle("sparkfit run")
     for label, text in (*show.heading(plan), ("Time", show.predicted_time(plan))):
         print(f"{label:9}{text}", file=sys.stderr)
     told = (f for f in plan.findings if f.severity != "info" or f.id == "backend-chosen")

@@ -14,7 +14,7 @@ from sparkfit.cluster.scripts import layers
 from sparkfit.errors import UsageError, failure
 from sparkfit.files import TEMPLATES, read_bytes
 from sparkfit.model.plan import Plan
-from sparkfit.redaction import is_secret, without
+from sparkfit.redaction import secrets_among, without
 from sparkfit.spark import gpu
 from sparkfit.spark.properties import parse_properties, property_line
 from sparkfit.spark.traces import root_cause
@@ -68,8 +68,7 @@ def over_the_site(conf: Mapping[str, str], fallbacks: Mapping[str, str]) -> dict
 def write_job_properties(path: Path, conf: Mapping[str, str], fallbacks: Mapping[str, str]) -> Path:
     """Write those as a properties file, with the cluster's secret unless `conf` has one."""
     conf = conf if SECRET_KEY in conf else {**conf, **authentication()}
-    secrets = {key: value for key, value in conf.items() if is_secret(key, value)}
-    layers.write(path, _layered(conf, fallbacks), secrets)
+    layers.write(path, _layered(conf, fallbacks), secrets_among(conf, site_defaults()))
     return path
 
 
@@ -99,8 +98,7 @@ def _parsed(written: Mapping[str, str]) -> dict[str, str]:
 
 def redact(text: str, conf: Mapping[str, str]) -> str:
     """Text from a Spark process, without the secrets that it was given."""
-    given = {**conf, **authentication()}
-    return without((value for key, value in given.items() if is_secret(key, value)), text)
+    return without(secrets_among({**conf, **authentication()}, site_defaults()).values(), text)
 
 
 def with_user_name(environment: Mapping[str, str], folder: Path) -> dict[str, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from sparkfit.errors import UsageError
 from sparkfit.files import read_text
 from sparkfit.model.plan import Plan
-from sparkfit.redaction import REDACTED, RULE_KEY, is_secret
+from sparkfit.redaction import REDACTED, RULE, RULE_KEY, SPARKS_RULE, matches, secrets_among
 from sparkfit.spark.properties import parse_properties
 
 SECRETS_FILE = "secrets.conf"  # in the bundle
@@ -17,16 +17,30 @@ SECRETS_VARIABLE = "SPARKFIT_SECRETS_CONF"  # names that file where it is elsewh
 
 
 def with_secrets_apart(plan: Plan, site: Mapping[str, str]) -> Plan:
-    """Move them from the stages to `secrets`. The plan and the `site` may add to Spark's rule."""
-    conf = plan.spark_conf()
-    rules = [each[RULE_KEY] for each in (site, conf) if RULE_KEY in each]
+    """Move them from the stages to `secrets`."""
     try:
-        secrets = {key: value for key, value in conf.items() if is_secret(key, value, rules)}
+        secrets = secrets_among(plan.spark_conf(), site)
     except re.error as error:
-        raise UsageError(f"{RULE_KEY} cannot be read: {error}. Write it more plainly.") from None
+        raise UsageError(
+            f"{RULE_KEY}, as pinned or in the site's spark-defaults.conf, cannot be read: {error}. "
+            "Write it in the syntax that Java and Python share."
+        ) from None
     hidden = dict.fromkeys(secrets, REDACTED)
     stages = tuple(replace(stage, conf=stage.conf | hidden) for stage in plan.stages)
     return replace(plan, stages=stages, secrets=plan.secrets | secrets)
+
+
+def with_wider_rule(plan: Plan) -> Plan:
+    """Have Spark hide the secrets that its own rule would show in its web UI and event log."""
+    is_enough = all(matches(SPARKS_RULE, *secret) for secret in plan.secrets.items())
+    if is_enough or RULE_KEY in plan.spark_conf():
+        return plan
+    why = "With its default, Spark would show one of your secrets in its web UI and event log."
+    stages = (
+        replace(each, conf=each.conf | {RULE_KEY: RULE}, reasons=each.reasons | {RULE_KEY: why})
+        for each in plan.stages
+    )
+    return replace(plan, stages=tuple(stages))
 
 
 def secrets_file(bundle: Path) -> Path:

@@ -1,7 +1,7 @@
 """From options to a plan: read the hardware and the data, then size the job."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sparkfit.cluster.runtime import installed_spark
@@ -14,7 +14,7 @@ from sparkfit.hardware.model import Hardware
 from sparkfit.locations import is_url
 from sparkfit.model.plan import Plan, Work
 from sparkfit.model.plan_file import format_for
-from sparkfit.model.secrets import with_secrets_apart
+from sparkfit.model.secrets import with_secrets_apart, with_wider_rule
 from sparkfit.planning import free_space
 from sparkfit.planning.alternatives import RECOMMENDED, Attempt, choose
 from sparkfit.planning.input import own_job, read_input
@@ -62,7 +62,7 @@ def _attempt(options: Options, target: Target, work: Work, notes: Sequence[Findi
         left_out = [each for node in hardware.nodes for each in gpu.left_out(node)]
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
     plan = _size(options, replace(target, hardware=hardware), work)
-    plan = with_secrets_apart(plan, site_defaults())
+    plan = with_wider_rule(with_secrets_apart(plan, site_defaults()))
     plan = replace(plan, format=format_for(plan), partition=target.partition)
     UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
     found = [*plan.findings, *notes, *obstacles, *plan.hardware.notes, *left_out, *advise(plan)]
@@ -162,11 +162,20 @@ def _size(options: Options, target: Target, work: Work) -> Plan:
 
         notes += check_keys(options.set, stack.rapids)
         UsageError.raise_for(notes)
-    sites = (Site(h, stack, m, target.containers) for h, m in _managers(target, options))
-    inputs = (
-        Inputs(s, target.master, work, options.paths, options.set, gpu.used(s)) for s in sites
-    )
-    plan = make_plan(inputs, compare=not workload.prefers_workers)
+    sites = [Site(h, stack, m, target.containers) for h, m in _managers(target, options)]
+
+    def around(stock: Mapping[str, str]) -> Plan:
+        given = (target.master, work, options.paths, options.set)
+        ways = (Inputs(site, *given, gpu.used(site), stock) for site in sites)
+        return make_plan(ways, compare=not workload.prefers_workers)
+
+    stock = site_defaults()
+    try:
+        plan = around(stock)
+    except SparkfitError:  # The site's sizes may be for larger machines.
+        if (without_memory := {k: v for k, v in stock.items() if "memory" not in k}) == stock:
+            raise
+        plan = around(without_memory)
     UsageError.raise_for(check_start(Conf(plan.spark_conf()), plan.site.manager))
     return replace(plan, findings=(*plan.findings, *notes))
 

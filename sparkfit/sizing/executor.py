@@ -1,19 +1,19 @@
 """Every setting for executors of one shape, for each stage of the job."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sparkfit.hardware.model import Gpu
 from sparkfit.model.plan import Paths, Work
-from sparkfit.sizing import footprint, plugin
+from sparkfit.sizing import footprint, plugin, stock
 from sparkfit.spark import Draft, Site, gpu, keys
 from sparkfit.spark.grants import MIN_OVERHEAD
+from sparkfit.spark.managers import SLURM
 from sparkfit.units import GIB, MIB, human, itemised, plural, round_up
 from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget, rounded
 from sparkfit.workloads.registry import workload_of
 from sparkfit.workloads.workload import Workload
 
-STOCK_HEAP = GIB  # documented: Spark's default, for the driver and for an executor
 DRIVER_BYTES_FOR_A_SLOT = 2 * MIB  # assumed: task metadata and shuffle map statuses
 
 Stages = Mapping[str, tuple[Draft, Demand]]
@@ -39,6 +39,7 @@ class Inputs:
     paths: Paths
     pins: Mapping[str, str]
     gpus: Sequence[Gpu]  # one of each kind that will be used
+    stock: Mapping[str, str] = field(default_factory=dict)  # the site's spark-defaults.conf
 
 
 def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
@@ -46,8 +47,9 @@ def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
     site, work, workload = inputs.site, inputs.work, workload_of(inputs.work)
     drafts = {}
     for name in workload.stages[: None if workload.application_per_stage else 1]:
-        draft = Draft(inputs.pins)
+        draft = Draft(inputs.pins, inputs.stock)
         tasks = _put_cores(draft, inputs, shape)
+        stock.keep_off_heap(draft, site.manager, tasks)
         pool = gpu_tasks = 0
         if inputs.gpus:
             plugin.load_plugin(draft, site, inputs.paths.rapids_jar, tasks)
@@ -117,14 +119,12 @@ def _heap(size: int) -> int:
     return rounded(max(size, MIN_HEAP))
 
 
-def _untried_heap(site: Site, shape: Shape, tasks: int, wanted: int) -> tuple[int, str]:
+def _untried_heap(site: Site, shape: Shape, least: int, wanted: int) -> tuple[int, str]:
     """The heap for a job of which nothing is known, and the sentence that says why."""
-    # By default a container has one task, and any other executor all of its machine's.
-    least = STOCK_HEAP * (tasks if site.manager.has_containers else 1)
     half = min(map(site.usable_ram, site.hardware.nodes)) // 2 // shape.per_node // GIB * GIB
     heap = min(int(wanted * shape.scale), half)
     if heap < least:
-        return least, f" It gets {human(least)}, as Spark's defaults would give those tasks."
+        return least, f" It gets {human(least)}, as those tasks would have here without a plan."
     why = " It gets less, to leave at least half of the RAM to the job's Python."
     return heap, why * (heap < wanted)
 
@@ -140,8 +140,10 @@ def _put_memory(
     why += " beside its broadcast tables" * bool(largest)
     why += f", and {human(wanted)} to do so without spilling." if wanted > needed else "."
     if inputs.work.is_untried:
-        wanted, bound = _untried_heap(site, shape, at_once.tasks, wanted)
-        wanted, driver, why = max(needed, wanted), max(driver, STOCK_HEAP), why + bound
+        least = stock.heap(draft.stock, site.manager, at_once.tasks)
+        wanted, bound = _untried_heap(site, shape, least, wanted)
+        wanted, why = max(needed, wanted), why + bound
+        driver = max(driver, draft.stock.size(keys.DRIVER_HEAP))
     if site.manager.in_driver:
         why = f"In local mode the driver is the executor too. {why}"
         why += f" As the driver it needs {human(driver)}." * (driver > wanted)
@@ -165,6 +167,9 @@ def _put_memory(
             parts["pinned pool"], parts["spill store"] = map(draft.size, (keys.PINNED, keys.SPILL))
             parts["read buffers"] = max(each.buffers for each in demands)
             parts["shuffle buffers"] = max(each.shuffle_buffers for each in demands)
+        if site.manager.has_containers and inputs.work.is_untried:
+            theirs = stock.overhead(draft.stock, site.manager, at_once.tasks)
+            parts["the rest of what the site gives"] = max(0, theirs - sum(parts.values()))
         why = f"This covers memory outside an executor's heap: {itemised(parts)}."
         if site.manager.has_workers:
             why += " Standalone Spark does not reserve it, but the plan does"
@@ -182,7 +187,9 @@ def _put_constants(draft: Draft, inputs: Inputs, workload: Workload) -> None:
     is_own_cluster = manager.has_workers and not inputs.master
     why = "If the job broadcasts a large table, that can take longer than the default 300 s."
     draft.put_fallback("spark.sql.broadcastTimeout", 3600, why)
-    if is_own_cluster or not workload.is_users:  # The user's own job may read its REST API.
+    # The user's own job may read its REST API, so it keeps a UI that our cluster does not expose.
+    is_exposed = is_own_cluster and (manager is SLURM or len(inputs.site.hardware.machines) > 1)
+    if is_exposed or not workload.is_users:
         why = "The web UI has no login, and the task history that it keeps takes the driver's heap."
         draft.put_fallback("spark.ui.enabled", False, why)
     if inputs.gpus and not workload.is_users:  # whose results it could change

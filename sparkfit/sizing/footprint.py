@@ -23,8 +23,16 @@ TRANSIENT = "GPU spill and buffers"  # the part that is taken only while tasks n
 def demand_of(conf: Conf, site: Site, work: Work, stage: str, at_once: Concurrency) -> Demand:
     """What the job needs in one stage, and what the plugin adds to that."""
     demand = workload_of(work).demand(conf, work, stage, at_once, site.hardware.rates)
+    if work.is_untried and not site.manager.has_containers:
+        demand = _on_every_core(demand, site, at_once.tasks)
     buffers = gpu.shuffle_buffers(conf, site.stack, at_once.tasks)
     return replace(demand, shuffle_buffers=buffers) if buffers else demand
+
+
+def _on_every_core(demand: Demand, site: Site, tasks: int) -> Demand:
+    """Stock Spark uses every core, so Python that is only assumed costs heap, and never a slot."""
+    room = min(site.usable_ram(node) // node.cores for node in site.hardware.nodes) * tasks // 3
+    return replace(demand, python=room, heap_wanted=demand.heap) if demand.python > room else demand
 
 
 def disk_of(conf: Conf, site: Site, work: Work, granted: Grant) -> Disk:

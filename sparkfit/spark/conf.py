@@ -75,7 +75,7 @@ class Conf:
 
     @property
     def off_heap(self) -> int:
-        return self.size(keys.OFF_HEAP) if self.flag("spark.memory.offHeap.enabled") else 0
+        return self.size(keys.OFF_HEAP) if self.flag(keys.USE_OFF_HEAP) else 0
 
     @property
     def jars(self) -> list[str]:
@@ -86,6 +86,10 @@ class Conf:
     @property
     def loads_plugin(self) -> bool:
         return keys.PLUGIN in self.values.get("spark.plugins", "")
+
+    @property
+    def uses_kryo(self) -> bool:
+        return self.values.get("spark.serializer", "").endswith("KryoSerializer")
 
     @property
     def on_gpu(self) -> bool:
@@ -101,8 +105,9 @@ class Draft(Conf):
     shown to users, and is one or more whole sentences with this plan's numbers in them.
     """
 
-    def __init__(self, pins: Mapping[str, str]) -> None:
+    def __init__(self, pins: Mapping[str, str], stock: Mapping[str, str]) -> None:
         super().__init__(pins)
+        self.stock = Conf(stock)  # what the job would get here without a plan
         self._pins = pins
         self.reasons = dict.fromkeys(pins, "You pinned this with --set.")
         self.fallbacks: list[str] = []

@@ -44,9 +44,12 @@ def property_line(key: str, value: str) -> str:
     People edit these files, so only what must be is escaped. The javaproperties package would
     put a backslash before every `:` and `=`.
     """
-    name = re.sub(r"[ =:#!]", r"\\\g<0>", "".join(map(_escape, key)))
     text = re.sub(r"^[ =:]", r"\\\g<0>", "".join(map(_escape, value)))
-    return f"{name}{' ' if name else '='}{text}"
+    return f"{written_key(key)}{' ' if key else '='}{text}"
+
+
+def written_key(key: str) -> str:
+    return re.sub(r"[ =:#!]", r"\\\g<0>", "".join(map(_escape, key)))
 
 
 def _escape(char: str) -> str:

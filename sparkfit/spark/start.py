@@ -15,7 +15,6 @@ from sparkfit.spark.managers import Manager
 from sparkfit.spark.values import bad_value, seconds
 from sparkfit.units import GIB, MIB
 
-_REGISTRATOR = "com.nvidia.spark.rapids.GpuKryoRegistrator"
 _KRYO = "org.apache.spark.serializer.KryoSerializer"
 _CODECS = ("lz4", "lzf", "snappy", "zstd")
 
@@ -45,7 +44,7 @@ def _spark(conf: Conf) -> Iterator[Finding]:
         if re.fullmatch("[0-9]{1,7}", bare := values.get(heap, "")) and int(bare) < MIB:
             changes = {heap: f"{bare}{'g' if int(bare) < 450 else 'm'}"}
             yield bad_value(f"{heap}={bare} has no unit, so it is bytes.", changes, heap)
-    enabled = "spark.memory.offHeap.enabled"
+    enabled = keys.USE_OFF_HEAP
     if conf.flag(enabled) and not conf.off_heap:
         yield bad_value(f"{enabled} needs a size.", {keys.OFF_HEAP: "1g"}, enabled, keys.OFF_HEAP)
     interval, timeout = "spark.executor.heartbeatInterval", "spark.network.timeout"
@@ -123,16 +122,19 @@ def _dynamic_allocation(conf: Conf, manager: Manager) -> Iterator[Finding]:
 
 
 def _plugin(conf: Conf) -> Iterator[Finding]:
-    values, registrator = conf.values, "spark.kryo.registrator"
+    values, registrator = conf.values, keys.REGISTRATORS
     plugins = [name.strip() for name in values.get("spark.plugins", "").split(",")]
     if keys.PLUGIN not in plugins and (near := get_close_matches(keys.PLUGIN, plugins, 1, 0.88)):
         message = f"spark.plugins names {near[0]}, and there is no such class."
         meant = ",".join(keys.PLUGIN if name in near else name for name in plugins)
         yield bad_value(message, {"spark.plugins": meant}, "spark.plugins")
-    kryo = values.get("spark.serializer", "").endswith("KryoSerializer")
-    if conf.on_gpu and kryo and _REGISTRATOR not in values.get(registrator, ""):
+    if (
+        conf.on_gpu
+        and conf.uses_kryo
+        and keys.PLUGIN_REGISTRATOR not in values.get(registrator, "")
+    ):
         message = (
             "With Kryo as the serializer, the plugin throws unless its classes are registered."
         )
-        classes = ",".join(filter(None, (values.get(registrator), _REGISTRATOR)))
+        classes = ",".join(filter(None, (values.get(registrator), keys.PLUGIN_REGISTRATOR)))
         yield bad_value(message, {registrator: classes}, registrator, "spark.serializer")

@@ -29,7 +29,7 @@ fi
 make_private
 open_local_disk
 read -r kind free_mib < <(df --block-size=1M --output=fstype,avail -- "$local_disk" | tail -n 1)
-elsewhere="Set LOCAL_SCRATCH to a node's own, larger disk."
+elsewhere="Set $disk_variable to a node's own, larger disk."
 if ((spill_mib > free_mib)); then
     say "warning: Spark may spill $spill_mib MiB on $node, where $local_disk has $free_mib MiB free. $elsewhere"
 elif [[ $kind == tmpfs ]] && ((spill_mib > 256)); then

@@ -112,9 +112,11 @@ contained() {
 
 # open_local_disk: makes $private/spill, a link to a folder of this job's on the node's own disk.
 open_local_disk() {
+    disk_variable=LOCAL_SCRATCH
+    [[ ! $planned_spill ]] || disk_variable=SPARKFIT_SCRATCH
     local_disk=${planned_spill:-${LOCAL_SCRATCH:-${SLURM_TMPDIR:-${TMPDIR:-/tmp}}}}
     local_folder=$(mkdir -p -- "$local_disk" && mktemp -d -- "$(realpath -- "$local_disk")/sparkfit-$SLURM_JOB_ID.XXXXXX") ||
-        die "$SLURMD_NODENAME cannot write in $local_disk. Set LOCAL_SCRATCH to a node's own disk."
+        die "$SLURMD_NODENAME cannot write in $local_disk. Set $disk_variable to a node's own disk."
     temporary+=("$local_folder")
     ln -s -- "$local_folder" "$private/spill"
     ln -s -- "$local_folder" "$private/abandoned"

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 import sparkfit
+from sparkfit.cluster.settings import write_job_properties
 from sparkfit.redaction import REDACTED, is_secret, redacted
 from support import assert_finding, call, cli, findings
 
@@ -20,6 +21,8 @@ SECRETS = {
     "spark.executorEnv.AWS_SECRET_ACCESS_KEY": f"{MARK}-env",
     "spark.db.url": f"jdbc:postgresql://db/x?user=me&password={MARK}-url",
     "spark.driver.extraJavaOptions": f"-Dstore.password='{MARK} #é\"' -Dplain=1",
+    "spark.odd:name.token": MARK,
+    "spark.executorEnv.OTHER_API_KEY": MARK,  # Spark's own rule would show this.
 }
 PINS = [f"--set={key}={value}" for key, value in SECRETS.items()]
 MACHINE = {"cores": 8, "memory": "32G", "gpus": 0}
@@ -85,7 +88,11 @@ def test_a_planted_secret_is_in_the_job_and_nowhere_else(how):
     command = ["sparkfit-bundle/run.sh"]
     if how == "session":
         command = [sys.executable, "-c", f"{start}exec(open('job.py').read())"]
-    Path("spark-defaults.conf").write_text("spark.sql.broadcastTimeout 77\nspark.master yarn\n")
+    Path("events").mkdir()  # An event log has what the web UI shows.
+    Path("spark-defaults.conf").write_text(
+        "spark.sql.broadcastTimeout 77\nspark.master yarn\nspark.redaction.regex (?i)secret\n"
+        "spark.eventLog.enabled true\nspark.eventLog.compress false\nspark.eventLog.dir events\n"
+    )
     site = {"SPARK_CONF_DIR": Path.cwd(), "LC_ALL": "C.UTF-8"}
     result = call("bash", "-c", 'TOP=$$ exec "$@"', "-", *command, **site)
     assert result.returncode == 0, result.stderr
@@ -97,6 +104,9 @@ def test_a_planted_secret_is_in_the_job_and_nowhere_else(how):
     assert (seen["authenticates"], seen["commands"], seen["files"]) == (64, [], [])
     assert len(refusals := list(filter(None, seen["pages"]))) == 1 and refusals[0] >= 400
     assert (seen["site"], MARK in result.stdout + result.stderr) == ("77", False)
+    assert any(
+        b"OTHER_API_KEY" in p.read_bytes() for p in Path("events").rglob("*app-*") if p.is_file()
+    )
     assert holding(".") == {"sparkfit-bundle/secrets.conf": 0o600}
 
 
@@ -132,13 +142,19 @@ def test_the_drivers_pod_mounts_them_and_a_pull_secret_is_only_a_name():
     assert pod["imagePullSecrets"] == [{"name": "login"}]
 
 
-def test_without_that_file_nothing_starts(monkeypatch):
+@pytest.mark.parametrize("left", [None, "", "spark.hadoop.fs.s3a.secret.key x"])
+def test_without_all_of_them_nothing_starts(monkeypatch, left):
     bundle = sparkfit.plan(job="custom", input_size="1G", gpus=0, set=SECRETS).write("bundle")
     (bundle / "secrets.conf").rename("moved.conf")
+    if left is not None:
+        (bundle / "secrets.conf").write_text(left)
     result = call(bundle / "run.sh", "job.py")
-    assert (result.returncode, "SPARKFIT_SECRETS_CONF" in result.stderr) == (2, True)
+    assert result.returncode == 2
+    assert "spark.db.url" in result.stderr and "SPARKFIT_SECRETS_CONF" in result.stderr
     found = findings("dry-run", "--static", bundle)[1]
     assert_finding(found, "bundle-incomplete", "error", "spark.db.url")
+    with pytest.raises(sparkfit.SparkfitError, match=r"loaded without.*spark\.db\.url"):
+        sparkfit.load_plan(bundle).write(bundle)
     monkeypatch.setenv("SPARKFIT_SECRETS_CONF", "moved.conf")
     assert sparkfit.dry_run(bundle, static=True).ok
 
@@ -158,6 +174,16 @@ def test_sparks_rule_may_be_widened():
     assert holding(sparkfit.plan(**MACHINE, set=pins).write("b")) == {"b/secrets.conf": 0o600}
 
 
+def test_the_sites_rule_counts_wherever_ours_does(monkeypatch):
+    key, rule = "spark.driver.extraJavaOptions", "(?i)secret|(?i)credential"
+    Path("spark-defaults.conf").write_text(f"spark.redaction.regex {rule}\n{key} -Da=1\n")
+    monkeypatch.setenv("SPARK_CONF_DIR", str(Path.cwd()))
+    plan = sparkfit.plan(**MACHINE, set={key: f"-DCredential={MARK}"})
+    told = cli("dry-run", "--static", plan.write("bundle")).output
+    assert key in told and MARK not in told
+    assert MARK not in write_job_properties(Path("job.conf"), plan.spark_conf(), {}).read_text()
+
+
 def test_what_would_be_on_another_machines_command_line_is_refused():
     pins = {"spark.executor.extraJavaOptions": f"-Dpassword={MARK}"}
     with pytest.raises(sparkfit.SparkfitError, match="@FILE") as raised:
@@ -173,6 +199,7 @@ def test_what_would_be_on_another_machines_command_line_is_refused():
         ("spark.jars.repositories", "https://me:x@repo.example/", True),
         ("spark.kubernetes.authenticate.oauthToken", "x", True),
         ("spark.kubernetes.executor.secretKeyRef.KEY", "name:key", False),
+        ("spark.my.url", "https://me.blob.core.windows.net/x?sv=1&sig=x", True),
         ("spark.master", "spark://host:7077", False),
     ],
 )
@@ -209,3 +236,10 @@ def test_quoted_logs_and_configs_are_redacted(text):
     told = [cli("diagnose", "log"), cli("dry-run", "--static", "job.sh", "--json")]
     assert "IllegalStateException" in told[0].output and "misplaced-option" in told[1].output
     assert not [each.output for each in told if MARK in each.output]
+
+
+@pytest.mark.parametrize(
+    "text", ["db:\n  password: {}", "<name>fs.s3a.secret.key</name>\n  <value>{}</value>"]
+)
+def test_yaml_and_hadoops_xml_are_redacted(text):
+    assert redacted(text.format(MARK)) == text.format(REDACTED)

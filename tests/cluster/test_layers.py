@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 from pathlib import Path
 
 import javaproperties
@@ -108,6 +109,25 @@ def test_local_mode_is_sized_for_its_gpu_and_shown_no_other(site):
 def test_a_list_has_only_the_planned_plugin():
     theirs, ours = ({"spark.jars": text} for text in ("a.jar,rapids-4-spark-1", "rapids-4-spark-2"))
     assert layers.layered(theirs, [ours], {}) == {"spark.jars": "a.jar,rapids-4-spark-2"}
+
+
+def test_a_plan_for_cpus_leaves_out_the_sites_rapids_and_keeps_its_other_plugins():
+    theirs = {
+        "spark.plugins": "a.Metrics, com.nvidia.spark.SQLPlugin",
+        "spark.shuffle.manager": "com.nvidia.spark.rapids.spark350.RapidsShuffleManager",
+    }
+    assert layers.layered(theirs, [{}], {}) == {"spark.plugins": "a.Metrics"}
+    on_gpus = layers.layered(theirs, [{"spark.plugins": "com.nvidia.spark.SQLPlugin"}], {})
+    assert on_gpus.keys() == theirs.keys()
+
+
+def test_the_site_is_found_through_the_path_where_spark_is_pips(site, monkeypatch):
+    Path("links").mkdir()
+    Path("links/spark-submit").symlink_to(Path("spark/bin/spark-submit").absolute())
+    monkeypatch.delenv("SPARK_HOME")
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{Path('links').absolute()}")
+    assert over_the_site({}, {})["spark.sql.sources.partitionOverwriteMode"] == "dynamic"
+    assert layers.site("/another/spark") == {}
 
 
 @given(st.text("ab.é \t\f\n\\=:#!,", max_size=40))

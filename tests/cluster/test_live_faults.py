@@ -229,8 +229,8 @@ def forwarded(master):
 @pytest.mark.slow
 def test_an_executor_that_never_reaches_the_driver(master, forwarded, hanging_python, tmp_path):
     conf = ONE_CORE | {"spark.cores.max": 2} | hosts(tmp_path, "exec sleep 600")
-    with socket.socket() as closed:
-        closed.bind(page := (FIREWALL, urlsplit(master.ui).port))
+    page = (FIREWALL, urlsplit(master.ui).port)
+    with serving(HTTPServer(page, BaseHTTPRequestHandler)):  # which refuses every request
         found = fails(forwarded, conf)
     assert_finding(found, "master-ui-unreachable", "warning", "{}:{}".format(*page))
     assert_finding(found, "executors-late", "error", 1, 2, "spark.driver.host")

@@ -26,7 +26,7 @@ _ELSEWHERE = (
     "spark.executorEnv.",
     "spark.files",
     "spark.jars",
-    "spark.kryo.registrator",
+    keys.REGISTRATORS,
     "spark.kubernetes.",
     "spark.plugins",
     "spark.pyspark.",

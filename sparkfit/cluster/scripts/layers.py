@@ -1,6 +1,6 @@
 """Lays a job's settings over the site's spark-defaults.conf.
 
-    layers.py [--fallback KEY=VALUE]... [--secrets FILE] OUTPUT FILE...
+    layers.py [--fallback KEY=VALUE]... [--secrets FILE [--secret KEY]...] OUTPUT FILE...
     layers.py --site KEY
 
 Given --properties-file, spark-submit does not read the site's file at all, and a lost setting can
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # A job needs the site's entries of these beside its own.
 _LISTS = re.compile(
     r"spark\.(jars(\.packages|\.repositories)?|files|archives|submit\.pyFiles|plugins"
-    r"|sql\.extensions|yarn\.dist\.\w+)$"
+    r"|kryo\.registrator|sql\.extensions|yarn\.dist\.\w+)$"
 )
 # The plan decides where the job runs and what it asks for, also where it sets none of these.
 _PLANNED = re.compile(
@@ -32,6 +32,10 @@ _PLANNED = re.compile(
     r"|memory\.offHeap\..*|executor\.pyspark\.memory)$"
 )
 _PLUGIN_JAR = "rapids-4-spark"  # The plugin refuses to start beside another release of itself.
+_PLUGIN_CLASSES = (
+    "com.nvidia.spark."  # They need the GPU that only a plan with the plugin asks for.
+)
+_REDACTION = "spark.redaction.regex"
 
 _LINE = re.compile(r"[ \t\f]*(?:[#!].*|((?:\\[\s\S]|[^\\\n])*))\n")
 _ENTRY = re.compile(r"((?:\\.|[^\\ \t\f=:])*)[ \t\f]*[=:]?[ \t\f]*(.*)")
@@ -47,12 +51,21 @@ def read(path: str | Path) -> dict[str, str]:
     return entries(Path(path).read_text("utf-8", "surrogateescape"))
 
 
-def site_file(spark_home: str | Path) -> Path:
-    return Path(os.environ.get("SPARK_CONF_DIR") or Path(spark_home, "conf"), "spark-defaults.conf")
-
-
 def site(spark_home: str | Path) -> dict[str, str]:
-    return read(site_file(spark_home)) if site_file(spark_home).is_file() else {}
+    """The settings that spark-submit would read here."""
+    folders = [Path(spark_home, "conf")]
+    if (
+        Path(spark_home).name == "pyspark"
+    ):  # The site's own Spark may stand beside this one of pip's.
+        programs = (Path(each, "spark-submit") for each in os.get_exec_path())
+        folders += [
+            each.resolve().parent.parent / "conf" for each in filter(os.path.isfile, programs)
+        ]
+        folders.append(Path("/etc/spark/conf"))  # where spark-submit is a distribution's wrapper
+    if os.environ.get("SPARK_CONF_DIR"):
+        folders = [Path(os.environ["SPARK_CONF_DIR"])]
+    files = (folder / "spark-defaults.conf" for folder in folders)
+    return next(map(read, filter(os.path.isfile, files)), {})
 
 
 def layered(
@@ -60,14 +73,27 @@ def layered(
 ) -> dict[str, str]:
     """Each layer outranks those before it, unless it has only a value that is among `fallbacks`."""
     settings = {key: value for key, value in defaults.items() if not _PLANNED.match(key)}
+    if not any(_PLUGIN_CLASSES in layer.get("spark.plugins", "") for layer in layers):
+        settings = _without(_PLUGIN_CLASSES, settings)
     for key, value in (entry for layer in layers for entry in layer.items()):
         # Spark joins these two lists of options, and a JVM that is given two collectors exits.
         theirs = {key, key.replace("extraJavaOptions", "defaultJavaOptions")} & defaults.keys()
         if key in settings and _LISTS.match(key):
             settings[key] = _joined(settings[key], value)
+        elif key in settings and key == _REDACTION:
+            settings[key] = f"{settings[key].strip()}|{value}"
         elif not (theirs and fallbacks.get(key) == value.strip()):
             settings[key] = value
     return settings
+
+
+def _without(word: str, settings: Mapping[str, str]) -> dict[str, str]:
+    """The settings without each value, or entry of a list, that starts with `word`."""
+    kept = {
+        key: [each for each in value.split(",") if not each.strip().startswith(word)]
+        for key, value in settings.items()
+    }
+    return {key: ",".join(parts) for key, parts in kept.items() if parts}
 
 
 def _joined(earlier: str, later: str) -> str:
@@ -94,10 +120,24 @@ def _save(path: Path, text: str) -> None:
     path.write_text(text, "utf-8", "surrogateescape")
 
 
+def _secrets(path: str, keys: Sequence[str]) -> dict[str, str]:
+    secrets = read(path) if Path(path).is_file() and os.access(path, os.R_OK) else {}
+    missing = ", ".join(key for key in keys if key not in secrets)
+    if missing:
+        print(
+            f"sparkfit: error: User {os.geteuid()} cannot read {missing} from {path}. Copy or "
+            "mount the bundle's secrets.conf there, or name it in SPARKFIT_SECRETS_CONF.",
+            file=sys.stderr,
+        )
+        sys.exit(2)
+    return secrets
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--fallback", action="append", default=[])
-    parser.add_argument("--secrets")
+    parser.add_argument("--secrets", default="")
+    parser.add_argument("--secret", action="append", default=[], help="The file must have this.")
     parser.add_argument("--site", metavar="KEY", help="Only print the site's value of this.")
     parser.add_argument("output", type=Path, nargs="?")
     parser.add_argument("files", nargs="*")
@@ -105,7 +145,7 @@ def main() -> None:
     if args.site:
         print(defaults.get(args.site, "").strip())
         return
-    secrets = read(args.secrets) if args.secrets else {}
+    secrets = _secrets(args.secrets, args.secret)
     layers, fallbacks = [*map(read, args.files), secrets], entries("\n".join(args.fallback))
     write(args.output, layered(defaults, layers, fallbacks), secrets)
 

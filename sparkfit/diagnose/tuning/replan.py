@@ -33,7 +33,7 @@ _TELLING_MEMORY = 256 * MIB
 # The run's settings that the plan must take as they are.
 _KEPT = (
     *(keys.TASK_CPUS, keys.MEMORY_FRACTION, keys.PYTHON_MEMORY),
-    *(keys.OFF_HEAP, "spark.memory.offHeap.enabled"),
+    *(keys.OFF_HEAP, keys.USE_OFF_HEAP),
 )
 _OWN_OVERHEAD = {keys.OVERHEAD, f"{keys.OVERHEAD}Factor"}
 _MOST_BLIND_GROWTH = 4  # assumed: of a heap, on machines whose RAM is not known

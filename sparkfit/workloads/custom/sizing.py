@@ -70,13 +70,14 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
 def _put_first_partitions(draft: Draft, job: OwnJob, slots: int) -> None:
     advisory = draft.size(keys.ADVISORY)
     needed = ceil_div(job.shuffle_bytes, max(1, advisory))
-    count = max(STOCK_PARTITIONS, min(max(needed, WAVES * slots), MOST_WAVES * slots))
+    least = draft.stock.count(keys.PARTITIONS, STOCK_PARTITIONS)
+    count = max(least, min(max(needed, WAVES * slots), MOST_WAVES * slots))
     draft.put_count(
         keys.PARTITIONS,
         round_up(count, slots),
         f"The largest shuffle, of {human(job.shuffle_bytes)}, makes {plural(needed, 'partition')} "
         f"of {human(advisory)}. That is kept to between {WAVES} and {MOST_WAVES} whole waves of "
-        f"{plural(slots, 'slot')}, but is never below Spark's own {STOCK_PARTITIONS}.",
+        f"{plural(slots, 'slot')}, but is never below the {least:,} of a job without a plan.",
     )
 
 
