@@ -7,8 +7,11 @@ REDACTED = "*********(redacted)"  # as Spark prints it
 RULE_KEY = "spark.redaction.regex"
 SPARKS_RULE = r"(?i)secret|password|token|access[.]key"  # documented: that setting's default
 
-# That default, widened to the keys of Azure, Google and APIs, and to Azure's signed URLs.
-_WORDS = r"secret|password|token|(?:access|account|private|api)[._]?key|\bsig(?==)"
+# That default, widened to what clouds, databases and catalogues call their secrets.
+_WORDS = (
+    r"secret|passw(?:or)?d|token|(?:access|account|private|api)[._]?key|encryption[._]key\b"
+    r"|credentials?\b(?![.])|(?:\bsig|(?<=[;&?])pwd)(?==)"
+)
 _NAME = rf"(?i:{_WORDS})[\w.-]{{0,80}}"
 _LOGIN = r"://[^\s/:@]{0,80}:(?=[^\s/@]{1,200}@)"  # up to the password in a URL
 RULE = rf"(?i:{_WORDS})|{_LOGIN}"  # which Java reads too

@@ -24,6 +24,7 @@ from sparkfit.cluster.settings import (
     plugin_files_in,
     redact,
     spill_link,
+    spilling_in,
 )
 from sparkfit.cluster.standalone import executor_logs, local_cluster
 from sparkfit.cluster.submit import submit
@@ -199,7 +200,7 @@ def _in_own_application(
                 master=master,
                 log=workspace.log,
                 py_files=[folder / "sparkfit.zip"],
-                env=env | {"SPARK_LOCAL_DIRS": str(spill)},
+                env=env | spilling_in(spill),
                 grace=0 if is_local(master) else 3,
                 pass_fds=[lock],  # so that a JVM that outlives us still keeps a second run out
             )

@@ -23,6 +23,7 @@ from sparkfit.cluster.settings import (
     plugin_files_in,
     site_local_dirs,
     spill_link,
+    spilling_in,
     with_user_name,
     write_job_properties,
 )
@@ -71,7 +72,9 @@ def _start(plan: Plan, stack: ExitStack) -> SparkSession:
     private = _until_exit(None)
     spill = spill_link(private, _until_exit(plan.paths.scratch))
     env = plugin_files_in(spill) | gpu_environment(plan) if plan.stack.rapids else {}
-    if local_dirs := str(spill) if plan.paths.scratch else site_local_dirs():
+    if plan.paths.scratch:
+        env |= spilling_in(spill)
+    elif local_dirs := site_local_dirs():
         env["SPARK_LOCAL_DIRS"] = local_dirs
     planned = with_manager_files(plan.spark_conf(), plan, private)
     at_launch = {key: value for key, value in planned.items() if _AT_LAUNCH.fullmatch(key)}

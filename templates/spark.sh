@@ -307,6 +307,8 @@ submit_command() {
     fi
     command=("$SPARK_HOME/bin/spark-submit" --master "$master" --deploy-mode client
         --properties-file "$conf" "${overrides[@]}")
+    # The site's spark-env.sh may overwrite SPARK_LOCAL_DIRS, but Spark looks at this first.
+    [[ -v SPARKFIT_LOCAL_DIRS ]] || command=(env "SPARK_EXECUTOR_DIRS=$private/spill" "${command[@]}")
 }
 
 # submit STAGE ARGUMENT...: one application. Its failure ends this script.

@@ -15,7 +15,7 @@ from sparkfit.workloads.registry import workload_of
 
 _PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
 # These are any user's, on the machine that is planned for.
-_HOMES = re.compile(r"/root|/(home|Users)(/[^/]+)?")
+_HOMES = re.compile(r"/root|.*/(home|Users)(/[^/]+)?")
 
 
 def tags(plan: Plan) -> list[str]:

@@ -56,7 +56,7 @@ def render(plan: Plan, folder: Path = DEFAULT_BUNDLE) -> dict[str, bytes]:
     files["docker-build.sh"] = template("docker/docker-build.sh.j2")
     files[PLAN_FILE] = plan_json(plan).encode()
     files[".dockerignore"] = template("docker/dockerignore.j2", names=sorted(files))
-    return files | _secrets_file(plan)
+    return files | _secrets_files(plan)
 
 
 @cache
@@ -163,7 +163,10 @@ def _conf_files(plan: Plan) -> dict[str, bytes]:
     return files
 
 
-def _secrets_file(plan: Plan) -> dict[str, bytes]:
+def _secrets_files(plan: Plan) -> dict[str, bytes]:
+    if not plan.secrets:
+        return {}
     lines = [property_line(key, value) for key, value in plan.secrets.items()]
     note = _comment(f"Read after {DEFAULTS}. Keep this file out of images and version control.")
-    return {SECRETS_FILE: "\n".join([note, *lines, ""]).encode()} if lines else {}
+    text = "\n".join([note, *lines, ""])
+    return {SECRETS_FILE: text.encode(), ".gitignore": f"/{SECRETS_FILE}\n".encode()}

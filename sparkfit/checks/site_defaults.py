@@ -25,5 +25,5 @@ def check_site(application: Application, plan: Plan) -> Iterator[Finding]:
         )
         changes = [f"{key}={before[key]} (now {after.get(key, 'unset')})" for key in outranked]
         message = f"The site's spark-defaults.conf stays in force, except for {listed(changes)}."
-        fix = "To keep a size, pin it with --set, and the rest is planned around it."
+        fix = "To keep one, pin it with --set. For the master, give --master or --manager."
         yield Finding.info("site-outranked", message, fix, outranked)

@@ -139,6 +139,11 @@ def own_python(master: str | None) -> dict[str, str]:
     )
 
 
+def spilling_in(folder: Path) -> dict[str, str]:
+    """The site's spark-env.sh may overwrite the first of these, but Spark prefers the second."""
+    return dict.fromkeys(("SPARK_LOCAL_DIRS", "SPARK_EXECUTOR_DIRS"), str(folder))
+
+
 def spill_link(folder: Path, spill: Path) -> Path:
     """Link to `spill` from `folder`, under a name that Spark will not split at a comma."""
     (folder / "spill").symlink_to(spill)

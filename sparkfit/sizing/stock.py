@@ -24,9 +24,8 @@ def keep_off_heap(draft: Draft, manager: Manager, tasks: int) -> None:
 
 def _for_tasks(size: int, stock: Conf, manager: Manager, tasks: int) -> int:
     """An executor's `size`, enlarged where the plan gives an executor more tasks."""
-    if manager.in_driver:
-        return size
     # By default a container has one core, and any other executor all of its machine's.
-    cores = stock.count(keys.CORES, 1 if manager.has_containers else tasks)
+    cores = 1 if manager.has_containers else tasks
+    cores = cores if manager.in_driver else stock.count(keys.CORES, cores)
     stock_tasks = max(1, cores // stock.count(keys.TASK_CPUS, 1))
     return round_up(size * max(tasks, stock_tasks) // stock_tasks, MIB)

@@ -123,6 +123,10 @@ def test_only_one_file_has_it_and_no_screen(options):
     assert holding(".") == {"sparkfit-bundle/secrets.conf": 0o600}
     assert not Path("sparkfit-bundle/.sparkfit-checksums.json").stat().st_mode & 0o077
 
+    call("git", "init")
+    added = call("git", "add", "--verbose", ".").stdout
+    assert "run.sh" in added and "secrets.conf" not in added
+
     plan = sparkfit.load_plan("sparkfit-bundle")
     assert plan == sparkfit.plan(**MACHINE, **options, set=SECRETS)
     assert plan.spark_conf().items() >= SECRETS.items()
@@ -200,6 +204,11 @@ def test_what_would_be_on_another_machines_command_line_is_refused():
         ("spark.kubernetes.authenticate.oauthToken", "x", True),
         ("spark.kubernetes.executor.secretKeyRef.KEY", "name:key", False),
         ("spark.my.url", "https://me.blob.core.windows.net/x?sv=1&sig=x", True),
+        ("spark.my.url", "jdbc:sqlserver://h;uid=a;PWD=x", True),
+        ("spark.sql.catalog.ice.credential", "id:x", True),
+        ("spark.hadoop.fs.s3a.encryption.key", "x", True),
+        ("spark.hadoop.fs.s3a.aws.credentials.provider", "a.B", False),
+        ("spark.io.encryption.keySizeBits", "256", False),
         ("spark.master", "spark://host:7077", False),
     ],
 )

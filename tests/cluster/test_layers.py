@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import sys
 from pathlib import Path
 
 import javaproperties
@@ -128,6 +129,26 @@ def test_the_site_is_found_through_the_path_where_spark_is_pips(site, monkeypatc
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{Path('links').absolute()}")
     assert over_the_site({}, {})["spark.sql.sources.partitionOverwriteMode"] == "dynamic"
     assert layers.site("/another/spark") == {}
+
+
+@pytest.mark.spark
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["run.sh", "session"])
+def test_the_sites_first_heap_and_spark_env_give_way(how):
+    Path("spark-defaults.conf").write_text("spark.driver.extraJavaOptions -Xms900g -Dtheirs=1")
+    Path("spark-env.sh").write_text(f"export SPARK_LOCAL_DIRS={Path('theirs').absolute()}")
+    Path("job.py").write_text(
+        "import pathlib, pyspark\njvm = pyspark.SparkContext.getOrCreate()._jvm\n"
+        "spills = list(pathlib.Path('mine').glob('*/blockmgr-*'))\n"
+        "print(jvm.System.getProperty('theirs'), len(spills))"
+    )
+    plan = sparkfit.plan(job="custom", input_size="1M", gpus=0, scratch="mine", script="job.py")
+    command = [plan.write("bundle") / "run.sh"]
+    if how == "session":
+        start = "import sparkfit; sparkfit.load_plan('bundle').session(); import job"
+        command = [sys.executable, "-c", start]
+    result = call(*command, SPARK_CONF_DIR=Path.cwd())
+    assert result.stdout == "1 1\n", result.stderr
 
 
 @given(st.text("ab.é \t\f\n\\=:#!,", max_size=40))

@@ -25,7 +25,7 @@ def read_bundle(path: Path) -> Setup:
     setup, changed = Setup.of(plan), changed_files(folder)
     if changed is None:  # a plan.json on its own
         return setup
-    needed = (n for n in changed if not n.startswith(("preproc/", SECRETS_FILE)))
+    needed = (n for n in changed if not n.startswith(("preproc/", SECRETS_FILE, ".gitignore")))
     if missing := [name for name in needed if not (folder / name).exists()]:
         message = f"{folder} lacks {', '.join(missing)}."
         finding = Finding.error("bundle-incomplete", message, "Run sparkfit generate again.")

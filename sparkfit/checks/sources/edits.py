@@ -48,7 +48,8 @@ class Edits:
 
     def applied_to(self, applications: Sequence[Application]) -> list[Application]:
         """Layer the defaults, a stage's own file, the secrets, config.sh and the scripts."""
-        defaults, overrides = self._conf(DEFAULTS), self._conf(self.secrets)
+        defaults = self._conf(DEFAULTS)
+        overrides = self._conf(self.secrets) if self.plan.secrets else {}
         overrides |= self._variables() | self._script_options() | self._worker()
         per_stage = workload_of(self.plan.work).application_per_stage
         names = {

@@ -35,6 +35,9 @@ _PLUGIN_JAR = "rapids-4-spark"  # The plugin refuses to start beside another rel
 _PLUGIN_CLASSES = (
     "com.nvidia.spark."  # They need the GPU that only a plan with the plugin asks for.
 )
+_JVM_OPTIONS = re.compile(r"spark\.\w+\.\w+JavaOptions$")
+# A JVM exits if its first heap is larger than the plan's.
+_FIRST_HEAP = re.compile(r"(?<!\S)-(Xms|XX:(Initial|Min)HeapSize=)\w+")
 _REDACTION = "spark.redaction.regex"
 
 _LINE = re.compile(r"[ \t\f]*(?:[#!].*|((?:\\[\s\S]|[^\\\n])*))\n")
@@ -73,6 +76,8 @@ def layered(
 ) -> dict[str, str]:
     """Each layer outranks those before it, unless it has only a value that is among `fallbacks`."""
     settings = {key: value for key, value in defaults.items() if not _PLANNED.match(key)}
+    for key in filter(_JVM_OPTIONS.match, settings):
+        settings[key] = _FIRST_HEAP.sub("", settings[key])
     if not any(_PLUGIN_CLASSES in layer.get("spark.plugins", "") for layer in layers):
         settings = _without(_PLUGIN_CLASSES, settings)
     for key, value in (entry for layer in layers for entry in layer.items()):
@@ -106,7 +111,7 @@ def _joined(earlier: str, later: str) -> str:
 def write(path: Path, settings: Mapping[str, str], secrets: Mapping[str, str]) -> None:
     """Write the file, which belongs in a folder that only its owner can read."""
     settings = dict(settings)
-    for key in filter(re.compile(r"spark\.\w+\.\w+JavaOptions$").match, secrets):
+    for key in filter(_JVM_OPTIONS.match, secrets):
         # Spark puts these on the JVM's command line, which every user of the machine can read.
         text = settings[key].encode("latin-1", "backslashreplace").decode("unicode_escape")
         options = (re.sub(r'["\\]', r"\\\g<0>", each) for each in shlex.split(text))
