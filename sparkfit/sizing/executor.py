@@ -8,7 +8,6 @@ from sparkfit.model.plan import Paths, Work
 from sparkfit.sizing import footprint, plugin, stock
 from sparkfit.spark import Draft, Site, gpu, keys
 from sparkfit.spark.grants import MIN_OVERHEAD
-from sparkfit.spark.managers import SLURM
 from sparkfit.units import GIB, MIB, human, itemised, plural, round_up
 from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget, rounded
 from sparkfit.workloads.registry import workload_of
@@ -188,8 +187,8 @@ def _put_constants(draft: Draft, inputs: Inputs, workload: Workload) -> None:
     why = "If the job broadcasts a large table, that can take longer than the default 300 s."
     draft.put_fallback("spark.sql.broadcastTimeout", 3600, why)
     # The user's own job may read its REST API, so it keeps a UI that our cluster does not expose.
-    is_exposed = is_own_cluster and (manager is SLURM or len(inputs.site.hardware.machines) > 1)
-    if is_exposed or not workload.is_users:
+    on_network = manager.always_on_network or len(inputs.site.hardware.machines) > 1
+    if (is_own_cluster and on_network) or not workload.is_users:
         why = "The web UI has no login, and the task history that it keeps takes the driver's heap."
         draft.put_fallback("spark.ui.enabled", False, why)
     if inputs.gpus and not workload.is_users:  # whose results it could change

@@ -33,6 +33,8 @@ class Manager:
     has_application_master: bool = False
     # Executors run in the bundle's image, and so does the driver unless a master is named.
     runs_image: bool = False
+    # Even a cluster of one node listens on the network, and not on loopback.
+    always_on_network: bool = False
     overhead_factor: float = 0.1  # Spark's default memoryOverhead, as a share of the heap
     discovery_script: str | None = None  # where a container has the script that lists its GPU
     gpu_vendor: str | None = None  # the domain under which GPUs are requested
@@ -94,7 +96,7 @@ LOCAL = Manager(
 )
 STANDALONE = Manager("standalone", "spark:", "spark://.*", has_workers=True, tune=_tune_standalone)
 # Spark has no manager for Slurm, so job.sbatch starts a standalone cluster in its allocation.
-SLURM = replace(STANDALONE, name="slurm")
+SLURM = replace(STANDALONE, name="slurm", always_on_network=True)
 YARN = Manager(
     "yarn",
     "yarn",
