@@ -12,7 +12,7 @@ from benchmarks.bench import table
 from sparkfit.diagnose.log_files import open_log
 from sparkfit.units import GIB, human
 
-SCALE_FACTOR, ROUNDS, TIMEOUT = 10, 3, 900
+SCALE_FACTOR, ROUNDS, TIMEOUT = 10, 5, 900
 JOB, PROGRAMS = Path(__file__).with_name("tpch_job.py"), Path(sys.executable).parent
 
 

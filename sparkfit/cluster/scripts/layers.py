@@ -32,9 +32,7 @@ _PLANNED = re.compile(
     r"|memory\.offHeap\..*|executor\.pyspark\.memory)$"
 )
 _PLUGIN_JAR = "rapids-4-spark"  # The plugin refuses to start beside another release of itself.
-_PLUGIN_CLASSES = (
-    "com.nvidia.spark."  # They need the GPU that only a plan with the plugin asks for.
-)
+_PLUGIN_CLASSES = "com.nvidia.spark."
 _JVM_OPTIONS = re.compile(r"spark\.\w+\.\w+JavaOptions$")
 # A JVM exits if its first heap is larger than the plan's.
 _FIRST_HEAP = re.compile(r"(?<!\S)-(Xms|XX:(Initial|Min)HeapSize=)\w+")
@@ -56,30 +54,27 @@ def read(path: str | Path) -> dict[str, str]:
 
 def site(spark_home: str | Path) -> dict[str, str]:
     """The settings that spark-submit would read here."""
-    folders = [Path(spark_home, "conf")]
-    if (
-        Path(spark_home).name == "pyspark"
-    ):  # The site's own Spark may stand beside this one of pip's.
-        programs = (Path(each, "spark-submit") for each in os.get_exec_path())
-        folders += [
-            each.resolve().parent.parent / "conf" for each in filter(os.path.isfile, programs)
-        ]
-        folders.append(Path("/etc/spark/conf"))  # where spark-submit is a distribution's wrapper
-    if os.environ.get("SPARK_CONF_DIR"):
-        folders = [Path(os.environ["SPARK_CONF_DIR"])]
-    files = (folder / "spark-defaults.conf" for folder in folders)
+    files = (folder / "spark-defaults.conf" for folder in _conf_folders(Path(spark_home)))
     return next(map(read, filter(os.path.isfile, files)), {})
+
+
+def _conf_folders(spark_home: Path) -> list[Path]:
+    if os.environ.get("SPARK_CONF_DIR"):
+        return [Path(os.environ["SPARK_CONF_DIR"])]
+    if spark_home.name != "pyspark":
+        return [spark_home / "conf"]
+    # Beside pip's Spark, the site may have its own. A distribution's spark-submit is a wrapper.
+    programs = (Path(each, "spark-submit") for each in os.get_exec_path())
+    homes = [each.resolve().parent.parent for each in filter(os.path.isfile, programs)]
+    return [home / "conf" for home in (spark_home, *homes, Path("/etc/spark"))]
 
 
 def layered(
     defaults: Mapping[str, str], layers: Sequence[Mapping[str, str]], fallbacks: Mapping[str, str]
 ) -> dict[str, str]:
     """Each layer outranks those before it, unless it has only a value that is among `fallbacks`."""
-    settings = {key: value for key, value in defaults.items() if not _PLANNED.match(key)}
-    for key in filter(_JVM_OPTIONS.match, settings):
-        settings[key] = _FIRST_HEAP.sub("", settings[key])
-    if not any(_PLUGIN_CLASSES in layer.get("spark.plugins", "") for layer in layers):
-        settings = _without(_PLUGIN_CLASSES, settings)
+    has_plugin = any(_PLUGIN_CLASSES in layer.get("spark.plugins", "") for layer in layers)
+    settings = _kept(defaults, has_plugin)
     for key, value in (entry for layer in layers for entry in layer.items()):
         # Spark joins these two lists of options, and a JVM that is given two collectors exits.
         theirs = {key, key.replace("extraJavaOptions", "defaultJavaOptions")} & defaults.keys()
@@ -92,13 +87,16 @@ def layered(
     return settings
 
 
-def _without(word: str, settings: Mapping[str, str]) -> dict[str, str]:
-    """The settings without each value, or entry of a list, that starts with `word`."""
-    kept = {
-        key: [each for each in value.split(",") if not each.strip().startswith(word)]
-        for key, value in settings.items()
-    }
-    return {key: ",".join(parts) for key, parts in kept.items() if parts}
+def _kept(defaults: Mapping[str, str], has_plugin: bool) -> dict[str, str]:
+    """The site's settings, without what a planned job could not start with."""
+    kept = {}
+    for key, value in defaults.items():
+        parts = (_FIRST_HEAP.sub("", value) if _JVM_OPTIONS.match(key) else value).split(",")
+        if not has_plugin:  # Its classes need a GPU, which the plan does not ask for.
+            parts = [each for each in parts if not each.strip().startswith(_PLUGIN_CLASSES)]
+        if parts and not _PLANNED.match(key):
+            kept[key] = ",".join(parts)
+    return kept
 
 
 def _joined(earlier: str, later: str) -> str:
