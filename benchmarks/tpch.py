@@ -58,7 +58,7 @@ def tpch(bench):
         runs[name].append(run(bench, f"{name}-{round_}", configs[name]))
 
     def seconds(name):
-        return median(each["seconds"] if each["ok"] else float("inf") for each in runs[name])
+        return median([each["seconds"] for each in runs[name] if each["ok"]] or [float("inf")])
 
     def peak(results, measured, predicted):
         planned = f", of {human(results[0][predicted])}" if predicted in results[0] else ""
