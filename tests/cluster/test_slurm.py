@@ -273,7 +273,7 @@ def test_at_a_real_time_limit_the_users_job_is_requeued_only_if_they_ask(slurm):
 @pytest.mark.long
 def test_a_task_of_an_array_requeues_only_itself(slurm):
     Path("own.py").write_text(OWN)
-    sbatch = sbatch_of(job="custom", input_size="1G", script="own.py", nodes=1)
+    sbatch = sbatch_of(job="custom", input_size="1G", script="own.py", nodes=1, memory="5G")
     job = slurm.submit("--array=0-1", "--requeue", "--output=slurm-%A.out", sbatch, "wait")
     until(lambda: job.log.count("has its workers") == 2, 300)
     slurm.call("scancel", "--batch", "--signal=USR1", f"{job.id}_1")
