@@ -96,9 +96,14 @@ def _parsed(written: Mapping[str, str]) -> dict[str, str]:
     return {key: value.strip() for key, value in parse_properties(text).items()} if text else {}
 
 
+def given_secrets(conf: Mapping[str, str]) -> tuple[str, ...]:
+    """The values of the secrets that a Spark process with `conf` is given."""
+    return tuple(secrets_among({**conf, **authentication()}, site_defaults()).values())
+
+
 def redact(text: str, conf: Mapping[str, str]) -> str:
     """Text from a Spark process, without the secrets that it was given."""
-    return without(secrets_among({**conf, **authentication()}, site_defaults()).values(), text)
+    return without(given_secrets(conf), text)
 
 
 def with_user_name(environment: Mapping[str, str], folder: Path) -> dict[str, str]:

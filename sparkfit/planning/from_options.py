@@ -61,8 +61,9 @@ def _attempt(options: Options, target: Target, work: Work, notes: Sequence[Findi
     if work.engine != options.workload.gpu_engine:
         left_out = [each for node in hardware.nodes for each in gpu.left_out(node)]
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
-    plan = _size(options, replace(target, hardware=hardware), work)
-    plan = with_wider_rule(with_secrets_apart(plan, site_defaults()))
+    stock = site_defaults()
+    plan = _size(options, replace(target, hardware=hardware), work, stock)
+    plan = with_wider_rule(with_secrets_apart(plan, stock))
     plan = replace(plan, format=format_for(plan), partition=target.partition)
     UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
     found = [*plan.findings, *notes, *obstacles, *plan.hardware.notes, *left_out, *advise(plan)]
@@ -146,7 +147,7 @@ def _data(options: Options, hardware: Hardware) -> tuple[Dataset, list[Finding]]
     return profile, [Finding.info("input-unseen", message, "--dataset names another size.")]
 
 
-def _size(options: Options, target: Target, work: Work) -> Plan:
+def _size(options: Options, target: Target, work: Work, stock: Mapping[str, str]) -> Plan:
     workload, nodes, jar = options.workload, gpu.usable_nodes(target.hardware), options.rapids_jar
     (scala, in_jar), installed = plugin_in(jar or ""), installed_spark()
     wanted = (options.spark_version, options.rapids_version or in_jar, scala)
@@ -164,12 +165,11 @@ def _size(options: Options, target: Target, work: Work) -> Plan:
         UsageError.raise_for(notes)
     sites = [Site(h, stack, m, target.containers) for h, m in _managers(target, options)]
 
-    def around(stock: Mapping[str, str]) -> Plan:
+    def around(defaults: Mapping[str, str]) -> Plan:
         given = (target.master, work, options.paths, options.set)
-        ways = (Inputs(site, *given, gpu.used(site), stock) for site in sites)
+        ways = (Inputs(site, *given, gpu.used(site), defaults) for site in sites)
         return make_plan(ways, compare=not workload.prefers_workers)
 
-    stock = site_defaults()
     try:
         plan = around(stock)
     except SparkfitError:  # The site's sizes may be for larger machines.

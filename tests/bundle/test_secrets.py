@@ -179,10 +179,12 @@ def test_sparks_rule_may_be_widened():
 
 
 def test_the_sites_rule_counts_wherever_ours_does(monkeypatch):
-    key, rule = "spark.driver.extraJavaOptions", "(?i)secret|(?i)credential"
+    key, rule = "spark.driver.extraJavaOptions", "(?i)secret|(?i)passcode"
+    value = f"-DPasscode={MARK}"
+    assert not is_secret(key, value)  # by our rule alone
     Path("spark-defaults.conf").write_text(f"spark.redaction.regex {rule}\n{key} -Da=1\n")
     monkeypatch.setenv("SPARK_CONF_DIR", str(Path.cwd()))
-    plan = sparkfit.plan(**MACHINE, set={key: f"-DCredential={MARK}"})
+    plan = sparkfit.plan(**MACHINE, set={key: value})
     told = cli("dry-run", "--static", plan.write("bundle")).output
     assert key in told and MARK not in told
     assert MARK not in write_job_properties(Path("job.conf"), plan.spark_conf(), {}).read_text()

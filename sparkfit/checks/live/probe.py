@@ -13,10 +13,11 @@ from sparkfit.checks.setup import Application
 from sparkfit.cluster.code import code_archive
 from sparkfit.cluster.master import Worker, fetch
 from sparkfit.cluster.process import POLL_SECONDS, SCRIPTS, Child, Deadline
-from sparkfit.cluster.settings import redact, temporary_files_in
+from sparkfit.cluster.settings import given_secrets, temporary_files_in
 from sparkfit.cluster.standalone import executor_logs
 from sparkfit.cluster.submit import submit
 from sparkfit.errors import SparkfitError, failure
+from sparkfit.redaction import without
 from sparkfit.spark.keys import YARN_JAVA_HOMES
 from sparkfit.spark.traces import root_cause
 from sparkfit.units import plural
@@ -62,18 +63,18 @@ _MORE_TIME = "If the machine is only slow, raise --timeout."
 @dataclass(frozen=True)
 class Probe:
     driver: Child
-    conf: Mapping[str, str]
+    secrets: tuple[str, ...]  # which are taken out of all that it reports
     folder: Path  # has the probe's files, and those of a cluster that was started for it
     workers: tuple[Worker, ...]  # where a standalone master has listed them
 
     def status(self) -> Status:
         try:
-            return dict(json.loads(redact((self.folder / _STATUS).read_text(), self.conf)))
+            return dict(json.loads(without(self.secrets, (self.folder / _STATUS).read_text())))
         except FileNotFoundError:
             return {}
 
     def log(self) -> str:
-        return redact(self.driver.output(), self.conf)
+        return without(self.secrets, self.driver.output())
 
     def wait(self, executors: int, deadline: Deadline) -> Status:
         """Return the status once that many executors have reported, or raise what prevents it."""
@@ -112,7 +113,7 @@ class Probe:
         if placed:
             with suppress(OSError, KeyError):
                 log = self._executor_log(placed["worker"], placed["app"], id, deadline)
-                message += f" Its log says: {root_cause(redact(log, self.conf))}"
+                message += f" Its log says: {root_cause(without(self.secrets, log))}"
             fix += f" The whole log is {placed['app']}/{id}/stderr in that worker's work folder."
         return failure("executors-die", message, fix)
 
@@ -193,7 +194,7 @@ def start_probe(
         env={**env, **job.environment},
         grace=grace,
     ) as driver:
-        yield Probe(driver, job.conf.values, folder, workers)
+        yield Probe(driver, given_secrets(job.conf.values), folder, workers)
 
 
 def _driver_failed(log: str) -> SparkfitError:
