@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks import model
 from benchmarks.bench import Bench
 from benchmarks.gpu_share import gpu_share
+from benchmarks.loading import loading
 from benchmarks.own_logs import own_logs
 from benchmarks.speed import speed
 from benchmarks.tpch import large_log, tpch
@@ -15,6 +16,7 @@ PARTS = (
     speed,
     gpu_share,
     own_logs,
+    loading,
     model.footprints,
     model.dictionaries,
     model.calibration,

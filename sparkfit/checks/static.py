@@ -217,7 +217,11 @@ def check_input(setup: Setup) -> Iterator[Finding]:
             now, then, told = tables.stored_bytes, work.own.tables.stored_bytes, human
         else:
             holdout, skips = (work.holdout, work.skip_bad_rows) if work else (1, False)
-            dataset, findings = read_input(path, job, setup.schema, holdout, skips, GLANCE_ROWS)
+            kept = setup.paths.dictionaries
+            kept = kept if kept and Path(kept).exists() else None  # The pre-flight reports that.
+            dataset, findings = read_input(
+                path, job, setup.schema, holdout, skips, GLANCE_ROWS, kept
+            )
             now, then, told = dataset.rows, work.clicks.rows if work else 0, _rows
     except UsageError as error:
         yield Finding.error(

@@ -11,6 +11,7 @@ from sparkfit.cli import show
 from sparkfit.cli.command import Json, command, conclude, print_json, table
 from sparkfit.dataset.profiles import load_schema
 from sparkfit.dataset.schema import Schema
+from sparkfit.errors import UsageError
 from sparkfit.findings import Report
 from sparkfit.units import human
 
@@ -24,16 +25,23 @@ def inspect(
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draft a data set profile, for --dataset.")
     ] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column of 0 and 1, for the draft.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Report the layout, size and health of input files, from a sample."""
     from sparkfit.dataset import inspection
     from sparkfit.dataset.draft import draft, save_profile
 
+    if dataset and label is not None:
+        raise UsageError("--label is for a draft, and --dataset names its own. Drop one of them.")
     if dataset:
         found = inspection.inspect(path, schema=load_schema(dataset))
+    elif save or label is not None:
+        found = draft(path, label)
     else:
-        found = draft(path) if save else inspection.inspect(path)
+        found = inspection.inspect(path)
     summary, report, schema = found.summary(), Report.of(found.findings), found.dataset.schema
     if save:
         save_profile(found, save)
@@ -63,6 +71,8 @@ def _roles(schema: Schema) -> list[tuple[str, str]]:
         return f"{len(names):,}: {', '.join(names[:8])}{', ...' * (len(names) > 8)}".rstrip(": ")
 
     roles = [("Dense", listed(schema.dense)), ("Categorical", listed(schema.categorical))]
+    if schema.keep:
+        roles.append(("Kept", listed(schema.keep)))
     return [("Label", schema.label), *roles]
 
 
@@ -94,6 +104,6 @@ def verify(
     from sparkfit.output.verify import verify
 
     report = verify(directory)
-    sure = all(each.id == "verified" for each in report.findings)
+    sure = all(each.severity == "info" and each.id != "no-checksums" for each in report.findings)
     passed = "Safe to train on." if sure else "No error was found, but read the notes above."
     conclude(report, as_json, passed, "Do not train on this.")

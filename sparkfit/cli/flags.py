@@ -39,13 +39,13 @@ _GROUPS: dict[str, dict[str, tuple[Any, str, str]]] = {
     "Click logs": {
         "dataset": (str, "NAME|FILE", "criteo (the default), criteo-kaggle, or a TOML profile."),
         "format": (str, "|".join(CHOICES["format"]), "Of the output. Default: binary."),
-        "frequency_limit": (int, "N", "Rarer values share id 0. Default: 15."),
+        "frequency_limit": (int, "N", "Rarer values share id 0. Default: 1, or 15 for Criteo."),
         "max_ids": (int, "N", "The most rows in a table, id 0 included. Frequent values stay."),
         "holdout": (int, "N", "The last N days, halved, are test and validation. Default: 1."),
         "seed": (int, "N", "Of the shuffle. Default: 0."),
         "skip_bad_rows": (bool, "", "Set unreadable rows aside, and count them."),
         "dictionaries": (str, "DIR", "Encode with the ids of this earlier output."),
-        "extend": (bool, "", "With --dictionaries: new values get the next ids."),
+        "extend": (bool, "", "With --dictionaries: new values get the next ids. Counts add up."),
     },
     "Spark": {
         "stack": (str, "current|nvidia-image", "Spark and plugin versions. Default: current."),

@@ -3,6 +3,7 @@
 import shlex
 import sys
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,13 +23,13 @@ _LOG_LINE_SECONDS = 30
 class _ProgressLines:
     """One line for each stage, redrawn on a terminal and repeated now and then in a log."""
 
-    def __init__(self) -> None:
+    def __init__(self, told: Iterable[Finding] = ()) -> None:
         self._printed = time.monotonic()
-        self.told = set[Finding]()
+        self.told = set(told)
 
     def __call__(self, event: Progress) -> None:
+        print_findings([each for each in event.findings if each not in self.told], sys.stderr)
         self.told.update(event.findings)
-        print_findings(event.findings, sys.stderr)
         line, running = str(replace(event, findings=())), event.state == "running"
         if sys.stderr.isatty():
             print(f"\r\x1b[K{line}", end="" if running else "\n", file=sys.stderr, flush=True)
@@ -49,10 +50,10 @@ def run(options: Options, as_json: Json = False) -> None:
     plan = plan_run(options)
     for label, text in (*show.heading(plan), ("Time", show.predicted_time(plan))):
         print(f"{label:9}{text}", file=sys.stderr)
-    told = (f for f in plan.findings if f.severity != "info" or f.id == "backend-chosen")
+    told = [f for f in plan.findings if f.severity != "info" or f.id == "backend-chosen"]
     print_findings(told, sys.stderr)
     try:
-        result = execute(plan, began, None, lines := _ProgressLines())
+        result = execute(plan, began, None, lines := _ProgressLines(told))
     except KeyboardInterrupt:
         print("\nInterrupted. The same command resumes.", file=sys.stderr)
         raise typer.Exit(130) from None

@@ -14,7 +14,7 @@ Faults = dict[int, str]  # row in the block -> the first thing wrong with it
 # A column's name, its cells, a mask of the invalid ones, and what they should have been.
 Verdict = tuple[str, pa.Array, NDArray[np.bool_], str]
 
-_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?$"
+NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?$"
 
 
 def judge(verdicts: Iterable[Verdict], rows: int) -> tuple[NDArray[np.bool_], Faults]:
@@ -42,13 +42,13 @@ def _cells(column: pa.Array, rows: list[int]) -> list[str]:
 
 
 def plain(column: pa.Array, name: str) -> pa.Array:
-    """Reduce a column to plain strings or numbers, or raise TypeError if that cannot be done."""
+    """Reduce a column to plain strings, numbers or times, or raise TypeError."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     kind = column.type
     if "string" in str(kind).partition("<")[0] or "binary" in str(kind).partition("<")[0]:
         return column.cast(pa.binary()).view(pa.string())
-    if pa.types.is_nested(kind) or pa.types.is_temporal(kind):
+    if pa.types.is_nested(kind):
         raise TypeError(f"{name} has type {kind}, not numbers or strings")
     return column
 
@@ -63,6 +63,18 @@ def lengths_of(strings: pa.Array) -> NDArray[np.int32]:
 
 def mask(flags: pa.Array) -> NDArray[np.bool_]:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def trimmed(strings: pa.Array) -> pa.Array:
+    return pc.ascii_trim(strings, " \t")
+
+
+def as_digits(strings: pa.Array) -> pa.Array:
+    """Replace the words true and false by 1 and 0."""
+    words = pc.ascii_lower(pc.ascii_trim_whitespace(strings))
+    for word, digit in (("true", "1"), ("false", "0")):
+        strings = pc.if_else(pc.equal(words, word), digit, strings)
+    return strings
 
 
 def tidy(strings: pa.Array, pattern: str) -> tuple[pa.Array, NDArray[np.bool_]]:
@@ -85,7 +97,7 @@ def numbers(column: pa.Array) -> NDArray[np.float64]:
         parsed = pc.if_else(lengths_of(column) > 0, column, None).cast(pa.float64())
         if not pc.any(pc.is_nan(parsed)).as_py():  # Arrow reads more as NaN than NO_VALUE lists
             return numbers(parsed)
-    column, bad = tidy(column, _NUMBER)
+    column, bad = tidy(column, NUMBER)
     return np.where(bad, np.inf, numbers(column.cast(pa.float64())))
 
 

@@ -71,6 +71,8 @@ def _convert(columns: Sequence[pa.Array], rows: Rows) -> Iterator[cells.Verdict]
         if _copied(column, index, rows):
             continue
         column = cells.plain(column, name)
+        if pa.types.is_temporal(column.type):
+            raise TypeError(f"{name} has type {column.type}, not numbers or strings")
         if index == 0:
             values = cells.numbers(column)
             rows.labels[:] = values == 1

@@ -25,6 +25,10 @@ _DATE = re.compile(
 )
 _LIKE_A_DATE = re.compile(r"(?i)(?:dt|ds|date)=.*|[^=]+=\d+[-_/.]\d+[-_/.]\d+")
 _DATE_KEYS = (("year", "yyyy", "yr", "y"), ("month", "mon", "mm", "m"), ("day", "dd", "d"))
+_SPLIT = re.compile(
+    r"(?i)(?:[^=]+[=_.-])?(?:(train|training)|(test|testing)|(val|valid|validation|dev|eval))"
+    rf"(?:[_-](?:set|data))?{_SUFFIXES}"
+)
 _NOT_DATA = re.compile(r"(?i)[._].*|(readme|licen[sc]e|md5sum|sha\d+sum).*|.*\.(md|json|md5|sh|py)")
 _LIKE_A_DAY = re.compile(r"(?i)(?<![a-z])day[ _=.-]?(\d{4}-\d\d-\d\d|\d+)")
 # These may be named after a day, and never hold its rows: checksums, and the metadata of macOS,
@@ -82,6 +86,41 @@ def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[P
         if not (is_taken and (entry.suffix in _MADE_FROM_A_DAY or entry.parent != folder)):
             raise DaysError(_unread_day(entry, folder / f"day_{match[1]}", is_taken))
     return days, left_out
+
+
+def find_splits(folder: Path) -> tuple[Path, list[Path], list[Path]]:
+    """Return a split folder's train part, its test and validation parts, and its other entries.
+
+    Any other input is all its own train part.
+    """
+    entries = _entries(folder) if folder.is_dir() else []
+    matches = [(_SPLIT.fullmatch(entry.name), entry) for entry in entries]
+    splits = [[entry for match, entry in matches if match and match[n]] for n in (1, 2, 3)]
+    if not (splits[0] and any(splits[1:])) or any(map(is_day, entries)):
+        return folder, [], []
+    for named in splits:
+        if len(named) > 1:
+            raise DaysError(
+                f"{folder} holds both {named[0].name} and {named[1].name}, which are named for the "
+                "same split. Move one of them away."
+            )
+    return splits[0][0], splits[1] + splits[2], [entry for match, entry in matches if not match]
+
+
+def place_of(path: Path) -> str:
+    """Say what a file is a part of, wherever the logs are: "2024-01-31/dt=2024-01-31/hour=05".
+
+    First comes the date in its path, if there is one. Then come the key=value folders that hold it,
+    and a name such as day_3.
+    """
+    names = list(takewhile(_PARTITION.fullmatch, path.parts[-2::-1]))[::-1]
+    number = _date_of(path.parent, list(map(unquote, names)))
+    for match in filter(None, map(_DAY.fullmatch, path.parts[-2:])):
+        if "-" in match[1]:
+            number = _number(path, match[1])
+        elif "=" not in match[0]:
+            names.append(f"day_{int(match[1])}")
+    return "/".join([date.fromordinal(number).isoformat() if number else "", *names])
 
 
 def _unread_day(entry: Path, proper: Path, is_taken: bool) -> str:

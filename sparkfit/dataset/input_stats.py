@@ -54,11 +54,9 @@ class InputStats:
         self.rows = self.clicks = self.bad_rows = 0
         self.first_bad: BadRow | None = None
         schema = source.schema
-        self.missing = np.zeros(len(schema.names) - 1, np.int64)
+        self.missing = np.zeros(len(schema.dense) + len(schema.categorical), np.int64)
         self._hashes: list[list[NDArray[Any]]] = [[] for _ in schema.categorical]
         self._texts = np.zeros((len(schema.categorical), 2), np.int64)  # their bytes and number
-        # The keys that values such as 7.0 would have without their fraction.
-        self._unpointed: list[list[NDArray[Any]]] = [[] for _ in schema.categorical]
         self._recheck_bytes = _GZIP_RECHECK_BYTES
 
         estimates = [_estimate_size(file) for file in source.files]
@@ -86,14 +84,6 @@ class InputStats:
         """Return the mean length of each categorical column's distinct values, if they are text."""
         return tuple(ceil_div(size, max(1, count)) for size, count in self._texts.tolist())
 
-    def spelt_twice(self) -> list[int]:
-        """Return the categorical columns that hold a value both as 7 and as 7.0."""
-        return [
-            column
-            for column, (some, every) in enumerate(zip(self._unpointed, self._hashes, strict=True))
-            if some and np.isin(np.concatenate(some), np.concatenate(every)).any()
-        ]
-
     def _is_hopeless(self, file: InputFile) -> bool:
         return file.encoding == "parquet" and not self.rows and self.bad_rows >= _HOPELESS_ROWS
 
@@ -120,8 +110,6 @@ class InputStats:
                 parts.append(block.keys(column))
             for column, (_, texts) in enumerate(block.values):
                 self._texts[column] += (len(texts.data), np.count_nonzero(texts.lengths))
-                if len((unpointed := texts.without_suffix(".0")).data):
-                    self._unpointed[column].append(unpointed.keys())
             has_enough = most and taken + self.bad_rows - earlier_bad >= most
             if has_enough or self._is_hopeless(piece.file):
                 self.complete = False

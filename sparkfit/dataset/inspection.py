@@ -14,13 +14,14 @@ from typing import Any
 from sparkfit.dataset import growth
 from sparkfit.dataset.input_stats import InputStats
 from sparkfit.dataset.layout import SEPARATORS
-from sparkfit.dataset.model import Dataset, too_few_rows
+from sparkfit.dataset.model import Dataset, short_last_day, too_few_rows
 from sparkfit.dataset.names import OTHER_LOGS
 from sparkfit.dataset.profiles import load_dataset
 from sparkfit.dataset.rows import MOST_SKIPPED, BadInput, BadRow, with_line_number
 from sparkfit.dataset.sample import is_sample
-from sparkfit.dataset.schema import CRITEO, Schema
+from sparkfit.dataset.schema import CRITEO, EarlierValues, Schema
 from sparkfit.dataset.source import InputFile, Source, discover
+from sparkfit.dataset.spelling_choice import with_spellings
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.units import GIB
@@ -61,7 +62,11 @@ class Inspection:
 
 
 def inspect(
-    path: str, sample_rows: int | None = None, schema: Schema = CRITEO, holdout: int = 1
+    path: str,
+    sample_rows: int | None = None,
+    schema: Schema = CRITEO,
+    holdout: int = 1,
+    known: EarlierValues | None = None,
 ) -> Inspection:
     """Inspect a file or a folder of days by reading about `sample_rows` rows.
 
@@ -69,7 +74,7 @@ def inspect(
     that cannot be used at all raises UsageError. Rows that --skip-bad-rows would set aside are
     reported as the error finding `input-bad-rows`.
     """
-    source = discover(path, schema)
+    source = with_spellings(discover(path, schema), known)
     try:
         stats = InputStats(source, sample_rows)
     except BadInput as error:
@@ -105,9 +110,12 @@ def inspect(
         else f"estimated from {stats.rows:,} sampled rows",
         schema=schema,
         value_bytes=() if schema.is_criteo else stats.value_bytes(),
+        presplit=source.presplit,
     )
     findings = [*source.findings, *_check_health(source, stats)]
-    findings += too_few_rows(dataset.day_rows, holdout)
+    findings += too_few_rows(dataset.day_rows, holdout, source.presplit)
+    if not schema.is_criteo:
+        findings += short_last_day(dataset.day_rows, holdout, source.presplit)
     if is_real:
         findings += _check_days(source, day_rows)
     plain = len(source.plain_files) == len(source.files)
@@ -120,7 +128,7 @@ def inspect(
         sampled_rows=stats.rows,
         complete=stats.complete,
         click_rate=stats.clicks / stats.rows,
-        missing_rates=dict(zip(schema.names[1:], missing, strict=True)),
+        missing_rates=dict(zip(schema.dense + schema.categorical, missing, strict=True)),
     )
 
 
@@ -182,12 +190,6 @@ def _check_health(source: Source, stats: InputStats) -> list[Finding]:
         if (share := stats.bad_rows / read) > MOST_SKIPPED and first.text and not first.fix:
             fix = f"Correct the files: --skip-bad-rows would leave out {share:.1%} of the rows."
         findings.append(Finding.error("input-bad-rows", message, fix))
-    if twice := [source.schema.categorical[column] for column in stats.spelt_twice()]:
-        message = (
-            f"Values such as 7 and 7.0 both occur in {', '.join(twice)}, and get separate ids."
-        )
-        fix = "pandas adds the .0 when a column has a missing value. Save it with the type Int64."
-        findings.append(Finding.warning("input-float-ids", message, fix))
     sizes = zip(source.files, stats.sizes, strict=True)
     if suspect := [file.path for file, size in sizes if size.trailer_mismatch]:
         findings.append(

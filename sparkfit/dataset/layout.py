@@ -62,6 +62,7 @@ class Layout:
     start: int = 0  # bytes of text before the first row: a BOM, a title, a header
     row_groups: tuple[int, ...] = ()  # the rows in each, for Parquet
     stripped: bool = False  # lines lack the separators at their ends, so they may be short
+    padded: bool = False  # spaces stand beside its separators, and are no part of the values
     row_bytes: int = ROW_BYTES  # roughly, as text or, from Parquet, in memory
     integers: tuple[bool, ...] = ()  # whether Parquet stores each categorical column as numbers
     types: tuple[str, ...] = ()  # of Criteo's columns in Parquet, as Arrow names them
@@ -212,7 +213,9 @@ def _is_header(row: Sequence[str]) -> bool:
     last = set(row[-len(COLUMNS) :])
     if any(last == {str(first + n) for n in range(len(COLUMNS))} for first in (0, 1)):
         return True  # what pandas writes for unnamed columns
-    return sum(map(_is_word, row)) > 0.8 * len(row)
+    # A name such as cf10 also reads as hex. A row's label and integers do not read as such names.
+    names = (cell for cell in row if _is_word(cell) or re.fullmatch(r"(?i)[a-f]+\d+", cell))
+    return sum(map(bool, names)) > 0.8 * len(row)
 
 
 def _is_note(row: Sequence[str]) -> bool:

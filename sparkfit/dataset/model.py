@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 from typing import Literal
 
 from sparkfit.dataset import cardinality
@@ -12,6 +13,7 @@ from sparkfit.units import MIB, plural
 ROW_BYTES = 254  # documented: every day of the Terabyte set has 253 to 254 bytes a row
 
 VALUE_BYTES = 24  # assumed: the length of a categorical value, until a sample shows it
+_BEGUN = 0.5  # assumed: a quiet day still has this share of a usual day's rows
 
 Encoding = Literal["text", "gzip", "parquet"]
 # Documented: the size of the Terabyte set as text, over its size in each form.
@@ -23,24 +25,25 @@ def is_worth_compiling(schema: Schema, text_bytes: int) -> bool:
     return schema.is_criteo and text_bytes >= 32 * MIB
 
 
-def split_rows(day_rows: Sequence[int], holdout: int = 1) -> dict[str, int]:
+def split_rows(day_rows: Sequence[int], holdout: int = 1, presplit: int = 0) -> dict[str, int]:
     """The rows in the train, test and validation splits.
 
     The last `holdout` days are held out, half for test and half for validation. If there is only
-    one day, its last seventh is held out instead.
+    one day, its last seventh is held out instead. A folder that is already split has `presplit`
+    held-out parts as its last days, whatever `holdout` is. Two of those are test and validation.
     """
-    rows = sum(day_rows)
+    rows, holdout = sum(day_rows), presplit or holdout
     if not holdout:
         return {"train": rows}
     held_out = rows - rows * 6 // 7 if len(day_rows) == holdout == 1 else sum(day_rows[-holdout:])
-    test = held_out // 2
+    test = day_rows[-2] if presplit == 2 else held_out // 2
     return {"train": rows - held_out, "test": test, "validation": held_out - test}
 
 
-def too_few_rows(day_rows: Sequence[int], holdout: int) -> list[Finding]:
+def too_few_rows(day_rows: Sequence[int], holdout: int, presplit: int = 0) -> list[Finding]:
     """The error, if one is due, for days that cannot fill every split."""
-    empty = [split for split, rows in split_rows(day_rows, holdout).items() if not rows]
-    if holdout > 1 and holdout >= len(day_rows):
+    empty = [split for split, rows in split_rows(day_rows, holdout, presplit).items() if not rows]
+    if not presplit and holdout > 1 and holdout >= len(day_rows):
         message = f"--holdout {holdout} leaves none of {plural(len(day_rows), 'day')} for training."
         return [Finding.error("input-too-small", message, "Hold out fewer days, or give more.")]
     message = (
@@ -49,6 +52,19 @@ def too_few_rows(day_rows: Sequence[int], holdout: int) -> list[Finding]:
     )
     fix = "Give at least 2 rows in the last day, or 8 in a single file. Bad rows do not count."
     return [Finding.error("input-too-small", message, fix)] if empty else []
+
+
+def short_last_day(day_rows: Sequence[int], holdout: int, presplit: int) -> list[Finding]:
+    """The warning, if one is due, for a last day that is all of the held-out rows and has few."""
+    *others, last = day_rows
+    if presplit or holdout != 1 or not others or last >= median(others) * _BEGUN:
+        return []
+    message = (
+        f"The last day has {last:,} rows, and a usual one {median(others):,.0f}, so it may only "
+        "have begun. It alone makes up the test and validation splits."
+    )
+    fix = "Leave it out of the input until it is whole, or give --holdout 2."
+    return [Finding.warning("last-day-short", message, fix)]
 
 
 @dataclass(frozen=True)
@@ -66,6 +82,7 @@ class Dataset:
     schema: Schema = CRITEO
     value_bytes: tuple[int, ...] = ()  # each column's mean length of a distinct value, if known
     plain: bool = True  # whether Spark's own scan takes all of the files, if they are Criteo's
+    presplit: int = 0  # the last days that are the held-out parts of a folder which is split
 
     @property
     def rows(self) -> int:
@@ -84,7 +101,7 @@ class Dataset:
 
     @property
     def split_rows(self) -> dict[str, int]:
-        return split_rows(self.day_rows)
+        return split_rows(self.day_rows, presplit=self.presplit)
 
     def cardinalities(self, limit: int) -> tuple[int, ...]:
         """Return each column's cardinality at a frequency limit. Estimates err high."""

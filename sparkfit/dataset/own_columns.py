@@ -1,22 +1,25 @@
 """The parser for the columns that a profile names: it validates them and turns them into Rows.
 
-A categorical value is its text. An integer's text is its decimal digits, so the integer 7 in
-Parquet and the field 7 in CSV are one value, and the field 07 is another.
+A categorical value is its text, unless its column is respelt. An integer's text is its decimal
+digits, so the integer 7 in Parquet and the field 7 in CSV are one value, and 07 is another.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkfit.dataset import cells
+from sparkfit.dataset import cells, kept
 from sparkfit.dataset.cells import Faults, Verdict
 from sparkfit.dataset.rows import Rows, Values
-from sparkfit.dataset.schema import MAX_VALUE_BYTES, Schema
+from sparkfit.dataset.schema import MAX_VALUE_BYTES, Spelling
+from sparkfit.dataset.source import InputFile
+from sparkfit.dataset.spelling import respell
 from sparkfit.dataset.texts import Texts
 
 # Measured: finding a block's distinct values pays only if few of its first cells are distinct.
@@ -24,41 +27,47 @@ _GLANCE_ROWS, _REPEATING = 2048, 0.95
 
 
 def from_columns(
-    columns: Sequence[pa.Array], schema: Schema, dense_dtype: str
+    columns: Sequence[pa.Array], file: InputFile, dense_dtype: str
 ) -> tuple[Rows, Faults]:
     """Convert the schema's columns into valid rows and the others' faults.
 
     `dense_dtype` is the output's type, which a dense value must fit.
     """
+    schema = file.schema
     rows, values = Rows.empty(len(columns[0]), schema), list[Values]()
-    label, *features = map(cells.plain, columns, schema.names)
+    named = dict(zip(schema.names, map(cells.plain, columns, schema.names), strict=True))
 
     def verdicts() -> Iterator[Verdict]:
-        found = labels(label)
+        found = labels(label := named[schema.label])
         rows.labels[:] = found == 1
         yield schema.label, label, (found != 0) & (found != 1), "0, 1, true or false"
-        for at, (name, column) in enumerate(zip(schema.dense, features, strict=False)):
-            rows.dense[at] = cells.numbers(column)
+        for at, name in enumerate(schema.dense):
+            rows.dense[at] = cells.numbers(column := named[name])
             yield name, column, np.isinf(rows.dense[at]), "a finite number"
             if schema.dense_transform == "none":  # a logarithm always fits
                 most = float(np.finfo(dense_dtype).max)
                 wanted = f"within ±{most:g}, as {dense_dtype} needs under dense_transform 'none'"
                 yield name, column, abs(rows.dense[at]) > most, wanted
-        for at, name in enumerate(schema.categorical):
-            column = features[len(schema.dense) + at]
-            yield from _categorical(name, column, rows.hashes[at], rows.present[at], values)
+        for at, (name, spelling) in enumerate(zip_longest(schema.categorical, file.spellings)):
+            column = named[name]
+            if file.layout.padded and name not in schema.verbatim:
+                column = cells.trimmed(column)
+            yield from _categorical(
+                name, column, spelling, rows.hashes[at], rows.present[at], values
+            )
+        for name in schema.keep:
+            wanted = "a number, a boolean or a time of ISO 8601"
+            yield name, named[name], kept.invalid(named[name]), wanted
 
-    keep, faults = cells.judge(verdicts(), len(rows))
-    return replace(rows[keep] if faults else rows, values=tuple(values)), faults
+    is_valid, faults = cells.judge(verdicts(), len(rows))
+    # A row that is set aside must not decide a kept column's type.
+    carried = tuple(kept.parse(name, named[name].filter(is_valid)) for name in schema.keep)
+    return replace(rows[is_valid] if faults else rows, values=tuple(values), kept=carried), faults
 
 
 def labels(column: pa.Array) -> NDArray[np.float64]:
     """Convert a plain column as `cells.numbers` does, and also the words true and false."""
-    if column.type == pa.string():
-        words = pc.ascii_lower(pc.ascii_trim_whitespace(column))
-        for word, digit in (("true", "1"), ("false", "0")):
-            column = pc.if_else(pc.equal(words, word), digit, column)
-    return cells.numbers(column)
+    return cells.numbers(cells.as_digits(column) if column.type == pa.string() else column)
 
 
 def _digits(floats: pa.Array) -> int:
@@ -75,6 +84,7 @@ def loses_digits(column: pa.Array) -> NDArray[np.bool_]:
 def _categorical(
     name: str,
     column: pa.Array,
+    spelling: Spelling | None,
     places: NDArray[np.uint32],
     present: NDArray[np.bool_],
     values: list[Values],
@@ -93,6 +103,9 @@ def _categorical(
         exact, codes = encoded.dictionary, encoded.indices.to_numpy()
     strings = exact.cast(pa.large_string())
     texts = Texts.of(strings.fill_null("") if strings.null_count else strings)
+    if spelling:
+        texts, has_lost_digits = respell(texts, spelling)
+        yield name, column, has_lost_digits[codes], "a whole number with all of its digits"
     values.append(Values(texts.keys(), texts))
     lengths = texts.lengths
 

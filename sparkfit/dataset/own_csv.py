@@ -29,6 +29,8 @@ from sparkfit.dataset.own_layout import MAX_ROW_BYTES
 from sparkfit.dataset.pieces import Piece
 from sparkfit.dataset.rows import BadInput, BadRow
 
+_Locate = Callable[[int, str, bytes], BadRow]  # from an offset in the text, a cause and the row
+
 _ROWS_AS_PROOF = 8
 _LABELS = (b"0", b"1", b"0.0", b"1.0", b"false", b"true")
 _PARSE_BYTES = 2**19  # measured: Arrow is twice as fast on text that fits in the CPU's cache
@@ -49,6 +51,7 @@ class _Grammar:
     field: re.Pattern[bytes]
     row: re.Pattern[bytes]  # any row. Its group 1 is set if it is well formed, with every field
     proof: re.Pattern[bytes]
+    padded: re.Pattern[bytes]  # a quoted field: the spaces before, its text, its end, those after
 
 
 @cache
@@ -68,6 +71,7 @@ def _grammar(separator: str, fields: int) -> _Grammar:
         rf"{loose}(?:{separator}|[\r\n]+)",
         f"({good})|{row(loose, '*+')}",
         rf"(?:{strict}[\r\n]*+|\Z){{{_ROWS_AS_PROOF}}}",
+        rf'(?<![^{separator}\r\n])( *+)"((?:[^"]++|"")*+)("|\Z)( *+)',
     )
     return _Grammar(*(re.compile(each.encode()) for each in patterns))
 
@@ -101,6 +105,8 @@ def blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[Bloc
         except GZIP_ERRORS as error:
             raise BadInput(bad(text, position, line, 0, gzip_damage(error))) from None
         text += more
+        if layout.padded and b'"' in text:  # Arrow takes a quote only at the very start of a field.
+            text = grammar.padded.sub(rb'"\1\2\4\3', text)
         bounds, malformed = _split(text, layout.separator or "", grammar)
         for at in np.flatnonzero(np.diff(bounds) > MAX_ROW_BYTES + 1).tolist():
             cause = f"the row is over the limit of {MAX_ROW_BYTES:,} bytes"
@@ -109,9 +115,10 @@ def blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[Bloc
             bisect_left(bounds, at - position, hi=len(bounds) - 1) for at in (start, stop)
         )
         if first < last:
-            locate = partial(bad, text, position, line)
+            locate, own = partial(bad, text, position, line), bounds[first : last + 1]
+            _refuse_joined_rows(text, own, layout, locate)
             malformed = {row - first for row in malformed if first <= row < last}
-            yield _parse(text, bounds[first : last + 1], malformed, layout, grammar, locate)
+            yield _parse(text, own, malformed, layout, grammar, locate)
         line += text.count(b"\n", 0, bounds[-1]) if zipped else 0
         position, text = position + bounds[-1], text[bounds[-1] :]
         if text and position < stop and (not more or len(text) > MAX_ROW_BYTES):
@@ -127,6 +134,36 @@ def _open_quote(place: BadRow) -> BadRow:
         " gzip the file or save it as Parquet."
     )
     return replace(place, cause=cause, fix=fix)
+
+
+def _refuse_joined_rows(text: bytes, bounds: list[int], layout: Layout, locate: _Locate) -> None:
+    """Stop at a row of which two lines would each be a row, if their quotes were only text.
+
+    It is not a bad row, because to set it aside would lose all the rows that it has taken in.
+    """
+    if b'"' not in text:
+        return
+    separator, label = str(layout.separator).encode(), layout.columns[0]
+
+    def is_row(line: bytes) -> bool:
+        cells = line.split(separator)
+        if len(cells) < layout.fields:
+            return False
+        # A value may hold separators too, so the label is sought from both ends.
+        places = (label, label - layout.fields)
+        return any(cells[at].strip(b' \t"').lower() in _LABELS for at in places)
+
+    with_lf = text.replace(b"\r\n", b" \n").replace(b"\r", b"\n") if b"\r" in text else text
+    breaks = np.flatnonzero(np.frombuffer(with_lf, np.uint8) == ord("\n"))
+    for index in np.flatnonzero(np.diff(breaks.searchsorted(bounds)) > 1).tolist():
+        lines = text[bounds[index] : bounds[index + 1]].splitlines()
+        if sum(map(is_row, lines)) > 1:
+            cause = f"a quote opens in this row, and joins {len(lines):,} lines that look like rows"
+            fix = (
+                "Write the file with quoting, which encloses such a value and doubles its quotes."
+                " If these lines are one value, save the file as Parquet."
+            )
+            raise BadInput(replace(locate(bounds[index], cause, b""), fix=fix))
 
 
 def _row_start(file: BufferedIOBase, offset: int, layout: Layout, grammar: _Grammar) -> int:
@@ -175,7 +212,7 @@ def _parse(
     malformed: set[int],
     layout: Layout,
     grammar: _Grammar,
-    locate: Callable[[int, str, bytes], BadRow],
+    locate: _Locate,
 ) -> Block:
     def row(index: int) -> bytes:
         return text[bounds[index] : bounds[index + 1]]
@@ -184,32 +221,18 @@ def _parse(
         is_blank = not row(index).strip(f'{layout.separator} \t"\r\n'.encode())
         return None if is_blank else locate(bounds[index], cause, row(index))
 
-    def swallows(index: int) -> bool:
-        """Tell whether each line of a row would be a row too, if its quotes were only text."""
-        lines = [each.split(str(layout.separator).encode()) for each in row(index).splitlines()]
-        return len(lines) > 1 and all(
-            len(cells) == layout.fields and cells[layout.columns[0]].lower() in _LABELS
-            for cells in lines
-        )
-
     def cause(index: int) -> str:
-        if index in swallowing:
-            return "a quote in this row closes on a later line, and takes in the rows between"
         fields, name = len(grammar.field.findall(row(index))), SEPARATORS[layout.separator or ""]
         if fields == layout.fields:
             return "a field goes on after its closing quote"
         return f"the row has {fields} of {layout.fields} {name}-separated fields"
 
     places = list(range(len(bounds) - 1))
-    # Files with tabs or bars are often written without quoting. Commas are common within values.
-    may_swallow = layout.separator != "," and text.count(b"\n", bounds[0], bounds[-1]) > len(places)
-    swallowing = set(filter(swallows, places if may_swallow else ()))
     if not malformed:
         with suppress(pa.ArrowInvalid):
-            if not swallowing and len((columns := _fields(text, bounds, layout))[0]) == len(places):
+            if len((columns := _fields(text, bounds, layout))[0]) == len(places):
                 return Block(columns, places, {}, bad_row)
         malformed = _split_by_grammar(text[bounds[0] : bounds[-1]], grammar)[1]
-    malformed |= swallowing
     places = [index for index in places if index not in malformed]
     rows = list(map(row, places))
     columns = _fields(b"".join(rows), list(accumulate(map(len, rows), initial=0)), layout)

@@ -2,22 +2,30 @@
 
 import codecs
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from difflib import get_close_matches
 from itertools import accumulate, islice
 from pathlib import Path
 from statistics import mode
 from typing import Any
 
-from sparkfit.dataset.layout import SEPARATORS, Layout, NoRows, head_of, open_parquet
+from sparkfit.dataset.layout import NO_VALUE, SEPARATORS, Layout, NoRows, head_of, open_parquet
 from sparkfit.dataset.model import Encoding
-from sparkfit.dataset.schema import Schema
+from sparkfit.dataset.schema import Role, Schema
 from sparkfit.dataset.tables import column_bytes
 from sparkfit.errors import UsageError
 
 MAX_ROW_BYTES = 128 * 1024
 _HEAD_ROWS = 100  # among which the header is sought
+_TYPES = {
+    "label": "numbers or booleans",
+    "dense": "numbers or strings",
+    "categorical": "integers or strings",
+    "keep": "numbers or timestamps",
+}
 
 
 def sniff(path: Path, schema: Schema | None) -> tuple[Encoding, Layout]:
@@ -26,17 +34,26 @@ def sniff(path: Path, schema: Schema | None) -> tuple[Encoding, Layout]:
     return encoding, _parquet(path, schema) if encoding == "parquet" else _csv(path, head, schema)
 
 
-def unusable(kind: Any, is_categorical: bool) -> str | None:
-    """Say why a column of this Arrow type cannot be a feature, as a clause, or return None."""
+def has_column(path: Path, name: str) -> bool:
+    """A file that cannot be read is taken to have it, so that its fault is reported."""
+    with suppress(UsageError):
+        return name in sniff(path, None)[1].names
+    return True
+
+
+def unusable(kind: Any, role: Role) -> str | None:
+    """Say why a column of this Arrow type cannot have a role, as a clause, or return None."""
     import pyarrow as pa
 
     if pa.types.is_dictionary(kind):
         kind = kind.value_type
     if pa.types.is_nested(kind):
         return f"it has type {kind}, and sparkfit takes one value for each row"
+    if role == "keep" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
+        return None
     is_other = pa.types.is_temporal(kind) or isinstance(kind, pa.BaseExtensionType)
-    if is_other or (is_categorical and pa.types.is_decimal(kind) and kind.scale):
-        return f"it has type {kind}, not {'integers' if is_categorical else 'numbers'} or strings"
+    if is_other or (role == "categorical" and pa.types.is_decimal(kind) and kind.scale):
+        return f"it has type {kind}, not {_TYPES[role]}"
     return None
 
 
@@ -49,7 +66,7 @@ def _parquet(path: Path, schema: Schema | None) -> Layout:
         return Layout(tuple(range(len(names))), len(names), names, row_groups=groups)
     columns = _positions(path, names, schema)
     for name in schema.names:
-        if cause := unusable(fields.field(name).type, name in schema.categorical):
+        if cause := unusable(fields.field(name).type, schema.role(name)):
             raise UsageError(
                 f"{path}: the column {name!r} cannot be used: {cause}. Leave it out of the profile,"
                 " or make a flat column of it first."
@@ -93,13 +110,14 @@ def _csv(path: Path, head: bytes, schema: Schema | None) -> Layout:
                 yield score, separator, names, line
 
     (matches, fits, *_), separator, names, line = max(headers(), key=lambda each: each[0])
-    if not matches and (not fits or any(map(_is_number, names))):
+    rows = list(islice(_rows(lines, separator), _HEAD_ROWS))
+    if not (matches or (fits and _is_header(names, [cells for cells, at in rows if at > line]))):
         raise UsageError(
             f"{path} has no header that names its columns. Put one on every file, with the same "
             "separator as the rows."
         )
     columns = _positions(path, names, schema) if schema else tuple(range(len(names)))
-    for cells, at in islice(_rows(lines, separator), _HEAD_ROWS):
+    for cells, at in rows:
         if at < line and len(cells) == len(names) and 2 * sum(map(bool, cells)) > len(names):
             raise UsageError(
                 f"{path}, line {at}: this looks like a row, and comes before the header on line "
@@ -109,12 +127,32 @@ def _csv(path: Path, head: bytes, schema: Schema | None) -> Layout:
     if not body.strip():
         raise NoRows(f"{path} has a header and no rows after it. Move it out of the input.")
     row_bytes = max(len(names), len(body) // (len(lines) - line))
-    return Layout(columns, len(names), names, separator, ends[line], row_bytes=row_bytes)
+    layout = Layout(columns, len(names), names, separator, ends[line], row_bytes=row_bytes)
+    return replace(layout, padded=_is_padded(body, separator.encode()))
+
+
+def _is_header(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Names may be numbers, if they count the columns or if a word stands above numbers."""
+    if not any(map(_is_number, names)) or list(names) == list(map(str, range(len(names)))):
+        return True
+    whole = [row for row in rows if len(row) == len(names)]
+    return any(
+        not _is_number(name) and name.lower() not in NO_VALUE and all(map(_is_number, below))
+        for name, *below in zip(names, *whole, strict=True)
+        if len(below) > 1
+    )
+
+
+def _is_padded(text: bytes, separator: bytes) -> bool:
+    bare = re.sub(rb'"[^"]*"', b"q", text)
+    spaces = max(bare.count(separator + b" "), bare.count(b" " + separator))
+    return separator != b" " and 4 * spaces > 3 * bare.count(separator)
 
 
 def _rows(lines: Sequence[bytes], separator: str) -> Iterator[tuple[tuple[str, ...], int]]:
     """Yield the cells of each row that has any, and the number of lines up to its end."""
-    reader = csv.reader((line.decode(errors="replace") for line in lines), delimiter=separator)
+    text = (line.decode(errors="replace") for line in lines)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=separator != " ")
     with suppress(csv.Error):  # a quote that never closes, which the reader reports later
         for row in reader:
             if any(cells := tuple(cell.strip() for cell in row)):
@@ -122,7 +160,8 @@ def _rows(lines: Sequence[bytes], separator: str) -> Iterator[tuple[tuple[str, .
 
 
 def _is_number(cell: str) -> bool:
-    return cell.removeprefix("-").replace(".", "", 1).isdecimal()
+    is_boolean = cell.lower() in ("true", "false")
+    return is_boolean or cell.removeprefix("-").replace(".", "", 1).isdecimal()
 
 
 def _positions(path: Path, names: Sequence[str], schema: Schema) -> tuple[int, ...]:

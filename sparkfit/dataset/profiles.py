@@ -5,10 +5,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from sparkfit.dataset.model import ROW_BYTES, VALUE_BYTES, Dataset
-from sparkfit.dataset.schema import CRITEO, MAX_CATEGORICAL, MAX_DENSE, Schema, Transform
+from sparkfit.dataset.schema import CRITEO, MAX_CATEGORICAL, MAX_DENSE, MAX_KEPT, Schema, Transform
 from sparkfit.errors import UsageError, unknown
 from sparkfit.files import NAME_PATTERN, PROFILES, read_toml, validated
 
@@ -29,6 +29,8 @@ _COLUMNS = "Give a [columns] table with label, dense and categorical."
 _LABEL = 'Name the column of 0 and 1, as in label = "click".'
 _DENSE = f'List up to {MAX_DENSE:,} names, as in dense = ["price"], or none.'
 _CATEGORICAL = f'List 1 to {MAX_CATEGORICAL} names, as in categorical = ["site_id"].'
+_KEEP = f'List up to {MAX_KEPT} names, as in keep = ["weight"], or none.'
+_VERBATIM = 'List some of the categorical columns, as in verbatim = ["version"], or none.'
 _TRANSFORM = 'Give "signed-log1p", "log3" or "none".'
 _Count = Annotated[int, Meta(ge=1, le=10**12)]
 _Limit = Annotated[str, Meta(pattern=r"\A[1-9][0-9]{0,11}\Z")]
@@ -41,6 +43,8 @@ class _Columns(Struct, forbid_unknown_fields=True):
     ]
     dense: Annotated[tuple[str, ...], Meta(max_length=MAX_DENSE, description=_DENSE)] = ()
     dense_transform: Annotated[Transform, Meta(description=_TRANSFORM)] = "signed-log1p"
+    keep: Annotated[tuple[str, ...], Meta(max_length=MAX_KEPT, description=_KEEP)] = ()
+    verbatim: Annotated[tuple[str, ...], Meta(description=_VERBATIM)] = ()
 
 
 class _Profile(Struct, forbid_unknown_fields=True):
@@ -102,7 +106,12 @@ def _read(name_or_file: str) -> tuple[Path, _Profile, Schema]:
     if profile.columns is None:
         return path, profile, CRITEO
     named = validated(profile.columns, _Columns, f"{path}, [columns]")
-    schema = Schema(named.label, named.dense, named.categorical, named.dense_transform)
+    schema = Schema(**structs.asdict(named))
+    for name in schema.verbatim:
+        if name not in schema.categorical:
+            raise UsageError(
+                f"{path}: {name!r} is under verbatim, and is not categorical. {_VERBATIM}"
+            )
     for name, times in Counter(schema.names).items():
         if times > 1:
             raise UsageError(f"{path}: [columns] names {name!r} twice. Give each column one role.")

@@ -180,7 +180,7 @@ def _csv(
     from sparkfit.dataset import own_columns, own_csv
 
     for block in own_csv.blocks(piece, raw, block_bytes):
-        rows, found = own_columns.from_columns(block.columns, piece.file.schema, dense_dtype)
+        rows, found = own_columns.from_columns(block.columns, piece.file, dense_dtype)
         faults = block.faults | {block.places[row]: cause for row, cause in found.items()}
         for index, cause in sorted(faults.items()):
             if row := block.bad_row(index, cause):
@@ -241,7 +241,7 @@ def _parquet(
                 columns = list(map(plain, columns, names))
                 fit = ceil_div(chunk_bytes * len(batch), sum(each.nbytes for each in columns) or 1)
                 parquet.reader.set_batch_size(min(batch_rows, fit))
-                rows, faults = own_columns.from_columns(columns, schema, dense_dtype)
+                rows, faults = own_columns.from_columns(columns, piece.file, dense_dtype)
             for index, text in zip(sorted(faults), row_texts(columns, sorted(faults)), strict=True):
                 _report(BadRow(path, row + index, faults[index], text, "row"), on_bad)
             yield rows

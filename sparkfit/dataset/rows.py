@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparkfit import xxh64
 from sparkfit.dataset.schema import Schema
 from sparkfit.dataset.texts import Texts
 from sparkfit.errors import UsageError
@@ -14,6 +15,7 @@ from sparkfit.findings import Finding
 from sparkfit.units import MIB
 
 MISSING = -(2**31)  # stands for an empty integer field
+CRITEO_MARKS = 4096  # so few, because Spark's own scan groups the rows by their marks
 MOST_SKIPPED = 0.01  # assumed: a larger share of bad rows has a common cause
 
 
@@ -38,18 +40,29 @@ class Rows:
     hashes: NDArray[np.uint32]
     present: NDArray[np.bool_]  # [categorical, n]
     values: tuple[Values, ...] = ()  # of each categorical column, unless the rows are Criteo's
+    kept: tuple[NDArray[Any], ...] = ()  # [n] for each column under `keep`
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | NDArray[np.bool_]) -> "Rows":
         dense, hashes, present = self.dense[:, rows], self.hashes[:, rows], self.present[:, rows]
-        return Rows(self.labels[rows], dense, hashes, present, self.values)
+        kept = tuple(column[rows] for column in self.kept)
+        return Rows(self.labels[rows], dense, hashes, present, self.values, kept)
 
     def keys(self, column: int) -> NDArray[Any]:
         """The keys of the values that are present in a categorical column."""
         found = self.hashes[column][self.present[column]]
         return np.asarray(self.values[column].keys[found] if self.values else found)
+
+    def mark(self) -> int:
+        """A sum over the rows, by which a file is known again in any form and spelling."""
+        if not self.values:
+            return int((self.hashes.sum(0, np.uint32) % CRITEO_MARKS).sum())
+        sums = np.nan_to_num(self.dense + 0.0).view(np.int64).sum(0)
+        for values, places, present in zip(self.values, self.hashes, self.present, strict=True):
+            sums += values.keys.take(places) * present
+        return int(xxh64.of_longs(sums + self.labels).sum())
 
     def missing_dense(self) -> NDArray[np.bool_]:
         is_float = self.dense.dtype.kind == "f"

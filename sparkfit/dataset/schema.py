@@ -1,13 +1,30 @@
 """The columns of click logs: the label, the dense features and the categorical ones."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 DENSE, CATEGORICAL = 13, 26  # Criteo's
-MAX_DENSE, MAX_CATEGORICAL = 1024, 256
+MAX_DENSE, MAX_CATEGORICAL, MAX_KEPT = 1024, 256, 64
 MAX_VALUE_BYTES = 4096  # of one categorical value
 
+Role = Literal["label", "dense", "categorical", "keep"]
 Transform = Literal["signed-log1p", "log3", "none"]
+
+
+class Spelling(NamedTuple):
+    """How a column's dictionary has whole numbers and booleans."""
+
+    suffix: str  # of a whole number
+    true: str
+    false: str
+
+
+class EarlierValues(NamedTuple):
+    """What the output whose ids are kept shows of its spelling."""
+
+    folder: str
+    values: list[list[str]]  # the first of each dictionary
+    respelt: tuple[str, ...]  # the names of those columns
 
 
 @dataclass(frozen=True)
@@ -19,10 +36,19 @@ class Schema:
     # Criteo's categorical values are 32-bit hashes, and are their own keys. Any other value is
     # taken as text, and its key is the 64-bit hash of that.
     is_criteo: bool = False
+    keep: tuple[str, ...] = ()  # carried to the output unchanged
+    verbatim: tuple[str, ...] = ()  # the categorical columns that are never respelt or trimmed
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (self.label, *self.dense, *self.categorical)
+        return (self.label, *self.dense, *self.categorical, *self.keep)
+
+    def role(self, name: str) -> Role:
+        if name == self.label:
+            return "label"
+        if name in self.keep:
+            return "keep"
+        return "dense" if name in self.dense else "categorical"
 
     @property
     def key_dtype(self) -> str:

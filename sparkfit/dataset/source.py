@@ -7,13 +7,15 @@ from operator import attrgetter
 from pathlib import Path
 
 from sparkfit.dataset import own_layout
-from sparkfit.dataset.days import DaysError, find_days, is_day, short_list
+from sparkfit.dataset.days import DaysError, find_days, find_splits, is_day, short_list
 from sparkfit.dataset.layout import SPARK_TYPES, Layout, NoRows, preprocessed, sniff
 from sparkfit.dataset.model import Encoding
-from sparkfit.dataset.schema import CRITEO, Schema
+from sparkfit.dataset.schema import CRITEO, Schema, Spelling
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.locations import absolute, is_url
+
+Day = tuple[int | None, list[Path]]  # its number, and its files
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class InputFile:
     encoding: Encoding
     layout: Layout
     schema: Schema
+    spellings: tuple[Spelling | None, ...] = ()  # of each categorical column; None keeps its text
 
     @property
     def rows_about(self) -> int:
@@ -52,6 +55,8 @@ class Source:
     day_numbers: tuple[int | None, ...]
     findings: tuple[Finding, ...]
     stamps: Mapping[Path, tuple[int, int]]  # the size and time of every part, empty ones too
+    presplit: int = 0  # the last days that are the held-out parts of a folder which is split
+    respelt: tuple[str, ...] = ()  # the columns that later runs must respell too
 
     @property
     def days(self) -> int:
@@ -102,14 +107,15 @@ def reading(path: str) -> Iterator[Path]:
 def discover(path: str, schema: Schema = CRITEO) -> Source:
     """Find the input at a local file or folder. Raises UsageError if it cannot be used."""
     with reading(path) as root:
-        days, left_out = find_days(root)
+        days, left_out, presplit = _days(root, schema)
         stamps = _stamps(paths for _, paths in days)
         files = tuple(f for day, (_, paths) in enumerate(days) for f in _day(paths, day, schema))
     _refuse_mixed_orders(files)
     findings = []
     if left_out:
         message = f"Not read from {root}: {short_list(left_out)}."
-        findings.append(Finding.info("input-ignored", message, "Only days with labels are read."))
+        fix = "Only days and splits that have labels are read."
+        findings.append(Finding.info("input-ignored", message, fix))
     read = {file.path for file in files}
     if empty := [part for _, parts in days for part in parts if str(part) not in read]:
         finished = all(part.with_name("_SUCCESS").exists() for part in empty)
@@ -123,13 +129,30 @@ def discover(path: str, schema: Schema = CRITEO) -> Source:
         )
         fix = "A line that was cut after a field would look the same, so prefer the original files."
         findings.append(Finding.warning("input-stripped", message, fix))
-    return Source(str(root), files, tuple(number for number, _ in days), tuple(findings), stamps)
+    numbers = tuple(number for number, _ in days)
+    return Source(str(root), files, numbers, tuple(findings), stamps, presplit)
+
+
+def _days(root: Path, schema: Schema) -> tuple[list[Day], list[Path], int]:
+    """As `find_days`, and how many of the days are the held-out parts of a split folder."""
+    train, held_out, left_out = (root, [], []) if schema.is_criteo else find_splits(root)
+    days, unread = find_days(train)
+    count = len(days)
+    for part in held_out:
+        own_days, others = find_days(part)
+        files = [file for _, files in own_days for file in files]
+        if own_layout.has_column(files[0], schema.label):
+            days.append((None, files))
+            unread += others
+        else:  # such as a competition's test set
+            unread.append(part)
+    return days, left_out + unread, len(days) - count
 
 
 def has_changed(source: Source) -> bool:
-    """Tell whether a file was edited, added or removed since, without opening any."""
+    """Tell whether a file was edited, added or removed since."""
     with reading(source.path) as root:
-        return _stamps(paths for _, paths in find_days(root)[0]) != source.stamps
+        return _stamps(paths for _, paths in _days(root, source.schema)[0]) != source.stamps
 
 
 def _stamps(days: Iterable[list[Path]]) -> dict[Path, tuple[int, int]]:

@@ -42,13 +42,6 @@ class Texts:
     def take(self, positions: NDArray[Any]) -> "Texts":
         return Texts.of(self.arrow().take(positions))
 
-    def without_suffix(self, suffix: str) -> "Texts":
-        """Those strings that end with `suffix`, less that."""
-        import pyarrow.compute as pc
-
-        raw = self.arrow().view("large_binary")  # a row that was set aside may not be UTF-8
-        return Texts.of(pc.binary_slice(raw.filter(pc.ends_with(raw, suffix)), 0, -len(suffix)))
-
     def keys(self) -> NDArray[np.int64]:
         """Spark's `xxhash64` of each string."""
         return xxh64.of_strings(self.data, self.offsets)

@@ -8,6 +8,7 @@ Spark only schedules the tasks, and no row passes through the JVM or Spark's shu
 3. Encode and write are the two sides of the shuffle; see arrow_shuffle.py.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from functools import partial
@@ -23,7 +24,19 @@ from sparkfit.job.arrow_dictionary import Shard
 from sparkfit.job.arrow_shuffle import Shuffle
 from sparkfit.job.journal import Journal
 from sparkfit.job.kernels import Array, locate
-from sparkfit.job.model import TALLIES, Coded, Job, Parsed, Receipt, Scan, Table, Wave, chunk_name
+from sparkfit.job.model import (
+    TALLIES,
+    Coded,
+    Found,
+    Job,
+    Parsed,
+    Receipt,
+    Scan,
+    Table,
+    Wave,
+    chunk_name,
+)
+from sparkfit.job.ranks import Ranks
 from sparkfit.job.storage import Packer, load_json, packing, save_arrays, save_json, text_arrays
 from sparkfit.workloads.builtin.knobs import READ_SECONDS
 
@@ -53,25 +66,27 @@ class ArrowBackend:
     def scan(self, scan: Scan) -> dict[int, Receipt]:
         return {}
 
-    def count(self, table: Table) -> tuple[list[int], Checksums]:
+    def count(self, table: Table) -> tuple[list[Found], Checksums]:
         slices = self._job.earlier_slices()
-        seconds = [(entries.stop - entries.start) * _PAIR_SECONDS for *_, entries in slices]
+        seconds = [(each.entries.stop - each.entries.start) * _PAIR_SECONDS for each in slices]
         self._tasks.map_or_run(partial(dictionary.sort_earlier, self._job), slices, seconds)
         shards = dictionary.plan_shards(self._job, table.chunks, self._tasks.slots)
-        count = partial(dictionary.count_shard, self._job, table.chunks)
+        count = partial(dictionary.count_shard, self._job, table)
         seconds = [each.pairs * _PAIR_SECONDS + len(table.chunks) * READ_SECONDS for each in shards]
-        kept, crcs = zip(*self._tasks.map(count, shards, seconds), strict=True)
-        sizes = [0] * len(self._job.columns)
-        for shard, size in zip(shards, kept, strict=True):
-            sizes[shard.column] += size
-        return sizes, self._finish("count", shards, crcs)
+        found, crcs = zip(*self._tasks.map(count, shards, seconds), strict=True)
+        present, levels = [0] * len(self._job.columns), [Counter[int]() for _ in self._job.columns]
+        for shard, each in zip(shards, found, strict=True):
+            present[shard.column] += each.present
+            levels[shard.column].update(dict(each.levels))
+        columns = map(Found, present, (tuple(each.items()) for each in levels))
+        return list(columns), self._finish("count", shards, crcs)
 
-    def rank(self, table: Table) -> tuple[int, Checksums]:
+    def rank(self, table: Table, ranks: Ranks) -> tuple[int, Checksums]:
         shards = self._shards("count")
         packs: list[list[tuple[Shard, Array]]] = [[] for _ in range(shards[-1].pack + 1)]
         for shard, first in zip(shards, dictionary.first_ids(self._job, shards), strict=True):
             packs[shard.pack].append((shard, first))
-        rank = partial(dictionary.rank_shards, self._job)
+        rank = partial(dictionary.rank_shards, self._job, ranks)
         seconds = [sum(shard.pairs for shard, _ in pack) * _PAIR_SECONDS / 3 for pack in packs]
         sums, crcs = zip(*self._tasks.map(rank, packs, seconds), strict=True)
         return sum(sums), self._finish("rank", shards, crcs)
@@ -111,6 +126,7 @@ def _store_chunk(
     if job.compiles:
         from sparkfit.job.first_seen import coded as code
     arrays = {"labels": parsed.labels, "dense": parsed.dense.ravel()}
+    arrays |= {f"kept{column}": values for column, values in enumerate(parsed.kept)}
     for column, given in enumerate(parsed.columns):
         values, counts, codes, texts = given if isinstance(given, Coded) else code(*given)
         arrays[f"codes{column}"] = codes

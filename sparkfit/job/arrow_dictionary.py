@@ -4,15 +4,15 @@ Ids start at 1, in order of falling count, with ties broken by the hash. No task
 searches a whole dictionary. Instead, each column's hashes are cut into ranges, called shards:
 
 1. The driver chooses the shards from samples of every chunk's sorted distinct values.
-2. A task adds up a shard's counts from every chunk's tally, and keeps the values that reach the
-   frequency limit.
+2. A task adds up a shard's counts from every chunk's tally. Values that reach the frequency limit
+   earn an id, and the others are pending.
 3. From each shard's histogram of counts, the driver works out the first id that the shard gives to
    values of each count.
 4. A task numbers a shard's values and writes them to the dictionary. It also saves the ids in the
    order of each chunk's own values, so that encoding needs no search.
 
-An earlier output's dictionaries are sorted in slices, and each shard takes its range from those as
-it does from the chunks. A value that is found there keeps its id, and is not ranked.
+An earlier output's dictionaries and pending values are sorted in slices, and each shard takes its
+range from those as it does from the chunks. A value that has an id there is not ranked.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,8 @@ import numpy as np
 
 from sparkfit.dataset.texts import Texts
 from sparkfit.job.kernels import Array, locate, merge_keys
-from sparkfit.job.model import TALLIES, Chunk, Job
+from sparkfit.job.model import TALLIES, Chunk, EarlierSlice, Found, Job, Table
+from sparkfit.job.ranks import Ranks
 from sparkfit.job.storage import (
     Arrays,
     Pack,
@@ -35,7 +36,7 @@ from sparkfit.job.storage import (
     task_pack,
     text_arrays,
 )
-from sparkfit.job.writer import write_dictionary
+from sparkfit.job.writer import write_dictionary, write_pending
 from sparkfit.output.layout import runs
 
 _SAMPLE_STEP = 1024  # a chunk's sample has one in every so many of its distinct values
@@ -69,19 +70,20 @@ def sample(values: Array, number: int) -> Array:
     return values[number * 633 % _SAMPLE_STEP :: _SAMPLE_STEP]
 
 
-def sort_earlier(job: Job, item: tuple[int, int, slice]) -> None:
-    """Save a slice of an earlier dictionary in the order of its keys."""
-    number, column, entries = item
-    keys = job.earlier_keys(column, entries)
+def sort_earlier(job: Job, part: EarlierSlice) -> None:
+    """Save a slice of an earlier output in the order of its keys."""
+    keys, numbers = job.read_earlier(part)
     keys = keys[order := np.argsort(keys)]
-    ids = (order + entries.start + 1).astype(np.uint32)
-    arrays = {"values": keys, "ids": ids, "sample": sample(keys, number)}
-    save_arrays(job.file("count", f"earlier-{number}"), arrays)
+    numbers = numbers[order].astype(np.min_scalar_type(numbers.max()))
+    arrays = {"values": keys, "numbers": numbers, "sample": sample(keys, part.number)}
+    save_arrays(job.file("count", f"earlier-{part.number}"), arrays)
 
 
-def _earlier(job: Job, column: int) -> Iterator[Arrays]:
-    numbers = (number for number, own, _ in job.earlier_slices() if own == column)
-    return (load_arrays(job.file("count", f"earlier-{number}")) for number in numbers)
+def _earlier(job: Job, column: int) -> Iterator[tuple[bool, Arrays]]:
+    """Yield whether each of a column's earlier slices is pending, and its sorted set."""
+    for part in job.earlier_slices():
+        if part.column == column:
+            yield part.is_pending, load_arrays(job.file("count", f"earlier-{part.number}"))
 
 
 def _tally(job: Job, pack: Pack, chunk: Chunk, column: int) -> Arrays:
@@ -105,7 +107,7 @@ def plan_shards(job: Job, chunks: Sequence[Chunk], slots: int) -> list[Shard]:
         length = text_bytes[column] / ((sum(map(len, samples[column])) + 1) * _SAMPLE_STEP)
         most = job.chunk_rows * per_row / (1 + length / _TEXT_PER_PAIR)
         step = max(1, int(most) // _SAMPLE_STEP - _SAMPLE_ERROR)
-        known = [arrays["sample"] for arrays in _earlier(job, column)]
+        known = [arrays["sample"] for _, arrays in _earlier(job, column)]
         merged = np.sort(np.concatenate(samples[column] + known))
         bounds = sorted({keys.min, *merged[step::step].tolist(), keys.max + 1})
         pairs = (len(merged) + 1) * _SAMPLE_STEP // (len(bounds) - 1)
@@ -127,52 +129,85 @@ def _span(job: Job, arrays: Arrays, shard: Shard) -> tuple[tuple[int, int], Arra
     return (first + start, first + stop), values[start:stop].copy()
 
 
-def _earlier_ids(job: Job, shard: Shard, values: Array) -> Array:
-    """The id that each of the shard's sorted values already has, or 0."""
-    ids = np.zeros(len(values) + 1, np.uint32)
-    keys, known = [values[:0]], [ids[:0]]
-    for arrays in _earlier(job, shard.column):
+def _from_earlier(job: Job, shard: Shard) -> list[tuple[Array, Array]]:
+    """The shard's earlier values with their ids, and its pending values with their counts."""
+    nothing = np.zeros(0, job.schema.key_dtype), np.zeros(0, np.uint8)
+    with_ids, pending = [nothing], [nothing]
+    for is_pending, arrays in _earlier(job, shard.column):
         span, found = _span(job, arrays, shard)
-        keys.append(found)
-        known.append(arrays.read("ids", *span).copy())
-    if len(keys) > 1:
-        ids[locate(values, np.concatenate(keys))] = np.concatenate(known)
-    return ids[1:]
+        (pending if is_pending else with_ids).append((found, arrays.read("numbers", *span).copy()))
+    return [
+        (np.concatenate([keys for keys, _ in parts]), np.concatenate([n for _, n in parts]))
+        for parts in (with_ids, pending)
+    ]
 
 
-def count_shard(job: Job, chunks: Sequence[Chunk], shard: Shard) -> tuple[int, int]:
-    """Save the values that have an id or earn one. Returns how many earn one, and the CRC-32."""
-    has_text = not job.schema.is_criteo
-    values, counts, texts = [], [], []
-    for chunk in chunks:
+def _counts_within(
+    job: Job, chunk: Chunk, column: int, rows: Sequence[range], span: tuple[int, int], whole: Array
+) -> Array:
+    """How often the values in a span of a chunk's tally occur in these rows of the input."""
+    first, end = chunk.first_row, chunk.first_row + chunk.rows
+    own = [(max(r.start, first) - first, min(r.stop, end) - first) for r in rows]
+    own = [(start, stop) for start, stop in own if start < stop]
+    if not own:
+        return np.zeros_like(whole)
+    if own == [(0, chunk.rows)]:
+        return whole
+    arrays = load_arrays(job.file("ingest", chunk.name))
+    codes = np.concatenate([arrays.read(f"codes{column}", *each) for each in own])
+    return np.bincount(codes, minlength=span[1] + 1)[span[0] + 1 : span[1] + 1].astype(whole.dtype)
+
+
+def count_shard(job: Job, table: Table, shard: Shard) -> tuple[Found, int]:
+    """Save the values that have an id, earn one or are pending. Also returns the file's CRC-32."""
+    has_text, limit = not job.schema.is_criteo, job.frequency_limit
+    values, seen, fresh, texts = [], [], [], []
+    for chunk in table.chunks:
         arrays = _tally(job, task_pack(job.file(TALLIES, chunk.piece)), chunk, shard.column)
         span, found = _span(job, arrays, shard)
         values.append(found)
-        counts.append(arrays.read("counts", *span).copy())
+        counts = arrays.read("counts", *span).copy()
+        seen.append(_counts_within(job, chunk, shard.column, [range(table.deciding)], span, counts))
+        if job.earlier.folder:
+            fresh.append(_counts_within(job, chunk, shard.column, table.fresh, span, counts))
         texts += [arrays.texts("text", *span)] if has_text else []
-    tally = merge_keys(np.concatenate(values), np.concatenate(counts))
-    ids = _earlier_ids(job, shard, tally.keys)
-    is_new = (tally.totals >= job.frequency_limit) & (ids == 0)
-    kept = is_new | (ids > 0)
-    levels, sizes = np.unique(tally.totals[is_new], return_counts=True)
-    level = np.searchsorted(levels, tally.totals[is_new])
+    bounds = np.cumsum([0, *map(len, values)], dtype=np.uint32)
+    (known, known_ids), (pending, carried) = _from_earlier(job, shard)
+    # The pending values come last, so that a value's source is a chunk, which has its text.
+    tally = merge_keys(np.concatenate([*values, pending]), np.concatenate([*seen, 0 * carried]))
+    ids, totals = np.zeros(len(tally.keys) + 1, np.uint32), tally.totals
+    if job.earlier.folder:
+        ids[locate(tally.keys, known)] = known_ids
+        added = tally.add_up(np.concatenate([*fresh, carried]))
+        may_earn = (totals > 0) & job.adds_ids
+        totals = np.where(may_earn, np.maximum(totals, added), np.minimum(added, limit - 1))
+    ids = ids[1:]
+    is_ranked = (totals > 0) & (ids == 0)
+    is_new = is_ranked & (totals >= limit)
+    kept, waits = is_new | (ids > 0), np.flatnonzero(is_ranked & ~is_new)
+    levels, sizes = np.unique(totals[is_ranked], return_counts=True)
+    level, short = np.searchsorted(levels, totals[is_new]), np.min_scalar_type(limit)
     place = np.min_scalar_type(np.count_nonzero(kept))
     saved = {
         "values": tally.keys[kept],
         "new": np.flatnonzero(is_new[kept]).astype(np.uint32),  # their places among the values
         "ids": ids[ids > 0],  # of the other values
         "levels_of": level.astype(np.min_scalar_type(len(levels))),  # short, so that it sorts fast
+        "pending": tally.keys[waits[np.argsort(totals[waits].astype(short), kind="stable")]],
         "levels": levels,  # the counts that occur, ascending
-        "sizes": sizes,  # how many new values have each
-        "bytes": np.zeros_like(sizes),  # and how long their texts are together
-        "bounds": np.cumsum([0, *map(len, values)], dtype=np.uint32),  # of each chunk's pairs
-        "places": tally.spread(np.cumsum(kept, dtype=place) * kept),  # each pair's, from 1, or 0
+        "sizes": sizes,  # how many new or pending values have each
+        "bytes": np.zeros_like(sizes),  # and how long the new ones' texts are together
+        "bounds": bounds,  # of each chunk's pairs
+        # Each pair's place among the values, from 1, or 0.
+        "places": tally.spread(np.cumsum(kept, dtype=place) * kept)[: bounds[-1]],
     }
     if has_text:
         texts[:] = [Texts.joined(texts)]  # which frees the pieces
         saved |= text_arrays("text", new := texts[0].take(tally.sources[is_new]))
         np.add.at(saved["bytes"], level, new.lengths)
-    return int(sizes.sum()), save_arrays(job.file("count", shard.number), saved)
+    below = zip(levels[levels < limit].tolist(), sizes.tolist(), strict=False)
+    result = Found(int(tally.totals.sum()), (*below, (limit, len(level))))
+    return result, save_arrays(job.file("count", shard.number), saved)
 
 
 def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
@@ -196,29 +231,33 @@ def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
         yield from np.split(first, np.cumsum([len(each) for each in levels])[:-1])
 
 
-def rank_shards(job: Job, items: Sequence[tuple[Shard, Array]]) -> tuple[int, int]:
+def rank_shards(job: Job, ranks: Ranks, items: Sequence[tuple[Shard, Array]]) -> tuple[int, int]:
     """Rank the shards of one pack. Returns the `entry_sum` of their entries, and its CRC-32."""
     with packing(job.file("rank", items[0][0].pack)) as packer:
-        written = sum(_rank(job, packer, *item) for item in items)
+        written = sum(_rank(job, ranks, packer, *item) for item in items)
     return written, packer.checksum
 
 
-def _rank(job: Job, packer: Packer, shard: Shard, first: Array) -> int:
+def _rank(job: Job, ranks: Ranks, packer: Packer, shard: Shard, first: Array) -> int:
     """Write the shard's entries of the dictionary, and save the ids of each chunk's values."""
     counted = load_arrays(job.file("count", shard.number))
-    values, sizes = counted["values"], counted["sizes"]
+    values, sizes, pending = counted["values"], counted["sizes"], counted["pending"]
     new, order = counted["new"], np.argsort(counted["levels_of"], kind="stable")
     starts = np.cumsum(sizes) - sizes
-    ranked = np.repeat(first[:, 0] - starts, sizes) + np.arange(len(order))
+    every = np.repeat(first[:, 0] - starts, sizes) + np.arange(len(pending) + len(order))
+    written = write_pending(job, ranks, shard.column, every, np.append(pending, values[new[order]]))
+
     # Ids past the cap are not given. They come after the others in the text too, so leave no gap.
+    ranked, earning = every[len(pending) :], starts >= len(pending)
     given, spelt = np.flatnonzero(ranked <= job.last_id), None
     if not job.schema.is_criteo:
         texts = counted.texts("text", 0, len(new))
         offsets = np.cumsum(np.append(0, texts.lengths[order]))
-        ends = np.repeat(first[:, 1] - offsets[starts], sizes) + offsets[1:]
+        shifts = first[earning, 1] - offsets[starts[earning] - len(pending)]
+        ends = np.repeat(shifts, sizes[earning]) + offsets[1:]
         spelt = texts.take(order[given]), ends[given]
     places = new[order[given]]
-    written = write_dictionary(job, shard.column, ranked[given], values[places], spelt)
+    written += write_dictionary(job, shard.column, ranked[given], values[places], spelt)
 
     ids = np.zeros(len(values) + 1, np.uint32)
     ids[np.delete(np.arange(len(values)), new) + 1] = counted["ids"]

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from sparkfit.checksums import Checksums
+from sparkfit.dataset.kept_types import converted
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import Shard
 from sparkfit.job.journal import Journal
@@ -52,7 +53,8 @@ class Shuffle:
         """The type of an encoded row. It is contiguous, so the shuffle copies it in one go."""
         dense = f"V{len(self.job.schema.dense) * np.dtype(self.job.dense_dtype).itemsize}"
         ids = [(f"id{column}", id_dtype(size + 1)) for column, size in enumerate(self.sizes)]
-        return np.dtype([("key", np.int64), ("label", np.uint8), ("dense", dense), *ids])
+        kept = [(f"kept{column}", dtype) for column, dtype in enumerate(self.table.kept)]
+        return np.dtype([("key", np.int64), ("label", np.uint8), ("dense", dense), *ids, *kept])
 
     def files(self, wave: int) -> list[Path]:
         return [self._file(group, wave) for group in range(len(self.groups))]
@@ -93,6 +95,10 @@ class Shuffle:
             (f"id{column}", table.astype(record[f"id{column}"]), arrays[f"codes{column}"])
             for column, table in enumerate(ids)
         ]
+        kept = {
+            f"kept{column}": converted(arrays[f"kept{column}"], dtype)
+            for column, dtype in enumerate(self.table.kept)
+        }
         train = min(max(self.table.split_rows["train"] - chunk.first_row, 0), chunk.rows)
         keys = np.arange(chunk.first_row, chunk.first_row + chunk.rows)
         keys[:train] = shuffle_keys(keys[:train], self.job.seed)
@@ -108,6 +114,8 @@ class Shuffle:
             block["dense"] = dense[window]
             for name, table, codes in columns:
                 block[name] = table.take(codes[window])
+            for name, values in kept.items():
+                block[name] = values[window]
             records.put(places[window], block.view(records.dtype))
         return records, np.cumsum(np.bincount(buckets + 1, minlength=BUCKETS + 1), dtype=np.uint32)
 
@@ -164,6 +172,7 @@ def _in_key_order(job: Job, records: Any) -> Encoded:
         block = whole.take(order[window]).view(records.dtype)
         for name, column in columns.items():
             column[window] = block[name]
-    labels, dense, *ids = columns.values()
+    labels, dense, *others = columns.values()
+    ids, kept = others[: len(job.columns)], others[len(job.columns) :]
     shape = (len(labels), len(job.schema.dense))
-    return Encoded(labels, np.ndarray(shape, job.dense_dtype, dense.data), ids)
+    return Encoded(labels, np.ndarray(shape, job.dense_dtype, dense.data), ids, kept)

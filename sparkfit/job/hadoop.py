@@ -68,8 +68,8 @@ class HadoopFolder:
             self._jvm.org.apache.commons.io.IOUtils.consume(stream)
         return int(crc.getValue())
 
-    def copy_to(self, folder: Path) -> None:
-        """Download the files into `folder`, except those of which it holds a sound copy."""
+    def copy_to(self, folder: Path) -> Path:
+        """Download the files that `folder` has no sound copy of. Returns their folder's path."""
         base = self._root if self._fs.isDirectory(self._root) else self._root.getParent()
 
         def download(entry: Entry) -> None:
@@ -82,6 +82,7 @@ class HadoopFolder:
 
         with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
             list(pool.map(download, self.files()))
+        return Path(base.toUri().getPath())
 
     def has_sibling(self, suffix: str) -> bool:
         return bool(self._fs.exists(self._root.suffix(suffix)))

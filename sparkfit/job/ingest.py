@@ -11,25 +11,27 @@ import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparkfit.checksums import Checksums, checksum, crc32, read_span
-from sparkfit.dataset.model import is_worth_compiling, split_rows, too_few_rows
+from sparkfit.dataset.days import place_of
+from sparkfit.dataset.kept_types import joined, kinds
+from sparkfit.dataset.model import is_worth_compiling
 from sparkfit.dataset.pieces import Piece, pieces
-from sparkfit.dataset.reader import BLOCK_BYTES, can_compile, read
-from sparkfit.dataset.rows import BadInput, BadRow, Rows, too_many_skipped, with_line_number
+from sparkfit.dataset.reader import BLOCK_BYTES, OnBad, can_compile, read
+from sparkfit.dataset.rows import BadInput, BadRow, Rows, with_line_number
 from sparkfit.dataset.source import Source, has_changed
 from sparkfit.dataset.texts import Texts
 from sparkfit.errors import UsageError
-from sparkfit.findings import Finding
+from sparkfit.job.counted import ReadFile
 from sparkfit.job.dense import transform
-from sparkfit.job.kernels import merge_keys
+from sparkfit.job.kernels import as_long, merge_keys
 from sparkfit.job.model import (
     TALLIES,
     Backend,
@@ -42,7 +44,6 @@ from sparkfit.job.model import (
     Receipt,
     Scan,
     Store,
-    Table,
 )
 from sparkfit.job.storage import Damaged, load_json, save_json
 from sparkfit.output import format_named
@@ -65,30 +66,43 @@ _BATCH_ROWS = 2**16  # measured: pyarrow reads no faster in larger batches
 _BYTE_SECONDS = {True: 3e-9, False: 16e-9}
 
 
+@dataclass(frozen=True)
+class Ingested:
+    """The stage's result, which is all that later stages know of the input."""
+
+    cut: Cut
+    split_bytes: int
+    receipts: list[Receipt]
+    scanned: dict[str, int]  # the first piece of each file that Spark reads by itself
+    files: list[ReadFile]
+    is_whole: bool  # False for one file out of a folder of several
+    presplit: int
+    integers: tuple[bool, ...]
+    respelt: tuple[str, ...]
+
+
 def ingest(
     job: Job,
     tasks: "Tasks",
     source: Source,
     backend: Backend,
-    done: dict[str, Any] | None,
+    done: Ingested | None,
     lost: set[Path],
-    *,
-    stays: bool,
-) -> tuple[dict[str, Any], Checksums]:
-    """Ingest the pieces that are not in scratch, and return the cut, the receipts and the files.
+    origin: Path | None,
+) -> tuple[Ingested, Checksums]:
+    """Ingest the pieces that are not in scratch.
 
-    `done` is its result if the stage was finished once, and has `lost` some files since. Only
-    input that `stays` can be scanned, as it is read again later.
+    `done` is its result if the stage was finished once, and has `lost` some files since. Input
+    that was copied from an `origin` is not scanned, as the copy is gone when it is read again.
     """
-    cut = Cut(*done["cut"]) if done else _cut(job, source, tasks.slots)
-    split_bytes = done["split_bytes"] if done else job.split_bytes
+    cut = done.cut if done else _cut(job, source, tasks.slots)
+    split_bytes = done.split_bytes if done else job.split_bytes
     piece_bytes = int(cut.chunk_rows * source.row_bytes * _PIECE_SHARE) + 1
     items = list(enumerate(pieces(source, piece_bytes, cut.gzip_shares)))
     first_piece = {piece.file.path: number for number, piece in reversed(items)}
     plain = {first_piece[file.path]: file for file in source.plain_files if file.rows_about}
-    scanned = (
-        backend.scan(Scan(plain, split_bytes)) if plain and stays and not job.skip_bad_rows else {}
-    )
+    can_scan = plain and not (origin or job.skip_bad_rows)
+    scanned = backend.scan(Scan(plain, split_bytes)) if can_scan else {}
     to_read = [item for item in items if first_piece[item[1].file.path] not in scanned]
     text_bytes = sum(piece.text_bytes for _, piece in to_read)
     groups = _grouped(to_read, piece_bytes * max(1, text_bytes // (cut.packs * piece_bytes)))
@@ -108,14 +122,33 @@ def ingest(
     made = scanned | {number: _receipt(job, number) for number in groups}
     receipts = [made.get(number) or _empty(job, piece) for number, piece in items]
     files = {job.scratch / name: crc for each in receipts for name, crc in each.files.items()}
-    result = {
-        "cut": list(cut),
-        "split_bytes": split_bytes,
-        "receipts": list(map(asdict, receipts)),
-        "integers": [*source.integers],
-        "scanned": {plain[number].path: number for number in scanned},
-    }
+    root = Path(source.path)
+    result = Ingested(
+        cut,
+        split_bytes,
+        receipts,
+        {plain[number].path: number for number in scanned},
+        _read_files([piece for _, piece in items], receipts, root, origin or root),
+        root.is_dir() or len(list(root.parent.glob("[!._]*"))) == 1,
+        source.presplit,
+        source.integers,
+        source.respelt,
+    )
     return result, files | _gather_skipped(job, receipts)
+
+
+def _read_files(
+    every: Sequence[Piece], receipts: Sequence[Receipt], root: Path, origin: Path
+) -> list[ReadFile]:
+    sums = {piece.file.path: (0, 0) for piece in every}
+    for first, receipt in enumerate(receipts):
+        for number, (rows, mark) in enumerate(receipt.pieces, first):
+            before = sums[path := every[number].file.path]
+            sums[path] = before[0] + rows, before[1] + mark
+    return [
+        ReadFile(place_of(origin / Path(path).relative_to(root)), f"{rows}:{mark % 2**64:x}", rows)
+        for path, (rows, mark) in sums.items()
+    ]
 
 
 def check_unchanged(source: Source) -> None:
@@ -124,7 +157,8 @@ def check_unchanged(source: Source) -> None:
 
 
 def _empty(job: Job, piece: Piece) -> Receipt:
-    return Receipt(piece.file.day, [], {}, [0] * len(job.columns))
+    kinds: list[list[str]] = [[] for _ in job.schema.keep]
+    return Receipt(piece.file.day, [], {}, [0] * len(job.columns), kinds=kinds)
 
 
 def _cut(job: Job, source: Source, slots: int) -> Cut:
@@ -183,38 +217,21 @@ def _gather_skipped(job: Job, receipts: Sequence[Receipt]) -> Checksums:
     return {target: read_span(target).crc}
 
 
-def row_notes(receipts: Sequence[Receipt]) -> list[Finding]:
-    """Warnings of the rows that were set aside, and of the values that were replaced."""
-    notes = []
-    if skipped := sum(receipt.skipped for receipt in receipts):
-        share = skipped / (skipped + sum(sum(receipt.chunk_rows) for receipt in receipts))
-        message = f"Bad rows set aside: {skipped:,}, or {100 * share:.3g}% of the input."
-        fix = f"They are in {SKIPPED_ROWS}, each with its place and cause."
-        notes += [Finding.warning("rows-skipped", message, fix), *too_many_skipped(share)]
-    if undefined := sum(receipt.undefined for receipt in receipts):
-        message = (
-            f"Dense values of -3 or less, where ln(x+3) is undefined, became 0: {undefined:,}."
-        )
-        notes.append(Finding.warning("dense-undefined", message))
-    if vanished := sum(receipt.vanished for receipt in receipts):
-        message = f"Dense values too near 0 for the output's type became 0: {vanished:,}."
-        fix = "Scale those columns up. --format parquet and torchrec keep more, in float32."
-        notes.append(Finding.warning("dense-vanished", message, fix))
-    return notes
+def day_rows(receipts: Sequence[Receipt]) -> list[int]:
+    rows = dict.fromkeys((receipt.day for receipt in receipts), 0)
+    for receipt in receipts:
+        rows[receipt.day] += sum(receipt.chunk_rows)
+    return list(rows.values()) or [0]
 
 
-def table_of(receipts: Sequence[Receipt], holdout: int, scan: Scan, cut: Cut) -> Table:
-    """Number the rows and divide them into splits."""
+def chunks_of(receipts: Sequence[Receipt]) -> tuple[Chunk, ...]:
+    """Number the rows."""
     chunks, first_row = [], 0
-    day_rows = dict.fromkeys((receipt.day for receipt in receipts), 0)
     for piece, receipt in enumerate(receipts):
         for number, rows in enumerate(receipt.chunk_rows):
             chunks.append(Chunk(piece, number, first_row, rows))
-            day_rows[receipt.day] += rows
             first_row += rows
-    days = list(day_rows.values()) or [0]
-    UsageError.raise_for(too_few_rows(days, holdout))
-    return Table(tuple(chunks), split_rows(days, holdout), scan, cut)
+    return tuple(chunks)
 
 
 def _parsed(job: Job, blocks: Sequence[Rows]) -> Parsed:
@@ -227,7 +244,9 @@ def _parsed(job: Job, blocks: Sequence[Rows]) -> Parsed:
         return Hashed(hashes, np.concatenate([block.present[at] for block in blocks]))
 
     labels = np.concatenate([block.labels for block in blocks])
-    return Parsed(labels, np.concatenate([b.dense for b in blocks]), map(column, job.columns))
+    dense = np.concatenate([block.dense for block in blocks])
+    kept = [joined(name, [b.kept[n] for b in blocks]) for n, name in enumerate(job.schema.keep)]
+    return Parsed(labels, dense, map(column, job.columns), kept)
 
 
 def _coded(blocks: Sequence[Rows], at: int) -> Coded:
@@ -258,13 +277,20 @@ def _ingest_pieces(job: Job, store: Store, item: tuple[int, Sequence[Piece]]) ->
             receipt.skipped_crc = crc32(line, receipt.skipped_crc)
 
         on_bad = set_aside if job.skip_bad_rows else None
-        blocks = chain.from_iterable(
-            read(piece, _block_bytes(job, piece), on_bad, job.dense_dtype, compiled=job.compiles)
-            for piece in group
-        )
+        blocks = chain.from_iterable(_marked(job, piece, on_bad, receipt) for piece in group)
         files = store(job, number, _chunks(job, blocks, receipt))
     receipt.files = {str(path.relative_to(job.scratch)): crc for path, crc in files.items()}
     save_json(job.file("ingest", f"{number}.json"), asdict(receipt))
+
+
+def _marked(job: Job, piece: Piece, on_bad: OnBad, receipt: Receipt) -> Iterator[Rows]:
+    """Yield a piece's blocks, and then enter its rows and their mark in the receipt."""
+    rows = mark = 0
+    size = _block_bytes(job, piece)
+    for block in read(piece, size, on_bad, job.dense_dtype, compiled=job.compiles):
+        rows, mark = rows + len(block), as_long(mark + block.mark())
+        yield block
+    receipt.pieces.append([rows, mark])
 
 
 def _chunks(job: Job, blocks: Iterator[Rows], receipt: Receipt) -> Iterator[Parsed]:
@@ -292,6 +318,7 @@ def _finished(job: Job, rows: Rows, receipt: Receipt) -> Rows:
     receipt.vanished += dense.vanished
     for column, present in enumerate(rows.present):
         receipt.present[column] += int(np.count_nonzero(present))
+    receipt.kinds = [sorted({*a, *kinds(b)}) for a, b in zip(receipt.kinds, rows.kept, strict=True)]
     return replace(rows, dense=rows.dense.T if job.raw_dense else dense.values)
 
 

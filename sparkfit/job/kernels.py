@@ -34,6 +34,10 @@ class Tally(NamedTuple):
         sources: Array = self.order[self.starts]
         return sources
 
+    def add_up(self, counts: Array) -> Array:
+        """The totals of other counts of the keys that were given."""
+        return _totals(counts, self.order, self.starts)
+
     def spread(self, values: Array) -> Array:
         """Give each of the keys that were given the value of its distinct key."""
         spread = np.empty(len(self.order), values.dtype)
@@ -61,9 +65,12 @@ def merge_keys(keys: Array, counts: Array) -> Tally:
     """Add up counts by key."""
     order, ordered = sort_keys(keys)
     starts = run_starts(ordered)
+    return Tally(ordered[starts], _totals(counts, order, starts), order, starts)
+
+
+def _totals(counts: Array, order: Array, starts: Array) -> Array:
     running = np.cumsum(counts.take(order), dtype=np.int64)
-    totals = np.diff(running[starts[1:] - 1], prepend=0, append=running[-1:])
-    return Tally(ordered[starts], totals, order, starts)
+    return np.asarray(np.diff(running[starts[1:] - 1], prepend=0, append=running[-1:]))
 
 
 def locate(keys: Array, probes: Array) -> Array:

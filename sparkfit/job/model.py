@@ -1,18 +1,21 @@
 """What the stages of the job pass to one another."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from sparkfit.checksums import Checksums
 from sparkfit.dataset.schema import Schema
 from sparkfit.dataset.source import InputFile
 from sparkfit.dataset.texts import Texts
 from sparkfit.job.kernels import Array
+from sparkfit.job.ranks import Ranks
 from sparkfit.output import format_named
 from sparkfit.output.dictionaries import DictionaryFiles
-from sparkfit.output.layout import Encoded, windows
+from sparkfit.output.layout import Encoded, Levels, windows
 
 TALLIES = "tallies"  # a folder in scratch, for the counts that the ingest takes in passing
 
@@ -24,6 +27,16 @@ class Earlier:
     folder: Path | None
     sizes: tuple[int, ...]  # each column's largest id
     text_bytes: tuple[int, ...]  # of each column's values
+    pending: tuple[Levels, ...]
+
+
+class EarlierSlice(NamedTuple):
+    """Some entries of an earlier dictionary, or of its pending values."""
+
+    number: int
+    column: int
+    entries: slice
+    is_pending: bool
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,7 @@ class Job:
 
     schema: Schema
     frequency_limit: int  # for a value to get a new id
+    adds_ids: bool
     last_id: int  # the largest that may be given
     earlier: Earlier
     seed: int
@@ -57,14 +71,23 @@ class Job:
     def dictionary(self, column: int, folder: Path | None = None) -> DictionaryFiles:
         return DictionaryFiles(folder or self.staging, self.schema, column)
 
-    def earlier_slices(self) -> list[tuple[int, int, slice]]:
-        """Cut the earlier dictionaries to fit tasks. A cut is a number, a column and entries."""
-        sizes = enumerate(self.earlier.sizes)
-        cuts = ((c, entries) for c, size in sizes for entries in windows(size, 4 * self.chunk_rows))
-        return [(number, *cut) for number, cut in enumerate(cuts)]
+    def earlier_slices(self) -> list[EarlierSlice]:
+        """Cut the earlier dictionaries and pending values to fit tasks."""
+        cuts = []
+        for column, size in enumerate(self.earlier.sizes):
+            pending = sum(values for _, values in self.earlier.pending[column])
+            for length, is_pending in ((size, False), (pending, True)):
+                cuts += [(column, w, is_pending) for w in windows(length, 4 * self.chunk_rows)]
+        return [EarlierSlice(number, *cut) for number, cut in enumerate(cuts)]
 
-    def earlier_keys(self, column: int, entries: slice) -> Array:
-        return self.dictionary(column, self.earlier.folder).keys(entries)
+    def read_earlier(self, part: EarlierSlice) -> tuple[Array, Array]:
+        """The slice's keys, and their ids or, if they are pending, their counts."""
+        files = self.dictionary(part.column, self.earlier.folder)
+        places = np.arange(part.entries.start, part.entries.stop)
+        if not part.is_pending:
+            return files.keys(part.entries), places + 1
+        counts, values = np.array(self.earlier.pending[part.column]).T
+        return files.pending(part.entries), counts[values.cumsum().searchsorted(places, "right")]
 
     def file(self, stage: str, name: str | int) -> Path:
         return self.scratch / stage / str(name)
@@ -86,6 +109,8 @@ class Receipt:
     chunk_rows: list[int]
     files: dict[str, int]  # their CRCs, by their paths in scratch. A scanned file leaves none
     present: list[int]  # the values in each categorical column
+    pieces: list[list[int]] = field(default_factory=list)  # each one's rows, and their mark
+    kinds: list[list[str]] = field(default_factory=list)  # of the blocks of each kept column
     clicks: int = 0
     skipped: int = 0  # bad rows that were set aside
     skipped_crc: int = 0
@@ -127,6 +152,9 @@ class Table:
     split_rows: dict[str, int]
     scan: Scan
     cut: Cut
+    kept: tuple[str, ...]  # the types of those columns
+    deciding: int  # So many of the first rows decide the ids.
+    fresh: tuple[range, ...]  # those of them that no earlier run has counted
 
     @property
     def rows(self) -> int:
@@ -164,6 +192,14 @@ class Parsed:
     labels: Array
     dense: Array  # rows x dense columns; final, unless the job has `raw_dense`
     columns: Iterator[Hashed | Coded]
+    kept: Sequence[Array]
+
+
+class Found(NamedTuple):
+    """What the count found in one column."""
+
+    present: int  # cells with a value, in the rows that decide the ids
+    levels: Levels  # of the values that have no id. Those that earn one are counted at the limit
 
 
 @dataclass(frozen=True)
@@ -204,11 +240,16 @@ class Backend(Protocol):
     def scan(self, scan: Scan) -> dict[int, Receipt]:
         """Validate these files in Spark, and return the receipts of those that need no Python."""
 
-    def count(self, table: Table) -> tuple[list[int], Checksums]:
-        """Count values. Also returns how many of each column's are new and reach the limit."""
+    def count(self, table: Table) -> tuple[list[Found], Checksums]:
+        """Count values.
 
-    def rank(self, table: Table) -> tuple[int, Checksums]:
-        """Give the new ids, and append them to the dictionaries. Returns their `entry_sum`."""
+        A value's count is its earlier count and its fresh rows, or its rows in this input if those
+        are more. It earns an id at the limit, but only in a run that adds ids and sees it, as its
+        text is not carried. Otherwise its count stays below the limit.
+        """
+
+    def rank(self, table: Table, ranks: Ranks) -> tuple[int, Checksums]:
+        """Write the new ids and the pending values to the output. Returns their `entry_sum`."""
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
         """Replace hashes by ids, and group the rows by where they go."""

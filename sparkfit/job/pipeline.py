@@ -28,7 +28,7 @@ from sparkfit.output.manifest import MANIFEST, Manifest, Summary, write_manifest
 from sparkfit.spark.traces import root_cause
 from sparkfit.workloads.builtin.knobs import STAGES
 
-_SCRATCH_FORMAT = 5  # part of the fingerprint: raise it when a scratch file changes its layout
+_SCRATCH_FORMAT = 6  # part of the fingerprint: raise it when a scratch file changes its layout
 _END_BYTES = 2**17
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too large")
 

@@ -1,54 +1,76 @@
 """Reading the output back: the dictionaries once they are written, and everything at the end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from sparkfit.checksums import Checksums
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.job.model import Job, Table
+from sparkfit.job.ranks import Ranks
 from sparkfit.job.storage import Damaged
 from sparkfit.job.tasks import Tasks
-from sparkfit.job.writer import sum_entries
-from sparkfit.output import layout
-from sparkfit.output.values import run_check
-from sparkfit.output.verify import mismatches, plan_checks, report
+from sparkfit.job.writer import sum_entries, sum_pending
+from sparkfit.output import blocks, layout, raw
+from sparkfit.output.values import check_and_record
+from sparkfit.output.verify import CHECK_BYTES, mismatches, plan_checks, report
+from sparkfit.output.writing import flush
 
 _TASK_ENTRIES = 2**22
-_ENTRY_SECONDS = {True: 5e-9, False: 1e-7}  # roughly, for Criteo's hashes and for text
-_VALUE_SECONDS = 1e-9  # roughly, to balance tasks
+_KEY_SECONDS, _TEXT_SECONDS = 5e-9, 1e-7  # roughly, to check an entry without text, and with
+_BYTE_SECONDS = 1e-9  # roughly, to balance tasks
 
 
-def read_dictionaries(job: Job, tasks: Tasks, sizes: Sequence[int], written: int) -> Checksums:
+def read_dictionaries(job: Job, tasks: Tasks, ranks: Ranks, written: int) -> Checksums:
     """Check the dictionaries against the `entry_sum` that was written, and return their CRCs.
 
     Tasks write their entries too scattered to give the CRCs themselves.
     """
+
+    def sums_of(read: Callable[..., int], lengths: Sequence[int], each: float) -> list[int]:
+        items = [(c, w) for c, n in enumerate(lengths) for w in layout.windows(n, _TASK_ENTRIES)]
+        seconds = [(window.stop - window.start) * each for _, window in items]
+        return tasks.map_or_run(partial(read, job), items, seconds)
+
+    pending = [ranks.last(column) - ranks.sizes[column] for column in job.columns]
     paths = [path for column in job.columns for path in job.dictionary(column).paths]
+    paths += [job.dictionary(column).pending_path for column in job.columns if pending[column]]
     crcs = tasks.checksums(paths)  # first, so that what changes after the check is seen later
-    items = [(c, w) for c, size in enumerate(sizes) for w in layout.windows(size, _TASK_ENTRIES)]
-    seconds = [(w.stop - w.start) * _ENTRY_SECONDS[job.schema.is_criteo] for _, w in items]
-    sums = tasks.map_or_run(partial(sum_entries, job), items, seconds)
+    sums = sums_of(
+        sum_entries, ranks.sizes, _KEY_SECONDS if job.schema.is_criteo else _TEXT_SECONDS
+    )
+    sums += sums_of(sum_pending, pending, _KEY_SECONDS)
     if (sum(sums) - written) % 2**64 or len(crcs) < len(paths):
         raise Damaged(str(job.staging / layout.DICTIONARIES))
     return crcs
 
 
-def read_back(job: Job, tasks: Tasks, table: Table, written: Checksums) -> list[Finding]:
-    """Run `sparkfit verify` on the executors, and return its errors.
+def read_back(
+    job: Job, tasks: Tasks, table: Table, written: Checksums
+) -> tuple[list[Finding], Checksums]:
+    """Run `sparkfit verify` on the executors, which also write the checksums of the rows' blocks.
 
-    Raises Damaged if a file is not as it was written. Any other fault is the job's own.
+    Returns the errors, and that file's own checksum. Raises Damaged if a file is not as it was
+    written. Any other fault is the job's own.
     """
     try:
-        planned = plan_checks(job.staging, splits=list(table.split_rows))
-    except UsageError as error:  # the files that describe the data set cannot be read
+        planned = plan_checks(job.staging, splits=table.split_rows)
+        sizes = {str(path.relative_to(job.staging)): path.stat().st_size for path in written}
+    except (UsageError, FileNotFoundError) as error:
         raise Damaged(str(job.staging)) from error
-    seconds = [(c.stop - c.start) * len(c.file.features) * _VALUE_SECONDS for c in planned.checks]
-    results = tasks.map(run_check, planned.checks, seconds)
+    firsts = {job.staging / name: first for name, first in blocks.first_blocks(sizes).items()}
+    checks = [check for check in planned.checks if check.file.path in firsts]
+    for path in sorted(firsts.keys() - {check.file.path for check in checks}):  # kept columns
+        checks += raw.unjudged(path, CHECK_BYTES)
+    (crcs := job.staging / layout.BLOCK_CRCS).write_bytes(b"")
+    items = [(check, firsts[check.file.path]) for check in checks]
+    seconds = [len(check.offsets) * _BYTE_SECONDS for check in checks]
+    results = tasks.map(partial(check_and_record, crcs), items, seconds)
     if damaged := mismatches(written, results):
         raise Damaged(str(damaged[0]))
     faults = [each for each in report(planned, results).findings if each.severity == "error"]
     if planned.rows != table.split_rows:
         message = f"The output has the rows {planned.rows}, and the input {table.split_rows}."
         faults.append(Finding.error("row-count", message))
-    return faults
+    flush([crcs])
+    return faults, tasks.checksums([crcs])

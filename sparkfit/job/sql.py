@@ -23,8 +23,9 @@ from pyspark.sql import functions as F
 from sparkfit.checksums import Checksums
 from sparkfit.job import sql_dictionary as dictionary
 from sparkfit.job import sql_rows, sql_scan
-from sparkfit.job.model import TALLIES, Job, Part, Receipt, Scan, Table, Wave
-from sparkfit.job.sql_dictionary import COUNTS, RANKS
+from sparkfit.job.model import TALLIES, Found, Job, Part, Receipt, Scan, Table, Wave
+from sparkfit.job.ranks import Ranks
+from sparkfit.job.sql_dictionary import COUNTS, EARLIER, RANKS
 from sparkfit.job.sql_encode import encode
 from sparkfit.job.sql_files import Files, pattern
 from sparkfit.job.tasks import Tasks
@@ -98,21 +99,26 @@ class SqlBackend:
         totals = sql_scan.totals(self._files.read(TALLIES, sql_scan.TALLIES))
         return sql_scan.receipts(scan, self._tasks.watch(totals.collect))
 
-    def count(self, table: Table) -> tuple[list[int], Checksums]:
+    def count(self, table: Table) -> tuple[list[Found], Checksums]:
         job, earlier = self._job, None
         self._partition_for(table.rows)
         if slices := job.earlier_slices():
             shutil.rmtree(folder := job.file("count", "earlier"), ignore_errors=True)
             folder.mkdir()
-            seconds = [(entries.stop - entries.start) * _ENTRY_SECONDS for *_, entries in slices]
+            seconds = [(each.entries.stop - each.entries.start) * _ENTRY_SECONDS for each in slices]
             self._tasks.map(partial(dictionary.save_earlier, job), slices, seconds)
-            earlier = self._spark.read.schema(RANKS).parquet(pattern(folder))
-        counts = dictionary.count(job, self._stored(table), self._tallies(table.scan), earlier)
-        written = self._files.write(counts, "count")
-        sizes = dict.fromkeys(job.columns, 0)
-        new = self._files.read("count", COUNTS).where("id IS NULL")
-        sizes.update(self._tasks.watch(new.groupBy("col").count().collect))
-        return list(sizes.values()), written
+            earlier = self._spark.read.schema(EARLIER).parquet(pattern(folder))
+        if table.fresh == (range(table.rows),):
+            rows, tallies = self._stored(table), self._tallies(table.scan)
+        else:  # The scan's tallies do not say which rows they are of.
+            rows, tallies = self._numbered(table), None
+        written = self._files.write(dictionary.count(job, table, rows, tallies, earlier), "count")
+        present, levels = [0] * len(job.columns), [list[tuple[int, int]]() for _ in job.columns]
+        found = dictionary.levels(job, self._files.read("count", COUNTS))
+        for column, level, values, cells in self._tasks.watch(found.collect):
+            present[column] += cells
+            levels[column].append((level, values))
+        return list(map(Found, present, map(tuple, levels))), written
 
     def _tallies(self, scan: Scan) -> DataFrame | None:
         if not scan.files:
@@ -124,13 +130,13 @@ class SqlBackend:
             tallies = sql_scan.tally(self._job, sql_scan.rows(self._files, scan))
         return tallies.where("chunk IS NULL").drop("chunk")
 
-    def rank(self, table: Table) -> tuple[int, Checksums]:
+    def rank(self, table: Table, ranks: Ranks) -> tuple[int, Checksums]:
         self._partition_for(table.rows)
-        ranked = dictionary.rank(self._job, self._files.read("count", COUNTS))
+        ranked = dictionary.rank(self._job, ranks, self._files.read("count", COUNTS))
         written = self._files.write(ranked, "rank")
         files = sorted(self._files.folder("rank").glob("*.parquet"))
         seconds = [file.stat().st_size * _BYTE_SECONDS for file in files]
-        sums = self._tasks.map(partial(dictionary.export, self._job), files, seconds)
+        sums = self._tasks.map(partial(dictionary.export, self._job, ranks), files, seconds)
         return sum(sums), written
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:

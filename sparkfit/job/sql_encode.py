@@ -55,7 +55,9 @@ def encode(
     if large:
         misses = {c: f"IF(id{c} IS NULL, {key_of(job, c)}, NULL)" for c in large}
         exploded, value = cells(job, misses)
-        rare = " OR ".join(f"(col = {column} AND id > {cutoffs[column]})" for column in large)
+        rare = " OR ".join(
+            f"(col = {c} AND id BETWEEN {cutoffs[c] + 1} AND {sizes[c]})" for c in large
+        )
         found = join_frequent(large).selectExpr("row", exploded).join(ranked.where(rare), value)
         values = {f"id{column}": f"IF(col = {column}, id, 0)" for column in large}
         packed = packed.union(found.selectExpr("row", *_packed(fields, values)))

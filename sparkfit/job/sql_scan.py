@@ -19,7 +19,7 @@ from sparkfit.dataset import pages
 from sparkfit.dataset.columns import LARGEST_ID
 from sparkfit.dataset.layout import MAX_LINE_BYTES, SPARK_TYPES
 from sparkfit.dataset.pieces import Piece
-from sparkfit.dataset.rows import MISSING
+from sparkfit.dataset.rows import CRITEO_MARKS, MISSING
 from sparkfit.dataset.schema import CATEGORICAL, DENSE
 from sparkfit.dataset.source import InputFile
 from sparkfit.job.model import Job, Receipt, Scan
@@ -32,7 +32,7 @@ from sparkfit.units import ceil_div
 TALLIES = "key LONG, chunk LONG, seen LONG"
 
 # Sums over a chunk are tallied with the values, as if they were columns after the categorical ones.
-_WEIGHT, _CLICKS, _UNDEFINED, _ABSENT = range(CATEGORICAL, CATEGORICAL + 4)
+_WEIGHT, _CLICKS, _UNDEFINED, _MARK, _ABSENT = range(CATEGORICAL, CATEGORICAL + 5)
 _PAGE_BYTE_SECONDS = 2e-9  # the rough time to verify a byte of Parquet, to balance tasks
 _TEXT_OPTIONS = {
     "sep": "\1",  # which no valid line has
@@ -138,7 +138,9 @@ def _parsed(raw: DataFrame, types: list[str], weight: str) -> DataFrame:
 def tally(job: Job, scanned: DataFrame) -> DataFrame:
     """In one pass, count the values, and what the receipts need. Only the latter has a `chunk`."""
     undefined = " + ".join(f"IF(dense{n} BETWEEN {MISSING + 1} AND -3, 1, 0)" for n in range(DENSE))
-    sums = {_WEIGHT: "weight", _CLICKS: "label", _UNDEFINED: undefined}
+    hashes = " + ".join(f"coalesce(hash{n}, 0L)" for n in job.columns)
+    mark = f"({hashes}) & {CRITEO_MARKS - 1}"  # as `Rows.mark` takes it
+    sums = {_WEIGHT: "weight", _CLICKS: "label", _UNDEFINED: undefined, _MARK: mark}
     cells = [f"coalesce({key_of(job, n)}, {_ABSENT << 32 | n}L)" for n in job.columns]
     cells += [f"{column << 32}L + coalesce({amount}, 0)" for column, amount in sums.items()]
     exploded = scanned.selectExpr("chunk", f"explode(array({', '.join(cells)})) AS key")
@@ -153,10 +155,12 @@ def totals(tallies: DataFrame) -> DataFrame:
     def total(name: str, where: str, what: str = "seen") -> str:
         return f"sum(IF({where}, {what}, 0)) AS {name}"
 
-    weight, clicks, undefined = (f"shiftright(key, 32) = {c}" for c in range(_WEIGHT, _ABSENT))
+    weight, clicks, undefined, mark = (
+        f"shiftright(key, 32) = {c}" for c in range(_WEIGHT, _ABSENT)
+    )
     sums = [total("rows", weight), total("invalid", f"key = {_WEIGHT << 32}")]
     sums += [total("weight", weight, amount), total("clicks", clicks, amount)]
-    sums += [total("undefined", undefined, amount)]
+    sums += [total("undefined", undefined, amount), total("mark", mark, amount)]
     sums += [total(f"absent{n}", f"key = {_ABSENT << 32 | n}") for n in range(CATEGORICAL)]
     return tallies.where("chunk IS NOT NULL").groupBy("chunk").agg(*map(F.expr, sums))
 
@@ -176,9 +180,9 @@ def receipts(scan: Scan, found: Iterable[Row]) -> dict[int, Receipt]:
 
         if total("weight") == _whole_weight(file) and not total("invalid"):
             present = [sum(chunk_rows) - total(f"absent{n}") for n in range(CATEGORICAL)]
-            made[piece] = Receipt(
-                file.day, chunk_rows, {}, present, total("clicks"), undefined=total("undefined")
-            )
+            sums = {name: total(name) for name in ("clicks", "undefined")}
+            marks = [[sum(chunk_rows), total("mark")]]
+            made[piece] = Receipt(file.day, chunk_rows, {}, present, marks, [], **sums)
     return made
 
 

@@ -1,26 +1,34 @@
 """The job's stages in order, on the driver: ingest, count, rank, encode, write, verify."""
 
+import json
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from sparkfit.checksums import Checksums
 from sparkfit.dataset.days import short_list
+from sparkfit.dataset.kept_types import common_type
+from sparkfit.dataset.model import short_last_day, split_rows, too_few_rows
 from sparkfit.dataset.source import Source, discover
 from sparkfit.errors import SparkfitError, UsageError, failure
 from sparkfit.findings import Finding
+from sparkfit.job import notes
 from sparkfit.job.arrow import ArrowBackend
+from sparkfit.job.counted import counting
 from sparkfit.job.hadoop import HadoopFolder
-from sparkfit.job.ingest import check_unchanged, ingest, row_notes, table_of
+from sparkfit.job.ingest import Ingested, check_unchanged, chunks_of, day_rows, ingest
 from sparkfit.job.journal import READS, Journal
-from sparkfit.job.model import TALLIES, Backend, Cut, Earlier, Job, Receipt, Scan, Table
+from sparkfit.job.model import TALLIES, Backend, Earlier, Found, Job, Scan, Table
 from sparkfit.job.progress import Reporter
+from sparkfit.job.ranks import Ranks, divide
 from sparkfit.job.read_back import read_back, read_dictionaries
 from sparkfit.job.storage import Damaged
 from sparkfit.job.tasks import Tasks
@@ -29,6 +37,7 @@ from sparkfit.model.plan import MAX_IDS, Plan
 from sparkfit.output import format_named, layout
 from sparkfit.output.destination import LocalFolder
 from sparkfit.output.dictionaries import DictionaryFiles
+from sparkfit.output.earlier import earlier_values, has_changed
 from sparkfit.output.manifest import Manifest, Summary
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import SPLIT
@@ -37,7 +46,6 @@ from sparkfit.workloads.builtin.knobs import STAGES, Knobs
 
 _Outcome = tuple[Any, Checksums]  # a stage's result, as JSON, and the files that it left
 
-_MOST_UNSEEN = 0.99  # assumed: if more of a column's values are new, their spelling has changed
 _REPAIRS = 5  # one repair mends all the damage so far, so this many means that a disk is failing
 
 
@@ -59,7 +67,8 @@ class Stages:
         self._work, self._earlier = work, earlier
         self._job = Job(
             work.clicks.schema,
-            work.frequency_limit if work.extend or not earlier else 2**63 - 1,
+            work.frequency_limit,
+            work.extend or not earlier,
             (work.max_ids or MAX_IDS) - 1,
             _dictionaries(plan, earlier),
             work.seed,
@@ -83,6 +92,7 @@ class Stages:
         """Run the stages that are not done. Whatever turns out to be damaged is made again."""
         damaged: Damaged | None = None
         for _ in range(1 + _REPAIRS):
+            self._check_earlier()  # first, as no repair would mend them
             self._rewind(damaged)
             try:
                 return self._run(source)
@@ -116,45 +126,78 @@ class Stages:
         return [path for path, crc in written.items() if found.get(path) != crc]
 
     def _run(self, source: Source | HadoopFolder) -> Summary:
-        journal = self._journal
-        ingested = self._stage("ingest", self._ingest, source)
-        receipts = [Receipt(**each) for each in ingested["receipts"]]
+        job, journal = self._job, self._journal
+        ingested = msgspec.convert(self._stage("ingest", self._ingest, source), Ingested)
         journal.release("input")
-        scan = self._scan(source, ingested["scanned"], ingested["split_bytes"])
-        table = table_of(receipts, self._work.holdout, scan, Cut(*ingested["cut"]))
-        self._reporter.note(*(notes := row_notes(receipts)))
-        added = self._stage("count", self._count, table)
+        table, counted, told = self._table(source, ingested)
+        self._reporter.note(*told)
+        found = msgspec.convert(self._stage("count", self._count, table), list[Found])
         journal.release(TALLIES)
-        known = self._job.earlier.sizes
-        sizes = tuple(min(sum(each), self._job.last_id) for each in zip(known, added, strict=True))
-        self._stage("rank", self._rank, table, sizes)
+        levels = [each.levels for each in found]
+        ranks = divide(levels, job.earlier.sizes, job.frequency_limit, job.last_id)
+        self._stage("rank", self._rank, table, ranks)
         # The ranks stay to the end, so that only a damaged pack's own chunks are encoded again.
         journal.release("count")
-        self._stage("encode", self._encode, table, sizes, source)
+        self._stage("encode", self._encode, table, ranks.sizes, source)
         for chunk in table.chunks:  # `sql` has needed them all until now.
-            self._job.file("ingest", chunk.name).unlink(missing_ok=True)
-        shape = layout.Shape(len(self._job.schema.dense), sizes, table.split_rows)
-        clicks, *with_ids = self._stage("write", self._write, table, shape)
-        self._stage("verify", self._verify, table, sum(each.clicks for each in receipts) - clicks)
-        integers, unseen = ingested["integers"], None
-        advice = format_named(self._job.output_format).advise(shape)
+            job.file("ingest", chunk.name).unlink(missing_ok=True)
+        shape = layout.Shape(len(job.schema.dense), ranks.sizes, table.split_rows, table.kept)
+        written = self._stage("write", self._write, table, shape)
+        receipts = ingested.receipts
+        clicks = sum(each.clicks for each in receipts) - sum(each[0] for each in written.values())
+        self._stage("verify", self._verify, table, clicks)
+
+        deciding = written.values() if table.deciding == table.rows else [written["train"]]
+        shares = _shares_without_id((each.present for each in found), deciding)
+        told += (
+            *notes.count_notes(job, ranks, self._earlier),
+            *notes.collapsed(job, ranks, shares),
+        )
+        integers, unseen = ingested.integers, None
         if self._earlier:
             before = self._earlier.summary.integers
-            integers = map(min, before, integers) if self._work.extend else before
+            integers = tuple(map(min, before, integers)) if job.adds_ids else before
             present = map(sum, zip(*(each.present for each in receipts), strict=True))
-            unseen = tuple((n - ids) / max(1, n) for n, ids in zip(present, with_ids, strict=True))
-            advice.insert(0, _unseen(self._job, unseen, sum(sizes) - sum(known)))
-        self._reporter.note(*advice)
+            unseen = _shares_without_id(present, written.values())
+            told.append(notes.unseen(job, ranks, unseen))
+        told += format_named(job.output_format).advise(shape)
+        self._reporter.note(*told)
         return Summary(
             table.split_rows,
-            tuple(size + 1 for size in sizes),
+            tuple(size + 1 for size in ranks.sizes),
             sum(receipt.skipped for receipt in receipts),
             sum(receipt.undefined for receipt in receipts),
-            (*notes, *advice),
-            self._job.schema,
-            tuple(integers),
+            tuple(told),
+            job.schema,
+            integers,
             unseen,
+            table.kept,
+            ingested.respelt,
+            ranks.pending,
+            counted,
         )
+
+    def _table(
+        self, source: Source | HadoopFolder, ingested: Ingested
+    ) -> tuple[Table, layout.Counted, list[Finding]]:
+        """Divide the rows into splits, and find those that count."""
+        schema, receipts = self._job.schema, ingested.receipts
+        days = day_rows(receipts), self._work.holdout, ingested.presplit
+        UsageError.raise_for(too_few_rows(*days))
+        splits, told = split_rows(*days), notes.row_notes(receipts)
+        # NVIDIA counts the held-out day too. For other logs, an id is one that training sees.
+        deciding = sum(splits.values()) if schema.is_criteo else splits["train"]
+        told += () if schema.is_criteo else short_last_day(*days)
+        earlier = self._earlier.summary.counted if self._earlier else {}
+        rows = deciding if self._job.adds_ids else 0
+        fresh, counted, repeated = counting(ingested.files, rows, earlier, ingested.is_whole)
+        kept = tuple(
+            common_type(name, (kind for each in receipts for kind in each.kinds[column]))
+            for column, name in enumerate(schema.keep)
+        )
+        scan = self._scan(source, ingested.scanned, ingested.split_bytes)
+        table = Table(chunks_of(receipts), splits, scan, ingested.cut, kept, deciding, fresh)
+        return table, counted, told + repeated
 
     def _stage(self, name: str, action: Callable[..., _Outcome], *arguments: object) -> Any:
         """Run a stage unless it is done, and return its result."""
@@ -170,15 +213,26 @@ class Stages:
         return result
 
     def _ingest(self, source: Source | HadoopFolder) -> _Outcome:
-        stays = isinstance(source, Source)
+        job, journal, origin = self._job, self._journal, None
         if isinstance(source, HadoopFolder):
-            source.copy_to(self._job.scratch / "input")
-            source = discover(str(self._job.scratch / "input"), self._job.schema)
+            origin = source.copy_to(job.scratch / "input")
+            source = discover(str(job.scratch / "input"), job.schema)
         self._reporter.note(*(each for each in source.findings if each.severity == "warning"))
-        done = self._journal.result("ingest") if self._journal.is_done("ingest") else None
-        lost = set(self._journal.missing("ingest", self._todo))
-        (self._job.scratch / TALLIES).mkdir(exist_ok=True)
-        return ingest(self._job, self._tasks, source, self._backend, done, lost, stays=stays)
+        if not job.schema.is_criteo:
+            from sparkfit.dataset.spelling_choice import with_spellings  # It loads pyarrow.
+
+            earlier = self._earlier
+            known = earlier_values(str(job.earlier.folder), earlier) if earlier else None
+            source = with_spellings(source, known)
+        done = (
+            msgspec.convert(journal.result("ingest"), Ingested)
+            if journal.is_done("ingest")
+            else None
+        )
+        lost = set(journal.missing("ingest", self._todo))
+        (job.scratch / TALLIES).mkdir(exist_ok=True)
+        result, files = ingest(job, self._tasks, source, self._backend, done, lost, origin)
+        return json.loads(json.dumps(asdict(result))), files  # as the journal gives it back
 
     def _scan(self, source: Source | HadoopFolder, pieces: dict[str, int], split: int) -> Scan:
         """The files that the ingest left to Spark's own scan. Says which of Criteo's it did not."""
@@ -193,24 +247,32 @@ class Stages:
             self._reporter.note(Finding.info("input-doubted", message))
         return Scan({pieces[file.path]: file for file in files if file.path in pieces}, split)
 
-    def _count(self, table: Table) -> _Outcome:
+    def _check_earlier(self) -> None:
+        """Raise UsageError if the earlier dictionaries are not as they were written."""
         if self._earlier and (folder := self._job.earlier.folder):
-            recorded = {folder / name: crc for name, crc in self._earlier.crc32.items()}
-            paths = (p for c in self._job.columns for p in self._job.dictionary(c, folder).paths)
-            for path, crc in self._tasks.checksums(paths).items():
-                if recorded.get(path, crc) != crc:  # format 1 records none
-                    raise UsageError(f"{path} has changed since it was written. Copy it again.")
-        return self._backend.count(table)
+            crcs = self._earlier.crc32.items()  # Format 1 records none.
+            recorded = {folder / n: crc for n, crc in crcs if n.startswith(layout.DICTIONARIES)}
+            found = self._tasks.checksums(recorded)
+            for path, crc in recorded.items():
+                if found.get(path) != crc:
+                    raise has_changed(path)
 
-    def _rank(self, table: Table, sizes: Sequence[int]) -> _Outcome:
+    def _count(self, table: Table) -> _Outcome:
+        counted = self._backend.count(table)
+        self._check_earlier()  # so that no count of changed files is ever resumed
+        return counted
+
+    def _rank(self, table: Table, ranks: Ranks) -> _Outcome:
         job = self._job
-        (job.staging / layout.DICTIONARIES).mkdir(exist_ok=True)
+        shutil.rmtree(job.staging / layout.DICTIONARIES, ignore_errors=True)
+        (job.staging / layout.DICTIONARIES).mkdir()
         for path in (path for column in job.columns for path in job.dictionary(column).paths):
-            path.write_bytes(b"")
+            path.touch()
             if job.earlier.folder:
                 shutil.copyfile(job.earlier.folder / path.relative_to(job.staging), path)
-        written, files = self._backend.rank(table)
-        return None, files | read_dictionaries(job, self._tasks, sizes, written)
+        self._check_earlier()  # nor a copy of them
+        written, files = self._backend.rank(table, ranks)
+        return None, files | read_dictionaries(job, self._tasks, ranks, written)
 
     def _encode(self, table: Table, sizes: Sequence[int], source: Source) -> _Outcome:
         with self._flushing():  # the dictionaries, which may be most of the output
@@ -225,7 +287,7 @@ class Stages:
     def _verify(self, table: Table, lost_clicks: int) -> _Outcome:
         self._journal.tidy()
         with self._flushing():
-            faults = read_back(self._job, self._tasks, table, self._journal.output())
+            faults, written = read_back(self._job, self._tasks, table, self._journal.output())
         if lost_clicks:
             message = f"The clicks read and the clicks written differ by {abs(lost_clicks):,}."
             faults.append(Finding.error("output-clicks", message))
@@ -236,7 +298,7 @@ class Stages:
                 " Check the machines' memory and disks, then run the same command again.",
                 faults,
             )
-        return None, {}
+        return None, written
 
     @contextmanager
     def _flushing(self) -> Iterator[None]:
@@ -249,22 +311,16 @@ class Stages:
 
 def _dictionaries(plan: Plan, earlier: Manifest | None) -> Earlier:
     schema = plan.work.clicks.schema
-    nothing = (0,) * len(schema.categorical)
+    nothing, none_pending = (0,) * len(schema.categorical), ((),) * len(schema.categorical)
     if earlier is None:
-        return Earlier(None, nothing, nothing)
+        return Earlier(None, nothing, nothing, none_pending)
     folder = Path(str(plan.paths.dictionaries))
     files = (DictionaryFiles(folder, schema, column) for column in range(len(nothing)))
-    return Earlier(folder, earlier.summary.shape.sizes, tuple(each.text_bytes() for each in files))
+    summary, text_bytes = earlier.summary, tuple(each.text_bytes() for each in files)
+    return Earlier(folder, summary.shape.sizes, text_bytes, summary.pending or none_pending)
 
 
-def _unseen(job: Job, shares: Sequence[float], added: int) -> Finding:
-    worst = sorted(zip(shares, job.schema.categorical, strict=True), reverse=True)[:3]
-    listed = ", ".join(f"{name} {share:.1%}" for share, name in worst)
-    message = (
-        f"The ids of {job.earlier.folder} were kept, and {added:,} were added. The largest shares "
-        f"of values that have no id, and so got 0: {listed}."
-    )
-    if any(s > _MOST_UNSEEN and size for s, size in zip(shares, job.earlier.sizes, strict=True)):
-        fix = "Check that the values are spelt as before: True is not true, and 7.0 is not 7."
-        return Finding.warning("values-unseen", message, fix)
-    return Finding.info("values-unseen", message)
+def _shares_without_id(present: Iterable[int], with_ids: Iterable[list[int]]) -> tuple[float, ...]:
+    """`with_ids` has the clicks and then each column's ids that are not 0, for some splits."""
+    _, *given = map(sum, zip(*with_ids, strict=True))
+    return tuple((n - ids) / max(1, n) for n, ids in zip(present, given, strict=True))

@@ -1,13 +1,14 @@
 """The write stage, on the driver. It goes in waves, so that scratch shrinks as the output grows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
+from operator import add
 
 from sparkfit.checksums import Checksums, Span, join, merge
 from sparkfit.job.journal import Journal
-from sparkfit.job.model import Job, Wave
+from sparkfit.job.model import Job, Part, Wave
 from sparkfit.job.tasks import Tasks
 from sparkfit.job.writer import write_part
 from sparkfit.output import format_named
@@ -19,8 +20,8 @@ _ROW_SECONDS = 3e-7  # roughly, to sort and write a row; only to balance tasks
 
 def write_all(
     job: Job, tasks: Tasks, shape: Shape, waves: Sequence[Wave]
-) -> tuple[list[int], Checksums]:
-    """Write the unfinished waves. Counts the clicks, and each column's ids that are not 0."""
+) -> tuple[dict[str, list[int]], Checksums]:
+    """Write the unfinished waves. Counts each split's clicks, and its ids that are not 0."""
     journal = Journal(job.scratch, job.staging)
     with ThreadPoolExecutor(1) as background:
         recorded = background.submit(lambda: None)
@@ -30,24 +31,28 @@ def write_all(
                 seconds = [part.rows * _ROW_SECONDS for part in parts]
                 written = tasks.as_round(number, len(waves)).map(write, parts, seconds)
                 recorded.result()  # so that at most two waves are on the disk twice
-                recorded = background.submit(_record, journal, step, wave, written)
+                recorded = background.submit(_record, journal, step, wave, parts, written)
         recorded.result()
     results = [journal.result(step) for step in journal.steps("write")]
     spans = [Span(job.staging / name, *rest) for each in results for name, *rest in each["spans"]]
     files = join([*spans, *format_named(job.output_format).finish(job.staging, shape)])
-    totals = _totals([each["counts"] for each in results if each["counts"]])
+    totals = _totals(pair for each in results for pair in each["counts"].items())
     return totals, {path: span.crc for path, span in files.items()}
 
 
 def _record(
-    journal: Journal, step: str, wave: Wave, written: Sequence[tuple[list[int], list[Span]]]
+    journal: Journal,
+    step: str,
+    wave: Wave,
+    parts: Sequence[Part],
+    written: Sequence[tuple[list[int], list[Span]]],
 ) -> None:
     """Free a wave's scratch, once its rows are on the disk and a crash cannot take them too."""
     spans = merge(chain(*(spans for _, spans in written)))
     # Later waves add to these files, so the record lists them without a CRC.
     flush(files := dict.fromkeys((span.path for span in spans), 0))
     result = {
-        "counts": _totals([counts for counts, _ in written]),
+        "counts": _totals((p.split, n) for p, (n, _) in zip(parts, written, strict=True)),
         "spans": [(str(each.path.relative_to(journal.staging)), *each[1:]) for each in spans],
     }
     journal.finish(step, result, files, wave.files)
@@ -55,5 +60,8 @@ def _record(
     journal.free(step)
 
 
-def _totals(counts: Sequence[Sequence[int]]) -> list[int]:
-    return list(map(sum, zip(*counts, strict=True)))
+def _totals(counts: Iterable[tuple[str, list[int]]]) -> dict[str, list[int]]:
+    totals: dict[str, list[int]] = {}
+    for split, numbers in counts:
+        totals[split] = list(map(add, totals[split], numbers)) if split in totals else numbers
+    return totals

@@ -8,6 +8,7 @@ from sparkfit.checksums import Span
 from sparkfit.dataset.texts import Texts
 from sparkfit.job.kernels import Array
 from sparkfit.job.model import Job, Part, ReadPart
+from sparkfit.job.ranks import Ranks
 from sparkfit.job.storage import Damaged
 from sparkfit.output import format_named
 from sparkfit.output.layout import Shape, windows
@@ -36,8 +37,7 @@ def write_dictionary(
 
     `spelt` has their values, and the offset at which each of those ends in the file of text.
     """
-    runs = list(pairwise([*np.flatnonzero(np.diff(ids, prepend=-1) != 1).tolist(), len(ids)]))
-    files = job.dictionary(column)
+    files, runs = job.dictionary(column), _runs(ids)
     write_at(files.keys_path, (((int(ids[a]) - 1) * keys.itemsize, keys[a:b]) for a, b in runs))
     if spelt:
         texts, ends = spelt
@@ -45,6 +45,35 @@ def write_dictionary(
         pieces = ((ends[b - 1], texts.data[texts.offsets[a] : texts.offsets[b]]) for a, b in runs)
         write_at(files.text_path, ((int(end) - len(text), text) for end, text in pieces))
     return entry_sum(ids, keys)
+
+
+def write_pending(job: Job, ranks: Ranks, column: int, ranked: Array, keys: Array) -> int:
+    """Record those of these keys whose ranks make them pending. Returns their `entry_sum`."""
+    is_pending = (ranked > ranks.sizes[column]) & (ranked <= ranks.last(column))
+    places, keys = ranked[is_pending] - ranks.sizes[column] - 1, keys[is_pending]
+    if len(keys):
+        pieces = ((int(places[a]) * keys.itemsize, keys[a:b]) for a, b in _runs(places))
+        write_at(job.dictionary(column).pending_path, pieces)
+    return entry_sum(places + 1, keys)
+
+
+def _runs(numbers: Array) -> list[tuple[int, int]]:
+    """Where each run of consecutive numbers starts and stops."""
+    starts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1).tolist()
+    return list(pairwise([*starts, len(numbers)]))
+
+
+def sum_pending(job: Job, item: tuple[int, slice]) -> int:
+    """Read a run of a column's pending keys back, and return their `entry_sum`."""
+    column, run = item
+    files, total = job.dictionary(column), 0
+    for window in windows(run.stop - run.start, _BLOCK_BYTES // 8):
+        start, stop = run.start + window.start, run.start + window.stop
+        try:
+            total += entry_sum(np.arange(start, stop) + 1, files.pending(slice(start, stop)))
+        except (FileNotFoundError, ValueError):
+            raise Damaged(str(files.pending_path)) from None
+    return total
 
 
 def sum_entries(job: Job, item: tuple[int, slice]) -> int:
@@ -65,8 +94,10 @@ def sum_entries(job: Job, item: tuple[int, slice]) -> int:
         except (FileNotFoundError, ValueError):
             raise Damaged(str(files.keys_path)) from None
         if old:
-            earlier = job.earlier_keys(column, slice(entries.start, entries.start + old))
-            is_sound &= np.array_equal(earlier, keys[:old])
+            earlier = job.dictionary(column, job.earlier.folder)
+            is_sound &= np.array_equal(
+                earlier.keys(slice(entries.start, entries.start + old)), keys[:old]
+            )
         if not is_sound:
             raise Damaged(str(files.paths[-1]))
         total += entry_sum(np.arange(entries.start + old, entries.stop) + 1, keys[old:])

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import sub
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 MAX_IDS = 2**31 - 1  # ids are written as int32
+MOST_PENDING = 2**25  # of a column's values that have no id, an output carries so many counts
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Work:
     max_ids: int | None = None
     earlier_cardinalities: tuple[int, ...] = ()  # of the output that --dictionaries names
     extend: bool = False
+    earlier_pending: tuple[int, ...] = ()  # the values whose counts that output carries
 
     @property
     def clicks(self) -> Dataset:
@@ -58,7 +61,7 @@ class Work:
 
     @property
     def split_rows(self) -> dict[str, int]:
-        return split_rows(self.clicks.day_rows, self.holdout)
+        return split_rows(self.clicks.day_rows, self.holdout, self.clicks.presplit)
 
     def cardinalities(self, limit: int | None = None) -> tuple[int, ...]:
         """The rows of each table, at the work's frequency limit or another. Estimates err high."""
@@ -70,11 +73,26 @@ class Work:
         return [size - 1 for size in self._cardinalities]
 
     @cached_property
+    def pending(self) -> int:
+        """The values without an id whose counts the output will carry, over all columns."""
+        if self.frequency_limit == 1:
+            return 0
+        # The most is carried if none of the input's values had an id.
+        without_id = self.clicks.cardinalities(1)
+        if not self.earlier_cardinalities:
+            without_id = tuple(map(sub, without_id, self._cardinalities))
+        before = self.earlier_pending or (0,) * len(without_id)
+        return sum(min(a + b, MOST_PENDING) for a, b in zip(without_id, before, strict=True))
+
+    @cached_property
     def _cardinalities(self) -> tuple[int, ...]:  # which the planner asks for thousands of times
         return self._at_limit(self.frequency_limit)
 
     def _at_limit(self, limit: int) -> tuple[int, ...]:
         sizes = self.clicks.cardinalities(limit)
+        if self.earlier_pending:  # Any of those that is seen again may reach the limit.
+            most = zip(sizes, self.earlier_pending, self.clicks.cardinalities(1), strict=True)
+            sizes = tuple(min(size + pending, distinct) for size, pending, distinct in most)
         if known := self.earlier_cardinalities:
             sizes = tuple(a + (b - 1) * self.extend for a, b in zip(known, sizes, strict=True))
         return tuple(min(size, self.max_ids or MAX_IDS) for size in sizes)

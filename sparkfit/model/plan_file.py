@@ -16,12 +16,14 @@ from sparkfit.spark.managers import MANAGERS, SLURM
 from sparkfit.units import MIB
 
 PLAN_FILE = "plan.json"
-_NEWEST = 5
+_NEWEST = 6
 
 
 def format_for(plan: Plan) -> int:
     """The oldest format that can hold it, so that earlier releases read what they understand."""
     work = plan.work
+    if work.dataset and (work.dataset.schema.keep or work.dataset.schema.verbatim):
+        return 6
     if plan.secrets:
         return 5
     if plan.site.manager is SLURM:

@@ -3,16 +3,19 @@
 The planner imports these modules for sizes, so they load numpy and pyarrow only when they work.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from sparkfit.checksums import Span
 from sparkfit.dataset.schema import Schema
 from sparkfit.errors import unknown
 from sparkfit.findings import Finding
 from sparkfit.output import binary, parquet, torchrec
-from sparkfit.output.layout import Array, Checks, Encoded, Shape
+from sparkfit.output.layout import Array, Checks, Encoded, Shape, Splits
+
+if TYPE_CHECKING:
+    from sparkfit.output.blocks import CheckedFiles
 
 
 class Format(Protocol):
@@ -36,10 +39,15 @@ class Format(Protocol):
     def advise(self, shape: Shape) -> list[Finding]:
         """What its trainer must be told."""
 
-    def read_split(self, folder: Path, shape: Shape, split: str) -> Iterator[Sequence[Array]]:
-        """Yield the labels, dense values and ids of a split, in blocks of a few MiB."""
+    def stretches(self, files: Iterable[str], shape: Shape, split: str) -> list[range]:
+        """Cut a split's rows into the stretches that can be read in any order."""
 
-    def plan_checks(self, folder: Path, splits: Sequence[str], check_bytes: int) -> Checks | None:
+    def read(
+        self, files: "CheckedFiles", shape: Shape, split: str, rows: range, kept: Sequence[int]
+    ) -> Iterator[Sequence[Array]]:
+        """Yield a stretch's labels, dense values, ids and kept columns, in blocks of a few MiB."""
+
+    def plan_checks(self, folder: Path, splits: Splits, check_bytes: int) -> Checks | None:
         """Cut the data set into pieces to verify, or return None if it is of another format."""
 
 

@@ -1,15 +1,18 @@
 """NVIDIA's split binary: for each split, a raw file of labels, of dense values and of each id."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sparkfit.checksums import Span, read_span
 from sparkfit.dataset.schema import Schema
 from sparkfit.findings import Finding
 from sparkfit.output import layout, raw
-from sparkfit.output.layout import AGAIN, Array, Check, Checks, Encoded, Shape
+from sparkfit.output.layout import AGAIN, Array, Check, Checks, Encoded, Shape, Splits
 from sparkfit.output.writing import write_span
+
+if TYPE_CHECKING:
+    from sparkfit.output.blocks import CheckedFiles
 
 DENSE_DTYPE = "float16"
 LOGS_MISSING = False
@@ -18,7 +21,12 @@ SPEC = "feature_spec.yaml"
 
 
 def row_bytes(schema: Schema, cardinalities: Sequence[int], distinct: float = 0) -> int:
-    return 1 + 2 * len(schema.dense) + sum(map(layout.id_bytes, cardinalities))
+    return (
+        1
+        + 2 * len(schema.dense)
+        + sum(map(layout.id_bytes, cardinalities))
+        + layout.kept_bytes(schema)
+    )
 
 
 def _files(shape: Shape) -> dict[str, tuple[str, int]]:
@@ -29,9 +37,12 @@ def _files(shape: Shape) -> dict[str, tuple[str, int]]:
 
 def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encoded) -> list[Span]:
     (folder / split).mkdir(exist_ok=True)
+    names = [*_files(shape), *(f"{name}.bin" for name in shape.kept_types)]
     return [
         write_span(folder / split / name, offset * column[:1].nbytes, column)
-        for name, column in zip(_files(shape), (rows.labels, rows.dense, *rows.ids), strict=True)
+        for name, column in zip(
+            names, (rows.labels, rows.dense, *rows.ids, *rows.kept), strict=True
+        )
         if column.size
     ]
 
@@ -71,23 +82,30 @@ def advise(shape: Shape) -> list[Finding]:
     return []
 
 
-def read_split(folder: Path, shape: Shape, split: str) -> Iterator[Sequence[Array]]:
+def stretches(files: Iterable[str], shape: Shape, split: str) -> list[range]:
+    rows = range(shape.rows[split])
+    return [rows[window] for window in layout.windows(len(rows), shape.block_rows)]
+
+
+def read(
+    files: "CheckedFiles", shape: Shape, split: str, rows: range, kept: Sequence[int]
+) -> Iterator[Sequence[Array]]:
     import numpy as np
 
-    for rows in layout.windows(shape.rows[split], shape.block_rows):
-        labels, dense, *ids = (
-            raw.read_rows(folder / split / name, dtype, width, rows)
-            for name, (dtype, width) in _files(shape).items()
-        )
-        yield labels.ravel(), dense, np.hstack(ids)
+    def column(name: str, dtype: str, width: int) -> Array:
+        return files.rows(f"{split}/{name}", dtype, width, rows)
+
+    labels, dense, *ids = (column(name, *form) for name, form in _files(shape).items())
+    carried = (column(f"keep_{n}.bin", shape.kept[n], 1).ravel() for n in kept)
+    yield labels.ravel(), dense, np.hstack(ids), *carried
 
 
-def plan_checks(folder: Path, splits: Sequence[str], check_bytes: int) -> Checks | None:
+def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None:
     from sparkfit.output.feature_spec import read_spec
 
     if not (folder / SPEC).exists():
         return None
-    files, findings = read_spec(folder / SPEC, splits[:2])
+    files, findings = read_spec(folder / SPEC, list(splits)[:2])
     checks, rows = list[Check](), {}
     for split in dict.fromkeys(file.split for file in files):
         members = [file for file in files if file.split == split]

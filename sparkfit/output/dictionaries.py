@@ -2,6 +2,9 @@
 
 Criteo's column has one file, of its hashes. Any other has three: the values' keys, their text, and
 the offset at which each text ends. So new ids are only ever appended.
+
+A further file has the keys of the values that have no id yet, by falling count. The manifest says
+how many have each count.
 """
 
 from dataclasses import dataclass
@@ -35,6 +38,10 @@ class DictionaryFiles:
         return self.keys_path.with_suffix(".text")
 
     @property
+    def pending_path(self) -> Path:
+        return self.keys_path.with_suffix(".pending")
+
+    @property
     def paths(self) -> list[Path]:
         return [
             self.keys_path,
@@ -47,6 +54,9 @@ class DictionaryFiles:
     def keys(self, entries: slice) -> Array:
         """Entry 0 is that of id 1."""
         return _read(self.keys_path, self.schema.key_dtype, entries.start, entries.stop)
+
+    def pending(self, entries: slice) -> Array:
+        return _read(self.pending_path, self.schema.key_dtype, entries.start, entries.stop)
 
     def texts(self, entries: slice) -> Texts:
         """Raises ValueError if the files do not agree."""

@@ -1,21 +1,25 @@
 """The earlier output whose ids --dictionaries keeps."""
 
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
-from sparkfit.dataset.schema import Schema
+from sparkfit.dataset.schema import EarlierValues, Schema
 from sparkfit.errors import UsageError
 from sparkfit.locations import is_url
 from sparkfit.output.layout import DICTIONARIES
 from sparkfit.output.manifest import Manifest, read_manifest
 
+_FIRST_VALUES = 10_000
 
-def open_earlier(location: str, schema: Schema, max_ids: int | None) -> Manifest:
+
+def open_earlier(location: str, schema: Schema, max_ids: int | None = None) -> Manifest:
     """Return its record, or raise UsageError if its ids cannot serve these columns."""
     if is_url(location):
         raise UsageError(f"--dictionaries cannot be a URL ({location}). Copy it to a folder.")
     manifest = read_manifest(Path(location), lambda name: name.startswith(DICTIONARIES))
-    if manifest.summary.schema != schema:
+    # Neither of these changes what an id or a dense value means.
+    if replace(manifest.summary.schema, keep=schema.keep, verbatim=schema.verbatim) != schema:
         raise UsageError(
             f"The dictionaries in {location} are for another schema: "
             f"{_difference(manifest.summary.schema, schema)}. "
@@ -28,6 +32,26 @@ def open_earlier(location: str, schema: Schema, max_ids: int | None) -> Manifest
             "and no id may move. Raise --max-ids."
         )
     return manifest
+
+
+def earlier_values(location: str, manifest: Manifest) -> EarlierValues | None:
+    """The first values of each dictionary, unless they are Criteo's hashes."""
+    from sparkfit.output.dictionaries import DictionaryFiles
+
+    summary, values = manifest.summary, []
+    if summary.schema.is_criteo:
+        return None
+    for column, size in enumerate(summary.shape.sizes):
+        files = DictionaryFiles(Path(location), summary.schema, column)
+        try:
+            values.append(files.texts(slice(0, min(size, _FIRST_VALUES))).arrow().to_pylist())
+        except ValueError:
+            raise has_changed(files.text_path) from None
+    return EarlierValues(location, values, summary.respelt)
+
+
+def has_changed(path: Path) -> UsageError:
+    return UsageError(f"{path} has changed since it was written. Copy it again.")
 
 
 def _difference(theirs: Schema, ours: Schema) -> str:

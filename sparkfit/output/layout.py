@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from itertools import accumulate, pairwise
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from sparkfit.checksums import Span, read_span
+from sparkfit.dataset.schema import Schema
 from sparkfit.errors import UsageError
 from sparkfit.files import read_bytes
 from sparkfit.findings import Finding
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 SPLITS = ("train", "test", "validation")
+BLOCK_CRCS = "blocks.crc32"
 DAY_FILES = "day_*.npy"
 DICTIONARIES = "dictionaries"
 SIZES = "model_size.json"
@@ -25,6 +27,9 @@ SKIPPED_ROWS = "skipped_rows.jsonl"
 AGAIN = "Preprocess again, or copy the files again."
 
 Array: TypeAlias = "NDArray[Any]"
+Splits = Mapping[str, int]  # the rows that each should have, or 0 where that is not known
+Levels = tuple[tuple[int, int], ...]  # counts, falling, each with the number of values that have it
+Counted = dict[str, dict[str, int]]  # the rows that were counted, by their file's place and mark
 Channel = Literal["label", "numerical", "categorical"]
 
 
@@ -35,6 +40,7 @@ class Encoded:
     labels: Array
     dense: Array  # rows x dense columns
     ids: Sequence[Array]
+    kept: Sequence[Array] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,12 @@ class Shape:
     dense: int  # columns
     sizes: tuple[int, ...]  # each categorical column's largest id
     rows: dict[str, int]  # by split
+    kept: tuple[str, ...] = ()  # the types of those columns
+
+    @property
+    def kept_types(self) -> dict[str, str]:
+        """The same, under the names that the output gives them."""
+        return {f"keep_{column}": dtype for column, dtype in enumerate(self.kept)}
 
     @property
     def columns(self) -> list[str]:
@@ -103,6 +115,11 @@ def id_bytes(cardinality: int) -> int:
     return 1 if cardinality < 127 else 2 if cardinality < 32767 else 4
 
 
+def kept_bytes(schema: Schema) -> int:
+    """The most that a row's kept columns take. Their types are known only once they are read."""
+    return 8 * len(schema.keep)
+
+
 def id_dtype(cardinality: int) -> str:
     return f"int{8 * id_bytes(cardinality)}"
 
@@ -121,8 +138,8 @@ def runs(weights: Sequence[int], most: int) -> list[range]:
 
 
 def holds_rows(name: str) -> bool:
-    """Tell by its name in a data set whether a file or folder holds rows, in any format."""
-    return name.partition("/")[0] in SPLITS or fnmatch(name, DAY_FILES)
+    """Tell by its name in a data set whether a file or folder holds rows, or their CRCs."""
+    return name.partition("/")[0] in (*SPLITS, BLOCK_CRCS) or fnmatch(name, DAY_FILES)
 
 
 def write_sizes(folder: Path, shape: Shape) -> list[Span]:
@@ -158,6 +175,11 @@ def read_sizes(folder: Path) -> dict[str, int]:
 def unreadable(path: Path, error: Exception) -> Finding:
     message = f"Cannot read {path}: {str(error).rstrip('.')}."
     return Finding.error("file-unreadable", message, AGAIN)
+
+
+def cannot_read(folder: Path, error: Exception) -> UsageError:
+    cause = str(error).rstrip(".") or "it ends early"
+    return UsageError(f"Cannot read {folder}: {cause}. {AGAIN}")
 
 
 def empty_split(folder: Path, split: str) -> Finding:

@@ -3,18 +3,17 @@
 from collections.abc import Iterator, Sequence
 from operator import index
 from pathlib import Path
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparkfit.errors import UsageError, checked, unknown
-from sparkfit.output import format_named
+from sparkfit.output.batches import Batches
+from sparkfit.output.blocks import CheckedFiles
 from sparkfit.output.dictionaries import DictionaryFiles
-from sparkfit.output.layout import AGAIN, DICTIONARIES, holds_rows, windows
+from sparkfit.output.layout import DICTIONARIES, cannot_read, holds_rows, windows
 from sparkfit.output.manifest import read_manifest
-
-Batch = tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.int64]]
+from sparkfit.units import plural
 
 _BLOCK_ENTRIES = 2**14
 
@@ -27,6 +26,7 @@ class Output:
         cardinalities: For each categorical column, the rows that its embedding table needs.
         dense: The names of the dense columns.
         categorical: The names of the categorical columns.
+        kept: The names of the columns that were carried unchanged.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -39,48 +39,74 @@ class Output:
         self.cardinalities = self._manifest.summary.cardinalities
         self.dense = self._manifest.summary.schema.dense
         self.categorical = self._manifest.summary.schema.categorical
+        self.kept = self._manifest.summary.schema.keep
+        self._files = CheckedFiles(folder, self._manifest.files, self._manifest.crc32)
 
     def __repr__(self) -> str:
         return f"<Output in {self._folder}: {self.rows}>"
 
-    def batches(self, split: str = "train", rows: int = 4096) -> Iterator[Batch]:
-        """Yield the labels [n], dense values [n, dense] and ids [n, categorical] of a split.
+    def batches(
+        self,
+        split: str = "train",
+        rows: int = 4096,
+        *,
+        rank: int = 0,
+        world_size: int = 1,
+        seed: int | None = None,
+        keep: Sequence[str] | None = None,
+    ) -> Batches:
+        """The labels [n], dense values [n, dense] and ids [n, categorical] of a split, in batches.
 
-        They come in the stored order, and every batch but the last has `rows` rows.
+        Args:
+            split: "train", "test" or "validation".
+            rows: The rows of a batch. A rank's last batch may have fewer, or its last two.
+            rank: Which of `world_size` processes this is. Each gets rows of its own, and the same
+                number of batches.
+            world_size: The number of processes that share the split.
+            seed: Each gives another order of rows; all ranks need the same one. By default the
+                order is the stored one.
+            keep: Names of kept columns. A batch then ends with a dict of those, each [n].
+
+        Raises:
+            SparkfitError: An argument is wrong. Reading a batch raises it if that is damaged.
         """
         if checked(split, "split", str) not in self.rows:
             raise unknown("split", split, self.rows)
-        if checked(rows, "rows", int, np.integer) < 1:
-            raise UsageError(f"rows is {rows}. Give 1 or more.")
-        return self._batches(split, int(rows))
-
-    def _batches(self, split: str, rows: int) -> Iterator[Batch]:
-        stored = format_named(self._manifest.options["output_format"])
-        blocks = stored.read_split(self._folder, self._manifest.summary.shape, split)
-        left: Sequence[NDArray[Any]] = [np.empty(0)]  # of the block that was read last
-        for window in windows(self.rows[split], rows):
-            size, filled = window.stop - window.start, 0
-            batch = (
-                np.empty(size, np.float32),
-                np.empty((size, len(self.dense)), np.float32),
-                np.empty((size, len(self.categorical)), np.int64),
+        size, ranks = _whole(rows, "rows", 1), _whole(world_size, "world_size", 1)
+        if _whole(rank, "rank", 0) >= ranks:
+            raise UsageError(f"rank is {rank}, and world_size {ranks}. Give 0 to {ranks - 1}.")
+        if self.rows[split] < ranks:
+            raise UsageError(
+                f"The {split} split has {plural(self.rows[split], 'row')}, so some of {ranks} ranks"
+                " would get none. Give a smaller world_size."
             )
-            while filled < size:
-                try:
-                    left = left if len(left[0]) else next(blocks)
-                except (OSError, ValueError, StopIteration) as error:
-                    raise _unreadable(self._folder, error) from None
-                count = min(size - filled, len(left[0]))
-                for target, source in zip(batch, left, strict=True):
-                    target[filled : filled + count] = source[:count]
-                left, filled = [source[count:] for source in left], filled + count
-            yield batch
+        return Batches(
+            self._files,
+            self._manifest.options["output_format"],
+            self._manifest.summary.shape,
+            split,
+            size,
+            (int(rank), ranks),
+            None if seed is None else _whole(seed, "seed", 0),
+            None if keep is None else self._kept_columns(keep),
+        )
+
+    def _kept_columns(self, keep: Sequence[str]) -> dict[str, int]:
+        for name in checked(keep, "keep", list, tuple):
+            if not self.kept:
+                raise UsageError(
+                    f"{self._folder} has no kept columns. List {name!r} under `keep` in the"
+                    " profile's [columns], and run again."
+                )
+            if checked(name, "A name in keep", str) not in self.kept:
+                raise unknown("kept column", name, self.kept)
+        return {name: self.kept.index(name) for name in keep}
 
     def dictionary(self, column: int | str) -> Sequence[str | int]:
         """The value of id 1, of id 2, and so on, for a categorical column's position or name.
 
         The values are integers if they are Criteo's hashes or Parquet stored them as numbers, and
-        otherwise strings. They are read from the disk as they are asked for.
+        otherwise strings. Their files are checked now, and read as they are asked for.
         """
         if isinstance(checked(column, "column", int, np.integer, str), str):
             if column not in self.categorical:
@@ -90,6 +116,11 @@ class Output:
             raise UsageError(f"There is no column {at}. Give 0 to {len(self.categorical) - 1}.")
         manifest = read_manifest(self._folder, lambda name: name.startswith(DICTIONARIES))
         files = DictionaryFiles(self._folder, manifest.summary.schema, at)
+        try:
+            for path in files.paths:
+                self._files.check(str(path.relative_to(self._folder)))
+        except ValueError as error:
+            raise cannot_read(self._folder, error) from None
         return _Dictionary(
             files, self.cardinalities[at] - 1, any(manifest.summary.integers[at : at + 1])
         )
@@ -129,9 +160,10 @@ class _Dictionary(Sequence[str | int]):
             texts = self._files.texts(entries).arrow().to_pylist()
             return list(map(int, texts) if self._integers else texts)
         except (OSError, ValueError) as error:
-            raise _unreadable(self._files.folder, error) from None
+            raise cannot_read(self._files.folder, error) from None
 
 
-def _unreadable(folder: Path, error: Exception) -> UsageError:
-    cause = str(error).rstrip(".") or "it ends early"
-    return UsageError(f"Cannot read {folder}: {cause}. {AGAIN}")
+def _whole(value: int, name: str, least: int) -> int:
+    if checked(value, name, int, np.integer) < least:
+        raise UsageError(f"{name} is {value}. Give {least} or more.")
+    return int(value)

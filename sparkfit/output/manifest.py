@@ -13,10 +13,10 @@ from sparkfit.checksums import Checksums, crc32
 from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
-from sparkfit.output.layout import AGAIN, Shape
+from sparkfit.output.layout import AGAIN, Counted, Levels, Shape
 
 MANIFEST = "sparkfit.json"
-FORMAT = 3
+FORMAT = 4
 _SEAL = "seal"  # the key of the checksum of all the rest, which format 1 lacks
 
 
@@ -33,10 +33,16 @@ class Summary:
     schema: Schema = CRITEO
     integers: tuple[bool, ...] = ()  # the categorical columns whose values were stored as numbers
     unseen: tuple[float, ...] | None = None  # with --dictionaries
+    # Format 3 lacks the rest.
+    kept: tuple[str, ...] = ()  # NumPy's name for the type of each column under `keep`
+    respelt: tuple[str, ...] = ()  # the categorical columns that have one spelling of each number
+    pending: tuple[Levels, ...] = ()  # each column's values that have no id yet
+    counted: Counted = field(default_factory=dict)
 
     @property
     def shape(self) -> Shape:
-        return Shape(len(self.schema.dense), tuple(n - 1 for n in self.cardinalities), self.rows)
+        sizes = tuple(n - 1 for n in self.cardinalities)
+        return Shape(len(self.schema.dense), sizes, self.rows, self.kept)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,21 @@
 """Parquet with NVIDIA's column names: a folder of files for each split, and model_size.json."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, starmap
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sparkfit.checksums import Span, read_span
 from sparkfit.dataset.schema import Schema
 from sparkfit.findings import Finding
 from sparkfit.output import layout
-from sparkfit.output.layout import Array, Block, Check, Checks, DataFile, Encoded, Shape
+from sparkfit.output.layout import Array, Block, Check, Checks, DataFile, Encoded, Shape, Splits
 from sparkfit.output.writing import atomically
 from sparkfit.units import KIB, MIB
+
+if TYPE_CHECKING:
+    from sparkfit.output.blocks import CheckedFiles
 
 DENSE_DTYPE = "float32"
 LOGS_MISSING = False
@@ -25,7 +31,12 @@ def row_bytes(schema: Schema, cardinalities: Sequence[int], distinct: float) -> 
         return _CRITEO_ROW_BYTES + 4 * distinct  # each of which is in a dictionary page
     # At worst no value repeats, and Parquet stores each in a dictionary and a code for it too.
     ids = (layout.id_bytes(each) + 2 * (each > 2**15) for each in cardinalities)
-    return 1 + 6 * len(schema.dense) + sum(ids)
+    return 1 + 6 * len(schema.dense) + sum(ids) + 1.25 * layout.kept_bytes(schema)
+
+
+def _name(split: str, offset: int) -> str:
+    """A file is named by its first row, so that the order of names is the order of rows."""
+    return f"{split}/part-{offset:012}.parquet"
 
 
 def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encoded) -> list[Span]:
@@ -33,10 +44,10 @@ def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encode
     import pyarrow.parquet as pq
 
     ids = (column.astype("int32", copy=False) for column in rows.ids)
-    table = pa.table([rows.labels.astype("int32"), *rows.dense.T, *ids], names=shape.columns)
+    columns = [rows.labels.astype("int32"), *rows.dense.T, *ids, *rows.kept]
+    table = pa.table(columns, names=[*shape.columns, *shape.kept_types])
     (folder / split).mkdir(exist_ok=True)
-    # A file is named by its first row, so that the order of names is the order of rows.
-    with atomically(path := folder / split / f"part-{offset:012}.parquet") as temporary:
+    with atomically(path := folder / _name(split, offset)) as temporary:
         pq.write_table(table, temporary)
     return [read_span(path)]
 
@@ -49,19 +60,29 @@ def _parts(folder: Path, split: str) -> list[Path]:
     return sorted(filter(Path.is_file, (folder / split).glob("[!._]*.parquet")))
 
 
-def read_split(folder: Path, shape: Shape, split: str) -> Iterator[Sequence[Array]]:
+def stretches(files: Iterable[str], shape: Shape, split: str) -> list[range]:
+    matches = (re.fullmatch(rf"{split}/part-(\d+)\.parquet", name) for name in files)
+    firsts = sorted(int(match[1]) for match in matches if match)
+    return list(starmap(range, pairwise([*firsts, shape.rows[split]])))
+
+
+def read(
+    files: "CheckedFiles", shape: Shape, split: str, rows: range, kept: Sequence[int]
+) -> Iterator[Sequence[Array]]:
     import numpy as np
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    for path in _parts(folder, split):
-        with pq.ParquetFile(path, buffer_size=64 * KIB, pre_buffer=False) as parquet:
-            for batch in parquet.iter_batches(shape.block_rows, columns=shape.columns):
-                labels, *features = (column.to_numpy() for column in batch.columns)
-                dense = np.reshape(features[: shape.dense], (shape.dense, len(labels))).T
-                yield labels, dense, np.column_stack(features[shape.dense :])
+    name, carried = _name(split, rows.start), {f"keep_{n}": shape.kept[n] for n in kept}
+    parquet = pq.ParquetFile(pa.BufferReader(files.read(name, 0, files.sizes[name])))
+    for batch in parquet.iter_batches(shape.block_rows, columns=[*shape.columns, *carried]):
+        labels, *features = (batch[each].to_numpy() for each in shape.columns)
+        dense = np.reshape(features[: shape.dense], (shape.dense, len(labels))).T
+        others = (batch[n].to_numpy(zero_copy_only=False).astype(t) for n, t in carried.items())
+        yield labels, np.ascontiguousarray(dense), np.column_stack(features[shape.dense :]), *others
 
 
-def plan_checks(folder: Path, splits: Sequence[str], check_bytes: int) -> Checks | None:
+def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None:
     import pyarrow.parquet as pq
 
     if not (folder / layout.SIZES).exists() or any(folder.glob("*/*.bin")):

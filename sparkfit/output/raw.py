@@ -14,7 +14,7 @@ def read_rows(path: Path, dtype: str, width: int, rows: slice, header: int = 0) 
     import numpy as np
 
     count, offset = rows.stop - rows.start, header + rows.start * width * np.dtype(dtype).itemsize
-    values = np.fromfile(path, dtype, count * width, offset=offset) if width else np.empty(0, dtype)
+    values = np.fromfile(path, dtype, count * width, offset=offset)
     if len(values) < count * width:
         raise ValueError(f"{path} is cut short")
     return values.reshape(count, width)
@@ -32,6 +32,16 @@ def checks(file: DataFile, rows: range, offset: int, check_bytes: int) -> Iterat
     for window in windows(len(rows), max(1, check_bytes // size)):
         offsets = range(offset + window.start * size, offset + window.stop * size)
         yield Check(file, rows.start + window.start, rows.start + window.stop, offsets, _read)
+
+
+def unjudged(path: Path, check_bytes: int) -> list[Check]:
+    """Checks that take only the checksum of a file, in which any value is valid."""
+    file, offsets = DataFile("", path, ()), range(path.stat().st_size)
+    return [Check(file, 0, 0, offsets[w], _no_blocks) for w in windows(len(offsets), check_bytes)]
+
+
+def _no_blocks(check: Check) -> Iterator[Block]:
+    return iter(())
 
 
 def _read(check: Check) -> Iterator[Block]:

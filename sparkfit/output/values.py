@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 
 from sparkfit.checksums import Span, read_span
 from sparkfit.findings import Finding
+from sparkfit.output import blocks
 from sparkfit.output.layout import Array, Block, Check, Feature, unreadable
 
 
@@ -42,6 +44,14 @@ def run_check(check: Check) -> Checked:
     except (OSError, ValueError) as error:  # Arrow's errors are of these two kinds
         faults.append(unreadable(check.file.path, error))
     return Checked(faults, filled, span)
+
+
+def check_and_record(table: Path, item: tuple[Check, int]) -> Checked:
+    """Run a check, and record its blocks' CRCs while they are in the page cache."""
+    check, first = item
+    if (checked := run_check(check)).span:
+        blocks.record(table, first, check.file.path, check.offsets)
+    return checked
 
 
 def _faults(split: str, block: Block) -> Iterator[Fault]:

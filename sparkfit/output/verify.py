@@ -14,22 +14,27 @@ from sparkfit.findings import Finding, Report
 from sparkfit.output import FORMATS
 from sparkfit.output.binary import SPEC
 from sparkfit.output.destination import LocalFolder
-from sparkfit.output.layout import AGAIN, DICTIONARIES, SPLITS, Checks, holds_rows
+from sparkfit.output.layout import AGAIN, DICTIONARIES, SPLITS, Checks, Splits, holds_rows
 from sparkfit.output.manifest import MANIFEST, Manifest, decode_manifest
 from sparkfit.output.values import Checked, Fault, merge, run_check
 from sparkfit.units import MIB, plural
+
+CHECK_BYTES = 256 * MIB
+# Only the run could see these, as an output has no days, and id 0 is also that of a missing value.
+_FROM_THE_RUN = ("ids-collapsed", "last-day-short")
 
 
 def verify(directory: str | Path) -> Report:
     folder = Path(directory).expanduser().absolute()
     manifest = decode_manifest(content := LocalFolder(folder).manifest(), folder)
-    planned = plan_checks(folder, splits=list(manifest.summary.rows) if manifest else SPLITS)
+    planned = plan_checks(folder, splits=manifest.summary.rows if manifest else None)
     results = [run_check(check) for check in planned.checks]
     if manifest:
         planned.findings.extend(_against_manifest(folder, manifest, results))
         skipped = manifest.summary.skipped_rows
         share = skipped / max(1, skipped + sum(manifest.summary.rows.values()))
         planned.findings.extend(too_many_skipped(share))
+        planned.findings.extend(f for f in manifest.summary.findings if f.id in _FROM_THE_RUN)
     elif content is not None:
         message = f"{MANIFEST} in {folder} is damaged or edited, so the other files may be too."
         fix = "Copy the data set again. To check only its values, move that file away."
@@ -48,12 +53,12 @@ def verify(directory: str | Path) -> Report:
 
 
 def plan_checks(
-    folder: Path, check_bytes: int = 256 * MIB, splits: Sequence[str] = SPLITS
+    folder: Path, check_bytes: int = CHECK_BYTES, splits: Splits | None = None
 ) -> Checks:
     """The checks for the data set in `folder`, whatever its format."""
     try:
         for each in FORMATS.values():
-            if planned := each.plan_checks(folder, splits, check_bytes):
+            if planned := each.plan_checks(folder, splits or dict.fromkeys(SPLITS, 0), check_bytes):
                 return planned
         problem = f"has no {SPEC}" if folder.is_dir() else "is not a folder"
     except OSError as error:

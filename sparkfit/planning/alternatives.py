@@ -14,8 +14,8 @@ from sparkfit.workloads.registry import workload_of
 Attempt = Plan | SparkfitError  # a plan that lacks disk has that error among its findings
 RECOMMENDED = "recommended"  # what `run` takes: of the back ends that fit, the faster
 
-# The faults that say that a back end is too large for the machine, and not that an option is wrong.
-_TOO_LARGE = {"does-not-fit", "disk-too-small", "too-many-joins"}
+# The faults that say that a back end does not suit the machine or the logs, and blame no option.
+_UNSUITED = {"does-not-fit", "disk-too-small", "too-many-joins", "cannot-keep"}
 
 
 def choose(attempts: Mapping[str, Attempt], asked: str | None, choice: str | None) -> Plan:
@@ -46,7 +46,7 @@ def _pick(
     first, default = next(iter(attempts.items()))
     # Another back end would hide a fault that the user can mend. `run` stops only for its options.
     must_mend = choice is None or isinstance(default, UsageError)
-    if must_mend and any(each.id not in _TOO_LARGE for each in _errors(default)):
+    if must_mend and any(each.id not in _UNSUITED for each in _errors(default)):
         return first
     usable = [row for backend, row in rows.items() if not _errors(attempts[backend])]
     if choice == RECOMMENDED:  # The product orders the ranges by their geometric means.

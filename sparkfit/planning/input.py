@@ -9,6 +9,7 @@ from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.locations import is_url
 from sparkfit.model.plan import OwnJob
+from sparkfit.output.earlier import earlier_values, open_earlier
 from sparkfit.planning.options import Options
 from sparkfit.workloads.custom.sizing import assumed
 from sparkfit.workloads.workload import Workload
@@ -38,6 +39,7 @@ def read_input(
     holdout: int = 1,
     skip_bad_rows: bool = False,
     sample_rows: int | None = None,
+    dictionaries: str | None = None,
 ) -> tuple[Dataset, list[Finding]]:
     """Sample the input, and check it for `job`, or for any Spark job if that is None.
 
@@ -45,7 +47,10 @@ def read_input(
     """
     from sparkfit.dataset.inspection import inspect
 
-    inspection = inspect(path, sample_rows, schema, holdout)
+    known = (
+        earlier_values(dictionaries, open_earlier(dictionaries, schema)) if dictionaries else None
+    )
+    inspection = inspect(path, sample_rows, schema, holdout, known)
     findings = [
         replace(each, severity="warning") if skip_bad_rows and each.id == "input-bad-rows" else each
         for each in inspection.findings

@@ -28,7 +28,7 @@ from sparkfit.workloads.builtin.workload import BUILTIN
 from sparkfit.workloads.registry import WORKLOADS
 from sparkfit.workloads.workload import Workload
 
-DEFAULT_FREQUENCY_LIMIT = 15
+_CRITEO_LIMIT = 15  # documented: NVIDIA's, for a terabyte. Other logs keep every value
 _MOST_INPUT = 1024 * TIB
 
 CHOICES: dict[str, Collection[str]] = {
@@ -174,18 +174,25 @@ class Options:
                 f" for each, and the profile names {columns}."
             )
             raise UsageError.of([Finding.error("too-many-joins", message, "Use --backend arrow.")])
+        if engine == "sql" and data.schema.keep:
+            message = "The sql back end does not carry the columns under `keep`."
+            raise UsageError.of([Finding.error("cannot-keep", message, "Use --backend arrow.")])
         earlier = self.earlier
+        inherited = earlier.options if earlier else {}
+        usual = inherited.get("frequency_limit", _CRITEO_LIMIT if data.schema.is_criteo else 1)
+        pending = earlier.summary.pending if earlier else ()
         return Work(
             engine,
             data,
-            self.frequency_limit or DEFAULT_FREQUENCY_LIMIT,
+            self.frequency_limit or usual,
             self.seed,
             self.format,
             self.skip_bad_rows,
             holdout=self.held_out_days,
-            max_ids=self.max_ids or (earlier.options.get("max_ids") if earlier else None),
+            max_ids=self.max_ids or inherited.get("max_ids"),
             earlier_cardinalities=earlier.summary.cardinalities if earlier else (),
             extend=self.extend,
+            earlier_pending=tuple(sum(values for _, values in levels) for levels in pending),
         )
 
     @property

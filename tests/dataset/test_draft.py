@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -154,11 +155,7 @@ def test_the_cap_that_a_warning_names_ends_that_warning():
             assert (id in by_id(plan.findings)) == is_warned
 
 
-def test_ids_that_pandas_made_floats_are_pointed_out():
-    Path("logs.csv").write_text("click,ad_id,os\n" + "1,7,9.0\n0,7.0,10\n" * 20)
-    Path("p.toml").write_text('[columns]\nlabel="click"\ndense=[]\ncategorical=["ad_id", "os"]')
-    found = findings("inspect", "logs.csv", dataset="p.toml")[1]
-    assert_finding(found, "input-float-ids", "warning", "in ad_id, and get")
+def test_ids_that_have_lost_digits_are_left_out():
     pq.write_table(pa.table(COLUMNS | {"ad_id": [2.0**60] * 40}), "logs.parquet")
     assert "ad_id" not in drafted("logs.parquet")["columns"]["categorical"]
     assert "# 'ad_id' is left out: its ids are stored as floats" in Path("logs.toml").read_text()
@@ -170,3 +167,93 @@ def test_sql_refuses_more_columns_than_it_can_join():
     with pytest.raises(sparkfit.SparkfitError, match=r"up to 64 .* --backend arrow"):
         sparkfit.plan("logs.toml", backend="sql")
     assert sparkfit.plan("logs.toml", backend="arrow").work.engine == "arrow"
+
+
+def test_the_label_can_be_named():
+    Path("logs.csv").write_text("a,b,c\n" + "0,1,x\n1,0,y\n" * 5)
+    assert cli("inspect", "logs.csv", label="b", save="p.toml").exit_code == 0
+    assert tomllib.loads(Path("p.toml").read_text())["columns"]["label"] == "b"
+    for options, fact in (({"label": "c"}, "0 and 1"), ({"label": "B"}, "Did you mean b")):
+        assert_finding(findings("inspect", "logs.csv", **options)[1], "usage", "error", fact)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "why"),
+    [
+        ("sample_weight", lambda n: 1 + 9 * (n % 2), "weight"),
+        ("w", lambda n: n / 8, "weight"),
+        ("event_time_ms", lambda n: 1_700_000_000_000 + n, "time"),
+        ("shown", lambda n: 1_700_000_000 + n % 2, "time"),
+        ("t", lambda n: 1_700_000_000.25 + n, "time"),
+        ("day", lambda n: "2024-01-01", "time"),
+        ("price", lambda n: f"{n},50" if n % 3 else n, "comma"),
+        ("revenue", lambda n: f"1.{n:03},5", "comma"),
+        ("cost", lambda n: f"${n}.50", "unit"),
+        ("seen", lambda n: "^".join(map(str, range(n % 3 + 1))), "list"),
+        ("genres", lambda n: "Sci Fi|Drama" if n % 2 else "Drama", "list"),
+        ("tags", lambda n: ",".join(["red", "blue", "new"][: n % 4]), "list"),
+        ("history", lambda n: " ".join(map(str, range(n % 5))), "list"),
+        ("items", lambda n: list(range(n % 3)), "list"),
+    ],
+)
+def test_a_column_in_doubt_is_left_out_with_the_reason(name, cell, why):
+    rows = (f"{n % 2}\tNew York, NY\t{cell(n)}\n" for n in N)
+    Path("logs.tsv").write_text(f"click\tcity\t{name}\n" + "".join(rows))
+    roles = drafted("logs.tsv")["columns"]
+    assert (roles["dense"], roles["categorical"]) == ([], ["city"])
+    assert re.search(f"# '{name}' is left out: .*{why}", Path("logs.toml").read_text())
+
+
+@pytest.mark.parametrize("header", ["click,101,102", "0,1,2"])
+def test_names_may_be_numbers_and_ids_may_be_floats(header):
+    Path("logs.csv").write_text(f"{header}\n" + "".join(f"{n % 2},{n},{n % 9}.0\n" for n in N))
+    assert drafted("logs.csv")["columns"]["categorical"] == header.split(",")[1:]
+
+
+@pytest.mark.parametrize(
+    ("names", "day_rows", "splits"),
+    [
+        (["train.csv", "test.csv", "valid.csv"], [10, 20, 30], [10, 20, 30]),
+        (["ads_train.csv", "ads_val.csv"], [10, 20], [10, 10, 10]),
+        (
+            ["train/part-0", "train/part-1", "test/part-0", "validation/part-0"],
+            [30, 30, 40],
+            [30, 30, 40],
+        ),
+        (
+            ["split=train/dt=2024-01-01/a", "split=train/dt=2024-01-02/a", "split=test/a"],
+            [10, 20, 30],
+            [30, 15, 15],
+        ),
+    ],
+)
+def test_a_folder_that_is_already_split_is_read_whole(names, day_rows, splits):
+    for number, name in enumerate(names, 1):
+        (path := Path("in", name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("click,site\n" + "0,a\n1,b\n" * 5 * number)
+    assert drafted("in")["day_rows"] == day_rows
+    assert [*sparkfit.plan("logs.toml", input="in").work.split_rows.values()] == splits
+
+
+def test_a_test_set_without_labels_is_named_and_not_read():
+    Path("in").mkdir()
+    Path("in/train.csv").write_text("click,site\n" + "0,a\n1,b\n" * 5)
+    Path("in/test.csv").write_text("id,site\n1,a\n2,b\n")
+    assert_finding(findings("inspect", "in", save="p.toml")[1], "input-ignored", "info", "test.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "categorical", "note"),
+    [
+        ("numbered-header.csv", "click", ["101", "102", "103", "204", "205", "301"], "'buy'"),
+        ("short-label.csv", "clk", ["user", "ad", "is_student"], ""),
+        ("epoch-column.csv", "click", ["userId", "itemId"], "'showTime'.* time"),
+        ("level-code.csv", "click", ["ad", "age_level", "shopping_level"], ""),
+        ("list-column.csv", "click", ["ad"], "'recent_items'.* list"),
+        ("presplit", "click", ["site", "slot"], r"day_rows = \[30, 30, 30\]"),
+    ],
+)
+def test_cases_from_public_data_sets(real_data, name, label, categorical, note):
+    roles = drafted(real_data / "reports/clicks" / name)["columns"]
+    assert (roles["label"], roles["categorical"]) == (label, categorical)
+    assert re.search(note, Path("logs.toml").read_text())

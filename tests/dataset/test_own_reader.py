@@ -65,7 +65,7 @@ def test_keys_are_xxh64(values):
 def test_any_cut_of_any_quoting_gives_the_same_rows(seed):
     rng, text = random.Random(seed), io.StringIO()
     separator, order = rng.choice(",;\t|"), rng.sample("yxc", 3)
-    letters = ['"', "\n", "\r\n", separator, "1", "é", "\ufeff"][seed % 3 :]
+    letters = ['"', "\n", "\r\n", separator, "2", "é", "\ufeff"][seed % 3 :]
     expected = [
         (rng.randint(0, 1), rng.random(), "".join(rng.choices(letters, k=rng.randrange(7))) or None)
         for _ in range(150)
@@ -79,8 +79,8 @@ def test_any_cut_of_any_quoting_gives_the_same_rows(seed):
     assert rows(path, rng.choice([13, 200, 10**6]), rng.choice([1, 90, 10**6])) == expected
 
 
-def test_a_value_that_looks_like_rows_is_never_read_as_rows():
-    value = "1,2,z\n" * 50
+def test_a_value_with_the_fields_of_rows_is_never_read_as_rows():
+    value = "a,2,z\n" * 50
     path = saved(f'y,x,c\n0,1,"{value}"\n0,1,b\n')
     assert rows(path) == [(0, 1, value), (0, 1, "b")]
     with pytest.raises(BadInput, match="gzip the file"):
@@ -101,6 +101,8 @@ def test_a_value_that_looks_like_rows_is_never_read_as_rows():
         "sep=,\n" + CLEAN,
         CLEAN.replace("y,x,c", '"y", x ,c'),
         CLEAN.replace("\n", ",\n"),
+        'y, x, c\n1, 0.5, a\n0, , "b,""c"""\n1, -2, \n0, 1e3, é\n',
+        'y,x,c\n1 , 0.5 , a \n0 ,  ,  "b,""c""" \n1 , -2 ,\n0 , 1e3 , é\n',
         CLEAN.replace("\n1,", "\nTRUE,").replace("\n0,", "\nfalse,"),
         CLEAN.replace("\n1,", "\n1.0,").replace("0,,", "0,NaN,"),
     ],
@@ -268,10 +270,24 @@ def test_rows_above_the_header_are_not_taken_for_a_title():
         rows(saved(f"0,1,a\n{CLEAN}"))
 
 
-def test_stray_quotes_do_not_silently_join_rows():
-    bad, text = [], 'y\tx\tc\n0\t1\t"red shoes\n1\t2\that\n0\t3\ttv 55"\n1\t4\t"a\nb"\n'
-    assert rows(saved(text), on_bad=bad.append) == [(1, 4, "a\nb")]
-    assert ["takes in the rows between" in each.cause for each in bad] == [True]
+@pytest.mark.parametrize("separator", ",\t;|")
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "between", [[], [""], ["1,2,hat"] * 50, ["no row", "  "], ['1,2,"a,b"'], ["1,2,a,b,c", "y,x,c"]]
+)
+def test_stray_quotes_never_join_rows_though_rows_may_be_skipped(separator, end, between):
+    lines = ["y,x,c", "1,0,a", '0,1,"red shoes', *between, 'true,3,tv 55"', "1,4,b", ""]
+    path = saved(end.join(lines).replace(",", separator))
+    for piece_bytes, block_bytes in ((10**9, 10**6), (10**9, 5), (20, 10**6)):
+        with pytest.raises(BadInput, match="a quote opens") as refusal:
+            rows(path, piece_bytes, block_bytes, on_bad=lambda row: None)
+        assert with_line_number(refusal.value.row).position == 3
+
+
+@pytest.mark.parametrize("value", ["a\nb", "12 High St,\nFlat 1, Leeds, UK", "a\n\n1,2\n"])
+def test_real_line_breaks_are_read(value):
+    assert rows(saved(f'y,x,c\n1,4,"{value}"\n0,1,b\n')) == [(1, 4, value), (0, 1, "b")]
+    assert rows(saved(f'c,x,y\n"{value}",4,1\nb,1,0\n')) == [(1, 4, value), (0, 1, "b")]
 
 
 def test_blocks_of_parquet_shrink_when_its_footer_hides_long_values():

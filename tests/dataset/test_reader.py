@@ -120,6 +120,8 @@ SAME = {
     "comment header": b"# " + text(header=NAMES),
     "comment header, no space": b"#" + text(separator=",", header=NAMES),
     "own names, sorted": alphabetical(series("clicked", "count_{}", "hash_{}")),
+    "names that read as hex": text(header=series("label", "if{}", "cf{}")),
+    "such names, sorted": alphabetical(series("label", "d{}", "cf{}")),
     "own suffixes, sorted": alphabetical(series("clicked", "count_{0}_{0:c}", "h{}", 97)),
     "own label, sorted": alphabetical(series("outcome", "z{}", "a{}_id", first=0)),
     "header with spaces": alphabetical(series("y", "n{}", "h{}")).replace(b"\t", b" ", 39),

@@ -136,11 +136,11 @@ class Logs:
         )
         return path
 
-    def write(self, folder, days, form):
+    def write(self, folder, days, form, month=3):
         """Each day is two files, whose columns are in an order of their own, beside one unused."""
         types = {"clicked": "bool", **self.dense, **self.categorical, "unused": "string"}
         for number, day in enumerate(days):
-            (home := folder / f"dt=2024-03-{number + 8:02}").mkdir(parents=True)
+            (home := folder / f"dt=2024-{month:02}-{number + 8:02}").mkdir(parents=True)
             for part, rows in enumerate((day[: len(day) // 3], day[len(day) // 3 :])):
                 records = [dict(zip(types, (y, *x, *c, "?,\n"), strict=True)) for y, x, c in rows]
                 names = self.rng.sample([*types], len(types))
@@ -167,6 +167,13 @@ class Logs:
             (value,) = struct.unpack(code, struct.pack(code, value))
         return value
 
+    def carried(self, days, holdout, frequency_limit):
+        """The counts that a run over these days hands on, for the values that it gives no id."""
+        rows = [row for day in days[: len(days) - holdout or 1] for row in day]
+        rows = rows[: len(rows) * 6 // 7] if len(days) == holdout else rows
+        columns = (Counter(map(str, values)) for values in zip(*(r[2] for r in rows), strict=True))
+        return [Counter({v: min(n, frequency_limit - 1) for v, n in c.items()}) for c in columns]
+
     def expected(
         self,
         days,
@@ -178,25 +185,31 @@ class Logs:
         holdout=1,
         max_ids=None,
         extend=False,
+        carried=None,
     ):
+        """`carried` has each column's counts from other days."""
         rows = [row for day in days for row in day]
+        train = sum(map(len, days[: len(days) - holdout]))
+        train = len(rows) * 6 // 7 if len(days) == holdout else train
         dictionaries, unseen = [], []
         for column in range(len(self.categorical)):
-            counts = Counter(str(row[2][column]) for row in rows if row[2][column] is not None)
+            values = [None if row[2][column] is None else str(row[2][column]) for row in rows]
+            counts = Counter(filter(None, values[:train]))
             old = earlier["dictionaries"][column] if earlier else []
+            for value in counts if carried else ():
+                counts[value] += carried[column][value]
             new = [v for v in counts.keys() - {*old} if counts[v] >= frequency_limit]
             new.sort(key=lambda value: (-counts[value], xxh64(value.encode())))
             kept = (old + (new if extend or not earlier else []))[: max_ids and max_ids - 1]
             dictionaries.append(kept)
-            unseen.append(sum(counts[v] for v in counts.keys() - {*kept}) / max(1, counts.total()))
+            present = list(filter(None, values))
+            unseen.append(sum(value not in kept for value in present) / max(1, len(present)))
         ids = [{value: n for n, value in enumerate(values, 1)} for values in dictionaries]
         encoded = [
             [int(label), *(self.dense_value(x, format) for x in dense)]
             + [0 if v is None else ids[c].get(str(v), 0) for c, v in enumerate(values)]
             for label, dense, values in rows
         ]
-        train = sum(map(len, days[: len(days) - holdout]))
-        train = len(rows) * 6 // 7 if len(days) == holdout else train
         middle = train + (len(rows) - train) // 2
         order = sorted(range(train), key=lambda n: shuffle_key(n, seed))
         splits = {"train": [encoded[n] for n in order]}

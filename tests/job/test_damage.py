@@ -151,8 +151,9 @@ def test_clicks_that_the_job_itself_loses_are_counted(job, monkeypatch):
     write = stages.Stages._write
 
     def lossy(*arguments):
-        (clicks, *with_ids), files = write(*arguments)
-        return [clicks - 23, *with_ids], files
+        counts, files = write(*arguments)
+        counts["train"][0] -= 23
+        return counts, files
 
     monkeypatch.setattr(stages.Stages, "_write", lossy)
     with pytest.raises(sparkfit.SparkfitError) as failure:

@@ -43,7 +43,7 @@ def actual(result, folder):
 def test_random_schemas_caps_and_extensions_match_the_oracle(run, tmp_path, backend, seed):
     logs = Logs.random(seed, dense=None if seed else 0)
     rng, profile = logs.rng, logs.profile(tmp_path / "logs.toml")
-    earlier, cap = None, rng.choice([None, 2, 20])
+    earlier, carried, cap = None, None, rng.choice([None, 2, 20])
     for step in range(2):
         days = logs.days(*(rng.randint(8, 900) for _ in range(rng.randint(1, 4))))
         options = {
@@ -56,7 +56,7 @@ def test_random_schemas_caps_and_extensions_match_the_oracle(run, tmp_path, back
         }
         before = oracle.contents(tmp_path / "out0", but=())
         result, output = run(
-            logs.write(tmp_path / f"logs{step}", days, rng.choice(["csv", "parquet"])),
+            logs.write(tmp_path / f"logs{step}", days, rng.choice(["csv", "parquet"]), 3 + step),
             f"out{step}",
             dataset=profile,
             backend=backend,
@@ -67,7 +67,8 @@ def test_random_schemas_caps_and_extensions_match_the_oracle(run, tmp_path, back
             },
             **options,
         )
-        earlier = logs.expected(days, earlier, **options)
+        earlier = logs.expected(days, earlier, **options, carried=carried)
+        carried = logs.carried(days, options["holdout"], options["frequency_limit"])
         assert actual(result, output) == earlier
     assert oracle.contents(tmp_path / "out0", but=()) == before
 
@@ -82,13 +83,18 @@ def test_keys_are_sparks_xxhash64(spark):
 def test_real_files_run_from_a_drafted_profile_and_map_back(run, real_data, name):
     source = real_data / "clicks" / f"{name}.csv"
     assert cli("inspect", source, save="logs.toml").exit_code == 0
-    data = sparkfit.load_output(run(source, dataset="logs.toml", frequency_limit=1)[1])
+    data = sparkfit.load_output(run(source, dataset="logs.toml")[1])
     ((labels, _, ids),) = data.batches("validation")
     with source.open() as file:
-        last = list(csv.DictReader(file))[-8:]
+        every = list(csv.DictReader(file))
+    trained, last = every[: len(every) * 6 // 7], every[-8:]
     assert labels.tolist() == [int(row["click"]) for row in last]
     for column, key in enumerate(data.categorical):
-        assert [data.dictionary(column)[n - 1] for n in ids[:, column]] == [r[key] for r in last]
+        values = [None, *data.dictionary(column)]
+        assert {*values[1:]} == {row[key] for row in trained}
+        assert [values[n] for n in ids[:, column]] == [
+            r[key] if r[key] in values else None for r in last
+        ]
 
 
 @pytest.fixture
@@ -163,7 +169,7 @@ def test_load_output_refuses_a_stray_part_and_a_damaged_dictionary(run, logs):
     _, output = run(**logs[1], format="parquet", frequency_limit=1)
     ends = output / "dictionaries/cat_0.ends"
     ends.write_bytes(bytes(ends.stat().st_size))
-    with pytest.raises(sparkfit.SparkfitError, match=r"cat_0\.ends does not fit"):
+    with pytest.raises(sparkfit.SparkfitError, match=r"cat_0\.ends does not match its checksum"):
         list(sparkfit.load_output(output).dictionary(0))
     shutil.copy(next(output.glob("test/*.parquet")), output / "train/extra.parquet")
     with pytest.raises(sparkfit.SparkfitError, match=r"extra\.parquet was not written"):
@@ -232,6 +238,6 @@ def test_what_does_not_fit_float16_is_set_aside_or_counted(run, tmp_path):
     result, _ = run("logs.csv", dataset="p.toml", skip_bad_rows=True, frequency_limit=1)
     assert result.skipped_rows == 1
     assert_finding(by_id(result.findings), "dense-vanished", "warning", 1)
-    (tmp_path / "next.csv").write_text("y,x,c\n1,2,7.0\n")
+    (tmp_path / "next.csv").write_text("y,x,c\n1,2,eight\n")
     result, _ = run("next.csv", "next", dataset="p.toml", dictionaries="out", holdout=0)
     assert_finding(by_id(result.findings), "values-unseen", "warning", "c 100.0%")

@@ -97,7 +97,7 @@ def test_one_more_day_is_announced_and_keeps_the_dictionaries(run, tmp_path, for
         format == 1
     )
     assert (events[0].stage, events[0].fraction) == ("ingest", 0)
-    splits = ("train", "test", "validation")
+    splits = ("train", "test", "validation", "blocks.crc32")
     assert oracle.contents(kept, but=()) == {
         name: content for name, content in before.items() if not str(name).startswith(splits)
     }

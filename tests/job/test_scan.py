@@ -43,7 +43,9 @@ def parsed(text):
 
 def scanned(spark, tmp_path, like, paths, split_bytes):
     """The rows of each file that is accepted, by its place among `paths`."""
-    job = Job(CRITEO, 1, 9, None, 0, "binary", False, 2**18, 0, split_bytes, True, tmp_path, None)
+    job = Job(
+        CRITEO, 1, True, 9, None, 0, "binary", False, 2**18, 0, split_bytes, True, tmp_path, None
+    )
     backend = SqlBackend(job, Tasks(spark.sparkContext, 2, lambda *_: None), spark)
     files = {
         n: InputFile(str(path), 0, path.stat().st_size, 0, like.encoding, like.layout, CRITEO)

@@ -35,7 +35,7 @@ def fits(plan):
         ({"disk": "1T"}, "sql", [True, True], ["--backend arrow"]),
         (TWO_DISKS, "arrow", [False, True], ["sql", "500 GiB"]),
         ({"disk": "600G"}, "arrow", [False, True], ["sql", "600 GiB"]),
-        ({"disk": "60G"}, "sql", [False, False], ["arrow", "514 GiB"]),
+        ({"disk": "60G"}, "sql", [False, False], ["arrow", "515 GiB"]),
     ],
 )
 def test_generate_writes_the_rapids_plan_unless_only_the_other_fits(disks, backend, fitting, facts):
@@ -66,7 +66,7 @@ def test_a_back_end_that_is_asked_for_is_written_and_warned_of_only_if_it_does_n
 def test_where_nvidias_job_lacks_room_the_built_in_one_is_named_if_it_fits():
     for disk, is_named in (("1T", True), ("100G", False)):
         found = by_id(sparkfit.plan(**TWO_T4, job="nvidia", disk=disk).findings)
-        assert bool(re.search("--job builtin.* 514 GiB", found["disk-small"]["fix"])) == is_named
+        assert bool(re.search("--job builtin.* 515 GiB", found["disk-small"]["fix"])) == is_named
 
 
 def test_the_readme_shows_what_its_command_prints():

@@ -71,7 +71,7 @@ def test_the_stated_range_is_from_the_fastest_disk_to_the_slowest(machine):
 def test_eight_small_disks_are_not_one_large_one():
     cluster = {"profile": "g4dn.xlarge", "nodes": 8, "backend": "arrow"}
     (line,) = disk_lines(**cluster)
-    assert "514 GiB of 116 GiB" in line and "shared" in line and "input is not counted" in line
+    assert "515 GiB of 116 GiB" in line and "shared" in line and "input is not counted" in line
     assert not any(each.fits for each in sparkfit.load_plan("sparkfit-bundle").alternatives)
     for command in (["generate"], ["dry-run", "--static"]):
         found = findings(*command, **cluster)[1]

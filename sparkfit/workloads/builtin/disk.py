@@ -25,6 +25,7 @@ SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the 
 # Derived: what a chunk takes beside its rows, once ingested and once encoded.
 CHUNK_INDEX, BUCKET_BOUNDS = 16 * KIB, 68 * KIB
 TEXT_OFFSET = 4
+BLOCK_CRCS = 4 / (16 * KIB)  # of the output's rows
 FILE_FLOOR = 64 * KIB  # derived: the files that describe a data set, and the job's records
 CODE = 3 * MIB // 2  # measured: the job's own archive, which Spark copies to scratch
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
@@ -47,7 +48,7 @@ def disk(conf: Conf, work: Work, cores: int) -> Disk:
     chunks, distinct = _chunks(work, chosen.chunk_rows)
     per_row = chunks * sum(distinct) / data.rows
     row = format_named(work.output_format).row_bytes(data.schema, work.cardinalities(), per_row)
-    output = (rows := data.rows * row) + _dictionaries(work) + FILE_FLOOR
+    output = (rows := data.rows * row * (1 + BLOCK_CRCS)) + _dictionaries(work) + FILE_FLOOR
     if work.engine == "sql":
         use = _sql(work, chosen.broadcast_bytes, rows)
     else:
@@ -75,15 +76,16 @@ def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:
 
 
 def _dictionaries(work: Work) -> int:
-    entry = 4 if work.clicks.schema.is_criteo else KEY + OFFSET
-    return sum(
-        n * (entry + text) for n, text in zip(work.entries, work.clicks.text_lengths, strict=True)
+    key, offset = (4, 0) if work.clicks.schema.is_criteo else (KEY, OFFSET)
+    return work.pending * key + sum(
+        n * (key + offset + text)
+        for n, text in zip(work.entries, work.clicks.text_lengths, strict=True)
     )
 
 
 def _earlier(work: Work) -> int:
-    """The dictionaries of --dictionaries, sorted by their keys."""
-    return sum(work.earlier_cardinalities) * (KEY + ID)
+    """The ids and pending values of --dictionaries, sorted by their keys."""
+    return (sum(work.earlier_cardinalities) + sum(work.earlier_pending)) * (KEY + ID)
 
 
 def _code_bytes(largest: int) -> int:
@@ -125,6 +127,7 @@ def _sql(work: Work, broadcast_bytes: int, written: float) -> _Use:
     join = rows * TAIL_CELL * knobs.partly_broadcast(work.entries, broadcast_bytes)
     stored = rows * row.ingested * (not is_scanned(work))
     shuffled, encoded, ranks = rows * SHUFFLED_ROW, rows * SORTED_ROW, _earlier(work)
+    ranks += work.pending * (KEY + ID)
     if not work.clicks.schema.is_criteo:
         # Texts are shuffled to count and to rank, and each result is as large as the dictionaries.
         shuffled, encoded = round(rows * (row.record + 2 * value_bytes(work))), rows * row.record

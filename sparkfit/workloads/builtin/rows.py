@@ -6,7 +6,7 @@ from sparkfit.dataset.model import is_worth_compiling
 from sparkfit.dataset.schema import CATEGORICAL, CRITEO
 from sparkfit.model.plan import Work
 from sparkfit.output import format_named
-from sparkfit.output.layout import id_bytes
+from sparkfit.output.layout import id_bytes, kept_bytes
 from sparkfit.units import MIB
 from sparkfit.workloads.builtin.knobs import VALUE_CELL, Knobs, block_row
 from sparkfit.workloads.joins import GPU_ROW
@@ -38,7 +38,7 @@ class RowCosts:
     """Bytes for one row, unless it says otherwise."""
 
     worker: int
-    dense: int  # its finished dense values
+    dense: int  # its finished dense values, and its kept ones
     record: int  # encoded, with its shuffle key
     ingested: int
     heap: int
@@ -69,6 +69,7 @@ def value_bytes(work: Work) -> float:
 def row_costs(work: Work) -> RowCosts:
     schema, is_half = work.clicks.schema, format_named(work.output_format).DENSE_DTYPE == "float16"
     dense = len(schema.dense) * (2 if is_half else 4)
+    dense += kept_bytes(schema)  # which travel as the dense values do
     record = KEY + 1 + dense + sum(map(id_bytes, work.cardinalities()))
     return (_criteo if schema.is_criteo else _own)(work, dense, record)
 
@@ -97,6 +98,6 @@ def _own(work: Work, dense: int, record: int) -> RowCosts:
         ingested=1 + dense + round(value_bytes(work)) + sum(map(id_bytes, data.cardinalities(1))),
         heap=HEAP_ROW * (HEAP_FIELDS + dense // 8 + columns) // (HEAP_FIELDS + CATEGORICAL),
         gpu=2 * GPU_ROW * columns // CATEGORICAL + dense,  # with a key and a column for a cell
-        time=(1 + len(data.schema.dense) + TEXT_SLOWDOWN * columns) / len(CRITEO.names),
+        time=(fields + (TEXT_SLOWDOWN - 1) * columns) / len(CRITEO.names),
         pages=fields * min(COLUMN_PAGES, data.rows * PAGE_CELL) * (data.encoding == "parquet"),
     )

@@ -1,0 +1,86 @@
+"""A CRC-32 for every 16 KiB of a data set's rows, so that any part can be checked as it is read.
+
+They are in one file, as little-endian uint32: those of each file of rows, in the order of names.
+"""
+
+from collections.abc import Mapping
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from sparkfit.checksums import checksum, crc32
+from sparkfit.output.layout import BLOCK_CRCS, Array, holds_rows, windows
+from sparkfit.output.writing import write_at
+from sparkfit.units import KIB, ceil_div
+
+BLOCK = 16 * KIB
+_BLOCKS_AT_ONCE = 64
+
+
+def first_blocks(sizes: Mapping[str, int]) -> dict[str, int]:
+    """For each file of rows among these, the place of its first CRC."""
+    names = sorted(name for name in sizes if holds_rows(name) and name != BLOCK_CRCS)
+    firsts = accumulate((ceil_div(sizes[name], BLOCK) for name in names), initial=0)
+    return dict(zip(names, firsts, strict=False))
+
+
+def record(table: Path, first: int, path: Path, offsets: range) -> None:
+    """Write the CRCs of the blocks that hold these bytes of a file. This runs inside tasks."""
+    blocks = range(offsets.start // BLOCK, ceil_div(offsets.stop, BLOCK))
+    crcs = []
+    with path.open("rb") as file:
+        file.seek(blocks.start * BLOCK)
+        for window in windows(len(blocks), _BLOCKS_AT_ONCE):
+            crcs += _crcs(file.read((window.stop - window.start) * BLOCK))
+    write_at(table, [(4 * (first + blocks.start), np.array(crcs, "<u4"))])
+
+
+def _crcs(data: bytes) -> list[int]:
+    view = memoryview(data)
+    return [crc32(view[start : start + BLOCK]) for start in range(0, len(view), BLOCK)]
+
+
+class CheckedFiles:
+    """Reads a data set's files, and raises ValueError for any bytes that are not as written."""
+
+    def __init__(self, folder: Path, sizes: Mapping[str, int], crcs: Mapping[str, int]) -> None:
+        self.folder, self.sizes = folder, sizes
+        self._first = first_blocks(sizes) if BLOCK_CRCS in sizes else {}
+        self._unchecked = dict(crcs)  # Format 1 has no checksums.
+
+    def check(self, name: str) -> None:
+        """Check a whole file, unless that was done."""
+        if name in self._unchecked and checksum(self.folder / name) != self._unchecked[name]:
+            raise ValueError(f"{self.folder / name} does not match its checksum")
+        self._unchecked.pop(name, None)
+
+    def read(self, name: str, start: int, stop: int) -> Array:
+        blocks = range(start // BLOCK, ceil_div(stop, BLOCK))
+        skipped = blocks.start * BLOCK
+        data = self._bytes(name, skipped, min(blocks.stop * BLOCK, self.sizes[name]))
+        if name not in self._first:  # Formats 2 and 3 have only the checksums of whole files.
+            self.check(name)
+        else:
+            first = self._first[name]
+            crcs = self._bytes(BLOCK_CRCS, 4 * (first + blocks.start), 4 * (first + blocks.stop))
+            if _crcs(data) != np.frombuffer(crcs, "<u4").tolist():
+                raise ValueError(
+                    f"{self.folder / name} does not match its checksums in {BLOCK_CRCS}"
+                )
+        return np.frombuffer(data, np.uint8, stop - start, start - skipped)
+
+    def rows(self, name: str, dtype: str, width: int, rows: range, header: int = 0) -> Array:
+        """Read rows of `width` values from after the header."""
+        if not width:
+            return np.empty((len(rows), 0), dtype)
+        size = width * np.dtype(dtype).itemsize
+        data = self.read(name, header + rows.start * size, header + rows.stop * size)
+        return data.view(dtype).reshape(len(rows), width)
+
+    def _bytes(self, name: str, start: int, stop: int) -> bytes:
+        with open(f"{self.folder}/{name}", "rb") as file:  # noqa: PTH123 - which is twice as quick
+            file.seek(start)
+            if len(data := file.read(stop - start)) < stop - start:
+                raise ValueError(f"{file.name} is cut short")
+        return data
