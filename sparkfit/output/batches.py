@@ -7,7 +7,7 @@ that is enough. Each rank takes an equal run of the resulting order.
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from operator import index
 from typing import Any, NamedTuple
@@ -21,6 +21,9 @@ from sparkfit.units import ceil_div
 
 Batch = tuple[Any, ...]  # labels, dense values and ids, and the kept columns if any were asked for
 
+# Measured: looking a float16 up takes half the time of converting it.
+_HALVES = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
 
 class _Block(NamedTuple):
     stretch: int  # its place in the order
@@ -28,6 +31,27 @@ class _Block(NamedTuple):
     arrays: Sequence[Array]
     order: "Array | None"
     rest: Iterator[Sequence[Array]]  # the stretch's later blocks
+
+
+@lru_cache(4)
+def _order(seed: int, length: int) -> Array:
+    """Blocks of one length share their order, as drawing it takes longer than applying it."""
+    return np.random.default_rng(seed).permutation(length)
+
+
+def _copy(source: Array, rows: "slice | Array", target: Array) -> None:
+    """`take` is quickest with a target and a mode that checks nothing."""
+    if isinstance(rows, slice):
+        source = source[rows]
+    elif source.dtype == target.dtype:
+        source.take(rows, 0, target, "clip")
+        return
+    else:
+        source = source.take(rows, 0, mode="clip")
+    if source.dtype == np.float16:
+        _HALVES.take(source.view(np.uint16), out=target, mode="clip")
+    else:
+        target[:] = source
 
 
 class Batches:
@@ -52,8 +76,7 @@ class Batches:
         self._rows, self._seed, self._keep = rows, seed, keep
         self._stretches = self._format.stretches(files.sizes, shape, split)
         if seed is not None:
-            order = np.random.default_rng([seed]).permutation(len(self._stretches))
-            self._stretches = [self._stretches[n] for n in order]
+            self._stretches = [self._stretches[n] for n in _order(seed, len(self._stretches))]
         self._starts = list(accumulate(map(len, self._stretches), initial=0))
         (rank, ranks), total = share, shape.rows[split]
         self._own = range(total * rank // ranks, total * (rank + 1) // ranks)
@@ -92,11 +115,9 @@ class Batches:
             block = self._block_at(at)
             end = min(stop, block.rows.stop)
             wanted = slice(at - block.rows.start, end - block.rows.start)
+            rows = wanted if block.order is None else block.order[wanted]
             for target, source in zip(batch, block.arrays, strict=True):
-                rows = (
-                    source[wanted] if block.order is None else source.take(block.order[wanted], 0)
-                )
-                target[at - first : end - first] = rows
+                _copy(source, rows, target[at - first : end - first])
             at = end
         if self._keep is None:
             return tuple(batch)
@@ -129,9 +150,8 @@ class Batches:
                 arrays = next(block.rest)
             except (OSError, ValueError, StopIteration) as error:
                 raise cannot_read(self._files.folder, error) from None
-            rows, order = range(block.rows.stop, block.rows.stop + len(arrays[0])), None
-            if self._seed is not None:
-                order = np.random.default_rng([self._seed, 1 + rows.start]).permutation(len(rows))
+            rows = range(block.rows.stop, block.rows.stop + len(arrays[0]))
+            order = None if self._seed is None else _order(self._seed, len(rows))
             block = _Block(stretch, rows, arrays, order, block.rest)
         self._block = block
         return block

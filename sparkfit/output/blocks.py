@@ -3,6 +3,7 @@
 They are in one file, as little-endian uint32: those of each file of rows, in the order of names.
 """
 
+import os
 from collections.abc import Mapping
 from itertools import accumulate
 from pathlib import Path
@@ -32,13 +33,12 @@ def record(table: Path, first: int, path: Path, offsets: range) -> None:
     with path.open("rb") as file:
         file.seek(blocks.start * BLOCK)
         for window in windows(len(blocks), _BLOCKS_AT_ONCE):
-            crcs += _crcs(file.read((window.stop - window.start) * BLOCK))
+            crcs += _crcs(memoryview(file.read((window.stop - window.start) * BLOCK)))
     write_at(table, [(4 * (first + blocks.start), np.array(crcs, "<u4"))])
 
 
-def _crcs(data: bytes) -> list[int]:
-    view = memoryview(data)
-    return [crc32(view[start : start + BLOCK]) for start in range(0, len(view), BLOCK)]
+def _crcs(data: memoryview) -> list[int]:
+    return [crc32(data[start : start + BLOCK]) for start in range(0, len(data), BLOCK)]
 
 
 class CheckedFiles:
@@ -64,11 +64,11 @@ class CheckedFiles:
         else:
             first = self._first[name]
             crcs = self._bytes(BLOCK_CRCS, 4 * (first + blocks.start), 4 * (first + blocks.stop))
-            if _crcs(data) != np.frombuffer(crcs, "<u4").tolist():
+            if _crcs(data.data) != crcs.view("<u4").tolist():
                 raise ValueError(
                     f"{self.folder / name} does not match its checksums in {BLOCK_CRCS}"
                 )
-        return np.frombuffer(data, np.uint8, stop - start, start - skipped)
+        return data[start - skipped : stop - skipped]
 
     def rows(self, name: str, dtype: str, width: int, rows: range, header: int = 0) -> Array:
         """Read rows of `width` values from after the header."""
@@ -78,9 +78,14 @@ class CheckedFiles:
         data = self.read(name, header + rows.start * size, header + rows.stop * size)
         return data.view(dtype).reshape(len(rows), width)
 
-    def _bytes(self, name: str, start: int, stop: int) -> bytes:
-        with open(f"{self.folder}/{name}", "rb") as file:  # noqa: PTH123 - which is twice as quick
-            file.seek(start)
-            if len(data := file.read(stop - start)) < stop - start:
-                raise ValueError(f"{file.name} is cut short")
+    def _bytes(self, name: str, start: int, stop: int) -> Array:
+        data, descriptor = (
+            np.empty(stop - start, np.uint8),
+            os.open(f"{self.folder}/{name}", os.O_RDONLY),
+        )
+        try:
+            if os.preadv(descriptor, [data.data], start) < len(data):
+                raise ValueError(f"{self.folder / name} is cut short")
+        finally:
+            os.close(descriptor)
         return data

@@ -16,7 +16,7 @@ from sparkfit.findings import Finding
 from sparkfit.output import layout, raw
 from sparkfit.output.layout import Array, Check, Checks, DataFile, Encoded, Shape, Splits
 from sparkfit.output.writing import write_span
-from sparkfit.units import MIB
+from sparkfit.units import MIB, ceil_div
 
 if TYPE_CHECKING:
     from sparkfit.output.blocks import CheckedFiles
@@ -116,15 +116,15 @@ def read(
     files: "CheckedFiles", shape: Shape, split: str, rows: range, kept: Sequence[int]
 ) -> Iterator[Sequence[Array]]:
     day, first, held = next(each for each in _days(shape.rows, split) if rows.start in each[2])
-    own, kinds = (
-        range(first + rows.start - held.start, first + rows.stop - held.start),
-        _kinds(shape),
-    )
-    labels, dense, ids, *carried = (
-        files.rows(_name(day, kind), *kinds[kind], own, _HEADER_BYTES)
-        for kind in (*_TYPES, *(f"keep_{column}" for column in kept))
-    )
-    yield labels.ravel(), dense, ids, *(column.ravel() for column in carried)
+    own = range(first + rows.start - held.start, first + rows.stop - held.start)
+    kinds, wanted = _kinds(shape), [*_TYPES, *(f"keep_{column}" for column in kept)]
+    # These rows are wide, and are checked and shuffled faster while they are in the CPU's cache.
+    for window in layout.windows(len(own), ceil_div(shape.block_rows, 3)):
+        labels, dense, ids, *carried = (
+            files.rows(_name(day, kind), *kinds[kind], own[window], _HEADER_BYTES)
+            for kind in wanted
+        )
+        yield labels.ravel(), dense, ids, *(column.ravel() for column in carried)
 
 
 def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None:

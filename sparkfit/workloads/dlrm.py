@@ -25,7 +25,7 @@ def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
             "torchrec-columns",
             f"TorchRec's Criteo loader takes {CATEGORICAL} categorical columns, not {columns}.",
             "TorchRec's models take any number. Feed them from `sparkfit.load_output`, as "
-            "docs/own-logs.md shows.",
+            "docs/training.md shows.",
         )
     if dataset.estimated or limit not in dataset.known_cardinalities:
         yield Finding.info(

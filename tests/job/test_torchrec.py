@@ -95,10 +95,9 @@ def test_torchrec_trains_on_real_rows_and_converts_day_23_alike(torchrec_python,
         assert Path(f"{kind}.npy").read_bytes() == (output / f"day_23_{kind}.npy").read_bytes()
 
 
-@pytest.mark.parametrize("model", ["torch.nn.Linear", "DLRM"])
-def test_the_training_loops_of_the_docs(torchrec_python, written, model):
-    page = (Path(__file__).parents[2] / "docs/own-logs.md").read_text()
-    (loop,) = [each for each in re.findall(r"(?s)```python\n(.*?)```", page) if model in each]
+def test_the_training_loop_of_the_docs(torchrec_python, written):
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    (loop,) = [each for each in re.findall(r"(?s)```python\n(.*?)```", page) if "DLRM" in each]
     Path("out").symlink_to(written[1])
     trained = call(torchrec_python, "-c", f"{loop}\nprint(loss.item())")
     assert trained.returncode == 0, trained.stderr
