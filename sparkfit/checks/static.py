@@ -217,10 +217,10 @@ def check_input(setup: Setup) -> Iterator[Finding]:
             now, then, told = tables.stored_bytes, work.own.tables.stored_bytes, human
         else:
             holdout, skips = (work.holdout, work.skip_bad_rows) if work else (1, False)
-            kept = setup.paths.dictionaries
-            kept = kept if kept and Path(kept).exists() else None  # The pre-flight reports that.
+            earlier = setup.paths.dictionaries  # If they are missing, the pre-flight says so.
+            earlier = earlier if earlier and Path(earlier).exists() else None
             dataset, findings = read_input(
-                path, job, setup.schema, holdout, skips, GLANCE_ROWS, kept
+                path, job, setup.schema, holdout, skips, GLANCE_ROWS, earlier
             )
             now, then, told = dataset.rows, work.clicks.rows if work else 0, _rows
     except UsageError as error:

@@ -16,19 +16,15 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-_SUFFIXES = r"(?:\.(?:txt|tsv|csv|gz|gzip|parquet|pq|snappy|zstd|c\d{3}|bz2|xz|zst|zip))*"
-_DAY = re.compile(rf"(?i)day[_=-]?(\d{{4}}-\d\d-\d\d|\d{{1,6}}){_SUFFIXES}")
+SUFFIXES = r"(?:\.(?:txt|tsv|csv|gz|gzip|parquet|pq|snappy|zstd|c\d{3}|bz2|xz|zst|zip))*"
+DAY = re.compile(rf"(?i)day[_=-]?(\d{{4}}-\d\d-\d\d|\d{{1,6}}){SUFFIXES}")
 # A folder of a partitioned table, a date in its value, and what can only be meant as one.
-_PARTITION = re.compile(r"[^=]+=.*")
+PARTITION = re.compile(r"[^=]+=.*")
 _DATE = re.compile(
     r"((?:19|20)\d\d)(?:[-_/.](\d\d?)[-_/.](\d\d?)|(0\d|1[0-2])([0-3]\d)(?:\d\d)?)(?!\d)"
 )
 _LIKE_A_DATE = re.compile(r"(?i)(?:dt|ds|date)=.*|[^=]+=\d+[-_/.]\d+[-_/.]\d+")
-_DATE_KEYS = (("year", "yyyy", "yr", "y"), ("month", "mon", "mm", "m"), ("day", "dd", "d"))
-_SPLIT = re.compile(
-    r"(?i)(?:[^=]+[=_.-])?(?:(train|training)|(test|testing)|(val|valid|validation|dev|eval))"
-    rf"(?:[_-](?:set|data))?{_SUFFIXES}"
-)
+DATE_KEYS = (("year", "yyyy", "yr", "y"), ("month", "mon", "mm", "m"), ("day", "dd", "d"))
 _NOT_DATA = re.compile(r"(?i)[._].*|(readme|licen[sc]e|md5sum|sha\d+sum).*|.*\.(md|json|md5|sh|py)")
 _LIKE_A_DAY = re.compile(r"(?i)(?<![a-z])day[ _=.-]?(\d{4}-\d\d-\d\d|\d+)")
 # These may be named after a day, and never hold its rows: checksums, and the metadata of macOS,
@@ -52,7 +48,7 @@ class DaysError(ValueError):
 
 
 def is_day(path: Path) -> bool:
-    return _DAY.fullmatch(path.name) is not None
+    return DAY.fullmatch(path.name) is not None
 
 
 def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[Path]]:
@@ -88,41 +84,6 @@ def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[P
     return days, left_out
 
 
-def find_splits(folder: Path) -> tuple[Path, list[Path], list[Path]]:
-    """Return a split folder's train part, its test and validation parts, and its other entries.
-
-    Any other input is all its own train part.
-    """
-    entries = _entries(folder) if folder.is_dir() else []
-    matches = [(_SPLIT.fullmatch(entry.name), entry) for entry in entries]
-    splits = [[entry for match, entry in matches if match and match[n]] for n in (1, 2, 3)]
-    if not (splits[0] and any(splits[1:])) or any(map(is_day, entries)):
-        return folder, [], []
-    for named in splits:
-        if len(named) > 1:
-            raise DaysError(
-                f"{folder} holds both {named[0].name} and {named[1].name}, which are named for the "
-                "same split. Move one of them away."
-            )
-    return splits[0][0], splits[1] + splits[2], [entry for match, entry in matches if not match]
-
-
-def place_of(path: Path) -> str:
-    """Say what a file is a part of, wherever the logs are: "2024-01-31/dt=2024-01-31/hour=05".
-
-    First comes the date in its path, if there is one. Then come the key=value folders that hold it,
-    and a name such as day_3.
-    """
-    names = list(takewhile(_PARTITION.fullmatch, path.parts[-2::-1]))[::-1]
-    number = _date_of(path.parent, list(map(unquote, names)))
-    for match in filter(None, map(_DAY.fullmatch, path.parts[-2:])):
-        if "-" in match[1]:
-            number = _number(path, match[1])
-        elif "=" not in match[0]:
-            names.append(f"day_{int(match[1])}")
-    return "/".join([date.fromordinal(number).isoformat() if number else "", *names])
-
-
 def _unread_day(entry: Path, proper: Path, is_taken: bool) -> str:
     if entry.suffix in _UNFINISHED:
         fix = "It is an unfinished download: let that finish, or move it away."
@@ -152,7 +113,7 @@ def _unfinished(mark: Path) -> DaysError:
 def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[Path]]:
     if not folder.is_dir():
         return [(_day_number(folder), [folder])], []
-    entries = _entries(folder)
+    entries = data_entries(folder)
     numbered: dict[int, Path] = {}
     for entry in entries:
         number = _day_number(entry)
@@ -166,7 +127,7 @@ def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], lis
             [(n, _all_parts(e) if e.is_dir() else [e]) for n, e in sorted(numbered.items())],
             [entry for entry in entries if entry not in numbered.values()],
         )
-    train = [e for e in entries if re.fullmatch(f"(?i)train{_SUFFIXES}", e.name) and e.is_file()]
+    train = [e for e in entries if re.fullmatch(f"(?i)train{SUFFIXES}", e.name) and e.is_file()]
     if len(train) == 1:
         return [(None, train)], [entry for entry in entries if entry not in train]
     if folder / "data" in entries and (folder / "data").is_dir():  # Hugging Face's repository
@@ -181,12 +142,12 @@ def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], lis
 
 
 def _is_partition(entry: Path) -> bool:
-    return _PARTITION.fullmatch(entry.name) is not None and entry.is_dir()
+    return PARTITION.fullmatch(entry.name) is not None and entry.is_dir()
 
 
 def _all_parts(folder: Path) -> list[Path]:
     """List the files in a folder, or in the key=value folders below it."""
-    entries = _entries(folder)
+    entries = data_entries(folder)
     if _is_partition(folder) and re.match(_COPY, folder.name):
         raise DaysError(
             f"{folder} looks like a copy, whose rows would be read twice. Move it away."
@@ -198,13 +159,13 @@ def _all_parts(folder: Path) -> list[Path]:
 
 
 def _by_date(folder: Path, files: list[Path]) -> list[tuple[int | None, list[Path]]]:
-    above = list(takewhile(_PARTITION.fullmatch, reversed(folder.absolute().parts)))
+    above = list(takewhile(PARTITION.fullmatch, reversed(folder.absolute().parts)))
     days: dict[int | None, list[Path]] = {}
     unread = set()
     for file in files:
         names = [unquote(name) for name in file.parent.relative_to(folder).parts]
         # The input may itself be a partition, as year=2024 is.
-        number = _date_of(file.parent, names) or _date_of(file.parent, [*above, *names])
+        number = date_of(file.parent, names) or date_of(file.parent, [*above, *names])
         days.setdefault(number, []).append(file)
         unread |= set() if number else set(filter(_LIKE_A_DATE.fullmatch, names))
     if None in days and (len(days) > 1 or len(unread) > 1):
@@ -215,10 +176,10 @@ def _by_date(folder: Path, files: list[Path]) -> list[tuple[int | None, list[Pat
     return sorted(days.items(), key=lambda item: item[0] or 0)
 
 
-def _date_of(path: Path, partitions: list[str]) -> int | None:
+def date_of(path: Path, partitions: list[str]) -> int | None:
     """Return the number of the day that these key=value folders name, if they name one."""
     values = dict(name.lower().split("=", 1) for name in partitions)
-    parts = (values[key] for keys in _DATE_KEYS for key in keys if key in values)
+    parts = (values[key] for keys in DATE_KEYS for key in keys if key in values)
     values["year, month and day"], dates = "-".join(parts), {}
     for key, value in values.items():
         match = _DATE.match(value)
@@ -250,7 +211,7 @@ def _refuse_unsettled(folder: Path) -> None:
 def _parts(folder: Path) -> list[Path]:
     """List the files of one day: a single file, or the parts that Spark or Arrow wrote."""
     # A folder with nothing to read in it may be the one that was made for the output.
-    entries = [entry for entry in _entries(folder) if not _is_hollow(entry)]
+    entries = [entry for entry in data_entries(folder) if not _is_hollow(entry)]
     if not entries:
         raise DaysError(f"{folder} holds no data. Check the path, or download it again.")
     _refuse_unsettled(folder)
@@ -266,7 +227,7 @@ def _parts(folder: Path) -> list[Path]:
                 f"{folder} holds both {entry.stem} and {entry.name}, so those rows may be read "
                 "twice. Move one of them away."
             )
-    stems = {re.sub(f"{_SUFFIXES}$", "", entry.name) for entry in entries}
+    stems = {re.sub(f"{SUFFIXES}$", "", entry.name) for entry in entries}
     are_files = len(stems) == len(entries) and not any(entry.is_dir() for entry in entries)
     # In a table's folder every writer has its own way to name the parts.
     in_table = _is_partition(folder) and not any(re.match(_COPY, stem) for stem in stems)
@@ -287,7 +248,7 @@ def _listed(folder: Path) -> list[Path]:
     return [e for e in entries if not any(os.access(e / mark, os.F_OK) for mark in _OUTPUT_MARKS)]
 
 
-def _entries(folder: Path) -> list[Path]:
+def data_entries(folder: Path) -> list[Path]:
     """List the entries that may be data."""
     return [entry for entry in _listed(folder) if not _is_beside_data(entry.name)]
 
@@ -297,11 +258,11 @@ def _is_beside_data(name: str) -> bool:
 
 
 def _is_hollow(entry: Path) -> bool:
-    return entry.is_dir() and not entry.is_symlink() and all(map(_is_hollow, _entries(entry)))
+    return entry.is_dir() and not entry.is_symlink() and all(map(_is_hollow, data_entries(entry)))
 
 
 def _day_number(path: Path) -> int | None:
-    match = _DAY.fullmatch(path.name)
+    match = DAY.fullmatch(path.name)
     return _number(path, match[1]) if match else None
 
 

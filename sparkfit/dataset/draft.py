@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 import tomli_w
 
 from sparkfit.dataset import own_csv, own_layout
-from sparkfit.dataset.days import find_days, find_splits
 from sparkfit.dataset.inspection import Inspection, inspect
 from sparkfit.dataset.layout import NoRows
 from sparkfit.dataset.pieces import Piece
@@ -18,6 +17,7 @@ from sparkfit.dataset.roles import guess
 from sparkfit.dataset.rows import BadInput, with_line_number
 from sparkfit.dataset.schema import CRITEO
 from sparkfit.dataset.source import InputFile, reading
+from sparkfit.dataset.split_folders import split_days
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.units import MIB
@@ -32,7 +32,7 @@ def draft(path: str, label: str | None = None) -> Inspection:
         with suppress(UsageError):
             return inspect(path)
     with reading(path) as root:
-        schema, left_out = guess(*_sample(find_splits(root)[0]), label)
+        schema, left_out = guess(*_sample(root), label)
     found = inspect(path, schema=schema)
     notes = (
         Finding.info("column-left-out", f"{n!r} is left out: {why}.") for n, why in left_out.items()
@@ -42,7 +42,7 @@ def draft(path: str, label: str | None = None) -> Inspection:
 
 def _sample(root: Path) -> tuple[Path, dict[str, pa.Array]]:
     """The first rows of the last file that has any, as the newest columns are the ones in use."""
-    for path in (path for _, files in reversed(find_days(root)[0]) for path in files):
+    for path in (path for _, files in reversed(split_days(root, None).train) for path in files):
         try:
             encoding, layout = own_layout.sniff(path, None)
             if encoding == "parquet":

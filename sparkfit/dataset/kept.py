@@ -12,7 +12,8 @@ from sparkfit.dataset import cells
 from sparkfit.dataset.kept_types import EXACT, LARGE, kinds, mixed, rounded
 from sparkfit.errors import UsageError
 
-_TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?$"  # ISO 8601
+# ISO 8601, or the form in which BigQuery exports it.
+_TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| UTC|[-+]\d\d(:?\d\d)?)?)?$"
 
 
 def invalid(column: pa.Array) -> NDArray[np.bool_]:
@@ -47,7 +48,9 @@ def _from_text(name: str, texts: pa.Array) -> pa.Array:
     if not np.isnan(floats).any():
         with suppress(pa.ArrowInvalid):
             return texts.cast(pa.int64())
-    if pc.any(pc.match_substring_regex(texts.filter(abs(floats) >= EXACT), r"^[-+]?\d+$")).as_py():
+    if pc.any(
+        pc.match_substring_regex(texts.filter(abs(floats) >= EXACT), r"^[-+]?\d+(\.0*)?$")
+    ).as_py():
         raise rounded(name)
     return pa.array(floats)
 
@@ -55,11 +58,11 @@ def _from_text(name: str, texts: pa.Array) -> pa.Array:
 def _times(name: str, texts: pa.Array) -> pa.Array:
     """A time without a zone is taken as UTC, so it stays as it was written."""
     texts = pc.replace_substring_regex(texts, r"^(.{10})$", r"\1T00:00")
-    texts = pc.replace_substring_regex(texts, r"^(.{11}[\d:.]+)$", r"\1Z")
+    texts = pc.replace_substring_regex(texts, r"^(.{11}[\d:.]+)( UTC)?$", r"\1Z")
     try:
         has_nanoseconds = pc.any(pc.match_substring_regex(texts, r"\.\d{7}")).as_py()
         return texts.cast(pa.timestamp("ns" if has_nanoseconds else "us", "UTC"))
     except pa.ArrowInvalid as error:
         raise UsageError(
-            f"The kept column {name!r} has a wrong time ({error}). Correct it."
+            f"The kept column {name!r} has a time that cannot be read ({error}). Correct it."
         ) from None

@@ -42,13 +42,21 @@ def common_type(name: str, found: Iterable[str]) -> str:
     return common.name
 
 
-def converted(values: _Array, dtype: str) -> _Array:
-    return np.full(len(values), None, dtype) if _EMPTY in kinds(values) else values.astype(dtype)
+def converted(name: str, values: _Array, dtype: str) -> _Array:
+    if _EMPTY in kinds(values):
+        return np.full(len(values), None, dtype)
+    result = values.astype(dtype)
+    if not np.array_equal(result.astype(values.dtype), values, equal_nan=True):
+        raise UsageError(
+            f"The kept column {name!r} has times in nanoseconds beside one outside the years 1678"
+            " to 2262, which those cannot hold. Save it in microseconds."
+        )
+    return result
 
 
 def joined(name: str, blocks: Sequence[_Array]) -> _Array:
     dtype = common_type(name, (kind for each in blocks for kind in kinds(each)))
-    return np.concatenate([converted(each, dtype) for each in blocks])
+    return np.concatenate([converted(name, each, dtype) for each in blocks])
 
 
 def mixed(name: str) -> UsageError:
@@ -58,5 +66,5 @@ def mixed(name: str) -> UsageError:
 def rounded(name: str) -> UsageError:
     return UsageError(
         f"The kept column {name!r} has integers past 2^53, which floats would round, and values"
-        " that only floats can hold. Save it as integers of 64 bits, with none missing."
+        " that only floats can hold. Save it as int64, with none missing."
     )

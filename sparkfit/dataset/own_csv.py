@@ -32,7 +32,6 @@ from sparkfit.dataset.rows import BadInput, BadRow
 _Locate = Callable[[int, str, bytes], BadRow]  # from an offset in the text, a cause and the row
 
 _ROWS_AS_PROOF = 8
-_LABELS = (b"0", b"1", b"0.0", b"1.0", b"false", b"true")
 _PARSE_BYTES = 2**19  # measured: Arrow is twice as fast on text that fits in the CPU's cache
 
 
@@ -151,7 +150,7 @@ def _refuse_joined_rows(text: bytes, bounds: list[int], layout: Layout, locate: 
             return False
         # A value may hold separators too, so the label is sought from both ends.
         places = (label, label - layout.fields)
-        return any(cells[at].strip(b' \t"').lower() in _LABELS for at in places)
+        return any(_is_label(cells[at].strip(b' \t"').lower()) for at in places)
 
     with_lf = text.replace(b"\r\n", b" \n").replace(b"\r", b"\n") if b"\r" in text else text
     breaks = np.flatnonzero(np.frombuffer(with_lf, np.uint8) == ord("\n"))
@@ -164,6 +163,12 @@ def _refuse_joined_rows(text: bytes, bounds: list[int], layout: Layout, locate: 
                 " If these lines are one value, save the file as Parquet."
             )
             raise BadInput(replace(locate(bounds[index], cause, b""), fix=fix))
+
+
+def _is_label(cell: bytes) -> bool:
+    with suppress(ValueError):
+        return float(cell) in (0, 1)
+    return cell in (b"true", b"false")
 
 
 def _row_start(file: BufferedIOBase, offset: int, layout: Layout, grammar: _Grammar) -> int:

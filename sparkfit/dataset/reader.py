@@ -227,6 +227,7 @@ def _parquet(
             buffer_size=MIB // 16,
             pre_buffer=False,
             page_checksum_verification=True,
+            coerce_int96_timestamp_unit="us",  # as Spark writes them. In nanoseconds, 9999 wraps.
         )
         batch_rows = ceil_div(chunk_bytes, layout.row_bytes)
         first_rows = batch_rows if schema.is_criteo else min(batch_rows, _PROBE_ROWS)

@@ -16,7 +16,7 @@ from sparkfit.dataset.schema import MAX_CATEGORICAL, MAX_DENSE, Schema
 from sparkfit.errors import UsageError, unknown
 
 _MOSTLY = 0.9  # assumed: the other cells of such a column are bad rows
-_OFTEN = 0.1  # assumed: many rows of a list have only one item, and many numbers no comma
+_OFTEN = 0.02  # assumed: many rows of a list have only one item, and many numbers no comma
 
 # Patterns for names, in lower case with _ between the words. Labels are in order of preference.
 _CLICK = "click(ed)?|clk"
@@ -25,7 +25,10 @@ _OUTCOME = (
     rf"(.*_)?(label|{_CLICK}|n(o|on)clk|conv|conversion|converted|purchased?|buy|bought|cart"
     r"|order(ed)?|liked?|install(ed)?|target)\d*(_.*)?"
 )
-_WEIGHT = r"(.*_)?(weights?|wt|propensity|importance|(sample|sampling)_(rate|prob))(_.*)?|w"
+_WEIGHT = (
+    r"w|(.*_)?(weights?|wt|propensity|pscore|ipw|ips|importance|(sample|sampling)_(rate|prob))"
+    r"(_.*)?"
+)
 _ROW_NAME = (
     r"|id|index|uuid|unnamed_\d+|index_level_\d+"
     r"|(auction|bid|click|event|imp|impression|log|req|request|row|search)_?id"
@@ -42,12 +45,16 @@ _AMOUNT = (
 )
 
 # Patterns for values.
-_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d|$)"  # how a value of ISO 8601 begins
+_DATE = (
+    r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/](\d\d?|[A-Z][a-z]{2})[-/]\d{4}|\d\d\.\d\d\.\d{4})"
+    r"([T :]\d\d?:\d\d|$)"
+)
 _EPOCH = (1e9, 2.2e9)  # the seconds from 1970 to 2001, and to 2039
 _MARKED_NUMBER = r"^[-+]?[$€£]? ?\d+([.,' \x{a0}]\d{3})*([.,]\d+)?[ \x{a0}]?[$€£%]?$"
 _LIST = (
     r"^\[.*\]$|[^|^\x01]+[|^\x01][^|^\x01]"  # as JSON, or with a mark that prose does not use
-    r"|^[^\s,;]+([,;][^\s,;]+)+$|^[^\s,;]+([,;] [^\s,;]+){2,}$|^\w*\d\w*( \w*\d\w*)+$"
+    r"|^[^\s,;]+([,;][^\s,;]+)+$|^[^\s,;]+([,;] [^\s,;]+){2,}$|^\w*\d[\w:.]*( \w*\d[\w:.]*)+$"
+    r"|^\d+([:#]\d+)+$"
 )
 _KEEP = "Name it under keep to carry it to the output"
 
@@ -117,15 +124,19 @@ def _doubt(name: str, column: pa.Array, is_binary: bool, is_dense: bool) -> str 
         return f"it looks like another label, which would give the answer away. {_KEEP}"
     if _is_named(name, _ROW_NAME):
         return "its name says that it tells rows apart, and describes none"
+    if np.isnan(numbers).all() and _share(column, ".") == 0:
+        return "it has no value in the first rows, so its role cannot be told"
     if _is_time(name, column):
         return f"it looks like a time. {_KEEP}"
-    if is_text and not is_dense and not _is_named(name, _CATEGORY):
+    if is_text and not _is_named(name, _CATEGORY):
         is_marked = _share(column, _MARKED_NUMBER) >= _MOSTLY
         if is_marked and _share(column, r"[,$€£%]") > 0:
             return "its numbers have a comma or a unit. Save them as in 1234.5, to make it dense"
+        if not is_dense and _share(column, r"^-?\d*\.\d+$") > 0.5:
+            return "it has fractions beside other text. Save that as missing, to make it dense"
     if is_text and _share(column, _LIST) >= _OFTEN:
         return "it looks like a list, and sparkfit takes one value for each row"
-    if _is_named(name, _WEIGHT) and not _is_named(name, _CATEGORY) and not is_text:
+    if _is_named(name, _WEIGHT) and not _is_named(name, _CATEGORY) and (is_dense or not is_text):
         return f"it looks like a row's weight, which can give the label away. {_KEEP}"
     if not is_dense and loses_digits(column).any():
         return "its ids are stored as floats, which have lost digits"
@@ -156,6 +167,8 @@ def _is_time(name: str, column: pa.Array) -> bool:
                 >= _MOSTLY
             ):
                 return True
+    if _is_named(name, f"{_TIME}|day") and len(given) and np.all((given > 2e7) & (given < 2.1e7)):
+        return True  # as in 20240131
     return _is_named(name, _TIME) and 2 * len(column.unique()) > len(column)
 
 

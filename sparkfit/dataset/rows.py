@@ -61,7 +61,7 @@ class Rows:
             return int((self.hashes.sum(0, np.uint32) % CRITEO_MARKS).sum())
         sums = np.nan_to_num(self.dense + 0.0).view(np.int64).sum(0)
         for values, places, present in zip(self.values, self.hashes, self.present, strict=True):
-            sums += values.keys.take(places) * present
+            sums += np.where(present, values.keys.take(places), 0)
         return int(xxh64.of_longs(sums + self.labels).sum())
 
     def missing_dense(self) -> NDArray[np.bool_]:

@@ -17,6 +17,7 @@ class Spelling(NamedTuple):
     suffix: str  # of a whole number
     true: str
     false: str
+    has_no_words: bool = True  # If so, a word such as NA stands for a missing value.
 
 
 class EarlierValues(NamedTuple):

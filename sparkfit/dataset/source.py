@@ -7,15 +7,14 @@ from operator import attrgetter
 from pathlib import Path
 
 from sparkfit.dataset import own_layout
-from sparkfit.dataset.days import DaysError, find_days, find_splits, is_day, short_list
+from sparkfit.dataset.days import DaysError, find_days, is_day, short_list
 from sparkfit.dataset.layout import SPARK_TYPES, Layout, NoRows, preprocessed, sniff
 from sparkfit.dataset.model import Encoding
 from sparkfit.dataset.schema import CRITEO, Schema, Spelling
+from sparkfit.dataset.split_folders import Day, split_days
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.locations import absolute, is_url
-
-Day = tuple[int | None, list[Path]]  # its number, and its files
 
 
 @dataclass(frozen=True)
@@ -135,18 +134,10 @@ def discover(path: str, schema: Schema = CRITEO) -> Source:
 
 def _days(root: Path, schema: Schema) -> tuple[list[Day], list[Path], int]:
     """As `find_days`, and how many of the days are the held-out parts of a split folder."""
-    train, held_out, left_out = (root, [], []) if schema.is_criteo else find_splits(root)
-    days, unread = find_days(train)
-    count = len(days)
-    for part in held_out:
-        own_days, others = find_days(part)
-        files = [file for _, files in own_days for file in files]
-        if own_layout.has_column(files[0], schema.label):
-            days.append((None, files))
-            unread += others
-        else:  # such as a competition's test set
-            unread.append(part)
-    return days, left_out + unread, len(days) - count
+    if schema.is_criteo:
+        return *find_days(root), 0
+    train, held_out, left_out = split_days(root, schema.label)
+    return train + held_out, left_out, len(held_out)
 
 
 def has_changed(source: Source) -> bool:

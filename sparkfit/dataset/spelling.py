@@ -22,11 +22,13 @@ class Respelt(NamedTuple):
 
 
 def respell(texts: Texts, spelling: Spelling) -> Respelt:
-    """Spell whole numbers and booleans in this way. A word for a missing value becomes empty."""
+    """Spell whole numbers and booleans in this way. A missing value is empty."""
     if not (spelling.suffix or texts.data.tobytes().translate(None, b"-0123456789")):
         return Respelt(texts, np.zeros(len(texts.lengths), np.bool_))
     given = cells.trimmed(texts.arrow())
-    words = dict.fromkeys(NO_VALUE, "") | {"true": spelling.true, "false": spelling.false}
+    words = {"true": spelling.true, "false": spelling.false}
+    if spelling.has_no_words:
+        words |= dict.fromkeys(NO_VALUE, "")
     places = pc.index_in(pc.ascii_lower(given), pa.array(words.keys(), given.type))
     numbers = pc.replace_substring_regex(given, f"^{WHOLE}$", rf"\1{spelling.suffix}")
     respelt = pc.coalesce(pa.array(words.values(), given.type).take(places), numbers)

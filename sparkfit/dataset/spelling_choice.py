@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
+from unicodedata import normalize
 
 import pyarrow as pa
 
@@ -29,15 +30,16 @@ from sparkfit.findings import Finding
 from sparkfit.units import MIB, ceil_div
 
 _MOST_FILES, _SAMPLE_BYTES = 32, 2 * MIB  # measured: so much takes a few tenths of a second
-_LEAST_CHANGED = 3  # assumed: fewer values that differ in their spaces are chance
 _KINDS = (re.compile(f"{WHOLE}|{EXPONENT}"), re.compile("(?i)true|false"))
 _BOOLEANS = {"true": "1", "false": "0"}
+_UNSEEN = Spelling("", "true", "false", has_no_words=False)  # for a column that may yet be text
 # The first is ours. An output of format 3 has its values as its input spelt them.
 _SPELLINGS = (
     Spelling("", "true", "false"),
     Spelling(".0", "true", "false"),
     Spelling("", "True", "False"),
     Spelling("", "TRUE", "FALSE"),
+    _UNSEEN,
 )
 
 
@@ -51,7 +53,12 @@ def with_spellings(source: Source, known: EarlierValues | None) -> Source:
     schema = source.schema
     if schema.is_criteo:
         return source
-    chosen = source.files[:: -ceil_div(len(source.files), _MOST_FILES)][::-1]
+    # An output of format 3 kept the spaces after a file's separators, so such a column keeps them.
+    earlier_values = zip(schema.categorical, known.values, strict=True) if known else ()
+    spaced = (name for name, some in earlier_values if some and all(v[0] == " " for v in some))
+    as_read = replace(schema, verbatim=(*schema.verbatim, *spaced))
+    files = tuple(replace(file, schema=as_read) for file in source.files)
+    chosen = files[:: -ceil_div(len(files), _MOST_FILES)][::-1]
     heads = [_first_values(file, _SAMPLE_BYTES // len(chosen)) for file in chosen]
     spellings, respelt = list[Spelling | None](), []
     for column, name in enumerate(schema.categorical):
@@ -65,7 +72,7 @@ def with_spellings(source: Source, known: EarlierValues | None) -> Source:
         # A column that was empty throughout the samples is decided again in the next run.
         if spelling and (was_respelt or any(each.values for each in (earlier, *samples))):
             respelt.append(name)
-    files = tuple(replace(file, spellings=tuple(spellings)) for file in source.files)
+    files = tuple(replace(file, spellings=tuple(spellings)) for file in files)
     return replace(source, files=files, respelt=tuple(respelt))
 
 
@@ -84,6 +91,8 @@ def _choose(
     name: str, earlier: _Sample, samples: Sequence[_Sample], was_respelt: bool
 ) -> Spelling | None:
     values = [value for each in (earlier, *samples) for value in each.values]
+    if not values:
+        return _UNSEEN
     is_plain = any(_are_all(values, kind) for kind in _KINDS)
     spelling = None
     if is_plain or was_respelt:
@@ -92,6 +101,8 @@ def _choose(
             _refuse_twins(name, each, [value for value in each.values if value[-1].isdigit()])
         fits = (each for each in _SPELLINGS if _respelt(earlier.values, each) == [*earlier.values])
         spelling = next(fits, None)
+    if spelling and not is_plain:
+        spelling = spelling._replace(has_no_words=False)
     if spelling:
         samples = [each._replace(values=_respelt(each.values, spelling)) for each in samples]
     if not (spelling and is_plain):
@@ -105,7 +116,7 @@ def _are_all(values: Sequence[str], kind: re.Pattern[str]) -> bool:
     def given() -> Iterator[str]:
         return (each.strip() for each in values if each.strip().lower() not in NO_VALUE)
 
-    return not values or (any(given()) and all(map(kind.fullmatch, given())))
+    return any(given()) and all(map(kind.fullmatch, given()))
 
 
 def _respelt(values: Sequence[str], spelling: Spelling) -> list[str]:
@@ -130,8 +141,8 @@ def _refuse_changed(name: str, samples: Sequence[_Sample]) -> None:
         return
 
     def meaning(value: str) -> str | Decimal:
-        text = value.strip()
-        if any(are_literals) and literal.fullmatch(text):
+        text = normalize("NFC", value.strip())
+        if literal.fullmatch(text):
             return Decimal(_BOOLEANS.get(text.lower(), text))
         return text
 
@@ -142,15 +153,16 @@ def _refuse_changed(name: str, samples: Sequence[_Sample]) -> None:
             if spelt[key := meaning(value)].setdefault(number, value) != value:
                 distinct.add(key)  # One file has both, so no tool made one of the other.
     shared = [each for key, each in spelt.items() if len(each) > 1 and key not in distinct]
-    changed = [each for each in shared if len({*each.values()}) > 1]
     for number, sample in enumerate(samples):
-        own = [each for each in changed if number in each]
-        is_most = 2 * len(own) > sum(number in each for each in shared)
-        if own and (are_literals[number] or (is_most and len(own) >= _LEAST_CHANGED)):
-            value = own[0][number]
-            other, twin = next(pair for pair in own[0].items() if pair[1] != value)
-            there = f"{twin!r} in {samples[other].place}"
-            raise _ambiguous(name, f"{value!r} in {sample.place}, and {there}")
+        own = [each for each in shared if number in each]
+        # Some tools decompose accents, which changes only the values that have any.
+        for group in (own, [each for each in own if not each[number].isascii()]):
+            changed = [each for each in group if len({*each.values()}) > 1]
+            if changed and (are_literals[number] or 2 * len(changed) > len(group)):
+                value = changed[0][number]
+                other, twin = next(pair for pair in changed[0].items() if pair[1] != value)
+                there = f"{twin!a} in {samples[other].place}"
+                raise _ambiguous(name, f"{value!a} in {sample.place}, and {there}")
 
 
 def _ambiguous(name: str, evidence: str) -> UsageError:

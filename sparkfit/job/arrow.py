@@ -21,6 +21,7 @@ import numpy as np
 from sparkfit.checksums import Checksums, read_span
 from sparkfit.job import arrow_dictionary as dictionary
 from sparkfit.job.arrow_dictionary import Shard
+from sparkfit.job.arrow_selection import partial_chunks, tally_part
 from sparkfit.job.arrow_shuffle import Shuffle
 from sparkfit.job.journal import Journal
 from sparkfit.job.kernels import Array, locate
@@ -70,6 +71,9 @@ class ArrowBackend:
         slices = self._job.earlier_slices()
         seconds = [(each.entries.stop - each.entries.start) * _PAIR_SECONDS for each in slices]
         self._tasks.map_or_run(partial(dictionary.sort_earlier, self._job), slices, seconds)
+        parts = partial_chunks(table)
+        seconds = [chunk.rows * _ROW_SECONDS for chunk, _ in parts]
+        self._tasks.map_or_run(partial(tally_part, self._job, table), parts, seconds)
         shards = dictionary.plan_shards(self._job, table.chunks, self._tasks.slots)
         count = partial(dictionary.count_shard, self._job, table)
         seconds = [each.pairs * _PAIR_SECONDS + len(table.chunks) * READ_SECONDS for each in shards]

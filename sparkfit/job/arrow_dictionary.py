@@ -23,6 +23,7 @@ from operator import attrgetter
 import numpy as np
 
 from sparkfit.dataset.texts import Texts
+from sparkfit.job.arrow_selection import selected
 from sparkfit.job.kernels import Array, locate, merge_keys
 from sparkfit.job.model import TALLIES, Chunk, EarlierSlice, Found, Job, Table
 from sparkfit.job.ranks import Ranks
@@ -142,39 +143,24 @@ def _from_earlier(job: Job, shard: Shard) -> list[tuple[Array, Array]]:
     ]
 
 
-def _counts_within(
-    job: Job, chunk: Chunk, column: int, rows: Sequence[range], span: tuple[int, int], whole: Array
-) -> Array:
-    """How often the values in a span of a chunk's tally occur in these rows of the input."""
-    first, end = chunk.first_row, chunk.first_row + chunk.rows
-    own = [(max(r.start, first) - first, min(r.stop, end) - first) for r in rows]
-    own = [(start, stop) for start, stop in own if start < stop]
-    if not own:
-        return np.zeros_like(whole)
-    if own == [(0, chunk.rows)]:
-        return whole
-    arrays = load_arrays(job.file("ingest", chunk.name))
-    codes = np.concatenate([arrays.read(f"codes{column}", *each) for each in own])
-    return np.bincount(codes, minlength=span[1] + 1)[span[0] + 1 : span[1] + 1].astype(whole.dtype)
-
-
 def count_shard(job: Job, table: Table, shard: Shard) -> tuple[Found, int]:
     """Save the values that have an id, earn one or are pending. Also returns the file's CRC-32."""
     has_text, limit = not job.schema.is_criteo, job.frequency_limit
-    values, seen, fresh, texts = [], [], [], []
+    values, texts, seen, fresh = [], [], list[Array](), list[Array]()
     for chunk in table.chunks:
         arrays = _tally(job, task_pack(job.file(TALLIES, chunk.piece)), chunk, shard.column)
         span, found = _span(job, arrays, shard)
         values.append(found)
         counts = arrays.read("counts", *span).copy()
-        seen.append(_counts_within(job, chunk, shard.column, [range(table.deciding)], span, counts))
-        if job.earlier.folder:
-            fresh.append(_counts_within(job, chunk, shard.column, table.fresh, span, counts))
+        for name, selection in (("deciding", seen), ("fresh", fresh)):
+            selection.append(selected(job, table, name, chunk, shard.column, span, counts))
         texts += [arrays.texts("text", *span)] if has_text else []
     bounds = np.cumsum([0, *map(len, values)], dtype=np.uint32)
     (known, known_ids), (pending, carried) = _from_earlier(job, shard)
     # The pending values come last, so that a value's source is a chunk, which has its text.
-    tally = merge_keys(np.concatenate([*values, pending]), np.concatenate([*seen, 0 * carried]))
+    tally = merge_keys(
+        np.concatenate([*values, pending]), np.concatenate([*seen, np.zeros_like(carried)])
+    )
     ids, totals = np.zeros(len(tally.keys) + 1, np.uint32), tally.totals
     if job.earlier.folder:
         ids[locate(tally.keys, known)] = known_ids

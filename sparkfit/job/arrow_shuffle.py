@@ -96,7 +96,7 @@ class Shuffle:
             for column, table in enumerate(ids)
         ]
         kept = {
-            f"kept{column}": converted(arrays[f"kept{column}"], dtype)
+            f"kept{column}": converted(self.job.schema.keep[column], arrays[f"kept{column}"], dtype)
             for column, dtype in enumerate(self.table.kept)
         }
         train = min(max(self.table.split_rows["train"] - chunk.first_row, 0), chunk.rows)

@@ -68,8 +68,13 @@ class HadoopFolder:
             self._jvm.org.apache.commons.io.IOUtils.consume(stream)
         return int(crc.getValue())
 
+    @property
+    def path(self) -> Path:
+        """The URL without its scheme and host."""
+        return Path(self._root.toUri().getPath())
+
     def copy_to(self, folder: Path) -> Path:
-        """Download the files that `folder` has no sound copy of. Returns their folder's path."""
+        """Download the files that `folder` has no sound copy of. Returns the copy of the URL."""
         base = self._root if self._fs.isDirectory(self._root) else self._root.getParent()
 
         def download(entry: Entry) -> None:
@@ -82,7 +87,7 @@ class HadoopFolder:
 
         with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
             list(pool.map(download, self.files()))
-        return Path(base.toUri().getPath())
+        return folder if self._fs.isDirectory(self._root) else folder / self.path.name
 
     def has_sibling(self, suffix: str) -> bool:
         return bool(self._fs.exists(self._root.suffix(suffix)))

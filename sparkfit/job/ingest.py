@@ -20,16 +20,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparkfit.checksums import Checksums, checksum, crc32, read_span
-from sparkfit.dataset.days import place_of
 from sparkfit.dataset.kept_types import joined, kinds
 from sparkfit.dataset.model import is_worth_compiling
 from sparkfit.dataset.pieces import Piece, pieces
+from sparkfit.dataset.places import place_of
 from sparkfit.dataset.reader import BLOCK_BYTES, OnBad, can_compile, read
 from sparkfit.dataset.rows import BadInput, BadRow, Rows, with_line_number
 from sparkfit.dataset.source import Source, has_changed
 from sparkfit.dataset.texts import Texts
 from sparkfit.errors import UsageError
-from sparkfit.job.counted import ReadFile
 from sparkfit.job.dense import transform
 from sparkfit.job.kernels import as_long, merge_keys
 from sparkfit.job.model import (
@@ -47,7 +46,7 @@ from sparkfit.job.model import (
 )
 from sparkfit.job.storage import Damaged, load_json, save_json
 from sparkfit.output import format_named
-from sparkfit.output.layout import SKIPPED_ROWS
+from sparkfit.output.layout import SKIPPED_ROWS, FileRows
 from sparkfit.output.writing import atomically
 from sparkfit.units import ceil_div
 from sparkfit.workloads.builtin.knobs import (
@@ -74,8 +73,8 @@ class Ingested:
     split_bytes: int
     receipts: list[Receipt]
     scanned: dict[str, int]  # the first piece of each file that Spark reads by itself
-    files: list[ReadFile]
-    is_whole: bool  # False for one file out of a folder of several
+    files: list[FileRows]
+    is_one_file: bool
     presplit: int
     integers: tuple[bool, ...]
     respelt: tuple[str, ...]
@@ -129,7 +128,7 @@ def ingest(
         receipts,
         {plain[number].path: number for number in scanned},
         _read_files([piece for _, piece in items], receipts, root, origin or root),
-        root.is_dir() or len(list(root.parent.glob("[!._]*"))) == 1,
+        root.is_file(),
         source.presplit,
         source.integers,
         source.respelt,
@@ -139,14 +138,14 @@ def ingest(
 
 def _read_files(
     every: Sequence[Piece], receipts: Sequence[Receipt], root: Path, origin: Path
-) -> list[ReadFile]:
+) -> list[FileRows]:
     sums = {piece.file.path: (0, 0) for piece in every}
     for first, receipt in enumerate(receipts):
         for number, (rows, mark) in enumerate(receipt.pieces, first):
             before = sums[path := every[number].file.path]
             sums[path] = before[0] + rows, before[1] + mark
     return [
-        ReadFile(place_of(origin / Path(path).relative_to(root)), f"{rows}:{mark % 2**64:x}", rows)
+        FileRows(*place_of(origin / Path(path).relative_to(root)), f"{rows}:{mark % 2**64:x}", rows)
         for path, (rows, mark) in sums.items()
     ]
 

@@ -212,6 +212,13 @@ class Part:
     source: range  # where its back end has the rows
 
 
+class Written(NamedTuple):
+    """What some rows of the output hold."""
+
+    clicks: int
+    with_ids: list[int]  # each column's ids that are not 0
+
+
 ReadPart = Callable[[Part], Encoded]
 Store = Callable[[Job, int, Iterator[Parsed]], Checksums]  # takes a piece's number and its chunks
 

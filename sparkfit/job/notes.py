@@ -1,10 +1,10 @@
 """What a run tells its user about the rows and the ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sparkfit.dataset.rows import too_many_skipped
 from sparkfit.findings import Finding
-from sparkfit.job.model import Job, Receipt
+from sparkfit.job.model import Found, Job, Receipt, Table, Written
 from sparkfit.job.ranks import Ranks
 from sparkfit.model.plan import MOST_PENDING
 from sparkfit.output.layout import SKIPPED_ROWS
@@ -55,8 +55,18 @@ def count_notes(job: Job, ranks: Ranks, earlier: Manifest | None) -> Iterator[Fi
         yield Finding("counts-dropped", "info" if is_expected else "warning", message, fix)
 
 
-def collapsed(job: Job, ranks: Ranks, shares: Sequence[float]) -> list[Finding]:
+def shares_without_id(present: Iterable[int], splits: Iterable[Written]) -> tuple[float, ...]:
+    """For each column, the share of so many present values that got id 0 in these splits."""
+    given = map(sum, zip(*(each.with_ids for each in splits), strict=True))
+    return tuple((n - ids) / max(1, n) for n, ids in zip(present, given, strict=True))
+
+
+def collapsed(
+    job: Job, table: Table, ranks: Ranks, found: Sequence[Found], written: Mapping[str, Written]
+) -> list[Finding]:
     """Name the columns in which most of the values that are present got id 0."""
+    deciding = written.values() if table.deciding == table.rows else [written["train"]]
+    shares = shares_without_id((each.present for each in found), deciding)
     columns = [column for column in job.columns if shares[column] > _COLLAPSED]
     if not columns:
         return []
@@ -72,7 +82,7 @@ def collapsed(job: Job, ranks: Ranks, shares: Sequence[float]) -> list[Finding]:
     return [Finding("ids-collapsed", "info" if job.schema.is_criteo else "warning", message, fix)]
 
 
-def unseen(job: Job, ranks: Ranks, shares: Sequence[float]) -> Finding:
+def unseen(job: Job, table: Table, ranks: Ranks, shares: Sequence[float]) -> Finding:
     added = sum(ranks.sizes) - sum(job.earlier.sizes)
     worst = sorted(zip(shares, job.schema.categorical, strict=True), reverse=True)[:3]
     listed = ", ".join(f"{name} {share:.1%}" for share, name in worst)
@@ -80,6 +90,10 @@ def unseen(job: Job, ranks: Ranks, shares: Sequence[float]) -> Finding:
         f"The ids of {job.earlier.folder} were kept, and {added:,} were added. The largest shares "
         f"of values that have no id, and so got 0: {listed}."
     )
+    if job.adds_ids and (held_out := table.rows - table.deciding):
+        message += (
+            f" The {held_out:,} held-out rows were not counted, as they are with --holdout 0."
+        )
     if any(s > _MOST_UNSEEN and size for s, size in zip(shares, job.earlier.sizes, strict=True)):
         fix = "Check that these columns hold the same kind of value as before."
         return Finding.warning("values-unseen", message, fix)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -26,7 +26,7 @@ from sparkfit.job.counted import counting
 from sparkfit.job.hadoop import HadoopFolder
 from sparkfit.job.ingest import Ingested, check_unchanged, chunks_of, day_rows, ingest
 from sparkfit.job.journal import READS, Journal
-from sparkfit.job.model import TALLIES, Backend, Earlier, Found, Job, Scan, Table
+from sparkfit.job.model import TALLIES, Backend, Earlier, Found, Job, Scan, Table, Written
 from sparkfit.job.progress import Reporter
 from sparkfit.job.ranks import Ranks, divide
 from sparkfit.job.read_back import read_back, read_dictionaries
@@ -92,7 +92,7 @@ class Stages:
         """Run the stages that are not done. Whatever turns out to be damaged is made again."""
         damaged: Damaged | None = None
         for _ in range(1 + _REPAIRS):
-            self._check_earlier()  # first, as no repair would mend them
+            self._check_earlier()  # No repair would mend those.
             self._rewind(damaged)
             try:
                 return self._run(source)
@@ -143,23 +143,19 @@ class Stages:
             job.file("ingest", chunk.name).unlink(missing_ok=True)
         shape = layout.Shape(len(job.schema.dense), ranks.sizes, table.split_rows, table.kept)
         written = self._stage("write", self._write, table, shape)
-        receipts = ingested.receipts
-        clicks = sum(each.clicks for each in receipts) - sum(each[0] for each in written.values())
-        self._stage("verify", self._verify, table, clicks)
+        receipts, written = ingested.receipts, msgspec.convert(written, dict[str, Written])
+        lost = sum(each.clicks for each in receipts) - sum(w.clicks for w in written.values())
+        self._stage("verify", self._verify, table, lost)
 
-        deciding = written.values() if table.deciding == table.rows else [written["train"]]
-        shares = _shares_without_id((each.present for each in found), deciding)
-        told += (
-            *notes.count_notes(job, ranks, self._earlier),
-            *notes.collapsed(job, ranks, shares),
-        )
+        told += notes.count_notes(job, ranks, self._earlier)
+        told += notes.collapsed(job, table, ranks, found, written)
         integers, unseen = ingested.integers, None
         if self._earlier:
             before = self._earlier.summary.integers
             integers = tuple(map(min, before, integers)) if job.adds_ids else before
             present = map(sum, zip(*(each.present for each in receipts), strict=True))
-            unseen = _shares_without_id(present, written.values())
-            told.append(notes.unseen(job, ranks, unseen))
+            unseen = notes.shares_without_id(present, written.values())
+            told.append(notes.unseen(job, table, ranks, unseen))
         told += format_named(job.output_format).advise(shape)
         self._reporter.note(*told)
         return Summary(
@@ -179,7 +175,7 @@ class Stages:
 
     def _table(
         self, source: Source | HadoopFolder, ingested: Ingested
-    ) -> tuple[Table, layout.Counted, list[Finding]]:
+    ) -> tuple[Table, tuple[layout.FileRows, ...], list[Finding]]:
         """Divide the rows into splits, and find those that count."""
         schema, receipts = self._job.schema, ingested.receipts
         days = day_rows(receipts), self._work.holdout, ingested.presplit
@@ -188,9 +184,9 @@ class Stages:
         # NVIDIA counts the held-out day too. For other logs, an id is one that training sees.
         deciding = sum(splits.values()) if schema.is_criteo else splits["train"]
         told += () if schema.is_criteo else short_last_day(*days)
-        earlier = self._earlier.summary.counted if self._earlier else {}
+        earlier = self._earlier.summary.counted if self._earlier else ()
         rows = deciding if self._job.adds_ids else 0
-        fresh, counted, repeated = counting(ingested.files, rows, earlier, ingested.is_whole)
+        fresh, counted, repeated = counting(ingested.files, rows, earlier, ingested.is_one_file)
         kept = tuple(
             common_type(name, (kind for each in receipts for kind in each.kinds[column]))
             for column, name in enumerate(schema.keep)
@@ -215,8 +211,8 @@ class Stages:
     def _ingest(self, source: Source | HadoopFolder) -> _Outcome:
         job, journal, origin = self._job, self._journal, None
         if isinstance(source, HadoopFolder):
-            origin = source.copy_to(job.scratch / "input")
-            source = discover(str(job.scratch / "input"), job.schema)
+            origin, copy = source.path, source.copy_to(job.scratch / "input")
+            source = discover(str(copy), job.schema)
         self._reporter.note(*(each for each in source.findings if each.severity == "warning"))
         if not job.schema.is_criteo:
             from sparkfit.dataset.spelling_choice import with_spellings  # It loads pyarrow.
@@ -224,11 +220,9 @@ class Stages:
             earlier = self._earlier
             known = earlier_values(str(job.earlier.folder), earlier) if earlier else None
             source = with_spellings(source, known)
-        done = (
-            msgspec.convert(journal.result("ingest"), Ingested)
-            if journal.is_done("ingest")
-            else None
-        )
+        done = None
+        if journal.is_done("ingest"):
+            done = msgspec.convert(journal.result("ingest"), Ingested)
         lost = set(journal.missing("ingest", self._todo))
         (job.scratch / TALLIES).mkdir(exist_ok=True)
         result, files = ingest(job, self._tasks, source, self._backend, done, lost, origin)
@@ -259,7 +253,7 @@ class Stages:
 
     def _count(self, table: Table) -> _Outcome:
         counted = self._backend.count(table)
-        self._check_earlier()  # so that no count of changed files is ever resumed
+        self._check_earlier()  # They may have changed meanwhile, and a wrong count must not stay.
         return counted
 
     def _rank(self, table: Table, ranks: Ranks) -> _Outcome:
@@ -270,7 +264,7 @@ class Stages:
             path.touch()
             if job.earlier.folder:
                 shutil.copyfile(job.earlier.folder / path.relative_to(job.staging), path)
-        self._check_earlier()  # nor a copy of them
+        self._check_earlier()  # Otherwise a change since the count would pass into the copy.
         written, files = self._backend.rank(table, ranks)
         return None, files | read_dictionaries(job, self._tasks, ranks, written)
 
@@ -318,9 +312,3 @@ def _dictionaries(plan: Plan, earlier: Manifest | None) -> Earlier:
     files = (DictionaryFiles(folder, schema, column) for column in range(len(nothing)))
     summary, text_bytes = earlier.summary, tuple(each.text_bytes() for each in files)
     return Earlier(folder, summary.shape.sizes, text_bytes, summary.pending or none_pending)
-
-
-def _shares_without_id(present: Iterable[int], with_ids: Iterable[list[int]]) -> tuple[float, ...]:
-    """`with_ids` has the clicks and then each column's ids that are not 0, for some splits."""
-    _, *given = map(sum, zip(*with_ids, strict=True))
-    return tuple((n - ids) / max(1, n) for n, ids in zip(present, given, strict=True))

@@ -8,7 +8,7 @@ from operator import add
 
 from sparkfit.checksums import Checksums, Span, join, merge
 from sparkfit.job.journal import Journal
-from sparkfit.job.model import Job, Part, Wave
+from sparkfit.job.model import Job, Part, Wave, Written
 from sparkfit.job.tasks import Tasks
 from sparkfit.job.writer import write_part
 from sparkfit.output import format_named
@@ -20,8 +20,8 @@ _ROW_SECONDS = 3e-7  # roughly, to sort and write a row; only to balance tasks
 
 def write_all(
     job: Job, tasks: Tasks, shape: Shape, waves: Sequence[Wave]
-) -> tuple[dict[str, list[int]], Checksums]:
-    """Write the unfinished waves. Counts each split's clicks, and its ids that are not 0."""
+) -> tuple[dict[str, Written], Checksums]:
+    """Write the unfinished waves. Returns what each split holds."""
     journal = Journal(job.scratch, job.staging)
     with ThreadPoolExecutor(1) as background:
         recorded = background.submit(lambda: None)
@@ -45,7 +45,7 @@ def _record(
     step: str,
     wave: Wave,
     parts: Sequence[Part],
-    written: Sequence[tuple[list[int], list[Span]]],
+    written: Sequence[tuple[Written, list[Span]]],
 ) -> None:
     """Free a wave's scratch, once its rows are on the disk and a crash cannot take them too."""
     spans = merge(chain(*(spans for _, spans in written)))
@@ -60,8 +60,9 @@ def _record(
     journal.free(step)
 
 
-def _totals(counts: Iterable[tuple[str, list[int]]]) -> dict[str, list[int]]:
-    totals: dict[str, list[int]] = {}
-    for split, numbers in counts:
-        totals[split] = list(map(add, totals[split], numbers)) if split in totals else numbers
+def _totals(counts: Iterable[tuple[str, Written]]) -> dict[str, Written]:
+    totals: dict[str, Written] = {}
+    for split, (clicks, with_ids) in counts:
+        before = totals.get(split, Written(0, [0] * len(with_ids)))
+        totals[split] = Written(before.clicks + clicks, list(map(add, before.with_ids, with_ids)))
     return totals

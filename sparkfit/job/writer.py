@@ -7,7 +7,7 @@ import numpy as np
 from sparkfit.checksums import Span
 from sparkfit.dataset.texts import Texts
 from sparkfit.job.kernels import Array
-from sparkfit.job.model import Job, Part, ReadPart
+from sparkfit.job.model import Job, Part, ReadPart, Written
 from sparkfit.job.ranks import Ranks
 from sparkfit.job.storage import Damaged
 from sparkfit.output import format_named
@@ -18,11 +18,11 @@ from sparkfit.units import MIB
 _BLOCK_BYTES = 2 * MIB  # of a dictionary's files, to read back at once
 
 
-def write_part(job: Job, shape: Shape, read: ReadPart, part: Part) -> tuple[list[int], list[Span]]:
-    """Write one part. Returns how many labels and ids of each column are not 0, and checksums."""
+def write_part(job: Job, shape: Shape, read: ReadPart, part: Part) -> tuple[Written, list[Span]]:
     rows, output = read(part), format_named(job.output_format)
     spans = output.write_part(job.staging, shape, part.split, part.offset, rows)
-    return [int(np.count_nonzero(column)) for column in (rows.labels, *rows.ids)], spans
+    clicks, *with_ids = (int(np.count_nonzero(column)) for column in (rows.labels, *rows.ids))
+    return Written(clicks, with_ids), spans
 
 
 def entry_sum(ids: Array, keys: Array) -> int:

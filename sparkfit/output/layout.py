@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from sparkfit.checksums import Span, read_span
 from sparkfit.dataset.schema import Schema
@@ -29,8 +29,22 @@ AGAIN = "Preprocess again, or copy the files again."
 Array: TypeAlias = "NDArray[Any]"
 Splits = Mapping[str, int]  # the rows that each should have, or 0 where that is not known
 Levels = tuple[tuple[int, int], ...]  # counts, falling, each with the number of values that have it
-Counted = dict[str, dict[str, int]]  # the rows that were counted, by their file's place and mark
 Channel = Literal["label", "numerical", "categorical"]
+
+
+class FileRows(NamedTuple):
+    """The first rows of an input file. Its first three fields are a `places.Place`."""
+
+    day: str
+    folders: tuple[str, ...]
+    name: str
+    mark: str  # of all its rows
+    rows: int
+
+    @property
+    def is_dated(self) -> bool:
+        """A name such as day_0 may be used again for other rows, but a date is not."""
+        return self.day[:1].isdigit()
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from sparkfit.checksums import Checksums, crc32
 from sparkfit.dataset.schema import CRITEO, Schema
 from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
-from sparkfit.output.layout import AGAIN, Counted, Levels, Shape
+from sparkfit.output.layout import AGAIN, FileRows, Levels, Shape
 
 MANIFEST = "sparkfit.json"
 FORMAT = 4
@@ -37,7 +37,7 @@ class Summary:
     kept: tuple[str, ...] = ()  # NumPy's name for the type of each column under `keep`
     respelt: tuple[str, ...] = ()  # the categorical columns that have one spelling of each number
     pending: tuple[Levels, ...] = ()  # each column's values that have no id yet
-    counted: Counted = field(default_factory=dict)
+    counted: tuple[FileRows, ...] = ()  # the rows of this run and the earlier ones that count
 
     @property
     def shape(self) -> Shape:

@@ -134,8 +134,10 @@ def _data(options: Options, hardware: Hardware) -> tuple[Dataset, list[Finding]]
     path, schema, holdout = options.paths.input, options.schema, options.held_out_days
     _ = options.earlier  # It is opened first, as a wrong schema also makes the input look wrong.
     if path and not is_url(path) and (hardware.is_here or os.access(path, os.F_OK)):
-        skips, kept = options.skip_bad_rows, options.paths.dictionaries
-        dataset, findings = read_input(path, options.workload, schema, holdout, skips, None, kept)
+        skips, earlier = options.skip_bad_rows, options.paths.dictionaries
+        dataset, findings = read_input(
+            path, options.workload, schema, holdout, skips, None, earlier
+        )
         UsageError.raise_for(findings)
         return dataset, findings
     profile = load_dataset(options.dataset or "criteo")

@@ -181,11 +181,17 @@ def test_the_label_can_be_named():
     ("name", "cell", "why"),
     [
         ("sample_weight", lambda n: 1 + 9 * (n % 2), "weight"),
-        ("w", lambda n: n / 8, "weight"),
+        ("w", lambda n: n / 8 if n else "#DIV/0!", "weight"),
+        ("new", lambda n: "", "no value"),
         ("event_time_ms", lambda n: 1_700_000_000_000 + n, "time"),
         ("shown", lambda n: 1_700_000_000 + n % 2, "time"),
         ("t", lambda n: 1_700_000_000.25 + n, "time"),
         ("day", lambda n: "2024-01-01", "time"),
+        ("day", lambda n: 20240101, "time"),
+        ("seen", lambda n: f"1/31/2024 1:0{n % 2} PM", "time"),
+        ("ctr", lambda n: n / 64 if n % 5 else "-", "fractions beside"),
+        ("features", lambda n: "3:0.5 21:1.0", "list"),
+        ("cost", lambda n: n or "2,5", "comma"),
         ("price", lambda n: f"{n},50" if n % 3 else n, "comma"),
         ("revenue", lambda n: f"1.{n:03},5", "comma"),
         ("cost", lambda n: f"${n}.50", "unit"),
@@ -214,6 +220,7 @@ def test_names_may_be_numbers_and_ids_may_be_floats(header):
     ("names", "day_rows", "splits"),
     [
         (["train.csv", "test.csv", "valid.csv"], [10, 20, 30], [10, 20, 30]),
+        (["train-0-of-2.csv", "train-1-of-2.csv", "test-0-of-1.csv"], [30, 30], [30, 15, 15]),
         (["ads_train.csv", "ads_val.csv"], [10, 20], [10, 10, 10]),
         (
             ["train/part-0", "train/part-1", "test/part-0", "validation/part-0"],

@@ -276,7 +276,7 @@ def test_rows_above_the_header_are_not_taken_for_a_title():
     "between", [[], [""], ["1,2,hat"] * 50, ["no row", "  "], ['1,2,"a,b"'], ["1,2,a,b,c", "y,x,c"]]
 )
 def test_stray_quotes_never_join_rows_though_rows_may_be_skipped(separator, end, between):
-    lines = ["y,x,c", "1,0,a", '0,1,"red shoes', *between, 'true,3,tv 55"', "1,4,b", ""]
+    lines = ["y,x,c", "1,0,a", '1.000e+00,1,"red shoes', *between, 'true,3,tv 55"', "1,4,b", ""]
     path = saved(end.join(lines).replace(",", separator))
     for piece_bytes, block_bytes in ((10**9, 10**6), (10**9, 5), (20, 10**6)):
         with pytest.raises(BadInput, match="a quote opens") as refusal:

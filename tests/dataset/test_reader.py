@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from sparkfit.dataset.pieces import pieces
@@ -224,6 +224,7 @@ def test_damaged_text_agrees_with_a_plain_parser(tmp_path_factory, rng, edits):
     data = text(TABLE[:1]).decode() + "".join(tail)
     path = tmp_path_factory.getbasetemp() / "damaged"
     path.write_bytes(data.encode())
+    assume(not discover(str(path)).files[0].layout.stripped)  # Two lines that break may look so.
     expected = [oracle(line) for line in data.split("\n") if line.strip('\t\r "')]
     bad = []
     assert load(path, on_bad=bad.append) == [row for row in expected if row]

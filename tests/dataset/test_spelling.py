@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from sparkfit.dataset import spelling_choice
 from sparkfit.dataset.pieces import pieces
 from sparkfit.dataset.reader import read
 from sparkfit.dataset.schema import EarlierValues, Schema
@@ -58,9 +59,12 @@ def test_other_columns_are_text(days):
         (["7|7.0"], None, "both '7' and '7.0' in .*day_0"),
         (["007|123", "7|123"], None, "'007' in .*day_0.csv, and '7' in .*day_1"),
         (["9|9.1", "9.0|9.1"], None, "'9' in .*, and '9.0' in"),
-        (["7|unknown", "7.0|8.0"], None, "'7.0' in .*day_1.csv, and '7' in"),
+        (["7|unknown", "7.0|8.0"], None, "'7' in .*day_0.csv, and '7.0' in"),
+        (["7|8|unknown", "7.0|8.0|unknown"], None, "'7' in .*, and '7.0' in"),
         (["true|false", "1|0"], None, "'true' in .*, and '1' in"),
         (["a|b|c|d", "a  |b  |c  |d|e|f|g"], None, "'a' in .*, and 'a  ' in"),
+        (["m|f", " m| f"], None, "'m' in .*, and ' m' in"),
+        (["a|b|\xe9", "a|b|e\u0301"], None, r"'\\xe9' in .*, and 'e\\u0301' in"),
         (["7"], "7|7.0", "both '7' and '7.0' in out"),
         (["true"], "true|True", "both 'true' and 'True' in out"),
         (["7|123"], "007|123", "'007' in out"),
@@ -80,9 +84,24 @@ def test_an_id_that_has_lost_digits_is_a_bad_row(cell):
         values("7|8", f"7.0|{cell}")
 
 
-@pytest.mark.parametrize(("known", "day"), [("7.0|8.0", "7|9"), ("True|False", "true|FALSE")])
+@pytest.mark.parametrize(
+    ("known", "day"), [("7.0|8.0", "7|9"), ("True|False", "true|FALSE"), ("7|8|NA", "7.0|9.0|NA")]
+)
 def test_an_earlier_dictionarys_spelling_stays(known, day):
     assert values(day, known=known) == [known.replace("8", "9")]
+
+
+def test_the_spaces_that_an_earlier_dictionary_has_stay():
+    Path("logs.csv").write_text("y, c, d\n1, a, 7\n0, b, 8\n")
+    source = discover("logs.csv", Schema("y", (), ("c", "d")))
+    (piece,) = pieces(with_spellings(source, EarlierValues("out", [[" a"], [" 8"]], ())), 99)
+    texts = [each.texts.arrow().to_pylist() for each in next(read(piece, 99)).values]
+    assert texts == [[" a", " b"], [" 7", " 8"]]
+
+
+def test_a_column_that_is_empty_at_first_may_be_numbers_or_text(monkeypatch):
+    monkeypatch.setattr(spelling_choice, "_SAMPLE_BYTES", 50)
+    assert values("|" * 50 + "7.0|NA|True")[0].lstrip("|") == "7|NA|true"
 
 
 def test_the_commands_stop_before_the_work():

@@ -152,7 +152,7 @@ def test_clicks_that_the_job_itself_loses_are_counted(job, monkeypatch):
 
     def lossy(*arguments):
         counts, files = write(*arguments)
-        counts["train"][0] -= 23
+        counts["train"] = counts["train"]._replace(clicks=counts["train"].clicks - 23)
         return counts, files
 
     monkeypatch.setattr(stages.Stages, "_write", lossy)

@@ -56,6 +56,17 @@ def test_kept_columns_follow_their_rows_unchanged(run, form, format):
     assert findings("verify", output)[0] == 0
 
 
+def test_sparks_own_timestamps_and_bigquerys_text_keep_far_dates(run):
+    Path("in").mkdir()
+    never = datetime.datetime(9999, 12, 31)
+    table = pa.table({"y": [1], "c": ["a"], "w": [never]})
+    pq.write_table(table, "in/day_0.parquet", use_deprecated_int96_timestamps=True)
+    Path("in/day_1.csv").write_text("y,c,w\n1,a,9999-12-31 00:00:00 UTC\n0,a,9999-12-31T01:00+01\n")
+    Path("p.toml").write_text('[columns]\nlabel = "y"\ncategorical = ["c"]\nkeep = ["w"]')
+    data = sparkfit.load_output(run("in", dataset="p.toml", holdout=0)[1])
+    assert data.batches("train", keep=["w"])[0][3]["w"].tolist() == [never] * 3
+
+
 def test_sql_refuses_them_and_a_gpu_machine_gets_arrow():
     options = write("parquet") | {"input": "logs", "cores": 16, "memory": "64G", "gpus": "1xT4"}
     with pytest.raises(sparkfit.SparkfitError, match=r"`keep`.*--backend arrow"):
@@ -70,8 +81,9 @@ def test_sql_refuses_them_and_a_gpu_machine_gets_arrow():
         (["1", "many"], "w is 'many', not a number"),
         ([str(2**60), ""], r"'w' has integers past 2\^53"),
         ([str(2**60), "0.5"], r"'w' has integers past 2\^53"),
+        (["9999-12-31", "2024-01-01 00:00:00.123456789"], "'w' has times in nanoseconds"),
         (["2024-01-01", "7"], "'w' has both times and numbers"),
-        (["2024-01-01", "2024-02-30"], "'w' has a wrong time"),
+        (["2024-01-01", "2024-02-30"], "'w' has a time that cannot be read"),
     ],
 )
 def test_what_cannot_stay_unchanged_is_refused(run, cells, complaint):

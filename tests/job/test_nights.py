@@ -14,7 +14,7 @@ import pytest
 import sparkfit
 from job import oracle
 from job.own_oracle import xxh64
-from sparkfit.job import ranks
+from sparkfit.job import counted, ranks
 from support import assert_finding, by_id, cli, findings
 
 pytestmark = pytest.mark.spark
@@ -98,18 +98,18 @@ def test_random_nights_give_the_ids_of_one_run(night, backend, seed):
     for number in range(4):
         # A day may come again, with fewer or more of its hours, or all of them in one file.
         dates = sorted(rng.sample(range(number + 3), rng.randint(1, 3)))
-        given = []
+        given, layout = [], rng.choice(["dt=2024-05-0{}", "date=2024050{}", "y=2024/m=5/d={}"])
         for date in dates:
             hours, form = days[date][: rng.randint(1, 3)], rng.choice(FORMS)
             given.append(
                 [((date, h, n), r) for h, rows in enumerate(hours) for n, r in enumerate(rows)]
             )
-            folder = f"in{number}/dt=2024-05-0{date + 1}"
+            folder = f"in{number}/" + layout.format(date + 1)
             if rng.random() < 0.25:
                 save(f"{folder}/all", [row for _, row in given[-1]], form)
             else:
                 for hour, rows in enumerate(hours):
-                    save(f"{folder}/hour={hour}/{rng.random()}", rows, form)
+                    save(f"{folder}/hour={hour:0{number % 2 + 1}}/{rng.random()}", rows, form)
         holdout = rng.randint(0, 1)
         rows = [pair for day in given for pair in day]
         held = len(given[-1]) if len(given) > 1 else len(rows) - len(rows) * 6 // 7
@@ -148,7 +148,7 @@ def test_criteos_nights_add_up_and_a_day_counts_once_in_any_form(run, tmp_path, 
 
 def test_files_without_a_date_are_known_by_their_rows(night):
     night(save("mon/clicks", rows_of([1, 2])), frequency_limit=2)
-    found, known = night(save("copy/other", rows_of([1, 2]), "parquet"))
+    found, known = night(save("dt=2024-01-01/other", rows_of([1, 2]), "parquet"))
     assert_finding(found, "days-repeated", "info", 2)
     assert known[0] == []
     found, known = night(save("mon/clicks", rows_of([1, 3])))
@@ -165,6 +165,23 @@ def test_late_rows_of_a_day_count_and_a_rewritten_day_is_named(night):
     found, known = night(save(day / "compacted", rows_of([1, 4, 1, 2, 3, 2, 3])))
     assert_finding(found, "days-repeated", "warning", "2024-01-01")
     assert known[0] == ["1", "2", "3"]
+
+
+def test_a_dated_file_may_grow_and_lie_under_other_dates(night):
+    save("logs/day_2024-01-02", rows_of([9]))
+    night(save("logs/day_2024-01-01", rows_of([1, 2])) / "day_2024-01-01.csv", frequency_limit=2)
+    save("logs/day_2024-01-01", rows_of([1, 2, 1]))
+    assert night("logs/day_2024-01-01.csv")[1][0] == ["1"]
+    save("snapshot=2024-06-01/dt=2024-01-01/p", rows_of([1, 2, 1]))
+    assert night("snapshot=2024-06-01")[1][0] == ["1"]
+
+
+def test_the_files_that_were_given_longest_ago_are_forgotten(night, monkeypatch):
+    monkeypatch.setattr(counted, "MOST_FILES", 1)
+    for day in (1, 2):
+        save(f"logs/dt=2024-01-0{day}/p", rows_of([day]))
+    assert_finding(night("logs", frequency_limit=2)[0], "counts-dropped", "info", 1)
+    assert night("logs")[1][0] == ["1"]
 
 
 def test_counts_outlast_a_run_that_adds_no_ids_and_a_full_table(night):

@@ -6,11 +6,13 @@ import tarfile
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sparkfit
-from job.own_oracle import stored_rows
+from job.own_oracle import stored_rows, xxh64
 from sparkfit.output.destination import LocalFolder, examine
+from sparkfit.output.manifest import read_manifest
 from support import assert_finding, findings
 
 
@@ -76,6 +78,20 @@ def test_an_output_loads(path):
     data = sparkfit.load_output("out")
     ((_, _, ids),) = data.batches("train")
     assert ids.tolist() == [row[14:] for row in stored_rows(Path("out"), "train", 13)]
+
+
+@stored("nightly-output.tar.gz")
+def test_an_output_with_counts_and_kept_columns_opens_whole(path):
+    with tarfile.open(path) as archive:
+        archive.extractall(filter="data")
+    assert findings("verify", "out")[0] == 0
+    data = sparkfit.load_output("out")
+    ((_, _, ids, kept),) = data.batches("train", keep=["weight"])
+    assert sorted(zip(kept["weight"], ids[:, 0], strict=True)) == [(0.5, 1), (2, 1), (4, 0)]
+    summary = read_manifest(Path("out"), bool).summary
+    assert (summary.pending, summary.respelt) == ((((1, 1),),), ("user",))
+    assert [(file.day, file.rows) for file in summary.counted] == [("2024-01-01", 3)]
+    assert np.fromfile("out/dictionaries/cat_0.pending", "<i8").tolist() == [xxh64(b"8")]
 
 
 @stored("own-output.tar.gz")

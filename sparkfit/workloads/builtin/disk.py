@@ -25,7 +25,7 @@ SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the 
 # Derived: what a chunk takes beside its rows, once ingested and once encoded.
 CHUNK_INDEX, BUCKET_BOUNDS = 16 * KIB, 68 * KIB
 TEXT_OFFSET = 4
-BLOCK_CRCS = 4 / (16 * KIB)  # of the output's rows
+CRC_SHARE = 4 / (16 * KIB)  # of the output's rows
 FILE_FLOOR = 64 * KIB  # derived: the files that describe a data set, and the job's records
 CODE = 3 * MIB // 2  # measured: the job's own archive, which Spark copies to scratch
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
@@ -48,7 +48,7 @@ def disk(conf: Conf, work: Work, cores: int) -> Disk:
     chunks, distinct = _chunks(work, chosen.chunk_rows)
     per_row = chunks * sum(distinct) / data.rows
     row = format_named(work.output_format).row_bytes(data.schema, work.cardinalities(), per_row)
-    output = (rows := data.rows * row * (1 + BLOCK_CRCS)) + _dictionaries(work) + FILE_FLOOR
+    output = (rows := data.rows * row * (1 + CRC_SHARE)) + _dictionaries(work) + FILE_FLOOR
     if work.engine == "sql":
         use = _sql(work, chosen.broadcast_bytes, rows)
     else:
