@@ -20,7 +20,7 @@ def main(logs, profile, output, scratch, limit):
         db.execute(
             f'CREATE TABLE "d_{name}" AS SELECT "{name}",'
             f' row_number() OVER (ORDER BY count(*) DESC, hash("{name}"))::INT AS "id_{name}"'
-            f' FROM clicks WHERE "{name}" IS NOT NULL'
+            f' FROM clicks WHERE "{name}" IS NOT NULL AND dt < (SELECT max(dt) FROM clicks)'
             f' GROUP BY "{name}" HAVING count(*) >= {int(limit)}'
         )
         db.table(f"d_{name}").to_parquet(str(output / "dictionaries" / f"{name}.parquet"))

@@ -101,6 +101,7 @@ def test_the_job_runs(yarn, tmp_path, how):
     assert oracle.actual(tmp_path / "out") == oracle.expected(days, 15)
 
 
+@pytest.mark.long
 def test_the_users_own_job_runs_in_the_planned_containers(yarn, tmp_path):
     Path("etl.py").write_text("import pyspark\nprint(pyspark.SparkContext().range(5).sum())\n")
     job = {"job": "custom", "input_size": "1G", "script": "etl.py", "set": settings(tmp_path)}

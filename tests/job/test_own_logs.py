@@ -38,7 +38,7 @@ def actual(result, folder):
 
 @pytest.mark.parametrize(
     ("backend", "seed"),
-    [*(("arrow", n) for n in range(5)), ("sql", 0), pytest.param("sql", 1, marks=pytest.mark.slow)],
+    [*(("arrow", n) for n in range(5)), ("sql", 0), pytest.param("sql", 1, marks=pytest.mark.long)],
 )
 def test_random_schemas_caps_and_extensions_match_the_oracle(run, tmp_path, backend, seed):
     logs = Logs.random(seed, dense=None if seed else 0)

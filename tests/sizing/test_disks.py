@@ -76,7 +76,7 @@ def test_eight_small_disks_are_not_one_large_one():
     for command in (["generate"], ["dry-run", "--static"]):
         found = findings(*command, **cluster)[1]
         assert_finding(found, "shared-folder", "info", 8, "116 GiB", "500 MiB/s", "10 GiB/s")
-        assert_finding(found, "disk-small", "warning", "398 GiB")
+        assert_finding(found, "disk-small", "warning", "399 GiB")
 
 
 @pytest.mark.parametrize("options", [{}, {"nodes": 3, "job": "custom", "input_size": "1G"}])

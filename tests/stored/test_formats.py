@@ -34,7 +34,7 @@ def known_then(now, stored):
 @stored("plan.json")
 def test_a_plan_opens_whole_and_still_makes_a_bundle(path):
     then, plan = json.loads(path.read_text()), sparkfit.load_plan(path.parent)
-    if "secrets" in then:  # Their values are in the file beside it.
+    if then.get("secrets"):  # Their values are in the file beside it.
         then["secrets"] = {"spark.db.password": "not-a-real-one"}
     assert known_then(json.loads(json.dumps(asdict(plan))), then) == then
     assert sparkfit.dry_run(plan.write("bundle"), static=True).ok
