@@ -17,7 +17,7 @@ import numpy as np
 from sparkfit.output import Format, format_named
 from sparkfit.output.blocks import CheckedFiles
 from sparkfit.output.layout import Array, Shape, cannot_read
-from sparkfit.units import ceil_div
+from sparkfit.units import MIB, ceil_div
 
 Batch = tuple[Any, ...]  # labels, dense values and ids, and the kept columns if any were asked for
 
@@ -83,6 +83,9 @@ class Batches:
         # Shares differ by a row at most. Only batches of one row cannot make up for that.
         self._count = min(ceil_div(ceil_div(total, ranks), rows), total // ranks)
         self._block: _Block | None = None  # which was read last
+        # glibc keeps free memory up to twice the largest allocation that was freed. Without this
+        # one, it would return each batch's pages to the kernel, and fault them in again.
+        np.empty(16 * MIB, np.uint8)
 
     def __len__(self) -> int:
         return self._count
