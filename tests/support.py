@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -76,6 +77,12 @@ def documented(page, containing):
 def documented_ids():
     text = (Path(__file__).parents[1] / "docs" / "findings.md").read_text()
     return re.findall(r"(?m)^\| `([a-z0-9-]+)` \|", text.partition("\n## ")[2])
+
+
+def unpack(archive):
+    """Unpack an archive of tests/stored into the current folder."""
+    with tarfile.open(Path(__file__).parent / "stored" / archive) as opened:
+        opened.extractall(filter="data")
 
 
 def script(path, text):

@@ -52,7 +52,7 @@ def _sample(root: Path) -> tuple[Path, dict[str, pa.Array]]:
             else:
                 file = InputFile(str(path), 0, path.stat().st_size, 0, encoding, layout, CRITEO)
                 with path.open("rb") as raw:
-                    found = own_csv.blocks(Piece(file, 0, file.size), raw, _SAMPLE_BYTES)
+                    found = own_csv.blocks(Piece.whole(file), raw, _SAMPLE_BYTES)
                     columns = next(found).columns
         except NoRows:
             continue

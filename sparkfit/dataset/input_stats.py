@@ -117,8 +117,7 @@ class InputStats:
         return taken
 
     def _read_whole(self, file: InputFile, estimate: FileSize) -> FileSize:
-        stop = len(file.layout.row_groups) if file.encoding == "parquet" else file.size
-        rows = self._add_rows(Piece(file, 0, stop), estimate.rows)
+        rows = self._add_rows(Piece.whole(file), estimate.rows)
         if self._is_hopeless(file):  # only its start may be bad
             self._sample_row_groups([file], 1)
             return estimate
@@ -140,7 +139,7 @@ class InputStats:
             if seen > _WINDOW_ROWS:  # with fewer, lines cut by a window's edge skew the estimate
                 return FileSize(seen * file.size // (width * windows), file.size)
         elif file.encoding == "gzip":
-            whole = Piece(file, 0, file.size)
+            whole = Piece.whole(file)
             self._add_rows(whole, wanted, wanted)
             if estimate.trailer_mismatch and file.size <= self._recheck_bytes and self.rows:
                 self._recheck_bytes -= file.size

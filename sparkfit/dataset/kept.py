@@ -20,15 +20,20 @@ def invalid(column: pa.Array) -> NDArray[np.bool_]:
     """Mark the cells of a plain column that are neither numbers, nor times, nor missing."""
     if column.type != pa.string():
         return np.zeros(len(column), np.bool_)
+    return np.asarray(np.isinf(_read(column)[2]))
+
+
+def _read(column: pa.Array) -> tuple[pa.Array, NDArray[np.bool_], NDArray[np.float64]]:
+    """The cells' tidy texts, a mask of the times, and the others as `cells.numbers` gives them."""
     texts = cells.as_digits(cells.trimmed(column))
     is_time = cells.mask(pc.match_substring_regex(texts, _TIME))
-    return np.asarray(np.isinf(cells.numbers(pc.if_else(is_time, "", texts))))
+    return texts, is_time, cells.numbers(pc.if_else(is_time, "", texts))
 
 
 def parse(name: str, column: pa.Array) -> NDArray[Any]:
     """Convert a plain column of valid cells. A missing value is NaN or NaT."""
     if column.type == pa.string() or pa.types.is_decimal(column.type):
-        column = _from_text(name, cells.as_digits(cells.trimmed(column.cast(pa.string()))))
+        column = _from_text(name, column.cast(pa.string()))
     elif column.null_count and not (
         pa.types.is_temporal(column.type) or pa.types.is_floating(column.type)
     ):
@@ -38,9 +43,8 @@ def parse(name: str, column: pa.Array) -> NDArray[Any]:
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
-def _from_text(name: str, texts: pa.Array) -> pa.Array:
-    is_time = cells.mask(pc.match_substring_regex(texts, _TIME))
-    floats = cells.numbers(pc.if_else(is_time, "", texts))
+def _from_text(name: str, column: pa.Array) -> pa.Array:
+    texts, is_time, floats = _read(column)
     if is_time.any():
         if not np.isnan(floats).all():
             raise mixed(name)

@@ -27,6 +27,11 @@ class Piece:
     start: int
     stop: int
 
+    @staticmethod
+    def whole(file: InputFile) -> "Piece":
+        stop = len(file.layout.row_groups) if file.encoding == "parquet" else file.size
+        return Piece(file, 0, stop)
+
     @property
     def text_range(self) -> tuple[int, int]:
         """The offsets in the text, inflated if it is gzip, between which its rows start."""

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparkfit.dataset import cells
+from sparkfit.dataset.kept_types import EXACT
 from sparkfit.dataset.layout import NO_VALUE
 from sparkfit.dataset.schema import Spelling
 from sparkfit.dataset.texts import Texts
@@ -34,6 +35,6 @@ def respell(texts: Texts, spelling: Spelling) -> Respelt:
     respelt = pc.coalesce(pa.array(words.values(), given.type).take(places), numbers)
 
     long = pc.if_else(pc.match_substring_regex(given, r"^-?[0-9]{16,}\.0+$"), given, None)
-    is_rounded = pc.greater_equal(pc.abs(long.cast(pa.float64())), float(2**53))
+    is_rounded = pc.greater_equal(pc.abs(long.cast(pa.float64())), float(EXACT))
     has_exponent = pc.match_substring_regex(given, f"^{EXPONENT}$")
     return Respelt(Texts.of(respelt), cells.mask(is_rounded) | cells.mask(has_exponent))

@@ -29,7 +29,7 @@ from sparkfit.errors import UsageError
 from sparkfit.findings import Finding
 from sparkfit.units import MIB, ceil_div
 
-_MOST_FILES, _SAMPLE_BYTES = 32, 2 * MIB  # measured: so much takes a few tenths of a second
+_MOST_FILES, _SAMPLE_BYTES = 32, 2 * MIB  # assumed: enough to show a spelling, and quick to read
 _KINDS = (re.compile(f"{WHOLE}|{EXPONENT}"), re.compile("(?i)true|false"))
 _BOOLEANS = {"true": "1", "false": "0"}
 _UNSEEN = Spelling("", "true", "false", has_no_words=False)  # for a column that may yet be text
@@ -78,9 +78,8 @@ def with_spellings(source: Source, known: EarlierValues | None) -> Source:
 
 def _first_values(file: InputFile, size: int) -> list[list[str]]:
     """Each categorical column's distinct values, in about so many bytes of rows."""
-    stop = len(file.layout.row_groups) if file.encoding == "parquet" else file.size
     with suppress(BadInput):  # which the ingest reports, with its place
-        for rows in read(Piece(file, 0, stop), size, lambda row: None):
+        for rows in read(Piece.whole(file), size, lambda row: None):
             columns = zip(rows.values, rows.hashes, rows.present, strict=True)
             used = (values.texts.take(places[present]) for values, places, present in columns)
             return [each.arrow().unique().to_pylist() for each in used]
@@ -135,10 +134,10 @@ def _refuse_twins(name: str, sample: _Sample, values: Sequence[str]) -> None:
 def _refuse_changed(name: str, samples: Sequence[_Sample]) -> None:
     """Refuse text that a tool seems to have rewritten in some files, as from 007 to 7."""
     samples = [each for each in samples if each.values]
-    literal = re.compile(f"{NUMBER}|(?i:true|false)")
-    are_literals = [_are_all(each.values, literal) for each in samples]
     if len(samples) < 2:
         return
+    literal = re.compile(f"{NUMBER}|(?i:true|false)")
+    are_literals = [_are_all(each.values, literal) for each in samples]
 
     def meaning(value: str) -> str | Decimal:
         text = normalize("NFC", value.strip())

@@ -78,7 +78,8 @@ def counting(
     for number, file in enumerate(files):
         if file.is_dated and not before[number]:
             before[number] = left.take_replaced(file, is_alone)
-            rewritten |= {file.day} if before[number] else set()
+            if before[number]:
+                rewritten.add(file.day)
 
     fresh, record, first, repeated = list[range](), list(left.files.values()), 0, 0
     for file, old in zip(files, before, strict=True):

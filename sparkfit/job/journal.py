@@ -1,5 +1,6 @@
 """Which work is finished, what it left, and which must be done again when some of that is lost."""
 
+import json
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -61,7 +62,8 @@ class Journal:
         named = {self._name(path): crc for path, crc in files.items()}
         record = {"result": result, "files": named, "spent": list(map(self._name, spent))}
         # Only the ingest runs again under its own record, which later stages have built on.
-        if stage == "ingest" and self.is_done(stage) and load_json(self._record(stage)) != record:
+        is_repeat = stage == "ingest" and self.is_done(stage)
+        if is_repeat and load_json(self._record(stage)) != json.loads(json.dumps(record)):
             self.discard()
             raise Damaged("the input, which read differently the second time")
         save_json(self._record(stage), record)

@@ -15,7 +15,7 @@ from sparkfit.job.kernels import Array
 from sparkfit.job.ranks import Ranks
 from sparkfit.output import format_named
 from sparkfit.output.dictionaries import DictionaryFiles
-from sparkfit.output.layout import Encoded, Levels, windows
+from sparkfit.output.layout import Encoded, Levels, values_in, windows
 
 TALLIES = "tallies"  # a folder in scratch, for the counts that the ingest takes in passing
 
@@ -75,7 +75,7 @@ class Job:
         """Cut the earlier dictionaries and pending values to fit tasks."""
         cuts = []
         for column, size in enumerate(self.earlier.sizes):
-            pending = sum(values for _, values in self.earlier.pending[column])
+            pending = values_in(self.earlier.pending[column])
             for length, is_pending in ((size, False), (pending, True)):
                 cuts += [(column, w, is_pending) for w in windows(length, 4 * self.chunk_rows)]
         return [EarlierSlice(number, *cut) for number, cut in enumerate(cuts)]

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sparkfit.model.plan import MAX_IDS, MOST_PENDING
-from sparkfit.output.layout import Levels
+from sparkfit.output.layout import Levels, values_in
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Ranks:
 
     def last(self, column: int) -> int:
         """The rank of the last value that is pending."""
-        return self.sizes[column] + sum(values for _, values in self.pending[column])
+        return self.sizes[column] + values_in(self.pending[column])
 
 
 def divide(found: Sequence[Levels], earlier: Sequence[int], limit: int, last_id: int) -> Ranks:
@@ -40,6 +40,6 @@ def divide(found: Sequence[Levels], earlier: Sequence[int], limit: int, last_id:
                 if taken := min(values, room):
                     pending.append((count, taken))
                     room -= taken
-            yield size, tuple(pending), waiting.total() - sum(n for _, n in pending)
+            yield size, tuple(pending), waiting.total() - values_in(pending)
 
     return Ranks(*zip(*columns(), strict=True))

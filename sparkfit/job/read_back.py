@@ -32,7 +32,7 @@ def read_dictionaries(job: Job, tasks: Tasks, ranks: Ranks, written: int) -> Che
         seconds = [(window.stop - window.start) * each for _, window in items]
         return tasks.map_or_run(partial(read, job), items, seconds)
 
-    pending = [ranks.last(column) - ranks.sizes[column] for column in job.columns]
+    pending = list(map(layout.values_in, ranks.pending))
     paths = [path for column in job.columns for path in job.dictionary(column).paths]
     paths += [job.dictionary(column).pending_path for column in job.columns if pending[column]]
     crcs = tasks.checksums(paths)  # first, so that what changes after the check is seen later

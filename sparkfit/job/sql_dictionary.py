@@ -163,8 +163,9 @@ def export(job: Job, ranks: Ranks, file: Path) -> int:
     total, step = 0, job.chunk_rows if job.schema.is_criteo else _TEXT_BATCH_ROWS
     for batch in pq.ParquetFile(file).iter_batches(step, use_threads=False):
         columns, keys, ids = (batch[name].to_numpy() for name in ("col", "key", "id"))
+        stored = keys.astype(job.schema.key_dtype)
         for column in np.unique(columns).tolist():
-            own, stored = columns == column, keys.astype(job.schema.key_dtype)
+            own = columns == column
             total += write_pending(job, ranks, column, ids[own], stored[own])
             new = np.flatnonzero(
                 own & (ids > job.earlier.sizes[column]) & (ids <= ranks.sizes[column])

@@ -1,6 +1,5 @@
 """The job's stages in order, on the driver: ingest, count, rank, encode, write, verify."""
 
-import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -226,7 +225,7 @@ class Stages:
         lost = set(journal.missing("ingest", self._todo))
         (job.scratch / TALLIES).mkdir(exist_ok=True)
         result, files = ingest(job, self._tasks, source, self._backend, done, lost, origin)
-        return json.loads(json.dumps(asdict(result))), files  # as the journal gives it back
+        return asdict(result), files
 
     def _scan(self, source: Source | HadoopFolder, pieces: dict[str, int], split: int) -> Scan:
         """The files that the ingest left to Spark's own scan. Says which of Criteo's it did not."""

@@ -96,7 +96,7 @@ def read(
         return files.rows(f"{split}/{name}", dtype, width, rows)
 
     labels, dense, *ids = (column(name, *form) for name, form in _files(shape).items())
-    carried = (column(f"keep_{n}.bin", shape.kept[n], 1).ravel() for n in kept)
+    carried = (column(f"{layout.kept_name(n)}.bin", shape.kept[n], 1).ravel() for n in kept)
     yield labels.ravel(), dense, np.hstack(ids), *carried
 
 

@@ -11,34 +11,33 @@ from pathlib import Path
 import numpy as np
 
 from sparkfit.checksums import checksum, crc32
-from sparkfit.output.layout import BLOCK_CRCS, Array, holds_rows, windows
+from sparkfit.output.layout import BLOCK_CRCS, CRC_BLOCK, Array, holds_rows, windows
 from sparkfit.output.writing import write_at
-from sparkfit.units import KIB, ceil_div
+from sparkfit.units import ceil_div
 
-BLOCK = 16 * KIB
 _BLOCKS_AT_ONCE = 64
 
 
 def first_blocks(sizes: Mapping[str, int]) -> dict[str, int]:
     """For each file of rows among these, the place of its first CRC."""
     names = sorted(name for name in sizes if holds_rows(name) and name != BLOCK_CRCS)
-    firsts = accumulate((ceil_div(sizes[name], BLOCK) for name in names), initial=0)
+    firsts = accumulate((ceil_div(sizes[name], CRC_BLOCK) for name in names), initial=0)
     return dict(zip(names, firsts, strict=False))
 
 
 def record(table: Path, first: int, path: Path, offsets: range) -> None:
     """Write the CRCs of the blocks that hold these bytes of a file. This runs inside tasks."""
-    blocks = range(offsets.start // BLOCK, ceil_div(offsets.stop, BLOCK))
+    blocks = range(offsets.start // CRC_BLOCK, ceil_div(offsets.stop, CRC_BLOCK))
     crcs = []
     with path.open("rb") as file:
-        file.seek(blocks.start * BLOCK)
+        file.seek(blocks.start * CRC_BLOCK)
         for window in windows(len(blocks), _BLOCKS_AT_ONCE):
-            crcs += _crcs(memoryview(file.read((window.stop - window.start) * BLOCK)))
+            crcs += _crcs(memoryview(file.read((window.stop - window.start) * CRC_BLOCK)))
     write_at(table, [(4 * (first + blocks.start), np.array(crcs, "<u4"))])
 
 
 def _crcs(data: memoryview) -> list[int]:
-    return [crc32(data[start : start + BLOCK]) for start in range(0, len(data), BLOCK)]
+    return [crc32(data[start : start + CRC_BLOCK]) for start in range(0, len(data), CRC_BLOCK)]
 
 
 class CheckedFiles:
@@ -56,9 +55,9 @@ class CheckedFiles:
         self._unchecked.pop(name, None)
 
     def read(self, name: str, start: int, stop: int) -> Array:
-        blocks = range(start // BLOCK, ceil_div(stop, BLOCK))
-        skipped = blocks.start * BLOCK
-        data = self._bytes(name, skipped, min(blocks.stop * BLOCK, self.sizes[name]))
+        blocks = range(start // CRC_BLOCK, ceil_div(stop, CRC_BLOCK))
+        skipped = blocks.start * CRC_BLOCK
+        data = self._bytes(name, skipped, min(blocks.stop * CRC_BLOCK, self.sizes[name]))
         if name not in self._first:  # Formats 2 and 3 have only the checksums of whole files.
             self.check(name)
         else:

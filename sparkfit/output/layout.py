@@ -14,12 +14,14 @@ from sparkfit.dataset.schema import Schema
 from sparkfit.errors import UsageError
 from sparkfit.files import read_bytes
 from sparkfit.findings import Finding
+from sparkfit.units import KIB
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 SPLITS = ("train", "test", "validation")
 BLOCK_CRCS = "blocks.crc32"
+CRC_BLOCK = 16 * KIB  # the bytes that each of those checks
 DAY_FILES = "day_*.npy"
 DICTIONARIES = "dictionaries"
 SIZES = "model_size.json"
@@ -69,7 +71,7 @@ class Shape:
     @property
     def kept_types(self) -> dict[str, str]:
         """The same, under the names that the output gives them."""
-        return {f"keep_{column}": dtype for column, dtype in enumerate(self.kept)}
+        return {kept_name(column): dtype for column, dtype in enumerate(self.kept)}
 
     @property
     def columns(self) -> list[str]:
@@ -127,6 +129,14 @@ class Checks:
 def id_bytes(cardinality: int) -> int:
     """The width of a column's ids: the narrowest that NVIDIA's loader takes for it."""
     return 1 if cardinality < 127 else 2 if cardinality < 32767 else 4
+
+
+def values_in(levels: Sequence[tuple[int, int]]) -> int:
+    return sum(values for _, values in levels)
+
+
+def kept_name(column: int) -> str:
+    return f"keep_{column}"
 
 
 def kept_bytes(schema: Schema) -> int:

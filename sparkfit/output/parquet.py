@@ -73,7 +73,7 @@ def read(
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    name, carried = _name(split, rows.start), {f"keep_{n}": shape.kept[n] for n in kept}
+    name, carried = _name(split, rows.start), {layout.kept_name(n): shape.kept[n] for n in kept}
     parquet = pq.ParquetFile(pa.BufferReader(files.read(name, 0, files.sizes[name])))
     for batch in parquet.iter_batches(shape.block_rows, columns=[*shape.columns, *carried]):
         labels, *features = (batch[each].to_numpy() for each in shape.columns)

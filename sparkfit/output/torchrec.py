@@ -117,7 +117,7 @@ def read(
 ) -> Iterator[Sequence[Array]]:
     day, first, held = next(each for each in _days(shape.rows, split) if rows.start in each[2])
     own = range(first + rows.start - held.start, first + rows.stop - held.start)
-    kinds, wanted = _kinds(shape), [*_TYPES, *(f"keep_{column}" for column in kept)]
+    kinds, wanted = _kinds(shape), [*_TYPES, *map(layout.kept_name, kept)]
     # These rows are wide, and are checked and shuffled faster while they are in the CPU's cache.
     for window in layout.windows(len(own), ceil_div(shape.block_rows, 3)):
         labels, dense, ids, *carried = (

@@ -19,6 +19,7 @@ from sparkfit.locations import absolute
 from sparkfit.model.plan import MAX_IDS, OwnJob, Paths, Work
 from sparkfit.output import FORMATS
 from sparkfit.output.earlier import open_earlier
+from sparkfit.output.layout import values_in
 from sparkfit.output.manifest import Manifest
 from sparkfit.redaction import redacted
 from sparkfit.spark.managers import MANAGERS
@@ -192,7 +193,7 @@ class Options:
             max_ids=self.max_ids or inherited.get("max_ids"),
             earlier_cardinalities=earlier.summary.cardinalities if earlier else (),
             extend=self.extend,
-            earlier_pending=tuple(sum(values for _, values in levels) for levels in pending),
+            earlier_pending=tuple(map(values_in, pending)),
         )
 
     @property

@@ -5,7 +5,6 @@ import pickle
 import random
 import re
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ import pytest
 
 import sparkfit
 from sparkfit.output.layout import Shape
-from support import call
+from support import call, unpack
 
 pytestmark = pytest.mark.spark
 
@@ -109,8 +108,7 @@ def test_a_flipped_bit_is_never_in_a_batch(data, output, seed):
 
 
 def test_an_output_without_checksums_of_blocks_is_checked_by_its_files():
-    with tarfile.open(Path(__file__).parents[1] / "stored/format-2/output.tar.gz") as archive:
-        archive.extractall(filter="data")
+    unpack("format-2/output.tar.gz")
     path = Path("out/train/cat_0.bin")
     path.write_bytes(path.read_bytes()[::-1])
     with pytest.raises(sparkfit.SparkfitError, match=r"cat_0\.bin does not match"):

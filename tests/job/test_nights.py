@@ -3,7 +3,6 @@
 import json
 import random
 import shutil
-import tarfile
 from collections import Counter
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import sparkfit
 from job import oracle
 from job.own_oracle import xxh64
 from sparkfit.job import counted, ranks
-from support import assert_finding, by_id, cli, findings
+from support import assert_finding, by_id, cli, findings, unpack
 
 pytestmark = pytest.mark.spark
 
@@ -237,10 +236,7 @@ def test_a_column_stays_respelt_once_it_has_words(night):
 
 
 def test_an_output_of_format_3_keeps_its_spelling_and_its_limit(run):
-    with tarfile.open(
-        Path(__file__).parents[1] / "stored/format-3/pandas-output.tar.gz"
-    ) as archive:
-        archive.extractall(filter="data")
+    unpack("format-3/pandas-output.tar.gz")
     old = dictionaries("out")
     assert (sorted(old[0]), old[2]) == (["7.0", "8.0"], ["True"])
     source = save("dt=2024-01-02/p", rows_of([7, 8, 9, 9, 10]))

@@ -4,10 +4,8 @@ import csv
 import random
 import shutil
 import sys
-import tarfile
 from collections import Counter
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +13,7 @@ import pytest
 import sparkfit
 from job import oracle
 from job.own_oracle import Logs, stored_rows, xxh64
-from support import assert_finding, by_id, call, cli, findings
+from support import assert_finding, by_id, call, cli, findings, unpack
 
 pytestmark = pytest.mark.spark
 
@@ -201,8 +199,7 @@ def test_earlier_ids_that_cannot_serve_are_refused(run, logs, tmp_path):
 
 @pytest.mark.parametrize("backend", ["arrow", pytest.param("sql", marks=pytest.mark.slow)])
 def test_criteos_days_extend_an_output_of_format_1(run, tmp_path, backend):
-    with tarfile.open(Path(__file__).parents[1] / "stored/format-1/output.tar.gz") as archive:
-        archive.extractall(filter="data")
+    unpack("format-1/output.tar.gz")
     old = oracle.actual(tmp_path / "out")["dictionaries"]
     rng = random.Random(0)
     rows = [(1, [0] * 13, [rng.choice([None, *range(9), *v]) for v in old]) for _ in range(60)]

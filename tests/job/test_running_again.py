@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ import pytest
 import sparkfit
 from job import oracle
 from sparkfit.output import destination
-from support import assert_finding, by_id, findings
+from support import assert_finding, by_id, findings, unpack
 
 pytestmark = pytest.mark.spark
 
@@ -87,8 +86,7 @@ def test_a_deleted_file_is_made_again(run, earlier):
 def test_one_more_day_is_announced_and_keeps_the_dictionaries(run, tmp_path, format):
     if format == 1:
         shutil.rmtree("out")
-        with tarfile.open(Path(__file__).parents[1] / "stored/format-1/output.tar.gz") as archive:
-            archive.extractall(filter="data")
+        unpack("format-1/output.tar.gz")
     before, events = oracle.contents(Path("out"), but=()), []
     run(oracle.write_days(tmp_path / "days", DAYS), progress=events.append)
     (kept,) = Path().glob("out.replaced-*")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tarfile
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import sparkfit
 from job.own_oracle import stored_rows, xxh64
 from sparkfit.output.destination import LocalFolder, examine
 from sparkfit.output.manifest import read_manifest
-from support import assert_finding, findings
+from support import assert_finding, findings, unpack
 
 
 def stored(name):
@@ -42,8 +41,7 @@ def test_a_plan_opens_whole_and_still_makes_a_bundle(path):
 
 @stored("output.tar.gz")
 def test_an_output_verifies_and_its_record_is_used(path):
-    with tarfile.open(path) as archive:
-        archive.extractall(filter="data")
+    unpack(path)
     status, found = findings("verify", "out")
     unchecked = ["no-checksums"] * (path.parent.name == "format-1")
     assert (status, list(found)) == (0, [*unchecked, "verified"])
@@ -53,8 +51,7 @@ def test_an_output_verifies_and_its_record_is_used(path):
 
 @stored("output.tar.gz")
 def test_a_copy_of_an_output_may_be_replaced_unless_it_was_edited(path):
-    with tarfile.open(path) as archive:
-        archive.extractall(filter="data")
+    unpack(path)
     os.utime("out/sparkfit.json", (0, 0))  # as if it had been copied first
     assert examine(LocalFolder(Path("out"))).summary.rows["train"] == 120
     spec = Path("out/feature_spec.yaml")
@@ -73,8 +70,7 @@ def test_an_outputs_record_is_understood(path, tmp_path):
 
 @stored("output.tar.gz")
 def test_an_output_loads(path):
-    with tarfile.open(path) as archive:
-        archive.extractall(filter="data")
+    unpack(path)
     data = sparkfit.load_output("out")
     ((_, _, ids),) = data.batches("train")
     assert ids.tolist() == [row[14:] for row in stored_rows(Path("out"), "train", 13)]
@@ -82,8 +78,7 @@ def test_an_output_loads(path):
 
 @stored("nightly-output.tar.gz")
 def test_an_output_with_counts_and_kept_columns_opens_whole(path):
-    with tarfile.open(path) as archive:
-        archive.extractall(filter="data")
+    unpack(path)
     assert findings("verify", "out")[0] == 0
     data = sparkfit.load_output("out")
     ((_, _, ids, kept),) = data.batches("train", keep=["weight"])
@@ -96,8 +91,7 @@ def test_an_output_with_counts_and_kept_columns_opens_whole(path):
 
 @stored("own-output.tar.gz")
 def test_an_output_of_other_logs_verifies_loads_and_can_be_extended(path):
-    with tarfile.open(path) as archive:
-        archive.extractall(filter="data")
+    unpack(path)
     assert findings("verify", "out")[0] == 0
     data = sparkfit.load_output("out")
     ((labels, dense, ids),) = data.batches("validation")

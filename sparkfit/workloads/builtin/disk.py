@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sparkfit.dataset.cardinality import of_part
 from sparkfit.model.plan import Work
 from sparkfit.output import format_named
+from sparkfit.output.layout import CRC_BLOCK
 from sparkfit.spark import Conf
 from sparkfit.units import KIB, MIB, ceil_div
 from sparkfit.workloads.builtin import knobs
@@ -25,7 +26,7 @@ SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the 
 # Derived: what a chunk takes beside its rows, once ingested and once encoded.
 CHUNK_INDEX, BUCKET_BOUNDS = 16 * KIB, 68 * KIB
 TEXT_OFFSET = 4
-CRC_SHARE = 4 / (16 * KIB)  # of the output's rows
+CRC_SHARE = 4 / CRC_BLOCK  # of the output's rows
 FILE_FLOOR = 64 * KIB  # derived: the files that describe a data set, and the job's records
 CODE = 3 * MIB // 2  # measured: the job's own archive, which Spark copies to scratch
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
