@@ -12,10 +12,10 @@ from pathlib import Path
 import psutil
 
 import sparkfit
-from sparkfit.cluster.process import spawn
-from sparkfit.dataset.sample import write_sample
-from sparkfit.job.meter import meter
-from sparkfit.job.storage import folder_bytes
+from sparkfit.launch.process import spawn
+from sparkfit.preprocess.input.criteo.sample import write_sample
+from sparkfit.preprocess.meter import meter
+from sparkfit.preprocess.packs import folder_bytes
 
 FREQUENCY_LIMIT = 3
 

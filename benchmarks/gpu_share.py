@@ -11,7 +11,7 @@ import psutil
 import sparkfit
 from benchmarks.bench import millions, table, warm
 from benchmarks.inputs import parquet_days
-from sparkfit.units import human
+from sparkfit.base.units import human
 
 SIZES = (240_000, 18_480_000, 48_000_000)
 # By a thread's name. A task's thread runs the operators, and the JIT and the GC serve those.

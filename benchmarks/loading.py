@@ -8,8 +8,8 @@ import numpy as np
 
 import sparkfit
 from benchmarks.bench import FREQUENCY_LIMIT, table, warm
-from sparkfit.output import FORMATS
-from sparkfit.output.layout import id_dtype
+from sparkfit.preprocess.output import FORMATS
+from sparkfit.preprocess.output.layout import id_dtype
 
 ROWS, BATCH, ROUNDS = 4_800_000, 4096, 5
 

@@ -13,8 +13,8 @@ import numpy as np
 import sparkfit
 from benchmarks import inputs
 from benchmarks.bench import flags, millions, table, warm
-from sparkfit.dataset.inspection import inspect
-from sparkfit.units import MIB, human
+from sparkfit.base.units import MIB, human
+from sparkfit.preprocess.input.inspection import inspect
 
 ROWS = {"arrow": 4_800_000, "sql": 1_500_000, "nvidia": 1_500_000}
 FORMS = {

@@ -11,8 +11,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from benchmarks.bench import table, warm
-from sparkfit.dataset.draft import draft, save_profile
-from sparkfit.units import human
+from sparkfit.base.units import human
+from sparkfit.preprocess.input.draft import draft, save_profile
 
 ROWS, DAYS, ROUNDS = 10_000_000, 10, 3
 LIMIT = 1  # so that every distinct value is ranked and written

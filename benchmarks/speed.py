@@ -6,8 +6,8 @@ from statistics import median
 
 from benchmarks import inputs
 from benchmarks.bench import FREQUENCY_LIMIT, millions, table, warm
-from sparkfit.job.storage import folder_bytes
-from sparkfit.units import human
+from sparkfit.base.units import human
+from sparkfit.preprocess.packs import folder_bytes
 
 SMALL, LARGE, ROUNDS = 4_800_000, 48_000_000, 3
 FORMS = {"text": inputs.text_days, "Parquet": inputs.parquet_days, "gzip": inputs.gzip_days}

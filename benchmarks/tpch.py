@@ -9,8 +9,8 @@ from statistics import median
 
 import sparkfit
 from benchmarks.bench import table
-from sparkfit.diagnose.log_files import open_log
-from sparkfit.units import GIB, human
+from sparkfit.base.units import GIB, human
+from sparkfit.storage.log_files import open_log
 
 SCALE_FACTOR, ROUNDS, TIMEOUT = 10, 5, 900
 JOB, PROGRAMS = Path(__file__).with_name("tpch_job.py"), Path(sys.executable).parent

@@ -8,17 +8,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sparkfit._version import __version__
-from sparkfit.errors import SparkfitError
+from sparkfit.base.errors import SparkfitError
 
 if TYPE_CHECKING:
     from sparkfit.api import dry_run, load_output, plan, run, tune
-    from sparkfit.diagnose.tuning.advice import Advice
-    from sparkfit.findings import Finding, Report
-    from sparkfit.job.progress import Progress
-    from sparkfit.model.plan import Plan
-    from sparkfit.model.plan_file import load_plan
-    from sparkfit.output.loading import Output
+    from sparkfit.base.findings import Finding, Report
+    from sparkfit.bundle.plan_file import load_plan
+    from sparkfit.preprocess.output.loading import Output
+    from sparkfit.preprocess.progress import Progress
     from sparkfit.running import RunResult
+    from sparkfit.sizing.plan import Plan
+    from sparkfit.tuning.advice import Advice
 
 __all__ = [
     "Advice",
@@ -40,16 +40,16 @@ __all__ = [
 
 # Loaded on first use: every Spark task imports this package, and needs none of them.
 _HOMES = {
-    "Advice": "diagnose.tuning.advice",
-    "Finding": "findings",
-    "Output": "output.loading",
-    "Plan": "model.plan",
-    "Progress": "job.progress",
-    "Report": "findings",
+    "Advice": "tuning.advice",
+    "Finding": "base.findings",
+    "Output": "preprocess.output.loading",
+    "Plan": "sizing.plan",
+    "Progress": "preprocess.progress",
+    "Report": "base.findings",
     "RunResult": "running",
     "dry_run": "api",
     "load_output": "api",
-    "load_plan": "model.plan_file",
+    "load_plan": "bundle.plan_file",
     "plan": "api",
     "run": "api",
     "tune": "api",

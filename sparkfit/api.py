@@ -7,23 +7,23 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Never
 
-from sparkfit.checks.dry_run import check
-from sparkfit.checks.setup import Setup
-from sparkfit.checks.sources.bundle import read_bundle
-from sparkfit.cluster.process import Deadline
-from sparkfit.errors import checked
-from sparkfit.findings import Report
-from sparkfit.job.progress import Progress
-from sparkfit.model.plan import Plan
+from sparkfit.base.errors import checked
+from sparkfit.base.findings import Report
+from sparkfit.check.bundle import read_bundle
+from sparkfit.check.dry_run import check
+from sparkfit.check.setup import Setup
+from sparkfit.launch.process import Deadline
 from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
+from sparkfit.preprocess.progress import Progress
+from sparkfit.sizing.plan import Plan
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-    from sparkfit.diagnose.tuning.advice import Advice
-    from sparkfit.output.loading import Output
+    from sparkfit.preprocess.output.loading import Output
     from sparkfit.running import RunResult
+    from sparkfit.tuning.advice import Advice
 
 _Path = str | os.PathLike[str]
 
@@ -122,9 +122,9 @@ def tune(
         SparkfitError: An option is wrong, or the log cannot be read.
     """
     given = dict(locals())
-    from sparkfit.diagnose.log_files import open_log
-    from sparkfit.diagnose.tuning.advice import advise
-    from sparkfit.diagnose.tuning.reader import read_run
+    from sparkfit.runs.reader import read_run
+    from sparkfit.storage.log_files import open_log
+    from sparkfit.tuning.advice import advise
 
     path = os.fsdecode(checked(given.pop("eventlog"), "eventlog", str, os.PathLike))
     options = Options.of(**given)
@@ -207,7 +207,7 @@ def load_output(path: _Path) -> "Output":
     Raises:
         SparkfitError: The folder is not such a data set, or a file of rows is missing or cut.
     """
-    from sparkfit.output.loading import Output
+    from sparkfit.preprocess.output.loading import Output
 
     return Output(
         Path(os.fsdecode(checked(path, "path", str, os.PathLike))).expanduser().absolute()

@@ -5,24 +5,24 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sparkfit.dataset.model import ROW_BYTES
-from sparkfit.dataset.sample import write_sample
-from sparkfit.diagnose.log_files import open_log
-from sparkfit.diagnose.tuning.reader import read_run
-from sparkfit.errors import SparkfitError
-from sparkfit.findings import Finding
+from sparkfit.base.errors import SparkfitError
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import GIB, human
 from sparkfit.hardware.detect import detect
 from sparkfit.hardware.disk_speed import measure_disk
 from sparkfit.hardware.model import Hardware
-from sparkfit.job.progress import OnProgress, Progress
-from sparkfit.model.plan import Plan
-from sparkfit.output.destination import LocalFolder
+from sparkfit.jobs.builtin.job import BUILTIN
+from sparkfit.jobs.builtin.timing import Timing, rates_from
 from sparkfit.planning.options import Options
+from sparkfit.preprocess.input.criteo.sample import write_sample
+from sparkfit.preprocess.input.dataset import ROW_BYTES
+from sparkfit.preprocess.output.destination import LocalFolder
+from sparkfit.preprocess.progress import OnProgress, Progress
 from sparkfit.running import execute, plan_run
+from sparkfit.runs.reader import read_run
+from sparkfit.sizing.plan import Plan
 from sparkfit.spark import gpu
-from sparkfit.units import GIB, human
-from sparkfit.workloads.builtin.timing import Timing, rates_from
-from sparkfit.workloads.builtin.workload import BUILTIN
+from sparkfit.storage.log_files import open_log
 
 ROWS_FOR_A_CORE = 2_000_000
 MAX_ROWS = 32_000_000  # 8 GB of text

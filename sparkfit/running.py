@@ -11,14 +11,20 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from sparkfit.base.errors import SparkfitError, UsageError, checked, failure
+from sparkfit.base.files import TEMPLATES
+from sparkfit.base.findings import Finding
+from sparkfit.base.traces import root_cause
+from sparkfit.bundle.code import code_archive
 from sparkfit.bundle.submit_files import with_manager_files
-from sparkfit.checks.dry_run import check_before_run
-from sparkfit.cluster.address import is_local
-from sparkfit.cluster.code import code_archive
-from sparkfit.cluster.deaths import Deaths
-from sparkfit.cluster.process import Deadline
-from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import (
+from sparkfit.check.dry_run import check_before_run
+from sparkfit.diagnose.report import diagnose
+from sparkfit.jobs.builtin.job import BUILTIN, job_json, settings_of
+from sparkfit.launch.address import is_local
+from sparkfit.launch.daemons import executor_logs, local_cluster
+from sparkfit.launch.process import Deadline
+from sparkfit.launch.runtime import find_runtime
+from sparkfit.launch.settings import (
     gpu_environment,
     own_python,
     plugin_files_in,
@@ -26,32 +32,25 @@ from sparkfit.cluster.settings import (
     spill_link,
     spilling_in,
 )
-from sparkfit.cluster.standalone import executor_logs, local_cluster
-from sparkfit.cluster.submit import submit
-from sparkfit.diagnose.report import diagnose
-from sparkfit.errors import SparkfitError, UsageError, checked, failure
-from sparkfit.files import TEMPLATES
-from sparkfit.findings import Finding
-from sparkfit.job.allocators import release_memory
-from sparkfit.job.events import Failure, receive
-from sparkfit.job.meter import meter
-from sparkfit.job.progress import OnProgress
-from sparkfit.job.workspace import Workspace
-from sparkfit.locations import local_path
-from sparkfit.model.plan import Plan
-from sparkfit.model.plan_file import plan_json
-from sparkfit.output.destination import LocalFolder
-from sparkfit.output.manifest import Summary
+from sparkfit.launch.submit import submit
+from sparkfit.launch.watch import Deaths
 from sparkfit.planning.alternatives import RECOMMENDED
 from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_folders
-from sparkfit.planning.slurm import refuse_slurm
+from sparkfit.platforms.slurm.platform import refuse_slurm
+from sparkfit.preprocess.allocators import release_memory
+from sparkfit.preprocess.events import Failure, receive
+from sparkfit.preprocess.knobs import BROADCAST_BYTES, Knobs
+from sparkfit.preprocess.meter import meter
+from sparkfit.preprocess.output.destination import LocalFolder
+from sparkfit.preprocess.output.manifest import Summary
+from sparkfit.preprocess.progress import OnProgress
+from sparkfit.preprocess.workspace import Workspace
+from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import DRIVER_HEAP, HEAP
-from sparkfit.spark.traces import root_cause
-from sparkfit.workloads.builtin.knobs import BROADCAST_BYTES, Knobs
-from sparkfit.workloads.builtin.workload import BUILTIN
+from sparkfit.storage.locations import local_path
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -149,7 +148,7 @@ def execute(
 def _in_session(
     plan: Plan, workspace: Workspace, spark: "SparkSession", progress: OnProgress | None
 ) -> Summary:
-    from sparkfit.job.pipeline import run_job
+    from sparkfit.preprocess.pipeline import run_job
 
     context = spark.sparkContext
     if not hasattr(context, "_sparkfit_code"):
@@ -163,8 +162,8 @@ def _in_session(
     heaps = (DRIVER_HEAP,) if is_local(str(context.master)) else (DRIVER_HEAP, HEAP)
     budget = min(Knobs.read(conf).broadcast_bytes, *(theirs.size(heap) // 5 for heap in heaps))
     conf |= {BROADCAST_BYTES: str(budget)} | theirs.values
-    stages = tuple(replace(s, slots=context.defaultParallelism, conf=conf) for s in plan.stages)
-    return run_job(replace(plan, stages=stages), spark, workspace, progress)
+    settings = replace(settings_of(plan), slots=context.defaultParallelism, conf=conf)
+    return run_job(settings, spark, workspace, progress)
 
 
 def _in_own_application(
@@ -176,7 +175,7 @@ def _in_own_application(
     with ExitStack() as stack:
         # This is not in scratch, so that the job can still report that the scratch disk is full.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sparkfit-")))
-        (folder / "plan.json").write_text(plan_json(plan))
+        (folder / "job.json").write_bytes(job_json(plan))
         (folder / "sparkfit.zip").write_bytes(code_archive())
         events = stack.enter_context((folder / "events").open("w+b"))
         spill = stack.enter_context(_spill(workspace, folder))
@@ -190,7 +189,8 @@ def _in_own_application(
         if master is None:
             started, secret = stack.enter_context(local_cluster(plan.offers, spill, env=env))
             master, conf = started.url, conf | secret
-        arguments = [str(folder / "plan.json"), str(paths.input), str(paths.output)]
+        arguments = [str(folder / "job.json"), str(paths.input), str(paths.output)]
+        arguments += filter(None, [paths.scratch])
         driver = stack.enter_context(
             submit(
                 TEMPLATES / "job.py",

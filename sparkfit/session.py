@@ -12,10 +12,14 @@ from pathlib import Path
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
+from sparkfit.base.errors import SparkfitError, UsageError
+from sparkfit.base.findings import Finding
+from sparkfit.base.redaction import shown
 from sparkfit.bundle.submit_files import with_manager_files
-from sparkfit.checks.dry_run import check_before_run
-from sparkfit.cluster.runtime import find_runtime
-from sparkfit.cluster.settings import (
+from sparkfit.check.dry_run import check_before_run
+from sparkfit.launch.daemons import local_cluster
+from sparkfit.launch.runtime import find_runtime
+from sparkfit.launch.settings import (
     authentication,
     driver_environment,
     gpu_environment,
@@ -27,12 +31,8 @@ from sparkfit.cluster.settings import (
     with_user_name,
     write_job_properties,
 )
-from sparkfit.cluster.standalone import local_cluster
-from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.findings import Finding
-from sparkfit.model.plan import Plan
-from sparkfit.planning.slurm import refuse_slurm
-from sparkfit.redaction import shown
+from sparkfit.platforms.slurm.platform import refuse_slurm
+from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Conf, keys
 
 _PLAN = "_sparkfit_plan"  # the attribute of a context that was started here

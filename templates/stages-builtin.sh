@@ -13,5 +13,5 @@ run_stages() {
     own_python
     say "Spark's log is $log"
     submit job --py-files "$(ship "$bundle/sparkfit.zip")" "$(ship "$bundle/job.py")" \
-        "$bundle/plan.json" "$input" "$output" ${scratch:+"$scratch"}
+        "$bundle/job.json" "$input" "$output" ${scratch:+"$scratch"}
 }

@@ -12,8 +12,8 @@ from sparkfit import calibration
 from sparkfit.calibration import Vram, check_vram, vram_of
 from sparkfit.hardware import detect
 from sparkfit.hardware.profiles import load_hardware, parse_gpus, save_profile
-from sparkfit.workloads.builtin.knobs import STAGES
-from sparkfit.workloads.builtin.timing import Timing, rates_from
+from sparkfit.jobs.builtin.timing import Timing, rates_from
+from sparkfit.preprocess.knobs import STAGES
 from support import assert_finding, by_id, cli
 
 GIB = 2**30

@@ -5,13 +5,13 @@ import re
 import shlex
 from pathlib import Path, PurePath
 
-from sparkfit.locations import absolute, is_url
-from sparkfit.model.plan import Plan
-from sparkfit.model.secrets import SECRETS_FILE
-from sparkfit.planning.pods import DEFAULT_VOLUME, pod_paths
+from sparkfit.jobs.registry import workload_of
+from sparkfit.planning.secrets import SECRETS_FILE
+from sparkfit.platforms.kubernetes.pods import DEFAULT_VOLUME, pod_paths
+from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import IMAGE
-from sparkfit.workloads.registry import workload_of
+from sparkfit.storage.locations import absolute, is_url
 
 _PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
 # These are any user's, on the machine that is planned for.

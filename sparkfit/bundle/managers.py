@@ -4,19 +4,20 @@ import hashlib
 from itertools import accumulate
 from typing import Any
 
+from sparkfit.base.units import GIB, MIB, ceil_div
 from sparkfit.bundle.layout import DRIVER_JOB, EXECUTOR_POD, SBATCH
-from sparkfit.cluster.settings import gpu_environment
-from sparkfit.model.plan import Plan
-from sparkfit.model.plan_file import plan_json
-from sparkfit.model.secrets import SECRETS_FILE
-from sparkfit.planning import allocation, pods
-from sparkfit.planning.yarn import settings_file
+from sparkfit.bundle.plan_file import plan_json
+from sparkfit.launch.settings import gpu_environment
+from sparkfit.planning.secrets import SECRETS_FILE
+from sparkfit.platforms.kubernetes import pods
+from sparkfit.platforms.slurm import request as allocation
+from sparkfit.platforms.yarn.platform import settings_file
 from sparkfit.sizing import footprint
+from sparkfit.sizing.job import Files, Template
+from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Conf, keys
 from sparkfit.spark.grants import container
 from sparkfit.spark.managers import KUBERNETES, SLURM, STANDALONE, YARN
-from sparkfit.units import GIB, MIB, ceil_div
-from sparkfit.workloads.workload import Files, Template
 
 _KUBERNETES_SECRET = "sparkfit-secrets"  # which holds the bundle's secrets.conf
 

@@ -11,21 +11,21 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from sparkfit._version import __version__
+from sparkfit.base.files import TEMPLATES
+from sparkfit.base.units import printable
 from sparkfit.bundle import image
+from sparkfit.bundle.code import code_archive
 from sparkfit.bundle.layout import DEFAULT_BUNDLE, DEFAULTS, GPU_SCRIPT, LAYERS, stage_file
 from sparkfit.bundle.managers import MANAGER_FILES
+from sparkfit.bundle.plan_file import PLAN_FILE, plan_json
 from sparkfit.bundle.variables import variables
-from sparkfit.cluster.code import code_archive
-from sparkfit.cluster.scripts import layers
-from sparkfit.cluster.settings import gpu_environment
-from sparkfit.files import TEMPLATES
-from sparkfit.model.plan import Plan, Stage
-from sparkfit.model.plan_file import PLAN_FILE, plan_json
-from sparkfit.model.secrets import SECRETS_FILE
+from sparkfit.jobs.registry import workload_of
+from sparkfit.launch import layers
+from sparkfit.launch.settings import gpu_environment
+from sparkfit.planning.secrets import SECRETS_FILE
+from sparkfit.sizing.plan import Plan, Stage
 from sparkfit.spark import version
 from sparkfit.spark.properties import property_line, written_key
-from sparkfit.units import printable
-from sparkfit.workloads.registry import workload_of
 
 
 def render(plan: Plan, folder: Path = DEFAULT_BUNDLE) -> dict[str, bytes]:

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from sparkfit.base.errors import SparkfitError, UsageError
+from sparkfit.base.findings import listed
+from sparkfit.base.redaction import REDACTED
 from sparkfit.bundle.render import render
-from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.findings import listed
-from sparkfit.model.plan import Plan
-from sparkfit.model.secrets import SECRETS_FILE, SECRETS_VARIABLE
-from sparkfit.redaction import REDACTED
+from sparkfit.planning.secrets import SECRETS_FILE, SECRETS_VARIABLE
+from sparkfit.sizing.plan import Plan
 
 # {"format": 1, "files": {name: [the SHA-256 of each content that is ours]}}
 CHECKSUMS = ".sparkfit-checksums.json"

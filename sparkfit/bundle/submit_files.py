@@ -4,8 +4,8 @@ from pathlib import Path
 
 from sparkfit.bundle.layout import EXECUTOR_POD, GPU_SCRIPT
 from sparkfit.bundle.render import render
-from sparkfit.model.plan import Plan
-from sparkfit.planning.pods import POD_TEMPLATE
+from sparkfit.platforms.kubernetes.pods import POD_TEMPLATE
+from sparkfit.sizing.plan import Plan
 from sparkfit.spark.managers import KUBERNETES, YARN
 
 _YARN_FILES = "spark.yarn.dist.files"

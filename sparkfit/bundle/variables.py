@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from sparkfit.model.plan import Plan
+from sparkfit.base.units import GIB, ceil_div, human, plural
+from sparkfit.jobs.nvidia.published import VARIABLES
+from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Conf, keys
-from sparkfit.units import GIB, ceil_div, human, plural
-from sparkfit.workloads.nvidia.published import VARIABLES
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
+from sparkfit.base.errors import SparkfitError
+from sparkfit.base.findings import Report
+from sparkfit.base.units import plural
 from sparkfit.bundle.layout import DEFAULT_BUNDLE
+from sparkfit.bundle.plan_file import PLAN_FILE, load_plan
 from sparkfit.cli.command import Json, command, conclude
-from sparkfit.errors import SparkfitError
-from sparkfit.findings import Report
-from sparkfit.model.plan_file import PLAN_FILE, load_plan
 from sparkfit.planning.options import Options
-from sparkfit.units import plural
 
 
 @command
@@ -30,9 +30,9 @@ def dry_run(
 
     With no argument it checks ./sparkfit-bundle, or else a fresh plan for the options given.
     """
-    from sparkfit.checks.dry_run import check
-    from sparkfit.checks.sources.choose import read_setup
-    from sparkfit.cluster.process import Deadline
+    from sparkfit.check.choose import read_setup
+    from sparkfit.check.dry_run import check
+    from sparkfit.launch.process import Deadline
 
     deadline = Deadline.for_timeout(timeout)
     if not paths and (DEFAULT_BUNDLE / PLAN_FILE).exists() and not options.changes_plan:

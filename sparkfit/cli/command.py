@@ -12,11 +12,11 @@ from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
 
+from sparkfit.base.errors import SparkfitError, UsageError
+from sparkfit.base.findings import Finding, Report
+from sparkfit.base.units import printable
 from sparkfit.cli.flags import ONLY_FOR_BUNDLES, PLANNING, group_of
-from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.findings import Finding, Report
 from sparkfit.planning.options import HARDWARE, Options
-from sparkfit.units import printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 

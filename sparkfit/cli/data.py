@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Report
+from sparkfit.base.units import human
 from sparkfit.cli import show
 from sparkfit.cli.command import Json, command, conclude, print_json, table
-from sparkfit.dataset.profiles import load_schema
-from sparkfit.dataset.schema import Schema
-from sparkfit.errors import UsageError
-from sparkfit.findings import Report
-from sparkfit.units import human
+from sparkfit.preprocess.input.profiles import load_schema
+from sparkfit.preprocess.schema import Schema
 
 
 @command
@@ -31,8 +31,8 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Report the layout, size and health of input files, from a sample."""
-    from sparkfit.dataset import inspection
-    from sparkfit.dataset.draft import draft, save_profile
+    from sparkfit.preprocess.input import inspection
+    from sparkfit.preprocess.input.draft import draft, save_profile
 
     if dataset and label is not None:
         raise UsageError("--label is for a draft, and --dataset names its own. Drop one of them.")
@@ -85,7 +85,7 @@ def sample(
     as_json: Json = False,
 ) -> None:
     """Write Criteo-shaped day files to try things on."""
-    from sparkfit.dataset.sample import write_sample
+    from sparkfit.preprocess.input.criteo.sample import write_sample
 
     files = write_sample(directory, rows, days, seed)
     if as_json:
@@ -101,7 +101,7 @@ def verify(
     directory: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False
 ) -> None:
     """Check a finished data set, sparkfit's or NVIDIA's, before training."""
-    from sparkfit.output.verify import verify
+    from sparkfit.preprocess.output.verify import verify
 
     report = verify(directory)
     sure = all(each.severity == "info" and each.id != "no-checksums" for each in report.findings)

@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
+from sparkfit.base.units import human
 from sparkfit.bundle.layout import DEFAULT_BUNDLE
 from sparkfit.cli import show
 from sparkfit.cli.command import Json, command, print_findings, print_json, table
 from sparkfit.planning.options import Options
-from sparkfit.units import human
 
 
 @command
@@ -55,8 +55,8 @@ def detect(
 @command
 def profiles(as_json: Json = False) -> None:
     """List the machines, GPUs and data sets that ship."""
-    from sparkfit.dataset.profiles import dataset_names, load_dataset
     from sparkfit.hardware.profiles import gpu_names, load_hardware, machine_names, parse_gpus
+    from sparkfit.preprocess.input.profiles import dataset_names, load_dataset
 
     machines = {name: load_hardware(name).nodes[0] for name in machine_names()}
     gpus = {name: parse_gpus(name)[0] for name in gpu_names()}
@@ -90,7 +90,7 @@ def generate(
 ) -> None:
     """Derive settings that fit, and write scripts that use them."""
     from sparkfit.bundle.managers import how_to_start
-    from sparkfit.model.plan_file import plan_json
+    from sparkfit.bundle.plan_file import plan_json
     from sparkfit.planning.from_options import plan_for
 
     plan = plan_for(options)

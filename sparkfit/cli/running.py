@@ -10,12 +10,12 @@ from typing import Annotated, Any
 
 import typer
 
+from sparkfit.base.findings import Finding, Report
+from sparkfit.base.units import duration, human
 from sparkfit.cli import show
 from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table
-from sparkfit.findings import Finding, Report
-from sparkfit.job.progress import Progress
 from sparkfit.planning.options import Options
-from sparkfit.units import duration, human
+from sparkfit.preprocess.progress import Progress
 
 _LOG_LINE_SECONDS = 30
 

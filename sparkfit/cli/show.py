@@ -2,20 +2,20 @@
 
 from collections import Counter
 
-from sparkfit.cli import usage
+from sparkfit.base.units import human, plural, time_span
+from sparkfit.cli import meters as usage
 from sparkfit.cli.command import fill, table
-from sparkfit.dataset.model import Dataset
 from sparkfit.hardware.model import GPU_RATES, Node
-from sparkfit.locations import is_url
-from sparkfit.model.plan import Plan, Stage, Work
-from sparkfit.planning.allocation import request
+from sparkfit.jobs.joins import GPU_CORES
+from sparkfit.jobs.registry import workload_of
 from sparkfit.planning.free_space import rooms, speed_span
+from sparkfit.platforms.slurm.request import request
+from sparkfit.preprocess.input.dataset import Dataset
+from sparkfit.sizing.plan import Plan, Stage, Work
 from sparkfit.sizing.timing import SLOW_URL
 from sparkfit.spark import gpu, keys
 from sparkfit.spark.managers import SLURM
-from sparkfit.units import human, plural, time_span
-from sparkfit.workloads.joins import GPU_CORES
-from sparkfit.workloads.registry import workload_of
+from sparkfit.storage.locations import is_url
 
 # Those that decide a part of the memory are shown beside that part.
 _MAIN_SETTINGS = (

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from sparkfit.base.findings import Report
+from sparkfit.base.redaction import redacted
+from sparkfit.base.units import duration, human, plural, printable
 from sparkfit.bundle.layout import DEFAULT_BUNDLE, DEFAULTS
 from sparkfit.cli.command import Json, command, print_findings, print_json, table
-from sparkfit.findings import Report
 from sparkfit.planning.options import Options
-from sparkfit.redaction import redacted
 from sparkfit.spark import keys
-from sparkfit.units import duration, human, plural, printable
 
 if TYPE_CHECKING:
-    from sparkfit.diagnose.tuning.run import Run, StageRun
+    from sparkfit.runs.run import Run, StageRun
 
 _MOST_STAGES, _LONGEST_NAME = 12, 40
 _FROM_PYTHON = " at NativeMethodAccessorImpl.java:0"  # is all that the JVM knows of the caller
@@ -38,10 +38,10 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Say what held a run back, from its event log, and give better settings."""
-    from sparkfit.diagnose.log_files import open_log
-    from sparkfit.diagnose.tuning import conf_file
-    from sparkfit.diagnose.tuning.advice import advise
-    from sparkfit.diagnose.tuning.reader import read_run
+    from sparkfit.runs.reader import read_run
+    from sparkfit.storage.log_files import open_log
+    from sparkfit.tuning import conf_file
+    from sparkfit.tuning.advice import advise
 
     run = read_run(open_log(eventlog))
     advice = advise(run, hardware)

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from sparkfit.diagnose.log_files import DamagedLog, Log, damaged
+from sparkfit.base.findings import Finding
+from sparkfit.base.redaction import shown
+from sparkfit.base.units import human
 from sparkfit.diagnose.logs import read_blocks
 from sparkfit.diagnose.signatures import Fault, catalogue
-from sparkfit.findings import Finding
-from sparkfit.model.plan import Plan
-from sparkfit.redaction import shown
-from sparkfit.units import human
-from sparkfit.workloads.dlrm import EMBEDDING_WIDTH
+from sparkfit.jobs.dlrm import EMBEDDING_WIDTH
+from sparkfit.sizing.plan import Plan
+from sparkfit.storage.log_files import DamagedLog, Log, damaged
 
 if TYPE_CHECKING:
     from sparkfit.diagnose.evidence import Evidence

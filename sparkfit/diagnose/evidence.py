@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from itertools import islice
 
+from sparkfit.base.findings import Severity
+from sparkfit.base.traces import Line, deepest, failure_lines, throwers
 from sparkfit.diagnose.scan import Application, Sighting
 from sparkfit.diagnose.signatures import Detail, Signature, catalogue
-from sparkfit.findings import Severity
-from sparkfit.spark.traces import Line, deepest, failure_lines, throwers
 
 _JOB_FAILED = "job-failed"
 _FALSE_SUCCESS = "false-success"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from sparkfit.diagnose.log_files import DamagedLog
-from sparkfit.units import KIB, MIB
+from sparkfit.base.units import KIB, MIB
+from sparkfit.storage.log_files import DamagedLog
 
 BLOCK = 4 * MIB
 _OVERLAP = KIB  # The pieces of a line longer than a block overlap, so that no message is cut.

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding, Report
 from sparkfit.diagnose.causes import find_causes
-from sparkfit.diagnose.log_files import Log, open_log
-from sparkfit.errors import UsageError
-from sparkfit.findings import Finding, Report
-from sparkfit.model.plan import Plan
 from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
+from sparkfit.sizing.plan import Plan
+from sparkfit.storage.log_files import Log, open_log
 
 
 def diagnose(
@@ -27,8 +27,8 @@ def diagnose(
     def text_logs() -> Iterator[Log]:
         for log in map(open_log, logs):
             if log.has_events:
-                from sparkfit.diagnose.tuning.advice import advise
-                from sparkfit.diagnose.tuning.reader import read_run
+                from sparkfit.runs.reader import read_run
+                from sparkfit.tuning.advice import advise
 
                 hardware = plan.hardware if plan else None
                 from_events.extend(advise(read_run(log), options or Options(), hardware).findings)

@@ -21,10 +21,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sparkfit.base.redaction import redacted, without
+from sparkfit.base.traces import LOG_ENTRY, Line
+from sparkfit.base.units import KIB, printable
 from sparkfit.diagnose.signatures import Detail, Lines, Signature, catalogue
-from sparkfit.redaction import redacted, without
-from sparkfit.spark.traces import LOG_ENTRY, Line
-from sparkfit.units import KIB, printable
 
 _QUOTE_BYTES = 320
 _TRACE_BYTES = 256 * KIB  # A stack overflow's 1,024 frames take about half of this.

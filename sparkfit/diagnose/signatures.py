@@ -5,8 +5,8 @@ from functools import cache
 
 import msgspec
 
-from sparkfit.files import PROFILES, read_toml
-from sparkfit.findings import Severity
+from sparkfit.base.files import PROFILES, read_toml
+from sparkfit.base.findings import Severity
 
 
 # Records are dictionary keys for every block of a log, and hashing their patterns would be slow.

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from sparkfit.findings import Finding
+from sparkfit.base.findings import Finding
 from sparkfit.hardware.limits import core_limits, memory_limits, slurm_number
 from sparkfit.hardware.model import Hardware, Node
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from sparkfit.units import MIB, ceil_div
+from sparkfit.base.units import MIB, ceil_div
 
 _BLOCK = 4 * MIB
 _FILES = 4

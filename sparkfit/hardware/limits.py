@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-from sparkfit.units import MIB
+from sparkfit.base.units import MIB
 
 
 @dataclass(frozen=True)

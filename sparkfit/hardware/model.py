@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, TypeVar
 
-from sparkfit.findings import Finding
-from sparkfit.units import GIB
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import GIB
 
 T = TypeVar("T")
 

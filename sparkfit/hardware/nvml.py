@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import pynvml
 
-from sparkfit.findings import Finding
+from sparkfit.base.findings import Finding
 from sparkfit.hardware.model import Gpu, free_gib, in_launch_order
 
 _MODES: dict[int, Literal["exclusive", "prohibited"]] = {

@@ -13,11 +13,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, to_builtins
 
-from sparkfit.errors import UsageError, unknown
-from sparkfit.files import NAME_PATTERN, PROFILES, read_toml, validated
+from sparkfit.base.errors import UsageError, unknown
+from sparkfit.base.files import NAME_PATTERN, PROFILES, read_toml, validated
+from sparkfit.base.units import spark_size
 from sparkfit.hardware import values
 from sparkfit.hardware.model import Gpu, Hardware, Node, in_launch_order
-from sparkfit.units import spark_size
 
 FORMAT = 1
 ASSUMED_GPU = "T4"  # the least VRAM among the GPUs that clusters commonly have

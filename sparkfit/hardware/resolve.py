@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sparkfit.errors import UsageError
+from sparkfit.base.errors import UsageError
 from sparkfit.hardware import values
 from sparkfit.hardware.model import GPU_RATES, Gpu, Hardware, Node
 from sparkfit.hardware.profiles import load_hardware, parse_gpus

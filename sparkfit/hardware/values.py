@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sparkfit.errors import UsageError
-from sparkfit.units import MIB, TIB, human, parse_size
+from sparkfit.base.errors import UsageError
+from sparkfit.base.units import MIB, TIB, human, parse_size
 
 # These are far above any real machine. They catch a typing error before it stalls the planner.
 MAX_CORES = 8192

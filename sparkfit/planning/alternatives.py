@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.findings import Finding, Report
-from sparkfit.model.plan import Alternative, Plan
+from sparkfit.base.errors import SparkfitError, UsageError
+from sparkfit.base.findings import Finding, Report
+from sparkfit.base.units import time_span
+from sparkfit.jobs.registry import workload_of
 from sparkfit.planning.free_space import rooms
-from sparkfit.units import time_span
-from sparkfit.workloads.registry import workload_of
+from sparkfit.sizing.plan import Alternative, Plan
 
 Attempt = Plan | SparkfitError  # a plan that lacks disk has that error among its findings
 RECOMMENDED = "recommended"  # what `run` takes: of the back ends that fit, the faster

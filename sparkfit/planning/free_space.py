@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from sparkfit.cluster.settings import site_local_dirs
-from sparkfit.findings import Finding
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import human, itemised
 from sparkfit.hardware.model import Hardware, Node
-from sparkfit.locations import is_url, local_path, nearest_existing
-from sparkfit.model.plan import Paths, Plan, Work
+from sparkfit.launch.settings import site_local_dirs
+from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.footprint import disk_by_machine
+from sparkfit.sizing.plan import Paths, Plan, Work
 from sparkfit.sizing.timing import disk_speeds
 from sparkfit.spark import Conf, Site
 from sparkfit.spark.grants import grant
-from sparkfit.units import human, itemised
-from sparkfit.workloads.demand import Disk
+from sparkfit.storage.locations import is_url, local_path, nearest_existing
 
 
 class Folder(NamedTuple):
@@ -220,7 +220,7 @@ def held_by_earlier_run(paths: Paths) -> dict[str, int]:
     """The bytes that an unfinished run holds, by role. Resuming does not need them again."""
     if not paths.output or is_url(paths.scratch or paths.output):  # no folder holds its work
         return {}
-    from sparkfit.job.workspace import Workspace
+    from sparkfit.preprocess.workspace import Workspace
 
     scratch, output = Workspace.of(paths.output, paths.scratch).sizes()
     if is_url(paths.output):  # which is uploaded from scratch

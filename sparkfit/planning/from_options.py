@@ -4,34 +4,34 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from sparkfit.cluster.runtime import installed_spark
-from sparkfit.cluster.settings import site_defaults
-from sparkfit.dataset.model import Dataset, too_few_rows
-from sparkfit.dataset.profiles import load_dataset
-from sparkfit.errors import SparkfitError, UsageError
-from sparkfit.findings import Finding
+from sparkfit.base.errors import SparkfitError, UsageError
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import MIB, human
+from sparkfit.bundle.plan_file import format_for
 from sparkfit.hardware.model import Hardware
-from sparkfit.locations import is_url
-from sparkfit.model.plan import Plan, Work
-from sparkfit.model.plan_file import format_for
-from sparkfit.model.secrets import with_secrets_apart, with_wider_rule
+from sparkfit.jobs.builtin.job import BUILTIN
+from sparkfit.jobs.custom.job import CUSTOM, read_script
+from sparkfit.launch.runtime import installed_spark
+from sparkfit.launch.settings import site_defaults
 from sparkfit.planning import free_space
 from sparkfit.planning.alternatives import RECOMMENDED, Attempt, choose
 from sparkfit.planning.input import own_job, read_input
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_combination, preflight
+from sparkfit.planning.secrets import with_secrets_apart, with_wider_rule
 from sparkfit.planning.target import Target, find_target
+from sparkfit.preprocess.input.dataset import Dataset, too_few_rows
+from sparkfit.preprocess.input.profiles import load_dataset
 from sparkfit.sizing.advice import advise
 from sparkfit.sizing.executor import Inputs
+from sparkfit.sizing.job import Workload
+from sparkfit.sizing.plan import Plan, Work
 from sparkfit.sizing.planner import make_plan
 from sparkfit.spark import Conf, Manager, Site, gpu, keys
 from sparkfit.spark.managers import LOCAL, STANDALONE
 from sparkfit.spark.start import check_start
 from sparkfit.spark.versions import check_jar_cuda, check_release, choose_stack, plugin_in
-from sparkfit.units import MIB, human
-from sparkfit.workloads.builtin.workload import BUILTIN
-from sparkfit.workloads.custom.workload import CUSTOM, read_script
-from sparkfit.workloads.workload import Workload
+from sparkfit.storage.locations import is_url
 
 
 def plan_for(options: Options, timeout: float = 60, *, choice: str | None = None) -> Plan:

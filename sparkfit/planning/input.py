@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from sparkfit.dataset.model import Dataset
-from sparkfit.dataset.schema import CRITEO, Schema
-from sparkfit.dataset.tables import read_tables, stated_tables
-from sparkfit.errors import UsageError
-from sparkfit.findings import Finding
-from sparkfit.locations import is_url
-from sparkfit.model.plan import OwnJob
-from sparkfit.output.earlier import earlier_values, open_earlier
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding
+from sparkfit.jobs.custom.sizing import assumed
 from sparkfit.planning.options import Options
-from sparkfit.workloads.custom.sizing import assumed
-from sparkfit.workloads.workload import Workload
+from sparkfit.preprocess.input.dataset import Dataset
+from sparkfit.preprocess.input.tables import read_tables, stated_tables
+from sparkfit.preprocess.output.earlier import earlier_values, open_earlier
+from sparkfit.preprocess.schema import CRITEO, Schema
+from sparkfit.sizing.job import Workload
+from sparkfit.sizing.plan import OwnJob
+from sparkfit.storage.locations import is_url
 
 GLANCE_ROWS = 20_000  # enough to see the layout and the size, within a second
 
@@ -45,7 +45,7 @@ def read_input(
 
     Input that no job could use raises UsageError.
     """
-    from sparkfit.dataset.inspection import inspect
+    from sparkfit.preprocess.input.inspection import inspect
 
     known = (
         earlier_values(dictionaries, open_earlier(dictionaries, schema)) if dictionaries else None

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sparkfit.cluster.runtime import find_runtime, installed_spark
-from sparkfit.errors import SparkfitError
-from sparkfit.findings import Finding, Severity
-from sparkfit.model.plan import Plan
+from sparkfit.base.errors import SparkfitError
+from sparkfit.base.findings import Finding, Severity
+from sparkfit.jobs.registry import workload_of
+from sparkfit.launch.runtime import find_runtime, installed_spark
+from sparkfit.sizing.plan import Plan
 from sparkfit.spark.versions import check_java, conflicts, mismatch, versions
-from sparkfit.workloads.registry import workload_of
 
 
 def check_installed_spark(plan: Plan, severity: Severity) -> Iterator[Finding]:

@@ -7,27 +7,28 @@ from functools import cached_property
 from numbers import Number
 from typing import Any
 
-from sparkfit.dataset.model import Dataset
-from sparkfit.dataset.profiles import load_schema
-from sparkfit.dataset.schema import CRITEO, Schema
-from sparkfit.errors import UsageError, checked, unknown
-from sparkfit.findings import Finding
+from sparkfit.base.errors import UsageError, checked, unknown
+from sparkfit.base.findings import Finding
+from sparkfit.base.redaction import redacted
+from sparkfit.base.units import TIB, human, parse_size
 from sparkfit.hardware import values
 from sparkfit.hardware.model import Hardware
 from sparkfit.hardware.resolve import resolve_hardware
-from sparkfit.locations import absolute
-from sparkfit.model.plan import MAX_IDS, OwnJob, Paths, Work
-from sparkfit.output import FORMATS
-from sparkfit.output.earlier import open_earlier
-from sparkfit.output.layout import values_in
-from sparkfit.output.manifest import Manifest
-from sparkfit.redaction import redacted
+from sparkfit.jobs.builtin.job import BUILTIN
+from sparkfit.jobs.registry import WORKLOADS
+from sparkfit.preprocess.input.dataset import Dataset
+from sparkfit.preprocess.input.profiles import load_schema
+from sparkfit.preprocess.knobs import MAX_JOINS
+from sparkfit.preprocess.output import FORMATS
+from sparkfit.preprocess.output.earlier import open_earlier
+from sparkfit.preprocess.output.layout import values_in
+from sparkfit.preprocess.output.manifest import Manifest
+from sparkfit.preprocess.schema import CRITEO, Schema
+from sparkfit.preprocess.settings import MAX_IDS
+from sparkfit.sizing.job import Workload
+from sparkfit.sizing.plan import OwnJob, Paths, Work
 from sparkfit.spark.managers import MANAGERS
-from sparkfit.units import TIB, human, parse_size
-from sparkfit.workloads.builtin.knobs import MAX_JOINS
-from sparkfit.workloads.builtin.workload import BUILTIN
-from sparkfit.workloads.registry import WORKLOADS
-from sparkfit.workloads.workload import Workload
+from sparkfit.storage.locations import absolute
 
 _CRITEO_LIMIT = 15  # documented: NVIDIA's, for a terabyte. Other logs keep every value
 _MOST_INPUT = 1024 * TIB

@@ -7,23 +7,23 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
-from sparkfit.cluster.runtime import has_plugin
-from sparkfit.errors import UsageError
-from sparkfit.findings import Finding, Report, Severity, listed
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding, Report, Severity, listed
 from sparkfit.hardware.model import Hardware
-from sparkfit.locations import absolute, check_apart, check_places, is_url, local_path
-from sparkfit.model.plan import Paths, Plan
-from sparkfit.model.secrets import SECRETS_FILE, SECRETS_VARIABLE
-from sparkfit.planning.kubernetes import check_kubernetes
-from sparkfit.planning.pods import pod_paths
-from sparkfit.planning.slurm import check_slurm
-from sparkfit.planning.yarn import check_yarn
+from sparkfit.jobs.registry import workload_of
+from sparkfit.launch.runtime import has_plugin
+from sparkfit.planning.secrets import SECRETS_FILE, SECRETS_VARIABLE
+from sparkfit.platforms.kubernetes.check import check_kubernetes
+from sparkfit.platforms.kubernetes.pods import pod_paths
+from sparkfit.platforms.slurm.platform import check_slurm
+from sparkfit.platforms.yarn.platform import check_yarn
+from sparkfit.sizing.job import Workload
+from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Conf, Manager, Stack, version
 from sparkfit.spark.keys import DRIVER_CLASS_PATH, PLUGIN_JAR
 from sparkfit.spark.managers import KUBERNETES, SLURM, YARN
 from sparkfit.spark.versions import versions
-from sparkfit.workloads.registry import workload_of
-from sparkfit.workloads.workload import Workload
+from sparkfit.storage.locations import absolute, check_apart, check_places, is_url, local_path
 
 _MANAGER_CHECKS = {SLURM: check_slurm, YARN: check_yarn, KUBERNETES: check_kubernetes}
 
@@ -60,7 +60,7 @@ def check_folders(paths: Paths, job: Workload, *, here: bool, starting: bool) ->
     conflicts += check_apart(paths.dictionaries, paths.output, paths.scratch)
     output = local_path(paths.output) if paths.output and starting else None
     if output and Report.of(conflicts).ok and not job.resumes_in(output):
-        from sparkfit.output.destination import LocalFolder, examine
+        from sparkfit.preprocess.output.destination import LocalFolder, examine
 
         try:
             examine(LocalFolder(output))

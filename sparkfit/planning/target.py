@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from sparkfit.cluster.address import check_master
-from sparkfit.errors import UsageError
-from sparkfit.findings import Finding
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import MIB, plural
 from sparkfit.hardware.model import Hardware, Node, Partition
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
 from sparkfit.hardware.rates import calibrated
 from sparkfit.hardware.resolve import named_gpus
+from sparkfit.launch.address import check_master
 from sparkfit.planning.options import Options
 from sparkfit.spark import Containers, Manager
 from sparkfit.spark.managers import (
@@ -21,7 +22,6 @@ from sparkfit.spark.managers import (
     manager_of,
 )
 from sparkfit.spark.site import OFFERED
-from sparkfit.units import MIB, plural
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _slurm(options: Options, timeout: float) -> Target:
 
 def _partition(options: Options, name: str, timeout: float) -> Target:
     """As much of the partition as the options take. By default that is the fewest whole nodes."""
-    from sparkfit.hardware.slurm import read_partition
+    from sparkfit.platforms.slurm.partition import read_partition
 
     if options.profile:
         raise UsageError("--partition and --profile both say what the nodes are. Drop one.")
@@ -127,7 +127,7 @@ def _partition(options: Options, name: str, timeout: float) -> Target:
 
 def _yarn(options: Options) -> tuple[Hardware | None, Containers]:
     """Read yarn-site.xml for what a NodeManager offers, if it says, and the scheduler's limits."""
-    from sparkfit.hardware.yarn import find_yarn_site, yarn_hardware
+    from sparkfit.platforms.yarn.site import find_yarn_site, yarn_hardware
 
     path = options.yarn_site or find_yarn_site()
     if path is None:
@@ -148,7 +148,7 @@ def _yarn(options: Options) -> tuple[Hardware | None, Containers]:
 
 def _live(options: Options, master: str, timeout: float) -> Hardware:
     """The master's workers. It knows how many GPUs each has, so --gpus gives only their model."""
-    from sparkfit.cluster.master import cluster_hardware
+    from sparkfit.platforms.standalone.master import cluster_hardware
 
     hardware = cluster_hardware(master, timeout)
     models = named_gpus(options.gpus)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from sparkfit.findings import Finding
-from sparkfit.model.plan import Plan
+from sparkfit.base.findings import Finding
+from sparkfit.jobs.registry import workload_of
+from sparkfit.sizing.plan import Plan
 from sparkfit.spark import gpu
-from sparkfit.workloads.registry import workload_of
 
 
 def advise(plan: Plan) -> Iterator[Finding]:

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from sparkfit.base.units import GIB, MIB, human, itemised, plural, round_up
 from sparkfit.hardware.model import Gpu
-from sparkfit.model.plan import Paths, Work
+from sparkfit.jobs.registry import workload_of
 from sparkfit.sizing import footprint, plugin, stock
+from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget, rounded
+from sparkfit.sizing.job import Workload
+from sparkfit.sizing.plan import Paths, Work
 from sparkfit.spark import Draft, Site, gpu, keys
 from sparkfit.spark.grants import MIN_OVERHEAD
-from sparkfit.units import GIB, MIB, human, itemised, plural, round_up
-from sparkfit.workloads.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget, rounded
-from sparkfit.workloads.registry import workload_of
-from sparkfit.workloads.workload import Workload
 
 DRIVER_BYTES_FOR_A_SLOT = 2 * MIB  # assumed: task metadata and shuffle map statuses
 

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from sparkfit.base.units import GIB, MIB
 from sparkfit.hardware.model import Node
-from sparkfit.locations import is_url
-from sparkfit.model.plan import Paths, Work
+from sparkfit.jobs.registry import workload_of
+from sparkfit.sizing.demand import Concurrency, Demand, Disk
+from sparkfit.sizing.plan import Paths, Work
 from sparkfit.spark import Conf, Site, gpu, keys
 from sparkfit.spark.grants import Grant, application_master, container
-from sparkfit.units import GIB, MIB
-from sparkfit.workloads.demand import Concurrency, Demand, Disk
-from sparkfit.workloads.registry import workload_of
+from sparkfit.storage.locations import is_url
 
 # Measured, by the footprints in benchmarks/model.py.
 JVM_FLOOR, JVM_SHARE = 320 * MIB, 0.05  # off the heap: classes, code, threads and the GC's tables

@@ -7,14 +7,14 @@ a job that the model does not know may never reach. So only a `known_job` fails 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sparkfit.findings import Changes, Finding, mended_by
+from sparkfit.base.findings import Changes, Finding, mended_by
+from sparkfit.base.units import GIB, MIB, ceil_div, human, itemised, round_up, spark_size
 from sparkfit.hardware.model import Node
 from sparkfit.sizing import footprint
+from sparkfit.sizing.demand import Demand
 from sparkfit.spark import Conf, Site, keys
 from sparkfit.spark.grants import MIN_OVERHEAD, Grant, asking_for, container
 from sparkfit.spark.shortfalls import count_settings, heap_size
-from sparkfit.units import GIB, MIB, ceil_div, human, itemised, round_up, spark_size
-from sparkfit.workloads.demand import Demand
 
 USUAL_PINNED = 4 * GIB  # assumed: half of the most that the RAPIDS AutoTuner gives
 _LEAST_SIZE = 512 * MIB  # to which a fix lowers any one setting

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from sparkfit.errors import SparkfitError
-from sparkfit.findings import Finding
+from sparkfit.base.errors import SparkfitError
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import GIB, MIB, ceil_div, human, round_up
 from sparkfit.hardware.model import Node
-from sparkfit.model.plan import Plan, Stage
+from sparkfit.jobs.registry import workload_of
 from sparkfit.sizing import footprint, timing
 from sparkfit.sizing.executor import DRIVER_BYTES_FOR_A_SLOT, Inputs, Shape, Stages, draft_stages
+from sparkfit.sizing.plan import Plan, Stage
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Offer, Site, gpu, grants, keys
-from sparkfit.units import GIB, MIB, ceil_div, human, round_up
-from sparkfit.workloads.registry import workload_of
 
 MAX_CPU_EXECUTOR = 16  # assumed: with more cores than this in one JVM, GC pauses hold tasks up
 TEXT_FOR_A_SLOT = 16 * MIB  # assumed: with less, starting a task costs more than it saves

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
+from sparkfit.base.units import GIB, MIB, human, plural, round_up
 from sparkfit.hardware.model import Gpu
 from sparkfit.spark import Draft, Site, Stack, gpu, keys
 from sparkfit.spark.slots import task_gpu_amount
-from sparkfit.units import GIB, MIB, human, plural, round_up
 
 VRAM_FOR_A_TASK = 7500 * MIB  # documented: the RAPIDS AutoTuner's rule
 

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from sparkfit.findings import Finding, Severity, mended_by
+from sparkfit.base.findings import Finding, Severity, mended_by
+from sparkfit.base.units import GIB, MIB, human, itemised, round_up, spark_size
 from sparkfit.hardware.model import Gpu
-from sparkfit.model.plan import Work
 from sparkfit.sizing import footprint
+from sparkfit.sizing.demand import Concurrency, Demand
 from sparkfit.sizing.memory import Machine, check_container, check_ram
+from sparkfit.sizing.plan import Work
 from sparkfit.spark import Conf, Offer, Site, gpu, keys
 from sparkfit.spark.conf import MAX_BROADCAST
 from sparkfit.spark.grants import Grant, grant
 from sparkfit.spark.shortfalls import check_grant, count_settings
 from sparkfit.spark.slots import check_slots, task_slots
-from sparkfit.units import GIB, MIB, human, itemised, round_up, spark_size
-from sparkfit.workloads.demand import Concurrency, Demand
 
 SPARK_MIN_HEAP = 450 * MIB  # documented: UnifiedMemoryManager
 

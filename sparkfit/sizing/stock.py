@@ -1,7 +1,7 @@
 """The memory that tasks would have without a plan: the site's, or else Spark's default."""
 
+from sparkfit.base.units import MIB, round_up
 from sparkfit.spark import Conf, Draft, Manager, keys
-from sparkfit.units import MIB, round_up
 
 
 def heap(stock: Conf, manager: Manager, tasks: int) -> int:

@@ -2,12 +2,12 @@
 
 import math
 
+from sparkfit.base.units import GIB, MIB
 from sparkfit.hardware.model import Node
-from sparkfit.model.plan import Work
+from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.executor import Inputs, Shape, Stages
+from sparkfit.sizing.plan import Work
 from sparkfit.spark import Site
-from sparkfit.units import GIB, MIB
-from sparkfit.workloads.demand import Disk
 
 # Assumed: speed goes as size to this power, so halving a chunk or a batch costs a tenth.
 SIZE_EXPONENT = 0.15

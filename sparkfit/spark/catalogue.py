@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from os.path import commonprefix
 
-from sparkfit.files import PROFILES
-from sparkfit.findings import Finding, mended_by
-from sparkfit.redaction import redacted, shown
+from sparkfit.base.files import PROFILES
+from sparkfit.base.findings import Finding, mended_by
+from sparkfit.base.redaction import redacted, shown
 from sparkfit.spark import values
 from sparkfit.spark.stack import version
 

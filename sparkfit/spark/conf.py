@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Mapping
 
-from sparkfit.findings import Changes
+from sparkfit.base.findings import Changes
+from sparkfit.base.units import GIB, MIB, parse_spark_size, spark_size
 from sparkfit.spark import keys
-from sparkfit.units import GIB, MIB, parse_spark_size, spark_size
 
 RESERVED_HEAP = 300 * MIB  # documented: UnifiedMemoryManager
 MAX_BROADCAST = 8 * GIB  # documented: BroadcastExchangeExec

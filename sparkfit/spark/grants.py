@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from sparkfit.findings import Changes
+from sparkfit.base.findings import Changes
+from sparkfit.base.units import MIB, round_up
 from sparkfit.spark import keys
 from sparkfit.spark.conf import Conf
 from sparkfit.spark.managers import Manager, local_threads
 from sparkfit.spark.site import Offer, Site
-from sparkfit.units import MIB, round_up
 
 MIN_OVERHEAD = 384 * MIB  # documented: Spark's least default overhead in a container
 

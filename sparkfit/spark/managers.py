@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from sparkfit.base.units import GIB, MIB
 from sparkfit.spark import keys
 from sparkfit.spark.conf import Draft
-from sparkfit.units import GIB, MIB
 
 # Documented (GKE's node sizing, the most demanding): the kubelet's share of each band of RAM.
 _KUBELET_BANDS = ((4 * GIB, 0.25), (4 * GIB, 0.20), (8 * GIB, 0.10), (112 * GIB, 0.06))

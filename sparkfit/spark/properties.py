@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from sparkfit.errors import UsageError
+from sparkfit.base.errors import UsageError
 
 # Java skips a line that holds only a backslash. javaproperties would join a comment to it.
 _STRAY_BACKSLASH = re.compile(r"([ \t\f]*\\(\r\n?|\n))+")

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from sparkfit.base.units import GIB, MIB
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.spark.managers import Manager
 from sparkfit.spark.stack import Stack
-from sparkfit.units import GIB, MIB
 
 # `Node.memory_bound_by` of a node whose figures are what a cluster manager offers to executors.
 OFFERED = "cluster manager"

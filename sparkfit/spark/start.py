@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 
-from sparkfit.findings import Finding, mended_by
+from sparkfit.base.findings import Finding, mended_by
+from sparkfit.base.units import GIB, MIB
 from sparkfit.spark import keys
 from sparkfit.spark.conf import Conf
 from sparkfit.spark.managers import Manager
 from sparkfit.spark.values import bad_value, seconds
-from sparkfit.units import GIB, MIB
 
 _KRYO = "org.apache.spark.serializer.KryoSerializer"
 _CODECS = ("lz4", "lzf", "snappy", "zstd")

@@ -8,9 +8,9 @@ import re
 from dataclasses import replace
 from fractions import Fraction
 
-from sparkfit.errors import UsageError
-from sparkfit.findings import Changes, Finding, mended_by
-from sparkfit.units import KIB, MIB, parse_size, parse_spark_size, round_up, spark_size
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Changes, Finding, mended_by
+from sparkfit.base.units import KIB, MIB, parse_size, parse_spark_size, round_up, spark_size
 
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
 _WANTED = {

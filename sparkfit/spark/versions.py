@@ -7,9 +7,9 @@ from functools import cache
 
 import msgspec
 
-from sparkfit.errors import UsageError, failure, unknown
-from sparkfit.files import PROFILES, read_toml
-from sparkfit.findings import Finding, Severity
+from sparkfit.base.errors import UsageError, failure, unknown
+from sparkfit.base.files import PROFILES, read_toml
+from sparkfit.base.findings import Finding, Severity
 from sparkfit.hardware.model import Node
 from sparkfit.spark.stack import Stack, version
 

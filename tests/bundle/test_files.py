@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 import sparkfit
-from job.oracle import contents, line, random_days
-from sparkfit.files import TEMPLATES
+from preprocess.oracle import contents, line, random_days
+from sparkfit.base.files import TEMPLATES
 from support import TWO_T4, call, cli, documented, errors, tool
 
 ODD = "a b'c\"$(touch pwned)`touch pwned`\\,#*é😀\u2028\nd"

@@ -10,7 +10,7 @@ import pyspark
 import pytest
 
 import sparkfit
-from job import oracle
+from preprocess import oracle
 from support import call, cli, documented
 
 pytestmark = [

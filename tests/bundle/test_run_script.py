@@ -7,7 +7,7 @@ import pyspark
 import pytest
 
 import sparkfit
-from job import oracle
+from preprocess import oracle
 from support import SPARKFIT, alive, call, descendants, until
 
 pytestmark = pytest.mark.spark

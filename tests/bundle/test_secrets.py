@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 import sparkfit
-from sparkfit.cluster.settings import write_job_properties
-from sparkfit.redaction import REDACTED, is_secret, redacted
+from sparkfit.base.redaction import REDACTED, is_secret, redacted
+from sparkfit.launch.settings import write_job_properties
 from support import assert_finding, call, cli, findings
 
 MARK = "Pl4nted"

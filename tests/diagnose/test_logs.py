@@ -12,10 +12,10 @@ import zipfile
 import pyarrow as pa
 import pytest
 
-from sparkfit.diagnose.log_files import open_log
+from sparkfit.base.errors import UsageError
 from sparkfit.diagnose.logs import BLOCK, read_blocks
 from sparkfit.diagnose.report import diagnose
-from sparkfit.errors import UsageError
+from sparkfit.storage.log_files import open_log
 
 OOM = "java.lang.OutOfMemoryError: Java heap space"
 TEXT = f"INFO starting in /home/zoé\nINFO running\n{OOM}\n"

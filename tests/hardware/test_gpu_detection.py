@@ -14,13 +14,13 @@ import pynvml
 import pytest
 
 import sparkfit
-from sparkfit.files import TEMPLATES
+from sparkfit.base.files import TEMPLATES
+from sparkfit.base.units import MIB
 from sparkfit.hardware.detect import detect
 from sparkfit.hardware.limits import Limit
 from sparkfit.hardware.model import Gpu
 from sparkfit.hardware.profiles import save_profile
 from sparkfit.spark.gpu import visible_devices
-from sparkfit.units import MIB
 from support import by_id, script
 
 

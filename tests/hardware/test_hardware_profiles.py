@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkfit.errors import UsageError
-from sparkfit.files import read_text
+from sparkfit.base.errors import UsageError
+from sparkfit.base.files import read_text
+from sparkfit.base.units import GIB, MIB
 from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.hardware.profiles import (
     gpu_names,
@@ -15,7 +16,6 @@ from sparkfit.hardware.profiles import (
     parse_gpus,
     save_profile,
 )
-from sparkfit.units import GIB, MIB
 from support import call
 
 SMALL = 'cores = 4\nmemory = "16G"\n'

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from sparkfit.base.units import GIB
 from sparkfit.hardware.detect import detect
-from sparkfit.units import GIB
 
 V2 = "30 23 0:26 / /cg rw,nosuid shared:4 - cgroup2 cgroup2 rw\n"
 V1 = (

@@ -1,10 +1,10 @@
 import pytest
 
-from sparkfit.errors import UsageError
-from sparkfit.findings import Finding
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import GIB
 from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.hardware.resolve import resolve_hardware
-from sparkfit.units import GIB
 
 T4 = Gpu("Tesla T4", 15 * GIB, free_bytes=14 * GIB)
 NODE = Node(16, 64 * GIB, (T4, T4), 1, "515.43", available_bytes=50 * GIB, disk_bytes=GIB)

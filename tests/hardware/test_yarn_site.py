@@ -1,8 +1,8 @@
 import pytest
 
-from sparkfit.errors import UsageError
-from sparkfit.hardware.yarn import YarnLimits, find_yarn_site, yarn_hardware
-from sparkfit.units import GIB
+from sparkfit.base.errors import UsageError
+from sparkfit.base.units import GIB
+from sparkfit.platforms.yarn.site import YarnLimits, find_yarn_site, yarn_hardware
 
 
 def write(path, properties):

@@ -10,7 +10,7 @@ import pynvml
 import pytest
 
 import sparkfit
-from sparkfit.job.workspace import Workspace
+from sparkfit.preprocess.workspace import Workspace
 from support import HUGE_DATASET, assert_finding, findings
 
 ROOMY = {"cores": 32, "memory": "256G"}

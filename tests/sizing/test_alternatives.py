@@ -12,11 +12,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import sparkfit
-from job import oracle
-from sparkfit.job.workspace import Workspace
+from preprocess import oracle
 from sparkfit.planning.alternatives import RECOMMENDED
 from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
+from sparkfit.preprocess.workspace import Workspace
 from sparkfit.running import plan_run
 from support import SPARKFIT, TWO_T4, assert_finding, by_id, cli, findings
 

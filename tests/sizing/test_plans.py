@@ -1,10 +1,10 @@
 import pytest
 
 import sparkfit
-from job import oracle
+from preprocess import oracle
+from sparkfit.jobs.nvidia import published
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf
-from sparkfit.workloads.nvidia import published
 from support import TWO_T4, cli
 
 GIB = 2**30

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 import sparkfit
-from job import oracle
-from sparkfit.model.plan import Paths
+from preprocess import oracle
+from sparkfit.sizing.plan import Paths
 from support import errors, findings
 
 MIB, GIB = 2**20, 2**30

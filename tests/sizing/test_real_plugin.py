@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 
 import sparkfit
-from config import oracle
-from job.oracle import random_days, write_days
+from configs import oracle
+from preprocess.oracle import random_days, write_days
 
 pytestmark = pytest.mark.spark
 

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkfit.checks.live.workers import check_workers
-from sparkfit.cluster.master import Master, State, Worker
-from sparkfit.cluster.standalone import start_master, start_workers
-from sparkfit.cluster.submit import submit
-from sparkfit.findings import Report
+from sparkfit.base.findings import Report
+from sparkfit.check.live.workers import check_workers
 from sparkfit.hardware.model import Hardware, Node
+from sparkfit.launch.daemons import start_master, start_workers
+from sparkfit.launch.submit import submit
+from sparkfit.platforms.standalone.master import Master, State, Worker
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Containers, Offer, Site, Stack
 from sparkfit.spark.grants import Request, grant

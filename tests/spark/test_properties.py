@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from config import oracle
-from sparkfit.errors import UsageError
+from configs import oracle
+from sparkfit.base.errors import UsageError
 from sparkfit.spark.properties import parse_properties, property_line
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from sparkfit.spark.traces import root_cause
+from sparkfit.base.traces import root_cause
 from support import call
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import sparkfit
-from job.own_oracle import stored_rows, xxh64
-from sparkfit.output.destination import LocalFolder, examine
-from sparkfit.output.manifest import read_manifest
+from preprocess.own_oracle import stored_rows, xxh64
+from sparkfit.preprocess.output.destination import LocalFolder, examine
+from sparkfit.preprocess.output.manifest import read_manifest
 from support import assert_finding, findings, unpack
 
 

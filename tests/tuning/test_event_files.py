@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 
 import sparkfit
-from sparkfit.diagnose.log_files import Log
-from sparkfit.diagnose.tuning import reader
+from sparkfit.runs import reader
 from sparkfit.spark.properties import parse_properties
+from sparkfit.storage.log_files import Log
 from support import assert_finding, cli, findings
 from tuning.logs import GIB, EventLog, task
 

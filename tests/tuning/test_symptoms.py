@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import sparkfit
-from sparkfit.units import parse_spark_size
+from sparkfit.base.units import parse_spark_size
 from support import assert_finding, by_id, cli, findings
 from tuning.logs import GIB, GPU, MIB, YARN, EventLog, task
 

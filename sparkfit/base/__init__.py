@@ -1,0 +1,1 @@
+"""Errors, findings and units, which every other package uses."""

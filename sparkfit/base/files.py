@@ -1,0 +1,86 @@
+"""Reads small files: those that ship with sparkfit, and those that people write.
+
+The job's driver and executors import this module without sparkfit's other dependencies, so each
+library is imported by the function that needs it.
+"""
+
+import io
+import re
+import reprlib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
+
+from sparkfit.base.errors import UsageError, unknown
+from sparkfit.base.units import MIB, human
+
+MAX_TEXT_BYTES = MIB
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # The last one fits any bytes.
+# A profile's name is printed in reports and scripts, so it has no control character or line break.
+NAME_PATTERN = r"\A[^\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]{1,100}\Z"
+_Schema = TypeVar("_Schema")
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has these folders inside the package; a checkout has them beside it.
+_ROOT = _PACKAGE if (_PACKAGE / "profiles").is_dir() else _PACKAGE.parent
+PROFILES = _ROOT / "profiles"
+TEMPLATES = _ROOT / "templates"
+
+
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+    """Return a file's bytes, or raise UsageError if it is unreadable or too large for settings."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(raw) > limit:
+        raise UsageError(f"{path} is over {human(limit)}, the limit for settings. Check the path.")
+    return raw
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path))
+
+
+def decode(raw: bytes) -> str:
+    """Return the text of a file that a person saved, in any of _ENCODINGS, with `\\n` line ends."""
+    from charset_normalizer import from_bytes
+
+    # The library scores how plausible a sample of the text looks, which sometimes ranks cp1252
+    # above valid UTF-8. Given an empty sample, it takes the first encoding that fits the file.
+    found = from_bytes(
+        raw, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    return io.StringIO(str(found.best()), newline=None).read()
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a TOML file. Those that ship are UTF-8, so they need no decoding library."""
+    text = read_bytes(path).decode() if PROFILES in path.parents else read_text(path)
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        fix = "Correct it there or, if it looks right, save it as UTF-8."
+        raise UsageError(f"{path} is not valid TOML: {error}. {fix}") from None
+
+
+def validated(table: Mapping[str, Any], schema: type[_Schema], where: str, *others: str) -> _Schema:
+    """Convert a TOML table to the msgspec Struct `schema`, or say which key is wrong.
+
+    Each field is annotated with a `Meta` whose description tells the user what to write. `others`
+    are keys that the caller has taken out of the table, and may be suggested for a misspelt one.
+    """
+    import msgspec
+
+    try:
+        return msgspec.convert(table, schema)
+    except msgspec.ValidationError as error:
+        # msgspec names the key only in its message, as "field `key`" or "at `$.key[0]`".
+        key = re.findall(r"(?:field `|`\$\.)([^`\[]*)", str(error))[-1]
+    fields = get_type_hints(schema, include_extras=True)
+    if key not in fields:
+        raise UsageError(f"{where}: {unknown('key', key, [*fields, *others])}")
+    found = reprlib.repr(table[key]) if key in table else "missing"
+    raise UsageError(f"{where}: {key} is {found}. {fields[key].__metadata__[-1].description}")

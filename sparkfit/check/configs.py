@@ -1,0 +1,160 @@
+"""Configs that somebody else wrote, each as the applications that it would submit."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding, mended_by
+from sparkfit.check.machines import find_place, offers_on
+from sparkfit.check.setup import Application, Setup
+from sparkfit.check.versions import infer_stack
+from sparkfit.configs.forms import read_configs
+from sparkfit.configs.origins import Origin, located
+from sparkfit.configs.shell.text import known_end, split_pair
+from sparkfit.configs.submissions import Submission
+from sparkfit.jobs.custom.job import CUSTOM
+from sparkfit.jobs.nvidia import published as nvidia_published
+from sparkfit.jobs.nvidia import sizing as nvidia
+from sparkfit.planning.input import GLANCE_ROWS, own_job, read_input
+from sparkfit.planning.options import Options
+from sparkfit.preprocess.input.dataset import Dataset
+from sparkfit.preprocess.input.profiles import load_dataset
+from sparkfit.sizing.plan import OwnJob
+from sparkfit.spark import Conf, Site, keys
+from sparkfit.spark.managers import JVM_ON_KUBERNETES, MANAGERS, STANDALONE, manager_of
+from sparkfit.spark.values import bad_value
+
+# What a worker offers decides how many executors there are, as these settings do.
+_WORKER_SIZES = {"SPARK_WORKER_CORES", "SPARK_WORKER_MEMORY", "SPARK_WORKER_INSTANCES"}
+
+
+def read_files(paths: Sequence[Path], options: Options) -> Setup:
+    submissions, findings = read_configs(paths)
+    applications: list[Application] = []
+    data: Dataset | OwnJob | None = None
+    named, schema = options.paths, options.schema
+    first = submissions[0]
+    if not (named.input or options.describes_hardware) and _job(first, options) == "nvidia":
+        folder = _argument(first, "--input_folder") or ""
+        named = replace(named, input=folder if folder.startswith("/") else None)
+    if _job(first, options) == CUSTOM.name:
+        data = own_job(options)[0]
+    elif named.input and Path(named.input).exists():
+        with suppress(UsageError):  # the static check reports it
+            data = read_input(named.input, None, schema, sample_rows=GLANCE_ROWS)[0]
+    data = data or load_dataset(options.dataset or "criteo")
+    noted: dict[Finding, list[Origin]] = {}  # so that what several jobs share is said once
+    for submission in submissions:
+        application, notes = _application(submission, options)
+        applications += _stages(application, submission, options, data)
+        for each in notes:
+            noted.setdefault(each, []).extend(application.origins_of(each))
+    findings += (located(*each) for each in noted.items())
+    read = {key for each in submissions for key in each.read}
+    return Setup(tuple(applications), named, len(read), tuple(findings), schema=schema)
+
+
+def _application(submission: Submission, options: Options) -> tuple[Application, list[Finding]]:
+    launch, options = submission.launch, replace(options, job=_job(submission, options))
+    master = options.master or submission.conf.get(keys.MASTER) or ""
+    manager = MANAGERS.get(options.manager or "") or manager_of(master)
+    conf = Conf(submission.conf) | options.set | ({keys.MASTER: master} if master else {})
+    if submission.application.endswith(".jar") and manager.runs_image:
+        conf = Conf(JVM_ON_KUBERNETES) | conf.values
+
+    place, notes = find_place(launch, conf, manager, options)
+    on_gpu = conf.on_gpu or (launch.nvidia_style and bool(place.hardware.nodes[0].gpus))
+    stack, more = infer_stack(options, submission, place.hardware, on_gpu)
+    site = Site(place.hardware, stack, manager, place.containers)
+    offers, yet_more = offers_on(site, submission)
+    unknown = submission.unresolved - (
+        {keys.MASTER} if options.manager or options.master else set()
+    )
+    if unknown & _WORKER_SIZES:
+        unknown |= {keys.CORES_MAX, keys.CORES}
+    application = Application(
+        conf,
+        site,
+        offers,
+        unknown=unknown,
+        incomplete=launch.incomplete or place.is_elastic,
+        origins=launch.origins | dict.fromkeys(options.set, Origin("--set")),
+        place=launch.place,
+        described=place.described,
+        driver_ram=place.driver_ram,
+    )
+    return application, [*notes, *more, *yet_more, *_check_manager(application, submission)]
+
+
+def _check_manager(application: Application, submission: Submission) -> Iterator[Finding]:
+    conf, manager = application.conf, application.site.manager
+    in_cluster = conf.values.get(keys.DEPLOY_MODE) == "cluster" and keys.MASTER in conf
+    if in_cluster and manager is STANDALONE and submission.application.endswith(".py"):
+        message = "Standalone Spark has no cluster mode for Python."
+        yield bad_value(message, {keys.DEPLOY_MODE: "client"}, keys.DEPLOY_MODE)
+    if ignored := tuple(key for key in manager.ignores if key in submission.read):
+        message = f"In {manager.name} mode, Spark ignores {' and '.join(ignored)}."
+        note = f"The one JVM's heap is {keys.DRIVER_HEAP}." * (keys.HEAP in ignored)
+        finding = Finding.warning("no-effect", message, settings=ignored)
+        yield mended_by(finding, dict.fromkeys(ignored), note)
+
+
+def _stages(
+    application: Application, submission: Submission, options: Options, data: Dataset | OwnJob
+) -> Iterator[Application]:
+    """The application itself or, if sparkfit has a model of its job, each stage of that."""
+    job, launch = _job(submission, options), submission.launch
+    if job is None:
+        yield application
+        return
+    published = {}
+    if launch.nvidia_style:
+        published = nvidia_published.script(bool(application.site.stack.rapids), launch.place)
+    limit = _argument(submission, "--frequency_limit") or ""
+    options = replace(options, job=job)
+    if limit.isdecimal() and not options.frequency_limit:
+        options = replace(options, frequency_limit=max(1, int(limit[:12])))
+    values = application.conf.values
+    workload, on_gpu = options.workload, Conf(published.get("train", {}) | values).on_gpu
+    engines = (workload.cpu_engine, workload.gpu_engine)
+    work = options.work(data, options.backend if options.backend in engines else engines[on_gpu])
+    for stage in _stage(submission) or options.workload.stages:
+        conf = Conf(published.get(stage, {}) | values | _flags(submission))
+        yield replace(application, conf=conf, work=work, stage=stage)
+
+
+def _runs_nvidias_job(submission: Submission) -> bool:
+    return PurePath(submission.application).name == "spark_data_utils.py"
+
+
+def _job(submission: Submission, options: Options) -> str | None:
+    return (
+        "nvidia" if submission.launch.nvidia_style or _runs_nvidias_job(submission) else options.job
+    )
+
+
+def _argument(submission: Submission, name: str) -> str | None:
+    pairs = map(split_pair, submission.launch.arguments)
+    words = [word for pair in pairs for word in pair if word is not None]
+    value = words[words.index(name) + 1] if name in words[:-1] else None
+    return value if isinstance(value, str) else None
+
+
+def _stage(submission: Submission) -> tuple[str, ...]:
+    """Which of NVIDIA's stages this is, where its arguments say."""
+    if not _runs_nvidias_job(submission):
+        return ()
+    if _argument(submission, "--mode") == "generate_models":
+        return ("dictionary",)
+    ends = [known_end(word) for word in submission.launch.arguments]
+    held_out = (s for s in ("test", "validation") if any(end.endswith(s) for end in ends))
+    return (next(held_out, "train"),)
+
+
+def _flags(submission: Submission) -> dict[str, str]:
+    if not _runs_nvidias_job(submission):
+        return {nvidia.LOW_MEM: ""}  # as in all of NVIDIA's scripts
+    flags = {nvidia.PER_DAY: _argument(submission, nvidia.PER_DAY) or ""}
+    return flags | ({nvidia.LOW_MEM: ""} if nvidia.LOW_MEM in submission.launch.arguments else {})

@@ -1,0 +1,200 @@
+"""The settings of a bundle's files as run.sh layers them, and the edits that come to nothing."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import human
+from sparkfit.bundle.layout import DEFAULTS, GPU_SCRIPT, stage_file
+from sparkfit.bundle.variables import variables
+from sparkfit.check.setup import Application
+from sparkfit.configs.conf_files import read_conf
+from sparkfit.configs.encoding import read_verbatim
+from sparkfit.configs.origins import Origin, located
+from sparkfit.configs.scripts import Lines
+from sparkfit.configs.shell.interpreter import trace
+from sparkfit.configs.spark_submit import FLAG_KEYS
+from sparkfit.configs.submissions import ignored_key
+from sparkfit.jobs.registry import workload_of
+from sparkfit.sizing.plan import Plan
+from sparkfit.spark import Conf, keys
+from sparkfit.spark.gpu import usable_nodes
+from sparkfit.spark.managers import MANAGERS
+from sparkfit.spark.values import bad_value
+from sparkfit.spark.versions import conflicts, mismatch, plugin_in, versions
+
+SCRIPTS = ("run.sh", "spark.sh", "stages.sh")
+_LITERAL_OPTION = re.compile(r"""(--[a-z-]+)[ =]["']?([^\s"'$\\)]+)(?=["'\s)]|$)""")
+_COUNT = re.compile(r"[1-9][0-9]{0,8}")  # bash would read a leading zero as octal
+_DISCOVERY = "spark.worker.resource.gpu.discoveryScript"
+_SET_BY_RUN_SH = {
+    keys.MASTER: "run.sh names the master, and takes another from the variable MASTER",
+    keys.DEPLOY_MODE: "run.sh always runs the driver where it is started",
+    "spark.app.name": "run.sh names the application",
+    "spark.local.dir": "run.sh has Spark spill in the folder that --scratch or SCRATCH names",
+}
+_Settings = dict[str, tuple[str, Origin]]
+
+
+class Edits:
+    """One copy of a bundle's scripts, with the `config` that has its variables."""
+
+    def __init__(self, plan: Plan, folder: Path, config: Path, secrets: Path) -> None:
+        self.plan, self.folder, self.config, self.secrets = plan, folder, config, secrets
+        self.findings: list[Finding] = []
+
+    def applied_to(self, applications: Sequence[Application]) -> list[Application]:
+        """Layer the defaults, a stage's own file, the secrets, config.sh and the scripts."""
+        defaults = self._conf(DEFAULTS)
+        overrides = self._conf(self.secrets) if self.plan.secrets else {}
+        overrides |= self._variables() | self._script_options() | self._worker()
+        per_stage = workload_of(self.plan.work).application_per_stage
+        names = {
+            each.stage: stage_file(each.stage if per_stage else "job") for each in applications
+        }
+        files = {name: self._conf(name) for name in dict.fromkeys(names.values())}
+        for path in sorted(self.folder.glob(stage_file("*"))):
+            if str(path.relative_to(self.folder)) not in files:
+                fix = f"Move its settings to {' or '.join([DEFAULTS, *files])}."
+                self._no_effect(path.name, "no stage reads that file", Origin(f"{path}:1"), fix)
+
+        winners: dict[tuple[str, Origin], Origin] = {}  # for each edit, where Spark's value is from
+        in_force, result = set(), []
+        for application in applications:
+            layers = (defaults, files[names[application.stage]], overrides)
+            planned = self.plan.spark_conf(application.stage) | {keys.MASTER: self.plan.master}
+            settings = {k: v for layer in layers[:2] for k, v in layer.items()}
+            settings = {k: v for k, v in settings.items() if k not in _SET_BY_RUN_SH} | overrides
+            for key, (value, origin) in (item for layer in layers for item in layer.items()):
+                if value != planned.get(key):
+                    final, winners[key, origin] = settings.get(key, (None, origin))
+                    if final == value:
+                        in_force.add((key, origin))
+            flags = {k: v for k, v in application.conf.values.items() if k.startswith("--")}
+            conf = Conf({key: value for key, (value, _) in settings.items()} | flags)
+            origins = {key: origin for key, (_, origin) in settings.items()}
+            result.append(replace(application, conf=conf, origins=origins))
+
+        for (key, origin), winner in winners.items():
+            why = self._ignored(key, result[0].conf)
+            if (key, origin) not in in_force:
+                why = _SET_BY_RUN_SH.get(key) or f"{winner} overrides it"
+            if why:
+                self._no_effect(origin.name or key, why, origin, settings=(key,))
+            else:
+                self.findings += self._check_plugin(key, result[0].conf, origin)
+        return result
+
+    def _check_plugin(self, key: str, conf: Conf, origin: Origin) -> Iterator[Finding]:
+        stack, (scala, rapids) = self.plan.stack, plugin_in(conf.values.get(key, ""))
+        if not (plugin := versions().plugin(rapids)):
+            return
+        nodes = usable_nodes(self.plan.hardware)
+        if causes := list(dict.fromkeys(conflicts(stack.spark, plugin, None, nodes, scala))):
+            message = f"The plugin in {key} does not suit the plan: {'; '.join(causes)}."
+            fix = "Undo that edit, or generate the bundle again with --rapids-version."
+            yield located(mismatch("error", message, fix, key), [origin])
+
+    def _ignored(self, key: str, conf: Conf) -> str | None:
+        manager, work = self.plan.site.manager, self.plan.work
+        others = tuple(f"spark.{name}." for name in MANAGERS if name not in (manager.name, "local"))
+        if key in manager.ignores or key.startswith(others):
+            return f"Spark ignores {key} in {manager.name} mode"
+        if key.startswith("spark.rapids.") and not conf.loads_plugin:
+            return "this bundle does not load the RAPIDS plugin"
+        return workload_of(work).ignores(work, key)
+
+    def _no_effect(
+        self, name: str, why: str, origin: Origin, fix: str = "", settings: tuple[str, ...] = ()
+    ) -> None:
+        message = f"The edit of {name} has no effect, because {why}."
+        finding = Finding.warning("no-effect", message, fix or "Undo that edit.", settings)
+        self.findings.append(located(finding, [origin]))
+
+    def _conf(self, name: str | Path) -> _Settings:
+        if not (path := self.folder / name).exists():
+            return {}
+        file = read_conf(path, read_verbatim(path))
+        self.findings += (ignored_key(k, o) for k, o in file.origins.items() if k[:6] != "spark.")
+        return {k: (str(v), file.origins[k]) for k, v in file.conf.items() if k[:6] == "spark."}
+
+    def _worker(self) -> _Settings:
+        settings = self._conf("worker.conf")
+        for key, (_, origin) in settings.items():
+            if re.match(r"spark\.(executor|driver|task|cores|sql|rapids|sparkfit)\.", key):
+                why, fix = "only the master and workers read that file", f"Move it to {DEFAULTS}."
+                self._no_effect(key, why, origin, fix, (key,))
+        gpus = settings.get(keys.WORKER_GPUS)
+        if gpus and gpus[0] != "0" and not settings.keys() & {_DISCOVERY, keys.WORKER_RESOURCES}:
+            message = f"Without {_DISCOVERY}, the worker finds no GPU, and exits at its start."
+            fix = f"Add: {_DISCOVERY} ./{GPU_SCRIPT}"
+            self.findings.append(located(Finding.error("gpu-discovery", message, fix), [gpus[1]]))
+        return {keys.WORKER_GPUS: gpus} if gpus and len(self.plan.offers) == 1 else {}
+
+    def _variables(self) -> _Settings:
+        texts = {self.config: read_verbatim(self.config)}
+        found, lines, settings = trace(self.config, texts).variables, Lines(texts), {}
+        planned = variables(self.plan)
+        for variable in planned:
+            name, value = variable.name, found.get(variable.name)
+            origin = Origin(lines.last(name, self.config), name, variable.unit)
+            as_planned = f"Set {name}={variable.value}."
+            if value is None:
+                message = f"{self.config} no longer sets {name}."
+                fix = f"Add: export {name}={variable.value}"
+                self.findings.append(Finding.error("bundle-incomplete", message, fix))
+            elif not isinstance(value, str):
+                message = f"{name} could not be resolved, and went unchecked."
+                finding = Finding.warning("unresolved", message, "Write it as a number.")
+                self.findings.append(located(finding, [origin]))
+            elif not variable.setting:
+                if value != str(variable.value):
+                    self._no_effect(name, "no script reads it", origin, as_planned)
+            elif not _COUNT.fullmatch(value):
+                message = (
+                    f"{name} is {value!r}, and takes a number{' of GiB' * bool(variable.unit)}."
+                )
+                bare = re.fullmatch(rf"(?i)({_COUNT.pattern})gb?", value)
+                fix = f"Set {name}={bare[1]}." if bare else as_planned
+                self.findings.append(located(bad_value(message, fix), [origin]))
+            elif variable.setting == keys.MASTER:
+                settings[keys.MASTER] = f"local[{value}]", origin
+            elif value != str(variable.value):
+                settings[variable.setting] = value + variable.unit, origin
+
+        known = [variable.name for variable in planned]
+        for name in sorted(found.keys() - {*known, "CONVERSION_JOBS"}):
+            if near := get_close_matches(name, known, 1, 0.75):
+                origin = Origin(lines.last(name, self.config))
+                self._no_effect(name, "no script reads it", origin, f"Set {near[0]} instead.")
+        self.findings += self._check_conversion(found.get("CONVERSION_JOBS"), lines)
+        return settings
+
+    def _check_conversion(self, value: object, lines: Lines) -> Iterator[Finding]:
+        planned, ram = self.plan.conversion, self.plan.hardware.nodes[0].memory_bytes
+        if not planned or not isinstance(value, str):
+            return
+        place, fix = (
+            lines.last("CONVERSION_JOBS", self.config),
+            f"Set CONVERSION_JOBS={planned.jobs}.",
+        )
+        if not _COUNT.fullmatch(value):
+            yield located(bad_value(f"CONVERSION_JOBS is {value!r}, not a number.", fix), [place])
+        elif (need := planned.ram_bytes * int(value) // planned.jobs) > max(ram, planned.ram_bytes):
+            message = f"CONVERSION_JOBS={value} may take {human(need)}, of {human(ram)} of RAM."
+            yield located(Finding.warning("ram-overcommitted", message, fix), [place])
+
+    def _script_options(self) -> _Settings:
+        settings = {}
+        for path in (self.folder / name for name in SCRIPTS):
+            for number, line in enumerate(read_verbatim(path).split("\n"), 1):
+                for option, value in _LITERAL_OPTION.findall(re.sub(r"^\s*#.*", "", line)):
+                    key, _, given = value.partition("=")
+                    if option == "--conf" and given:
+                        settings[key] = given, Origin(f"{path}:{number}")
+                    elif option in FLAG_KEYS and option not in ("--deploy-mode", "--name"):
+                        settings[FLAG_KEYS[option]] = value, Origin(f"{path}:{number}", option)
+        return settings

@@ -1,0 +1,90 @@
+"""A rehearsal: real Spark schedules for other hardware here, without needing its RAM or cores."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import GIB, MIB, plural
+from sparkfit.launch.runtime import find_runtime
+from sparkfit.spark import Conf, Offer, keys
+from sparkfit.spark.shortfalls import describe
+
+# Each is a JVM, and a rehearsal must end within a minute on 2 cores.
+MAX_WORKERS = 3
+REAL_EXECUTORS = 2
+
+# The plugin, and whatever names a file, a program or a service of the other machine.
+_ELSEWHERE = (
+    "spark.archives",
+    "spark.driver.extraClassPath",
+    "spark.driver.log.",
+    "spark.driver.resource",
+    "spark.executor.extraClassPath",
+    "spark.executor.resource.gpu.discoveryScript",
+    "spark.executorEnv.",
+    "spark.files",
+    "spark.jars",
+    keys.REGISTRATORS,
+    "spark.kubernetes.",
+    "spark.plugins",
+    "spark.pyspark.",
+    "spark.python.daemon.module",
+    "spark.rapids.",
+    "spark.resources.discoveryPlugin",
+    "spark.shuffle.manager",
+    "spark.sql.cache.serializer",
+    "spark.sql.extensions",
+    "spark.submit.pyFiles",
+    "spark.yarn.",
+)
+
+
+def as_listed(offer: Offer) -> Offer:
+    """An offer as the master lists it: in whole MiB, and with only the number of its GPUs."""
+    return Offer(offer.cores, offer.memory_bytes // MIB * MIB, tuple(range(len(offer.gpus))))
+
+
+def one_of_each_shape(offers: Sequence[Offer]) -> list[Offer]:
+    """The offers of the workers that stand in for all machines, the commonest first."""
+    return [shape for shape, _ in Counter(map(as_listed, offers)).most_common(MAX_WORKERS)]
+
+
+def conf_for(conf: Conf, folder: Path) -> Conf:
+    """Settings that make the same request of the master, with JVMs that fit on this machine."""
+    kept = {key: value for key, value in conf.values.items() if not key.startswith(_ELSEWHERE)}
+    if conf.size(keys.DRIVER_HEAP) > GIB:
+        kept[keys.DRIVER_HEAP] = "1g"
+    # A worker runs $JAVA_HOME/bin/java for each executor that the master grants. Ours starts the
+    # first few, with a small heap, and holds the place of the others.
+    small = "-Xms64m -Xmx1g" if conf.size(keys.HEAP) > GIB else ""
+    real = "|".join(f'*" --executor-id {id} "*' for id in range(REAL_EXECUTORS))
+    java = folder / "java" / "bin" / "java"
+    java.parent.mkdir(parents=True)
+    java.write_text(
+        "#!/bin/sh\n"
+        f"export _JAVA_OPTIONS='{small} -XX:-AlwaysPreTouch'\n"
+        f'case "$*" in {real}) exec {shlex.quote(str(find_runtime().java_program))} "$@";; esac\n'
+        "exec sleep 86400\n"
+    )
+    java.chmod(0o700)
+    return Conf(kept | {"spark.executorEnv.JAVA_HOME": str(java.parent.parent)})
+
+
+def notice(offers: Sequence[Offer], local: bool) -> Finding:
+    staged = one_of_each_shape(offers)
+    stage = "local Spark on this machine stood in for the described one"
+    if not local:
+        shapes = "; ".join(describe([offer]) for offer in staged)
+        stage = (
+            f"{plural(len(staged), 'worker')} on this machine ({shapes}) stood in for "
+            f"{plural(len(offers), 'described machine')}, and at most {REAL_EXECUTORS} of the "
+            "executors granted were started"
+        )
+    return Finding.info(
+        "rehearsal",
+        f"This was a rehearsal of the scheduling only: {stage}. Real memory, GPUs, the RAPIDS "
+        "plugin, libraries and paths were not tested.",
+        "Run sparkfit dry-run on the real machine too.",
+    )

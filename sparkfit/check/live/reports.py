@@ -1,0 +1,226 @@
+"""Findings from what the probe's driver and executors reported.
+
+Each fault's message is a clause, which `check_reports` puts after the places that have it.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any
+
+from sparkfit.base.findings import Finding, Report
+from sparkfit.base.traces import root_cause
+from sparkfit.base.units import human, plural
+from sparkfit.check.live.probe import Status
+from sparkfit.planning.free_space import Folder, check_room
+from sparkfit.sizing.demand import Disk
+from sparkfit.sizing.plan import Paths
+from sparkfit.spark import version
+from sparkfit.spark.stack import java_major
+from sparkfit.storage.locations import absolute, is_url
+
+_MAX_PLACES = 8
+_SET_PYTHON = "set PYSPARK_PYTHON (or spark.pyspark.python) to"
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the job needs where its tasks run."""
+
+    paths: Paths
+    disk: Disk = field(default_factory=lambda: Disk(0, 0, 0))
+    held_bytes: Mapping[str, int] = field(default_factory=dict)  # by an unfinished run, by role
+    imports: tuple[str, ...] = ()
+    speedups: Mapping[str, str] = field(default_factory=dict)  # a library, and what it speeds up
+    shared: bool = False
+
+    @property
+    def named(self) -> dict[str, str]:
+        roles = {role: getattr(self.paths, role) for role in ("input", "scratch", "output")}
+        return {role: path for role, path in roles.items() if path}
+
+    def checklist(self) -> dict[str, Any]:
+        """What the probe's driver and tasks are to look at."""
+        urls = {role: path for role, path in self.named.items() if is_url(path)}
+        paths = {role: absolute(path) for role, path in self.named.items() if role not in urls}
+        if self.shared and "output" in paths:  # it is built in a folder beside its final place
+            paths["output"] = str(PurePath(paths["output"]).parent)
+        libraries = {"imports": self.imports, "speedups": list(self.speedups)}
+        return {"paths": paths, "urls": urls, "shared": self.shared, **libraries}
+
+
+def check_reports(status: Status, needs: Needs) -> list[Finding]:
+    """Report each fault once, with every place that has it, and then what each executor saw."""
+    executors = dict(sorted(status["executors"].items(), key=lambda item: item[0].zfill(9)))
+    hosts = len({executor["host"] for executor in executors.values()})
+    urls = needs.checklist()["urls"]
+    # Unless the job shares its scratch, it does not matter what the driver has at that path.
+    own = {
+        role: seen
+        for role, seen in status["paths"].items()
+        if needs.shared or role != "scratch" or role in urls
+    }
+    views = {"the driver": own}
+    places = {finding: ["the driver"] for finding in _check_paths(own, needs)}
+    for id, executor in executors.items():
+        report, name = executor["report"], _name(id, executor)
+        if id == "driver" and "paths" in report:
+            report["paths"] = {k: v for k, v in status["paths"].items() if k not in own}
+        views[name] = report.get("paths", {})
+        for finding in _check_executor(report, status, needs):
+            places.setdefault(finding, []).append(name)
+    findings = [
+        replace(f, message=f"On {_join(names)}, {f.message}") for f, names in places.items()
+    ]
+    findings += _check_disks(views, needs, hosts)
+    if needs.named and Report.of(findings).ok:
+        findings.append(_paths_are_fine(status, needs))
+    return findings + [
+        _saw(id, each) for id, each in executors.items() if "paths" in each["report"]
+    ]
+
+
+def _check_executor(report: Mapping[str, Any], client: Status, needs: Needs) -> Iterator[Finding]:
+    if "error" in report:
+        yield _task_failed(report["error"], client)
+        return
+    if version(report["spark"]) != version(client["spark"]):
+        yield Finding.error(
+            "version-mismatch",
+            f"Spark is {report['spark']}, and on this client it is {client['spark']}.",
+            f"Run pip install pyspark=={report['spark']} here, or point SPARK_HOME at one.",
+        )
+    if report["java"] and java_major(report["java"]) != java_major(client["java"]):
+        yield Finding.warning(
+            "java-mismatch",
+            f"Java is {report['java']}, and on this client it is {client['java']}.",
+            "Point JAVA_HOME at the same major version everywhere.",
+        )
+    if report["task_gpus"] and not report["devices"]:
+        yield Finding.warning(
+            "gpu-not-seen",
+            "Spark assigns GPUs, but nvidia-smi lists none.",
+            "Check the NVIDIA driver there, and that a container was started with its GPUs.",
+        )
+    for name, error in report["import_errors"].items():
+        yield Finding.error(
+            "library-missing",
+            f"{report['interpreter']} cannot import {name}: {error}",
+            f"Install {name} there, or {_SET_PYTHON} a Python that has it.",
+        )
+    for name in () if report["import_errors"] else report["lacks"]:
+        yield Finding.warning(
+            "library-faster",
+            f"{report['interpreter']} cannot import {name}, which makes {needs.speedups[name]}.",
+            f"Install {name} there. Without it the output is the same, and takes longer.",
+        )
+    yield from _check_paths(report["paths"], needs)
+
+
+def _task_failed(error: str, client: Status) -> Finding:
+    wanted = ".".join(client["python"].split(".")[:2])
+    fix = f"On this machine, {_SET_PYTHON} the path of a Python {wanted} that every worker has."
+    if other := re.search(r"Python in worker has different version\W+(\d+)\D+(\d+)", error):
+        message = f"Python is {other[1]}.{other[2]}, and on this client it is {wanted}."
+        return Finding.error("python-mismatch", message, fix)
+    if missing := re.search(r'Cannot run program "(.*?)"', error):
+        return Finding.error("python-missing", f"there is no {missing[1]} to run.", fix)
+    if unfit := re.search(r"(?s)Error from python worker:\n(.*?)\nPYTHONPATH was", error):
+        cause = root_cause(unfit[1], is_log=False)
+        message = f"Python cannot run PySpark {client['spark']}, so it may not be {wanted}: {cause}"
+        return Finding.error("python-mismatch", message, fix)
+    message = f"a small Python task failed: {root_cause(error, is_log=False)}"
+    return Finding.error("task-failed", message, "Fix that error on that host.")
+
+
+def _check_paths(seen: Mapping[str, Any], needs: Needs) -> Iterator[Finding]:
+    for role, found in seen.items():
+        path, is_output = needs.named[role], role == "output"
+        problem = found.get("problem")
+        fix = f"Mount it there with access for the user that Spark runs as, or change --{role}."
+        if user := found.get("other_user"):
+            problem = f"tasks run as user {user}, and must write into folders that the driver makes"
+            fix = (
+                "Run the executors as the driver's user (on YARN, see the bundle's yarn-*.xml), or "
+                f"let both write there: setfacl -m u:{user}:rwx,d:u:{user}:rwx,d:u:$(id -u):rwx "
+                "FOLDER, for the scratch folder and the output's parent."
+            )
+        if problem and role == "input":
+            message = f"the input {path} cannot be read: {problem}."
+            yield Finding.error("input-unreadable", message, fix)
+        elif problem:
+            message = f"the {role} {path} cannot be written: {problem}."
+            yield Finding.error(
+                "output-unwritable" if is_output else "scratch-unwritable", message, fix
+            )
+        elif found.get("shared") is False:
+            message = f"a folder that the driver made for the {role} {path} cannot be seen."
+            fix = f"Put --{role} on a file system that every host mounts at the same path."
+            yield Finding.error(
+                "output-not-shared" if is_output else "scratch-not-shared", message, fix
+            )
+
+
+def _check_disks(views: Mapping[str, Any], needs: Needs, hosts: int) -> list[Finding]:
+    """The disks that are too small, at the first place that has any. Most places see the same."""
+    # Scratch that is not shared is spread over the hosts' own disks.
+    sizes = {
+        "scratch": needs.disk.scratch // (1 if needs.shared else hosts),
+        "output": needs.disk.output,
+    }
+    for place, seen in views.items():
+        folders = [
+            Folder(
+                role,
+                f"{needs.named[role]} on {place}",
+                size,
+                seen[role]["device"],
+                seen[role]["free"],
+            )
+            for role, size in sizes.items()
+            if "free" in seen.get(role, {})
+        ]
+        if findings := check_room(folders, needs.disk.freed, needs.held_bytes):
+            return findings
+    return []
+
+
+def _paths_are_fine(status: Status, needs: Needs) -> Finding:
+    views = [status["paths"], *(each["report"]["paths"] for each in status["executors"].values())]
+    urls = needs.checklist()["urls"]
+    facts = []
+    for role, path in needs.named.items():
+        free = [view[role]["free"] for view in views if "free" in view.get(role, {})]
+        fact = f"writable, with {human(min(free))} free" if free else "readable"
+        if role in urls:
+            fact += " (tried from the driver)"
+        elif needs.shared and free:
+            fact += ", and shared by every executor"
+        facts.append(f"The {role} {path} is {fact}.")
+    return Finding.info("paths", " ".join(facts))
+
+
+def _saw(id: str, executor: Mapping[str, Any]) -> Finding:
+    report = executor["report"]
+    gpus = f"GPU {', '.join(executor['gpus'])}" if executor["gpus"] else "no GPU"
+    if devices := report["devices"]:
+        gpus += f" of {len(devices)} seen ({', '.join(sorted(set(devices)))})"
+    name = _name(id, executor)
+    return Finding.info(
+        "executor",
+        f"{name[0].upper()}{name[1:]}: {plural(executor['cores'], 'core')}, {gpus}; "
+        f"Spark {report['spark']}, Python {report['python']}, Java {report['java'] or 'unknown'}.",
+    )
+
+
+def _name(id: str, executor: Mapping[str, Any]) -> str:
+    if id == "driver":
+        return "the local executor"
+    host, hostname = executor["host"], executor["report"].get("hostname")
+    return f"executor {id} at {host}" + (f" ({hostname})" if hostname not in (None, host) else "")
+
+
+def _join(names: list[str]) -> str:
+    rest = len(names) - _MAX_PLACES
+    return ", ".join(names[:_MAX_PLACES]) + (f" and {rest} more" if rest > 0 else "")

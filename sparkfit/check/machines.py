@@ -1,0 +1,175 @@
+"""The machines that somebody's config runs on, from the options and from the config itself."""
+
+import re
+import socket
+from dataclasses import dataclass, replace
+
+import psutil
+
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import GIB, MIB, human, parse_spark_size, plural
+from sparkfit.configs.launch import ON_YARN, Launch
+from sparkfit.configs.machines import Machines, instances, number
+from sparkfit.configs.shell.text import fill, first_unknown
+from sparkfit.configs.submissions import Submission
+from sparkfit.hardware.model import Hardware, Node
+from sparkfit.hardware.values import MAX_CORES, MAX_MEMORY, MAX_NODES
+from sparkfit.launch.address import is_local
+from sparkfit.planning.options import Options
+from sparkfit.planning.target import find_target
+from sparkfit.spark import Conf, Containers, Manager, Offer, Site, keys
+from sparkfit.spark.site import OFFERED
+
+_ANY_GPU = "1xA100-80GB"  # Every release of the plugin runs on it.
+_OF_CLUSTERS = ("spark.kubernetes.", "spark.yarn.", keys.GPU_VENDOR)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a job runs. The fields after the first two are as those of `Application`."""
+
+    hardware: Hardware
+    containers: Containers
+    described: bool = True
+    driver_ram: int | None = None
+    is_elastic: bool = False  # the number of machines is not known
+
+
+def find_place(
+    launch: Launch, conf: Conf, manager: Manager, options: Options
+) -> tuple[Place, list[Finding]]:
+    """The options come first, then the machines that the config names, then this machine."""
+    named, whole = _named(launch, conf, manager), options
+    if named and not options.profile:
+        whole = _filled_in(options, named, conf)
+        if not (whole.cores and whole.memory) or (conf.on_gpu and whole.gpus is None):
+            return _undescribed(conf, f"The machines' size cannot be told from {named.name}.")
+    kind = None if manager.in_driver else manager.name
+    target = find_target(replace(whole, master=None, manager=kind))
+    place, first = Place(target.hardware, target.containers), target.hardware.nodes[0]
+    if not (whole.profile or whole.cores or whole.memory or first.memory_bound_by == OFFERED):
+        if options.master and not is_local(options.master):
+            return replace(place, described=False), []  # The live check will ask it.
+        is_elsewhere = manager.has_containers or launch.is_vendors or _has_remote_master(launch)
+        if is_elsewhere and not options.master:
+            why = "The config is for a cluster, and does not name its machines."
+            return _undescribed(conf, why)
+
+    notes = []
+    if named and not (options.profile or (options.cores and options.memory)):
+        hardware = replace(place.hardware, detected=False, part_of_detected=False)
+        place, gpus = replace(place, hardware=hardware), f", {whole.gpus}" * bool(first.gpus)
+        message = (
+            f"From {named.name}, the hardware is {plural(first.count, 'machine')} of "
+            f"{plural(first.cores, 'core')}, {human(first.memory_bytes)}{gpus}."
+        )
+        notes.append(Finding.info("hardware-named", message, "The hardware options override it."))
+    if manager.in_driver:
+        one = replace(place.hardware, nodes=(replace(first, count=1),))
+        return replace(place, hardware=one), notes
+    return _on_platform(place, launch, named, options), notes
+
+
+def _named(launch: Launch, conf: Conf, manager: Manager) -> Machines | None:
+    """What the config says of its executors' machines."""
+    if launch.machines:  # A Slurm job only submits to YARN or Kubernetes.
+        is_submitter = manager.has_containers and not launch.machines.for_executors
+        return None if is_submitter else launch.machines
+    selector = re.compile(r"spark\.kubernetes\.(executor\.)?node\.selector\..*/instance-type")
+    selected = (instances(v) for k, v in conf.values.items() if selector.fullmatch(k))
+    return next(selected, None) if manager.runs_image else None
+
+
+def _filled_in(options: Options, named: Machines, conf: Conf) -> Options:
+    one_for_each_executor = min(MAX_NODES, conf.count(keys.INSTANCES, 1))
+    return replace(
+        options,
+        cores=options.cores or named.cores,
+        memory=options.memory or named.memory,
+        gpus=named.gpus if options.gpus is None else options.gpus,
+        nodes=options.nodes or named.nodes or one_for_each_executor,
+    )
+
+
+def _on_platform(place: Place, launch: Launch, named: Machines | None, options: Options) -> Place:
+    """Apply what a managed cluster does with its machines."""
+    hardware, containers, driver_ram = place.hardware, place.containers, None
+    is_managed_yarn = launch.implied.items() >= ON_YARN.items()
+    if named.for_executors if named else is_managed_yarn:  # The driver has a machine of its own.
+        given = hardware.nodes[0].memory_bytes if options.profile or options.memory else None
+        driver_ram = given or (named.driver_memory if named else None)
+        hardware = replace(hardware, nodes=tuple(_worker(n, launch) for n in hardware.nodes))
+    if most := number(launch.yarn_site.get("yarn.scheduler.maximum-allocation-mb"), 2**31):
+        containers = replace(containers, max_bytes=most * MIB)
+    if launch.is_vendors:  # Each has a smallest container of its own.
+        containers = replace(containers, step_bytes=MIB)
+    is_elastic = bool(named and not (options.nodes or named.nodes or options.profile))
+    return Place(hardware, containers, True, driver_ram, is_elastic)
+
+
+def _has_remote_master(launch: Launch) -> bool:
+    """Whether its master is a cluster's, and nothing shows that master to be on this machine."""
+    master = launch.conf.get(keys.MASTER, "")
+    if launch.on_own_worker or launch.nvidia_style:
+        return False
+    if not fill(master):  # The other settings may show what the master will be.
+        return any(key.startswith(_OF_CLUSTERS) for key in launch.conf)
+    if not fill(master).startswith("spark://"):
+        return False
+    if (unknown := first_unknown(master)) and "hostname" in unknown.cause.lower():
+        return False
+    # The name is not looked up, since a static check asks nothing of the network.
+    host = fill(master, "?").removeprefix("spark://").split(":")[0].lower()
+    addresses = [each.address for card in psutil.net_if_addrs().values() for each in card]
+    names = ("localhost", socket.gethostname().lower().split(".")[0])
+    return host not in (*addresses, "0.0.0.0") and host.split(".")[0] not in names
+
+
+def _worker(node: Node, launch: Launch) -> Node:
+    """A platform's worker. Unless YARN's share is given, all of it is the most that it offers."""
+    site = launch.yarn_site
+    mebibytes = number(site.get("yarn.nodemanager.resource.memory-mb"), MAX_MEMORY // MIB)
+    return replace(
+        node,
+        cores=number(site.get("yarn.nodemanager.resource.cpu-vcores")) or node.cores,
+        memory_bytes=mebibytes * MIB if mebibytes else node.memory_bytes,
+        memory_bound_by=OFFERED,
+    )
+
+
+def _undescribed(conf: Conf, why: str) -> tuple[Place, list[Finding]]:
+    """Stand in a machine of one executor's size, for the checks that hold on any hardware."""
+    cores = min(MAX_CORES, conf.count(keys.CORES, conf.count(keys.TASK_CPUS, 1)))
+    hardware = Options(cores=cores, memory=MAX_MEMORY, gpus=_ANY_GPU).hardware()
+    message = f"{why} So the settings were not held against any hardware, nor tried on it."
+    fix = "Describe the workers with --cores, --memory, --gpus and --nodes, or give --master."
+    finding = Finding.warning("hardware-unknown", message, fix)
+    return Place(hardware, Containers(), described=False), [finding]
+
+
+def offers_on(site: Site, submission: Submission) -> tuple[tuple[Offer, ...], list[Finding]]:
+    """What each machine offers. By default a worker offers every core, and all RAM but 1 GiB."""
+    environment, findings = submission.environment, []
+    worker, visible = Conf(environment), environment.get("CUDA_VISIBLE_DEVICES")
+    workers = worker.count("SPARK_WORKER_INSTANCES", 1)
+    has_workers = site.manager.has_workers and not site.offered
+    if has_workers and workers > 1 and site.stack.rapids and Conf(submission.conf).on_gpu:
+        message = f"Each of the {workers} workers (SPARK_WORKER_INSTANCES) offers the same GPUs."
+        fix = "Set SPARK_WORKER_INSTANCES=1."
+        findings.append(Finding.error("gpu-shared", message, fix, ("SPARK_WORKER_INSTANCES",)))
+
+    def offer(node: Node) -> Offer:
+        gpus = tuple(range(len(node.gpus)))
+        if visible is not None:
+            gpus = gpus[: len(re.findall(r"[^,\s]+", visible.partition("-1")[0]))]
+        if not has_workers:
+            return Offer(node.cores, site.usable_ram(node), gpus)
+        # In an allocation, or told a size that was not read, a worker may offer all there is.
+        is_whole = submission.launch.machines or "SPARK_WORKER_MEMORY" in submission.unresolved
+        default = max(GIB, node.memory_bytes - (0 if is_whole else GIB))
+        memory = parse_spark_size(environment.get("SPARK_WORKER_MEMORY", "")) or default
+        return Offer(
+            workers * worker.count("SPARK_WORKER_CORES", node.cores), workers * memory, gpus
+        )
+
+    return site.hardware.each(offer), findings

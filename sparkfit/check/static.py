@@ -1,0 +1,248 @@
+"""The checks that need no JVM."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding, mended_by
+from sparkfit.base.units import human, plural
+from sparkfit.check.fixes import with_working_fixes
+from sparkfit.check.idle import check_idle
+from sparkfit.check.setup import Application, Setup
+from sparkfit.configs.origins import Origin, in_variables, located
+from sparkfit.jobs.registry import workload_of
+from sparkfit.planning import free_space
+from sparkfit.planning.input import GLANCE_ROWS, read_input
+from sparkfit.preprocess.input.tables import read_tables
+from sparkfit.preprocess.output.earlier import open_earlier
+from sparkfit.sizing.demand import Disk
+from sparkfit.sizing.footprint import disk_by_machine, jvm_overhead
+from sparkfit.sizing.plan import Plan
+from sparkfit.sizing.rules import assess
+from sparkfit.spark import Conf, Offer, keys
+from sparkfit.spark.catalogue import check_keys
+from sparkfit.spark.grants import application_master, container, grant
+from sparkfit.spark.shortfalls import heap_size
+from sparkfit.spark.start import check_start
+from sparkfit.spark.versions import versions
+from sparkfit.storage.locations import is_url
+
+_GROWTH = 1.5  # of the input since it was planned for, beyond the error of two estimates
+_OF_HARDWARE = ("too-few-cores", "too-little-memory", "gpu-count", "ram-overcommitted")
+_ON_ANY_HARDWARE = (
+    *("no-executors", "task-resources", "lost-slot", "gpu-in-local-mode"),
+    *("heap-too-small", "container-too-small", "broadcast-limit"),
+)
+_COUNTS = {keys.CORES_MAX, keys.INSTANCES, keys.MAX_EXECUTORS}
+_RESOURCES = {*_COUNTS, keys.MASTER, keys.CORES, keys.TASK_CPUS}
+# All that has a say in how many executors start.
+_SIZING = {*_RESOURCES, keys.DYNAMIC, keys.EXECUTOR_GPUS, keys.POD_CORES}
+_SIZING |= {keys.DRIVER_HEAP, keys.HEAP, keys.OVERHEAD, keys.OFF_HEAP, keys.PYTHON_MEMORY}
+
+
+def check_static(setup: Setup) -> list[Finding]:
+    """Hold every application's settings against the hardware, and the job against the disks."""
+    found = []
+    for each in setup.applications:
+        judge = partial(_judge, each, _may_idle(each, setup.plan))
+        try:
+            found.append((each, list(with_working_fixes(each.conf, judge))))
+        except UsageError as error:  # The job cannot be modelled with a setting that it refuses.
+            if not error.findings:
+                raise
+            return [located(finding, each.origins_of(finding)) for finding in error.findings]
+    findings = list(_once_each(found))
+
+    if described := [each for each in setup.applications if each.described]:
+        site = described[0].site
+        is_short = any(f.severity == "error" and f.id in _OF_HARDWARE for f in findings)
+        if is_short and site.hardware.is_here and not setup.plan:
+            message = "Nothing names other hardware, so the config was held against this machine."
+            fix = "If it runs elsewhere, give --cores, --memory and --gpus, or --profile."
+            findings.append(Finding.info("hardware-named", message, fix))
+        outcomes = (assess(a.conf, a.site, _offers(a, a.conf), a.work, a.stage) for a in described)
+        peak = max(sum(outcome.ram.values()) for outcome in outcomes)
+        if peak <= site.usable_ram(site.hardware.nodes[0]):
+            findings += free_space.check_free_ram(peak, site.hardware)
+        if work := described[0].work:
+            findings += free_space.check_sharing(site, work)
+        if (needs := disk_needs(setup)).scratch:
+            here = site.hardware.is_here or bool(setup.plan and setup.plan.has_files_here)
+            findings += free_space.check_disks(setup.paths, needs, here)
+    return findings
+
+
+def _judge(application: Application, may_idle: bool, conf: Conf) -> list[Finding]:
+    """The faults that the application would have with these settings."""
+    site, offers = application.site, _offers(application, conf)
+    listed = site.stack.rapids if versions().plugin(site.stack.rapids) else None
+    found = [
+        *check_keys(replace(application, conf=conf).spark_conf, listed),
+        *check_start(conf, site.manager),
+    ]
+    assessed = assess(conf, site, offers, application.work, application.stage).findings
+    if application.described:
+        found += [*assessed, *_check_worker(application, conf), *_check_driver(application, conf)]
+        found += check_idle(conf, site, offers) if may_idle else ()
+    else:
+        found += (each for each in assessed if each.id in _ON_ANY_HARDWARE)
+    # A heap without its unit is tiny, and the unit is the fix.
+    excused = {each.settings for each in found if each.id == "bad-value"}
+    heap = application.origins.get(keys.HEAP)
+    if site.manager.in_driver and heap and heap.name == "--executor-memory":
+        excused.add((keys.HEAP,))  # Measured: spark-submit drops this option in local mode.
+    found = [f for f in found if f.id != "heap-too-small" or f.settings not in excused]
+    found = [each for each in found if not _is_guess(each, application, conf)]
+    return [_allowing_for_unknowns(each, application, conf) for each in dict.fromkeys(found)]
+
+
+def _offers(application: Application, conf: Conf) -> Sequence[Offer]:
+    """The offers to count with, where what YARN or Kubernetes offers of a machine is a guess.
+
+    They leave the driver its room, but no error may rest on that: a container that fits a
+    machine's RAM is granted.
+    """
+    site, offers = application.site, application.offers
+    if application.work or site.offered or not site.manager.has_containers:
+        return offers
+    one, driver = container(conf, site), conf.size(keys.DRIVER_HEAP)
+    sizes = [offer.memory_bytes for offer in offers]
+    sizes[0] -= driver + jvm_overhead(driver)
+    least = [one + application_master(conf, site), *[one] * (len(offers) - 1)]
+    return [
+        replace(offer, memory_bytes=min(node.memory_bytes, max(size, needed)))
+        for offer, node, size, needed in zip(
+            offers, site.hardware.machines, sizes, least, strict=True
+        )
+    ]
+
+
+def disk_needs(setup: Setup) -> Disk:
+    """What the job writes in its folders, or zeros if it or its input's size is only assumed."""
+    needs = (
+        disk_by_machine(a.conf, a.site, a.work, setup.paths, grant(a.conf, a.site, a.offers))[0]
+        for a in setup.applications
+        if a.work and a.work.dataset and not is_url(setup.paths.input)
+    )
+    return max(needs, key=lambda each: each.scratch, default=Disk(0, 0, 0))
+
+
+def _may_idle(application: Application, plan: Plan | None) -> bool:
+    """Whether to report idle hardware: the executors must be known, and not the planner's own."""
+    if plan is None:
+        return not (application.incomplete or application.unknown & {*_SIZING, "spark.plugins"})
+    planned = {keys.MASTER: plan.master} | plan.spark_conf(application.stage)
+    now = {keys.MASTER: plan.master} | application.conf.values
+    return any(now.get(name) != planned.get(name) for name in _RESOURCES)
+
+
+def _check_worker(application: Application, conf: Conf) -> Iterator[Finding]:
+    expected = conf.count(keys.WORKER_GPUS)
+    real = min(len(node.gpus) for node in application.site.hardware.nodes)
+    if expected > real and application.site.manager.has_workers:
+        message = (
+            f"{keys.WORKER_GPUS} is {expected}, and the machine has {plural(real, 'GPU')}: the "
+            "worker exits at its start, and the job waits for ever."
+        )
+        finding = Finding.error("gpu-count", message, settings=(keys.WORKER_GPUS,))
+        note = f"In NVIDIA's image, build with NUMBER_OF_GPUS={real}."
+        yield mended_by(finding, {keys.WORKER_GPUS: str(real)}, note)
+
+
+def _check_driver(application: Application, conf: Conf) -> Iterator[Finding]:
+    heap, ram = conf.size(keys.DRIVER_HEAP), application.driver_ram
+    if ram and heap > ram:
+        message = f"{keys.DRIVER_HEAP} is {human(heap)}, on a machine with {human(ram)} of RAM."
+        finding = Finding.error("ram-overcommitted", message, settings=(keys.DRIVER_HEAP,))
+        yield mended_by(finding, {keys.DRIVER_HEAP: heap_size(ram // 2)})
+
+
+def _is_guess(finding: Finding, application: Application, conf: Conf) -> bool:
+    """Whether all that is wrong is the default which stands in for a value that was not read."""
+    unread = application.unknown - conf.values.keys()
+    if finding.id == "instances-ignored":  # The number suggests that the master is not standalone.
+        return keys.MASTER in unread
+    written = unread & application.origins.keys()
+    return finding.id in ("bad-value", "gpu-discovery") and not written.isdisjoint(finding.settings)
+
+
+def _allowing_for_unknowns(finding: Finding, application: Application, conf: Conf) -> Finding:
+    """Make an error a warning if it rests on the default of a setting that could not be read."""
+    unset = set(finding.settings) - conf.values.keys()
+    doubtful = unset if application.incomplete else unset & application.unknown
+    if _COUNTS.intersection(finding.settings):
+        doubtful |= _SIZING & application.unknown - conf.values.keys()
+    if finding.severity != "error" or not doubtful:
+        return finding
+    names = " and ".join(sorted(doubtful))
+    message = f"{finding.message} That may not be so: it depends on {names}, which was not read."
+    return replace(finding, severity="warning", message=message)
+
+
+def _once_each(found: Sequence[tuple[Application, list[Finding]]]) -> Iterator[Finding]:
+    """Report a fault that several jobs or stages share once, with every place that has it."""
+    faults: dict[object, tuple[Finding, dict[str, None], list[Origin]]] = {}
+    for application, findings in found:
+        seen = Counter[object]()  # a stage may have one kind of fault twice, as on two machines
+        for each in (in_variables(finding, application.origins) for finding in findings):
+            seen[kind := (each.id, each.severity, each.settings)] += 1
+            key = (kind, seen[kind]) if application.stage else each
+            _, where, origins = faults.setdefault(key, (each, {}, []))
+            where[application.stage] = None
+            origins += application.origins_of(each)
+    stages = {application.stage for application, _ in found}
+    for finding, where, origins in faults.values():
+        prefix = f"In {', '.join(where)}: " if all(where) and where.keys() < stages else ""
+        yield located(replace(finding, message=prefix + finding.message), origins)
+
+
+def check_input(setup: Setup) -> Iterator[Finding]:
+    """Read a small sample of the input, if it is on a local file system."""
+    path, first = setup.paths.input, setup.applications[0]
+    here, work = first.site.hardware.is_here, first.work
+    is_stated = bool(work and work.own and work.own.tables.files is None)  # by --input-size
+    if not path or is_url(path) or is_stated:
+        return
+    if not (here or Path(path).exists()):
+        message = f"There is no {path} here; it must be on the machine that runs the job."
+        yield Finding.warning("input-missing", message, "Run the dry run there too.")
+        return
+    job = workload_of(work) if work else None
+    try:
+        if work and work.own:
+            tables, findings = read_tables(path)
+            now, then, told = tables.stored_bytes, work.own.tables.stored_bytes, human
+        else:
+            holdout, skips = (work.holdout, work.skip_bad_rows) if work else (1, False)
+            earlier = setup.paths.dictionaries  # If they are missing, the pre-flight says so.
+            earlier = earlier if earlier and Path(earlier).exists() else None
+            dataset, findings = read_input(
+                path, job, setup.schema, holdout, skips, GLANCE_ROWS, earlier
+            )
+            now, then, told = dataset.rows, work.clicks.rows if work else 0, _rows
+    except UsageError as error:
+        yield Finding.error(
+            "input-unreadable" if Path(path).exists() else "input-missing", str(error)
+        )
+        return
+    yield from findings
+    if work and now > then * _GROWTH:
+        message = f"{path} has about {told(now)}; the plan is for {told(then)}."
+        yield Finding.warning("input-changed", message, "Generate it again.")
+
+
+def check_dictionaries(setup: Setup) -> Iterator[Finding]:
+    """Open the earlier output again, which may have moved since the plan was made."""
+    path, first = setup.paths.dictionaries, setup.applications[0]
+    if path and first.work and (first.site.hardware.is_here or Path(path).exists()):
+        try:
+            open_earlier(path, setup.schema, first.work.max_ids)
+        except UsageError as error:
+            yield Finding.error("input-unreadable", str(error))
+
+
+def _rows(size: float) -> str:
+    return f"{size:,} rows"

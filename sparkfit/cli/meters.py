@@ -1,0 +1,136 @@
+"""What a plan takes of the RAM, the VRAM and the disks, each part beside the setting behind it."""
+
+import sys
+from collections.abc import Mapping
+
+import typer
+
+from sparkfit.base.units import human, plural
+from sparkfit.jobs.registry import workload_of
+from sparkfit.planning.free_space import Room, rooms
+from sparkfit.sizing.footprint import TRANSIENT
+from sparkfit.sizing.plan import Plan, Stage
+from sparkfit.spark import Conf, gpu, keys
+from sparkfit.storage.locations import is_url
+
+_BAR_WIDTH = 40
+_COLOURS = ("blue", "cyan", "green", "yellow", "magenta", "bright_blue", "bright_cyan", "white")
+
+Parts = list[tuple[str, int, str]]  # a name, its bytes, and what decides them
+
+
+def show(plan: Plan) -> None:
+    stage = max(plan.stages, key=lambda each: sum(each.ram.values()))
+    parts = _ram(plan, stage)
+    if plan.conversion and plan.conversion.ram_bytes > sum(stage.ram.values()):
+        parts = [
+            ("conversion", plan.conversion.ram_bytes, f"CONVERSION_JOBS {plan.conversion.jobs}")
+        ]
+    first = " on the first node" * (len(plan.offers) > 1)
+    _meter("RAM", parts, plan.hardware.nodes[0].memory_bytes, first)
+    stage = max(plan.stages, key=lambda each: sum(each.vram.values()))
+    if stage.vram:
+        pool = gpu.pool(Conf(stage.conf), gpu.smallest(gpu.used(plan.site)), plan.stack).bytes
+        _meter("VRAM", _vram(plan, stage), pool, " in each GPU's pool (derived, not measured)")
+    for room in rooms(plan):
+        parts = [(role, size, _share(room, role)) for role, size in room.at_peak.items()]
+        _meter("Disk", parts, room.free, _disk_remark(plan, room))
+
+
+def _disk_remark(plan: Plan, room: Room) -> str:
+    own = bool(plan.work.own)
+    text = " free" * (room.free is not None) + f" for {' and '.join(room.sizes)}"
+    text += " (assumed)" * own
+    if plan.site.manager.runs_image:
+        text += f", on the pods' {'own disks' if own else 'volume claim'}"
+        text += ", which --disk does not describe"
+    else:
+        if len(plan.offers) > 1:
+            text += f" on {room.name}" if own or room.is_local else ", shared"
+        text += "; the room is not known" * (room.free is None)
+        text += f": {human(room.short)} short" * bool(room.short)
+    if own:
+        return f"{text}; input and output are not counted"
+    if is_url(plan.paths.input) and "scratch" in room.sizes and not room.is_local:
+        return f"{text}; the input's copy is counted"
+    return f"{text}; the input is not counted"
+
+
+def _share(room: Room, role: str) -> str:
+    if room.at_peak[role] == room.sizes[role]:
+        return f"in --{role}"
+    return f"in --{role}, down from its own peak of {human(room.sizes[role])}"
+
+
+def _setting(conf: Mapping[str, str], *names: str) -> str:
+    """The first of these settings that the plan has, with its value."""
+    return next((f"{name} {conf[name]}" for name in names if name in conf), "")
+
+
+def _ram(plan: Plan, stage: Stage) -> Parts:
+    conf, ram, manager = stage.conf, stage.ram, plan.site.manager
+    heap, driver = _setting(conf, manager.heap), _setting(conf, keys.DRIVER_HEAP)
+    executors = max(1, round(ram.get("heap", 0) / Conf(conf).size(manager.heap)))
+    each, tasks = f"{executors} x " * (executors > 1), stage.slots // stage.executors * executors
+    if ram.get("heap", 0) < Conf(conf).size(manager.heap):
+        heap = f"the part that is used of {heap}"
+    workers = plural(tasks, "worker")
+    if rows := _setting(conf, *(k for k in workload_of(plan.work).headline if k.endswith("Rows"))):
+        workers += f", each holding {rows}"
+    overhead = _setting(conf, keys.OVERHEAD)
+    buffers = human(max(0, ram.get(TRANSIENT, 0) - executors * Conf(conf).size(keys.SPILL)))
+    rows_of = {
+        "driver": (
+            "driver",
+            "its Python" if manager.in_driver else f"{driver}, its JVM and Python",
+        ),
+        "daemons": (
+            "daemons",
+            "the master and a worker" if manager.has_workers else "the application master",
+        ),
+        "heap": ("heap", each + heap),
+        "overhead": (
+            "JVM overhead",
+            f"within {each}{overhead}" if overhead else "outside the heap",
+        ),
+        "Python": ("Python", workers),
+        "pinned": ("pinned pool", each + _setting(conf, keys.PINNED)),
+        TRANSIENT: ("GPU spill", f"{each}{_setting(conf, keys.SPILL)} + buffers {buffers}"),
+        "GPU pool": ("GPU pool", _setting(conf, gpu.ALLOC)),
+    }
+    return [(rows_of[name][0], size, rows_of[name][1]) for name, size in ram.items()]
+
+
+def _vram(plan: Plan, stage: Stage) -> Parts:
+    tasks = _setting(stage.conf, keys.GPU_TASKS)
+    budgets = (key for key in workload_of(plan.work).headline if "broadcast" in key)
+    why = {
+        "broadcast tables": f"those that fit {_setting(stage.conf, *budgets, keys.BROADCAST)}",
+        "hash tables": f"one for each of {tasks}",
+    }
+    batches = f"{_setting(stage.conf, keys.BATCH_BYTES)}, 4 for each GPU task"
+    return [(name, size, why.get(name, batches)) for name, size in stage.vram.items()]
+
+
+def _meter(label: str, parts: Parts, capacity: int | None, remark: str) -> None:
+    """A total and its parts. On a terminal they are also drawn, as a bar in the parts' colours."""
+    parts = [part for part in parts if part[1]]
+    total, is_drawn = (
+        sum(size for _, size, _ in parts),
+        sys.stdout.isatty() and capacity is not None,
+    )
+    of = "" if capacity is None else f" of {human(capacity)}"
+    print(f"{label:6}{human(total)}{of}{remark}")
+    marks = ["" for _ in parts]
+    if is_drawn:
+        bar, drawn, so_far, whole = "", 0, 0, max(total, capacity or 0, 1)
+        colours = ["red"] * len(parts) if total > (capacity or 0) else _COLOURS
+        for colour, (_, size, _) in zip(colours, parts, strict=False):
+            so_far += size
+            width = round(_BAR_WIDTH * so_far / whole) - drawn
+            bar, drawn = bar + typer.style("█" * width, fg=colour), drawn + width
+        typer.echo(f"{'':6}{bar}{typer.style('░' * (_BAR_WIDTH - drawn), dim=True)}")
+        marks = [typer.style("█ ", fg=colour) for colour in colours]
+    if label != "Disk" or len(parts) > 1:
+        for mark, (name, size, why) in zip(marks, parts, strict=False):
+            typer.echo(f"{'':6}{mark}{name:16} {human(size):>9}  {why}")

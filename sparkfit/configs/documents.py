@@ -1,0 +1,108 @@
+"""Parses JSON and YAML into tables, lists and values that know their lines.
+
+Both go through YAML's parser, because JSON's keeps no positions. No value is converted: Spark
+takes `0.10` and `no` as the text that they are.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import yaml
+
+from sparkfit.base.errors import UsageError
+from sparkfit.configs.launch import Launch
+from sparkfit.configs.origins import Origin
+from sparkfit.configs.shell.text import Text, Unknown, shorten
+from sparkfit.spark.values import bad_value
+
+# What a template has in place of a value. Spark fills in ${env:X} and ${spark.key} itself.
+_PLACEHOLDER = re.compile(r"\$(?!\{(\w+:(?!-)|spark\.))|\{\{|^<.*>$")
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\{\{[ .]*([\w.-]+)[^{}\n]*\}\}")
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """A table, a list or a value. One that is absent has none of them, and is false."""
+
+    place: str = ""
+    fields: dict[str, "Item"] = field(default_factory=dict)
+    entries: tuple["Item", ...] = ()
+    value: Text | None = None
+    is_string: bool = True  # as opposed to a number or a boolean
+
+    def __bool__(self) -> bool:
+        return bool(self.place)
+
+    def __getitem__(self, name: str) -> "Item":
+        """A field, in any case: AWS's services spell the same one in two ways."""
+        return next((v for k, v in self.fields.items() if k.lower() == name.lower()), Item())
+
+    def walk(self) -> Iterator["Item"]:
+        """Yield this item and all within it, each once, however often an alias repeats it."""
+        waiting, seen = [self], set()
+        while waiting:
+            if (item := waiting.pop()) not in seen:
+                seen.add(item)
+                yield item
+                waiting += reversed((*item.fields.values(), *item.entries))
+
+    def put_settings(self, launch: Launch, strings_for: str = "") -> None:
+        """Add this table's fields to `launch`. `strings_for` refuses a value of any other type."""
+        for key, item in self.fields.items():
+            if item.value is None:
+                continue
+            launch.put(key, item.value, Origin(item.place))
+            if strings_for and not item.is_string:
+                message = f"{strings_for} takes only strings, and {shorten(key)} is not one."
+                finding = bad_value(message, "Put its value in quotes.", key)
+                launch.report(finding, Origin(item.place))
+
+
+def parse_documents(text: str, name: str, line: int = 1) -> list[Item]:
+    """The documents in `text`, which starts at that line of the file `name`."""
+    is_json = text.lstrip().startswith(("[", "{"))
+    plain = _VARIABLE.sub(r"$\1\2", text)  # Unquoted, the braces would open a table.
+    try:
+        if is_json and "$" not in plain:
+            json.loads(plain)  # YAML would let a stray comma or quote pass.
+        nodes = yaml.compose_all(plain.expandtabs(1) if is_json else plain, yaml.SafeLoader)
+        return [_item(node, name, line, {}) for node in nodes]
+    except json.JSONDecodeError as error:
+        at, problem = error.lineno - 1, error.msg
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        at, problem = mark.line if mark else 0, getattr(error, "problem", "a control character")
+    except (RecursionError, ValueError):
+        at, problem = 0, "it nests too deeply, or has too long a number"
+    raise UsageError(
+        f"{name}:{line + at} is not valid {'JSON' if is_json else 'YAML'}: {problem}. Correct it "
+        "or, if it is a template, give the file that is made from it."
+    )
+
+
+def _item(node: yaml.Node, name: str, line: int, made: dict[yaml.Node, Item]) -> Item:
+    if node not in made:
+        place = f"{name}:{line + node.start_mark.line}"
+        if isinstance(node, yaml.MappingNode):
+            pairs = [
+                (str(k.value), _item(v, name, line, made)) for k, v in node.value if _is_text(k)
+            ]
+            merged = [each for key, item in pairs if key == "<<" for each in item.entries or [item]]
+            fields = {k: v for table in reversed(merged) for k, v in table.fields.items()}
+            made[node] = Item(place, fields | {k: v for k, v in pairs if k != "<<"})
+        elif isinstance(node, yaml.SequenceNode):
+            made[node] = Item(place, entries=tuple(_item(n, name, line, made) for n in node.value))
+        elif node.tag.endswith(":null"):
+            made[node] = Item(place)
+        elif _PLACEHOLDER.search(node.value):
+            made[node] = Item(place, value=Unknown("its value is a placeholder"))
+        else:
+            is_string = not node.tag.endswith((":int", ":float", ":bool"))
+            made[node] = Item(place, value=node.value, is_string=is_string)
+    return made[node]
+
+
+def _is_text(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode)

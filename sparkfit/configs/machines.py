@@ -1,0 +1,66 @@
+"""The machines that a config names: cloud instance types, and the GPUs attached to them."""
+
+import re
+from dataclasses import dataclass, replace
+
+from sparkfit.base.units import GIB
+from sparkfit.configs.shell.text import Text
+from sparkfit.hardware.profiles import load_hardware, machine_names
+from sparkfit.hardware.values import MAX_CORES, MAX_NODES
+
+# Documented: the EC2 API's instance types, and Compute Engine's tables. Each is GiB for a vCPU.
+_EC2_RAM = {"c": 2, "m": 4, "r": 8}
+_GCE_RAM = {"n1-standard": 3.75, "n1-highmem": 6.5, "standard": 4, "highmem": 8}
+
+
+@dataclass(frozen=True)
+class Machines:
+    """What a file says of the machines that run its executors. None is what it does not say.
+
+    Attributes:
+        name: For messages, as in "the instance type m5.xlarge".
+        gpus: As --gpus takes them.
+        driver_memory: The RAM of the driver's machine.
+        for_executors: Whether they are a platform's workers, and the driver runs elsewhere.
+    """
+
+    name: str
+    cores: int | None = None
+    memory: int | None = None
+    gpus: str | None = None
+    nodes: int | None = None
+    driver_memory: int | None = None
+    for_executors: bool = True
+
+
+def instances(name: Text | None, count: Text | None = None, driver: Text | None = None) -> Machines:
+    """The workers of an instance type, which may be one that sparkfit does not know."""
+    driver_memory = instances(driver).memory if driver else None
+    nodes = number(count, MAX_NODES)
+    if not isinstance(name, str):
+        return Machines("an instance type that could not be read", nodes=nodes)
+    machines = Machines(f"the instance type {name[:60]}", nodes=nodes, driver_memory=driver_memory)
+    if name in machine_names():
+        node = load_hardware(name).nodes[0]
+        gpus = f"{len(node.gpus)}x{node.gpus[0].name}" if node.gpus else "0"
+        return replace(machines, cores=node.cores, memory=node.memory_bytes, gpus=gpus)
+    if ec2 := re.fullmatch(r"(?!c5n)([cmr])[5-8][a-z]*\.(?:([1-9]\d?)?(x))?large", name):
+        cores, each = 4 * int(ec2[2] or 1) if ec2[3] else 2, float(_EC2_RAM[ec2[1]])
+    elif gce := re.fullmatch(r"((?:n1|n2d?|e2)-(standard|highmem))-([1-9]\d{0,2})", name):
+        cores, each = int(gce[3]), _GCE_RAM.get(gce[1], _GCE_RAM[gce[2]])
+    else:
+        return machines
+    return replace(machines, cores=cores, memory=int(cores * each * GIB), gpus="0")
+
+
+def on_yarn(name: Text | None, count: Text | None, primary: Text | None) -> Machines:
+    """The same for a YARN cluster, whose driver runs on a worker in cluster mode."""
+    machines = instances(name, count, primary)
+    ram, driver = machines.memory, machines.driver_memory
+    return replace(machines, driver_memory=ram and driver and max(ram, driver))
+
+
+def number(text: Text | None, most: int = MAX_CORES) -> int | None:
+    """A positive count, or None if `text` is not one."""
+    is_count = isinstance(text, str) and re.fullmatch("[0-9]{1,9}", text)
+    return min(int(str(text)), most) or None if is_count else None

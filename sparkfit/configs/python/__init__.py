@@ -1,0 +1,1 @@
+"""Reads Python programs and notebooks without running them."""

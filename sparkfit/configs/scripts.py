@@ -1,0 +1,207 @@
+"""Reads shell scripts: the jobs that they submit, and the clusters that they make."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding
+from sparkfit.configs.documents import Item, parse_documents
+from sparkfit.configs.emr import read_create_cluster
+from sparkfit.configs.gcloud import read_gcloud
+from sparkfit.configs.launch import Launch
+from sparkfit.configs.origins import Origin
+from sparkfit.configs.platforms import read_document
+from sparkfit.configs.sbatch import read_sbatch
+from sparkfit.configs.shell.interpreter import Command, Trace, trace
+from sparkfit.configs.shell.text import concat, fill
+from sparkfit.configs.spark_submit import is_option, read_submit, read_worker, stray_finding, unwrap
+from sparkfit.jobs.nvidia.published import VARIABLES
+from sparkfit.spark import keys
+
+# Documented: SparkSubmitArguments and the launcher fall back on these.
+ENVIRONMENT_KEYS = {
+    "MASTER": keys.MASTER,
+    "DEPLOY_MODE": keys.DEPLOY_MODE,
+    "SPARK_DRIVER_MEMORY": keys.DRIVER_HEAP,
+    "SPARK_EXECUTOR_CORES": keys.CORES,
+    "SPARK_EXECUTOR_MEMORY": keys.HEAP,
+}
+WORKER_VARIABLES = (
+    "SPARK_WORKER_CORES",
+    "SPARK_WORKER_MEMORY",
+    "SPARK_WORKER_INSTANCES",
+    "SPARK_WORKER_OPTS",
+    "SPARK_LOCAL_DIRS",
+    "CUDA_VISIBLE_DEVICES",
+)
+# Other scripts share some of these names, so it takes all of them to make one NVIDIA's. Its own use
+# NUM_EXECUTORS only to work out the others.
+_NVIDIAS = {name: meaning for name, meaning in VARIABLES.items() if name != "NUM_EXECUTORS"}
+_NAME = re.compile(r"(?<![\w-])--[a-z-]+|spark\.[\w./-]+|\b\w+(?=\+?=)")
+_HERE_DOCUMENT = re.compile(r"""<<-?[ \t]*["']?(\w+)["']?.*\n(?=[\s#]*(?:[\[{]|---|apiVersion:))""")
+_OPTION_LIST = re.compile(r"""(?m)^[ \t]*(?:export )?(\w+)=(\(|["']\s*--)""")
+
+
+@dataclass
+class Scripts:
+    """What some scripts come to, each with the files that it sources or runs."""
+
+    launches: dict[Path, list[Launch]] = field(default_factory=dict)
+    spark_env: Launch = field(default_factory=lambda: Launch(""))  # for every job
+    findings: list[Finding] = field(default_factory=list)
+
+
+class Lines:
+    """Finds the line on which scripts have an option, a key or a variable.
+
+    A word does not keep its line as the interpreter builds it, so it is looked up by its name.
+    """
+
+    def __init__(self, texts: Mapping[Path, str]) -> None:
+        self.texts = {str(path): text.split("\n") for path, text in texts.items()}
+        self.found: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for file, lines in self.texts.items():
+            for number, line in enumerate(lines, 1):
+                for name in _NAME.findall(re.split(r"(?:^|\s)#", line)[0]):
+                    self.found[name][file].append(number)
+
+    def find(self, name: str, command: str) -> str:
+        """The last line with `name` up to the end of the command at that `file:line`."""
+        file, _, start = command.rpartition(":")
+        end, lines = int(start), self.texts[file]
+        while end < len(lines) and lines[end - 1].endswith("\\"):
+            end += 1
+        ours = self.found[name].get(file, [])
+        if before := bisect_right(ours, end):
+            return f"{file}:{ours[before - 1]}"
+        return next((f"{f}:{numbers[-1]}" for f, numbers in self.found[name].items()), command)
+
+    def last(self, name: str, path: Path) -> str:
+        return self.find(name, f"{path}:{len(self.texts[str(path)])}")
+
+
+def read_scripts(texts: Mapping[Path, str]) -> Scripts:
+    allocations = {path: found for path, text in texts.items() if (found := read_sbatch(text))}
+    # Slurm's variables go before the first line, so that every line keeps its number.
+    running = dict(texts) | {
+        path: "".join(f"export {name}={value}; " for name, value in variables.items()) + texts[path]
+        for path, (_, variables) in allocations.items()
+    }
+    traces = {path: trace(path, running) for path in texts}
+    used = {path for each in traces.values() for path in each.used}
+    scripts, lines = Scripts(), Lines(texts)
+    for path in texts:
+        launches = []
+        if path not in used:
+            launches = list(_commands(traces[path], scripts.findings))
+            launches = launches or list(_variables(path, traces[path], running, lines))
+            if not launches:
+                scripts.spark_env.add(_environment(path, traces[path], lines))
+        for launch in launches:
+            _find_lines(launch, lines)
+        launches += _here_documents(path, texts[path])
+        if path in allocations:
+            launches = launches or [Launch(f"{path}:1", is_cluster=True)]
+            launches = [replace(each, machines=allocations[path][0]) for each in launches]
+        if launches or path not in used:
+            scripts.launches[path] = launches
+    return scripts
+
+
+def _commands(script: Trace, findings: list[Finding]) -> Iterator[Launch]:
+    """Yield the script's jobs, each with the settings of the worker last started before it."""
+    worker = Launch("")
+    for command in script.commands:
+        if launch := read_submit(command):
+            launch.environment |= {
+                name: value
+                for name, value in worker.environment.items()
+                if name in WORKER_VARIABLES
+            }
+            launch.worker_files, launch.on_own_worker = worker.properties_files, bool(worker.place)
+            yield launch
+        elif started := read_worker(command):
+            worker = started
+        elif launches := list(_cloud(command)):
+            yield from launches
+        elif finding := stray_finding(command):
+            findings.append(finding)
+
+
+def _cloud(command: Command) -> Iterator[Launch]:
+    if words := unwrap(command, re.compile(r"(.*/)?gcloud"))[1]:
+        yield from filter(None, [read_gcloud(words, command.origin)])
+    elif words := unwrap(command, re.compile(r"(.*/)?(aws|databricks)"))[1]:
+        file, _, line = command.origin.rpartition(":")
+        documents: list[Item] = []
+        for text in (fill(word, "$unknown").removeprefix("--json=") for word in words):
+            with suppress(UsageError):  # These commands have a shorthand that looks like JSON.
+                is_json = text.lstrip().startswith(("[", "{"))
+                documents += parse_documents(text, file, int(line)) if is_json else []
+        launches = [launch for each in documents for launch in read_document(each)]
+        for launch in launches:  # The lines that a word spans are not the document's own.
+            launch.place = command.origin
+        if "create-cluster" in words:
+            yield read_create_cluster(words, documents, command.origin)
+            launches = [replace(each, machines=None) for each in launches if each.conf]
+        yield from launches
+
+
+def _here_documents(path: Path, text: str) -> Iterator[Launch]:
+    """Yield the clusters and jobs that the script writes out as JSON or YAML."""
+    end = 0
+    while start := _HERE_DOCUMENT.search(text, end):
+        marker = re.compile(rf"(?m)^\t*{start[1]}$|\Z").search(text, start.end())
+        end = marker.start() if marker else len(text)
+        with suppress(UsageError):  # It may be a file of any other kind.
+            line = text.count("\n", 0, start.end()) + 1
+            for document in parse_documents(text[start.end() : end], str(path), line):
+                yield from read_document(document)
+
+
+def _variables(
+    path: Path, script: Trace, texts: Mapping[Path, str], lines: Lines
+) -> Iterator[Launch]:
+    """Yield the jobs of a script that only sets variables, for some launcher that sources it."""
+    lists = dict(_OPTION_LIST.findall(texts[path]))
+    calls = (f'"${{{name}[@]}}"' if start == "(" else f"${name}" for name, start in lists.items())
+    extended = "".join([texts[path], *(f"\n\nspark-submit {call}" for call in calls)])
+    commands = trace(path, {**texts, path: extended}).commands[len(script.commands) :]
+    jobs = [
+        job
+        for name, command in zip(lists, commands, strict=False)
+        if command.words[1:] and is_option(command.words[1])
+        if (job := read_submit(replace(command, origin=lines.last(name, path)))) and job.conf
+    ]
+    # The launcher may add options, and pass some of these to another program.
+    yield from (replace(job, incomplete=True, findings=[]) for job in jobs)
+    if not jobs and script.variables.keys() >= _NVIDIAS.keys():
+        launch = Launch(f"{path}:1", dict(script.variables), nvidia_style=True)
+        for name, (key, unit) in _NVIDIAS.items():
+            origin = Origin(lines.last(name, path), name, unit)
+            launch.put(key, concat(script.variables[name], unit), origin)
+        yield launch
+
+
+def _environment(path: Path, script: Trace, lines: Lines) -> Launch:
+    """The variables of a spark-env.sh, or of a script that only starts a worker."""
+    launch = Launch(f"{path}:1", dict(script.variables))
+    for worker in filter(None, map(read_worker, script.commands)):
+        launch.environment |= worker.environment
+    _find_lines(launch, lines)
+    return launch
+
+
+def _find_lines(launch: Launch, lines: Lines) -> None:
+    for key, origin in launch.origins.items():
+        if origin.unit is None:
+            launch.origins[key] = replace(
+                origin, place=lines.find(origin.name or key, origin.place)
+            )
+    for name in launch.environment.keys() & {*ENVIRONMENT_KEYS, *WORKER_VARIABLES}:
+        launch.origins[name] = Origin(lines.find(name, launch.place), name)

@@ -1,0 +1,239 @@
+"""Reads the command lines that submit a job or start a standalone worker."""
+
+import re
+import shlex
+from dataclasses import replace
+from difflib import get_close_matches
+from itertools import dropwhile, pairwise, zip_longest
+
+from sparkfit.base.findings import Finding
+from sparkfit.configs.launch import Launch
+from sparkfit.configs.origins import Origin, located
+from sparkfit.configs.shell.interpreter import Command
+from sparkfit.configs.shell.text import (
+    Text,
+    Unknown,
+    concat,
+    fill,
+    known_end,
+    pieces,
+    shorten,
+    split,
+    split_pair,
+)
+from sparkfit.spark import keys
+
+# Documented: SparkSubmitOptionParser and SparkSubmitArguments, 3.0 to 4.2.
+FLAG_KEYS = {
+    "--archives": "spark.archives",
+    "--deploy-mode": "spark.submit.deployMode",
+    "--driver-class-path": "spark.driver.extraClassPath",
+    "--driver-cores": "spark.driver.cores",
+    "--driver-default-class-path": "spark.driver.defaultExtraClassPath",
+    "--driver-java-options": "spark.driver.extraJavaOptions",
+    "--driver-library-path": "spark.driver.extraLibraryPath",
+    "--driver-memory": "spark.driver.memory",
+    "--exclude-packages": "spark.jars.excludes",
+    "--executor-cores": "spark.executor.cores",
+    "--executor-memory": "spark.executor.memory",
+    "--files": "spark.files",
+    "--jars": "spark.jars",
+    "--keytab": "spark.kerberos.keytab",
+    "--master": "spark.master",
+    "--name": "spark.app.name",
+    "--num-executors": "spark.executor.instances",
+    "--packages": "spark.jars.packages",
+    "--principal": "spark.kerberos.principal",
+    "--py-files": "spark.submit.pyFiles",
+    "--queue": "spark.yarn.queue",
+    "--remote": "spark.remote",
+    "--repositories": "spark.jars.repositories",
+    "--total-executor-cores": "spark.cores.max",
+}
+_FILE_OPTIONS = ("--properties-file", "--extra-properties-file")
+_WITH_VALUE = {*FLAG_KEYS, *_FILE_OPTIONS, "--conf", "-c", "--class", "--proxy-user"}
+_NO_JOB = {"--help", "-h", "--version", "--kill", "--status"}
+_OPTIONS = _WITH_VALUE | _NO_JOB | {"--supervise", "--verbose", "-v", "--load-spark-defaults"}
+
+_LAUNCHER = re.compile(r"(.*/)?(spark[23]?-submit|spark-shell|spark-sql|pyspark)", re.DOTALL)
+_WORKER = re.compile(r".*(start-(worker|slave)\.sh|\.deploy\.worker\.Worker)", re.DOTALL)
+_WRAPPER = re.compile(
+    r"(.*/)?(exec|time|nohup|env|sudo|command|nice|timeout|setsid|stdbuf|taskset|numactl|srun"
+    r"|docker|podman|apptainer|singularity|kubectl|ssh|bash|sh|spark-class|spark-daemon\.sh)"
+)
+_WORKER_FLAGS = {
+    "-c": "SPARK_WORKER_CORES",
+    "--cores": "SPARK_WORKER_CORES",
+    "-m": "SPARK_WORKER_MEMORY",
+    "--memory": "SPARK_WORKER_MEMORY",
+}
+
+
+def read_submit(command: Command) -> Launch | None:
+    """Read the job that `command` submits, or return None if it does something else."""
+    program, *rest = command.words
+    # An unknown program such as "$SUBMIT" is recognised by its first option.
+    if program and not fill(program) and {"--master", "--executor-memory", "--conf"} & {*rest[:1]}:
+        command = replace(command, words=("spark-submit", *rest))
+    launch, given = unwrap(command, _LAUNCHER)
+    if not given or given[0] in _NO_JOB:
+        return None
+    words = given[::-1]
+    # These two have options and arguments of their own, among which Spark's may come anywhere.
+    is_shell = any(known_end(w).endswith(("spark-shell", "spark-sql")) for w in command.words)
+    flags = Launch(launch.place, unstated={keys.MASTER})
+    files: dict[str, list[Text]] = {option: [] for option in _FILE_OPTIONS}
+    while words:
+        word = words.pop()
+        doubt, name, value = _split_option(word)
+        if isinstance(name, str) and name in _WITH_VALUE:
+            if value is None and not words:
+                _reject(launch, f"{name} has no value", "Put the value after it.")
+                break
+            value = words.pop() if value is None else value
+            if name in FLAG_KEYS:
+                flags.put(FLAG_KEYS[name], concat(doubt, value), Origin(launch.place, name))
+            elif name in files:
+                files[name].append(value)
+            elif name in ("--conf", "-c"):
+                _add_conf(launch, value, doubt)
+        elif name in _OPTIONS:
+            pass
+        elif word and not fill(word) and (is_shell or _may_be_options(words)):
+            launch.unseen.append(word)
+        elif is_shell:
+            pass
+        elif isinstance(name, str) and name.startswith("-") and not doubt:
+            _reject(launch, f"it has no option {shorten(name)}", _nearest_option(name))
+            if words and value is None and _may_be_options(words[:-1]):
+                words.pop()
+        else:
+            launch.application, launch.arguments = word, tuple(reversed(words))
+            break
+    launch.add(flags)
+    launch.properties_files = files["--properties-file"][-1:] + files["--extra-properties-file"]
+    launch.loads_defaults = not files["--properties-file"] or "--load-spark-defaults" in given
+    _warn_of_late_options(launch)
+    return launch
+
+
+def read_options(options: Text, place: str) -> Launch:
+    """Read spark-submit's options from the one string in which a program or a request has them."""
+    try:
+        words = shlex.split(options) if isinstance(options, str) else split(options, r"\s+")
+    except ValueError:
+        words = split(options, r"\s+")
+    command = Command(place, ("spark-submit", *filter(None, words), "job.py"), {})
+    return replace(read_submit(command) or Launch(place), application="", arguments=())
+
+
+def is_option(word: Text) -> bool:
+    return _split_option(word)[1] in _OPTIONS
+
+
+def read_worker(command: Command) -> Launch | None:
+    """Read the worker that `command` starts, turning its flags into Spark's variables."""
+    launch, words = unwrap(command, _WORKER)
+    if words is None:
+        return None
+    for option, value in pairwise(words):
+        if isinstance(option, str) and option in _WORKER_FLAGS:
+            launch.environment[_WORKER_FLAGS[option]] = value
+        elif option == "--properties-file":
+            launch.properties_files = [value]
+    return launch
+
+
+def stray_finding(command: Command) -> Finding | None:
+    """Report a command that holds Spark's options, but that `read_submit` cannot take as a job."""
+    first, *rest = (fill(word, "...") for word in command.words)
+    if first.partition("=")[0] in _WITH_VALUE:
+        finding = Finding.error(
+            "broken-continuation",
+            f"{shorten(first)} starts a command of its own, so spark-submit gets neither it nor "
+            "what follows.",
+            "End the line before it with a backslash, with no blank or comment after it or between "
+            "the lines.",
+        )
+        return located(finding, [command.origin])
+    runs_text = first == "eval" or _WRAPPER.fullmatch(first)
+    if runs_text and re.search(r"spark-submit\s+\S", " ".join(rest)):
+        message = f"A spark-submit is not checked, because it is text handed to `{first}`."
+        fix = "Call spark-submit directly, with its options in an array."
+        return located(Finding.warning("unresolved", message, fix), [command.origin])
+    return None
+
+
+def unwrap(command: Command, program: re.Pattern[str]) -> tuple[Launch, list[Text] | None]:
+    """Find `program` in `command`, which may start it through a wrapper such as `nohup` or `env`.
+
+    Return its environment as a `Launch`, and its arguments, which are None if it is not there.
+    """
+    launch = Launch(command.origin, dict(command.environment))
+    for index, word in enumerate(command.words):
+        if program.fullmatch(fill(word)):
+            return launch, list(command.words[index + 1 :])
+        if not index and not _WRAPPER.fullmatch(fill(word)):
+            break
+        name, value = split_pair(word)
+        if value is not None and isinstance(name, str) and name.isidentifier():
+            launch.environment[name] = value
+    return launch, None
+
+
+def _split_option(word: Text) -> tuple[Text, Text, Text | None]:
+    """Split a word into its doubt, its name, and the value after `=` if there is one.
+
+    The doubt is an `Unknown` at the start of the word, or else "". It means that the script passes
+    the option only on some paths (see `shell.state.doubt`).
+    """
+    first = pieces(word)[0]
+    rest = dropwhile(lambda piece: isinstance(piece, Unknown), pieces(word))
+    return first if isinstance(first, Unknown) else "", *split_pair(concat(*rest))
+
+
+def _may_be_options(following: list[Text]) -> bool:
+    """Guess whether a word comes before the application, from the next word that is known.
+
+    `following` has the remaining words in reverse. Only the next 50 are looked at, because a long
+    run of unknown words would otherwise take quadratic time.
+    """
+    word = next(filter(None, map(fill, reversed(following[-50:]))), "")
+    return word.partition("=")[0] in _OPTIONS or word.endswith((".py", ".jar", ".R"))
+
+
+def _add_conf(launch: Launch, pair: Text, doubt: Text) -> None:
+    key, value = _split_option(pair)[1:] if doubt else split_pair(pair)
+    if not isinstance(key, str) or (doubt and value is None):
+        launch.unseen.append(concat(pair, doubt))
+    elif value is not None:
+        launch.put(key, concat(doubt, value), Origin(launch.place))
+    else:
+        _reject(launch, f"--conf {shorten(key)} has no `=`", "Write KEY=VALUE, with no blanks.")
+
+
+def _reject(launch: Launch, problem: str, fix: str) -> None:
+    launch.report(Finding.error("bad-option", f"spark-submit will stop: {problem}.", fix))
+
+
+def _nearest_option(name: str) -> str:
+    if name.startswith(("-X", "-D")):
+        return "If it is one of several Java options, put quotes around them all."
+    near = get_close_matches(name[:60], sorted(_OPTIONS), n=1, cutoff=0.75)
+    return f"Write {near[0]}." if near else "Put the job's own options after the application."
+
+
+def _warn_of_late_options(launch: Launch) -> None:
+    words = [fill(word, "...") for word in launch.arguments]
+    for word, following in zip_longest(words, words[1:], fillvalue=""):
+        key = FLAG_KEYS.get(word.partition("=")[0], "")
+        if word == "--conf" and following.startswith("spark."):
+            key = following.partition("=")[0]
+        elif key in launch.conf or not re.match(r"spark\.(executor|driver|cores)\.", key):
+            continue  # The job may well have a `--name` or `--files` of its own.
+        message = (
+            f"{shorten(f'{word} {following}')} comes after the application, so the job gets it and "
+            "Spark does not."
+        )
+        fix = "Move it before the application's name."
+        launch.report(Finding.warning("misplaced-option", message, fix, (key,)))

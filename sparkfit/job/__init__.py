@@ -1,1 +1,0 @@
-"""The built-in preprocessing job and its output formats."""

@@ -1,0 +1,1 @@
+"""sparkfit's own job, whose code is in `sparkfit.preprocess`."""

@@ -1,0 +1,133 @@
+"""What the built-in job puts on the disks. Sizes are in bytes, of all the rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sparkfit.base.units import KIB, MIB, ceil_div
+from sparkfit.jobs.builtin.rows import ID, KEY, OFFSET, is_scanned, row_costs, value_bytes
+from sparkfit.preprocess import knobs
+from sparkfit.preprocess.input.cardinality import of_part
+from sparkfit.preprocess.knobs import Knobs
+from sparkfit.preprocess.output import format_named
+from sparkfit.preprocess.output.layout import CRC_BLOCK
+from sparkfit.sizing.demand import Disk
+from sparkfit.sizing.plan import Work
+from sparkfit.spark import Conf
+
+# Measured on Criteo's rows, by the footprints in benchmarks/model.py.
+SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the Parquet after them
+# Derived: what a chunk takes beside its rows, once ingested and once encoded.
+CHUNK_INDEX, BUCKET_BOUNDS = 16 * KIB, 68 * KIB
+TEXT_OFFSET = 4
+CRC_SHARE = 4 / CRC_BLOCK  # of the output's rows
+FILE_FLOOR = 64 * KIB  # derived: the files that describe a data set, and the job's records
+CODE = 3 * MIB // 2  # measured: the job's own archive, which Spark copies to scratch
+TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
+# Assumed: the entries that fit in broadcasts, where only the disks' time is at stake.
+USUAL_BROADCAST = 50_000_000
+
+
+class _Use(NamedTuple):
+    scratch: float  # at its peak
+    moved: float
+    writing: float  # the peak of scratch and the output's rows together, while those are written
+    ingested: float
+    shuffle: int = 0
+    exchanged: int = 0
+
+
+def disk(conf: Conf, work: Work, cores: int) -> Disk:
+    """`arrow` exchanges rows through the shared scratch folder, and `sql` by Spark's shuffle."""
+    chosen, data = Knobs.read(conf.values), work.clicks
+    chunks, distinct = _chunks(work, chosen.chunk_rows)
+    per_row = chunks * sum(distinct) / data.rows
+    row = format_named(work.output_format).row_bytes(data.schema, work.cardinalities(), per_row)
+    output = (rows := data.rows * row * (1 + CRC_SHARE)) + _dictionaries(work) + FILE_FLOOR
+    if work.engine == "sql":
+        use = _sql(work, chosen.broadcast_bytes, rows)
+    else:
+        use = _arrow(work, chosen.chunk_rows, chunks, distinct, cores, rows)
+    # Spark scans its input to count and to encode, and once more for values that miss a broadcast.
+    scans = 2 + (sum(work.entries) > USUAL_BROADCAST) if is_scanned(work) else 1
+    return Disk(
+        scratch=round(use.scratch + CODE),
+        shuffle=use.shuffle,
+        output=round(output),
+        moved=round(use.moved + data.stored_bytes * scans + 2 * output),
+        freed=round(use.scratch + rows - max(use.writing, use.scratch)),
+        exchanged=use.exchanged,
+        ingested=round(use.ingested + CODE),
+    )
+
+
+def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:
+    """The number of chunks, and of each column's distinct values in one of them."""
+    data = work.clicks
+    chunks = sum(ceil_div(day, chunk_rows) for day in data.day_rows)
+    if chunks == 1:
+        return chunks, data.cardinalities(1)
+    return chunks, of_part(data.known_cardinalities, data.rows, ceil_div(data.rows, chunks))[1]
+
+
+def _dictionaries(work: Work) -> int:
+    key, offset = (4, 0) if work.clicks.schema.is_criteo else (KEY, OFFSET)
+    return work.pending * key + sum(
+        n * (key + offset + text)
+        for n, text in zip(work.entries, work.clicks.text_lengths, strict=True)
+    )
+
+
+def _earlier(work: Work) -> int:
+    """The ids and pending values of --dictionaries, sorted by their keys."""
+    return (sum(work.earlier_cardinalities) + sum(work.earlier_pending)) * (KEY + ID)
+
+
+def _code_bytes(largest: int) -> int:
+    return 1 if largest < 2**8 else 2 if largest < 2**16 else 4
+
+
+def _arrow(
+    work: Work, chunk_rows: int, chunks: int, distinct: Sequence[int], cores: int, written: float
+) -> _Use:
+    data, rows, sizes, row = work.clicks, work.clicks.rows, work.cardinalities(), row_costs(work)
+    ingested = rows * (1 + row.dense + sum(map(_code_bytes, distinct))) + chunks * CHUNK_INDEX
+    # Each distinct value of a chunk has a tally, then a place among the counted ones, then an id.
+    key = 4 if data.schema.is_criteo else KEY + TEXT_OFFSET
+    tallies = chunks * sum(
+        n * (key + text + _code_bytes(rows // chunks - n))
+        for n, text in zip(distinct, data.text_lengths, strict=True)
+    )
+    ranks = chunks * sum(n * _code_bytes(size) for n, size in zip(distinct, sizes, strict=True))
+    counted = ranks + _dictionaries(work) + sum(work.entries) * (ID + 2) + _earlier(work)
+    records = rows * row.record + chunks * BUCKET_BOUNDS
+    # A task frees its chunks once it has encoded them all.
+    twice = min(ingested, records) * min(1, cores / min(chunks, knobs.packs(cores)))
+    encoding = ranks + max(ingested, records) + twice
+    scratch = FILE_FLOOR + max(ingested + counted + max(tallies, ranks), encoding)
+    # A wave's records are freed while the next wave is written. The last has the held-out rows.
+    train = work.split_rows["train"]
+    done = [
+        wave.start / knobs.BUCKETS * train / rows for wave in knobs.wave_buckets(train, chunk_rows)
+    ]
+    stages = zip([0, *done[:-1]], [*done[1:], 1], strict=True)
+    writing = max(records * (1 - freed) + written * share for freed, share in stages)
+    moved = 2 * (ingested + tallies + counted + ranks + records)
+    return _Use(scratch, moved, FILE_FLOOR + ranks + writing, FILE_FLOOR + ingested + tallies)
+
+
+def _sql(work: Work, broadcast_bytes: int, written: float) -> _Use:
+    """Criteo's dense values are still integers here, whatever the format."""
+    rows, row = work.clicks.rows, row_costs(work)
+    join = rows * TAIL_CELL * knobs.partly_broadcast(work.entries, broadcast_bytes)
+    stored = rows * row.ingested * (not is_scanned(work))
+    shuffled, encoded, ranks = rows * SHUFFLED_ROW, rows * SORTED_ROW, _earlier(work)
+    ranks += work.pending * (KEY + ID)
+    if not work.clicks.schema.is_criteo:
+        # Texts are shuffled to count and to rank, and each result is as large as the dictionaries.
+        shuffled, encoded = round(rows * (row.record + 2 * value_bytes(work))), rows * row.record
+        stored, ranks = max(stored, encoded), ranks + 2 * _dictionaries(work)
+    # Each file is written, has its checksum taken, and is checked and read by each later stage.
+    moved = 5 * stored + 4 * encoded
+    scratch = stored + ranks + shuffled + join + encoded
+    # Spark may delete the shuffle files only after the write.
+    return _Use(scratch, moved, scratch - stored + written, stored, shuffled + join, 2 * shuffled)

@@ -1,0 +1,162 @@
+"""The built-in job: its settings, and what any settings cost it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sparkfit.base.units import KIB, MIB, ceil_div, human, plural, round_up
+from sparkfit.jobs import joins
+from sparkfit.jobs.builtin.rows import RECORD_ROW, compiles, is_scanned, row_costs
+from sparkfit.jobs.builtin.timing import stage_time
+from sparkfit.jobs.joins import GPU_COPIES, GPU_HASH_ENTRY
+from sparkfit.preprocess import knobs
+from sparkfit.preprocess.knobs import BROADCAST_ENTRY_BYTES, READ_SECONDS, Knobs
+from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
+from sparkfit.sizing.plan import Work
+from sparkfit.spark import Conf, Draft
+from sparkfit.spark.keys import BATCH_ROWS, SPLIT
+
+SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
+MIN_CHUNK_ROWS = 2**13  # one block of the reader
+FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is this large
+
+# Measured, by the footprints in benchmarks/model.py.
+WORKER = 64 * MIB  # a Python worker that has loaded numpy and pyarrow
+WORKER_EXTRA = 56 * MIB  # what numba's compiler adds to it, or pyarrow's work for other input
+DRIVER_PYTHON = 200 * MIB  # the driver, the worker daemon, `sparkfit run`, and shared libraries
+NUMBA_CODE = 56 * MIB  # its libraries, which a machine's processes share
+SAMPLING = 40 * MIB  # what `sparkfit run` keeps from compiling its parser
+PARSER_CODE = 256 * MIB  # compiling the methods that Spark generates to parse Criteo's fields
+IDLE_HEAP = 144 * MIB  # the heap of a driver that runs no SQL
+
+CHUNK_HEAP = 32 * KIB  # assumed: the tasks of one chunk, in the driver's heap
+TASK_FLOOR = 96 * MIB  # assumed: a Parquet row group, its writer and a page to sort in
+PAGE = MIB
+GPU_ENTRY = 12  # derived: a long and an id
+JOINS = joins.Joins(BROADCAST_ENTRY_BYTES, GPU_ENTRY, TASK_FLOOR)
+
+ARROW_JVM = (
+    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "With the arrow back end the JVM only schedules tasks, and Python does the work. These flags "
+    "make it start fast, and keep its compiler and GC threads off the cores.",
+)
+_ENVIRONMENT = (
+    ("OPENBLAS_NUM_THREADS", 1, "Otherwise numpy starts a thread for each core in every worker."),
+    ("MALLOC_MMAP_THRESHOLD_", 32 * MIB, "With this, malloc reuses freed arrays up to 32 MiB."),
+    ("MALLOC_TRIM_THRESHOLD_", 256 * MIB, "A Python worker keeps this much freed memory to reuse."),
+    ("ARROW_DEFAULT_MEMORY_POOL", "system", "Arrow then reuses the memory that numpy has freed."),
+)
+
+
+def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
+    """All stages run in one application, so they get the same settings."""
+    rows, row = work.clicks.rows, row_costs(work)
+    fast = min(Knobs.chunk_rows, FAST_CHUNK_BYTES // row.worker)
+    # A writer task reads chunk x chunk / rows rows from each chunk, which should be worth a seek.
+    record = RECORD_ROW if work.clicks.schema.is_criteo else row.record
+    for_disk = math.isqrt(rows * SHUFFLE_READ // record)
+    fastest = min(max(fast, for_disk), ceil_div(rows, at_once.slots), knobs.MAX_CHUNK_ROWS)
+    # Tasks make chunks x chunks reads, so below this it is better to run fewer tasks at once.
+    least = min(fastest, for_disk // 2) if work.engine == "arrow" else 1
+    chunk = round_up(max(least, fastest * memory.scale), MIN_CHUNK_ROWS)
+    draft.put_count(
+        knobs.CHUNK_ROWS,
+        chunk,
+        f"A task holds this many rows at once, which is {human(chunk * row.worker)} at "
+        f"{row.worker} B a row. Tasks slow down below {fast:,} rows, and {for_disk:,} are needed "
+        f"for shuffle reads of {human(SHUFFLE_READ)}. The larger is used, or an even share of "
+        f"the {rows:,} rows among {plural(at_once.slots, 'slot')} if that is less, rounded up to a "
+        f"multiple of {MIN_CHUNK_ROWS:,}."
+        + (
+            f" It was cut to {chunk / fastest:.0%} of that to fit in RAM."
+            if chunk < fastest
+            else ""
+        ),
+    )
+    for variable, value, why in _ENVIRONMENT:
+        draft.put(f"spark.executorEnv.{variable}", value, why)
+    joins.put_java_options(draft, *(joins.JAVA_OPTIONS if work.engine == "sql" else ARROW_JVM))
+    if work.engine == "sql":
+        _tune_sql(draft, work, at_once, memory)
+
+
+def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
+    why = "Each broadcast table takes at least one memory page, so pages are kept small."
+    draft.put_size("spark.buffer.pageSize", PAGE, why)
+    row = row_costs(work)
+    scanned = work.clicks.stored_bytes if is_scanned(work) else work.clicks.rows * row.ingested
+    most, even = 128 * MIB * memory.scale, scanned // (4 * at_once.slots)
+    draft.put_size(
+        SPLIT,
+        max(4 * MIB, round_up(min(most, even), MIB)),
+        f"A task reads this much of a file. Its memory allows {human(most)}, and "
+        f"{human(even)} would give each of {at_once.slots} slots 4 tasks. The smaller is used, but "
+        "never less than 4 MiB.",
+    )
+    entries, where = memory.ram_bytes * 0.2 / BROADCAST_ENTRY_BYTES, "a fifth of an executor's RAM"
+    if tasks := at_once.gpu_tasks:
+        batch = joins.put_batch_rows(draft, row.gpu) * row.gpu
+        spare = memory.pool_bytes * 0.9 - tasks * GPU_COPIES * batch
+        # At worst one table takes it all. It is held twice while it loads, and each task hashes it.
+        entries = spare / (2 * GPU_ENTRY + tasks * GPU_HASH_ENTRY)
+        entries, where = min(entries, memory.ram_bytes * 0.1 / GPU_ENTRY), "spare VRAM and host RAM"
+    sizes = work.entries
+    # There is room for 2^16 entries at least, in case the input is larger than planned.
+    entries = min(max(0, entries) * memory.scale**0.5, max(sum(sizes), 2**16))
+    budget = round_up(entries * BROADCAST_ENTRY_BYTES, MIB)
+    broadcast = sum(knobs.broadcast_entries(sizes, budget))
+    partial = knobs.partly_broadcast(sizes, budget)
+    draft.put_size(
+        knobs.BROADCAST_BYTES,
+        budget,
+        f"The job may broadcast dictionaries of this size in all, counted at "
+        f"{BROADCAST_ENTRY_BYTES} B an entry. At frequency limit {work.frequency_limit}, "
+        f"{broadcast:,} of {sum(sizes):,} entries fit in {where}. "
+        + (
+            f"The rarer values of {plural(partial, 'column')} go through a shuffle join instead."
+            if partial
+            else "So no column needs a shuffle join."
+        ),
+    )
+
+
+def demand(
+    conf: Conf, work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
+) -> Demand:
+    """Python workers and heaps keep their memory between stages, so every stage counts the peak."""
+    chosen, engine = Knobs.read(conf.values), work.engine
+    chunk = min(chosen.chunk_rows, work.clicks.rows)
+    row = row_costs(work)
+    is_light = engine == "arrow" and work.clicks.schema.is_criteo and not compiles(work)
+    worker = WORKER + WORKER_EXTRA * (not is_light) + row.pages + chunk * row.worker
+    python, is_text = at_once.tasks * worker, work.clicks.encoding != "parquet"
+    driver_python = DRIVER_PYTHON + (NUMBA_CODE + SAMPLING * is_text) * compiles(work)
+    timed = stage_time(work, stage, at_once, rates)
+    if engine == "arrow":
+        chunks = work.clicks.rows // chunk
+        if stage in ("count", "encode", "write"):
+            timed = timed._replace(seconds=timed.seconds + chunks**2 * READ_SECONDS / at_once.slots)
+        idle = IDLE_HEAP + chunks * CHUNK_HEAP
+        return Demand(
+            driver_heap=max(MIN_HEAP, idle),
+            idle_heap=idle,
+            python=python,
+            driver_python=driver_python,
+            **timed._asdict(),
+        )
+
+    tables = knobs.broadcast_entries(work.entries, chosen.broadcast_bytes)
+    needs = JOINS.demand(conf, at_once, tables, (len(tables) + 1) * PAGE, chunk * row.heap)
+    if at_once.gpu_tasks:
+        batch = min(work.clicks.rows, conf.count(BATCH_ROWS, chunk)) * row.gpu
+        vram = {"task batches": at_once.gpu_tasks * GPU_COPIES * batch}
+        vram |= JOINS.vram(tables, at_once.gpu_tasks) if stage == "encode" else {}
+        needs = replace(needs, vram=vram, buffers=at_once.tasks * conf.size(SPLIT))
+    return replace(
+        needs,
+        heap_wanted=needs.heap_wanted + joins.QUERY_PLANS,
+        compiler=PARSER_CODE * (is_scanned(work) and not at_once.gpu_tasks),
+        python=python,
+        driver_python=needs.driver_python + driver_python,
+        **timed._asdict(),
+    )

@@ -1,0 +1,189 @@
+"""A job of which only some sizes are known: its settings, and what any settings cost it.
+
+One quantity drives the rest: the execution memory of a task. The heap is what all of an executor's
+tasks take. Until a run is measured, only the number of shuffle partitions may differ from Spark's
+default, and only upward. After that, splits and partitions are cut to fit a task's memory.
+"""
+
+from collections.abc import Mapping
+
+from sparkfit.base.units import GIB, MIB, ceil_div, human, plural, round_up
+from sparkfit.jobs.joins import GPU_COPIES
+from sparkfit.preprocess.input.dataset import Tables
+from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, Disk, MemoryBudget
+from sparkfit.sizing.plan import OwnJob, Work
+from sparkfit.spark import Conf, Draft, keys
+from sparkfit.spark.conf import MAX_BROADCAST
+
+# Measured, on the TPC-H queries of benchmarks/tpch_job.py: the execution memory of a join or an
+# aggregate for each byte of shuffle data that it reads.
+SHUFFLE_GROWTH = 8
+# Assumed, for the worse case: shuffle files take twice what the rows' own files do, which have
+# columns and a stronger codec. They take from a quarter to all of the rows' size in memory.
+SHUFFLE_OVER_FILES, SHUFFLE_COMPRESSION = 2, 4
+SHUFFLES_AT_ONCE = 3  # assumed: the shuffles, spills and caches on disk, each as large as that
+MOST_GROWTH = 32  # assumed: data that compresses better than this is left to spill
+
+# Assumed: a task's execution memory. The most makes a heap of 4 GiB a core, as cloud machines have.
+MOST_FOR_A_TASK, LEAST_FOR_A_TASK, TASK_FLOOR = 2 * GIB, 128 * MIB, 32 * MIB
+# Assumed: one partition may be twice the average, and cached data may hold half of the memory.
+HEADROOM = 4
+PYTHON_WORKER = 256 * MIB  # assumed: Python with pandas, and a batch of rows
+DRIVER_PYTHON = 256 * MIB  # assumed: the same for the script itself
+BROADCAST_GROWTH = 8  # assumed: a hashed relation, over the size that Spark estimates for it
+LEAST_THRESHOLD = 10 * MIB  # documented: Spark's default
+MOST_THRESHOLD = 128 * MIB  # assumed: a larger table takes longer to send than to shuffle
+WAVES = 4  # assumed: with this many tasks for each slot, the last ones leave few slots idle
+STOCK_PARTITIONS = 200  # documented: Spark's default
+MOST_WAVES = 100  # assumed: so many empty tasks for each slot cost a stage about a second
+
+
+def assumed(tables: Tables) -> OwnJob:
+    """The job that is planned for until one of its runs has been measured."""
+    rows = tables.memory_bytes
+    shuffled = min(rows, max(rows // SHUFFLE_COMPRESSION, tables.stored_bytes * SHUFFLE_OVER_FILES))
+    return OwnJob(
+        tables,
+        shuffled,
+        shuffle_growth=round(SHUFFLE_GROWTH / SHUFFLE_COMPRESSION * rows / max(1, shuffled), 1),
+        scan_growth=round(rows / tables.stored_bytes, 1),
+        scratch_bytes=SHUFFLES_AT_ONCE * shuffled,
+    )
+
+
+def _growths(job: OwnJob) -> tuple[float, float]:
+    """What a byte of a shuffle partition, and a byte of a split, take in a task's memory."""
+    shuffle, scan = (min(MOST_GROWTH, max(1, n)) for n in (job.shuffle_growth, job.scan_growth))
+    return shuffle, scan
+
+
+def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
+    if at_once.gpu_tasks:
+        why = "The reader's batches are held to the same size as the others."
+        draft.put_size(keys.READER_BATCH_BYTES, draft.size(keys.BATCH_BYTES), why)
+    if work.is_untried:
+        _put_first_partitions(draft, work.own_job, at_once.slots)
+    else:
+        _tune_measured(draft, work.own_job, at_once, memory)
+
+
+def _put_first_partitions(draft: Draft, job: OwnJob, slots: int) -> None:
+    advisory = draft.size(keys.ADVISORY)
+    needed = ceil_div(job.shuffle_bytes, max(1, advisory))
+    least = draft.stock.count(keys.PARTITIONS, STOCK_PARTITIONS)
+    count = max(least, min(max(needed, WAVES * slots), MOST_WAVES * slots))
+    draft.put_count(
+        keys.PARTITIONS,
+        round_up(count, slots),
+        f"The largest shuffle, of {human(job.shuffle_bytes)}, makes {plural(needed, 'partition')} "
+        f"of {human(advisory)}. That is kept to between {WAVES} and {MOST_WAVES} whole waves of "
+        f"{plural(slots, 'slot')}, but is never below the {least:,} of a job without a plan.",
+    )
+
+
+def _tune_measured(draft: Draft, job: OwnJob, at_once: Concurrency, memory: MemoryBudget) -> None:
+    shuffle_growth, scan_growth = _growths(job)
+    if at_once.gpu_tasks:
+        batch = draft.size(keys.BATCH_BYTES)
+        rows, split_rows, room = batch, 2 * batch, memory.pool_bytes
+        fills = f"a GPU batch of {human(batch)}"
+    else:
+        task = _task_memory(draft, job, at_once, memory)
+        rows = split_rows = task // HEADROOM
+        room, fills = task * at_once.tasks, f"1/{HEADROOM} of a task's {human(task)} of memory"
+
+    draft.put_size(
+        keys.SPLIT,
+        _mebibytes(min(split_rows / scan_growth, 1 * GIB)),
+        f"A task reads this much of the files. At {scan_growth:.1f} bytes in memory for each, that "
+        f"fills {'twice ' * bool(at_once.gpu_tasks)}{fills}.",
+    )
+    why = "Spark then merges small shuffle partitions, and splits skewed ones, as the job runs."
+    draft.put(keys.ADAPTIVE, True, why)
+    advisory = draft.put_size(
+        keys.ADVISORY,
+        _mebibytes(min(rows / shuffle_growth, 256 * MIB)),
+        f"Shuffle partitions are merged up to this size. At {shuffle_growth:.1f} bytes in memory "
+        f"for each, one fills at most {fills}.",
+    )
+    needed = ceil_div(job.shuffle_bytes, max(1, advisory))
+    draft.put_count(
+        keys.PARTITIONS,
+        round_up(max(needed, WAVES * at_once.slots), at_once.slots),
+        f"The largest shuffle, of {human(job.shuffle_bytes)}, makes {plural(needed, 'partition')} "
+        f"of {human(advisory)}. That is rounded up to whole waves of "
+        f"{plural(at_once.slots, 'slot')}, and to {WAVES} waves at least.",
+    )
+    why = "A join's partition is split if it is skewed and over this, twice the advisory size."
+    draft.put_size(keys.SKEW_BYTES, 2 * advisory, why)
+    # The plugin makes hash joins by itself.
+    if not at_once.gpu_tasks and job.shuffle_growth <= MOST_GROWTH:
+        draft.put_size(
+            keys.HASH_JOIN_BYTES,
+            advisory,
+            "If no partition of one side is larger than this, the advisory size, a join hashes it "
+            "and sorts nothing. A hash table cannot spill: set 0 if Spark cannot build one.",
+        )
+    # The other threshold is held against compressed files, whose rows may be 100 times as large.
+    tenth = room // 10
+    draft.put_size(
+        keys.ADAPTIVE_BROADCAST,
+        _mebibytes(max(LEAST_THRESHOLD, min(tenth / BROADCAST_GROWTH, MOST_THRESHOLD))),
+        f"A side of a join whose rows turn out to take no more than this is broadcast. As a hash "
+        f"table it may be {BROADCAST_GROWTH} times as large, and may take {human(tenth)}, a tenth "
+        f"of {'the RMM pool' if at_once.gpu_tasks else 'the memory of the tasks'}. "
+        f"It is kept between {human(LEAST_THRESHOLD)} and {human(MOST_THRESHOLD)}.",
+    )
+
+
+def _broadcast(conf: Conf, job: OwnJob) -> int:
+    """The largest broadcast table in memory. It is not likely to come near Spark's limit."""
+    threshold = max(0, conf.size(keys.BROADCAST), conf.size(keys.ADAPTIVE_BROADCAST))
+    return min(min(threshold, job.tables.stored_bytes) * BROADCAST_GROWTH, MAX_BROADCAST // 2)
+
+
+def _mebibytes(size: float) -> int:
+    return max(1, int(size // MIB)) * MIB
+
+
+def _task_memory(conf: Conf, job: OwnJob, at_once: Concurrency, memory: MemoryBudget) -> int:
+    """What the RAM or a pinned heap allows a task, but no more than its share of the data needs."""
+    most = MOST_FOR_A_TASK * memory.scale
+    if memory.pinned_heap:
+        unified = conf.unified_memory(memory.pinned_heap)
+        most = min(most, max(TASK_FLOOR, unified * 0.9 / at_once.tasks))
+    share = job.shuffle_bytes * _growths(job)[0] / at_once.slots
+    return int(min(most, max(LEAST_FOR_A_TASK, share * HEADROOM)))
+
+
+def demand(
+    conf: Conf, work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
+) -> Demand:
+    job, tasks = work.own_job, at_once.tasks
+    shuffle_growth, scan_growth = _growths(job)
+    partition = job.shuffle_bytes / conf.count(keys.PARTITIONS, STOCK_PARTITIONS)
+    if keys.ADAPTIVE not in conf or conf.flag(keys.ADAPTIVE):
+        partition = max(partition, min(conf.size(keys.ADVISORY), job.shuffle_bytes / at_once.slots))
+    split = min(conf.size(keys.SPLIT), job.tables.stored_bytes // at_once.slots)
+    broadcast = _broadcast(conf, job)
+    task = partition * shuffle_growth
+    if not at_once.gpu_tasks:  # There the heap holds only what falls back to the CPU.
+        task = max(task, split * scan_growth) * HEADROOM
+    # More than this is not worth having: a task whose partition is larger spills.
+    task = min(max(task, TASK_FLOOR), MOST_FOR_A_TASK)
+    cached = job.cached_bytes * tasks // at_once.slots
+    batches = at_once.gpu_tasks * GPU_COPIES * conf.size(keys.BATCH_BYTES, GIB)
+    return Demand(
+        heap=conf.heap_for(tasks * TASK_FLOOR),
+        heap_wanted=conf.heap_for(tasks * task + min(cached, tasks * task) + broadcast),
+        driver_wanted=MIN_HEAP + 3 * broadcast,
+        python=tasks * PYTHON_WORKER * job.runs_python,
+        driver_python=DRIVER_PYTHON,
+        buffers=tasks * split if at_once.gpu_tasks else 0,
+        vram={"task batches": batches, "broadcast tables": broadcast} if batches else {},
+    )
+
+
+def disk(conf: Conf, work: Work, cores: int) -> Disk:
+    """What the job writes as its result is not known."""
+    return Disk(work.own_job.scratch_bytes, work.own_job.scratch_bytes, 0)

@@ -1,1 +1,0 @@
-"""A plan, and the file that stores it."""

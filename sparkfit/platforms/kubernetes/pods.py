@@ -1,0 +1,101 @@
+"""What a plan's Kubernetes pods mount, and the disk that they request."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+from sparkfit.base.units import GIB, round_up
+from sparkfit.jobs.registry import workload_of
+from sparkfit.sizing.plan import Paths, Plan
+from sparkfit.spark import Conf, gpu, keys
+
+POD_TEMPLATE = "spark.kubernetes.executor.podTemplateFile"
+NAMESPACE, NODE_SELECTOR = "spark.kubernetes.namespace", "spark.kubernetes.node.selector."
+VOLUMES = "spark.kubernetes.executor.volumes"
+CLAIM = "persistentVolumeClaim"
+_SPILL_PREFIX = "spark-local-dir-"  # documented: Spark spills to the volumes that are so named
+# The settings that are written into the manifests too.
+IN_MANIFESTS = (keys.IMAGE, NAMESPACE, NODE_SELECTOR, VOLUMES)
+
+LOGS = GIB  # assumed: a pod's log and temporary files
+UNEVENNESS = 1.5  # assumed: an executor's shuffle files and sort spills, over an even share
+
+
+@dataclass(frozen=True)
+class Volume:
+    name: str
+    path: str
+    claim: str | None  # None unless it is one claim that all pods share
+    sub_path: str = ""
+    read_only: bool = False
+
+
+DEFAULT_VOLUME = Volume("data", "/data", "sparkfit-data")
+
+
+def volume_settings(conf: Conf) -> list[tuple[str, ...]]:
+    """The prefix, kind and name of each volume that Spark's settings add to an executor's pod."""
+    pattern = rf"({VOLUMES}\.(\w+)\.([^.]+))\.mount\.path"
+    return [match.groups() for name in conf.values if (match := re.fullmatch(pattern, name))]
+
+
+def _pinned(conf: Conf) -> Iterator[Volume]:
+    for prefix, kind, name in volume_settings(conf):
+        claim = conf.values.get(f"{prefix}.options.claimName", "")
+        shared = kind == CLAIM and claim != "OnDemand" and "SPARK_EXECUTOR_ID" not in claim
+        yield Volume(
+            name,
+            conf.values[f"{prefix}.mount.path"],
+            claim if shared else None,
+            conf.values.get(f"{prefix}.mount.subPath", ""),
+            conf.flag(f"{prefix}.mount.readOnly"),
+        )
+
+
+def pinned_data(conf: Conf) -> list[Volume]:
+    return [each for each in _pinned(conf) if not each.name.startswith(_SPILL_PREFIX)]
+
+
+def has_spill_volume(conf: Conf) -> bool:
+    return any(each.name.startswith(_SPILL_PREFIX) for each in _pinned(conf))
+
+
+def own_claim(plan: Plan, conf: Conf) -> Volume | None:
+    """The claim that the manifests add, for a job that needs a shared folder and was given none."""
+    return None if plan.work.own or pinned_data(conf) else DEFAULT_VOLUME
+
+
+def claims(plan: Plan, conf: Conf) -> list[Volume]:
+    """The volumes that the driver's pod mounts too. Its security level allows only claims."""
+    return [each for each in (*pinned_data(conf), own_claim(plan, conf)) if each and each.claim]
+
+
+def pod_paths(plan: Plan, conf: Conf) -> Paths:
+    """The paths, with an input or output that was not named put in the first claim that suits."""
+    paths, volumes = plan.paths, [*claims(plan, conf), DEFAULT_VOLUME]
+    if plan.work.own:
+        return paths
+    writable = next(each for each in volumes if not each.read_only)
+    return replace(
+        paths,
+        input=paths.input or str(PurePath(volumes[0].path, "criteo")),
+        output=paths.output or str(PurePath(writable.path, "criteo-binary")),
+    )
+
+
+def spill_bytes(plan: Plan, conf: Conf) -> int:
+    """What one executor writes to its local directory."""
+    stage = plan.stages[0]
+    shuffle = workload_of(plan.work).disk(conf, plan.work, stage.slots).shuffle / stage.executors
+    return round_up(shuffle * UNEVENNESS + gpu.plugin_disk(conf), GIB)
+
+
+def executor_disk(plan: Plan, conf: Conf) -> int:
+    """The ephemeral storage that an executor's pod takes."""
+    return LOGS + (0 if has_spill_volume(conf) else spill_bytes(plan, conf))
+
+
+def requested_disk(plan: Plan, conf: Conf) -> int:
+    """A pod may take more than it requests, and would stay Pending for a guess that is too high."""
+    return LOGS if plan.work.is_untried else executor_disk(plan, conf)

@@ -1,0 +1,1 @@
+"""Slurm, in whose allocation the job starts a standalone cluster."""

@@ -1,0 +1,1 @@
+"""Spark's own master and workers."""

@@ -1,0 +1,253 @@
+"""What a standalone master knows: its workers and its applications."""
+
+import json
+import re
+import socket
+import tempfile
+import time
+import urllib.request
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+
+from sparkfit.base.errors import SparkfitError, failure
+from sparkfit.base.traces import root_cause
+from sparkfit.base.units import MIB
+from sparkfit.hardware.model import Gpu, Hardware, Node
+from sparkfit.launch import settings
+from sparkfit.launch.address import endpoints, page_host
+from sparkfit.launch.process import POLL_SECONDS, Deadline, within
+from sparkfit.launch.runtime import find_runtime
+from sparkfit.launch.submit import submit
+from sparkfit.spark import Offer
+from sparkfit.spark.site import OFFERED
+
+# The settings that decide whether a master lets us in.
+SECURITY_PREFIXES = ("spark.authenticate", "spark.network.crypto.", "spark.ssl.")
+_REPLY_SECONDS = 10  # assumed: a healthy master answers in well under a second
+_MAX_REPLY_BYTES = 64 * MIB
+_CHECK_MASTER = "Check that the master is running, and the spark:// URL at the top of its web page."
+
+
+@dataclass(frozen=True)
+class Master:
+    url: str  # spark://host:port
+    ui: str  # http://host:port
+
+
+@dataclass(frozen=True)
+class Worker:
+    id: str
+    host: str
+    ui: str
+    total: Offer
+    free: Offer
+
+
+@dataclass(frozen=True)
+class Application:
+    """An application, or a driver that the master runs for one."""
+
+    id: str
+    name: str
+    cores: int
+
+
+@dataclass(frozen=True)
+class State:
+    status: str  # ALIVE, STANDBY or RECOVERING
+    workers: tuple[Worker, ...]  # the live ones
+    applications: tuple[Application, ...]
+
+
+def cluster_hardware(url: str, timeout: float = 60) -> Hardware:
+    """What the live workers offer. A master knows how many GPUs there are, but not which."""
+    deadline = Deadline.after(timeout)
+    workers = read_state(find_master(url, timeout), deadline.left).workers
+    if not workers:
+        raise no_workers(url)
+    unknown = Gpu(name="unknown", memory_bytes=0)
+    shapes = Counter(worker.total for worker in workers)
+    nodes = [
+        Node(
+            shape.cores,
+            shape.memory_bytes,
+            (unknown,) * len(shape.gpus),
+            count,
+            cores_bound_by=OFFERED,
+            memory_bound_by=OFFERED,
+        )
+        for shape, count in shapes.items()
+    ]
+    # Largest first: the master lists its workers in no fixed order.
+    nodes.sort(key=lambda node: (node.memory_bytes, node.cores, len(node.gpus)), reverse=True)
+    return Hardware(url, tuple(nodes))
+
+
+def no_workers(url: str) -> SparkfitError:
+    return failure(
+        "no-workers",
+        f"The master at {url} has 0 live workers, so a job would wait for ever.",
+        f"Start a worker for {url}. If one was started, its log says why it did not register.",
+    )
+
+
+def find_master(url: str, timeout: float, conf: Mapping[str, str] | None = None) -> Master:
+    """Ask the master where its web UI is. If `url` lists several masters, return the leader."""
+    deadline = Deadline.after(timeout)
+    find_runtime()
+    given = settings.over_the_site(conf or {}, {})
+    security = {k: v for k, v in given.items() if k.startswith(SECURITY_PREFIXES)}
+    security |= settings.authentication()
+    if (
+        security.get("spark.authenticate", "").lower() == "true"
+        and settings.SECRET_KEY not in security
+    ):
+        raise _locked_out("spark.authenticate is on, and no secret was given.")
+
+    hosts = _listening(url, deadline)
+    replies = _ask_ui_ports(url, hosts, security, deadline)
+    masters = [
+        Master(url, f"http://{page_host(hosts[endpoint], reply)}:{reply}")
+        for endpoint, reply in replies.items()
+        if isinstance(reply, int)
+    ]
+    if not masters:
+        raise _refusal(url, settings.redact(str(next(iter(replies.values()))), security), security)
+    leaders = (each for each in masters[:-1] if read_state(each, deadline.left).status == "ALIVE")
+    return next(leaders, masters[-1])
+
+
+def read_state(master: Master, timeout: float) -> State:
+    try:
+        state = json.loads(fetch(f"{master.ui}/json/", timeout))
+        workers = [each for each in state["workers"] if each["state"] == "ALIVE"]
+        users = state["activeapps"] + state["activedrivers"]
+        return State(
+            state["status"],
+            tuple(map(_worker, workers)),
+            tuple(
+                Application(each["id"], each.get("name", "a driver"), int(each["cores"]))
+                for each in users
+            ),
+        )
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise failure(
+            "master-ui-unreachable",
+            f"The master's list of workers could not be read from {master.ui}/json/: {error}.",
+            "Run this on the master's machine, or describe the workers with --cores and --memory.",
+        ) from None
+
+
+def fetch(url: str, timeout: float) -> str:
+    """A page of a master's or a worker's web UI, or OSError. No HTTP proxy is used."""
+    seconds = min(timeout, _REPLY_SECONDS / 2)
+
+    def get() -> str:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(url, timeout=seconds) as reply:
+            return bytes(reply.read(_MAX_REPLY_BYTES)).decode(errors="replace")
+
+    try:
+        return within(seconds, get)
+    except (HTTPException, ValueError) as error:
+        raise OSError(f"not a web page ({type(error).__name__})") from None
+
+
+def _worker(fields: dict[str, Any]) -> Worker:
+    def resources(suffix: str) -> Offer:
+        gpus = fields[f"resources{suffix}"].get("gpu", {}).get("addresses", [])
+        return Offer(
+            fields[f"cores{suffix}"], fields[f"memory{suffix}"] * MIB, tuple(range(len(gpus)))
+        )
+
+    return Worker(
+        fields["id"], fields["host"], fields["webuiaddress"], resources(""), resources("free")
+    )
+
+
+def _listening(url: str, deadline: Deadline) -> dict[str, str]:
+    """Map each host:port that accepts a connection to its host. This is quick: it needs no JVM."""
+    addresses = endpoints(url)
+    seconds = min(deadline.left, _REPLY_SECONDS) / len(addresses)
+
+    def connect(host: str, port: int) -> None:
+        within(seconds, lambda: socket.create_connection((host.strip("[]"), port), seconds).close())
+
+    hosts, reason = {}, ""
+    for host, port in addresses:
+        try:
+            connect(host, port)
+            hosts[f"{host}:{port}"] = host
+        except (OSError, UnicodeError) as error:
+            reason = getattr(error, "strerror", None) or str(error)
+    if not hosts:
+        message = f"The master at {url} does not answer: {reason}."
+        raise failure("master-unreachable", message, _CHECK_MASTER)
+    return hosts
+
+
+def _ask_ui_ports(
+    url: str, hosts: dict[str, str], security: dict[str, str], deadline: Deadline
+) -> dict[str, int | str]:
+    """For each host:port, the UI's port or what went wrong."""
+    with tempfile.TemporaryDirectory(prefix="sparkfit-") as name:
+        answer = Path(name, "answer.json")
+        seconds = max(1, int(min(_REPLY_SECONDS, deadline.left / 2) / len(hosts)))
+        with submit(
+            Path(__file__).with_name("ask_master.py"),
+            [str(answer), str(seconds), *hosts],
+            conf=security | settings.own_python("local"),
+            master="local",
+            log=Path(name, "log"),
+            env=settings.temporary_files_in(Path(name)),
+            grace=0,
+        ) as child:
+            while not answer.exists() and child.poll() is None and deadline.left:
+                time.sleep(POLL_SECONDS)
+            if answer.exists():
+                return dict(json.loads(answer.read_text()))
+            if child.poll() is None:
+                return dict.fromkeys(hosts, "TimeoutException")
+            cause = root_cause(settings.redact(child.output(), security))
+            raise failure(
+                "driver-failed",
+                f"Spark does not start here: {cause}",
+                "Check the Spark and Java installations (SPARK_HOME, JAVA_HOME).",
+            )
+
+
+def _refusal(url: str, reply: str, security: dict[str, str]) -> SparkfitError:
+    if "TimeoutException" in reply:
+        return failure(
+            "master-silent",
+            f"The master at {url} accepts connections, but did not answer in time.",
+            f"{_CHECK_MASTER} Restart it if it hangs; on a busy machine, allow more time.",
+        )
+    if re.search("InvalidClassException|ClassNotFoundException", reply):
+        return failure(
+            "version-mismatch",
+            f"The master at {url} runs another Spark than this client's, {find_runtime().spark}: "
+            f"{reply}",
+            "Install the cluster's version of pyspark here, or point SPARK_HOME at it.",
+        )
+    if "Too large frame" not in reply:  # which is what an HTTP reply looks like to Spark
+        if settings.SECRET_KEY in security:
+            return _locked_out(f"The master at {url} did not accept the secret, or uses none.")
+        if re.search("sasl|auth", reply, re.IGNORECASE):
+            return _locked_out(f"The master at {url} requires authentication.")
+    return failure(
+        "master-unreachable",
+        f"What listens at {url} does not answer as a Spark master: {reply}",
+        f"{_CHECK_MASTER} Its port is not the web page's.",
+    )
+
+
+def _locked_out(message: str) -> SparkfitError:
+    fix = (
+        f"Set {settings.SECRET_VARIABLE} to a file that holds the cluster's secret, if it has one."
+    )
+    return failure("master-auth", message, fix)

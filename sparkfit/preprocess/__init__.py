@@ -1,0 +1,1 @@
+"""The built-in job, which turns click logs into training data. It knows no plan."""

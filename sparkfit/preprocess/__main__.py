@@ -1,0 +1,83 @@
+"""The Spark application: `spark-submit job.py job.json INPUT OUTPUT [SCRATCH]`."""
+
+import argparse
+import json
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from sparkfit.base.errors import SparkfitError, UsageError
+from sparkfit.preprocess.events import Event, Failure, send
+from sparkfit.preprocess.output.manifest import Summary
+from sparkfit.preprocess.progress import OnProgress
+from sparkfit.preprocess.settings import Settings
+from sparkfit.preprocess.workspace import Workspace
+from sparkfit.storage.locations import check_apart, check_places
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 1 if the job failed, 2 for bad usage or unreadable input."""
+    parser = argparse.ArgumentParser(description="Preprocess click logs, under Spark.")
+    parser.add_argument("settings", type=Path)
+    parser.add_argument("input")
+    parser.add_argument("output")
+    parser.add_argument("scratch", nargs="?")
+    # From `sparkfit run`, which holds the lock and does the talking.
+    parser.add_argument("--events", type=Path, help=argparse.SUPPRESS)
+    args = parser.parse_args(argv)
+    tell = partial(send, args.events) if args.events else _print
+    try:
+        tell(_run(args, tell))
+    except SparkfitError as error:
+        if error.__cause__:  # for `sparkfit diagnose`
+            traceback.print_exception(error.__cause__)
+        tell(Failure(str(error), error.findings, isinstance(error, UsageError)))
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        tell(Failure("Interrupted. The same command resumes.", (), usage=False))
+        return 130
+    return 0
+
+
+def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
+    from pyspark import SparkContext
+
+    from sparkfit.preprocess.pipeline import run_job
+
+    given = {"input": args.input, "output": args.output, "scratch": args.scratch}
+    settings = msgspec.convert(json.loads(args.settings.read_bytes()) | given, Settings)
+    scratch = settings.scratch
+    UsageError.raise_for(check_places(args.input, args.output, scratch, renamed=True, here=True))
+    UsageError.raise_for(check_apart(settings.dictionaries, args.output, scratch))
+    workspace = Workspace.of(args.output, scratch)
+    with nullcontext() if args.events else workspace.claim():
+        context = SparkContext(appName="sparkfit")
+        try:
+            # What spark-submit was given counts, as the bundle's conf file may have been edited.
+            settings = replace(settings, conf=dict(context.getConf().getAll()))
+            return run_job(settings, context, workspace, progress)
+        finally:
+            context.stop()
+
+
+def _print(event: Event) -> None:
+    for finding in () if isinstance(event, Failure) else event.findings:
+        print(f"sparkfit: {finding.severity}: {finding.message} {finding.fix}", file=sys.stderr)
+    if isinstance(event, Summary):
+        rows = ", ".join(f"{split} {rows:,}" for split, rows in event.rows.items())
+        print(f"sparkfit: wrote and verified these rows: {rows}")
+    elif isinstance(event, Failure):
+        print(f"sparkfit: error: {event.message}", file=sys.stderr)
+    elif event.state != "running" or not event.seconds:  # only a stage's start and its end
+        words = {"running": "started", "done": f"done in {event.seconds:.0f} s"}
+        print(f"sparkfit: {event.stage}: {words.get(event.state, 'done earlier')}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The back end whose kernels are numpy's and numba's."""

@@ -1,0 +1,263 @@
+"""Count values and assign their ids, for the `arrow` back end.
+
+Ids start at 1, in order of falling count, with ties broken by the hash. No task ever holds or
+searches a whole dictionary. Instead, each column's hashes are cut into ranges, called shards:
+
+1. The driver chooses the shards from samples of every chunk's sorted distinct values.
+2. A task adds up a shard's counts from every chunk's tally. Values that reach the frequency limit
+   earn an id, and the others are pending.
+3. From each shard's histogram of counts, the driver works out the first id that the shard gives to
+   values of each count.
+4. A task numbers a shard's values and writes them to the dictionary. It also saves the ids in the
+   order of each chunk's own values, so that encoding needs no search.
+
+An earlier output's dictionaries and pending values are sorted in slices, and each shard takes its
+range from those as it does from the chunks. A value that has an id there is not ranked.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise, product
+from operator import attrgetter
+
+import numpy as np
+
+from sparkfit.preprocess.arrow.selection import selected
+from sparkfit.preprocess.kernels import Array, locate, merge_keys
+from sparkfit.preprocess.model import TALLIES, Chunk, EarlierSlice, Found, Job, Table
+from sparkfit.preprocess.output.layout import runs
+from sparkfit.preprocess.packs import (
+    Arrays,
+    Pack,
+    Packer,
+    load_arrays,
+    packing,
+    save_arrays,
+    task_pack,
+    text_arrays,
+)
+from sparkfit.preprocess.ranks import Ranks
+from sparkfit.preprocess.texts import Texts
+from sparkfit.preprocess.writer import write_dictionary, write_pending
+
+_SAMPLE_STEP = 1024  # a chunk's sample has one in every so many of its distinct values
+_SAMPLE_ERROR = 8  # a shard that is cut at only a few samples may hold so many more than planned
+# Merging this many (value, count) pairs takes as much memory as one row takes in the other stages.
+# A row of text values takes more: that of a pair for every two columns.
+_PAIRS_PER_CHUNK_ROW = 3
+_TEXT_PER_PAIR = 32  # assumed: so many bytes of text take the memory of one more pair
+
+_PACKS_PER_SLOT = 4  # of ranks. Every task of the encoding opens them all
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The hashes of one column from `lowest` to `highest`, both included."""
+
+    number: int
+    column: int
+    lowest: int
+    highest: int
+    pairs: int  # (value, count) pairs to merge, roughly
+    pack: int  # the file that has its ranks
+    place: int  # and its set in that file
+
+
+def sample(values: Array, number: int) -> Array:
+    """Sample the sorted values of the chunk or slice with this number."""
+    # Each starts its sample at another offset. Otherwise, in a column with few distinct values,
+    # every chunk would sample the same ones. 633 / 1024 is close to the golden ratio's fraction,
+    # which spreads the offsets evenly.
+    return values[number * 633 % _SAMPLE_STEP :: _SAMPLE_STEP]
+
+
+def sort_earlier(job: Job, part: EarlierSlice) -> None:
+    """Save a slice of an earlier output in the order of its keys."""
+    keys, numbers = job.read_earlier(part)
+    keys = keys[order := np.argsort(keys)]
+    numbers = numbers[order].astype(np.min_scalar_type(numbers.max()))
+    arrays = {"values": keys, "numbers": numbers, "sample": sample(keys, part.number)}
+    save_arrays(job.file("count", f"earlier-{part.number}"), arrays)
+
+
+def _earlier(job: Job, column: int) -> Iterator[tuple[bool, Arrays]]:
+    """Yield whether each of a column's earlier slices is pending, and its sorted set."""
+    for part in job.earlier_slices():
+        if part.column == column:
+            yield part.is_pending, load_arrays(job.file("count", f"earlier-{part.number}"))
+
+
+def _tally(job: Job, pack: Pack, chunk: Chunk, column: int) -> Arrays:
+    return pack[chunk.number * len(job.columns) + column]
+
+
+def plan_shards(job: Job, chunks: Sequence[Chunk], slots: int) -> list[Shard]:
+    """Cut each column at quantiles of the samples, so shards stay small even with skewed hashes."""
+    samples: list[list[Array]] = [[] for _ in job.columns]
+    text_bytes = [0] * len(job.columns)
+    for piece, members in groupby(chunks, attrgetter("piece")):
+        pack = Pack(job.file(TALLIES, piece))
+        for chunk, column in product(members, job.columns):
+            tally = _tally(job, pack, chunk, column)
+            samples[column].append(tally["sample"])
+            text_bytes[column] += 0 if job.schema.is_criteo else tally.size("text")
+    cuts = []
+    keys = np.iinfo(job.schema.key_dtype)
+    per_row = max(_PAIRS_PER_CHUNK_ROW, 0 if job.schema.is_criteo else len(job.columns) // 2)
+    for column in job.columns:
+        length = text_bytes[column] / ((sum(map(len, samples[column])) + 1) * _SAMPLE_STEP)
+        most = job.chunk_rows * per_row / (1 + length / _TEXT_PER_PAIR)
+        step = max(1, int(most) // _SAMPLE_STEP - _SAMPLE_ERROR)
+        known = [arrays["sample"] for _, arrays in _earlier(job, column)]
+        merged = np.sort(np.concatenate(samples[column] + known))
+        bounds = sorted({keys.min, *merged[step::step].tolist(), keys.max + 1})
+        pairs = (len(merged) + 1) * _SAMPLE_STEP // (len(bounds) - 1)
+        cuts += [(column, low, high - 1, pairs) for low, high in pairwise(bounds)]
+    packs = enumerate(runs([pairs for *_, pairs in cuts], _PACKS_PER_SLOT * slots))
+    return [Shard(n, *cuts[n], pack, n - run.start) for pack, run in packs for n in run]
+
+
+def _span(job: Job, arrays: Arrays, shard: Shard) -> tuple[tuple[int, int], Array]:
+    """Where the shard lies in a set's sorted values, and those values.
+
+    The sample narrows the search, so that one read does.
+    """
+    ends, sampled = np.array([shard.lowest, shard.highest], job.schema.key_dtype), arrays["sample"]
+    before, upto = sampled.searchsorted(ends[0]), sampled.searchsorted(ends[1], "right")
+    first = max(int(before) - 1, 0) * _SAMPLE_STEP
+    values = arrays.read("values", first, (int(upto) + 1) * _SAMPLE_STEP)
+    start, stop = int(values.searchsorted(ends[0])), int(values.searchsorted(ends[1], "right"))
+    return (first + start, first + stop), values[start:stop].copy()
+
+
+def _from_earlier(job: Job, shard: Shard) -> list[tuple[Array, Array]]:
+    """The shard's earlier values with their ids, and its pending values with their counts."""
+    nothing = np.zeros(0, job.schema.key_dtype), np.zeros(0, np.uint8)
+    with_ids, pending = [nothing], [nothing]
+    for is_pending, arrays in _earlier(job, shard.column):
+        span, found = _span(job, arrays, shard)
+        (pending if is_pending else with_ids).append((found, arrays.read("numbers", *span).copy()))
+    return [
+        (np.concatenate([keys for keys, _ in parts]), np.concatenate([n for _, n in parts]))
+        for parts in (with_ids, pending)
+    ]
+
+
+def count_shard(job: Job, table: Table, shard: Shard) -> tuple[Found, int]:
+    """Save the values that have an id, earn one or are pending. Also returns the file's CRC-32."""
+    has_text, limit = not job.schema.is_criteo, job.frequency_limit
+    values, texts, seen, fresh = [], [], list[Array](), list[Array]()
+    for chunk in table.chunks:
+        arrays = _tally(job, task_pack(job.file(TALLIES, chunk.piece)), chunk, shard.column)
+        span, found = _span(job, arrays, shard)
+        values.append(found)
+        counts = arrays.read("counts", *span).copy()
+        for name, selection in (("deciding", seen), ("fresh", fresh)):
+            selection.append(selected(job, table, name, chunk, shard.column, span, counts))
+        texts += [arrays.texts("text", *span)] if has_text else []
+    bounds = np.cumsum([0, *map(len, values)], dtype=np.uint32)
+    (known, known_ids), (pending, carried) = _from_earlier(job, shard)
+    # The pending values come last, so that a value's source is a chunk, which has its text.
+    tally = merge_keys(
+        np.concatenate([*values, pending]), np.concatenate([*seen, np.zeros_like(carried)])
+    )
+    ids, totals = np.zeros(len(tally.keys) + 1, np.uint32), tally.totals
+    if job.earlier.folder:
+        ids[locate(tally.keys, known)] = known_ids
+        added = tally.add_up(np.concatenate([*fresh, carried]))
+        may_earn = (totals > 0) & job.adds_ids
+        totals = np.where(may_earn, np.maximum(totals, added), np.minimum(added, limit - 1))
+    ids = ids[1:]
+    is_ranked = (totals > 0) & (ids == 0)
+    is_new = is_ranked & (totals >= limit)
+    kept, waits = is_new | (ids > 0), np.flatnonzero(is_ranked & ~is_new)
+    levels, sizes = np.unique(totals[is_ranked], return_counts=True)
+    level, short = np.searchsorted(levels, totals[is_new]), np.min_scalar_type(limit)
+    place = np.min_scalar_type(np.count_nonzero(kept))
+    saved = {
+        "values": tally.keys[kept],
+        "new": np.flatnonzero(is_new[kept]).astype(np.uint32),  # their places among the values
+        "ids": ids[ids > 0],  # of the other values
+        "levels_of": level.astype(np.min_scalar_type(len(levels))),  # short, so that it sorts fast
+        "pending": tally.keys[waits[np.argsort(totals[waits].astype(short), kind="stable")]],
+        "levels": levels,  # the counts that occur, ascending
+        "sizes": sizes,  # how many new or pending values have each
+        "bytes": np.zeros_like(sizes),  # and how long the new ones' texts are together
+        "bounds": bounds,  # of each chunk's pairs
+        # Each pair's place among the values, from 1, or 0.
+        "places": tally.spread(np.cumsum(kept, dtype=place) * kept)[: bounds[-1]],
+    }
+    if has_text:
+        texts[:] = [Texts.joined(texts)]  # which frees the pieces
+        saved |= text_arrays("text", new := texts[0].take(tally.sources[is_new]))
+        np.add.at(saved["bytes"], level, new.lengths)
+    below = zip(levels[levels < limit].tolist(), sizes.tolist(), strict=False)
+    result = Found(int(tally.totals.sum()), (*below, (limit, len(level))))
+    return result, save_arrays(job.file("count", shard.number), saved)
+
+
+def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
+    """Yield, for each shard, the first id and the first byte of text for each count in it.
+
+    This is the only step of ranking that runs on the driver.
+    """
+    for column in job.columns:
+        levels, sizes = [], []
+        for shard in shards:
+            if shard.column == column:
+                arrays = load_arrays(job.file("count", shard.number))
+                levels.append(arrays["levels"])
+                sizes.append(np.column_stack([arrays["sizes"], arrays["bytes"]]))
+        # Shards are in order of value, so a stable sort breaks ties by the hash.
+        order = np.argsort(-np.concatenate(levels), kind="stable")
+        ranked = np.concatenate(sizes)[order]
+        first = np.empty_like(ranked)
+        first[order] = np.cumsum(ranked, axis=0) - ranked
+        first += (1 + job.earlier.sizes[column], job.earlier.text_bytes[column])
+        yield from np.split(first, np.cumsum([len(each) for each in levels])[:-1])
+
+
+def rank_shards(job: Job, ranks: Ranks, items: Sequence[tuple[Shard, Array]]) -> tuple[int, int]:
+    """Rank the shards of one pack. Returns the `entry_sum` of their entries, and its CRC-32."""
+    with packing(job.file("rank", items[0][0].pack)) as packer:
+        written = sum(_rank(job, ranks, packer, *item) for item in items)
+    return written, packer.checksum
+
+
+def _rank(job: Job, ranks: Ranks, packer: Packer, shard: Shard, first: Array) -> int:
+    """Write the shard's entries of the dictionary, and save the ids of each chunk's values."""
+    counted = load_arrays(job.file("count", shard.number))
+    values, sizes, pending = counted["values"], counted["sizes"], counted["pending"]
+    new, order = counted["new"], np.argsort(counted["levels_of"], kind="stable")
+    starts = np.cumsum(sizes) - sizes
+    every = np.repeat(first[:, 0] - starts, sizes) + np.arange(len(pending) + len(order))
+    written = write_pending(job, ranks, shard.column, every, np.append(pending, values[new[order]]))
+
+    # Ids past the cap are not given. They come after the others in the text too, so leave no gap.
+    ranked, earning = every[len(pending) :], starts >= len(pending)
+    given, spelt = np.flatnonzero(ranked <= job.last_id), None
+    if not job.schema.is_criteo:
+        texts = counted.texts("text", 0, len(new))
+        offsets = np.cumsum(np.append(0, texts.lengths[order]))
+        shifts = first[earning, 1] - offsets[starts[earning] - len(pending)]
+        ends = np.repeat(shifts, sizes[earning]) + offsets[1:]
+        spelt = texts.take(order[given]), ends[given]
+    places = new[order[given]]
+    written += write_dictionary(job, shard.column, ranked[given], values[places], spelt)
+
+    ids = np.zeros(len(values) + 1, np.uint32)
+    ids[np.delete(np.arange(len(values)), new) + 1] = counted["ids"]
+    ids[places + 1] = ranked[given]
+    ids = ids.astype(np.min_scalar_type(ids.max()))
+    packer.add({"ids": ids.take(counted["places"]), "bounds": counted["bounds"]})
+    return written
+
+
+def chunk_ids(job: Job, shards: Sequence[Shard], chunk: int) -> Iterator[Array]:
+    """Yield each column's table from a chunk's codes to ids. Code 0, for no value, gives id 0."""
+    for _, members in groupby(shards, attrgetter("column")):
+        found = [np.zeros(1, np.uint8)]
+        for shard in members:
+            arrays = task_pack(job.file("rank", shard.pack))[shard.place]
+            found.append(arrays.read("ids", *arrays.read("bounds", chunk, chunk + 2)))
+        yield np.concatenate(found)

@@ -1,0 +1,178 @@
+"""The `arrow` back end's encoding and shuffle. This runs inside tasks.
+
+Encode turns each chunk into fixed-width records with ids in place of codes. Each train row gets a
+pseudo-random sort key, and the records are grouped into buckets by the key's top bits. A write task
+then gathers a range of buckets from every chunk, and sorts it by key. Test and validation rows come
+after the last bucket, and have their row number as key, so they keep their order.
+
+The buckets are written in a few waves. Each wave has files of its own, which go once it is done.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparkfit.preprocess.arrow import dictionary
+from sparkfit.preprocess.arrow.dictionary import Shard
+from sparkfit.preprocess.input.named.kept_types import converted
+from sparkfit.preprocess.journal import Journal
+from sparkfit.preprocess.kernels import Array, shuffle_keys, sort_keys
+from sparkfit.preprocess.knobs import BUCKETS, part_buckets, wave_buckets
+from sparkfit.preprocess.model import Chunk, Job, Part, Table
+from sparkfit.preprocess.output.layout import Encoded, id_dtype, runs, windows
+from sparkfit.preprocess.packs import Pack, load_arrays, packing, task_pack
+from sparkfit.storage.checksums import Checksums
+
+_WINDOW_ROWS = 4096  # so many records fit in the CPU's cache while their columns are copied
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """The records are in a pack for each wave and group of chunks, with a set for each chunk."""
+
+    job: Job
+    table: Table
+    sizes: Sequence[int]
+
+    @cached_property
+    def groups(self) -> list[range]:
+        return runs([chunk.rows for chunk in self.table.chunks], self.table.cut.packs)
+
+    @cached_property
+    def waves(self) -> list[range]:
+        """The buckets of each."""
+        return wave_buckets(self.table.split_rows["train"], self.table.cut.chunk_rows)
+
+    @cached_property
+    def record(self) -> np.dtype[Any]:
+        """The type of an encoded row. It is contiguous, so the shuffle copies it in one go."""
+        dense = f"V{len(self.job.schema.dense) * np.dtype(self.job.dense_dtype).itemsize}"
+        ids = [(f"id{column}", id_dtype(size + 1)) for column, size in enumerate(self.sizes)]
+        kept = [(f"kept{column}", dtype) for column, dtype in enumerate(self.table.kept)]
+        return np.dtype([("key", np.int64), ("label", np.uint8), ("dense", dense), *ids, *kept])
+
+    def files(self, wave: int) -> list[Path]:
+        return [self._file(group, wave) for group in range(len(self.groups))]
+
+    def _file(self, group: int, wave: int) -> Path:
+        return self.job.file("encode", f"{group}-{wave}.pack")
+
+    def encode(self, shards: Sequence[Shard], wanted: Sequence[int], group: int) -> Checksums:
+        """Rewrite a group's chunks as the records of the `wanted` waves, and then free them."""
+        job, chunks = self.job, self.table.chunks
+        journal = Journal(job.scratch, job.staging)
+        if journal.is_done(step := f"encode/{group}"):  # by an earlier run, or an earlier attempt
+            return journal.files(step)
+        paths = [self._file(group, wave) for wave in range(len(self.waves))]
+        with ExitStack() as stack:
+            packers = {wave: stack.enter_context(packing(paths[wave])) for wave in wanted}
+            for position in self.groups[group]:
+                ids = dictionary.chunk_ids(job, shards, position)
+                records, bounds = self._records(chunks[position], ids)
+                for wave, packer in packers.items():
+                    own = bounds[self.waves[wave].start : self.waves[wave].stop + 1]
+                    end = own[-1] if wave < len(paths) - 1 else None
+                    packer.add({"records": records[own[0] : end], "bounds": own})
+                del records  # before the next chunk's are made
+        # The other packs are listed without a CRC, to be missed if their wave is ever undone.
+        files = dict.fromkeys(paths, 0) | {paths[n]: each.checksum for n, each in packers.items()}
+        spent = [job.file("ingest", chunks[position].name) for position in self.groups[group]]
+        journal.finish(step, None, files, spent)
+        journal.free(step)
+        return files
+
+    def _records(self, chunk: Chunk, ids: Iterator[Array]) -> tuple[Array, Array]:
+        """A chunk's records by bucket, and where each bucket starts and the last one ends."""
+        arrays, record = load_arrays(self.job.file("ingest", chunk.name)), self.record
+        labels, dense = arrays["labels"], arrays["dense"]
+        dense = dense.view(record["dense"]) if len(dense) else np.empty(chunk.rows, "V0")
+        columns = [
+            (f"id{column}", table.astype(record[f"id{column}"]), arrays[f"codes{column}"])
+            for column, table in enumerate(ids)
+        ]
+        kept = {
+            f"kept{column}": converted(self.job.schema.keep[column], arrays[f"kept{column}"], dtype)
+            for column, dtype in enumerate(self.table.kept)
+        }
+        train = min(max(self.table.split_rows["train"] - chunk.first_row, 0), chunk.rows)
+        keys = np.arange(chunk.first_row, chunk.first_row + chunk.rows)
+        keys[:train] = shuffle_keys(keys[:train], self.job.seed)
+        buckets = ((keys[:train] >> (65 - BUCKETS.bit_length())) + BUCKETS // 2).astype(np.uint16)
+        places = np.arange(chunk.rows)
+        places[np.argsort(buckets, kind="stable")] = np.arange(train)
+
+        records = np.empty(chunk.rows, f"V{record.itemsize}")
+        for window in windows(chunk.rows, _WINDOW_ROWS):
+            block = np.empty(window.stop - window.start, record)
+            block["key"] = keys[window]
+            block["label"] = labels[window]
+            block["dense"] = dense[window]
+            for name, table, codes in columns:
+                block[name] = table.take(codes[window])
+            for name, values in kept.items():
+                block[name] = values[window]
+            records.put(places[window], block.view(records.dtype))
+        return records, np.cumsum(np.bincount(buckets + 1, minlength=BUCKETS + 1), dtype=np.uint32)
+
+    def parts(self, wave: int) -> list[Part]:
+        """Cut a wave into parts that fit a task. This runs on the driver."""
+        buckets, table, chunk_rows = self.waves[wave], self.table, self.job.chunk_rows
+        bounds = np.zeros(len(buckets) + 1, np.int64)  # each bucket's first row in the train split
+        for pack, group in zip(map(Pack, self.files(wave)), self.groups, strict=True):
+            for number in range(len(group)):
+                bounds += pack[number]["bounds"]
+        parts = []
+        for run in windows(len(buckets), part_buckets(table.split_rows["train"], chunk_rows)):
+            offset, end = int(bounds[run.start]), int(bounds[run.stop])
+            parts += (
+                [Part("train", offset, end - offset, range(run.start, run.stop))]
+                if end > offset
+                else []
+            )
+        if buckets.stop == BUCKETS:
+            parts += [Part(s, at, len(rows), rows) for s, at, rows in table.held_out(chunk_rows)]
+        return parts
+
+    def load(self, wave: int, part: Part) -> Encoded:
+        """Gather a part's records, and sort them.
+
+        A train part takes its range of the wave's buckets from every chunk that has train rows. A
+        test or validation part takes its range of row numbers.
+        """
+        shuffled = part.split == "train"
+        rows = range(self.table.split_rows["train"]) if shuffled else part.source
+        records = np.empty(part.rows, f"V{self.record.itemsize}")
+        filled = 0
+        for path, group in zip(self.files(wave), self.groups, strict=True):
+            for number, chunk in enumerate(self.table.chunks[group.start : group.stop]):
+                start, stop = max(rows.start - chunk.first_row, 0), rows.stop - chunk.first_row
+                if start < min(stop, chunk.rows):
+                    arrays = task_pack(path)[number]
+                    bounds = arrays["bounds"]
+                    if shuffled:
+                        start, stop = bounds[part.source.start], bounds[part.source.stop]
+                    share = arrays.read("records", start - int(bounds[0]), stop - int(bounds[0]))
+                    records[filled : filled + len(share)] = share
+                    filled += len(share)
+        assert filled == part.rows
+        return _in_key_order(self.job, records.view(self.record))
+
+
+def _in_key_order(job: Job, records: Any) -> Encoded:
+    """Sort records by their key, and split them into columns."""
+    order = sort_keys(records["key"].copy())[0]
+    whole = records.view(f"V{records.itemsize}")
+    columns = {name: np.empty(len(order), records.dtype[name]) for name in records.dtype.names[1:]}
+    for window in windows(len(order), _WINDOW_ROWS):
+        block = whole.take(order[window]).view(records.dtype)
+        for name, column in columns.items():
+            column[window] = block[name]
+    labels, dense, *others = columns.values()
+    ids, kept = others[: len(job.columns)], others[len(job.columns) :]
+    shape = (len(labels), len(job.schema.dense))
+    return Encoded(labels, np.ndarray(shape, job.dense_dtype, dense.data), ids, kept)

@@ -1,0 +1,116 @@
+"""Read and write folders at URLs such as hdfs:// and s3a://, with Spark's Hadoop settings.
+
+Tasks read and write only plain files. So the driver's JVM copies such an input into scratch first,
+and uploads such an output from scratch at the end.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkContext
+
+from sparkfit.base.errors import SparkfitError, UsageError
+from sparkfit.preprocess.output.destination import Entry, LocalFolder
+from sparkfit.preprocess.output.layout import holds_rows
+from sparkfit.preprocess.output.manifest import MANIFEST
+from sparkfit.preprocess.packs import is_sealed, load_json, save_json
+from sparkfit.storage.checksums import checksum
+
+_COPIES_AT_ONCE = 16
+
+
+class HadoopFolder:
+    def __init__(self, context: SparkContext, url: str) -> None:
+        self._url = url
+        jvm: Any = context._jvm
+        self._jvm, self._path = jvm, jvm.org.apache.hadoop.fs.Path
+        try:
+            self._fs = self._path(url).getFileSystem(context._jsc.hadoopConfiguration())
+            self._root = self._fs.makeQualified(self._path(url))
+            self._fs.exists(self._root)
+        except Py4JJavaError as error:
+            raise UsageError(
+                f"Cannot open {url}: {error.java_exception.getMessage()}."
+                " Check the URL and Spark's Hadoop settings."
+            ) from None
+
+    def __str__(self) -> str:
+        return self._url.rstrip("/")
+
+    def files(self) -> Iterator[Entry]:
+        """Yield every file below the URL, or the file itself if the URL names one."""
+        if self._fs.exists(self._root):
+            yield from self._list(self._root, "")
+
+    def _list(self, folder: Any, prefix: str) -> Iterator[Entry]:
+        for status in self._fs.listStatus(folder):
+            name = prefix + status.getPath().getName()
+            if status.isDirectory():
+                yield from self._list(status.getPath(), f"{name}/")
+            else:
+                yield Entry(name, status.getLen(), status.getModificationTime())
+
+    def manifest(self) -> bytes | None:
+        path = self._path(self._root, MANIFEST)
+        if not self._fs.exists(path):
+            return None
+        with closing(self._fs.open(path)) as stream:
+            return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
+
+    def checksum(self, name: str) -> int:
+        """The JVM reads the file, as its bytes would reach Python slowly."""
+        crc, source = self._jvm.java.util.zip.CRC32(), self._fs.open(self._path(self._root, name))
+        with closing(self._jvm.java.util.zip.CheckedInputStream(source, crc)) as stream:
+            self._jvm.org.apache.commons.io.IOUtils.consume(stream)
+        return int(crc.getValue())
+
+    @property
+    def path(self) -> Path:
+        """The URL without its scheme and host."""
+        return Path(self._root.toUri().getPath())
+
+    def copy_to(self, folder: Path) -> Path:
+        """Download the files that `folder` has no sound copy of. Returns the copy of the URL."""
+        base = self._root if self._fs.isDirectory(self._root) else self._root.getParent()
+
+        def download(entry: Entry) -> None:
+            target = folder / entry.name
+            receipt = target.with_name(f".{target.name}.sparkfit")
+            if not (is_sealed(receipt) and load_json(receipt) == checksum(target)):
+                source = self._path(f"{base.toString()}/{entry.name}")
+                self._fs.copyToLocalFile(False, source, self._path(f"file://{target}"), True)
+                save_json(receipt, checksum(target))
+
+        with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+            list(pool.map(download, self.files()))
+        return folder if self._fs.isDirectory(self._root) else folder / self.path.name
+
+    def has_sibling(self, suffix: str) -> bool:
+        return bool(self._fs.exists(self._root.suffix(suffix)))
+
+    def replace_with(self, staging: Path, keep_as: str | None) -> None:
+        """Upload `staging` beside this folder, then rename it into this folder's place."""
+        parent, name = self._root.getParent(), self._root.getName()
+        upload, replaced = (self._path(parent, f".{name}.sparkfit-{end}") for end in ("new", "old"))
+
+        def send(file: str) -> None:
+            source = self._path(f"file://{staging / file}")
+            self._fs.copyFromLocalFile(False, True, source, self._path(upload, file))
+
+        for leftover in (upload, replaced):
+            self._fs.delete(leftover, True)
+        files = [entry.name for entry in LocalFolder(staging).files() if entry.name != MANIFEST]
+        with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+            list(pool.map(send, files))
+        send(MANIFEST)  # it goes last, because `examine` reads every file that is newer
+        old = self._root.suffix(keep_as) if keep_as else replaced
+        cleared = not self._fs.exists(self._root) or self._fs.rename(self._root, old)
+        if not (cleared and self._fs.rename(upload, self._root)):
+            raise SparkfitError(f"Cannot rename {upload} to {self}. Check the permissions there.")
+        kept = [each.getPath() for each in self._fs.listStatus(old)] if keep_as else []
+        for leftover in [path for path in kept if holds_rows(path.getName())] if keep_as else [old]:
+            self._fs.delete(leftover, True)

@@ -1,0 +1,1 @@
+"""Logs in Criteo's own layout."""

@@ -1,0 +1,1 @@
+"""Logs whose columns a profile names."""

@@ -1,0 +1,173 @@
+"""Choose, from the first rows of some files, which categorical columns are respelt.
+
+A column of whole numbers or of booleans is, because pandas and spreadsheets rewrite those. Any
+other column is text, in which 7 and 7.0 are two values. The choice is made once for all tasks, and
+an output hands it on to the runs that keep its ids.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
+from typing import NamedTuple
+from unicodedata import normalize
+
+import pyarrow as pa
+
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import MIB, ceil_div
+from sparkfit.preprocess.input.cells import NUMBER
+from sparkfit.preprocess.input.layout import NO_VALUE
+from sparkfit.preprocess.input.named.spelling import EXPONENT, WHOLE, respell
+from sparkfit.preprocess.input.pieces import Piece
+from sparkfit.preprocess.input.reader import read
+from sparkfit.preprocess.input.rows import BadInput
+from sparkfit.preprocess.input.source import InputFile, Source
+from sparkfit.preprocess.schema import EarlierValues, Spelling
+from sparkfit.preprocess.texts import Texts
+
+_MOST_FILES, _SAMPLE_BYTES = 32, 2 * MIB  # assumed: enough to show a spelling, and quick to read
+_KINDS = (re.compile(f"{WHOLE}|{EXPONENT}"), re.compile("(?i)true|false"))
+_BOOLEANS = {"true": "1", "false": "0"}
+_UNSEEN = Spelling("", "true", "false", has_no_words=False)  # for a column that may yet be text
+# The first is ours. An output of format 3 has its values as its input spelt them.
+_SPELLINGS = (
+    Spelling("", "true", "false"),
+    Spelling(".0", "true", "false"),
+    Spelling("", "True", "False"),
+    Spelling("", "TRUE", "FALSE"),
+    _UNSEEN,
+)
+
+
+class _Sample(NamedTuple):
+    place: str
+    values: Sequence[str]  # distinct
+
+
+def with_spellings(source: Source, known: EarlierValues | None) -> Source:
+    """Tell the files how to spell each column. Raises UsageError where that is ambiguous."""
+    schema = source.schema
+    if schema.is_criteo:
+        return source
+    # An output of format 3 kept the spaces after a file's separators, so such a column keeps them.
+    earlier_values = zip(schema.categorical, known.values, strict=True) if known else ()
+    spaced = (name for name, some in earlier_values if some and all(v[0] == " " for v in some))
+    as_read = replace(schema, verbatim=(*schema.verbatim, *spaced))
+    files = tuple(replace(file, schema=as_read) for file in source.files)
+    chosen = files[:: -ceil_div(len(files), _MOST_FILES)][::-1]
+    heads = [_first_values(file, _SAMPLE_BYTES // len(chosen)) for file in chosen]
+    spellings, respelt = list[Spelling | None](), []
+    for column, name in enumerate(schema.categorical):
+        if name in schema.verbatim:
+            spellings.append(None)
+            continue
+        earlier = _Sample(known.folder, known.values[column]) if known else _Sample("", ())
+        samples = [_Sample(f.path, head[column]) for f, head in zip(chosen, heads, strict=True)]
+        was_respelt = known is not None and name in known.respelt
+        spellings.append(spelling := _choose(name, earlier, samples, was_respelt))
+        # A column that was empty throughout the samples is decided again in the next run.
+        if spelling and (was_respelt or any(each.values for each in (earlier, *samples))):
+            respelt.append(name)
+    files = tuple(replace(file, spellings=tuple(spellings)) for file in files)
+    return replace(source, files=files, respelt=tuple(respelt))
+
+
+def _first_values(file: InputFile, size: int) -> list[list[str]]:
+    """Each categorical column's distinct values, in about so many bytes of rows."""
+    with suppress(BadInput):  # which the ingest reports, with its place
+        for rows in read(Piece.whole(file), size, lambda row: None):
+            columns = zip(rows.values, rows.hashes, rows.present, strict=True)
+            used = (values.texts.take(places[present]) for values, places, present in columns)
+            return [each.arrow().unique().to_pylist() for each in used]
+    return [[] for _ in file.schema.categorical]
+
+
+def _choose(
+    name: str, earlier: _Sample, samples: Sequence[_Sample], was_respelt: bool
+) -> Spelling | None:
+    values = [value for each in (earlier, *samples) for value in each.values]
+    if not values:
+        return _UNSEEN
+    is_plain = any(_are_all(values, kind) for kind in _KINDS)
+    spelling = None
+    if is_plain or was_respelt:
+        _refuse_twins(name, earlier, earlier.values)
+        for each in samples:  # True beside true can mean only one thing, but 7.0 may be a version.
+            _refuse_twins(name, each, [value for value in each.values if value[-1].isdigit()])
+        fits = (each for each in _SPELLINGS if _respelt(earlier.values, each) == [*earlier.values])
+        spelling = next(fits, None)
+    if spelling and not is_plain:
+        spelling = spelling._replace(has_no_words=False)
+    if spelling:
+        samples = [each._replace(values=_respelt(each.values, spelling)) for each in samples]
+    if not (spelling and is_plain):
+        _refuse_changed(name, [earlier, *samples])
+    return spelling
+
+
+def _are_all(values: Sequence[str], kind: re.Pattern[str]) -> bool:
+    """Words for a missing value may be among them, but alone those may be a country's code."""
+
+    def given() -> Iterator[str]:
+        return (each.strip() for each in values if each.strip().lower() not in NO_VALUE)
+
+    return any(given()) and all(map(kind.fullmatch, given()))
+
+
+def _respelt(values: Sequence[str], spelling: Spelling) -> list[str]:
+    texts = Texts.of(pa.array(values, pa.large_string()))
+    return list(respell(texts, spelling).texts.arrow().to_pylist())
+
+
+def _refuse_twins(name: str, sample: _Sample, values: Sequence[str]) -> None:
+    """A tool respells a whole column, so two spellings in one place may be two values."""
+    first: dict[str, str] = {}
+    for value, text in zip(values, _respelt(values, _SPELLINGS[0]), strict=True):
+        if text and first.setdefault(text, value).strip() != value.strip():
+            raise _ambiguous(name, f"both {first[text]!r} and {value!r} in {sample.place}")
+
+
+def _refuse_changed(name: str, samples: Sequence[_Sample]) -> None:
+    """Refuse text that a tool seems to have rewritten in some files, as from 007 to 7."""
+    samples = [each for each in samples if each.values]
+    if len(samples) < 2:
+        return
+    literal = re.compile(f"{NUMBER}|(?i:true|false)")
+    are_literals = [_are_all(each.values, literal) for each in samples]
+
+    def meaning(value: str) -> str | Decimal:
+        text = normalize("NFC", value.strip())
+        if literal.fullmatch(text):
+            return Decimal(_BOOLEANS.get(text.lower(), text))
+        return text
+
+    # For each meaning, a spelling of it in each sample that has it.
+    spelt, distinct = defaultdict[object, dict[int, str]](dict), set()
+    for number, sample in enumerate(samples):
+        for value in sample.values:
+            if spelt[key := meaning(value)].setdefault(number, value) != value:
+                distinct.add(key)  # One file has both, so no tool made one of the other.
+    shared = [each for key, each in spelt.items() if len(each) > 1 and key not in distinct]
+    for number, sample in enumerate(samples):
+        own = [each for each in shared if number in each]
+        # Some tools decompose accents, which changes only the values that have any.
+        for group in (own, [each for each in own if not each[number].isascii()]):
+            changed = [each for each in group if len({*each.values()}) > 1]
+            if changed and (are_literals[number] or 2 * len(changed) > len(group)):
+                value = changed[0][number]
+                other, twin = next(pair for pair in changed[0].items() if pair[1] != value)
+                there = f"{twin!a} in {samples[other].place}"
+                raise _ambiguous(name, f"{value!a} in {sample.place}, and {there}")
+
+
+def _ambiguous(name: str, evidence: str) -> UsageError:
+    message = f"The column {name!r} has {evidence}. They may be one value or two."
+    fix = (
+        "If they are one, save the files with one spelling, and make dictionaries that have both"
+        " again. If they are two, list the column under `verbatim` in the profile's [columns]."
+    )
+    return UsageError.of([Finding.error("input-respelt", message, fix)])

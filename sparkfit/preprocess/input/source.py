@@ -1,0 +1,183 @@
+"""Find the input's files, and the day and layout of each."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import Path
+
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding
+from sparkfit.preprocess.input.dataset import Encoding
+from sparkfit.preprocess.input.days import DaysError, find_days, is_day, short_list
+from sparkfit.preprocess.input.layout import SPARK_TYPES, Layout, NoRows, preprocessed, sniff
+from sparkfit.preprocess.input.named import layout as own_layout
+from sparkfit.preprocess.input.split_folders import Day, split_days
+from sparkfit.preprocess.schema import CRITEO, Schema, Spelling
+from sparkfit.storage.locations import absolute, is_url
+
+
+@dataclass(frozen=True)
+class InputFile:
+    path: str  # absolute
+    day: int  # the index, from 0, among the days that were found
+    size: int
+    mtime_ns: int
+    encoding: Encoding
+    layout: Layout
+    schema: Schema
+    spellings: tuple[Spelling | None, ...] = ()  # of each categorical column; None keeps its text
+
+    @property
+    def rows_about(self) -> int:
+        """The rows of a file that is not gzip: exactly for Parquet, and roughly for text."""
+        return sum(self.layout.row_groups) or self.size // self.layout.row_bytes
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is Criteo's, in a form that Spark can split and scan without Python."""
+        layout = self.layout
+        # Hadoop cannot open a path with a colon, and Spark passes over hidden files.
+        if not self.schema.is_criteo or ":" in self.path or Path(self.path).name[0] in "._":
+            return False
+        if self.encoding == "parquet":
+            return SPARK_TYPES.keys() >= set(layout.types)
+        is_bare = layout.is_usual and layout.separator == "\t" and not layout.start
+        return self.encoding == "text" and is_bare and not layout.stripped
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    files: tuple[InputFile, ...]  # in input order
+    # The number in each day's name: 3 for day_3, the ordinal of a date, or None if it has none.
+    day_numbers: tuple[int | None, ...]
+    findings: tuple[Finding, ...]
+    stamps: Mapping[Path, tuple[int, int]]  # the size and time of every part, empty ones too
+    presplit: int = 0  # the last days that are the held-out parts of a folder which is split
+    respelt: tuple[str, ...] = ()  # the columns that later runs must respell too
+
+    @property
+    def days(self) -> int:
+        return len(self.day_numbers)
+
+    @property
+    def schema(self) -> Schema:
+        return self.files[0].schema
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(file.layout.row_bytes for file in self.files) // len(self.files)
+
+    @property
+    def plain_files(self) -> list[InputFile]:
+        """The files for Spark's own scan, which has one schema: that of the first plain file."""
+        plain = [file for file in self.files if file.is_plain]
+        form = attrgetter("layout.names", "layout.types")
+        return [file for file in plain if form(file) == form(plain[0])]
+
+    @property
+    def integers(self) -> tuple[bool, ...]:
+        """Whether each categorical column is stored as numbers in every file."""
+        as_text = (False,) * len(self.schema.categorical)
+        flags = (file.layout.integers or as_text for file in self.files)
+        return tuple(map(all, zip(*flags, strict=True)))
+
+
+@contextmanager
+def reading(path: str) -> Iterator[Path]:
+    """Yield the input's absolute path, and turn a failure to list or open it into UsageError."""
+    if not path or is_url(str(path)):
+        raise UsageError(f"The input {path!r} is not a local path. Give a file or a folder.")
+    root = Path(absolute(str(path)))
+    try:
+        for name in ("feature_spec.yaml", "model_size.json"):
+            if (root / name).exists() and not any(map(is_day, root.iterdir())):
+                raise preprocessed(root, f"it holds {name}")
+        yield root
+    except DaysError as error:
+        raise UsageError(str(error)) from None
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {error.filename or root}: {error.strerror or error}. Check the path."
+        ) from None
+
+
+def discover(path: str, schema: Schema = CRITEO) -> Source:
+    """Find the input at a local file or folder. Raises UsageError if it cannot be used."""
+    with reading(path) as root:
+        days, left_out, presplit = _days(root, schema)
+        stamps = _stamps(paths for _, paths in days)
+        files = tuple(f for day, (_, paths) in enumerate(days) for f in _day(paths, day, schema))
+    _refuse_mixed_orders(files)
+    findings = []
+    if left_out:
+        message = f"Not read from {root}: {short_list(left_out)}."
+        fix = "Only days and splits that have labels are read."
+        findings.append(Finding.info("input-ignored", message, fix))
+    read = {file.path for file in files}
+    if empty := [part for _, parts in days for part in parts if str(part) not in read]:
+        finished = all(part.with_name("_SUCCESS").exists() for part in empty)
+        message = f"These parts in {root} have no rows: {short_list(empty)}."
+        fix = "Spark writes such parts. If these are failed downloads, fetch them again."
+        findings.append(Finding("input-ignored", "info" if finished else "warning", message, fix))
+    if stripped := [Path(file.path) for file in files if file.layout.stripped]:
+        message = (
+            f"In {short_list(stripped)}, the separators at the ends of lines were stripped, as some"
+            " editors do. The fields that a line lacks are read as missing values."
+        )
+        fix = "A line that was cut after a field would look the same, so prefer the original files."
+        findings.append(Finding.warning("input-stripped", message, fix))
+    numbers = tuple(number for number, _ in days)
+    return Source(str(root), files, numbers, tuple(findings), stamps, presplit)
+
+
+def _days(root: Path, schema: Schema) -> tuple[list[Day], list[Path], int]:
+    """As `find_days`, and how many of the days are the held-out parts of a split folder."""
+    if schema.is_criteo:
+        return *find_days(root), 0
+    train, held_out, left_out = split_days(root, schema.label)
+    return train + held_out, left_out, len(held_out)
+
+
+def has_changed(source: Source) -> bool:
+    """Tell whether a file was edited, added or removed since."""
+    with reading(source.path) as root:
+        return _stamps(paths for _, paths in _days(root, source.schema)[0]) != source.stamps
+
+
+def _stamps(days: Iterable[list[Path]]) -> dict[Path, tuple[int, int]]:
+    size_and_time = attrgetter("st_size", "st_mtime_ns")
+    return {path: size_and_time(path.stat()) for paths in days for path in paths}
+
+
+def _day(paths: list[Path], day: int, schema: Schema) -> list[InputFile]:
+    """Describe a day's files. Spark writes a part for an empty partition too, which is left out."""
+    files, empty = [], []
+    for path in paths:
+        try:
+            files.append(_describe(path, day, schema))
+        except NoRows as error:
+            empty.append(error)
+    if not files:
+        raise empty[0]
+    return files
+
+
+def _refuse_mixed_orders(files: Sequence[InputFile]) -> None:
+    """A file that was split keeps its header in the first piece only."""
+    bare = [file for file in files if not file.layout.names]
+    for file in files if bare else ():
+        if list(file.layout.columns) != sorted(file.layout.columns):
+            raise UsageError(
+                f"The header of {file.path} gives the columns another order than Criteo's, and"
+                f" {bare[0].path} has no header to give its own. Put a header on every file."
+            )
+
+
+def _describe(path: Path, day: int, schema: Schema) -> InputFile:
+    status = path.stat()
+    if not path.is_file():
+        raise UsageError(f"{path} is not a regular file. Save the data to a file first.")
+    found = sniff(path) if schema.is_criteo else own_layout.sniff(path, schema)
+    return InputFile(str(path), day, status.st_size, status.st_mtime_ns, *found, schema)

@@ -1,0 +1,199 @@
+"""Sample the input to estimate each file's size and to count clicks, values and bad rows.
+
+Each file's rows are first estimated from its first lines or its Parquet footer. A small input is
+then read in full. Of a larger one, the same share of each file is read: evenly spaced windows of
+plain text, the start of a gzip file (which cannot seek), or the starts of evenly spaced Parquet row
+groups. Nothing is random, so the same input always gives the same figures.
+"""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkfit.base.units import KIB, MIB, ceil_div
+from sparkfit.preprocess.input.dataset import is_worth_compiling
+from sparkfit.preprocess.input.pieces import Piece
+from sparkfit.preprocess.input.reader import BLOCK_BYTES, can_compile, read
+from sparkfit.preprocess.input.rows import BadRow
+from sparkfit.preprocess.input.source import InputFile, Source
+from sparkfit.preprocess.schema import Schema
+
+_MIN_ROWS, _MAX_ROWS = 200_000, 1_000_000  # bounds on the default sample, 1% of the input
+_MAX_BYTES = 256 * MIB  # assumed to be read in seconds, so wide rows give a smaller sample
+_COLUMN_BYTES = 8 * KIB  # the least of a block for each column, or wide rows are slow to read
+_WINDOW_ROWS = 2000  # consecutive rows that are read at each place in a text file
+_ROW_GROUPS = 48  # the most to sample, because opening one decodes a page of every column
+# Parquet's bad rows are slow to read. After this many and no good one, row groups get a glance.
+_HOPELESS_ROWS, _GLANCE_ROWS = 5000, 100
+_GZIP_HEAD_BYTES = 192 * KIB
+# A gzip file that looks truncated is read to its end to make sure. This bounds the total size of
+# such files, so that it takes only a few seconds.
+_GZIP_RECHECK_BYTES = 256 * MIB
+
+
+@dataclass(frozen=True)
+class FileSize:
+    rows: int
+    text_bytes: int
+    trailer_mismatch: bool = False  # the size in a gzip trailer does not fit the file's length
+
+
+class InputStats:
+    """Statistics of about `sample_rows` rows, taken from all files. Creating it reads them.
+
+    `complete` says whether every row was read. `sizes` describes each whole file, while the other
+    counts cover only the rows that were read.
+    """
+
+    def __init__(self, source: Source, sample_rows: int | None) -> None:
+        self.rows = self.clicks = self.bad_rows = 0
+        self.first_bad: BadRow | None = None
+        schema = source.schema
+        self.missing = np.zeros(len(schema.dense) + len(schema.categorical), np.int64)
+        self._hashes: list[list[NDArray[Any]]] = [[] for _ in schema.categorical]
+        self._texts = np.zeros((len(schema.categorical), 2), np.int64)  # their bytes and number
+        self._recheck_bytes = _GZIP_RECHECK_BYTES
+
+        estimates = [_estimate_size(file) for file in source.files]
+        total = max(1, sum(estimate.rows for estimate in estimates))
+        wanted = sample_rows or min(max(total // 100, _MIN_ROWS), _MAX_ROWS)
+        wanted = min(wanted, _MAX_BYTES // max(source.row_bytes, 4 * len(schema.names)))
+        self.complete = total <= 1.25 * wanted  # the slack covers the error of the estimates
+        texts = (e for e, f in zip(estimates, source.files, strict=True) if f.encoding != "parquet")
+        sampled = sum(each.text_bytes for each in texts) * min(wanted, total) // total
+        self._compiled = _compiles(schema, sampled)
+        if self.complete:
+            self.sizes = list(map(self._read_whole, source.files, estimates))
+        else:
+            self._sample_row_groups(source.files, wanted / total)
+            self.sizes = [
+                self._sample_file(file, estimate, wanted / total)
+                for file, estimate in zip(source.files, estimates, strict=True)
+            ]
+
+    def counts(self) -> list[NDArray[np.intp]]:
+        """Return, for each categorical column, how often each of its values was seen."""
+        return [np.unique(np.concatenate(parts), return_counts=True)[1] for parts in self._hashes]
+
+    def value_bytes(self) -> tuple[int, ...]:
+        """Return the mean length of each categorical column's distinct values, if they are text."""
+        return tuple(ceil_div(size, max(1, count)) for size, count in self._texts.tolist())
+
+    def _is_hopeless(self, file: InputFile) -> bool:
+        return file.encoding == "parquet" and not self.rows and self.bad_rows >= _HOPELESS_ROWS
+
+    def _note_bad(self, row: BadRow) -> None:
+        self.bad_rows += 1
+        self.first_bad = self.first_bad or row
+
+    def _add_rows(self, piece: Piece, expected: int, most: int | None = None) -> int:
+        """Add a piece's rows, or its first `most`, to the statistics, and return how many.
+
+        `expected` is roughly how many rows will be read, and only sets the block size.
+        """
+        taken, earlier_bad = 0, self.bad_rows
+        expected = _GLANCE_ROWS if self._is_hopeless(piece.file) else expected
+        largest = max(BLOCK_BYTES, _COLUMN_BYTES * len(piece.file.layout.columns))
+        block_bytes = min(max(expected * piece.file.layout.row_bytes, 4 * KIB), largest)
+        for block in read(piece, block_bytes, self._note_bad, compiled=self._compiled):
+            block = block[: None if most is None else most - taken]
+            taken += len(block)
+            self.rows += len(block)
+            self.clicks += int(block.labels.sum())
+            self.missing += np.concatenate([block.missing_dense(), ~block.present]).sum(1)
+            for column, parts in enumerate(self._hashes):
+                parts.append(block.keys(column))
+            for column, (_, texts) in enumerate(block.values):
+                self._texts[column] += (len(texts.data), np.count_nonzero(texts.lengths))
+            has_enough = most and taken + self.bad_rows - earlier_bad >= most
+            if has_enough or self._is_hopeless(piece.file):
+                self.complete = False
+                break
+        return taken
+
+    def _read_whole(self, file: InputFile, estimate: FileSize) -> FileSize:
+        rows = self._add_rows(Piece.whole(file), estimate.rows)
+        if self._is_hopeless(file):  # only its start may be bad
+            self._sample_row_groups([file], 1)
+            return estimate
+        return FileSize(rows, estimate.text_bytes)
+
+    def _sample_file(self, file: InputFile, estimate: FileSize, share: float) -> FileSize:
+        """Sample `share` of a text or gzip file, and return the best estimate of its size.
+
+        Parquet files are sampled together, by `_sample_row_groups`.
+        """
+        wanted = max(1, round(estimate.rows * share))
+        if file.encoding == "text":
+            # The first and the last window touch the file's ends, where it is most often damaged.
+            windows = max(2, wanted // _WINDOW_ROWS)
+            width = max(1, int(file.size * share / windows))
+            starts = [(file.size - width) * n // (windows - 1) for n in range(windows)]
+            pieces = (Piece(file, start, start + width) for start in starts)
+            seen = sum(self._add_rows(piece, _WINDOW_ROWS * 2) for piece in pieces)
+            if seen > _WINDOW_ROWS:  # with fewer, lines cut by a window's edge skew the estimate
+                return FileSize(seen * file.size // (width * windows), file.size)
+        elif file.encoding == "gzip":
+            whole = Piece.whole(file)
+            self._add_rows(whole, wanted, wanted)
+            if estimate.trailer_mismatch and file.size <= self._recheck_bytes and self.rows:
+                self._recheck_bytes -= file.size
+                compiled = _compiles(file.schema, estimate.text_bytes)
+                blocks = read(whole, BLOCK_BYTES, lambda row: None, compiled=compiled)
+                return FileSize(sum(map(len, blocks)), estimate.text_bytes)
+        return estimate
+
+    def _sample_row_groups(self, files: Sequence[InputFile], share: float) -> None:
+        """Sample `share` of the rows of those `files` that are Parquet."""
+        groups = [(f, n, rows) for f in files for n, rows in enumerate(f.layout.row_groups) if rows]
+        picked = groups[:: ceil_div(len(groups), _ROW_GROUPS) or 1]
+        if picked:
+            share *= sum(group[2] for group in groups) / sum(group[2] for group in picked)
+        for file, group, rows in picked:
+            wanted = max(1, round(rows * share))
+            self._add_rows(Piece(file, group, group + 1), wanted, wanted)
+
+
+def _compiles(schema: Schema, text_bytes: int) -> bool:
+    return is_worth_compiling(schema, text_bytes) and can_compile()
+
+
+def _estimate_size(file: InputFile) -> FileSize:
+    """Estimate a file's size from its Parquet footer, or from the length of its first lines."""
+    if file.encoding == "parquet":
+        rows = sum(file.layout.row_groups)
+        return FileSize(rows, rows * file.layout.row_bytes)
+    with Path(file.path).open("rb") as raw:
+        head = raw.read(_GZIP_HEAD_BYTES)
+        raw.seek(-4, 2)
+        trailer = int.from_bytes(raw.read(4), "little")
+    text_bytes, trailer_mismatch = file.size, False
+    if file.encoding == "gzip":
+        stored, (head, members) = len(head), _inflate(head)
+        text_bytes = len(head) * file.size // stored
+        # The trailer has the true size modulo 2^32, unless the file is cut or has several members.
+        stated = trailer + max(0, round((text_bytes - trailer) / 2**32)) * 2**32
+        if abs(stated - text_bytes) <= 0.08 * text_bytes:
+            text_bytes = stated
+        else:
+            trailer_mismatch = members == 1
+    rows = max(1, head.count(b"\n") * text_bytes // len(head))
+    return FileSize(rows, text_bytes, trailer_mismatch)
+
+
+def _inflate(stored: bytes) -> tuple[bytes, int]:
+    """Inflate the start of a gzip file. Returns the text and how many gzip members it spans."""
+    parts = []
+    while stored:
+        member = zlib.decompressobj(wbits=31)
+        try:
+            parts.append(member.decompress(stored))
+        except zlib.error:
+            break  # the reader reports the damage later, with its line number
+        stored = member.unused_data
+    return b"".join(parts) or b"\n", len(parts)

@@ -1,0 +1,128 @@
+"""The size of any files that Spark reads, on disk and as rows in memory."""
+
+import os
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import MIB, human, plural
+from sparkfit.preprocess.input.dataset import Tables
+
+UNREAD_GROWTH = 4  # assumed: bytes in memory for a byte on disk. TPC-H in Parquet has 4 to 5
+FIELD = 8  # documented: UnsafeRow has a word for each field, and a string's bytes after those
+ROW = 24  # documented: an UnsafeRow's null bits, and its pointer and key prefix in a sort
+
+_MOST_FILES, _MOST_ROW_GROUPS, _TEXT_SAMPLE = 64, 4, 4 * MIB
+_UNSPLITTABLE = (".gz", ".zst", ".lz4", ".snappy", ".deflate")  # Hadoop goes by the name
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_LONG_TASK = 256 * MIB  # assumed: of a file that one task must read alone
+_FOOTERS, _SAMPLE = "Parquet's footers", "a sample of the text"
+_GUESS = f"an assumed ratio of {UNREAD_GROWTH}"
+
+
+def stated_tables(stored_bytes: int) -> Tables:
+    return Tables(stored_bytes, stored_bytes * UNREAD_GROWTH, _GUESS)
+
+
+def read_tables(path: str) -> tuple[Tables, list[Finding]]:
+    """Size a file, or all the tables under a folder. Raises UsageError if there are none."""
+    try:
+        sizes = {file: size for file in _files(Path(path)) if (size := file.stat().st_size)}
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {error.filename}: {error.strerror}. Give --input a file or a folder, or "
+            "state its size with --input-size."
+        ) from None
+    if not sizes:
+        raise UsageError(f"{path} holds no data. Check the path, or give --input-size.")
+    memory, bases = 0.0, Counter[str]()
+    for file, stands_for in _sample(sizes).items():
+        growth, basis = _growth(file)
+        memory += growth * stands_for
+        bases[basis] += round(stands_for)
+    stored = sum(sizes.values())
+    basis = " and ".join(name for name, size in bases.most_common() if size * 100 >= stored)
+    return Tables(stored, round(memory), basis, len(sizes)), list(_check_splits(sizes))
+
+
+def _files(path: Path) -> Iterator[Path]:
+    def is_data(name: str) -> bool:  # documented: HadoopFSUtils.shouldFilterOutPathName
+        return not name.startswith(".") and (not name.startswith("_") or "=" in name)
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    if not path.is_dir():
+        yield path
+        return
+    for folder, folders, names in os.walk(path, onerror=refuse, followlinks=True):
+        folders[:] = sorted(filter(is_data, folders))
+        yield from (Path(folder, name) for name in sorted(filter(is_data, names)))
+
+
+def _sample(sizes: dict[Path, int]) -> dict[Path, float]:
+    """The files to open, each with the bytes that it stands for. Larger ones are likelier."""
+    if len(sizes) <= _MOST_FILES:
+        return dict(sizes)
+    files, ends = list(sizes), list(accumulate(sizes.values()))
+    step = ends[-1] / _MOST_FILES
+    hits = Counter(files[bisect(ends, (n + 0.5) * step)] for n in range(_MOST_FILES))
+    return {file: times * step for file, times in hits.items()}
+
+
+def _growth(file: Path) -> tuple[float, str]:
+    """The bytes in memory for each byte of a file, and how that was found."""
+    import pyarrow as pa
+    from pyarrow.parquet import read_metadata
+
+    try:
+        with file.open("rb") as raw:
+            if raw.peek(4).startswith(b"PAR1"):
+                return _parquet_bytes(read_metadata(raw)) / file.stat().st_size, _FOOTERS
+            with pa.input_stream(raw, compression=_CODECS.get(file.suffix)) as stream:
+                text, read = stream.read(_TEXT_SAMPLE), raw.tell()
+    except (OSError, pa.ArrowException) as error:
+        raise UsageError(
+            f"Cannot read {file}: {str(error).rstrip('.')}. Copy it again, or move it out of the "
+            "input."
+        ) from None
+    if b"\0" in text:  # ORC, Avro, or text in a codec that only Hadoop has
+        return UNREAD_GROWTH, _GUESS
+    lines = max(map(text.count, (b"\n", b"\r"))) + 1
+    fields = lines + max(map(text.count, (b",", b"\t", b"|", b";", b"\x01")))
+    return (len(text) + fields * FIELD + lines * ROW) / read, _SAMPLE
+
+
+def _parquet_bytes(footer: Any) -> float:
+    every = max(1, footer.num_row_groups // _MOST_ROW_GROUPS)
+    groups = [footer.row_group(at) for at in range(0, footer.num_row_groups, every)]
+    size = sum(column_bytes(g.column(at)) for g in groups for at in range(g.num_columns))
+    return float(footer.num_rows * (ROW + size / max(1, sum(g.num_rows for g in groups))))
+
+
+def column_bytes(column: Any) -> float:
+    """The size in memory of a Parquet column chunk, from its entry in the footer."""
+    size, seen = column.num_values * FIELD, column.statistics
+    if column.physical_type in ("BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY"):
+        # A dictionary hides how long its values are. The least and the greatest give an idea.
+        typical = len(seen.min_raw + seen.max_raw) / 2 if seen and seen.has_min_max else 0
+        present = seen.num_values if seen else 0
+        size += max(column.total_uncompressed_size, present * typical)
+    return float(size)
+
+
+def _check_splits(sizes: dict[Path, int]) -> Iterator[Finding]:
+    long = [f for f, size in sizes.items() if f.suffix in _UNSPLITTABLE and size > _LONG_TASK]
+    if long:
+        largest = max(long, key=sizes.__getitem__)
+        yield Finding.warning(
+            "input-compressed",
+            f"Spark cannot split {plural(len(long), 'large compressed file')}, so one task reads "
+            f"all {human(sizes[largest])} of {largest}.",
+            "No setting changes that. Unpack them, or convert them to Parquet once.",
+        )

@@ -1,0 +1,116 @@
+"""The job's arithmetic on numpy arrays. Nothing here does I/O."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparkfit.preprocess import xxh64
+from sparkfit.preprocess.output.layout import windows
+
+Array = NDArray[Any]
+
+# 2^32 and 2^64 over the golden ratio, by a key's bytes. Multiplying by it spreads even clustered
+# keys over a hash table.
+GOLDEN = {4: 0x9E3779B1, 8: 0x9E3779B97F4A7C15}
+
+
+def run_starts(ordered: Array) -> Array:
+    """Return the index at which each run of equal values begins."""
+    first = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    return np.flatnonzero(first)
+
+
+class Tally(NamedTuple):
+    keys: Array  # distinct and sorted
+    totals: Array
+    order: Array  # which sorts the keys that were given
+    starts: Array  # where each distinct key begins in that order
+
+    @property
+    def sources(self) -> Array:
+        """For each distinct key, one of its places among those that were given."""
+        sources: Array = self.order[self.starts]
+        return sources
+
+    def add_up(self, counts: Array) -> Array:
+        """The totals of other counts of the keys that were given."""
+        return _totals(counts, self.order, self.starts)
+
+    def spread(self, values: Array) -> Array:
+        """Give each of the keys that were given the value of its distinct key."""
+        spread = np.empty(len(self.order), values.dtype)
+        spread[self.order] = np.repeat(values, np.diff(self.starts, append=len(self.order)))
+        return spread
+
+
+def sort_keys(keys: Array) -> tuple[Array, Array]:
+    """Return the order that sorts these uint32 or int64 keys, and the sorted keys."""
+    # A sort of each key's high bits with its place in the low ones takes a third of the time of an
+    # argsort. It misplaces only keys that share those high bits, which hashes seldom do.
+    low = (1 << len(keys).bit_length()) - 1
+    order = keys & ~low if keys.itemsize == 8 else keys.astype(np.int64) << 31
+    order |= np.arange(len(keys))
+    order.sort()
+    order &= low
+    ordered = keys.take(order)
+    if (ordered[1:] < ordered[:-1]).any():
+        mended = np.argsort(ordered, kind="stable")  # which is quick on keys that are nearly sorted
+        return order[mended], ordered[mended]
+    return order, ordered
+
+
+def merge_keys(keys: Array, counts: Array) -> Tally:
+    """Add up counts by key."""
+    order, ordered = sort_keys(keys)
+    starts = run_starts(ordered)
+    return Tally(ordered[starts], _totals(counts, order, starts), order, starts)
+
+
+def _totals(counts: Array, order: Array, starts: Array) -> Array:
+    running = np.cumsum(counts.take(order), dtype=np.int64)
+    return np.asarray(np.diff(running[starts[1:] - 1], prepend=0, append=running[-1:]))
+
+
+def locate(keys: Array, probes: Array) -> Array:
+    """Return each probe's position, from 1, among the sorted keys, or 0 if it is absent.
+
+    A hash table that keeps one key per slot answers most probes. The rest, which are absent or lost
+    their slot to another key, take a binary search.
+    """
+    places = np.zeros(len(probes), np.min_scalar_type(len(keys)))
+    if not len(keys):
+        return places
+    bits = min(max(len(keys).bit_length() + 3, 14), 24)
+
+    def slots(of: Array) -> Any:
+        spread: Any = of.view(f"u{of.itemsize}") * GOLDEN[of.itemsize]
+        return spread >> (8 * of.itemsize - bits)
+
+    table = np.zeros(1 << bits, places.dtype)
+    table[slots(keys)] = np.arange(len(keys), dtype=places.dtype)
+    for window in windows(len(probes), 2**16):  # so that the temporaries stay in the CPU cache
+        wanted = probes[window]
+        found: Array = table.take(slots(wanted))
+        missed = np.flatnonzero(keys.take(found) != wanted)
+        found += 1
+        wanted = wanted[missed]
+        place = np.searchsorted(keys, wanted)
+        found[missed] = (place + 1) * (keys.take(place, mode="clip") == wanted)
+        places[window] = found
+    return places
+
+
+def as_long(seed: int) -> int:
+    """Wrap any integer into the range of Spark's signed 64-bit LONG."""
+    return (seed + 2**63) % 2**64 - 2**63
+
+
+def shuffle_keys(rows: Array, seed: int) -> Array:
+    """Compute Spark's `xxhash64(seed, row)`, so that both back ends shuffle rows the same way.
+
+    Different row numbers always give different keys, so the order has no ties.
+    """
+    state = xxh64.of_longs(np.array([as_long(seed)], np.int64))
+    return xxh64.of_longs(rows, int(state[0]))

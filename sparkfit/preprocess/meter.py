@@ -1,0 +1,66 @@
+"""Measure a run's peak memory and scratch space by sampling them in background threads."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from sparkfit.preprocess.packs import folder_bytes
+
+_INTERVAL_SECONDS = 0.25
+# Each thread slows down so as to use at most this share of a core. Reading a process's
+# proportional set size is costly, because the kernel walks all its page tables.
+_CPU_SHARE = 0.02
+
+
+@dataclass
+class Peaks:
+    sizes: list[int]
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.sizes[0]
+
+    @property
+    def folder_bytes(self) -> list[int]:
+        return self.sizes[1:]
+
+
+@contextmanager
+def meter(root: psutil.Process, *folders: Path) -> Iterator[Peaks]:
+    """Track the peak memory of `root` and its descendants, and the peak size of each folder."""
+    readers = [partial(tree_memory, root), *(partial(folder_bytes, each) for each in folders)]
+    peaks, stop = Peaks([0] * len(readers)), threading.Event()
+
+    def watch(at: int, read: Callable[[], int]) -> None:
+        cost = 0.0
+        while not stop.wait(max(_INTERVAL_SECONDS, cost / _CPU_SHARE)):
+            began = time.thread_time()
+            peaks.sizes[at] = max(peaks.sizes[at], read())
+            cost = time.thread_time() - began
+
+    with ThreadPoolExecutor(len(readers)) as threads:
+        for at, read in enumerate(readers):
+            threads.submit(watch, at, read)
+        try:
+            yield peaks
+        finally:
+            stop.set()
+
+
+def tree_memory(root: psutil.Process) -> int:
+    """Add up the proportional set sizes of a process tree, so that shared pages count once."""
+    total, tree = 0, [root]
+    with suppress(psutil.Error):
+        tree += root.children(recursive=True)
+    for process in tree:
+        with suppress(psutil.Error):
+            memory = process.memory_full_info()
+            total += getattr(memory, "pss", memory.rss)
+    return total

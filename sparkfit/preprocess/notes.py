@@ -1,0 +1,100 @@
+"""What a run tells its user about the rows and the ids."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from sparkfit.base.findings import Finding
+from sparkfit.preprocess.input.rows import too_many_skipped
+from sparkfit.preprocess.model import Found, Job, Receipt, Table, Written
+from sparkfit.preprocess.output.layout import SKIPPED_ROWS
+from sparkfit.preprocess.output.manifest import Manifest
+from sparkfit.preprocess.ranks import Ranks
+from sparkfit.preprocess.settings import MOST_PENDING
+
+_COLLAPSED = 0.5  # of a column's values in the rows that decide the ids
+_MOST_UNSEEN = 0.99  # assumed: if more of a column's values are new, their spelling has changed
+
+
+def row_notes(receipts: Sequence[Receipt]) -> list[Finding]:
+    """Warnings of the rows that were set aside, and of the values that were replaced."""
+    notes = []
+    if skipped := sum(receipt.skipped for receipt in receipts):
+        share = skipped / (skipped + sum(sum(receipt.chunk_rows) for receipt in receipts))
+        message = f"Bad rows set aside: {skipped:,}, or {100 * share:.3g}% of the input."
+        fix = f"They are in {SKIPPED_ROWS}, each with its place and cause."
+        notes += [Finding.warning("rows-skipped", message, fix), *too_many_skipped(share)]
+    if undefined := sum(receipt.undefined for receipt in receipts):
+        message = (
+            f"Dense values of -3 or less, where ln(x+3) is undefined, became 0: {undefined:,}."
+        )
+        notes.append(Finding.warning("dense-undefined", message))
+    if vanished := sum(receipt.vanished for receipt in receipts):
+        message = f"Dense values too near 0 for the output's type became 0: {vanished:,}."
+        fix = "Scale those columns up. --format parquet and torchrec keep more, in float32."
+        notes.append(Finding.warning("dense-vanished", message, fix))
+    return notes
+
+
+def count_notes(job: Job, ranks: Ranks, earlier: Manifest | None) -> Iterator[Finding]:
+    """Say where counts were lost, as a value may then get its id later than in one run."""
+    if job.adds_ids and earlier and earlier.format < 4 and job.frequency_limit > 1:
+        message = (
+            f"The output {job.earlier.folder} is of format {earlier.format}, which has no counts"
+            " of the values that are short of the frequency limit. Those are counted from this run."
+        )
+        fix = "To count the earlier days too, give them in this input."
+        yield Finding.info("counts-dropped", message, fix)
+    names = zip(job.schema.categorical, ranks.forgotten, strict=True)
+    if lost := ", ".join(f"{name} {values:,}" for name, values in names if values):
+        message = (
+            f"A column carries the counts of at most {MOST_PENDING:,} values that have no id. So "
+            f"many of the rarest were dropped, and start from 0 under --extend: {lost}."
+        )
+        # Criteo's whole set always passes the bound, and is seldom extended.
+        is_expected = job.schema.is_criteo and not earlier
+        fix = "A lower --frequency-limit leaves fewer values without an id."
+        yield Finding("counts-dropped", "info" if is_expected else "warning", message, fix)
+
+
+def shares_without_id(present: Iterable[int], splits: Iterable[Written]) -> tuple[float, ...]:
+    """For each column, the share of so many present values that got id 0 in these splits."""
+    given = map(sum, zip(*(each.with_ids for each in splits), strict=True))
+    return tuple((n - ids) / max(1, n) for n, ids in zip(present, given, strict=True))
+
+
+def collapsed(
+    job: Job, table: Table, ranks: Ranks, found: Sequence[Found], written: Mapping[str, Written]
+) -> list[Finding]:
+    """Name the columns in which most of the values that are present got id 0."""
+    deciding = written.values() if table.deciding == table.rows else [written["train"]]
+    shares = shares_without_id((each.present for each in found), deciding)
+    columns = [column for column in job.columns if shares[column] > _COLLAPSED]
+    if not columns:
+        return []
+    named = ", ".join(f"{job.schema.categorical[c]} {shares[c]:.0%}" for c in columns)
+    message = f"Most values of these columns got id 0, so a model cannot tell them apart: {named}."
+    if not job.adds_ids:
+        fix = "Give --extend, so that new values get ids."
+    elif any(ranks.sizes[column] == job.last_id for column in columns):
+        fix = f"Raise --max-ids, which is {job.last_id + 1}, or leave those columns out."
+    else:
+        fix = f"Lower --frequency-limit, which is {job.frequency_limit}, or give more days."
+    # On part of Criteo's rows, NVIDIA's result has such columns too.
+    return [Finding("ids-collapsed", "info" if job.schema.is_criteo else "warning", message, fix)]
+
+
+def unseen(job: Job, table: Table, ranks: Ranks, shares: Sequence[float]) -> Finding:
+    added = sum(ranks.sizes) - sum(job.earlier.sizes)
+    worst = sorted(zip(shares, job.schema.categorical, strict=True), reverse=True)[:3]
+    listed = ", ".join(f"{name} {share:.1%}" for share, name in worst)
+    message = (
+        f"The ids of {job.earlier.folder} were kept, and {added:,} were added. The largest shares "
+        f"of values that have no id, and so got 0: {listed}."
+    )
+    if job.adds_ids and (held_out := table.rows - table.deciding):
+        message += (
+            f" The {held_out:,} held-out rows were not counted, as they are with --holdout 0."
+        )
+    if any(s > _MOST_UNSEEN and size for s, size in zip(shares, job.earlier.sizes, strict=True)):
+        fix = "Check that these columns hold the same kind of value as before."
+        return Finding.warning("values-unseen", message, fix)
+    return Finding.info("values-unseen", message)

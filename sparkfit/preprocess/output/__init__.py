@@ -1,0 +1,61 @@
+"""The finished data set. Each format is one module, and is listed here.
+
+The planner imports these modules for sizes, so they load numpy and pyarrow only when they work.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from sparkfit.base.errors import unknown
+from sparkfit.base.findings import Finding
+from sparkfit.preprocess.output import binary, parquet, torchrec
+from sparkfit.preprocess.output.layout import Array, Checks, Encoded, Shape, Splits
+from sparkfit.preprocess.schema import Schema
+from sparkfit.storage.checksums import Span
+
+if TYPE_CHECKING:
+    from sparkfit.preprocess.output.blocks import CheckedFiles
+
+
+class Format(Protocol):
+    """What the module of an output format provides."""
+
+    DENSE_DTYPE: str
+    LOGS_MISSING: bool  # under log3 it follows TorchRec, for which a missing value is ln(0 + 3)
+    BUFFER_BYTES: int  # what its writer takes beside the rows
+
+    def row_bytes(self, schema: Schema, cardinalities: Sequence[int], distinct: float) -> float:
+        """The size of one row on disk, if a part has so many `distinct` values for each row."""
+
+    def write_part(
+        self, folder: Path, shape: Shape, split: str, offset: int, rows: Encoded
+    ) -> list[Span]:
+        """Write the rows that start at `offset` of a split, from a task. Returns what it wrote."""
+
+    def finish(self, folder: Path, shape: Shape) -> list[Span]:
+        """Write what describes the data set. Returns what it wrote."""
+
+    def advise(self, shape: Shape) -> list[Finding]:
+        """What its trainer must be told."""
+
+    def stretches(self, files: Iterable[str], shape: Shape, split: str) -> list[range]:
+        """Cut a split's rows into the stretches that can be read in any order."""
+
+    def read(
+        self, files: "CheckedFiles", shape: Shape, split: str, rows: range, kept: Sequence[int]
+    ) -> Iterator[Sequence[Array]]:
+        """Yield a stretch's labels, dense values, ids and kept columns, in blocks of a few MiB."""
+
+    def plan_checks(self, folder: Path, splits: Splits, check_bytes: int) -> Checks | None:
+        """Cut the data set into pieces to verify, or return None if it is of another format."""
+
+
+# `verify` asks them in this order. Parquet is last, as it takes any folder with a model_size.json.
+FORMATS: dict[str, Format] = {"binary": binary, "torchrec": torchrec, "parquet": parquet}
+
+
+def format_named(name: str) -> Format:
+    if name not in FORMATS:
+        raise unknown("--format", name, FORMATS)
+    return FORMATS[name]

@@ -1,0 +1,141 @@
+"""The output folder: whose files it holds, and replacing it."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from sparkfit.base.errors import UsageError
+from sparkfit.base.units import MIB
+from sparkfit.preprocess.output import format_named
+from sparkfit.preprocess.output.layout import holds_rows
+from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, decode_manifest
+from sparkfit.preprocess.output.writing import flush
+from sparkfit.storage.checksums import checksum
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str  # relative to the folder that was listed
+    size: int
+    modified: int
+
+
+class Destination(Protocol):
+    """Where an output goes: a local folder, or one on a Hadoop file system."""
+
+    def files(self) -> Iterator[Entry]:
+        """Every file in it, at any depth; none if it does not exist."""
+
+    def manifest(self) -> bytes | None:
+        """The manifest file's content, if there is one."""
+
+    def checksum(self, name: str) -> int | None:
+        """The CRC-32 of one of its files."""
+
+    def has_sibling(self, suffix: str) -> bool:
+        """Whether something has this folder's name with that suffix."""
+
+    def replace_with(self, staging: Path, keep_as: str | None) -> None:
+        """Make the finished folder appear here in one step.
+
+        With `keep_as`, what was here is renamed with that suffix, and loses only its rows.
+        """
+
+
+@dataclass(frozen=True)
+class LocalFolder:
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def files(self) -> Iterator[Entry]:
+        if self.path.exists() and not self.path.is_dir():
+            raise UsageError(f"The output {self} is a file. Name a new or empty folder.")
+        for path in self.path.rglob("*"):
+            if path.is_symlink() or not path.is_dir():
+                stat = path.lstat()
+                yield Entry(str(path.relative_to(self.path)), stat.st_size, stat.st_mtime_ns)
+
+    def manifest(self) -> bytes | None:
+        return (self.path / MANIFEST).read_bytes() if (self.path / MANIFEST).is_file() else None
+
+    def checksum(self, name: str) -> int | None:
+        return checksum(self.path / name)
+
+    def has_sibling(self, suffix: str) -> bool:
+        return os.path.lexists(f"{self}{suffix}")
+
+    def replace_with(self, staging: Path, keep_as: str | None) -> None:
+        shutil.rmtree(dropped := staging.with_name("replaced"), ignore_errors=True)
+        old = Path(f"{self}{keep_as}") if keep_as else dropped
+        if self.path.exists():
+            self.path.rename(old)
+        staging.rename(self.path)
+        LocalFolder(old).drop_rows()
+
+    def drop_rows(self) -> None:
+        for path in [each for each in self.path.glob("*") if holds_rows(each.name)]:
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink()
+
+    def flush(self) -> None:
+        flush(self.path / entry.name for entry in self.files())
+
+
+def examine(destination: Destination, *, read_all: bool = False) -> Manifest | None:
+    """Return the record of sparkfit's earlier output, and refuse files that were added or edited.
+
+    Without `read_all`, a large file of the recorded size is read only if it is newer than the
+    record. Files may be missing.
+    """
+    manifest = decode_manifest(content := destination.manifest(), destination)
+    if content is not None and not manifest:
+        raise UsageError(
+            f"In the output {destination}, {MANIFEST} is damaged or edited, so sparkfit cannot tell"
+            " which files are its own. Name another folder, or delete this one."
+        )
+    ours = {*manifest.files, MANIFEST} if manifest else set()
+    found = {}
+    for entry in destination.files():
+        if entry.name not in ours:
+            message = f"The output {destination} holds {entry.name}, which sparkfit did not write."
+            raise UsageError(f"{message} Name a new or empty folder, or move that away.")
+        found[entry.name] = entry
+    if manifest is None:
+        return None
+    sealed, crcs = found.pop(MANIFEST).modified, manifest.crc32 or _descriptions(manifest)
+
+    def is_changed(entry: Entry) -> bool:
+        if entry.size != manifest.files[entry.name]:
+            return True
+        if entry.name in crcs and (read_all or entry.modified > sealed or entry.size <= MIB):
+            return destination.checksum(entry.name) != crcs[entry.name]
+        return False
+
+    with ThreadPoolExecutor() as threads:
+        verdicts = zip(found, threads.map(is_changed, found.values()), strict=True)
+        changed = sorted(name for name, verdict in verdicts if verdict)
+    if changed:
+        more = f" and {len(changed) - 1:,} more" * (len(changed) > 1)
+        raise UsageError(
+            f"In the output {destination}, {changed[0]}{more} changed after sparkfit wrote it, and"
+            " a run would overwrite that. Name another folder. To make this one again, first move"
+            " what changed away, or delete it."
+        )
+    return manifest
+
+
+def _descriptions(manifest: Manifest) -> dict[str, int]:
+    """Format 1 has no checksums, but the files that people edit follow from its record."""
+    finish = format_named(manifest.options["output_format"]).finish
+    with tempfile.TemporaryDirectory(prefix="sparkfit-") as folder:
+        spans = finish(Path(folder), manifest.summary.shape)
+        return {str(span.path.relative_to(folder)): span.crc for span in spans}

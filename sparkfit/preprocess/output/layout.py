@@ -1,0 +1,211 @@
+"""What every output format shares: names, the types of ids, and the records that describe files."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from sparkfit.base.errors import UsageError
+from sparkfit.base.files import read_bytes
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import KIB
+from sparkfit.preprocess.schema import Schema
+from sparkfit.storage.checksums import Span, read_span
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+SPLITS = ("train", "test", "validation")
+BLOCK_CRCS = "blocks.crc32"
+CRC_BLOCK = 16 * KIB  # the bytes that each of those checks
+DAY_FILES = "day_*.npy"
+DICTIONARIES = "dictionaries"
+SIZES = "model_size.json"
+SKIPPED_ROWS = "skipped_rows.jsonl"
+AGAIN = "Preprocess again, or copy the files again."
+
+Array: TypeAlias = "NDArray[Any]"
+Splits = Mapping[str, int]  # the rows that each should have, or 0 where that is not known
+Levels = tuple[tuple[int, int], ...]  # counts, falling, each with the number of values that have it
+Channel = Literal["label", "numerical", "categorical"]
+
+
+class FileRows(NamedTuple):
+    """The first rows of an input file. Its first three fields are a `places.Place`."""
+
+    day: str
+    folders: tuple[str, ...]
+    name: str
+    mark: str  # of all its rows
+    rows: int
+
+    @property
+    def is_dated(self) -> bool:
+        """A name such as day_0 may be used again for other rows, but a date is not."""
+        return self.day[:1].isdigit()
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Finished rows, in their final order."""
+
+    labels: Array
+    dense: Array  # rows x dense columns
+    ids: Sequence[Array]
+    kept: Sequence[Array] = ()
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The dimensions of a data set."""
+
+    dense: int  # columns
+    sizes: tuple[int, ...]  # each categorical column's largest id
+    rows: dict[str, int]  # by split
+    kept: tuple[str, ...] = ()  # the types of those columns
+
+    @property
+    def kept_types(self) -> dict[str, str]:
+        """The same, under the names that the output gives them."""
+        return {kept_name(column): dtype for column, dtype in enumerate(self.kept)}
+
+    @property
+    def columns(self) -> list[str]:
+        """NVIDIA's names for the label and the features."""
+        return [f"_c{column}" for column in range(1 + self.dense + len(self.sizes))]
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows to read at once, for a few MiB."""
+        return 2**20 // (1 + self.dense + len(self.sizes))
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    channel: Channel
+    dtype: str = ""  # empty where the file states its own types
+    cardinality: int = 0
+
+
+@dataclass(frozen=True)
+class DataFile:
+    split: str
+    path: Path
+    features: tuple[Feature, ...]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Values that were read back from row `row` of a split on, with a column for each feature."""
+
+    row: int
+    features: tuple[Feature, ...]  # all of one channel
+    values: Array
+
+
+@dataclass(frozen=True)
+class Check:
+    """One task of the verification: rows `start` to `stop` of a split, which are in one file."""
+
+    file: DataFile
+    start: int
+    stop: int
+    offsets: range  # the bytes of the file that hold these rows
+    read: Callable[["Check"], Iterator[Block]]
+
+
+@dataclass(frozen=True)
+class Checks:
+    checks: list[Check]
+    rows: dict[str, int]  # by split
+    findings: list[Finding]  # what the descriptions and the files' sizes already show
+
+
+def id_bytes(cardinality: int) -> int:
+    """The width of a column's ids: the narrowest that NVIDIA's loader takes for it."""
+    return 1 if cardinality < 127 else 2 if cardinality < 32767 else 4
+
+
+def values_in(levels: Sequence[tuple[int, int]]) -> int:
+    return sum(values for _, values in levels)
+
+
+def kept_name(column: int) -> str:
+    return f"keep_{column}"
+
+
+def kept_bytes(schema: Schema) -> int:
+    """The most that a row's kept columns take. Their types are known only once they are read."""
+    return 8 * len(schema.keep)
+
+
+def id_dtype(cardinality: int) -> str:
+    return f"int{8 * id_bytes(cardinality)}"
+
+
+def windows(length: int, step: int) -> Iterator[slice]:
+    """Cut a length into slices of `step`."""
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def runs(weights: Sequence[int], most: int) -> list[range]:
+    """Cut the indexes of `weights` into at most so many runs, of about equal weight."""
+    total = max(1, sum(weights))
+    shares = [start * most // total for start in accumulate(weights[:-1], initial=0)]
+    starts = [at for at in range(len(weights)) if not at or shares[at] > shares[at - 1]]
+    return [range(start, stop) for start, stop in pairwise([*starts, len(weights)])]
+
+
+def holds_rows(name: str) -> bool:
+    """Tell by its name in a data set whether a file or folder holds rows, or their CRCs."""
+    return name.partition("/")[0] in (*SPLITS, BLOCK_CRCS) or fnmatch(name, DAY_FILES)
+
+
+def write_sizes(folder: Path, shape: Shape) -> list[Span]:
+    largest_ids = dict(zip(shape.columns[1 + shape.dense :], shape.sizes, strict=True))
+    (folder / SIZES).write_text(json.dumps(largest_ids, indent=4))
+    return [read_span(folder / SIZES)]
+
+
+def numbered_features(folder: Path) -> tuple[Feature, ...]:
+    """The columns, from the sizes alone. The dense ones are those before the first that has one."""
+    sizes = read_sizes(folder)
+    first = re.fullmatch(r"_c([1-9]\d{0,3})", next(iter(sizes)))
+    if not first:
+        raise UsageError(f"{folder / SIZES} must name its columns as in _c14. Restore it.")
+    return (
+        Feature("_c0", "label"),
+        *(Feature(f"_c{column}", "numerical") for column in range(1, int(first[1]))),
+        *(Feature(name, "categorical", cardinality=size + 1) for name, size in sizes.items()),
+    )
+
+
+def read_sizes(folder: Path) -> dict[str, int]:
+    path = folder / SIZES
+    try:
+        sizes = json.loads(read_bytes(path))
+        if sizes and all(type(size) is int and size >= 0 for size in sizes.values()):
+            return dict(sizes)
+    except (ValueError, AttributeError, RecursionError):
+        pass
+    raise UsageError(f"{path} must map each categorical column to its largest id. Restore it.")
+
+
+def unreadable(path: Path, error: Exception) -> Finding:
+    message = f"Cannot read {path}: {str(error).rstrip('.')}."
+    return Finding.error("file-unreadable", message, AGAIN)
+
+
+def cannot_read(folder: Path, error: Exception) -> UsageError:
+    cause = str(error).rstrip(".") or "it ends early"
+    return UsageError(f"Cannot read {folder}: {cause}. {AGAIN}")
+
+
+def empty_split(folder: Path, split: str) -> Finding:
+    fix = "An earlier stage failed: `sparkfit diagnose` on its log says why."
+    return Finding.error("split-empty", f"The {split} split of {folder} has no rows.", fix)

@@ -1,0 +1,130 @@
+"""Parquet with NVIDIA's column names: a folder of files for each split, and model_size.json."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, starmap
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import KIB, MIB
+from sparkfit.preprocess.output import layout
+from sparkfit.preprocess.output.layout import (
+    Array,
+    Block,
+    Check,
+    Checks,
+    DataFile,
+    Encoded,
+    Shape,
+    Splits,
+)
+from sparkfit.preprocess.output.writing import atomically
+from sparkfit.preprocess.schema import Schema
+from sparkfit.storage.checksums import Span, read_span
+
+if TYPE_CHECKING:
+    from sparkfit.preprocess.output.blocks import CheckedFiles
+
+DENSE_DTYPE = "float32"
+LOGS_MISSING = False
+BUFFER_BYTES = 24 * MIB  # measured
+_CRITEO_ROW_BYTES = 40  # measured: the footprints in benchmarks/model.py
+_BATCH_ROWS = 32_768
+
+finish = layout.write_sizes
+
+
+def row_bytes(schema: Schema, cardinalities: Sequence[int], distinct: float) -> float:
+    if schema.is_criteo:
+        return _CRITEO_ROW_BYTES + 4 * distinct  # each of which is in a dictionary page
+    # At worst no value repeats, and Parquet stores each in a dictionary and a code for it too.
+    ids = (layout.id_bytes(each) + 2 * (each > 2**15) for each in cardinalities)
+    return 1 + 6 * len(schema.dense) + sum(ids) + 1.25 * layout.kept_bytes(schema)
+
+
+def _name(split: str, offset: int) -> str:
+    """A file is named by its first row, so that the order of names is the order of rows."""
+    return f"{split}/part-{offset:012}.parquet"
+
+
+def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encoded) -> list[Span]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    ids = (column.astype("int32", copy=False) for column in rows.ids)
+    columns = [rows.labels.astype("int32"), *rows.dense.T, *ids, *rows.kept]
+    table = pa.table(columns, names=[*shape.columns, *shape.kept_types])
+    (folder / split).mkdir(exist_ok=True)
+    with atomically(path := folder / _name(split, offset)) as temporary:
+        pq.write_table(table, temporary)
+    return [read_span(path)]
+
+
+def advise(shape: Shape) -> list[Finding]:
+    return []
+
+
+def _parts(folder: Path, split: str) -> list[Path]:
+    return sorted(filter(Path.is_file, (folder / split).glob("[!._]*.parquet")))
+
+
+def stretches(files: Iterable[str], shape: Shape, split: str) -> list[range]:
+    matches = (re.fullmatch(rf"{split}/part-(\d+)\.parquet", name) for name in files)
+    firsts = sorted(int(match[1]) for match in matches if match)
+    return list(starmap(range, pairwise([*firsts, shape.rows[split]])))
+
+
+def read(
+    files: "CheckedFiles", shape: Shape, split: str, rows: range, kept: Sequence[int]
+) -> Iterator[Sequence[Array]]:
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    name, carried = _name(split, rows.start), {layout.kept_name(n): shape.kept[n] for n in kept}
+    parquet = pq.ParquetFile(pa.BufferReader(files.read(name, 0, files.sizes[name])))
+    for batch in parquet.iter_batches(shape.block_rows, columns=[*shape.columns, *carried]):
+        labels, *features = (batch[each].to_numpy() for each in shape.columns)
+        dense = np.reshape(features[: shape.dense], (shape.dense, len(labels))).T
+        others = (batch[n].to_numpy(zero_copy_only=False).astype(t) for n, t in carried.items())
+        yield labels, np.ascontiguousarray(dense), np.column_stack(features[shape.dense :]), *others
+
+
+def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None:
+    import pyarrow.parquet as pq
+
+    if not (folder / layout.SIZES).exists() or any(folder.glob("*/*.bin")):
+        return None
+    features = layout.numbered_features(folder)
+    checks, findings, rows = [], [], dict.fromkeys(splits, 0)
+    for split in rows:
+        damaged = []
+        for path in _parts(folder, split):
+            start = rows[split]
+            try:
+                rows[split] += pq.read_metadata(path).num_rows
+                file, offsets = DataFile(split, path, features), range(path.stat().st_size)
+                checks.append(Check(file, start, rows[split], offsets, _read))
+            except (OSError, ValueError) as error:
+                damaged.append(layout.unreadable(path, error))
+        findings += damaged if damaged or rows[split] else [layout.empty_split(folder, split)]
+    return Checks(checks, rows, findings)
+
+
+def _read(check: Check) -> Iterator[Block]:
+    import pyarrow.parquet as pq
+
+    row = check.start
+    with pq.ParquetFile(check.file.path, buffer_size=64 * KIB, pre_buffer=False) as parquet:
+        for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
+            for feature in check.file.features:
+                if batch.schema.names.count(feature.name) != 1:
+                    raise ValueError(f"it must have one column {feature.name}")
+                column = batch.column(feature.name)
+                values = column.to_numpy(zero_copy_only=False)  # a null becomes NaN
+                floats = feature.channel == "numerical" or column.null_count
+                if values.dtype.kind not in ("biuf" if floats else "biu"):
+                    raise ValueError(f"its column {feature.name} has type {column.type}")
+                yield Block(row, (feature,), values[:, None])
+            row += batch.num_rows

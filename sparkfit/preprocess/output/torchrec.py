@@ -1,0 +1,163 @@
+"""TorchRec's day files: day_N_labels.npy, day_N_dense.npy and day_N_sparse.npy.
+
+Its trainer opens exactly 24 days. So train is cut into 23 equal ones, and day 23 is test followed
+by validation.
+"""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import MIB, ceil_div
+from sparkfit.preprocess.output import layout, raw
+from sparkfit.preprocess.output.layout import Array, Check, Checks, DataFile, Encoded, Shape, Splits
+from sparkfit.preprocess.output.writing import write_span
+from sparkfit.preprocess.schema import CATEGORICAL, Schema
+from sparkfit.storage.checksums import Span
+
+if TYPE_CHECKING:
+    from sparkfit.preprocess.output.blocks import CheckedFiles
+
+DENSE_DTYPE = "float32"
+LOGS_MISSING = True
+BUFFER_BYTES = 0
+_TRAIN_DAYS = 23
+_HEADER_BYTES = 128  # documented: np.save pads its header to this, for any two dimensions
+_TYPES = {"labels": "<i4", "dense": "<f4", "sparse": "<i4"}
+_BLOCK_BYTES = MIB
+
+
+def row_bytes(schema: Schema, cardinalities: Sequence[int], distinct: float = 0) -> int:
+    return 4 * (1 + len(schema.dense) + len(schema.categorical)) + layout.kept_bytes(schema)
+
+
+def _days(rows: dict[str, int], split: str) -> Iterator[tuple[int, int, range]]:
+    """Yield each day that holds rows of a split, the first of them in that day, and their range."""
+    if split != "train":
+        yield _TRAIN_DAYS, rows["test"] * (split == "validation"), range(rows[split])
+        return
+    for day in range(_TRAIN_DAYS):
+        yield day, 0, range(*(rows["train"] * n // _TRAIN_DAYS for n in (day, day + 1)))
+
+
+def _name(day: int, kind: str) -> str:
+    return f"day_{day}_{kind}.npy"
+
+
+def _kinds(shape: Shape) -> dict[str, tuple[str, int]]:
+    """Each file of a day, with the type of its values and how many a row has."""
+    widths = (1, shape.dense, len(shape.sizes))
+    kinds = dict(zip(_TYPES, zip(_TYPES.values(), widths, strict=True), strict=True))
+    return kinds | {kind: (dtype, 1) for kind, dtype in shape.kept_types.items()}
+
+
+def _headers(shape: Shape) -> Iterator[tuple[str, bytes, int]]:
+    """Yield each file's name, header and size."""
+    import numpy as np
+    from numpy.lib.format import write_array_header_1_0
+
+    days = {d: at + len(rows) for s in shape.rows for d, at, rows in _days(shape.rows, s)}
+    for day, rows in days.items():
+        for kind, (name, width) in _kinds(shape).items():
+            dtype = np.dtype(name)
+            fields = {"descr": dtype.str, "fortran_order": False, "shape": (rows, width)}
+            write_array_header_1_0(header := io.BytesIO(), fields)
+            yield _name(day, kind), header.getvalue(), _HEADER_BYTES + dtype.itemsize * rows * width
+
+
+def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encoded) -> list[Span]:
+    import numpy as np
+
+    spans, step = [], max(1, _BLOCK_BYTES // len(rows.ids))  # so that stacking stays in the cache
+    for day, first, held in _days(shape.rows, split):
+        start, stop = max(held.start, offset), min(held.stop, offset + len(rows.labels))
+        for row in range(start, stop, step):
+            here = slice(row - offset, min(row + step, stop) - offset)
+            ids = np.stack([column[here] for column in rows.ids], axis=1, dtype=np.int32)
+            arrays = [rows.labels[here].astype(np.int32), rows.dense[here], ids]
+            arrays += [column[here] for column in rows.kept]
+            for kind, array in zip(_kinds(shape), arrays, strict=True):
+                if array.size:
+                    at = _HEADER_BYTES + array[:1].nbytes * (first + row - held.start)
+                    spans.append(write_span(folder / _name(day, kind), at, array))
+    return spans
+
+
+def finish(folder: Path, shape: Shape) -> list[Span]:
+    import numpy as np
+
+    return [
+        write_span(folder / name, 0, np.frombuffer(header, np.uint8))
+        for name, header, _ in _headers(shape)
+    ] + layout.write_sizes(folder, shape)
+
+
+def advise(shape: Shape) -> list[Finding]:
+    sizes = ",".join(str(size + 1) for size in shape.sizes)
+    no_test = f"There is no day {_TRAIN_DAYS}, which dlrm_main.py opens. " * (len(shape.rows) == 1)
+    message = (
+        f"{no_test}TorchRec takes each id modulo its table's size, so give dlrm_main.py exactly"
+        f" --num_embeddings_per_feature {sizes}"
+    )
+    if len(shape.sizes) != CATEGORICAL:  # which dlrm_main.py cannot load
+        message = f"The embedding tables need these numbers of rows: {sizes}"
+    return [Finding.info("torchrec-tables", message)]
+
+
+def stretches(files: Iterable[str], shape: Shape, split: str) -> list[range]:
+    days = (held for *_, held in _days(shape.rows, split))
+    return [held[each] for held in days for each in layout.windows(len(held), shape.block_rows)]
+
+
+def read(
+    files: "CheckedFiles", shape: Shape, split: str, rows: range, kept: Sequence[int]
+) -> Iterator[Sequence[Array]]:
+    day, first, held = next(each for each in _days(shape.rows, split) if rows.start in each[2])
+    own = range(first + rows.start - held.start, first + rows.stop - held.start)
+    kinds, wanted = _kinds(shape), [*_TYPES, *map(layout.kept_name, kept)]
+    # These rows are wide, and are checked and shuffled faster while they are in the CPU's cache.
+    for window in layout.windows(len(own), ceil_div(shape.block_rows, 3)):
+        labels, dense, ids, *carried = (
+            files.rows(_name(day, kind), *kinds[kind], own[window], _HEADER_BYTES)
+            for kind in wanted
+        )
+        yield labels.ravel(), dense, ids, *(column.ravel() for column in carried)
+
+
+def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None:
+    if not ((folder / layout.SIZES).exists() and any(folder.glob(layout.DAY_FILES))):
+        return None
+    features = layout.numbered_features(folder)
+    by_kind = {
+        kind: tuple(replace(f, dtype=_TYPES[kind]) for f in features if f.channel == channel)
+        for kind, channel in zip(_TYPES, ("label", "numerical", "categorical"), strict=True)
+    }
+    days = range(_TRAIN_DAYS + ("test" in splits))
+    paths = [folder / _name(day, kind) for day in days for kind in _TYPES]
+    if absent := [path for path in paths if not path.is_file()]:
+        message = f"{len(absent)} of the {len(paths)} day files are missing, first {absent[0]}."
+        return Checks([], {}, [Finding.error("file-missing", message, layout.AGAIN)])
+    counts = [
+        max(0, (folder / _name(day, "labels")).stat().st_size - _HEADER_BYTES) // 4 for day in days
+    ]
+    rows = {"train": sum(counts[:_TRAIN_DAYS])}
+    for held_out in counts[_TRAIN_DAYS:]:
+        test = min(splits["test"], held_out) or held_out // 2
+        rows |= {"test": test, "validation": held_out - test}
+    sizes = tuple(each.cardinality - 1 for each in by_kind["sparse"])
+    for name, header, size in _headers(Shape(len(by_kind["dense"]), sizes, rows)):
+        with (path := folder / name).open("rb") as stored:
+            if (stored.read(_HEADER_BYTES), stored.seek(0, 2)) != (header, size):
+                message = f"The header or the size of {path} does not fit the other day files."
+                return Checks([], rows, [Finding.error("row-count", message, layout.AGAIN)])
+    checks = list[Check]()
+    for split in rows:
+        for day, first, held in _days(rows, split):
+            for kind, held_features in filter(lambda item: item[1], by_kind.items()):
+                file = DataFile(split, folder / _name(day, kind), held_features)
+                offset = _HEADER_BYTES + first * raw.row_bytes(file)
+                checks += raw.checks(file, held, offset, check_bytes)
+    return Checks(checks, rows, [layout.empty_split(folder, s) for s in rows if not rows[s]])

@@ -1,0 +1,149 @@
+"""One run of the job, on the driver: what is there already, the stages, and the final rename."""
+
+import re
+from dataclasses import asdict, replace
+from itertools import count, filterfalse
+from pathlib import Path
+
+from py4j.protocol import Py4JError
+from pyspark import SparkContext
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from sparkfit._version import __version__
+from sparkfit.base.errors import MORE_FILES, SparkfitError, UsageError, failure
+from sparkfit.base.findings import Finding
+from sparkfit.base.traces import root_cause
+from sparkfit.preprocess.hadoop import HadoopFolder
+from sparkfit.preprocess.input.source import InputFile, Source, discover
+from sparkfit.preprocess.knobs import STAGES
+from sparkfit.preprocess.output.destination import Destination, LocalFolder, examine
+from sparkfit.preprocess.output.earlier import open_earlier
+from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, Summary, write_manifest
+from sparkfit.preprocess.progress import OnProgress, Reporter
+from sparkfit.preprocess.runners.spark import NO_SPACE
+from sparkfit.preprocess.settings import Settings
+from sparkfit.preprocess.stages import Stages
+from sparkfit.preprocess.workspace import Workspace, digest
+from sparkfit.storage.checksums import read_span
+from sparkfit.storage.locations import local_path
+
+_SCRATCH_FORMAT = 6  # part of the fingerprint: raise it when a scratch file changes its layout
+_END_BYTES = 2**17
+_DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too large")
+
+
+def run_job(
+    settings: Settings,
+    spark: SparkSession | SparkContext,
+    workspace: Workspace,
+    progress: OnProgress | None = None,
+) -> Summary:
+    """Turn `settings.input` into `settings.output`, resuming what was begun.
+
+    The caller holds `workspace.claim()`. The settings give only options and bounds on memory:
+    everything else follows from the input as it is found. `arrow` needs no SQL session, which
+    takes seconds to start.
+    """
+    try:
+        return _run(settings, spark, workspace, Reporter(progress))
+    except (OSError, Py4JError, PySparkException) as error:
+        if getattr(error, "errno", None) in NO_SPACE or _DISK_FULL.search(str(error)):
+            message = f"The disk is full, under {workspace.scratch} or {workspace.home}."
+            fix = "Free some space, and the same command resumes."
+            raise failure("disk-full", message, fix) from error
+        if "Too many open files" in str(error):
+            message = "The job ran out of open files. The same command resumes it."
+            raise failure("open-files", message, MORE_FILES) from error
+        cause = root_cause(str(error), is_log=False).rstrip(".")
+        raise SparkfitError(
+            f"The job failed: {cause}. The same command resumes it;"
+            f" to start afresh, delete {workspace.home}."
+        ) from error
+
+
+def _run(
+    settings: Settings, spark: SparkSession | SparkContext, workspace: Workspace, reporter: Reporter
+) -> Summary:
+    recipe, origin, target = settings.recipe, settings.input, settings.output
+    context = spark if isinstance(spark, SparkContext) else spark.sparkContext
+    folder = local_path(target)
+    destination: Destination = LocalFolder(folder) if folder else HadoopFolder(context, target)
+    earlier = examine(destination)
+
+    path, schema, kept = local_path(origin), recipe.schema, settings.dictionaries
+    known = open_earlier(kept, schema, recipe.max_ids) if kept else None
+    source = discover(str(path), schema) if path else HadoopFolder(context, origin)
+    options = {
+        "frequency_limit": recipe.frequency_limit,
+        "seed": recipe.seed,
+        "output_format": recipe.output_format,
+        "skip_bad_rows": recipe.skip_bad_rows,
+        "holdout": recipe.holdout,
+        "max_ids": recipe.max_ids,
+        "dictionaries": known and known.fingerprint,
+        "extend": recipe.extend,
+    }
+    fingerprint = digest((__version__, _SCRATCH_FORMAT, options, schema, _identity(source)))
+    is_same = earlier and earlier.fingerprint == fingerprint
+    if earlier and is_same and earlier.files.keys() <= {e.name for e in destination.files()}:
+        for stage in STAGES[:-1]:
+            reporter.skip(stage)
+        with reporter.stage(STAGES[-1]):
+            examine(destination, read_all=True)
+        return earlier.summary
+    if earlier:
+        examine(destination, read_all=True)  # a copy's times do not show what was edited
+        message = f"The output {destination} is this job's, but lacks files, so it is made again."
+        remaking = Finding.warning("output-replaced", message)
+        reporter.note(remaking if is_same else _replacing(destination, earlier))
+
+    journal, notes = workspace.journal(fingerprint, settings.backend)
+    reporter.note(*notes)
+    summary = Stages(settings, known, spark, journal, reporter).complete(source)
+    options["backend"] = (
+        settings.backend
+    )  # which the fingerprint leaves out, as the bytes are the same
+    write_manifest(journal.staging, fingerprint, options, summary, journal.output())
+    earlier = examine(destination)  # again: hours may have passed
+    keep_as = None
+    if earlier and earlier.fingerprint != fingerprint:
+        keep_as = _kept_suffix(destination, earlier)
+    destination.replace_with(journal.staging, keep_as)
+    return replace(summary, findings=tuple(reporter.findings))
+
+
+def _kept_suffix(destination: Destination, earlier: Manifest) -> str:
+    suffixes = (f".replaced-{earlier.fingerprint}" + f"-{n}" * (n > 1) for n in count(1))
+    return next(filterfalse(destination.has_sibling, suffixes))
+
+
+def _replacing(destination: Destination, earlier: Manifest) -> Finding:
+    return Finding.warning(
+        "output-replaced",
+        f"This run replaces the data set in {destination}, and the new ids may"
+        f" differ. The earlier dictionaries and {MANIFEST}, which a model trained on that set"
+        f" needs, are kept in {destination}{_kept_suffix(destination, earlier)}."
+        + " That set has no checksums, so an edit to its rows would be lost unnoticed."
+        * (not earlier.crc32),
+        "To keep its rows too, give each run its own output.",
+    )
+
+
+def _identity(source: Source | HadoopFolder) -> object:
+    """A value that changes whenever the input does, so that stale work is not resumed."""
+    if isinstance(source, Source):
+        return [
+            (file.path, file.day, file.size, file.mtime_ns, _ends_checksum(file))
+            for file in source.files
+        ]
+    files = sorted(tuple(asdict(entry).values()) for entry in source.files())
+    if not files:
+        raise UsageError(f"There is nothing at {source}. Check the URL.")
+    return str(source), files
+
+
+def _ends_checksum(file: InputFile) -> list[int]:
+    """Checksums of a file's two ends, because some tools keep its time when they change it."""
+    starts = (0, max(0, file.size - _END_BYTES))
+    return [read_span(Path(file.path), start, _END_BYTES).crc for start in starts]

@@ -1,0 +1,1 @@
+"""What runs the job's tasks."""

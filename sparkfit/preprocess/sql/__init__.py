@@ -1,0 +1,1 @@
+"""The back end whose work is Spark SQL, which RAPIDS runs on GPUs."""

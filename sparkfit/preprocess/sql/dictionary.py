@@ -1,0 +1,178 @@
+"""The queries that count values and assign their ids, for the `sql` back end.
+
+A value is identified by `col`, the number of its column, and `key`. Criteo's key has the column
+packed above the 32-bit hash, so it is enough alone, and one LONG is Spark's fastest kind of key.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkfit.preprocess.model import EarlierSlice, Job, Table
+from sparkfit.preprocess.output.writing import atomically
+from sparkfit.preprocess.ranks import Ranks
+from sparkfit.preprocess.texts import Texts
+from sparkfit.preprocess.writer import write_dictionary, write_pending
+
+EARLIER = "col INT, key LONG, id INT, carried INT"  # Each has an id or a count.
+# `present` is a value's cells in this input, `seen` its whole count, and `id` its earlier one.
+COUNTS = "col INT, key LONG, present LONG, seen LONG, id INT, text STRING"
+RANKS = "col INT, key LONG, id INT"
+
+# Millions of values can share a count. The top bits of the hash cut them into 64 ranges, so that
+# they are not all ranked in one task.
+_ZONE_BITS = 6
+_TEXT_BATCH_ROWS = 2**13  # so that even the longest values take little memory
+
+
+def key_of(job: Job, column: int) -> str:
+    """SQL for the key of an ingested row's value."""
+    if job.schema.is_criteo:
+        return f"((CAST(hash{column} AS LONG) & {2**32 - 1}) | {column << 32}L)"
+    return f"hash{column}"
+
+
+def cells(job: Job, keys: dict[int, str]) -> tuple[str, list[str]]:
+    """SQL that makes a row of each of these columns' keys, and the fields that identify it."""
+    if job.schema.is_criteo:
+        return f"explode(array({', '.join(keys.values())})) AS key", ["key"]
+    every = ", ".join(keys.get(column, "NULL") for column in range(max(keys) + 1))
+    return f"posexplode(array({every})) AS (col, key)", ["col", "key"]
+
+
+def save_earlier(job: Job, part: EarlierSlice) -> None:
+    """Save a slice of an earlier output in the form of EARLIER."""
+    keys, numbers = job.read_earlier(part)
+    keys = keys.astype(np.int64) | (part.column << 32 if job.schema.is_criteo else 0)
+    columns = {"col": np.full(len(keys), part.column, np.int32), "key": keys}
+    columns["carried" if part.is_pending else "id"] = numbers.astype(np.int32)
+    with atomically(job.file("count", f"earlier/{part.number}.parquet")) as temporary:
+        pq.write_table(pa.table(columns), temporary, use_dictionary=False)
+
+
+def count(
+    job: Job,
+    table: Table,
+    rows: DataFrame | None,
+    tallies: DataFrame | None,
+    earlier: DataFrame | None,
+) -> DataFrame:
+    """The values that have an id, earn one or are pending, in the form of COUNTS.
+
+    `tallies` has the `key` and `seen` of the values in the input that is not among `rows`. Those
+    need their numbers only if some do not count.
+    """
+
+    def weight(ranges: Sequence[range]) -> str:
+        if list(ranges) == [range(table.rows)]:
+            return "1L"
+        within = (f"row BETWEEN {each.start} AND {each.stop - 1}" for each in ranges)
+        return f"IF({' OR '.join(within) or 'false'}, 1L, 0L)"
+
+    exploded, value = cells(job, {column: key_of(job, column) for column in job.columns})
+    parts = []
+    if rows:
+        weights = f"{weight([range(table.deciding)])} AS present", f"{weight(table.fresh)} AS added"
+        parts.append(rows.selectExpr(exploded, *weights).where("key IS NOT NULL"))
+    if tallies:
+        parts.append(tallies.selectExpr("key", "seen AS present", "seen AS added"))
+    if earlier:
+        pending = earlier.where("carried IS NOT NULL")
+        parts.append(pending.selectExpr(*value, "0L AS present", "CAST(carried AS LONG) AS added"))
+    found = reduce(lambda a, b: a.union(b), parts).groupBy(*value)
+    summed = found.agg(F.sum("present").alias("present"), F.sum("added").alias("added"))
+    if job.schema.is_criteo:
+        summed = summed.selectExpr("*", "CAST(shiftright(key, 32) AS INT) AS col")
+    if earlier:
+        summed = summed.join(
+            earlier.where("id IS NOT NULL").drop("carried"), ["col", "key"], "left"
+        )
+    else:
+        summed = summed.selectExpr("*", "CAST(NULL AS INT) AS id")
+    seen = (
+        f"IF(present > 0 AND {job.adds_ids}, greatest(present, added),"
+        f" least(added, {job.frequency_limit - 1}L)) AS seen"
+    )
+    counted = summed.selectExpr("col", "key", "present", seen, "id")
+    counted = counted.where("id IS NOT NULL OR seen > 0 OR present > 0")
+    if job.schema.is_criteo:
+        return counted.selectExpr("*", "CAST(NULL AS STRING) AS text")
+    assert rows
+    pairs = ", ".join(f"named_struct('key', hash{n}, 'text', text{n})" for n in job.columns)
+    texts = rows.selectExpr(f"posexplode(array({pairs})) AS (col, pair)")
+    texts = texts.selectExpr("col", "pair.key", "pair.text").where("text IS NOT NULL")
+    spelt = counted.join(texts, ["col", "key"], "left").groupBy(*counted.columns)
+    return spelt.agg(F.expr(f"min(IF(seen >= {job.frequency_limit}, text, NULL)) AS text"))
+
+
+def levels(job: Job, counts: DataFrame) -> DataFrame:
+    """For each column and count up to the limit: the values without an id, and the cells."""
+    level = f"IF(id IS NULL, least(seen, {job.frequency_limit}L), 0L) AS level"
+    grouped = counts.selectExpr("col", level, "present").groupBy("col", "level")
+    return grouped.agg(F.count("*"), F.sum("present"))
+
+
+def rank(job: Job, ranks: Ranks, counts: DataFrame) -> DataFrame:
+    """Number each column's new values by falling count and then by hash, after the earlier ones.
+
+    One window over a whole column would run in a single task. So values are grouped by count and
+    range of hashes. An id is then the number of values in earlier groups, plus the value's rank
+    within its own group. Where its text ends in the dictionary is found in the same way. The
+    pending values are numbered on from the last id.
+    """
+    bits = 8 * np.dtype(job.schema.key_dtype).itemsize
+    new = counts.where("id IS NULL AND seen > 0").selectExpr(
+        *("col", "key", "seen", "text", "coalesce(octet_length(text), 0) AS bytes"),
+        f"shiftright(key, {bits - _ZONE_BITS}) AS zone",
+    )
+
+    def by_column(numbers: Sequence[int]) -> str:
+        return f"array({', '.join(f'{each}L' for each in numbers)})[col]"
+
+    def before(name: str, earlier: Sequence[int]) -> str:
+        return (
+            f"{by_column(earlier)} - {name} + sum({name}) OVER"
+            " (PARTITION BY col ORDER BY seen DESC, zone ROWS UNBOUNDED PRECEDING)"
+            f" AS {name}_before"
+        )
+
+    group = ["col", "seen", "zone"]
+    groups = new.groupBy(*group).agg(F.count("*").alias("ids"), F.sum("bytes").alias("bytes"))
+    last = by_column(list(map(ranks.last, job.columns)))
+    groups = groups.selectExpr(
+        *group, before("ids", job.earlier.sizes), before("bytes", job.earlier.text_bytes)
+    ).where(f"ids_before < {last}")
+    within = f"PARTITION BY {', '.join(group)} ORDER BY key ROWS UNBOUNDED PRECEDING"
+    numbered = new.join(groups, group).selectExpr(
+        *("col", "key", "text", f"ids_before + row_number() OVER ({within}) AS id"),
+        f"bytes_before + sum(bytes) OVER ({within}) AS text_end",
+    )
+    ranked = numbered.where(f"id <= {last}").withColumn("id", F.col("id").cast("int"))
+    known = counts.where("id IS NOT NULL").select("col", "key", "id")
+    return ranked.sortWithinPartitions("col", "id").unionByName(known, allowMissingColumns=True)
+
+
+def export(job: Job, ranks: Ranks, file: Path) -> int:
+    """Write the new ids and pending values of one ranked file, and return their `entry_sum`."""
+    total, step = 0, job.chunk_rows if job.schema.is_criteo else _TEXT_BATCH_ROWS
+    for batch in pq.ParquetFile(file).iter_batches(step, use_threads=False):
+        columns, keys, ids = (batch[name].to_numpy() for name in ("col", "key", "id"))
+        stored = keys.astype(job.schema.key_dtype)
+        for column in np.unique(columns).tolist():
+            own = columns == column
+            total += write_pending(job, ranks, column, ids[own], stored[own])
+            new = np.flatnonzero(
+                own & (ids > job.earlier.sizes[column]) & (ids <= ranks.sizes[column])
+            )
+            spelt = None
+            if not job.schema.is_criteo:
+                texts = Texts.of(batch["text"].take(new).cast(pa.large_string()))
+                spelt = texts, batch["text_end"].take(new).to_numpy()
+            total += write_dictionary(job, column, ids[new], stored[new], spelt)
+    return total

@@ -1,0 +1,102 @@
+"""The Parquet rows that Python hands to the `sql` back end, and takes from it. This runs in tasks.
+
+Criteo's dense values travel as the integers that they were, and the writer looks their logarithms
+up: Spark has no float16, and a GPU's logarithm need not round as numpy's does. Other logs' dense
+values are finished in the ingest, and travel as bytes in LONG columns.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sparkfit.base.errors import SparkfitError
+from sparkfit.base.units import ceil_div
+from sparkfit.preprocess.dense import criteo_features
+from sparkfit.preprocess.model import Coded, Job, Parsed, Part, chunk_name
+from sparkfit.preprocess.output import format_named
+from sparkfit.preprocess.output.layout import Encoded, id_dtype
+from sparkfit.preprocess.output.writing import atomically
+from sparkfit.storage.checksums import Checksums, read_span
+
+
+def dense_columns(job: Job) -> list[str]:
+    width = len(job.schema.dense)
+    if not job.raw_dense:
+        width = ceil_div(width * np.dtype(job.dense_dtype).itemsize, 8)
+    return [f"dense{n}" for n in range(width)]
+
+
+def chunk_schema(job: Job) -> str:
+    fields = ["chunk LONG", "line INT", "label BYTE"]
+    fields += [f"{name} {'INT' if job.raw_dense else 'LONG'}" for name in dense_columns(job)]
+    each = "hash{0} INT" if job.schema.is_criteo else "hash{0} LONG, text{0} STRING"
+    return ", ".join([*fields, *map(each.format, job.columns)])
+
+
+def store(job: Job, piece: int, chunks: Iterator[Parsed]) -> Checksums:
+    return dict(map(partial(_store_chunk, job, piece), count(), chunks))
+
+
+def _store_chunk(job: Job, piece: int, number: int, parsed: Parsed) -> tuple[Path, int]:
+    rows, dense = len(parsed.labels), parsed.dense
+    if not job.raw_dense:
+        dense = np.zeros((rows, len(dense_columns(job))), np.int64)
+        dense.view(job.dense_dtype)[:, : len(job.schema.dense)] = parsed.dense
+    columns = {
+        "chunk": np.full(rows, piece << 32 | number),
+        "line": np.arange(rows, dtype=np.int32),
+        "label": parsed.labels.view(np.int8),
+        **dict(zip(dense_columns(job), dense.T, strict=True)),
+    }
+    for column, given in enumerate(parsed.columns):
+        if isinstance(given, Coded):
+            columns[f"hash{column}"], columns[f"text{column}"] = _by_row(given)
+        else:
+            columns[f"hash{column}"] = pa.array(given.hashes.view("i4"), mask=~given.present)
+    with atomically(path := job.file("ingest", chunk_name(piece, number))) as temporary:
+        pq.write_table(pa.table(columns), temporary)
+        return path, read_span(temporary).crc
+
+
+def _by_row(column: Coded) -> tuple[pa.Array, pa.Array]:
+    """Each row's key, and each value's text in only one of the rows that have it."""
+    assert column.texts
+    codes, rows = column.codes.astype(np.int64), np.arange(len(column.codes))
+    chosen = np.zeros(len(column.keys) + 1, np.int64)
+    chosen[codes] = rows
+    keys = pa.array(column.keys).take(pa.array(codes - 1, mask=codes == 0))
+    is_other = (codes == 0) | (chosen[codes] != rows)
+    return keys, column.texts.arrow().take(pa.array(codes - 1, mask=is_other))
+
+
+def part_files(job: Job, number: int) -> list[Path]:
+    return sorted(job.file("encode", f"rows/part={number}").glob("*.parquet"))
+
+
+def load(job: Job, sizes: Sequence[int], part: Part) -> Encoded:
+    """Read a part, which Spark has encoded and sorted, one column at a time."""
+    files = [pq.ParquetFile(path) for path in part_files(job, part.source.start)]
+
+    def column(name: str, dtype: str) -> np.ndarray:
+        tables = (file.read([name], use_threads=False) for file in files)
+        return np.asarray(pa.concat_tables(tables)[0].to_numpy(), dtype)
+
+    keys = column("key", "int64")
+    if (keys[1:] <= keys[:-1]).any():
+        raise SparkfitError("Spark did not keep the order of sorted rows. Use --backend arrow.")
+    names, output = dense_columns(job), format_named(job.output_format)
+    dense = np.empty((len(names), part.rows), job.dense_dtype if job.raw_dense else np.int64)
+    for values, name in zip(dense, names, strict=True):
+        values[:] = (
+            criteo_features(column(name, "int32"), output)
+            if job.raw_dense
+            else column(name, "int64")
+        )
+    dense = np.ascontiguousarray(dense.T).view(job.dense_dtype)[:, : len(job.schema.dense)]
+    ids = [column(f"id{n}", id_dtype(size + 1)) for n, size in enumerate(sizes)]
+    return Encoded(column("label", "uint8"), dense, ids)

@@ -1,0 +1,194 @@
+"""Criteo's rows, straight from the input, in operators that RAPIDS runs on the GPU.
+
+Spark's readers forgive too much to judge a file. So a line is read whole, expressions validate its
+raw fields, and each valid row is given a weight: its bytes in text, and 1 in Parquet. A file is
+accepted only if its weights add up to its size, or to the rows in its footer. Whatever a reader
+drops or mends is missing from that sum. Any other file is doubted, and left to dataset/reader.py,
+which alone says what is wrong with a row. So is a file with a page that fails its checksum.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from pyspark.sql import DataFrame, Row
+from pyspark.sql import functions as F
+
+from sparkfit.base.units import ceil_div
+from sparkfit.preprocess.input import pages
+from sparkfit.preprocess.input.criteo.columns import LARGEST_ID
+from sparkfit.preprocess.input.layout import MAX_LINE_BYTES, SPARK_TYPES
+from sparkfit.preprocess.input.pieces import Piece
+from sparkfit.preprocess.input.rows import CRITEO_MARKS, MISSING
+from sparkfit.preprocess.input.source import InputFile
+from sparkfit.preprocess.model import Job, Receipt, Scan
+from sparkfit.preprocess.output.layout import windows
+from sparkfit.preprocess.runners.spark import Tasks
+from sparkfit.preprocess.schema import CATEGORICAL, DENSE
+from sparkfit.preprocess.sql.dictionary import key_of
+from sparkfit.preprocess.sql.files import Files, pattern
+
+TALLIES = "key LONG, chunk LONG, seen LONG"
+
+# Sums over a chunk are tallied with the values, as if they were columns after the categorical ones.
+_WEIGHT, _CLICKS, _UNDEFINED, _MARK, _ABSENT = range(CATEGORICAL, CATEGORICAL + 5)
+_PAGE_BYTE_SECONDS = 2e-9  # the rough time to verify a byte of Parquet, to balance tasks
+_TEXT_OPTIONS = {
+    "sep": "\1",  # which no valid line has
+    "lineSep": "\n",  # or a lone CR would end a line too
+    "mapreduce.input.linerecordreader.line.maxlength": str(MAX_LINE_BYTES),
+}
+
+
+def with_sound_pages(tasks: Tasks, scan: Scan) -> Scan:
+    """The scan without the Parquet files that have a damaged page."""
+    pieces, seconds = [], []
+    for file in scan.files.values():
+        if groups := len(file.layout.row_groups):
+            for some in windows(groups, ceil_div(groups * scan.split_bytes, file.size)):
+                pieces.append(Piece(file, some.start, some.stop))
+                seconds.append(file.size * (some.stop - some.start) / groups * _PAGE_BYTE_SECONDS)
+    verdicts = zip(pieces, tasks.map_or_run(pages.are_sound, pieces, seconds), strict=True)
+    damaged = {piece.file.path for piece, is_sound in verdicts if not is_sound}
+    return replace(scan, files={n: f for n, f in scan.files.items() if f.path not in damaged})
+
+
+def accepted(files: Files, scan: Scan) -> Scan:
+    """The scan without the files whose weights do not add up. This tallies nothing."""
+    weights = rows(files, scan).groupBy(F.shiftright("chunk", 32)).sum("weight")
+    found = {row[0]: row[1] for row in files.tasks.watch(weights.collect)}
+    whole = {n: file for n, file in scan.files.items() if found.get(n) == _whole_weight(file)}
+    return replace(scan, files=whole)
+
+
+def rows(files: Files, scan: Scan) -> DataFrame:
+    """The rows, with the columns of an ingested chunk and a `weight`."""
+    first, spark = next(iter(scan.files.values())), files.spark
+    # With these, each split is a partition of its own, whatever the cores and the other files.
+    spark.conf.set("spark.sql.files.maxPartitionBytes", str(scan.split_bytes))
+    spark.conf.set("spark.sql.files.openCostInBytes", str(scan.split_bytes))
+    spark.conf.unset("spark.sql.files.maxPartitionNum")
+    reader = spark.read.option("recursiveFileLookup", True)  # so that day=N is not a column
+    paths = [pattern(Path(file.path)) for file in scan.files.values()]
+    if first.encoding == "parquet":
+        types = [SPARK_TYPES[each] for each in first.layout.types]
+        names = (first.layout.names[at].replace("`", "``") for at in first.layout.columns)
+        reader.schema(", ".join(map("`{}` {}".format, names, types)))
+        found = reader.parquet(*paths)
+        raw = _placed(files, scan, found.toDF(*(f"field{at}" for at in range(len(types)))))
+        return _parsed(raw, types, "1")
+    found = reader.schema("text STRING").options(**_TEXT_OPTIONS).csv(paths)
+    count = first.layout.fields
+    raw = _placed(files, scan, found).selectExpr("*", "split(text, '\\t') AS fields")
+    raw = raw.selectExpr("*", *(f"fields[{at}] AS field{at}" for at in range(count)))
+    return _parsed(
+        raw, ["STRING"] * count, f"IF(size(fields) = {count}, octet_length(text) + 1, 0)"
+    )
+
+
+def _placed(files: Files, scan: Scan, raw: DataFrame) -> DataFrame:
+    """Add each row's `chunk`, which is its file's piece and its split, and its `line` there."""
+    pieces = {file.path: piece for piece, file in scan.files.items()}
+    names = raw.inputFiles()
+    numbers = [pieces[unquote(urlsplit(name).path)] for name in names]
+    known = files.table("pieces", "name STRING, piece LONG", names, numbers)
+    placed = raw.selectExpr(
+        *("*", "input_file_name() AS name", "input_file_block_start() AS start"),
+        f"CAST(monotonically_increasing_id() & {2**33 - 1} AS INT) AS line",
+    )
+    chunk = F.expr(f"shiftleft(piece, 32) + start DIV {scan.split_bytes}")
+    return placed.join(F.broadcast(known), "name").withColumn("chunk", chunk)
+
+
+def _parsed(raw: DataFrame, types: list[str], weight: str) -> DataFrame:
+    """Parse the fields, and judge them. Only the plainest spelling of a value passes."""
+    values, checks, small = [], [], []
+    names = ["label", *(f"dense{n}" for n in range(DENSE))]
+    names += [f"hash{n}" for n in range(CATEGORICAL)]
+    for at, (name, kind) in enumerate(zip(names, types, strict=True)):
+        field, is_hash = f"field{at}", at > DENSE
+        low, high = (-(2**31), 2**32 - 1) if is_hash else (MISSING + 1, 2**31 - 1) if at else (0, 1)
+        value, is_absent = f"CAST({field} AS LONG)", f"{field} IS NULL"
+        if kind != "STRING":
+            is_exact = f"{name} = {field}"
+            small += [f"{name} BETWEEN 0 AND {LARGEST_ID - 1}"] * is_hash
+        else:
+            is_absent += f" OR {field} = ''"
+            is_exact = f"CAST({name} AS STRING) = {field}"
+            if is_hash:
+                # conv stops at the first character that is no digit. So the 1 is worth 2^32 only
+                # if eight digits follow it.
+                number = f"CAST(conv(concat('1', {field}), 16, 10) AS LONG) - {2**32}"
+                value = f"IF({field} = '', NULL, {number})"
+                is_exact, low = f"octet_length({field}) = 8", 0
+        values.append(f"{value} AS {name}")
+        check = f"{is_exact} AND {name} BETWEEN {low} AND {high}"
+        checks.append(f"({is_absent} OR {check})" if at else check)
+    if len(small) == CATEGORICAL:  # such a row may be of a data set that is already preprocessed
+        checks.append(f"NOT coalesce({' AND '.join(small)}, false)")
+    return raw.selectExpr("*", *values).selectExpr(
+        *("chunk", "line", "CAST(label AS BYTE) AS label"),
+        *(f"CAST(coalesce({name}, {MISSING}) AS INT) AS {name}" for name in names[1 : 1 + DENSE]),
+        *names[1 + DENSE :],
+        f"IF({' AND '.join(checks)}, {weight}, 0) AS weight",
+    )
+
+
+def tally(job: Job, scanned: DataFrame) -> DataFrame:
+    """In one pass, count the values, and what the receipts need. Only the latter has a `chunk`."""
+    undefined = " + ".join(f"IF(dense{n} BETWEEN {MISSING + 1} AND -3, 1, 0)" for n in range(DENSE))
+    hashes = " + ".join(f"coalesce(hash{n}, 0L)" for n in job.columns)
+    mark = f"({hashes}) & {CRITEO_MARKS - 1}"  # as `Rows.mark` takes it
+    sums = {_WEIGHT: "weight", _CLICKS: "label", _UNDEFINED: undefined, _MARK: mark}
+    cells = [f"coalesce({key_of(job, n)}, {_ABSENT << 32 | n}L)" for n in job.columns]
+    cells += [f"{column << 32}L + coalesce({amount}, 0)" for column, amount in sums.items()]
+    exploded = scanned.selectExpr("chunk", f"explode(array({', '.join(cells)})) AS key")
+    marked = exploded.selectExpr("key", f"IF(key < {CATEGORICAL << 32}, NULL, chunk) AS chunk")
+    return marked.groupBy("key", "chunk").agg(F.count("*").alias("seen"))
+
+
+def totals(tallies: DataFrame) -> DataFrame:
+    """For each chunk, what `receipts` takes."""
+    amount = f"seen * (key & {2**32 - 1})"
+
+    def total(name: str, where: str, what: str = "seen") -> str:
+        return f"sum(IF({where}, {what}, 0)) AS {name}"
+
+    weight, clicks, undefined, mark = (
+        f"shiftright(key, 32) = {c}" for c in range(_WEIGHT, _ABSENT)
+    )
+    sums = [total("rows", weight), total("invalid", f"key = {_WEIGHT << 32}")]
+    sums += [total("weight", weight, amount), total("clicks", clicks, amount)]
+    sums += [total("undefined", undefined, amount), total("mark", mark, amount)]
+    sums += [total(f"absent{n}", f"key = {_ABSENT << 32 | n}") for n in range(CATEGORICAL)]
+    return tallies.where("chunk IS NOT NULL").groupBy("chunk").agg(*map(F.expr, sums))
+
+
+def receipts(scan: Scan, found: Iterable[Row]) -> dict[int, Receipt]:
+    """The receipts of the files that are accepted, by piece."""
+    by_chunk: Mapping[int, Row] = {row["chunk"]: row for row in found}
+    made = {}
+    for piece, file in scan.files.items():
+        splits = [
+            by_chunk.get(piece << 32 | n) for n in range(ceil_div(file.size, scan.split_bytes))
+        ]
+        chunk_rows = [split["rows"] if split else 0 for split in splits]
+
+        def total(name: str, splits: list[Row | None] = splits) -> int:
+            return sum(split[name] for split in splits if split)
+
+        if total("weight") == _whole_weight(file) and not total("invalid"):
+            present = [sum(chunk_rows) - total(f"absent{n}") for n in range(CATEGORICAL)]
+            sums = {name: total(name) for name in ("clicks", "undefined")}
+            marks = [[sum(chunk_rows), total("mark")]]
+            made[piece] = Receipt(file.day, chunk_rows, {}, present, marks, [], **sums)
+    return made
+
+
+def _whole_weight(file: InputFile) -> int:
+    if file.encoding == "parquet":
+        return sum(file.layout.row_groups)
+    with Path(file.path).open("rb") as text:
+        text.seek(file.size - 1)
+        return file.size + (text.read(1) != b"\n")

@@ -1,0 +1,1 @@
+"""An event log, as the record of a run."""

@@ -1,0 +1,299 @@
+"""Folds an event log of any size into a `Run`, in bounded memory. No task is kept."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from msgspec import DecodeError
+from msgspec.json import decode
+
+from sparkfit.base.errors import UsageError
+from sparkfit.base.units import KIB, MIB
+from sparkfit.runs import events
+from sparkfit.runs.run import CANNOT_HASH, Mishap, MishapKind, Run, StageRun, Usage
+from sparkfit.spark import Conf
+from sparkfit.spark.slots import task_slots
+from sparkfit.spark.versions import plugin_in
+from sparkfit.storage.log_files import DamagedLog, Log
+
+LONGEST_EVENT = 64 * MIB  # Only a query's plan is ever longer, and is then passed over.
+MOST_STAGES = 5_000
+_MOST_QUERIES = 200  # that run at once
+_LONGEST_TEXT = 64 * KIB
+
+_SCOPE_NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
+_OPERATORS = re.compile(
+    "Scan|Join|Cartesian|Aggregate|Window|Sort|Python|Pandas|InArrow|Shuffle ?Read|Insert|Write"
+)
+_GPU_OOM = re.compile(r"Gpu\w*OOM|GPU OutOfMemory|bad_alloc|Could not allocate native memory")
+_HEAP_OOM = re.compile(f"Java heap space|GC overhead limit|SparkOutOfMemoryError|{CANNOT_HASH}")
+_DRIVER_OOM = re.compile("OutOfMemoryError|Not enough memory to build and broadcast")
+_EXIT_OF_HEAP_OOM = re.compile(r"(?i)(code|status):? 52\b")  # documented: SparkExitCode.OOM
+_KILLED = re.compile(r"(?i)(code|status):? 137\b|OOMKilled|exceeding.* memory limits")
+_LET_GO = re.compile(r"(?i)(killed|removed) by (the )?driver|decommission|idle")
+
+
+def read_run(log: Log) -> Run:
+    """Raises UsageError if it is no event log, or tells too little."""
+    if not log.has_events:
+        raise UsageError(
+            f"{log.name} is not an event log. Spark writes one into spark.eventLog.dir if "
+            "spark.eventLog.enabled is true. For a text log, use `sparkfit diagnose`."
+        )
+    reader = _Reader(Run(log.name))
+    with suppress(DamagedLog):  # as is the log of a job that still runs, or was killed
+        for reader.line, line in enumerate(_lines(log.texts), 1):
+            reader.read(line)
+    if not reader.run.conf.values:
+        raise UsageError(
+            f"{log.name} does not have the settings that an event log begins with. Give the whole "
+            "log or, if it is rolling, its folder."
+        )
+    return reader.run
+
+
+def _lines(texts: Iterable[str]) -> Iterator[str]:
+    pieces, length = list[str](), 0
+    for text in texts:
+        *ends, rest = text.split("\n")
+        for end in ends:
+            yield "".join([*pieces, end])
+            pieces, length = [], 0
+        if (length := length + len(rest)) <= LONGEST_EVENT:
+            pieces.append(rest)
+        else:
+            pieces = ["..."]  # which is no event, so the line counts as unread
+    yield "".join(pieces)
+
+
+class _Query(NamedTuple):
+    description: str
+    operators: dict[int, str]  # by the ids of their metrics
+
+
+class _Reader:
+    def __init__(self, run: Run) -> None:
+        self.run, self.line = run, 0
+        self._began = self._now = self._slots = self._most_slots = 0
+        self._executors: dict[str, events.ExecutorInfo] = {}
+        self._running = Counter[int]()  # the tasks of each stage that has been submitted
+        self._queries: dict[int, _Query] = {}
+        self._handlers: dict[str, tuple[type, Callable[[Any], None]]] = {
+            "LogStart": (events.LogStart, self._log_start),
+            "EnvironmentUpdate": (events.Environment, self._environment),
+            "ApplicationStart": (events.Application, self._start),
+            "ApplicationEnd": (events.Application, self._end),
+            "ExecutorAdded": (events.ExecutorAdded, self._executor_added),
+            "ExecutorRemoved": (events.ExecutorRemoved, self._executor_removed),
+            "StageSubmitted": (events.Stage, self._stage_submitted),
+            "StageCompleted": (events.Stage, self._stage_completed),
+            "TaskStart": (events.Task, self._task_start),
+            "TaskEnd": (events.Task, self._task_end),
+            "JobEnd": (events.JobEnd, self._job_end),
+            "SQLExecutionStart": (events.Query, self._query),
+            "SQLAdaptiveExecutionUpdate": (events.Query, self._query),
+            "SQLExecutionEnd": (events.Query, self._query),
+        }
+
+    def read(self, line: str) -> None:
+        try:
+            kind = decode(line, type=events.Kind).event.rpartition("SparkListener")[2]
+            if kind in self._handlers:
+                fields, handle = self._handlers[kind]
+                handle(decode(line, type=fields))
+        except (DecodeError, RecursionError):
+            self.run.unread_lines += bool(line.strip())
+
+    def _log_start(self, event: events.LogStart) -> None:
+        self.run.spark = event.spark_version
+
+    def _environment(self, event: events.Environment) -> None:
+        run = self.run
+        run.conf = Conf(event.spark_properties) | {k: run.conf.values[k] for k in run.set_by_code}
+        run.kernel = event.system_properties.get("os.version", "")
+        run.rapids = plugin_in(" ".join([*event.classpath_entries, *run.conf.values.values()]))[1]
+
+    def _start(self, event: events.Application) -> None:
+        if self._began:
+            raise UsageError(f"{self.run.log} holds several applications. Give one at a time.")
+        self.run.name, self._began = event.app_name, event.timestamp
+
+    def _end(self, event: events.Application) -> None:
+        self._advance(event.timestamp)
+        self._running.clear()
+        self.run.ended = True
+
+    def _advance(self, now: int) -> None:
+        """Share the time since the last event among the stages that had tasks running."""
+        passed, tasks = now - (self._now or now), self._running.total()
+        if passed > 0 and tasks:
+            self.run.busy_ms += passed
+            for id, count in self._running.items():
+                stage = self.run.stages[id]
+                stage.ms += passed * count / tasks
+                stage.slot_ms += passed * count / tasks * max(tasks, self._slots)
+        self._now = max(self._now, now)
+        self._began = self._began or self._now
+        self.run.ms = self._now - self._began
+
+    def _executor_added(self, event: events.ExecutorAdded) -> None:
+        run, executors = self.run, self._executors
+        executors[event.executor_id] = event.executor_info
+        self._slots += task_slots(run.conf, event.executor_info.total_cores)
+        if self._slots >= self._most_slots:
+            hosts = Counter[str]()
+            for each in executors.values():
+                hosts[each.host] += each.total_cores
+            self._most_slots, run.executors, run.hosts = self._slots, len(executors), len(hosts)
+            run.executor_cores = max(each.total_cores for each in executors.values())
+            run.host_cores = max(hosts.values())
+
+    def _executor_removed(self, event: events.ExecutorRemoved) -> None:
+        if gone := self._executors.pop(event.executor_id, None):
+            self._slots -= task_slots(self.run.conf, gone.total_cores)
+        reason = event.removed_reason or "no reason was logged"
+        if not (self.run.ended or _LET_GO.search(reason)):
+            kind: MishapKind = "killed" if _KILLED.search(reason) else "lost"
+            self._mishap("heap-oom" if _EXIT_OF_HEAP_OOM.search(reason) else kind, reason)
+
+    def _mishap(self, kind: MishapKind, text: str, stage: int | None = None) -> None:
+        mishap = self.run.mishaps.setdefault(kind, Mishap(text[:_LONGEST_TEXT], self.line))
+        mishap.count += 1
+        if stage is not None and len(mishap.stages) < MOST_STAGES:
+            mishap.stages.add(stage)
+
+    def _stage(self, id: int) -> StageRun:
+        stages = self.run.stages
+        if id not in stages:
+            if len(stages) >= 2 * MOST_STAGES:
+                for brief in sorted(stages.values(), key=lambda each: each.ms)[:MOST_STAGES]:
+                    if brief.id not in self._running:
+                        del stages[brief.id]
+            stages[id] = StageRun(id)
+            self.run.stage_count += 1
+        return stages[id]
+
+    def _stage_submitted(self, event: events.Stage) -> None:
+        info, stage = event.stage_info, self._stage(event.stage_info.stage_id)
+        job = event.properties or {}
+        # Spark names an adaptive query's stages after its own thread pool.
+        number = job.get("spark.sql.execution.id", "")
+        query = next((each for id, each in self._queries.items() if str(id) == number), None)
+        name = job.get("spark.job.description") or (query and query.description) or info.stage_name
+        stage.builds_broadcast = "broadcast exchange" in name + job.get("spark.job.tags", "")
+        stage.name, stage.partitions = name[:200], max(stage.partitions, info.number_of_tasks)
+        scopes = (_SCOPE_NAME.search(each.scope or "") for each in info.rdd_info)
+        names = [
+            *(each[1] for each in scopes if each),
+            *(each.name or "" for each in info.rdd_info),
+        ]
+        self._note_operators(stage, (name for name in names if "/" not in name))
+
+    def _stage_completed(self, event: events.Stage) -> None:
+        """Generated code hides its operators from the RDDs, so their metrics name them."""
+        info = event.stage_info
+        self._advance(info.completion_time)
+        self._running.pop(info.stage_id, None)
+        ids = [each.id for each in info.accumulables]
+        names = (known[id] for _, known in self._queries.values() for id in ids if id in known)
+        self._note_operators(self._stage(info.stage_id), names)
+
+    def _note_operators(self, stage: StageRun, names: Iterable[str]) -> None:
+        stage.operators |= {name.strip()[:60] for name in names if _OPERATORS.search(name[:60])}
+
+    def _query(self, event: events.Query) -> None:
+        if not event.spark_plan_info:
+            self._queries.pop(event.execution_id, None)
+            self._failure(event.error_message, is_jobs=False)
+            return
+        if len(self._queries) > _MOST_QUERIES:  # Spark drops events when it cannot keep up.
+            del self._queries[min(self._queries)]
+        new, nodes = _Query((event.description or "")[:200], {}), [event.spark_plan_info]
+        operators = self._queries.setdefault(event.execution_id, new).operators
+        for node in nodes:
+            nodes += node.children
+            operators |= {metric.accumulator_id: node.node_name for metric in node.metrics}
+        conf = self.run.conf.values
+        changed = {k: v for k, v in event.modified_configs.items() if conf.get(k) != v}
+        conf |= changed
+        self.run.set_by_code |= changed.keys()
+
+    def _task_start(self, event: events.Task) -> None:
+        self._advance(event.task_info.launch_time)
+        self._running[self._stage(event.stage_id).id] += 1
+
+    def _task_end(self, event: events.Task) -> None:
+        run, reason = self.run, event.task_end_reason
+        if reason.reason == "Resubmitted":  # It repeats a task whose output was lost.
+            return
+        self._advance(event.task_info.finish_time)
+        self._running -= Counter([event.stage_id])
+        stage, on_gpu = self._stage(event.stage_id), _gpu_metrics(event.task_info)
+        task = _usage(event, on_gpu)
+        stage.total += task
+        run.total += task
+        if task.ms > stage.slowest.ms and reason.reason == "Success":
+            stage.slowest = task
+        stage.most_memory = max(stage.most_memory, task.memory)
+        stage.most_input = max(stage.most_input, task.input_bytes)
+        run.heap_peak = max(run.heap_peak, event.task_executor_metrics.heap)
+        run.storage_peak = max(run.storage_peak, event.task_executor_metrics.storage)
+        run.device_peak = max(run.device_peak, on_gpu.get("gpuMaxDeviceMemoryBytes", 0))
+        run.gpu_tasks_peak = max(run.gpu_tasks_peak, on_gpu.get("gpuMaxConcurrentGpuTasks", 0))
+        if reason.class_name:
+            thrown = f"{reason.class_name}: {reason.description}"
+            if run.conf.on_gpu and _GPU_OOM.search(thrown) and "Python" not in reason.class_name:
+                self._mishap("gpu-oom", thrown, stage.id)
+            elif _HEAP_OOM.search(thrown):
+                self._mishap("heap-oom", thrown, stage.id)
+
+    def _job_end(self, event: events.JobEnd) -> None:
+        thrown = event.job_result.exception
+        self._failure(thrown.message if thrown else None, is_jobs=True)
+
+    def _failure(self, message: str | None, *, is_jobs: bool) -> None:
+        """A query fails with its job, or by itself in the driver."""
+        if not message:
+            return
+        if "SparkContext was shut down" in message:
+            self._mishap("stopped", message)
+        elif not is_jobs and _DRIVER_OOM.search(message) and "Job aborted" not in message:
+            self._mishap("driver-oom", message)
+        # Adaptive execution cancels jobs that it no longer needs, and so does a job's owner.
+        elif not re.search(r"Job \d+ cancelled", message.partition("\n")[0]):
+            self._mishap("job-failed", message)
+
+
+def _gpu_metrics(task: events.TaskInfo) -> dict[str, int]:
+    """The plugin writes digits, `1.2MB (1289750 bytes)` or `00:00:01.500`.
+
+    Of a time, only whether it is zero is kept right.
+    """
+    found = {}
+    for each in task.accumulables:
+        if each.name and each.name.startswith("gpu"):
+            digits = re.sub(r"\D", "", str(each.update).rpartition("(")[2])
+            found[each.name] = int(digits[-19:] or 0)
+    return found
+
+
+def _usage(event: events.Task, on_gpu: dict[str, int]) -> Usage:
+    metrics, info = event.task_metrics or events.TaskMetrics(), event.task_info
+    read, split = metrics.shuffle_read_metrics, bool(on_gpu.get("gpuSplitAndRetryCount"))
+    return Usage(
+        tasks=1,
+        ms=max(0, info.finish_time - info.launch_time),
+        gc_ms=metrics.jvm_gc_time,
+        rows=metrics.input_metrics.records_read + read.total_records_read,
+        input_bytes=metrics.input_metrics.bytes_read,
+        shuffle_read=read.local_bytes_read + read.remote_bytes_read,
+        shuffle_written=metrics.shuffle_write_metrics.shuffle_bytes_written,
+        memory=metrics.peak_execution_memory + metrics.memory_bytes_spilled,
+        spilled=metrics.memory_bytes_spilled,
+        spilled_to_disk=metrics.disk_bytes_spilled,
+        gpu_retried=bool(on_gpu.get("gpuRetryCount")),
+        gpu_split=split,
+        gpu_spilled=any(size for name, size in on_gpu.items() if name.startswith("gpuSpillTo")),
+    )

@@ -1,0 +1,72 @@
+"""What the planner tells a workload about an executor, and what the workload answers."""
+
+from dataclasses import dataclass, field
+
+from sparkfit.base.units import GIB, MIB, round_up
+
+MIN_HEAP = 512 * MIB  # documented: Spark needs 450 MiB, and a JVM reports less than its -Xmx
+
+
+def rounded(size: float) -> int:
+    """Memory, rounded up to a figure that a person would write."""
+    return round_up(size, GIB if size > 2 * GIB else 256 * MIB)
+
+
+@dataclass(frozen=True)
+class Concurrency:
+    """How many tasks run at once."""
+
+    tasks: int  # in one executor
+    slots: int  # in all executors together
+    gpu_tasks: int = 0  # on one GPU; 0 on CPUs
+
+
+@dataclass(frozen=True)
+class MemoryBudget:
+    """The memory that a workload may plan on for one executor."""
+
+    scale: float  # 1 for the working sizes that run fastest; halved until the plan fits
+    ram_bytes: int  # the executor's share of its node
+    pool_bytes: int = 0  # the RMM pool of its GPU
+    pinned_heap: int | None = None  # the executor's heap, if the user chose it
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What one stage needs under given settings. Executor figures are for one executor."""
+
+    heap: int = MIN_HEAP  # with less, the stage fails or spends its time in GC
+    heap_wanted: int = 0  # with this much, it does not spill
+    driver_heap: int = MIN_HEAP
+    driver_wanted: int = 0  # with this much, the driver has room to spare
+    idle_heap: int = 0  # all that a driver touches of its heap, if it only schedules tasks
+    compiler: int = 0  # what the JIT compiler takes, off the heap, beyond any JVM's overhead
+    python: int = 0  # an executor's Python workers
+    driver_python: int = 0  # the driver's Python, and its off-heap buffers
+    buffers: int = 0  # the plugin's off-heap read buffers
+    shuffle_buffers: int = 0  # the most that its shuffle manager may hold, also off the heap
+    vram: dict[str, int] = field(default_factory=dict)
+    largest_broadcast: int = 0
+    seconds: float | None = None  # of work, which more cores or GPUs shorten
+    start: float = 0  # the seconds that they do not
+    calibrated: bool = False  # `seconds` comes from rates that were measured on this machine
+
+
+@dataclass(frozen=True)
+class Disk:
+    """The bytes that a job writes."""
+
+    scratch: int  # at its peak
+    shuffle: int  # the part of that which is in the executors' local directories
+    output: int
+    moved: int = 0  # all that is read and written in the job's folders, the input included
+    freed: int = 0  # the room that the output takes over from scratch, if they share a disk
+    exchanged: int = 0  # all that is written to shuffle files, and read from them
+    ingested: int = 0  # scratch, when the input has just been read
+    after_shuffle: int = 0  # its peak once the shuffle files are gone, if it then grows again
+    copied: int = 0  # what the driver copies from URLs and to them
+
+    @property
+    def together(self) -> int:
+        """The peak of scratch and output on one disk."""
+        return self.scratch + self.output - self.freed

@@ -1,0 +1,128 @@
+"""Opens a log as a stream of text: a file, standard input, or the folder of a rolling event log."""
+
+import gzip
+import io
+import re
+import shlex
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import webencodings
+
+from sparkfit.base.errors import UsageError
+from sparkfit.base.units import MIB
+from sparkfit.storage.locations import absolute, is_url
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_ZSTD = b"(\xb5/\xfd"
+# The magic numbers of zip, bzip2, xz, zstd within another archive, lz4, Parquet and programs.
+_NOT_A_LOG = re.compile(rb"PK\x03\x04|BZh[1-9]|\xfd7zXZ|\(\xb5/\xfd|\x04\"M\x18|PAR1|\x7fELF")
+_SPARKS_CODECS = {b"LZ4Block": "lz4", b"\x82SNAPPY": "snappy", b"ZV\x00": "lzf", b"ZV\x01": "lzf"}
+# Only Spark's own classes read the framing that it gives those codecs.
+_UNPACK = (
+    "import sys, pyspark; c = pyspark.SparkContext('local'); j = c._jvm; "
+    "z = j.org.apache.spark.io.CompressionCodec.createCodec(c._jsc.sc().conf(), sys.argv[1]); "
+    "[j.org.apache.hadoop.io.IOUtils.copyBytes(z.compressedInputStream(j.java.io.FileInputStream"
+    "(f)), j.java.io.FileOutputStream('events.json', n > 0), 65536, True) "
+    "for n, f in enumerate(sys.argv[2:])]"
+)
+_PART = re.compile(r"events_(\d+)_.*")  # documented: RollingEventLogFilesWriter
+_APPLICATION = re.compile(r"eventlog_v2_.*|(local-|app-|application_)\d.*|spark-[0-9a-f]{32}.*")
+
+
+class DamagedLog(Exception):
+    """A compressed stream broke off. All that came before the break has been yielded."""
+
+
+@dataclass(frozen=True)
+class Log:
+    name: str
+    has_events: bool  # it is an event log, and not what a process printed
+    texts: Iterator[str]  # may raise DamagedLog
+    first_line: int = 1  # of the file, if this is only a part of it
+
+
+def open_log(log: str | Path) -> Log:
+    """`-` is standard input. Raises UsageError for what is not a log."""
+    if is_url(str(log)):
+        raise UsageError(f"{log} is a URL. Copy the log to this machine, or pipe it to `-`.")
+    name = "standard input" if log == "-" else str(log)
+    files = [] if log == "-" else _files(Path(absolute(name) if name[:5] == "file:" else name))
+    chunks = chain.from_iterable(map(_chunks, files)) if files else _chunks(None)
+    try:
+        first = next(chunks, b"")
+        texts, _ = webencodings.iter_decode(chain([first], chunks), "utf-8")
+        start = next(texts, "")
+    except DamagedLog:
+        raise damaged(name) from None
+    if codec := next((v for k, v in _SPARKS_CODECS.items() if first.startswith(k)), None):
+        paths = shlex.join([str(file.absolute()) for file in files] or ["FILE"])
+        raise UsageError(
+            f"{name} is compressed with Spark's {codec} codec, and sparkfit reads only zstd and "
+            "gzip. For later runs, set spark.eventLog.compression.codec=zstd. This command unpacks "
+            f'it as events.json:\npython -c "{_UNPACK}" {codec} {paths}'
+        )
+    # Finding no failure in a file that is not a log would be a false all-clear.
+    if _NOT_A_LOG.match(first) or start.count("\ufffd") > len(start) / 4:
+        raise UsageError(f"{name} is neither text, gzip nor zstd. Unpack it, or check the path.")
+    return Log(name, bool(re.match(r'\s*\{[^\n]*"Event"\s*:', start)), chain([start], texts))
+
+
+def damaged(name: str) -> UsageError:
+    """The error for a log of which nothing came before the break."""
+    return UsageError(f"{name} is a damaged compressed file. Copy it again.")
+
+
+def _files(path: Path) -> list[Path]:
+    """A file, or in order the parts of the one event log that a folder is or holds."""
+    if not path.is_dir():
+        return [path]
+    entries = sorted(path.iterdir())
+    parts = sorted((int(m[1]), each) for each in entries if (m := _PART.fullmatch(each.name)))
+    if parts:
+        # The history server's compaction replaces the parts up to one with that one.
+        start = max((n for n, each in parts if each.suffix == ".compact"), default=0)
+        parts = [(n, p) for n, p in parts if n > start or (n, p.suffix) == (start, ".compact")]
+        if [n for n, _ in parts] != list(range(start or 1, (start or 1) + len(parts))):
+            numbers = ", ".join(str(n) for n, _ in parts[:20])
+            raise UsageError(
+                f"{path} has the parts {numbers} of an event log, so one is missing or there "
+                "twice. Copy the whole folder again."
+            )
+        return [each for _, each in parts]
+    logs = [each for each in entries if _APPLICATION.fullmatch(each.name)]
+    if len(logs) > 1:
+        latest = max(logs, key=lambda each: each.stat().st_mtime)
+        raise UsageError(f"{path} holds {len(logs)} event logs. Name one. The latest is {latest}.")
+    if not logs:
+        raise UsageError(f"{path} is a folder. Name a log in it, or for diagnose {path}/*.")
+    return _files(logs[0])
+
+
+def _chunks(path: Path | None) -> Iterator[bytes]:
+    try:
+        with ExitStack() as stack:
+            source = stack.enter_context(path.open("rb")) if path else sys.stdin.buffer
+            # A second buffer makes peek() wait for a slow pipe. Detaching it leaves stdin open.
+            file = io.BufferedReader(source)  # type: ignore[type-var]
+            stack.callback(file.detach)
+            stream: io.BufferedIOBase = file
+            if file.peek().startswith(b"\x1f\x8b"):
+                stream = gzip.GzipFile(fileobj=file)
+            elif file.peek().startswith(_ZSTD):
+                stream = zstd.ZstdFile(file)
+            # Unlike read(), read1() hands over what it has inflated before it meets a break.
+            yield from iter(lambda: stream.read1(MIB), b"")
+    except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError):
+        raise DamagedLog from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None

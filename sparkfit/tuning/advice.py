@@ -1,0 +1,161 @@
+"""`tune`: what held a run back, and the settings that a new plan has for each such thing."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from sparkfit.base.findings import Finding, Report, mended_by
+from sparkfit.base.units import plural
+from sparkfit.hardware.model import Hardware
+from sparkfit.planning.options import Options
+from sparkfit.runs.run import Run
+from sparkfit.sizing.plan import Plan
+from sparkfit.sizing.rules import assess
+from sparkfit.spark import Conf, keys
+from sparkfit.spark.grants import asking_for
+from sparkfit.tuning import memory, partitions, settings
+from sparkfit.tuning.failures import failures
+from sparkfit.tuning.replan import Planner
+from sparkfit.tuning.symptom import Symptom
+
+_MORE_SLOTS = 1.5  # assumed: so many times the slots are worth another layout of executors
+_LONG_RUN_MS = 60_000  # assumed: a shorter run has too little to gain from other joins
+_FINDERS = (
+    *(partitions.skew, partitions.stragglers, partitions.too_few, partitions.too_many),
+    *(memory.spill, memory.gc),
+)
+_Mend = tuple[Symptom, dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What `sparkfit.tune` makes of an event log.
+
+    Attributes:
+        conf: Only the settings to change, to be laid over those of the run. It is empty for a
+            healthy run, and where no setting helps.
+        findings: What held the run back, errors first, each with its evidence and its `changes`.
+    """
+
+    conf: dict[str, str]
+    findings: tuple[Finding, ...]
+
+
+def advise(run: Run, options: Options, hardware: Hardware | None = None) -> Advice:
+    """`hardware` is the run's, if a bundle tells it."""
+    conf, findings = settings.in_force(run), list(_gaps(run))
+    symptoms = list(failures(run, conf))
+    if not (run.total.tasks and run.executors):
+        findings += (each.finding for each in symptoms)
+        return Advice({}, Report.of(findings).findings)
+
+    for find in _FINDERS:
+        symptoms += find(run, conf)
+    planner = Planner.of(run, conf, options, hardware)
+    mends = _mends(symptoms, planner, conf)
+    changes = _merged(mends)
+    if not (conf | changes).flag(keys.ADAPTIVE):
+        changes.pop(keys.ADVISORY, None)
+    for symptom, own in mends:
+        findings.append(_mended(symptom, _as_written(own, changes, conf), run))
+    findings += planner.notes if changes else ()
+    return Advice(_as_written(sorted(changes), changes, conf), Report.of(findings).findings)
+
+
+def _mends(symptoms: list[Symptom], planner: Planner, conf: Conf) -> list[_Mend]:
+    """Each symptom with its changes, and after them what only the new plan can show."""
+    run, free = planner.run, planner.unpinned.stages[0]
+    room = min(free.slots, planner.cores)
+    is_idle = room >= run.slots * _MORE_SLOTS and not conf.flag(keys.DYNAMIC)
+    shape = {} if is_idle and planner.knows_ram else planner.same_executors
+    # A sort-merge join is no fault, so a short run is told of it only if its sizes change anyway.
+    if not shape or any(each.raises or each.lowers for each in symptoms):
+        symptoms = [*symptoms, *memory.sorted_joins(run, conf, Conf(free.conf))]
+    elif not symptoms:
+        as_run = Conf(planner.plan(shape).spark_conf())
+        symptoms = [*memory.oversized_heap(run, conf, as_run)]
+        if not symptoms and run.busy_ms > _LONG_RUN_MS:
+            symptoms = [*memory.sorted_joins(run, conf, as_run)]
+
+    plan = planner.mending(symptoms, conf, shape)
+    planned = Conf(plan.spark_conf())
+    mends = [(each, _moves(each, conf, planned)) for each in symptoms]
+    executors = _executors(conf, plan)
+    if is_idle:
+        message = (
+            f"The run had {plural(run.slots, 'task slot')}, on {plural(planner.cores, 'core')}. "
+            f"It has the work{' and the RAM' * planner.knows_ram} for {room}."
+        )
+        idle = Symptom(Finding.warning("idle-cores", message, "Give --memory to have it planned."))
+        same = {key: value for key, value in executors.items() if key == keys.TASK_GPUS}
+        mends.append((idle, same if shape else executors))
+    elif planner.knows_ram:
+        mends += ((each, executors) for each in _misfits(conf | _merged(mends), plan))
+    return mends
+
+
+def _as_written(names: Iterable[str], changes: Mapping[str, str], conf: Conf) -> dict[str, str]:
+    """The changes of these settings, with the partitions under the key that counts for this run."""
+    renamed = {keys.PARTITIONS: settings.partitions_key(conf)}
+    return {renamed.get(key, key): changes[key] for key in names if key in changes}
+
+
+def _gaps(run: Run) -> Iterator[Finding]:
+    if not run.ended:
+        message = (
+            f"{run.log} stops after {plural(run.total.tasks, 'task')}, before the application's "
+            "end: it still runs, its driver was killed, or the file is cut short."
+        )
+        yield Finding.warning("log-incomplete", message, "The findings are for that part.")
+    if run.unread_lines > (not run.ended):  # A log that is cut short ends in half a line.
+        message = f"{plural(run.unread_lines, 'line')} of {run.log} could not be read as events."
+        yield Finding.warning("log-incomplete", message, "The findings are for the others.")
+
+
+def _moves(symptom: Symptom, conf: Conf, planned: Conf) -> dict[str, str]:
+    """The planned settings that go the way which the symptom calls for."""
+    ways = dict.fromkeys(symptom.raises, 1) | dict.fromkeys(symptom.lowers, -1)
+    return {
+        key: planned.values[key]
+        for key, way in ways.items()
+        if key in planned and (settings.amount(planned, key) - settings.amount(conf, key)) * way > 0
+    } | dict(symptom.sets)
+
+
+def _merged(mends: Sequence[_Mend]) -> dict[str, str]:
+    """A value that a symptom sets by itself is the more particular, so it outranks the plan's."""
+    planned = {key: value for _, changes in mends for key, value in changes.items()}
+    return planned | {key: value for each, _ in mends for key, value in each.sets.items()}
+
+
+def _executors(conf: Conf, plan: Plan) -> dict[str, str]:
+    """The changes that ask for the plan's executors, with their memory and their partitions."""
+    stage, manager = plan.stages[0], plan.site.manager
+    planned = Conf(stage.conf)
+    asked = asking_for(conf, plan.site, stage.executors, planned.count(keys.CORES))
+    sizes = (manager.heap, keys.PINNED, keys.SPILL, *(keys.OVERHEAD,) * manager.has_containers)
+    changes = {
+        k: planned.values[k] for k in sizes if k in planned and planned.size(k) != conf.size(k)
+    }
+    for key in (keys.TASK_GPUS, keys.PARALLELISM):
+        if key in conf and key in planned and conf.number(key) != planned.number(key):
+            changes[key] = planned.values[key]
+    if conf.count(keys.PARTITIONS) < planned.count(keys.PARTITIONS):
+        changes[keys.PARTITIONS] = planned.values[keys.PARTITIONS]
+    if keys.POD_CORES in asked:
+        asked = {**asked, keys.POD_CORES: planned.values[keys.POD_CORES]}
+    return {key: value for key, value in asked.items() if value} | changes
+
+
+def _misfits(conf: Conf, plan: Plan) -> Iterator[Symptom]:
+    """What the dry run would refuse in the run's own executors, on the hardware that was named."""
+    for each in assess(conf, plan.site, plan.offers).findings:
+        if each.severity == "error" or each.id == "too-little-memory":
+            yield Symptom(replace(each, severity="warning"))
+
+
+def _mended(symptom: Symptom, changes: Mapping[str, str], run: Run) -> Finding:
+    note = symptom.note
+    if in_code := sorted(run.set_by_code & changes.keys()):
+        note += f" The job's code sets {' and '.join(in_code)}, so make that change there."
+    finding = replace(symptom.finding, settings=tuple(changes) or symptom.finding.settings)
+    return mended_by(finding, changes, note.strip())

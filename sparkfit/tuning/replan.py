@@ -1,0 +1,234 @@
+"""Plans the job again with the planner of `--job custom`, from the sizes that its run measured."""
+
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from sparkfit.base.errors import SparkfitError
+from sparkfit.base.findings import Finding
+from sparkfit.base.units import MIB, ceil_div, human, plural, spark_size
+from sparkfit.hardware.model import Gpu, Hardware, Node
+from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
+from sparkfit.hardware.resolve import named_gpus
+from sparkfit.hardware.values import MAX_MEMORY, MAX_NODES
+from sparkfit.jobs.custom.job import CUSTOM
+from sparkfit.jobs.custom.sizing import SHUFFLE_GROWTH
+from sparkfit.planning.options import Options
+from sparkfit.preprocess.input.dataset import Tables
+from sparkfit.preprocess.input.tables import UNREAD_GROWTH
+from sparkfit.runs.run import Run
+from sparkfit.sizing.demand import rounded
+from sparkfit.sizing.executor import Inputs
+from sparkfit.sizing.plan import OwnJob, Paths, Plan, Work
+from sparkfit.sizing.planner import TEXT_FOR_A_SLOT, make_plan
+from sparkfit.spark import Conf, Containers, Site, gpu, keys
+from sparkfit.spark.site import OFFERED
+from sparkfit.tuning import settings
+from sparkfit.tuning.partitions import is_skewed
+from sparkfit.tuning.symptom import Symptom
+
+# Memory is taken in pages of up to 64 MiB, so a task that took less says little about its data.
+_TELLING_MEMORY = 256 * MIB
+# The run's settings that the plan must take as they are.
+_KEPT = (
+    *(keys.TASK_CPUS, keys.MEMORY_FRACTION, keys.PYTHON_MEMORY),
+    *(keys.OFF_HEAP, keys.USE_OFF_HEAP),
+)
+_OWN_OVERHEAD = {keys.OVERHEAD, f"{keys.OVERHEAD}Factor"}
+_MOST_BLIND_GROWTH = 4  # assumed: of a heap, on machines whose RAM is not known
+_ON_THIS_MACHINE = ("local[", "spark://127.", "spark://localhost:")
+
+
+def measured_job(run: Run, conf: Conf) -> OwnJob:
+    stages = run.stages.values()
+    telling = [
+        stage
+        for stage in stages
+        if (stage.total.spilled_to_disk or stage.most_memory > _TELLING_MEMORY)
+        and settings.follows_settings(stage, conf)
+        and not (stage.total.gpu_spilled or is_skewed(run, stage))
+    ]
+    shuffles = [s.total.memory / s.total.shuffle_read for s in telling if s.total.shuffle_read]
+    split = max(1, conf.size(keys.SPLIT))
+    scans = [stage.most_memory / split for stage in telling if not stage.total.shuffle_read]
+    shuffled = max((max(s.total.shuffle_read, s.total.shuffle_written) for s in stages), default=0)
+    stored = max(1, run.total.input_bytes, shuffled)
+    # The planner gives no slot less than some data, but a second of work is worth one too.
+    unpacked = max(stored * UNREAD_GROWTH, run.total.ms // 1000 * TEXT_FOR_A_SLOT)
+    return OwnJob(
+        Tables(stored, unpacked, "the event log"),
+        shuffle_bytes=shuffled,
+        shuffle_growth=max(shuffles, default=SHUFFLE_GROWTH),
+        scan_growth=max([UNREAD_GROWTH, *scans]),
+        scratch_bytes=run.total.shuffle_written + run.total.spilled_to_disk,
+        cached_bytes=run.storage_peak * run.executors,
+        runs_python=any(s.does(each) for s in stages for each in ("Python", "Pandas", "InArrow")),
+        measured=True,
+    )
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Plans for one run. If its machines' RAM is not known, they are given no limit."""
+
+    run: Run
+    inputs: Inputs
+    knows_ram: bool
+    cores: int  # of all the machines, as far as they are known
+    notes: tuple[Finding, ...]  # what was assumed of the hardware
+
+    @classmethod
+    def of(cls, run: Run, conf: Conf, options: Options, base: Hardware | None) -> "Planner":
+        hardware, notes = _machines(run, conf, options, base)
+        planner = cls._on(hardware, run, conf, options, notes)
+        try:
+            _ = planner.unpinned
+        except SparkfitError:  # The model has margins, and a run may have done without them.
+            message = "By the model the machines are too small, so their RAM was left out of it."
+            note = Finding.warning("does-not-fit", message, "Use machines with more memory.")
+            planner = cls._on(_without_limit(hardware), run, conf, options, [note])
+        return planner
+
+    @classmethod
+    def _on(
+        cls, hardware: Hardware, run: Run, conf: Conf, options: Options, notes: list[Finding]
+    ) -> "Planner":
+        nodes = tuple(_with_gpus(node, run, conf, options) for node in hardware.nodes)
+        manager = settings.manager(run)
+        if manager.in_driver:
+            nodes = (replace(nodes[0], count=1),)
+        cores = sum(node.cores * node.count for node in nodes)
+        first, *others = nodes
+        if manager.has_application_master and first.cores == run.host_cores:
+            # The planner keeps a core for it, which this run did without.
+            rest = [replace(first, count=first.count - 1)] * (first.count > 1)
+            nodes = (replace(first, cores=first.cores + 1, count=1), *rest, *others)
+        site = Site(replace(hardware, nodes=nodes), settings.stack(run), manager, Containers(MIB))
+        pins = {key: conf.values[key] for key in _KEPT if key in conf}
+        if manager.has_containers and _OWN_OVERHEAD & run.conf.values.keys():
+            # No log shows the use of it, so executors keep what the user gave for their cores.
+            pins |= {keys.OVERHEAD: conf.values[keys.OVERHEAD], keys.CORES: str(run.executor_cores)}
+        inputs = Inputs(
+            site,
+            None if manager.in_driver else conf.values[keys.MASTER],
+            Work(CUSTOM.cpu_engine, own=measured_job(run, conf)),
+            Paths(),
+            pins,
+            gpu.used(site),
+        )
+        return cls(run, inputs, not site.offered, cores, tuple(notes))
+
+    def plan(self, *alternatives: Mapping[str, str]) -> Plan:
+        """The plan around the first of these sets of pins that fits, or else around none."""
+        pins = self.inputs.pins
+        return make_plan(
+            replace(self.inputs, pins={**pins, **each}) for each in (*alternatives, {})
+        )
+
+    @cached_property
+    def unpinned(self) -> Plan:
+        """The plan for a job that may choose its executors."""
+        return self.plan()
+
+    @property
+    def same_executors(self) -> dict[str, str]:
+        pins = {keys.CORES: str(self.run.executor_cores)}
+        if not self.inputs.site.manager.in_driver:
+            pins[keys.INSTANCES] = str(self.run.executors)
+        return pins
+
+    def mending(self, symptoms: Sequence[Symptom], conf: Conf, shape: Mapping[str, str]) -> Plan:
+        """The plan for executors of this shape, taken to the symptoms' bounds as far as it fits."""
+        free, heap = Conf(self.plan(shape).spark_conf()), self.inputs.site.manager.heap
+        least = dict(sorted(item for each in symptoms for item in each.at_least.items()))
+        most = {key: bound for each in symptoms for key, bound in each.at_most.items()}
+        if heap in least and not self.knows_ram:
+            least[heap] = min(least[heap], conf.size(heap) * _MOST_BLIND_GROWTH)
+        sizes = {key: rounded(bound) for key, bound in least.items() if free.size(key) < bound}
+        may_grow = not shape or any(heap in each.raises for each in symptoms)
+        if not (may_grow and self.knows_ram):
+            # The rest is then planned for the heap that the job will have.
+            kept = most.get(heap, conf.size(heap))
+            sizes[heap] = rounded(least[heap]) if heap in least else kept
+        pins = dict(shape) | {
+            key: str(bound) if key == keys.GPU_TASKS else spark_size(bound)
+            for key, bound in most.items()
+            if settings.amount(free, key) > bound and key != heap
+        }
+        return self.plan(*(pins | each for each in _toward(sizes, free)), pins)
+
+
+def _toward(sizes: Mapping[str, int], free: Conf) -> Iterator[dict[str, str]]:
+    """These sizes, and then ever less of the way to them from the model's own."""
+    yield {key: spark_size(size) for key, size in sizes.items()}
+    for share in (3 / 4, 1 / 2, 1 / 4):
+        between = {k: free.size(k) + (size - free.size(k)) * share for k, size in sizes.items()}
+        yield {key: spark_size(rounded(size)) for key, size in between.items()}
+
+
+def _machines(
+    run: Run, conf: Conf, options: Options, base: Hardware | None
+) -> tuple[Hardware, list[Finding]]:
+    """The options come first, then this machine if the run could have been here, then the log."""
+    if base or options.profile:
+        return options.hardware(base), []
+    if not (options.cores and options.memory) and _could_be_here(run, conf):
+        hardware = options.hardware()
+        node = hardware.nodes[0]
+        message = (
+            f"The run is taken to have been on this machine, of {plural(node.cores, 'core')} and "
+            f"{human(node.memory_bytes)}."
+        )
+        fix = "If it was not, give --cores and --memory, or --profile."
+        return hardware, [Finding.info("hardware-named", message, fix)]
+    hardware = replace(
+        options,
+        cores=options.cores or run.host_cores,
+        memory=options.memory or MAX_MEMORY,
+        nodes=options.nodes or min(run.hosts, MAX_NODES),
+        gpus=0,
+    ).hardware()
+    if options.memory:
+        return hardware, []
+    message = (
+        "An event log does not say how large its machines are. So memory is raised only where the "
+        "run shows that it must be, and was not held against their RAM."
+    )
+    fix = "Describe them with --cores, --memory, --gpus and --nodes, or --profile."
+    return _without_limit(hardware), [Finding.info("hardware-unknown", message, fix)]
+
+
+def _without_limit(hardware: Hardware) -> Hardware:
+    nodes = (replace(n, memory_bytes=MAX_MEMORY, memory_bound_by=OFFERED) for n in hardware.nodes)
+    return replace(hardware, nodes=tuple(nodes))
+
+
+def _could_be_here(run: Run, conf: Conf) -> bool:
+    master = conf.values.get(keys.MASTER, "")
+    if not (master == "local" or master.startswith(_ON_THIS_MACHINE)):
+        return False
+    here = Options().hardware().nodes[0]
+    return (
+        run.kernel == platform.release()
+        and run.executors * conf.size(settings.manager(run).heap) <= here.memory_bytes
+        and run.host_cores <= here.cores
+        and bool(here.gpus) >= conf.on_gpu
+    )
+
+
+def _with_gpus(node: Node, run: Run, conf: Conf, options: Options) -> Node:
+    """A run on CPUs stays on them. One on GPUs has at least one for each of its executors."""
+    if not conf.on_gpu:
+        return replace(node, gpus=())
+    if gpu.usable(node):
+        return node
+    cards = named_gpus(options.gpus) or (_least_gpu(run, conf),)
+    return replace(node, gpus=cards[:1] * max(len(cards), ceil_div(run.executors, run.hosts)))
+
+
+def _least_gpu(run: Run, conf: Conf) -> Gpu:
+    """The log names no GPU, but its pool was a known share of one, and held at least its peak."""
+    (assumed,) = parse_gpus(ASSUMED_GPU)
+    least = int(run.device_peak / (conf.number(gpu.ALLOC) or 1))
+    return replace(assumed, name="GPU", memory_bytes=max(least, assumed.memory_bytes))

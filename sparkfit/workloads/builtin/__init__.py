@@ -1,1 +1,0 @@
-"""sparkfit's own job, whose code is in `sparkfit.job`."""

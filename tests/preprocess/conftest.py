@@ -1,0 +1,72 @@
+import os
+import pickle
+import pickletools
+import re
+import sys
+from functools import cache
+
+import pytest
+from pyspark.sql import SparkSession
+
+import sparkfit
+from sparkfit.jobs.builtin.job import BUILTIN
+from sparkfit.preprocess.runners.spark import Tasks
+from support import call
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory, executor_python):
+    """Tasks have only numpy and pyarrow. The real plugin, if at hand, says what a GPU would run."""
+    folder = tmp_path_factory.mktemp("spark")
+    log4j = folder / "log4j2.properties"
+    log4j.write_text(
+        f"appender.f.type=File\nappender.f.name=f\nappender.f.fileName={folder}/log\n"
+        "rootLogger.level=warn\nrootLogger.appenderRef.f.ref=f\n"
+    )
+    conf = {
+        "spark.driver.memory": "2g",
+        # On such small input, the optimising compiler takes more time than it saves.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+        f" -Dlog4j2.configurationFile={log4j}",
+        "spark.buffer.pageSize": "1m",
+        "spark.local.dir": str(folder),
+        "spark.ui.enabled": "false",
+    }
+    if jar := os.environ.get("SPARKFIT_RAPIDS_JAR"):
+        conf["spark.driver.extraClassPath"] = jar
+        conf["spark.plugins"] = "com.nvidia.spark.SQLPlugin"
+        conf["spark.rapids.sql.mode"] = "explainOnly"
+        conf["spark.rapids.sql.explain"] = "ALL"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYSPARK_PYTHON", executor_python)
+        session = SparkSession.builder.master("local[2]").config(map=conf).getOrCreate()
+    session.log = folder / "log"
+    yield session
+    session.stop()
+
+
+@cache
+def loaded_by(modules):
+    script = f"import sys, {', '.join(modules)}; print(*sys.modules)"
+    return set(call(sys.executable, "-c", script).stdout.split())
+
+
+@pytest.fixture
+def run(spark, tmp_path, monkeypatch):
+    """It also checks that the dry run's probe would import every module that went to a task."""
+    sent, send = set(), Tasks.map
+
+    def spy(self, function, items, seconds):
+        words = (str(word) for _, word, _ in pickletools.genops(pickle.dumps((function, items))))
+        sent.update(word for word in words if re.fullmatch(r"sparkfit(\.\w+)+", word))
+        return send(self, function, items, seconds)
+
+    monkeypatch.setattr(Tasks, "map", spy)
+
+    def run(source, name="out", **options):
+        sent.clear()
+        result = sparkfit.run(source, tmp_path / name, spark=spark, gpus=0, **options)
+        assert sent <= loaded_by(BUILTIN.task_imports(result.plan.work))
+        return result, tmp_path / name
+
+    return run
