@@ -18,7 +18,6 @@ from sparkfit.launch.address import is_local
 from sparkfit.planning.options import Options
 from sparkfit.planning.target import find_target
 from sparkfit.spark import Conf, Containers, Manager, Offer, Site, keys
-from sparkfit.spark.site import OFFERED
 
 _ANY_GPU = "1xA100-80GB"  # Every release of the plugin runs on it.
 _OF_CLUSTERS = ("spark.kubernetes.", "spark.yarn.", keys.GPU_VENDOR)
@@ -47,7 +46,7 @@ def find_place(
     kind = None if manager.in_driver else manager.name
     target = find_target(replace(whole, master=None, manager=kind))
     place, first = Place(target.hardware, target.containers), target.hardware.nodes[0]
-    if not (whole.profile or whole.cores or whole.memory or first.memory_bound_by == OFFERED):
+    if not (whole.profile or whole.cores or whole.memory or target.hardware.offered):
         if options.master and not is_local(options.master):
             return replace(place, described=False), []  # The live check will ask it.
         is_elsewhere = manager.has_containers or launch.is_vendors or _has_remote_master(launch)
@@ -98,7 +97,8 @@ def _on_platform(place: Place, launch: Launch, named: Machines | None, options: 
     if named.for_executors if named else is_managed_yarn:  # The driver has a machine of its own.
         given = hardware.nodes[0].memory_bytes if options.profile or options.memory else None
         driver_ram = given or (named.driver_memory if named else None)
-        hardware = replace(hardware, nodes=tuple(_worker(n, launch) for n in hardware.nodes))
+        workers = tuple(_worker(node, launch) for node in hardware.nodes)
+        hardware = replace(hardware, nodes=workers, offered=True)
     if most := number(launch.yarn_site.get("yarn.scheduler.maximum-allocation-mb"), 2**31):
         containers = replace(containers, max_bytes=most * MIB)
     if launch.is_vendors:  # Each has a smallest container of its own.
@@ -133,7 +133,6 @@ def _worker(node: Node, launch: Launch) -> Node:
         node,
         cores=number(site.get("yarn.nodemanager.resource.cpu-vcores")) or node.cores,
         memory_bytes=mebibytes * MIB if mebibytes else node.memory_bytes,
-        memory_bound_by=OFFERED,
     )
 
 

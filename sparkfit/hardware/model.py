@@ -71,7 +71,7 @@ class Node:
     arch: str = "x86_64"
     available_bytes: int | None = None  # RAM not in use now
     disk_bytes: int | None = None  # the room for the output
-    # Where the two figures come from, such as host, affinity, cgroup, Slurm, profile or option.
+    # Labels that tell people where the two figures come from, such as host, cgroup or option.
     cores_bound_by: str = "profile"
     memory_bound_by: str = "profile"
     scratch_disk_bytes: int | None = None  # of scratch's own disk, if it does not share that one
@@ -107,6 +107,8 @@ class Hardware:
     notes: tuple[Finding, ...] = ()  # for instance, why no GPU was found
     rates: dict[str, float] = field(default_factory=dict)  # measured by `sparkfit calibrate`
     part_of_detected: bool = False  # this machine, reduced by options such as --cores
+    # The nodes' figures are what a cluster manager offers, so all of it is for executors.
+    offered: bool = False
 
     @property
     def is_here(self) -> bool:

@@ -73,6 +73,7 @@ def resolve_hardware(
         rates=rates,
         detected=False,
         part_of_detected=hardware.is_here,
+        offered=hardware.offered and ram is None,  # --memory is a whole machine's RAM.
         notes=tuple(note for note in hardware.notes if note.id not in obsolete),
     )
 

@@ -21,7 +21,6 @@ from sparkfit.spark.managers import (
     local_threads,
     manager_of,
 )
-from sparkfit.spark.site import OFFERED
 
 
 @dataclass(frozen=True)
@@ -142,8 +141,8 @@ def _yarn(options: Options) -> tuple[Hardware | None, Containers]:
     if not (limits.node_vcores and limits.node_memory_bytes):
         return None, containers
     node = Node(limits.node_vcores, limits.node_memory_bytes)
-    node = replace(node, cores_bound_by=OFFERED, memory_bound_by=OFFERED)
-    return Hardware("YARN", (node,)), containers
+    node = replace(node, cores_bound_by="YARN", memory_bound_by="YARN")
+    return Hardware("YARN", (node,), offered=True), containers
 
 
 def _live(options: Options, master: str, timeout: float) -> Hardware:
@@ -160,4 +159,4 @@ def _live(options: Options, master: str, timeout: float) -> Hardware:
     model = models[:1] if models else ()
     nodes = tuple(replace(node, gpus=model * len(node.gpus)) for node in hardware.nodes)
     resized = replace(options, gpus=None).hardware(replace(hardware, nodes=nodes))
-    return replace(resized, nodes=tuple(replace(n, memory_bound_by=OFFERED) for n in resized.nodes))
+    return replace(resized, offered=True)

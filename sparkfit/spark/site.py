@@ -7,9 +7,6 @@ from sparkfit.hardware.model import Hardware, Node
 from sparkfit.spark.managers import Manager
 from sparkfit.spark.stack import Stack
 
-# `Node.memory_bound_by` of a node whose figures are what a cluster manager offers to executors.
-OFFERED = "cluster manager"
-
 # Assumed: the kernel, some page cache, and the few percent by which real RAM is below nominal.
 SYSTEM_SHARE, SYSTEM_FLOOR = 0.10, 256 * MIB
 
@@ -45,7 +42,7 @@ class Site:
     @property
     def offered(self) -> bool:
         """Whether the nodes' figures are a manager's offers, and so all for executors."""
-        return self.hardware.nodes[0].memory_bound_by == OFFERED
+        return self.hardware.offered
 
     def usable_ram(self, node: Node) -> int:
         """The RAM that the operating system and the manager's agent leave to the job."""

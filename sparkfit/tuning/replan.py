@@ -23,7 +23,6 @@ from sparkfit.sizing.executor import Inputs
 from sparkfit.sizing.plan import OwnJob, Paths, Plan, Work
 from sparkfit.sizing.planner import TEXT_FOR_A_SLOT, make_plan
 from sparkfit.spark import Conf, Containers, Site, gpu, keys
-from sparkfit.spark.site import OFFERED
 from sparkfit.tuning import settings
 from sparkfit.tuning.partitions import is_skewed
 from sparkfit.tuning.symptom import Symptom
@@ -80,20 +79,27 @@ class Planner:
 
     @classmethod
     def of(cls, run: Run, conf: Conf, options: Options, base: Hardware | None) -> "Planner":
-        hardware, notes = _machines(run, conf, options, base)
-        planner = cls._on(hardware, run, conf, options, notes)
+        hardware, knows_ram, notes = _machines(run, conf, options, base)
+        planner = cls._on(hardware, knows_ram, run, conf, options, notes)
         try:
             _ = planner.unpinned
         except SparkfitError:  # The model has margins, and a run may have done without them.
             message = "By the model the machines are too small, so their RAM was left out of it."
             note = Finding.warning("does-not-fit", message, "Use machines with more memory.")
-            planner = cls._on(_without_limit(hardware), run, conf, options, [note])
+            planner = cls._on(hardware, False, run, conf, options, [note])
         return planner
 
     @classmethod
     def _on(
-        cls, hardware: Hardware, run: Run, conf: Conf, options: Options, notes: list[Finding]
+        cls,
+        hardware: Hardware,
+        knows_ram: bool,
+        run: Run,
+        conf: Conf,
+        options: Options,
+        notes: list[Finding],
     ) -> "Planner":
+        hardware = hardware if knows_ram else _without_limit(hardware)
         nodes = tuple(_with_gpus(node, run, conf, options) for node in hardware.nodes)
         manager = settings.manager(run)
         if manager.in_driver:
@@ -117,7 +123,7 @@ class Planner:
             pins,
             gpu.used(site),
         )
-        return cls(run, inputs, not site.offered, cores, tuple(notes))
+        return cls(run, inputs, knows_ram, cores, tuple(notes))
 
     def plan(self, *alternatives: Mapping[str, str]) -> Plan:
         """The plan around the first of these sets of pins that fits, or else around none."""
@@ -169,10 +175,10 @@ def _toward(sizes: Mapping[str, int], free: Conf) -> Iterator[dict[str, str]]:
 
 def _machines(
     run: Run, conf: Conf, options: Options, base: Hardware | None
-) -> tuple[Hardware, list[Finding]]:
+) -> tuple[Hardware, bool, list[Finding]]:
     """The options come first, then this machine if the run could have been here, then the log."""
     if base or options.profile:
-        return options.hardware(base), []
+        return options.hardware(base), True, []
     if not (options.cores and options.memory) and _could_be_here(run, conf):
         hardware = options.hardware()
         node = hardware.nodes[0]
@@ -181,7 +187,7 @@ def _machines(
             f"{human(node.memory_bytes)}."
         )
         fix = "If it was not, give --cores and --memory, or --profile."
-        return hardware, [Finding.info("hardware-named", message, fix)]
+        return hardware, True, [Finding.info("hardware-named", message, fix)]
     hardware = replace(
         options,
         cores=options.cores or run.host_cores,
@@ -190,18 +196,18 @@ def _machines(
         gpus=0,
     ).hardware()
     if options.memory:
-        return hardware, []
+        return hardware, True, []
     message = (
         "An event log does not say how large its machines are. So memory is raised only where the "
         "run shows that it must be, and was not held against their RAM."
     )
     fix = "Describe them with --cores, --memory, --gpus and --nodes, or --profile."
-    return _without_limit(hardware), [Finding.info("hardware-unknown", message, fix)]
+    return hardware, False, [Finding.info("hardware-unknown", message, fix)]
 
 
 def _without_limit(hardware: Hardware) -> Hardware:
-    nodes = (replace(n, memory_bytes=MAX_MEMORY, memory_bound_by=OFFERED) for n in hardware.nodes)
-    return replace(hardware, nodes=tuple(nodes))
+    nodes = tuple(replace(node, memory_bytes=MAX_MEMORY) for node in hardware.nodes)
+    return replace(hardware, nodes=nodes, offered=True)
 
 
 def _could_be_here(run: Run, conf: Conf) -> bool:

@@ -23,7 +23,6 @@ from sparkfit.launch.process import POLL_SECONDS, Deadline, within
 from sparkfit.launch.runtime import find_runtime
 from sparkfit.launch.submit import submit
 from sparkfit.spark import Offer
-from sparkfit.spark.site import OFFERED
 
 # The settings that decide whether a master lets us in.
 SECURITY_PREFIXES = ("spark.authenticate", "spark.network.crypto.", "spark.ssl.")
@@ -77,14 +76,14 @@ def cluster_hardware(url: str, timeout: float = 60) -> Hardware:
             shape.memory_bytes,
             (unknown,) * len(shape.gpus),
             count,
-            cores_bound_by=OFFERED,
-            memory_bound_by=OFFERED,
+            cores_bound_by="master",
+            memory_bound_by="master",
         )
         for shape, count in shapes.items()
     ]
     # Largest first: the master lists its workers in no fixed order.
     nodes.sort(key=lambda node: (node.memory_bytes, node.cores, len(node.gpus)), reverse=True)
-    return Hardware(url, tuple(nodes))
+    return Hardware(url, tuple(nodes), offered=True)
 
 
 def no_workers(url: str) -> SparkfitError:
