@@ -16,7 +16,6 @@ from sparkfit.base.errors import UsageError, unknown
 from sparkfit.base.units import MIB, human
 
 MAX_TEXT_BYTES = MIB
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # The last one fits any bytes.
 # A profile's name is printed in reports and scripts, so it has no control character or line break.
 NAME_PATTERN = r"\A[^\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]{1,100}\Z"
 _Schema = TypeVar("_Schema")
@@ -45,25 +44,27 @@ def read_text(path: Path) -> str:
 
 
 def decode(raw: bytes) -> str:
-    """Return the text of a file that a person saved, in any of _ENCODINGS, with `\\n` line ends."""
-    from charset_normalizer import from_bytes
+    """Return text with `\\n` line ends. It is UTF-8, unless a byte-order mark says otherwise.
 
-    # The library scores how plausible a sample of the text looks, which sometimes ranks cp1252
-    # above valid UTF-8. Given an empty sample, it takes the first encoding that fits the file.
-    found = from_bytes(
-        raw, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    )
-    return io.StringIO(str(found.best()), newline=None).read()
+    A byte that does not fit becomes U+FFFD, as it does when Spark reads a conf file.
+    """
+    import webencodings
+
+    return io.StringIO(webencodings.decode(raw, "utf-8")[0], newline=None).read()
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     """Parse a TOML file. Those that ship are UTF-8, so they need no decoding library."""
-    text = read_bytes(path).decode() if PROFILES in path.parents else read_text(path)
+    raw = read_bytes(path)
     try:
-        return tomllib.loads(text)
+        table = tomllib.loads(raw.decode() if PROFILES in path.parents else decode(raw))
+        # A stray byte is harmless in a comment, but would change a name.
+        if "\ufffd" in repr(table) and "\ufffd".encode() not in raw:
+            raise UsageError(f"{path} has a key or a value that is not UTF-8. Save it as UTF-8.")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         fix = "Correct it there or, if it looks right, save it as UTF-8."
         raise UsageError(f"{path} is not valid TOML: {error}. {fix}") from None
+    return table
 
 
 def validated(table: Mapping[str, Any], schema: type[_Schema], where: str, *others: str) -> _Schema:

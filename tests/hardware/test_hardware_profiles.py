@@ -131,10 +131,16 @@ def test_one_machine(load, encoding):
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("Zoé €", "cp1252"), ("Zoé €", "utf-16"), ("Ã©", "utf-8"), ("cR1e\u0e71T1", "utf-8")],
+    [("Zoé €", "utf-16"), ("Ã©", "utf-8"), ("cR1e\u0e71T1", "utf-8")],
 )
 def test_a_name_survives_its_encoding(load, name, encoding, end):
     assert load(f'# é\nname = "{name}"\n{SMALL}'.replace("\n", end), encoding).name == name
+
+
+def test_a_byte_that_is_not_utf8_is_refused_outside_a_comment(load):
+    assert load(f'# é\nname = "Zoe"\n{SMALL}', "cp1252").name == "Zoe"
+    with pytest.raises(UsageError, match="Save it as UTF-8"):
+        load(f'name = "Zoé"\n{SMALL}', "cp1252")
 
 
 @given(text=st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
@@ -155,8 +161,7 @@ def test_planning_from_shipped_files_imports_no_slow_reader():
     arguments = ["-m", "sparkfit", "generate", "--profile", "dgx-2"]
     result = call(sys.executable, "-X", "importtime", *arguments)
     assert result.returncode == 0
-    for library in ("chardet", "charset_normalizer", "javaproperties"):
-        assert library not in result.stderr
+    assert "javaproperties" not in result.stderr
 
 
 def test_unequal_nodes_and_an_unlisted_gpu(load):
