@@ -18,7 +18,7 @@ from sparkfit.base.traces import root_cause
 from sparkfit.bundle.code import code_archive
 from sparkfit.bundle.submit_files import with_manager_files
 from sparkfit.check.dry_run import check_before_run
-from sparkfit.diagnose.report import diagnose
+from sparkfit.diagnose.causes import find_causes
 from sparkfit.jobs.builtin.job import BUILTIN, job_json, settings_of
 from sparkfit.launch.address import is_local
 from sparkfit.launch.daemons import executor_logs, local_cluster
@@ -51,6 +51,7 @@ from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import DRIVER_HEAP, HEAP
 from sparkfit.storage.locations import local_path
+from sparkfit.storage.log_files import open_log
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -255,6 +256,6 @@ def _ending(status: int | None, log: str) -> str:
 
 
 def _diagnosed(cause: str, plan: Plan, log: Path) -> SparkfitError:
-    found = [each for each in diagnose([log], plan).findings if each.severity == "error"]
+    found = [f for f in find_causes([open_log(log)], lambda: plan) if f.severity == "error"]
     first = Finding.error("job-failed", cause, f"Spark's log is {log}.")
     return SparkfitError(f"{cause} {first.fix}", [first, *(f for f in found if f.id != first.id)])

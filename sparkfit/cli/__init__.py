@@ -27,7 +27,7 @@ for _command in (
     planning.profiles,
     planning.generate,
     checking.dry_run,
-    checking.diagnose,
+    tuning.diagnose,
     tuning.tune,
     data.inspect,
     data.sample,

@@ -1,4 +1,4 @@
-"""dry-run and diagnose."""
+"""dry-run."""
 
 import sys
 from pathlib import Path
@@ -10,7 +10,7 @@ from sparkfit.base.errors import SparkfitError
 from sparkfit.base.findings import Report
 from sparkfit.base.units import plural
 from sparkfit.bundle.layout import DEFAULT_BUNDLE
-from sparkfit.bundle.plan_file import PLAN_FILE, load_plan
+from sparkfit.bundle.plan_file import PLAN_FILE
 from sparkfit.cli.command import Json, command, conclude
 from sparkfit.planning.options import Options
 
@@ -54,25 +54,3 @@ def dry_run(
     caution = f" See the {plural(warnings, 'warning')} above before a long run." * bool(warnings)
     failed = "Failed: this will not work as it is."
     conclude(report, as_json, passed + count + caution, failed + count, settings_read=read)
-
-
-@command
-def diagnose(
-    options: Options,
-    logs: Annotated[
-        list[str] | None, typer.Argument(metavar="LOG...", help="Text or event logs; - is stdin.")
-    ] = None,
-    bundle: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run's bundle, for fixes with numbers.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Name the cause of a failure from its logs, and the fix."""
-    from sparkfit.diagnose.report import diagnose
-
-    logs = logs or ([] if sys.stdin.isatty() else ["-"])
-    if bundle:
-        report = diagnose(logs, load_plan(bundle))
-    else:
-        report = diagnose(logs, options=None if options == Options() else options)
-    conclude(report, as_json, "No known failure is in the log.")

@@ -1,17 +1,20 @@
-"""tune."""
+"""diagnose and tune, the commands that read logs."""
 
 import shlex
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sparkfit.base.findings import Report
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding, Report
 from sparkfit.base.redaction import redacted
 from sparkfit.base.units import duration, human, plural, printable
 from sparkfit.bundle.layout import DEFAULT_BUNDLE, DEFAULTS
-from sparkfit.cli.command import Json, command, print_findings, print_json, table
+from sparkfit.bundle.plan_file import load_plan
+from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table
 from sparkfit.planning.options import Options
 from sparkfit.spark import keys
 
@@ -19,11 +22,49 @@ if TYPE_CHECKING:
     from sparkfit.runs.run import Run, StageRun
 
 _MOST_STAGES, _LONGEST_NAME = 12, 40
-_FROM_PYTHON = " at NativeMethodAccessorImpl.java:0"  # is all that the JVM knows of the caller
+_FROM_PYTHON = " at NativeMethodAccessorImpl.java:0"  # The JVM knows no more of a Python caller.
 _VERBS = {
     **{"Scan": "scan", "Join": "join", "Cartesian": "join", "Aggregate": "aggregate"},
     **{"Window": "window", "Python": "Python", "Pandas": "Python", "Write": "write"},
 }
+
+
+@command
+def diagnose(
+    options: Options,
+    logs: Annotated[
+        list[str] | None, typer.Argument(metavar="LOG...", help="Text or event logs; - is stdin.")
+    ] = None,
+    bundle: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run's bundle, for fixes with numbers.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Name the cause of a failure from its logs, and the fix."""
+    from sparkfit.diagnose.causes import find_causes
+    from sparkfit.planning.from_options import plan_for
+    from sparkfit.runs.reader import read_run
+    from sparkfit.storage.log_files import Log, open_log
+    from sparkfit.tuning.advice import advise
+
+    if not logs and sys.stdin.isatty():
+        raise UsageError("No log was given. Name one, or - for standard input.")
+    plan, options = (load_plan(bundle), Options()) if bundle else (None, options)
+    advised: list[Finding] = []
+
+    def text_logs() -> Iterator[Log]:
+        """Event logs go to `tune`. Each log is opened in its turn, as there may be thousands."""
+        for log in map(open_log, logs or ["-"]):
+            if log.has_events:
+                hardware = plan.hardware if plan else None
+                advised.extend(advise(read_run(log), options, hardware).findings)
+            else:
+                yield log
+
+    # The plan is made only for a text log: an event log's machines need not fit the built-in job.
+    causes = find_causes(text_logs(), lambda: plan if options == Options() else plan_for(options))
+    report = Report.of([*causes, *advised]) if advised else Report(tuple(causes))
+    conclude(report, as_json, "No known failure is in the log.")
 
 
 @command

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pytest
 
 from sparkfit.base.errors import UsageError
+from sparkfit.diagnose.causes import find_causes
 from sparkfit.diagnose.logs import BLOCK, read_blocks
-from sparkfit.diagnose.report import diagnose
 from sparkfit.storage.log_files import open_log
 
 OOM = "java.lang.OutOfMemoryError: Java heap space"
@@ -68,7 +68,7 @@ NOT_LOGS = {
 def test_the_fault_is_found_on_its_line(tmp_path, monkeypatch, form, log):
     (tmp_path / "log").write_bytes(SAVED[form])
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAVED[form])))
-    [finding] = diagnose([log]).findings
+    [finding] = find_causes([open_log(log)])
     assert finding.message.endswith(f":3: {OOM}")
     assert not sys.stdin.closed
 
@@ -77,20 +77,20 @@ def test_the_fault_is_found_on_its_line(tmp_path, monkeypatch, form, log):
 def test_what_is_not_a_log_is_refused(tmp_path, form):
     (tmp_path / "log").write_bytes(NOT_LOGS[form])
     with pytest.raises(UsageError, match="neither text, gzip nor zstd"):
-        diagnose(["log"])
+        find_causes([open_log("log")])
 
 
 @pytest.mark.parametrize("end", [b"", b"\xff" * 8], ids=["cut short", "wrong checksum"])
 def test_a_damaged_gzip_keeps_what_came_before(tmp_path, end):
     (tmp_path / "log").write_bytes(gzip.compress(RAW)[:-8] + end)
-    assert [each.id for each in diagnose(["log"]).findings] == ["heap-oom", "log-incomplete"]
+    assert [each.id for each in find_causes([open_log("log")])] == ["heap-oom", "log-incomplete"]
 
 
 @pytest.mark.parametrize("start", [b"", b"\n \n\n\n"], ids=["nothing", "blank lines"])
 def test_a_gzip_that_breaks_off_before_any_text_is_refused(tmp_path, start):
     (tmp_path / "log").write_bytes(gzip.compress(start)[:-8])
     with pytest.raises(UsageError, match="damaged compressed file"):
-        diagnose(["log"])
+        find_causes([open_log("log")])
 
 
 def test_a_large_log_comes_in_blocks_of_whole_lines(tmp_path):
