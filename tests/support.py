@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 import time
+import tomllib
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +16,7 @@ from pathlib import Path
 import psutil
 from typer.testing import CliRunner
 
+from sparkfit.base.files import PROFILES
 from sparkfit.cli import app
 
 SPARKFIT = [sys.executable, "-m", "sparkfit"]
@@ -75,8 +77,11 @@ def documented(page, containing):
 
 
 def documented_ids():
-    text = (Path(__file__).parents[1] / "docs" / "findings.md").read_text()
-    return re.findall(r"(?m)^\| `([a-z0-9-]+)` \|", text.partition("\n## ")[2])
+    """The ids of profiles/findings.toml and of the logs' faults, which docs/findings.md lists."""
+    ids = set(tomllib.loads((PROFILES / "findings.toml").read_text()))
+    for file in (PROFILES / "signatures").glob("*.toml"):
+        ids.update(tomllib.loads(file.read_text()).get("faults", ()))
+    return ids
 
 
 def unpack(archive):

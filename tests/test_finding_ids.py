@@ -1,8 +1,8 @@
-"""docs/findings.md lists the ids that the code can give. conftest.py sees that tests give them."""
+"""profiles/findings.toml has the ids that the code gives. conftest.py sees that tests give them."""
 
 import ast
+import re
 import tomllib
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -50,11 +50,13 @@ def test_ids_are_written_out_where_findings_are_made(in_source):
     assert [place for id, place in in_source if id is None] == []
 
 
-def test_the_docs_list_every_id_and_no_other(in_source):
-    files = (ROOT / "profiles" / "signatures").glob("*.toml")
-    faults = [id for file in files for id in tomllib.loads(file.read_text()).get("faults", ())]
-    assert {id for id, _ in in_source if id} | set(faults) == set(documented_ids())
+def test_the_table_has_every_id_of_the_code_and_no_other(in_source):
+    table = tomllib.loads((ROOT / "profiles" / "findings.toml").read_text())
+    assert {id for id, _ in in_source if id} == set(table)
 
 
-def test_the_docs_list_no_id_twice():
-    assert [id for id, times in Counter(documented_ids()).items() if times > 1] == []
+def test_the_docs_list_each_id_once():
+    page = (ROOT / "docs" / "findings.md").read_text().partition("<!--")[2]
+    listed = re.findall(r"(?m)^- `([a-z0-9-]+)`:", page)
+    listed += re.findall(r"`([a-z0-9-]+)`", page.partition("## Only in logs")[2])
+    assert sorted(listed) == sorted(documented_ids())
