@@ -90,7 +90,7 @@ def test_the_drop_in_is_executable_over_files_that_were_not(bundle, tmp_path):
     bundle.rename("sparkfit-bundle")
     (script := tmp_path / "DLRM/preproc/prepare_dataset.sh").parent.mkdir(parents=True)
     script.touch(0o644)
-    _, copy, start = documented("bundles.md", "./prepare_dataset.sh").splitlines()
+    _, copy, start = documented("nvidia.md", "./prepare_dataset.sh").splitlines()
     result = call("bash", "-c", f"{copy} && {start}", download_dir="nowhere")
     assert "The input nowhere does not exist" in result.stderr
 

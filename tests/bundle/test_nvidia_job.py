@@ -59,7 +59,7 @@ def test_the_drop_in_commands_as_documented_read_the_planned_days(
     for number, name in enumerate(("day_0", "day_1.csv", "day_2", "train.txt")):
         shutil.copy(real_data / f"terabyte/days/day_{number}", folder / name)
     shutil.copytree(dlrm_checkout, "DLRM")
-    commands = documented("bundles.md", "./prepare_dataset.sh")
+    commands = documented("nvidia.md", "./prepare_dataset.sh")
     # NVIDIA's own script deletes folders, so it must not run if the copy has failed.
     result = call(
         *("bash", "-e", "-c", commands),
