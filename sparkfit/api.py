@@ -195,7 +195,8 @@ def run(
         suited = running.backend_for(spark)
         given["backend"] = backend or suited
     options, began = Options.of(**given.pop("misspelt"), **given), time.monotonic()
-    return running.execute(running.plan_run(options), began, spark, progress)
+    planned = running.plan_run(options)
+    return running.execute(planned, began, spark, progress, running.takes_pool(options, planned))
 
 
 def load_output(path: _Path) -> "Output":

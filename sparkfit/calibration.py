@@ -18,7 +18,7 @@ from sparkfit.preprocess.input.criteo.sample import write_sample
 from sparkfit.preprocess.input.dataset import ROW_BYTES
 from sparkfit.preprocess.output.destination import LocalFolder
 from sparkfit.preprocess.progress import OnProgress, Progress
-from sparkfit.running import execute, plan_run
+from sparkfit.running import execute, plan_run, takes_pool
 from sparkfit.runs.reader import read_run
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import gpu
@@ -124,5 +124,6 @@ def _measure(
             began = time.monotonic()
             places = replace(options, input=str(days), output=f"{folder}/output")
             plan = plan_run(replace(places, frequency_limit=3))
-            timings.append(Timing(rows, execute(plan, began, None, note).seconds, dict(stages)))
+            result = execute(plan, began, None, note, takes_pool(places, plan))
+            timings.append(Timing(rows, result.seconds, dict(stages)))
     return plan, rates_from(plan, *timings)

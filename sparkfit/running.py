@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,18 +39,20 @@ from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_folders
 from sparkfit.platforms.slurm.platform import refuse_slurm
-from sparkfit.preprocess.allocators import release_memory
 from sparkfit.preprocess.events import Failure, receive
-from sparkfit.preprocess.knobs import BROADCAST_BYTES, Knobs
+from sparkfit.preprocess.knobs import BROADCAST_BYTES, PREFIX, Knobs
 from sparkfit.preprocess.meter import meter
 from sparkfit.preprocess.output.destination import LocalFolder
 from sparkfit.preprocess.output.manifest import Summary
+from sparkfit.preprocess.pipeline import run_job
 from sparkfit.preprocess.progress import OnProgress
+from sparkfit.preprocess.runners.base import release_memory
+from sparkfit.preprocess.runners.local import Pool
 from sparkfit.preprocess.workspace import Workspace
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import DRIVER_HEAP, HEAP
-from sparkfit.storage.locations import local_path
+from sparkfit.storage.locations import is_url, local_path
 from sparkfit.storage.log_files import open_log
 
 if TYPE_CHECKING:
@@ -58,6 +60,10 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.1
 _PROBE_SECONDS = 600  # a first run may fetch the plugin, or wait in YARN's queue
+_SPARK_OPTIONS = (
+    *("master", "manager", "partition", "yarn_site"),
+    *("stack", "spark_version", "rapids_version", "rapids_jar"),
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ class RunResult:
         peak_memory_bytes: The peak RAM of this process and all that it started.
         peak_scratch_bytes: The peak size of the temporary data.
         output_bytes: The size of the data set, or None if it is behind a URL.
-        log: Spark's log, or None if the job ran in the caller's session.
+        log: Spark's log, or None if the job ran without Spark or in the caller's session.
         unseen: With `dictionaries`, the share of each column's present values that got id 0.
     """
 
@@ -119,18 +125,34 @@ def plan_run(options: Options) -> Plan:
     return plan
 
 
+def takes_pool(options: Options, plan: Plan) -> bool:
+    """Whether the job runs in a pool of processes, as it needs no Spark and none was named."""
+    names_spark = options.given(_SPARK_OPTIONS) or any(
+        not key.startswith(PREFIX) for key in options.set
+    )
+    needs_spark = plan.work.engine != BUILTIN.cpu_engine or not plan.site.manager.in_driver
+    return not (names_spark or needs_spark or is_url(options.input) or is_url(options.output))
+
+
 def execute(
-    plan: Plan, began: float, spark: "SparkSession | None", progress: OnProgress | None
+    plan: Plan,
+    began: float,
+    spark: "SparkSession | None",
+    progress: OnProgress | None,
+    on_pool: bool = False,
 ) -> RunResult:
+    """Run in the caller's session if there is one, else in the pool or a Spark of our own."""
     workspace = Workspace.of(str(plan.paths.output), plan.paths.scratch)
     target, log = local_path(str(plan.paths.output)), None
     release_memory()  # which the sample of the input took
     with workspace.claim() as lock, meter(psutil.Process(), workspace.scratch) as peaks:
-        if spark is None:
+        if spark is not None:
+            summary = _in_session(plan, workspace, spark, progress)
+        elif on_pool:
+            summary = _in_pool(plan, workspace, lock, progress)
+        else:
             log = workspace.log
             summary = _in_own_application(plan, workspace, lock, progress)
-        else:
-            summary = _in_session(plan, workspace, spark, progress)
     return RunResult(
         plan,
         summary.rows,
@@ -146,10 +168,17 @@ def execute(
     )
 
 
+def _in_pool(plan: Plan, workspace: Workspace, lock: int, progress: OnProgress | None) -> Summary:
+    SparkfitError.raise_for(check_before_run(plan, None).findings)
+    settings = settings_of(plan)
+    with closing(Pool(settings.slots, settings.conf, lock)) as pool:
+        return run_job(settings, pool, workspace, progress)
+
+
 def _in_session(
     plan: Plan, workspace: Workspace, spark: "SparkSession", progress: OnProgress | None
 ) -> Summary:
-    from sparkfit.preprocess.pipeline import run_job
+    from sparkfit.preprocess.runners.spark import SparkRunner
 
     context = spark.sparkContext
     if not hasattr(context, "_sparkfit_code"):
@@ -164,7 +193,7 @@ def _in_session(
     budget = min(Knobs.read(conf).broadcast_bytes, *(theirs.size(heap) // 5 for heap in heaps))
     conf |= {BROADCAST_BYTES: str(budget)} | theirs.values
     settings = replace(settings_of(plan), slots=context.defaultParallelism, conf=conf)
-    return run_job(settings, spark, workspace, progress)
+    return run_job(settings, SparkRunner(spark, settings.slots), workspace, progress)
 
 
 def _in_own_application(

@@ -44,7 +44,7 @@ def run(options: Options, as_json: Json = False) -> None:
 
     For example: sparkfit run --input days --output out
     """
-    from sparkfit.running import execute, plan_run
+    from sparkfit.running import execute, plan_run, takes_pool
 
     began = time.monotonic()
     plan = plan_run(options)
@@ -53,7 +53,8 @@ def run(options: Options, as_json: Json = False) -> None:
     told = [f for f in plan.findings if f.severity != "info" or f.id == "backend-chosen"]
     print_findings(told, sys.stderr)
     try:
-        result = execute(plan, began, None, lines := _ProgressLines(told))
+        lines = _ProgressLines(told)
+        result = execute(plan, began, None, lines, takes_pool(options, plan))
     except KeyboardInterrupt:
         print("\nInterrupted. The same command resumes.", file=sys.stderr)
         raise typer.Exit(130) from None
@@ -64,7 +65,7 @@ def run(options: Options, as_json: Json = False) -> None:
         names = ("seconds", "memory_bytes", "scratch_bytes", "output_bytes")
         document = {
             "output": plan.paths.output,
-            "log": str(result.log),
+            "log": str(result.log) if result.log else None,
             "rows": result.rows,
             "cardinalities": result.cardinalities,
             "skipped_rows": result.skipped_rows,
@@ -88,7 +89,9 @@ def run(options: Options, as_json: Json = False) -> None:
         print("Memory was measured on this machine only.")
     print_findings(each for each in result.findings if each not in lines.told)
     splits = ", ".join(f"{split} {count:,}" for split, count in result.rows.items())
-    print(f"\nWrote and verified {plan.paths.output}: {splits} rows.\nSpark's log is {result.log}")
+    print(f"\nWrote and verified {plan.paths.output}: {splits} rows.")
+    if result.log:
+        print(f"Spark's log is {result.log}")
 
 
 @command

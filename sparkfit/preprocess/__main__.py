@@ -49,6 +49,7 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
     from pyspark import SparkContext
 
     from sparkfit.preprocess.pipeline import run_job
+    from sparkfit.preprocess.runners.spark import SparkRunner
 
     given = {"input": args.input, "output": args.output, "scratch": args.scratch}
     settings = msgspec.convert(json.loads(args.settings.read_bytes()) | given, Settings)
@@ -61,7 +62,7 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
         try:
             # What spark-submit was given counts, as the bundle's conf file may have been edited.
             settings = replace(settings, conf=dict(context.getConf().getAll()))
-            return run_job(settings, context, workspace, progress)
+            return run_job(settings, SparkRunner(context, settings.slots), workspace, progress)
         finally:
             context.stop()
 

@@ -10,22 +10,25 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
-from pyspark import SparkContext
-
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.preprocess.output.destination import Entry, LocalFolder
 from sparkfit.preprocess.output.layout import holds_rows
 from sparkfit.preprocess.output.manifest import MANIFEST
 from sparkfit.preprocess.packs import is_sealed, load_json, save_json
+from sparkfit.preprocess.runners.base import Runner
 from sparkfit.storage.checksums import checksum
 
 _COPIES_AT_ONCE = 16
 
 
 class HadoopFolder:
-    def __init__(self, context: SparkContext, url: str) -> None:
-        self._url = url
+    def __init__(self, runner: Runner, url: str) -> None:
+        from py4j.protocol import Py4JJavaError
+
+        from sparkfit.preprocess.runners.spark import SparkRunner
+
+        assert isinstance(runner, SparkRunner)
+        self._url, context = url, runner.context
         jvm: Any = context._jvm
         self._jvm, self._path = jvm, jvm.org.apache.hadoop.fs.Path
         try:

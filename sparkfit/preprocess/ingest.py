@@ -15,7 +15,6 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -48,11 +47,9 @@ from sparkfit.preprocess.output import format_named
 from sparkfit.preprocess.output.layout import SKIPPED_ROWS, FileRows
 from sparkfit.preprocess.output.writing import atomically
 from sparkfit.preprocess.packs import Damaged, load_json, save_json
+from sparkfit.preprocess.runners.base import Runner
 from sparkfit.preprocess.texts import Texts
 from sparkfit.storage.checksums import Checksums, checksum, crc32, read_span
-
-if TYPE_CHECKING:
-    from sparkfit.preprocess.runners.spark import Tasks
 
 _PIECE_SHARE = 0.945  # of a chunk's text: a little less, so that a piece usually makes one chunk
 _BATCH_ROWS = 2**16  # measured: pyarrow reads no faster in larger batches
@@ -77,7 +74,7 @@ class Ingested:
 
 def ingest(
     job: Job,
-    tasks: "Tasks",
+    runner: Runner,
     source: Source,
     backend: Backend,
     done: Ingested | None,
@@ -89,7 +86,7 @@ def ingest(
     `done` is its result if the stage was finished once, and has `lost` some files since. Input
     that was copied from an `origin` is not scanned, as the copy is gone when it is read again.
     """
-    cut = done.cut if done else _cut(job, source, tasks.slots)
+    cut = done.cut if done else _cut(job, source, runner.slots)
     split_bytes = done.split_bytes if done else job.split_bytes
     piece_bytes = int(cut.chunk_rows * source.row_bytes * _PIECE_SHARE) + 1
     items = list(enumerate(pieces(source, piece_bytes, cut.gzip_shares)))
@@ -108,7 +105,7 @@ def ingest(
         seconds = [sum(piece.text_bytes for piece in group) * rate for _, group in todo]
         compiles = is_worth_compiling(job.schema, text_bytes)
         reading = replace(job, chunk_rows=cut.chunk_rows, compiles=compiles)
-        tasks.map(partial(_ingest_pieces, reading, backend.store), todo, seconds)
+        runner.map(partial(_ingest_pieces, reading, backend.store), todo, seconds)
     except BadInput as error:
         raise UsageError(with_line_number(error.row).message) from None
     check_unchanged(source)

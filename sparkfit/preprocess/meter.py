@@ -39,8 +39,9 @@ def meter(root: psutil.Process, *folders: Path) -> Iterator[Peaks]:
     peaks, stop = Peaks([0] * len(readers)), threading.Event()
 
     def watch(at: int, read: Callable[[], int]) -> None:
-        cost = 0.0
-        while not stop.wait(max(_INTERVAL_SECONDS, cost / _CPU_SHARE)):
+        cost, is_over = 0.0, False
+        while not is_over:  # It reads once more at the end, or a short run would measure nothing.
+            is_over = stop.wait(max(_INTERVAL_SECONDS, cost / _CPU_SHARE))
             began = time.thread_time()
             peaks.sizes[at] = max(peaks.sizes[at], read())
             cost = time.thread_time() - began

@@ -5,11 +5,6 @@ from dataclasses import asdict, replace
 from itertools import count, filterfalse
 from pathlib import Path
 
-from py4j.protocol import Py4JError
-from pyspark import SparkContext
-from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
-
 from sparkfit._version import __version__
 from sparkfit.base.errors import MORE_FILES, SparkfitError, UsageError, failure
 from sparkfit.base.findings import Finding
@@ -21,7 +16,7 @@ from sparkfit.preprocess.output.destination import Destination, LocalFolder, exa
 from sparkfit.preprocess.output.earlier import open_earlier
 from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, Summary, write_manifest
 from sparkfit.preprocess.progress import OnProgress, Reporter
-from sparkfit.preprocess.runners.spark import NO_SPACE
+from sparkfit.preprocess.runners.base import NO_SPACE, Runner
 from sparkfit.preprocess.settings import Settings
 from sparkfit.preprocess.stages import Stages
 from sparkfit.preprocess.workspace import Workspace, digest
@@ -35,19 +30,18 @@ _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too la
 
 def run_job(
     settings: Settings,
-    spark: SparkSession | SparkContext,
+    runner: Runner,
     workspace: Workspace,
     progress: OnProgress | None = None,
 ) -> Summary:
     """Turn `settings.input` into `settings.output`, resuming what was begun.
 
     The caller holds `workspace.claim()`. The settings give only options and bounds on memory:
-    everything else follows from the input as it is found. `arrow` needs no SQL session, which
-    takes seconds to start.
+    everything else follows from the input as it is found.
     """
     try:
-        return _run(settings, spark, workspace, Reporter(progress))
-    except (OSError, Py4JError, PySparkException) as error:
+        return _run(settings, runner, workspace, Reporter(progress))
+    except runner.errors as error:
         if getattr(error, "errno", None) in NO_SPACE or _DISK_FULL.search(str(error)):
             message = f"The disk is full, under {workspace.scratch} or {workspace.home}."
             fix = "Free some space, and the same command resumes."
@@ -62,18 +56,15 @@ def run_job(
         ) from error
 
 
-def _run(
-    settings: Settings, spark: SparkSession | SparkContext, workspace: Workspace, reporter: Reporter
-) -> Summary:
+def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Reporter) -> Summary:
     recipe, origin, target = settings.recipe, settings.input, settings.output
-    context = spark if isinstance(spark, SparkContext) else spark.sparkContext
     folder = local_path(target)
-    destination: Destination = LocalFolder(folder) if folder else HadoopFolder(context, target)
+    destination: Destination = LocalFolder(folder) if folder else HadoopFolder(runner, target)
     earlier = examine(destination)
 
     path, schema, kept = local_path(origin), recipe.schema, settings.dictionaries
     known = open_earlier(kept, schema, recipe.max_ids) if kept else None
-    source = discover(str(path), schema) if path else HadoopFolder(context, origin)
+    source = discover(str(path), schema) if path else HadoopFolder(runner, origin)
     options = {
         "frequency_limit": recipe.frequency_limit,
         "seed": recipe.seed,
@@ -100,7 +91,7 @@ def _run(
 
     journal, notes = workspace.journal(fingerprint, settings.backend)
     reporter.note(*notes)
-    summary = Stages(settings, known, spark, journal, reporter).complete(source)
+    summary = Stages(settings, known, runner, journal, reporter).complete(source)
     options["backend"] = (
         settings.backend
     )  # which the fingerprint leaves out, as the bytes are the same

@@ -12,7 +12,7 @@ from sparkfit.preprocess.output.verify import CHECK_BYTES, mismatches, plan_chec
 from sparkfit.preprocess.output.writing import flush
 from sparkfit.preprocess.packs import Damaged
 from sparkfit.preprocess.ranks import Ranks
-from sparkfit.preprocess.runners.spark import Tasks
+from sparkfit.preprocess.runners.base import Runner
 from sparkfit.preprocess.writer import sum_entries, sum_pending
 from sparkfit.storage.checksums import Checksums
 
@@ -21,7 +21,7 @@ _KEY_SECONDS, _TEXT_SECONDS = 5e-9, 1e-7  # roughly, to check an entry without t
 _BYTE_SECONDS = 1e-9  # roughly, to balance tasks
 
 
-def read_dictionaries(job: Job, tasks: Tasks, ranks: Ranks, written: int) -> Checksums:
+def read_dictionaries(job: Job, runner: Runner, ranks: Ranks, written: int) -> Checksums:
     """Check the dictionaries against the `entry_sum` that was written, and return their CRCs.
 
     Tasks write their entries too scattered to give the CRCs themselves.
@@ -30,12 +30,12 @@ def read_dictionaries(job: Job, tasks: Tasks, ranks: Ranks, written: int) -> Che
     def sums_of(read: Callable[..., int], lengths: Sequence[int], each: float) -> list[int]:
         items = [(c, w) for c, n in enumerate(lengths) for w in layout.windows(n, _TASK_ENTRIES)]
         seconds = [(window.stop - window.start) * each for _, window in items]
-        return tasks.map_or_run(partial(read, job), items, seconds)
+        return runner.map_or_run(partial(read, job), items, seconds)
 
     pending = list(map(layout.values_in, ranks.pending))
     paths = [path for column in job.columns for path in job.dictionary(column).paths]
     paths += [job.dictionary(column).pending_path for column in job.columns if pending[column]]
-    crcs = tasks.checksums(paths)  # first, so that what changes after the check is seen later
+    crcs = runner.checksums(paths)  # first, so that what changes after the check is seen later
     sums = sums_of(
         sum_entries, ranks.sizes, _KEY_SECONDS if job.schema.is_criteo else _TEXT_SECONDS
     )
@@ -46,7 +46,7 @@ def read_dictionaries(job: Job, tasks: Tasks, ranks: Ranks, written: int) -> Che
 
 
 def read_back(
-    job: Job, tasks: Tasks, table: Table, written: Checksums
+    job: Job, runner: Runner, table: Table, written: Checksums
 ) -> tuple[list[Finding], Checksums]:
     """Run `sparkfit verify` on the executors, which also write the checksums of the rows' blocks.
 
@@ -65,7 +65,7 @@ def read_back(
     (crcs := job.staging / layout.BLOCK_CRCS).write_bytes(b"")
     items = [(check, firsts[check.file.path]) for check in checks]
     seconds = [len(check.offsets) * _BYTE_SECONDS for check in checks]
-    results = tasks.map(partial(check_and_record, crcs), items, seconds)
+    results = runner.map(partial(check_and_record, crcs), items, seconds)
     if damaged := mismatches(written, results):
         raise Damaged(str(damaged[0]))
     faults = [each for each in report(planned, results).findings if each.severity == "error"]
@@ -73,4 +73,4 @@ def read_back(
         message = f"The output has the rows {planned.rows}, and the input {table.split_rows}."
         faults.append(Finding.error("row-count", message))
     flush([crcs])
-    return faults, tasks.checksums([crcs])
+    return faults, runner.checksums([crcs])

@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from pyspark import SparkContext
-from pyspark.sql import SparkSession
 
 from sparkfit.base.errors import SparkfitError, UsageError, failure
 from sparkfit.base.findings import Finding
@@ -36,7 +34,7 @@ from sparkfit.preprocess.packs import Damaged
 from sparkfit.preprocess.progress import Reporter
 from sparkfit.preprocess.ranks import Ranks, divide
 from sparkfit.preprocess.read_back import read_back, read_dictionaries
-from sparkfit.preprocess.runners.spark import Tasks
+from sparkfit.preprocess.runners.base import Runner
 from sparkfit.preprocess.settings import MAX_IDS, Settings
 from sparkfit.preprocess.waves import write_all
 from sparkfit.spark import Conf
@@ -55,14 +53,13 @@ class Stages:
         self,
         settings: Settings,
         earlier: Manifest | None,
-        spark: SparkSession | SparkContext,
+        runner: Runner,
         journal: Journal,
         reporter: Reporter,
     ) -> None:
         recipe, knobs = settings.recipe, Knobs.read(settings.conf)
-        context = spark if isinstance(spark, SparkContext) else spark.sparkContext
         self._journal, self._reporter, self._todo = journal, reporter, list(STAGES)
-        self._tasks = Tasks(context, settings.slots, reporter.advance)
+        self._runner = runner.reporting_to(reporter.advance)
         self._recipe, self._earlier = recipe, earlier
         self._job = Job(
             recipe.schema,
@@ -80,12 +77,11 @@ class Stages:
             journal.scratch,
             journal.staging,
         )
-        self._backend: Backend = ArrowBackend(self._job, self._tasks)
+        self._backend: Backend = ArrowBackend(self._job, self._runner)
         if settings.backend == "sql":
             from sparkfit.preprocess.sql.backend import SqlBackend
 
-            session = SparkSession(spark) if isinstance(spark, SparkContext) else spark
-            self._backend = SqlBackend(self._job, self._tasks, session)
+            self._backend = SqlBackend(self._job, self._runner)
 
     def complete(self, source: Source | HadoopFolder) -> Summary:
         """Run the stages that are not done. Whatever turns out to be damaged is made again."""
@@ -121,7 +117,7 @@ class Stages:
     def _unsound(self, stages: Sequence[str]) -> list[Path]:
         """Read the files of these stages, and return those that have changed or are gone."""
         written = self._journal.files(*stages)
-        found = self._tasks.checksums(written)
+        found = self._runner.checksums(written)
         return [path for path, crc in written.items() if found.get(path) != crc]
 
     def _run(self, source: Source | HadoopFolder) -> Summary:
@@ -224,7 +220,7 @@ class Stages:
             done = msgspec.convert(journal.result("ingest"), Ingested)
         lost = set(journal.missing("ingest", self._todo))
         (job.scratch / TALLIES).mkdir(exist_ok=True)
-        result, files = ingest(job, self._tasks, source, self._backend, done, lost, origin)
+        result, files = ingest(job, self._runner, source, self._backend, done, lost, origin)
         return asdict(result), files
 
     def _scan(self, source: Source | HadoopFolder, pieces: dict[str, int], split: int) -> Scan:
@@ -245,7 +241,7 @@ class Stages:
         if self._earlier and (folder := self._job.earlier.folder):
             crcs = self._earlier.crc32.items()  # Format 1 records none.
             recorded = {folder / n: crc for n, crc in crcs if n.startswith(layout.DICTIONARIES)}
-            found = self._tasks.checksums(recorded)
+            found = self._runner.checksums(recorded)
             for path, crc in recorded.items():
                 if found.get(path) != crc:
                     raise has_changed(path)
@@ -265,7 +261,7 @@ class Stages:
                 shutil.copyfile(job.earlier.folder / path.relative_to(job.staging), path)
         self._check_earlier()  # Otherwise a change since the count would pass into the copy.
         written, files = self._backend.rank(table, ranks)
-        return None, files | read_dictionaries(job, self._tasks, ranks, written)
+        return None, files | read_dictionaries(job, self._runner, ranks, written)
 
     def _encode(self, table: Table, sizes: Sequence[int], source: Source) -> _Outcome:
         with self._flushing():  # the dictionaries, which may be most of the output
@@ -275,12 +271,12 @@ class Stages:
         return None, written
 
     def _write(self, table: Table, shape: layout.Shape) -> _Outcome:
-        return write_all(self._job, self._tasks, shape, self._backend.waves(table, shape.sizes))
+        return write_all(self._job, self._runner, shape, self._backend.waves(table, shape.sizes))
 
     def _verify(self, table: Table, lost_clicks: int) -> _Outcome:
         self._journal.tidy()
         with self._flushing():
-            faults, written = read_back(self._job, self._tasks, table, self._journal.output())
+            faults, written = read_back(self._job, self._runner, table, self._journal.output())
         if lost_clicks:
             message = f"The clicks read and the clicks written differ by {abs(lost_clicks):,}."
             faults.append(Finding.error("output-clicks", message))

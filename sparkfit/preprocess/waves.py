@@ -11,7 +11,7 @@ from sparkfit.preprocess.model import Job, Part, Wave, Written
 from sparkfit.preprocess.output import format_named
 from sparkfit.preprocess.output.layout import Shape
 from sparkfit.preprocess.output.writing import flush
-from sparkfit.preprocess.runners.spark import Tasks
+from sparkfit.preprocess.runners.base import Runner
 from sparkfit.preprocess.writer import write_part
 from sparkfit.storage.checksums import Checksums, Span, join, merge
 
@@ -19,7 +19,7 @@ _ROW_SECONDS = 3e-7  # roughly, to sort and write a row; only to balance tasks
 
 
 def write_all(
-    job: Job, tasks: Tasks, shape: Shape, waves: Sequence[Wave]
+    job: Job, runner: Runner, shape: Shape, waves: Sequence[Wave]
 ) -> tuple[dict[str, Written], Checksums]:
     """Write the unfinished waves. Returns what each split holds."""
     journal = Journal(job.scratch, job.staging)
@@ -29,7 +29,7 @@ def write_all(
             if not journal.is_done(step := f"write/{number}"):
                 parts, write = wave.parts(), partial(write_part, job, shape, wave.read)
                 seconds = [part.rows * _ROW_SECONDS for part in parts]
-                written = tasks.as_round(number, len(waves)).map(write, parts, seconds)
+                written = runner.as_round(number, len(waves)).map(write, parts, seconds)
                 recorded.result()  # so that at most two waves are on the disk twice
                 recorded = background.submit(_record, journal, step, wave, parts, written)
         recorded.result()

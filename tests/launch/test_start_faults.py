@@ -49,6 +49,7 @@ def test_a_java_older_than_spark_needs(java):
 def test_too_low_a_limit_on_open_files():
     write_sample(Path("days"), 100, days=2)
     run = [*SPARKFIT, "run", "--input=days", "--output=out", "--gpus=0", "--json"]
+    run.append("--manager=local")  # Only a JVM needs so many.
     result = call("bash", "-c", 'ulimit -n 200; exec "$@"', "-", *run)
     found = {each["id"]: each for each in json.loads(result.stdout)["findings"]}
     assert result.returncode == 1

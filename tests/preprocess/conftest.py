@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 
 import sparkfit
 from sparkfit.jobs.builtin.job import BUILTIN
-from sparkfit.preprocess.runners.spark import Tasks
+from sparkfit.preprocess.runners.base import Runner
 from support import call
 
 
@@ -54,14 +54,14 @@ def loaded_by(modules):
 @pytest.fixture
 def run(spark, tmp_path, monkeypatch):
     """It also checks that the dry run's probe would import every module that went to a task."""
-    sent, send = set(), Tasks.map
+    sent, send = set(), Runner.map
 
     def spy(self, function, items, seconds):
         words = (str(word) for _, word, _ in pickletools.genops(pickle.dumps((function, items))))
         sent.update(word for word in words if re.fullmatch(r"sparkfit(\.\w+)+", word))
         return send(self, function, items, seconds)
 
-    monkeypatch.setattr(Tasks, "map", spy)
+    monkeypatch.setattr(Runner, "map", spy)
 
     def run(source, name="out", **options):
         sent.clear()

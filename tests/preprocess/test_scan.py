@@ -13,7 +13,7 @@ from preprocess import oracle
 from sparkfit.planning.options import Options
 from sparkfit.preprocess.input.source import InputFile, discover
 from sparkfit.preprocess.model import Job, Scan
-from sparkfit.preprocess.runners.spark import Tasks
+from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.preprocess.schema import CRITEO
 from sparkfit.preprocess.sql import scan as sql_scan
 from sparkfit.preprocess.sql.backend import SqlBackend
@@ -46,7 +46,7 @@ def scanned(spark, tmp_path, like, paths, split_bytes):
     job = Job(
         CRITEO, 1, True, 9, None, 0, "binary", False, 2**18, 0, split_bytes, True, tmp_path, None
     )
-    backend = SqlBackend(job, Tasks(spark.sparkContext, 2, lambda *_: None), spark)
+    backend = SqlBackend(job, SparkRunner(spark, 2))
     files = {
         n: InputFile(str(path), 0, path.stat().st_size, 0, like.encoding, like.layout, CRITEO)
         for n, path in enumerate(paths)

@@ -14,7 +14,6 @@ from dataclasses import astuple
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -46,10 +45,8 @@ from sparkfit.preprocess.packs import (
     text_arrays,
 )
 from sparkfit.preprocess.ranks import Ranks
+from sparkfit.preprocess.runners.base import Runner
 from sparkfit.storage.checksums import Checksums, read_span
-
-if TYPE_CHECKING:
-    from sparkfit.preprocess.runners.spark import Tasks
 
 # Rough times to merge a (value, count) pair and to encode a row, only to balance tasks.
 _PAIR_SECONDS, _ROW_SECONDS = 4e-8, 3e-7
@@ -60,9 +57,9 @@ class ArrowBackend:
 
     checks_reads = True
 
-    def __init__(self, job: Job, tasks: "Tasks") -> None:
+    def __init__(self, job: Job, runner: Runner) -> None:
         self._job = job
-        self._tasks = tasks
+        self._runner = runner
 
     @staticmethod
     def store(job: Job, piece: int, chunks: Iterator[Parsed]) -> Checksums:
@@ -77,14 +74,14 @@ class ArrowBackend:
     def count(self, table: Table) -> tuple[list[Found], Checksums]:
         slices = self._job.earlier_slices()
         seconds = [(each.entries.stop - each.entries.start) * _PAIR_SECONDS for each in slices]
-        self._tasks.map_or_run(partial(dictionary.sort_earlier, self._job), slices, seconds)
+        self._runner.map_or_run(partial(dictionary.sort_earlier, self._job), slices, seconds)
         parts = partial_chunks(table)
         seconds = [chunk.rows * _ROW_SECONDS for chunk, _ in parts]
-        self._tasks.map_or_run(partial(tally_part, self._job, table), parts, seconds)
-        shards = dictionary.plan_shards(self._job, table.chunks, self._tasks.slots)
+        self._runner.map_or_run(partial(tally_part, self._job, table), parts, seconds)
+        shards = dictionary.plan_shards(self._job, table.chunks, self._runner.slots)
         count = partial(dictionary.count_shard, self._job, table)
         seconds = [each.pairs * _PAIR_SECONDS + len(table.chunks) * READ_SECONDS for each in shards]
-        found, crcs = zip(*self._tasks.map(count, shards, seconds), strict=True)
+        found, crcs = zip(*self._runner.map(count, shards, seconds), strict=True)
         present, levels = [0] * len(self._job.columns), [Counter[int]() for _ in self._job.columns]
         for shard, each in zip(shards, found, strict=True):
             present[shard.column] += each.present
@@ -99,7 +96,7 @@ class ArrowBackend:
             packs[shard.pack].append((shard, first))
         rank = partial(dictionary.rank_shards, self._job, ranks)
         seconds = [sum(shard.pairs for shard, _ in pack) * _PAIR_SECONDS / 3 for pack in packs]
-        sums, crcs = zip(*self._tasks.map(rank, packs, seconds), strict=True)
+        sums, crcs = zip(*self._runner.map(rank, packs, seconds), strict=True)
         return sum(sums), self._finish("rank", shards, crcs)
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
@@ -110,7 +107,7 @@ class ArrowBackend:
         journal = Journal(self._job.scratch, self._job.staging)
         wanted = [n for n in range(len(shuffle.waves)) if not journal.is_done(f"write/{n}")]
         encode = partial(shuffle.encode, self._shards("rank"), wanted)
-        written = self._tasks.map(encode, range(len(seconds)), seconds)
+        written = self._runner.map(encode, range(len(seconds)), seconds)
         return {path: crc for files in written for path, crc in files.items()}
 
     def waves(self, table: Table, sizes: Sequence[int]) -> list[Wave]:

@@ -1,1 +1,1 @@
-"""What runs the job's tasks."""
+"""What runs the job's tasks: Spark, or a pool of processes on this machine."""

@@ -23,7 +23,8 @@ from pyspark.sql import functions as F
 from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.model import TALLIES, Found, Job, Part, Receipt, Scan, Table, Wave
 from sparkfit.preprocess.ranks import Ranks
-from sparkfit.preprocess.runners.spark import Tasks
+from sparkfit.preprocess.runners.base import Runner
+from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.preprocess.sql import dictionary
 from sparkfit.preprocess.sql import rows as sql_rows
 from sparkfit.preprocess.sql import scan as sql_scan
@@ -67,16 +68,17 @@ class SqlBackend:
     checks_reads = False  # Parquet has checksums only for its pages, and they are optional
     store = staticmethod(sql_rows.store)
 
-    def __init__(self, job: Job, tasks: Tasks, spark: SparkSession) -> None:
+    def __init__(self, job: Job, runner: Runner) -> None:
+        assert isinstance(runner, SparkRunner)
         self._job = job
-        self._tasks = tasks
-        self._spark = _session(spark, _SETTINGS)
-        self._files = Files(job, tasks, self._spark)
+        self._runner = runner
+        self._spark = _session(runner.session(), _SETTINGS)
+        self._files = Files(job, runner, self._spark)
         # The ingest's tallies spare the count a pass, but only if they are of the accepted files.
         self._tallied: tuple[Scan, Checksums] | None = None
 
     def scan(self, scan: Scan) -> dict[int, Receipt]:
-        scan = sql_scan.with_sound_pages(self._tasks, scan)
+        scan = sql_scan.with_sound_pages(self._runner, scan)
         try:
             return self._receipts(scan)
         except (Py4JJavaError, PySparkException):
@@ -98,7 +100,7 @@ class SqlBackend:
         for key in _PARSING:
             self._spark.conf.unset(key)
         totals = sql_scan.totals(self._files.read(TALLIES, sql_scan.TALLIES))
-        return sql_scan.receipts(scan, self._tasks.watch(totals.collect))
+        return sql_scan.receipts(scan, self._runner.watch(totals.collect))
 
     def count(self, table: Table) -> tuple[list[Found], Checksums]:
         job, earlier = self._job, None
@@ -107,7 +109,7 @@ class SqlBackend:
             shutil.rmtree(folder := job.file("count", "earlier"), ignore_errors=True)
             folder.mkdir()
             seconds = [(each.entries.stop - each.entries.start) * _ENTRY_SECONDS for each in slices]
-            self._tasks.map(partial(dictionary.save_earlier, job), slices, seconds)
+            self._runner.map(partial(dictionary.save_earlier, job), slices, seconds)
             earlier = self._spark.read.schema(EARLIER).parquet(pattern(folder))
         if table.fresh == (range(table.rows),):
             rows, tallies = self._stored(table), self._tallies(table.scan)
@@ -116,7 +118,7 @@ class SqlBackend:
         written = self._files.write(dictionary.count(job, table, rows, tallies, earlier), "count")
         present, levels = [0] * len(job.columns), [list[tuple[int, int]]() for _ in job.columns]
         found = dictionary.levels(job, self._files.read("count", COUNTS))
-        for column, level, values, cells in self._tasks.watch(found.collect):
+        for column, level, values, cells in self._runner.watch(found.collect):
             present[column] += cells
             levels[column].append((level, values))
         return list(map(Found, present, map(tuple, levels))), written
@@ -125,7 +127,7 @@ class SqlBackend:
         if not scan.files:
             return None
         tallied, written = self._tallied or (None, {})
-        if tallied == scan and self._tasks.checksums(written) == written:
+        if tallied == scan and self._runner.checksums(written) == written:
             tallies = self._files.read(TALLIES, sql_scan.TALLIES)
         else:
             tallies = sql_scan.tally(self._job, sql_scan.rows(self._files, scan))
@@ -137,7 +139,7 @@ class SqlBackend:
         written = self._files.write(ranked, "rank")
         files = sorted(self._files.folder("rank").glob("*.parquet"))
         seconds = [file.stat().st_size * _BYTE_SECONDS for file in files]
-        sums = self._tasks.map(partial(dictionary.export, self._job, ranks), files, seconds)
+        sums = self._runner.map(partial(dictionary.export, self._job, ranks), files, seconds)
         return sum(sums), written
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
@@ -187,6 +189,6 @@ class SqlBackend:
 
     def _partition_for(self, rows: int) -> int:
         """Set and return the shuffle partitions: one per chunk of rows, at least one per slot."""
-        partitions = max(self._tasks.slots, ceil_div(rows, self._job.chunk_rows))
+        partitions = max(self._runner.slots, ceil_div(rows, self._job.chunk_rows))
         self._spark.conf.set("spark.sql.shuffle.partitions", str(partitions))
         return partitions

@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkfit.preprocess.model import Job
-from sparkfit.preprocess.runners.spark import Tasks
+from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.storage.checksums import Checksums
 
 
 @dataclass(frozen=True)
 class Files:
     job: Job
-    tasks: Tasks
+    runner: SparkRunner
     spark: SparkSession
 
     def folder(self, stage: str) -> Path:
@@ -30,8 +30,8 @@ class Files:
     def write(self, rows: DataFrame, stage: str, *partition_by: str) -> Checksums:
         writer = rows.write.mode("overwrite").partitionBy(*partition_by)
         writer.option("parquet.enable.dictionary#key", False)  # no key repeats
-        self.tasks.watch(partial(writer.parquet, f"file://{self.folder(stage)}"))
-        return self.tasks.checksums(self.folder(stage).rglob("*"))
+        self.runner.watch(partial(writer.parquet, f"file://{self.folder(stage)}"))
+        return self.runner.checksums(self.folder(stage).rglob("*"))
 
     def release_shuffles(self) -> None:
         """Spark deletes a finished query's shuffle files only once the driver collects garbage."""

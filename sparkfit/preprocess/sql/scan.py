@@ -24,7 +24,7 @@ from sparkfit.preprocess.input.rows import CRITEO_MARKS, MISSING
 from sparkfit.preprocess.input.source import InputFile
 from sparkfit.preprocess.model import Job, Receipt, Scan
 from sparkfit.preprocess.output.layout import windows
-from sparkfit.preprocess.runners.spark import Tasks
+from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.preprocess.schema import CATEGORICAL, DENSE
 from sparkfit.preprocess.sql.dictionary import key_of
 from sparkfit.preprocess.sql.files import Files, pattern
@@ -41,7 +41,7 @@ _TEXT_OPTIONS = {
 }
 
 
-def with_sound_pages(tasks: Tasks, scan: Scan) -> Scan:
+def with_sound_pages(runner: SparkRunner, scan: Scan) -> Scan:
     """The scan without the Parquet files that have a damaged page."""
     pieces, seconds = [], []
     for file in scan.files.values():
@@ -49,7 +49,7 @@ def with_sound_pages(tasks: Tasks, scan: Scan) -> Scan:
             for some in windows(groups, ceil_div(groups * scan.split_bytes, file.size)):
                 pieces.append(Piece(file, some.start, some.stop))
                 seconds.append(file.size * (some.stop - some.start) / groups * _PAGE_BYTE_SECONDS)
-    verdicts = zip(pieces, tasks.map_or_run(pages.are_sound, pieces, seconds), strict=True)
+    verdicts = zip(pieces, runner.map_or_run(pages.are_sound, pieces, seconds), strict=True)
     damaged = {piece.file.path for piece, is_sound in verdicts if not is_sound}
     return replace(scan, files={n: f for n, f in scan.files.items() if f.path not in damaged})
 
@@ -57,7 +57,7 @@ def with_sound_pages(tasks: Tasks, scan: Scan) -> Scan:
 def accepted(files: Files, scan: Scan) -> Scan:
     """The scan without the files whose weights do not add up. This tallies nothing."""
     weights = rows(files, scan).groupBy(F.shiftright("chunk", 32)).sum("weight")
-    found = {row[0]: row[1] for row in files.tasks.watch(weights.collect)}
+    found = {row[0]: row[1] for row in files.runner.watch(weights.collect)}
     whole = {n: file for n, file in scan.files.items() if found.get(n) == _whole_weight(file)}
     return replace(scan, files=whole)
 
