@@ -3,7 +3,6 @@
 import os
 import tempfile
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +14,8 @@ _FILES = 4
 
 def measure_disk(folder: str, size: int) -> int:
     """The bytes a second, in whole MiB, at which about `size` bytes are written and read back."""
-    blocks, content = ceil_div(size, _FILES * _BLOCK), os.urandom(_BLOCK)  # it does not compress
+    blocks = ceil_div(size, _FILES * _BLOCK)
+    content = os.urandom(_BLOCK)  # A file system cannot compress random bytes.
 
     def write(path: Path) -> None:
         with path.open("wb") as file:
@@ -31,12 +31,11 @@ def measure_disk(folder: str, size: int) -> int:
                 pass
 
     with (
-        tempfile.TemporaryDirectory(prefix=".sparkfit-calibrate-", dir=folder) as own,
+        tempfile.TemporaryDirectory(prefix=".sparkfit-calibrate-", dir=folder) as scratch,
         ThreadPoolExecutor(_FILES) as threads,
     ):
-        paths, began = [Path(own, str(number)) for number in range(_FILES)], time.monotonic()
-        step: Callable[[Path], None]
-        for step in (write, read):
-            list(threads.map(step, paths))
+        paths, began = [Path(scratch, str(number)) for number in range(_FILES)], time.monotonic()
+        list(threads.map(write, paths))
+        list(threads.map(read, paths))
         speed = 2 * _FILES * blocks * _BLOCK / (time.monotonic() - began)
     return max(1, round(speed / MIB)) * MIB

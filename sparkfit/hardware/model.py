@@ -9,8 +9,9 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.units import GIB
 
 T = TypeVar("T")
+GpuMode = Literal["default", "exclusive", "prohibited"]
 
-GPU_RATES = "rapids"  # begins the names of the rates that were measured on GPUs
+GPU_RATES = "rapids"  # The names of the rates that were measured on GPUs begin with this.
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Gpu:
     memory_bytes: int  # NVML's total
     free_bytes: int | None = None  # None unless the GPU was detected on this machine
     compute_capability: float | None = None
-    mode: Literal["default", "exclusive", "prohibited"] = "default"
+    mode: GpuMode = "default"
     unified: bool = False  # its memory is the host's RAM
     uuid: str | None = None
     mig: bool = False
@@ -51,7 +52,7 @@ def in_launch_order(gpus: Sequence[Gpu]) -> tuple[Gpu, ...]:
 
 
 def free_gib(gpu: Gpu) -> int:
-    """It is rounded, as idle GPUs of one kind differ by a few MiB."""
+    """The free VRAM in whole GiB, because idle GPUs of one kind differ by a few MiB."""
     free = gpu.memory_bytes if gpu.free_bytes is None else gpu.free_bytes
     return 0 if gpu.mode == "prohibited" else round(free / GIB)
 
@@ -74,7 +75,7 @@ class Node:
     # Labels that tell people where the two figures come from, such as host, cgroup or option.
     cores_bound_by: str = "profile"
     memory_bound_by: str = "profile"
-    scratch_disk_bytes: int | None = None  # of scratch's own disk, if it does not share that one
+    scratch_disk_bytes: int | None = None  # the room for scratch, if that has another disk
     disk_speed: int | None = None  # bytes a second
 
 

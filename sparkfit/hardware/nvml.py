@@ -9,14 +9,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Any
 
 import pynvml
 
 from sparkfit.base.findings import Finding
-from sparkfit.hardware.model import Gpu, free_gib, in_launch_order
+from sparkfit.hardware.model import Gpu, GpuMode, free_gib, in_launch_order
 
-_MODES: dict[int, Literal["exclusive", "prohibited"]] = {
+_MODES: dict[int, GpuMode] = {
     pynvml.NVML_COMPUTEMODE_EXCLUSIVE_THREAD: "exclusive",
     pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS: "exclusive",
     pynvml.NVML_COMPUTEMODE_PROHIBITED: "prohibited",
@@ -38,15 +38,6 @@ _DRIVER_FAULTS = {
 
 
 @dataclass(frozen=True)
-class VisibleGpus:
-    """The usable GPUs in CUDA's order, with notes on any that are missing or left out."""
-
-    gpus: tuple[Gpu, ...] = ()
-    driver_version: str | None = None
-    notes: tuple[Finding, ...] = ()  # list each new id in `_GPU_NOTES` of resolve.py
-
-
-@dataclass(frozen=True)
 class _Card:
     """A physical GPU, with what CUDA can use of it: itself, its MIG instances or nothing."""
 
@@ -56,10 +47,13 @@ class _Card:
     old_mig_names: tuple[str, ...] = ()  # MIG-<GPU's UUID>/<GPU instance>/<compute instance>
 
 
-def visible_gpus(visible: str | None, ram: int, available_ram: int) -> VisibleGpus:
-    """List the GPUs that CUDA would offer if CUDA_VISIBLE_DEVICES were `visible`.
+def visible_gpus(
+    visible: str | None, ram: int, available_ram: int
+) -> tuple[tuple[Gpu, ...], str | None, list[Finding]]:
+    """The GPUs under CUDA_VISIBLE_DEVICES=`visible`, the driver's version, and notes on the rest.
 
     A GPU with unified memory is given `ram` and `available_ram` as its total and free memory.
+    The id of each note must be among the `_GPU_NOTES` of resolve.py.
     """
     try:
         pynvml.nvmlInit()
@@ -71,7 +65,7 @@ def visible_gpus(visible: str | None, ram: int, available_ram: int) -> VisibleGp
             with suppress(pynvml.NVMLError):
                 pynvml.nvmlShutdown()
     except pynvml.NVMLError as error:
-        return VisibleGpus(notes=(_driver_fault(error),))
+        return (), None, [_driver_fault(error)]
 
     shown = cards if visible is None else _select(cards, visible)
     gpus = _devices(shown)
@@ -83,7 +77,7 @@ def visible_gpus(visible: str | None, ram: int, available_ram: int) -> VisibleGp
     elif visible is not None and len(shown) < len(cards):
         message = f"CUDA_VISIBLE_DEVICES={visible!r} shows {len(shown)} of {len(cards)} GPUs."
         notes.append(Finding.info("gpu-hidden", message, "Unset it to use them all."))
-    return VisibleGpus(gpus, driver, tuple(notes))
+    return gpus, driver, notes
 
 
 def _devices(cards: list[_Card]) -> tuple[Gpu, ...]:
@@ -153,32 +147,21 @@ def _read_card(index: int, ram: int, available_ram: int) -> _Card:
 
 
 def _read_mig_card(index: int, handle: Any, parent: Gpu) -> _Card:
-    instances, old_names = [], []
+    instances, old_names, uuid = [], [], parent.uuid or ""
     for slot in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(handle)):
         if instance := _optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, slot):
             memory = pynvml.nvmlDeviceGetMemoryInfo(instance)
-            uuid = pynvml.nvmlDeviceGetUUID(instance)
+            name = _optional(pynvml.nvmlDeviceGetName, instance) or parent.name
+            gpu = replace(parent, name=name, uuid=pynvml.nvmlDeviceGetUUID(instance), mig=True)
+            instances.append(replace(gpu, memory_bytes=memory.total, free_bytes=memory.free))
             gpu_instance = _optional(pynvml.nvmlDeviceGetGpuInstanceId, instance)
             compute_instance = _optional(pynvml.nvmlDeviceGetComputeInstanceId, instance)
-            old_names.append(f"MIG-{parent.uuid}/{gpu_instance}/{compute_instance}")
-            instances.append(
-                replace(
-                    parent,
-                    name=_optional(pynvml.nvmlDeviceGetName, instance) or parent.name,
-                    memory_bytes=memory.total,
-                    free_bytes=memory.free,
-                    uuid=uuid,
-                    mig=True,
-                )
-            )
-    empty = Finding.warning(
-        "gpu-unusable",
-        f"GPU {index} is in MIG mode and has no instance, so it is left out.",
-        f"Turn MIG off: sudo nvidia-smi -i {index} -mig 0",
-    )
-    return _Card(
-        parent.uuid or "", tuple(instances), None if instances else empty, tuple(old_names)
-    )
+            old_names.append(f"MIG-{uuid}/{gpu_instance}/{compute_instance}")
+    if instances:
+        return _Card(uuid, tuple(instances), old_mig_names=tuple(old_names))
+    message = f"GPU {index} is in MIG mode and has no instance, so it is left out."
+    fix = f"Turn MIG off: sudo nvidia-smi -i {index} -mig 0"
+    return _Card(uuid, fault=Finding.warning("gpu-unusable", message, fix))
 
 
 def _optional(query: Callable[..., Any], *arguments: Any) -> Any:

@@ -17,15 +17,15 @@ from sparkfit.base.errors import UsageError, unknown
 from sparkfit.base.files import NAME_PATTERN, PROFILES, read_toml, validated
 from sparkfit.base.units import spark_size
 from sparkfit.hardware import values
-from sparkfit.hardware.model import Gpu, Hardware, Node, in_launch_order
+from sparkfit.hardware.model import Gpu, GpuMode, Hardware, Node, in_launch_order
 
 FORMAT = 1
 ASSUMED_GPU = "T4"  # the least VRAM among the GPUs that clusters commonly have
 _SHAPE_KEYS = ("cores", "memory", "gpus", "driver_version", "arch", *values.DISK_KEYS)
 _Table = dict[str, Any]
 _MIG_PROFILE = r"[1-9]g\.([1-9][0-9]{0,2})gb"  # documented: as in 3g.20gb
-_MIG_SHARE = 0.88  # assumed: of the memory in that name, which is rounded up. A 1g.5gb has 0.95
-_MIG_CAPABILITY = 8.0  # documented: the oldest that has MIG
+_MIG_SHARE = 0.88  # assumed: the usable share of the memory in that name. A 1g.5gb has 0.95.
+_MIG_CAPABILITY = 8.0  # documented: the oldest capability that has MIG
 
 
 def _fix(text: str) -> Meta:
@@ -44,7 +44,6 @@ _NodeCount = Annotated[int, _range(1, values.MAX_NODES)]
 _Capability = Annotated[float, Meta(ge=1, lt=100)]
 _Quoted = Annotated[str, Meta(pattern=r"^[1-9][0-9]?(\.[0-9])?$")]
 _Rate = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
-_Mode = Literal["default", "exclusive", "prohibited"]
 _Arch = Annotated[str, Meta(pattern=r"\A(x86_64|aarch64|ppc64le)\Z")]
 
 
@@ -52,7 +51,7 @@ class _GpuTable(Struct, forbid_unknown_fields=True, omit_defaults=True):
     name: _Name
     memory: _Memory
     compute_capability: Annotated[_Capability | _Quoted | None, _fix("Write it as in 8.6.")] = None
-    mode: Annotated[_Mode, _fix('Give "default", "exclusive" or "prohibited".')] = "default"
+    mode: Annotated[GpuMode, _fix('Give "default", "exclusive" or "prohibited".')] = "default"
     unified: _Flag = False
     mig: _Flag = False
     uuid: Annotated[_Name | None, _fix("Give the UUID that nvidia-smi -L shows.")] = None
@@ -205,7 +204,7 @@ def _node(table: _Table, where: str) -> Node:
     driver = node.driver_version
     if driver is not None:
         driver = values.driver_version(driver, f"{where}: driver_version")
-    memory = values.memory(node.memory, f"{where}: memory")
+    memory = values.size(node.memory, f"{where}: memory")
     disks = values.disks(table, lambda key: f"{where}: {key}")
     gpus = in_launch_order(_gpus(node.gpus, f"{where}: gpus"))
     return Node(node.cores, memory, gpus, node.count, driver, node.arch, **disks)
@@ -228,7 +227,7 @@ def _gpus(value: object, where: str) -> tuple[Gpu, ...]:
 def _gpus_of_one_model(table: _Table, where: str) -> tuple[Gpu, ...]:
     table = _listed(str(table.get("name"))) | table
     gpu = validated(_numbers(table), _GpuTable, where)
-    memory = values.memory(gpu.memory, f"{where}: memory")
+    memory = values.size(gpu.memory, f"{where}: memory")
     capability = float(gpu.compute_capability) if gpu.compute_capability else None
     one = Gpu(gpu.name, memory, None, capability, gpu.mode, gpu.unified, gpu.uuid, gpu.mig)
     return (replace(one, address=gpu.uuid),) if gpu.count == 1 else (one,) * gpu.count
@@ -243,7 +242,7 @@ def _replaceable(path: Path) -> bool:
 
 
 def _to_toml(hardware: Hardware) -> str:
-    import tomli_w
+    import tomli_w  # Planning never writes a profile, and its start-up time is guarded.
 
     nodes = [to_builtins(_node_table(node, hardware.is_here)) for node in hardware.nodes]
     shape = {"nodes": nodes} if len(nodes) > 1 else {"nodes": nodes[0].pop("count", 1), **nodes[0]}

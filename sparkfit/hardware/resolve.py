@@ -34,9 +34,8 @@ def resolve_hardware(
         nodes = values.count(nodes, "--nodes", values.MAX_NODES)
     if driver_version is not None:
         driver_version = values.driver_version(driver_version, "--driver-version")
-    ram = None if memory is None else values.memory(memory, "--memory")
-    wanted = None if gpus is None else _count_or_models(gpus)
-    names_gpus = isinstance(wanted, tuple) or wanted == 0
+    ram = None if memory is None else values.size(memory, "--memory")
+    wanted, names_gpus = _count_or_models(gpus), named_gpus(gpus) is not None
 
     if profile is not None:
         hardware = load_hardware(profile)
@@ -45,7 +44,7 @@ def resolve_hardware(
     elif cores and ram and names_gpus:
         hardware = Hardware(DESCRIBED, (Node(cores, ram),))
     else:
-        from sparkfit.hardware.detect import detect
+        from sparkfit.hardware.detect import detect  # Described machines need no psutil.
 
         hardware = detect()
     if all(option is None for option in (cores, ram, wanted, nodes, driver_version)):
@@ -62,10 +61,10 @@ def resolve_hardware(
     shapes = tuple(_override(node, cores, ram, wanted, driver_version) for node in hardware.nodes)
     if nodes is not None:
         shapes = _resize(shapes, nodes, hardware.name)
-    obsolete = _GPU_NOTES * (wanted is not None) + ("slurm-nodes",) * (nodes is not None)
-    obsolete += ("gpu-assumed",) * names_gpus
+    answered = dict.fromkeys(_GPU_NOTES, wanted is not None)
+    answered |= {"gpu-assumed": names_gpus, "slurm-nodes": nodes is not None}
     rates = hardware.rates
-    if isinstance(wanted, tuple):  # other GPUs than those that were measured
+    if isinstance(wanted, tuple):  # The rates were measured on other GPUs.
         rates = {name: rate for name, rate in rates.items() if not name.startswith(GPU_RATES)}
     return replace(
         hardware,
@@ -74,23 +73,23 @@ def resolve_hardware(
         detected=False,
         part_of_detected=hardware.is_here,
         offered=hardware.offered and ram is None,  # --memory is a whole machine's RAM.
-        notes=tuple(note for note in hardware.notes if note.id not in obsolete),
+        notes=tuple(note for note in hardware.notes if not answered.get(note.id)),
     )
 
 
-def _count_or_models(gpus: str | int) -> int | tuple[Gpu, ...]:
+def _count_or_models(gpus: str | int | None) -> int | tuple[Gpu, ...] | None:
     """Parse --gpus, which is either a number of the machine's own GPUs or models such as 2xT4."""
     if isinstance(gpus, str) and not gpus.strip().isdecimal():
         return parse_gpus(gpus) or 0
-    return values.count(gpus, "--gpus", values.MAX_GPUS, least=0)
+    return None if gpus is None else values.count(gpus, "--gpus", values.MAX_GPUS, least=0)
 
 
 def named_gpus(gpus: str | int | None) -> tuple[Gpu, ...] | None:
     """The GPUs that --gpus names, or None if it is not given or only counts them."""
-    wanted = None if gpus is None else _count_or_models(gpus)
+    wanted = _count_or_models(gpus)
     if wanted == 0:
         return ()
-    return wanted if isinstance(wanted, tuple) else None
+    return None if isinstance(wanted, int) else wanted
 
 
 def _as_other_machine(hardware: Hardware, node: Node) -> Hardware:
@@ -110,7 +109,7 @@ def _override(
     if cores is not None:
         node = replace(node, cores=cores, cores_bound_by="option")
     if ram is not None:
-        available = _at_most(node.available_bytes, ram)
+        available = node.available_bytes and min(node.available_bytes, ram)
         node = replace(node, memory_bytes=ram, memory_bound_by="option", available_bytes=available)
     if isinstance(gpus, tuple):
         arch = "aarch64" if any(gpu.has_arm_host for gpu in gpus) else node.arch
@@ -124,16 +123,12 @@ def _override(
         node = replace(node, gpus=node.gpus[:gpus])
     ram = node.memory_bytes
     fitted = tuple(
-        replace(gpu, memory_bytes=ram, free_bytes=_at_most(gpu.free_bytes, ram))
+        replace(gpu, memory_bytes=ram, free_bytes=gpu.free_bytes and min(gpu.free_bytes, ram))
         if gpu.unified
         else gpu
         for gpu in node.gpus
     )
     return replace(node, gpus=fitted, driver_version=driver_version or node.driver_version)
-
-
-def _at_most(size: int | None, most: int) -> int | None:
-    return None if size is None else min(size, most)
 
 
 def _resize(shapes: tuple[Node, ...], count: int, name: str) -> tuple[Node, ...]:

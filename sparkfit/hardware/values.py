@@ -13,7 +13,7 @@ MAX_GPUS = 128
 MAX_NODES = 10_000
 MAX_MEMORY = 256 * TIB
 MAX_DISK = 2**20 * TIB
-# As options and profiles name them, and as `Node` does.
+# Each name that options and profiles use, with its field of `Node`.
 DISK_KEYS = {"disk": "disk_bytes", "scratch_disk": "scratch_disk_bytes", "disk_speed": "disk_speed"}
 
 
@@ -25,35 +25,25 @@ def count(value: object, what: str, most: int, least: int = 1) -> int:
     return value
 
 
-def memory(value: object, what: str) -> int:
+def size(value: object, what: str, least: int = MIB, most: int = MAX_MEMORY) -> int:
     """Return the bytes in a size that has a unit, or that is an integer number of bytes."""
-    size = value if type(value) is int else parse_size(str(value), what)
-    if not MIB <= size <= MAX_MEMORY:
+    found = value if type(value) is int else parse_size(str(value), what)
+    if not least <= found <= most:
         raise UsageError(
-            f"{what} is {human(size)}. Give a size from 1 MiB to {human(MAX_MEMORY)}, "
+            f"{what} is {human(found)}. Give a size from {human(least)} to {human(most)}, "
             'with its unit, as in "64G".'
-        )
-    return size
-
-
-def size(value: object, what: str, least: int = 0) -> int:
-    """The same for a disk's room, or for its bytes a second, which may end in /s."""
-    found = value if type(value) is int else parse_size(str(value).removesuffix("/s"), what)
-    if not least <= found <= MAX_DISK:
-        raise UsageError(
-            f"{what} is {human(found)}. Give a size from {human(least)} to {human(MAX_DISK)}, "
-            'with its unit, as in "500M".'
         )
     return found
 
 
 def disks(given: Mapping[str, object], name: Callable[[str], str]) -> dict[str, Any]:
     """The fields of `Node` for those of DISK_KEYS that are given. `name` spells one for errors."""
-    return {
-        field: size(given[key], name(key), MIB * (key == "disk_speed"))
-        for key, field in DISK_KEYS.items()
-        if given.get(key) is not None
-    }
+    fields = {}
+    for key, field in DISK_KEYS.items():
+        if (value := given.get(key)) is not None:
+            value = value.removesuffix("/s") if isinstance(value, str) else value
+            fields[field] = size(value, name(key), MIB if key == "disk_speed" else 0, MAX_DISK)
+    return fields
 
 
 def driver_version(value: object, what: str) -> str:

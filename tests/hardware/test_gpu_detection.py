@@ -16,8 +16,7 @@ import pytest
 import sparkfit
 from sparkfit.base.files import TEMPLATES
 from sparkfit.base.units import MIB
-from sparkfit.hardware.detect import detect
-from sparkfit.hardware.limits import Limit
+from sparkfit.hardware.detect import Limit, detect
 from sparkfit.hardware.model import Gpu
 from sparkfit.hardware.profiles import save_profile
 from sparkfit.spark.gpu import visible_devices
