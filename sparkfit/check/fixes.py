@@ -12,9 +12,9 @@ from sparkfit.base.findings import Changes, Finding, mended_by
 from sparkfit.spark import Conf
 
 _ROUNDS = 16
-_MOST_TRIED = 25  # so that a file with thousands of faults takes no longer than seconds
+_MOST_TRIED = 25  # A file with thousands of faults must take no longer than seconds.
 _ONE_FOR_EACH_KEY = ("bad-value", "unknown-key")
-_OPTIONAL = ("idle-cores", "idle-gpus")  # if no settings can use the hardware, it is not idle
+_OPTIONAL = ("idle-cores", "idle-gpus")  # Hardware that no settings can use is not idle.
 
 
 def with_working_fixes(conf: Conf, judge: Callable[[Conf], Sequence[Finding]]) -> Iterator[Finding]:
@@ -23,7 +23,7 @@ def with_working_fixes(conf: Conf, judge: Callable[[Conf], Sequence[Finding]]) -
     tried = list(islice((each for each in findings if each.changes), _MOST_TRIED))
     for finding in findings:
         changes = _completed(finding, conf, findings, judge) if finding in tried else None
-        is_spelling = finding.id in _ONE_FOR_EACH_KEY  # which is right whatever follows from it
+        is_spelling = finding.id in _ONE_FOR_EACH_KEY  # Its fix is right whatever follows from it.
         if finding not in tried or changes == finding.changes or (is_spelling and not changes):
             yield finding
         elif changes:
@@ -49,7 +49,7 @@ def _completed(
         left += (each for each in after if _kind(each) == _kind(finding))
         if not left:
             working = {k: v for k, v in changes.items() if v != conf.values.get(k)}
-            left = [each for each in new if each.id == "lost-slot"]  # it would waste new cores
+            left = [each for each in new if each.id == "lost-slot"]  # It would waste new cores.
         more = next((f.changes for f in left if not f.changes.items() <= changes.items()), None)
         if not more:
             break

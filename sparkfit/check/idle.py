@@ -25,9 +25,8 @@ def check_idle(conf: Conf, site: Site, offers: Sequence[Offer]) -> Iterator[Find
     used, cores = granted.total_cores, sum(has for has, _ in hosts)
     if hosts and used * 2 <= cores:
         executors, width = sum(room), granted.executor_cores
-        if executors * width * 2 <= cores or not (
-            keys.CORES in conf or site.manager.has_containers
-        ):
+        has_width = keys.CORES in conf or site.manager.has_containers
+        if executors * width * 2 <= cores or not has_width:
             width = max(1, min(has // held for has, held in hosts))
         message = f"The executors use {used} of {cores} cores: {_sit(cores - used)}."
         finding = Finding.warning("idle-cores", message, settings=settings)
@@ -35,9 +34,9 @@ def check_idle(conf: Conf, site: Site, offers: Sequence[Offer]) -> Iterator[Find
             yield mended_by(finding, changes)
 
     with_gpus = [node for node in site.hardware.machines if node.gpus]
-    busy, gpus = granted.executors * conf.on_gpu, sum(len(node.gpus) for node in with_gpus)
-    if conf.count(keys.EXECUTOR_GPUS) and not conf.on_gpu:
-        busy = granted.executors * conf.count(keys.EXECUTOR_GPUS)  # by the job's own code
+    gpus = sum(len(node.gpus) for node in with_gpus)
+    # Without the plugin, the job's code is taken to use the GPUs that it asks for.
+    busy = granted.executors * (1 if conf.on_gpu else conf.count(keys.EXECUTOR_GPUS))
     if busy < gpus:
         width = max(1, min(node.cores // len(node.gpus) for node in with_gpus))
         changes = {keys.EXECUTOR_GPUS: "1", **asking_for(conf, site, gpus, width)}

@@ -1,6 +1,7 @@
 """The versions that somebody's config implies, and whether they suit one another."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from sparkfit.base.errors import SparkfitError, UsageError
@@ -13,12 +14,12 @@ from sparkfit.spark import Stack, version
 from sparkfit.spark.gpu import usable_nodes
 from sparkfit.spark.stack import java_major
 from sparkfit.spark.versions import (
+    assumed_stack,
     check_jar_cuda,
     check_java,
     choose_stack,
     mismatch,
     plugin_in,
-    stack_of,
     versions,
 )
 
@@ -56,14 +57,13 @@ def infer_stack(
     for what, unlisted in (("Spark", unlisted_spark), ("Plugin", unlisted_plugin)):
         if unlisted:
             message = f"{what} {unlisted} is not in sparkfit's table, so what suits it is unknown."
-            fix = "Hold the versions against the plugin's download page." * on_gpu
+            fix = "Hold the versions against the plugin's download page." if on_gpu else ""
             notes.append(Finding.warning("version-unknown", message, fix))
 
     nodes = usable_nodes(hardware) if on_gpu else []
     notes += check_jar_cuda(text, nodes)
     if unlisted_spark or unlisted_plugin:
-        plugin = table.plugin(rapids) or table.plugins[0]
-        stack = stack_of(name, spark or plugin.spark[-1], plugin, nodes)
+        stack = assumed_stack(name, spark, rapids, nodes)
         return replace(stack, rapids=rapids or stack.rapids), notes
     jars = tuple(key for key, value in submission.conf.items() if plugin_in(value)[1])
     rule = options.workload.spark_conflict if options.job else None
@@ -73,39 +73,36 @@ def infer_stack(
         if not error.findings:
             raise
         # Where no plugin is named, the one that sparkfit would choose proves nothing.
-        is_known = not is_vendors and (rapids or table.stacks[name] or rule)
+        fixed = table.stacks[name]
+        is_known = not is_vendors and (rapids or fixed or rule)
         then = f" Then name that plugin, for that Spark's Scala, in {' and '.join(jars)}."
-        errors = (replace(e, fix=e.fix + then * bool(jars), settings=jars) for e in error.findings)
-        notes += (e if is_known else replace(e, severity="warning") for e in errors)
-        plugin = table.plugin(rapids or table.stacks[name].get("rapids")) or table.plugins[0]
-        spark = spark or table.stacks[name].get("spark") or plugin.spark[-1]
-        return stack_of(name, spark, plugin, nodes), notes
+        for each in error.findings:
+            fix = each.fix + then if jars else each.fix
+            notes.append(mismatch("error" if is_known else "warning", each.message, fix, *jars))
+        spark, rapids = spark or fixed.get("spark"), rapids or fixed.get("rapids")
+        return assumed_stack(name, spark, rapids, nodes), notes
 
     stated = bool(spark or table.stacks[name])
-    severity: Severity = "error" if stated and not is_vendors else "warning"
     if rapids and not (stated or is_vendors) and installed_spark() not in (None, stack.spark):
-        notes.append(
-            mismatch(
-                "error" if hardware.is_here else "warning",
-                f"Plugin {rapids} for Scala {scala or stack.scala} does not start on the Spark "
-                f"that is installed here, {installed_spark()}.",
-                f"Use Spark {stack.spark}, and say so with --spark-version.",
-                *jars,
-            )
+        message = (
+            f"Plugin {rapids} for Scala {scala or stack.scala} does not start on the Spark that is "
+            f"installed here, {installed_spark()}."
         )
-    shuffle = _PLUGIN_SHUFFLE.search(submission.conf.get("spark.shuffle.manager", ""))
-    digits = stack.spark.replace(".", "")
-    if shuffle and shuffle[1] != digits and (stated or hardware.is_here):
-        notes.append(
-            mismatch(
-                severity,
-                f"spark.shuffle.manager is the plugin's for spark{shuffle[1]}, which throws on "
-                f"Spark {stack.spark}.",
-                f"Set it to com.nvidia.spark.rapids.spark{digits}.RapidsShuffleManager.",
-                "spark.shuffle.manager",
-            )
-        )
-    java = re.search(r"(?:java|jdk)-?(1\.8|\d\d?)\b", submission.environment.get("JAVA_HOME", ""))
-    if java and (stated or hardware.is_here):
-        notes += check_java(java_major(java[1]), stack.spark, severity)
+        fix = f"Use Spark {stack.spark}, and say so with --spark-version."
+        notes.append(mismatch("error" if hardware.is_here else "warning", message, fix, *jars))
+    if stated or hardware.is_here:
+        severity: Severity = "error" if stated and not is_vendors else "warning"
+        notes += _check_against(stack.spark, submission, severity)
     return stack, notes
+
+
+def _check_against(spark: str, submission: Submission, severity: Severity) -> Iterator[Finding]:
+    """Check the shuffle manager and the Java that the config names against this Spark."""
+    key, digits = "spark.shuffle.manager", spark.replace(".", "")
+    if (named := _PLUGIN_SHUFFLE.search(submission.conf.get(key, ""))) and named[1] != digits:
+        message = f"{key} is the plugin's for spark{named[1]}, which throws on Spark {spark}."
+        fix = f"Set it to com.nvidia.spark.rapids.spark{digits}.RapidsShuffleManager."
+        yield mismatch(severity, message, fix, key)
+    home = submission.environment.get("JAVA_HOME", "")
+    if java := re.search(r"(?:java|jdk)-?(1\.8|\d\d?)\b", home):
+        yield from check_java(java_major(java[1]), spark, severity)

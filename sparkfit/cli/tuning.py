@@ -100,16 +100,14 @@ def tune(
             print()
             rows = ((key, was.get(key, "default"), value) for key, value in advice.conf.items())
             table([("Setting", "Was", "Change to"), *rows])
+        elif advice.findings:
+            print("No change of settings is advised.")
         else:
-            print(
-                "No change of settings is advised."
-                if advice.findings
-                else "Nothing held the run back."
-            )
+            print("Nothing held the run back.")
     if save:
         saved = shlex.quote(str(save))
         then = f" Next, for a bundle: cat {saved} >> {DEFAULT_BUNDLE / DEFAULTS}"
-        print(f"Saved in {saved}.{then * bool(advice.conf)}", file=sys.stderr)
+        print(f"Saved in {saved}.{then if advice.conf else ''}", file=sys.stderr)
     raise typer.Exit(0 if Report(advice.findings).ok else 1)
 
 
@@ -135,7 +133,7 @@ def _printable(text: str) -> str:
 
 
 def _show_run(run: "Run") -> None:
-    plugin = f", RAPIDS {run.rapids or ''}".rstrip() * run.conf.on_gpu
+    plugin = f", RAPIDS {run.rapids or ''}".rstrip() if run.conf.on_gpu else ""
     master = _printable(run.conf.values.get(keys.MASTER, ""))
     executors = f"{plural(run.executors, 'executor')}, {plural(run.slots, 'task slot')}"
     time = f"{duration(run.ms / 1000)}: {duration(run.busy_ms / 1000)} in "
@@ -167,5 +165,5 @@ def _row(stage: "StageRun") -> tuple[str, ...]:
         f"{min(1, total.ms / max(1, stage.slot_ms)):.0%}",
         f"{min(1, total.gc_ms / max(1, total.ms)):.0%}",
         *(human(size) if size else "" for size in sizes),
-        _printable(stage.name.removesuffix(_FROM_PYTHON)) + f" ({verbs})" * bool(verbs),
+        _printable(stage.name.removesuffix(_FROM_PYTHON)) + (f" ({verbs})" if verbs else ""),
     )

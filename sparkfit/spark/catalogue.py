@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from os.path import commonprefix
@@ -15,7 +14,7 @@ from sparkfit.spark.stack import version
 
 _REFERENCE = re.compile(r"\$\{(\w+:|spark\.)")  # Spark fills in ${env:X} and ${spark.key}
 _LONGEST_KEY = 200
-_MOST_UNKNOWN_KEYS = 100  # looking for a near key takes a few milliseconds each
+_MOST_UNKNOWN_KEYS = 100  # Looking for a near key takes a few milliseconds.
 _OPEN_PREFIXES = ("spark.hadoop", "spark.executorEnv", "spark.yarn.appMasterEnv")
 # Keys of Spark 2 that are near enough to one of today's to be taken for a typo.
 _RENAMED = {
@@ -24,19 +23,12 @@ _RENAMED = {
 }
 
 
-@dataclass(frozen=True)
-class _Catalogue:
-    types: dict[str, str]
-    patterns: dict[str, str]
-    plugin: dict[str, list[list[str]]]  # rows of type, first release, first release without it
-
-
 def check_keys(conf: Mapping[str, str], rapids_version: str | None) -> list[Finding]:
     """Check each `spark.` key and its value. Without a plugin version, any version's keys pass."""
     findings: list[Finding] = []
     unknown: list[str] = []
     for key, value in conf.items():
-        if key in _catalogue().plugin:
+        if key in _plugin_keys():
             findings += _check_plugin_key(key, value, rapids_version)
         elif spec := _type_of(key):
             findings += _check_value(key, value, [spec], "Spark")
@@ -49,25 +41,30 @@ def check_keys(conf: Mapping[str, str], rapids_version: str | None) -> list[Find
     return findings
 
 
-@cache
-def _catalogue() -> _Catalogue:
-    def rows(name: str) -> list[list[str]]:
-        lines = (PROFILES / "keys" / name).read_text(encoding="utf-8").splitlines()
-        return [line.split("\t") for line in lines if not line.startswith("#")]
+def _rows(*names: str) -> list[list[str]]:
+    texts = ((PROFILES / "keys" / name).read_text(encoding="utf-8") for name in names)
+    return [line.split("\t") for text in texts for line in text.splitlines() if line[0] != "#"]
 
-    catalogue = _Catalogue({}, {}, {})
-    for key, spec in rows("spark.tsv") + rows("extra.tsv"):
-        (catalogue.patterns if "*" in key else catalogue.types)[key] = spec
-    for key, *row in rows("rapids.tsv"):
-        catalogue.plugin.setdefault(key, []).append(row)
-    return catalogue
+
+@cache
+def _spark_keys(*, patterns: bool = False) -> dict[str, str]:
+    """The type of each of Spark's keys, or of each of its patterns for keys."""
+    return {key: spec for key, spec in _rows("spark.tsv", "extra.tsv") if ("*" in key) == patterns}
+
+
+@cache
+def _plugin_keys() -> dict[str, list[list[str]]]:
+    """For each key, rows of its type, its first release, and the first release without it."""
+    keys: dict[str, list[list[str]]] = {}
+    for key, *row in _rows("rapids.tsv"):
+        keys.setdefault(key, []).append(row)
+    return keys
 
 
 def _type_of(key: str) -> str | None:
-    known = _catalogue()
-    if key in known.types:
-        return known.types[key]
-    for pattern, spec in known.patterns.items():
+    if key in _spark_keys():
+        return _spark_keys()[key]
+    for pattern, spec in _spark_keys(patterns=True).items():
         # The plain tests spare compiling nearly every pattern.
         if all(piece in key for piece in pattern.split("*")) and fnmatchcase(key, pattern):
             return spec
@@ -75,7 +72,7 @@ def _type_of(key: str) -> str | None:
 
 
 def _check_plugin_key(key: str, value: str, release: str | None) -> Iterator[Finding]:
-    rows = _catalogue().plugin[key]
+    rows = _plugin_keys()[key]
     if release is None:
         yield from _check_value(key, value, [spec for spec, *_ in rows], "The RAPIDS plugin")
         return
@@ -98,9 +95,8 @@ def _check_value(key: str, value: str, specs: list[str], reader: str) -> Iterato
         return
     spec = specs[-1]
     better = values.correction(spec, value)
-    message = (
-        f"{reader} rejects {shown(key, value)[:80]!r} for {key}: {values.wanted(spec, value)}."
-    )
+    why = values.wanted(spec, value)
+    message = f"{reader} rejects {shown(key, value)[:80]!r} for {key}: {why}."
     fix = {key: better} if better else f"Set {key} to {values.example(spec)}."
     yield values.bad_value(message, fix, key)
 
@@ -129,9 +125,9 @@ def _squash(key: str) -> str:
 
 @cache
 def _spellings() -> list[tuple[str, str, list[str]]]:
-    known = _catalogue()
+    types = _spark_keys()
     # Keys with a declared type come first, so they win ties against strings found in Spark's code.
-    keys = sorted(known.types, key=lambda key: known.types[key] == "text") + list(known.plugin)
+    keys = sorted(types, key=lambda key: types[key] == "text") + list(_plugin_keys())
     return [(key, _squash(key), key.lower().split(".")) for key in keys]
 
 
@@ -140,7 +136,7 @@ def _meant(key: str) -> str | None:
     """The known key that `key` is a typo for. A key that the user made up must match none."""
     squashed, parts = _squash(key), key.lower().split(".")
     if (head := re.match(r"[\w.-]+(?=[^\w.-])", key, re.ASCII)) and _type_of(head[0]):
-        return head[0]  # a no-break space or the like joins the key to its value
+        return head[0]  # A no-break space or the like joins the key to its value.
     candidates = list(_spellings())
     for prefix in _OPEN_PREFIXES:
         if rest := key.split(".")[prefix.count(".") + 1 :]:

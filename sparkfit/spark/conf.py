@@ -66,11 +66,11 @@ class Conf:
         return self.number(keys.MEMORY_FRACTION) or 0.6
 
     def unified_memory(self, heap: int) -> float:
-        """What tasks and cached data share in an executor with this heap."""
+        """The memory that tasks and cached data share in an executor with this heap."""
         return (heap - RESERVED_HEAP) * self.memory_fraction + self.off_heap
 
     def heap_for(self, unified: float) -> int:
-        """The heap with which they have this much."""
+        """The heap that gives tasks and cached data this much memory."""
         return RESERVED_HEAP + int(max(0, unified - self.off_heap) / self.memory_fraction)
 
     @property

@@ -25,7 +25,7 @@ DRIVER_FLOOR, DRIVER_SHARE = 450 * MIB, 0.011
 CONTEXT = 400 * MIB  # assumed: "a few hundred MiB" for the executor's CUDA context
 UNIFIED_SHARE = 0.6  # documented: integratedGpuMemoryFraction
 MIN_FREE = 3 * GIB  # assumed: context, reserve and a pool worth having
-MIN_CAPABILITY = 6.0  # documented: the oldest that any plugin runs on
+MIN_CAPABILITY = 6.0  # documented: the oldest capability that any plugin runs on
 MANY_INSTANCES = 570  # documented: the first driver that shows a process several MIG instances
 UNPACKED, JAR = 1472 * MIB, 962 * MIB  # measured: plugin 26.08.1's native libraries, and its jar
 
@@ -120,7 +120,7 @@ def most_tasks(conf: Conf, stack: Stack, tasks: int) -> int:
 
 def _admitted(conf: Conf, stack: Stack, tasks: int) -> int:
     has_limit = version(stack.rapids or "0") >= (25, 10)
-    return min(tasks, conf.count(MOST_TASKS) * has_limit or tasks)
+    return min(tasks, conf.count(MOST_TASKS, tasks)) if has_limit else tasks
 
 
 def host_spill(conf: Conf, stack: Stack) -> int:
@@ -140,7 +140,9 @@ def shuffle_buffers(conf: Conf, stack: Stack, tasks: int) -> int:
 
 def plugin_disk(conf: Conf) -> int:
     """The disk that the plugin takes for each JVM: its unpacked libraries, and a jar sent there."""
-    return UNPACKED + JAR * bool(conf.jars) if conf.on_gpu else 0
+    if not conf.on_gpu:
+        return 0
+    return UNPACKED + JAR if conf.jars else UNPACKED
 
 
 def two_digits(fraction: float) -> float:
@@ -184,7 +186,7 @@ def _can_pick(node: Node) -> bool:
 
 
 def _shows(node: Node, index: int) -> bool:
-    """Whether CUDA can show it beside GPU 0. Documented: NVIDIA's MIG User Guide."""
+    """Whether CUDA can show this GPU beside GPU 0. Documented: NVIDIA's MIG User Guide."""
     is_whole = not (node.gpus[0].mig or node.gpus[index].mig)
     return is_whole or index == 0 or version(node.driver_version or "0") >= (MANY_INSTANCES,)
 

@@ -61,7 +61,7 @@ class Request:
 
 
 def _pod_cores(conf: Conf, site: Site) -> int | None:
-    """A pod's request, rounded up."""
+    """The cores that an executor's pod requests, rounded up, if it names a number."""
     cores = conf.pod_cores(keys.POD_CORES) if site.manager.runs_image else 0
     return math.ceil(cores) or None
 

@@ -29,10 +29,11 @@ def heap_size(size: int) -> str:
 
 
 def describe(offers: Sequence[Offer]) -> str:
-    """Their sum, as in "8 cores, 64 GiB, 2 GPUs"."""
+    """The sum of the offers, as in "8 cores, 64 GiB, 2 GPUs"."""
     cores, memory = sum(each.cores for each in offers), sum(each.memory_bytes for each in offers)
     gpus = sum(len(each.gpus) for each in offers)
-    return f"{plural(cores, 'core')}, {human(memory)}" + f", {plural(gpus, 'GPU')}" * bool(gpus)
+    text = f"{plural(cores, 'core')}, {human(memory)}"
+    return f"{text}, {plural(gpus, 'GPU')}" if gpus else text
 
 
 def check_grant(
@@ -47,18 +48,18 @@ def check_grant(
         return
     request, granted = Request.of(conf, site, len(offers)), grant(conf, site, offers).executors
     instances = 0 if conf.flag(keys.DYNAMIC) else conf.count(keys.INSTANCES)
+    counts = count_settings(conf, site)
     if request.limit == 0:
         message = (
             f"{keys.CORES_MAX}={conf.count(keys.CORES_MAX)} is below {keys.CORES}={request.cores}, "
             "so no executor starts and the job waits for ever."
         )
-        finding = Finding.error(
-            "no-executors", message, "", (*count_settings(conf, site), keys.MASTER)
-        )
+        finding = Finding.error("no-executors", message, "", (*counts, keys.MASTER))
         yield mended_by(finding, {keys.CORES_MAX: str(request.cores)})
     elif granted < (request.expected or 1):
         is_asked = any(key in conf for key in (keys.INSTANCES, keys.MIN_EXECUTORS, keys.CORES_MAX))
-        if is_asked or not granted or partial == "error":  # and not just Spark's default of two
+        # Spark's default of two executors is no request, so one of them is no shortfall.
+        if is_asked or not granted or partial == "error":
             yield from _lacking(conf, request, site, offers, partial if granted else "error")
     elif instances not in (0, granted):
         cores = request.cores or max(1, sum(each.cores for each in offers) // instances)
@@ -69,8 +70,8 @@ def check_grant(
             f"Standalone Spark ignores {keys.INSTANCES}={instances}, and starts "
             f"{plural(granted, 'executor')}."
         )
-        settings = (keys.INSTANCES, *count_settings(conf, site))
-        yield mended_by(Finding.warning("instances-ignored", message, "", settings), changes)
+        finding = Finding.warning("instances-ignored", message, "", (keys.INSTANCES, *counts))
+        yield mended_by(finding, changes)
     if site.manager.has_containers:
         yield from _over_limits(conf, request, site)
 
@@ -111,7 +112,8 @@ def _lacking(
         outcome = f"only {fit} can start" if fit else "none can start, so the job waits for ever"
         # If not even one executor fits, their number does not matter.
         settings = (setting, keys.MASTER, *(count_settings(conf, site) if fit else ()))
-        settings += (keys.POD_CORES,) * (setting == keys.CORES and site.manager.runs_image)
+        if setting == keys.CORES and site.manager.runs_image:
+            settings += (keys.POD_CORES,)
         finding = Finding(
             {
                 keys.EXECUTOR_GPUS: "gpu-count",

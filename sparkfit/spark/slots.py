@@ -44,17 +44,18 @@ def check_slots(conf: Conf, site: Site, cores: int) -> Iterator[Finding]:
     if by_cores == 0:
         message = f"{keys.TASK_CPUS}={cpus} is more than an executor's {cores} cores."
         could_fit = cpus <= max(node.cores for node in site.hardware.nodes)
-        could_fit &= not site.manager.in_driver
-        yield refused(message, {keys.TASK_CPUS: "1"}, keys.TASK_CPUS, *[keys.CORES] * could_fit)
+        also = [keys.CORES] if could_fit and not site.manager.in_driver else []
+        yield refused(message, {keys.TASK_CPUS: "1"}, keys.TASK_CPUS, *also)
     elif site.manager.in_driver:
         if share or gpus:
-            finding = Finding(
-                "gpu-in-local-mode",
-                "error" if share else "warning",
-                f"Local mode has no GPU resources, so tasks that ask for one hang for ever "
-                f"({keys.EXECUTOR_GPUS}={gpus:g}, {keys.TASK_GPUS}={share:g}).",
-                settings=(keys.TASK_GPUS if share else keys.EXECUTOR_GPUS,),
+            message = (
+                "Local mode has no GPU resources, so tasks that ask for one hang for ever "
+                f"({keys.EXECUTOR_GPUS}={gpus:g}, {keys.TASK_GPUS}={share:g})."
             )
+            if share:
+                finding = Finding.error("gpu-in-local-mode", message, "", (keys.TASK_GPUS,))
+            else:
+                finding = Finding.warning("gpu-in-local-mode", message, "", (keys.EXECUTOR_GPUS,))
             amounts = {key: None for key in (keys.EXECUTOR_GPUS, keys.TASK_GPUS) if key in conf}
             yield mended_by(finding, amounts, "The plugin finds its GPU by itself.")
     elif gpus % 1 or (gpus > 1 and conf.on_gpu):
@@ -69,12 +70,9 @@ def check_slots(conf: Conf, site: Site, cores: int) -> Iterator[Finding]:
         yield refused(message, right, keys.TASK_GPUS)
     elif slots < by_cores:
         fatal = version(site.stack.spark)[:2] == (3, 0) and keys.CORES in conf
-        finding = Finding(
-            "lost-slot",
-            "error" if fatal else "warning",
-            f"{keys.TASK_GPUS}={share:g} gives {plural(slots, 'task slot')} where {cores} cores "
-            f"give {by_cores}: "
-            + (f"Spark {site.stack.spark} refuses to start." if fatal else "the rest sit idle."),
-            settings=(keys.TASK_GPUS, keys.CORES, keys.TASK_CPUS),
-        )
+        message = f"{keys.TASK_GPUS}={share:g} gives {plural(slots, 'task slot')} where {cores} "
+        outcome = f"Spark {site.stack.spark} refuses to start" if fatal else "the rest sit idle"
+        message += f"cores give {by_cores}: {outcome}."
+        settings = (keys.TASK_GPUS, keys.CORES, keys.TASK_CPUS)
+        finding = Finding("lost-slot", "error" if fatal else "warning", message, "", settings)
         yield mended_by(finding, right)

@@ -47,7 +47,7 @@ def _spark(conf: Conf) -> Iterator[Finding]:
     enabled = keys.USE_OFF_HEAP
     if conf.flag(enabled) and not conf.off_heap:
         yield bad_value(f"{enabled} needs a size.", {keys.OFF_HEAP: "1g"}, enabled, keys.OFF_HEAP)
-    interval, timeout = "spark.executor.heartbeatInterval", "spark.network.timeout"
+    interval, timeout = "spark.executor.heartbeatInterval", keys.NETWORK_TIMEOUT
     beat, limit = seconds(values.get(interval, "10s"), 1e-3), seconds(values.get(timeout, "120s"))
     if beat and limit and beat >= limit > 0:
         message = f"{interval}, {beat:g} s, must be below {timeout}, {limit:g} s."
@@ -128,13 +128,8 @@ def _plugin(conf: Conf) -> Iterator[Finding]:
         message = f"spark.plugins names {near[0]}, and there is no such class."
         meant = ",".join(keys.PLUGIN if name in near else name for name in plugins)
         yield bad_value(message, {"spark.plugins": meant}, "spark.plugins")
-    if (
-        conf.on_gpu
-        and conf.uses_kryo
-        and keys.PLUGIN_REGISTRATOR not in values.get(registrator, "")
-    ):
-        message = (
-            "With Kryo as the serializer, the plugin throws unless its classes are registered."
-        )
-        classes = ",".join(filter(None, (values.get(registrator), keys.PLUGIN_REGISTRATOR)))
+    registered = values.get(registrator, "")
+    if conf.on_gpu and conf.uses_kryo and keys.PLUGIN_REGISTRATOR not in registered:
+        message = "Under Kryo, the plugin throws unless its classes are registered."
+        classes = ",".join(filter(None, (registered, keys.PLUGIN_REGISTRATOR)))
         yield bad_value(message, {registrator: classes}, registrator, "spark.serializer")

@@ -28,14 +28,10 @@ _BOOLEANS = {
     **dict.fromkeys(("1", "y", "yes", "on", "enabled", "ture"), "true"),
     **dict.fromkeys(("0", "n", "no", "off", "disabled", "flase"), "false"),
 }
+# Java also reads NaN and Infinity, but no setting can use them.
+_DOUBLE = r"([-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)[dDfF]?"
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
-_SPELT_OUT = {
-    "ms|millis.*": "ms",
-    "s|sec.*": "s",
-    "m|min.*": "m",
-    "h|hrs?|hours?": "h",
-    "d|days?": "d",
-}
+_SPELT_OUT = "(?P<ms>ms|millis.*)|(?P<s>s|sec.*)|(?P<m>m|min.*)|(?P<h>h|hrs?|hours?)|(?P<d>d|days?)"
 
 
 def bad_value(message: str, fix: str | Changes, *settings: str) -> Finding:
@@ -95,7 +91,7 @@ def correction(spec: str, value: str) -> str | None:
     if kind != "choice" and detail and (number := _number(kind, text)) is not None:
         least, most = _range(detail)
         if kind == "double" and most == 1 and 10 <= number <= 100:
-            text = f"{number / 100:g}"  # a percentage
+            text = f"{number / 100:g}"  # It was a percentage.
         elif not least <= number <= most:
             text = f"{min(max(number, least), most):.10g}"
     return text if text and accepts(spec, text) else None
@@ -122,10 +118,8 @@ def _number(kind: str, text: str) -> float | None:
         return None
     if kind in ("size", "heap"):
         return parse_spark_size(text) if text.isascii() else None
-    if kind == "double":  # as Java reads one, but for NaN and Infinity, which no setting can use
-        match = re.fullmatch(
-            r"([-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)[dDfF]?", text
-        )
+    if kind == "double":
+        match = re.fullmatch(_DOUBLE, text)
         return float(match[1]) if match and math.isfinite(float(match[1])) else None
     limit = 2**31 if kind == "int" else 2**63
     is_whole = re.fullmatch(r"[-+]?\d{1,19}", text)
@@ -148,14 +142,12 @@ def _respell(kind: str, text: str) -> str:
     if not match:
         return text
     amount, unit = Fraction(match[1]), match[2]
-    if kind == "time":
-        for spelling, suffix in _SPELT_OUT.items():
-            if re.fullmatch(spelling, unit):
-                total = round(amount * _SECONDS[suffix] * 1000)
-                return f"{total}ms" if total % 1000 else f"{total // 1000}s"
-    elif kind == "double" and unit in ("", "%"):
+    if kind == "time" and (spelt := re.fullmatch(_SPELT_OUT, unit)):
+        total = round(amount * _SECONDS[str(spelt.lastgroup)] * 1000)
+        return f"{total}ms" if total % 1000 else f"{total // 1000}s"
+    if kind == "double" and unit in ("", "%"):
         # Rounded down: a GPU share rounded up loses a task slot.
         return f"{math.floor(amount * (100 if unit else 10_000)) / 10_000:g}"
-    elif kind in ("int", "long") and not unit:
+    if kind in ("int", "long") and not unit:
         return str(min(math.ceil(amount), 2**31 - 1 if kind == "int" else 2**63 - 1))
     return text

@@ -36,7 +36,7 @@ class Spark:
     """One minor release of Spark."""
 
     scala: str
-    java: list[int]  # the one to use first
+    java: list[int]  # the versions that it runs on, the best first
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def conflicts(
     nodes: Sequence[Node],
     scala: str | None = None,
 ) -> Iterator[str]:
-    """Each reason, as a clause, why these cannot work together.
+    """Yield each reason why these versions cannot work together, as a clause for a message.
 
     `nodes` has only the GPUs that would be used. `scala` is that of the plugin's jar, if known.
     """
@@ -171,7 +171,7 @@ def choose_stack(
     for pair in _pairs(nodes, *wanted, installed):
         faults.append(list(dict.fromkeys(conflicts(*pair, job, nodes, scala))))
         if not faults[-1]:
-            return stack_of(name, *pair, nodes)
+            return _stack(name, *pair, nodes)
     fix = _nearest(job, nodes, *wanted)
     if fixed and job and job(fixed["spark"]):
         fix = f"Add --job {fixed['job']} to keep this stack. {fix}"
@@ -211,8 +211,15 @@ def _pairs(
             yield each, plugin if on_gpu else None
 
 
-def stack_of(name: str, spark: str, plugin: Plugin | None, nodes: Sequence[Node]) -> Stack:
-    """The stack for a Spark and a plugin, whether or not they work together."""
+def assumed_stack(
+    name: str, spark: str | None, rapids: str | None, nodes: Sequence[Node], on_gpu: bool = True
+) -> Stack:
+    """The stack of these versions, even if they conflict. The newest stands in for one unknown."""
+    plugin = versions().plugin(rapids) or versions().plugins[0]
+    return _stack(name, spark or plugin.spark[-1], plugin if on_gpu else None, nodes)
+
+
+def _stack(name: str, spark: str, plugin: Plugin | None, nodes: Sequence[Node]) -> Stack:
     release = versions().release(spark) or next(reversed(versions().spark.values()))
     scala, java = release.scala, release.java[0]
     if plugin is None:

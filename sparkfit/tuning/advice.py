@@ -41,7 +41,7 @@ class Advice:
 
 
 def advise(run: Run, options: Options, hardware: Hardware | None = None) -> Advice:
-    """`hardware` is the run's, if a bundle tells it."""
+    """Find what held the run back, and mend it. `hardware` is the run's, if a bundle tells it."""
     conf, findings = settings.in_force(run), list(_gaps(run))
     symptoms = list(failures(run, conf))
     if not (run.total.tasks and run.executors):
@@ -55,8 +55,7 @@ def advise(run: Run, options: Options, hardware: Hardware | None = None) -> Advi
     changes = _merged(mends)
     if not (conf | changes).flag(keys.ADAPTIVE):
         changes.pop(keys.ADVISORY, None)
-    for symptom, own in mends:
-        findings.append(_mended(symptom, _as_written(own, changes, conf), run))
+    findings += (_mended(each, _as_written(moved, changes, conf), run) for each, moved in mends)
     findings += planner.notes if changes else ()
     return Advice(_as_written(sorted(changes), changes, conf), Report.of(findings).findings)
 
@@ -83,7 +82,7 @@ def _mends(symptoms: list[Symptom], planner: Planner, conf: Conf) -> list[_Mend]
     if is_idle:
         message = (
             f"The run had {plural(run.slots, 'task slot')}, on {plural(planner.cores, 'core')}. "
-            f"It has the work{' and the RAM' * planner.knows_ram} for {room}."
+            f"It has the work{' and the RAM' if planner.knows_ram else ''} for {room}."
         )
         idle = Symptom(Finding.warning("idle-cores", message, "Give --memory to have it planned."))
         same = {key: value for key, value in executors.items() if key == keys.TASK_GPUS}
@@ -106,7 +105,7 @@ def _gaps(run: Run) -> Iterator[Finding]:
             "end: it still runs, its driver was killed, or the file is cut short."
         )
         yield Finding.warning("log-incomplete", message, "The findings are for that part.")
-    if run.unread_lines > (not run.ended):  # A log that is cut short ends in half a line.
+    if run.unread_lines > (0 if run.ended else 1):  # A log that is cut short ends in half a line.
         message = f"{plural(run.unread_lines, 'line')} of {run.log} could not be read as events."
         yield Finding.warning("log-incomplete", message, "The findings are for the others.")
 
@@ -122,7 +121,7 @@ def _moves(symptom: Symptom, conf: Conf, planned: Conf) -> dict[str, str]:
 
 
 def _merged(mends: Sequence[_Mend]) -> dict[str, str]:
-    """A value that a symptom sets by itself is the more particular, so it outranks the plan's."""
+    """All the changes. A value that a symptom sets is more particular, so it outranks a plan's."""
     planned = {key: value for _, changes in mends for key, value in changes.items()}
     return planned | {key: value for each, _ in mends for key, value in each.sets.items()}
 
@@ -132,7 +131,8 @@ def _executors(conf: Conf, plan: Plan) -> dict[str, str]:
     stage, manager = plan.stages[0], plan.site.manager
     planned = Conf(stage.conf)
     asked = asking_for(conf, plan.site, stage.executors, planned.count(keys.CORES))
-    sizes = (manager.heap, keys.PINNED, keys.SPILL, *(keys.OVERHEAD,) * manager.has_containers)
+    overhead = [keys.OVERHEAD] if manager.has_containers else []
+    sizes = (manager.heap, keys.PINNED, keys.SPILL, *overhead)
     changes = {
         k: planned.values[k] for k in sizes if k in planned and planned.size(k) != conf.size(k)
     }

@@ -52,20 +52,15 @@ def _why_it_failed(run: Run, failed: Mishap) -> Iterator[Symptom]:
 
 def _in_driver(run: Run, conf: Conf) -> Iterator[Symptom]:
     if oom := run.mishaps.get("driver-oom"):
-        heap = conf.size(keys.DRIVER_HEAP)
+        key, heap = keys.DRIVER_HEAP, conf.size(keys.DRIVER_HEAP)
         message = f"The driver's heap of {human(heap)} ran out: {_quoted(oom)}"
         finding = Finding.error("heap-oom", message, _COLLECT_LESS)
         if manager(run).in_driver:
-            more = {keys.DRIVER_HEAP: 2 * heap}
-            yield Symptom(finding, (keys.DRIVER_HEAP,), at_least=more, note=_COLLECT_LESS)
+            yield Symptom(finding, (key,), at_least={key: 2 * heap}, note=_COLLECT_LESS)
         else:
-            yield Symptom(
-                finding, sets={keys.DRIVER_HEAP: spark_size(2 * heap)}, note=_COLLECT_LESS
-            )
+            yield Symptom(finding, sets={key: spark_size(2 * heap)}, note=_COLLECT_LESS)
     if "stopped" in run.mishaps and not run.mishaps.keys() & {"job-failed", "heap-oom"}:
-        message = (
-            "The application was stopped in the middle of a job, as by a signal or a time limit."
-        )
+        message = "The application was stopped during a job, as by a signal or a time limit."
         yield Symptom(Finding.warning("log-incomplete", message, "The findings are for that part."))
 
 
@@ -101,9 +96,8 @@ def _on_hosts(run: Run, conf: Conf, severity: Severity) -> Iterator[Symptom]:
     if lost := run.mishaps.get("lost"):
         message = f"{_executors(lost)} lost: {_quoted(lost)}"
         fix = "No setting is to blame. The executor's log, or its machine's, has the cause."
-        timed_out = "timed out" in lost.text
-        finding = Finding("executor-lost", severity, message, fix)
-        yield Symptom(finding, raises=(keys.NETWORK_TIMEOUT,) * timed_out)
+        raises = [keys.NETWORK_TIMEOUT] if "timed out" in lost.text else []
+        yield Symptom(Finding("executor-lost", severity, message, fix), raises)
 
 
 def _executors(mishap: Mishap) -> str:
@@ -131,10 +125,8 @@ def _on_gpus(run: Run, conf: Conf, severity: Severity) -> Iterator[Symptom]:
         )
         yield _more_vram(Finding.warning("gpu-retry", message, fix), run, conf)
     if ids := [s.id for s in stages if s.total.gpu_spilled > s.total.tasks * _RARE]:
-        size = f" {human(total.spilled)}" * bool(total.spilled)
-        message = (
-            f"{plural(total.gpu_spilled, 'task')} spilled{size} from the GPU, in {named(ids)}."
-        )
+        spilled = f"spilled {human(total.spilled)}" if total.spilled else "spilled"
+        message = f"{plural(total.gpu_spilled, 'task')} {spilled} from the GPU, in {named(ids)}."
         yield _more_vram(Finding.warning("gpu-spill", message + cause, fix), run, conf)
 
 
@@ -146,9 +138,10 @@ def _gpu_tasks(run: Run) -> int:
 
 def _pool(run: Run, conf: Conf) -> str:
     tasks, batch = _gpu_tasks(run), conf.size(keys.BATCH_BYTES)
-    more = " or more" * (not run.gpu_tasks_peak and tasks < conf.count(keys.GPU_TASKS))
-    text = f"{plural(tasks, 'task')}{more} at once, with batches of {human(batch)},"
-    text += " shared a pool" + f" that peaked at {human(run.device_peak)}" * bool(run.device_peak)
+    more = " or more" if not run.gpu_tasks_peak and tasks < conf.count(keys.GPU_TASKS) else ""
+    text = f"{plural(tasks, 'task')}{more} at once, with batches of {human(batch)}, shared a pool"
+    if run.device_peak:
+        text += f" that peaked at {human(run.device_peak)}"
     if _is_pool_small(conf):
         return f"{text}: {gpu.ALLOC}={conf.values[gpu.ALLOC]} leaves most of the GPU unused."
     return f"{text}."
@@ -167,11 +160,6 @@ def _more_vram(finding: Finding, run: Run, conf: Conf) -> Symptom:
         at_most = {keys.GPU_TASKS: max(1, tasks // 2), keys.BATCH_BYTES: max(16 * MIB, batch // 2)}
     else:
         at_most = {keys.GPU_TASKS: tasks}
+    raises = (gpu.ALLOC, gpu.MAX_ALLOC, keys.PARTITIONS)
     crowding = (keys.GPU_TASKS, gpu.DYNAMIC_TASKS, keys.BATCH_BYTES, keys.READER_BATCH_BYTES)
-    return Symptom(
-        finding,
-        raises=(gpu.ALLOC, gpu.MAX_ALLOC, keys.PARTITIONS),
-        lowers=(*crowding, *_PARTITION_SIZES),
-        at_most=at_most,
-        note=note,
-    )
+    return Symptom(finding, raises, (*crowding, *_PARTITION_SIZES), at_most=at_most, note=note)

@@ -7,18 +7,18 @@ from sparkfit.base.units import GIB, human, plural
 from sparkfit.runs.run import Run
 from sparkfit.spark import Conf, keys, version
 from sparkfit.tuning.partitions import is_skewed, matters, others
-from sparkfit.tuning.settings import follows_settings, manager
+from sparkfit.tuning.settings import cutting_keys, follows_settings, manager
 from sparkfit.tuning.symptom import Symptom, named, seconds
 
 _GC_SHARE = 0.1  # documented: where Spark's web UI marks GC time in red
-_SPILL_SHARE = 0.01  # assumed: of the bytes that the run read, below which spills cost nothing
-_MARGIN = 1.25  # assumed: over a peak that was measured
-_MOST_SHRINKING = 4  # assumed: of a heap in one step, since a log may have missed its peak
+_SPILL_SHARE = 0.01  # assumed: spilling less than this share of the bytes read costs nothing
+_MARGIN = 1.25  # assumed: the room to leave over a peak that was measured
+_MOST_SHRINKING = 4  # assumed: the most that a heap shrinks at once, as a log may miss its peak
 _LEAST_SAVING = 6 * GIB  # assumed: less is not worth a change
 
 
 def spill(run: Run, conf: Conf) -> Iterator[Symptom]:
-    """What the one task of a hot key spilled is left to the finding on skew."""
+    """Stages that spilled to disk. The spill of a hot key's task is left to `skew`."""
     stages = [
         stage
         for stage in run.stages.values()
@@ -36,22 +36,14 @@ def spill(run: Run, conf: Conf) -> Iterator[Symptom]:
         f"({human(on_disk)} on disk), in {named(stage.id for stage in stages)}. One needed up to "
         f"{human(max(stage.most_memory for stage in stages))}, and each had about {human(has)}."
     )
-    tunable = [stage for stage in stages if follows_settings(stage, conf)]
-    shuffled = any(stage.total.shuffle_read for stage in tunable)
-    scans = any(not stage.total.shuffle_read for stage in tunable)
     at_least, note = {}, ""
     if fixed := [stage for stage in stages if not follows_settings(stage, conf)]:
         needed = max(others(s, "memory") if is_skewed(run, s) else s.most_memory for s in fixed)
         at_least[heap] = conf.heap_for(needed * run.tasks_at_once * _MARGIN)
         note = f"The code chose the partitions of {named(s.id for s in fixed)}: give it more."
     fix = f"No setting helps, with the RAM that there is. {note}".strip()
-    yield Symptom(
-        Finding.warning("spill", message, fix),
-        raises=(heap, *(keys.PARTITIONS,) * shuffled),
-        lowers=(keys.ADVISORY,) * shuffled + (keys.SPLIT,) * scans,
-        at_least=at_least,
-        note=note,
-    )
+    finding, (counts, sizes) = Finding.warning("spill", message, fix), cutting_keys(stages, conf)
+    yield Symptom(finding, raises=(heap, *counts), lowers=sizes, at_least=at_least, note=note)
 
 
 def gc(run: Run, conf: Conf) -> Iterator[Symptom]:
@@ -74,7 +66,7 @@ def gc(run: Run, conf: Conf) -> Iterator[Symptom]:
 
 
 def oversized_heap(run: Run, conf: Conf, planned: Conf) -> Iterator[Symptom]:
-    """The plugin reports no execution memory, so nothing is said of a heap beside a GPU."""
+    """A heap far above its need. The plugin logs no execution memory, so GPU runs are left out."""
     key = manager(run).heap
     most = max((stage.most_memory for stage in run.stages.values()), default=0)
     seen = max(run.heap_peak, most * run.tasks_at_once)
@@ -93,9 +85,9 @@ def oversized_heap(run: Run, conf: Conf, planned: Conf) -> Iterator[Symptom]:
 
 
 def sorted_joins(run: Run, conf: Conf, planned: Conf) -> Iterator[Symptom]:
-    """A hash table cannot spill, so none is offered where memory ran out or a key is hot."""
+    """Offer hash joins, unless memory ran out or a key is hot: a hash table cannot spill."""
     stages = [stage for stage in run.stages.values() if stage.does("SortMergeJoin")]
-    taken = sum(stage.ms for stage in stages)
+    taken, heap = sum(stage.ms for stage in stages), manager(run).heap
     is_risky = run.mishaps.keys() & {"heap-oom", "killed"} or any(is_skewed(run, s) for s in stages)
     is_new = keys.HASH_JOIN_BYTES in planned and keys.HASH_JOIN_BYTES not in conf
     if version(run.spark) >= (3, 2) and is_new and not is_risky and matters(run, taken / 2):
@@ -103,16 +95,10 @@ def sorted_joins(run: Run, conf: Conf, planned: Conf) -> Iterator[Symptom]:
             f"Sort-merge joins took {seconds(taken)}, in {named(stage.id for stage in stages)}. "
             "Where a partition fits in memory, a hash join saves the sorting."
         )
-        broadcasts = (keys.ADAPTIVE_BROADCAST,) * (conf.size(keys.BROADCAST) > 0)
+        broadcasts = [keys.ADAPTIVE_BROADCAST] if conf.size(keys.BROADCAST) > 0 else []
         yield Symptom(
             Finding.info("sorted-joins", message),
-            raises=(
-                keys.HASH_JOIN_BYTES,
-                *broadcasts,
-                manager(run).heap,
-                keys.PARTITIONS,
-                keys.ADAPTIVE,
-            ),
+            raises=(keys.HASH_JOIN_BYTES, *broadcasts, heap, keys.PARTITIONS, keys.ADAPTIVE),
             lowers=(keys.ADVISORY,),
             note=f"A hash table cannot spill: if one fails, set {keys.HASH_JOIN_BYTES}=0.",
         )

@@ -6,14 +6,14 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.units import KIB, MIB, human, plural, spark_size
 from sparkfit.runs.run import Run, StageRun
 from sparkfit.spark import Conf, keys, version
-from sparkfit.tuning.settings import follows_settings, partitions_key
+from sparkfit.tuning.settings import cutting_keys, follows_settings, partitions_key
 from sparkfit.tuning.symptom import Symptom, named, seconds
 
 # Assumed, as are the others: a loss is worth a finding if it is this long, and this share of the
 # time in which tasks ran. A JVM's first tasks take a second or two just to warm up.
 _LEAST_MS, _LEAST_SHARE, _WARM_UP_MS = 1000, 0.1, 3000
 _SKEWED_DATA, _SKEWED_TIME = 3, 2  # the slowest task, over the average of the others
-_STRAGGLING = 5  # the same for its time, if it read no more than they did
+_STRAGGLING = 5  # the same ratio of times, for a task that read no more than the others
 _BRIEF_TASK_MS, _MANY_WAVES = 100, 8
 _MOST_SKEWED = 3
 
@@ -66,7 +66,7 @@ def skew(run: Run, conf: Conf) -> Iterator[Symptom]:
         task = stage.slowest
         message = (
             f"In stage {stage.id}, one task read {_read(task.rows, task.shuffle_read)} and took "
-            f"{seconds(task.ms)}{f', spilling {human(task.spilled)}' * bool(task.spilled)}. "
+            f"{seconds(task.ms)}{f', spilling {human(task.spilled)}' if task.spilled else ''}. "
         )
         if rest := stage.total.tasks - 1:
             theirs = _read(others(stage, "rows"), others(stage, "shuffle_read"))
@@ -81,7 +81,7 @@ def skew(run: Run, conf: Conf) -> Iterator[Symptom]:
 
 
 def _read(rows: float, shuffled: float) -> str:
-    return f"{rows:,.0f} rows" + f" ({human(shuffled)})" * bool(shuffled)
+    return f"{rows:,.0f} rows ({human(shuffled)})" if shuffled else f"{rows:,.0f} rows"
 
 
 def _is_shuffled_join(stage: StageRun) -> bool:
@@ -125,9 +125,8 @@ def _splitting_join(run: Run, stage: StageRun, conf: Conf) -> dict[str, str]:
         changes[keys.SKEW_BYTES] = spark_size(piece)
     if conf.size(keys.ADVISORY) > hot // 2:
         changes[keys.ADVISORY] = spark_size(piece)
-    if not stage.is_coalesced and hot < conf.number(_SKEW_FACTOR, 5) * others(
-        stage, "shuffle_read"
-    ):
+    usual = others(stage, "shuffle_read")
+    if not stage.is_coalesced and hot < conf.number(_SKEW_FACTOR, 5) * usual:
         changes[_SKEW_FACTOR] = "2"
     # Otherwise it is not split where the next operator relies on the join's partitioning.
     if spark >= (3, 3) and not conf.flag(_FORCE_SKEW_JOIN):
@@ -196,7 +195,7 @@ def too_few(run: Run, conf: Conf) -> Iterator[Symptom]:
         "No setting helps. Look in the code for a coalesce(), a repartition() or a window with few "
         "partitions, for a key with few values, or for files that cannot be split."
     )
-    raises = (keys.PARTITIONS,) * bool(capped or (long and partitions < run.slots))
+    raises = [keys.PARTITIONS] if capped or (long and partitions < run.slots) else []
     yield Symptom(Finding.warning("idle-cores", message, fix), raises, sets=sets)
 
 
@@ -211,22 +210,13 @@ def too_many(run: Run, conf: Conf) -> Iterator[Symptom]:
     # About half of so brief a task is the cost of starting it.
     if not matters(run, sum(stage.ms for stage in brief) / 2):
         return
-    tasks, tunable = (
-        sum(s.total.tasks for s in brief),
-        [s for s in brief if follows_settings(s, conf)],
-    )
-    shuffled = any(stage.total.shuffle_read for stage in tunable)
+    tasks = sum(stage.total.tasks for stage in brief)
     message = (
         f"{tasks:,} tasks averaged {sum(s.total.ms for s in brief) / tasks:.0f} ms and "
         f"{sum(s.total.rows for s in brief) // tasks:,} rows, in {named(s.id for s in brief)}, and "
         f"took {seconds(sum(s.ms for s in brief))} together. Much of that is the cost of a task."
     )
-    scans = any(not stage.total.shuffle_read for stage in tunable)
-    fix = (
-        "No setting helps. Ask for fewer partitions in the code, or merge the input's small files."
-    )
-    yield Symptom(
-        Finding.warning("too-many-partitions", message, fix),
-        raises=(keys.ADAPTIVE, keys.ADVISORY) * shuffled + (keys.SPLIT,) * scans,
-        lowers=(keys.PARTITIONS,) * shuffled,
-    )
+    fix = "No setting helps. Ask for fewer partitions in the code, or merge the small input files."
+    counts, sizes = cutting_keys(brief, conf)
+    raises = [keys.ADAPTIVE, *sizes] if counts else sizes
+    yield Symptom(Finding.warning("too-many-partitions", message, fix), raises, lowers=counts)

@@ -1,12 +1,14 @@
 """A run's settings with Spark's defaults filled in, so that two values can be compared."""
 
+from collections.abc import Iterable
+
 from sparkfit.base.units import MIB, spark_size
 from sparkfit.runs.run import Run, StageRun
 from sparkfit.spark import Conf, Manager, Stack, gpu, keys, version
 from sparkfit.spark.grants import overhead
 from sparkfit.spark.managers import STANDALONE, manager_of
 from sparkfit.spark.values import seconds
-from sparkfit.spark.versions import stack_of, versions
+from sparkfit.spark.versions import assumed_stack
 
 _INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
 _NUMBERS = (keys.PARTITIONS, keys.GPU_TASKS, gpu.ALLOC, gpu.MAX_ALLOC)
@@ -18,11 +20,7 @@ def manager(run: Run) -> Manager:
 
 
 def stack(run: Run) -> Stack:
-    """The newest plugin stands in for one that the log does not name, or that is not listed."""
-    plugin = versions().plugin(run.rapids) or versions().plugins[0]
-    return stack_of(
-        "current", run.spark or plugin.spark[-1], plugin if run.conf.on_gpu else None, []
-    )
+    return assumed_stack("current", run.spark, run.rapids, [], run.conf.on_gpu)
 
 
 def in_force(run: Run) -> Conf:
@@ -61,7 +59,16 @@ def amount(conf: Conf, key: str) -> float:
 
 
 def follows_settings(stage: StageRun, conf: Conf) -> bool:
-    """Whether the settings cut it into tasks, and not a repartition(n) or the like in the code."""
+    """Whether settings cut the stage into tasks, and not code such as repartition(n)."""
     if stage.total.shuffle_read:
         return stage.is_coalesced or stage.partitions == conf.count(keys.PARTITIONS)
     return stage.does("FileScanRDD") or stage.does("BatchScan") or stage.does("GpuScan")
+
+
+def cutting_keys(stages: Iterable[StageRun], conf: Conf) -> tuple[list[str], list[str]]:
+    """The settings that cut these stages into tasks: those of their number, and of their size."""
+    tunable = [stage for stage in stages if follows_settings(stage, conf)]
+    sizes = [] if all(stage.total.shuffle_read for stage in tunable) else [keys.SPLIT]
+    if any(stage.total.shuffle_read for stage in tunable):
+        return [keys.PARTITIONS], [keys.ADVISORY, *sizes]
+    return [], sizes

@@ -1,6 +1,6 @@
 """A finding about a run, with the way in which settings should move to mend it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sparkfit.base.findings import Finding, listed
@@ -11,16 +11,16 @@ _MOST_NAMED = 5
 
 @dataclass(frozen=True)
 class Symptom:
-    """The values come from a new plan. The finding's own fix stands if that moves no setting."""
+    """A new plan gives the settings' values. If it moves none, the finding keeps its fix."""
 
     finding: Finding
-    raises: tuple[str, ...] = ()
-    lowers: tuple[str, ...] = ()
+    raises: Sequence[str] = ()
+    lowers: Sequence[str] = ()
     # Where the model cannot see the cause, the run itself shows how far a setting must go.
     at_least: Mapping[str, int] = field(default_factory=dict)
     at_most: Mapping[str, int] = field(default_factory=dict)
-    sets: Mapping[str, str] = field(default_factory=dict)  # those that no plan has
-    note: str = ""  # follows the changes
+    sets: Mapping[str, str] = field(default_factory=dict)  # values that no plan has
+    note: str = ""  # a sentence to follow the changes
 
 
 def named(stages: Iterable[int]) -> str:
@@ -28,7 +28,7 @@ def named(stages: Iterable[int]) -> str:
     ids = [str(each) for each in sorted(stages)]
     if len(ids) > _MOST_NAMED + 1:
         ids[_MOST_NAMED:] = [f"{len(ids) - _MOST_NAMED:,} more"]
-    return f"stage{'s' * (len(ids) > 1)} {listed(ids)}"
+    return f"{'stages' if len(ids) > 1 else 'stage'} {listed(ids)}"
 
 
 def seconds(milliseconds: float) -> str:
