@@ -12,7 +12,7 @@ from sparkfit.diagnose.logs import read_blocks
 from sparkfit.diagnose.signatures import Fault, catalogue
 from sparkfit.jobs.dlrm import EMBEDDING_WIDTH
 from sparkfit.sizing.plan import Plan
-from sparkfit.storage.log_files import DamagedLog, Log, damaged
+from sparkfit.storage.log_files import DamagedLog, Log
 
 if TYPE_CHECKING:
     from sparkfit.diagnose.evidence import Evidence
@@ -35,7 +35,7 @@ def find_causes(
                 scan.feed(block)
         except DamagedLog:
             if scan.blank:
-                raise damaged(log.name) from None
+                raise
             message = f"{log.name} is damaged; only its first {scan.lines} lines were read."
             notes.append(Finding.warning("log-incomplete", message, "Copy it again."))
         scan.end_application()

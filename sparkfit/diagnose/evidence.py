@@ -1,19 +1,19 @@
 """Weighs what a scan saw in each application, and keeps the best evidence for each fault."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from sparkfit.base.findings import Severity
 from sparkfit.base.traces import Line, deepest, failure_lines, throwers
-from sparkfit.diagnose.scan import Application, Sighting
-from sparkfit.diagnose.signatures import Detail, Signature, catalogue
+from sparkfit.diagnose.scan import Matches, Sighting
+from sparkfit.diagnose.signatures import Detail, Signature, catalogue, fault_ids
 
 _JOB_FAILED = "job-failed"
 _FALSE_SUCCESS = "false-success"
-_PYTHONS_OWN = re.compile(r"(Key|Value|Type|Attribute|Name|Assertion|ZeroDivision)Error\b")
+_CODING_ERROR = re.compile(r"(Key|Value|Type|Attribute|Name|Assertion|ZeroDivision)Error\b")
 _EXCEPTION = r"^([\w.$]*(?:Error|Exception))\b"
 _MOST_OF_A_FAULT = 5
 _MAX_FAILURE_LINES = 200  # Frames aside, a failure takes fewer. What follows is other output.
@@ -21,12 +21,15 @@ _MAX_FAILURE_LINES = 200  # Frames aside, a failure takes fewer. What follows is
 
 @dataclass(frozen=True)
 class Evidence:
-    id: str
     severity: Severity
     signature: Signature
     sighting: Sighting
     log: str
     recovered: bool = False
+
+    @property
+    def id(self) -> str:
+        return fault_ids()[self.signature]
 
     @cached_property
     def detail(self) -> Detail | None:
@@ -49,7 +52,7 @@ class Evidence:
         return self.id, named[1] if named and self.severity == "error" else ""
 
     def outweighs(self, other: "Evidence") -> bool:
-        """Whether it is graver or, failing that, more specific."""
+        """Whether this evidence is graver than `other` or, failing that, more specific."""
         if self.id == _JOB_FAILED:  # None is more specific, and the first may cause the others.
             return self.severity == "error" != other.severity
         mine, theirs = ((each.severity != "error", each.rank) for each in (self, other))
@@ -63,18 +66,17 @@ class Case:
         self._best: dict[tuple[str, str], Evidence] = {}
         self._failed: set[str] = set()  # the logs that have shown an error
 
-    def add(self, application: Application) -> None:
+    def add(self, application: Matches) -> None:
         for each in _judge(application):
             if each.id == _FALSE_SUCCESS and each.log not in self._failed:
                 continue
             if each.severity == "error":
                 self._failed.add(each.log)
-            rival = self._rival(each)
-            if rival is None:
-                self._best[each.kind] = each
-            elif each.outweighs(rival):
-                del self._best[rival.kind]  # which keeps them in the order of the logs
-                self._best[each.kind] = each
+            if rival := self._rival(each):
+                if not each.outweighs(rival):
+                    continue
+                del self._best[rival.kind]  # Deleting first keeps them in the order of the logs.
+            self._best[each.kind] = each
 
     def _rival(self, new: Evidence) -> Evidence | None:
         """The evidence that `new` must outweigh, or None if it is reported beside the rest."""
@@ -101,7 +103,7 @@ class Case:
             yield root
 
 
-def _judge(application: Application) -> list[Evidence]:
+def _judge(application: Matches) -> list[Evidence]:
     """The evidence in one application's part of a log, in order."""
     seen = [*_weigh(application)]
     failures = sorted((each for each in seen if each.id == _JOB_FAILED), key=lambda f: f.rank)
@@ -113,7 +115,7 @@ def _judge(application: Application) -> list[Evidence]:
         seen.append(_unexplained(failures))
     else:
         for failure in failures:  # One that is added accounts for the others on its lines.
-            if _is_programs_own(failure, seen):
+            if _is_coding_error(failure, seen):
                 seen.append(_unexplained([failure]))
 
     def position(each: Evidence) -> int:  # Only the last claim of success can be a false one.
@@ -122,15 +124,15 @@ def _judge(application: Application) -> list[Evidence]:
     return sorted(seen, key=position)
 
 
-def _is_programs_own(failure: Evidence, faults: list[Evidence]) -> bool:
+def _is_coding_error(failure: Evidence, faults: list[Evidence]) -> bool:
     """Whether Python ended on a mistake in its code, which no other fault brings about."""
     line = deepest(failure.failure)
-    if not (line and failure.severity == "error" and _PYTHONS_OWN.match(line[1])):
+    if not (line and failure.severity == "error" and _CODING_ERROR.match(line[1])):
         return False
     return not any(failure.sighting.line <= each.sighting.line <= line[0] for each in faults)
 
 
-def _weigh(application: Application) -> Iterator[Evidence]:
+def _weigh(application: Matches) -> Iterator[Evidence]:
     aborts = [
         application.sightings[signature]
         for signature in catalogue().faults[_JOB_FAILED].signatures
@@ -149,20 +151,14 @@ def _weigh(application: Application) -> Iterator[Evidence]:
             for abort in aborts
         )
         severity = "warning" if recovered else signature.severity
-        fault = _faults()[signature]
-        yield Evidence(fault, severity, signature, sighting, application.log, recovered)
-
-
-@cache
-def _faults() -> dict[Signature, str]:
-    return {each: id for id, fault in catalogue().faults.items() for each in fault.signatures}
+        yield Evidence(severity, signature, sighting, application.log, recovered)
 
 
 @lru_cache(maxsize=256)  # Spark repeats a failure's lines for each attempt, and again at the end.
 def _named_in(text: str) -> list[Signature]:
     return [
         each
-        for each in _faults()
+        for each in fault_ids()
         if each.in_failure
         and each.matches(text)
         and not any(re.search(pattern, text) for pattern in each.unless)
@@ -173,8 +169,7 @@ def _causes(failure: Evidence) -> Iterator[Evidence]:
     """The faults that a failure's own exceptions name. Elsewhere, the same words are harmless."""
     for line in failure.failure:
         for signature in _named_in(line[1]):
-            sighting = failure.sighting.at(line)
-            yield Evidence(_faults()[signature], "error", signature, sighting, failure.log)
+            yield Evidence("error", signature, failure.sighting.at(line), failure.log)
 
 
 def _unexplained(failures: list[Evidence]) -> Evidence:
@@ -183,13 +178,8 @@ def _unexplained(failures: list[Evidence]) -> Evidence:
     if not worst.signature.fix:
         for each in failures:
             if line := deepest(each.failure):
-                found = replace(worst, sighting=each.sighting.at(line))
-                if signature := _by_origin(throwers(line, each.sighting.lines())):
-                    return replace(found, id=_faults()[signature], signature=signature)
-                return found
+                classes = throwers(line, each.sighting.lines())
+                known = (s for c in classes for s in fault_ids() if s.thrown_by and s.matches(c))
+                signature = next(known, worst.signature)
+                return replace(worst, signature=signature, sighting=each.sighting.at(line))
     return worst
-
-
-def _by_origin(classes: Iterable[str]) -> Signature | None:
-    signatures = [each for each in _faults() if each.thrown_by]
-    return next((each for name in classes for each in signatures if each.matches(name)), None)

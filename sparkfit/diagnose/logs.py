@@ -10,7 +10,8 @@ BLOCK = 4 * MIB
 _OVERLAP = KIB  # The pieces of a line longer than a block overlap, so that no message is cut.
 _COLOUR = re.compile(rb"(?:\x1b|\\u001[bB])\[[0-9;?]{0,40}[A-Za-z]")
 # What a web page or a word processor makes of pasted spaces and quotes.
-_TYPESET = {"\xa0\u2007\u202f": " ", "\u200b": "", "\u2018\u2019": "'", "\u201c\u201d": '"'}
+_TYPESET = {"\xa0": " ", "\u2007": " ", "\u202f": " ", "\u200b": ""}
+_TYPESET |= {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
 _JSON_LOG = re.compile(rb'"(level|stream|exception)":["{]')
 _JSON_EXCEPTION = re.compile(rb'"exception":\{"class":"([\w.$]+)",(?:"msg":"?)?')
 
@@ -20,7 +21,9 @@ def read_blocks(texts: Iterable[str]) -> Iterator[bytes]:
     rest = bytearray()
     try:
         for text in texts:
-            rest += _untypeset(text).encode()
+            for typeset, plain in _TYPESET.items():  # str.translate is far slower.
+                text = text.replace(typeset, plain)
+            rest += text.encode()
             if len(rest) >= BLOCK:
                 # The last byte may be half of a CRLF.
                 end = max(rest.rfind(b"\n"), rest.rfind(b"\r", 0, -1)) + 1
@@ -30,13 +33,6 @@ def read_blocks(texts: Iterable[str]) -> Iterator[bytes]:
         yield _plain(bytes(rest))
         raise
     yield _plain(bytes(rest))
-
-
-def _untypeset(text: str) -> str:
-    for characters, plain in _TYPESET.items():
-        for character in characters:
-            text = text.replace(character, plain)
-    return text
 
 
 def _plain(block: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Scan a log once, and note where each signature and marker appears in each of its applications.
+"""Scans a log once, and notes where each signature and marker appears in each of its applications.
 
 The log arrives in blocks, which are cut into segments at every newline, at every carriage return,
 with which Spark's progress bar redraws itself, and at every form feed, which stands for a newline
@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from sparkfit.base.redaction import redacted, without
 from sparkfit.base.traces import LOG_ENTRY, Line
 from sparkfit.base.units import KIB, printable
-from sparkfit.diagnose.signatures import Detail, Lines, Signature, catalogue
+from sparkfit.diagnose.signatures import Detail, Lines, Signature, catalogue, fault_ids
 
 _QUOTE_BYTES = 320
 _TRACE_BYTES = 256 * KIB  # A stack overflow's 1,024 frames take about half of this.
@@ -45,7 +45,7 @@ class Sighting:
     tell what came after what, while `line` is the number to show to the user.
     """
 
-    line: int  # of the first match
+    line: int  # the line of the first match
     text: bytes  # that segment, and enough of the next ones to hold its stack trace
     first: int
     last: int = 0
@@ -56,7 +56,8 @@ class Sighting:
         number = self.line
         for segment in _SEGMENT.finditer(self.text):
             yield number, segment[1].decode(errors="replace")
-            number += segment[2] == self.newline
+            if segment[2] == self.newline:
+                number += 1
 
     def at(self, line: Line) -> "Sighting":
         """Return a sighting of one of its lines."""
@@ -73,13 +74,12 @@ class Sighting:
         at = pc.find_substring_regex(pa.scalar(raw), "|".join(signature.match)).as_py()
         start = max(0, min(at - _QUOTE_BYTES // 3, len(raw) - _QUOTE_BYTES))
         end = start + _QUOTE_BYTES
-        text = raw[start:end].decode(errors="replace")
-        text = printable(text).strip()
-        return "..." * (start > 0) + text + "..." * (end < len(raw))
+        text = printable(raw[start:end].decode(errors="replace")).strip()
+        return f"{'...' if start else ''}{text}{'...' if end < len(raw) else ''}"
 
 
 @dataclass
-class Application:
+class Matches:
     """The matches in a log between the start of one Spark application and that of the next."""
 
     log: str
@@ -91,7 +91,7 @@ class Application:
         return max((self.markers.get(marker, -1) for marker in markers), default=-1)
 
 
-class _Block:
+class _Segments:
     """A block of a log, as segments."""
 
     def __init__(self, text: bytes, newline: bytes, heading: bytes) -> None:
@@ -125,7 +125,7 @@ class _Group:
         self._unseen = kinds
         self._seen: list[Lines] = []
 
-    def match(self, block: _Block) -> dict[Lines, _Rows]:
+    def match(self, block: _Segments) -> dict[Lines, _Rows]:
         """Return the indexes of the segments that match each signature and marker seen so far."""
         rows = np.flatnonzero(_matches(block.segments, self._any))
         rows = rows[~_matches(block.segments.take(rows), [_SHOWN_ROW])]
@@ -151,14 +151,13 @@ class _Group:
 class Scan:
     """Pass a log's blocks to `feed`, in order. Each application goes to `judge` when it ends."""
 
-    def __init__(self, log: str, judge: Callable[[Application], None]) -> None:
+    def __init__(self, log: str, judge: Callable[[Matches], None]) -> None:
         self.lines = 0
         self.blank = True
         self._judge = judge
-        self._application = Application(log)
+        self._application = Matches(log)
         self._names = {kind: name for name, kind in catalogue().markers.items()}
-        signatures = [each for fault in catalogue().faults.values() for each in fault.signatures]
-        kinds = [*self._names, *(s for s in signatures if not (s.in_failure or s.thrown_by))]
+        kinds = [*self._names, *(s for s in fault_ids() if not (s.in_failure or s.thrown_by))]
         self._groups = [_Group(kinds[at : at + _GROUP]) for at in range(0, len(kinds), _GROUP)]
         self._position = 0
         self._newline = self._heading = b""
@@ -166,13 +165,13 @@ class Scan:
     def end_application(self) -> None:
         if self._application.sightings:
             self._judge(self._application)
-        self._application = Application(self._application.log)
+        self._application = Matches(self._application.log)
 
     def feed(self, text: bytes) -> None:
         self.blank = self.blank and not text.strip()
         # Lines are numbered as grep numbers them, unless they all end in a bare CR.
         self._newline = self._newline or (b"\r" if b"\r" in text and b"\n" not in text else b"\n")
-        block = _Block(text, self._newline, self._heading)
+        block = _Segments(text, self._newline, self._heading)
         with ThreadPoolExecutor() as pool:  # Arrow matches without the interpreter's lock.
             each = pool.map(lambda group: group.match(block), self._groups)
             found = {kind: rows for matches in each for kind, rows in matches.items()}
@@ -193,7 +192,7 @@ class Scan:
         self._position += len(block.segments)
         self.lines += int(block.newlines[-1])
 
-    def _note(self, found: dict[Lines, _Rows], block: _Block, end: int) -> None:
+    def _note(self, found: dict[Lines, _Rows], block: _Segments, end: int) -> None:
         """Add the matches in one application's part of a block, which ends at the offset `end`."""
         application = self._application
         marked = {self._names[k]: self._position + found[k] for k in found if k in self._names}
@@ -210,9 +209,8 @@ class Scan:
             positions = self._position + rows
             if kind.normal_at_shutdown:
                 positions = positions[latest("shutdown", positions) <= latest("running", positions)]
-            if (
-                kind.noise_up_to == inf
-            ):  # What the run survived must not be quoted for what ends it.
+            # What the run survived must not be quoted for what ends it.
+            if kind.noise_up_to == inf:
                 since = application.last(*kind.recovered_by)
                 positions = positions[positions >= since]
                 if kind in application.sightings and application.sightings[kind].first < since:

@@ -67,3 +67,9 @@ def catalogue() -> Catalogue:
         for table in ("markers", "faults")
     }
     return msgspec.convert(tables, Catalogue)
+
+
+@cache
+def fault_ids() -> dict[Signature, str]:
+    """Every signature, with the id of the fault that it shows."""
+    return {each: id for id, fault in catalogue().faults.items() for each in fault.signatures}

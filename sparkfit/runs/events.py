@@ -68,7 +68,7 @@ class EndReason(_Titled):
 
 
 class Task(_Titled):
-    """Its start or its end."""
+    """A task's start or end."""
 
     stage_id: int
     task_info: TaskInfo
@@ -92,7 +92,7 @@ class StageInfo(_Titled):
 
 
 class Stage(_Titled):
-    """Its submission or its completion."""
+    """A stage's submission or completion."""
 
     stage_info: StageInfo
     properties: dict[str, str] | None = None
@@ -135,8 +135,8 @@ class LogStart(_Titled):
     spark_version: str
 
 
-class Application(_Titled):
-    """Its start or its end."""
+class ApplicationEvent(_Titled):
+    """An application's start or end."""
 
     timestamp: int
     app_name: str = ""
@@ -153,7 +153,7 @@ class PlanNode(Struct, rename="camel"):
 
 
 class Query(Struct, rename="camel"):
-    """Its start, a new plan for it, or its end."""
+    """A query's start or end, or a new plan for it."""
 
     execution_id: int
     spark_plan_info: PlanNode | None = None

@@ -20,7 +20,7 @@ from sparkfit.storage.log_files import DamagedLog, Log
 
 LONGEST_EVENT = 64 * MIB  # Only a query's plan is ever longer, and is then passed over.
 MOST_STAGES = 5_000
-_MOST_QUERIES = 200  # that run at once
+_MOST_QUERIES = 200  # Only the queries that are running are kept.
 _LONGEST_TEXT = 64 * KIB
 
 _SCOPE_NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
@@ -36,14 +36,14 @@ _LET_GO = re.compile(r"(?i)(killed|removed) by (the )?driver|decommission|idle")
 
 
 def read_run(log: Log) -> Run:
-    """Raises UsageError if it is no event log, or tells too little."""
+    """Fold the log into a run. Raise UsageError if it is no event log, or tells too little."""
     if not log.has_events:
         raise UsageError(
             f"{log.name} is not an event log. Spark writes one into spark.eventLog.dir if "
             "spark.eventLog.enabled is true. For a text log, use `sparkfit diagnose`."
         )
     reader = _Reader(Run(log.name))
-    with suppress(DamagedLog):  # as is the log of a job that still runs, or was killed
+    with suppress(DamagedLog):  # The log of a running or killed job breaks off.
         for reader.line, line in enumerate(_lines(log.texts), 1):
             reader.read(line)
     if not reader.run.conf.values:
@@ -64,13 +64,13 @@ def _lines(texts: Iterable[str]) -> Iterator[str]:
         if (length := length + len(rest)) <= LONGEST_EVENT:
             pieces.append(rest)
         else:
-            pieces = ["..."]  # which is no event, so the line counts as unread
+            pieces = ["..."]  # That is no event, so the line counts as unread.
     yield "".join(pieces)
 
 
 class _Query(NamedTuple):
     description: str
-    operators: dict[int, str]  # by the ids of their metrics
+    operators: dict[int, str]  # the operator of each metric's id
 
 
 class _Reader:
@@ -83,8 +83,8 @@ class _Reader:
         self._handlers: dict[str, tuple[type, Callable[[Any], None]]] = {
             "LogStart": (events.LogStart, self._log_start),
             "EnvironmentUpdate": (events.Environment, self._environment),
-            "ApplicationStart": (events.Application, self._start),
-            "ApplicationEnd": (events.Application, self._end),
+            "ApplicationStart": (events.ApplicationEvent, self._start),
+            "ApplicationEnd": (events.ApplicationEvent, self._end),
             "ExecutorAdded": (events.ExecutorAdded, self._executor_added),
             "ExecutorRemoved": (events.ExecutorRemoved, self._executor_removed),
             "StageSubmitted": (events.Stage, self._stage_submitted),
@@ -104,7 +104,8 @@ class _Reader:
                 fields, handle = self._handlers[kind]
                 handle(decode(line, type=fields))
         except (DecodeError, RecursionError):
-            self.run.unread_lines += bool(line.strip())
+            if line.strip():
+                self.run.unread_lines += 1
 
     def _log_start(self, event: events.LogStart) -> None:
         self.run.spark = event.spark_version
@@ -115,12 +116,12 @@ class _Reader:
         run.kernel = event.system_properties.get("os.version", "")
         run.rapids = plugin_in(" ".join([*event.classpath_entries, *run.conf.values.values()]))[1]
 
-    def _start(self, event: events.Application) -> None:
+    def _start(self, event: events.ApplicationEvent) -> None:
         if self._began:
             raise UsageError(f"{self.run.log} holds several applications. Give one at a time.")
         self.run.name, self._began = event.app_name, event.timestamp
 
-    def _end(self, event: events.Application) -> None:
+    def _end(self, event: events.ApplicationEvent) -> None:
         self._advance(event.timestamp)
         self._running.clear()
         self.run.ended = True
@@ -185,10 +186,7 @@ class _Reader:
         stage.builds_broadcast = "broadcast exchange" in name + job.get("spark.job.tags", "")
         stage.name, stage.partitions = name[:200], max(stage.partitions, info.number_of_tasks)
         scopes = (_SCOPE_NAME.search(each.scope or "") for each in info.rdd_info)
-        names = [
-            *(each[1] for each in scopes if each),
-            *(each.name or "" for each in info.rdd_info),
-        ]
+        names = [each[1] for each in scopes if each] + [each.name or "" for each in info.rdd_info]
         self._note_operators(stage, (name for name in names if "/" not in name))
 
     def _stage_completed(self, event: events.Stage) -> None:
@@ -206,7 +204,7 @@ class _Reader:
     def _query(self, event: events.Query) -> None:
         if not event.spark_plan_info:
             self._queries.pop(event.execution_id, None)
-            self._failure(event.error_message, is_jobs=False)
+            self._failure(event.error_message, of_job=False)
             return
         if len(self._queries) > _MOST_QUERIES:  # Spark drops events when it cannot keep up.
             del self._queries[min(self._queries)]
@@ -251,15 +249,15 @@ class _Reader:
 
     def _job_end(self, event: events.JobEnd) -> None:
         thrown = event.job_result.exception
-        self._failure(thrown.message if thrown else None, is_jobs=True)
+        self._failure(thrown.message if thrown else None, of_job=True)
 
-    def _failure(self, message: str | None, *, is_jobs: bool) -> None:
+    def _failure(self, message: str | None, *, of_job: bool) -> None:
         """A query fails with its job, or by itself in the driver."""
         if not message:
             return
         if "SparkContext was shut down" in message:
             self._mishap("stopped", message)
-        elif not is_jobs and _DRIVER_OOM.search(message) and "Job aborted" not in message:
+        elif not of_job and _DRIVER_OOM.search(message) and "Job aborted" not in message:
             self._mishap("driver-oom", message)
         # Adaptive execution cancels jobs that it no longer needs, and so does a job's owner.
         elif not re.search(r"Job \d+ cancelled", message.partition("\n")[0]):
@@ -267,9 +265,9 @@ class _Reader:
 
 
 def _gpu_metrics(task: events.TaskInfo) -> dict[str, int]:
-    """The plugin writes digits, `1.2MB (1289750 bytes)` or `00:00:01.500`.
+    """The plugin's metrics, which it writes as digits, `1.2MB (1289750 bytes)` or `00:00:01.500`.
 
-    Of a time, only whether it is zero is kept right.
+    Only the digits are kept, so a time tells only whether it was zero.
     """
     found = {}
     for each in task.accumulables:
@@ -281,7 +279,7 @@ def _gpu_metrics(task: events.TaskInfo) -> dict[str, int]:
 
 def _usage(event: events.Task, on_gpu: dict[str, int]) -> Usage:
     metrics, info = event.task_metrics or events.TaskMetrics(), event.task_info
-    read, split = metrics.shuffle_read_metrics, bool(on_gpu.get("gpuSplitAndRetryCount"))
+    read = metrics.shuffle_read_metrics
     return Usage(
         tasks=1,
         ms=max(0, info.finish_time - info.launch_time),
@@ -294,6 +292,6 @@ def _usage(event: events.Task, on_gpu: dict[str, int]) -> Usage:
         spilled=metrics.memory_bytes_spilled,
         spilled_to_disk=metrics.disk_bytes_spilled,
         gpu_retried=bool(on_gpu.get("gpuRetryCount")),
-        gpu_split=split,
+        gpu_split=bool(on_gpu.get("gpuSplitAndRetryCount")),
         gpu_spilled=any(size for name, size in on_gpu.items() if name.startswith("gpuSpillTo")),
     )

@@ -22,9 +22,9 @@ class Usage:
     shuffle_read: int = 0
     shuffle_written: int = 0
     memory: int = 0  # the execution memory with which it would not have spilled
-    spilled: int = 0  # as it was in memory
+    spilled: int = 0  # the spilled data's size in memory
     spilled_to_disk: int = 0
-    gpu_retried: int = 0  # tasks, as are the next two
+    gpu_retried: int = 0  # This and the next two count tasks.
     gpu_split: int = 0
     gpu_spilled: int = 0
 
@@ -42,10 +42,10 @@ class StageRun:
     name: str = ""  # its job's description, or else where the code started it
     partitions: int = 0
     operators: frozenset[str] = frozenset()
-    builds_broadcast: bool = False  # so it reads a small table
+    builds_broadcast: bool = False  # Such a stage reads a small table.
     total: Usage = field(default_factory=Usage)
     slowest: Usage = field(default_factory=Usage)
-    most_memory: int = 0  # of any task, as is the next
+    most_memory: int = 0  # This and the next are the most that any one task took.
     most_input: int = 0
     # Each moment is shared among the stages by the tasks that they are running, so the stages'
     # times add up to the run's. `slot_ms` is that share of all the slots, busy or not.
@@ -70,7 +70,7 @@ class StageRun:
 class Mishap:
     """Failed tasks, lost executors or failed jobs of one kind."""
 
-    text: str  # of the first
+    text: str  # the first one's message
     line: int
     count: int = 0
     stages: set[int] = field(default_factory=set)
@@ -82,20 +82,20 @@ class Run:
     name: str = ""
     spark: str = ""
     rapids: str | None = None
-    kernel: str = ""  # of the driver's machine
+    kernel: str = ""  # the release that the driver's machine ran
     conf: Conf = field(default_factory=lambda: Conf({}))
     set_by_code: set[str] = field(default_factory=set)  # the keys that it changed as it ran
-    # Of the moment at which it had the most slots.
+    # These four are from the moment at which it had the most slots.
     executors: int = 0
     executor_cores: int = 0
     hosts: int = 0
     host_cores: int = 0
     ms: int = 0
-    busy_ms: float = 0  # in which any task ran
+    busy_ms: float = 0  # the time in which any task ran
     ended: bool = False
     unread_lines: int = 0
     total: Usage = field(default_factory=Usage)
-    stages: dict[int, StageRun] = field(default_factory=dict)  # of very many, the longest
+    stages: dict[int, StageRun] = field(default_factory=dict)  # Only the longest of very many.
     stage_count: int = 0
     mishaps: dict[MishapKind, Mishap] = field(default_factory=dict)
     # The most that any executor was seen to hold.
@@ -106,7 +106,7 @@ class Run:
 
     @property
     def tasks_at_once(self) -> int:
-        """In one executor."""
+        """The task slots of one executor."""
         return max(1, task_slots(self.conf, self.executor_cores))
 
     @property

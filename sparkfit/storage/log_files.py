@@ -39,16 +39,16 @@ _PART = re.compile(r"events_(\d+)_.*")  # documented: RollingEventLogFilesWriter
 _APPLICATION = re.compile(r"eventlog_v2_.*|(local-|app-|application_)\d.*|spark-[0-9a-f]{32}.*")
 
 
-class DamagedLog(Exception):
+class DamagedLog(UsageError):
     """A compressed stream broke off. All that came before the break has been yielded."""
 
 
 @dataclass(frozen=True)
 class Log:
     name: str
-    has_events: bool  # it is an event log, and not what a process printed
-    texts: Iterator[str]  # may raise DamagedLog
-    first_line: int = 1  # of the file, if this is only a part of it
+    has_events: bool  # whether it is an event log, and not what a process printed
+    texts: Iterator[str]  # Reading them may raise DamagedLog.
+    first_line: int = 1  # the number of its first line, if it is only a part of a file
 
 
 def open_log(log: str | Path) -> Log:
@@ -58,12 +58,9 @@ def open_log(log: str | Path) -> Log:
     name = "standard input" if log == "-" else str(log)
     files = [] if log == "-" else _files(Path(absolute(name) if name[:5] == "file:" else name))
     chunks = chain.from_iterable(map(_chunks, files)) if files else _chunks(None)
-    try:
-        first = next(chunks, b"")
-        texts, _ = webencodings.iter_decode(chain([first], chunks), "utf-8")
-        start = next(texts, "")
-    except DamagedLog:
-        raise damaged(name) from None
+    first = next(chunks, b"")
+    texts, _ = webencodings.iter_decode(chain([first], chunks), "utf-8")
+    start = next(texts, "")
     if codec := next((v for k, v in _SPARKS_CODECS.items() if first.startswith(k)), None):
         paths = shlex.join([str(file.absolute()) for file in files] or ["FILE"])
         raise UsageError(
@@ -75,11 +72,6 @@ def open_log(log: str | Path) -> Log:
     if _NOT_A_LOG.match(first) or start.count("\ufffd") > len(start) / 4:
         raise UsageError(f"{name} is neither text, gzip nor zstd. Unpack it, or check the path.")
     return Log(name, bool(re.match(r'\s*\{[^\n]*"Event"\s*:', start)), chain([start], texts))
-
-
-def damaged(name: str) -> UsageError:
-    """The error for a log of which nothing came before the break."""
-    return UsageError(f"{name} is a damaged compressed file. Copy it again.")
 
 
 def _files(path: Path) -> list[Path]:
@@ -123,6 +115,7 @@ def _chunks(path: Path | None) -> Iterator[bytes]:
             # Unlike read(), read1() hands over what it has inflated before it meets a break.
             yield from iter(lambda: stream.read1(MIB), b"")
     except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError):
-        raise DamagedLog from None
+        name = path or "standard input"
+        raise DamagedLog(f"{name} is a damaged compressed file. Copy it again.") from None
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
