@@ -9,7 +9,8 @@ from sparkfit.launch.daemons import start_master, start_workers
 from sparkfit.launch.submit import submit
 from support import TWO_T4, errors
 
-pytestmark = pytest.mark.spark
+# Each case starts a JVM for every executor. test_grant_model.py checks the same rules without any.
+pytestmark = [pytest.mark.spark, pytest.mark.slow]
 
 # Spark's own count of the tasks that it can run at once.
 COUNT_SLOTS = """if True:
@@ -64,7 +65,6 @@ def test_exactly_the_planned_executors_and_slots(master, tmp_path, options):
     ]
 
 
-@pytest.mark.slow
 def test_a_dry_run_for_another_machine_says_that_it_was_a_rehearsal():
     report = sparkfit.dry_run(sparkfit.plan(profile="dgx-2"), timeout=120)
     found = {each.id: each.message for each in report.findings}
