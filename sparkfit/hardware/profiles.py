@@ -201,9 +201,7 @@ def _hardware(table: _Table, default_name: str, where: str) -> Hardware:
 
 def _node(table: _Table, where: str) -> Node:
     node = validated(_numbers(table), _NodeTable, where)
-    driver = node.driver_version
-    if driver is not None:
-        driver = values.driver_version(driver, f"{where}: driver_version")
+    driver = values.driver_version(node.driver_version, f"{where}: driver_version")
     memory = values.size(node.memory, f"{where}: memory")
     disks = values.disks(table, lambda key: f"{where}: {key}")
     gpus = in_launch_order(_gpus(node.gpus, f"{where}: gpus"))

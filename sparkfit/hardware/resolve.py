@@ -28,12 +28,9 @@ def resolve_hardware(
     Options that ask for no more than this machine has select a part of it. Options that ask for
     more describe another machine, for which `is_here` is false.
     """
-    if cores is not None:
-        cores = values.count(cores, "--cores", values.MAX_CORES)
-    if nodes is not None:
-        nodes = values.count(nodes, "--nodes", values.MAX_NODES)
-    if driver_version is not None:
-        driver_version = values.driver_version(driver_version, "--driver-version")
+    cores = None if cores is None else values.count(cores, "--cores", values.MAX_CORES)
+    nodes = None if nodes is None else values.count(nodes, "--nodes", values.MAX_NODES)
+    driver = values.driver_version(driver_version, "--driver-version")
     ram = None if memory is None else values.size(memory, "--memory")
     wanted, names_gpus = _count_or_models(gpus), named_gpus(gpus) is not None
 
@@ -47,7 +44,7 @@ def resolve_hardware(
         from sparkfit.hardware.detect import detect  # Described machines need no psutil.
 
         hardware = detect()
-    if all(option is None for option in (cores, ram, wanted, nodes, driver_version)):
+    if all(option is None for option in (cores, ram, wanted, nodes, driver)):
         return hardware
 
     if hardware.is_here:
@@ -55,10 +52,18 @@ def resolve_hardware(
         if (cores or 0) > here.cores or (ram or 0) > here.memory_bytes or isinstance(wanted, tuple):
             unknown = replace(here, driver_version=None, arch=Node.arch)
             hardware = _as_other_machine(hardware, unknown)
-        elif (nodes or 1) > 1 or driver_version not in (None, here.driver_version):
+        elif (nodes or 1) > 1 or driver not in (None, here.driver_version):
             hardware = _as_other_machine(hardware, here)
 
-    shapes = tuple(_override(node, cores, ram, wanted, driver_version) for node in hardware.nodes)
+    def overridden(node: Node) -> Node:
+        if cores:
+            node = replace(node, cores=cores, cores_bound_by="option")
+        if ram:
+            free = node.available_bytes and min(node.available_bytes, ram)
+            node = replace(node, memory_bytes=ram, memory_bound_by="option", available_bytes=free)
+        return _with_gpus(replace(node, driver_version=driver or node.driver_version), wanted)
+
+    shapes = tuple(map(overridden, hardware.nodes))
     if nodes is not None:
         shapes = _resize(shapes, nodes, hardware.name)
     answered = dict.fromkeys(_GPU_NOTES, wanted is not None)
@@ -99,36 +104,24 @@ def _as_other_machine(hardware: Hardware, node: Node) -> Hardware:
     return Hardware(DESCRIBED, (node,), notes=hardware.notes, rates=hardware.rates)
 
 
-def _override(
-    node: Node,
-    cores: int | None,
-    ram: int | None,
-    gpus: int | tuple[Gpu, ...] | None,
-    driver_version: str | None,
-) -> Node:
-    if cores is not None:
-        node = replace(node, cores=cores, cores_bound_by="option")
-    if ram is not None:
-        available = node.available_bytes and min(node.available_bytes, ram)
-        node = replace(node, memory_bytes=ram, memory_bound_by="option", available_bytes=available)
+def _with_gpus(node: Node, gpus: int | tuple[Gpu, ...] | None) -> Node:
+    """Apply --gpus. A GPU with unified memory has the node's RAM, which may have changed too."""
     if isinstance(gpus, tuple):
         arch = "aarch64" if any(gpu.has_arm_host for gpu in gpus) else node.arch
-        node = replace(node, gpus=gpus, arch=arch)
-    elif gpus is not None:
-        if gpus > len(node.gpus):
-            raise UsageError(
-                f"--gpus {gpus} picks from the machine's own GPUs, and it has {len(node.gpus)}. "
-                f"To describe others, name the model, as in --gpus {gpus}xT4."
-            )
-        node = replace(node, gpus=node.gpus[:gpus])
+        node, gpus = replace(node, gpus=gpus, arch=arch), len(gpus)
+    if gpus and gpus > len(node.gpus):
+        raise UsageError(
+            f"--gpus {gpus} picks from the machine's own GPUs, and it has {len(node.gpus)}. "
+            f"To describe others, name the model, as in --gpus {gpus}xT4."
+        )
     ram = node.memory_bytes
-    fitted = tuple(
+    fitted = (
         replace(gpu, memory_bytes=ram, free_bytes=gpu.free_bytes and min(gpu.free_bytes, ram))
         if gpu.unified
         else gpu
-        for gpu in node.gpus
+        for gpu in node.gpus[:gpus]
     )
-    return replace(node, gpus=fitted, driver_version=driver_version or node.driver_version)
+    return replace(node, gpus=tuple(fitted))
 
 
 def _resize(shapes: tuple[Node, ...], count: int, name: str) -> tuple[Node, ...]:

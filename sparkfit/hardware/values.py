@@ -46,7 +46,9 @@ def disks(given: Mapping[str, object], name: Callable[[str], str]) -> dict[str, 
     return fields
 
 
-def driver_version(value: object, what: str) -> str:
+def driver_version(value: object, what: str) -> str | None:
+    if value is None:
+        return None
     if isinstance(value, float):  # TOML has read 550.120 as 550.12, which is another driver.
         raise UsageError(f'{what}: put the version in quotes, as in "535.104.05".')
     version = str(value).strip()

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import DecodeError
 from msgspec.json import decode
@@ -74,54 +74,39 @@ class _Query(NamedTuple):
 
 
 class _Reader:
+    """The method `on_NAME` takes each SparkListenerNAME, decoded as the type that it declares."""
+
     def __init__(self, run: Run) -> None:
         self.run, self.line = run, 0
         self._began = self._now = self._slots = self._most_slots = 0
         self._executors: dict[str, events.ExecutorInfo] = {}
         self._running = Counter[int]()  # the tasks of each stage that has been submitted
         self._queries: dict[int, _Query] = {}
-        self._handlers: dict[str, tuple[type, Callable[[Any], None]]] = {
-            "LogStart": (events.LogStart, self._log_start),
-            "EnvironmentUpdate": (events.Environment, self._environment),
-            "ApplicationStart": (events.ApplicationEvent, self._start),
-            "ApplicationEnd": (events.ApplicationEvent, self._end),
-            "ExecutorAdded": (events.ExecutorAdded, self._executor_added),
-            "ExecutorRemoved": (events.ExecutorRemoved, self._executor_removed),
-            "StageSubmitted": (events.Stage, self._stage_submitted),
-            "StageCompleted": (events.Stage, self._stage_completed),
-            "TaskStart": (events.Task, self._task_start),
-            "TaskEnd": (events.Task, self._task_end),
-            "JobEnd": (events.JobEnd, self._job_end),
-            "SQLExecutionStart": (events.Query, self._query),
-            "SQLAdaptiveExecutionUpdate": (events.Query, self._query),
-            "SQLExecutionEnd": (events.Query, self._query),
-        }
 
     def read(self, line: str) -> None:
         try:
             kind = decode(line, type=events.Kind).event.rpartition("SparkListener")[2]
-            if kind in self._handlers:
-                fields, handle = self._handlers[kind]
-                handle(decode(line, type=fields))
+            if handle := getattr(self, f"on_{kind}", None):
+                handle(decode(line, type=handle.__annotations__["event"]))
         except (DecodeError, RecursionError):
             if line.strip():
                 self.run.unread_lines += 1
 
-    def _log_start(self, event: events.LogStart) -> None:
+    def on_LogStart(self, event: events.LogStart) -> None:
         self.run.spark = event.spark_version
 
-    def _environment(self, event: events.Environment) -> None:
+    def on_EnvironmentUpdate(self, event: events.Environment) -> None:
         run = self.run
         run.conf = Conf(event.spark_properties) | {k: run.conf.values[k] for k in run.set_by_code}
         run.kernel = event.system_properties.get("os.version", "")
         run.rapids = plugin_in(" ".join([*event.classpath_entries, *run.conf.values.values()]))[1]
 
-    def _start(self, event: events.ApplicationEvent) -> None:
+    def on_ApplicationStart(self, event: events.ApplicationEvent) -> None:
         if self._began:
             raise UsageError(f"{self.run.log} holds several applications. Give one at a time.")
         self.run.name, self._began = event.app_name, event.timestamp
 
-    def _end(self, event: events.ApplicationEvent) -> None:
+    def on_ApplicationEnd(self, event: events.ApplicationEvent) -> None:
         self._advance(event.timestamp)
         self._running.clear()
         self.run.ended = True
@@ -139,7 +124,7 @@ class _Reader:
         self._began = self._began or self._now
         self.run.ms = self._now - self._began
 
-    def _executor_added(self, event: events.ExecutorAdded) -> None:
+    def on_ExecutorAdded(self, event: events.ExecutorAdded) -> None:
         run, executors = self.run, self._executors
         executors[event.executor_id] = event.executor_info
         self._slots += task_slots(run.conf, event.executor_info.total_cores)
@@ -151,7 +136,7 @@ class _Reader:
             run.executor_cores = max(each.total_cores for each in executors.values())
             run.host_cores = max(hosts.values())
 
-    def _executor_removed(self, event: events.ExecutorRemoved) -> None:
+    def on_ExecutorRemoved(self, event: events.ExecutorRemoved) -> None:
         if gone := self._executors.pop(event.executor_id, None):
             self._slots -= task_slots(self.run.conf, gone.total_cores)
         reason = event.removed_reason or "no reason was logged"
@@ -176,7 +161,7 @@ class _Reader:
             self.run.stage_count += 1
         return stages[id]
 
-    def _stage_submitted(self, event: events.Stage) -> None:
+    def on_StageSubmitted(self, event: events.Stage) -> None:
         info, stage = event.stage_info, self._stage(event.stage_info.stage_id)
         job = event.properties or {}
         # Spark names an adaptive query's stages after its own thread pool.
@@ -189,7 +174,7 @@ class _Reader:
         names = [each[1] for each in scopes if each] + [each.name or "" for each in info.rdd_info]
         self._note_operators(stage, (name for name in names if "/" not in name))
 
-    def _stage_completed(self, event: events.Stage) -> None:
+    def on_StageCompleted(self, event: events.Stage) -> None:
         """Generated code hides its operators from the RDDs, so their metrics name them."""
         info = event.stage_info
         self._advance(info.completion_time)
@@ -201,7 +186,7 @@ class _Reader:
     def _note_operators(self, stage: StageRun, names: Iterable[str]) -> None:
         stage.operators |= {name.strip()[:60] for name in names if _OPERATORS.search(name[:60])}
 
-    def _query(self, event: events.Query) -> None:
+    def on_SQLExecutionStart(self, event: events.Query) -> None:
         if not event.spark_plan_info:
             self._queries.pop(event.execution_id, None)
             self._failure(event.error_message, of_job=False)
@@ -218,11 +203,13 @@ class _Reader:
         conf |= changed
         self.run.set_by_code |= changed.keys()
 
-    def _task_start(self, event: events.Task) -> None:
+    on_SQLAdaptiveExecutionUpdate = on_SQLExecutionEnd = on_SQLExecutionStart
+
+    def on_TaskStart(self, event: events.Task) -> None:
         self._advance(event.task_info.launch_time)
         self._running[self._stage(event.stage_id).id] += 1
 
-    def _task_end(self, event: events.Task) -> None:
+    def on_TaskEnd(self, event: events.Task) -> None:
         run, reason = self.run, event.task_end_reason
         if reason.reason == "Resubmitted":  # It repeats a task whose output was lost.
             return
@@ -247,7 +234,7 @@ class _Reader:
             elif _HEAP_OOM.search(thrown):
                 self._mishap("heap-oom", thrown, stage.id)
 
-    def _job_end(self, event: events.JobEnd) -> None:
+    def on_JobEnd(self, event: events.JobEnd) -> None:
         thrown = event.job_result.exception
         self._failure(thrown.message if thrown else None, of_job=True)
 

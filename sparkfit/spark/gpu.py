@@ -7,10 +7,8 @@ from dataclasses import dataclass, replace
 from sparkfit.base.findings import Finding, mended_by
 from sparkfit.base.units import GIB, MIB, human
 from sparkfit.hardware.model import Gpu, Hardware, Node
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, Site, Stack, version
 from sparkfit.spark.keys import BATCH_BYTES, GPU_TASKS, PINNED, SPILL
-from sparkfit.spark.site import Site
-from sparkfit.spark.stack import Stack, version
 
 ALLOC = "spark.rapids.memory.gpu.allocFraction"
 MIN_ALLOC = "spark.rapids.memory.gpu.minAllocFraction"

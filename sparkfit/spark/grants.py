@@ -13,10 +13,8 @@ from itertools import groupby
 
 from sparkfit.base.findings import Changes
 from sparkfit.base.units import MIB, round_up
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, Offer, Site, keys
 from sparkfit.spark.managers import Manager, local_threads
-from sparkfit.spark.site import Offer, Site
 
 MIN_OVERHEAD = 384 * MIB  # documented: Spark's least default overhead in a container
 

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from sparkfit.base.findings import Changes, Finding, Severity, mended_by
 from sparkfit.base.units import GIB, MIB, human, plural, spark_size
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf
+from sparkfit.spark import Conf, Offer, Site, keys
 from sparkfit.spark.grants import Request, asking_for, container, grant
-from sparkfit.spark.site import Offer, Site
 
 _HEAP_SHARE = 0.7  # assumed: the rest of a machine is for the driver and memory outside heaps
 

@@ -5,10 +5,7 @@ from collections.abc import Iterator
 
 from sparkfit.base.findings import Changes, Finding, mended_by
 from sparkfit.base.units import ceil_div, plural
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf
-from sparkfit.spark.site import Site
-from sparkfit.spark.stack import version
+from sparkfit.spark import Conf, Site, keys, version
 
 
 def task_gpu_amount(tasks: int) -> str:

@@ -10,9 +10,7 @@ from difflib import get_close_matches
 
 from sparkfit.base.findings import Finding, mended_by
 from sparkfit.base.units import GIB, MIB
-from sparkfit.spark import keys
-from sparkfit.spark.conf import Conf
-from sparkfit.spark.managers import Manager
+from sparkfit.spark import Conf, Manager, keys
 from sparkfit.spark.values import bad_value, seconds
 
 _KRYO = "org.apache.spark.serializer.KryoSerializer"

@@ -12,18 +12,16 @@ _HEADER = "# Written by `sparkfit tune`. These go after the run's own settings.\
 
 
 def save(advice: Advice, ran_with: Conf, path: Path) -> None:
-    """Only an earlier file of this kind is replaced: the user's own has other settings too."""
-    earlier = {}
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            if file.read(len(_HEADER)) != _HEADER.encode():
-                raise UsageError(
-                    f"{path} exists, and `sparkfit tune` did not write it. Only the changes are "
-                    "saved, so name a new file, and append that to your own."
-                )
-        earlier = parse_properties(read_text(path))
+    """Write the changes. Only a file that `tune` wrote is replaced: others hold more settings."""
+    text = read_text(path) if path.is_file() else ""
+    if text and not text.startswith(_HEADER):
+        raise UsageError(
+            f"{path} exists, and `sparkfit tune` did not write it. Only the changes are saved, so "
+            "name a new file, and append that to your own."
+        )
     blocks = [_HEADER]
-    for key, value in earlier.items():  # The new advice builds on those that the run followed.
+    # The new advice builds on the earlier changes that the run followed.
+    for key, value in parse_properties(text).items():
         if ran_with.values.get(key) == value and key not in advice.conf:
             blocks.append(f"# From an earlier round\n{property_line(key, value)}\n")
     for key, value in advice.conf.items():

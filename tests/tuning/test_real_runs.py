@@ -10,7 +10,7 @@ import pytest
 import sparkfit
 from support import assert_finding, by_id, call, cli
 
-pytestmark = pytest.mark.spark
+pytestmark = [pytest.mark.spark, pytest.mark.slow]
 
 MACHINE = {"cores": 2, "memory": "2G", "gpus": 0}
 
