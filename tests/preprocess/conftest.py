@@ -4,9 +4,9 @@ import pickletools
 import re
 import sys
 from functools import cache
+from pathlib import Path
 
 import pytest
-from pyspark.sql import SparkSession
 
 import sparkfit
 from sparkfit.jobs.builtin.job import BUILTIN
@@ -14,9 +14,19 @@ from sparkfit.preprocess.runners.base import Runner
 from support import call
 
 
+def pytest_collection_modifyitems(items):
+    """A test here starts a JVM if it takes the session, or has `sql` as its back end."""
+    for item in (item for item in items if item.path.is_relative_to(Path(__file__).parent)):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "spark" in item.fixturenames or parameters.get("backend") == "sql":
+            item.add_marker("spark")
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory, executor_python):
     """Tasks have only numpy and pyarrow. The real plugin, if at hand, says what a GPU would run."""
+    from pyspark.sql import SparkSession
+
     folder = tmp_path_factory.mktemp("spark")
     log4j = folder / "log4j2.properties"
     log4j.write_text(
@@ -52,8 +62,11 @@ def loaded_by(modules):
 
 
 @pytest.fixture
-def run(spark, tmp_path, monkeypatch):
-    """It also checks that the dry run's probe would import every module that went to a task."""
+def run(request, tmp_path, monkeypatch):
+    """Runs `sql` in the session, and `arrow` on the pool unless it is given a session.
+
+    It also checks that the dry run's probe would import every module that went to a task.
+    """
     sent, send = set(), Runner.map
 
     def spy(self, function, items, seconds):
@@ -65,7 +78,9 @@ def run(spark, tmp_path, monkeypatch):
 
     def run(source, name="out", **options):
         sent.clear()
-        result = sparkfit.run(source, tmp_path / name, spark=spark, gpus=0, **options)
+        if options.get("backend") == "sql":
+            options["spark"] = request.getfixturevalue("spark")
+        result = sparkfit.run(source, tmp_path / name, gpus=0, **options)
         assert sent <= loaded_by(BUILTIN.task_imports(result.plan.work))
         return result, tmp_path / name
 

@@ -12,15 +12,13 @@ from preprocess import oracle
 from sparkfit.preprocess import stages
 from support import assert_finding, by_id, findings
 
-pytestmark = pytest.mark.spark
-
 DAYS = oracle.random_days(0, [3000, 2000, 410], values=3000)
 STAGES = ["ingest", "count", "rank", "encode", "write", "verify"]
 SEEDS = int(os.environ.get("SPARKFIT_DAMAGE_SEEDS", "1"))
 
 
 @pytest.fixture(scope="module")
-def job(spark, tmp_path_factory):
+def job(request, tmp_path_factory):
     """Runs the job into ./out. The input has a bad row, so that there is every kind of file."""
     days = oracle.write_days(tmp_path_factory.mktemp("damage") / "days", DAYS)
     (days / "day_1").write_text((days / "day_1").read_text() + "1\t2\t3\n")
@@ -28,7 +26,9 @@ def job(spark, tmp_path_factory):
     def job(output="out", chunk_rows=1500, **options):
         options |= {"frequency_limit": 2, "skip_bad_rows": True, "gpus": 0}
         pins = {"spark.sparkfit.chunkRows": chunk_rows}
-        return sparkfit.run(days, output, spark=spark, set=pins, **options)
+        if options.get("backend") == "sql":
+            options["spark"] = request.getfixturevalue("spark")
+        return sparkfit.run(days, output, set=pins, **options)
 
     return job
 
@@ -82,7 +82,7 @@ DAMAGES = [
 
 @pytest.mark.parametrize(
     ("backend", "seed"),
-    [("arrow", n) for n in range(2 * SEEDS)]
+    [("arrow", n) for n in range(6 * SEEDS)]
     + [pytest.param("sql", n, marks=pytest.mark.slow) for n in range(SEEDS)],
 )
 def test_a_random_file_is_damaged_after_each_stage(job, clean, backend, seed):

@@ -10,8 +10,6 @@ from sparkfit.preprocess.sql import backend as sql
 from sparkfit.preprocess.sql import scan as sql_scan
 from sparkfit.preprocess.sql.files import Files
 
-pytestmark = pytest.mark.spark
-
 
 def operators(node):
     yield node

@@ -13,8 +13,6 @@ import pytest
 import sparkfit
 from support import findings
 
-pytestmark = pytest.mark.spark
-
 ROWS, rng = range(300), random.Random(0)
 START = datetime.datetime(2024, 1, 1)
 KEPT = {

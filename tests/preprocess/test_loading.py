@@ -16,13 +16,11 @@ import sparkfit
 from sparkfit.preprocess.output.layout import Shape
 from support import call, unpack
 
-pytestmark = pytest.mark.spark
-
 ROWS = 20_001
 
 
 @pytest.fixture(scope="module", params=["binary", "parquet", "torchrec"])
-def output(spark, tmp_path_factory, request):
+def output(tmp_path_factory, request):
     folder, rows = tmp_path_factory.mktemp("loading"), np.arange(ROWS)
     columns = {"click": rows % 2, "x": rows % 100, "c": rows % 300, "row": rows}
     pq.write_table(pa.table(columns), folder / "logs.parquet")
@@ -30,7 +28,7 @@ def output(spark, tmp_path_factory, request):
     (folder / "p.toml").write_text(f'[columns]\nlabel = "click"\n{roles}')
     options = {"dataset": folder / "p.toml", "format": request.param, "holdout": 0, "gpus": 0}
     options["set"] = {"spark.sparkfit.chunkRows": 6000}
-    sparkfit.run(folder / "logs.parquet", folder / "out", spark=spark, **options)
+    sparkfit.run(folder / "logs.parquet", folder / "out", **options)
     return folder / "out"
 
 

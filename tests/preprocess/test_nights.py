@@ -16,8 +16,6 @@ from preprocess.own_oracle import xxh64
 from sparkfit.preprocess import counted, ranks
 from support import assert_finding, by_id, cli, findings, unpack
 
-pytestmark = pytest.mark.spark
-
 NAMES = ("user", "item", "mobile")
 FORMS = ("csv", "pandas", "spaced", "parquet")
 
@@ -131,7 +129,7 @@ def test_random_nights_give_the_ids_of_one_run(night, backend, seed):
         )
 
 
-@pytest.mark.parametrize("backend", ["arrow", pytest.param("sql", marks=pytest.mark.long)])
+@pytest.mark.parametrize("backend", ["arrow", pytest.param("sql", marks=pytest.mark.slow)])
 def test_criteos_nights_add_up_and_a_day_counts_once_in_any_form(run, tmp_path, backend):
     days = oracle.random_days(5, [40, 30, 50])
     options = {"backend": backend, "holdout": 0}
@@ -192,7 +190,7 @@ def test_counts_outlast_a_run_that_adds_no_ids_and_a_full_table(night):
     assert sorted(known[0]) == ["1", "2", "3"]
 
 
-@pytest.mark.parametrize("backend", ["arrow", pytest.param("sql", marks=pytest.mark.long)])
+@pytest.mark.parametrize("backend", ["arrow", pytest.param("sql", marks=pytest.mark.slow)])
 def test_the_rarest_counts_are_dropped_at_the_bound(night, monkeypatch, backend):
     monkeypatch.setattr(ranks, "MOST_PENDING", 3)
     first = save("dt=2024-01-01/p", rows_of([1, 1, 2, 2, *range(3, 9)]))

@@ -15,8 +15,6 @@ from preprocess import oracle
 from preprocess.own_oracle import Logs, stored_rows, xxh64
 from support import assert_finding, by_id, call, cli, findings, unpack
 
-pytestmark = pytest.mark.spark
-
 KUBERNETES = {"manager": "kubernetes", "cores": 8, "memory": "32G"}
 
 
@@ -36,7 +34,7 @@ def actual(result, folder):
 
 @pytest.mark.parametrize(
     ("backend", "seed"),
-    [*(("arrow", n) for n in range(5)), ("sql", 0), pytest.param("sql", 1, marks=pytest.mark.long)],
+    [*(("arrow", n) for n in range(5)), ("sql", 0), pytest.param("sql", 1, marks=pytest.mark.slow)],
 )
 def test_random_schemas_caps_and_extensions_match_the_oracle(run, tmp_path, backend, seed):
     logs = Logs.random(seed, dense=None if seed else 0)
@@ -69,6 +67,12 @@ def test_random_schemas_caps_and_extensions_match_the_oracle(run, tmp_path, back
         carried = logs.carried(days, options["holdout"], options["frequency_limit"])
         assert actual(result, output) == earlier
     assert oracle.contents(tmp_path / "out0", but=()) == before
+
+
+def test_tasks_on_spark_need_only_numpy_and_pyarrow_for_any_logs(spark, run, logs):
+    expected, given = logs
+    options = {"frequency_limit": 2, "format": "torchrec"}
+    assert actual(*run(**given, **options, spark=spark)) == expected(**options)
 
 
 def test_keys_are_sparks_xxhash64(spark):
@@ -141,6 +145,7 @@ def test_damaged_text_is_made_again_and_an_extension_resumes(run, logs, tmp_path
 
 
 @pytest.mark.slow
+@pytest.mark.spark
 def test_a_bundle_extends_under_the_earlier_cap(run, logs, tmp_path):
     expected, given = logs
     first = {"frequency_limit": 5, "max_ids": 9}

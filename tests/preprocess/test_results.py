@@ -1,4 +1,4 @@
-"""Both back ends in one Spark session, against the plain-Python oracle and NVIDIA's results."""
+"""Both back ends and both runners, against the plain-Python oracle and NVIDIA's results."""
 
 import gzip
 import json
@@ -20,9 +20,7 @@ from sparkfit.preprocess.input.reader import can_compile
 from sparkfit.preprocess.packs import folder_bytes
 from sparkfit.preprocess.schema import CRITEO
 from sparkfit.preprocess.sql import backend as sql
-from support import SPARKFIT, assert_finding, by_id, call, cli, findings
-
-pytestmark = pytest.mark.spark
+from support import assert_finding, by_id, call, cli, findings
 
 DAYS = oracle.random_days(0, [300, 200, 41])
 
@@ -92,14 +90,11 @@ def test_these_tasks_run_without_the_drivers_other_libraries(spark):
 
 
 @pytest.mark.slow
-def test_the_compiled_kernels_give_the_same_bytes_as_these_tasks(run, tmp_path):
+def test_compiled_kernels_on_the_pool_give_the_bytes_of_these_tasks(spark, run, tmp_path):
     write_sample(days := tmp_path / "days", 150_000, days=2)
     assert is_worth_compiling(CRITEO, folder_bytes(days)) and can_compile()
-    _, general = run(days, frequency_limit=2)
-    options = [f"--input={days}", "--output=compiled", "--frequency-limit=2", "--gpus=0"]
-    compiled = call(*SPARKFIT, "run", *options)
-    assert compiled.returncode == 0, compiled.stderr
-    assert oracle.contents(tmp_path / "compiled") == oracle.contents(general)
+    _, general = run(days, frequency_limit=2, spark=spark)
+    assert oracle.contents(run(days, "compiled", frequency_limit=2)[1]) == oracle.contents(general)
 
 
 @pytest.fixture
@@ -183,6 +178,21 @@ def test_nvidias_loader_reads_the_output(dlrm_checkout, run, days):
     loaded = call(*command, PYTHONPATH=dlrm_checkout)
     assert loaded.returncode == 0, loaded.stderr
     assert json.loads(loaded.stdout) == oracle.expected(DAYS, 2)["train"]
+
+
+def test_spark_repairs_damage_and_resumes_what_the_pool_began(spark, run, days, tmp_path):
+    def damage(event):
+        if event.stage == "encode":
+            next(tmp_path.glob(".out.sparkfit/scratch/*/ingest/*.chunk")).write_bytes(b"")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(days, progress=damage)
+    events = []
+    result, output = run(days, spark=spark, progress=events.append)
+    assert [event.stage for event in events if event.state == "resumed"][-2:] == ["count", "rank"]
+    assert_finding(by_id(result.findings), "scratch-damaged", "warning", "chunk")
+    assert oracle.actual(output) == oracle.expected(DAYS, 15)
 
 
 def test_the_bytes_depend_on_the_seed_and_not_on_the_plan(run, days):

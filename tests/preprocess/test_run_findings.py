@@ -5,8 +5,6 @@ import pytest
 import sparkfit
 from support import assert_finding, by_id, findings
 
-pytestmark = pytest.mark.spark
-
 ROWS = 200
 
 
@@ -15,10 +13,10 @@ def row(dense=7):
 
 
 @pytest.fixture
-def run(spark, tmp_path):
+def run(tmp_path):
     def run(text, **options):
         (tmp_path / "train.txt").write_text(text)
-        return sparkfit.run("train.txt", "out", spark=spark, gpus=0, **options)
+        return sparkfit.run("train.txt", "out", gpus=0, **options)
 
     return run
 

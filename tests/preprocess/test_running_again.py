@@ -12,26 +12,22 @@ from preprocess import oracle
 from sparkfit.preprocess.output import destination
 from support import assert_finding, by_id, findings, unpack
 
-pytestmark = pytest.mark.spark
-
 DAYS = oracle.random_days(0, [300, 200, 41])
 
 
 @pytest.fixture(scope="module")
-def earlier(spark, tmp_path_factory):
+def earlier(tmp_path_factory):
     folder = tmp_path_factory.mktemp("earlier")
     days = oracle.write_days(folder / "days", DAYS[:2])
-    sparkfit.run(days, folder / "out", spark=spark, gpus=0)
+    sparkfit.run(days, folder / "out", gpus=0)
     return folder
 
 
 @pytest.fixture
-def run(spark, earlier):
+def run(earlier):
     """Runs the earlier job again, into a copy of its output."""
     shutil.copytree(earlier / "out", "out")
-    return lambda days=earlier / "days", **more: sparkfit.run(
-        days, "out", spark=spark, gpus=0, **more
-    )
+    return lambda days=earlier / "days", **more: sparkfit.run(days, "out", gpus=0, **more)
 
 
 @pytest.mark.parametrize("seed", [0, 1], ids=["same job", "another job"])
@@ -102,13 +98,13 @@ def test_one_more_day_is_announced_and_keeps_the_dictionaries(run, tmp_path, for
     assert oracle.actual(Path("out")) == oracle.expected(DAYS, 15)
 
 
-def test_an_output_inside_the_input_leaves_the_input_readable(spark, tmp_path):
+def test_an_output_inside_the_input_leaves_the_input_readable(tmp_path):
     parts = oracle.write_days(tmp_path / "parts", DAYS[:1])
     (parts / "day_0").rename(parts / "part-00000")
-    sparkfit.run(parts, parts / "out", spark=spark, gpus=0)
+    sparkfit.run(parts, parts / "out", gpus=0)
     for log in ("out.sparkfit.log", "out.sparkfit.log.1"):
         (parts / log).write_text("INFO SparkContext: Running Spark\n")
     for seed in (1, 2):  # the second meets the first's replaced dictionaries
-        result = sparkfit.run(parts, parts / "out", spark=spark, gpus=0, seed=seed)
+        result = sparkfit.run(parts, parts / "out", gpus=0, seed=seed)
     assert sum(result.rows.values()) == 300
     assert findings("inspect", parts)[0] == 0

@@ -19,8 +19,6 @@ from sparkfit.preprocess.sql import scan as sql_scan
 from sparkfit.preprocess.sql.backend import SqlBackend
 from sparkfit.running import execute, plan_run
 
-pytestmark = pytest.mark.spark
-
 DAY = oracle.random_days(3, [12])[0]
 TEXT = "".join(map(oracle.line, DAY)).encode()
 PLAIN_LINE = re.compile(rb"[01](\t(0|-?[1-9][0-9]*)?){13}(\t([0-9a-fA-F]{8})?){26}")
@@ -162,7 +160,7 @@ def test_both_back_ends_name_a_bad_row_alike(spark):
 
 
 @pytest.mark.slow
-def test_input_that_changes_between_two_scans_is_noticed(run, tmp_path):
+def test_input_that_changes_between_two_scans_is_noticed(spark, run, tmp_path):
     def edit(event):
         if event.stage == "rank":
             Path("day_0").write_bytes(TEXT.replace(b"\n0", b"\n1"))

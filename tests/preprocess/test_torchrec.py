@@ -15,17 +15,15 @@ from preprocess import oracle
 from preprocess.own_oracle import stored_rows
 from support import assert_finding, by_id, call, findings
 
-pytestmark = pytest.mark.spark
-
 DAYS = oracle.random_days(0, [300, 200, 41])
 
 
 @pytest.fixture(scope="module")
-def written(spark, tmp_path_factory):
+def written(tmp_path_factory):
     folder = tmp_path_factory.mktemp("torchrec")
     options = {"format": "torchrec", "frequency_limit": 2, "set": {"spark.sparkfit.chunkRows": 50}}
     days = oracle.write_days(folder / "days", DAYS)
-    return sparkfit.run(days, folder / "out", spark=spark, gpus=0, **options), folder / "out"
+    return sparkfit.run(days, folder / "out", gpus=0, **options), folder / "out"
 
 
 def test_the_rows_are_those_of_the_other_formats_but_for_missing_dense_values(written):

@@ -9,8 +9,6 @@ from preprocess import oracle
 from sparkfit.preprocess import waves
 from support import assert_finding, by_id
 
-pytestmark = pytest.mark.spark
-
 DAYS = oracle.random_days(0, [2500, 2000, 310], values=3000)
 WORK = Path(".out.sparkfit")
 
@@ -49,7 +47,7 @@ def stages_run(job, **options):
     return [event.stage for event in events if event.state == "done"], result, output
 
 
-@pytest.mark.parametrize("format", ["binary", pytest.param("parquet", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("format", ["binary", "parquet"])
 def test_a_smaller_host_resumes_from_the_waves_that_are_left(job, format):
     stop_in_wave(job, 2, format=format)
     assert [bool(packs(wave)) for wave in range(5)] == [False, False, True, True, False]
