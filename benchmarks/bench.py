@@ -110,7 +110,7 @@ class Bench:
 
     def script(self, plan):
         """The command that runs a plan's bundle."""
-        python = self.nvidia_python if plan.work.engine == "nvidia" else sys.executable
+        python = self.nvidia_python if plan.job.backend_name == "nvidia" else sys.executable
         bundle = plan.write(self.folder / "bundle", force=True)
         return ["env", f"PYSPARK_PYTHON={python}", bundle / "run.sh"]
 

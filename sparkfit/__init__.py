@@ -4,6 +4,8 @@
 run's event log. `run` preprocesses click logs, and `load_output` reads the result.
 """
 
+from __future__ import annotations
+
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +15,10 @@ from sparkfit.base.errors import SparkfitError
 if TYPE_CHECKING:
     from sparkfit.api import dry_run, load_output, plan, run, tune
     from sparkfit.base.findings import Finding, Report
-    from sparkfit.bundle.plan_file import load_plan
+    from sparkfit.plans import Plan, load_plan
     from sparkfit.preprocess.output.loading import Output
     from sparkfit.preprocess.progress import Progress
     from sparkfit.running import RunResult
-    from sparkfit.sizing.plan import Plan
     from sparkfit.tuning.advice import Advice
 
 __all__ = [
@@ -43,13 +44,13 @@ _HOMES = {
     "Advice": "tuning.advice",
     "Finding": "base.findings",
     "Output": "preprocess.output.loading",
-    "Plan": "sizing.plan",
+    "Plan": "plans",
     "Progress": "preprocess.progress",
     "Report": "base.findings",
     "RunResult": "running",
     "dry_run": "api",
     "load_output": "api",
-    "load_plan": "bundle.plan_file",
+    "load_plan": "plans",
     "plan": "api",
     "run": "api",
     "tune": "api",

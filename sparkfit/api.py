@@ -1,22 +1,25 @@
-"""The library's functions. They check their arguments, and leave the work to the packages."""
+"""The library's functions. They check their arguments, and leave the work to the packages.
 
+A function's keywords are the fields of an options class. Each function imports what only it needs,
+because `plan` must be quick to load.
+"""
+
+import inspect
 import os
-import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Never
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from sparkfit.base.errors import checked
 from sparkfit.base.findings import Report
-from sparkfit.check.bundle import read_bundle
-from sparkfit.check.dry_run import check
-from sparkfit.check.setup import Setup
-from sparkfit.launch.process import Deadline
-from sparkfit.planning.from_options import plan_for
+from sparkfit.base.options import PathName
+from sparkfit.hardware.options import MachineOptions
 from sparkfit.planning.options import Options
+from sparkfit.planning.planner import plan_for
+from sparkfit.plans import Plan
 from sparkfit.preprocess.progress import Progress
-from sparkfit.sizing.plan import Plan
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -25,53 +28,48 @@ if TYPE_CHECKING:
     from sparkfit.running import RunResult
     from sparkfit.tuning.advice import Advice
 
-_Path = str | os.PathLike[str]
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-def plan(
-    dataset: _Path | None = None,
-    *,
-    profile: _Path | None = None,
-    cores: int | None = None,
-    memory: str | int | None = None,
-    gpus: str | int | None = None,
-    nodes: int | None = None,
-    driver_version: str | None = None,
-    disk: str | int | None = None,
-    scratch_disk: str | int | None = None,
-    disk_speed: str | int | None = None,
-    input: _Path | None = None,
-    output: _Path | None = None,
-    scratch: _Path | None = None,
-    frequency_limit: int | None = None,
-    job: str | None = None,
-    input_size: str | int | None = None,
-    script: _Path | None = None,
-    backend: str | None = None,
-    seed: int = 0,
-    format: str = "binary",
-    skip_bad_rows: bool = False,
-    max_ids: int | None = None,
-    holdout: int | None = None,
-    dictionaries: _Path | None = None,
-    extend: bool = False,
-    dlrm_checkout: _Path | None = None,
-    stack: str | None = None,
-    spark_version: str | None = None,
-    rapids_version: str | None = None,
-    rapids_jar: _Path | None = None,
-    master: str | None = None,
-    manager: str | None = None,
-    partition: str | None = None,
-    yarn_site: _Path | None = None,
-    set: Mapping[str, object] | Iterable[str] | None = None,
-    **misspelt: Never,
-) -> Plan:
+def _takes(arguments: Callable[P, object]) -> Callable[[Callable[..., R]], Callable[P, R]]:
+    """Give a function the signature of this dataclass, for type checkers and for help()."""
+
+    def declare(function: Callable[..., R]) -> Callable[P, R]:
+        parameters = inspect.signature(arguments).parameters.values()
+        vars(function)["__signature__"] = inspect.signature(function).replace(
+            parameters=list(parameters)
+        )
+        return function
+
+    return declare
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PlanArguments(Options):
+    dataset: PathName | None = field(default=None, kw_only=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RunArguments(Options):
+    input: PathName = field(kw_only=False)
+    output: PathName = field(kw_only=False)
+    spark: "SparkSession | None" = None
+    progress: Callable[[Progress], object] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TuneArguments(MachineOptions):
+    eventlog: PathName = field(kw_only=False)
+
+
+@_takes(_PlanArguments)
+def plan(dataset: PathName | None = None, **options: Any) -> Plan:
     """Derive Spark settings that fit the hardware and the data. No Spark job is started.
 
-    The keywords are the planning options of docs/commands.md. With none, the plan is for
-    sparkfit's own job on Criteo's Terabyte set, and suits no other code: for yours, give
-    `job="custom"`. `set` pins Spark settings, and the rest are planned around them.
+    The keywords are the planning options of docs/commands.md. The plan is for sparkfit's own job
+    on click logs, unless you give `job="custom"` for yours. `set` pins Spark settings, and the rest
+    are planned around them.
 
         spark = sparkfit.plan(job="custom", input="/data/events").session()
         plan = sparkfit.plan("criteo", cores=88, memory="251G", gpus="2xT4")
@@ -80,12 +78,11 @@ def plan(
         SparkfitError: An option is wrong, or nothing fits. The message then gives the shortfall,
             and the smallest change with which something would fit.
     """
-    given = dict(locals())
-    return plan_for(Options.of(**given.pop("misspelt"), **given))
+    return Plan._of(plan_for(Options.of(dataset=dataset, **options)))
 
 
 def dry_run(
-    plan: Plan | _Path, *, static: bool = False, master: str | None = None, timeout: float = 60
+    plan: Plan | PathName, *, static: bool = False, master: str | None = None, timeout: float = 60
 ) -> Report:
     """Find out whether a job will work, without running it. The report's `ok` is the verdict.
 
@@ -95,24 +92,20 @@ def dry_run(
         master: A cluster to probe, in place of the plan's own.
         timeout: The most seconds to take.
     """
+    from sparkfit.check.bundle import read_bundle
+    from sparkfit.check.dry_run import check
+    from sparkfit.check.setup import Setup
+    from sparkfit.launch.process import Deadline
+
     checked(plan, "plan", Plan, str, os.PathLike)
     checked(static, "static", bool)
-    checked(master, "master", str, type(None))
     deadline = Deadline.for_timeout(checked(timeout, "timeout", Real))
     setup = Setup.of(plan) if isinstance(plan, Plan) else read_bundle(Path(plan))
-    return check(setup, deadline, static=static, master=master)
+    return check(setup, Options.of(master=master), deadline, static=static)
 
 
-def tune(
-    eventlog: _Path,
-    *,
-    profile: _Path | None = None,
-    cores: int | None = None,
-    memory: str | int | None = None,
-    gpus: str | int | None = None,
-    nodes: int | None = None,
-    driver_version: str | None = None,
-) -> "Advice":
+@_takes(_TuneArguments)
+def tune(eventlog: PathName, **options: Any) -> "Advice":
     """Say what held a run back, and which settings to change, from its event log.
 
     `eventlog` is a file, plain, zstd or gzip, or the folder of a rolling log. The keywords describe
@@ -121,64 +114,31 @@ def tune(
     Raises:
         SparkfitError: An option is wrong, or the log cannot be read.
     """
-    given = dict(locals())
     from sparkfit.runs.reader import read_run
     from sparkfit.storage.log_files import open_log
     from sparkfit.tuning.advice import advise
 
-    path = os.fsdecode(checked(given.pop("eventlog"), "eventlog", str, os.PathLike))
-    options = Options.of(**given)
-    return advise(read_run(open_log(path)), options)
+    path = os.fsdecode(checked(eventlog, "eventlog", str, os.PathLike))
+    machines = MachineOptions.of(**options)
+    return advise(read_run(open_log(path)), machines)
 
 
+@_takes(_RunArguments)
 def run(
-    input: _Path,
-    output: _Path,
+    input: PathName,
+    output: PathName,
     *,
     spark: "SparkSession | None" = None,
     progress: Callable[[Progress], object] | None = None,
-    dataset: _Path | None = None,
-    profile: _Path | None = None,
-    cores: int | None = None,
-    memory: str | int | None = None,
-    gpus: str | int | None = None,
-    nodes: int | None = None,
-    driver_version: str | None = None,
-    disk: str | int | None = None,
-    scratch_disk: str | int | None = None,
-    disk_speed: str | int | None = None,
-    scratch: _Path | None = None,
-    frequency_limit: int | None = None,
-    job: str | None = None,
-    input_size: str | int | None = None,
-    script: _Path | None = None,
-    backend: str | None = None,
-    seed: int = 0,
-    format: str = "binary",
-    skip_bad_rows: bool = False,
-    max_ids: int | None = None,
-    holdout: int | None = None,
-    dictionaries: _Path | None = None,
-    extend: bool = False,
-    dlrm_checkout: _Path | None = None,
-    stack: str | None = None,
-    spark_version: str | None = None,
-    rapids_version: str | None = None,
-    rapids_jar: _Path | None = None,
-    master: str | None = None,
-    manager: str | None = None,
-    partition: str | None = None,
-    yarn_site: _Path | None = None,
-    set: Mapping[str, object] | Iterable[str] | None = None,
-    **misspelt: Never,
+    **options: Any,
 ) -> "RunResult":
     """Turn click logs into a verified training set. After a failure, the same call resumes.
 
     Args:
         input: A file of click logs, or a folder of days.
         output: A new or empty folder, or one that holds sparkfit's own earlier output.
-        spark: A session to run in, whose settings stay as they are. By default sparkfit starts
-            Spark with the planned settings, and stops it again.
+        spark: A session to run in, whose settings stay as they are. By default the job runs in a
+            pool of processes or, if the options name Spark, in one that sparkfit starts and stops.
         progress: Called with a `Progress` as the job goes. `print` will do.
 
     The other keywords are those of `plan`.
@@ -186,20 +146,13 @@ def run(
     Raises:
         SparkfitError: An option or the input is wrong, nothing fits, or the job failed.
     """
-    given = dict(locals())
-    from sparkfit import running
+    from sparkfit.running import Run
 
-    del given["spark"], given["progress"]
     checked(progress, "progress", Callable, type(None))
-    if spark is not None:
-        suited = running.backend_for(spark)
-        given["backend"] = backend or suited
-    options, began = Options.of(**given.pop("misspelt"), **given), time.monotonic()
-    planned = running.plan_run(options)
-    return running.execute(planned, began, spark, progress, running.takes_pool(options, planned))
+    return Run(Options.of(input=input, output=output, **options), spark).execute(progress)
 
 
-def load_output(path: _Path) -> "Output":
+def load_output(path: PathName) -> "Output":
     """Open a data set that `run` wrote, in any format. Its rows are read as they are asked for.
 
         data = sparkfit.load_output("out")
@@ -210,6 +163,5 @@ def load_output(path: _Path) -> "Output":
     """
     from sparkfit.preprocess.output.loading import Output
 
-    return Output(
-        Path(os.fsdecode(checked(path, "path", str, os.PathLike))).expanduser().absolute()
-    )
+    name = os.fsdecode(checked(path, "path", str, os.PathLike))
+    return Output(Path(name).expanduser().absolute())

@@ -1,7 +1,6 @@
 """`sparkfit calibrate`: this machine's rates and disk speed, from short runs of the job."""
 
 import tempfile
-import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,17 +10,17 @@ from sparkfit.base.units import GIB, human
 from sparkfit.hardware.detect import detect
 from sparkfit.hardware.disk_speed import measure_disk
 from sparkfit.hardware.model import Hardware
-from sparkfit.jobs.builtin.job import BUILTIN
 from sparkfit.jobs.builtin.timing import Timing, rates_from
 from sparkfit.planning.options import Options
 from sparkfit.preprocess.input.criteo.sample import write_sample
 from sparkfit.preprocess.input.dataset import ROW_BYTES
 from sparkfit.preprocess.output.destination import LocalFolder
 from sparkfit.preprocess.progress import OnProgress, Progress
-from sparkfit.running import execute, plan_run, takes_pool
+from sparkfit.running import Run
 from sparkfit.runs.reader import read_run
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import gpu
+from sparkfit.spark.options import PluginOptions
 from sparkfit.storage.log_files import open_log
 
 ROWS_FOR_A_CORE = 2_000_000
@@ -47,7 +46,7 @@ class Calibration:
 
 
 def calibrate(
-    folders: list[str], rows: int | None, options: Options, logs: Path, progress: OnProgress
+    folders: list[str], rows: int | None, options: PluginOptions, logs: Path, progress: OnProgress
 ) -> Calibration:
     """Measure each folder's disk, and each back end in the first folder.
 
@@ -64,8 +63,9 @@ def calibrate(
         samples = {count: Path(own, f"days-{count}") for count in (rows // 10, rows)}
         for count, days in samples.items():
             write_sample(days, count, days=2)
-        LocalFolder(Path(own)).flush()  # or the runs would share the disk with their own input
-        _, rates = _measure(Options(backend=BUILTIN.cpu_engine), samples, progress)
+        LocalFolder(Path(own)).flush()  # The runs must not share the disk with this write.
+        # On Spark, the time to start is measured too. A pool's is next to nothing on any machine.
+        _, rates = _measure(Options(backend="arrow", manager="local"), samples, progress)
         if gpu.usable(node):
             try:
                 rates |= _measure_gpus(result, options, samples, logs, progress)
@@ -77,13 +77,17 @@ def calibrate(
 
 
 def _measure_gpus(
-    result: Calibration, options: Options, days: dict[int, Path], logs: Path, progress: OnProgress
+    result: Calibration,
+    options: PluginOptions,
+    days: dict[int, Path],
+    logs: Path,
+    progress: OnProgress,
 ) -> dict[str, float]:
     """Add the VRAM to `result`, and return the rates if a GPU was seen to work."""
     logs.mkdir(parents=True, exist_ok=True)
     pins = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": logs.absolute().as_uri()}
-    options = replace(options, backend=BUILTIN.gpu_engine, set=options.set | pins)
-    plan, rates = _measure(options, days, progress)
+    on_gpus = Options(backend="sql", rapids_jar=options.rapids_jar, set=options.pins | pins)
+    plan, rates = _measure(on_gpus, days, progress)
     result.vram = vram_of(plan, max(logs.iterdir(), key=lambda log: log.stat().st_mtime))
     result.findings += check_vram(result.vram)
     return rates if result.vram.measured_bytes else {}
@@ -121,9 +125,6 @@ def _measure(
 
     for rows, days in samples.items():
         with tempfile.TemporaryDirectory(dir=days.parent) as folder:
-            began = time.monotonic()
-            places = replace(options, input=str(days), output=f"{folder}/output")
-            plan = plan_run(replace(places, frequency_limit=3))
-            result = execute(plan, began, None, note, takes_pool(places, plan))
-            timings.append(Timing(rows, result.seconds, dict(stages)))
-    return plan, rates_from(plan, *timings)
+            run = Run(replace(options, input=days, output=f"{folder}/output", frequency_limit=3))
+            timings.append(Timing(rows, run.execute(note).seconds, dict(stages)))
+    return run.plan, rates_from(run.plan, run.job, *timings)

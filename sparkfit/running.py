@@ -1,44 +1,35 @@
 """`sparkfit run`: inspect, plan, check, preprocess and verify."""
 
-import shutil
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
 
-from sparkfit.base.errors import SparkfitError, UsageError, checked, failure
-from sparkfit.base.files import TEMPLATES
+from sparkfit.base.errors import SparkfitError, UsageError, checked
 from sparkfit.base.findings import Finding
+from sparkfit.base.redaction import without
 from sparkfit.base.traces import root_cause
 from sparkfit.bundle.code import code_archive
-from sparkfit.bundle.submit_files import with_manager_files
+from sparkfit.bundle.render import launcher_for, refuse_elsewhere
 from sparkfit.check.dry_run import check_before_run
 from sparkfit.diagnose.causes import find_causes
-from sparkfit.jobs.builtin.job import BUILTIN, job_json, settings_of
+from sparkfit.jobs.builtin.job import BuiltinJob
+from sparkfit.jobs.builtin.timing import POOL_RATES
 from sparkfit.launch.address import is_local
-from sparkfit.launch.daemons import executor_logs, local_cluster
+from sparkfit.launch.bundle import CODE
+from sparkfit.launch.host import new_folder
 from sparkfit.launch.process import Deadline
 from sparkfit.launch.runtime import find_runtime
-from sparkfit.launch.settings import (
-    gpu_environment,
-    own_python,
-    plugin_files_in,
-    redact,
-    spill_link,
-    spilling_in,
-)
-from sparkfit.launch.submit import submit
-from sparkfit.launch.watch import Deaths
-from sparkfit.planning.alternatives import RECOMMENDED
-from sparkfit.planning.from_options import plan_for
+from sparkfit.planning.alternatives import Preference
+from sparkfit.planning.facts import gather
 from sparkfit.planning.options import Options
+from sparkfit.planning.planner import plan_from
 from sparkfit.planning.preflight import check_folders
-from sparkfit.platforms.slurm.platform import refuse_slurm
+from sparkfit.plans import Plan
 from sparkfit.preprocess.events import Failure, receive
 from sparkfit.preprocess.knobs import BROADCAST_BYTES, PREFIX, Knobs
 from sparkfit.preprocess.meter import meter
@@ -49,21 +40,17 @@ from sparkfit.preprocess.progress import OnProgress
 from sparkfit.preprocess.runners.base import release_memory
 from sparkfit.preprocess.runners.local import Pool
 from sparkfit.preprocess.workspace import Workspace
-from sparkfit.sizing.plan import Plan
+from sparkfit.sizing.footprint import JVM_PARTS
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import DRIVER_HEAP, HEAP
+from sparkfit.spark.options import SparkOptions
 from sparkfit.storage.locations import is_url, local_path
 from sparkfit.storage.log_files import open_log
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-_POLL_SECONDS = 0.1
-_PROBE_SECONDS = 600  # a first run may fetch the plugin, or wait in YARN's queue
-_SPARK_OPTIONS = (
-    *("master", "manager", "partition", "yarn_site"),
-    *("stack", "spark_version", "rapids_version", "rapids_jar"),
-)
+_PROBE_SECONDS = 600  # A first run may fetch the plugin, or wait in YARN's queue.
 
 
 @dataclass(frozen=True)
@@ -97,185 +84,149 @@ class RunResult:
     unseen: tuple[float, ...] | None = None
 
 
-def backend_for(spark: "SparkSession") -> str:
-    """The back end that suits the caller's session."""
-    from pyspark.sql import SparkSession
+class Run:
+    """Making one plans the job, and refuses options with which it cannot run from here."""
 
-    conf = Conf(dict(checked(spark, "spark", SparkSession).sparkContext.getConf().getAll()))
-    return BUILTIN.gpu_engine if conf.on_gpu else BUILTIN.cpu_engine
-
-
-def plan_run(options: Options) -> Plan:
-    """Make the plan for `run`, and refuse options with which the job cannot run from here."""
-    paths = options.paths
-    if not (paths.input and paths.output):
-        raise UsageError("Give --input and --output. `sparkfit sample DIR` writes data to try.")
-    if options.workload is not BUILTIN:
-        raise UsageError(f"That job runs from a bundle: sparkfit generate --job {options.job}.")
-    if (source := local_path(paths.input)) and not source.exists():
-        raise UsageError(f"Cannot read {paths.input}: No such file or directory. Check the path.")
-    # This part of the pre-flight comes first, as it also holds in the caller's own session.
-    UsageError.raise_for(check_folders(paths, BUILTIN, here=True, starting=True))
-    # The recommendation may have changed since, and the other back end would have to start over.
-    unfinished = Workspace.of(paths.output, paths.scratch).unfinished_backend()
-    plan = plan_for(options, choice=unfinished or RECOMMENDED)
-    refuse_slurm(plan)
-    if plan.needs_a_cluster:
-        raise UsageError("sparkfit starts Spark only on this machine. Name the cluster: --master.")
-    return plan
-
-
-def takes_pool(options: Options, plan: Plan) -> bool:
-    """Whether the job runs in a pool of processes, as it needs no Spark and none was named."""
-    names_spark = options.given(_SPARK_OPTIONS) or any(
-        not key.startswith(PREFIX) for key in options.set
-    )
-    needs_spark = plan.work.engine != BUILTIN.cpu_engine or not plan.site.manager.in_driver
-    return not (names_spark or needs_spark or is_url(options.input) or is_url(options.output))
-
-
-def execute(
-    plan: Plan,
-    began: float,
-    spark: "SparkSession | None",
-    progress: OnProgress | None,
-    on_pool: bool = False,
-) -> RunResult:
-    """Run in the caller's session if there is one, else in the pool or a Spark of our own."""
-    workspace = Workspace.of(str(plan.paths.output), plan.paths.scratch)
-    target, log = local_path(str(plan.paths.output)), None
-    release_memory()  # which the sample of the input took
-    with workspace.claim() as lock, meter(psutil.Process(), workspace.scratch) as peaks:
-        if spark is not None:
-            summary = _in_session(plan, workspace, spark, progress)
-        elif on_pool:
-            summary = _in_pool(plan, workspace, lock, progress)
-        else:
-            log = workspace.log
-            summary = _in_own_application(plan, workspace, lock, progress)
-    return RunResult(
-        plan,
-        summary.rows,
-        summary.cardinalities,
-        summary.skipped_rows,
-        summary.findings,
-        time.monotonic() - began,
-        peaks.memory_bytes,
-        peaks.folder_bytes[0],
-        sum(entry.size for entry in LocalFolder(target).files()) if target else None,
-        log,
-        summary.unseen,
-    )
-
-
-def _in_pool(plan: Plan, workspace: Workspace, lock: int, progress: OnProgress | None) -> Summary:
-    SparkfitError.raise_for(check_before_run(plan, None).findings)
-    settings = settings_of(plan)
-    with closing(Pool(settings.slots, settings.conf, lock)) as pool:
-        return run_job(settings, pool, workspace, progress)
-
-
-def _in_session(
-    plan: Plan, workspace: Workspace, spark: "SparkSession", progress: OnProgress | None
-) -> Summary:
-    from sparkfit.preprocess.runners.spark import SparkRunner
-
-    context = spark.sparkContext
-    if not hasattr(context, "_sparkfit_code"):
-        # Executors fetch it whenever they start, so it must last as long as the session.
-        folder = Path(tempfile.mkdtemp(dir=context._temp_dir))
-        (folder / "sparkfit.zip").write_bytes(code_archive())
-        context.addPyFile((folder / "sparkfit.zip").as_uri())
-        setattr(context, "_sparkfit_code", folder)  # noqa: B010
-    # The session's heaps are not the planned ones, and must hold the broadcasts.
-    theirs, conf = Conf(dict(context.getConf().getAll())), plan.spark_conf()
-    heaps = (DRIVER_HEAP,) if is_local(str(context.master)) else (DRIVER_HEAP, HEAP)
-    budget = min(Knobs.read(conf).broadcast_bytes, *(theirs.size(heap) // 5 for heap in heaps))
-    conf |= {BROADCAST_BYTES: str(budget)} | theirs.values
-    settings = replace(settings_of(plan), slots=context.defaultParallelism, conf=conf)
-    return run_job(settings, SparkRunner(spark, settings.slots), workspace, progress)
-
-
-def _in_own_application(
-    plan: Plan, workspace: Workspace, lock: int, progress: OnProgress | None
-) -> Summary:
-    find_runtime()
-    SparkfitError.raise_for(check_before_run(plan, Deadline.after(_PROBE_SECONDS)).findings)
-    paths, outcome = plan.paths, None
-    with ExitStack() as stack:
-        # This is not in scratch, so that the job can still report that the scratch disk is full.
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sparkfit-")))
-        (folder / "job.json").write_bytes(job_json(plan))
-        (folder / "sparkfit.zip").write_bytes(code_archive())
-        events = stack.enter_context((folder / "events").open("w+b"))
-        spill = stack.enter_context(_spill(workspace, folder))
-        if workspace.log.exists():
-            workspace.log.replace(f"{workspace.log}.1")
-        workspace.log.touch(0o600 if plan.secrets else 0o666)  # An exception may quote a secret.
-        # Our executors inherit this.
-        env = plugin_files_in(spill) | gpu_environment(plan) if plan.stack.rapids else {}
-        master = plan.master
-        conf = own_python(master) | with_manager_files(plan.spark_conf(), plan, folder)
-        if master is None:
-            started, secret = stack.enter_context(local_cluster(plan.offers, spill, env=env))
-            master, conf = started.url, conf | secret
-        arguments = [str(folder / "job.json"), str(paths.input), str(paths.output)]
-        arguments += filter(None, [paths.scratch])
-        driver = stack.enter_context(
-            submit(
-                TEMPLATES / "job.py",
-                [*arguments, "--events", str(folder / "events")],
-                conf=conf,
-                fallbacks=plan.fallbacks,
-                master=master,
-                log=workspace.log,
-                py_files=[folder / "sparkfit.zip"],
-                env=env | spilling_in(spill),
-                grace=0 if is_local(master) else 3,
-                pass_fds=[lock],  # so that a JVM that outlives us still keeps a second run out
+    def __init__(self, options: Options, session: "SparkSession | None" = None) -> None:
+        self._began, self._session, paths = time.monotonic(), session, options.paths
+        if session is not None:
+            options = replace(options, backend=options.backend or _backend_for(session))
+        if not (paths.input and paths.output):
+            raise UsageError("Give --input and --output. `sparkfit sample DIR` writes data to try.")
+        if options.kind is not BuiltinJob:
+            raise UsageError(f"That job runs from a bundle: sparkfit generate --job {options.job}.")
+        if (source := local_path(paths.input)) and not source.exists():
+            raise UsageError(
+                f"Cannot read {paths.input}: No such file or directory. Check the path."
             )
+        # This part of the pre-flight comes first, as it also holds in the caller's own session.
+        UsageError.raise_for(check_folders(paths, BuiltinJob, here=True, starting=True))
+        self._workspace = Workspace.of(paths.output, paths.scratch)
+
+        facts, may_pool = gather(options), session is None and not _names_spark(options)
+        if may_pool:
+            hardware = facts.target.hardware
+            hardware = replace(hardware, rates=hardware.rates | POOL_RATES)
+            facts = replace(facts, target=replace(facts.target, hardware=hardware))
+        # The faster back end may have changed since, and the other would have to start over.
+        unfinished = self._workspace.unfinished_backend()
+        plan = Plan._of(plan_from(facts, Preference(options.backend, unfinished, fastest=True)))
+        refuse_elsewhere(plan)
+        assert isinstance(plan.job, BuiltinJob)
+        self.job = plan.job
+        self.on_pool = may_pool and self.job.backend == "arrow" and plan.site.manager.in_driver
+        self.plan = _without_jvm(plan) if self.on_pool else plan
+
+    def execute(self, progress: OnProgress | None) -> RunResult:
+        workspace, log = self._workspace, None
+        release_memory()  # The sample of the input took some.
+        with workspace.claim() as lock, meter(psutil.Process(), workspace.scratch) as peaks:
+            if self._session is not None:
+                summary = self._in_session(self._session, progress)
+            elif self.on_pool:
+                summary = self._in_pool(lock, progress)
+            else:
+                summary, log = self._in_application(lock, progress), workspace.log
+        target = local_path(str(self.plan.paths.output))
+        return RunResult(
+            self.plan,
+            summary.rows,
+            summary.cardinalities,
+            summary.skipped_rows,
+            summary.findings,
+            time.monotonic() - self._began,
+            peaks.memory_bytes,
+            peaks.folder_bytes[0],
+            sum(entry.size for entry in LocalFolder(target).files()) if target else None,
+            log,
+            summary.unseen,
         )
-        ended, deaths = False, Deaths(plan.stages[0].executors)
-        lines = stack.enter_context(workspace.log.open(errors="replace"))
-        while not (ended or outcome):
-            if deaths.are_too_many(lines):
-                raise _executors_died(deaths.count, spill, workspace.log)
-            ended = driver.wait(_POLL_SECONDS) is not None
-            for event in receive(events):
-                if isinstance(event, Summary | Failure):
-                    outcome = event
-                elif progress:
-                    progress(event)
+
+    def _in_pool(self, lock: int, progress: OnProgress | None) -> Summary:
+        SparkfitError.raise_for(check_before_run(self.plan, None).findings)
+        settings = replace(self.job.settings(self.plan), conf=self.plan.spark_conf())
+        with closing(Pool(settings.slots, settings.conf, lock)) as pool:
+            return run_job(settings, pool, self._workspace, progress)
+
+    def _in_session(self, spark: "SparkSession", progress: OnProgress | None) -> Summary:
+        from sparkfit.preprocess.runners.spark import SparkRunner  # PySpark is slow to load.
+
+        context = spark.sparkContext
+        if not hasattr(context, "_sparkfit_code"):
+            # Executors fetch it whenever they start, so it must last as long as the session.
+            archive = Path(tempfile.mkdtemp(dir=context._temp_dir), CODE)
+            archive.write_bytes(code_archive(self.job.modules))
+            context.addPyFile(archive.as_uri())
+            vars(context)["_sparkfit_code"] = archive
+        # The session's heaps are not the planned ones, and must hold the broadcasts.
+        theirs, conf = Conf(dict(context.getConf().getAll())), self.plan.spark_conf()
+        heaps = (DRIVER_HEAP,) if is_local(str(context.master)) else (DRIVER_HEAP, HEAP)
+        budget = min(Knobs.read(conf).broadcast_bytes, *(theirs.size(heap) // 5 for heap in heaps))
+        conf |= {BROADCAST_BYTES: str(budget)} | theirs.values
+        settings = replace(
+            self.job.settings(self.plan), slots=context.defaultParallelism, conf=conf
+        )
+        return run_job(settings, SparkRunner(spark, settings.slots), self._workspace, progress)
+
+    def _in_application(self, lock: int, progress: OnProgress | None) -> Summary:
+        plan, log, runtime = self.plan, self._workspace.log, find_runtime()
+        SparkfitError.raise_for(check_before_run(plan, Deadline.after(_PROBE_SECONDS)).findings)
+        if log.exists():
+            log.replace(f"{log}.1")
+        log.touch(0o600 if plan.secrets else 0o666)  # An exception may quote a secret.
+        with ExitStack() as stack:
+            spark = launcher_for(stack, runtime, plan)
+            spark.work_in(new_folder(self._workspace.scratch / "spark"))
+            spark.keep_python()
+            spark.start()
+            # This is not in scratch, so that the job can still report that that disk is full.
+            events = stack.enter_context((spark.private / "events").open("w+b"))
+            arguments = ["--py-files", *(str(spark.ship(n)) for n in (CODE, "job.py", "job.json"))]
+            arguments += filter(None, (plan.paths.input, plan.paths.output, plan.paths.scratch))
+            settings = spark.settings([plan.spark_conf()])
+            command = spark.command(settings, [*arguments, "--events", events.name])
+            # With the lock, a JVM that outlives us still keeps a second run out.
+            grace = 0 if is_local(spark.master) else 3
+            driver = stack.enter_context(spark.submit(command, log, grace=grace, pass_fds=[lock]))
+            status, outcome = None, None
+            while status is None and outcome is None:
+                status = driver.poll()
+                for event in receive(events):
+                    if isinstance(event, Summary | Failure):
+                        outcome = event
+                    elif progress:
+                        progress(event)
         if isinstance(outcome, Summary):
             return outcome
         if outcome and (outcome.usage or outcome.findings):
             raise outcome.error()
-        cause = outcome.message if outcome else _ending(driver.poll(), driver.output())
-    raise _diagnosed(redact(cause, conf), plan, workspace.log)
+        cause = outcome.message if outcome else _ending(status, driver.child.output())
+        raise _diagnosed(without(spark.secrets_in(settings), cause), plan, log)
 
 
-@contextmanager
-def _spill(workspace: Workspace, folder: Path) -> Iterator[Path]:
-    """A folder in scratch for Spark's spills, linked from `folder`."""
-    real = workspace.scratch / "spark"
-    shutil.rmtree(real, ignore_errors=True)  # a killed run's
-    real.mkdir()
-    try:
-        yield spill_link(folder, real)
-    finally:
-        shutil.rmtree(real, ignore_errors=True)
+def _backend_for(session: "SparkSession") -> str:
+    from pyspark.sql import SparkSession  # It is slow to load.
+
+    conf = Conf(dict(checked(session, "spark", SparkSession).sparkContext.getConf().getAll()))
+    return "sql" if conf.on_gpu else "arrow"
 
 
-def _executors_died(count: int, cluster: Path, log: Path) -> SparkfitError:
-    """The cause is in an executor's own log, which goes with our cluster's folder."""
-    message = f"{count} executors died, and no task finished."
-    if not (logs := executor_logs(cluster)):
-        return failure("executors-die", message, "Their logs, on the workers, have the cause.")
-    text = logs[0].read_text(errors="replace")
-    with log.open("a") as file:
-        file.write(f"==> {logs[0]} <==\n{text}")
-    message += f" The first one's log says: {root_cause(text)}"
-    return failure("executors-die", message, f"That log is at the end of {log}.")
+def _names_spark(options: Options) -> bool:
+    """The job's own settings do not. A URL does, as only Hadoop's client can read it."""
+    versions = (SparkOptions.declared().keys() - {"set"}) & set(options.given())
+    pins = [key for key in options.pins if not key.startswith(PREFIX)]
+    urls = is_url(options.paths.input) or is_url(options.paths.output)
+    return bool(options.platform or versions or pins or urls)
+
+
+def _without_jvm(plan: Plan) -> Plan:
+    stages = (
+        replace(
+            stage, ram={part: size for part, size in stage.ram.items() if part not in JVM_PARTS}
+        )
+        for stage in plan.stages
+    )
+    return replace(plan, stages=tuple(stages))
 
 
 def _ending(status: int | None, log: str) -> str:

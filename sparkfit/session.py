@@ -4,55 +4,37 @@ import atexit
 import os
 import re
 import shlex
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from typing import Any
 
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
-from sparkfit.base.errors import SparkfitError, UsageError
+from sparkfit.base.errors import SparkfitError
 from sparkfit.base.findings import Finding
 from sparkfit.base.redaction import shown
-from sparkfit.bundle.submit_files import with_manager_files
+from sparkfit.bundle.render import launcher_for, refuse_elsewhere
 from sparkfit.check.dry_run import check_before_run
-from sparkfit.launch.daemons import local_cluster
-from sparkfit.launch.runtime import find_runtime
-from sparkfit.launch.settings import (
-    authentication,
-    driver_environment,
-    gpu_environment,
-    over_the_site,
-    plugin_files_in,
-    site_local_dirs,
-    spill_link,
-    spilling_in,
-    with_user_name,
-    write_job_properties,
-)
-from sparkfit.platforms.slurm.platform import refuse_slurm
+from sparkfit.launch import layers
+from sparkfit.launch.launcher import Launcher
+from sparkfit.launch.runtime import Runtime, find_runtime
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Conf, keys
 
-_PLAN = "_sparkfit_plan"  # the attribute of a context that was started here
-# The launcher also fetches the jars and the Python files.
+_PLAN = "_sparkfit_plan"  # A context that was started here has this attribute.
+# spark-submit also fetches the jars and the Python files.
 _AT_LAUNCH = re.compile(rf"{keys.AT_LAUNCH}|spark\.(jars.*|submit\.pyFiles)")
 
 
 def start_session(plan: Plan) -> SparkSession:
-    refuse_slurm(plan)
     if context := SparkContext._active_spark_context:
         return _adopt(plan, context)
-    if plan.needs_a_cluster:
-        raise UsageError(
-            "sparkfit starts Spark only on this machine. Name the cluster, as in "
-            'sparkfit.plan(master="spark://HOST:7077", ...).'
-        )
-    find_runtime()
+    refuse_elsewhere(plan)
+    runtime = find_runtime()
     SparkfitError.raise_for(check_before_run(plan, None).findings)
     with ExitStack() as stack:
-        session = _start(plan, stack)
+        session = _start(plan, runtime, stack)
         tidy = stack.pop_all()
     context, stop = session.sparkContext, session.sparkContext.stop
 
@@ -66,41 +48,29 @@ def start_session(plan: Plan) -> SparkSession:
     return session
 
 
-def _start(plan: Plan, stack: ExitStack) -> SparkSession:
-    """`stack` gets the folders and the daemons, which must last as long as the session."""
-    # These two serve the JVM, which PySpark keeps for later sessions until Python ends.
-    private = _until_exit(None)
-    spill = spill_link(private, _until_exit(plan.paths.scratch))
-    env = plugin_files_in(spill) | gpu_environment(plan) if plan.stack.rapids else {}
-    if plan.paths.scratch:
-        env |= spilling_in(spill)
-    elif local_dirs := site_local_dirs():
-        env["SPARK_LOCAL_DIRS"] = local_dirs
-    planned = with_manager_files(plan.spark_conf(), plan, private)
+def _start(plan: Plan, runtime: Runtime, stack: ExitStack) -> SparkSession:
+    """`stack` gets the daemons, which must last as long as the session."""
+    # The folders serve the JVM, which PySpark keeps for later sessions until Python ends.
+    atexit.register((folders := ExitStack()).close)
+    spark = launcher_for(folders, runtime, plan)
+    spark.spill_as_planned()
+    planned = plan.spark_conf()
     at_launch = {key: value for key, value in planned.items() if _AT_LAUNCH.fullmatch(key)}
-    conf = {k: v for k, v in _in_force(planned, plan).items() if k not in at_launch}
-
-    with _environment(with_user_name(os.environ | driver_environment(plan.master) | env, private)):
-        _launch_jvm(at_launch, plan, private)
-        master = plan.master
-        if master is None:
-            started, secret = stack.enter_context(local_cluster(plan.offers, spill, env=env))
-            master, conf = started.url, conf | secret
+    with _environment(spark.driver_environment()):
+        _launch_jvm(spark, at_launch, plan)
+        spark.stack = stack
+        spark.start()
+        ours = (planned | spark.beneath | spark.secret).keys() - at_launch.keys()
+        conf: dict[str, Any] = {k: v for k, v in spark.settings([planned]).items() if k in ours}
         if plan.paths.scratch and not plan.site.manager.has_containers:
-            conf["spark.local.dir"] = str(spill)  # for a JVM that was already running
-        builder = SparkSession.builder.master(master)
-        return builder.config(map={**authentication(), **conf}).getOrCreate()
+            conf["spark.local.dir"] = str(spark.work)  # The JVM may have been running already.
+        return SparkSession.builder.master(spark.master).config(map=conf).getOrCreate()
 
 
-def _in_force(planned: Mapping[str, str], plan: Plan) -> dict[str, str]:
-    """The planned keys, with the values that they have beside the site's settings."""
-    return {k: v for k, v in over_the_site(planned, plan.fallbacks).items() if k in planned}
-
-
-def _launch_jvm(conf: Mapping[str, str], plan: Plan, folder: Path) -> None:
-    """It gets only what its launcher needs, as these become the defaults of every later session."""
+def _launch_jvm(spark: Launcher, conf: Mapping[str, str], plan: Plan) -> None:
+    """It gets only what it needs at its start, as these become every later session's defaults."""
     is_running = SparkContext._gateway or "PYSPARK_GATEWAY_PORT" in os.environ
-    properties = write_job_properties(folder / "spark.conf", conf, plan.fallbacks)
+    properties = spark.properties(spark.settings([conf]))
     theirs = os.environ.get("PYSPARK_SUBMIT_ARGS", "pyspark-shell")
     arguments = f"--properties-file {shlex.quote(str(properties))} {theirs}"
     with _environment({"PYSPARK_SUBMIT_ARGS": arguments}):
@@ -120,14 +90,6 @@ def _launch_jvm(conf: Mapping[str, str], plan: Plan, folder: Path) -> None:
     )
 
 
-def _until_exit(parent: str | None) -> Path:
-    if parent:
-        Path(parent).mkdir(parents=True, exist_ok=True)
-    folder = tempfile.TemporaryDirectory(prefix="sparkfit-", dir=parent, ignore_cleanup_errors=True)
-    atexit.register(folder.cleanup)
-    return Path(folder.name)
-
-
 @contextmanager
 def _environment(variables: Mapping[str, str]) -> Iterator[None]:
     """PySpark takes the environment of its JVM and its workers from this process alone."""
@@ -143,7 +105,9 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 def _adopt(plan: Plan, context: SparkContext) -> SparkSession:
     """Give a running session the plan's SQL settings, if it already has all the others."""
-    session, conf = SparkSession.builder.getOrCreate(), _in_force(plan.spark_conf(), plan)
+    session, planned = SparkSession.builder.getOrCreate(), plan.spark_conf()
+    in_force = layers.layered(layers.site_defaults(), [planned], plan.fallbacks)
+    conf = {key: in_force[key] for key in planned}
     changeable = {k: v for k, v in conf.items() if session.conf.isModifiable(k)}
     if getattr(context, _PLAN, None) != plan:
         master = str(context.master).replace("[*]", f"[{context.defaultParallelism}]")

@@ -66,10 +66,8 @@ def kubernetes_programs():
 
 
 def pytest_runtest_setup(item):
-    for marker in ("slow", "long"):
-        variable = f"SPARKFIT_{marker.upper()}_TESTS"
-        if item.get_closest_marker(marker) and not os.environ.get(variable):
-            pytest.skip(f"{variable} is not set")
+    if item.get_closest_marker("slow") and not os.environ.get("SPARKFIT_SLOW_TESTS"):
+        pytest.skip("SPARKFIT_SLOW_TESTS is not set")
 
 
 def _working(*command):

@@ -64,7 +64,7 @@ def test_rates_from_gpus_predict_their_own_runs_and_no_other_gpus():
         stages = dict.fromkeys(STAGES, rows / 1e6)
         return Timing(rows, 40 + sum(stages.values()), stages)
 
-    rows = plan.work.dataset.rows
+    rows = plan.job.dataset.rows
     rates = rates_from(plan, timing(rows // 100), timing(rows // 10))
     save_profile(replace(plan.hardware, rates=rates), "lab.toml")
     sql, arrow = sparkfit.plan("criteo-kaggle", profile="lab.toml").alternatives

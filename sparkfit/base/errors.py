@@ -1,10 +1,15 @@
 """The errors that sparkfit raises. Each message names the cause and the fix."""
 
-from collections.abc import Hashable, Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sparkfit.base.findings import Finding
+
+if TYPE_CHECKING:
+    from typing import Self
 
 T = TypeVar("T")
 
@@ -34,7 +39,8 @@ class SparkfitError(Exception):
     @classmethod
     def raise_for(cls, findings: Iterable[Finding]) -> None:
         """Raise if any of `findings` is an error."""
-        if errors := [each for each in findings if each.severity == "error"]:
+        errors = [each for each in findings if each.severity == "error"]
+        if errors:
             raise cls.of(errors)
 
 
@@ -61,9 +67,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
 
 def checked(value: T, name: str, *kinds: Any) -> T:
     """Return an argument of the library, or raise UsageError if it is of none of these types."""
-    # Programs pass None, 0, 1 and numpy's booleans for flags, but True is no number of anything.
-    is_flag = bool in kinds and isinstance(value, Hashable) and value in (None, 0, 1)
-    if is_flag or (isinstance(value, kinds) and not isinstance(value, bool)):
+    # Python's booleans are integers, but True is no number of anything.
+    if isinstance(value, kinds) and (bool in kinds or not isinstance(value, bool)):
         return value
     wanted = " or ".join(kind.__name__ for kind in kinds)
     raise UsageError(f"{name} must be of type {wanted}, not {type(value).__name__}: {value!r:.80}.")

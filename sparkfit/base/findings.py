@@ -1,12 +1,18 @@
 """What every check returns."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
+from typing import TYPE_CHECKING
 
-Severity = Literal["error", "warning", "info"]
-Changes = Mapping[str, str | None]  # the new value of each setting, or None to remove it
-_Keys = tuple[str, ...]
+if TYPE_CHECKING:
+    from typing import Literal
+
+    Severity = Literal["error", "warning", "info"]
+    Changes = Mapping[str, str | None]  # the new value of each setting, or None to remove it
+else:  # The launcher loads this module on Python 3.7, which has neither form.
+    Severity, Changes = str, Mapping
 
 
 @dataclass(frozen=True)
@@ -33,17 +39,19 @@ class Finding:
     changes: dict[str, str | None] = field(default_factory=dict, hash=False)
 
     @classmethod
-    def error(cls, id: str, message: str, fix: str = "", settings: _Keys = ()) -> "Finding":
+    def error(cls, id: str, message: str, fix: str = "", settings: tuple[str, ...] = ()) -> Finding:
         """Make a finding that fails the check."""
         return cls(id, "error", message, fix, settings)
 
     @classmethod
-    def warning(cls, id: str, message: str, fix: str = "", settings: _Keys = ()) -> "Finding":
+    def warning(
+        cls, id: str, message: str, fix: str = "", settings: tuple[str, ...] = ()
+    ) -> Finding:
         """Make a finding that the user should act on, but that passes."""
         return cls(id, "warning", message, fix, settings)
 
     @classmethod
-    def info(cls, id: str, message: str, fix: str = "", settings: _Keys = ()) -> "Finding":
+    def info(cls, id: str, message: str, fix: str = "", settings: tuple[str, ...] = ()) -> Finding:
         """Make a finding that only informs."""
         return cls(id, "info", message, fix, settings)
 
@@ -76,9 +84,9 @@ class Report:
     findings: tuple[Finding, ...]
 
     @classmethod
-    def of(cls, findings: Iterable[Finding]) -> "Report":
+    def of(cls, findings: Iterable[Finding]) -> Report:
         """Make a report that has each finding once, errors first."""
-        order = get_args(Severity)
+        order = ("error", "warning", "info")
         return cls(tuple(sorted(dict.fromkeys(findings), key=lambda f: order.index(f.severity))))
 
     @property

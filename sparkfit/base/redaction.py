@@ -1,5 +1,7 @@
 """Tells which settings are secrets, and takes secrets out of text that is quoted."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Mapping
 

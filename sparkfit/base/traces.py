@@ -1,8 +1,11 @@
 """Finds the root cause in the Java and Python stack traces of a Spark process or job."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Tuple
 
 from sparkfit.base.redaction import redacted
 
@@ -23,7 +26,7 @@ _LAUNCH = re.compile(r"Unrecognized|Invalid|Error:|Could not reserve|Too small|I
 _MAX_LINE = 2000
 _MAX_LENGTH = 500
 
-Line = tuple[int, str]  # its number, and its text
+Line = Tuple[int, str]  # its number, and its text
 
 
 def failure_lines(lines: Iterable[Line]) -> Iterator[Line]:
@@ -54,9 +57,10 @@ def deepest(failure: Iterable[Line]) -> Line | None:
     for number, line in failure:
         if found and _CHAINED.search(line):  # Python prints the cause first, and Java last.
             break
+        thrown = [*_THROWN.finditer(line)]
         if in_python and _RAISED.match(line):
             found, in_python = (number, line), False
-        elif thrown := [*_THROWN.finditer(line)]:
+        elif thrown:
             # "Error: " within a message is no class, so a name with a package counts for more.
             inner = [each for each in thrown if "." in each[0]] or thrown[:1]
             found, in_python = (number, line[inner[-1].start() :]), False
@@ -86,7 +90,8 @@ def root_cause(text: str, *, is_log: bool = True) -> str:
     # A log may have stack traces that Spark only warned of and survived, before its first error.
     starts = [at for at, line in enumerate(lines) if _FATAL.search(line)] if is_log else [0]
     for start in starts:
-        if found := deepest(failure_lines((at, lines[at]) for at in range(start, len(lines)))):
+        found = deepest(failure_lines((at, lines[at]) for at in range(start, len(lines))))
+        if found:
             return found[1][:_MAX_LENGTH]
     complaints = [*filter(_LAUNCH.match, lines), *(lines[at] for at in starts if is_log)]
     return [*complaints, *lines[-1:], "its log is empty"][0].strip()[:_MAX_LENGTH]

@@ -1,19 +1,44 @@
-"""sparkfit's own code as an archive, so that no host of a cluster needs it installed."""
+"""The part of sparkfit that a job needs, as an archive, so that no host needs it installed."""
 
 import io
+import re
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parent.parent
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"(?m)^ *from (sparkfit\S*) import (\([^)]*|.*)")
+_MAIN = b"import sys\n\nfrom sparkfit.launch.bundle import main\n\nsys.exit(main())\n"
 
 
-def code_archive() -> bytes:
-    """The package's .py files as a zip for --py-files. The same code gives the same bytes."""
+def launcher_archive(modules: Iterable[str]) -> bytes:
+    """An archive that Python can run, which then calls one of these modules."""
+    launcher = ("sparkfit.launch.bundle", "sparkfit.launch.keeper.__main__")
+    return code_archive([*launcher, *modules], {"__main__.py": _MAIN})
+
+
+def code_archive(modules: Iterable[str], more: dict[str, bytes] | None = None) -> bytes:
+    """These modules and all of ours that they import. The same code gives the same bytes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for path in sorted(_PACKAGE.rglob("*.py")):
+        for name, content in sorted((_sources(modules) | (more or {})).items()):
             # A bare ZipInfo has a fixed date and no compression, which would vary with zlib.
-            entry = zipfile.ZipInfo(f"sparkfit/{path.relative_to(_PACKAGE).as_posix()}")
+            entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o644 << 16
-            archive.writestr(entry, path.read_bytes())
+            archive.writestr(entry, content)
     return buffer.getvalue()
+
+
+def _sources(modules: Iterable[str]) -> dict[str, bytes]:
+    # The top package's own file loads the library, which no job uses.
+    sources, seen, waiting = {"sparkfit/__init__.py": b""}, {"sparkfit"}, set(modules)
+    while waiting := waiting - seen:
+        seen.add(module := waiting.pop())
+        path = module.replace(".", "/")
+        for name in (f"{path}.py", f"{path}/__init__.py"):
+            if (_ROOT / name).is_file():
+                sources[name] = (_ROOT / name).read_bytes()
+                waiting.add(module.rpartition(".")[0])
+                for package, names in _IMPORT.findall(sources[name].decode()):
+                    waiting |= {package, *(f"{package}.{n}" for n in re.findall(r"\w+", names))}
+    return sources

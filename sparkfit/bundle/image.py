@@ -5,15 +5,14 @@ import re
 import shlex
 from pathlib import Path, PurePath
 
-from sparkfit.jobs.registry import workload_of
-from sparkfit.planning.secrets import SECRETS_FILE
+from sparkfit.launch.bundle import SECRETS_FILE
 from sparkfit.platforms.kubernetes.pods import DEFAULT_VOLUME, pod_paths
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import IMAGE
 from sparkfit.storage.locations import absolute, is_url
 
-_PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
+_ARCHITECTURES = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
 # These are any user's, on the machine that is planned for.
 _HOMES = re.compile(r"/root|.*/(home|Users)(/[^/]+)?")
 
@@ -24,14 +23,14 @@ def tags(plan: Plan) -> list[str]:
     return ["sparkfit"] if pulled == "sparkfit" or "@" in pulled else ["sparkfit", pulled]
 
 
-def platform(plan: Plan) -> str | None:
-    """The platform to build for, if the image has the plugin, whose jar is for only one."""
-    return _PLATFORMS.get(plan.hardware.nodes[0].arch) if plan.stack.rapids else None
+def architecture(plan: Plan) -> str | None:
+    """Docker's platform to build for, if the image has the plugin, whose jar is for only one."""
+    return _ARCHITECTURES.get(plan.hardware.nodes[0].arch) if plan.stack.rapids else None
 
 
 def run_command(plan: Plan, bundle: Path) -> str:
     """The `docker run` for the planned paths and GPUs, as one line."""
-    paths, words = pod_paths(plan, Conf({})), ["--gpus all"] * bool(plan.stack.rapids)
+    paths, words = pod_paths(plan, Conf({})), ["--gpus all"] if plan.stack.rapids else []
     data = PurePath(DEFAULT_VOLUME.path)
     shares_data = PurePath(paths.output or "").parent == data and not _is_wide(data)
 
@@ -39,7 +38,7 @@ def run_command(plan: Plan, bundle: Path) -> str:
         is_read = role not in ("output", "scratch")
         if _is_wide(source):  # Only the user knows which part of it the job needs.
             asked = f'"${{{role.upper()}_FOLDER:?name a folder that holds nothing else}}"'
-            words.append(f"-v {asked}:{_quote(target)}{':ro' * is_read}")
+            words.append(f"-v {asked}:{_quote(target)}{':ro' if is_read else ''}")
         else:
             words.append(" ".join(map(_quote, _mount(str(source), target, read_only=is_read))))
 
@@ -58,22 +57,22 @@ def run_command(plan: Plan, bundle: Path) -> str:
         return f"/{role}/{path.name}"
 
     arguments = []
-    if not plan.work.own:
+    if plan.job.shares_folders:
         arguments = [inside("input", str(paths.input)), inside("output", str(paths.output))]
-    elif paths.input and not is_url(paths.input):  # at its own path, which the script may hold
+    elif paths.input and not is_url(paths.input):  # The script may hold this path.
         mount("input", PurePath(paths.input), paths.input)
-    if paths.dictionaries:  # at its own path, which the plan holds
+    if paths.dictionaries:  # The plan holds this path.
         mount("dictionaries", PurePath(paths.dictionaries), paths.dictionaries)
     if paths.scratch:
         scratch = inside("scratch", paths.scratch)
         words.append(f"-e {_quote(f'SPARKFIT_SCRATCH={scratch}')}")
     if plan.secrets:
         mount("secrets", bundle / SECRETS_FILE, f"/opt/bundle/{SECRETS_FILE}")
-    if workload_of(plan.work).check_checkout and not plan.stack.prebuilt:
+    if plan.job.checkout and not plan.stack.prebuilt:
         if paths.dlrm_checkout:
-            mount("dlrm_checkout", PurePath(paths.dlrm_checkout), "/workspace/dlrm")
+            mount("dlrm_checkout", PurePath(paths.dlrm_checkout), plan.job.checkout)
         else:
-            words.append('-v "${DLRM_CHECKOUT:?}":/workspace/dlrm:ro')
+            words.append(f'-v "${{DLRM_CHECKOUT:?}}":{plan.job.checkout}:ro')
     words = [*dict.fromkeys(words), "sparkfit", *map(_quote, arguments)]
     return f'docker run --rm --user "$(id -u):$(id -g)" {" ".join(words)}'
 
@@ -95,8 +94,10 @@ def _is_wide(folder: PurePath) -> bool:
 def _mount(source: str, target: str, *, read_only: bool) -> tuple[str, str]:
     """A bind mount. `-v` splits its value at colons, so such a path needs `--mount`, as CSV."""
     if ":" not in source:
-        return "-v", f"{source}:{target}{':ro' * read_only}"
-    fields = ("type=bind", f"source={source}", f"target={target}", *["readonly"] * read_only)
+        return "-v", f"{source}:{target}{':ro' if read_only else ''}"
+    fields = ["type=bind", f"source={source}", f"target={target}"]
+    if read_only:
+        fields.append("readonly")
     return "--mount", ",".join('"' + field.replace('"', '""') + '"' for field in fields)
 
 

@@ -1,78 +1,90 @@
-"""Writing a plan as plan.json, and reading it back."""
+"""Writing a plan as plan.json, and reading any release's back."""
 
 import json
-import os
-from dataclasses import asdict, replace
+from dataclasses import asdict, make_dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from sparkfit.base.errors import UsageError, checked
+from sparkfit.base.errors import UsageError
 from sparkfit.base.files import read_bytes
 from sparkfit.base.redaction import REDACTED
 from sparkfit.base.units import MIB
+from sparkfit.jobs.registry import JOBS
 from sparkfit.planning.secrets import with_secrets_apart, with_stored_secrets
+from sparkfit.platforms.registry import PLATFORMS
 from sparkfit.sizing.plan import Plan
-from sparkfit.spark.managers import MANAGERS, SLURM
 
 PLAN_FILE = "plan.json"
-_NEWEST = 6
-
-
-def format_for(plan: Plan) -> int:
-    """The oldest format that can hold it, so that earlier releases read what they understand."""
-    work = plan.work
-    if work.dataset and (work.dataset.schema.keep or work.dataset.schema.verbatim):
-        return 6
-    if plan.secrets:
-        return 5
-    if plan.site.manager is SLURM:
-        return 4
-    if work.own:
-        return 2
-    has_options = work.holdout != 1 or work.max_ids or work.earlier_cardinalities
-    is_new = has_options or work.output_format == "torchrec" or not work.clicks.schema.is_criteo
-    return 3 if is_new else 1
+FORMAT = 7
 
 
 def plan_json(plan: Plan) -> str:
-    hidden = {"secrets": dict.fromkeys(plan.secrets, REDACTED)}
-    return json.dumps({"format": plan.format} | asdict(plan) | hidden, indent=2) + "\n"
+    document = {"format": FORMAT, **asdict(plan)}
+    document["job"] = {"name": plan.job.name} | document["job"]
+    document["secrets"] = dict.fromkeys(plan.secrets, REDACTED)
+    return json.dumps(document, indent=2) + "\n"
 
 
-def load_plan(path: str | os.PathLike[str]) -> Plan:
-    """Read the plan of a bundle, given the bundle's folder or its plan.json.
-
-    Its secrets come from the bundle's secrets.conf. Edits to the bundle's other files are not in
-    it; `dry_run` reads those.
-    """
-    checked(path, "path", str, os.PathLike)
-    file = Path(path, PLAN_FILE) if Path(path).is_dir() else Path(path)
-    # Up to format 4, secrets were stored among the other settings.
-    plan = with_secrets_apart(with_stored_secrets(read_plan(file), file.parent), {})
-    return replace(plan, format=format_for(plan)) if plan.secrets else plan
-
-
-def read_plan(file: Path) -> Plan:
-    """The plan as it is stored, without its secrets."""
-    again = "Write the bundle again with `sparkfit generate`."
+def load_plan(path: Path) -> Plan:
+    """The plan of a bundle or a plan.json, with the secrets from the file beside it."""
+    file = path / PLAN_FILE if path.is_dir() else path
     try:
-        document = json.loads(read_bytes(file, 16 * MIB))
-        if (found := document["format"]) > _NEWEST:
-            raise UsageError(f"{file} has format {found}, newer than {_NEWEST}. Upgrade sparkfit.")
-        plan = msgspec.convert(document, Plan, str_keys=True)
-        has_data = plan.work.own or (plan.work.dataset and plan.work.dataset.rows)
-        if not (plan.stages and plan.hardware.nodes and has_data):
-            raise ValueError("it has no stages, no machines or no rows")
-        if len(plan.offers) != len(plan.hardware.machines) or plan.manager not in MANAGERS:
-            raise ValueError("its offers do not match its machines, or its manager is unknown")
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        msgspec.ValidationError,
-    ) as error:
-        raise UsageError(f"{file} is not a whole plan ({error}). {again}") from None
+        plan = _converted(json.loads(read_bytes(file, 16 * MIB)), file)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        fix = "Write the bundle again with `sparkfit generate`."
+        raise UsageError(f"{file} is not a whole plan ({error}). {fix}") from None
+    # Up to format 4, secrets were stored among the other settings.
+    return with_secrets_apart(with_stored_secrets(plan, file.parent), {})
+
+
+def is_outdated(bundle: Path) -> bool:
+    """Whether an earlier release wrote the bundle."""
+    return bool(json.loads((bundle / PLAN_FILE).read_bytes())["format"] < FORMAT)
+
+
+def _converted(document: dict[str, Any], file: Path) -> Plan:
+    if (found := document["format"]) > FORMAT:
+        raise UsageError(f"{file} has format {found}, newer than {FORMAT}. Upgrade sparkfit.")
+    document = upgrade(document)
+    # msgspec goes by the annotations, and the kind of job is known only from the file.
+    kind = [("job", JOBS[document["job"]["name"]])]
+    stored = make_dataclass("Stored", kind, bases=(Plan,), frozen=True)
+    plan = Plan(**vars(msgspec.convert(document, stored, str_keys=True)))
+    if not (plan.hardware.nodes and plan.job.data_bytes):
+        raise ValueError("it has no machines or no data")
+    if tuple(stage.name for stage in plan.stages) != plan.job.stages:
+        raise ValueError("its stages are not those of its job")
+    if len(plan.offers) != len(plan.hardware.machines):
+        raise ValueError("its offers do not match its machines")
+    if PLATFORMS[plan.platform].manager.name != plan.manager:
+        raise ValueError("its manager is not its platform's")
     return plan
+
+
+def upgrade(document: dict[str, Any]) -> dict[str, Any]:
+    """Bring a plan of any earlier format to the newest. Formats 2 to 6 only added fields."""
+    if document["format"] == FORMAT:
+        return document
+    work, conversion = document["work"], document.get("conversion")
+    backend = work["engine"]
+    job = {"name": backend if backend in JOBS else "builtin", "backend": backend}
+    job |= work | {"sizes": work.get("own")}
+    if conversion:
+        names = {"name": "conversion", "variable": "CONVERSION_JOBS"}
+        conversion = conversion | names | {"processes": conversion["jobs"]}
+    hardware = document["hardware"]
+    is_offer = hardware["nodes"][0].get("memory_bound_by") == "cluster manager"
+    return {"freed_bytes": 0, "seconds": None, **document} | {
+        "job": job,
+        "hardware": hardware | {"offered": is_offer},
+        "platform": document["manager"],
+        "manager": PLATFORMS[document["manager"]].manager.name,
+        "limits": document.get("partition") or {},
+        "last_step": conversion,
+        "alternatives": [
+            each | {"uses_gpus": each["backend"] != "arrow"}
+            for each in document.get("alternatives", ())
+        ],
+    }

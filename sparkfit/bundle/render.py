@@ -4,59 +4,84 @@ import json
 import shlex
 import sys
 import textwrap
-from functools import cache
+from contextlib import ExitStack
+from dataclasses import asdict
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from sparkfit._version import __version__
+from sparkfit.base.errors import UsageError
 from sparkfit.base.files import TEMPLATES
+from sparkfit.base.properties import property_line
 from sparkfit.base.units import printable
 from sparkfit.bundle import image
-from sparkfit.bundle.code import code_archive
-from sparkfit.bundle.layout import DEFAULT_BUNDLE, DEFAULTS, GPU_SCRIPT, LAYERS, stage_file
-from sparkfit.bundle.managers import MANAGER_FILES
+from sparkfit.bundle.code import launcher_archive
+from sparkfit.bundle.config import variables
+from sparkfit.bundle.orders import orders_for
 from sparkfit.bundle.plan_file import PLAN_FILE, plan_json
-from sparkfit.bundle.variables import variables
-from sparkfit.jobs.registry import workload_of
-from sparkfit.launch import layers
-from sparkfit.launch.settings import gpu_environment
-from sparkfit.planning.secrets import SECRETS_FILE
+from sparkfit.launch.bundle import CODE, DEFAULTS, SECRETS_FILE, stage_file
+from sparkfit.launch.daemons import GPU_SCRIPT
+from sparkfit.launch.launcher import Launcher
+from sparkfit.launch.orders import ORDERS_FILE
+from sparkfit.launch.runtime import Runtime
+from sparkfit.platforms.registry import PLATFORMS
+from sparkfit.sizing.job import Tree
 from sparkfit.sizing.plan import Plan, Stage
 from sparkfit.spark import version
-from sparkfit.spark.properties import property_line, written_key
+
+DEFAULT_BUNDLE = Path("sparkfit-bundle")
 
 
-def render(plan: Plan, folder: Path = DEFAULT_BUNDLE) -> dict[str, bytes]:
+def render(plan: Plan, folder: Path = DEFAULT_BUNDLE) -> Tree:
     """The name and content of each file in `folder`. Scripts begin with `#!`."""
-    values = _values(plan, folder)
-
-    def template(name: str, /, **more: Any) -> bytes:
-        """Only files named .j2 have anything to fill in."""
-        if not name.endswith(".j2"):
-            return (TEMPLATES / name).read_bytes()
-        text = _environment().get_template(name).render(values | more)
-        return text.encode(errors="surrogateescape")
-
-    workload, manager = workload_of(plan.work), plan.site.manager
-    scripts = ("config.sh.j2", "run.sh.j2", "spark.sh", "name-user.sh")
-    files = {name.removesuffix(".j2"): template(name) for name in scripts} | _conf_files(plan)
-    files["stages.sh"] = template(f"stages-{workload.name}.sh")
-    files[LAYERS] = Path(layers.__file__).read_bytes()
-    if plan.stack.rapids:
-        files[GPU_SCRIPT] = template(GPU_SCRIPT)
-    if manager in MANAGER_FILES:
-        files |= MANAGER_FILES[manager](plan, template)
-    files |= workload.bundle_files(plan, files, template)
-    if workload.task_imports(plan.work):
-        files["sparkfit.zip"] = code_archive()
+    template = partial(_template, _values(plan, folder))
+    files = plan.job.arrange(_launch_files(plan), template)
     for name in ("Dockerfile", "docker-build.args"):
         files[name] = template(f"docker/{plan.stack.name}/{name}.j2")
     files["docker-build.sh"] = template("docker/docker-build.sh.j2")
     files[PLAN_FILE] = plan_json(plan).encode()
     files[".dockerignore"] = template("docker/dockerignore.j2", names=sorted(files))
     return files | _secrets_files(plan)
+
+
+def planned_file(plan: Plan, name: str) -> bytes:
+    """One file that the plan's bundle would have."""
+    return _launch_files(plan)[name]
+
+
+def launcher_for(stack: ExitStack, runtime: Runtime, plan: Plan) -> Launcher:
+    """The launcher as the plan's bundle would call it."""
+    return Launcher(stack, runtime, partial(planned_file, plan), orders_for(plan))
+
+
+def refuse_elsewhere(plan: Plan) -> None:
+    """Raise if the plan names no cluster, and is for one that cannot be started here."""
+    if instead := orders_for(plan).no_cluster:
+        raise UsageError(instead)
+
+
+def _launch_files(plan: Plan) -> dict[str, bytes]:
+    """All that run.sh and the platform need."""
+    platform, orders = PLATFORMS[plan.platform], orders_for(plan)
+    template = partial(_template, _values(plan, DEFAULT_BUNDLE))
+    files = {name: template(f"{name}.j2") for name in ("config.sh", "run.sh", "launch.sh")}
+    files |= _conf_files(plan) | platform.files(plan, template)
+    files |= plan.job.bundle_files(plan, template)
+    if plan.stack.rapids:
+        files[GPU_SCRIPT] = template(GPU_SCRIPT)
+    files[ORDERS_FILE] = f"{json.dumps(asdict(orders), indent=1)}\n".encode()
+    modules = (platform.runner, *platform.modules, orders.runner, *plan.job.modules)
+    return files | {CODE: launcher_archive(modules)}
+
+
+def _template(values: dict[str, Any], name: str, /, **more: Any) -> bytes:
+    """Only files named .j2 have anything to fill in."""
+    if not name.endswith(".j2"):
+        return (TEMPLATES / name).read_bytes()
+    return _environment().get_template(name).render(values | more).encode(errors="surrogateescape")
 
 
 @cache
@@ -67,23 +92,14 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
         trim_blocks=True,
         lstrip_blocks=True,
-        comment_start_string="{##",  # `${#array[@]}` is shell
+        comment_start_string="{##",  # A shell script may hold `${#array[@]}`.
     )
-    environment.filters |= {"sh": _quote, "yaml": _yaml, "comment": _comment}
+    environment.filters |= {"sh": _quote, "comment": _comment}
     return environment
 
 
 def _quote(value: object) -> str:
     return shlex.quote("" if value is None else str(value))
-
-
-def _yaml(value: object) -> str:
-    """A value as JSON, but with YAML's one escape where JSON has a surrogate pair."""
-
-    def escape(char: str) -> str:
-        return char if char.isascii() and char.isprintable() else f"\\U{ord(char):08x}"
-
-    return "".join(map(escape, json.dumps(value, ensure_ascii=False)))
 
 
 def _comment(text: str) -> str:
@@ -93,47 +109,30 @@ def _comment(text: str) -> str:
 
 
 def _values(plan: Plan, folder: Path) -> dict[str, Any]:
-    stack, first = plan.stack, plan.stages[0]
     return {
         "plan": plan,
-        "stack": stack,
+        "job": plan.job,
+        "stack": plan.stack,
         "paths": plan.paths,
-        "work": plan.work,
+        "platform": PLATFORMS[plan.platform],
         "header": _header(plan),
         "variables": variables(plan),
-        "workload": workload_of(plan.work),
-        "manager": plan.site.manager,
-        "on_gpu": bool(stack.rapids),
+        "conf": plan.stages[0].conf,
+        "on_gpu": bool(plan.stack.rapids),
         "gpus": len(plan.offers[0].gpus),
-        "several": len(plan.offers) > 1,
         "python": sys.executable,
-        "python_version": "3.11" if version(stack.spark) >= (3, 4) else "3.8",
-        "conf": first.conf,
+        "python_version": "3.11" if version(plan.stack.spark) >= (3, 4) else "3.8",
         "tags": image.tags(plan),
-        "platform": image.platform(plan),
+        "architecture": image.architecture(plan),
         "docker_run": image.run_command(plan, folder),
-        "gpu_environment": gpu_environment(plan),
         "nested_output": image.nested_output(plan),
-        "secret_keys": [written_key(key) for key in plan.secrets],
-        "wait_seconds": _wait_seconds(plan),
     }
 
 
-def _wait_seconds(plan: Plan) -> int:
-    """On a shared cluster the user's own job waits its turn, as it would without sparkfit."""
-    manager = plan.site.manager
-    is_shared = manager.has_containers or (manager.has_workers and plan.master)
-    return 0 if plan.work.own and is_shared else manager.wait_seconds
-
-
 def _header(plan: Plan) -> str:
-    work = plan.work
-    data = work.data_name
-    if work.dataset:
-        data += f", {work.dataset.rows:,} rows at frequency limit {work.frequency_limit}"
     return _comment(
-        f"Written by sparkfit {__version__} for {plan.hardware.name}: {data}. After an edit, "
-        "run `sparkfit dry-run`."
+        f"Written by sparkfit {__version__} for {plan.hardware.name}: {plan.job.describe_data()}. "
+        "After an edit, run `sparkfit dry-run`."
     )
 
 
@@ -156,10 +155,10 @@ def _conf_files(plan: Plan) -> dict[str, bytes]:
         return ("\n\n".join(blocks) + "\n").encode()
 
     files = {DEFAULTS: lines(first, shared, *warnings)}
-    if workload_of(plan.work).application_per_stage:
+    if plan.job.application_per_stage:
         for stage in plan.stages:
-            own = [name for name in stage.conf if name not in shared]
-            files[stage_file(stage.name)] = lines(stage, own, f"Read after {DEFAULTS}.")
+            rest = [name for name in stage.conf if name not in shared]
+            files[stage_file(stage.name)] = lines(stage, rest, f"Read after {DEFAULTS}.")
     return files
 
 

@@ -6,13 +6,15 @@ import os
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
+from os.path import normpath
 from pathlib import Path
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import listed
 from sparkfit.base.redaction import REDACTED
 from sparkfit.bundle.render import render
-from sparkfit.planning.secrets import SECRETS_FILE, SECRETS_VARIABLE
+from sparkfit.launch.bundle import SECRETS_FILE, SECRETS_VARIABLE
+from sparkfit.sizing.job import Tree
 from sparkfit.sizing.plan import Plan
 
 # {"format": 1, "files": {name: [the SHA-256 of each content that is ours]}}
@@ -32,8 +34,8 @@ def write_bundle(plan: Plan, folder: Path, *, force: bool = False) -> Path:
         if folder.exists() and not folder.is_dir():
             raise UsageError(f"{folder} is a file. Name a folder for the bundle.")
         ours = _checksums(folder)
-        for name, content in files.items():
-            ours.setdefault(name, []).append(_digest(content))
+        for name in files:
+            ours.setdefault(name, []).append(_digest(_content(files, name)))
         edited = {name for name, digests in ours.items() if _edited(folder / name, digests)}
         if (lost := sorted(edited & files.keys())) and not force:
             raise SparkfitError(
@@ -56,9 +58,7 @@ def changed_files(folder: Path) -> list[str] | None:
     return [n for n in ours if not (folder / n).exists() or _edited(folder / n, ours[n])]
 
 
-def _install(
-    folder: Path, files: Mapping[str, bytes], ours: Mapping[str, list[str]], stale: set[str]
-) -> None:
+def _install(folder: Path, files: Tree, ours: Mapping[str, list[str]], stale: set[str]) -> None:
     """Everything is written aside first, so a full disk leaves the old bundle whole."""
     fresh = not folder.exists()
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -68,10 +68,13 @@ def _install(
         draft = Path(t, "bundle")
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, Path):
+                (draft / name).symlink_to(content)
+                continue
             mode = 0o777 if content.startswith(b"#!") else 0o666
             (draft / name).touch(0o600 if name == SECRETS_FILE else mode)
             (draft / name).write_bytes(content)
-        _save(draft / CHECKSUMS, {name: [_digest(content)] for name, content in files.items()})
+        _save(draft / CHECKSUMS, {name: [_digest(_content(files, name))] for name in files})
         if fresh:
             draft.rename(folder)
             return
@@ -86,6 +89,13 @@ def _install(
         for name in (*sorted(files.keys() - {_ENTRY}), _ENTRY, CHECKSUMS):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).replace(folder / name)
+
+
+def _content(files: Tree, name: str) -> bytes:
+    found = files[name]
+    return (
+        found if isinstance(found, bytes) else _content(files, normpath(Path(name).parent / found))
+    )
 
 
 def _digest(content: bytes) -> str:

@@ -14,16 +14,17 @@ from sparkfit.configs.forms import read_configs
 from sparkfit.configs.origins import Origin, located
 from sparkfit.configs.shell.text import known_end, split_pair
 from sparkfit.configs.submissions import Submission
-from sparkfit.jobs.custom.job import CUSTOM
+from sparkfit.jobs.click_logs import GLANCE_ROWS, sample
+from sparkfit.jobs.custom.job import CustomJob
+from sparkfit.jobs.custom.sizing import Sizes
 from sparkfit.jobs.nvidia import published as nvidia_published
 from sparkfit.jobs.nvidia import sizing as nvidia
-from sparkfit.planning.input import GLANCE_ROWS, own_job, read_input
 from sparkfit.planning.options import Options
+from sparkfit.platforms.registry import PLATFORMS
 from sparkfit.preprocess.input.dataset import Dataset
 from sparkfit.preprocess.input.profiles import load_dataset
-from sparkfit.sizing.plan import OwnJob
 from sparkfit.spark import Conf, Site, keys
-from sparkfit.spark.managers import JVM_ON_KUBERNETES, MANAGERS, STANDALONE, manager_of
+from sparkfit.spark.managers import JVM_ON_KUBERNETES, STANDALONE, manager_of
 from sparkfit.spark.values import bad_value
 
 # What a worker offers decides how many executors there are, as these settings do.
@@ -33,18 +34,18 @@ _WORKER_SIZES = {"SPARK_WORKER_CORES", "SPARK_WORKER_MEMORY", "SPARK_WORKER_INST
 def read_files(paths: Sequence[Path], options: Options) -> Setup:
     submissions, findings = read_configs(paths)
     applications: list[Application] = []
-    data: Dataset | OwnJob | None = None
+    data: Dataset | Sizes | None = None
     named, schema = options.paths, options.schema
     first = submissions[0]
     if not (named.input or options.describes_hardware) and _job(first, options) == "nvidia":
         folder = _argument(first, "--input_folder") or ""
         named = replace(named, input=folder if folder.startswith("/") else None)
-    if _job(first, options) == CUSTOM.name:
-        data = own_job(options)[0]
+    if _job(first, options) == CustomJob.name:
+        data = CustomJob.read_input(options, is_here=False)[0]
     elif named.input and Path(named.input).exists():
         with suppress(UsageError):  # the static check reports it
-            data = read_input(named.input, None, schema, sample_rows=GLANCE_ROWS)[0]
-    data = data or load_dataset(options.dataset or "criteo")
+            data = sample(named, schema, GLANCE_ROWS).dataset
+    data = data or load_dataset(str(options.dataset or "criteo"))
     noted: dict[Finding, list[Origin]] = {}  # so that what several jobs share is said once
     for submission in submissions:
         application, notes = _application(submission, options)
@@ -59,8 +60,8 @@ def read_files(paths: Sequence[Path], options: Options) -> Setup:
 def _application(submission: Submission, options: Options) -> tuple[Application, list[Finding]]:
     launch, options = submission.launch, replace(options, job=_job(submission, options))
     master = options.master or submission.conf.get(keys.MASTER) or ""
-    manager = MANAGERS.get(options.manager or "") or manager_of(master)
-    conf = Conf(submission.conf) | options.set | ({keys.MASTER: master} if master else {})
+    manager = PLATFORMS[options.manager].manager if options.manager else manager_of(master)
+    conf = Conf(submission.conf) | options.pins | ({keys.MASTER: master} if master else {})
     if submission.application.endswith(".jar") and manager.runs_image:
         conf = Conf(JVM_ON_KUBERNETES) | conf.values
 
@@ -80,7 +81,7 @@ def _application(submission: Submission, options: Options) -> tuple[Application,
         offers,
         unknown=unknown,
         incomplete=launch.incomplete or place.is_elastic,
-        origins=launch.origins | dict.fromkeys(options.set, Origin("--set")),
+        origins=launch.origins | dict.fromkeys(options.pins, Origin("--set")),
         place=launch.place,
         described=place.described,
         driver_ram=place.driver_ram,
@@ -102,7 +103,7 @@ def _check_manager(application: Application, submission: Submission) -> Iterator
 
 
 def _stages(
-    application: Application, submission: Submission, options: Options, data: Dataset | OwnJob
+    application: Application, submission: Submission, options: Options, data: Dataset | Sizes
 ) -> Iterator[Application]:
     """The application itself or, if sparkfit has a model of its job, each stage of that."""
     job, launch = _job(submission, options), submission.launch
@@ -117,12 +118,11 @@ def _stages(
     if limit.isdecimal() and not options.frequency_limit:
         options = replace(options, frequency_limit=max(1, int(limit[:12])))
     values = application.conf.values
-    workload, on_gpu = options.workload, Conf(published.get("train", {}) | values).on_gpu
-    engines = (workload.cpu_engine, workload.gpu_engine)
-    work = options.work(data, options.backend if options.backend in engines else engines[on_gpu])
-    for stage in _stage(submission) or options.workload.stages:
+    on_gpu = Conf(published.get("train", {}) | values).on_gpu
+    modelled = options.kind.of(options, data, options.backend or options.kind.backends(on_gpu)[0])
+    for stage in _stage(submission) or options.kind.stages:
         conf = Conf(published.get(stage, {}) | values | _flags(submission))
-        yield replace(application, conf=conf, work=work, stage=stage)
+        yield replace(application, conf=conf, job=modelled, stage=stage)
 
 
 def _runs_nvidias_job(submission: Submission) -> bool:

@@ -7,19 +7,18 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.units import human, plural
 from sparkfit.check.setup import Setup
 from sparkfit.hardware.model import Hardware, Node
-from sparkfit.jobs.registry import workload_of
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Offer
 from sparkfit.spark.gpu import usable_nodes
 from sparkfit.spark.versions import conflicts, mismatch, versions
 
-_SAME_RAM = 0.02  # what a kernel reports moves a little from one boot to the next
+_SAME_RAM = 0.02  # What a kernel reports moves a little from one boot to the next.
 
 
 def moved_to(setup: Setup, plan: Plan, now: Hardware) -> Setup:
     """Return `setup` as it would be on the hardware `now`, with findings for what differs."""
     before, after = plan.hardware.nodes[0], now.nodes[0]
-    if plan.hardware.part_of_detected and now.detected:  # the plan is for only a part of it
+    if plan.hardware.part_of_detected and now.detected:  # The plan is for only a part of it.
         after = replace(
             after,
             cores=min(before.cores, after.cores),
@@ -27,7 +26,7 @@ def moved_to(setup: Setup, plan: Plan, now: Hardware) -> Setup:
             gpus=after.gpus[: len(before.gpus)],
         )
         now = replace(now, nodes=(after, *now.nodes[1:]))
-    if plan.work.engine != workload_of(plan.work).gpu_engine:
+    if not plan.job.backend_uses_gpus(plan.job.backend_name):
         before, after = replace(before, gpus=()), replace(after, gpus=())
 
     findings = list(setup.findings)

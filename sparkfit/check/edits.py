@@ -8,28 +8,23 @@ from pathlib import Path
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import human
-from sparkfit.bundle.layout import DEFAULTS, GPU_SCRIPT, stage_file
-from sparkfit.bundle.variables import variables
+from sparkfit.bundle.config import variables
 from sparkfit.check.setup import Application
 from sparkfit.configs.conf_files import read_conf
 from sparkfit.configs.encoding import read_verbatim
 from sparkfit.configs.origins import Origin, located
 from sparkfit.configs.scripts import Lines
 from sparkfit.configs.shell.interpreter import trace
-from sparkfit.configs.spark_submit import FLAG_KEYS
 from sparkfit.configs.submissions import ignored_key
-from sparkfit.jobs.registry import workload_of
-from sparkfit.sizing.plan import Plan
+from sparkfit.launch.bundle import DEFAULTS, WORKER_CONF, stage_file
+from sparkfit.sizing.plan import LastStep, Plan
 from sparkfit.spark import Conf, keys
 from sparkfit.spark.gpu import usable_nodes
 from sparkfit.spark.managers import MANAGERS
 from sparkfit.spark.values import bad_value
 from sparkfit.spark.versions import conflicts, mismatch, plugin_in, versions
 
-SCRIPTS = ("run.sh", "spark.sh", "stages.sh")
-_LITERAL_OPTION = re.compile(r"""(--[a-z-]+)[ =]["']?([^\s"'$\\)]+)(?=["'\s)]|$)""")
-_COUNT = re.compile(r"[1-9][0-9]{0,8}")  # bash would read a leading zero as octal
-_DISCOVERY = "spark.worker.resource.gpu.discoveryScript"
+_COUNT = re.compile(r"[1-9][0-9]{0,8}")
 _SET_BY_RUN_SH = {
     keys.MASTER: "run.sh names the master, and takes another from the variable MASTER",
     keys.DEPLOY_MODE: "run.sh always runs the driver where it is started",
@@ -47,11 +42,11 @@ class Edits:
         self.findings: list[Finding] = []
 
     def applied_to(self, applications: Sequence[Application]) -> list[Application]:
-        """Layer the defaults, a stage's own file, the secrets, config.sh and the scripts."""
+        """Layer the defaults, a stage's own file, the secrets and config.sh, as run.sh does."""
         defaults = self._conf(DEFAULTS)
         overrides = self._conf(self.secrets) if self.plan.secrets else {}
-        overrides |= self._variables() | self._script_options() | self._worker()
-        per_stage = workload_of(self.plan.work).application_per_stage
+        overrides |= self._variables() | self._worker()
+        per_stage = self.plan.job.application_per_stage
         names = {
             each.stage: stage_file(each.stage if per_stage else "job") for each in applications
         }
@@ -99,13 +94,13 @@ class Edits:
             yield located(mismatch("error", message, fix, key), [origin])
 
     def _ignored(self, key: str, conf: Conf) -> str | None:
-        manager, work = self.plan.site.manager, self.plan.work
+        manager = self.plan.site.manager
         others = tuple(f"spark.{name}." for name in MANAGERS if name not in (manager.name, "local"))
         if key in manager.ignores or key.startswith(others):
             return f"Spark ignores {key} in {manager.name} mode"
         if key.startswith("spark.rapids.") and not conf.loads_plugin:
             return "this bundle does not load the RAPIDS plugin"
-        return workload_of(work).ignores(work, key)
+        return self.plan.job.ignores(key)
 
     def _no_effect(
         self, name: str, why: str, origin: Origin, fix: str = "", settings: tuple[str, ...] = ()
@@ -122,22 +117,18 @@ class Edits:
         return {k: (str(v), file.origins[k]) for k, v in file.conf.items() if k[:6] == "spark."}
 
     def _worker(self) -> _Settings:
-        settings = self._conf("worker.conf")
+        settings = self._conf(WORKER_CONF)
         for key, (_, origin) in settings.items():
             if re.match(r"spark\.(executor|driver|task|cores|sql|rapids|sparkfit)\.", key):
                 why, fix = "only the master and workers read that file", f"Move it to {DEFAULTS}."
                 self._no_effect(key, why, origin, fix, (key,))
         gpus = settings.get(keys.WORKER_GPUS)
-        if gpus and gpus[0] != "0" and not settings.keys() & {_DISCOVERY, keys.WORKER_RESOURCES}:
-            message = f"Without {_DISCOVERY}, the worker finds no GPU, and exits at its start."
-            fix = f"Add: {_DISCOVERY} ./{GPU_SCRIPT}"
-            self.findings.append(located(Finding.error("gpu-discovery", message, fix), [gpus[1]]))
         return {keys.WORKER_GPUS: gpus} if gpus and len(self.plan.offers) == 1 else {}
 
     def _variables(self) -> _Settings:
         texts = {self.config: read_verbatim(self.config)}
         found, lines, settings = trace(self.config, texts).variables, Lines(texts), {}
-        planned = variables(self.plan)
+        planned, step = variables(self.plan), self.plan.last_step
         for variable in planned:
             name, value = variable.name, found.get(variable.name)
             origin = Origin(lines.last(name, self.config), name, variable.unit)
@@ -150,51 +141,36 @@ class Edits:
                 message = f"{name} could not be resolved, and went unchecked."
                 finding = Finding.warning("unresolved", message, "Write it as a number.")
                 self.findings.append(located(finding, [origin]))
-            elif not variable.setting:
+            elif step and name == step.variable and _COUNT.fullmatch(value):
+                self._check_last_step(step, int(value), origin)
+            elif not (variable.setting or (step and name == step.variable)):
                 if value != str(variable.value):
                     self._no_effect(name, "no script reads it", origin, as_planned)
             elif not _COUNT.fullmatch(value):
                 message = (
-                    f"{name} is {value!r}, and takes a number{' of GiB' * bool(variable.unit)}."
+                    f"{name} is {value!r}, and takes a number{' of GiB' if variable.unit else ''}."
                 )
                 bare = re.fullmatch(rf"(?i)({_COUNT.pattern})gb?", value)
                 fix = f"Set {name}={bare[1]}." if bare else as_planned
                 self.findings.append(located(bad_value(message, fix), [origin]))
-            elif variable.setting == keys.MASTER:
-                settings[keys.MASTER] = f"local[{value}]", origin
-            elif value != str(variable.value):
-                settings[variable.setting] = value + variable.unit, origin
+            elif value != str(variable.value) or variable.setting == keys.MASTER:
+                settings[variable.setting] = variable.form.format(value), origin
 
         known = [variable.name for variable in planned]
-        for name in sorted(found.keys() - {*known, "CONVERSION_JOBS"}):
+        for name in sorted(found.keys() - {*known}):
             if near := get_close_matches(name, known, 1, 0.75):
                 origin = Origin(lines.last(name, self.config))
                 self._no_effect(name, "no script reads it", origin, f"Set {near[0]} instead.")
-        self.findings += self._check_conversion(found.get("CONVERSION_JOBS"), lines)
         return settings
 
-    def _check_conversion(self, value: object, lines: Lines) -> Iterator[Finding]:
-        planned, ram = self.plan.conversion, self.plan.hardware.nodes[0].memory_bytes
-        if not planned or not isinstance(value, str):
-            return
-        place, fix = (
-            lines.last("CONVERSION_JOBS", self.config),
-            f"Set CONVERSION_JOBS={planned.jobs}.",
+    def _check_last_step(self, step: LastStep, processes: int, origin: Origin) -> None:
+        ram, need = (
+            self.plan.hardware.nodes[0].memory_bytes,
+            step.ram_bytes * processes // step.processes,
         )
-        if not _COUNT.fullmatch(value):
-            yield located(bad_value(f"CONVERSION_JOBS is {value!r}, not a number.", fix), [place])
-        elif (need := planned.ram_bytes * int(value) // planned.jobs) > max(ram, planned.ram_bytes):
-            message = f"CONVERSION_JOBS={value} may take {human(need)}, of {human(ram)} of RAM."
-            yield located(Finding.warning("ram-overcommitted", message, fix), [place])
-
-    def _script_options(self) -> _Settings:
-        settings = {}
-        for path in (self.folder / name for name in SCRIPTS):
-            for number, line in enumerate(read_verbatim(path).split("\n"), 1):
-                for option, value in _LITERAL_OPTION.findall(re.sub(r"^\s*#.*", "", line)):
-                    key, _, given = value.partition("=")
-                    if option == "--conf" and given:
-                        settings[key] = given, Origin(f"{path}:{number}")
-                    elif option in FLAG_KEYS and option not in ("--deploy-mode", "--name"):
-                        settings[FLAG_KEYS[option]] = value, Origin(f"{path}:{number}", option)
-        return settings
+        if need > max(ram, step.ram_bytes):
+            message = f"{step.variable}={processes} may take {human(need)}, of {human(ram)} of RAM."
+            fix = f"Set {step.variable}={step.processes}."
+            self.findings.append(
+                located(Finding.warning("ram-overcommitted", message, fix), [origin])
+            )

@@ -16,7 +16,6 @@ from sparkfit.hardware.model import Hardware, Node
 from sparkfit.hardware.values import MAX_CORES, MAX_MEMORY, MAX_NODES
 from sparkfit.launch.address import is_local
 from sparkfit.planning.options import Options
-from sparkfit.planning.target import find_target
 from sparkfit.spark import Conf, Containers, Manager, Offer, Site, keys
 
 _ANY_GPU = "1xA100-80GB"  # Every release of the plugin runs on it.
@@ -44,7 +43,7 @@ def find_place(
         if not (whole.cores and whole.memory) or (conf.on_gpu and whole.gpus is None):
             return _undescribed(conf, f"The machines' size cannot be told from {named.name}.")
     kind = None if manager.in_driver else manager.name
-    target = find_target(replace(whole, master=None, manager=kind))
+    target = replace(whole, master=None, manager=kind).target()
     place, first = Place(target.hardware, target.containers), target.hardware.nodes[0]
     if not (whole.profile or whole.cores or whole.memory or target.hardware.offered):
         if options.master and not is_local(options.master):

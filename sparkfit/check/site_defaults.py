@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sparkfit.base.findings import Finding, listed
 from sparkfit.base.redaction import REDACTED, secrets_among
 from sparkfit.check.setup import Application
-from sparkfit.launch.settings import over_the_site, site_defaults
+from sparkfit.launch.layers import layered, site_defaults
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import keys
 
@@ -14,7 +14,7 @@ def check_site(application: Application, plan: Plan) -> Iterator[Finding]:
     """Name the site's settings that are outranked."""
     site = site_defaults()
     launched = {keys.MASTER: plan.master or f"a {plan.manager} master", keys.DEPLOY_MODE: "client"}
-    final = over_the_site(launched | application.spark_conf, plan.fallbacks)
+    final = layered(site, [launched | application.spark_conf], plan.fallbacks)
 
     def is_kept(key: str) -> bool:  # A list is kept if its entries are.
         return set(site[key].split(",")) <= set(final.get(key, "").split(","))

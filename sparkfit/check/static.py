@@ -7,17 +7,15 @@ from functools import partial
 from pathlib import Path
 
 from sparkfit.base.errors import UsageError
+from sparkfit.base.finding_kinds import has_trait
 from sparkfit.base.findings import Finding, mended_by
 from sparkfit.base.units import human, plural
 from sparkfit.check.fixes import with_working_fixes
 from sparkfit.check.idle import check_idle
 from sparkfit.check.setup import Application, Setup
 from sparkfit.configs.origins import Origin, in_variables, located
-from sparkfit.jobs.registry import workload_of
+from sparkfit.jobs.click_logs import GLANCE_ROWS, sample
 from sparkfit.planning import free_space
-from sparkfit.planning.input import GLANCE_ROWS, read_input
-from sparkfit.preprocess.input.tables import read_tables
-from sparkfit.preprocess.output.earlier import open_earlier
 from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.footprint import disk_by_machine, jvm_overhead
 from sparkfit.sizing.plan import Plan
@@ -30,12 +28,6 @@ from sparkfit.spark.start import check_start
 from sparkfit.spark.versions import versions
 from sparkfit.storage.locations import is_url
 
-_GROWTH = 1.5  # of the input since it was planned for, beyond the error of two estimates
-_OF_HARDWARE = ("too-few-cores", "too-little-memory", "gpu-count", "ram-overcommitted")
-_ON_ANY_HARDWARE = (
-    *("no-executors", "task-resources", "lost-slot", "gpu-in-local-mode"),
-    *("heap-too-small", "container-too-small", "broadcast-limit"),
-)
 _COUNTS = {keys.CORES_MAX, keys.INSTANCES, keys.MAX_EXECUTORS}
 _RESOURCES = {*_COUNTS, keys.MASTER, keys.CORES, keys.TASK_CPUS}
 # All that has a say in how many executors start.
@@ -58,20 +50,20 @@ def check_static(setup: Setup) -> list[Finding]:
 
     if described := [each for each in setup.applications if each.described]:
         site = described[0].site
-        is_short = any(f.severity == "error" and f.id in _OF_HARDWARE for f in findings)
+        is_short = any(f.severity == "error" and has_trait(f, "of-hardware") for f in findings)
         if is_short and site.hardware.is_here and not setup.plan:
             message = "Nothing names other hardware, so the config was held against this machine."
             fix = "If it runs elsewhere, give --cores, --memory and --gpus, or --profile."
             findings.append(Finding.info("hardware-named", message, fix))
-        outcomes = (assess(a.conf, a.site, _offers(a, a.conf), a.work, a.stage) for a in described)
+        outcomes = (assess(a.conf, a.site, _offers(a, a.conf), a.job, a.stage) for a in described)
         peak = max(sum(outcome.ram.values()) for outcome in outcomes)
         if peak <= site.usable_ram(site.hardware.nodes[0]):
             findings += free_space.check_free_ram(peak, site.hardware)
-        if work := described[0].work:
-            findings += free_space.check_sharing(site, work)
-        if (needs := disk_needs(setup)).scratch:
+        if job := described[0].job:
+            findings += free_space.check_sharing(site, job)
+        if job and (needs := disk_needs(setup)).scratch:
             here = site.hardware.is_here or bool(setup.plan and setup.plan.has_files_here)
-            findings += free_space.check_disks(setup.paths, needs, here)
+            findings += free_space.check_disks(job, setup.paths, needs, here)
     return findings
 
 
@@ -83,12 +75,12 @@ def _judge(application: Application, may_idle: bool, conf: Conf) -> list[Finding
         *check_keys(replace(application, conf=conf).spark_conf, listed),
         *check_start(conf, site.manager),
     ]
-    assessed = assess(conf, site, offers, application.work, application.stage).findings
+    assessed = assess(conf, site, offers, application.job, application.stage).findings
     if application.described:
         found += [*assessed, *_check_worker(application, conf), *_check_driver(application, conf)]
         found += check_idle(conf, site, offers) if may_idle else ()
     else:
-        found += (each for each in assessed if each.id in _ON_ANY_HARDWARE)
+        found += (each for each in assessed if has_trait(each, "on-any-hardware"))
     # A heap without its unit is tiny, and the unit is the fix.
     excused = {each.settings for each in found if each.id == "bad-value"}
     heap = application.origins.get(keys.HEAP)
@@ -106,7 +98,7 @@ def _offers(application: Application, conf: Conf) -> Sequence[Offer]:
     machine's RAM is granted.
     """
     site, offers = application.site, application.offers
-    if application.work or site.offered or not site.manager.has_containers:
+    if application.job or site.offered or not site.manager.has_containers:
         return offers
     one, driver = container(conf, site), conf.size(keys.DRIVER_HEAP)
     sizes = [offer.memory_bytes for offer in offers]
@@ -123,9 +115,9 @@ def _offers(application: Application, conf: Conf) -> Sequence[Offer]:
 def disk_needs(setup: Setup) -> Disk:
     """What the job writes in its folders, or zeros if it or its input's size is only assumed."""
     needs = (
-        disk_by_machine(a.conf, a.site, a.work, setup.paths, grant(a.conf, a.site, a.offers))[0]
+        disk_by_machine(a.conf, a.site, a.job, setup.paths, grant(a.conf, a.site, a.offers))[0]
         for a in setup.applications
-        if a.work and a.work.dataset and not is_url(setup.paths.input)
+        if a.job and a.job.is_modelled and not is_url(setup.paths.input)
     )
     return max(needs, key=lambda each: each.scratch, default=Disk(0, 0, 0))
 
@@ -186,7 +178,7 @@ def _once_each(found: Sequence[tuple[Application, list[Finding]]]) -> Iterator[F
     """Report a fault that several jobs or stages share once, with every place that has it."""
     faults: dict[object, tuple[Finding, dict[str, None], list[Origin]]] = {}
     for application, findings in found:
-        seen = Counter[object]()  # a stage may have one kind of fault twice, as on two machines
+        seen = Counter[object]()  # A stage may have one kind of fault on two machines.
         for each in (in_variables(finding, application.origins) for finding in findings):
             seen[kind := (each.id, each.severity, each.settings)] += 1
             key = (kind, seen[kind]) if application.stage else each
@@ -202,47 +194,26 @@ def _once_each(found: Sequence[tuple[Application, list[Finding]]]) -> Iterator[F
 def check_input(setup: Setup) -> Iterator[Finding]:
     """Read a small sample of the input, if it is on a local file system."""
     path, first = setup.paths.input, setup.applications[0]
-    here, work = first.site.hardware.is_here, first.work
-    is_stated = bool(work and work.own and work.own.tables.files is None)  # by --input-size
-    if not path or is_url(path) or is_stated:
+    here, job = first.site.hardware.is_here, first.job
+    if job:
+        yield from job.check_files(setup.paths, here)
+    if not path or is_url(path) or (job and not job.is_sized_by_input):
         return
     if not (here or Path(path).exists()):
         message = f"There is no {path} here; it must be on the machine that runs the job."
         yield Finding.warning("input-missing", message, "Run the dry run there too.")
         return
-    job = workload_of(work) if work else None
     try:
-        if work and work.own:
-            tables, findings = read_tables(path)
-            now, then, told = tables.stored_bytes, work.own.tables.stored_bytes, human
-        else:
-            holdout, skips = (work.holdout, work.skip_bad_rows) if work else (1, False)
-            earlier = setup.paths.dictionaries  # If they are missing, the pre-flight says so.
-            earlier = earlier if earlier and Path(earlier).exists() else None
-            dataset, findings = read_input(
-                path, job, setup.schema, holdout, skips, GLANCE_ROWS, earlier
-            )
-            now, then, told = dataset.rows, work.clicks.rows if work else 0, _rows
+        yield from job.check_input(setup.paths) if job else _check_for_any_job(setup)
     except UsageError as error:
-        yield Finding.error(
-            "input-unreadable" if Path(path).exists() else "input-missing", str(error)
-        )
-        return
-    yield from findings
-    if work and now > then * _GROWTH:
-        message = f"{path} has about {told(now)}; the plan is for {told(then)}."
-        yield Finding.warning("input-changed", message, "Generate it again.")
+        is_there = Path(path).exists()
+        yield Finding.error("input-unreadable" if is_there else "input-missing", str(error))
 
 
-def check_dictionaries(setup: Setup) -> Iterator[Finding]:
-    """Open the earlier output again, which may have moved since the plan was made."""
-    path, first = setup.paths.dictionaries, setup.applications[0]
-    if path and first.work and (first.site.hardware.is_here or Path(path).exists()):
-        try:
-            open_earlier(path, setup.schema, first.work.max_ids)
-        except UsageError as error:
-            yield Finding.error("input-unreadable", str(error))
-
-
-def _rows(size: float) -> str:
-    return f"{size:,} rows"
+def _check_for_any_job(setup: Setup) -> Iterator[Finding]:
+    found = sample(setup.paths, setup.schema, GLANCE_ROWS)
+    yield from found.findings
+    if found.dataset.encoding == "gzip":
+        path = setup.paths.input
+        message = f"{path} is gzip, which Spark cannot split: each file is read by one task."
+        yield Finding.warning("input-compressed", message, "Unpack it with gunzip.")

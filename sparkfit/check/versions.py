@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import Finding, Severity
+from sparkfit.base.version import java_major
 from sparkfit.configs.submissions import Submission
 from sparkfit.hardware.model import Hardware
 from sparkfit.launch.runtime import installed_spark
 from sparkfit.planning.options import Options
 from sparkfit.spark import Stack, version
 from sparkfit.spark.gpu import usable_nodes
-from sparkfit.spark.stack import java_major
 from sparkfit.spark.versions import (
     assumed_stack,
     check_jar_cuda,
@@ -34,7 +34,7 @@ def infer_stack(
     A version that neither of them gives is assumed to be one that works.
     """
     name, table = options.stack or "current", versions()
-    text = " ".join([options.rapids_jar or "", *submission.conf.values()])
+    text = " ".join([str(options.rapids_jar or ""), *submission.conf.values()])
     scala, rapids = plugin_in(text)
     rapids, notes = options.rapids_version or rapids, []
     if len(suffixes := set(re.findall(r"_(2\.1[23])[-:]\d", text))) > 1:
@@ -66,7 +66,7 @@ def infer_stack(
         stack = assumed_stack(name, spark, rapids, nodes)
         return replace(stack, rapids=rapids or stack.rapids), notes
     jars = tuple(key for key, value in submission.conf.items() if plugin_in(value)[1])
-    rule = options.workload.spark_conflict if options.job else None
+    rule = options.kind.spark_conflict if options.job else None
     try:
         stack = choose_stack(name, rule, nodes, spark, rapids, scala, installed_spark())
     except SparkfitError as error:

@@ -9,8 +9,8 @@ import typer
 from sparkfit.base.errors import SparkfitError
 from sparkfit.base.findings import Report
 from sparkfit.base.units import plural
-from sparkfit.bundle.layout import DEFAULT_BUNDLE
 from sparkfit.bundle.plan_file import PLAN_FILE
+from sparkfit.bundle.render import DEFAULT_BUNDLE
 from sparkfit.cli.command import Json, command, conclude
 from sparkfit.planning.options import Options
 
@@ -42,15 +42,15 @@ def dry_run(
     try:
         setup = read_setup(paths or [], options, static, deadline.left)
         read = setup.settings_read
-        report = check(setup, deadline, static=static, master=options.master)
-    except SparkfitError as error:  # a plan that cannot be made is a verdict too
+        report = check(setup, options, deadline, static=static)
+    except SparkfitError as error:  # A plan that cannot be made is a verdict too.
         if not error.findings:
             raise
         report = Report.of(error.findings)
     is_static = static or any(each.id == "hardware-unknown" for each in report.findings)
     passed = "Passed the static checks." if is_static else "Passed."
-    count = f" {plural(read, 'setting')} {'was' if read == 1 else 'were'} read." * bool(read)
+    count = f" {plural(read, 'setting')} {'was' if read == 1 else 'were'} read." if read else ""
     warnings = sum(each.severity == "warning" for each in report.findings)
-    caution = f" See the {plural(warnings, 'warning')} above before a long run." * bool(warnings)
+    caution = f" See the {plural(warnings, 'warning')} above before a long run." if warnings else ""
     failed = "Failed: this will not work as it is."
     conclude(report, as_json, passed + count + caution, failed + count, settings_read=read)

@@ -15,29 +15,17 @@ import typer
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import Finding, Report
 from sparkfit.base.units import printable
-from sparkfit.cli.flags import ONLY_FOR_BUNDLES, PLANNING, group_of
-from sparkfit.planning.options import HARDWARE, Options
+from sparkfit.cli import flags
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
-_FLAGS = {"options": tuple(PLANNING), "hardware": HARDWARE, "plugin": ("rapids_jar", "set")}
-
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Turn errors into exit statuses, and a parameter that _FLAGS names into those flags."""
+    """Turn errors into exit statuses, and a parameter named `options` into its class's flags."""
     signature = inspect.signature(function)
-    parameters = [each for each in signature.parameters.values() if each.name not in _FLAGS]
-    group = next((name for name in _FLAGS if name in signature.parameters), None)
-    for name in _FLAGS[group] if group else ():
-        kind, takes, text = PLANNING[name]
-        flag, title = f"--{name.replace('_', '-')}", group_of(name)
-        hidden = function.__name__ == "run" and name in ONLY_FOR_BUNDLES
-        option = typer.Option(
-            flag, metavar=takes or None, help=text, rich_help_panel=title, hidden=hidden
-        )
-        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        parameters.append(inspect.Parameter(name, keyword, default=None, annotation=annotation))
+    parameters = [each for each in signature.parameters.values() if each.name != "options"]
+    if kind := function.__annotations__.get("options"):
+        parameters += flags.parameters(kind)
 
     @wraps(function)
     def wrapper(**arguments: Any) -> None:
@@ -46,8 +34,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
             setproctitle(f"sparkfit {function.__name__.replace('_', '-')}")
         try:
-            if group:
-                arguments[group] = _options({k: arguments.pop(k) for k in _FLAGS[group]})
+            if kind:
+                arguments["options"] = flags.taken(kind, arguments)
             function(**arguments)
         except BrokenPipeError:
             raise
@@ -60,18 +48,6 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
     return wrapper
-
-
-def _options(given: dict[str, Any]) -> Options:
-    """A flag's last value counts. But a job with several inputs would be sized for only one."""
-    *others, last = given.get("input") or [None]
-    options = Options.of(**given | {"input": last})
-    if others and options.workload.is_users:
-        raise UsageError(
-            "--input takes one path. Name a folder that has all the tables, or links to them, or "
-            "give their sum with --input-size."
-        )
-    return options
 
 
 def _fail(error: SparkfitError, as_json: bool) -> NoReturn:

@@ -10,8 +10,8 @@ import typer
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Report
 from sparkfit.base.units import human
-from sparkfit.cli import show
 from sparkfit.cli.command import Json, command, conclude, print_json, table
+from sparkfit.jobs.click_logs import describe
 from sparkfit.preprocess.input.profiles import load_schema
 from sparkfit.preprocess.schema import Schema
 
@@ -54,7 +54,7 @@ def inspect(
             ("Files", f"{summary['files']:,}, {human(summary['stored_bytes'])}"),
             *(("Layout", layout) for layout in found.layouts),
             *(() if schema.is_criteo else _roles(schema)),
-            ("Size", show.dataset(found.dataset)),
+            ("Size", describe(found.dataset)),
             ("Splits", ", ".join(f"{k} {v:,}" for k, v in found.dataset.split_rows.items())),
             ("Read", "every row" if found.complete else f"{found.sampled_rows:,} rows"),
             ("Clicks", f"{found.click_rate:.1%}"),
@@ -68,7 +68,9 @@ def inspect(
 
 def _roles(schema: Schema) -> list[tuple[str, str]]:
     def listed(names: Sequence[str]) -> str:
-        return f"{len(names):,}: {', '.join(names[:8])}{', ...' * (len(names) > 8)}".rstrip(": ")
+        return f"{len(names):,}: {', '.join(names[:8])}{', ...' if len(names) > 8 else ''}".rstrip(
+            ": "
+        )
 
     roles = [("Dense", listed(schema.dense)), ("Categorical", listed(schema.categorical))]
     if schema.keep:

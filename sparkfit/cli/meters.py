@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import typer
 
 from sparkfit.base.units import human, plural
-from sparkfit.jobs.registry import workload_of
 from sparkfit.planning.free_space import Room, rooms
 from sparkfit.sizing.footprint import TRANSIENT
 from sparkfit.sizing.plan import Plan, Stage
@@ -22,11 +21,9 @@ Parts = list[tuple[str, int, str]]  # a name, its bytes, and what decides them
 def show(plan: Plan) -> None:
     stage = max(plan.stages, key=lambda each: sum(each.ram.values()))
     parts = _ram(plan, stage)
-    if plan.conversion and plan.conversion.ram_bytes > sum(stage.ram.values()):
-        parts = [
-            ("conversion", plan.conversion.ram_bytes, f"CONVERSION_JOBS {plan.conversion.jobs}")
-        ]
-    first = " on the first node" * (len(plan.offers) > 1)
+    if (step := plan.last_step) and step.ram_bytes > sum(stage.ram.values()):
+        parts = [(step.name, step.ram_bytes, f"{step.variable} {step.processes}")]
+    first = " on the first node" if len(plan.offers) > 1 else ""
     _meter("RAM", parts, plan.hardware.nodes[0].memory_bytes, first)
     stage = max(plan.stages, key=lambda each: sum(each.vram.values()))
     if stage.vram:
@@ -38,18 +35,21 @@ def show(plan: Plan) -> None:
 
 
 def _disk_remark(plan: Plan, room: Room) -> str:
-    own = bool(plan.work.own)
-    text = " free" * (room.free is not None) + f" for {' and '.join(room.sizes)}"
-    text += " (assumed)" * own
+    is_shared = plan.job.shares_folders
+    text = f"{'' if room.free is None else ' free'} for {' and '.join(room.sizes)}"
+    if not plan.job.is_modelled:
+        text += " (assumed)"
     if plan.site.manager.runs_image:
-        text += f", on the pods' {'own disks' if own else 'volume claim'}"
+        text += f", on the pods' {'volume claim' if is_shared else 'own disks'}"
         text += ", which --disk does not describe"
     else:
         if len(plan.offers) > 1:
-            text += f" on {room.name}" if own or room.is_local else ", shared"
-        text += "; the room is not known" * (room.free is None)
-        text += f": {human(room.short)} short" * bool(room.short)
-    if own:
+            text += ", shared" if is_shared and not room.is_local else f" on {room.name}"
+        if room.free is None:
+            text += "; the room is not known"
+        if room.short:
+            text += f": {human(room.short)} short"
+    if not is_shared:
         return f"{text}; input and output are not counted"
     if is_url(plan.paths.input) and "scratch" in room.sizes and not room.is_local:
         return f"{text}; the input's copy is counted"
@@ -71,11 +71,12 @@ def _ram(plan: Plan, stage: Stage) -> Parts:
     conf, ram, manager = stage.conf, stage.ram, plan.site.manager
     heap, driver = _setting(conf, manager.heap), _setting(conf, keys.DRIVER_HEAP)
     executors = max(1, round(ram.get("heap", 0) / Conf(conf).size(manager.heap)))
-    each, tasks = f"{executors} x " * (executors > 1), stage.slots // stage.executors * executors
+    each = f"{executors} x " if executors > 1 else ""
+    tasks = stage.slots // stage.executors * executors
     if ram.get("heap", 0) < Conf(conf).size(manager.heap):
         heap = f"the part that is used of {heap}"
     workers = plural(tasks, "worker")
-    if rows := _setting(conf, *(k for k in workload_of(plan.work).headline if k.endswith("Rows"))):
+    if rows := _setting(conf, plan.job.rows_setting):
         workers += f", each holding {rows}"
     overhead = _setting(conf, keys.OVERHEAD)
     buffers = human(max(0, ram.get(TRANSIENT, 0) - executors * Conf(conf).size(keys.SPILL)))
@@ -103,9 +104,8 @@ def _ram(plan: Plan, stage: Stage) -> Parts:
 
 def _vram(plan: Plan, stage: Stage) -> Parts:
     tasks = _setting(stage.conf, keys.GPU_TASKS)
-    budgets = (key for key in workload_of(plan.work).headline if "broadcast" in key)
     why = {
-        "broadcast tables": f"those that fit {_setting(stage.conf, *budgets, keys.BROADCAST)}",
+        "broadcast tables": f"those that fit {_setting(stage.conf, plan.job.broadcast_setting)}",
         "hash tables": f"one for each of {tasks}",
     }
     batches = f"{_setting(stage.conf, keys.BATCH_BYTES)}, 4 for each GPU task"

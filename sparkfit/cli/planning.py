@@ -9,10 +9,15 @@ from typing import Annotated
 import typer
 
 from sparkfit.base.units import human
-from sparkfit.bundle.layout import DEFAULT_BUNDLE
+from sparkfit.bundle.plan_file import plan_json
+from sparkfit.bundle.render import DEFAULT_BUNDLE
+from sparkfit.bundle.store import write_bundle
 from sparkfit.cli import show
 from sparkfit.cli.command import Json, command, print_findings, print_json, table
+from sparkfit.jobs.click_logs import describe
 from sparkfit.planning.options import Options
+from sparkfit.planning.planner import plan_for
+from sparkfit.platforms.registry import PLATFORMS
 
 
 @command
@@ -44,7 +49,7 @@ def detect(
     ]
     for index, gpu in enumerate(node.gpus):
         vram = f"{human(gpu.memory_bytes)}, {human(gpu.free_bytes or 0)} free"
-        kind = ", unified memory" * gpu.unified + ", MIG" * gpu.mig
+        kind = (", unified memory" if gpu.unified else "") + (", MIG" if gpu.mig else "")
         details = f"compute capability {gpu.compute_capability}, {gpu.mode} mode{kind}"
         rows.append((f"GPU {index}", f"{gpu.name}: {vram}, {details}"))
     rows.append(("Driver", str(node.driver_version)) if node.gpus else ("GPUs", "none"))
@@ -77,7 +82,7 @@ def profiles(as_json: Json = False) -> None:
         for name, each in gpus.items()
     )
     print("\nData sets (--dataset)")
-    table((f"  {name}", show.dataset(each)) for name, each in datasets.items())
+    table((f"  {name}", describe(each)) for name, each in datasets.items())
 
 
 @command
@@ -89,12 +94,9 @@ def generate(
     as_json: Json = False,
 ) -> None:
     """Derive settings that fit, and write scripts that use them."""
-    from sparkfit.bundle.managers import how_to_start
-    from sparkfit.bundle.plan_file import plan_json
-    from sparkfit.planning.from_options import plan_for
 
     plan = plan_for(options)
-    plan.write(bundle, force=force)
+    write_bundle(plan, bundle, force=force)
     if as_json:
         print(plan_json(plan), end="")
         return
@@ -103,5 +105,7 @@ def generate(
         show.explain(plan)
     print_findings(plan.findings)
     folder = shlex.quote(str(bundle))
-    print(end="\n" * bool(plan.findings))
-    print(f"Wrote {folder}. Next: sparkfit dry-run {folder}, then {how_to_start(plan, folder)}")
+    if plan.findings:
+        print()
+    steps = PLATFORMS[plan.platform].how_to_start(plan, folder)
+    print(f"Wrote {folder}. Next: sparkfit dry-run {folder}, then {steps}")

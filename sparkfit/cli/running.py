@@ -11,11 +11,12 @@ from typing import Annotated, Any
 import typer
 
 from sparkfit.base.findings import Finding, Report
-from sparkfit.base.units import duration, human
+from sparkfit.base.units import duration, human, plural
 from sparkfit.cli import show
 from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table
 from sparkfit.planning.options import Options
 from sparkfit.preprocess.progress import Progress
+from sparkfit.spark.options import PluginOptions
 
 _LOG_LINE_SECONDS = 30
 
@@ -44,17 +45,20 @@ def run(options: Options, as_json: Json = False) -> None:
 
     For example: sparkfit run --input days --output out
     """
-    from sparkfit.running import execute, plan_run, takes_pool
+    from sparkfit.running import Run
 
-    began = time.monotonic()
-    plan = plan_run(options)
-    for label, text in (*show.heading(plan), ("Time", show.predicted_time(plan))):
+    run = Run(options)
+    plan, heading = run.plan, dict(show.heading(run.plan))
+    if run.on_pool:
+        tasks = plural(plan.stages[0].slots, "task")
+        heading["Job"] = f"{plan.job.title}, in a pool of processes, {tasks} at once"
+    for label, text in (*heading.items(), ("Time", show.predicted_time(plan))):
         print(f"{label:9}{text}", file=sys.stderr)
     told = [f for f in plan.findings if f.severity != "info" or f.id == "backend-chosen"]
     print_findings(told, sys.stderr)
     try:
         lines = _ProgressLines(told)
-        result = execute(plan, began, None, lines, takes_pool(options, plan))
+        result = run.execute(lines)
     except KeyboardInterrupt:
         print("\nInterrupted. The same command resumes.", file=sys.stderr)
         raise typer.Exit(130) from None
@@ -96,7 +100,7 @@ def run(options: Options, as_json: Json = False) -> None:
 
 @command
 def calibrate(
-    plugin: Options,
+    options: PluginOptions,
     save: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Default: where plans for this machine look."),
@@ -120,7 +124,7 @@ def calibrate(
 
     path = save or default_profile(detect().name)
     folders, logs = list(filter(None, [scratch or ".", output])), Path(f"{path}.events")
-    found = calibrate(folders, rows, plugin, logs, _ProgressLines())
+    found = calibrate(folders, rows, options, logs, _ProgressLines())
     path.parent.mkdir(parents=True, exist_ok=True)
     save_profile(found.hardware, path)
     lines = [("Disk", f"{human(speed)}/s in {name}") for name, speed in found.disk_speeds.items()]

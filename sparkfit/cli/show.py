@@ -3,18 +3,15 @@
 from collections import Counter
 
 from sparkfit.base.units import human, plural, time_span
-from sparkfit.cli import meters as usage
+from sparkfit.cli import meters
 from sparkfit.cli.command import fill, table
 from sparkfit.hardware.model import GPU_RATES, Node
 from sparkfit.jobs.joins import GPU_CORES
-from sparkfit.jobs.registry import workload_of
 from sparkfit.planning.free_space import rooms, speed_span
-from sparkfit.platforms.slurm.request import request
-from sparkfit.preprocess.input.dataset import Dataset
-from sparkfit.sizing.plan import Plan, Stage, Work
+from sparkfit.platforms.registry import PLATFORMS
+from sparkfit.sizing.plan import Plan, Stage
 from sparkfit.sizing.timing import SLOW_URL
 from sparkfit.spark import gpu, keys
-from sparkfit.spark.managers import SLURM
 from sparkfit.storage.locations import is_url
 
 # Those that decide a part of the memory are shown beside that part.
@@ -31,11 +28,6 @@ def node(machine: Node) -> str:
     return f"{plural(machine.cores, 'core')}, {human(machine.memory_bytes)} RAM, {gpus}{driver}"
 
 
-def dataset(data: Dataset) -> str:
-    days = f" in {len(data.day_rows)} days" if len(data.day_rows) > 1 else ""
-    return f"{'about ' * data.estimated}{data.rows:,} rows{days}, {human(data.text_bytes)} of text"
-
-
 def predicted_time(planned: Plan) -> str:
     if planned.seconds is None:
         return "unknown"
@@ -45,15 +37,15 @@ def predicted_time(planned: Plan) -> str:
 
 def _leaves_gpus(planned: Plan) -> bool:
     """Whether the machine has GPUs, which this plan's own record of it leaves out."""
-    others = {each.backend for each in planned.alternatives} - {planned.work.engine}
-    return workload_of(planned.work).gpu_engine in others
+    return any(a.uses_gpus and a.backend != planned.job.backend_name for a in planned.alternatives)
 
 
 def _time_basis(planned: Plan) -> str:
     """What the times assume."""
     first, paths = planned.hardware.nodes[0], planned.paths
     disks = "shared storage" if len(planned.offers) > 1 else "disks"
-    assumed = [f"{disks} of {speed_span(first)}" + " (give --disk-speed)" * (not first.disk_speed)]
+    hint = "" if first.disk_speed else " (give --disk-speed)"
+    assumed = [f"{disks} of {speed_span(first)}{hint}"]
     if is_url(paths.input) or is_url(paths.output):
         assumed.append(f"that the driver copies a URL's files at {human(SLOW_URL)}/s or more")
     is_measured = any(name.startswith(GPU_RATES) for name in planned.hardware.rates)
@@ -69,16 +61,15 @@ def _alternatives(planned: Plan) -> None:
     disks = rooms(planned)
     fitting = "disk unknown" if any(room.free is None for room in disks) else "yes"
     rows: list[tuple[str, ...]] = [("Back end", "Time", "RAM", "Scratch", "Output", "Fits", "")]
-    on_gpus = workload_of(planned.work).gpu_engine
     for each in planned.alternatives:
         sizes = (each.ram_bytes, each.scratch_bytes, each.output_bytes)
         rows.append(
             (
-                f"{each.backend} ({'GPU' if each.backend == on_gpus else 'CPU'})",
+                f"{each.backend} ({'GPU' if each.uses_gpus else 'CPU'})",
                 time_span(each.seconds) if each.seconds else "-",
                 *("-" if size is None else human(size) for size in sizes),
                 fitting if each.fits else "no",
-                "<- this plan" * (each.backend == planned.work.engine),
+                "<- this plan" if each.backend == planned.job.backend_name else "",
             )
         )
     table(rows)
@@ -86,36 +77,20 @@ def _alternatives(planned: Plan) -> None:
         print("On one disk, the output takes over room that scratch frees.")
 
 
-def _data(work: Work) -> str:
-    if work.dataset:
-        ids = f"frequency limit {work.frequency_limit}"
-        if work.earlier_cardinalities:
-            ids = f"earlier ids, extended at {ids}" if work.extend else "earlier ids"
-        cap = f", at most {work.max_ids:,} ids" if work.max_ids else ""
-        return f"{work.data_name}: {dataset(work.dataset)}; {ids}{cap}"
-    tables = work.own_job.tables
-    files = f" in {plural(tables.files, 'file')}" if tables.files else ""
-    in_memory = f"about {human(tables.memory_bytes)} in memory, by {tables.basis}"
-    return f"{human(tables.stored_bytes)}{files}; {in_memory}"
-
-
 def heading(planned: Plan) -> list[tuple[str, str]]:
-    work, stack, shapes = planned.work, planned.stack, planned.hardware.nodes
+    job, stack, shapes = planned.job, planned.stack, planned.hardware.nodes
     several = len(planned.offers) > 1
     machines = "; ".join(
         f"{each.count} x [{node(each)}]" if several else node(each) for each in shapes
     )
     machines = machines.replace("no GPU", "GPUs not used") if _leaves_gpus(planned) else machines
-    job = workload_of(work).title.format(engine=work.engine)
     plugin = f", RAPIDS {stack.rapids} (CUDA {stack.cuda})" if stack.rapids else ""
-    rows = [
+    return [
         ("Machine", f"{planned.hardware.name}: {machines}"),
-        ("Data", _data(work)),
-        ("Job", f"{job}, {planned.manager}, Spark {stack.spark}{plugin}, Java {stack.java}"),
+        ("Data", job.describe_data()),
+        ("Job", f"{job.title}, {planned.platform}, Spark {stack.spark}{plugin}, Java {stack.java}"),
+        *PLATFORMS[planned.platform].heading(planned),
     ]
-    if planned.site.manager is SLURM:
-        rows.append(("sbatch", " ".join(request(planned))))
-    return rows
 
 
 def plan(planned: Plan) -> None:
@@ -127,18 +102,18 @@ def plan(planned: Plan) -> None:
         print(f"Time  {predicted_time(planned)}")
     if planned.seconds:
         print(f"{_time_basis(planned)}\n")
-    usage.show(planned)
+    meters.show(planned)
     print()
     stages = _distinct_stages(planned)
     rows = [
         ["", *stages],
         ["executors, task slots", *(f"{s.executors}, {s.slots}" for s in stages.values())],
     ]
-    for name in (*_MAIN_SETTINGS, *workload_of(planned.work).headline):
+    for name in (*_MAIN_SETTINGS, *planned.job.headline):
         values = [(stage.conf | stage.options).get(name, "") for stage in stages.values()]
         if any(values):
             rows.append([name, *values])
-    table(rows[len(stages) == 1 :])
+    table(rows if len(stages) > 1 else rows[1:])
     print()
 
 
@@ -157,18 +132,11 @@ def explain(planned: Plan) -> None:
             stages.setdefault((name, value, stage.reasons[name]), []).append(stage.name)
     for (name, value, reason), where in sorted(stages.items(), key=lambda item: item[0][0]):
         scope = f"  ({', '.join(where)})" if len(where) < len(planned.stages) else ""
-        print(f"{name}{' = ' * bool(value)}{value}{scope}\n{fill(reason, '    ')}")
-    notes = {"versions": planned.stack.reason}
-    if planned.stack.rapids and planned.site.manager.has_workers and not planned.master:
-        notes[f"{keys.WORKER_GPUS} = {len(planned.offers[0].gpus)}"] = (
-            "A worker offers the GPUs that its machine has. If it expected more it would exit, and "
-            "the job would wait for ever."
-        )
-    if planned.site.manager is SLURM:
-        notes |= {f"sbatch {option}": reason for option, reason in request(planned).items()}
-    if planned.conversion:
-        notes[f"CONVERSION_JOBS = {planned.conversion.jobs}"] = planned.conversion.reason
-    if not planned.work.own:
+        print(f"{name}{' = ' if value else ''}{value}{scope}\n{fill(reason, '    ')}")
+    notes = {"versions": planned.stack.reason} | PLATFORMS[planned.platform].explain(planned)
+    if step := planned.last_step:
+        notes[f"{step.variable} = {step.processes}"] = step.reason
+    if planned.job.is_modelled:
         notes["run.sh"] = (
             "The script stops if a stage fails, and counts the rows before it says done."
         )

@@ -12,9 +12,11 @@ from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding, Report
 from sparkfit.base.redaction import redacted
 from sparkfit.base.units import duration, human, plural, printable
-from sparkfit.bundle.layout import DEFAULT_BUNDLE, DEFAULTS
 from sparkfit.bundle.plan_file import load_plan
+from sparkfit.bundle.render import DEFAULT_BUNDLE
 from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table
+from sparkfit.hardware.options import MachineOptions
+from sparkfit.launch.bundle import DEFAULTS
 from sparkfit.planning.options import Options
 from sparkfit.spark import keys
 
@@ -42,7 +44,7 @@ def diagnose(
 ) -> None:
     """Name the cause of a failure from its logs, and the fix."""
     from sparkfit.diagnose.causes import find_causes
-    from sparkfit.planning.from_options import plan_for
+    from sparkfit.planning.planner import plan_for
     from sparkfit.runs.reader import read_run
     from sparkfit.storage.log_files import Log, open_log
     from sparkfit.tuning.advice import advise
@@ -69,7 +71,7 @@ def diagnose(
 
 @command
 def tune(
-    hardware: Options,
+    options: MachineOptions,
     eventlog: Annotated[
         str, typer.Argument(help="A file, plain, zstd or gzip, or a rolling log's folder.")
     ],
@@ -85,7 +87,7 @@ def tune(
     from sparkfit.tuning.advice import advise
 
     run = read_run(open_log(eventlog))
-    advice = advise(run, hardware)
+    advice = advise(run, options)
     if save:
         conf_file.save(advice, run.conf, save)
     if as_json:

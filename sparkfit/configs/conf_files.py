@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from sparkfit.base.errors import UsageError
+from sparkfit.base.properties import parse_properties, property_lines
 from sparkfit.configs.encoding import BOM
 from sparkfit.configs.launch import Launch
 from sparkfit.configs.origins import Origin
-from sparkfit.spark.properties import parse_properties, property_lines
 
 # Spark trims blanks and control characters from each value, but keeps line ends.
 _TRIMMED = "".join(map(chr, range(33))).replace("\r", "").replace("\n", "")

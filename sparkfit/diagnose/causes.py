@@ -10,6 +10,7 @@ from sparkfit.base.redaction import shown
 from sparkfit.base.units import human
 from sparkfit.diagnose.logs import read_blocks
 from sparkfit.diagnose.signatures import Fault, catalogue
+from sparkfit.jobs.click_logs import ClickLogJob
 from sparkfit.jobs.dlrm import EMBEDDING_WIDTH
 from sparkfit.sizing.plan import Plan
 from sparkfit.storage.log_files import DamagedLog, Log
@@ -90,15 +91,16 @@ def _figures(plan: Plan) -> dict[str, object]:
         "cuda": stack.cuda,
         "min_driver": stack.min_driver,
     }
-    if dataset := plan.work.dataset:
-        cardinalities = plan.work.cardinalities()
+    if isinstance(job := plan.job, ClickLogJob):
+        dataset = job.dataset
+        cardinalities = job.cardinalities()
         figures |= {
             "output": human(plan.output_bytes),
             "days": len(dataset.day_rows),
             "rows": dataset.rows,
-            "train_rows": plan.work.split_rows["train"],
+            "train_rows": job.split_rows["train"],
             "text": human(dataset.text_bytes),
-            "limit": plan.work.frequency_limit,
+            "limit": job.frequency_limit,
             "width": EMBEDDING_WIDTH,
             "largest_rows": max(cardinalities),
             "largest_elements": max(cardinalities) * EMBEDDING_WIDTH,

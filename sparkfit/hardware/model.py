@@ -80,25 +80,6 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Partition:
-    """What a Slurm partition allows one job. None is no limit."""
-
-    name: str
-    max_minutes: int | None
-    min_nodes: int
-    max_nodes: int | None
-    max_cores: int | None  # of each node, as is the next
-    max_bytes: int | None
-    max_core_bytes: int | None
-    is_up: bool
-    gpu_type: str | None = None  # of the planned nodes, as --gres names it
-
-    def max_memory(self, cores: int) -> int | None:
-        """The RAM that a job may have of a node, with so many of its cores."""
-        return self.max_core_bytes * cores if self.max_core_bytes else self.max_bytes
-
-
-@dataclass(frozen=True)
 class Hardware:
     """One machine or a cluster. The driver runs on the first node."""
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import human, plural
+from sparkfit.jobs.click_logs import ClickLogJob
 from sparkfit.preprocess.schema import CATEGORICAL
 from sparkfit.sizing.plan import Plan
 
@@ -16,11 +17,14 @@ _CAPS = [digits * 10**zeros for zeros in range(7, 1, -1) for digits in range(99,
 SLOW_SECONDS = 12 * 3600
 
 
-def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
-    yield from _training(plan, can_cap=not faster_job)
-    dataset, limit = plan.work.clicks, plan.work.frequency_limit
+def advise(
+    plan: Plan, job: ClickLogJob, least_cap: int | None, faster_job: str | None = None
+) -> Iterator[Finding]:
+    """`least_cap` is the lowest --max-ids that may be suggested, or None if the job takes none."""
+    yield from _training(plan, job, least_cap)
+    dataset, limit = job.dataset, job.frequency_limit
     columns = len(dataset.schema.categorical)
-    if plan.work.output_format == "torchrec" and columns != CATEGORICAL:
+    if job.output_format == "torchrec" and columns != CATEGORICAL:
         yield Finding.warning(
             "torchrec-columns",
             f"TorchRec's Criteo loader takes {CATEGORICAL} categorical columns, not {columns}.",
@@ -42,9 +46,8 @@ def advise(plan: Plan, faster_job: str | None = None) -> Iterator[Finding]:
         )
 
 
-def _training(plan: Plan, can_cap: bool) -> Iterator[Finding]:
-    work, limit = plan.work, plan.work.frequency_limit
-    sizes = work.cardinalities()
+def _training(plan: Plan, job: ClickLogJob, least_cap: int | None) -> Iterator[Finding]:
+    limit, sizes = job.frequency_limit, job.cardinalities()
 
     def needs(sizes: Sequence[int]) -> int:
         return int(sum(sizes) * EMBEDDING_WIDTH * 4 * TRAINING_FACTOR)
@@ -55,9 +58,8 @@ def _training(plan: Plan, can_cap: bool) -> Iterator[Finding]:
     def remedies(cost: Callable[[Sequence[int]], int], most: int) -> list[tuple[str, int]]:
         """The mildest limit and cap that bring the cost down to `most`, and what it then is."""
         higher = (n for n in LIMITS_TO_SUGGEST if n > limit)
-        limits = {f"--frequency-limit {n}": work.cardinalities(n) for n in higher}
-        least = max(work.earlier_cardinalities, default=0)  # no earlier id may go
-        allowed = (n for n in _CAPS if can_cap and n >= least)
+        limits = {f"--frequency-limit {n}": job.cardinalities(n) for n in higher}
+        allowed = (n for n in _CAPS if least_cap is not None and n >= least_cap)
         caps = {f"--max-ids {n}": [min(n, size) for size in sizes] for n in allowed}
         costs = ([(flag, cost(then)) for flag, then in each.items()] for each in (limits, caps))
         return [way for ways in costs for way in [w for w in ways if w[1] <= most][:1]]

@@ -1,17 +1,31 @@
-"""The workloads, by name. `__init__` stays empty, because tasks import a module of this package."""
+"""The kinds of job, and all of their options."""
 
-from sparkfit.base.errors import unknown
-from sparkfit.jobs.builtin.job import BUILTIN
-from sparkfit.jobs.custom.job import CUSTOM
-from sparkfit.jobs.nvidia.job import NVIDIA
-from sparkfit.sizing.job import Workload
-from sparkfit.sizing.plan import Work
+from dataclasses import dataclass
 
-WORKLOADS = {each.name: each for each in (BUILTIN, NVIDIA, CUSTOM)}
-_BY_ENGINE = {e: each for each in WORKLOADS.values() for e in (each.cpu_engine, each.gpu_engine)}
+from sparkfit.base.options import flag, option
+from sparkfit.jobs.builtin.job import BuiltinJob
+from sparkfit.jobs.builtin.options import BuiltinOptions
+from sparkfit.jobs.custom.job import CustomJob, CustomOptions
+from sparkfit.jobs.nvidia.job import NvidiaJob, NvidiaOptions
+from sparkfit.jobs.options import FILES, not_for
+from sparkfit.sizing.job import Job
+
+JOBS: dict[str, type[Job]] = {each.name: each for each in (BuiltinJob, NvidiaJob, CustomJob)}
 
 
-def workload_of(work: Work) -> Workload:
-    if work.engine not in _BY_ENGINE:
-        raise unknown("engine", work.engine, _BY_ENGINE)
-    return _BY_ENGINE[work.engine]
+@dataclass(frozen=True, kw_only=True)
+class JobOptions(NvidiaOptions, CustomOptions, BuiltinOptions):
+    job: str | None = option(
+        FILES, "|".join(JOBS), "custom is your own. Default: builtin.", choices=JOBS
+    )
+
+    @property
+    def kind(self) -> type[Job]:
+        return JOBS[self.job or BuiltinJob.name]
+
+    def refuse_other_jobs(self) -> None:
+        """Raise if an option was given that only another job takes."""
+        for name in self.given():
+            takers = [each.name for each in JOBS.values() if name in each.options.declared()]
+            if takers and self.kind.name not in takers:
+                raise not_for(self.kind.name, flag(name), takers[0])

@@ -1,165 +1,162 @@
-"""Start a standalone Spark master and workers on this machine, on free loopback ports."""
+"""A standalone master and its workers."""
 
-import json
-import os
+from __future__ import annotations
+
 import re
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from sparkfit.base.errors import failure
+from sparkfit.base.errors import SparkfitError, failure
 from sparkfit.base.traces import root_cause
-from sparkfit.base.units import MIB
-from sparkfit.launch.address import LOOPBACK, LOOPBACK_ENV
-from sparkfit.launch.process import LIGHT_JVM, POLL_SECONDS, Child, Deadline, spawn
-from sparkfit.launch.runtime import find_runtime
-from sparkfit.launch.settings import GPU_ORDER_ENV, own_secret, with_user_name, write_properties
-from sparkfit.platforms.standalone.master import Master
-from sparkfit.spark import Offer, keys
+from sparkfit.launch import layers
+from sparkfit.launch.address import LOOPBACK, listening_on
+from sparkfit.launch.host import LIGHT_JVM, Host, folder_in
+from sparkfit.launch.orders import Worker
+from sparkfit.launch.process import POLL_SECONDS, Child, Deadline, spawn
 
-DAEMON_HEAP_BYTES = 256 * MIB  # assumed: ample for a few applications and their executors
-_START_SECONDS = 120
+GPU_SCRIPT = "get_gpu_resources.sh"
+START_SECONDS = 120
+ELECTED, REGISTERED = "I have been elected leader", "Successfully registered with master"
+_HEAP = "256m"  # assumed: ample for a few applications and their executors
+_CLOSED = {
+    "spark.master.rest.enabled": "false",  # It takes anybody's job, and Spark 4.1 turns it on.
+    "spark.ui.killEnabled": "false",
+}
 # A worker's pages serve its executors' logs and environments to every user of the machine. Spark
 # cannot turn them off, so no request is allowed to fit.
-NO_PAGES = {"spark.ui.requestHeaderSize": "1"}
+_NO_PAGES = {"spark.ui.requestHeaderSize": "1"}
+# These belong to the site's own cluster.
+_FOREIGN = ("SPARK_MASTER_", "SPARK_WORKER_", "SPARK_PUBLIC_DNS")
+_LOG_LINES = 200
 
 
-@contextmanager
-def local_cluster(
-    offers: Sequence[Offer],
-    folder: Path,
-    *,
-    env: Mapping[str, str],
-    timeout: float = _START_SECONDS,
-) -> Iterator[tuple[Master, dict[str, str]]]:
-    """Start a master and a worker for each offer. Yield the master, and the settings that let in.
-
-    `folder` gets the daemons' logs, and the executors' logs and spills, so it belongs on the
-    scratch disk. The caller removes it.
-    """
-    deadline, secret = Deadline.after(timeout), own_secret()
-    with (
-        start_master(folder, secret, timeout=timeout) as master,
-        start_workers(
-            master.url, offers, folder, secret | NO_PAGES, env=env, timeout=deadline.left
-        ),
-    ):
-        yield master, secret
+@dataclass(frozen=True)
+class Master:
+    url: str  # spark://host:port
+    ui: str  # http://host:port
 
 
-def executor_logs(folder: Path, executor: str = "*/*") -> list[Path]:
-    """The logs of one APPLICATION/EXECUTOR of the cluster in `folder`, or of all, oldest first."""
-    return sorted(folder.glob(f"worker-*/work/{executor}/stderr"), key=lambda p: p.stat().st_mtime)
+def start_cluster(
+    host: Host, workers: Sequence[Worker], settings: Mapping[str, str], deadline: Deadline
+) -> Master:
+    """Start a master and workers on free loopback ports, and wait until all have registered.
 
-
-@contextmanager
-def start_master(
-    folder: Path, conf: Mapping[str, str], *, timeout: float = _START_SECONDS
-) -> Iterator[Master]:
-    """Start a master. It picks its own ports, which are then read from its log."""
-    conf = {**conf, "spark.master.rest.enabled": "false"}
-    with _daemon("master.Master", [], conf, {}, _new_folder(folder, "master")) as child:
-        log = _await(child, "master", "I have been elected leader", Deadline.after(timeout))
-        url = re.findall(r"Starting Spark master at (spark://\S+)", log)[-1]
-        port = re.findall(r"started service 'MasterUI' on port (\d+)", log)[-1]
-        yield Master(url, f"http://{LOOPBACK}:{port}")
-
-
-@contextmanager
-def start_workers(
-    url: str,
-    offers: Sequence[Offer],
-    folder: Path,
-    conf: Mapping[str, str],
-    *,
-    env: Mapping[str, str] | None = None,
-    timeout: float = _START_SECONDS,
-) -> Iterator[list[Child]]:
-    """Start a worker for each offer, and wait until all have registered. Executors inherit `env`.
-
-    Spark does not compare a worker's cores, memory and GPUs with the real hardware, so an offer may
+    Spark does not compare a worker's cores and memory with the real hardware, so a worker may
     describe a larger machine, and executors are scheduled as they would be there.
     """
-    deadline = Deadline.after(timeout)
-    with ExitStack() as stack:
-        workers = []
-        for offer in offers:
-            home = _new_folder(folder, "worker")
-            args = ["--cores", str(offer.cores), "--memory", f"{offer.memory_bytes // MIB}m"]
-            args += ["--work-dir", str(home / "work"), url]
-            settings = {**conf, **_declare_gpus(offer, home)}
-            daemon = _daemon("worker.Worker", args, settings, env or {}, home)
-            workers.append(stack.enter_context(daemon))
-        for worker in workers:
-            _await(worker, "worker", "Successfully registered with master", deadline)
-        yield workers
+    master = await_master(start_master(host, settings, LOOPBACK, "0", "0", logged=True), deadline)
+    started = [
+        start_worker(host, settings, each, master.url, LOOPBACK, logged=True) for each in workers
+    ]
+    for worker in started:
+        await_line(worker, "worker", REGISTERED, deadline)
+    return master
 
 
-def _declare_gpus(offer: Offer, home: Path) -> dict[str, str]:
-    """Write a worker's GPUs to a resources file, and return the settings that point to it."""
-    if not offer.gpus:
-        return {}
-    resource = {
-        "id": {"componentName": "spark.worker", "resourceName": "gpu"},
-        "addresses": [str(ordinal) for ordinal in offer.gpus],
-    }
-    file = home / "gpus.json"
-    file.write_text(json.dumps([resource]))
-    return {
-        keys.WORKER_GPUS: str(len(offer.gpus)),
-        keys.WORKER_RESOURCES: str(file),
-    }
+def start_master(
+    host: Host, settings: Mapping[str, str], address: str, port: str, ui: str, *, logged: bool
+) -> Child:
+    arguments = ["master.Master", "--host", address, "--port", port, "--webui-port", ui]
+    home = folder_in(host.work, "its logs", "master-")
+    return _start(host, home, arguments, settings, {"SPARK_LOCAL_HOSTNAME": address}, logged)
 
 
-def _new_folder(parent: Path, role: str) -> Path:
-    number = 0
-    while (folder := parent.absolute() / f"{role}-{number}").exists():
-        number += 1
-    folder.mkdir(parents=True, mode=0o700)
-    return folder
+def start_worker(
+    host: Host,
+    settings: Mapping[str, str],
+    worker: Worker,
+    master: str,
+    address: str,
+    *,
+    logged: bool,
+) -> Child:
+    home, defaults = folder_in(host.work, "its spills", "worker-"), dict(_NO_PAGES)
+    arguments = ["worker.Worker", "--host", address, "--webui-port", "0"]
+    arguments += ["--cores", str(worker.cores), "--memory", f"{worker.mebibytes}m"]
+    arguments += ["--work-dir", str(home / "work"), master]
+    environment = {**worker.environment, "SPARK_LOCAL_HOSTNAME": address}
+    if worker.gpus:  # It exits at its start if the script finds fewer.
+        defaults["spark.worker.resource.gpu.amount"] = str(len(worker.gpus))
+        defaults["spark.worker.resource.gpu.discoveryScript"] = str(host.ship(GPU_SCRIPT))
+        environment["PLANNED_GPUS"] = " ".join(map(str, worker.gpus))
+    return _start(host, home, arguments, {**defaults, **settings}, environment, logged)
 
 
-@contextmanager
-def _daemon(
-    name: str, args: list[str], conf: dict[str, str], env: Mapping[str, str], home: Path
-) -> Iterator[Child]:
-    """Run a class of org.apache.spark.deploy, with its settings and log in the folder `home`."""
-    spark = find_runtime().home
-    # The site's spark-env.sh, log settings and daemon variables belong to another cluster.
-    foreign = ("SPARK_MASTER_", "SPARK_WORKER_", "SPARK_PUBLIC_DNS", "SPARK_LOCAL_DIRS")
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
-    environment |= LOOPBACK_ENV | {
-        "SPARK_HOME": str(spark),
-        **GPU_ORDER_ENV,
-        "SPARK_CONF_DIR": str(home),
-        "SPARK_DAEMON_MEMORY": f"{DAEMON_HEAP_BYTES // MIB}m",
+def _start(
+    host: Host,
+    home: Path,
+    arguments: Sequence[str],
+    settings: Mapping[str, str],
+    variables: Mapping[str, str],
+    logged: bool,
+) -> Child:
+    """Run a class of org.apache.spark.deploy. Its log is in `home`, or else our own output."""
+    environment = {
+        **{
+            name: value for name, value in host.environment.items() if not name.startswith(_FOREIGN)
+        },
+        **listening_on(LOOPBACK),  # Its pages have no login, and listen here whatever its host is.
+        "SPARK_CONF_DIR": str(home),  # It must not read the site's spark-env.sh and log settings.
+        "SPARK_LOCAL_DIRS": host.local_dirs or str(home / "local"),
+        "SPARK_DAEMON_MEMORY": _HEAP,
         "SPARK_DAEMON_JAVA_OPTS": LIGHT_JVM,
-        "SPARK_LAUNCHER_OPTS": LIGHT_JVM,
-        **env,
+        **variables,
     }
-    private = home / "conf"  # it may hold a secret, so it is deleted when the daemon ends
-    private.mkdir()
-    environment = with_user_name(environment, home)
-    conf = conf | {"spark.local.dir": str(home / "local"), "spark.ui.killEnabled": "false"}
-    command: list[str | Path] = [spark / "bin" / "spark-class", f"org.apache.spark.deploy.{name}"]
-    command += ["--host", LOOPBACK, "--port", "0", "--webui-port", "0"]
-    command += ["--properties-file", write_properties(private / "spark.conf", conf), *args]
-    with spawn(command, log=home / "daemon.log", env=environment, remove=private) as child:
-        yield child
+    properties = layers.write(host.private / f"{home.name}.conf", {**_CLOSED, **settings})
+    name, *options = arguments
+    command = [str(host.runtime.home / "bin" / "spark-class"), f"org.apache.spark.deploy.{name}"]
+    command += ["--properties-file", str(properties), *options]
+    log = home / "daemon.log" if logged else None
+    return host.stack.enter_context(spawn(command, environment, log, grace=0, cwd=host.private))
 
 
-def _await(child: Child, role: str, ready_text: str, deadline: Deadline) -> str:
-    """Wait until `ready_text` appears in a daemon's log, and return the log."""
-    while ready_text not in (log := child.output()):
-        if child.poll() is not None:
-            message = f"Spark's {role} exited while starting: {root_cause(child.output())}"
+def await_master(child: Child, deadline: Deadline) -> Master:
+    """A master picks its own ports, which are then read from its log."""
+    log = await_line(child, "master", ELECTED, deadline)
+    url = re.findall(r"Starting Spark master at (spark://\S+)", log)[-1]
+    port = re.findall(r"started service 'MasterUI' on port (\d+)", log)[-1]
+    return Master(url, f"http://{LOOPBACK}:{port}")
+
+
+def await_line(child: Child, role: str, line: str, deadline: Deadline, times: int = 1) -> str:
+    """Wait until a daemon's log has this line so many times, and return the log."""
+    while True:
+        has_ended, log = child.wait(POLL_SECONDS) is not None, child.output(sys.maxsize)
+        refusal = re.search(r"(?m)^sparkfit: error: (.*)", log)
+        if refusal:  # Another launcher starts this daemon, and has said why it cannot.
+            raise SparkfitError(refusal[1])
+        if log.count(line) >= times:
+            return log
+        if has_ended:
+            message = f"Spark's {role} exited while starting: {root_cause(log)}"
             fix = "Check the Spark and Java installations (SPARK_HOME, JAVA_HOME)."
-        elif not deadline.left:
+            raise failure("cluster-start", message, fix)
+        if not deadline.left:
             message = f"Spark's {role} did not start within the time allowed."
             fix = "Allow more time, or try again when the machine is less busy."
-        else:
-            time.sleep(POLL_SECONDS)
-            continue
-        raise failure("cluster-start", message, fix)
-    return log
+            raise failure("cluster-start", message, fix)
+
+
+def executor_logs(work: Path, executor: str = "*/*") -> list[Path]:
+    """The logs of one APPLICATION/EXECUTOR of the workers in `work`, or of all, oldest first."""
+    return sorted(work.glob(f"worker-*/work/{executor}/stderr"), key=lambda p: p.stat().st_mtime)
+
+
+def last_words(work: Path) -> str:
+    """The ends of the workers' and executors' logs, which often have the cause of a failure."""
+    ends = []
+    for path in (*executor_logs(work), *work.glob("worker-*/daemon.log")):
+        lines = path.read_text(errors="replace").splitlines(keepends=True)
+        ends += [f"==> {path} <==\n", *lines[-_LOG_LINES:]]
+    return "".join(ends)
+
+
+def add_to(log: Path | None, text: str) -> None:
+    """Add to a job's log or, if it has none, to our own output."""
+    if log:
+        with log.open("a") as file:
+            file.write(text)
+    else:
+        sys.stderr.write(text)

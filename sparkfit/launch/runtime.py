@@ -1,53 +1,82 @@
-"""The Spark and the Java that this machine would run."""
+"""The Python, the Spark and the Java that this machine would run."""
+
+from __future__ import annotations
 
 import os
 import re
 import resource
 import shutil
 import subprocess
+import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from sparkfit.base.errors import MORE_FILES, failure
-from sparkfit.spark import version
-from sparkfit.spark.keys import PLUGIN_JAR
-from sparkfit.spark.stack import java_major
+from sparkfit.base.version import java_major, version
 
+PLUGIN_JAR = "rapids-4-spark"
 _GET_JAVA = "Install Java 17 (apt-get install openjdk-17-jre-headless), or set JAVA_HOME to one."
 # Measured on 2 cores: beside its jars, a driver failed with room for 53 files and ran with 123.
 _FILES_BESIDE_JARS = 100
+# It prints the interpreter and PySpark's folder, or exits with the modules that it lacks.
+_ASK_PYTHON = """\
+import sys
+sys.path = list(filter(None, sys.path))
+from importlib.util import find_spec
+lacking, pyspark = [name for name in sys.argv[1:] if not find_spec(name)], find_spec("pyspark")
+print(sys.executable, pyspark and pyspark.origin or "", sep="\\0", end="")
+sys.exit(" ".join(lacking) or 0)
+"""
 
 
 @dataclass(frozen=True)
 class Runtime:
+    python: str  # the driver's
     home: Path
     spark: str  # 3.5.9
-    scala: str  # 2.12
     java: int  # 17
     java_program: Path
 
 
-def find_runtime() -> Runtime:
+def find_runtime(python: str = sys.executable, home: Path | None = None) -> Runtime:
     """Look as Spark does: in SPARK_HOME, else pyspark; and in JAVA_HOME, else on the PATH."""
-    if not (home := installed_home()):
-        raise failure(
-            "spark-missing", "Spark was not found.", "Run pip install pyspark, or set SPARK_HOME."
-        )
-    core = _core_jar(home)
-    if not core or not (home / "bin" / "spark-submit").is_file():
+    home = home or installed_home()
+    if not home:
+        fix = "Run pip install pyspark, or set SPARK_HOME."
+        raise failure("spark-missing", "Spark was not found.", fix)
+    spark = installed_spark(home)
+    if not spark or not (home / "bin" / "spark-submit").is_file():
         raise failure(
             "spark-missing",
             f"{home} is not a Spark installation.",
             "Point SPARK_HOME at the folder that holds bin/ and jars/, or unset it to use pyspark.",
         )
     java = _java_program()
-    runtime = Runtime(home, core[2], core[1], _java_version(java), java)
-    if runtime.java < 17 and version(runtime.spark) >= (4,):
-        message = f"Spark {runtime.spark} does not run on Java {runtime.java}."
+    runtime = Runtime(python, home, spark, _java_version(java), java)
+    if runtime.java < 17 and version(spark) >= (4,):
+        message = f"Spark {spark} does not run on Java {runtime.java}."
         raise failure("java-too-old", message, _GET_JAVA)
     _check_open_files(home)
     return runtime
+
+
+def runtime_with(modules: Sequence[str], pythons: Iterable[str]) -> Runtime:
+    """The runtime of the first of these Pythons that has the modules, and a Spark."""
+    named, faults = os.environ.get("SPARK_HOME"), []
+    needed = modules if named else ["pyspark", *modules]
+    for python in filter(shutil.which, pythons):
+        answer = subprocess.run([python, "-c", _ASK_PYTHON, *needed], capture_output=True)
+        if not answer.returncode:
+            interpreter, pyspark = os.fsdecode(answer.stdout).split("\0")
+            return find_runtime(interpreter, None if named else Path(pyspark).parent)
+        faults.append(f" {python} lacks {os.fsdecode(answer.stderr).strip()}.")
+    raise failure(
+        "library-missing",
+        f"No Python here has all of: {' '.join(needed)}.{''.join(dict.fromkeys(faults))}",
+        "Install them, or put a Python that has them first on the PATH.",
+    )
 
 
 def _check_open_files(home: Path) -> None:
@@ -61,30 +90,22 @@ def _check_open_files(home: Path) -> None:
 
 def installed_home() -> Path | None:
     """The folder of the Spark that would run, if there is one."""
-    if home := os.environ.get("SPARK_HOME"):
-        return Path(home).absolute()
+    if os.environ.get("SPARK_HOME"):
+        return Path(os.environ["SPARK_HOME"]).absolute()
     spec = find_spec("pyspark")
     return Path(spec.origin).parent if spec and spec.origin else None
 
 
-def installed_spark() -> str | None:
+def installed_spark(home: Path | None = None) -> str | None:
     """The version of that Spark. This needs no Java."""
-    core = _core_jar(home) if (home := installed_home()) else None
-    return ".".join(map(str, version(core[2]))) if core else None
+    home = home or installed_home()
+    jars = sorted(home.glob("jars/spark-core_*-[0-9]*.jar")) if home else []
+    return ".".join(map(str, version(jars[0].name.split("-")[2]))) if jars else None
 
 
-def has_plugin() -> bool:
-    """Whether the RAPIDS plugin is among the jars of that Spark."""
-    home = installed_home()
+def has_plugin(home: Path | None) -> bool:
+    """Whether the RAPIDS plugin is among the jars of a Spark."""
     return home is not None and any(home.glob(f"jars/{PLUGIN_JAR}*.jar"))
-
-
-def _core_jar(home: Path) -> re.Match[str] | None:
-    jars = (
-        re.fullmatch(r"spark-core_(\d+\.\d+)-(\d.*)\.jar", jar.name)
-        for jar in sorted(home.glob("jars/spark-core_*.jar"))
-    )
-    return next(filter(None, jars), None)
 
 
 def _java_program() -> Path:

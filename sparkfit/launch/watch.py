@@ -1,23 +1,55 @@
-"""Notices executors that keep dying, which a master replaces for as long as any one is alive.
+"""Reads a driver's log as it is written, and gives up where Spark would go on for ever."""
 
-`watch` in templates/spark.sh follows the same rule.
-"""
+from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-DIED = r"is now EXITED \(Command exited with code [1-9]"  # in the driver's log, as is the next
-WORKED = "TaskSetManager: Finished task"
+from sparkfit.base.errors import SparkfitError, failure
+from sparkfit.base.traces import root_cause
+from sparkfit.launch.daemons import executor_logs
+
+_WAITING = re.compile(r"Initial job has not accepted|\(state: ACCEPTED\)")
+_DIED = re.compile(r"is now EXITED \(Command exited with code [1-9]")
+_WORKED = "TaskSetManager: Finished task"
+_FIRST_NOTICE_SECONDS = 15  # Spark has waited this long when it first says so.
 
 
 @dataclass
-class Deaths:
-    executors: int  # that the job should have
-    count: int = 0  # since a task last finished
+class Watch:
+    executors: int  # The job should have so many.
+    patience: int  # It may wait so many seconds for one, or for ever if this is 0.
+    listen: Callable[[str], object]
+    deaths: int = 0  # These are counted since a task last finished, as are the next two.
+    first_waiting: float = 0
+    waited: float = 0
 
-    def are_too_many(self, lines: Iterable[str]) -> bool:
-        """Take in the next lines of the driver's log, and tell whether to give up."""
-        for line in lines:
-            self.count = 0 if WORKED in line else self.count + bool(re.search(DIED, line))
-        return self.count >= 10 + 2 * self.executors
+    def take(self, line: str) -> None:
+        self.listen(line)
+        if _WORKED in line:
+            self.deaths = self.first_waiting = self.waited = 0
+        elif _DIED.search(line):
+            self.deaths += 1
+        elif _WAITING.search(line):
+            self.first_waiting = self.first_waiting or time.monotonic()
+            self.waited = time.monotonic() - self.first_waiting + _FIRST_NOTICE_SECONDS
+
+    def check(self, work: Path) -> None:
+        """Raise if the job is getting nowhere. `work` has the folders of any workers of ours."""
+        # A master replaces executors for as long as any one of them is alive, however briefly.
+        if self.deaths >= 10 + 2 * self.executors:
+            raise _executors_die(self.deaths, executor_logs(work))
+        if self.patience and round(self.waited) >= self.patience:
+            message = f"No executor arrived in {self.patience} s."
+            raise failure("no-resources", message, "`sparkfit dry-run` names what is lacking.")
+
+
+def _executors_die(count: int, logs: list[Path]) -> SparkfitError:
+    message = f"{count} executors died, and no task finished."
+    if not logs:
+        return failure("executors-die", message, "Their logs, on the workers, have the cause.")
+    message += f" The first one's log says: {root_cause(logs[0].read_text(errors='replace'))}"
+    return failure("executors-die", message, "The ends of their logs follow Spark's own.")

@@ -9,14 +9,15 @@ from typing import NamedTuple
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import human, itemised
 from sparkfit.hardware.model import Hardware, Node
-from sparkfit.launch.settings import site_local_dirs
+from sparkfit.launch.layers import site_local_dirs
 from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.footprint import disk_by_machine
-from sparkfit.sizing.plan import Paths, Plan, Work
+from sparkfit.sizing.job import Job
+from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.sizing.timing import disk_speeds
 from sparkfit.spark import Conf, Site
 from sparkfit.spark.grants import grant
-from sparkfit.storage.locations import is_url, local_path, nearest_existing
+from sparkfit.storage.locations import is_url, local_path, named_scratch, nearest_existing
 
 
 class Folder(NamedTuple):
@@ -37,12 +38,12 @@ class Room:
     free: int | None
     name: str  # for people
     freed: int  # of scratch, before the output is whole
-    is_local: bool = False  # it has none of the job's folders, only one machine's shuffle files
+    is_local: bool = False  # It has only one machine's shuffle files.
 
     @property
     def at_peak(self) -> dict[str, int]:
         """What each role takes when the disk is at its fullest."""
-        freed = {"scratch": self.freed * ("output" in self.sizes)}
+        freed = {"scratch": self.freed} if "output" in self.sizes else {}
         return {role: size - freed.get(role, 0) for role, size in self.sizes.items()}
 
     @property
@@ -51,8 +52,10 @@ class Room:
 
     def resuming(self, held: Mapping[str, int]) -> "Room":
         """Count as free what an unfinished run holds on this disk."""
-        own = sum(held.get(role, 0) for role in self.sizes)
-        return replace(self, free=self.free + own) if self.free is not None and self.short else self
+        more = sum(held.get(role, 0) for role in self.sizes)
+        return (
+            replace(self, free=self.free + more) if self.free is not None and self.short else self
+        )
 
     @property
     def shortfall(self) -> str:
@@ -63,7 +66,7 @@ class Room:
 
     @property
     def fix(self) -> str:
-        alone = f" Apart, they take {itemised(self.sizes)}." * (self.at_peak != self.sizes)
+        alone = f" Apart, they take {itemised(self.sizes)}." if self.at_peak != self.sizes else ""
         return f"Free that much, or move --{' or --'.join(self.sizes)} to a larger disk.{alone}"
 
 
@@ -79,7 +82,7 @@ def rooms(plan: Plan) -> list[Room]:
         free, name = _described(node, "scratch")
         local.append(Room({"scratch": size}, free, f"{name} of machine {number}", 0, is_local=True))
     by_need = sorted(found + local, key=lambda room: (-room.short, -sum(room.sizes.values())))
-    if plan.work.own:
+    if not plan.job.shares_folders:
         return by_need[:1]
     return found + [room for room in by_need[:1] if room.is_local and room.short]
 
@@ -92,24 +95,27 @@ def _folder_rooms(plan: Plan, disk: Disk, spilled: int) -> list[Room]:
             continue
         free, name = _described(plan.hardware.nodes[0], role)
         device: object = name
-        name += " of machine 1" * (len(plan.offers) > 1)
+        if len(plan.offers) > 1:
+            name += " of machine 1"
         location = named or _unnamed_folder(plan)
         if plan.site.manager.runs_image:  # The files are on a volume claim.
             device, free = None, None
         elif free is None and (folder := _folder(role, location, size, plan.has_files_here)):
-            device, free = folder.device, _steady(folder.free)
+            device, free = folder.device, _rounded_down(folder.free)
             name = f"the disk of {'the current folder' if location == '.' else location}"
-            if plan.work.own:  # If this machine sees its folder, all of them may share that.
+            if (
+                not plan.job.shares_folders
+            ):  # If this machine sees its folder, all of them may share that.
                 size += spilled
         disks.setdefault(device, Room({}, free, name, disk.freed)).sizes[role] = size
     found = list(disks.values())
-    held = held_by_earlier_run(plan.paths) if any(room.short for room in found) else {}
+    held = plan.job.held_bytes(plan.paths) if any(room.short for room in found) else {}
     return [room.resuming(held) for room in found]
 
 
 def _disks(plan: Plan) -> tuple[Disk, list[int]]:
     conf, site = Conf(plan.stages[0].conf | plan.stages[0].options), plan.site
-    return disk_by_machine(conf, site, plan.work, plan.paths, grant(conf, site, plan.offers))
+    return disk_by_machine(conf, site, plan.job, plan.paths, grant(conf, site, plan.offers))
 
 
 def _described(node: Node, role: str) -> tuple[int | None, str]:
@@ -121,13 +127,13 @@ def _described(node: Node, role: str) -> tuple[int | None, str]:
 
 def _unnamed_folder(plan: Plan) -> str | None:
     """Where on this machine the job is taken to write, if the options name no folder."""
-    if plan.work.own:  # A login node's temporary folder is not that of Slurm's nodes.
-        named = os.environ.get("SCRATCH") or site_local_dirs() or os.environ.get("TMPDIR")
+    if not plan.job.shares_folders:  # A login node's temporary folder is not the other nodes'.
+        named = named_scratch(None) or site_local_dirs() or os.environ.get("TMPDIR")
         return (named or "/tmp").partition(",")[0] if plan.hardware.is_here else None
     return "." if plan.has_files_here else None
 
 
-def _steady(free: int) -> int:
+def _rounded_down(free: int) -> int:
     """Round down by up to 2%, so that plan.json does not change with every file that is written."""
     spare_bits = max(0, free.bit_length() - 7)
     return free >> spare_bits << spare_bits
@@ -135,32 +141,35 @@ def _steady(free: int) -> int:
 
 def while_planning(plan: Plan) -> Iterator[Finding]:
     """It is an error only if the job's size is known, and a folder that was named lacks room."""
-    yield from check_sharing(plan.site, plan.work)
-    is_sized = not (plan.work.own or is_url(plan.paths.input))
-    if is_sized and (errors := check_disks(plan.paths, _disks(plan)[0], plan.has_files_here)):
+    yield from check_sharing(plan.site, plan.job)
+    is_sized = plan.job.is_modelled and not is_url(plan.paths.input)
+    if is_sized and (
+        errors := check_disks(plan.job, plan.paths, _disks(plan)[0], plan.has_files_here)
+    ):
         yield from errors
         return
     for room in rooms(plan):
         if room.short:
             yield Finding.warning("disk-small", room.shortfall, room.fix)
-        elif room.free is None and not plan.site.manager.runs_image:  # which has `pod-disks`
+        elif room.free is None and not plan.site.manager.runs_image:  # Pods get their own finding.
             message = f"The job writes {itemised(room.sizes)}, and the room for that is not known."
             fix = "Give --disk, and --scratch-disk if scratch has a disk of its own."
             yield Finding.info("disk-unknown", message, fix)
 
 
-def check_sharing(site: Site, work: Work) -> Iterator[Finding]:
+def check_sharing(site: Site, job: Job) -> Iterator[Finding]:
     """Say that several machines must share a folder, and what is assumed of that."""
     first, *others = site.hardware.machines
-    if work.own or not others:
+    if not (job.shares_folders and others):
         return
     stated = () if site.manager.runs_image else (first.scratch_disk_bytes, first.disk_bytes)
     room = " + ".join(human(size) for size in stated if size is not None)
+    has = f"have {room} free and to " if room else ""
     yield Finding.info(
         "shared-folder",
         f"Input, scratch and output must be in folders that all {1 + len(others):,} machines share,"
         " as on NFS or Lustre. The machines' own disks take only shuffle files, and are not added"
-        f" up: the shared storage is taken to {f'have {room} free and to ' * bool(room)}move "
+        f" up: the shared storage is taken to {has}move "
         f"{speed_span(first)}.",
         "If it differs, describe it with --disk and --disk-speed.",
     )
@@ -178,7 +187,7 @@ def check_free_ram(peak_bytes: int, hardware: Hardware) -> Iterator[Finding]:
         yield Finding.warning("ram-in-use", message, fix)
 
 
-def check_disks(paths: Paths, disk: Disk, here: bool) -> list[Finding]:
+def check_disks(job: Job, paths: Paths, disk: Disk, here: bool) -> list[Finding]:
     """Check the disks that the user named. Scratch is beside the output unless it is named too.
 
     If the plan is for another machine, only folders that also exist here are checked.
@@ -188,7 +197,7 @@ def check_disks(paths: Paths, disk: Disk, here: bool) -> list[Finding]:
     # Measuring an earlier run's files is slow, so it is done only if the room is lacking.
     if not check_room(folders, disk.freed, {}):
         return []
-    return check_room(folders, disk.freed, held_by_earlier_run(paths))
+    return check_room(folders, disk.freed, job.held_bytes(paths))
 
 
 def _needs(paths: Paths, disk: Disk) -> list[tuple[str, str | None, int]]:
@@ -214,15 +223,3 @@ def check_room(folders: Sequence[Folder], freed: int, held: Mapping[str, int]) -
         room.sizes[role] = size
     found = (room.resuming(held) for room in disks.values())
     return [Finding.error("disk-too-small", r.shortfall, r.fix) for r in found if r.short]
-
-
-def held_by_earlier_run(paths: Paths) -> dict[str, int]:
-    """The bytes that an unfinished run holds, by role. Resuming does not need them again."""
-    if not paths.output or is_url(paths.scratch or paths.output):  # no folder holds its work
-        return {}
-    from sparkfit.preprocess.workspace import Workspace
-
-    scratch, output = Workspace.of(paths.output, paths.scratch).sizes()
-    if is_url(paths.output):  # which is uploaded from scratch
-        return {"scratch": scratch + output}
-    return {"scratch": scratch, "output": output}

@@ -8,24 +8,19 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 
 from sparkfit.base.errors import UsageError
-from sparkfit.base.findings import Finding, Report, Severity, listed
+from sparkfit.base.findings import Finding, Report, Severity
 from sparkfit.hardware.model import Hardware
-from sparkfit.jobs.registry import workload_of
-from sparkfit.launch.runtime import has_plugin
-from sparkfit.planning.secrets import SECRETS_FILE, SECRETS_VARIABLE
-from sparkfit.platforms.kubernetes.check import check_kubernetes
-from sparkfit.platforms.kubernetes.pods import pod_paths
-from sparkfit.platforms.slurm.platform import check_slurm
-from sparkfit.platforms.yarn.platform import check_yarn
-from sparkfit.sizing.job import Workload
+from sparkfit.launch.bundle import missing_secrets
+from sparkfit.launch.runtime import has_plugin, installed_home
+from sparkfit.platforms.registry import PLATFORMS
+from sparkfit.preprocess.output.destination import LocalFolder, examine
+from sparkfit.sizing.job import Job
 from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Conf, Manager, Stack, version
 from sparkfit.spark.keys import DRIVER_CLASS_PATH, PLUGIN_JAR
-from sparkfit.spark.managers import KUBERNETES, SLURM, YARN
+from sparkfit.spark.managers import YARN
 from sparkfit.spark.versions import versions
 from sparkfit.storage.locations import absolute, check_apart, check_places, is_url, local_path
-
-_MANAGER_CHECKS = {SLURM: check_slurm, YARN: check_yarn, KUBERNETES: check_kubernetes}
 
 
 def preflight(plan: Plan, conf: Conf, *, starting: bool = False) -> Iterator[Finding]:
@@ -34,34 +29,30 @@ def preflight(plan: Plan, conf: Conf, *, starting: bool = False) -> Iterator[Fin
     `starting` says that the job is about to be submitted from this machine. Only then is a missing
     file an error, since until then it may yet be fetched.
     """
-    workload, manager = workload_of(plan.work), plan.site.manager
-    in_image = manager.runs_image and not plan.master
-    paths = pod_paths(plan, conf) if in_image else plan.paths
+    job, platform = plan.job, PLATFORMS[plan.platform]
+    in_image, paths = platform.manager.runs_image and not plan.master, platform.paths(plan, conf)
     here = (starting or plan.has_files_here) and not in_image
-    yield from check_combination(workload, plan.stack, manager, plan.hardware)
-    yield from check_folders(paths, workload, here=here, starting=starting)
+    yield from check_combination(job, plan.stack, platform.manager, plan.hardware)
+    yield from check_folders(paths, type(job), here=here, starting=starting)
     yield from _check_secrets(plan, conf)
     if starting:
         yield from _check_event_log(conf)
-    if manager in _MANAGER_CHECKS:
-        yield from _MANAGER_CHECKS[manager](plan, conf)
-    if not (in_image or plan.stack.prebuilt):  # an image has all the files that the job needs
+    yield from platform.check(plan, conf)
+    if not (in_image or plan.stack.prebuilt):  # An image has all the files that the job needs.
         severity: Severity = "error" if starting else "warning"
-        if plan.stack.rapids and not (here and has_plugin()):
+        if plan.stack.rapids and not (here and has_plugin(installed_home())):
             yield from _check_plugin_jar(plan, conf, here, severity)
-        if workload.check_checkout and here:
-            yield from workload.check_checkout(paths, severity)
+        if here:
+            yield from job.check_code(paths, severity)
 
 
-def check_folders(paths: Paths, job: Workload, *, here: bool, starting: bool) -> list[Finding]:
+def check_folders(paths: Paths, job: type[Job], *, here: bool, starting: bool) -> list[Finding]:
     """The part of the pre-flight that is about the input, the output and scratch."""
     places = (paths.input, paths.output, paths.scratch)
     conflicts = list(check_places(*places, renamed=job.renames_output, here=here))
     conflicts += check_apart(paths.dictionaries, paths.output, paths.scratch)
     output = local_path(paths.output) if paths.output and starting else None
     if output and Report.of(conflicts).ok and not job.resumes_in(output):
-        from sparkfit.preprocess.output.destination import LocalFolder, examine
-
         try:
             examine(LocalFolder(output))
         except UsageError as error:
@@ -70,11 +61,11 @@ def check_folders(paths: Paths, job: Workload, *, here: bool, starting: bool) ->
 
 
 def check_combination(
-    job: Workload, stack: Stack, manager: Manager | None, hardware: Hardware
+    job: Job, stack: Stack, manager: Manager | None, hardware: Hardware
 ) -> Iterator[Finding]:
     """The part of the pre-flight that no settings can mend, so planning runs it before sizing."""
-    if job.check_checkout and manager and manager.runs_image:
-        builtin = "--job builtin" + " --stack current" * stack.prebuilt
+    if job.checkout and manager and manager.runs_image:
+        builtin = "--job builtin --stack current" if stack.prebuilt else "--job builtin"
         message = f"--job {job.name} cannot run on {manager.name}: the pods do not have its code."
         fix = f"Use {builtin}, which gives the same data set, or --manager standalone."
         yield Finding.error("cannot-run", message, fix)
@@ -93,9 +84,7 @@ def check_combination(
 
 def _check_secrets(plan: Plan, conf: Conf) -> Iterator[Finding]:
     if missing := tuple(key for key in plan.secrets if key not in conf):
-        message = f"The bundle's {SECRETS_FILE}, which holds {listed(missing)}, could not be read."
-        fix = f"Copy it there, or name it in {SECRETS_VARIABLE}."
-        yield Finding.error("bundle-incomplete", message, fix, missing)
+        yield Finding.error("bundle-incomplete", *missing_secrets(missing), missing)
     # The launcher hands such options to Java 9 or later in a file, which is on its own machine.
     is_spread = plan.needs_a_cluster or not (plan.master is None or plan.site.manager.in_driver)
     for key in (key for key in plan.secrets if key.endswith("JavaOptions")):
@@ -123,7 +112,7 @@ def _check_plugin_jar(plan: Plan, conf: Conf, here: bool, severity: Severity) ->
         f"`mvn dependency:copy -Dartifact={each} -DoutputDirectory=.`" for each in wanted
     )
     if not (DRIVER_CLASS_PATH in conf or any(jar or PLUGIN_JAR in each for each in conf.jars)):
-        one = len(wanted) == 1 and not plan.site.manager.runs_image  # which has its own copy
+        one = len(wanted) == 1 and not plan.site.manager.runs_image  # An image has its own copy.
         then = "name the jar with --rapids-jar" if one else "copy the result to Spark's jars folder"
         message = (
             f"Outside the bundle's image this plan needs {' and '.join(wanted)}, which Spark will "

@@ -7,13 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from sparkfit.base.errors import UsageError
-from sparkfit.base.files import read_text
 from sparkfit.base.redaction import REDACTED, RULE, RULE_KEY, SPARKS_RULE, matches, secrets_among
+from sparkfit.launch import layers
+from sparkfit.launch.bundle import secrets_file
 from sparkfit.sizing.plan import Plan
-from sparkfit.spark.properties import parse_properties
-
-SECRETS_FILE = "secrets.conf"  # in the bundle
-SECRETS_VARIABLE = "SPARKFIT_SECRETS_CONF"  # names that file where it is elsewhere
 
 
 def with_secrets_apart(plan: Plan, site: Mapping[str, str]) -> Plan:
@@ -43,13 +40,9 @@ def with_wider_rule(plan: Plan) -> Plan:
     return replace(plan, stages=tuple(stages))
 
 
-def secrets_file(bundle: Path) -> Path:
-    return Path(os.environ.get(SECRETS_VARIABLE) or bundle / SECRETS_FILE)
-
-
 def with_stored_secrets(plan: Plan, bundle: Path) -> Plan:
     """Fill in the values from the bundle's file, if that is there for this user to read."""
     if not (plan.secrets and os.access(path := secrets_file(bundle), os.R_OK)):
         return plan
-    stored = parse_properties(read_text(path))
+    stored = layers.read(path)
     return replace(plan, secrets={key: stored.get(key, REDACTED) for key in plan.secrets})

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from sparkfit.base.findings import Finding
-from sparkfit.jobs.registry import workload_of
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import gpu
 
@@ -11,7 +10,7 @@ from sparkfit.spark import gpu
 def advise(plan: Plan) -> Iterator[Finding]:
     for node in plan.hardware.nodes:
         yield from gpu.left_out(node)
-    yield from workload_of(plan.work).advise(plan)
+    yield from plan.job.advise(plan)
     stack = plan.stack
     if stack.rapids and not all(node.driver_version for node in plan.hardware.nodes):
         yield Finding.info(

@@ -1,10 +1,11 @@
-"""What the planner tells a workload about an executor, and what the workload answers."""
+"""What the planner tells a job about an executor, and what the job answers."""
 
 from dataclasses import dataclass, field
 
 from sparkfit.base.units import GIB, MIB, round_up
 
 MIN_HEAP = 512 * MIB  # documented: Spark needs 450 MiB, and a JVM reports less than its -Xmx
+OTHER_CPUS = (0.8, 2.3)  # assumed: the time on other machines, over that at the built-in rates
 
 
 def rounded(size: float) -> int:
@@ -23,7 +24,7 @@ class Concurrency:
 
 @dataclass(frozen=True)
 class MemoryBudget:
-    """The memory that a workload may plan on for one executor."""
+    """The memory that a job may plan on for one executor."""
 
     scale: float  # 1 for the working sizes that run fastest; halved until the plan fits
     ram_bytes: int  # the executor's share of its node
@@ -49,7 +50,7 @@ class Demand:
     largest_broadcast: int = 0
     seconds: float | None = None  # of work, which more cores or GPUs shorten
     start: float = 0  # the seconds that they do not
-    calibrated: bool = False  # `seconds` comes from rates that were measured on this machine
+    spread: tuple[float, float] = OTHER_CPUS  # The real time lies between these multiples.
 
 
 @dataclass(frozen=True)

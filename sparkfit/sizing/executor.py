@@ -5,15 +5,19 @@ from dataclasses import dataclass, field
 
 from sparkfit.base.units import GIB, MIB, human, itemised, plural, round_up
 from sparkfit.hardware.model import Gpu
-from sparkfit.jobs.registry import workload_of
 from sparkfit.sizing import footprint, plugin, stock
 from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget, rounded
-from sparkfit.sizing.job import Workload
-from sparkfit.sizing.plan import Paths, Work
+from sparkfit.sizing.job import Job
+from sparkfit.sizing.plan import Paths
 from sparkfit.spark import Draft, Site, gpu, keys
 from sparkfit.spark.grants import MIN_OVERHEAD
 
 DRIVER_BYTES_FOR_A_SLOT = 2 * MIB  # assumed: task metadata and shuffle map statuses
+WITHOUT_UI = (
+    "spark.ui.enabled",
+    False,
+    "The web UI has no login, and the task history that it keeps takes the driver's heap.",
+)
 
 Stages = Mapping[str, tuple[Draft, Demand]]
 
@@ -34,18 +38,19 @@ class Inputs:
 
     site: Site
     master: str | None  # the user's own cluster, if there is one
-    work: Work
+    job: Job
     paths: Paths
     pins: Mapping[str, str]
     gpus: Sequence[Gpu]  # one of each kind that will be used
     stock: Mapping[str, str] = field(default_factory=dict)  # the site's spark-defaults.conf
+    has_other_users: bool = False  # They can reach a port even on a machine's loopback.
 
 
 def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
     """Each stage's settings and needs. Stages share executors, so all get the largest heap."""
-    site, work, workload = inputs.site, inputs.work, workload_of(inputs.work)
+    site, job = inputs.site, inputs.job
     drafts = {}
-    for name in workload.stages[: None if workload.application_per_stage else 1]:
+    for name in job.stages if job.application_per_stage else job.stages[:1]:
         draft = Draft(inputs.pins, inputs.stock)
         tasks = _put_cores(draft, inputs, shape)
         stock.keep_off_heap(draft, site.manager, tasks)
@@ -53,26 +58,29 @@ def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
         if inputs.gpus:
             plugin.load_plugin(draft, site, inputs.paths.rapids_jar, tasks)
             pool = plugin.size_pool(draft, inputs.gpus, site.stack, shape.scale)
-            card, data = gpu.smallest(inputs.gpus), work.data_bytes
+            card, data = gpu.smallest(inputs.gpus), job.data_bytes
             gpu_tasks = plugin.size_batches(draft, card, site.stack, tasks, pool, shape.scale, data)
         at_once = Concurrency(tasks, tasks * shape.executors, min(tasks, gpu_tasks))
         memory = _budget(draft, site, shape, pool)
-        workload.tune(draft, work, name, at_once, memory)
+        job.put_settings(draft, name, at_once, memory)
         drafts[name] = draft
-    confs = {name: drafts.get(name, draft) for name in workload.stages}
-    stages = {n: (c, footprint.demand_of(c, site, work, n, at_once)) for n, c in confs.items()}
+    confs = {name: drafts.get(name, draft) for name in job.stages}
+    stages = {n: (c, footprint.demand_of(c, site, job, n, at_once)) for n, c in confs.items()}
+    demands = [demand for _, demand in stages.values()]
+    node_cores = min(node.cores for node in site.hardware.nodes)
     for draft in drafts.values():
-        _put_memory(draft, inputs, shape, [demand for _, demand in stages.values()], at_once)
-        _put_constants(draft, inputs, workload)
-        site.manager.tune(draft, shape.executors, min(node.cores for node in site.hardware.nodes))
+        _put_memory(draft, inputs, shape, demands, at_once)
+        _put_constants(draft, inputs)
+        job.put_last_settings(draft, site.manager, demands)
+        site.manager.put_settings(draft, shape.executors, node_cores)
     return stages
 
 
 def _budget(draft: Draft, site: Site, shape: Shape, pool: int) -> MemoryBudget:
     """One executor's part of a node. A separate driver gets a part too, as it holds broadcasts."""
-    in_driver = site.manager.in_driver
     ram = min(site.usable_ram(node) for node in site.hardware.nodes)
-    share = min(ram // (shape.per_node + (not in_driver)), site.containers.max_bytes or ram)
+    parts = shape.per_node if site.manager.in_driver else shape.per_node + 1
+    share = min(ram // parts, site.containers.max_bytes or ram)
     heap = draft.size(site.manager.heap) if site.manager.heap in draft else None
     return MemoryBudget(shape.scale, share if heap is None else min(share, heap), pool, heap)
 
@@ -80,20 +88,24 @@ def _budget(draft: Draft, site: Site, shape: Shape, pool: int) -> MemoryBudget:
 def _put_cores(draft: Draft, inputs: Inputs, shape: Shape) -> int:
     """Set the cores and the number of executors, and return one executor's task slots."""
     manager, most = inputs.site.manager, max(node.cores for node in inputs.site.hardware.nodes)
-    executors = plural(shape.per_node, "executor") + ", one for each GPU" * bool(inputs.gpus)
+    executors = plural(shape.per_node, "executor")
+    if inputs.gpus:
+        executors += ", one for each GPU"
     why = f"A node has {plural(most, 'core')} for {executors}."
     if shape.cores < most // shape.per_node:
         why += f" Each gets only {shape.cores}, because {_why_narrow(inputs, shape)}."
     draft.put(keys.CORES, shape.cores, why)
     why = "Each task is single-threaded."
-    why += f" {keys.GPU_TASKS} limits how many use the GPU at once." * bool(inputs.gpus)
+    if inputs.gpus:
+        why += f" {keys.GPU_TASKS} limits how many use the GPU at once."
     tasks = max(1, shape.cores // draft.put_count(keys.TASK_CPUS, 1, why))
     if not manager.in_driver:
         why = "This many executors fit the machines' cores, RAM and GPUs, and have data to work on."
-        why += f" A standalone master goes by {keys.CORES_MAX} instead." * manager.has_workers
+        if manager.has_workers:
+            why += f" A standalone master goes by {keys.CORES_MAX} instead."
         draft.put(keys.INSTANCES, shape.executors, why)
         draft.put(keys.DYNAMIC, False, "Memory is planned for a fixed number of executors.")
-    if not inputs.work.is_untried:  # Once it is set, an RDD's shuffle has only so many partitions.
+    if not inputs.job.is_untried:  # Once it is set, an RDD's shuffle has only so many partitions.
         draft.put(
             keys.PARALLELISM,
             tasks * shape.executors,
@@ -110,7 +122,7 @@ def _why_narrow(inputs: Inputs, shape: Shape) -> str:
         return "that is the most that a container may have"
     if site.manager.has_application_master and shape.cores == (most - 1) // shape.per_node:
         return "the application master takes a core too"
-    pinned = ", or would not suit the pinned settings" * bool(inputs.pins)
+    pinned = ", or would not suit the pinned settings" if inputs.pins else ""
     return f"larger executors would lack RAM or data on some node, or have long GC pauses{pinned}"
 
 
@@ -125,7 +137,7 @@ def _untried_heap(site: Site, shape: Shape, least: int, wanted: int) -> tuple[in
     if heap < least:
         return least, f" It gets {human(least)}, as those tasks would have here without a plan."
     why = " It gets less, to leave at least half of the RAM to the job's Python."
-    return heap, why * (heap < wanted)
+    return heap, why if heap < wanted else ""
 
 
 def _put_memory(
@@ -136,16 +148,18 @@ def _put_memory(
     largest = max(each.largest_broadcast for each in demands)
     driver = max(max(each.driver_heap, each.driver_wanted) for each in demands)
     why = f"An executor needs {human(needed)} of heap to run {plural(at_once.tasks, 'task')}"
-    why += " beside its broadcast tables" * bool(largest)
+    if largest:
+        why += " beside its broadcast tables"
     why += f", and {human(wanted)} to do so without spilling." if wanted > needed else "."
-    if inputs.work.is_untried:
+    if inputs.job.is_untried:
         least = stock.heap(draft.stock, site.manager, at_once.tasks)
         wanted, bound = _untried_heap(site, shape, least, wanted)
         wanted, why = max(needed, wanted), why + bound
         driver = max(driver, draft.stock.size(keys.DRIVER_HEAP))
     if site.manager.in_driver:
         why = f"In local mode the driver is the executor too. {why}"
-        why += f" As the driver it needs {human(driver)}." * (driver > wanted)
+        if driver > wanted:
+            why += f" As the driver it needs {human(driver)}."
         draft.put_size(keys.DRIVER_HEAP, _heap(max(wanted, driver)), why)
     else:
         tracking = at_once.slots // 32 * 32 * DRIVER_BYTES_FOR_A_SLOT
@@ -153,11 +167,11 @@ def _put_memory(
             keys.DRIVER_HEAP,
             _heap(driver + tracking),
             f"The driver needs {human(driver)} to plan and schedule the job"
-            + " and to build its broadcast tables" * bool(largest)
+            + (" and to build its broadcast tables" if largest else "")
             + (f", and {human(tracking)} to track {at_once.slots} slots." if tracking else "."),
         )
         heap = draft.put_size(keys.HEAP, _heap(wanted), why)
-        least = MIN_OVERHEAD * site.manager.has_containers
+        least = MIN_OVERHEAD if site.manager.has_containers else 0
         parts = {
             "JVM overhead": max(least, footprint.jvm_overhead(heap) + demands[0].compiler),
             "Python": 0 if keys.PYTHON_MEMORY in draft else max(d.python for d in demands),
@@ -166,7 +180,7 @@ def _put_memory(
             parts["pinned pool"], parts["spill store"] = map(draft.size, (keys.PINNED, keys.SPILL))
             parts["read buffers"] = max(each.buffers for each in demands)
             parts["shuffle buffers"] = max(each.shuffle_buffers for each in demands)
-        if site.manager.has_containers and inputs.work.is_untried:
+        if site.manager.has_containers and inputs.job.is_untried:
             theirs = stock.overhead(draft.stock, site.manager, at_once.tasks)
             parts["the rest of what the site gives"] = max(0, theirs - sum(parts.values()))
         why = f"This covers memory outside an executor's heap: {itemised(parts)}."
@@ -174,34 +188,19 @@ def _put_memory(
             why += " Standalone Spark does not reserve it, but the plan does"
             why += ", and counts the plugin's host memory beside it." if draft.on_gpu else "."
         draft.put_size(keys.OVERHEAD, round_up(sum(parts.values()), 64 * MIB), why)
-    if not inputs.work.own:
-        why = f"The driver collects each broadcast table, and the largest is {human(largest)}."
-        why = why if largest else "The job broadcasts no table, so Spark's default is enough."
-        draft.put_size(keys.MAX_RESULT, max(GIB, round_up(largest, GIB)), why)
 
 
-def _put_constants(draft: Draft, inputs: Inputs, workload: Workload) -> None:
+def _put_constants(draft: Draft, inputs: Inputs) -> None:
     """Add the settings that do not depend on the hardware or the data."""
     manager = inputs.site.manager
-    is_own_cluster = manager.has_workers and not inputs.master
     why = "If the job broadcasts a large table, that can take longer than the default 300 s."
     draft.put_fallback("spark.sql.broadcastTimeout", 3600, why)
-    # The user's own job may read its REST API, so it keeps a UI that our cluster does not expose.
-    on_network = manager.always_on_network or len(inputs.site.hardware.machines) > 1
-    if (is_own_cluster and on_network) or not workload.is_users:
-        why = "The web UI has no login, and the task history that it keeps takes the driver's heap."
-        draft.put_fallback("spark.ui.enabled", False, why)
-    if inputs.gpus and not workload.is_users:  # whose results it could change
-        why = "Without this, plugins before 22.06 leave some of the job's operators on the CPU."
-        draft.put_fallback("spark.rapids.sql.incompatibleOps.enabled", True, why)
-    if is_own_cluster:
+    if manager.has_workers and not inputs.master:
         why = "The workers that sparkfit starts run no shuffle service, whatever the site's do."
         draft.put("spark.shuffle.service.enabled", False, why)
+        # A job may read its own REST API, so it keeps a UI that our cluster does not expose.
+        if inputs.has_other_users or len(inputs.site.hardware.machines) > 1:
+            draft.put_fallback(*WITHOUT_UI)
     if not manager.in_driver:
         why = "The driver must not give an executor up for lost during a long GC pause."
         draft.put_fallback(keys.NETWORK_TIMEOUT, "600s", why)
-    if not (manager.in_driver or workload.is_users):
-        why = "The input is on shared storage, so waiting for data locality gains nothing."
-        draft.put_fallback("spark.locality.wait", "0s", why)
-        why = "Tasks write their own files, so two copies of one must not run at once."
-        draft.put("spark.speculation", False, why)

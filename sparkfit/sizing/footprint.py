@@ -4,12 +4,11 @@ from dataclasses import replace
 
 from sparkfit.base.units import GIB, MIB
 from sparkfit.hardware.model import Node
-from sparkfit.jobs.registry import workload_of
 from sparkfit.sizing.demand import Concurrency, Demand, Disk
-from sparkfit.sizing.plan import Paths, Work
+from sparkfit.sizing.job import Job
+from sparkfit.sizing.plan import Paths
 from sparkfit.spark import Conf, Site, gpu, keys
 from sparkfit.spark.grants import Grant, application_master, container
-from sparkfit.storage.locations import is_url
 
 # Measured, by the footprints in benchmarks/model.py.
 JVM_FLOOR, JVM_SHARE = 320 * MIB, 0.05  # off the heap: classes, code, threads and the GC's tables
@@ -18,12 +17,13 @@ DAEMON = 208 * MIB  # a master or a worker with a 256 MiB heap
 
 JVM_CAP = 4 * GIB  # assumed: only small heaps were measured
 TRANSIENT = "GPU spill and buffers"  # the part that is taken only while tasks need it
+JVM_PARTS = ("heap", "overhead")
 
 
-def demand_of(conf: Conf, site: Site, work: Work, stage: str, at_once: Concurrency) -> Demand:
+def demand_of(conf: Conf, site: Site, job: Job, stage: str, at_once: Concurrency) -> Demand:
     """What the job needs in one stage, and what the plugin adds to that."""
-    demand = workload_of(work).demand(conf, work, stage, at_once, site.hardware.rates)
-    if work.is_untried and not site.manager.has_containers:
+    demand = job.demand(conf, stage, at_once, site.hardware.rates)
+    if job.is_untried and not site.manager.has_containers:
         demand = _on_every_core(demand, site, at_once.tasks)
     buffers = gpu.shuffle_buffers(conf, site.stack, at_once.tasks)
     return replace(demand, shuffle_buffers=buffers) if buffers else demand
@@ -35,40 +35,29 @@ def _on_every_core(demand: Demand, site: Site, tasks: int) -> Demand:
     return replace(demand, python=room, heap_wanted=demand.heap) if demand.python > room else demand
 
 
-def disk_of(conf: Conf, site: Site, work: Work, granted: Grant) -> Disk:
+def disk_of(conf: Conf, site: Site, job: Job, granted: Grant) -> Disk:
     """The job's disk, and the plugin's. A container unpacks the plugin on its own node."""
-    disk = workload_of(work).disk(conf, work, granted.total_cores)
-    plugin = (1 + granted.executors * site.manager.has_workers) * gpu.plugin_disk(conf)
+    disk = job.disk(conf, granted.total_cores)
+    jvms = 1 + granted.executors if site.manager.has_workers else 1
+    plugin = jvms * gpu.plugin_disk(conf)
     return replace(disk, scratch=disk.scratch + plugin, ingested=disk.ingested + plugin)
 
 
-def with_copies(disk: Disk, work: Work, paths: Paths) -> Disk:
-    """Add what the driver copies to scratch and from it, as tasks take only plain files."""
-    if work.dataset and is_url(paths.input):  # The copy is deleted once it has been read.
-        copy = work.dataset.stored_bytes
-        scratch = max(disk.scratch, disk.ingested + copy)
-        freed = scratch + disk.output - max(disk.together, scratch)
-        disk = replace(disk, scratch=scratch, freed=freed, copied=copy)
-    if is_url(paths.output):  # It is whole in scratch before it is uploaded.
-        copied = disk.copied + disk.output
-        disk = replace(disk, scratch=disk.together, freed=disk.output, copied=copied)
-    return disk
-
-
 def disk_by_machine(
-    conf: Conf, site: Site, work: Work, paths: Paths, granted: Grant
+    conf: Conf, site: Site, job: Job, paths: Paths, granted: Grant
 ) -> tuple[Disk, list[int]]:
     """What the first machine's disks hold, and the scratch on each of the others'.
 
     The others hold only their executors' shuffle files and plugin. All the rest must be in one
     folder, which is counted with the first machine. Pods' files may all be on their volume claim.
     """
-    disk = disk_of(conf, site, work, granted)
+    disk = disk_of(conf, site, job, granted)
     each = disk.shuffle // max(1, granted.executors)
-    each += gpu.plugin_disk(conf) * site.manager.has_workers
+    if site.manager.has_workers:
+        each += gpu.plugin_disk(conf)
     others = [] if site.manager.runs_image else [each * placed for placed in granted.placed[1:]]
     first = replace(disk, scratch=max(disk.scratch - sum(others), disk.after_shuffle))
-    return with_copies(first, work, paths), others
+    return job.with_copies(first, paths), others
 
 
 def jvm_overhead(heap: int) -> int:
@@ -114,7 +103,7 @@ def node_ram(
         jvm = 0 if site.manager.in_driver else sum(_driver_jvm(conf, site, demand))
         parts["driver"] = jvm + demand.driver_python
     if site.manager.has_workers and not site.offered:
-        parts["daemons"] = DAEMON * (1 + first)
+        parts["daemons"] = 2 * DAEMON if first else DAEMON
     if first:
         parts["daemons"] += application_master(conf, site)
     each = executor_ram(conf, site, demand)

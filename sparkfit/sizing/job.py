@@ -1,74 +1,194 @@
-"""The record in which a job tells the rest of sparkfit what it needs to know."""
+"""What the rest of sparkfit asks of a job. Each kind of job answers in its package of `jobs`."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from sparkfit.base.findings import Finding, Severity
+from sparkfit.base.options import OptionSet
 from sparkfit.preprocess.knobs import PREFIX
 from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
-from sparkfit.sizing.plan import Conversion, Paths, Plan, Work
-from sparkfit.spark import Conf, Draft
-from sparkfit.spark.versions import SparkRule
+from sparkfit.spark import Conf, Draft, Manager, keys
 
 if TYPE_CHECKING:
-    from sparkfit.preprocess.input.source import Source
+    from sparkfit.sizing.plan import LastStep, Paths, Plan
 
-BUILTIN_OPTIONS = ("max_ids", "holdout", "dictionaries")  # which no other job takes
+Files = dict[str, bytes]  # Some of a bundle's files, by name.
+Tree = dict[str, bytes | Path]  # A path is the target of a link.
+Template = Callable[..., bytes]  # It renders the file of that name in templates/ for the plan.
 
-Files = dict[str, bytes]  # a bundle's files, by name
-Template = Callable[..., bytes]  # renders the file of that name in templates/ for the plan
-
-
-def _ignores_knobs(work: Work, key: str) -> str | None:
-    return "it is the built-in job's" if key.startswith(PREFIX) else None
+GROWTH = 1.5  # An input that has grown by this factor is beyond the error of two estimates.
 
 
 @dataclass(frozen=True)
-class Workload:
-    name: str  # as --job takes it
-    title: str  # for people; {engine} is filled in
-    cpu_engine: str  # the default `Work.engine` without GPUs
-    gpu_engine: str  # the only one that uses GPUs
-    stages: tuple[str, ...]
-    formats: Collection[str]  # the output formats that it writes
-    headline: tuple[str, ...]  # its own settings that `generate` shows
-    packages: tuple[str, ...]  # what its image installs beside pyspark
+class Job(ABC):
+    """A job and the size of its data. plan.json stores the fields of the subclass."""
 
-    # Adds the job's settings for one stage.
-    tune: Callable[[Draft, Work, str, Concurrency, MemoryBudget], None]
-    # What one stage needs under anybody's settings, given the machine's calibrated rates.
-    demand: Callable[[Conf, Work, str, Concurrency, Mapping[str, float]], Demand]
-    disk: Callable[[Conf, Work, int], Disk]  # for so many cores
-    spark_conflict: SparkRule
+    name: ClassVar[str]  # as --job takes it
+    options: ClassVar[type[OptionSet]]
+    stages: ClassVar[tuple[str, ...]]
+    widest_stage: ClassVar[str]  # Its settings are safe for every stage.
+    packages: ClassVar[tuple[str, ...]]  # Its image installs these beside pyspark.
+    modules: ClassVar[tuple[str, ...]] = ()  # Its driver and its tasks run these of ours.
+    headline: ClassVar[tuple[str, ...]] = ()  # `generate` shows these of its settings.
+    rows_setting: ClassVar[str] = ""  # This one decides the rows that a Python worker holds.
+    broadcast_setting: ClassVar[str] = keys.BROADCAST
+    # These values of `MemoryBudget.scale` are worth trying, and the first is the fastest.
+    scales: ClassVar[tuple[float, ...]] = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
 
-    # The files that it adds to those of every bundle, which include templates/stages-NAME.sh.
-    bundle_files: Callable[[Plan, Files, Template], Files]
-    # The step after Spark, given each stage's settings and the driver's cores and RAM.
-    conversion: Callable[[Work, Mapping[str, Conf], int, int], Conversion] | None = None
-    # The modules that its tasks import, if they run Python.
-    task_imports: Callable[[Work], tuple[str, ...]] = lambda work: ()
-    # Libraries that tasks can do without, each with what it makes faster.
-    task_speedups: Callable[[Work], Mapping[str, str]] = lambda work: {}
-    # Input that sparkfit reads, and this job would not.
-    check_input: Callable[["Source"], Iterable[Finding]] = lambda source: ()
-    # Finds the job's code, if that is in a checkout of the user's and not in the bundle.
-    check_checkout: Callable[[Paths, Severity], Iterable[Finding]] | None = None
-    # Whether it left this output folder unfinished, and will resume there.
-    resumes_in: Callable[[Path], bool] = lambda folder: False
-    # Why the job would pay no heed to a setting, as a clause.
-    ignores: Callable[[Work, str], str | None] = _ignores_knobs
-    # What to tell the owner of a finished plan.
-    advise: Callable[[Plan], Iterable[Finding]] = lambda plan: ()
+    # Its code is known, so an error may rest on its footprint, and it is safe to run twice.
+    is_modelled: ClassVar[bool] = True
+    # It is given an input and an output, in folders that all machines must share.
+    shares_folders: ClassVar[bool] = True
+    renames_output: ClassVar[bool] = False  # It builds its output aside, and renames that.
+    application_per_stage: ClassVar[bool] = False
+    prefers_workers: ClassVar[bool] = False  # Standalone mode is taken wherever it fits.
+    checkout: ClassVar[str | None] = None  # An image mounts its code here, which no bundle has.
 
-    unused_options: tuple[str, ...] = ()
-    # The values of `MemoryBudget.scale` that are worth trying, from the fastest.
-    scales: tuple[float, ...] = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
-    # Its code is the user's. So its footprint is an assumption, on which no error may rest, and it
-    # takes its own arguments, names its own output and needs no shared folder.
-    is_users: bool = False
-    takes_urls: bool = True
-    renames_output: bool = True  # it builds its output aside, and renames that into place
-    application_per_stage: bool = False  # so each stage can have settings of its own
-    prefers_workers: bool = False  # standalone mode is tried before local mode
+    # Making one from the options.
+
+    @classmethod
+    @abstractmethod
+    def read_input(cls, options: Any, is_here: bool) -> tuple[Any, list[Finding]]:
+        """The size of the data, which `of` takes, and what the user should know of it.
+
+        `is_here` says that the job will run on this machine, so that its input must be here.
+        """
+
+    @classmethod
+    def backends(cls, on_gpus: bool) -> tuple[str, ...]:
+        """The back ends that such machines can run, with the default first."""
+        return (cls.name,)
+
+    @classmethod
+    def backend_uses_gpus(cls, backend: str) -> bool:
+        return True
+
+    @classmethod
+    @abstractmethod
+    def of(cls, options: Any, data: Any, backend: str) -> Self: ...
+
+    @staticmethod
+    @abstractmethod
+    def spark_conflict(spark: str) -> str | None:
+        """Why it cannot run on this version of Spark, as a clause."""
+
+    # Sizing it.
+
+    @property
+    def backend_name(self) -> str:
+        return self.name
+
+    @property
+    def is_untried(self) -> bool:
+        """Whether its code is not known, and no run of it was measured."""
+        return False
+
+    @property
+    @abstractmethod
+    def stored_bytes(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def data_bytes(self) -> int:
+        """The size of the input once it is unpacked."""
+
+    @abstractmethod
+    def put_settings(
+        self, draft: Draft, stage: str, at_once: Concurrency, memory: MemoryBudget
+    ) -> None: ...
+
+    def put_last_settings(self, draft: Draft, manager: Manager, demands: Sequence[Demand]) -> None:
+        """Add the settings that follow from what all the stages need."""
+        return
+
+    @abstractmethod
+    def demand(
+        self, conf: Conf, stage: str, at_once: Concurrency, rates: Mapping[str, float]
+    ) -> Demand:
+        """What one stage needs under anybody's settings, given the machine's calibrated rates."""
+
+    @abstractmethod
+    def disk(self, conf: Conf, cores: int) -> Disk: ...
+
+    def with_copies(self, disk: Disk, paths: "Paths") -> Disk:
+        """Add what it copies from URLs and to them."""
+        return disk
+
+    def last_step(self, stages: Mapping[str, Conf], cores: int, ram: int) -> "LastStep | None":
+        """What follows Spark on the driver's machine, which has these cores and this RAM."""
+        return None
+
+    # Telling the user of it.
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def data_name(self) -> str: ...
+
+    @abstractmethod
+    def describe_data(self) -> str: ...
+
+    @abstractmethod
+    def arguments(self, paths: "Paths") -> str:
+        """What run.sh must still be given."""
+
+    @abstractmethod
+    def advise(self, plan: "Plan") -> Iterable[Finding]: ...
+
+    # Checking and running it.
+
+    @property
+    def is_sized_by_input(self) -> bool:
+        """Whether its size was read from --input, and not stated."""
+        return True
+
+    @abstractmethod
+    def check_input(self, paths: "Paths") -> Iterable[Finding]:
+        """Look at the input again, which may have changed since the plan was made."""
+
+    def check_files(self, paths: "Paths", is_here: bool) -> Iterable[Finding]:
+        """Look at the other files that it reads, which may have moved."""
+        return ()
+
+    def check_code(self, paths: "Paths", severity: Severity) -> Iterable[Finding]:
+        return ()
+
+    def ignores(self, key: str) -> str | None:
+        """Why it would pay no heed to a setting, as a clause."""
+        return "it is the built-in job's" if key.startswith(PREFIX) else None
+
+    @staticmethod
+    def resumes_in(output: Path) -> bool:
+        """Whether it left this output folder unfinished, and will go on there."""
+        return False
+
+    def held_bytes(self, paths: "Paths") -> dict[str, int]:
+        """What an unfinished run holds in scratch and the output. Resuming does not add to it."""
+        return {}
+
+    @property
+    def task_imports(self) -> tuple[str, ...]:
+        """The modules that its tasks import."""
+        return ()
+
+    @property
+    def task_speedups(self) -> Mapping[str, str]:
+        """Libraries that its tasks can do without, each with what it makes faster."""
+        return {}
+
+    @abstractmethod
+    def orders(self, plan: "Plan") -> dict[str, Any]:
+        """What its runner is told in the bundle's launch.json."""
+
+    def bundle_files(self, plan: "Plan", template: Template) -> Files:
+        return {}
+
+    def arrange(self, files: Files, template: Template) -> Tree:
+        """Put the files that run it where they belong in the bundle."""
+        return dict(files)

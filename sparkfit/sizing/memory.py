@@ -17,7 +17,7 @@ from sparkfit.spark.grants import MIN_OVERHEAD, Grant, asking_for, container
 from sparkfit.spark.shortfalls import count_settings, heap_size
 
 USUAL_PINNED = 4 * GIB  # assumed: half of the most that the RAPIDS AutoTuner gives
-_LEAST_SIZE = 512 * MIB  # to which a fix lowers any one setting
+_LEAST_SIZE = 512 * MIB  # A fix lowers no setting below this.
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,9 @@ def check_ram(conf: Conf, machine: Machine, granted: Grant, known_job: bool) -> 
     sizes = {keys.DRIVER_HEAP: driver, keys.HEAP: executors * heap, keys.PINNED: executors * pinned}
     settings = [key for key, size in sizes.items() if size and key in conf]
     if driver <= ram and (heap * executors or machine.demand.python):
-        settings.append(keys.MASTER)  # it decides whether executors start, or how many tasks run
+        settings.append(keys.MASTER)  # It decides how many executors or tasks there are.
     if not is_certain(min(1, executors)) and not site.manager.in_driver:
-        settings += keys.HEAP, *count_settings(conf, site)  # their number decides the verdict
+        settings += keys.HEAP, *count_settings(conf, site)  # Their number decides the verdict.
     certain = is_certain(executors)
     which = "The driver's" if machine.has_driver and len(site.hardware.machines) > 1 else "A"
     subject = f"{which} machine with {human(ram)} of RAM"
@@ -74,10 +74,11 @@ def check_ram(conf: Conf, machine: Machine, granted: Grant, known_job: bool) -> 
         each = [
             f"{k} {human(size)}" for k, size in ((keys.HEAP, heap), (keys.PINNED, pinned)) if size
         ]
-        terms = [f"{executors} x ({' + '.join(each)})"] * bool(executors and each)
-        terms += [f"{keys.DRIVER_HEAP} {human(driver)}"] * bool(driver)
-        message = f"{subject} is asked for {human(taken)} of heaps"
-        message += f"{' and pinned memory' * bool(pinned)}: {' + '.join(terms)}."
+        terms = [f"{executors} x ({' + '.join(each)})"] if executors and each else []
+        if driver:
+            terms.append(f"{keys.DRIVER_HEAP} {human(driver)}")
+        kinds = "heaps and pinned memory" if pinned else "heaps"
+        message = f"{subject} is asked for {human(taken)} of {kinds}: {' + '.join(terms)}."
     else:
         asked = f"{human(sum(machine.ram(conf).values()))}: {itemised(machine.ram(conf))}"
         message = f"{subject}, {human(site.usable_ram(machine.node))} of it usable, "
@@ -97,10 +98,10 @@ def _smaller(conf: Conf, machine: Machine) -> Changes:
     site, demand, executors = machine.site, machine.demand, machine.executors
     # For each setting, how many times the machine holds it, and the least that it may be.
     sizes = {key: (executors, _LEAST_SIZE) for key in (keys.PINNED, keys.SPILL) if conf.on_gpu}
-    sizes[keys.OFF_HEAP] = executors * bool(conf.off_heap), _LEAST_SIZE
+    sizes[keys.OFF_HEAP] = executors if conf.off_heap else 0, _LEAST_SIZE
     sizes[keys.PYTHON_MEMORY] = executors, max(_LEAST_SIZE, demand.python)
-    driver = max(GIB, demand.driver_heap, demand.heap * site.manager.in_driver)
-    sizes[keys.DRIVER_HEAP] = machine.has_driver, round_up(driver, GIB)
+    driver = max(GIB, demand.driver_heap, demand.heap if site.manager.in_driver else 0)
+    sizes[keys.DRIVER_HEAP] = 1 if machine.has_driver else 0, round_up(driver, GIB)
     if not site.manager.in_driver:
         sizes[keys.HEAP] = executors, round_up(max(GIB, demand.heap), GIB)
         sizes[keys.OVERHEAD] = executors, round_up(_overhead(conf, site, demand), GIB)
@@ -151,11 +152,11 @@ def check_container(conf: Conf, site: Site, demand: Demand, known_job: bool) -> 
         "error" if certain else "warning",
         f"An executor {'uses' if certain else 'may use'} {human(need)} ({itemised(parts)}) in a "
         f"container of {human(size)}, and {'will' if certain else 'would then'} be killed.",
-        settings=(keys.OVERHEAD, keys.HEAP, *[keys.PINNED] * bool(parts.get("pinned"))),
+        settings=(keys.OVERHEAD, keys.HEAP, *([keys.PINNED] if parts.get("pinned") else [])),
     )
     changes = {}
     usual = min(USUAL_PINNED, max(node.memory_bytes for node in site.hardware.nodes) // 8)
-    if parts.get("pinned", 0) > max(usual, parts["heap"]):  # out of all proportion
+    if parts.get("pinned", 0) > max(usual, parts["heap"]):
         changes[keys.PINNED] = heap_size(usual)
     overhead = round_up(max(MIN_OVERHEAD, _overhead(conf | changes, site, demand)), 128 * MIB)
     yield mended_by(finding, changes | {keys.OVERHEAD: spark_size(overhead)})

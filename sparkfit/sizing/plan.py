@@ -1,118 +1,16 @@
-"""A plan, as values. plan.json stores these fields, so new ones need defaults and none may go."""
+"""The record of a plan. plan.json stores these fields."""
 
-import os
 from dataclasses import dataclass, field
-from functools import cached_property
-from operator import sub
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sparkfit.base.errors import checked, unknown
 from sparkfit.base.findings import Finding
 from sparkfit.base.redaction import REDACTED
 from sparkfit.base.units import human, plural
-from sparkfit.hardware.model import Hardware, Partition
-from sparkfit.preprocess.input.dataset import Dataset, Tables, split_rows
-from sparkfit.preprocess.settings import MAX_IDS, MOST_PENDING
+from sparkfit.hardware.model import Hardware
+from sparkfit.sizing.job import Job
 from sparkfit.spark import Containers, Offer, Site, Stack
 from sparkfit.spark.managers import MANAGERS
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-
-@dataclass(frozen=True)
-class OwnJob:
-    """The sizes that describe a user's own job, whether assumed or measured in one of its runs."""
-
-    tables: Tables
-    shuffle_bytes: int  # the most that one stage reads from shuffle files
-    shuffle_growth: float  # a task's execution memory, for each of those bytes
-    scan_growth: float  # the same, for each byte of its split
-    scratch_bytes: int
-    cached_bytes: int = 0
-    runs_python: bool = True  # in its tasks
-    measured: bool = False
-
-
-@dataclass(frozen=True)
-class Work:
-    """What is to be computed, and by which job."""
-
-    engine: str  # one of a workload's engines, which also tells the workload
-    dataset: Dataset | None = None  # of a job that preprocesses click logs; any other has `own`
-    frequency_limit: int = 0
-    seed: int = 0
-    output_format: str = "binary"
-    skip_bad_rows: bool = False
-    own: OwnJob | None = None
-    holdout: int = 1
-    max_ids: int | None = None
-    earlier_cardinalities: tuple[int, ...] = ()  # of the output that --dictionaries names
-    extend: bool = False
-    earlier_pending: tuple[int, ...] = ()  # the values whose counts that output carries
-
-    @property
-    def clicks(self) -> Dataset:
-        assert self.dataset, "only a job that preprocesses click logs has them"
-        return self.dataset
-
-    @property
-    def split_rows(self) -> dict[str, int]:
-        return split_rows(self.clicks.day_rows, self.holdout, self.clicks.presplit)
-
-    def cardinalities(self, limit: int | None = None) -> tuple[int, ...]:
-        """The rows of each table, at the work's frequency limit or another. Estimates err high."""
-        return self._at_limit(limit) if limit else self._cardinalities
-
-    @property
-    def entries(self) -> list[int]:
-        """The values in each dictionary, where id 0 has none."""
-        return [size - 1 for size in self._cardinalities]
-
-    @cached_property
-    def pending(self) -> int:
-        """The values without an id whose counts the output will carry, over all columns."""
-        if self.frequency_limit == 1:
-            return 0
-        # The most is carried if none of the input's values had an id.
-        without_id = self.clicks.cardinalities(1)
-        if not self.earlier_cardinalities:
-            without_id = tuple(map(sub, without_id, self._cardinalities))
-        before = self.earlier_pending or (0,) * len(without_id)
-        return sum(min(a + b, MOST_PENDING) for a, b in zip(without_id, before, strict=True))
-
-    @cached_property
-    def _cardinalities(self) -> tuple[int, ...]:  # which the planner asks for thousands of times
-        return self._at_limit(self.frequency_limit)
-
-    def _at_limit(self, limit: int) -> tuple[int, ...]:
-        sizes = self.clicks.cardinalities(limit)
-        if self.earlier_pending:  # Any of those that is seen again may reach the limit.
-            most = zip(sizes, self.earlier_pending, self.clicks.cardinalities(1), strict=True)
-            sizes = tuple(min(size + pending, distinct) for size, pending, distinct in most)
-        if known := self.earlier_cardinalities:
-            sizes = tuple(a + (b - 1) * self.extend for a, b in zip(known, sizes, strict=True))
-        return tuple(min(size, self.max_ids or MAX_IDS) for size in sizes)
-
-    @property
-    def own_job(self) -> OwnJob:
-        assert self.own, "only the user's own job is described so"
-        return self.own
-
-    @property
-    def is_untried(self) -> bool:
-        """Whether it is a job whose code is not known, and of which no run was measured."""
-        return self.own is not None and not self.own.measured
-
-    @property
-    def data_bytes(self) -> int:
-        """The size of the input once it is unpacked."""
-        return self.own.tables.memory_bytes if self.own else self.clicks.text_bytes
-
-    @property
-    def data_name(self) -> str:
-        return f"{human(self.own.tables.stored_bytes)} of input" if self.own else self.clicks.name
 
 
 @dataclass(frozen=True)
@@ -141,14 +39,16 @@ class Stage:
     vram: dict[str, int]  # peak use of each GPU, by part
     options: dict[str, str] = field(default_factory=dict)  # the job's own flags
     seconds: float | None = None
-    fallbacks: tuple[str, ...] = ()  # the keys of `conf` that the site's own settings outrank
+    fallbacks: tuple[str, ...] = ()  # The site's own settings outrank these keys of `conf`.
 
 
 @dataclass(frozen=True)
-class Conversion:
-    """A last step that converts Spark's output in `jobs` processes, outside Spark."""
+class LastStep:
+    """Work that follows Spark. A `variable` of config.sh has the number of its processes."""
 
-    jobs: int
+    name: str
+    variable: str
+    processes: int
     ram_bytes: int
     reason: str
 
@@ -158,58 +58,44 @@ class Alternative:
     """What the job would take with one back end. The figures are None if it cannot be planned."""
 
     backend: str
+    uses_gpus: bool
     seconds: tuple[float, float] | None
     ram_bytes: int | None
     scratch_bytes: int | None
     output_bytes: int | None
-    fits: bool  # the RAM, and the disks as far as they are known
-    fault: str = ""  # why it does not fit
+    fits: bool  # It fits the RAM, and the disks as far as they are known.
+    fault: str = ""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Spark settings that fit some hardware, each with its reason, and what they will use.
-
-    Get one from `sparkfit.plan` or `sparkfit.load_plan`. `session()` starts Spark with its
-    settings, `spark_conf()` gives them, and `write()` a bundle of scripts that run the job.
-
-    Attributes:
-        stages: The job's stages, each with its `name`, `executors`, `conf` and `reasons`.
-        findings: Warnings and notes about the plan. A plan has no errors.
-        scratch_bytes: The predicted peak of temporary data.
-        output_bytes: The predicted size of the finished data set.
-        seconds: The least and the most time that the job should take. They are equal once the
-            machine has been calibrated.
-        alternatives: For each back end that the machine offers, this plan's included, its
-            `backend`, `seconds`, `ram_bytes`, `scratch_bytes` and whether it `fits`.
-    """
-
-    work: Work
+    job: Job
     hardware: Hardware
     stack: Stack
     paths: Paths
-    manager: str
+    manager: str  # Spark's way of granting executors
+    platform: str  # who launches the job
     master: str | None  # local[N] or the user's cluster; None when Spark is yet to be started
     containers: Containers
     offers: tuple[Offer, ...]  # one for each machine
     stages: tuple[Stage, ...]
     scratch_bytes: int
     output_bytes: int
+    freed_bytes: int  # The output takes this much room over from scratch.
     findings: tuple[Finding, ...]
-    conversion: Conversion | None = None
-    seconds: tuple[float, float] | None = None
-    format: int = 1
+    last_step: LastStep | None
+    seconds: tuple[float, float] | None
     alternatives: tuple[Alternative, ...] = ()
-    freed_bytes: int = 0  # the room that the output takes over from scratch
-    partition: Partition | None = None
-    # The values that the stages and plan.json have only as REDACTED. See model/secrets.py.
-    secrets: dict[str, str] = field(default_factory=dict)
+    limits: dict[str, Any] = field(
+        default_factory=dict
+    )  # The platform told these, if it was asked.
+    secrets: dict[str, str] = field(default_factory=dict)  # The stages have these only as REDACTED.
 
     def __repr__(self) -> str:
         stage = self.stages[0]
         return (
-            f"<Plan for {self.work.data_name} on {self.hardware.name}: {self.work.engine}, "
-            f"{self.manager}, {plural(stage.executors, 'executor')}, "
+            f"<Plan for {self.job.data_name} on {self.hardware.name}: {self.job.backend_name}, "
+            f"{self.platform}, {plural(stage.executors, 'executor')}, "
             f"{plural(stage.slots, 'slot')}, {human(self.peak_ram_bytes)} RAM>"
         )
 
@@ -225,8 +111,8 @@ class Plan:
 
     @property
     def has_files_here(self) -> bool:
-        """Whether the job's paths are this machine's too, as they are on a Slurm login node."""
-        return self.hardware.is_here or self.partition is not None
+        """Whether the job's paths are this machine's too, as they are on a login node."""
+        return self.hardware.is_here or bool(self.limits)
 
     @property
     def fallbacks(self) -> dict[str, str]:
@@ -237,7 +123,7 @@ class Plan:
     def peak_ram_bytes(self) -> int:
         """The most RAM that all of the job's processes take at once on the first node."""
         spark = max(sum(stage.ram.values()) for stage in self.stages)
-        return max(spark, self.conversion.ram_bytes if self.conversion else 0)
+        return max(spark, self.last_step.ram_bytes if self.last_step else 0)
 
     @property
     def disk_bytes(self) -> int:
@@ -251,30 +137,7 @@ class Plan:
         master. The values are strings, typed as Any so that `builder.config(map=...)` takes them.
         """
         by_name = {each.name: each.conf for each in self.stages}
-        if stage is None:
-            # Stages differ only in their partitions, and the train split needs the most.
-            stage = "train" if "train" in by_name else self.stages[0].name
-        if checked(stage, "stage", str) not in by_name:
-            raise unknown("stage", stage, by_name)
-        return {k: v for k, v in (by_name[stage] | self.secrets).items() if v != REDACTED}
-
-    def session(self) -> "SparkSession":
-        """Start Spark with the planned master and settings, and return the session.
-
-        A session that is already running is returned if it can take the settings. If it cannot,
-        or the plan does not fit this machine, SparkfitError says why and nothing is changed.
-        """
-        from sparkfit.session import start_session  # against the package order
-
-        return start_session(self)
-
-    def write(self, directory: str | os.PathLike[str], *, force: bool = False) -> Path:
-        """Write the bundle into `directory`, and return that path.
-
-        If a file there was edited, nothing is written and SparkfitError is raised, unless `force`
-        is set.
-        """
-        from sparkfit.bundle.store import write_bundle  # against the package order
-
-        folder = Path(checked(directory, "directory", str, os.PathLike))
-        return write_bundle(self, folder, force=checked(force, "force", bool))
+        name = self.job.widest_stage if stage is None else checked(stage, "stage", str)
+        if name not in by_name:
+            raise unknown("stage", name, by_name)
+        return {k: v for k, v in (by_name[name] | self.secrets).items() if v != REDACTED}

@@ -50,7 +50,8 @@ def size_pool(draft: Draft, gpus: Sequence[Gpu], stack: Stack, scale: float) -> 
     draft.put(gpu.MAX_ALLOC, 1.0, why)
     most = draft.number(gpu.MAX_ALLOC, 1.0)
     seen = f"CUDA sees {human(total)} of the {card.name}'s {human(card.memory_bytes)}"
-    seen += " (which is also the host's RAM, and is left partly to the JVM)" * card.unified
+    if card.unified:
+        seen += " (which is also the host's RAM, and is left partly to the JVM)"
     if gpu.pool_is_of_total(stack):
         draft.put(
             gpu.ALLOC,

@@ -9,8 +9,8 @@ from sparkfit.base.units import GIB, MIB, human, itemised, round_up, spark_size
 from sparkfit.hardware.model import Gpu
 from sparkfit.sizing import footprint
 from sparkfit.sizing.demand import Concurrency, Demand
+from sparkfit.sizing.job import Job
 from sparkfit.sizing.memory import Machine, check_container, check_ram
-from sparkfit.sizing.plan import Work
 from sparkfit.spark import Conf, Offer, Site, gpu, keys
 from sparkfit.spark.conf import MAX_BROADCAST
 from sparkfit.spark.grants import Grant, grant
@@ -32,9 +32,9 @@ class Outcome:
 
 
 def assess(
-    conf: Conf, site: Site, offers: Sequence[Offer], work: Work | None = None, stage: str = ""
+    conf: Conf, site: Site, offers: Sequence[Offer], job: Job | None = None, stage: str = ""
 ) -> Outcome:
-    """Apply the footprint model. Without `work`, only Spark's and the plugin's own rules apply.
+    """Apply the footprint model. Without `job`, only Spark's and the plugin's own rules apply.
 
     A job that the model knows is held to its whole budget. For any other, an error is only what
     is sure to fail.
@@ -43,15 +43,15 @@ def assess(
     tasks = max(1, task_slots(conf, granted.executor_cores))
     gpu_tasks = gpu.concurrent_tasks(conf, site.stack, tasks) if conf.on_gpu else 0
     at_once = Concurrency(tasks, tasks * max(1, granted.executors), gpu_tasks)
-    demand = footprint.demand_of(conf, site, work, stage, at_once) if work else Demand(0, 0, 0)
+    demand = footprint.demand_of(conf, site, job, stage, at_once) if job else Demand(0, 0, 0)
 
-    is_known = work is not None and not work.own
+    is_known = job is not None and job.is_modelled
     findings = [
         *check_slots(conf, site, granted.executor_cores),
-        *check_grant(conf, site, offers, "error" if work else "warning"),
+        *check_grant(conf, site, offers, "error" if job else "warning"),
         *_check_heaps(conf, site, demand),
         *_check_broadcasts(conf, demand.largest_broadcast),
-        *_check_gpu_tasks(conf, site, tasks, gpu_tasks, "warning" if work else "info"),
+        *_check_gpu_tasks(conf, site, tasks, gpu_tasks, "warning" if job else "info"),
         *(check_container(conf, site, demand, is_known) if site.manager.has_containers else ()),
     ]
     # Machines of one shape that have as many executors get the same verdict, so one is checked.
@@ -77,7 +77,7 @@ def _check_heaps(conf: Conf, site: Site, demand: Demand) -> Iterator[Finding]:
     largest = demand.largest_broadcast
     for setting, need in needs.items():
         if conf.size(setting) < (need := max(need, SPARK_MIN_HEAP)):
-            tables = f" for tasks and broadcast tables of up to {human(largest)}" * bool(largest)
+            tables = f" for tasks and broadcast tables of up to {human(largest)}" if largest else ""
             finding = Finding.error(
                 "heap-too-small",
                 f"{setting} is {human(conf.size(setting))}, and {human(need)} is needed{tables}: "

@@ -6,13 +6,12 @@ from sparkfit.base.units import GIB, MIB
 from sparkfit.hardware.model import Node
 from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.executor import Inputs, Shape, Stages
-from sparkfit.sizing.plan import Work
+from sparkfit.sizing.job import Job
 from sparkfit.spark import Site
 
 # Assumed: speed goes as size to this power, so halving a chunk or a batch costs a tenth.
 SIZE_EXPONENT = 0.15
 EXECUTOR_CORES = 0.25  # assumed: what each executor's JVM takes for itself, on CPUs
-OTHER_CPUS = (0.8, 2.3)  # assumed: the time on other machines, over that at the built-in rates
 ANY_DISK = (500 * MIB, 10 * GIB)  # assumed: bytes a second, of a SATA SSD and an NVMe array
 SLOW_URL = 250 * MIB  # assumed: the fewest bytes a second that the driver copies from or to a URL
 DISK_LOSS = 2  # assumed: mixed reads and writes may get only half of a disk's stated speed
@@ -20,8 +19,8 @@ DISK_LOSS = 2  # assumed: mixed reads and writes may get only half of a disk's s
 
 def slowdown(inputs: Inputs, scale: float, cores: int) -> float:
     """What small working sizes and narrow executors cost, as a factor on the time of the work."""
-    is_narrow = not (inputs.site.manager.in_driver or inputs.gpus)
-    return float(scale**-SIZE_EXPONENT * (1 + is_narrow * EXECUTOR_CORES / cores))
+    for_jvms = 0 if inputs.site.manager.in_driver or inputs.gpus else EXECUTOR_CORES / cores
+    return float(scale**-SIZE_EXPONENT * (1 + for_jvms))
 
 
 def work_seconds(inputs: Inputs, shape: Shape, stages: Stages) -> float:
@@ -39,20 +38,18 @@ def disk_speeds(node: Node) -> tuple[int, int]:
 
 
 def time_range(
-    seconds: float, calibrated: bool, site: Site, work: Work, disk: Disk
+    seconds: float, spread: tuple[float, float], site: Site, job: Job, disk: Disk
 ) -> tuple[float, float]:
     """The least and the most that a job takes, whose cores and GPUs are predicted `seconds`.
 
     All rates were measured in the page cache, so the disks may take longer. Each machine's own
     takes its share of the shuffle, and all else goes through one folder, on the first machine's.
     """
-    low, high = (seconds * factor for factor in OTHER_CPUS)
-    if calibrated:
-        low, high = seconds, seconds * (1 if work.clicks.encoding == "text" else 2)
+    low, high = (seconds * factor for factor in spread)
     machines = site.hardware.machines
     moved, exchanged = disk.moved, disk.exchanged
-    if work.clicks.text_bytes <= machines[0].memory_bytes:
-        moved, exchanged = work.clicks.stored_bytes + disk.output, 0
+    if job.data_bytes <= machines[0].memory_bytes:
+        moved, exchanged = job.stored_bytes + disk.output, 0
     slow, fast = zip(*map(disk_speeds, machines), strict=True)
     low = max(low, moved / fast[0] + exchanged / sum(fast))
     high = max(high, DISK_LOSS * (moved / slow[0] + exchanged / sum(slow)))

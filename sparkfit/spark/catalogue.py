@@ -9,8 +9,8 @@ from os.path import commonprefix
 from sparkfit.base.files import PROFILES
 from sparkfit.base.findings import Finding, mended_by
 from sparkfit.base.redaction import redacted, shown
+from sparkfit.base.version import version
 from sparkfit.spark import values
-from sparkfit.spark.stack import version
 
 _REFERENCE = re.compile(r"\$\{(\w+:|spark\.)")  # Spark fills in ${env:X} and ${spark.key}
 _LONGEST_KEY = 200

@@ -110,7 +110,7 @@ class Draft(Conf):
         self.stock = Conf(stock)  # what the job would get here without a plan
         self._pins = pins
         self.reasons = dict.fromkeys(pins, "You pinned this with --set.")
-        self.fallbacks: list[str] = []
+        self.fallbacks = set[str]()
 
     def put(self, key: str, value: object, reason: str) -> None:
         if key not in self._pins:
@@ -121,7 +121,7 @@ class Draft(Conf):
         """Set something that does not size the job, and so gives way to the site's own value."""
         self.put(key, value, f"{reason} The site's spark-defaults.conf outranks this.")
         if key not in self._pins:
-            self.fallbacks.append(key)
+            self.fallbacks.add(key)
 
     def put_in_list(self, key: str, entry: str, reason: str) -> None:
         """Set a comma-separated list to `entry`, or add `entry` to the list that is pinned."""

@@ -1,8 +1,8 @@
-"""The cluster managers. Everything that sizing needs to know about one is in its record."""
+"""Spark's four ways of granting executors. Who launches the job is a matter for `platforms`."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sparkfit.base.units import GIB, MIB
 from sparkfit.spark import keys
@@ -33,18 +33,14 @@ class Manager:
     has_application_master: bool = False
     # Executors run in the bundle's image, and so does the driver unless a master is named.
     runs_image: bool = False
-    # Even a cluster of one node listens on the network, and not on loopback.
-    always_on_network: bool = False
     overhead_factor: float = 0.1  # Spark's default memoryOverhead, as a share of the heap
     discovery_script: str | None = None  # where a container has the script that lists its GPU
     gpu_vendor: str | None = None  # the domain under which GPUs are requested
-    conf_variables: tuple[str, ...] = ()  # one must be set for Spark to find the cluster
     ignores: tuple[str, ...] = ()  # the settings that size executors only under other managers
-    wait_seconds: int = 120  # how long a job waits for its first executor
     # The RAM that its agent keeps back on a node that has this much.
     reserved_ram: Callable[[int], float] = lambda ram: 0
     # Adds its own settings, given the number of executors and the cores of the smallest node.
-    tune: Callable[[Draft, int, int], None] = lambda draft, executors, node_cores: None
+    put_settings: Callable[[Draft, int, int], None] = lambda draft, executors, node_cores: None
 
     @property
     def heap(self) -> str:
@@ -52,19 +48,19 @@ class Manager:
         return keys.DRIVER_HEAP if self.in_driver else keys.HEAP
 
 
-def _tune_standalone(draft: Draft, executors: int, node_cores: int) -> None:
+def _put_for_standalone(draft: Draft, executors: int, node_cores: int) -> None:
     cores = draft.count(keys.CORES)
     why = f"The master starts executors until it has given this many cores: {executors} x {cores}."
     draft.put(keys.CORES_MAX, executors * cores, why)
 
 
-def _tune_yarn(draft: Draft, executors: int, node_cores: int) -> None:
+def _put_for_yarn(draft: Draft, executors: int, node_cores: int) -> None:
     if pinned := [draft.values[name] for name in keys.YARN_JAVA_HOMES if name in draft]:
         for name in keys.YARN_JAVA_HOMES:
             draft.put(name, pinned[0], "The application master and executors need the same Java.")
 
 
-def _tune_kubernetes(draft: Draft, executors: int, node_cores: int) -> None:
+def _put_for_kubernetes(draft: Draft, executors: int, node_cores: int) -> None:
     why = "docker-build.sh builds this image. If you push it under another name, --set that name."
     draft.put(keys.IMAGE, "sparkfit", why)
     if "/" in draft.values[keys.IMAGE]:
@@ -94,9 +90,9 @@ LOCAL = Manager(
     in_driver=True,
     ignores=(keys.HEAP, keys.OVERHEAD, keys.CORES, keys.INSTANCES, keys.CORES_MAX),
 )
-STANDALONE = Manager("standalone", "spark:", "spark://.*", has_workers=True, tune=_tune_standalone)
-# Spark has no manager for Slurm, so job.sbatch starts a standalone cluster in its allocation.
-SLURM = replace(STANDALONE, name="slurm", always_on_network=True)
+STANDALONE = Manager(
+    "standalone", "spark:", "spark://.*", has_workers=True, put_settings=_put_for_standalone
+)
 YARN = Manager(
     "yarn",
     "yarn",
@@ -104,9 +100,8 @@ YARN = Manager(
     has_containers=True,
     has_application_master=True,
     discovery_script="./get_gpu_resources.sh",  # it is shipped to each container's own folder
-    conf_variables=("HADOOP_CONF_DIR", "YARN_CONF_DIR"),
     ignores=(keys.CORES_MAX,),
-    tune=_tune_yarn,
+    put_settings=_put_for_yarn,
 )
 KUBERNETES = Manager(
     "kubernetes",
@@ -118,13 +113,12 @@ KUBERNETES = Manager(
     discovery_script="/opt/bundle/get_gpu_resources.sh",
     gpu_vendor="nvidia.com",
     ignores=(keys.CORES_MAX,),
-    wait_seconds=1200,  # a pod may first need a new node, which then pulls the image
     reserved_ram=_kubelet_ram,
-    tune=_tune_kubernetes,
+    put_settings=_put_for_kubernetes,
 )
 # Documented: what spark-submit sets on Kubernetes for an application that is written for the JVM.
 JVM_ON_KUBERNETES = {keys.POD_OVERHEAD_FACTOR: "0.1"}
-MANAGERS = {each.name: each for each in (LOCAL, STANDALONE, SLURM, YARN, KUBERNETES)}
+MANAGERS = {each.name: each for each in (LOCAL, STANDALONE, YARN, KUBERNETES)}
 
 
 def manager_of(master: str) -> Manager:

@@ -10,8 +10,9 @@ import msgspec
 from sparkfit.base.errors import UsageError, failure, unknown
 from sparkfit.base.files import PROFILES, read_toml
 from sparkfit.base.findings import Finding, Severity
+from sparkfit.base.version import version
 from sparkfit.hardware.model import Node
-from sparkfit.spark.stack import Stack, version
+from sparkfit.spark.stack import Stack
 
 # Given a Spark version, says why a job cannot run on it, or returns None.
 SparkRule = Callable[[str], str | None]

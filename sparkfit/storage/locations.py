@@ -1,5 +1,7 @@
 """Where data is: a path on this machine, or a URL on another file system."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator
@@ -30,6 +32,36 @@ def local_path(location: str) -> Path | None:
     return None if is_url(location) else Path(os.path.realpath(absolute(location)))
 
 
+def named_scratch(planned: str | None) -> str | None:
+    """Many sites set SCRATCH for everybody, so that counts only where the plan names no folder."""
+    named = os.environ.get("SPARKFIT_SCRATCH") or planned or os.environ.get("SCRATCH")
+    return str(local_path(named) or named) if named else None
+
+
+def log_of(output: str, scratch: str | None) -> Path:
+    """Where Spark's log is kept. That is beside the output, unless the output is a URL."""
+    folder = local_path(output) or Path(scratch or "", output.rstrip("/").rpartition("/")[2])
+    return Path(f"{folder}.sparkfit.log")
+
+
+def check_scratch(scratch: str | None) -> Iterator[Finding]:
+    if is_url(scratch):
+        yield _conflict(f"Scratch cannot be a URL ({scratch}).", "Name a shared folder.")
+    elif scratch and "," in _to_be_made(scratch):
+        message = f"Scratch is one folder, not a list, so {scratch} has a comma in its name."
+        fix = "Name one folder. To use several disks, join them in a RAID 0."
+        is_list = ",/" in _to_be_made(scratch)
+        yield Finding("scratch-comma", "error" if is_list else "warning", message, fix)
+
+
+def _conflict(message: str, fix: str) -> Finding:
+    return Finding.error("paths-conflict", message, fix)
+
+
+def _is_within(path: PurePath, folder: PurePath) -> bool:
+    return path == folder or folder in path.parents
+
+
 def check_places(
     input: str | None, output: str | None, scratch: str | None, *, renamed: bool, here: bool
 ) -> Iterator[Finding]:
@@ -39,43 +71,35 @@ def check_places(
     are on this machine, so that its mounts and its current folder count.
     """
 
-    def conflict(message: str, fix: str) -> Finding:
-        return Finding.error("paths-conflict", message, fix)
-
     def real(location: str) -> PurePath:
         return local_path(location) or PurePath(location)
 
-    if is_url(scratch):
-        yield conflict(f"Scratch cannot be a URL ({scratch}).", "Name a shared folder.")
-    elif scratch and "," in (new := _to_be_made(scratch)):
-        message = f"Scratch is one folder, not a list, so {scratch} has a comma in its name."
-        fix = "Name one folder. To use several disks, join them in a RAID 0."
-        yield Finding("scratch-comma", "error" if ",/" in new else "warning", message, fix)
+    yield from check_scratch(scratch)
     made = (local_path(each) for each in (scratch, output and f"{output}/..") if each and here)
     for blocking in {nearest_existing(each) for each in made if each}:
         if not blocking.is_dir():
-            yield conflict(
+            yield _conflict(
                 f"{blocking} is a file, and the job needs a folder there.", "Name another."
             )
     if not output:
         return
     folder = real(output)
-    if input and real(input).is_relative_to(folder):
+    if input and _is_within(real(input), folder):
         beside = f"{input.rstrip('/')}-binary"
-        yield conflict(
+        yield _conflict(
             f"The output {output} holds the input.", f"Name another folder, such as {beside}."
         )
     elif is_url(output) and not scratch:
         message = f"The output {output} is a URL, and tasks write plain files."
-        yield conflict(message, "Name a shared folder for them with --scratch.")
-    elif scratch and real(scratch).is_relative_to(folder) and (renamed or real(scratch) != folder):
-        yield conflict(f"The scratch {scratch} is inside the output.", "Name a folder outside it.")
+        yield _conflict(message, "Name a shared folder for them with --scratch.")
+    elif scratch and _is_within(real(scratch), folder) and (renamed or real(scratch) != folder):
+        yield _conflict(f"The scratch {scratch} is inside the output.", "Name a folder outside it.")
     elif renamed and (not folder.name or (here and os.path.ismount(folder))):
         message = f"The output {output} is a mount point, which cannot be renamed into place."
-        yield conflict(message, f"Name a folder inside it, such as {folder / 'criteo'}.")
-    elif renamed and here and Path.cwd().is_relative_to(folder):
+        yield _conflict(message, f"Name a folder inside it, such as {folder / 'criteo'}.")
+    elif renamed and here and _is_within(Path.cwd(), folder):
         message = f"The output {output} is the current folder, which would be replaced under you."
-        yield conflict(message, "Name a folder inside it.")
+        yield _conflict(message, "Name a folder inside it.")
 
 
 def check_apart(earlier: str | None, output: str | None, scratch: str | None) -> Iterator[Finding]:
@@ -86,10 +110,10 @@ def check_apart(earlier: str | None, output: str | None, scratch: str | None) ->
         if (
             kept
             and path
-            and (path.is_relative_to(kept) or (role == "output" and path in kept.parents))
+            and (_is_within(path, kept) or (role == "output" and path in kept.parents))
         ):
             message = f"The {role} {location} would change {earlier}, which --dictionaries names."
-            yield Finding.error("paths-conflict", message, "Name a folder beside it.")
+            yield _conflict(message, "Name a folder beside it.")
 
 
 def _to_be_made(location: str) -> str:

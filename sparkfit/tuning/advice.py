@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sparkfit.base.findings import Finding, Report, mended_by
 from sparkfit.base.units import plural
 from sparkfit.hardware.model import Hardware
-from sparkfit.planning.options import Options
+from sparkfit.hardware.options import MachineOptions
 from sparkfit.runs.run import Run
 from sparkfit.sizing.plan import Plan
 from sparkfit.sizing.rules import assess
@@ -40,7 +40,7 @@ class Advice:
     findings: tuple[Finding, ...]
 
 
-def advise(run: Run, options: Options, hardware: Hardware | None = None) -> Advice:
+def advise(run: Run, options: MachineOptions, hardware: Hardware | None = None) -> Advice:
     """Find what held the run back, and mend it. `hardware` is the run's, if a bundle tells it."""
     conf, findings = settings.in_force(run), list(_gaps(run))
     symptoms = list(failures(run, conf))

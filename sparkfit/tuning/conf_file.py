@@ -4,8 +4,8 @@ from pathlib import Path
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.files import read_text
+from sparkfit.base.properties import parse_properties, property_line
 from sparkfit.spark import Conf
-from sparkfit.spark.properties import parse_properties, property_line
 from sparkfit.tuning.advice import Advice
 
 _HEADER = "# Written by `sparkfit tune`. These go after the run's own settings.\n"

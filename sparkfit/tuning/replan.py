@@ -9,19 +9,19 @@ from sparkfit.base.errors import SparkfitError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, ceil_div, human, plural, spark_size
 from sparkfit.hardware.model import Gpu, Hardware, Node
+from sparkfit.hardware.options import MachineOptions
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
 from sparkfit.hardware.resolve import named_gpus
 from sparkfit.hardware.values import MAX_MEMORY, MAX_NODES
-from sparkfit.jobs.custom.job import CUSTOM
-from sparkfit.jobs.custom.sizing import SHUFFLE_GROWTH
-from sparkfit.planning.options import Options
+from sparkfit.jobs.custom.job import CustomJob
+from sparkfit.jobs.custom.sizing import SHUFFLE_GROWTH, Sizes
 from sparkfit.preprocess.input.dataset import Tables
 from sparkfit.preprocess.input.tables import UNREAD_GROWTH
 from sparkfit.runs.run import Run
 from sparkfit.sizing.demand import rounded
 from sparkfit.sizing.executor import Inputs
-from sparkfit.sizing.plan import OwnJob, Paths, Plan, Work
-from sparkfit.sizing.planner import TEXT_FOR_A_SLOT, make_plan
+from sparkfit.sizing.plan import Paths, Plan
+from sparkfit.sizing.search import TEXT_FOR_A_SLOT, make_plan
 from sparkfit.spark import Conf, Containers, Site, gpu, keys
 from sparkfit.tuning import settings
 from sparkfit.tuning.partitions import is_skewed
@@ -39,7 +39,7 @@ _MOST_BLIND_GROWTH = 4  # assumed: of a heap, on machines whose RAM is not known
 _ON_THIS_MACHINE = ("local[", "spark://127.", "spark://localhost:")
 
 
-def measured_job(run: Run, conf: Conf) -> OwnJob:
+def measured_job(run: Run, conf: Conf) -> Sizes:
     stages = run.stages.values()
     telling = [
         stage
@@ -55,7 +55,7 @@ def measured_job(run: Run, conf: Conf) -> OwnJob:
     stored = max(1, run.total.input_bytes, shuffled)
     # The planner gives no slot less than some data, but a second of work is worth one too.
     unpacked = max(stored * UNREAD_GROWTH, run.total.ms // 1000 * TEXT_FOR_A_SLOT)
-    return OwnJob(
+    return Sizes(
         Tables(stored, unpacked, "the event log"),
         shuffle_bytes=shuffled,
         shuffle_growth=max(shuffles, default=SHUFFLE_GROWTH),
@@ -78,7 +78,7 @@ class Planner:
     notes: tuple[Finding, ...]  # what was assumed of the hardware
 
     @classmethod
-    def of(cls, run: Run, conf: Conf, options: Options, base: Hardware | None) -> "Planner":
+    def of(cls, run: Run, conf: Conf, options: MachineOptions, base: Hardware | None) -> "Planner":
         hardware, knows_ram, notes = _machines(run, conf, options, base)
         planner = cls._on(hardware, knows_ram, run, conf, options, notes)
         try:
@@ -96,7 +96,7 @@ class Planner:
         knows_ram: bool,
         run: Run,
         conf: Conf,
-        options: Options,
+        options: MachineOptions,
         notes: list[Finding],
     ) -> "Planner":
         hardware = hardware if knows_ram else _without_limit(hardware)
@@ -118,7 +118,7 @@ class Planner:
         inputs = Inputs(
             site,
             None if manager.in_driver else conf.values[keys.MASTER],
-            Work(CUSTOM.cpu_engine, own=measured_job(run, conf)),
+            CustomJob(measured_job(run, conf)),
             Paths(),
             pins,
             gpu.used(site),
@@ -174,7 +174,7 @@ def _toward(sizes: Mapping[str, int], free: Conf) -> Iterator[dict[str, str]]:
 
 
 def _machines(
-    run: Run, conf: Conf, options: Options, base: Hardware | None
+    run: Run, conf: Conf, options: MachineOptions, base: Hardware | None
 ) -> tuple[Hardware, bool, list[Finding]]:
     """The options come first, then this machine if the run could have been here, then the log."""
     if base or options.profile:
@@ -214,7 +214,7 @@ def _could_be_here(run: Run, conf: Conf) -> bool:
     master = conf.values.get(keys.MASTER, "")
     if not (master == "local" or master.startswith(_ON_THIS_MACHINE)):
         return False
-    here = Options().hardware().nodes[0]
+    here = MachineOptions().hardware().nodes[0]
     return (
         run.kernel == platform.release()
         and run.executors * conf.size(settings.manager(run).heap) <= here.memory_bytes
@@ -223,7 +223,7 @@ def _could_be_here(run: Run, conf: Conf) -> bool:
     )
 
 
-def _with_gpus(node: Node, run: Run, conf: Conf, options: Options) -> Node:
+def _with_gpus(node: Node, run: Run, conf: Conf, options: MachineOptions) -> Node:
     """A run on CPUs stays on them. One on GPUs has at least one for each of its executors."""
     if not conf.on_gpu:
         return replace(node, gpus=())

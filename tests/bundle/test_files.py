@@ -74,7 +74,7 @@ def test_nvidias_run_sh_lists_the_days_that_were_planned(bundle, tmp_path, names
     if read:
         assert result.stdout.split("\0")[:-1] == read.split()
         plan = sparkfit.plan(job="nvidia", gpus=0, input=tmp_path / ODD)
-        assert len(plan.work.dataset.day_rows) == len(read.split())
+        assert len(plan.job.dataset.day_rows) == len(read.split())
     else:
         assert (result.returncode, result.stdout) == (2, "")
 

@@ -70,7 +70,7 @@ def test_the_cpu_image_gives_nvidias_result_to_any_user(job, results, real_data)
     assert "User 185 cannot write in /," in refused.stderr
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_image_runs_the_users_own_script(docker, tmp_path):
     (tmp_path / "t.csv").write_text("1\n2\n")
     Path("etl.py").write_text(

@@ -31,7 +31,7 @@ def test_any_path_is_text_and_a_second_run_writes_nothing(tmp_path):
     assert not list((home / "tmp").iterdir())
 
 
-@pytest.mark.parametrize("how", [pytest.param("run", marks=pytest.mark.long), "run.sh"])
+@pytest.mark.parametrize("how", [pytest.param("run", marks=pytest.mark.slow), "run.sh"])
 @pytest.mark.slow
 def test_a_user_with_no_passwd_entry_or_home(unnamed_user, tmp_path, how):
     """On a standalone cluster, whose daemons and executors each log in to Hadoop too."""

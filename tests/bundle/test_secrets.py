@@ -9,10 +9,10 @@ from pathlib import Path
 import kubernetes_validate
 import pytest
 import yaml
+from sparkfit.launch.settings import write_job_properties
 
 import sparkfit
 from sparkfit.base.redaction import REDACTED, is_secret, redacted
-from sparkfit.launch.settings import write_job_properties
 from support import assert_finding, call, cli, findings
 
 MARK = "Pl4nted"

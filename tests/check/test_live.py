@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pyspark
 import pytest
+from sparkfit.launch.submit import submit
 
 import sparkfit
 from sparkfit.check.live.check import check_live
@@ -21,7 +22,6 @@ from sparkfit.check.live.reports import Needs
 from sparkfit.check.setup import Application
 from sparkfit.launch.daemons import start_master, start_workers
 from sparkfit.launch.process import Deadline
-from sparkfit.launch.submit import submit
 from sparkfit.sizing.plan import Paths
 from sparkfit.spark import Conf, Offer
 from support import SPARKFIT, alive, assert_finding, call, descendants, findings, until

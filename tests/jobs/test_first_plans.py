@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
+from sparkfit.launch.settings import over_the_site
 
 import sparkfit
 from sparkfit.base.units import GIB
-from sparkfit.launch.settings import over_the_site
 from sparkfit.spark import Conf
 
 JOB = {"job": "custom", "input_size": "300G", "gpus": 0}

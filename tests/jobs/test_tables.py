@@ -26,7 +26,7 @@ CSV = "".join(",".join(map(str, row)) + "\n" for row in ROWS).encode()
 
 
 def tables(path):
-    return sparkfit.plan(**MACHINE, input=path).work.own.tables
+    return sparkfit.plan(**MACHINE, input=path).job.sizes.tables
 
 
 def write_parquet(path, **options):

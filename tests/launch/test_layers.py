@@ -10,11 +10,11 @@ import javaproperties
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sparkfit.launch.settings import over_the_site
 
 import sparkfit
+from sparkfit.base.properties import parse_properties
 from sparkfit.launch import layers
-from sparkfit.launch.settings import over_the_site
-from sparkfit.spark.properties import parse_properties
 from support import assert_finding, call, findings, script
 
 SITE = """\

@@ -1,12 +1,12 @@
 """A bundle's scripts and sparkfit itself must take the same secret from the same file."""
 
 import pytest
+from sparkfit.launch.settings import SECRET_KEY, authentication
 
 import sparkfit
 from sparkfit.base.errors import UsageError
 from sparkfit.base.files import TEMPLATES
-from sparkfit.launch.settings import SECRET_KEY, authentication
-from sparkfit.spark.properties import parse_properties
+from sparkfit.base.properties import parse_properties
 from support import call
 
 

@@ -124,7 +124,7 @@ def test_dry_run_passes_on_slurms_verdict(slurm):
     assert_finding(verdict(sbatch_of(nodes=1), "--partition=short"), "slurm-refuses", "error", "30")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_node_that_cannot_see_the_output_is_named(slurm):
     write_sample("days", 1000)
     job = slurm.submit(sbatch_of(), "days", slurm.local / "out")
@@ -134,7 +134,7 @@ def test_a_node_that_cannot_see_the_output_is_named(slurm):
     assert_nothing_is_left(job)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_smaller_gpus_than_planned_are_named(slurm, tmp_path):
     script(tmp_path / "bin/nvidia-smi", "echo 8192 MiB")
     job = slurm.submit(
@@ -145,7 +145,7 @@ def test_smaller_gpus_than_planned_are_named(slurm, tmp_path):
     assert_nothing_is_left(job)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [("scancel", "--batch", "--signal=USR1"), ("scontrol", "requeue")])
 def test_a_job_that_is_requeued_in_mid_stage_ends_in_the_same_bytes(slurm, many_rows, how):
     days, sbatch, expected = many_rows
@@ -159,7 +159,7 @@ def test_a_job_that_is_requeued_in_mid_stage_ends_in_the_same_bytes(slurm, many_
     assert_nothing_is_left(job)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_it_resumes_on_another_node(slurm, many_rows):
     days, _, expected = many_rows
     job = slurm.submit("--exclude=n2", sbatch_of(nodes=1, input=days), days, "out")
@@ -174,7 +174,7 @@ def test_it_resumes_on_another_node(slurm, many_rows):
     assert oracle.contents(Path("out")) == expected
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("only_tasks", [False, True])
 def test_scancel_leaves_no_process_and_no_spill(slurm, many_rows, only_tasks):
     """Here Slurm signals every process. Where it tracks them by cgroups, it signals only tasks."""
@@ -198,7 +198,7 @@ def test_scancel_leaves_no_process_and_no_spill(slurm, many_rows, only_tasks):
     assert secret not in job.log + Path("out.sparkfit.log").read_text()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_lost_worker_is_named_and_costs_no_rows(slurm, many_rows):
     job = slurm.submit(many_rows[1], many_rows[0], "out")
     in_mid_ingest("out")
@@ -211,7 +211,7 @@ def test_a_lost_worker_is_named_and_costs_no_rows(slurm, many_rows):
     assert_nothing_is_left(job)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_two_jobs_share_the_nodes(slurm, many_rows):
     days, sbatch, expected = many_rows
     jobs = {name: slurm.submit("--job-name", name, sbatch, days, name) for name in "ab"}
@@ -232,7 +232,7 @@ sys.exit(7)
 """
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "inherited"),
     [
@@ -257,7 +257,7 @@ def test_the_users_own_job_gets_its_arguments_and_passes_on_its_status(slurm, op
     assert job.field("ExitCode") == "7:0"
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_at_a_real_time_limit_the_users_job_is_requeued_only_if_they_ask(slurm):
     Path("own.py").write_text(OWN)
     sbatch = sbatch_of(job="custom", input_size="1G", script="own.py")
@@ -270,7 +270,7 @@ def test_at_a_real_time_limit_the_users_job_is_requeued_only_if_they_ask(slurm):
     assert_nothing_is_left(again)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_task_of_an_array_requeues_only_itself(slurm):
     Path("own.py").write_text(OWN)
     sbatch = sbatch_of(job="custom", input_size="1G", script="own.py", nodes=1, memory="5G")
@@ -283,7 +283,7 @@ def test_a_task_of_an_array_requeues_only_itself(slurm):
     until(lambda: not slurm.call("squeue", "-h").stdout, 60, 0.5)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_nvidias_job(slurm, real_data, dlrm_checkout):
     pytest.importorskip("joblib", reason="needs the [nvidia] extra")
     days = real_data / "terabyte/days"

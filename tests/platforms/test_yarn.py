@@ -89,7 +89,7 @@ def test_yarn_grants_the_planned_containers(yarn, tmp_path):
     assert granted == ["1024", "2048", "2048"]  # the application master, then the executors
 
 
-@pytest.mark.parametrize("how", [pytest.param("run", marks=pytest.mark.long), "run.sh"])
+@pytest.mark.parametrize("how", [pytest.param("run", marks=pytest.mark.slow), "run.sh"])
 def test_the_job_runs(yarn, tmp_path, how):
     days = oracle.random_days(3, [90, 20])
     oracle.write_days(tmp_path / "days", days)
@@ -101,7 +101,7 @@ def test_the_job_runs(yarn, tmp_path, how):
     assert oracle.actual(tmp_path / "out") == oracle.expected(days, 15)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_users_own_job_runs_in_the_planned_containers(yarn, tmp_path):
     Path("etl.py").write_text("import pyspark\nprint(pyspark.SparkContext().range(5).sum())\n")
     job = {"job": "custom", "input_size": "1G", "script": "etl.py", "set": settings(tmp_path)}

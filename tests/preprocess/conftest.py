@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import sparkfit
-from sparkfit.jobs.builtin.job import BUILTIN
 from sparkfit.preprocess.runners.base import Runner
 from support import call
 
@@ -81,7 +80,7 @@ def run(request, tmp_path, monkeypatch):
         if options.get("backend") == "sql":
             options["spark"] = request.getfixturevalue("spark")
         result = sparkfit.run(source, tmp_path / name, gpus=0, **options)
-        assert sent <= loaded_by(BUILTIN.task_imports(result.plan.work))
+        assert sent <= loaded_by(result.plan.job.task_imports)
         return result, tmp_path / name
 
     return run

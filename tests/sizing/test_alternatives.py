@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import sparkfit
 from preprocess import oracle
 from sparkfit.planning.alternatives import RECOMMENDED
-from sparkfit.planning.from_options import plan_for
 from sparkfit.planning.options import Options
+from sparkfit.planning.planner import plan_for
 from sparkfit.preprocess.workspace import Workspace
 from sparkfit.running import plan_run
 from support import SPARKFIT, TWO_T4, assert_finding, by_id, cli, findings
@@ -54,12 +54,12 @@ def test_generate_writes_the_rapids_plan_unless_only_the_other_fits(disks, backe
 
 def test_a_back_end_that_is_asked_for_is_written_and_warned_of_only_if_it_does_not_fit():
     plan = sparkfit.plan(**TWO_T4, **TWO_DISKS, backend="sql")
-    assert plan.work.engine == "sql"
+    assert plan.job.backend_name == "sql"
     assert_finding(by_id(plan.findings), "other-backend", "warning", "--backend arrow")
     assert_finding(by_id(plan.findings), "disk-small", "warning", "500 GiB", "--scratch")
     for backend, id in (("sql", "backend-chosen"), ("arrow", "idle-gpus")):
         plan = sparkfit.plan(**TWO_T4, disk="1T", backend=backend)
-        assert (plan.work.engine, {each.severity for each in plan.findings}) == (backend, {"info"})
+        assert (plan.job.backend_name, {each.severity for each in plan.findings}) == (backend, {"info"})
         assert_finding(by_id(plan.findings), id, "info", "sql", "arrow")
 
 
@@ -81,7 +81,7 @@ def test_the_readme_shows_what_its_command_prints():
 def test_of_two_that_the_disks_hold_back_alike_run_takes_the_smaller():
     plan = plan_for(Options.of(profile="dgx-h100", disk_speed="500M"), choice=RECOMMENDED)
     assert len({each.seconds for each in plan.alternatives}) == 1
-    assert plan.work.engine == "arrow"
+    assert plan.job.backend_name == "arrow"
 
 
 @pytest.mark.parametrize(("start", "backend"), [(1, "sql"), (99, "arrow")])
@@ -92,13 +92,13 @@ def test_run_takes_the_faster_and_says_why(tmp_path, start, backend):
     )
     given = {"profile": "lab.toml", "input": days, "output": "out"}
     plan = plan_run(Options.of(**given))
-    assert (plan.work.engine, sparkfit.plan(**given).work.engine) == (backend, "sql")
+    assert (plan.job.backend_name, sparkfit.plan(**given).job.backend_name) == (backend, "sql")
     assert_finding(by_id(plan.findings), "backend-chosen", "info", "sql", "arrow")
-    assert plan_run(Options.of(**given, backend="sql")).work.engine == "sql"
+    assert plan_run(Options.of(**given, backend="sql")).job.backend_name == "sql"
     for unfinished in ("sql", "arrow"):
         (workspace := Workspace.of(str(tmp_path / "out"), None)).home.mkdir(exist_ok=True)
         workspace.journal("0", unfinished)[0].sweep()
-        assert plan_run(Options.of(**given)).work.engine == unfinished
+        assert plan_run(Options.of(**given)).job.backend_name == unfinished
 
 
 def test_input_that_python_must_read_takes_more_scratch():
@@ -110,7 +110,7 @@ def test_input_that_python_must_read_takes_more_scratch():
 def test_a_gpu_that_the_ram_cannot_feed_is_left_idle_unless_it_is_asked_for():
     small = {"cores": 2, "memory": "2G", "gpus": "T4"}
     plan = sparkfit.plan(**small)
-    assert (plan.work.engine, fits(plan)) == ("arrow", {"sql": False, "arrow": True})
+    assert (plan.job.backend_name, fits(plan)) == ("arrow", {"sql": False, "arrow": True})
     assert_finding(by_id(plan.findings), "backend-chosen", "info", "arrow", "2 GiB")
     assert_finding(findings("generate", **small, disk="9G")[1], "backend-chosen", "info", "2 GiB")
     status, found = findings("generate", **small, backend="sql")
@@ -127,7 +127,7 @@ def test_nodes_that_are_too_small_for_a_cluster_still_get_a_plan():
 def test_eight_gpus_on_little_ram_are_no_slower_than_one():
     one, eight = (sparkfit.plan(cores=32, memory="16G", gpus=n) for n in ("1xT4", "8xT4"))
     assert eight.seconds <= one.seconds
-    assert {one.work.engine, eight.work.engine} == {"sql"}
+    assert {one.job.backend_name, eight.job.backend_name} == {"sql"}
 
 
 @settings(max_examples=40)
@@ -170,7 +170,7 @@ def test_with_a_known_speed_the_range_is_at_most_threefold(dataset, speed):
 
 def test_no_plan_is_faster_than_its_disk_can_read_the_input_and_write_the_output():
     plan = sparkfit.plan(profile="dgx-a100", backend="arrow", disk_speed="100M")
-    assert plan.seconds[0] > (plan.work.dataset.text_bytes + plan.output_bytes) / (100 * 2**20)
+    assert plan.seconds[0] > (plan.job.dataset.text_bytes + plan.output_bytes) / (100 * 2**20)
 
 
 @pytest.mark.parametrize(
@@ -196,7 +196,7 @@ def test_scratch_and_output_share_a_disk_that_is_smaller_than_their_sum():
     plan = sparkfit.plan(cores=64, memory="256G", gpus=0, frequency_limit=3, disk="600G")
     assert fits(plan) == {"arrow": True}
     assert plan.scratch_bytes + plan.output_bytes > 800 * GIB
-    assert plan.scratch_bytes < plan.disk_bytes < 0.55 * plan.work.dataset.text_bytes
+    assert plan.scratch_bytes < plan.disk_bytes < 0.55 * plan.job.dataset.text_bytes
 
 
 def test_a_profile_takes_the_disks_as_the_options_do():

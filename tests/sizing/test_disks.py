@@ -52,7 +52,7 @@ def test_no_speed_inside_the_assumed_range_gives_a_time_outside_the_stated_one(
 
     def times(speed):
         site = replace(plan.site, hardware=Hardware("any", (replace(node, disk_speed=speed),)))
-        return time_range(seconds, calibrated, site, plan.work, disk)
+        return time_range(seconds, calibrated, site, plan.job, disk)
 
     (least, most), (low, high) = times(None), times(speed)
     assert least <= low <= high <= most
@@ -99,7 +99,7 @@ def test_only_the_shuffle_files_are_spread_over_the_machines(job):
 
 def test_nvidias_conversion_needs_the_shared_folder_however_many_machines_shuffle():
     plan = sparkfit.plan(**NODE, job="nvidia", nodes=16)
-    assert rooms(plan)[0].sizes["scratch"] > 2 * 160 * plan.work.dataset.rows
+    assert rooms(plan)[0].sizes["scratch"] > 2 * 160 * plan.job.dataset.rows
 
 
 @pytest.mark.parametrize("job", [{"backend": "sql"}, {"job": "custom", "input_size": "1T"}])

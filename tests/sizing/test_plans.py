@@ -44,7 +44,7 @@ def test_back_test_of_the_vram_model_on_nvidias_settings(hardware, script, cores
     for stage in ("test", "validation"):
         theirs = published.script(True, script)[stage]
         conf = Conf(theirs | {"spark.executor.cores": str(cores), "--low_mem": ""})
-        found = assess(conf, plan.site, plan.offers, plan.work, stage).findings
+        found = assess(conf, plan.site, plan.offers, plan.job, stage).findings
         assert any(each.id == "rmm-pool-exceeded" for each in found) == fails
 
 
@@ -57,7 +57,7 @@ def test_a_small_machine_gets_a_slow_plan_for_the_full_set(job):
 
 def test_many_cores_with_little_ram_give_up_slots_before_chunks_get_tiny():
     plan = sparkfit.plan(cores=128, memory="16G", gpus=0)
-    assert plan.work.dataset.rows / int(plan.spark_conf()["spark.sparkfit.chunkRows"]) < 6000
+    assert plan.job.dataset.rows / int(plan.spark_conf()["spark.sparkfit.chunkRows"]) < 6000
 
 
 def test_local_mode_is_not_chosen_when_it_would_take_the_wrong_gpu(tmp_path):
@@ -72,7 +72,7 @@ def test_local_mode_is_not_chosen_when_it_would_take_the_wrong_gpu(tmp_path):
 def test_tiny_input_gets_a_tiny_plan(tmp_path):
     days = oracle.write_days(tmp_path / "days", oracle.random_days(1, [1000] * 24))
     plan = sparkfit.plan(profile="dgx-2", gpus=0, input=days, job="nvidia")
-    assert plan.work.dataset.rows == 24_000
+    assert plan.job.dataset.rows == 24_000
     assert plan.peak_ram_bytes < 4 * GIB
     assert int(plan.spark_conf()["spark.sql.shuffle.partitions"]) <= 4
 

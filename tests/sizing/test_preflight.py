@@ -115,7 +115,7 @@ def test_a_stored_plan_that_cannot_start_fails_its_dry_run():
     for broken, id in (
         (replace(plan, paths=Paths(output="/home/me/out")), "path-not-mounted"),
         (replace(plan, paths=Paths(output="s3a://bucket/out")), "paths-conflict"),
-        (replace(plan, work=replace(plan.work, engine="nvidia")), "cannot-run"),
+        (replace(plan, work=replace(plan.job, engine="nvidia")), "cannot-run"),
     ):
         assert id in errors(sparkfit.dry_run(broken, static=True))
 
@@ -185,7 +185,7 @@ def test_the_plugins_shuffle_buffers_and_files_are_budgeted():
 def test_pods_request_the_disk_that_they_spill_to():
     plan = sparkfit.plan(**PODS)
     request = manifests(plan)[2]["containers"][0]["resources"]["requests"]["ephemeral-storage"]
-    shuffled = plan.work.dataset.rows * 88  # bytes a row, as measured
+    shuffled = plan.job.dataset.rows * 88  # bytes a row, as measured
     assert 1 < (int(request.removesuffix("Gi")) * GIB - 1.5e9) * 16 / shuffled < 2
     assert found(plan)["pod-disks"].severity == "warning"
     assert found(sparkfit.plan(**PODS, backend="arrow"))["pod-disks"].severity == "info"

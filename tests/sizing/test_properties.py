@@ -116,7 +116,7 @@ def test_a_plan_obeys_the_rules_and_fits_or_is_refused_with_a_way_out(asked):
         assert all(stage.reasons[key] for key in stage.conf)
         check_scheduling(plan, stage, asked)
         check_memory(plan, stage, asked)
-        if asked["gpus"] and plan.work.engine != "arrow":
+        if asked["gpus"] and plan.job.backend_name != "arrow":
             check_pool(plan, stage, asked)
 
 

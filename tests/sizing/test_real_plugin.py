@@ -40,7 +40,7 @@ def test_the_plugin_has_every_key_that_we_emit_and_accepts_our_values(rapids_jar
     assert {each: found.get(each) for each in settings} == dict.fromkeys(settings, "ok")
 
 
-@pytest.mark.parametrize("how", [pytest.param("run", marks=pytest.mark.long), "run.sh"])
+@pytest.mark.parametrize("how", [pytest.param("run", marks=pytest.mark.slow), "run.sh"])
 def test_the_plugin_unpacks_in_scratch_and_within_its_budget(rapids_jar, tmp_path, how):
     """It gets that far without a GPU."""
     write_days(tmp_path / "days", random_days(0, [9, 9]))

@@ -7,12 +7,12 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sparkfit.launch.submit import submit
 
 from sparkfit.base.findings import Report
 from sparkfit.check.live.workers import check_workers
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.launch.daemons import start_master, start_workers
-from sparkfit.launch.submit import submit
 from sparkfit.platforms.standalone.master import Master, State, Worker
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Containers, Offer, Site, Stack

@@ -3,10 +3,10 @@
 import json
 
 import pytest
+from sparkfit.launch.submit import submit
 
 import sparkfit
 from sparkfit.launch.daemons import start_master, start_workers
-from sparkfit.launch.submit import submit
 from support import TWO_T4, errors
 
 # Each case starts a JVM for every executor. test_grant_model.py checks the same rules without any.

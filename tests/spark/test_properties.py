@@ -6,7 +6,7 @@ import pytest
 
 from configs import oracle
 from sparkfit.base.errors import UsageError
-from sparkfit.spark.properties import parse_properties, property_line
+from sparkfit.base.properties import parse_properties, property_line
 
 
 @pytest.mark.parametrize("value", ["-XX:+UseG1GC -Da=b", "spark://h:1", "a.jar#b", "/données"])

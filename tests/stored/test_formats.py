@@ -99,4 +99,4 @@ def test_an_output_of_other_logs_verifies_loads_and_can_be_extended(path):
     assert [data.dictionary("site")[n - 1] for n in ids[:, 0]] == ["é0", "é1"]
     assert sorted(data.dictionary("ad_id")) == [2**62, 2**62 + 1, 2**62 + 2]
     plan = sparkfit.plan(dataset="logs.toml", dictionaries="out", extend=True)
-    assert plan.work.earlier_cardinalities == (3, 4)
+    assert plan.job.earlier_cardinalities == (3, 4)

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 import sparkfit
+from sparkfit.base.properties import parse_properties
 from sparkfit.runs import reader
-from sparkfit.spark.properties import parse_properties
 from sparkfit.storage.log_files import Log
 from support import assert_finding, cli, findings
 from tuning.logs import GIB, EventLog, task

@@ -7,29 +7,26 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sparkfit.base.errors import SparkfitError, failure
 from sparkfit.base.redaction import without
 from sparkfit.base.traces import root_cause
 from sparkfit.base.units import plural
 from sparkfit.bundle.code import code_archive
-from sparkfit.check.setup import Application
+from sparkfit.check.live.reports import Needs, Status
+from sparkfit.launch.bundle import CODE
 from sparkfit.launch.daemons import executor_logs
+from sparkfit.launch.launcher import Launcher
 from sparkfit.launch.process import POLL_SECONDS, Child, Deadline
-from sparkfit.launch.settings import given_secrets, temporary_files_in
-from sparkfit.launch.submit import submit
-from sparkfit.platforms.standalone.master import Worker, fetch
+from sparkfit.platforms.standalone.master import ListedWorker, fetch
 from sparkfit.spark.keys import YARN_JAVA_HOMES
-
-Status = dict[str, Any]  # as cluster/scripts/probe.py writes it
 
 APPLICATION_NAME = "sparkfit-dry-run"
 # None of these bears on what the job is granted.
 _PROBE_CONF = {
     "spark.app.name": APPLICATION_NAME,
     "spark.eventLog.enabled": "false",
-    "spark.locality.wait": "1d",  # a task waits for the executor that it is meant for
+    "spark.locality.wait": "1d",  # A task waits for the executor that it is meant for.
     "spark.locality.wait.process": "1d",
     "spark.log.level": "INFO",
     "spark.scheduler.minRegisteredResourcesRatio": "0",
@@ -38,7 +35,7 @@ _PROBE_CONF = {
     "spark.ui.enabled": "false",
 }
 # We read the driver's log, so the site's log settings must not redirect it.
-_LOG_SETTINGS = """\
+_LOG_SETTINGS = b"""\
 rootLogger.level = info
 rootLogger.appenderRef.console.ref = console
 appender.console.type = Console
@@ -56,20 +53,20 @@ _OVER_MAXIMUM = re.compile(
     r"Required (executor|AM) memory.*?above the max threshold \((\d+) MB\)"
     r"|Invalid resource request.*"
 )
-_STATUS = "status.json"
 _MORE_TIME = "If the machine is only slow, raise --timeout."
 
 
 @dataclass(frozen=True)
 class Probe:
     driver: Child
-    secrets: tuple[str, ...]  # which are taken out of all that it reports
-    folder: Path  # has the probe's files, and those of a cluster that was started for it
-    workers: tuple[Worker, ...]  # where a standalone master has listed them
+    secrets: list[str]  # These are taken out of all that it reports.
+    status_file: Path
+    work: Path  # It has the files of a cluster that was started for the probe.
+    workers: tuple[ListedWorker, ...]  # Only a standalone master lists them.
 
     def status(self) -> Status:
         try:
-            return dict(json.loads(without(self.secrets, (self.folder / _STATUS).read_text())))
+            return dict(json.loads(without(self.secrets, self.status_file.read_text())))
         except FileNotFoundError:
             return {}
 
@@ -79,7 +76,7 @@ class Probe:
     def wait(self, executors: int, deadline: Deadline) -> Status:
         """Return the status once that many executors have reported, or raise what prevents it."""
         while True:
-            ended, status, log = self.driver.poll() is not None, self.status(), self.log()
+            ended, status, log = self.driver.wait(0) is not None, self.status(), self.log()
             if death := _ENDED.search(log):
                 id, reason = filter(None, death.groups())
                 raise self._executor_died(id, reason, deadline)
@@ -119,7 +116,7 @@ class Probe:
 
     def _executor_log(self, worker: str, application: str, id: str, deadline: Deadline) -> str:
         """From its file if the cluster is ours, and otherwise from its worker's page."""
-        if files := executor_logs(self.folder, f"{application}/{id}"):
+        if files := executor_logs(self.work, f"{application}/{id}"):
             return files[0].read_text(errors="replace")
         ui = {each.id: each.ui for each in self.workers}[worker]
         page = f"log/?appId={application}&executorId={id}&logType=stderr&byteLength=200000"
@@ -163,38 +160,27 @@ class Probe:
 
 @contextmanager
 def start_probe(
-    job: Application,
-    master: str,
-    checklist: Mapping[str, Any],
-    folder: Path,
-    *,
-    workers: tuple[Worker, ...],
+    spark: Launcher,
+    conf: Mapping[str, str],
+    needs: Needs,
+    workers: tuple[ListedWorker, ...],
     grace: float,
 ) -> Iterator[Probe]:
-    """`checklist` says what to look at: see cluster/scripts/executor_report.py."""
-    checklist_file, status_file = folder / "checklist.json", folder / _STATUS
-    checklist_file.write_text(json.dumps(checklist))
-    code = folder / "sparkfit.zip"
-    code.write_bytes(code_archive())
-    settings = folder / "log4j2.properties"
-    settings.write_text(_LOG_SETTINGS)
-    env = temporary_files_in(folder) | {
-        "LOG4J_CONFIGURATION_FILE": settings.as_uri(),
+    scripts = Path(__file__).with_name("scripts")
+    program, _ = (
+        spark.ship(n, (scripts / n).read_bytes()) for n in ("probe.py", "executor_report.py")
+    )
+    checklist = spark.ship("checklist.json", json.dumps(needs.checklist()).encode())
+    code = ["--py-files", str(spark.ship(CODE, code_archive(needs.code)))] if needs.code else []
+    spark.environment |= {
+        "LOG4J_CONFIGURATION_FILE": spark.ship("log4j2.properties", _LOG_SETTINGS).as_uri(),
         "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTHONSAFEPATH": "",  # the probe imports its neighbour
+        "PYTHONSAFEPATH": "",  # The probe imports its neighbour.
     }
-    with submit(
-        Path(__file__).parent / "scripts" / "probe.py",
-        [str(checklist_file), str(status_file)],
-        conf=job.conf.values | _PROBE_CONF,
-        fallbacks=job.fallbacks,
-        master=master,
-        log=folder / "driver.log",
-        py_files=[code] if checklist["imports"] else [],
-        env={**env, **job.environment},
-        grace=grace,
-    ) as driver:
-        yield Probe(driver, given_secrets(job.conf.values), folder, workers)
+    settings, status = spark.settings([conf, _PROBE_CONF]), spark.private / "status.json"
+    command = spark.command(settings, [*code, program, checklist, status])
+    with spark.submit(command, spark.private / "driver.log", grace=grace) as driver:
+        yield Probe(driver.child, spark.secrets_in(settings), status, spark.work, workers)
 
 
 def _driver_failed(log: str) -> SparkfitError:

@@ -7,13 +7,16 @@ from pathlib import Path
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import GIB, MIB, plural
-from sparkfit.launch.runtime import find_runtime
 from sparkfit.spark import Conf, Offer, keys
 from sparkfit.spark.shortfalls import describe
 
 # Each is a JVM, and a rehearsal must end within a minute on 2 cores.
 MAX_WORKERS = 3
 REAL_EXECUTORS = 2
+# It stands in for get_gpu_resources.sh, and finds whatever GPUs the worker is to offer.
+GPU_SCRIPT = b"""#!/bin/sh
+printf '{"name":"gpu","addresses":["%s"]}' "$(echo "$PLANNED_GPUS" | sed 's/ /","/g')"
+"""
 
 # The plugin, and whatever names a file, a program or a service of the other machine.
 _ELSEWHERE = (
@@ -51,7 +54,7 @@ def one_of_each_shape(offers: Sequence[Offer]) -> list[Offer]:
     return [shape for shape, _ in Counter(map(as_listed, offers)).most_common(MAX_WORKERS)]
 
 
-def conf_for(conf: Conf, folder: Path) -> Conf:
+def conf_for(conf: Conf, folder: Path, java_program: Path) -> Conf:
     """Settings that make the same request of the master, with JVMs that fit on this machine."""
     kept = {key: value for key, value in conf.values.items() if not key.startswith(_ELSEWHERE)}
     if conf.size(keys.DRIVER_HEAP) > GIB:
@@ -65,7 +68,7 @@ def conf_for(conf: Conf, folder: Path) -> Conf:
     java.write_text(
         "#!/bin/sh\n"
         f"export _JAVA_OPTIONS='{small} -XX:-AlwaysPreTouch'\n"
-        f'case "$*" in {real}) exec {shlex.quote(str(find_runtime().java_program))} "$@";; esac\n'
+        f'case "$*" in {real}) exec {shlex.quote(str(java_program))} "$@";; esac\n'
         "exec sleep 86400\n"
     )
     java.chmod(0o700)

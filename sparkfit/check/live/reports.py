@@ -12,13 +12,14 @@ from typing import Any
 from sparkfit.base.findings import Finding, Report
 from sparkfit.base.traces import root_cause
 from sparkfit.base.units import human, plural
-from sparkfit.check.live.probe import Status
+from sparkfit.base.version import java_major
 from sparkfit.planning.free_space import Folder, check_room
 from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.plan import Paths
 from sparkfit.spark import version
-from sparkfit.spark.stack import java_major
 from sparkfit.storage.locations import absolute, is_url
+
+Status = dict[str, Any]  # scripts/probe.py writes this.
 
 _MAX_PLACES = 8
 _SET_PYTHON = "set PYSPARK_PYTHON (or spark.pyspark.python) to"
@@ -33,6 +34,7 @@ class Needs:
     held_bytes: Mapping[str, int] = field(default_factory=dict)  # by an unfinished run, by role
     imports: tuple[str, ...] = ()
     speedups: Mapping[str, str] = field(default_factory=dict)  # a library, and what it speeds up
+    code: tuple[str, ...] = ()  # Tasks are sent these modules of ours, and all that they import.
     shared: bool = False
 
     @property
@@ -44,7 +46,7 @@ class Needs:
         """What the probe's driver and tasks are to look at."""
         urls = {role: path for role, path in self.named.items() if is_url(path)}
         paths = {role: absolute(path) for role, path in self.named.items() if role not in urls}
-        if self.shared and "output" in paths:  # it is built in a folder beside its final place
+        if self.shared and "output" in paths:  # It is built in a folder beside its final place.
             paths["output"] = str(PurePath(paths["output"]).parent)
         libraries = {"imports": self.imports, "speedups": list(self.speedups)}
         return {"paths": paths, "urls": urls, "shared": self.shared, **libraries}

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from sparkfit.base.errors import failure
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import plural
-from sparkfit.check.live.probe import Status
-from sparkfit.platforms.standalone.master import Master, State, no_workers
+from sparkfit.check.live.reports import Status
+from sparkfit.launch.daemons import Master
+from sparkfit.platforms.standalone.master import State, no_workers
 from sparkfit.spark import Conf, Offer, Site, keys
 from sparkfit.spark.grants import Request, grant
 from sparkfit.spark.shortfalls import check_grant, describe
@@ -25,16 +26,6 @@ def check_workers(conf: Conf, site: Site, master: Master, state: State) -> Itera
 
     request = Request.of(conf, site, len(total))
     idle, now = grant(conf, site, total).executors, grant(conf, site, free).executors
-    if request.gpus and not any(each.gpus for each in total):
-        yield Finding.error(
-            "no-gpu-resource",
-            f"{keys.EXECUTOR_GPUS} is {request.gpus}, and no worker offers a GPU resource, so the "
-            "job waits for ever.",
-            f"Start the workers with {keys.WORKER_GPUS} and its discoveryScript, or plan for CPUs "
-            "with --gpus 0.",
-            (keys.EXECUTOR_GPUS,),
-        )
-        return
     yield from check_grant(conf, site, total)
     if 0 < idle < (request.expected or 0):
         yield _partial_fit(idle, request.expected or 0)

@@ -1,1 +1,1 @@
-"""sparkfit's own job, whose code is in `sparkfit.preprocess`."""
+"""What sparkfit's own job needs. Its code is in `sparkfit.preprocess`."""

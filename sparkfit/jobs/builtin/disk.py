@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from sparkfit.base.units import KIB, MIB, ceil_div
 from sparkfit.jobs.builtin.rows import ID, KEY, OFFSET, is_scanned, row_costs, value_bytes
+from sparkfit.jobs.builtin.work import Work
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.input.cardinality import of_part
 from sparkfit.preprocess.knobs import Knobs
 from sparkfit.preprocess.output import format_named
 from sparkfit.preprocess.output.layout import CRC_BLOCK
 from sparkfit.sizing.demand import Disk
-from sparkfit.sizing.plan import Work
 from sparkfit.spark import Conf
 
 # Measured on Criteo's rows, by the footprints in benchmarks/model.py.
@@ -38,12 +38,12 @@ class _Use(NamedTuple):
 
 def disk(conf: Conf, work: Work, cores: int) -> Disk:
     """`arrow` exchanges rows through the shared scratch folder, and `sql` by Spark's shuffle."""
-    chosen, data = Knobs.read(conf.values), work.clicks
+    chosen, data = Knobs.read(conf.values), work.dataset
     chunks, distinct = _chunks(work, chosen.chunk_rows)
     per_row = chunks * sum(distinct) / data.rows
     row = format_named(work.output_format).row_bytes(data.schema, work.cardinalities(), per_row)
     output = (rows := data.rows * row * (1 + CRC_SHARE)) + _dictionaries(work) + FILE_FLOOR
-    if work.engine == "sql":
+    if work.backend == "sql":
         use = _sql(work, chosen.broadcast_bytes, rows)
     else:
         use = _arrow(work, chosen.chunk_rows, chunks, distinct, cores, rows)
@@ -62,7 +62,7 @@ def disk(conf: Conf, work: Work, cores: int) -> Disk:
 
 def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:
     """The number of chunks, and of each column's distinct values in one of them."""
-    data = work.clicks
+    data = work.dataset
     chunks = sum(ceil_div(day, chunk_rows) for day in data.day_rows)
     if chunks == 1:
         return chunks, data.cardinalities(1)
@@ -70,10 +70,10 @@ def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:
 
 
 def _dictionaries(work: Work) -> int:
-    key, offset = (4, 0) if work.clicks.schema.is_criteo else (KEY, OFFSET)
+    key, offset = (4, 0) if work.dataset.schema.is_criteo else (KEY, OFFSET)
     return work.pending * key + sum(
         n * (key + offset + text)
-        for n, text in zip(work.entries, work.clicks.text_lengths, strict=True)
+        for n, text in zip(work.entries, work.dataset.text_lengths, strict=True)
     )
 
 
@@ -89,7 +89,7 @@ def _code_bytes(largest: int) -> int:
 def _arrow(
     work: Work, chunk_rows: int, chunks: int, distinct: Sequence[int], cores: int, written: float
 ) -> _Use:
-    data, rows, sizes, row = work.clicks, work.clicks.rows, work.cardinalities(), row_costs(work)
+    data, rows, sizes, row = work.dataset, work.dataset.rows, work.cardinalities(), row_costs(work)
     ingested = rows * (1 + row.dense + sum(map(_code_bytes, distinct))) + chunks * CHUNK_INDEX
     # Each distinct value of a chunk has a tally, then a place among the counted ones, then an id.
     key = 4 if data.schema.is_criteo else KEY + TEXT_OFFSET
@@ -117,12 +117,12 @@ def _arrow(
 
 def _sql(work: Work, broadcast_bytes: int, written: float) -> _Use:
     """Criteo's dense values are still integers here, whatever the format."""
-    rows, row = work.clicks.rows, row_costs(work)
+    rows, row = work.dataset.rows, row_costs(work)
     join = rows * TAIL_CELL * knobs.partly_broadcast(work.entries, broadcast_bytes)
     stored = rows * row.ingested * (not is_scanned(work))
     shuffled, encoded, ranks = rows * SHUFFLED_ROW, rows * SORTED_ROW, _earlier(work)
     ranks += work.pending * (KEY + ID)
-    if not work.clicks.schema.is_criteo:
+    if not work.dataset.schema.is_criteo:
         # Texts are shuffled to count and to rank, and each result is as large as the dictionaries.
         shuffled, encoded = round(rows * (row.record + 2 * value_bytes(work))), rows * row.record
         stored, ranks = max(stored, encoded), ranks + 2 * _dictionaries(work)

@@ -1,98 +1,219 @@
-"""The built-in job's record."""
+"""sparkfit's own job, as the planner and the checks see it."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Self
 
-from sparkfit.jobs import dlrm
+from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding
+from sparkfit.jobs import click_logs, dlrm
 from sparkfit.jobs.builtin import sizing
 from sparkfit.jobs.builtin.disk import disk
+from sparkfit.jobs.builtin.options import BuiltinOptions
 from sparkfit.jobs.builtin.rows import compiles
+from sparkfit.jobs.builtin.work import Work
 from sparkfit.preprocess import knobs
-from sparkfit.preprocess.output import FORMATS
+from sparkfit.preprocess.input.dataset import Dataset
+from sparkfit.preprocess.output.earlier import open_earlier
+from sparkfit.preprocess.output.layout import values_in
+from sparkfit.preprocess.schema import Schema
 from sparkfit.preprocess.settings import Recipe, Settings
-from sparkfit.sizing.job import Workload
-from sparkfit.sizing.plan import Plan, Work
-from sparkfit.spark import version
+from sparkfit.preprocess.workspace import Workspace
+from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
+from sparkfit.sizing.job import Files, Template
+from sparkfit.sizing.plan import Paths, Plan
+from sparkfit.spark import Conf, Draft, version
+from sparkfit.storage.locations import is_url
 
-# All that an executor's Python needs installed, and the modules whose functions tasks run.
-_LIBRARIES = ("numpy", "pyarrow.parquet")
+# Tasks run the functions of these modules, and of their back end's.
 _TASK_MODULES = ("runners.spark", "ingest", "writer", "output.values", "output.raw")
 
 
-def _spark_conflict(spark: str) -> str | None:
-    too_old = version(spark) < (3, 5)
-    return f"the built-in job needs Spark 3.5 or later, not {spark}" if too_old else None
+@dataclass(frozen=True)
+class BuiltinJob(Work):
+    name = "builtin"
+    options = BuiltinOptions
+    stages = knobs.STAGES
+    widest_stage = knobs.STAGES[0]
+    modules = ("sparkfit.preprocess.__main__",)
+    packages = ("isal>=1.6", "msgspec>=0.18", "numba>=0.61", "numpy>=2", "pyarrow>=17", "pyyaml>=6")
+    headline = (knobs.CHUNK_ROWS, knobs.BROADCAST_BYTES)
+    rows_setting = knobs.CHUNK_ROWS
+    broadcast_setting = knobs.BROADCAST_BYTES
+    renames_output = True
+
+    @classmethod
+    def read_input(cls, options: BuiltinOptions, is_here: bool) -> tuple[Dataset, list[Finding]]:
+        _ = (
+            options.earlier
+        )  # It is opened first, as a wrong schema also makes the input look wrong.
+        paths, holdout = options.paths, options.held_out_days
+        if not click_logs.can_sample(paths.input, is_here):
+            return click_logs.unseen(options, holdout)
+        dataset, findings = _sample(paths, options.schema, None, holdout, options.skip_bad_rows)
+        UsageError.raise_for(findings)
+        return dataset, findings
+
+    @classmethod
+    def backends(cls, on_gpus: bool) -> tuple[str, ...]:
+        return ("sql", "arrow") if on_gpus else ("arrow",)
+
+    @classmethod
+    def backend_uses_gpus(cls, backend: str) -> bool:
+        return backend == "sql"
+
+    @classmethod
+    def of(cls, options: BuiltinOptions, data: Dataset, backend: str) -> Self:
+        if backend == "sql":
+            UsageError.raise_for(_beyond_sql(data.schema))
+        earlier = options.earlier
+        inherited = earlier.options if earlier else {}
+        usual = click_logs.CRITEO_LIMIT if data.schema.is_criteo else 1
+        return cls(
+            data,
+            options.frequency_limit or inherited.get("frequency_limit", usual),
+            options.format,
+            backend,
+            options.seed,
+            options.skip_bad_rows,
+            options.held_out_days,
+            options.max_ids or inherited.get("max_ids"),
+            options.extend,
+            earlier.summary.cardinalities if earlier else (),
+            tuple(map(values_in, earlier.summary.pending)) if earlier else (),
+        )
+
+    @staticmethod
+    def spark_conflict(spark: str) -> str | None:
+        too_old = version(spark) < (3, 5)
+        return f"the built-in job needs Spark 3.5 or later, not {spark}" if too_old else None
+
+    @property
+    def backend_name(self) -> str:
+        return self.backend
+
+    def put_settings(
+        self, draft: Draft, stage: str, at_once: Concurrency, memory: MemoryBudget
+    ) -> None:
+        sizing.put_settings(draft, self, at_once, memory)
+
+    def demand(
+        self, conf: Conf, stage: str, at_once: Concurrency, rates: Mapping[str, float]
+    ) -> Demand:
+        return sizing.demand(conf, self, stage, at_once, rates)
+
+    def disk(self, conf: Conf, cores: int) -> Disk:
+        return disk(conf, self, cores)
+
+    def with_copies(self, disk: Disk, paths: Paths) -> Disk:
+        """Tasks take only plain files, so the driver copies a URL's to scratch and from it."""
+        if is_url(paths.input):  # The copy is deleted once it has been read.
+            scratch = max(disk.scratch, disk.ingested + self.stored_bytes)
+            freed = scratch + disk.output - max(disk.together, scratch)
+            disk = replace(disk, scratch=scratch, freed=freed, copied=self.stored_bytes)
+        if is_url(paths.output):  # It is whole in scratch before it is uploaded.
+            copied = disk.copied + disk.output
+            disk = replace(disk, scratch=disk.together, freed=disk.output, copied=copied)
+        return disk
+
+    @property
+    def title(self) -> str:
+        return f"built-in ({self.backend})"
+
+    def describe_ids(self) -> str:
+        ids = super().describe_ids()
+        if self.earlier_cardinalities:
+            ids = f"earlier ids, extended at {ids}" if self.extend else "earlier ids"
+        return f"{ids}, at most {self.max_ids:,} ids" if self.max_ids else ids
+
+    def advise(self, plan: Plan) -> Iterator[Finding]:
+        least_cap = max(self.earlier_cardinalities, default=0)  # No earlier id may go.
+        return dlrm.advise(plan, self, least_cap)
+
+    def check_input(self, paths: Paths) -> Iterator[Finding]:
+        schema, rows = self.dataset.schema, click_logs.GLANCE_ROWS
+        dataset, findings = _sample(paths, schema, rows, self.holdout, self.skip_bad_rows)
+        yield from findings
+        yield from self.check_growth(paths.input, dataset)
+
+    def check_files(self, paths: Paths, is_here: bool) -> Iterator[Finding]:
+        kept = paths.dictionaries
+        if kept and (is_here or Path(kept).exists()):
+            try:
+                open_earlier(kept, self.dataset.schema, self.max_ids)
+            except UsageError as error:
+                yield Finding.error("input-unreadable", str(error))
+
+    def ignores(self, key: str) -> str | None:
+        if key.startswith(knobs.PREFIX) and key not in self.headline:
+            return f"the job's own settings are {' and '.join(self.headline)}"
+        is_for_sql = key.startswith("spark.sql.") or key == knobs.BROADCAST_BYTES
+        return "the arrow back end runs no SQL" if is_for_sql and self.backend == "arrow" else None
+
+    def held_bytes(self, paths: Paths) -> dict[str, int]:
+        if not paths.output or is_url(paths.scratch or paths.output):
+            return {}
+        scratch, output = Workspace.of(paths.output, paths.scratch).sizes()
+        if is_url(paths.output):  # It is uploaded from scratch.
+            return {"scratch": scratch + output}
+        return {"scratch": scratch, "output": output}
+
+    @property
+    def task_imports(self) -> tuple[str, ...]:
+        ours = (*_TASK_MODULES, f"{self.backend}.backend")
+        return ("numpy", "pyarrow.parquet", *(f"sparkfit.preprocess.{name}" for name in ours))
+
+    @property
+    def task_speedups(self) -> dict[str, str]:
+        speedups = {"isal": "checksums eight times as fast, and gzip three times"}
+        if compiles(self):
+            is_parquet = self.dataset.encoding == "parquet"
+            gain = "up to a tenth faster" if is_parquet else "four times as fast"
+            speedups["numba"] = f"a long ingest {gain}"
+        return speedups
+
+    def settings(self, plan: Plan) -> Settings:
+        """What `preprocess` is told. It learns Spark's settings from whatever runs its tasks."""
+        paths = plan.paths
+        recipe = Recipe(
+            self.dataset.schema,
+            self.frequency_limit,
+            self.seed,
+            self.output_format,
+            self.skip_bad_rows,
+            self.holdout,
+            self.max_ids,
+            self.extend,
+        )
+        places = (paths.input or "", paths.output or "", paths.scratch, paths.dictionaries)
+        return Settings(*places, recipe, self.backend, plan.stages[0].slots, {})
+
+    def bundle_files(self, plan: Plan, template: Template) -> Files:
+        settings = json.dumps(asdict(self.settings(plan)), indent=2)
+        return {"job.py": template("builtin/job.py"), "job.json": f"{settings}\n".encode()}
 
 
-def _task_imports(work: Work) -> tuple[str, ...]:
-    return (
-        *_LIBRARIES,
-        *(f"sparkfit.preprocess.{name}" for name in (*_TASK_MODULES, f"{work.engine}.backend")),
-    )
+def _sample(
+    paths: Paths, schema: Schema, rows: int | None, holdout: int, skips_bad_rows: bool
+) -> tuple[Dataset, list[Finding]]:
+    found = click_logs.sample(paths, schema, rows, holdout)
+    return found.dataset, [
+        replace(each, severity="warning")
+        if skips_bad_rows and each.id == "input-bad-rows"
+        else each
+        for each in found.findings
+    ]
 
 
-def _task_speedups(work: Work) -> dict[str, str]:
-    speedups = {"isal": "checksums eight times as fast, and gzip three times"}
-    gain = "up to a tenth faster" if work.clicks.encoding == "parquet" else "four times as fast"
-    return speedups | ({"numba": f"a long ingest {gain}"} if compiles(work) else {})
-
-
-def _ignores(work: Work, key: str) -> str | None:
-    own = (knobs.CHUNK_ROWS, knobs.BROADCAST_BYTES)
-    if key.startswith(knobs.PREFIX) and key not in own:
-        return f"the job's own settings are {' and '.join(own)}"
-    is_for_sql = key.startswith("spark.sql.") or key == knobs.BROADCAST_BYTES
-    return "the arrow back end runs no SQL" if is_for_sql and work.engine == "arrow" else None
-
-
-def settings_of(plan: Plan) -> Settings:
-    work, paths = plan.work, plan.paths
-    recipe = Recipe(
-        work.clicks.schema,
-        work.frequency_limit,
-        work.seed,
-        work.output_format,
-        work.skip_bad_rows,
-        work.holdout,
-        work.max_ids,
-        work.extend,
-    )
-    places = (paths.input or "", paths.output or "", paths.scratch, paths.dictionaries)
-    return Settings(*places, recipe, work.engine, plan.stages[0].slots, plan.stages[0].conf)
-
-
-def job_json(plan: Plan) -> bytes:
-    return json.dumps(asdict(settings_of(plan))).encode()
-
-
-BUILTIN = Workload(
-    name="builtin",
-    title="built-in ({engine})",
-    cpu_engine="arrow",
-    gpu_engine="sql",
-    stages=knobs.STAGES,
-    formats=FORMATS,
-    headline=(knobs.CHUNK_ROWS, knobs.BROADCAST_BYTES),
-    packages=(
-        "isal>=1.6",
-        "msgspec>=0.18",
-        "numba>=0.61",
-        "numpy>=2",
-        "psutil>=5.9",
-        "pyarrow>=17",
-        "pyyaml>=6",
-    ),
-    tune=sizing.tune,
-    demand=sizing.demand,
-    disk=disk,
-    spark_conflict=_spark_conflict,
-    bundle_files=lambda plan, files, template: {
-        "job.py": template("job.py"),
-        "job.json": job_json(plan),
-    },
-    task_imports=_task_imports,
-    task_speedups=_task_speedups,
-    ignores=_ignores,
-    advise=dlrm.advise,
-    unused_options=("script", "input_size"),
-)
+def _beyond_sql(schema: Schema) -> Iterator[Finding]:
+    if (columns := len(schema.categorical)) > knobs.MAX_JOINS:
+        message = (
+            f"The sql back end takes up to {knobs.MAX_JOINS} categorical columns, as it joins once"
+            f" for each, and the profile names {columns}."
+        )
+        yield Finding.error("too-many-joins", message, "Use --backend arrow.")
+    elif schema.keep:
+        message = "The sql back end does not carry the columns under `keep`."
+        yield Finding.error("cannot-keep", message, "Use --backend arrow.")

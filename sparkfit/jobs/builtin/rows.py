@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from sparkfit.base.units import MIB
+from sparkfit.jobs.builtin.work import Work
 from sparkfit.jobs.joins import GPU_ROW
 from sparkfit.preprocess.input.dataset import is_worth_compiling
 from sparkfit.preprocess.knobs import VALUE_CELL, Knobs, block_row
 from sparkfit.preprocess.output import format_named
 from sparkfit.preprocess.output.layout import id_bytes, kept_bytes
 from sparkfit.preprocess.schema import CATEGORICAL, CRITEO
-from sparkfit.sizing.plan import Work
 
 # Measured on Criteo's rows, by the footprints in benchmarks/model.py.
 PARSED_ROW = 190  # what a worker holds for a row in the ingest, beside its dense values
@@ -49,25 +49,25 @@ class RowCosts:
 
 def is_scanned(work: Work) -> bool:
     """Whether Spark should read all of the input by itself. Only Python sets rows aside."""
-    is_plain = work.clicks.schema.is_criteo and work.clicks.plain and not work.skip_bad_rows
-    return work.engine == "sql" and is_plain
+    is_plain = work.dataset.schema.is_criteo and work.dataset.plain and not work.skip_bad_rows
+    return work.backend == "sql" and is_plain
 
 
 def compiles(work: Work) -> bool:
     """Whether Python workers may load numba. The job has only a rough size to decide that by."""
-    most_bytes = 2 * work.clicks.text_bytes
-    return is_worth_compiling(work.clicks.schema, most_bytes) and not is_scanned(work)
+    most_bytes = 2 * work.dataset.text_bytes
+    return is_worth_compiling(work.dataset.schema, most_bytes) and not is_scanned(work)
 
 
 def value_bytes(work: Work) -> float:
     """The most that a row's text values take in a chunk, which stores each distinct one once."""
-    data, chunk = work.clicks, min(work.clicks.rows, Knobs.chunk_rows)
+    data, chunk = work.dataset, min(work.dataset.rows, Knobs.chunk_rows)
     columns = zip(data.cardinalities(1), data.text_lengths, strict=True)
     return sum(min(1, n / chunk) * (KEY + COUNT + OFFSET + ID + text) for n, text in columns)
 
 
 def row_costs(work: Work) -> RowCosts:
-    schema, is_half = work.clicks.schema, format_named(work.output_format).DENSE_DTYPE == "float16"
+    schema, is_half = work.dataset.schema, format_named(work.output_format).DENSE_DTYPE == "float16"
     dense = len(schema.dense) * (2 if is_half else 4)
     dense += kept_bytes(schema)  # which travel as the dense values do
     record = KEY + 1 + dense + sum(map(id_bytes, work.cardinalities()))
@@ -75,7 +75,10 @@ def row_costs(work: Work) -> RowCosts:
 
 
 def _criteo(work: Work, dense: int, record: int) -> RowCosts:
-    reads, writes = work.clicks.encoding == "parquet", format_named(work.output_format).BUFFER_BYTES
+    reads, writes = (
+        work.dataset.encoding == "parquet",
+        format_named(work.output_format).BUFFER_BYTES,
+    )
     return RowCosts(
         worker=max(PARSED_ROW + 2 * dense, 2 * record + SORT_ROW),
         dense=dense,
@@ -84,12 +87,12 @@ def _criteo(work: Work, dense: int, record: int) -> RowCosts:
         heap=HEAP_ROW,
         gpu=GPU_ROW,
         time=1,
-        pages=min(max(PARQUET_BATCH * reads, writes), 4 * work.clicks.text_bytes),
+        pages=min(max(PARQUET_BATCH * reads, writes), 4 * work.dataset.text_bytes),
     )
 
 
 def _own(work: Work, dense: int, record: int) -> RowCosts:
-    data = work.clicks
+    data = work.dataset
     columns, fields = len(data.schema.categorical), len(data.schema.names)
     return RowCosts(
         worker=DENSE_COPIES * dense + WORKER_CELL * columns + BLOCK_COPIES * block_row(fields),

@@ -8,11 +8,11 @@ from sparkfit.base.units import KIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.jobs import joins
 from sparkfit.jobs.builtin.rows import RECORD_ROW, compiles, is_scanned, row_costs
 from sparkfit.jobs.builtin.timing import stage_time
+from sparkfit.jobs.builtin.work import Work
 from sparkfit.jobs.joins import GPU_COPIES, GPU_HASH_ENTRY
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.knobs import BROADCAST_ENTRY_BYTES, READ_SECONDS, Knobs
 from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
-from sparkfit.sizing.plan import Work
 from sparkfit.spark import Conf, Draft
 from sparkfit.spark.keys import BATCH_ROWS, SPLIT
 
@@ -48,16 +48,16 @@ _ENVIRONMENT = (
 )
 
 
-def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
+def put_settings(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
     """All stages run in one application, so they get the same settings."""
-    rows, row = work.clicks.rows, row_costs(work)
+    rows, row = work.dataset.rows, row_costs(work)
     fast = min(Knobs.chunk_rows, FAST_CHUNK_BYTES // row.worker)
     # A writer task reads chunk x chunk / rows rows from each chunk, which should be worth a seek.
-    record = RECORD_ROW if work.clicks.schema.is_criteo else row.record
+    record = RECORD_ROW if work.dataset.schema.is_criteo else row.record
     for_disk = math.isqrt(rows * SHUFFLE_READ // record)
     fastest = min(max(fast, for_disk), ceil_div(rows, at_once.slots), knobs.MAX_CHUNK_ROWS)
     # Tasks make chunks x chunks reads, so below this it is better to run fewer tasks at once.
-    least = min(fastest, for_disk // 2) if work.engine == "arrow" else 1
+    least = min(fastest, for_disk // 2) if work.backend == "arrow" else 1
     chunk = round_up(max(least, fastest * memory.scale), MIN_CHUNK_ROWS)
     draft.put_count(
         knobs.CHUNK_ROWS,
@@ -75,16 +75,16 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
     )
     for variable, value, why in _ENVIRONMENT:
         draft.put(f"spark.executorEnv.{variable}", value, why)
-    joins.put_java_options(draft, *(joins.JAVA_OPTIONS if work.engine == "sql" else ARROW_JVM))
-    if work.engine == "sql":
-        _tune_sql(draft, work, at_once, memory)
+    joins.put_java_options(draft, *(joins.JAVA_OPTIONS if work.backend == "sql" else ARROW_JVM))
+    if work.backend == "sql":
+        _put_sql_settings(draft, work, at_once, memory)
 
 
-def _tune_sql(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
+def _put_sql_settings(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
     why = "Each broadcast table takes at least one memory page, so pages are kept small."
     draft.put_size("spark.buffer.pageSize", PAGE, why)
     row = row_costs(work)
-    scanned = work.clicks.stored_bytes if is_scanned(work) else work.clicks.rows * row.ingested
+    scanned = work.dataset.stored_bytes if is_scanned(work) else work.dataset.rows * row.ingested
     most, even = 128 * MIB * memory.scale, scanned // (4 * at_once.slots)
     draft.put_size(
         SPLIT,
@@ -124,16 +124,16 @@ def demand(
     conf: Conf, work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
 ) -> Demand:
     """Python workers and heaps keep their memory between stages, so every stage counts the peak."""
-    chosen, engine = Knobs.read(conf.values), work.engine
-    chunk = min(chosen.chunk_rows, work.clicks.rows)
+    chosen, backend = Knobs.read(conf.values), work.backend
+    chunk = min(chosen.chunk_rows, work.dataset.rows)
     row = row_costs(work)
-    is_light = engine == "arrow" and work.clicks.schema.is_criteo and not compiles(work)
+    is_light = backend == "arrow" and work.dataset.schema.is_criteo and not compiles(work)
     worker = WORKER + WORKER_EXTRA * (not is_light) + row.pages + chunk * row.worker
-    python, is_text = at_once.tasks * worker, work.clicks.encoding != "parquet"
+    python, is_text = at_once.tasks * worker, work.dataset.encoding != "parquet"
     driver_python = DRIVER_PYTHON + (NUMBA_CODE + SAMPLING * is_text) * compiles(work)
     timed = stage_time(work, stage, at_once, rates)
-    if engine == "arrow":
-        chunks = work.clicks.rows // chunk
+    if backend == "arrow":
+        chunks = work.dataset.rows // chunk
         if stage in ("count", "encode", "write"):
             timed = timed._replace(seconds=timed.seconds + chunks**2 * READ_SECONDS / at_once.slots)
         idle = IDLE_HEAP + chunks * CHUNK_HEAP
@@ -148,7 +148,7 @@ def demand(
     tables = knobs.broadcast_entries(work.entries, chosen.broadcast_bytes)
     needs = JOINS.demand(conf, at_once, tables, (len(tables) + 1) * PAGE, chunk * row.heap)
     if at_once.gpu_tasks:
-        batch = min(work.clicks.rows, conf.count(BATCH_ROWS, chunk)) * row.gpu
+        batch = min(work.dataset.rows, conf.count(BATCH_ROWS, chunk)) * row.gpu
         vram = {"task batches": at_once.gpu_tasks * GPU_COPIES * batch}
         vram |= JOINS.vram(tables, at_once.gpu_tasks) if stage == "encode" else {}
         needs = replace(needs, vram=vram, buffers=at_once.tasks * conf.size(SPLIT))

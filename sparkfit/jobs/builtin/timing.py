@@ -6,10 +6,11 @@ from typing import NamedTuple
 from sparkfit.base.units import ceil_div
 from sparkfit.hardware.model import GPU_RATES
 from sparkfit.jobs.builtin.rows import is_scanned, row_costs
+from sparkfit.jobs.builtin.work import Work
 from sparkfit.jobs.joins import operator_cores
 from sparkfit.preprocess.knobs import STAGES, gzip_shares
-from sparkfit.sizing.demand import Concurrency
-from sparkfit.sizing.plan import Plan, Work
+from sparkfit.sizing.demand import OTHER_CPUS, Concurrency
+from sparkfit.sizing.plan import Plan
 
 # Measured on plain text: core-seconds for a million rows, and the seconds that it takes to start.
 # `sparkfit calibrate` saves rates under these names, or with GPU_RATES for `sql` if it ran on GPUs.
@@ -19,6 +20,7 @@ RATES = {
     **{"sql.ingest": 34.0, "sql.count": 1.5, "sql.rank": 0.4, "sql.encode": 28.0},
     **{"sql.write": 0.5, "sql.verify": 0.3, "sql.start": 55.0},
 }
+POOL_RATES = {"arrow.start": 1.0}  # measured: where no JVM is started
 OPERATOR_STAGES = ("ingest", "count", "rank", "encode")  # those that `sql` runs as queries
 # Derived: for rows that Python has read, the count does the tally too, and the encoding no parsing.
 FROM_PYTHON = {"count": 4.0, "encode": 0.6}
@@ -27,11 +29,11 @@ INFLATE = 0.21  # measured: the time to inflate gzip, as a share of the ingest o
 
 
 class StageTime(NamedTuple):
-    """These fields of a `Demand`."""
+    """What a `Demand` says of time."""
 
     seconds: float
     start: float
-    calibrated: bool
+    spread: tuple[float, float]
 
 
 class Timing(NamedTuple):
@@ -47,20 +49,24 @@ def stage_time(
 ) -> StageTime:
     measured = _measured_as(work, at_once)
     rate, start = (
-        rates.get(f"{measured}.{name}", RATES[f"{work.engine}.{name}"]) for name in (stage, "start")
+        rates.get(f"{measured}.{name}", RATES[f"{work.backend}.{name}"])
+        for name in (stage, "start")
     )
-    calibrated = f"{measured}.{stage}" in rates and work.clicks.schema.is_criteo
-    if work.engine == "sql" and not is_scanned(work):
+    calibrated = f"{measured}.{stage}" in rates and work.dataset.schema.is_criteo
+    if work.backend == "sql" and not is_scanned(work):
         rate = PYTHON_INGEST if stage == "ingest" else rate * FROM_PYTHON.get(stage, 1)
         calibrated = False
-    millions = work.clicks.rows * row_costs(work).time / 1e6
+    millions = work.dataset.rows * row_costs(work).time / 1e6
     seconds = rate * millions / _busy(work, stage, at_once)
-    return StageTime(seconds, start * (stage == STAGES[0]), calibrated)
+    spread = OTHER_CPUS
+    if calibrated:  # That was on plain text.
+        spread = (1, 1 if work.dataset.encoding == "text" else 2)
+    return StageTime(seconds, start if stage == STAGES[0] else 0, spread)
 
 
-def rates_from(plan: Plan, small: Timing, large: Timing) -> dict[str, float]:
+def rates_from(plan: Plan, work: Work, small: Timing, large: Timing) -> dict[str, float]:
     """The rates that predict both runs, from a line through each stage's times."""
-    first, work, millions = plan.stages[0], plan.work, (large.rows - small.rows) / 1e6
+    first, millions = plan.stages[0], (large.rows - small.rows) / 1e6
     at_once = Concurrency(first.slots // first.executors, first.slots, bool(plan.stack.rapids))
     slopes = {name: max(0, large.stages[name] - small.stages[name]) / millions for name in STAGES}
     rates = {name: slope * _busy(work, name, at_once) for name, slope in slopes.items()}
@@ -70,15 +76,15 @@ def rates_from(plan: Plan, small: Timing, large: Timing) -> dict[str, float]:
 
 
 def _measured_as(work: Work, at_once: Concurrency) -> str:
-    return GPU_RATES if at_once.gpu_tasks else work.engine
+    return GPU_RATES if at_once.gpu_tasks else work.backend
 
 
 def _busy(work: Work, stage: str, at_once: Concurrency) -> float:
     """How many cores' work is done at once. Tasks that share a gzip file each inflate all of it."""
-    if work.engine == "sql" and stage in OPERATOR_STAGES[not is_scanned(work) :]:
+    if work.backend == "sql" and stage in OPERATOR_STAGES[not is_scanned(work) :]:
         return operator_cores(at_once)
-    if stage == "ingest" and work.clicks.encoding == "gzip":
-        days = len(work.clicks.day_rows)
+    if stage == "ingest" and work.dataset.encoding == "gzip":
+        days = len(work.dataset.day_rows)
         shares = gzip_shares(days, at_once.slots)
         return days / ceil_div(days, at_once.slots) / (1 / shares + INFLATE)
     return at_once.slots

@@ -5,13 +5,12 @@ tasks take. Until a run is measured, only the number of shuffle partitions may d
 default, and only upward. After that, splits and partitions are cut to fit a task's memory.
 """
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 
 from sparkfit.base.units import GIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.jobs.joins import GPU_COPIES
 from sparkfit.preprocess.input.dataset import Tables
-from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, Disk, MemoryBudget
-from sparkfit.sizing.plan import OwnJob, Work
+from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
 from sparkfit.spark import Conf, Draft, keys
 from sparkfit.spark.conf import MAX_BROADCAST
 
@@ -38,11 +37,25 @@ STOCK_PARTITIONS = 200  # documented: Spark's default
 MOST_WAVES = 100  # assumed: so many empty tasks for each slot cost a stage about a second
 
 
-def assumed(tables: Tables) -> OwnJob:
+@dataclass(frozen=True)
+class Sizes:
+    """The sizes that describe the job, whether assumed or measured in one of its runs."""
+
+    tables: Tables
+    shuffle_bytes: int  # the most that one stage reads from shuffle files
+    shuffle_growth: float  # a task's execution memory, for each of those bytes
+    scan_growth: float  # the same, for each byte of its split
+    scratch_bytes: int
+    cached_bytes: int = 0
+    runs_python: bool = True  # Its tasks start Python workers.
+    measured: bool = False
+
+
+def assumed(tables: Tables) -> Sizes:
     """The job that is planned for until one of its runs has been measured."""
     rows = tables.memory_bytes
     shuffled = min(rows, max(rows // SHUFFLE_COMPRESSION, tables.stored_bytes * SHUFFLE_OVER_FILES))
-    return OwnJob(
+    return Sizes(
         tables,
         shuffled,
         shuffle_growth=round(SHUFFLE_GROWTH / SHUFFLE_COMPRESSION * rows / max(1, shuffled), 1),
@@ -51,23 +64,23 @@ def assumed(tables: Tables) -> OwnJob:
     )
 
 
-def _growths(job: OwnJob) -> tuple[float, float]:
+def _growths(job: Sizes) -> tuple[float, float]:
     """What a byte of a shuffle partition, and a byte of a split, take in a task's memory."""
     shuffle, scan = (min(MOST_GROWTH, max(1, n)) for n in (job.shuffle_growth, job.scan_growth))
     return shuffle, scan
 
 
-def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
+def put_settings(draft: Draft, job: Sizes, at_once: Concurrency, memory: MemoryBudget) -> None:
     if at_once.gpu_tasks:
         why = "The reader's batches are held to the same size as the others."
         draft.put_size(keys.READER_BATCH_BYTES, draft.size(keys.BATCH_BYTES), why)
-    if work.is_untried:
-        _put_first_partitions(draft, work.own_job, at_once.slots)
+    if job.measured:
+        _put_measured(draft, job, at_once, memory)
     else:
-        _tune_measured(draft, work.own_job, at_once, memory)
+        _put_first_partitions(draft, job, at_once.slots)
 
 
-def _put_first_partitions(draft: Draft, job: OwnJob, slots: int) -> None:
+def _put_first_partitions(draft: Draft, job: Sizes, slots: int) -> None:
     advisory = draft.size(keys.ADVISORY)
     needed = ceil_div(job.shuffle_bytes, max(1, advisory))
     least = draft.stock.count(keys.PARTITIONS, STOCK_PARTITIONS)
@@ -81,7 +94,7 @@ def _put_first_partitions(draft: Draft, job: OwnJob, slots: int) -> None:
     )
 
 
-def _tune_measured(draft: Draft, job: OwnJob, at_once: Concurrency, memory: MemoryBudget) -> None:
+def _put_measured(draft: Draft, job: Sizes, at_once: Concurrency, memory: MemoryBudget) -> None:
     shuffle_growth, scan_growth = _growths(job)
     if at_once.gpu_tasks:
         batch = draft.size(keys.BATCH_BYTES)
@@ -96,7 +109,7 @@ def _tune_measured(draft: Draft, job: OwnJob, at_once: Concurrency, memory: Memo
         keys.SPLIT,
         _mebibytes(min(split_rows / scan_growth, 1 * GIB)),
         f"A task reads this much of the files. At {scan_growth:.1f} bytes in memory for each, that "
-        f"fills {'twice ' * bool(at_once.gpu_tasks)}{fills}.",
+        f"fills {'twice ' if at_once.gpu_tasks else ''}{fills}.",
     )
     why = "Spark then merges small shuffle partitions, and splits skewed ones, as the job runs."
     draft.put(keys.ADAPTIVE, True, why)
@@ -136,7 +149,7 @@ def _tune_measured(draft: Draft, job: OwnJob, at_once: Concurrency, memory: Memo
     )
 
 
-def _broadcast(conf: Conf, job: OwnJob) -> int:
+def _broadcast(conf: Conf, job: Sizes) -> int:
     """The largest broadcast table in memory. It is not likely to come near Spark's limit."""
     threshold = max(0, conf.size(keys.BROADCAST), conf.size(keys.ADAPTIVE_BROADCAST))
     return min(min(threshold, job.tables.stored_bytes) * BROADCAST_GROWTH, MAX_BROADCAST // 2)
@@ -146,7 +159,7 @@ def _mebibytes(size: float) -> int:
     return max(1, int(size // MIB)) * MIB
 
 
-def _task_memory(conf: Conf, job: OwnJob, at_once: Concurrency, memory: MemoryBudget) -> int:
+def _task_memory(conf: Conf, job: Sizes, at_once: Concurrency, memory: MemoryBudget) -> int:
     """What the RAM or a pinned heap allows a task, but no more than its share of the data needs."""
     most = MOST_FOR_A_TASK * memory.scale
     if memory.pinned_heap:
@@ -156,10 +169,8 @@ def _task_memory(conf: Conf, job: OwnJob, at_once: Concurrency, memory: MemoryBu
     return int(min(most, max(LEAST_FOR_A_TASK, share * HEADROOM)))
 
 
-def demand(
-    conf: Conf, work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
-) -> Demand:
-    job, tasks = work.own_job, at_once.tasks
+def demand(conf: Conf, job: Sizes, at_once: Concurrency) -> Demand:
+    tasks = at_once.tasks
     shuffle_growth, scan_growth = _growths(job)
     partition = job.shuffle_bytes / conf.count(keys.PARTITIONS, STOCK_PARTITIONS)
     if keys.ADAPTIVE not in conf or conf.flag(keys.ADAPTIVE):
@@ -177,13 +188,8 @@ def demand(
         heap=conf.heap_for(tasks * TASK_FLOOR),
         heap_wanted=conf.heap_for(tasks * task + min(cached, tasks * task) + broadcast),
         driver_wanted=MIN_HEAP + 3 * broadcast,
-        python=tasks * PYTHON_WORKER * job.runs_python,
+        python=tasks * PYTHON_WORKER if job.runs_python else 0,
         driver_python=DRIVER_PYTHON,
         buffers=tasks * split if at_once.gpu_tasks else 0,
         vram={"task batches": batches, "broadcast tables": broadcast} if batches else {},
     )
-
-
-def disk(conf: Conf, work: Work, cores: int) -> Disk:
-    """What the job writes as its result is not known."""
-    return Disk(work.own_job.scratch_bytes, work.own_job.scratch_bytes, 0)

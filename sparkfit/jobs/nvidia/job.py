@@ -1,51 +1,132 @@
-"""The record of NVIDIA's job, and the rules that are particular to it."""
+"""NVIDIA's job, and the rules that are particular to it."""
 
 import codecs
 import os
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
+from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding, Severity
-from sparkfit.jobs import dlrm
+from sparkfit.base.options import PathName, option
+from sparkfit.jobs import click_logs, dlrm
+from sparkfit.jobs.click_logs import ClickLogJob
 from sparkfit.jobs.nvidia import sizing
-from sparkfit.preprocess.input import days
-from sparkfit.sizing.job import BUILTIN_OPTIONS, Files, Template, Workload
-from sparkfit.sizing.plan import Paths, Plan
-from sparkfit.spark import version
+from sparkfit.jobs.nvidia.drop_in import with_drop_in
+from sparkfit.jobs.options import FILES, ClickLogOptions, not_for
+from sparkfit.preprocess.input.dataset import Dataset
+from sparkfit.preprocess.schema import CRITEO
+from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
+from sparkfit.sizing.job import Files, Template, Tree
+from sparkfit.sizing.plan import LastStep, Paths, Plan
+from sparkfit.spark import Conf, Draft, version
+from sparkfit.storage.locations import is_url
 
 if TYPE_CHECKING:
     from sparkfit.preprocess.input.source import Source
 
-# The bundle's preproc/ is a drop-in for NVIDIA's. It is copied on its own, so it carries a copy of
-# the bundle's scripts.
-DROP_IN = "preproc/sparkfit"
-DROP_IN_CONFIG = "preproc/DGX-2_config.sh"
-_RUN_SPARK = ("run_spark_cpu.sh", "run_spark_gpu_DGX-2.sh", "run_spark_gpu_DGX-A100.sh")
+_MARK = ".sparkfit-run"  # Its runner keeps this folder in each one that it fills.
 
 
-def _spark_conflict(spark: str) -> str | None:
-    return f"NVIDIA's job needs Spark 3, not {spark}" if version(spark) >= (4,) else None
+@dataclass(frozen=True, kw_only=True)
+class NvidiaOptions(ClickLogOptions):
+    dlrm_checkout: PathName | None = option(
+        FILES, "DIR", "For --job nvidia: its PyTorch/Recommendation/DLRM.", places_job=True
+    )
 
 
-def _bundle_files(plan: Plan, files: Files, template: Template) -> Files:
-    own = {"days.py": Path(days.__file__).read_bytes()}
-    own |= {f"{DROP_IN}/{name}": content for name, content in (files | own).items()}
-    for name in ("DGX-A100_config.sh", "prepare_dataset.sh", "run_spark.sh"):
-        own[f"preproc/{name}"] = template(f"preproc/{name}")
-    for name in _RUN_SPARK:
-        own[f"preproc/{name}"] = template("preproc/run_spark_mode.sh.j2", name=name)
-    script = "/opt/spark/conf/get_gpu_resources.sh"
-    return own | {
-        f"{DROP_IN}/config.sh": template("preproc/config.sh"),
-        DROP_IN_CONFIG: files["config.sh"],
-        "preproc/gpu/get_gpu_resources.sh": template("get_gpu_resources.sh"),
-        "preproc/gpu/spark-defaults.conf": template("worker.conf.j2", script=script),
-    }
+@dataclass(frozen=True)
+class NvidiaJob(ClickLogJob):
+    name = "nvidia"
+    title = "NVIDIA's"
+    options = NvidiaOptions
+    stages = sizing.STAGES
+    widest_stage = "train"  # Stages differ only in their partitions.
+    packages = ("joblib>=1", "pandas>=1", "pyarrow>=17", "pyyaml>=6", "tqdm>=4")
+    headline = (sizing.PER_DAY,)
+    application_per_stage = True
+    prefers_workers = True  # Its own scripts do.
+    checkout = "/workspace/dlrm"
+
+    @classmethod
+    def read_input(cls, options: NvidiaOptions, is_here: bool) -> tuple[Dataset, list[Finding]]:
+        paths = options.paths
+        if options.format not in ("binary", "parquet"):
+            raise not_for(cls.name, f"--format {options.format}", "builtin")
+        if is_url(paths.input) or is_url(paths.output):
+            raise not_for(cls.name, "URL, only plain paths", "builtin")
+        if not options.schema.is_criteo:
+            raise not_for(cls.name, "profile with [columns]", "builtin")
+        if not click_logs.can_sample(paths.input, is_here):
+            return click_logs.unseen(options)
+        found = click_logs.sample(paths, CRITEO)
+        UsageError.raise_for([*found.findings, *_check_layout(found.source)])
+        return found.dataset, list(found.findings)
+
+    @classmethod
+    def of(cls, options: NvidiaOptions, data: Dataset, backend: str) -> Self:
+        return cls(data, options.frequency_limit or click_logs.CRITEO_LIMIT, options.format)
+
+    @staticmethod
+    def spark_conflict(spark: str) -> str | None:
+        return f"NVIDIA's job needs Spark 3, not {spark}" if version(spark) >= (4,) else None
+
+    def put_settings(
+        self, draft: Draft, stage: str, at_once: Concurrency, memory: MemoryBudget
+    ) -> None:
+        sizing.put_settings(draft, self, stage, at_once, memory)
+
+    def demand(
+        self, conf: Conf, stage: str, at_once: Concurrency, rates: Mapping[str, float]
+    ) -> Demand:
+        return sizing.demand(conf, self, stage, at_once)
+
+    def disk(self, conf: Conf, cores: int) -> Disk:
+        return sizing.disk(conf, self)
+
+    def last_step(self, stages: Mapping[str, Conf], cores: int, ram: int) -> LastStep:
+        return sizing.conversion(self, stages, cores, ram)
+
+    def advise(self, plan: Plan) -> Iterator[Finding]:
+        return dlrm.advise(plan, self, least_cap=None, faster_job="builtin")
+
+    def check_input(self, paths: Paths) -> Iterator[Finding]:
+        found = click_logs.sample(paths, CRITEO, click_logs.GLANCE_ROWS)
+        yield from found.findings
+        yield from _check_layout(found.source)
+        yield from self.check_growth(paths.input, found.dataset)
+
+    def check_code(self, paths: Paths, severity: Severity) -> Iterator[Finding]:
+        """If no checkout is named it is only a warning, as the drop-in may be copied into one."""
+        named = os.environ.get("DLRM_CHECKOUT") or paths.dlrm_checkout
+        checkout = named or self.checkout
+        if not os.access(f"{checkout}/preproc/spark_data_utils.py", os.R_OK):
+            yield Finding(
+                "checkout-missing",
+                severity if named else "warning",
+                f"NVIDIA's job is not in {checkout}, so run.sh cannot start.",
+                "Point --dlrm-checkout at PyTorch/Recommendation/DLRM of "
+                f"NVIDIA/DeepLearningExamples{'.' if named else ', or copy the drop-in there.'}",
+            )
+
+    @staticmethod
+    def resumes_in(output: Path) -> bool:
+        return (output / _MARK).is_dir()
+
+    def orders(self, plan: Plan) -> dict[str, Any]:
+        return super().orders(plan) | {
+            "checkout": plan.paths.dlrm_checkout or self.checkout,
+            "format": self.output_format,
+            "mark": _MARK,
+            "flags": {stage.name: stage.options for stage in plan.stages},
+        }
+
+    def arrange(self, files: Files, template: Template) -> Tree:
+        return with_drop_in(files, template)
 
 
-def _check_input(source: "Source") -> list[Finding]:
+def _check_layout(source: "Source") -> list[Finding]:
     """The job assumes Criteo's own layout, and silently turns what does not parse into zeros."""
     for file in source.files:
         layout = file.layout
@@ -62,44 +143,3 @@ def _check_input(source: "Source") -> list[Finding]:
             )
             return [Finding.error("input-layout", message, "Use --job builtin.")]
     return []
-
-
-def _check_checkout(paths: Paths, severity: Severity) -> Iterator[Finding]:
-    """If no checkout is named it is only a warning, as the drop-in may be copied into one."""
-    named = os.environ.get("DLRM_CHECKOUT") or paths.dlrm_checkout
-    checkout = named or "/workspace/dlrm"
-    if not os.access(f"{checkout}/preproc/spark_data_utils.py", os.R_OK):
-        yield Finding(
-            "checkout-missing",
-            severity if named else "warning",
-            f"NVIDIA's job is not in {checkout}, so run.sh cannot start.",
-            "Point --dlrm-checkout at PyTorch/Recommendation/DLRM of NVIDIA/DeepLearningExamples"
-            + ("." if named else ", or copy the drop-in there."),
-        )
-
-
-NVIDIA = Workload(
-    name="nvidia",
-    title="NVIDIA's",
-    cpu_engine="nvidia",
-    gpu_engine="nvidia",
-    stages=sizing.STAGES,
-    formats=("binary", "parquet"),
-    headline=(sizing.PER_DAY,),
-    packages=("joblib>=1", "pandas>=1", "pyarrow>=17", "pyyaml>=6", "tqdm>=4"),
-    tune=sizing.tune,
-    demand=sizing.demand,
-    disk=sizing.disk,
-    spark_conflict=_spark_conflict,
-    bundle_files=_bundle_files,
-    conversion=sizing.conversion,
-    check_input=_check_input,
-    check_checkout=_check_checkout,
-    resumes_in=lambda folder: (folder / ".sparkfit-run").is_dir(),  # see stages-nvidia.sh
-    advise=partial(dlrm.advise, faster_job="builtin"),
-    unused_options=("seed", "skip_bad_rows", "script", "input_size", *BUILTIN_OPTIONS),
-    takes_urls=False,
-    renames_output=False,
-    application_per_stage=True,
-    prefers_workers=True,  # as its own scripts do
-)

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from sparkfit.base.units import GIB, MIB, ceil_div, human, round_up
 from sparkfit.jobs import joins
+from sparkfit.jobs.click_logs import ClickLogJob
 from sparkfit.jobs.joins import GPU_COPIES, GPU_ROW
 from sparkfit.preprocess.output import binary
 from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
-from sparkfit.sizing.plan import Conversion, Work
+from sparkfit.sizing.plan import LastStep
 from sparkfit.spark import Conf, Draft
 from sparkfit.spark.conf import MAX_BROADCAST
 from sparkfit.spark.keys import BATCH_ROWS, BROADCAST, PARTITIONS, SPLIT
@@ -43,29 +44,31 @@ RATES = {"dictionary": 14.0, "transform": 30.0, "start": 30.0}
 SHUFFLE_RATE = 5.0  # assumed: the core-seconds that one more shuffle of a million rows takes
 
 
-def _entries(work: Work) -> list[int]:
-    return sorted(size - 1 for size in work.clicks.cardinalities(work.frequency_limit))
+def _entries(job: ClickLogJob) -> list[int]:
+    return sorted(size - 1 for size in job.dataset.cardinalities(job.frequency_limit))
 
 
-def _broadcast(conf: Conf, work: Work) -> list[int]:
+def _broadcast(conf: Conf, job: ClickLogJob) -> list[int]:
     """The dictionaries that Spark broadcasts: it judges by file size, not by size in memory."""
     threshold = conf.size(BROADCAST) if LOW_MEM in conf else math.inf
-    return [entries for entries in _entries(work) if entries * ESTIMATED_ENTRY <= threshold]
+    return [entries for entries in _entries(job) if entries * ESTIMATED_ENTRY <= threshold]
 
 
-def _rows(work: Work, stage: str) -> int:
-    return work.clicks.split_rows.get(stage, work.clicks.rows)
+def _rows(job: ClickLogJob, stage: str) -> int:
+    return job.dataset.split_rows.get(stage, job.dataset.rows)
 
 
-def _days(work: Work) -> int:
-    return max(2, len(work.clicks.day_rows))  # run.sh cuts a single file in two
+def _days(job: ClickLogJob) -> int:
+    return max(2, len(job.dataset.day_rows))  # run.sh cuts a single file in two
 
 
-def _text_row(work: Work) -> int:
-    return ceil_div(work.clicks.text_bytes, work.clicks.rows)
+def _text_row(job: ClickLogJob) -> int:
+    return ceil_div(job.dataset.text_bytes, job.dataset.rows)
 
 
-def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: MemoryBudget) -> None:
+def put_settings(
+    draft: Draft, job: ClickLogJob, stage: str, at_once: Concurrency, memory: MemoryBudget
+) -> None:
     why = (
         "This ranks each column's values in parallel, and makes joins obey the broadcast threshold."
     )
@@ -79,17 +82,17 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
     why = f"{human(split)}, which a task has the memory for"
     if at_once.gpu_tasks:
         partition_rows = joins.put_batch_rows(draft)
-        split = partition_rows * _text_row(work)
-        why = f"one GPU batch ({partition_rows:,} rows x {_text_row(work)} B), buffered in host RAM"
+        split = partition_rows * _text_row(job)
+        why = f"one GPU batch ({partition_rows:,} rows x {_text_row(job)} B), buffered in host RAM"
     draft.put_size(
         SPLIT,
-        max(4 * MIB, round_up(min(split, work.clicks.text_bytes // at_once.slots), MIB)),
+        max(4 * MIB, round_up(min(split, job.dataset.text_bytes // at_once.slots), MIB)),
         f"A task reads this much text. It is the lesser of {why}, and an even share of "
-        f"{human(work.clicks.text_bytes)} among {at_once.slots} slots, but at least 4 MiB.",
+        f"{human(job.dataset.text_bytes)} among {at_once.slots} slots, but at least 4 MiB.",
     )
-    _tune_broadcast(draft, work, at_once, memory)
+    _put_broadcast(draft, job, at_once, memory)
 
-    rows = _rows(work, stage)
+    rows = _rows(job, stage)
     wanted = min(MAX_FILES, ceil_div(rows, partition_rows))
     draft.put_count(
         PARTITIONS,
@@ -99,7 +102,7 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
         + (f" This stage itself uses days x {PER_DAY} instead." if stage == "dictionary" else ""),
     )
     if stage == "dictionary":
-        distinct, days = sum(work.clicks.cardinalities(1)), _days(work)
+        distinct, days = sum(job.dataset.cardinalities(1)), _days(job)
         each = partition_rows * HEAP_ROW // COUNT_ENTRY
         draft.put_count(
             PER_DAY,
@@ -110,9 +113,11 @@ def tune(draft: Draft, work: Work, stage: str, at_once: Concurrency, memory: Mem
         )
 
 
-def _tune_broadcast(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
+def _put_broadcast(
+    draft: Draft, job: ClickLogJob, at_once: Concurrency, memory: MemoryBudget
+) -> None:
     """Broadcast the most dictionaries that fit: each one left out shuffles every row again."""
-    entries = _entries(work)
+    entries = _entries(job)
     if at_once.gpu_tasks:
         working = at_once.gpu_tasks * GPU_COPIES * draft.count(BATCH_ROWS) * GPU_ROW
         budget, where = int((memory.pool_bytes * 0.9 - working) * memory.scale**0.5), "VRAM"
@@ -137,29 +142,27 @@ def _tune_broadcast(draft: Draft, work: Work, at_once: Concurrency, memory: Memo
         BROADCAST,
         threshold,
         f"Spark compares this with a dictionary's file size, {FILE_ENTRY} B an entry, and not with "
-        f"its size in memory. At frequency limit {work.frequency_limit} it broadcasts "
+        f"its size in memory. At frequency limit {job.frequency_limit} it broadcasts "
         f"{len(tables)} of {len(entries)} dictionaries, whose {sum(tables):,} entries take "
         f"{human(cost(tables))} of the {human(max(0, budget))} of {where} that is set aside for "
         f"them. Broadcasting all would take {human(cost(entries))}.",
     )
 
 
-def demand(
-    conf: Conf, work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
-) -> Demand:
-    rows = _rows(work, stage)
-    split = min(conf.size(SPLIT), rows * _text_row(work))
-    split_rows = max(1, split // _text_row(work))
+def demand(conf: Conf, job: ClickLogJob, stage: str, at_once: Concurrency) -> Demand:
+    rows = _rows(job, stage)
+    split = min(conf.size(SPLIT), rows * _text_row(job))
+    split_rows = max(1, split // _text_row(job))
     if stage == "dictionary":
         tables = []
-        groups = sum(work.clicks.cardinalities(1)) // (_days(work) * conf.count(PER_DAY, 2))
+        groups = sum(job.dataset.cardinalities(1)) // (_days(job) * conf.count(PER_DAY, 2))
         sorting, gpu_sorting = groups * COUNT_ENTRY, groups * (GPU_ENTRY + 4)
         rate = RATES["dictionary"]
     else:
-        tables = _broadcast(conf, work)
+        tables = _broadcast(conf, job)
         partition = rows // conf.count(PARTITIONS, 200)
         sorting, gpu_sorting = partition * HEAP_ROW, partition * GPU_SORT_ROW
-        rate = RATES["transform"] + SHUFFLE_RATE * (len(_entries(work)) - len(tables))
+        rate = RATES["transform"] + SHUFFLE_RATE * (len(_entries(job)) - len(tables))
     pages = len(tables) * conf.size("spark.buffer.pageSize", _default_page(conf, at_once))
     needs = JOINS.demand(conf, at_once, tables, pages, max(sorting, split))
     if at_once.gpu_tasks:
@@ -178,26 +181,28 @@ def _default_page(conf: Conf, at_once: Concurrency) -> int:
     return min(64 * MIB, max(MIB, 1 << int(heap * 0.3 / at_once.tasks / 16).bit_length()))
 
 
-def disk(conf: Conf, work: Work, cores: int) -> Disk:
+def disk(conf: Conf, job: ClickLogJob) -> Disk:
     """Spark's shuffle files are gone before the conversion writes its two copies."""
-    entries, rows = _entries(work), work.clicks.rows
-    shuffle = rows * (1 + len(entries) - len(_broadcast(conf, work))) * SHUFFLE_ROW
+    entries, rows = _entries(job), job.dataset.rows
+    shuffle = rows * (1 + len(entries) - len(_broadcast(conf, job))) * SHUFFLE_ROW
     converting = rows * (PARQUET_ROW + 2 * RECORD_ROW)
     scratch = max(rows * PARQUET_ROW + shuffle, converting)
-    output = rows * binary.row_bytes(work.clicks.schema, work.cardinalities())
+    output = rows * binary.row_bytes(job.dataset.schema, job.cardinalities())
     output += sum(entries) * FILE_ENTRY
-    moved = work.clicks.stored_bytes + 2 * (converting + output)
+    moved = job.dataset.stored_bytes + 2 * (converting + output)
     return Disk(scratch, shuffle, output, moved, exchanged=2 * shuffle, after_shuffle=converting)
 
 
-def conversion(work: Work, stages: Mapping[str, Conf], cores: int, ram: int) -> Conversion:
+def conversion(job: ClickLogJob, stages: Mapping[str, Conf], cores: int, ram: int) -> LastStep:
     """`parquet_to_binary.py` loads a whole Parquet file in each of its processes."""
     partitions = {name: conf.count(PARTITIONS, 200) for name, conf in stages.items()}
-    splits = work.clicks.split_rows.items()
+    splits = job.dataset.split_rows.items()
     file_rows = max(ceil_div(rows, partitions[name]) for name, rows in splits)
     each = PANDAS_PROCESS + file_rows * PANDAS_ROW
     jobs = max(1, min(cores, partitions["train"], (ram - PANDAS_PROCESS) // each))
-    return Conversion(
+    return LastStep(
+        "conversion",
+        "CONVERSION_JOBS",
         jobs,
         PANDAS_PROCESS + jobs * each,
         f"Each process of the conversion loads one Parquet file of {file_rows:,} rows, and needs "

@@ -13,7 +13,7 @@ from sparkfit.spark.grants import grant
 from sparkfit.spark.values import bad_value
 from sparkfit.storage.locations import is_url
 
-_OWN_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")  # in the Hadoop client that Spark has
+_BUILT_IN_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")  # Spark's Hadoop client has these.
 _VOLUME_OPTIONS = {pods.CLAIM: ("claimName",), "hostPath": ("path",), "nfs": ("server", "path")}
 _FORMS = {
     keys.IMAGE: (
@@ -33,7 +33,9 @@ def check_kubernetes(plan: Plan, conf: Conf) -> Iterator[Finding]:
     yield from _refused(conf)
     if not plan.master:
         yield from _check_connectors(plan.paths, conf)
-        if (jar := plan.paths.rapids_jar) and keys.PLUGIN_JAR not in jar:  # or run.sh would drop it
+        if (
+            jar := plan.paths.rapids_jar
+        ) and keys.PLUGIN_JAR not in jar:  # The launcher would drop it.
             message = f"The driver's pod has no {jar}, and its image has the plugin."
             yield Finding.error("cannot-run", message, "Drop --rapids-jar.")
     if template := conf.values.get(pods.POD_TEMPLATE):
@@ -71,7 +73,7 @@ def _check_connectors(paths: Paths, conf: Conf) -> Iterator[Finding]:
     if keys.DRIVER_CLASS_PATH in conf or any(keys.PLUGIN_JAR not in each for each in conf.jars):
         return
     for url in (paths.input, paths.output):
-        if url and is_url(url) and (scheme := url.partition(":")[0]) not in _OWN_SCHEMES:
+        if url and is_url(url) and (scheme := url.partition(":")[0]) not in _BUILT_IN_SCHEMES:
             yield Finding.error(
                 "cannot-run",
                 f"The image has no connector for {scheme}://, so the driver cannot open {url}.",
@@ -110,7 +112,7 @@ def _check_mounts(plan: Plan, conf: Conf) -> Iterator[Finding]:
                 example = usable[0] / PurePath(path).name
                 fix += f" Or give the path that the pods see, such as --{role} {example}."
         # The user's own job may have been sized from a copy, and read its data elsewhere.
-        is_certain = not (plan.work.own and role == "input")
+        is_certain = plan.job.shares_folders or role != "input"
         yield Finding("path-not-mounted", "error" if is_certain else "warning", message, fix)
 
 
@@ -121,7 +123,7 @@ def _disks(plan: Plan, conf: Conf) -> Finding:
         f"A node needs {human(node)} of allocatable ephemeral storage, for {most} executor(s) of "
         f"{human(each)} and the driver."
     )
-    if not plan.work.own:
+    if plan.job.shares_folders:
         claim = human(plan.disk_bytes)
         message += f" The claim needs up to {claim} for scratch and output, beside the input."
     if pods.has_spill_volume(conf):
@@ -129,10 +131,10 @@ def _disks(plan: Plan, conf: Conf) -> Finding:
     if node <= DEFAULT_NODE_DISK:
         return Finding.info("pod-disks", message)
     fix = (
-        f"With less, the pods {'may be evicted' if plan.work.is_untried else 'stay Pending'}. Give "
+        f"With less, the pods {'may be evicted' if plan.job.is_untried else 'stay Pending'}. Give "
         "the nodes larger disks, or put the kubelet's folder on their local NVMe, which EKS leaves "
         "unused by default."
     )
-    if not plan.work.own:
+    if plan.job.shares_folders:
         fix += " --backend arrow needs next to none."
     return Finding.warning("pod-disks", message, fix)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from sparkfit.base.units import GIB, round_up
-from sparkfit.jobs.registry import workload_of
 from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Conf, gpu, keys
 
@@ -14,7 +13,7 @@ POD_TEMPLATE = "spark.kubernetes.executor.podTemplateFile"
 NAMESPACE, NODE_SELECTOR = "spark.kubernetes.namespace", "spark.kubernetes.node.selector."
 VOLUMES = "spark.kubernetes.executor.volumes"
 CLAIM = "persistentVolumeClaim"
-_SPILL_PREFIX = "spark-local-dir-"  # documented: Spark spills to the volumes that are so named
+SPILL_PREFIX = "spark-local-dir-"  # documented: Spark spills to the volumes that are so named
 # The settings that are written into the manifests too.
 IN_MANIFESTS = (keys.IMAGE, NAMESPACE, NODE_SELECTOR, VOLUMES)
 
@@ -54,27 +53,27 @@ def _pinned(conf: Conf) -> Iterator[Volume]:
 
 
 def pinned_data(conf: Conf) -> list[Volume]:
-    return [each for each in _pinned(conf) if not each.name.startswith(_SPILL_PREFIX)]
+    return [each for each in _pinned(conf) if not each.name.startswith(SPILL_PREFIX)]
 
 
 def has_spill_volume(conf: Conf) -> bool:
-    return any(each.name.startswith(_SPILL_PREFIX) for each in _pinned(conf))
+    return any(each.name.startswith(SPILL_PREFIX) for each in _pinned(conf))
 
 
-def own_claim(plan: Plan, conf: Conf) -> Volume | None:
+def added_claim(plan: Plan, conf: Conf) -> Volume | None:
     """The claim that the manifests add, for a job that needs a shared folder and was given none."""
-    return None if plan.work.own or pinned_data(conf) else DEFAULT_VOLUME
+    return DEFAULT_VOLUME if plan.job.shares_folders and not pinned_data(conf) else None
 
 
 def claims(plan: Plan, conf: Conf) -> list[Volume]:
     """The volumes that the driver's pod mounts too. Its security level allows only claims."""
-    return [each for each in (*pinned_data(conf), own_claim(plan, conf)) if each and each.claim]
+    return [each for each in (*pinned_data(conf), added_claim(plan, conf)) if each and each.claim]
 
 
 def pod_paths(plan: Plan, conf: Conf) -> Paths:
     """The paths, with an input or output that was not named put in the first claim that suits."""
     paths, volumes = plan.paths, [*claims(plan, conf), DEFAULT_VOLUME]
-    if plan.work.own:
+    if not plan.job.shares_folders:
         return paths
     writable = next(each for each in volumes if not each.read_only)
     return replace(
@@ -87,7 +86,7 @@ def pod_paths(plan: Plan, conf: Conf) -> Paths:
 def spill_bytes(plan: Plan, conf: Conf) -> int:
     """What one executor writes to its local directory."""
     stage = plan.stages[0]
-    shuffle = workload_of(plan.work).disk(conf, plan.work, stage.slots).shuffle / stage.executors
+    shuffle = plan.job.disk(conf, stage.slots).shuffle / stage.executors
     return round_up(shuffle * UNEVENNESS + gpu.plugin_disk(conf), GIB)
 
 
@@ -98,4 +97,4 @@ def executor_disk(plan: Plan, conf: Conf) -> int:
 
 def requested_disk(plan: Plan, conf: Conf) -> int:
     """A pod may take more than it requests, and would stay Pending for a guess that is too high."""
-    return LOGS if plan.work.is_untried else executor_disk(plan, conf)
+    return LOGS if plan.job.is_untried else executor_disk(plan, conf)

@@ -6,20 +6,18 @@ import subprocess
 from collections.abc import Iterator
 
 from sparkfit.base.errors import UsageError
-from sparkfit.base.files import read_text
+from sparkfit.base.files import decode
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, printable
-from sparkfit.bundle.layout import SBATCH
-from sparkfit.bundle.render import render
-from sparkfit.check.setup import Setup
 from sparkfit.configs.machines import Machines
 from sparkfit.configs.sbatch import read_sbatch, sbatch_options
 from sparkfit.hardware.profiles import parse_gpus
+from sparkfit.platforms.platform import Submission
 from sparkfit.platforms.slurm.partition import minutes, read_limits
 from sparkfit.platforms.slurm.request import needs_of
-from sparkfit.sizing.plan import Plan
 
-_PATIENCE = 20  # seconds; the rest of the dry run's time is for Spark
+SBATCH = "job.sbatch"
+_PATIENCE_SECONDS = 20  # The rest of the dry run's time is for Spark.
 _NO_ANSWER = re.compile("Unable to contact|timed out|configuration (source|file)")
 _RESIZE = "`sparkfit generate --partition NAME` sizes a job for that partition's nodes and limits."
 
@@ -28,23 +26,23 @@ def has_slurm() -> bool:
     return bool(shutil.which("sbatch"))
 
 
-def check_sbatch(setup: Setup, plan: Plan, timeout: float) -> Iterator[Finding]:
-    script = read_text(setup.bundle / SBATCH) if setup.bundle else render(plan)[SBATCH].decode()
-    options, timeout = sbatch_options(script), min(timeout, _PATIENCE)
+def check_sbatch(submission: Submission, timeout: float) -> Iterator[Finding]:
+    script = decode(submission.read(SBATCH))
+    options, timeout = sbatch_options(script), min(timeout, _PATIENCE_SECONDS)
     if options != sbatch_options("\n".join(re.findall("(?m)^#SBATCH.*", script))):
         message = f"Slurm ignores the #SBATCH lines that follow the first command of {SBATCH}."
         yield Finding.error("slurm-too-small", message, "Move that command below them.")
     elif read := read_sbatch(script):
-        yield from _check_request(read[0], setup, plan)
-        yield _ask_slurm(script, read[0], setup.partition, timeout)
+        yield from _check_request(read[0], submission)
+        yield _ask_slurm(script, read[0], submission.options.partition, timeout)
     else:
         message = f"{SBATCH} has no #SBATCH line, so it asks for nothing."
         yield Finding.error("slurm-too-small", message, "Generate it again, with --force.")
 
 
-def _check_request(asked: Machines, setup: Setup, plan: Plan) -> Iterator[Finding]:
-    """The request must hold the edited settings, and the plan, by which slurm.sh goes."""
-    both = needs_of(plan), needs_of(plan, {each.stage: each.conf for each in setup.applications})
+def _check_request(asked: Machines, submission: Submission) -> Iterator[Finding]:
+    """The request must hold the edited settings, and the plan, by which the launcher goes."""
+    both = needs_of(submission.plan), needs_of(submission.plan, submission.confs)
     amounts = {
         "--nodes={}": (asked.nodes, [len(each.machines) for each in both]),
         "--cpus-per-task={}": (asked.cores, [each.cores for each in both]),
@@ -86,7 +84,7 @@ def _ask_slurm(script: str, asked: Machines, partition: str | None, timeout: flo
     if not has_slurm():
         message = f"{unasked}, as sbatch is not on the PATH."
         return Finding.info("slurm-unasked", message, "Run this on a login node too.")
-    command = ["sbatch", "--test-only", *[f"--partition={partition}"] * bool(partition)]
+    command = ["sbatch", "--test-only", *([f"--partition={partition}"] if partition else [])]
     try:
         result = subprocess.run(
             command, input=script, capture_output=True, errors="replace", timeout=timeout

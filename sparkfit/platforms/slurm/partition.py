@@ -6,14 +6,17 @@ import re
 import shutil
 import subprocess
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import msgspec
 
 from sparkfit.base.errors import UsageError, unknown
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, printable
-from sparkfit.hardware.model import Hardware, Node, Partition
+from sparkfit.hardware.model import Hardware, Node
 from sparkfit.hardware.profiles import ASSUMED_GPU, gpus_named, parse_gpus
+from sparkfit.sizing.plan import Plan
 
 # Documented: sinfo(1). A node's features come last, as only they may hold any character.
 _FORMAT = "%R|%N|%c|%m|%G|%f"
@@ -21,7 +24,30 @@ _LINE = re.compile(r"([^|]+)\|([^|]+)\|(\d+)\|(\d+)\|([^|]*)\|(.*)")
 # As in gpu:4, gpu:a100:4(S:0-1) or gpu:a100:no_consume:4. Slurm names a MIG slice like 1g.5gb+me.
 _GPUS = re.compile(r"(?:^|,)gpu:(?:([\w.+-]+):)?(?:no_consume:)?(\d+)")
 _SAME_RAM = 1.05  # assumed: nodes of one kind report slightly different sizes
-_NODES_ASKED = 50  # for their architecture, which Slurm knows only of those that have been up
+_NODES_ASKED = 50  # Slurm knows the architecture only of nodes that have been up.
+
+
+@dataclass(frozen=True)
+class Partition:
+    """What a partition allows one job. None is no limit."""
+
+    name: str | None = None
+    max_minutes: int | None = None
+    min_nodes: int = 1
+    max_nodes: int | None = None
+    max_cores: int | None = None  # of each node, as is the next
+    max_bytes: int | None = None
+    max_core_bytes: int | None = None
+    is_up: bool = True
+    gpu_type: str | None = None  # of the planned nodes, as --gres names it
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Partition":
+        return msgspec.convert(plan.limits, cls)
+
+    def max_memory(self, cores: int) -> int | None:
+        """The RAM that a job may have of a node, with so many of its cores."""
+        return self.max_core_bytes * cores if self.max_core_bytes else self.max_bytes
 
 
 class _Shape(NamedTuple):

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sparkfit.base.units import MIB, ceil_div, duration, human, itemised, plural, round_up
+from sparkfit.platforms.slurm.partition import Partition
 from sparkfit.sizing import footprint
 from sparkfit.sizing.plan import Plan
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, gpu
 from sparkfit.spark.site import SYSTEM_SHARE
 
-WARNING_SECONDS = 60  # how long before its time limit a job stops; Slurm may signal 60 s sooner
+WARNING_SECONDS = 60  # A job stops so long before its time limit. Slurm may signal 60 s sooner.
 _START_MINUTES = 10  # assumed: to start Spark from a shared file system, and to stop it
 _SLACK = 1.5  # assumed: a shared file system is slower when others use it
 _UNKNOWN_MINUTES = 4 * 60
@@ -38,11 +39,11 @@ def needs_of(plan: Plan, confs: Mapping[str, Conf] | None = None) -> Needs:
     """`confs` has each stage's settings, if they are not the planned ones."""
     site, node = plan.site, plan.hardware.nodes[0]
     busy, peaks, cores, spill = set[int](), list[Mapping[str, int]](), 0, 0
-    if plan.conversion:
-        peaks.append({"conversion": plan.conversion.ram_bytes, "daemons": 2 * footprint.DAEMON})
-        cores = plan.conversion.jobs
+    if step := plan.last_step:
+        peaks.append({step.name: step.ram_bytes, "daemons": 2 * footprint.DAEMON})
+        cores = step.processes
     for name, conf in (confs or {s.name: Conf(s.conf | s.options) for s in plan.stages}).items():
-        outcome = assess(conf, site, plan.offers, plan.work, name)
+        outcome = assess(conf, site, plan.offers, plan.job, name)
         placed = outcome.grant.placed
         busy |= {number for number, executors in enumerate(placed, 1) if executors}
         others = max(placed[1:], default=0)
@@ -51,7 +52,7 @@ def needs_of(plan: Plan, confs: Mapping[str, Conf] | None = None) -> Needs:
             footprint.node_ram(conf, site, outcome.demand, node, others, first=False),
         ]
         cores = max(cores, max(placed) * outcome.grant.executor_cores)
-        shuffle = footprint.disk_of(conf, site, plan.work, outcome.grant).shuffle
+        shuffle = footprint.disk_of(conf, site, plan.job, outcome.grant).shuffle
         unpacked = (1 + max(placed)) * gpu.plugin_disk(conf)
         spill = max(spill, shuffle * max(placed) // max(1, sum(placed)) + unpacked)
     return Needs(
@@ -67,39 +68,38 @@ def needs_of(plan: Plan, confs: Mapping[str, Conf] | None = None) -> Needs:
 
 def request(plan: Plan) -> dict[str, str]:
     """sbatch's options for the plan's resources, each with its reason."""
-    needs, partition, node = needs_of(plan), plan.partition, plan.hardware.nodes[0]
+    needs, partition, node = needs_of(plan), Partition.of(plan), plan.hardware.nodes[0]
     # Slurm counts the page cache too, but it offers less than a node's nominal RAM.
     ample = round_up(needs.ram_bytes / (1 - SYSTEM_SHARE), 256 * MIB)
     ram = max(needs.ram_bytes, min(ample, plan.site.usable_ram(node)))
     executors = plural(plan.stages[0].executors, "executor")
-    nodes = max(len(needs.machines), partition.min_nodes if partition else 1)
+    nodes = max(len(needs.machines), partition.min_nodes)
     cores = needs.cores
-    if partition and partition.max_core_bytes:
+    if partition.max_core_bytes:
         cores = max(cores, ceil_div(ram, partition.max_core_bytes))
     options = {
         f"--nodes={nodes}": (
             f"The plan has {executors} on {plural(needs.workers, 'node')}. The first node has the "
             "master and the driver."
-            + " The partition takes no smaller job."
-            * (nodes > len(needs.machines))
+            + (" The partition takes no smaller job." if nodes > len(needs.machines) else "")
         ),
         "--ntasks-per-node=1": "Each node runs one worker, which starts its executors.",
         f"--cpus-per-task={cores}": (
             f"The busiest node uses {plural(needs.cores, 'core')}."
-            + " The partition gives that much RAM only with more." * (cores > needs.cores)
+            + (" The partition gives that much RAM only with more." if cores > needs.cores else "")
         ),
         f"--mem={ram // MIB}M": (
             f"The fullest node takes {human(needs.ram_bytes)}: {itemised(needs.ram)}."
-            + " The rest is for the page cache." * (ram > needs.ram_bytes)
+            + (" The rest is for the page cache." if ram > needs.ram_bytes else "")
         ),
     }
     if needs.gpus:
-        kind = f"{partition.gpu_type}:" if partition and partition.gpu_type else ""
+        kind = f"{partition.gpu_type}:" if partition.gpu_type else ""
         why = f"Each executor takes one GPU, of {human(needs.gpu_bytes)} or more."
         options[f"--gres=gpu:{kind}{needs.gpus}"] = why
     minutes, why = _time_limit(plan)
     options[f"--time={minutes // 60}:{minutes % 60:02}:00"] = why
-    if partition:
+    if partition.name:
         options[f"--partition={partition.name}"] = "The plan is sized for its nodes."
     return options
 
@@ -112,7 +112,7 @@ def _time_limit(plan: Plan) -> tuple[int, str]:
             f"The job should take at most {duration(plan.seconds[1])}. This is {_SLACK} times "
             f"that, and {_START_MINUTES} minutes for Spark to start and stop."
         )
-    most = plan.partition.max_minutes if plan.partition else None
+    most = Partition.of(plan).max_minutes
     if most and most < minutes:
         return most, "The partition allows no more."
     return minutes, why

@@ -3,26 +3,28 @@
 import json
 import re
 import socket
-import tempfile
-import time
 import urllib.request
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
 from sparkfit.base.errors import SparkfitError, failure
+from sparkfit.base.redaction import without
 from sparkfit.base.traces import root_cause
 from sparkfit.base.units import MIB
 from sparkfit.hardware.model import Gpu, Hardware, Node
-from sparkfit.launch import settings
-from sparkfit.launch.address import endpoints, page_host
-from sparkfit.launch.process import POLL_SECONDS, Deadline, within
+from sparkfit.launch.address import LOOPBACK, endpoints
+from sparkfit.launch.daemons import Master
+from sparkfit.launch.launcher import Launcher
+from sparkfit.launch.orders import Orders
+from sparkfit.launch.process import Deadline, within
 from sparkfit.launch.runtime import find_runtime
-from sparkfit.launch.submit import submit
-from sparkfit.spark import Offer
+from sparkfit.launch.secret import SECRET_KEY, SECRET_VARIABLE
+from sparkfit.spark import Conf, Offer
 
 # The settings that decide whether a master lets us in.
 SECURITY_PREFIXES = ("spark.authenticate", "spark.network.crypto.", "spark.ssl.")
@@ -32,13 +34,7 @@ _CHECK_MASTER = "Check that the master is running, and the spark:// URL at the t
 
 
 @dataclass(frozen=True)
-class Master:
-    url: str  # spark://host:port
-    ui: str  # http://host:port
-
-
-@dataclass(frozen=True)
-class Worker:
+class ListedWorker:
     id: str
     host: str
     ui: str
@@ -47,7 +43,7 @@ class Worker:
 
 
 @dataclass(frozen=True)
-class Application:
+class Tenant:
     """An application, or a driver that the master runs for one."""
 
     id: str
@@ -58,8 +54,8 @@ class Application:
 @dataclass(frozen=True)
 class State:
     status: str  # ALIVE, STANDBY or RECOVERING
-    workers: tuple[Worker, ...]  # the live ones
-    applications: tuple[Application, ...]
+    workers: tuple[ListedWorker, ...]  # the live ones
+    applications: tuple[Tenant, ...]
 
 
 def cluster_hardware(url: str, timeout: float = 60) -> Hardware:
@@ -97,25 +93,23 @@ def no_workers(url: str) -> SparkfitError:
 def find_master(url: str, timeout: float, conf: Mapping[str, str] | None = None) -> Master:
     """Ask the master where its web UI is. If `url` lists several masters, return the leader."""
     deadline = Deadline.after(timeout)
-    find_runtime()
-    given = settings.over_the_site(conf or {}, {})
-    security = {k: v for k, v in given.items() if k.startswith(SECURITY_PREFIXES)}
-    security |= settings.authentication()
-    if (
-        security.get("spark.authenticate", "").lower() == "true"
-        and settings.SECRET_KEY not in security
-    ):
-        raise _locked_out("spark.authenticate is on, and no secret was given.")
-
-    hosts = _listening(url, deadline)
-    replies = _ask_ui_ports(url, hosts, security, deadline)
+    with ExitStack() as stack:
+        spark = Launcher(stack, find_runtime(), lambda name: b"", Orders("local"))
+        given = spark.settings([conf or {}])
+        security = {k: v for k, v in given.items() if k.startswith(SECURITY_PREFIXES)}
+        if Conf(security).flag("spark.authenticate") and SECRET_KEY not in security:
+            raise _locked_out("spark.authenticate is on, and no secret was given.")
+        hosts = _listening(url, deadline)
+        replies = _ask_ui_ports(spark, hosts, security, deadline)
     masters = [
-        Master(url, f"http://{page_host(hosts[endpoint], reply)}:{reply}")
+        Master(url, f"http://{_page_host(hosts[endpoint], reply)}:{reply}")
         for endpoint, reply in replies.items()
         if isinstance(reply, int)
     ]
     if not masters:
-        raise _refusal(url, settings.redact(str(next(iter(replies.values()))), security), security)
+        raise _refusal(
+            url, without(spark.secrets_in(security), str(next(iter(replies.values())))), security
+        )
     leaders = (each for each in masters[:-1] if read_state(each, deadline.left).status == "ALIVE")
     return next(leaders, masters[-1])
 
@@ -129,7 +123,7 @@ def read_state(master: Master, timeout: float) -> State:
             state["status"],
             tuple(map(_worker, workers)),
             tuple(
-                Application(each["id"], each.get("name", "a driver"), int(each["cores"]))
+                Tenant(each["id"], each.get("name", "a driver"), int(each["cores"]))
                 for each in users
             ),
         )
@@ -156,14 +150,14 @@ def fetch(url: str, timeout: float) -> str:
         raise OSError(f"not a web page ({type(error).__name__})") from None
 
 
-def _worker(fields: dict[str, Any]) -> Worker:
+def _worker(fields: dict[str, Any]) -> ListedWorker:
     def resources(suffix: str) -> Offer:
         gpus = fields[f"resources{suffix}"].get("gpu", {}).get("addresses", [])
         return Offer(
             fields[f"cores{suffix}"], fields[f"memory{suffix}"] * MIB, tuple(range(len(gpus)))
         )
 
-    return Worker(
+    return ListedWorker(
         fields["id"], fields["host"], fields["webuiaddress"], resources(""), resources("free")
     )
 
@@ -189,34 +183,37 @@ def _listening(url: str, deadline: Deadline) -> dict[str, str]:
     return hosts
 
 
+def _page_host(host: str, port: int) -> str:
+    """Where a master on `host` has its page. A bundle's master serves only its own loopback."""
+    try:
+        with socket.socket() as trial:
+            trial.bind((host, 0))  # This fails unless the host is this machine.
+            return LOOPBACK if trial.connect_ex((host, port)) else host
+    except OSError:
+        return host
+
+
 def _ask_ui_ports(
-    url: str, hosts: dict[str, str], security: dict[str, str], deadline: Deadline
+    spark: Launcher, hosts: dict[str, str], security: dict[str, str], deadline: Deadline
 ) -> dict[str, int | str]:
     """For each host:port, the UI's port or what went wrong."""
-    with tempfile.TemporaryDirectory(prefix="sparkfit-") as name:
-        answer = Path(name, "answer.json")
-        seconds = max(1, int(min(_REPLY_SECONDS, deadline.left / 2) / len(hosts)))
-        with submit(
-            Path(__file__).with_name("ask_master.py"),
-            [str(answer), str(seconds), *hosts],
-            conf=security | settings.own_python("local"),
-            master="local",
-            log=Path(name, "log"),
-            env=settings.temporary_files_in(Path(name)),
-            grace=0,
-        ) as child:
-            while not answer.exists() and child.poll() is None and deadline.left:
-                time.sleep(POLL_SECONDS)
-            if answer.exists():
-                return dict(json.loads(answer.read_text()))
-            if child.poll() is None:
-                return dict.fromkeys(hosts, "TimeoutException")
-            cause = root_cause(settings.redact(child.output(), security))
-            raise failure(
-                "driver-failed",
-                f"Spark does not start here: {cause}",
-                "Check the Spark and Java installations (SPARK_HOME, JAVA_HOME).",
-            )
+    spark.be_brief()
+    spark.keep_python()
+    script = spark.ship("ask_master.py", Path(__file__).with_name("ask_master.py").read_bytes())
+    answer, seconds = spark.private / "answer.json", min(_REPLY_SECONDS, deadline.left / 2)
+    arguments: list[str | Path] = [script, answer, str(max(1, int(seconds / len(hosts)))), *hosts]
+    command = spark.command(spark.settings([security]), arguments)
+    with spark.submit(command, spark.private / "log", grace=0) as driver:
+        status = None
+        while status is None and deadline.left and not answer.exists():
+            status = driver.poll()
+    if answer.exists():
+        return dict(json.loads(answer.read_text()))
+    if status is None:
+        return dict.fromkeys(hosts, "TimeoutException")
+    cause = root_cause(without(spark.secrets_in(security), driver.child.output()))
+    fix = "Check the Spark and Java installations (SPARK_HOME, JAVA_HOME)."
+    raise failure("driver-failed", f"Spark does not start here: {cause}", fix)
 
 
 def _refusal(url: str, reply: str, security: dict[str, str]) -> SparkfitError:
@@ -233,8 +230,8 @@ def _refusal(url: str, reply: str, security: dict[str, str]) -> SparkfitError:
             f"{reply}",
             "Install the cluster's version of pyspark here, or point SPARK_HOME at it.",
         )
-    if "Too large frame" not in reply:  # which is what an HTTP reply looks like to Spark
-        if settings.SECRET_KEY in security:
+    if "Too large frame" not in reply:  # An HTTP reply looks like that to Spark.
+        if SECRET_KEY in security:
             return _locked_out(f"The master at {url} did not accept the secret, or uses none.")
         if re.search("sasl|auth", reply, re.IGNORECASE):
             return _locked_out(f"The master at {url} requires authentication.")
@@ -246,7 +243,5 @@ def _refusal(url: str, reply: str, security: dict[str, str]) -> SparkfitError:
 
 
 def _locked_out(message: str) -> SparkfitError:
-    fix = (
-        f"Set {settings.SECRET_VARIABLE} to a file that holds the cluster's secret, if it has one."
-    )
+    fix = f"Set {SECRET_VARIABLE} to a file that holds the cluster's secret, if it has one."
     return failure("master-auth", message, fix)

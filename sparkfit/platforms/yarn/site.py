@@ -10,6 +10,7 @@ from sparkfit.base.errors import UsageError
 from sparkfit.base.files import read_text
 from sparkfit.base.units import MIB
 
+CONF_VARIABLES = ("HADOOP_CONF_DIR", "YARN_CONF_DIR")  # spark-submit reads them in this order.
 _GPU = "yarn.io/gpu"
 
 
@@ -27,8 +28,8 @@ class YarnLimits:
 
 
 def find_yarn_site() -> Path | None:
-    """Return the yarn-site.xml that spark-submit would read. It tries HADOOP_CONF_DIR first."""
-    for variable in ("HADOOP_CONF_DIR", "YARN_CONF_DIR"):
+    """Return the yarn-site.xml that spark-submit would read."""
+    for variable in CONF_VARIABLES:
         if folder := os.environ.get(variable):
             path = Path(folder, "yarn-site.xml")
             if os.access(path, os.F_OK):

@@ -1,15 +1,13 @@
 """Decide from their names alone which files are the input, and which day each belongs to.
 
-A bundle for NVIDIA's job runs a copy of this file, so that run.sh reads the files that were
-planned. NVIDIA's image has Python 3.7 and no sparkfit, so this file may use only the standard
-library of Python 3.7.
+The launcher of NVIDIA's job reads the days by this rule too, so this module may use only the
+standard library of Python 3.7.
 """
 
 from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Sequence
 from datetime import date
 from itertools import takewhile
@@ -277,23 +275,3 @@ def short_list(paths: Sequence[Path]) -> str:
     """Name the first five paths, and count the rest."""
     more = f" and {len(paths) - 5:,} more" if len(paths) > 5 else ""
     return ", ".join(path.name for path in paths[:5]) + more
-
-
-def _list_for_nvidia(root: Path) -> None:
-    """Print the path of each day's file, followed by a NUL, for run.sh to read."""
-    days, left_out = find_days(root)
-    if left_out:
-        print(f"sparkfit: Not read from {root}: {short_list(left_out)}.", file=sys.stderr)
-    for _, files in days:
-        if len(files) > 1:
-            raise DaysError(
-                f"NVIDIA's job takes one file a day, not {short_list(files)}. Use --job builtin."
-            )
-        sys.stdout.buffer.write(os.fsencode(files[0]) + b"\0")
-
-
-if __name__ == "__main__":
-    try:
-        _list_for_nvidia(Path(sys.argv[1]))
-    except (DaysError, OSError) as error:
-        sys.exit(f"sparkfit: error: {error}")

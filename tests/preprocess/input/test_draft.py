@@ -76,7 +76,7 @@ def test_times_that_repeat_are_left_out_and_counts_are_dense():
 def test_criteos_logs_get_a_profile_without_columns():
     write_sample("days", 100, 2)
     assert "columns" not in drafted("days")
-    assert sparkfit.plan("logs.toml").work.dataset.day_rows == (50, 50)
+    assert sparkfit.plan("logs.toml").job.dataset.day_rows == (50, 50)
 
 
 def test_without_a_profile_the_error_says_how_to_get_one(logs):
@@ -95,11 +95,11 @@ def test_an_edited_profile_is_used_and_not_overwritten(logs):
     Path("logs.toml").write_text(edited)
     assert cli("inspect", "logs.parquet", save="logs.toml").exit_code == 2
     assert Path("logs.toml").read_text() == edited
-    assert sparkfit.plan(**logs).work.cardinalities(1) == (6, 2)
+    assert sparkfit.plan(**logs).job.cardinalities(1) == (6, 2)
     with pytest.raises(sparkfit.SparkfitError, match=r"must list 2 whole numbers.*--save"):
         sparkfit.plan("logs.toml")
     assert cli("inspect", "logs.parquet", dataset="logs.toml", save="new.toml").exit_code == 0
-    assert sparkfit.plan("new.toml", **TWO_T4).work.cardinalities(1) == (6, 2)
+    assert sparkfit.plan("new.toml", **TWO_T4).job.cardinalities(1) == (6, 2)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_a_plan_that_an_earlier_release_would_misread_has_a_later_format(logs):
     new = ({"holdout": 0}, {"max_ids": 9}, {"format": "torchrec"}, logs)
     assert [sparkfit.plan(**options).format for options in ({}, *new)] == [1, 3, 3, 3, 3]
     plan = sparkfit.plan(**logs)
-    assert sparkfit.load_plan(plan.write("bundle")).work == plan.work
+    assert sparkfit.load_plan(plan.write("bundle")).job == plan.job
     assert sparkfit.dry_run("bundle", static=True).ok
 
 
@@ -166,7 +166,7 @@ def test_sql_refuses_more_columns_than_it_can_join():
     assert len(drafted("in.parquet")["columns"]["categorical"]) == 65
     with pytest.raises(sparkfit.SparkfitError, match=r"up to 64 .* --backend arrow"):
         sparkfit.plan("logs.toml", backend="sql")
-    assert sparkfit.plan("logs.toml", backend="arrow").work.engine == "arrow"
+    assert sparkfit.plan("logs.toml", backend="arrow").job.backend_name == "arrow"
 
 
 def test_the_label_can_be_named():
@@ -239,7 +239,7 @@ def test_a_folder_that_is_already_split_is_read_whole(names, day_rows, splits):
         (path := Path("in", name)).parent.mkdir(parents=True, exist_ok=True)
         path.write_text("click,site\n" + "0,a\n1,b\n" * 5 * number)
     assert drafted("in")["day_rows"] == day_rows
-    assert [*sparkfit.plan("logs.toml", input="in").work.split_rows.values()] == splits
+    assert [*sparkfit.plan("logs.toml", input="in").job.split_rows.values()] == splits
 
 
 def test_a_test_set_without_labels_is_named_and_not_read():

@@ -64,7 +64,7 @@ def test_a_file_that_only_starts_badly_can_be_planned(encoding):
     else:
         table = pa.table(list(zip(*rows, strict=True)), [f"_c{n}" for n in range(40)])
         pq.write_table(table, "day_0", row_group_size=4000)
-    assert sparkfit.plan(input="day_0", gpus=0, skip_bad_rows=True).work.dataset.rows >= 4000
+    assert sparkfit.plan(input="day_0", gpus=0, skip_bad_rows=True).job.dataset.rows >= 4000
 
 
 def test_an_unfinished_download_that_is_too_large_to_read_whole():

@@ -1,0 +1,16 @@
+"""What is true of every finding with some id. profiles/findings.toml says what each trait means."""
+
+from functools import cache
+from typing import Any
+
+from sparkfit.base.files import PROFILES, read_toml
+from sparkfit.base.findings import Finding
+
+
+def has_trait(finding: Finding, trait: str) -> bool:
+    return trait in _kinds().get(finding.id, {}).get("traits", ())
+
+
+@cache
+def _kinds() -> dict[str, Any]:
+    return read_toml(PROFILES / "findings.toml")

@@ -1,0 +1,70 @@
+"""config.sh: the numbers that NVIDIA's scripts export, and the settings that they stand for."""
+
+from dataclasses import dataclass, replace
+
+from sparkfit.base.units import GIB, ceil_div, human, plural
+from sparkfit.jobs.nvidia.published import VARIABLES
+from sparkfit.sizing.plan import Plan
+from sparkfit.spark import Conf, keys
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable of config.sh. If the user edits it, its value overrides `setting`."""
+
+    name: str
+    value: int
+    reason: str
+    setting: str = ""
+    unit: str = ""
+
+    @property
+    def form(self) -> str:
+        """The setting's value, with {} for the variable's."""
+        return "local[{}]" if self.setting == keys.MASTER else f"{{}}{self.unit}"
+
+
+def variables(plan: Plan) -> list[Variable]:
+    if step := plan.last_step:
+        return [*_of_spark(plan), Variable(step.variable, step.processes, step.reason)]
+    return _of_spark(plan)
+
+
+def _of_spark(plan: Plan) -> list[Variable]:
+    stage = plan.stages[0]
+    conf = Conf(stage.conf)
+    cores = conf.count(keys.CORES)
+
+    def standing_for(name: str) -> Variable:
+        setting, unit = VARIABLES[name]
+        if not unit:
+            return Variable(name, conf.count(setting), stage.reasons[setting], setting)
+        size = conf.size(setting)
+        exactly = f", rounded up from {human(size)}" if size % GIB else ""
+        reason = f"This is in GiB{exactly}. {stage.reasons[setting]}"
+        return Variable(name, ceil_div(size, GIB), reason, setting, unit)
+
+    ram = sum(node.memory_bytes for node in plan.hardware.machines) // GIB
+    total = Variable(
+        "TOTAL_MEMORY", ram, "All machines have this many GiB of RAM. No script reads it."
+    )
+    driver = standing_for("DRIVER_MEMORY")
+    if plan.site.manager.in_driver:
+        unread = "No script reads this, because in local mode the driver is the one executor."
+        return [
+            Variable("TOTAL_CORES", cores, stage.reasons[keys.CORES], keys.MASTER),
+            Variable("NUM_EXECUTORS", 1, unread),
+            Variable("NUM_EXECUTOR_CORES", cores, unread),
+            total,
+            driver,
+            Variable("EXECUTOR_MEMORY", driver.value, unread),
+        ]
+    why = f"The job uses {plural(stage.executors, 'executor')} of {plural(cores, 'core')}."
+    return [
+        Variable("TOTAL_CORES", stage.executors * cores, why, *VARIABLES["TOTAL_CORES"]),
+        replace(standing_for("NUM_EXECUTORS"), value=stage.executors),
+        standing_for("NUM_EXECUTOR_CORES"),
+        total,
+        driver,
+        standing_for("EXECUTOR_MEMORY"),
+    ]

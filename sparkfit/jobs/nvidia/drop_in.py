@@ -1,0 +1,31 @@
+"""The bundle's preproc/, which is copied over the folder of that name in NVIDIA's checkout."""
+
+import os
+from pathlib import Path
+
+from sparkfit.sizing.job import Files, Template, Tree
+
+FOLDER = "preproc"
+LAUNCHER = f"{FOLDER}/sparkfit"
+CONFIG = f"{FOLDER}/DGX-2_config.sh"
+
+
+def with_drop_in(files: Files, template: Template) -> Tree:
+    """The drop-in is copied on its own, so it has the files, and the bundle has links to them."""
+    places = {name: f"{LAUNCHER}/{name}" for name in files} | {"config.sh": CONFIG}
+    arranged: Tree = {place: files[name] for name, place in places.items()}
+    for name, place in places.items():
+        arranged[name] = Path(os.path.relpath(place, Path(name).parent))
+    arranged[f"{LAUNCHER}/config.sh"] = Path("..", Path(CONFIG).name)
+    # Whatever DGX_VERSION says, the numbers are those planned for this machine.
+    arranged[f"{FOLDER}/DGX-A100_config.sh"] = Path(Path(CONFIG).name)
+    for name in ("prepare_dataset.sh", "run_spark.sh"):
+        arranged[f"{FOLDER}/{name}"] = template(f"nvidia/{name}")
+    for mode, kind in (("CPU", "cpu"), ("GPU", "gpu_DGX-2"), ("GPU", "gpu_DGX-A100")):
+        arranged[f"{FOLDER}/run_spark_{kind}.sh"] = template("nvidia/mode.sh.j2", mode=mode)
+    return arranged | {
+        f"{FOLDER}/gpu/get_gpu_resources.sh": template("get_gpu_resources.sh"),
+        f"{FOLDER}/gpu/spark-defaults.conf": template(
+            "standalone/worker.conf.j2", script="/opt/spark/conf/get_gpu_resources.sh"
+        ),
+    }

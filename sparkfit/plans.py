@@ -1,0 +1,64 @@
+"""The public `Plan`, which adds to the stored record what can be done with it."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from sparkfit.base.errors import checked
+from sparkfit.base.options import PathName
+from sparkfit.bundle import plan_file
+from sparkfit.bundle.store import write_bundle
+from sparkfit.sizing.plan import Plan as Record
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+class Plan(Record):
+    """Spark settings that fit some hardware, each with its reason, and what they will use.
+
+    Get one from `sparkfit.plan` or `sparkfit.load_plan`. `session()` starts Spark with its
+    settings, `spark_conf()` gives them, and `write()` a bundle of scripts that run the job.
+
+    Attributes:
+        stages: The job's stages, each with its `name`, `executors`, `conf` and `reasons`.
+        findings: Warnings and notes about the plan. A plan has no errors.
+        scratch_bytes: The predicted peak of temporary data.
+        output_bytes: The predicted size of the finished data set.
+        seconds: The least and the most time that the job should take. They are equal once the
+            machine has been calibrated.
+        alternatives: For each back end that the machine offers, this plan's included, its
+            `backend`, `seconds`, `ram_bytes`, `scratch_bytes` and whether it `fits`.
+    """
+
+    @classmethod
+    def _of(cls, record: Record) -> Self:
+        return cls(**vars(record))
+
+    def session(self) -> "SparkSession":
+        """Start Spark with the planned master and settings, and return the session.
+
+        A session that is already running is returned if it can take the settings. If it cannot,
+        or the plan does not fit this machine, SparkfitError says why and nothing is changed.
+        """
+        from sparkfit.session import start_session  # PySpark is slow to load.
+
+        return start_session(self)
+
+    def write(self, directory: PathName, *, force: bool = False) -> Path:
+        """Write the bundle into `directory`, and return that path.
+
+        If a file there was edited, nothing is written and SparkfitError is raised, unless `force`
+        is set.
+        """
+        folder = Path(checked(directory, "directory", str, os.PathLike))
+        return write_bundle(self, folder, force=checked(force, "force", bool))
+
+
+def load_plan(path: PathName) -> Plan:
+    """Read the plan of a bundle, given the bundle's folder or its plan.json.
+
+    Its secrets come from the bundle's secrets.conf. Edits to the bundle's other files are not in
+    it; `dry_run` reads those.
+    """
+    return Plan._of(plan_file.load_plan(Path(checked(path, "path", str, os.PathLike))))

@@ -1,0 +1,1 @@
+"""One JVM on one machine, in which the driver runs the tasks."""

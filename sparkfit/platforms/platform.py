@@ -1,0 +1,114 @@
+"""What the rest of sparkfit asks of a place where jobs run."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from sparkfit.base.findings import Finding
+from sparkfit.base.options import OptionSet, option
+from sparkfit.hardware.model import Hardware
+from sparkfit.hardware.options import DiskOptions
+from sparkfit.hardware.rates import calibrated
+from sparkfit.sizing.job import Files, Template
+from sparkfit.sizing.plan import Paths, Plan
+from sparkfit.spark import Conf, Containers, Manager
+from sparkfit.spark.options import SPARK
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterOptions(DiskOptions):
+    master: str | None = option(
+        SPARK, "URL", "An existing cluster: spark://HOST:PORT, yarn or k8s://URL.", places_job=True
+    )
+
+
+@dataclass(frozen=True)
+class Target:
+    """The machines that the options name."""
+
+    hardware: Hardware
+    master: str | None = None  # somebody else's cluster
+    containers: Containers = field(default_factory=Containers)
+    limits: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A plan as it would be submitted now, after any edits to its bundle."""
+
+    plan: Plan
+    confs: Mapping[str, Conf]  # by stage
+    read: Callable[[str], bytes]
+    edited: frozenset[str]  # the names of files
+    options: Any  # those of the dry run
+
+
+def described(options: DiskOptions, base: Hardware | None = None) -> Hardware:
+    """What the options describe, over `base`. This machine comes with its calibration."""
+    hardware = options.hardware(base)
+    return calibrated(hardware) if hardware.is_here else hardware
+
+
+class Platform:
+    """The defaults are those of a cluster to which run.sh submits from where it is started."""
+
+    name: ClassVar[str]  # as --manager takes it
+    manager: ClassVar[Manager]  # Spark's way of granting executors there
+    options: ClassVar[type[OptionSet]] = OptionSet  # Giving one of these names the platform too.
+    entry: ClassVar[str] = "run.sh"  # The user starts this file of the bundle.
+    runner: ClassVar[str] = "sparkfit.launch.jobs"  # run.sh calls this module.
+    modules: ClassVar[tuple[str, ...]] = ()  # Its other files call these.
+    has_other_users: ClassVar[bool] = False  # They log in to the job's machines.
+    wait_seconds: ClassVar[int] = 120  # A job waits so long for its first executor.
+
+    def machines(self, options: Any, timeout: float) -> Target:
+        return Target(described(options), options.master)
+
+    def check(self, plan: Plan, conf: Conf) -> Iterable[Finding]:
+        """What would keep a plan with these settings from starting there."""
+        return ()
+
+    def check_submission(self, submission: Submission, timeout: float) -> Iterable[Finding]:
+        """The dry run's look at the platform's own files. It may ask the platform."""
+        return ()
+
+    def paths(self, plan: Plan, conf: Conf) -> Paths:
+        """The job's paths, as its driver will see them."""
+        return plan.paths
+
+    def can_reach(self) -> bool:
+        """Whether this machine is set up to reach the plan's master."""
+        return True
+
+    def takes_environment(self) -> bool:
+        """Whether a job that is submitted here runs elsewhere with this machine's software."""
+        return False
+
+    def no_cluster(self, plan: Plan) -> str | None:
+        """What to do instead, if the launcher cannot start the cluster for a plan that has none."""
+        return None
+
+    def spark_files(self, plan: Plan) -> dict[str, str]:
+        """For each of these settings, the bundle's file that Spark is given in it."""
+        return {}
+
+    def orders(self, plan: Plan) -> dict[str, Any]:
+        """What its runner is told in the bundle's launch.json."""
+        return {}
+
+    def files(self, plan: Plan, template: Template) -> Files:
+        return {}
+
+    def explain(self, plan: Plan) -> dict[str, str]:
+        """What it asks for beyond Spark's settings, each with its reason."""
+        return {}
+
+    def heading(self, plan: Plan) -> list[tuple[str, str]]:
+        """Its rows at the top of the plan's screen."""
+        return []
+
+    def how_to_start(self, plan: Plan, folder: str) -> str:
+        """The steps that run the bundle in `folder`, as the end of a sentence."""
+        if plan.stack.prebuilt:
+            return f"{folder}/docker-build.sh, and the `docker run` line in its Dockerfile"
+        return f"{folder}/run.sh {plan.job.arguments(plan.paths)}".rstrip()
