@@ -1,6 +1,5 @@
 """Mistakes in scripts, settings and edited bundles that need no JVM to be found."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -97,8 +96,8 @@ def bundle():
 
 
 def test_a_bundle_that_lost_a_file(bundle):
-    (bundle / "spark.sh").unlink()
-    assert_finding(check(bundle), "bundle-incomplete", "error", "spark.sh")
+    (bundle / "launch.sh").unlink()
+    assert_finding(check(bundle), "bundle-incomplete", "error", "launch.sh")
 
 
 def test_a_bundle_that_lost_a_variable(bundle):
@@ -106,18 +105,15 @@ def test_a_bundle_that_lost_a_variable(bundle):
     assert_finding(check(bundle), "bundle-incomplete", "error", "DRIVER_MEMORY")
 
 
-def test_an_option_added_to_a_bundles_script_is_checked(bundle):
-    edit("stages.sh", lambda text: f"{text}spark-submit --executor-memory 500g job.py\n")
-    found = check(bundle)
-    assert_finding(found, "script-edited", "warning", "stages.sh")
-    assert_finding(found, "too-little-memory", "error", "500 GiB")
+def test_an_edited_script_is_said_to_be_unchecked(bundle):
+    edit("run.sh", lambda text: f"{text}spark-submit --executor-memory 500g job.py\n")
+    assert_finding(check(bundle), "script-edited", "warning", "run.sh")
 
 
-def test_a_bundle_that_drops_the_sites_settings(bundle):
-    (bundle / "layers.py").unlink()
-    record = json.loads((bundle / ".sparkfit-checksums.json").read_text())
-    del record["files"]["layers.py"]
-    (bundle / ".sparkfit-checksums.json").write_text(json.dumps(record))
+def test_a_bundle_of_an_earlier_release(bundle):
+    assert "bundle-outdated" not in check(bundle)
+    stored = Path(__file__).parents[1] / "stored" / "format-1" / "plan.json"
+    (bundle / "plan.json").write_bytes(stored.read_bytes())
     assert_finding(check(bundle), "bundle-outdated", "warning")
 
 

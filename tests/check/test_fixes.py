@@ -67,7 +67,7 @@ def dry_run(conf, cluster):
     table = '[[nodes]]\ncount = {}\ncores = {}\nmemory = "{}G"\ngpus = "{}"\n'
     Path("cluster.toml").write_text("".join(table.format(*node) for node in cluster))
     setup = read_setup([Path("job.sh")], Options(profile="cluster.toml"), True, 60)
-    return check(setup, None, static=True, master=None).findings
+    return check(setup, Options(), None, static=True).findings
 
 
 def followed(conf, fix):

@@ -80,7 +80,7 @@ def test_the_fix_for_utf16_repairs_the_file(tmp_path):
 @pytest.mark.parametrize(
     ("name", "save", "fails"),
     [
-        *((name, crlf, True) for name in ("config.sh", "run.sh", "spark.sh", "stages.sh")),
+        *((name, crlf, True) for name in ("config.sh", "run.sh", "launch.sh")),
         ("config.sh", bom, True),
         ("spark-defaults.conf", utf16, True),
         ("spark-defaults.conf", crlf, False),

@@ -70,7 +70,7 @@ def test_sql_refuses_them_and_a_gpu_machine_gets_arrow():
     with pytest.raises(sparkfit.SparkfitError, match=r"`keep`.*--backend arrow"):
         sparkfit.plan(**options, backend="sql")
     plan = sparkfit.plan(**options)
-    assert (plan.job.backend_name, plan.format) == ("arrow", 6)
+    assert plan.job.backend == "arrow"
 
 
 @pytest.mark.parametrize(

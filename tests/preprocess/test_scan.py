@@ -17,7 +17,7 @@ from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.preprocess.schema import CRITEO
 from sparkfit.preprocess.sql import scan as sql_scan
 from sparkfit.preprocess.sql.backend import SqlBackend
-from sparkfit.running import execute, plan_run
+from sparkfit.running import Run
 
 DAY = oracle.random_days(3, [12])[0]
 TEXT = "".join(map(oracle.line, DAY)).encode()
@@ -136,13 +136,13 @@ def test_both_back_ends_refuse_a_damaged_page_alike(spark, has_checksums):
     codec = "none" if has_checksums else "gzip"
     pq.write_table(table, day, 5, write_page_checksum=has_checksums, compression=codec)
     options = (Options.of(input=day, output=b, backend=b, gpus=0) for b in ("arrow", "sql"))
-    plans, content = list(map(plan_run, options)), bytearray(day.read_bytes())
+    runs, content = [Run(each, spark) for each in options], bytearray(day.read_bytes())
     content[pq.read_metadata(day).row_group(1).column(3).data_page_offset - 1] ^= 1
     day.write_bytes(content)
     messages = set()
-    for plan in plans:
+    for run in runs:
         with pytest.raises(sparkfit.SparkfitError, match="Parquet file is damaged") as refusal:
-            execute(plan, 0, spark, None)
+            run.execute(None)
         messages.add(str(refusal.value))
     assert len(messages) == 1
 
@@ -151,10 +151,10 @@ def test_both_back_ends_name_a_bad_row_alike(spark):
     messages = []
     for backend in ("arrow", "sql"):
         Path("day_0").write_bytes(TEXT)  # or planning would find the row first
-        plan = plan_run(Options.of(input="day_0", output=backend, backend=backend, gpus=0))
+        run = Run(Options.of(input="day_0", output=backend, backend=backend, gpus=0), spark)
         Path("day_0").write_bytes(TEXT + TEXT.replace(b"\t", b"\tx", 1))
         with pytest.raises(sparkfit.SparkfitError, match="line 13") as refusal:
-            execute(plan, 0, spark, None)
+            run.execute(None)
         messages.append(str(refusal.value))
     assert messages[0] == messages[1]
 

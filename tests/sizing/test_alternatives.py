@@ -59,7 +59,10 @@ def test_a_back_end_that_is_asked_for_is_written_and_warned_of_only_if_it_does_n
     assert_finding(by_id(plan.findings), "disk-small", "warning", "500 GiB", "--scratch")
     for backend, id in (("sql", "backend-chosen"), ("arrow", "idle-gpus")):
         plan = sparkfit.plan(**TWO_T4, disk="1T", backend=backend)
-        assert (plan.job.backend_name, {each.severity for each in plan.findings}) == (backend, {"info"})
+        assert (plan.job.backend_name, {each.severity for each in plan.findings}) == (
+            backend,
+            {"info"},
+        )
         assert_finding(by_id(plan.findings), id, "info", "sql", "arrow")
 
 

@@ -138,9 +138,7 @@ def test_wrong_options_are_refused(logs, options, complaint):
         sparkfit.plan(**logs, **options)
 
 
-def test_a_plan_that_an_earlier_release_would_misread_has_a_later_format(logs):
-    new = ({"holdout": 0}, {"max_ids": 9}, {"format": "torchrec"}, logs)
-    assert [sparkfit.plan(**options).format for options in ({}, *new)] == [1, 3, 3, 3, 3]
+def test_a_plan_for_such_logs_is_stored_whole(logs):
     plan = sparkfit.plan(**logs)
     assert sparkfit.load_plan(plan.write("bundle")).job == plan.job
     assert sparkfit.dry_run("bundle", static=True).ok
