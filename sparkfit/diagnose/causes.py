@@ -23,6 +23,7 @@ def find_causes(
     logs: Iterable[Log], planned: Callable[[], Plan | None] = lambda: None
 ) -> list[Finding]:
     """The faults that text logs show, root causes first. With a plan, fixes carry its numbers."""
+    # Arrow is slow to import, and a run that goes well never scans its log.
     from sparkfit.diagnose.evidence import Case
     from sparkfit.diagnose.scan import Scan
 
@@ -65,7 +66,7 @@ def _finding(evidence: "Evidence", plan: Plan | None) -> Finding:
 def _numbers(fault: Fault, plan: Plan) -> Iterator[str]:
     figures = _figures(plan)
     for sentence in fault.figures:
-        with suppress(KeyError):  # it names a figure that this plan lacks
+        with suppress(KeyError):  # The sentence names a figure that this plan lacks.
             yield sentence.format_map(figures)
     conf = plan.spark_conf()
     if settings := [f"{key}={shown(key, conf[key])}" for key in fault.settings if key in conf]:
@@ -73,7 +74,7 @@ def _numbers(fault: Fault, plan: Plan) -> Iterator[str]:
 
 
 def _figures(plan: Plan) -> dict[str, object]:
-    node, stack = plan.hardware.nodes[0], plan.stack
+    node = plan.hardware.nodes[0]
     vram = min((gpu.memory_bytes for gpu in node.gpus), default=None)
     figures: dict[str, object] = {
         "cores": node.cores,
@@ -84,12 +85,7 @@ def _figures(plan: Plan) -> dict[str, object]:
         "executors": max(stage.executors for stage in plan.stages),
         "peak_ram": human(plan.peak_ram_bytes),
         "scratch": human(plan.scratch_bytes),
-        "spark": stack.spark,
-        "scala": stack.scala,
-        "java": stack.java,
-        "rapids": stack.rapids,
-        "cuda": stack.cuda,
-        "min_driver": stack.min_driver,
+        **vars(plan.stack),
     }
     if isinstance(job := plan.job, ClickLogJob):
         dataset = job.dataset

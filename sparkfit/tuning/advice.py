@@ -50,7 +50,7 @@ def advise(run: Run, options: MachineOptions, hardware: Hardware | None = None) 
 
     for find in _FINDERS:
         symptoms += find(run, conf)
-    planner = Planner.of(run, conf, options, hardware)
+    planner = Planner(run, conf, options, hardware)
     mends = _mends(symptoms, planner, conf)
     changes = _merged(mends)
     if not (conf | changes).flag(keys.ADAPTIVE):
@@ -75,7 +75,7 @@ def _mends(symptoms: list[Symptom], planner: Planner, conf: Conf) -> list[_Mend]
         if not symptoms and run.busy_ms > _LONG_RUN_MS:
             symptoms = [*memory.sorted_joins(run, conf, as_run)]
 
-    plan = planner.mending(symptoms, conf, shape)
+    plan = planner.mending(symptoms, shape)
     planned = Conf(plan.spark_conf())
     mends = [(each, _moves(each, conf, planned)) for each in symptoms]
     executors = _executors(conf, plan)

@@ -2,8 +2,7 @@
 
 import platform
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 from sparkfit.base.errors import SparkfitError
 from sparkfit.base.findings import Finding
@@ -34,8 +33,8 @@ _KEPT = (
     *(keys.TASK_CPUS, keys.MEMORY_FRACTION, keys.PYTHON_MEMORY),
     *(keys.OFF_HEAP, keys.USE_OFF_HEAP),
 )
-_OWN_OVERHEAD = {keys.OVERHEAD, f"{keys.OVERHEAD}Factor"}
-_MOST_BLIND_GROWTH = 4  # assumed: of a heap, on machines whose RAM is not known
+_OVERHEAD_KEYS = {keys.OVERHEAD, f"{keys.OVERHEAD}Factor"}
+_MOST_BLIND_GROWTH = 4  # assumed: the most that a heap grows on machines whose RAM is not known
 _ON_THIS_MACHINE = ("local[", "spark://127.", "spark://localhost:")
 
 
@@ -67,55 +66,65 @@ def measured_job(run: Run, conf: Conf) -> Sizes:
     )
 
 
-@dataclass(frozen=True)
 class Planner:
     """Plans for one run. If its machines' RAM is not known, they are given no limit."""
 
-    run: Run
-    inputs: Inputs
-    knows_ram: bool
-    cores: int  # of all the machines, as far as they are known
-    notes: tuple[Finding, ...]  # what was assumed of the hardware
-
-    @classmethod
-    def of(cls, run: Run, conf: Conf, options: MachineOptions, base: Hardware | None) -> "Planner":
-        hardware, knows_ram, notes = _machines(run, conf, options, base)
-        planner = cls._on(hardware, knows_ram, run, conf, options, notes)
+    def __init__(self, run: Run, conf: Conf, options: MachineOptions, base: Hardware | None) -> None:
+        self.run, self.conf, self.options = run, conf, options
+        self.knows_ram = True
+        self.notes: list[Finding] = []  # what was assumed of the hardware
+        hardware = options.hardware(base) if base or options.profile else self._guess_machines()
         try:
-            _ = planner.unpinned
+            self._plan_on(hardware)
         except SparkfitError:  # The model has margins, and a run may have done without them.
             message = "By the model the machines are too small, so their RAM was left out of it."
             note = Finding.warning("does-not-fit", message, "Use machines with more memory.")
-            planner = cls._on(hardware, False, run, conf, options, [note])
-        return planner
+            self.knows_ram, self.notes = False, [note]
+            self._plan_on(hardware)
 
-    @classmethod
-    def _on(
-        cls,
-        hardware: Hardware,
-        knows_ram: bool,
-        run: Run,
-        conf: Conf,
-        options: MachineOptions,
-        notes: list[Finding],
-    ) -> "Planner":
-        hardware = hardware if knows_ram else _without_limit(hardware)
+    def _guess_machines(self) -> Hardware:
+        """The options come first, then this machine if the run could be from it, then the log."""
+        run, options = self.run, self.options
+        if not (options.cores and options.memory) and _could_be_here(run, self.conf):
+            hardware = options.hardware()
+            node = hardware.nodes[0]
+            size = f"{plural(node.cores, 'core')} and {human(node.memory_bytes)}"
+            message = f"The run is taken to have been on this machine, of {size}."
+            fix = "If it was not, give --cores and --memory, or --profile."
+            self.notes.append(Finding.info("hardware-named", message, fix))
+            return hardware
+        if not options.memory:
+            message = (
+                "An event log does not say how large its machines are. So memory is raised only "
+                "where the run shows that it must be, and was not held against their RAM."
+            )
+            fix = "Describe them with --cores, --memory, --gpus and --nodes, or --profile."
+            self.knows_ram, self.notes = False, [Finding.info("hardware-unknown", message, fix)]
+        cores, nodes = options.cores or run.host_cores, options.nodes or min(run.hosts, MAX_NODES)
+        memory = options.memory or MAX_MEMORY
+        return replace(options, cores=cores, memory=memory, nodes=nodes, gpus=0).hardware()
+
+    def _plan_on(self, hardware: Hardware) -> None:
+        run, conf, options = self.run, self.conf, self.options
+        if not self.knows_ram:  # Nor can any be set aside for the system or the driver.
+            unlimited = tuple(replace(node, memory_bytes=MAX_MEMORY) for node in hardware.nodes)
+            hardware = replace(hardware, nodes=unlimited, offered=True)
         nodes = tuple(_with_gpus(node, run, conf, options) for node in hardware.nodes)
         manager = settings.manager(run)
         if manager.in_driver:
             nodes = (replace(nodes[0], count=1),)
-        cores = sum(node.cores * node.count for node in nodes)
+        self.cores = sum(node.cores * node.count for node in nodes)
         first, *others = nodes
         if manager.has_application_master and first.cores == run.host_cores:
-            # The planner keeps a core for it, which this run did without.
-            rest = [replace(first, count=first.count - 1)] * (first.count > 1)
+            # The planner keeps a core for the application master, and this run did not.
+            rest = [replace(first, count=first.count - 1)] if first.count > 1 else []
             nodes = (replace(first, cores=first.cores + 1, count=1), *rest, *others)
         site = Site(replace(hardware, nodes=nodes), settings.stack(run), manager, Containers(MIB))
         pins = {key: conf.values[key] for key in _KEPT if key in conf}
-        if manager.has_containers and _OWN_OVERHEAD & run.conf.values.keys():
+        if manager.has_containers and _OVERHEAD_KEYS & run.conf.values.keys():
             # No log shows the use of it, so executors keep what the user gave for their cores.
             pins |= {keys.OVERHEAD: conf.values[keys.OVERHEAD], keys.CORES: str(run.executor_cores)}
-        inputs = Inputs(
+        self.inputs = Inputs(
             site,
             None if manager.in_driver else conf.values[keys.MASTER],
             CustomJob(measured_job(run, conf)),
@@ -123,19 +132,12 @@ class Planner:
             pins,
             gpu.used(site),
         )
-        return cls(run, inputs, knows_ram, cores, tuple(notes))
+        self.unpinned = self.plan()  # the plan for a job that may choose its executors
 
     def plan(self, *alternatives: Mapping[str, str]) -> Plan:
         """The plan around the first of these sets of pins that fits, or else around none."""
-        pins = self.inputs.pins
-        return make_plan(
-            replace(self.inputs, pins={**pins, **each}) for each in (*alternatives, {})
-        )
-
-    @cached_property
-    def unpinned(self) -> Plan:
-        """The plan for a job that may choose its executors."""
-        return self.plan()
+        pins = ({**self.inputs.pins, **each} for each in (*alternatives, {}))
+        return make_plan(replace(self.inputs, pins=each) for each in pins)
 
     @property
     def same_executors(self) -> dict[str, str]:
@@ -144,8 +146,9 @@ class Planner:
             pins[keys.INSTANCES] = str(self.run.executors)
         return pins
 
-    def mending(self, symptoms: Sequence[Symptom], conf: Conf, shape: Mapping[str, str]) -> Plan:
+    def mending(self, symptoms: Sequence[Symptom], shape: Mapping[str, str]) -> Plan:
         """The plan for executors of this shape, taken to the symptoms' bounds as far as it fits."""
+        conf = self.conf
         free, heap = Conf(self.plan(shape).spark_conf()), self.inputs.site.manager.heap
         least = dict(sorted(item for each in symptoms for item in each.at_least.items()))
         most = {key: bound for each in symptoms for key, bound in each.at_most.items()}
@@ -166,48 +169,11 @@ class Planner:
 
 
 def _toward(sizes: Mapping[str, int], free: Conf) -> Iterator[dict[str, str]]:
-    """These sizes, and then ever less of the way to them from the model's own."""
+    """Yield the wanted sizes, and then fallbacks that step back towards the model's sizes."""
     yield {key: spark_size(size) for key, size in sizes.items()}
     for share in (3 / 4, 1 / 2, 1 / 4):
         between = {k: free.size(k) + (size - free.size(k)) * share for k, size in sizes.items()}
         yield {key: spark_size(rounded(size)) for key, size in between.items()}
-
-
-def _machines(
-    run: Run, conf: Conf, options: MachineOptions, base: Hardware | None
-) -> tuple[Hardware, bool, list[Finding]]:
-    """The options come first, then this machine if the run could have been here, then the log."""
-    if base or options.profile:
-        return options.hardware(base), True, []
-    if not (options.cores and options.memory) and _could_be_here(run, conf):
-        hardware = options.hardware()
-        node = hardware.nodes[0]
-        message = (
-            f"The run is taken to have been on this machine, of {plural(node.cores, 'core')} and "
-            f"{human(node.memory_bytes)}."
-        )
-        fix = "If it was not, give --cores and --memory, or --profile."
-        return hardware, True, [Finding.info("hardware-named", message, fix)]
-    hardware = replace(
-        options,
-        cores=options.cores or run.host_cores,
-        memory=options.memory or MAX_MEMORY,
-        nodes=options.nodes or min(run.hosts, MAX_NODES),
-        gpus=0,
-    ).hardware()
-    if options.memory:
-        return hardware, True, []
-    message = (
-        "An event log does not say how large its machines are. So memory is raised only where the "
-        "run shows that it must be, and was not held against their RAM."
-    )
-    fix = "Describe them with --cores, --memory, --gpus and --nodes, or --profile."
-    return hardware, False, [Finding.info("hardware-unknown", message, fix)]
-
-
-def _without_limit(hardware: Hardware) -> Hardware:
-    nodes = tuple(replace(node, memory_bytes=MAX_MEMORY) for node in hardware.nodes)
-    return replace(hardware, nodes=nodes, offered=True)
 
 
 def _could_be_here(run: Run, conf: Conf) -> bool:
@@ -219,7 +185,7 @@ def _could_be_here(run: Run, conf: Conf) -> bool:
         run.kernel == platform.release()
         and run.executors * conf.size(settings.manager(run).heap) <= here.memory_bytes
         and run.host_cores <= here.cores
-        and bool(here.gpus) >= conf.on_gpu
+        and (bool(here.gpus) or not conf.on_gpu)
     )
 
 
