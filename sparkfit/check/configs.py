@@ -3,22 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding, mended_by
 from sparkfit.check.machines import find_place, offers_on
 from sparkfit.check.setup import Application, Setup
 from sparkfit.check.versions import infer_stack
+from sparkfit.configs import nvidia
 from sparkfit.configs.forms import read_configs
 from sparkfit.configs.origins import Origin, located
-from sparkfit.configs.shell.text import known_end, split_pair
 from sparkfit.configs.submissions import Submission
 from sparkfit.jobs.click_logs import GLANCE_ROWS, sample
 from sparkfit.jobs.custom.job import CustomJob
 from sparkfit.jobs.custom.sizing import Sizes
-from sparkfit.jobs.nvidia import published as nvidia_published
-from sparkfit.jobs.nvidia import sizing as nvidia
+from sparkfit.jobs.nvidia.job import NvidiaJob
 from sparkfit.planning.options import Options
 from sparkfit.platforms.registry import PLATFORMS
 from sparkfit.preprocess.input.dataset import Dataset
@@ -37,16 +36,15 @@ def read_files(paths: Sequence[Path], options: Options) -> Setup:
     data: Dataset | Sizes | None = None
     named, schema = options.paths, options.schema
     first = submissions[0]
-    if not (named.input or options.describes_hardware) and _job(first, options) == "nvidia":
-        folder = _argument(first, "--input_folder") or ""
-        named = replace(named, input=folder if folder.startswith("/") else None)
+    if not (named.input or options.describes_hardware) and _job(first, options) == NvidiaJob.name:
+        named = replace(named, input=nvidia.input_folder(first.spec))
     if _job(first, options) == CustomJob.name:
         data = CustomJob.read_input(options, is_here=False)[0]
     elif named.input and Path(named.input).exists():
-        with suppress(UsageError):  # the static check reports it
+        with suppress(UsageError):  # The static check reports it.
             data = sample(named, schema, GLANCE_ROWS).dataset
     data = data or load_dataset(str(options.dataset or "criteo"))
-    noted: dict[Finding, list[Origin]] = {}  # so that what several jobs share is said once
+    noted: dict[Finding, list[Origin]] = {}  # What several jobs share is said once.
     for submission in submissions:
         application, notes = _application(submission, options)
         applications += _stages(application, submission, options, data)
@@ -58,21 +56,21 @@ def read_files(paths: Sequence[Path], options: Options) -> Setup:
 
 
 def _application(submission: Submission, options: Options) -> tuple[Application, list[Finding]]:
-    launch, options = submission.launch, replace(options, job=_job(submission, options))
+    spec, options = submission.spec, replace(options, job=_job(submission, options))
     master = options.master or submission.conf.get(keys.MASTER) or ""
     manager = PLATFORMS[options.manager].manager if options.manager else manager_of(master)
     conf = Conf(submission.conf) | options.pins | ({keys.MASTER: master} if master else {})
     if submission.application.endswith(".jar") and manager.runs_image:
         conf = Conf(JVM_ON_KUBERNETES) | conf.values
 
-    place, notes = find_place(launch, conf, manager, options)
-    on_gpu = conf.on_gpu or (launch.nvidia_style and bool(place.hardware.nodes[0].gpus))
+    place, notes = find_place(spec, conf, manager, options)
+    on_gpu = conf.on_gpu or (nvidia.is_config(spec) and bool(place.hardware.nodes[0].gpus))
     stack, more = infer_stack(options, submission, place.hardware, on_gpu)
     site = Site(place.hardware, stack, manager, place.containers)
     offers, yet_more = offers_on(site, submission)
-    unknown = submission.unresolved - (
-        {keys.MASTER} if options.manager or options.master else set()
-    )
+    unknown = submission.unresolved
+    if options.manager or options.master:
+        unknown -= {keys.MASTER}
     if unknown & _WORKER_SIZES:
         unknown |= {keys.CORES_MAX, keys.CORES}
     application = Application(
@@ -80,9 +78,9 @@ def _application(submission: Submission, options: Options) -> tuple[Application,
         site,
         offers,
         unknown=unknown,
-        incomplete=launch.incomplete or place.is_elastic,
-        origins=launch.origins | dict.fromkeys(options.pins, Origin("--set")),
-        place=launch.place,
+        incomplete=spec.incomplete or place.is_elastic,
+        origins=spec.origins | dict.fromkeys(options.pins, Origin("--set")),
+        place=spec.place,
         described=place.described,
         driver_ram=place.driver_ram,
     )
@@ -97,7 +95,7 @@ def _check_manager(application: Application, submission: Submission) -> Iterator
         yield bad_value(message, {keys.DEPLOY_MODE: "client"}, keys.DEPLOY_MODE)
     if ignored := tuple(key for key in manager.ignores if key in submission.read):
         message = f"In {manager.name} mode, Spark ignores {' and '.join(ignored)}."
-        note = f"The one JVM's heap is {keys.DRIVER_HEAP}." * (keys.HEAP in ignored)
+        note = f"The one JVM's heap is {keys.DRIVER_HEAP}." if keys.HEAP in ignored else ""
         finding = Finding.warning("no-effect", message, settings=ignored)
         yield mended_by(finding, dict.fromkeys(ignored), note)
 
@@ -106,55 +104,22 @@ def _stages(
     application: Application, submission: Submission, options: Options, data: Dataset | Sizes
 ) -> Iterator[Application]:
     """The application itself or, if sparkfit has a model of its job, each stage of that."""
-    job, launch = _job(submission, options), submission.launch
+    job, spec = _job(submission, options), submission.spec
     if job is None:
         yield application
         return
-    published = {}
-    if launch.nvidia_style:
-        published = nvidia_published.script(bool(application.site.stack.rapids), launch.place)
-    limit = _argument(submission, "--frequency_limit") or ""
     options = replace(options, job=job)
-    if limit.isdecimal() and not options.frequency_limit:
-        options = replace(options, frequency_limit=max(1, int(limit[:12])))
-    values = application.conf.values
-    on_gpu = Conf(published.get("train", {}) | values).on_gpu
+    stages: dict[str, dict[str, str]] = {stage: {} for stage in options.kind.stages}
+    if job == NvidiaJob.name:
+        stages = nvidia.stages(spec, bool(application.site.stack.rapids))
+        limit = options.frequency_limit or nvidia.frequency_limit(spec)
+        options = replace(options, frequency_limit=limit)
+    confs = {stage: Conf(added | application.conf.values) for stage, added in stages.items()}
+    on_gpu = any(conf.on_gpu for conf in confs.values())
     modelled = options.kind.of(options, data, options.backend or options.kind.backends(on_gpu)[0])
-    for stage in _stage(submission) or options.kind.stages:
-        conf = Conf(published.get(stage, {}) | values | _flags(submission))
+    for stage, conf in confs.items():
         yield replace(application, conf=conf, job=modelled, stage=stage)
 
 
-def _runs_nvidias_job(submission: Submission) -> bool:
-    return PurePath(submission.application).name == "spark_data_utils.py"
-
-
 def _job(submission: Submission, options: Options) -> str | None:
-    return (
-        "nvidia" if submission.launch.nvidia_style or _runs_nvidias_job(submission) else options.job
-    )
-
-
-def _argument(submission: Submission, name: str) -> str | None:
-    pairs = map(split_pair, submission.launch.arguments)
-    words = [word for pair in pairs for word in pair if word is not None]
-    value = words[words.index(name) + 1] if name in words[:-1] else None
-    return value if isinstance(value, str) else None
-
-
-def _stage(submission: Submission) -> tuple[str, ...]:
-    """Which of NVIDIA's stages this is, where its arguments say."""
-    if not _runs_nvidias_job(submission):
-        return ()
-    if _argument(submission, "--mode") == "generate_models":
-        return ("dictionary",)
-    ends = [known_end(word) for word in submission.launch.arguments]
-    held_out = (s for s in ("test", "validation") if any(end.endswith(s) for end in ends))
-    return (next(held_out, "train"),)
-
-
-def _flags(submission: Submission) -> dict[str, str]:
-    if not _runs_nvidias_job(submission):
-        return {nvidia.LOW_MEM: ""}  # as in all of NVIDIA's scripts
-    flags = {nvidia.PER_DAY: _argument(submission, nvidia.PER_DAY) or ""}
-    return flags | ({nvidia.LOW_MEM: ""} if nvidia.LOW_MEM in submission.launch.arguments else {})
+    return NvidiaJob.name if nvidia.runs_job(submission.spec) else options.job

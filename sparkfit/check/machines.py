@@ -8,10 +8,10 @@ import psutil
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import GIB, MIB, human, parse_spark_size, plural
-from sparkfit.configs.launch import ON_YARN, Launch
 from sparkfit.configs.machines import Machines, instances, number
-from sparkfit.configs.shell.text import fill, first_unknown
+from sparkfit.configs.spec import ON_YARN, Spec
 from sparkfit.configs.submissions import Submission
+from sparkfit.configs.text import fill, first_unknown
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.hardware.values import MAX_CORES, MAX_MEMORY, MAX_NODES
 from sparkfit.launch.address import is_local
@@ -24,20 +24,20 @@ _OF_CLUSTERS = ("spark.kubernetes.", "spark.yarn.", keys.GPU_VENDOR)
 
 @dataclass(frozen=True)
 class Place:
-    """Where a job runs. The fields after the first two are as those of `Application`."""
+    """Where a job runs."""
 
     hardware: Hardware
     containers: Containers
-    described: bool = True
-    driver_ram: int | None = None
-    is_elastic: bool = False  # the number of machines is not known
+    described: bool = True  # whether the hardware is real, and not a stand-in
+    driver_ram: int | None = None  # the RAM of a machine that runs only the driver
+    is_elastic: bool = False  # whether the number of machines is unknown
 
 
 def find_place(
-    launch: Launch, conf: Conf, manager: Manager, options: Options
+    spec: Spec, conf: Conf, manager: Manager, options: Options
 ) -> tuple[Place, list[Finding]]:
     """The options come first, then the machines that the config names, then this machine."""
-    named, whole = _named(launch, conf, manager), options
+    named, whole = _named(spec, conf, manager), options
     if named and not options.profile:
         whole = _filled_in(options, named, conf)
         if not (whole.cores and whole.memory) or (conf.on_gpu and whole.gpus is None):
@@ -48,7 +48,7 @@ def find_place(
     if not (whole.profile or whole.cores or whole.memory or target.hardware.offered):
         if options.master and not is_local(options.master):
             return replace(place, described=False), []  # The live check will ask it.
-        is_elsewhere = manager.has_containers or launch.is_vendors or _has_remote_master(launch)
+        is_elsewhere = manager.has_containers or spec.is_vendors or _has_remote_master(spec)
         if is_elsewhere and not options.master:
             why = "The config is for a cluster, and does not name its machines."
             return _undescribed(conf, why)
@@ -56,7 +56,7 @@ def find_place(
     notes = []
     if named and not (options.profile or (options.cores and options.memory)):
         hardware = replace(place.hardware, detected=False, part_of_detected=False)
-        place, gpus = replace(place, hardware=hardware), f", {whole.gpus}" * bool(first.gpus)
+        place, gpus = replace(place, hardware=hardware), f", {whole.gpus}" if first.gpus else ""
         message = (
             f"From {named.name}, the hardware is {plural(first.count, 'machine')} of "
             f"{plural(first.cores, 'core')}, {human(first.memory_bytes)}{gpus}."
@@ -65,14 +65,14 @@ def find_place(
     if manager.in_driver:
         one = replace(place.hardware, nodes=(replace(first, count=1),))
         return replace(place, hardware=one), notes
-    return _on_platform(place, launch, named, options), notes
+    return _on_platform(place, spec, named, options), notes
 
 
-def _named(launch: Launch, conf: Conf, manager: Manager) -> Machines | None:
+def _named(spec: Spec, conf: Conf, manager: Manager) -> Machines | None:
     """What the config says of its executors' machines."""
-    if launch.machines:  # A Slurm job only submits to YARN or Kubernetes.
-        is_submitter = manager.has_containers and not launch.machines.for_executors
-        return None if is_submitter else launch.machines
+    if spec.machines:  # Those of a batch job only submit, if the master is YARN or Kubernetes.
+        is_submitter = manager.has_containers and not spec.machines.for_executors
+        return None if is_submitter else spec.machines
     selector = re.compile(r"spark\.kubernetes\.(executor\.)?node\.selector\..*/instance-type")
     selected = (instances(v) for k, v in conf.values.items() if selector.fullmatch(k))
     return next(selected, None) if manager.runs_image else None
@@ -89,33 +89,33 @@ def _filled_in(options: Options, named: Machines, conf: Conf) -> Options:
     )
 
 
-def _on_platform(place: Place, launch: Launch, named: Machines | None, options: Options) -> Place:
+def _on_platform(place: Place, spec: Spec, named: Machines | None, options: Options) -> Place:
     """Apply what a managed cluster does with its machines."""
     hardware, containers, driver_ram = place.hardware, place.containers, None
-    is_managed_yarn = launch.implied.items() >= ON_YARN.items()
+    is_managed_yarn = spec.implied.items() >= ON_YARN.items()
     if named.for_executors if named else is_managed_yarn:  # The driver has a machine of its own.
         given = hardware.nodes[0].memory_bytes if options.profile or options.memory else None
         driver_ram = given or (named.driver_memory if named else None)
-        workers = tuple(_worker(node, launch) for node in hardware.nodes)
+        workers = tuple(_worker(node, spec) for node in hardware.nodes)
         hardware = replace(hardware, nodes=workers, offered=True)
-    if most := number(launch.yarn_site.get("yarn.scheduler.maximum-allocation-mb"), 2**31):
+    if most := number(spec.yarn_site.get("yarn.scheduler.maximum-allocation-mb"), 2**31):
         containers = replace(containers, max_bytes=most * MIB)
-    if launch.is_vendors:  # Each has a smallest container of its own.
+    if spec.is_vendors:  # Each has a smallest container of its own.
         containers = replace(containers, step_bytes=MIB)
     is_elastic = bool(named and not (options.nodes or named.nodes or options.profile))
     return Place(hardware, containers, True, driver_ram, is_elastic)
 
 
-def _has_remote_master(launch: Launch) -> bool:
+def _has_remote_master(spec: Spec) -> bool:
     """Whether its master is a cluster's, and nothing shows that master to be on this machine."""
-    master = launch.conf.get(keys.MASTER, "")
-    if launch.on_own_worker or launch.nvidia_style:
+    master = spec.conf.get(keys.MASTER, "")
+    if spec.starts_worker:
         return False
     if not fill(master):  # The other settings may show what the master will be.
-        return any(key.startswith(_OF_CLUSTERS) for key in launch.conf)
+        return any(key.startswith(_OF_CLUSTERS) for key in spec.conf)
     if not fill(master).startswith("spark://"):
         return False
-    if (unknown := first_unknown(master)) and "hostname" in unknown.cause.lower():
+    if (unknown := first_unknown(master)) and re.search(r"(?i)\bhostname\b", unknown.source):
         return False
     # The name is not looked up, since a static check asks nothing of the network.
     host = fill(master, "?").removeprefix("spark://").split(":")[0].lower()
@@ -124,9 +124,9 @@ def _has_remote_master(launch: Launch) -> bool:
     return host not in (*addresses, "0.0.0.0") and host.split(".")[0] not in names
 
 
-def _worker(node: Node, launch: Launch) -> Node:
+def _worker(node: Node, spec: Spec) -> Node:
     """A platform's worker. Unless YARN's share is given, all of it is the most that it offers."""
-    site = launch.yarn_site
+    site = spec.yarn_site
     mebibytes = number(site.get("yarn.nodemanager.resource.memory-mb"), MAX_MEMORY // MIB)
     return replace(
         node,
@@ -163,11 +163,10 @@ def offers_on(site: Site, submission: Submission) -> tuple[tuple[Offer, ...], li
         if not has_workers:
             return Offer(node.cores, site.usable_ram(node), gpus)
         # In an allocation, or told a size that was not read, a worker may offer all there is.
-        is_whole = submission.launch.machines or "SPARK_WORKER_MEMORY" in submission.unresolved
+        is_whole = submission.spec.machines or "SPARK_WORKER_MEMORY" in submission.unresolved
         default = max(GIB, node.memory_bytes - (0 if is_whole else GIB))
         memory = parse_spark_size(environment.get("SPARK_WORKER_MEMORY", "")) or default
-        return Offer(
-            workers * worker.count("SPARK_WORKER_CORES", node.cores), workers * memory, gpus
-        )
+        cores = worker.count("SPARK_WORKER_CORES", node.cores)
+        return Offer(workers * cores, workers * memory, gpus)
 
     return site.hardware.each(offer), findings

@@ -47,10 +47,10 @@ def infer_stack(
         if given and len(version(given)) < 3:
             raise UsageError(f"--{option}-version is {given!r}. Give three numbers, as in 3.5.2.")
     home = re.search(r"spark-(\d\.\d+\.\d+)", submission.environment.get("SPARK_HOME", ""))
-    written = options.spark_version or submission.launch.spark_version or (home and home[1]) or ""
+    written = options.spark_version or submission.spec.spark_version or (home and home[1]) or ""
     spark = ".".join(map(str, version(written))) if len(version(written)) == 3 else None
     # A vendor's build, such as 3.5.2-amzn-1, comes with a plugin that is patched to suit it.
-    is_vendors = submission.launch.is_vendors or spark not in (None, written)
+    is_vendors = submission.spec.is_vendors or spark not in (None, written)
     is_vendors |= bool(re.search(r"rapids-4-spark_[\d.]+[-:][\d.]+-(?!cuda)[a-z]", text))
     unlisted_spark = spark if spark and not table.release(spark) else None
     unlisted_plugin = rapids if rapids and not table.plugin(rapids) else None

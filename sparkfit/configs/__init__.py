@@ -1,1 +1,1 @@
-"""Readers for the forms in which people keep Spark settings. `choose` picks the right one."""
+"""Readers for the forms in which people keep Spark settings. `forms` picks the right one."""

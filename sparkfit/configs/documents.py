@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 import yaml
 
 from sparkfit.base.errors import UsageError
-from sparkfit.configs.launch import Launch
 from sparkfit.configs.origins import Origin
-from sparkfit.configs.shell.text import Text, Unknown, shorten
+from sparkfit.configs.spec import Spec
+from sparkfit.configs.text import Text, Unknown, shorten
 from sparkfit.spark.values import bad_value
 
 # What a template has in place of a value. Spark fills in ${env:X} and ${spark.key} itself.
@@ -30,7 +30,7 @@ class Item:
     fields: dict[str, "Item"] = field(default_factory=dict)
     entries: tuple["Item", ...] = ()
     value: Text | None = None
-    is_string: bool = True  # as opposed to a number or a boolean
+    is_string: bool = True  # whether it is text, and not a number or a boolean
 
     def __bool__(self) -> bool:
         return bool(self.place)
@@ -48,16 +48,16 @@ class Item:
                 yield item
                 waiting += reversed((*item.fields.values(), *item.entries))
 
-    def put_settings(self, launch: Launch, strings_for: str = "") -> None:
-        """Add this table's fields to `launch`. `strings_for` refuses a value of any other type."""
+    def put_settings(self, spec: Spec, strings_for: str = "") -> None:
+        """Add this table's fields to `spec`. `strings_for` refuses a value of any other type."""
         for key, item in self.fields.items():
             if item.value is None:
                 continue
-            launch.put(key, item.value, Origin(item.place))
+            spec.put(key, item.value, Origin(item.place))
             if strings_for and not item.is_string:
                 message = f"{strings_for} takes only strings, and {shorten(key)} is not one."
                 finding = bad_value(message, "Put its value in quotes.", key)
-                launch.report(finding, Origin(item.place))
+                spec.report(finding, Origin(item.place))
 
 
 def parse_documents(text: str, name: str, line: int = 1) -> list[Item]:
@@ -86,9 +86,8 @@ def _item(node: yaml.Node, name: str, line: int, made: dict[yaml.Node, Item]) ->
     if node not in made:
         place = f"{name}:{line + node.start_mark.line}"
         if isinstance(node, yaml.MappingNode):
-            pairs = [
-                (str(k.value), _item(v, name, line, made)) for k, v in node.value if _is_text(k)
-            ]
+            named = ((k.value, v) for k, v in node.value if isinstance(k, yaml.ScalarNode))
+            pairs = [(key, _item(value, name, line, made)) for key, value in named]
             merged = [each for key, item in pairs if key == "<<" for each in item.entries or [item]]
             fields = {k: v for table in reversed(merged) for k, v in table.fields.items()}
             made[node] = Item(place, fields | {k: v for k, v in pairs if k != "<<"})
@@ -102,7 +101,3 @@ def _item(node: yaml.Node, name: str, line: int, made: dict[yaml.Node, Item]) ->
             is_string = not node.tag.endswith((":int", ":float", ":bool"))
             made[node] = Item(place, value=node.value, is_string=is_string)
     return made[node]
-
-
-def _is_text(node: yaml.Node) -> bool:
-    return isinstance(node, yaml.ScalarNode)

@@ -8,14 +8,14 @@ from typing import Literal
 from sparkfit.base.files import MAX_TEXT_BYTES, decode, read_bytes
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB
+from sparkfit.configs.clouds import read_document
 from sparkfit.configs.conf_files import read_conf
 from sparkfit.configs.documents import parse_documents
 from sparkfit.configs.encoding import check_encoding, verbatim
-from sparkfit.configs.launch import Launch
-from sparkfit.configs.platforms import read_document
 from sparkfit.configs.python.notebooks import read_notebook
 from sparkfit.configs.python.programs import Source, read_program
 from sparkfit.configs.scripts import read_scripts
+from sparkfit.configs.spec import Spec
 from sparkfit.configs.submissions import Submission, combine
 
 _MAX_NOTEBOOK_BYTES = 64 * MIB  # A notebook holds its outputs too.
@@ -40,16 +40,16 @@ def read_configs(paths: Sequence[Path]) -> tuple[list[Submission], list[Finding]
                 programs[path] = read_program([Source(f"{path}:", text)])
             case "document":
                 found = parse_documents(text, str(path))
-                documents[path] = [launch for each in found for launch in read_document(each)]
+                documents[path] = [spec for each in found for spec in read_document(each)]
             case _:
                 (scripts if form == "script" else confs)[path] = verbatim(raw)
                 errors += check_encoding(path, verbatim(raw), form == "script")
     if errors:  # Reading on would only report the effects of the encoding, such as syntax errors.
-        return combine({paths[0]: [Launch(f"{paths[0]}:1")]}, {}, {}, Launch(""))[0], errors
-    read = read_scripts(scripts)
+        return combine({paths[0]: [Spec(f"{paths[0]}:1")]}, {}, {}, Spec())[0], errors
+    specs, spark_env, strays = read_scripts(scripts)
     conf_files = {path: read_conf(path, text) for path, text in confs.items()}
-    submissions, findings = combine(read.launches | documents, programs, conf_files, read.spark_env)
-    return submissions, list(dict.fromkeys([*read.findings, *findings]))
+    submissions, findings = combine(specs | documents, programs, conf_files, spark_env)
+    return submissions, list(dict.fromkeys([*strays, *findings]))
 
 
 def _form(path: Path, text: str) -> _Form:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from sparkfit.base.units import GIB
-from sparkfit.configs.shell.text import Text
+from sparkfit.configs.text import Text
 from sparkfit.hardware.profiles import load_hardware, machine_names
 from sparkfit.hardware.values import MAX_CORES, MAX_NODES
 
@@ -15,22 +15,15 @@ _GCE_RAM = {"n1-standard": 3.75, "n1-highmem": 6.5, "standard": 4, "highmem": 8}
 
 @dataclass(frozen=True)
 class Machines:
-    """What a file says of the machines that run its executors. None is what it does not say.
+    """What a file says of the machines that run its executors. None is what it does not say."""
 
-    Attributes:
-        name: For messages, as in "the instance type m5.xlarge".
-        gpus: As --gpus takes them.
-        driver_memory: The RAM of the driver's machine.
-        for_executors: Whether they are a platform's workers, and the driver runs elsewhere.
-    """
-
-    name: str
+    name: str  # for messages, as in "the instance type m5.xlarge"
     cores: int | None = None
     memory: int | None = None
-    gpus: str | None = None
+    gpus: str | None = None  # in the form that --gpus takes
     nodes: int | None = None
-    driver_memory: int | None = None
-    for_executors: bool = True
+    driver_memory: int | None = None  # the RAM of the driver's machine
+    for_executors: bool = True  # whether they are a platform's workers, without the driver
 
 
 def instances(name: Text | None, count: Text | None = None, driver: Text | None = None) -> Machines:
@@ -54,7 +47,7 @@ def instances(name: Text | None, count: Text | None = None, driver: Text | None 
 
 
 def on_yarn(name: Text | None, count: Text | None, primary: Text | None) -> Machines:
-    """The same for a YARN cluster, whose driver runs on a worker in cluster mode."""
+    """The workers of a YARN cluster. In cluster mode, its driver may run on one of them."""
     machines = instances(name, count, primary)
     ram, driver = machines.memory, machines.driver_memory
     return replace(machines, driver_memory=ram and driver and max(ram, driver))
@@ -62,5 +55,6 @@ def on_yarn(name: Text | None, count: Text | None, primary: Text | None) -> Mach
 
 def number(text: Text | None, most: int = MAX_CORES) -> int | None:
     """A positive count, or None if `text` is not one."""
-    is_count = isinstance(text, str) and re.fullmatch("[0-9]{1,9}", text)
-    return min(int(str(text)), most) or None if is_count else None
+    if isinstance(text, str) and re.fullmatch("[0-9]{1,9}", text):
+        return min(int(text), most) or None
+    return None

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import reduce
 
 from sparkfit.configs.documents import Item
-from sparkfit.configs.launch import Launch
 from sparkfit.configs.origins import Origin
+from sparkfit.configs.spec import Spec
 from sparkfit.spark import keys
 from sparkfit.spark.managers import JVM_ON_KUBERNETES
 
@@ -34,7 +34,7 @@ _DYNAMIC = {
 }
 
 
-def read_operator(document: Item) -> Iterator[Launch]:
+def read_operator(document: Item) -> Iterator[Spec]:
     for item in document.walk():
         if item["kind"].value == "SparkApplication":
             yield _application(item["spec"], item.place)
@@ -42,25 +42,23 @@ def read_operator(document: Item) -> Iterator[Launch]:
             yield _application(item["spec"]["template"], item.place)
 
 
-def _application(spec: Item, place: str) -> Launch:
-    launch = Launch(
-        place, loads_defaults=False, application=spec["mainApplicationFile"].value or ""
-    )
-    launch.implied = {keys.MASTER: "k8s://", keys.INSTANCES: "1"}
-    if spec["type"].value not in ("Python", "R"):
-        launch.implied |= JVM_ON_KUBERNETES
-    spec["sparkConf"].put_settings(launch, strings_for="A SparkApplication's sparkConf")
-    is_dynamic = str(spec["dynamicAllocation"]["enabled"].value).lower() == "true"
+def _application(fields: Item, place: str) -> Spec:
+    spec = Spec(place, loads_defaults=False, application=fields["mainApplicationFile"].value or "")
+    spec.implied = {keys.MASTER: "k8s://", keys.INSTANCES: "1"}
+    if fields["type"].value not in ("Python", "R"):
+        spec.implied |= JVM_ON_KUBERNETES
+    fields["sparkConf"].put_settings(spec, strings_for="A SparkApplication's sparkConf")
+    is_dynamic = str(fields["dynamicAllocation"]["enabled"].value).lower() == "true"
     for path, key in (_TYPED | _DYNAMIC if is_dynamic else _TYPED).items():
-        item = reduce(Item.__getitem__, path.split("."), spec)
+        item = reduce(Item.__getitem__, path.split("."), fields)
         if item.value is not None:
-            launch.put(key, item.value, Origin(item.place, path))
-    for selector in (spec["nodeSelector"], spec["executor"]["nodeSelector"]):
+            spec.put(key, item.value, Origin(item.place, path))
+    for selector in (fields["nodeSelector"], fields["executor"]["nodeSelector"]):
         for label, item in selector.fields.items():
-            launch.put(f"{keys.NODE_SELECTOR}{label}", item.value or "", Origin(item.place))
-    if spec["executor"]["gpu"] or spec["executor"]["template"]:
-        launch.unstated.add(keys.EXECUTOR_GPUS)  # A pod may get its own GPU without Spark asking.
-    if isinstance(version := spec["sparkVersion"].value, str):
-        launch.spark_version = version
-    launch.is_vendors = True  # The version is only a label: the image decides what runs.
-    return launch
+            spec.put(f"{keys.NODE_SELECTOR}{label}", item.value or "", Origin(item.place))
+    if fields["executor"]["gpu"] or fields["executor"]["template"]:
+        spec.unstated.add(keys.EXECUTOR_GPUS)  # A pod may get its own GPU without Spark asking.
+    if isinstance(version := fields["sparkVersion"].value, str):
+        spec.spark_version = version
+    spec.is_vendors = True  # The version is only a label: the image decides what runs.
+    return spec

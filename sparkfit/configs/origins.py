@@ -12,19 +12,11 @@ _MOST_SHOWN = 4
 
 @dataclass(frozen=True)
 class Origin:
-    """A `file:line`.
+    """Where a setting was written."""
 
-    Attributes:
-        name: What the setting is called there, if not by its key: an option, field or variable.
-        unit: For a variable that holds only the setting's number, "g" if that is GiB, or else "".
-    """
-
-    place: str
-    name: str = ""
-    unit: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.place} ({self.name})" if self.name else self.place
+    place: str  # its `file:line`
+    name: str = ""  # the option, field or variable that stands there for its key
+    unit: str | None = None  # for a variable that holds only a number: "g" for GiB, or else ""
 
 
 def located(finding: Finding, origins: Iterable[Origin | str]) -> Finding:
@@ -34,9 +26,10 @@ def located(finding: Finding, origins: Iterable[Origin | str]) -> Finding:
         names.setdefault(each.place, {}).update({each.name: None} if each.name else {})
     if not names:
         return finding
-    shown = [str(Origin(place, ", ".join(names[place]))) for place in names][:_MOST_SHOWN]
-    more = f", and {len(names) - _MOST_SHOWN} more" * (len(names) > _MOST_SHOWN)
-    message = f"{finding.message} See {', '.join(shown)}{more}."
+    shown = [f"{place} ({', '.join(named)})" if named else place for place, named in names.items()]
+    if len(shown) > _MOST_SHOWN:
+        shown[_MOST_SHOWN:] = [f"and {len(shown) - _MOST_SHOWN} more"]
+    message = f"{finding.message} See {', '.join(shown)}."
     return replace(finding, message=message, places=tuple(names))
 
 

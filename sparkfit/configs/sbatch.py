@@ -12,7 +12,7 @@ _OPTION = re.compile(r"""(?<!\S)(?:--([a-z-]+)|-([A-Za-z]))[= \t]*["']?(?!-)([^\
 
 
 def sbatch_options(text: str) -> dict[str, str]:
-    """Documented: sbatch(1). It reads no #SBATCH line after the script's first command."""
+    """The options of the #SBATCH lines. sbatch(1) reads none after the script's first command."""
     head = re.split(r"(?m)^[ \t]*[^#\s]", text, maxsplit=1)[0]
     lines = re.findall(r"(?m)^#SBATCH[ \t]([^#\n]*)", head)
     return {
@@ -27,7 +27,7 @@ def read_sbatch(text: str) -> tuple[Machines, dict[str, int]] | None:
         return None
 
     def count(name: str) -> int | None:
-        return number(given.get(name, "").split("-")[0], MAX_NODES)  # of a range, the least
+        return number(given.get(name, "").split("-")[0], MAX_NODES)  # A range gives its least.
 
     def mebibytes(name: str) -> int:
         return max(0, parse_spark_size(given.get(name, ""), MIB) or 0) // MIB
@@ -49,7 +49,7 @@ def read_sbatch(text: str) -> tuple[Machines, dict[str, int]] | None:
     ram = mebibytes("mem") or mebibytes("mem-per-gpu") * gpus
     ram = ram or mebibytes("mem-per-cpu") * (cores or 0)
     if "exclusive" in given and not (cpus or per_node > 1):
-        cores = None  # all that the node has
+        cores = None  # The job gets all that the node has.
         ram = 0 if "mem-per-cpu" in given else ram
     machines = Machines(
         "#SBATCH lines",

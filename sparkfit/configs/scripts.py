@@ -5,22 +5,22 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
+from sparkfit.configs.clouds import read_document
 from sparkfit.configs.documents import Item, parse_documents
 from sparkfit.configs.emr import read_create_cluster
 from sparkfit.configs.gcloud import read_gcloud
-from sparkfit.configs.launch import Launch
+from sparkfit.configs.nvidia import read_config
 from sparkfit.configs.origins import Origin
-from sparkfit.configs.platforms import read_document
 from sparkfit.configs.sbatch import read_sbatch
 from sparkfit.configs.shell.interpreter import Command, Trace, trace
-from sparkfit.configs.shell.text import concat, fill
 from sparkfit.configs.spark_submit import is_option, read_submit, read_worker, stray_finding, unwrap
-from sparkfit.jobs.nvidia.published import VARIABLES
+from sparkfit.configs.spec import Spec
+from sparkfit.configs.text import fill
 from sparkfit.spark import keys
 
 # Documented: SparkSubmitArguments and the launcher fall back on these.
@@ -39,21 +39,9 @@ WORKER_VARIABLES = (
     "SPARK_LOCAL_DIRS",
     "CUDA_VISIBLE_DEVICES",
 )
-# Other scripts share some of these names, so it takes all of them to make one NVIDIA's. Its own use
-# NUM_EXECUTORS only to work out the others.
-_NVIDIAS = {name: meaning for name, meaning in VARIABLES.items() if name != "NUM_EXECUTORS"}
 _NAME = re.compile(r"(?<![\w-])--[a-z-]+|spark\.[\w./-]+|\b\w+(?=\+?=)")
 _HERE_DOCUMENT = re.compile(r"""<<-?[ \t]*["']?(\w+)["']?.*\n(?=[\s#]*(?:[\[{]|---|apiVersion:))""")
 _OPTION_LIST = re.compile(r"""(?m)^[ \t]*(?:export )?(\w+)=(\(|["']\s*--)""")
-
-
-@dataclass
-class Scripts:
-    """What some scripts come to, each with the files that it sources or runs."""
-
-    launches: dict[Path, list[Launch]] = field(default_factory=dict)
-    spark_env: Launch = field(default_factory=lambda: Launch(""))  # for every job
-    findings: list[Finding] = field(default_factory=list)
 
 
 class Lines:
@@ -85,55 +73,54 @@ class Lines:
         return self.find(name, f"{path}:{len(self.texts[str(path)])}")
 
 
-def read_scripts(texts: Mapping[Path, str]) -> Scripts:
-    allocations = {path: found for path, text in texts.items() if (found := read_sbatch(text))}
-    # Slurm's variables go before the first line, so that every line keeps its number.
+def read_scripts(texts: Mapping[Path, str]) -> tuple[dict[Path, list[Spec]], Spec, list[Finding]]:
+    """Return each script's jobs and clusters, the variables for every job, and the findings."""
+    allocations = {path: read for path, text in texts.items() if (read := read_sbatch(text))}
+    # An allocation's variables go before the first line, so that every line keeps its number.
     running = dict(texts) | {
         path: "".join(f"export {name}={value}; " for name, value in variables.items()) + texts[path]
         for path, (_, variables) in allocations.items()
     }
     traces = {path: trace(path, running) for path in texts}
     used = {path for each in traces.values() for path in each.used}
-    scripts, lines = Scripts(), Lines(texts)
+    found, spark_env, findings, lines = {}, Spec(), list[Finding](), Lines(texts)
     for path in texts:
-        launches = []
+        specs = []
         if path not in used:
-            launches = list(_commands(traces[path], scripts.findings))
-            launches = launches or list(_variables(path, traces[path], running, lines))
-            if not launches:
-                scripts.spark_env.add(_environment(path, traces[path], lines))
-        for launch in launches:
-            _find_lines(launch, lines)
-        launches += _here_documents(path, texts[path])
+            specs = list(_commands(traces[path], findings))
+            specs = specs or _option_lists(path, traces[path], running, lines)
+            specs = specs or read_config(path, traces[path].variables, lines.last)
+            if not specs:
+                spark_env.add(_environment(path, traces[path], lines))
+        for spec in specs:
+            _find_lines(spec, lines)
+        specs += _here_documents(path, texts[path])
         if path in allocations:
-            launches = launches or [Launch(f"{path}:1", is_cluster=True)]
-            launches = [replace(each, machines=allocations[path][0]) for each in launches]
-        if launches or path not in used:
-            scripts.launches[path] = launches
-    return scripts
+            specs = specs or [Spec(f"{path}:1", is_cluster=True)]
+            specs = [replace(each, machines=allocations[path][0]) for each in specs]
+        if specs or path not in used:
+            found[path] = specs
+    return found, spark_env, findings
 
 
-def _commands(script: Trace, findings: list[Finding]) -> Iterator[Launch]:
+def _commands(script: Trace, findings: list[Finding]) -> Iterator[Spec]:
     """Yield the script's jobs, each with the settings of the worker last started before it."""
-    worker = Launch("")
+    worker = Spec()
     for command in script.commands:
-        if launch := read_submit(command):
-            launch.environment |= {
-                name: value
-                for name, value in worker.environment.items()
-                if name in WORKER_VARIABLES
-            }
-            launch.worker_files, launch.on_own_worker = worker.properties_files, bool(worker.place)
-            yield launch
+        if spec := read_submit(command):
+            sizes = {k: v for k, v in worker.environment.items() if k in WORKER_VARIABLES}
+            spec.environment |= sizes
+            spec.worker_files, spec.starts_worker = worker.properties_files, bool(worker.place)
+            yield spec
         elif started := read_worker(command):
             worker = started
-        elif launches := list(_cloud(command)):
-            yield from launches
+        elif specs := list(_cloud(command)):
+            yield from specs
         elif finding := stray_finding(command):
             findings.append(finding)
 
 
-def _cloud(command: Command) -> Iterator[Launch]:
+def _cloud(command: Command) -> Iterator[Spec]:
     if words := unwrap(command, re.compile(r"(.*/)?gcloud"))[1]:
         yield from filter(None, [read_gcloud(words, command.origin)])
     elif words := unwrap(command, re.compile(r"(.*/)?(aws|databricks)"))[1]:
@@ -143,16 +130,16 @@ def _cloud(command: Command) -> Iterator[Launch]:
             with suppress(UsageError):  # These commands have a shorthand that looks like JSON.
                 is_json = text.lstrip().startswith(("[", "{"))
                 documents += parse_documents(text, file, int(line)) if is_json else []
-        launches = [launch for each in documents for launch in read_document(each)]
-        for launch in launches:  # The lines that a word spans are not the document's own.
-            launch.place = command.origin
+        specs = [spec for each in documents for spec in read_document(each)]
+        for spec in specs:  # The lines that a word spans are not the document's own.
+            spec.place = command.origin
         if "create-cluster" in words:
             yield read_create_cluster(words, documents, command.origin)
-            launches = [replace(each, machines=None) for each in launches if each.conf]
-        yield from launches
+            specs = [replace(each, machines=None) for each in specs if each.conf]
+        yield from specs
 
 
-def _here_documents(path: Path, text: str) -> Iterator[Launch]:
+def _here_documents(path: Path, text: str) -> Iterator[Spec]:
     """Yield the clusters and jobs that the script writes out as JSON or YAML."""
     end = 0
     while start := _HERE_DOCUMENT.search(text, end):
@@ -164,10 +151,8 @@ def _here_documents(path: Path, text: str) -> Iterator[Launch]:
                 yield from read_document(document)
 
 
-def _variables(
-    path: Path, script: Trace, texts: Mapping[Path, str], lines: Lines
-) -> Iterator[Launch]:
-    """Yield the jobs of a script that only sets variables, for some launcher that sources it."""
+def _option_lists(path: Path, script: Trace, texts: Mapping[Path, str], lines: Lines) -> list[Spec]:
+    """The jobs of a script that only sets lists of options, for some launcher that sources it."""
     lists = dict(_OPTION_LIST.findall(texts[path]))
     calls = (f'"${{{name}[@]}}"' if start == "(" else f"${name}" for name, start in lists.items())
     extended = "".join([texts[path], *(f"\n\nspark-submit {call}" for call in calls)])
@@ -179,29 +164,21 @@ def _variables(
         if (job := read_submit(replace(command, origin=lines.last(name, path)))) and job.conf
     ]
     # The launcher may add options, and pass some of these to another program.
-    yield from (replace(job, incomplete=True, findings=[]) for job in jobs)
-    if not jobs and script.variables.keys() >= _NVIDIAS.keys():
-        launch = Launch(f"{path}:1", dict(script.variables), nvidia_style=True)
-        for name, (key, unit) in _NVIDIAS.items():
-            origin = Origin(lines.last(name, path), name, unit)
-            launch.put(key, concat(script.variables[name], unit), origin)
-        yield launch
+    return [replace(job, incomplete=True, findings=[]) for job in jobs]
 
 
-def _environment(path: Path, script: Trace, lines: Lines) -> Launch:
+def _environment(path: Path, script: Trace, lines: Lines) -> Spec:
     """The variables of a spark-env.sh, or of a script that only starts a worker."""
-    launch = Launch(f"{path}:1", dict(script.variables))
+    spec = Spec(f"{path}:1", dict(script.variables))
     for worker in filter(None, map(read_worker, script.commands)):
-        launch.environment |= worker.environment
-    _find_lines(launch, lines)
-    return launch
+        spec.environment |= worker.environment
+    _find_lines(spec, lines)
+    return spec
 
 
-def _find_lines(launch: Launch, lines: Lines) -> None:
-    for key, origin in launch.origins.items():
+def _find_lines(spec: Spec, lines: Lines) -> None:
+    for key, origin in spec.origins.items():
         if origin.unit is None:
-            launch.origins[key] = replace(
-                origin, place=lines.find(origin.name or key, origin.place)
-            )
-    for name in launch.environment.keys() & {*ENVIRONMENT_KEYS, *WORKER_VARIABLES}:
-        launch.origins[name] = Origin(lines.find(name, launch.place), name)
+            spec.origins[key] = replace(origin, place=lines.find(origin.name or key, origin.place))
+    for name in spec.environment.keys() & {*ENVIRONMENT_KEYS, *WORKER_VARIABLES}:
+        spec.origins[name] = Origin(lines.find(name, spec.place), name)

@@ -7,10 +7,10 @@ from difflib import get_close_matches
 from itertools import dropwhile, pairwise, zip_longest
 
 from sparkfit.base.findings import Finding
-from sparkfit.configs.launch import Launch
 from sparkfit.configs.origins import Origin, located
 from sparkfit.configs.shell.interpreter import Command
-from sparkfit.configs.shell.text import (
+from sparkfit.configs.spec import Spec
+from sparkfit.configs.text import (
     Text,
     Unknown,
     concat,
@@ -69,79 +69,79 @@ _WORKER_FLAGS = {
 }
 
 
-def read_submit(command: Command) -> Launch | None:
+def read_submit(command: Command) -> Spec | None:
     """Read the job that `command` submits, or return None if it does something else."""
     program, *rest = command.words
     # An unknown program such as "$SUBMIT" is recognised by its first option.
     if program and not fill(program) and {"--master", "--executor-memory", "--conf"} & {*rest[:1]}:
         command = replace(command, words=("spark-submit", *rest))
-    launch, given = unwrap(command, _LAUNCHER)
+    spec, given = unwrap(command, _LAUNCHER)
     if not given or given[0] in _NO_JOB:
         return None
     words = given[::-1]
     # These two have options and arguments of their own, among which Spark's may come anywhere.
     is_shell = any(known_end(w).endswith(("spark-shell", "spark-sql")) for w in command.words)
-    flags = Launch(launch.place, unstated={keys.MASTER})
+    flags = Spec(spec.place, unstated={keys.MASTER})
     files: dict[str, list[Text]] = {option: [] for option in _FILE_OPTIONS}
     while words:
         word = words.pop()
         doubt, name, value = _split_option(word)
         if isinstance(name, str) and name in _WITH_VALUE:
             if value is None and not words:
-                _reject(launch, f"{name} has no value", "Put the value after it.")
+                _reject(spec, f"{name} has no value", "Put the value after it.")
                 break
             value = words.pop() if value is None else value
             if name in FLAG_KEYS:
-                flags.put(FLAG_KEYS[name], concat(doubt, value), Origin(launch.place, name))
+                flags.put(FLAG_KEYS[name], concat(doubt, value), Origin(spec.place, name))
             elif name in files:
                 files[name].append(value)
             elif name in ("--conf", "-c"):
-                _add_conf(launch, value, doubt)
+                _add_conf(spec, value, doubt)
         elif name in _OPTIONS:
             pass
         elif word and not fill(word) and (is_shell or _may_be_options(words)):
-            launch.unseen.append(word)
+            spec.unseen.append(word)
         elif is_shell:
             pass
         elif isinstance(name, str) and name.startswith("-") and not doubt:
-            _reject(launch, f"it has no option {shorten(name)}", _nearest_option(name))
+            _reject(spec, f"it has no option {shorten(name)}", _nearest_option(name))
             if words and value is None and _may_be_options(words[:-1]):
                 words.pop()
         else:
-            launch.application, launch.arguments = word, tuple(reversed(words))
+            spec.application, spec.arguments = word, tuple(reversed(words))
             break
-    launch.add(flags)
-    launch.properties_files = files["--properties-file"][-1:] + files["--extra-properties-file"]
-    launch.loads_defaults = not files["--properties-file"] or "--load-spark-defaults" in given
-    _warn_of_late_options(launch)
-    return launch
+    spec.add(flags)
+    spec.properties_files = files["--properties-file"][-1:] + files["--extra-properties-file"]
+    spec.loads_defaults = not files["--properties-file"] or "--load-spark-defaults" in given
+    _warn_of_late_options(spec)
+    return spec
 
 
-def read_options(options: Text, place: str) -> Launch:
+def read_options(options: Text, place: str) -> Spec:
     """Read spark-submit's options from the one string in which a program or a request has them."""
     try:
         words = shlex.split(options) if isinstance(options, str) else split(options, r"\s+")
     except ValueError:
         words = split(options, r"\s+")
     command = Command(place, ("spark-submit", *filter(None, words), "job.py"), {})
-    return replace(read_submit(command) or Launch(place), application="", arguments=())
+    return replace(read_submit(command) or Spec(place), application="", arguments=())
 
 
 def is_option(word: Text) -> bool:
     return _split_option(word)[1] in _OPTIONS
 
 
-def read_worker(command: Command) -> Launch | None:
+def read_worker(command: Command) -> Spec | None:
     """Read the worker that `command` starts, turning its flags into Spark's variables."""
-    launch, words = unwrap(command, _WORKER)
+    spec, words = unwrap(command, _WORKER)
     if words is None:
         return None
     for option, value in pairwise(words):
         if isinstance(option, str) and option in _WORKER_FLAGS:
-            launch.environment[_WORKER_FLAGS[option]] = value
+            spec.environment[_WORKER_FLAGS[option]] = value
         elif option == "--properties-file":
-            launch.properties_files = [value]
-    return launch
+            spec.properties_files = [value]
+    return spec
 
 
 def stray_finding(command: Command) -> Finding | None:
@@ -164,21 +164,21 @@ def stray_finding(command: Command) -> Finding | None:
     return None
 
 
-def unwrap(command: Command, program: re.Pattern[str]) -> tuple[Launch, list[Text] | None]:
+def unwrap(command: Command, program: re.Pattern[str]) -> tuple[Spec, list[Text] | None]:
     """Find `program` in `command`, which may start it through a wrapper such as `nohup` or `env`.
 
-    Return its environment as a `Launch`, and its arguments, which are None if it is not there.
+    Return its environment as a `Spec`, and its arguments, which are None if it is not there.
     """
-    launch = Launch(command.origin, dict(command.environment))
+    spec = Spec(command.origin, dict(command.environment))
     for index, word in enumerate(command.words):
         if program.fullmatch(fill(word)):
-            return launch, list(command.words[index + 1 :])
+            return spec, list(command.words[index + 1 :])
         if not index and not _WRAPPER.fullmatch(fill(word)):
             break
         name, value = split_pair(word)
         if value is not None and isinstance(name, str) and name.isidentifier():
-            launch.environment[name] = value
-    return launch, None
+            spec.environment[name] = value
+    return spec, None
 
 
 def _split_option(word: Text) -> tuple[Text, Text, Text | None]:
@@ -202,18 +202,18 @@ def _may_be_options(following: list[Text]) -> bool:
     return word.partition("=")[0] in _OPTIONS or word.endswith((".py", ".jar", ".R"))
 
 
-def _add_conf(launch: Launch, pair: Text, doubt: Text) -> None:
+def _add_conf(spec: Spec, pair: Text, doubt: Text) -> None:
     key, value = _split_option(pair)[1:] if doubt else split_pair(pair)
     if not isinstance(key, str) or (doubt and value is None):
-        launch.unseen.append(concat(pair, doubt))
+        spec.unseen.append(concat(pair, doubt))
     elif value is not None:
-        launch.put(key, concat(doubt, value), Origin(launch.place))
+        spec.put(key, concat(doubt, value), Origin(spec.place))
     else:
-        _reject(launch, f"--conf {shorten(key)} has no `=`", "Write KEY=VALUE, with no blanks.")
+        _reject(spec, f"--conf {shorten(key)} has no `=`", "Write KEY=VALUE, with no blanks.")
 
 
-def _reject(launch: Launch, problem: str, fix: str) -> None:
-    launch.report(Finding.error("bad-option", f"spark-submit will stop: {problem}.", fix))
+def _reject(spec: Spec, problem: str, fix: str) -> None:
+    spec.report(Finding.error("bad-option", f"spark-submit will stop: {problem}.", fix))
 
 
 def _nearest_option(name: str) -> str:
@@ -223,17 +223,17 @@ def _nearest_option(name: str) -> str:
     return f"Write {near[0]}." if near else "Put the job's own options after the application."
 
 
-def _warn_of_late_options(launch: Launch) -> None:
-    words = [fill(word, "...") for word in launch.arguments]
+def _warn_of_late_options(spec: Spec) -> None:
+    words = [fill(word, "...") for word in spec.arguments]
     for word, following in zip_longest(words, words[1:], fillvalue=""):
         key = FLAG_KEYS.get(word.partition("=")[0], "")
         if word == "--conf" and following.startswith("spark."):
             key = following.partition("=")[0]
-        elif key in launch.conf or not re.match(r"spark\.(executor|driver|cores)\.", key):
+        elif key in spec.conf or not re.match(r"spark\.(executor|driver|cores)\.", key):
             continue  # The job may well have a `--name` or `--files` of its own.
         message = (
             f"{shorten(f'{word} {following}')} comes after the application, so the job gets it and "
             "Spark does not."
         )
         fix = "Move it before the application's name."
-        launch.report(Finding.warning("misplaced-option", message, fix, (key,)))
+        spec.report(Finding.warning("misplaced-option", message, fix, (key,)))

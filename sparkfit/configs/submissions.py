@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from sparkfit.base.findings import Finding
-from sparkfit.configs.launch import Launch
 from sparkfit.configs.origins import Origin, located
 from sparkfit.configs.scripts import ENVIRONMENT_KEYS, WORKER_VARIABLES
 from sparkfit.configs.shell.interpreter import find_given
-from sparkfit.configs.shell.text import (
+from sparkfit.configs.spec import Spec
+from sparkfit.configs.text import (
     Text,
     Unknown,
     fill,
@@ -25,53 +26,42 @@ from sparkfit.spark.managers import manager_of
 
 _SETTING = re.compile(r"spark\.[\w./-]+|SPARK_WORKER_(CORES|MEMORY|INSTANCES)")
 _AT_LAUNCH = re.compile(keys.AT_LAUNCH)
-_MOST_CAUSES = 3  # of unresolved values, each with a finding of its own
-_Launches = Mapping[Path, Sequence[Launch]]
+_MOST_CAUSES = 3  # So many causes of unresolved values get a finding each.
+_Specs = Mapping[Path, Sequence[Spec]]
 _Unknowns = dict[Unknown, dict[str, Origin]]
 
 
 @dataclass(frozen=True)
 class Submission:
-    """The settings that one job would get.
+    """The settings that one job would get."""
 
-    Attributes:
-        launch: All that the files say of the job, with the values that are not known.
-        conf: The settings whose values are known. A master whose address is unknown keeps the
-            start that names its cluster manager, such as `spark://` or `local[`.
-        unresolved: The settings and worker variables whose values are unknown.
-        environment: The exported variables whose values are known.
-        read: The settings whose values the files give.
-    """
-
-    launch: Launch
-    conf: dict[str, str]
-    unresolved: frozenset[str]
-    environment: dict[str, str]
-    read: frozenset[str]
+    spec: Spec  # all that the files say of the job, with the values that are not known
+    # A master whose address is unknown keeps the start that names its manager, such as `spark://`.
+    conf: dict[str, str]  # the settings whose values are known
+    unresolved: frozenset[str]  # the settings and worker variables whose values are unknown
+    environment: dict[str, str]  # the exported variables whose values are known
+    read: frozenset[str]  # the settings whose values the files give
 
     @property
     def application(self) -> str:
         """As much of the end of its path as is known: `$DIR/job.py` gives `/job.py`."""
-        return known_end(self.launch.application)
+        return known_end(self.spec.application)
 
 
 def combine(
-    launches: _Launches, programs: _Launches, confs: Mapping[Path, Launch], spark_env: Launch
+    specs: _Specs, programs: _Specs, confs: Mapping[Path, Spec], spark_env: Spec
 ) -> tuple[list[Submission], list[Finding]]:
     """Return a submission for each job, and for each cluster or conf file that no job uses."""
     combiner = _Combiner(confs, spark_env)
-    found = [(path, each) for path in launches for each in launches[path]]
+    found = [(path, each) for path in specs for each in specs[path]]
     jobs = list(_with_programs([pair for pair in found if not pair[1].is_cluster], programs))
     clusters = [pair for pair in found if pair[1].is_cluster]
     # One file may have a cluster's settings and another its machines. Of several clusters,
     # nothing says which a job runs on.
     parts = [each for _, each in clusters]
-    if (
-        clusters
-        and sum(bool(c.conf) for c in parts) < 2
-        and sum(bool(c.machines) for c in parts) < 2
-    ):
-        combiner.cluster = Launch(next((c for c in parts if c.conf), parts[0]).place)
+    with_conf, with_machines = [c for c in parts if c.conf], [c for c in parts if c.machines]
+    if parts and len(with_conf) < 2 and len(with_machines) < 2:
+        combiner.cluster = Spec((with_conf or parts)[0].place)
         for each in parts:
             combiner.cluster.add(each)
         clusters = []
@@ -83,16 +73,16 @@ def combine(
     for path in job_confs or ([] if submissions else alone):
         submissions.append(combiner.resolve(path, confs[path]))
     if not submissions:
-        path = next(iter({**launches, **programs}))
+        path = next(iter({**specs, **programs}))
         place = combiner.cluster.place or f"{path}:1"
-        submissions.append(combiner.resolve(path, Launch(place, loads_defaults=False)))
+        submissions.append(combiner.resolve(path, Spec(place, loads_defaults=False)))
 
     unknowns = _fewer(combiner.unknowns)
     findings = combiner.findings + [_unresolved(*each) for each in unknowns.items()]
     spoke = {each.place.rpartition(":")[0] for each in spark_env.origins.values()}
     if any(each.read for each in submissions):
         submissions = [each for each in submissions if each.read]
-        for path, theirs in {**launches, **programs}.items():
+        for path, theirs in {**specs, **programs}.items():
             if not theirs and str(path) not in spoke:
                 message = f"No Spark setting was found in {path}."
                 findings.append(Finding.warning("nothing-read", message, "Check it, or omit it."))
@@ -100,72 +90,69 @@ def combine(
 
 
 def _with_programs(
-    jobs: Sequence[tuple[Path, Launch]], programs: _Launches
-) -> Iterator[tuple[Path, Launch]]:
+    jobs: Sequence[tuple[Path, Spec]], programs: _Specs
+) -> Iterator[tuple[Path, Spec]]:
     """Lay each program's sessions over the jobs that submit it. The others stand alone."""
     submitted = set()
     for path, job in jobs:
         name = PurePath(known_end(job.application)).name
         program = next((each for each in programs if each.name == name and programs[each]), None)
         submitted.add(program)
-        for session in programs[program] if program else [Launch("")]:
-            whole = job.copy()
-            late = [key for key in session.conf if _AT_LAUNCH.fullmatch(key)]
-            for key in late:
+        for session in deepcopy(programs[program]) if program else [Spec()]:
+            whole = deepcopy(job)
+            for key in filter(_AT_LAUNCH.fullmatch, list(session.conf)):
                 message = f"spark-submit starts the driver before the program sets {key}."
-                fix = "Give it to spark-submit instead."
-                whole.report(
-                    Finding.warning("no-effect", message, fix, (key,)), session.origins[key]
-                )
-            kept = {key: value for key, value in session.conf.items() if key not in late}
-            whole.add(replace(session, conf=kept, origins={k: session.origins[k] for k in kept}))
+                finding = Finding.warning("no-effect", message, "Give it to spark-submit.", (key,))
+                whole.report(finding, session.origins.pop(key))
+                del session.conf[key]
+            whole.add(session)
             yield path, whole
     yield from ((p, session) for p in programs if p not in submitted for session in programs[p])
 
 
 class _Combiner:
-    def __init__(self, confs: Mapping[Path, Launch], spark_env: Launch) -> None:
-        self.confs, self.spark_env, self.cluster = confs, spark_env, Launch("")
+    def __init__(self, confs: Mapping[Path, Spec], spark_env: Spec) -> None:
+        self.confs, self.spark_env, self.cluster = confs, spark_env, Spec()
         self.findings: list[Finding] = []
         self.applied: set[Path] = set()  # the conf files that some job uses
         # For each unknown, the settings that depend on it and where each is first set.
         # The name "" stands for whatever settings an unknown option or a missing file may hold.
         self.unknowns: _Unknowns = {}
 
-    def given(self, reference: Text, beside: Path) -> Launch | None:
+    def given(self, reference: Text, beside: Path) -> Spec | None:
         if path := find_given(reference, beside, self.confs):
             self.applied.add(path)
         return self.confs[path] if path else None
 
-    def layered(self, path: Path, launch: Launch) -> Launch:
+    def layered(self, path: Path, spec: Spec) -> Spec:
         """Apply the sources of settings from the weakest to the strongest."""
-        whole = Launch(launch.place)
-        environment = launch.environment | self.spark_env.environment  # Spark sources that last.
-        origins = launch.origins | self.spark_env.origins
+        whole = Spec(spec.place)
+        environment = spec.environment | self.spark_env.environment  # Spark sources that last.
+        origins = spec.origins | self.spark_env.origins
         for name, key in ENVIRONMENT_KEYS.items():
             if environment.get(name):
-                whole.put(key, environment[name], origins.get(name, Origin(launch.place)))
+                whole.put(key, environment[name], origins.get(name, Origin(spec.place)))
         whole.add(self.cluster)
         for conf in filter(_only_worker, self.confs.values()):
             whole.add(conf)
-        if launch.loads_defaults or launch.properties_files:
-            defaults = self.given("spark-defaults.conf", path) or Launch("")
-            whole.add(defaults if launch.loads_defaults else _worker_part(defaults))
-        for file in launch.properties_files:
+        if spec.loads_defaults or spec.properties_files:
+            defaults = self.given("spark-defaults.conf", path) or Spec()
+            whole.add(defaults if spec.loads_defaults else _worker_part(defaults))
+        for file in spec.properties_files:
             if not (properties := self.given(file, path)):
                 cause = f"the properties file {fill(file, '...')} was not given"
                 whole.unseen.append(Unknown(cause, "missing-file"))
-            whole.add(properties or Launch(""))
-        whole.add(launch)
-        for file in launch.worker_files:
-            whole.add(_worker_part(self.given(file, path) or Launch("")))
+            whole.add(properties or Spec())
+        whole.add(spec)
+        for file in spec.worker_files:
+            whole.add(_worker_part(self.given(file, path) or Spec()))
         whole.add(self.spark_env)
         for key, value in _worker_options(environment.get("SPARK_WORKER_OPTS", "")):
-            whole.put(key, value, origins.get("SPARK_WORKER_OPTS", Origin(launch.place)))
+            whole.put(key, value, origins.get("SPARK_WORKER_OPTS", Origin(spec.place)))
         return whole
 
-    def resolve(self, path: Path, launch: Launch) -> Submission:
-        whole = self.layered(path, launch)
+    def resolve(self, path: Path, spec: Spec) -> Submission:
+        whole = self.layered(path, spec)
         conf = {key: value for key, value in whole.conf.items() if key.startswith("spark.")}
         self.findings += whole.findings
         self.findings += (ignored_key(k, whole.origins[k]) for k in whole.conf if k not in conf)
@@ -181,7 +168,7 @@ class _Combiner:
         values = conf | {k: v for k, v in whole.environment.items() if k in WORKER_VARIABLES}
         for name, text in [*values.items(), *(("", text) for text in whole.unseen)]:
             if why := first_unknown(text):
-                origin = whole.origins.get(name, Origin(launch.place))
+                origin = whole.origins.get(name, Origin(spec.place))
                 self.unknowns.setdefault(why, {}).setdefault(name, origin)
         known, unresolved = _known(conf), values.keys() - _known(values)
         if master.startswith("local"):  # The core count stays unresolved, but the mode is known.
@@ -201,13 +188,13 @@ def _known(values: Mapping[str, Text]) -> dict[str, str]:
     return {name: text for name, text in values.items() if isinstance(text, str)}
 
 
-def _worker_part(conf: Launch) -> Launch:
+def _worker_part(conf: Spec) -> Spec:
     names = [key for key in conf.conf if key.startswith("spark.worker.")]
-    return Launch("", {}, {k: conf.conf[k] for k in names}, {k: conf.origins[k] for k in names})
+    return Spec("", {}, {k: conf.conf[k] for k in names}, {k: conf.origins[k] for k in names})
 
 
-def _only_worker(conf: Launch) -> bool:
-    """Tell whether a conf file is a worker's own, which then applies to every job."""
+def _only_worker(conf: Spec) -> bool:
+    """Tell whether a conf file is for a worker, and so applies to every job."""
     return all(key.startswith("spark.worker.") for key in conf.conf if key.startswith("spark."))
 
 

@@ -69,7 +69,9 @@ def measured_job(run: Run, conf: Conf) -> Sizes:
 class Planner:
     """Plans for one run. If its machines' RAM is not known, they are given no limit."""
 
-    def __init__(self, run: Run, conf: Conf, options: MachineOptions, base: Hardware | None) -> None:
+    def __init__(
+        self, run: Run, conf: Conf, options: MachineOptions, base: Hardware | None
+    ) -> None:
         self.run, self.conf, self.options = run, conf, options
         self.knows_ram = True
         self.notes: list[Finding] = []  # what was assumed of the hardware

@@ -217,6 +217,11 @@ def test_a_cluster_on_this_machine_is_judged_by_it(start):
     assert_finding(found, "hardware-named", "info", "this machine")
 
 
+def test_a_variable_for_another_hosts_name_is_not_this_machine():
+    script = f"spark-submit --master spark://$MASTER_HOSTNAME:7077 -c {HEAP}=99t a.py"
+    assert_finding(check({"a.sh": script})[1], "hardware-unknown", "warning")
+
+
 def test_what_several_jobs_share_is_said_once():
     Path("a.sh").write_text(f"spark-submit --master local --conf {HEAP}=2g a.py\n" * 2)
     told = json.loads(cli("dry-run", "--static", "--json", "a.sh", **SMALL).stdout)["findings"]

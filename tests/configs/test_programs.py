@@ -91,7 +91,7 @@ def test_a_program_is_never_run():
 def test_each_setting_has_its_own_line():
     code = "sizes = {\n    'spark.a': 1,\n}\n(SparkSession.builder\n    .config(map=sizes)\n"
     [job], _ = read(code + "    .master('yarn')\n    .getOrCreate())")
-    places = {key: origin.place for key, origin in job.launch.origins.items()}
+    places = {key: origin.place for key, origin in job.spec.origins.items()}
     assert places == {"spark.a": "job.py:2", "spark.master": "job.py:6"}
 
 
@@ -110,7 +110,7 @@ def test_a_notebook_is_one_program_without_its_magics_and_outputs():
     ]
     [job], findings = read(json.dumps({"cells": cells}), "a.ipynb")
     assert (job.conf, findings) == ({"spark.x": "3"}, [])
-    assert job.launch.origins["spark.x"].place == "a.ipynb:cell 4:2"
+    assert job.spec.origins["spark.x"].place == "a.ipynb:cell 4:2"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sparkfit.base.errors import UsageError
 from sparkfit.configs.forms import read_configs
-from sparkfit.configs.shell.text import known_end
+from sparkfit.configs.text import known_end
 from support import call
 
 SUBMIT = '\nspark-submit --conf "spark.x=$X" job.py\n'
@@ -95,7 +95,7 @@ def test_a_partly_known_word_keeps_its_known_end(tmp_path):
     (script := tmp_path / "job.sh").write_text("spark-submit $DIR/job.py --out $OUT/test\n")
     [job], _ = read_configs([script])
     assert job.application == "/job.py"
-    assert [known_end(word) for word in job.launch.arguments] == ["--out", "/test"]
+    assert [known_end(word) for word in job.spec.arguments] == ["--out", "/test"]
 
 
 def test_an_option_added_under_a_condition_leaves_the_others_known(tmp_path):

@@ -8,8 +8,8 @@ import msgspec
 from sparkfit.base.errors import UsageError
 from sparkfit.base.files import MAX_TEXT_BYTES
 from sparkfit.base.units import human
-from sparkfit.configs.launch import Launch
 from sparkfit.configs.python.programs import Source, read_program
+from sparkfit.configs.spec import Spec
 
 
 class _Cell(msgspec.Struct):
@@ -21,7 +21,7 @@ class _Notebook(msgspec.Struct):
     cells: list[_Cell]
 
 
-def read_notebook(path: Path, text: str) -> list[Launch]:
+def read_notebook(path: Path, text: str) -> list[Spec]:
     try:
         cells = msgspec.json.decode(text, type=_Notebook).cells
     except (msgspec.MsgspecError, RecursionError) as error:

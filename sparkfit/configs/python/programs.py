@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sparkfit.base.errors import UsageError
-from sparkfit.configs.launch import Launch
 from sparkfit.configs.origins import Origin
 from sparkfit.configs.python.values import Follower, Table, Value
-from sparkfit.configs.shell.text import Unknown
 from sparkfit.configs.spark_submit import read_options
+from sparkfit.configs.spec import Spec
+from sparkfit.configs.text import Budget, Unknown
 from sparkfit.spark import keys
 from sparkfit.spark.values import bad_value
 
@@ -24,7 +24,7 @@ _SETTERS = {
 # Documented: RuntimeConfig throws for these since Spark 3.0.
 _FIXED_AT_START = re.compile(r"spark\.(executor|driver)\.(memory|memoryOverhead|cores|instances)")
 _STARTED = Unknown("it is a running session")
-_SESSION_NAME = re.compile(r"(?i)(spark|session)$")  # of one that a notebook or a caller provides
+_SESSION_NAME = re.compile(r"(?i)(spark|session)$")  # A notebook or a caller may provide one.
 _ONLY_READ = ("print", "pprint", "len", "sorted", "list", "dict", "dumps", "info", "debug")
 
 
@@ -37,36 +37,35 @@ class Source:
     is_cell: bool = False
 
 
-def read_program(sources: Sequence[Source]) -> list[Launch]:
-    """Return a launch for each session that the code starts, or prepares for others to start."""
-    reader = _Sessions()
+def read_program(sources: Sequence[Source]) -> list[Spec]:
+    """Return a spec for each session that the code starts, or prepares for others to start."""
+    name = sources[0].prefix.partition(":")[0] if sources else ""
+    reader = _Sessions(Budget(name))
     try:
         for source in sources:
             reader.read(source)
         reader.run_uncalled()
     except RecursionError:
-        raise UsageError(
-            f"{reader.prefix.partition(':')[0]} nests too deeply to read. Give only the part that "
-            "sets Spark up."
-        ) from None
+        fix = "Give only the part that sets Spark up."
+        raise UsageError(f"{name} nests too deeply to read. {fix}") from None
     return reader.finished()
 
 
 class _Sessions(Follower):
-    def __init__(self) -> None:
-        super().__init__()
-        self.launches: list[Launch] = []
+    def __init__(self, budget: Budget) -> None:
+        super().__init__(budget)
+        self.specs: list[Spec] = []
         self.unused: dict[Table, None] = {}  # the builders and confs that started no session
         self.origins: dict[tuple[Table, str], Origin] = {}
         # The builders and confs that objects hold, by the attribute's name and then its owner.
         self.attributes: dict[str, dict[str, Table]] = {}
-        self.submit_options = Launch("")
-        self.later = Launch("")  # what the program sets on a running session
+        self.submit_options = Spec()
+        self.later = Spec()  # what the program sets on a running session
 
     def read(self, source: Source) -> None:
         self.prefix = source.prefix
         try:
-            with warnings.catch_warnings(action="ignore"):  # of the program's own string escapes
+            with warnings.catch_warnings(action="ignore"):  # Bad string escapes would warn.
                 module = ast.parse(source.code)
         except (SyntaxError, ValueError, MemoryError) as error:
             place = f"{source.prefix}{getattr(error, 'lineno', None) or 1}"
@@ -80,29 +79,28 @@ class _Sessions(Follower):
         else:
             self.run(module.body)
 
-    def finished(self) -> list[Launch]:
+    def finished(self) -> list[Spec]:
         for table in list(self.unused):
             if any(key.startswith("spark.") for key in table.values):
                 self.start(table, table.place).incomplete = True
-        if not self.launches and (self.later.conf or self.later.unseen):
+        if not self.specs and (self.later.conf or self.later.unseen):
             place = next((each.place for each in self.later.origins.values()), f"{self.prefix}1")
-            self.launches.append(Launch(place, incomplete=True, unstated={keys.MASTER}))
-        for launch in self.launches[-1:]:
-            launch.add(self.later)
-        return self.launches
+            self.specs.append(Spec(place, incomplete=True, unstated={keys.MASTER}))
+        for spec in self.specs[-1:]:
+            spec.add(self.later)
+        return self.specs
 
-    def start(self, table: Table, place: str) -> Launch:
+    def start(self, table: Table, place: str) -> Spec:
         self.unused.pop(table, None)
-        launch = Launch(place, unstated={keys.MASTER}, unseen=[*filter(None, [table.unseen])])
-        launch.add(self.submit_options)
+        spec = Spec(place, unstated={keys.MASTER}, unseen=[*filter(None, [table.unseen])])
+        spec.add(self.submit_options)
         for key, value in table.values.items():
             if key.startswith("spark."):  # A session hands the others on to Hadoop.
-                text = (
-                    str(value).lower() if isinstance(value, bool) else self.text(value, ast.Pass())
-                )
-                launch.put(key, text, self.origins.get((table, key), Origin(table.place)))
-        self.launches.append(launch)
-        return launch
+                value = str(value).lower() if isinstance(value, bool) else value
+                origin = self.origins.get((table, key), Origin(table.place))
+                spec.put(key, self.text(value, ast.Pass()), origin)
+        self.specs.append(spec)
+        return spec
 
     def settings(self, kind: str, node: ast.AST) -> Table:
         self.unused[table := self.table(kind, node)] = None
@@ -136,22 +134,22 @@ class _Sessions(Follower):
     ) -> Value:
         arguments = [*given, *named.values()]
         passed = [each for each in arguments if isinstance(each, Table) and each.kind != "dict"]
-        line = ast.Pass(lineno=node.func.end_lineno or node.lineno)  # of this link in a chain
+        line = ast.Pass(
+            lineno=node.func.end_lineno or node.lineno
+        )  # This link of a chain has that line.
         if name in ("SparkConf", "Builder"):
             return self.settings("conf" if name == "SparkConf" else "builder", node)
         if name == "SparkContext" or (name == "getOrCreate" and passed):
             table = self.table("conf", node)
             for conf in passed:
                 self.merge(table, conf, line)
-            master = named.get(
-                "master", given[0] if given and not isinstance(given[0], Table) else None
-            )
-            if master is not None:
+            master = named.get("master", given[0] if given else None)
+            if not isinstance(master, Table | None):
                 self.store(table, keys.MASTER, master, line)
             self.start(table, self.place(node))
             return self.unknown(node)
         is_setting = name in ("config", "set") and str(arguments[:1]).startswith("['spark.")
-        if not isinstance(owner, Table) and is_setting:  # on a builder that was made elsewhere
+        if not isinstance(owner, Table) and is_setting:  # The builder was made elsewhere.
             owner = self.settings("builder", node)
             owner.unseen = Unknown(f"the settings at {self.place(node)} are added to others")
         if isinstance(owner, Table) and owner.kind == "session":
@@ -199,9 +197,8 @@ class _Sessions(Follower):
         if _FIXED_AT_START.fullmatch(key):
             message = f"A running session cannot take {key}, so Spark 3 and later throw."
             finding = bad_value(message, "Give it to the builder instead.", key)
-            # The program may never get here, or may catch the exception.
-            self.later.report(
-                replace(finding, severity="warning") if self.doubt else finding, origin
-            )
-        if not _FIXED_AT_START.fullmatch(key) or not self.launches:
+            if self.doubt:  # The program may never get here, or may catch the exception.
+                finding = replace(finding, severity="warning")
+            self.later.report(finding, origin)
+        if not _FIXED_AT_START.fullmatch(key) or not self.specs:
             self.later.put(key, self.text(value, node), origin)

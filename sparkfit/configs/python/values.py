@@ -12,10 +12,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from sparkfit.base.errors import UsageError
-from sparkfit.configs.shell.text import (
+from sparkfit.configs.text import (
     MAX_STEPS,
     MAX_VALUE_LENGTH,
+    Budget,
     Partial,
     Text,
     Unknown,
@@ -62,16 +62,16 @@ Value = _Scalar | Unknown | Partial | tuple["Value", ...] | Table | Function
 class Follower:
     """A subclass gives meaning to the calls and attributes that it knows."""
 
-    def __init__(self) -> None:
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
         self.names: dict[str, Value] = {"__name__": "__main__"}
         self.globals = self.names
-        self.prefix = ""  # of the places in the current file or cell
+        self.prefix = ""  # how places begin in the current file or cell
         self.doubt: Unknown | None = None  # why the current statement may not run
         self.strings: dict[str, str] = {}  # the place at which each literal was last met
         self.called: dict[Function, bool] = {}
         self.active: list[Function] = []
         self.returns: list[Value] = []
-        self.steps = 0
 
     def place(self, node: ast.AST) -> str:
         return f"{self.prefix}{getattr(node, 'lineno', 1)}"
@@ -95,17 +95,9 @@ class Follower:
             table.unseen = table.unseen or source.unseen
             source = tuple(source.values.items())
         for pair in source if isinstance(source, tuple) else [None]:
-            self.spend()
+            self.budget.spend(1)
             key, value = pair if isinstance(pair, tuple) and len(pair) == 2 else (None, None)
             self.store(table, key, value, node)
-
-    def spend(self) -> None:
-        self.steps += 1
-        if self.steps > MAX_STEPS:
-            raise UsageError(
-                f"{self.prefix.partition(':')[0]} takes over {MAX_STEPS:,} steps to read, the "
-                "limit for a program. Give only the part that sets Spark up."
-            )
 
     def run(self, statements: Iterable[ast.stmt]) -> bool:
         """Follow the statements, and say whether they are sure to leave their block early."""
@@ -120,7 +112,7 @@ class Follower:
                     self.enter(function, None, {})
 
     def statement(self, node: ast.stmt) -> bool:
-        self.spend()
+        self.budget.spend(1)
         match node:
             case ast.Assign(targets, value):
                 result = self.value(value)
@@ -146,10 +138,10 @@ class Follower:
                 return self.either(node, body, orelse)
             case ast.For(target, iterated, body):
                 items = self.value(iterated)
-                items = self.keys(items) if isinstance(items, Table) else items
+                items = (items.unseen or tuple(items.values)) if isinstance(items, Table) else items
                 jumps = any(isinstance(n, ast.Break | ast.Continue) for n in ast.walk(node))
                 # Nested loops that have nothing to do with Spark must not use up the steps.
-                if isinstance(items, tuple) and not jumps and self.steps < MAX_STEPS // 4:
+                if isinstance(items, tuple) and not jumps and self.budget.steps > MAX_STEPS * 0.75:
                     return any(self.assign(target, item) or self.run(body) for item in items)
                 self.repeat(node, body)
             case ast.While(_, body):
@@ -179,7 +171,7 @@ class Follower:
         outer, before, ends = self.doubt, dict(self.names), []
         cause = f"it depends on which way the program goes at {self.place(node)}"
         for path in paths:
-            self.steps += len(before) // 16
+            self.budget.spend(len(before) // 16)
             self.doubt = Unknown(cause)
             self.names.clear()
             self.names.update(before)
@@ -187,10 +179,7 @@ class Follower:
                 ends.append(dict(self.names))
         self.doubt = outer
         for name in {name for end in ends for name in end}:
-            first, *others = (end[name] for end in ends if name in end)
-            self.names[name] = (
-                first if all(_same(first, each) for each in others) else Unknown(cause)
-            )
+            self.names[name] = _agreed((end[name] for end in ends if name in end), Unknown(cause))
         return not ends
 
     def repeat(self, node: ast.stmt, body: Sequence[ast.stmt]) -> None:
@@ -215,11 +204,8 @@ class Follower:
                     self.store(table, self.value(key), value, target)
         return False
 
-    def keys(self, table: Table) -> Value:
-        return table.unseen or tuple(table.values)
-
     def value(self, node: ast.expr) -> Value:
-        self.spend()
+        self.budget.spend(1)
         match node:
             case ast.Constant(str(text)):
                 self.strings[text] = self.place(node)
@@ -230,12 +216,10 @@ class Follower:
                 return self.names.get(name, self.globals.get(name, self.unknown(node)))
             case ast.JoinedStr(parts):
                 return self.bounded(concat(*(self.text(self.value(p), p) for p in parts)), node)
-            case ast.FormattedValue(inner, -1 | 115, spec):  # no conversion, or !s
-                if spec is None:
+            case ast.FormattedValue(inner, -1 | 115, form):  # no conversion, or !s
+                if form is None:
                     return self.text(self.value(inner), node)
-                return self.format(
-                    "{:" + str(self.value(spec)) + "}", [self.value(inner)], {}, node
-                )
+                return self.format(f"{{:{self.value(form)}}}", [self.value(inner)], {}, node)
             case ast.UnaryOp(ast.USub(), operand):
                 return self.operate(ast.Sub(), 0, self.value(operand), node)
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
@@ -270,11 +254,10 @@ class Follower:
     def bounded(self, value: Any, node: ast.AST) -> Value:
         if isinstance(value, str | Partial | Unknown):
             length = sum(len(str(piece)) for piece in pieces(value))
-            self.steps += length // 1024
+            self.budget.spend(length // 1024)
             return value if length <= MAX_VALUE_LENGTH else self.unknown(node)
-        return (
-            value if isinstance(value, int | float) and abs(value) < 2**63 else self.unknown(node)
-        )
+        is_small = isinstance(value, int | float) and abs(value) < 2**63
+        return value if is_small else self.unknown(node)
 
     def operate(self, op: ast.AST, left: Value, right: Value, node: ast.AST) -> Value:
         if isinstance(op, ast.Add) and any(isinstance(v, str | Partial) for v in (left, right)):
@@ -371,13 +354,13 @@ class Follower:
         if not self.run(function.node.body):
             self.returns.append(None)
         self.active.pop()
-        first, *others = self.returns or [None]
-        result = (
-            first if all(_same(first, each) for each in others) else self.unknown(function.node)
-        )
+        result = _agreed(self.returns or [None], self.unknown(function.node))
         self.names, self.prefix, self.returns = outer
         return result
 
 
-def _same(one: Value, other: Value) -> bool:
-    return one is other or (isinstance(one, _Scalar) and one == other)
+def _agreed(values: Iterable[Value], otherwise: Value) -> Value:
+    """The value that all of `values` are, or `otherwise` if they differ."""
+    first, *others = values
+    same = all(each is first or (isinstance(first, _Scalar) and each == first) for each in others)
+    return first if same else otherwise

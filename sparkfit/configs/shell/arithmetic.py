@@ -120,7 +120,7 @@ class _Expression:
         while (level := _PRECEDENCE.get(self.peek(), -1)) >= lowest:
             symbol = self.pop()
             skipped = symbol == ("||" if left else "&&")
-            right = self.binary(level + (symbol != "**"), live and not skipped)
+            right = self.binary(level if symbol == "**" else level + 1, live and not skipped)
             left = _apply(symbol, left, right, live)
         return left
 

@@ -7,17 +7,8 @@ from fnmatch import fnmatchcase
 
 from sparkfit.configs.shell import arithmetic, tree
 from sparkfit.configs.shell.state import State, Value, Variable
-from sparkfit.configs.shell.text import (
-    Budget,
-    Text,
-    Unknown,
-    concat,
-    fill,
-    first_unknown,
-    shorten,
-    split,
-)
 from sparkfit.configs.shell.tree import Word
+from sparkfit.configs.text import Budget, Text, Unknown, concat, fill, first_unknown, shorten, split
 
 _LONGEST_MATCHED = 1024  # `${A%pattern}` tries the pattern at every length, which is slow.
 
@@ -127,12 +118,13 @@ class Expander:
                     yield self.compute(self.text(part.expression), part.source), part.quoted
                 case tree.Substitution():
                     self.substitute(part.body)
-                    yield Unknown(f"{shorten(part.source)} runs a command"), part.quoted
+                    cause = f"{shorten(part.source)} runs a command"
+                    yield Unknown(cause, source=part.source), part.quoted
                 case tree.Parameter():
                     yield from self._parameter(part)
                 case tree.Expansion():
                     cause = f"{shorten(part.source)} is beyond the shell that sparkfit reads"
-                    yield Unknown(cause), True
+                    yield Unknown(cause, source=part.source), True
                 case tree.Array():
                     yield Unknown("an array is given where text belongs"), True
 
@@ -191,7 +183,7 @@ class Expander:
     def _unset(self, name: str) -> Text:
         """Return "" for a name that the script unset. Any other may be set from outside."""
         why = "is an argument of the script" if name.isdigit() else "is not set in the files given"
-        return "" if name in self.state.variables else Unknown(f"${name} {why}")
+        return "" if name in self.state.variables else Unknown(f"${name} {why}", source=name)
 
     def _trim(self, text: Text, pattern: Text, part: tree.Parameter) -> Text:
         """Remove a prefix (`#`, `##`) or a suffix (`%`, `%%`) that matches `pattern`."""

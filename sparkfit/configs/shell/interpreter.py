@@ -15,7 +15,7 @@ from sparkfit.configs.shell import tree
 from sparkfit.configs.shell.expansion import Expander, matches
 from sparkfit.configs.shell.parser import parse_script
 from sparkfit.configs.shell.state import State, Value, Variable, doubt, merge
-from sparkfit.configs.shell.text import Budget, Text, Unknown, concat, fill, known_end, split_pair
+from sparkfit.configs.text import Budget, Text, Unknown, concat, fill, known_end, split_pair
 
 Status = bool | None  # whether a command succeeds, or None if that is unknown
 
@@ -25,9 +25,7 @@ _DECLARERS = {"export": "x", "readonly": "r", "declare": "", "typeset": "", "loc
 _TOOL_SETUP = re.compile(
     r"(^|/)(activate|conda\.sh|\.bashrc|\.bash_profile|\.?profile)$|^/etc/prof"
 )
-_COMPARISONS = {
-    f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
-}
+_COMPARISONS = {f"-{op}": getattr(operator, op) for op in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,7 @@ class _Shell(Expander):
                 status = outcome
             case tree.Simple(line, words):
                 status = self.simple(f"{self.path}:{line}", words)
-            case tree.Block(commands):
+            case tree.Group(commands):
                 for command in commands:
                     status = self.run(command)
             case tree.Subshell(body):

@@ -5,8 +5,8 @@ from bisect import bisect_right
 
 from sparkfit.base.errors import UsageError
 from sparkfit.configs.shell import tree
-from sparkfit.configs.shell.text import Budget
 from sparkfit.configs.shell.tree import Node, Part, Word
+from sparkfit.configs.text import Budget
 
 _END = r"(?![^\s;&|()<>])"
 _BLANKS = r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?"  # blanks, continued lines and a comment
@@ -85,7 +85,7 @@ class _Parser:
             ending = self.expect(rf";(?![;&])|&|(?=\n|{_CLOSER})", "the end of the command")
             commands.append(tree.Subshell(command) if ending[0] == "&" else command)
             self.lines()
-        return tree.Block(tuple(commands))
+        return tree.Group(tuple(commands))
 
     def pipeline(self) -> Node:
         if self.keyword(r"time(?: +-p)?"):
@@ -96,7 +96,7 @@ class _Parser:
         while self.take(r"\|(?!\|)&?"):
             self.lines()
             commands.append(self.command())
-        return tree.Block(tuple(map(tree.Subshell, commands))) if commands[1:] else commands[0]
+        return tree.Group(tuple(map(tree.Subshell, commands))) if commands[1:] else commands[0]
 
     def command(self) -> Node:
         line = self.line
@@ -133,7 +133,7 @@ class _Parser:
             self.words()
         self.take(r" *;")
         self.lines()
-        return self.loop(line, tuple(variables), tree.Block(()))
+        return self.loop(line, tuple(variables), tree.Group(()))
 
     def conditional(self, line: int) -> Node:
         condition = self.block_until("then", line)
@@ -146,7 +146,7 @@ class _Parser:
 
     def loop(self, line: int, variables: tuple[str, ...], condition: Node) -> Node:
         self.close("do", line)
-        return tree.Loop(line, variables, tree.Block((condition, self.block_until("done", line))))
+        return tree.Loop(line, variables, tree.Group((condition, self.block_until("done", line))))
 
     def case(self, line: int) -> Node:
         subject = self.parts(_WORD_END)
@@ -167,11 +167,11 @@ class _Parser:
         if any(falls_through for _, _, falls_through in arms):
             # With `;&` several arms may run, so each gets a condition that cannot be decided.
             either = _builtin(line, "test")
-            return tree.Block(tuple(tree.If(line, either, body, True) for _, body, _ in arms))
+            return tree.Group(tuple(tree.If(line, either, body, True) for _, body, _ in arms))
         rest: Node | bool = True
         for condition, body, _ in reversed(arms):
             rest = tree.If(line, condition, body, rest)
-        return tree.Block(()) if isinstance(rest, bool) else rest
+        return tree.Group(()) if isinstance(rest, bool) else rest
 
     def test(self, line: int) -> Node:
         words: list[Word] = []
@@ -194,7 +194,7 @@ class _Parser:
                 self.word()
                 if redirection[0].lstrip("0123456789") in ("<<", "<<-"):
                     marker = re.escape(re.sub(r"""['"\\]""", "", self.text[start : self.at]))
-                    self.here_documents.append(r"\t*" * redirection[0].endswith("-") + marker)
+                    self.here_documents.append(rf"\t*{marker}" if "-" in redirection[0] else marker)
             elif word := self.word():
                 words.append(word)
             else:
@@ -220,7 +220,7 @@ class _Parser:
         """Read the parts of a word, up to one of the characters in `ends`."""
         parts: list[Part] = []
         plain = rf"""[^{ends}\\$`"{"" if quoted else "'"}]+"""
-        escaped = rf'\\([$`"\\{"}" * ("}" in ends)}])' if quoted else r"\\(.)"
+        escaped = rf'\\([$`"\\{"}" if "}" in ends else ""}])' if quoted else r"\\(.)"
         while not self.peek(rf"[{ends}]|\Z"):
             line, start = self.line, self.at
             if text := self.take(plain):

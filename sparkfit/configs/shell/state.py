@@ -5,17 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sparkfit.configs.shell.text import (
-    Budget,
-    Text,
-    Unknown,
-    concat,
-    fill,
-    first_unknown,
-    pieces,
-    split,
-)
 from sparkfit.configs.shell.tree import Node
+from sparkfit.configs.text import Budget, Text, Unknown, concat, fill, first_unknown, pieces, split
 
 Value = Text | tuple[Text, ...]  # A tuple is an array.
 

@@ -1,18 +1,16 @@
 """The syntax tree of a shell script. A `Node` is a command, and a `Word` is a tuple of parts."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class Plain:
+class Plain(Struct, frozen=True):
     """Characters that stand for themselves."""
 
     text: str
     quoted: bool
 
 
-@dataclass(frozen=True)
-class Expansion:
+class Expansion(Struct, frozen=True):
     """A part that starts with `$` or a backquote. `source` is its text, which messages quote.
 
     A form that sparkfit does not follow is a bare `Expansion`, and its value is unknown.
@@ -22,8 +20,7 @@ class Expansion:
     quoted: bool
 
 
-@dataclass(frozen=True)
-class Parameter(Expansion):
+class Parameter(Expansion, frozen=True):
     """`${name[index]<operator>operand}`."""
 
     name: str
@@ -32,39 +29,32 @@ class Parameter(Expansion):
     operand: "Word" = ()
 
 
-@dataclass(frozen=True)
-class Arithmetic(Expansion):
+class Arithmetic(Expansion, frozen=True):
     expression: "Word"
 
 
-@dataclass(frozen=True)
-class Substitution(Expansion):
+class Substitution(Expansion, frozen=True):
     body: "Node"
 
 
-@dataclass(frozen=True)
-class Array:
+class Array(Struct, frozen=True):
     items: tuple["Word", ...]
 
 
-@dataclass(frozen=True)
-class Simple:
+class Simple(Struct, frozen=True):
     line: int
     words: tuple["Word", ...]
 
 
-@dataclass(frozen=True)
-class Block:
+class Group(Struct, frozen=True):
     commands: tuple["Node", ...]
 
 
-@dataclass(frozen=True)
-class Subshell:
+class Subshell(Struct, frozen=True):
     body: "Node"
 
 
-@dataclass(frozen=True)
-class If:
+class If(Struct, frozen=True):
     """An `if`, `&&`, `||` or `!`. A branch that is a bool runs nothing and has that status."""
 
     line: int
@@ -73,30 +63,27 @@ class If:
     otherwise: "Node | bool"
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(Struct, frozen=True):
     """A test of a word against patterns: an arm of a `case`, or `[[ word == pattern ]]`."""
 
     subject: "Word"
     patterns: tuple["Word", ...]
 
 
-@dataclass(frozen=True)
-class Loop:
+class Loop(Struct, frozen=True):
     line: int
     variables: tuple[str, ...]
     body: "Node"
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(Struct, frozen=True):
     name: str
     body: "Node"
 
 
 Part = Plain | Expansion | Array
 Word = tuple[Part, ...]
-Node = Simple | Block | Subshell | If | Match | Loop | Function
+Node = Simple | Group | Subshell | If | Match | Loop | Function
 
 
 def bare(word: Word) -> str:

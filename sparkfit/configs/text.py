@@ -1,4 +1,4 @@
-"""Shell text of which parts may be unknown, and the limits on how much a script may build.
+"""Text of which parts may be unknown, and the limits on how much a script or program may build.
 
 sparkfit never runs a script, so it cannot know the output of `$(nproc)` or a variable that comes
 from the environment. Such a value is an `Unknown`. Text that mixes known and unknown parts, such
@@ -7,8 +7,9 @@ as `$DIR/job.py`, is a `Partial`. Text that is fully known is always a plain `st
 """
 
 import re
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise
 from typing import Literal
 
 from sparkfit.base.errors import UsageError
@@ -30,10 +31,12 @@ class Unknown:
         cause: Why, as a clause for a message. Code must not depend on its wording.
         kind: `missing-file` if a file that was not given may hold the value, `bad-arithmetic` if
             bash would fail to compute it, and otherwise `run-time`.
+        source: The command or variable that it comes from, as the script spells that.
     """
 
     cause: str
     kind: Literal["run-time", "missing-file", "bad-arithmetic"] = "run-time"
+    source: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,14 @@ def split_pair(text: Text) -> tuple[Text, Text | None]:
     return name, concat(*rest, separator="=") if rest else None
 
 
+def long_options(words: Sequence[Text]) -> Iterator[tuple[str, Text]]:
+    """Yield each `--name=value` or `--name value`. A flag gets the next word, whatever that is."""
+    for word, following in pairwise([*words, ""]):
+        name, value = split_pair(word)
+        if fill(name).startswith("--"):
+            yield fill(name), following if value is None else value
+
+
 def first_unknown(*texts: Text) -> Unknown | None:
     return next((p for text in texts for p in pieces(text) if isinstance(p, Unknown)), None)
 
@@ -98,7 +109,7 @@ def shorten(source: str) -> str:
 
 @dataclass
 class Budget:
-    """Bounds the time and memory that one script can take, whatever it holds."""
+    """Bounds the time and memory that one script or program can take, whatever it holds."""
 
     name: str
     steps: int = MAX_STEPS
@@ -107,8 +118,8 @@ class Budget:
         self.steps -= steps
         if self.steps < 0:
             raise UsageError(
-                f"{self.name} takes over {MAX_STEPS:,} steps to read, the limit for a script. "
-                "Give only the part that sets up and calls spark-submit."
+                f"{self.name} takes over {MAX_STEPS:,} steps to read, the limit. Give only the "
+                "part that sets Spark up."
             )
 
     def hold(self, text: Text) -> Text:

@@ -1,0 +1,66 @@
+"""What each reader returns: the settings that one place in a file gives to a job or a cluster."""
+
+from dataclasses import dataclass, field
+
+from sparkfit.base.findings import Finding
+from sparkfit.configs.machines import Machines
+from sparkfit.configs.origins import Origin, located
+from sparkfit.configs.text import Text
+from sparkfit.spark import keys
+
+ON_YARN = {keys.MASTER: "yarn", keys.DYNAMIC: "true"}  # EMR and Dataproc set Spark up so.
+
+
+@dataclass
+class Spec:
+    """A job or a cluster, before the other files that were given are applied to it."""
+
+    place: str = ""  # its `file:line`
+    environment: dict[str, Text] = field(default_factory=dict)
+    conf: dict[str, Text] = field(default_factory=dict)
+    origins: dict[str, Origin] = field(default_factory=dict)  # where each setting is written
+    implied: dict[str, str] = field(default_factory=dict)  # its platform's default settings
+    unstated: set[str] = field(default_factory=set)  # keys that may be set outside these files
+    unseen: list[Text] = field(default_factory=list)  # unknown options, which may set any key
+    incomplete: bool = False  # whether any key that is not here may be set elsewhere
+    properties_files: list[Text] = field(default_factory=list)
+    worker_files: list[Text] = field(default_factory=list)  # its worker's properties files
+    starts_worker: bool = False  # whether its script starts a worker before the job
+    loads_defaults: bool = True  # whether Spark would read the spark-defaults.conf that was given
+    application: Text = ""
+    arguments: tuple[Text, ...] = ()
+    machines: Machines | None = None
+    is_cluster: bool = False  # whether it also applies to the jobs in the other files
+    is_vendors: bool = False  # whether Spark and the plugin may be a platform's or image's builds
+    spark_version: str | None = None
+    yarn_site: dict[str, Text] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    @classmethod
+    def on_platform(cls, place: str, implied: dict[str, str]) -> "Spec":
+        """A managed cluster, which has its own Spark, and defaults that suit its machines."""
+        return cls(place, implied=dict(implied), incomplete=True, is_cluster=True, is_vendors=True)
+
+    def put(self, key: str, value: Text, origin: Origin) -> None:
+        self.conf[key], self.origins[key] = value, origin
+
+    def report(self, finding: Finding, origin: Origin | None = None) -> None:
+        self.findings.append(located(finding, [origin or self.place]))
+
+    def add(self, stronger: "Spec") -> None:
+        """Lay another spec over this one."""
+        self.conf |= stronger.conf
+        self.origins |= stronger.origins
+        self.implied |= stronger.implied
+        self.environment |= stronger.environment
+        self.yarn_site |= stronger.yarn_site
+        self.unstated |= stronger.unstated
+        self.unseen += stronger.unseen
+        self.findings += stronger.findings
+        self.incomplete |= stronger.incomplete
+        self.is_vendors |= stronger.is_vendors
+        self.starts_worker |= stronger.starts_worker
+        self.machines = stronger.machines or self.machines
+        self.spark_version = stronger.spark_version or self.spark_version
+        if stronger.application:
+            self.application, self.arguments = stronger.application, stronger.arguments
