@@ -56,6 +56,11 @@ def yarn_jars():
 
 
 @pytest.fixture(scope="session")
+def oldest_python():
+    return _from_environment("SPARKFIT_OLDEST_PYTHON")
+
+
+@pytest.fixture(scope="session")
 def apptainer_image():
     return _from_environment("SPARKFIT_APPTAINER_IMAGE")
 

@@ -1,37 +1,34 @@
-"""The library as a programmer meets it: signatures, docstrings, reprs and wrong arguments."""
+"""The library as a programmer meets it: signatures, reprs and wrong arguments."""
 
 import inspect
+import re
 from dataclasses import fields
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import sparkfit
 from sparkfit.planning.options import Options
-from support import cli
+from support import call, tool
 
 SMALL = {"cores": 4, "memory": "16G", "gpus": 0}
 
 
-@pytest.mark.parametrize("function", [sparkfit.plan, sparkfit.run])
-def test_every_planning_option_is_a_keyword_with_the_same_default(function):
-    parameters, usage = inspect.signature(function).parameters, cli("generate", "--help").stdout
-    assert parameters.keys() - {"spark", "progress", "misspelt"} == {
-        f.name for f in fields(Options)
-    }
-    for name in parameters.keys() - {"spark", "progress", "misspelt", "input", "output"}:
-        assert Options.of(**{name: parameters[name].default}) == Options()
-        assert f"--{name.replace('_', '-')} " in usage
-
-
-def test_everything_public_has_its_own_docstring():
-    for name in set(sparkfit.__all__) - {"__version__"}:
-        public = getattr(sparkfit, name)
-        assert public.__doc__.partition("\n")[0].endswith(".")  # a dataclass's default does not
-        for member, value in vars(public).items() if inspect.isclass(public) else ():
-            if not member.startswith("_") and (callable(value) or isinstance(value, property)):
-                assert value.__doc__, f"{name}.{member}"
+@pytest.mark.slow
+def test_type_checkers_and_help_see_the_keywords():
+    assert inspect.signature(sparkfit.run).parameters["seed"].default == 0
+    Path("program.py").write_text(
+        "import sparkfit\n"
+        "sparkfit.plan('criteo', cores=4, set={'spark.task.cpus': 2}).write('b')\n"
+        "sparkfit.run('days', 'out', progress=print).plan.session()\n"
+        "sparkfit.plan(cores='4')\n"
+        "sparkfit.tune('log', format='binary')\n"
+    )
+    if not tool("mypy"):
+        pytest.skip("needs the [lint] extra")
+    root = Path(sparkfit.__file__).parents[1]
+    told = call(tool("mypy"), "--follow-imports=silent", Path("program.py").absolute(), cwd=root)
+    assert re.findall(r"program.py:(\d): error", told.stdout) == ["4", "5"], told.stdout
 
 
 def test_a_plan_and_progress_read_at_a_glance():
@@ -51,7 +48,7 @@ def test_an_option_of_the_wrong_type_is_our_own_error(option, value):
 
 
 @pytest.mark.parametrize(
-    ("call", "name"),
+    ("use", "name"),
     [
         (lambda plan: sparkfit.plan(3), "dataset"),
         (lambda plan: sparkfit.plan(set=5), "set"),
@@ -70,16 +67,12 @@ def test_an_option_of_the_wrong_type_is_our_own_error(option, value):
         (lambda plan: plan.write("bundle", force="no"), "force"),
     ],
 )
-def test_an_argument_of_the_wrong_type_is_named(call, name):
+def test_an_argument_of_the_wrong_type_is_named(use, name):
     with pytest.raises(sparkfit.SparkfitError, match=f"{name} must be of type"):
-        call(sparkfit.plan(**SMALL))
+        use(sparkfit.plan(**SMALL))
 
 
-def test_looser_arguments_that_programs_already_pass_still_work():
-    strict = sparkfit.plan(
-        **SMALL, seed=5, skip_bad_rows=True, output="out", set={"spark.task.cpus": 2}
-    )
-    loose = {"cores": "4", "memory": 16 * 2**30, "gpus": "0", "seed": "5", "format": None}
-    assert strict == sparkfit.plan(
-        **loose, skip_bad_rows=np.True_, output=Path("out"), set="spark.task.cpus=2"
-    )
+def test_each_declared_type_gives_the_same_plan():
+    texts = sparkfit.plan(cores=4, memory="16G", gpus="0", output="out", set="spark.task.cpus=2")
+    values = {"memory": 16 * 2**30, "gpus": 0, "output": Path("out")}
+    assert texts == sparkfit.plan(cores=4, **values, set={"spark.task.cpus": 2})

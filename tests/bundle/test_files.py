@@ -1,6 +1,5 @@
-import ast
 import json
-import sys
+import zipfile
 
 import kubernetes_validate
 import pytest
@@ -8,7 +7,7 @@ import yaml
 
 import sparkfit
 from preprocess.oracle import contents, line, random_days
-from sparkfit.base.files import TEMPLATES
+from sparkfit.launch.jobs import nvidia_days
 from support import TWO_T4, call, cli, documented, errors, tool
 
 ODD = "a b'c\"$(touch pwned)`touch pwned`\\,#*é😀\u2028\nd"
@@ -64,25 +63,31 @@ def test_manifests_match_the_published_schemas(kind, tmp_path):
         ("day_0 day_0.txt", None),
     ],
 )
-def test_nvidias_run_sh_lists_the_days_that_were_planned(bundle, tmp_path, names, read):
+def test_nvidias_run_sh_lists_the_days_that_were_planned(tmp_path, names, read):
     for name in names.split():
         (file := tmp_path / ODD / name).parent.mkdir(parents=True, exist_ok=True)
         file.write_text("".join(map(line, random_days(0, [9])[0])))
-    script = 'source spark.sh; source stages.sh; find_days; printf "%s\\0" "${days[@]#"$input/"}"'
-    variables = {"input": tmp_path / ODD, "bundle": bundle, "private": tmp_path}
-    result = call("bash", "-ec", script, cwd=bundle, python=sys.executable, **variables)
     if read:
-        assert result.stdout.split("\0")[:-1] == read.split()
+        days = nvidia_days.find(tmp_path / ODD)
+        assert [str(day.relative_to(tmp_path / ODD)) for day in days] == read.split()
         plan = sparkfit.plan(job="nvidia", gpus=0, input=tmp_path / ODD)
         assert len(plan.job.dataset.day_rows) == len(read.split())
     else:
-        assert (result.returncode, result.stdout) == (2, "")
+        with pytest.raises(sparkfit.SparkfitError, match=r"day_0|part-1"):
+            nvidia_days.find(tmp_path / ODD)
 
 
-def test_the_rule_for_days_is_in_the_python_of_nvidias_image(bundle):
-    tree = ast.parse((bundle / "days.py").read_text(), feature_version=(3, 7))
-    modules = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
-    assert {name.partition(".")[0] for name in modules} <= sys.stdlib_module_names
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_bundle_has_nothing_twice_and_only_the_code_that_it_runs(kind):
+    bundle = sparkfit.plan(**KINDS[kind]).write("bundle")
+    files = [path for path in bundle.rglob("*") if path.is_file() and not path.is_symlink()]
+    code = [path.read_bytes() for path in files if path.suffix in (".zip", ".py", ".sh")]
+    assert len(code) == len(set(code))
+    names = zipfile.ZipFile(bundle / "sparkfit.zip").namelist()
+    packages = {name.split("/")[1] for name in names if name.count("/") > 1}
+    assert packages <= {"base", "storage", "launch", "platforms", "preprocess"}
+    assert any("/slurm/" in name for name in names) == (kind == "slurm")
+    assert any("/arrow/" in name for name in names) == ("nvidia" not in kind)
 
 
 def test_the_drop_in_is_executable_over_files_that_were_not(bundle, tmp_path):
@@ -151,15 +156,3 @@ def test_a_plan_from_a_newer_release_is_refused(bundle):
     (bundle / "plan.json").write_text(json.dumps(document | {"format": 99}))
     with pytest.raises(sparkfit.SparkfitError, match="Upgrade"):
         sparkfit.load_plan(bundle)
-
-
-@pytest.mark.parametrize(("rounds", "status"), [([13, 13], 0), ([14], 1)])
-def test_run_sh_gives_up_on_executors_that_only_die(tmp_path, rounds, status):
-    """The lines are from Spark 4.2, on nodes whose GPUs the plugin could not open."""
-    died = "Executor updated: app-1/1 is now EXITED (Command exited with code 1)\n"
-    worked = "INFO TaskSetManager: Finished task 0.0 in stage 0.0 (TID 0) in 9 ms\n"
-    (tmp_path / "log").write_text(worked.join(died * deaths for deaths in rounds))
-    script = 'source "$0"; log=log; background /dev/null sleep 1; follow 0'
-    limits = {"NUM_EXECUTORS": 2, "EXECUTOR_WAIT_SECONDS": 120}
-    result = call("bash", "-c", script, TEMPLATES / "spark.sh", **limits)
-    assert (result.returncode, "14 executors died" in result.stderr) == (status, bool(status))

@@ -4,15 +4,17 @@ import hashlib
 import json
 import stat
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import kubernetes_validate
 import pytest
 import yaml
-from sparkfit.launch.settings import write_job_properties
 
 import sparkfit
 from sparkfit.base.redaction import REDACTED, is_secret, redacted
+from sparkfit.bundle.render import launcher_for
+from sparkfit.launch.runtime import find_runtime
 from support import assert_finding, call, cli, findings
 
 MARK = "Pl4nted"
@@ -187,7 +189,9 @@ def test_the_sites_rule_counts_wherever_ours_does(monkeypatch):
     plan = sparkfit.plan(**MACHINE, set={key: value})
     told = cli("dry-run", "--static", plan.write("bundle")).output
     assert key in told and MARK not in told
-    assert MARK not in write_job_properties(Path("job.conf"), plan.spark_conf(), {}).read_text()
+    with ExitStack() as stack:
+        spark = launcher_for(stack, find_runtime(), plan)
+        assert MARK not in spark.properties(spark.settings([plan.spark_conf()])).read_text()
 
 
 def test_what_would_be_on_another_machines_command_line_is_refused():

@@ -14,13 +14,13 @@ from pathlib import Path
 
 import pyspark
 import pytest
-from sparkfit.launch.submit import submit
 
 import sparkfit
+from cluster import start_cluster, submit
 from sparkfit.check.live.check import check_live
 from sparkfit.check.live.reports import Needs
 from sparkfit.check.setup import Application
-from sparkfit.launch.daemons import start_master, start_workers
+from sparkfit.launch.orders import Orders
 from sparkfit.launch.process import Deadline
 from sparkfit.sizing.plan import Paths
 from sparkfit.spark import Conf, Offer
@@ -33,10 +33,8 @@ FITS = {"spark.executor.cores": "2", "spark.executor.memory": "512m", "spark.cor
 
 
 @pytest.fixture(scope="module")
-def master(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cluster")
-    offers = [Offer(2, 2 * GIB), Offer(3, 4 * GIB)]
-    with start_master(folder, {}) as master, start_workers(master.url, offers, folder, {}):
+def master():
+    with start_cluster([Offer(2, 2 * GIB), Offer(3, 4 * GIB)]) as master:
         yield master
 
 
@@ -73,7 +71,7 @@ def test_a_healthy_cluster_passes_and_is_left_as_it_was(master, check):
     ("changes", "name", "words"),
     [
         ({"spark.executor.memory": "8g"}, "too-little-memory", "4 GiB"),
-        ({"spark.executor.resource.gpu.amount": "1"}, "no-gpu-resource", "GPU"),
+        ({"spark.executor.resource.gpu.amount": "1"}, "gpu-count", "GPU"),
         ({"spark.cores.max": "8"}, "partial-fit", "2 of the 4"),
         ({"spark.executor.extraJavaOptions": "-javaagent:none.jar"}, "executors-die", "none.jar"),
     ],
@@ -123,7 +121,7 @@ def test_executors_of_another_user_cannot_write_where_the_driver_can(master, mon
         plan = sparkfit.plan(cores=2, memory="4G", gpus=0, manager="standalone")
         job = Application(Conf(FITS), plan.site, plan.offers)
         needs = Needs(Paths(output=f"{shared}/out"), shared=True)
-        found = check_live(job, master.url, needs, Deadline.after(90))
+        found = check_live(job, Orders(master.url), None, needs, Deadline.after(90))
         assert not list(shared.glob(".sparkfit*"))
     (fault,) = [each for each in found if each.severity == "error"]
     assert fault.id == "output-unwritable"
@@ -133,14 +131,14 @@ def test_executors_of_another_user_cannot_write_where_the_driver_can(master, mon
 def test_cores_held_by_another_application(master, check, tmp_path):
     script = tmp_path / "hog.py"
     script.write_text("import pyspark, time\npyspark.SparkContext(appName='hog')\ntime.sleep(600)")
-    with submit(script, conf=FITS, master=master.url, log=tmp_path / "log"):
+    with submit(master.url, FITS, script):
         until(lambda: [each for each in applications(master) if each["cores"] == 4])
         assert "hog" in check(master.url)["cluster-busy"]["message"]
     until(lambda: not applications(master))
 
 
-def test_no_workers(check, tmp_path):
-    with start_master(tmp_path, {}) as empty:
+def test_no_workers(check):
+    with start_cluster() as empty:
         assert list(check(empty.url)) == ["no-workers"]
 
 
@@ -161,16 +159,17 @@ def test_generate_sizes_from_unequal_live_workers(master):
 
 
 def test_ctrl_c_leaves_no_process_or_file(tmp_path):
-    (tmp_path / "tmp").mkdir()
-    command = ["env", f"TMPDIR={tmp_path / 'tmp'}", *SPARKFIT, "dry-run", "--manager=standalone"]
-    with subprocess.Popen([*command, "--gpus=0"], stderr=subprocess.PIPE, text=True) as process:
-        until(lambda: descendants(process.pid, "deploy.SparkSubmit"))
+    command = [*SPARKFIT, "dry-run", "--manager=standalone", "--gpus=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        driver, *_ = until(lambda: descendants(process.pid, "deploy.SparkSubmit"))
+        private = re.search(r"/tmp/sparkfit\.\w+", " ".join(driver.cmdline()))[0]
         started = descendants(process.pid)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 130
     assert not alive(started)
-    assert [path.name for path in tmp_path.rglob("*")] == ["tmp"]
+    assert [path.name for path in tmp_path.rglob("*")] == []
+    assert not Path(private).exists()
 
 
 def test_missing_java_gets_a_remedy(monkeypatch):

@@ -21,7 +21,7 @@ from urllib.parse import urlsplit
 import pyspark
 import pytest
 
-from sparkfit.launch.daemons import start_master, start_workers
+from cluster import start_cluster
 from sparkfit.spark import Offer
 from support import HUGE_DATASET, assert_finding, findings, script, until
 
@@ -34,10 +34,8 @@ GPU_AMOUNT = "spark.executor.resource.gpu.amount"
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cluster")
-    worker = Offer(4, 64 * 2**30, gpus=(0, 1, 2, 3, 4, 5))
-    with start_master(folder, {}) as master, start_workers(master.url, [worker], folder, {}):
+def cluster():
+    with start_cluster([Offer(4, 64 * 2**30, gpus=(0, 1, 2, 3, 4, 5))]) as master:
         yield master
 
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
-from sparkfit.launch.settings import over_the_site
 
 import sparkfit
 from sparkfit.base.units import GIB
+from sparkfit.launch.layers import layered, site_defaults
 from sparkfit.spark import Conf
 
 JOB = {"job": "custom", "input_size": "300G", "gpus": 0}
@@ -30,7 +30,7 @@ def site(monkeypatch):
 
 def launched(**options):
     plan = sparkfit.plan(**JOB | options)
-    return Conf(over_the_site(plan.spark_conf(), plan.fallbacks))
+    return Conf(layered(site_defaults(), [plan.spark_conf()], plan.fallbacks))
 
 
 @pytest.mark.parametrize("manager", ["yarn", "kubernetes"])

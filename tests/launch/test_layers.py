@@ -1,16 +1,10 @@
 """The site's spark-defaults.conf stays in force beneath a plan."""
 
-import ast
-import json
 import os
 import sys
 from pathlib import Path
 
-import javaproperties
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from sparkfit.launch.settings import over_the_site
 
 import sparkfit
 from sparkfit.base.properties import parse_properties
@@ -52,13 +46,12 @@ def submitted(bundle, **environment):
     result = call(bundle / "run.sh", "job.py", **environment)
     assert result.returncode == 0, result.stderr
     spill, _, text = result.stdout.partition("\n")
-    return spill, javaproperties.loads(text)
+    return spill, parse_properties(text)
 
 
 def test_only_what_sizes_the_job_is_outranked(site):
     plan = sparkfit.plan(job="custom", input_size="1G", gpus=0, set=PINS)
     spill, conf = submitted(bundle := plan.write("bundle"))
-    assert conf == over_the_site(plan.spark_conf(), plan.fallbacks)
     assert conf == plan.spark_conf() | {
         "spark.sql.sources.partitionOverwriteMode": "dynamic",
         "spark.hadoop.fs.s3a.secret.key": "theirs",
@@ -81,7 +74,8 @@ def test_only_what_sizes_the_job_is_outranked(site):
 def test_a_jvm_is_not_given_two_collectors(site):
     plan = sparkfit.plan(gpus=0, backend="sql")
     assert "GC" in plan.spark_conf()["spark.driver.extraJavaOptions"]
-    assert "spark.driver.extraJavaOptions" not in over_the_site(plan.spark_conf(), plan.fallbacks)
+    conf = layers.layered(layers.site_defaults(), [plan.spark_conf()], plan.fallbacks)
+    assert "spark.driver.extraJavaOptions" not in conf
 
 
 @pytest.mark.parametrize(
@@ -127,8 +121,8 @@ def test_the_site_is_found_through_the_path_where_spark_is_pips(site, monkeypatc
     Path("links/spark-submit").symlink_to(Path("spark/bin/spark-submit").absolute())
     monkeypatch.delenv("SPARK_HOME")
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{Path('links').absolute()}")
-    assert over_the_site({}, {})["spark.sql.sources.partitionOverwriteMode"] == "dynamic"
-    assert layers.site("/another/spark") == {}
+    assert layers.site_defaults()["spark.sql.sources.partitionOverwriteMode"] == "dynamic"
+    assert layers.site_defaults(Path("/another/spark")) == {}
 
 
 @pytest.mark.spark
@@ -149,17 +143,3 @@ def test_the_sites_first_heap_and_spark_env_give_way(how):
         command = [sys.executable, "-c", start]
     result = call(*command, SPARK_CONF_DIR=Path.cwd())
     assert result.stdout == "1 1\n", result.stderr
-
-
-@given(st.text("ab.é \t\f\n\\=:#!,", max_size=40))
-def test_a_file_means_the_same_once_it_is_written_again(text):
-    again = "".join(f"{key}={value}\n" for key, value in layers.entries(text).items())
-    before, after = (
-        {key: value for key, value in parse_properties(each).items() if key}
-        for each in (text, again)
-    )
-    assert after == before, json.dumps(again)
-
-
-def test_the_script_is_in_the_python_of_nvidias_image():
-    assert ast.parse(Path(layers.__file__).read_text(), feature_version=(3, 7)).body

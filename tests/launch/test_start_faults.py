@@ -66,11 +66,10 @@ def test_a_master_that_ends_at_its_start(java):
     assert_finding(fails(**SMALL, manager="standalone"), "cluster-start", "error", "jvm.cfg")
 
 
-def test_a_user_who_has_no_name_and_cannot_be_given_one(java, tmp_path, monkeypatch):
-    java("17.0.2")  # which would compile the class that gives the name
-    script(tmp_path / "bin/getent", "exit 2")
-    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
-    assert_finding(fails(**SMALL), "user-unnamed", "error", os.getuid(), "jvm.cfg")
+def test_a_user_who_has_no_name_and_cannot_be_given_one(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 54321)
+    monkeypatch.setattr("sparkfit.launch.host.find_library", lambda name: None)
+    assert_finding(fails(**SMALL), "user-unnamed", "error", 54321, "libnss-wrapper")
 
 
 @pytest.mark.spark
@@ -79,9 +78,9 @@ def test_an_option_that_the_drivers_jvm_rejects():
     assert_finding(found, "driver-failed", "error", "-Xms1.5g")
 
 
-@pytest.mark.spark
-def test_a_driver_that_hangs(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYSPARK_DRIVER_PYTHON", str(script(tmp_path / "python", "exec sleep 600")))
+def test_a_driver_that_hangs(java, tmp_path):
+    java("17.0.2")
+    script(tmp_path / "jdk/bin/java", "exec sleep 600")
     assert_finding(fails(**SMALL, timeout=2), "driver-timeout", "error", "--timeout")
 
 
@@ -113,5 +112,6 @@ def test_run_gives_up_on_executors_that_die_and_says_why():
         assert "Pl4nted" not in " ".join(psutil.Process(run.pid).cmdline())
         assert not descendants(run.pid, "Pl4nted")
         found = {each["id"]: each for each in json.load(run.stdout)["findings"]}
-    assert_finding(found, "executors-die", "error", "/absent.jar", "out.sparkfit.log")
+    assert_finding(found, "executors-die", "error", "/absent.jar")
+    assert "/absent.jar" in Path("out.sparkfit.log").read_text().partition("==> ")[2]
     assert Path("out.sparkfit.log").stat().st_mode & 0o777 == 0o600

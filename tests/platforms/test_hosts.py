@@ -59,8 +59,8 @@ def cluster(tmp_path_factory, executor_python):
             env = os.environ | shared | {"SCRATCH": str(folder)}
             command = [*hosts[n].enter, bundle / script, *map(str, arguments)]
             child = stack.enter_context(spawn(command, log=folder / f"{n}.log", env=env, grace=10))
-            until(lambda: sign in child.output() or child.poll() is not None)
-            assert child.poll() is None, child.output()
+            until(lambda: sign in child.output() or child.wait(0) is not None)
+            assert child.wait(0) is None, child.output()
             return child
 
         master = start(0, "start-master.sh", hosts[0].address, 0, 0, sign="elected leader")

@@ -78,8 +78,8 @@ def test_every_pod_is_admitted_and_scheduled_and_one_executor_does_the_job(
     assert not cluster.kubectl("apply", "-f", bundle / "kubernetes/driver.yaml").stderr
     (driver_pod,) = scheduled(cluster, "app.kubernetes.io/name=sparkfit", 1)
     with cluster.running(driver_pod, mounts) as driver:
-        until(lambda: "ingest: started" in driver.output() or driver.poll() is not None, 300)
-        assert driver.poll() is None, (data / "criteo-binary.sparkfit.log").read_text()[-9000:]
+        until(lambda: "ingest: started" in driver.output() or driver.wait(0) is not None, 300)
+        assert driver.wait(0) is None, (data / "criteo-binary.sparkfit.log").read_text()[-9000:]
         pods = scheduled(cluster, "spark-role=executor", plan.stages[0].executors)
         assert {pod["spec"]["nodeName"] for pod in pods} == {f"gpu-{n}" for n in range(4)}
         with cluster.running(pods[0], mounts) as executor:

@@ -60,8 +60,8 @@ def yarn(tmp_path_factory, yarn_jars, executor_python):
             command, log=folder / "log", env=os.environ | {"JAVA_HOME": str(java_home)}, cwd=folder
         ) as cluster,
     ):
-        until(lambda: "YARN is ready" in cluster.output() or cluster.poll() is not None)
-        assert cluster.poll() is None, cluster.output()[-3000:]
+        until(lambda: "YARN is ready" in cluster.output() or cluster.wait(0) is not None)
+        assert cluster.wait(0) is None, cluster.output()[-3000:]
         patch.setenv("HADOOP_CONF_DIR", str(folder / "conf"))
         patch.setenv("PYSPARK_PYTHON", executor_python)
         patch.setenv("SPARK_LOCAL_HOSTNAME", "127.0.0.1")

@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 
 import sparkfit
 from preprocess import oracle
-from sparkfit.planning.alternatives import RECOMMENDED
+from sparkfit.planning.alternatives import Preference
+from sparkfit.planning.facts import gather
 from sparkfit.planning.options import Options
-from sparkfit.planning.planner import plan_for
+from sparkfit.planning.planner import plan_from
 from sparkfit.preprocess.workspace import Workspace
-from sparkfit.running import plan_run
+from sparkfit.running import Run
 from support import SPARKFIT, TWO_T4, assert_finding, by_id, cli, findings
 
 GIB = 2**30
@@ -82,7 +83,8 @@ def test_the_readme_shows_what_its_command_prints():
 
 
 def test_of_two_that_the_disks_hold_back_alike_run_takes_the_smaller():
-    plan = plan_for(Options.of(profile="dgx-h100", disk_speed="500M"), choice=RECOMMENDED)
+    facts = gather(Options.of(profile="dgx-h100", disk_speed="500M"))
+    plan = plan_from(facts, Preference(fastest=True))
     assert len({each.seconds for each in plan.alternatives}) == 1
     assert plan.job.backend_name == "arrow"
 
@@ -94,14 +96,14 @@ def test_run_takes_the_faster_and_says_why(tmp_path, start, backend):
         f'cores = 2\nmemory = "16G"\ngpus = "T4"\n[rates]\n"rapids.start" = {start}\n'
     )
     given = {"profile": "lab.toml", "input": days, "output": "out"}
-    plan = plan_run(Options.of(**given))
+    plan = Run(Options.of(**given)).plan
     assert (plan.job.backend_name, sparkfit.plan(**given).job.backend_name) == (backend, "sql")
     assert_finding(by_id(plan.findings), "backend-chosen", "info", "sql", "arrow")
-    assert plan_run(Options.of(**given, backend="sql")).job.backend_name == "sql"
+    assert Run(Options.of(**given, backend="sql")).job.backend_name == "sql"
     for unfinished in ("sql", "arrow"):
         (workspace := Workspace.of(str(tmp_path / "out"), None)).home.mkdir(exist_ok=True)
         workspace.journal("0", unfinished)[0].sweep()
-        assert plan_run(Options.of(**given)).job.backend_name == unfinished
+        assert Run(Options.of(**given)).plan.job.backend_name == unfinished
 
 
 def test_input_that_python_must_read_takes_more_scratch():

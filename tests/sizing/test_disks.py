@@ -134,7 +134,7 @@ def test_the_copy_of_an_input_behind_a_url_is_counted(backend):
     options = {**NODE, "backend": backend, "disk": "1.25T", "disk_speed": "2G"}
     options["skip_bad_rows"] = True  # Python then reads a local input, as it does the copy.
     local, copied = sparkfit.plan(**options), sparkfit.plan(**options, input=URLS["input"])
-    size = local.work.dataset.text_bytes
+    size = local.job.dataset.text_bytes
     assert size + 250 * GIB < copied.scratch_bytes < size + local.scratch_bytes
     # The copy is gone before the output is written.
     assert copied.disk_bytes == at_peak(copied) == max(copied.scratch_bytes, local.disk_bytes)

@@ -7,12 +7,11 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sparkfit.launch.submit import submit
 
+from cluster import start_cluster, submit
 from sparkfit.base.findings import Report
 from sparkfit.check.live.workers import check_workers
 from sparkfit.hardware.model import Hardware, Node
-from sparkfit.launch.daemons import start_master, start_workers
 from sparkfit.platforms.standalone.master import Master, State, Worker
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Containers, Offer, Site, Stack
@@ -141,15 +140,8 @@ def test_a_real_master_grants_what_the_model_says(tmp_path):
     (file := tmp_path / "samples").write_text(json.dumps([conf.values for conf in samples]))
     (ask := tmp_path / "ask.py").write_text(ASK_FOR_EACH)
     with (
-        start_master(tmp_path, {}) as master,
-        start_workers(master.url, offers, tmp_path, {}),
-        submit(
-            ask,
-            [f"{master.ui}/json/", str(file)],
-            conf=base,
-            master=master.url,
-            log=tmp_path / "log",
-        ) as driver,
+        start_cluster(offers) as master,
+        submit(master.url, base, ask, f"{master.ui}/json/", file) as driver,
     ):
         assert driver.wait(600) == 0, driver.output()
     for conf, answer in zip(samples, json.loads(file.read_text()), strict=True):

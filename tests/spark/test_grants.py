@@ -3,10 +3,9 @@
 import json
 
 import pytest
-from sparkfit.launch.submit import submit
 
 import sparkfit
-from sparkfit.launch.daemons import start_master, start_workers
+from cluster import start_cluster, start_workers, submit
 from support import TWO_T4, errors
 
 # Each case starts a JVM for every executor. test_grant_model.py checks the same rules without any.
@@ -27,8 +26,8 @@ COUNT_SLOTS = """if True:
 
 
 @pytest.fixture(scope="module")
-def master(tmp_path_factory):
-    with start_master(tmp_path_factory.mktemp("master"), {}) as master:
+def master():
+    with start_cluster() as master:
         yield master
 
 
@@ -51,10 +50,8 @@ def test_exactly_the_planned_executors_and_slots(master, tmp_path, options):
     arguments = [str(stage.executors), f"{master.ui}/json/", str(tmp_path / "answer")]
     small = {"_JAVA_OPTIONS": "-Xmx512m"}  # the master is still asked for the planned heap
     with (
-        start_workers(master.url, plan.offers, tmp_path, {}, env=small),
-        submit(
-            tmp_path / "count.py", arguments, conf=conf, master=master.url, log=tmp_path / "log"
-        ) as driver,
+        start_workers(master.url, plan.offers, **small),
+        submit(master.url, conf, tmp_path / "count.py", *arguments) as driver,
     ):
         assert driver.wait(120) == 0, driver.output()
     heap = conf["spark.executor.memory"]

@@ -35,7 +35,18 @@ def test_a_plan_opens_whole_and_still_makes_a_bundle(path):
     then, plan = json.loads(path.read_text()), sparkfit.load_plan(path.parent)
     if then.get("secrets"):  # Their values are in the file beside it.
         then["secrets"] = {"spark.db.password": "not-a-real-one"}
-    assert known_then(json.loads(json.dumps(asdict(plan))), then) == then
+    now = json.loads(json.dumps(asdict(plan))) | {"format": then["format"]}
+    if "work" in then:  # Format 7 has these under other names.
+        job, step = now["job"], now["last_step"]
+        unused = {"dataset": None, "own": None, "frequency_limit": 0, "output_format": "binary"}
+        unused |= {"seed": 0, "skip_bad_rows": False, "holdout": 1, "max_ids": None}
+        unused |= {"extend": False, "earlier_cardinalities": [], "earlier_pending": []}
+        now["work"] = unused | job | {"engine": plan.job.backend_name, "own": job.get("sizes")}
+        now["conversion"] = step and step | {"jobs": step["processes"]}
+        now |= {"manager": plan.platform, "partition": plan.limits or None}
+    else:
+        now["job"]["name"] = plan.job.name
+    assert known_then(now, then) == then
     assert sparkfit.dry_run(plan.write("bundle"), static=True).ok
 
 
