@@ -65,7 +65,7 @@ def test_rates_from_gpus_predict_their_own_runs_and_no_other_gpus():
         return Timing(rows, 40 + sum(stages.values()), stages)
 
     rows = plan.job.dataset.rows
-    rates = rates_from(plan, timing(rows // 100), timing(rows // 10))
+    rates = rates_from(plan, plan.job, timing(rows // 100), timing(rows // 10))
     save_profile(replace(plan.hardware, rates=rates), "lab.toml")
     sql, arrow = sparkfit.plan("criteo-kaggle", profile="lab.toml").alternatives
     assert sql.seconds[0] == sql.seconds[1] == pytest.approx(timing(rows).seconds, abs=1)

@@ -115,6 +115,7 @@ def test_config_sh_exports_nvidias_six_variables(bundle):
 
 
 def test_an_edited_file_is_overwritten_only_with_force(bundle):
+    (bundle / "config.sh").unlink()
     (bundle / "config.sh").write_text("# mine\n")
     (bundle / "notes.txt").write_text("mine too")
     before, other = contents(bundle), sparkfit.plan(**KINDS["local"])

@@ -60,7 +60,7 @@ def test_the_cpu_image_gives_nvidias_result_to_any_user(job, results, real_data)
     check_output(as_54321(run_line(bundle)), results / "out", real_data)
     grep = ("--entrypoint", "grep", "sparkfit", "-rlE", "Pl4nted|fs.s3a.secret", "/opt/bundle")
     named = call("docker", "run", "--rm", *grep).stdout.split()
-    files = ("job.json", "plan.json", "run.sh", "spark-defaults.conf")
+    files = ("launch.json", "plan.json", "spark-defaults.conf")
     assert sorted(named) == [f"/opt/bundle/{name}" for name in files]
     assert call("docker", "run", "--rm", *grep[:4], "Pl4nted", "/opt/bundle").returncode == 1
 

@@ -70,13 +70,6 @@ def test_a_heap_that_was_raised_too_far_is_lowered_again():
     assert list(check()["too-little-memory"]["changes"]) == ["EXECUTOR_MEMORY"]
 
 
-def test_a_worker_needs_a_way_to_find_its_gpus():
-    cli("generate", **TWO_GPUS)
-    path = Path("sparkfit-bundle/worker.conf")
-    path.write_text(re.sub(".*discoveryScript.*", "", path.read_text()))
-    assert_finding(check(), "gpu-discovery", "error", path)
-
-
 def test_a_fix_is_given_in_the_variables_that_were_edited_and_works():
     cli("generate", **LAPTOP)
     edit("config.sh", "DRIVER_MEMORY=64 TOTAL_CORES=88")

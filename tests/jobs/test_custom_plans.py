@@ -111,7 +111,8 @@ def test_a_bundle_has_the_script_and_nothing_of_criteo(manager):
     bundle = plan.write("bundle")
     assert (bundle / "job.py").read_text() == "print('é')\n"
     assert sparkfit.load_plan(bundle) == plan
-    assert not [p for p in bundle.rglob("*") if p.is_file() and "criteo" in p.read_text().lower()]
+    files = filter(Path.is_file, bundle.rglob("*"))
+    assert not [path for path in files if b"criteo" in path.read_bytes().lower()]
     if manager == "kubernetes":
         assert call(tool("shellcheck"), *bundle.rglob("*.sh")).stdout == ""
         for text in map(Path.read_text, bundle.glob("kubernetes/*.yaml")):

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import sparkfit
-from sparkfit.bundle.render import render
+from sparkfit.bundle.render import planned_file
 from sparkfit.platforms.slurm.partition import minutes
 from sparkfit.preprocess.input.criteo.sample import write_sample
 from sparkfit.spark.gpu import visible_devices
@@ -58,7 +58,9 @@ def programs(tmp_path, monkeypatch):
 
 
 def asked(plan):
-    return dict(re.findall(r"(?m)^#SBATCH --([\w-]+)=?(.*)", render(plan)["job.sbatch"].decode()))
+    return dict(
+        re.findall(r"(?m)^#SBATCH --([\w-]+)=?(.*)", planned_file(plan, "job.sbatch").decode())
+    )
 
 
 def test_a_partition_gives_its_commonest_node():
@@ -151,8 +153,8 @@ def test_the_time_stays_within_the_partitions_limit():
         ({"partition": "plain", "memory": "128G"}, "can have 100000M"),
         ({"partition": "cpu", "gpus": "T4"}, "can have 0 GPUs"),
         ({"partition": "gpu", "nodes": 0}, "--nodes"),
-        ({"partition": "cpu", "manager": "yarn"}, "Drop --manager yarn"),
-        ({**NODE, "master": "spark://head:7077"}, "Drop --master"),
+        ({"partition": "cpu", "manager": "yarn"}, "--manager yarn plans for yarn"),
+        ({**NODE, "master": "spark://head:7077"}, "--master spark://head:7077 for standalone"),
         ({"manager": "slurm", "profile": "unequal.toml"}, "differ"),
     ],
 )

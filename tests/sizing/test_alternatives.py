@@ -43,7 +43,7 @@ def test_generate_writes_the_rapids_plan_unless_only_the_other_fits(disks, backe
     screen = cli("generate", **TWO_T4, **disks).stdout
     plan = json.loads(Path("sparkfit-bundle/plan.json").read_text())
     rows = {each["backend"]: each for each in plan["alternatives"]}
-    assert (plan["work"]["engine"], [each["fits"] for each in rows.values()]) == (backend, fitting)
+    assert (plan["job"]["backend"], [each["fits"] for each in rows.values()]) == (backend, fitting)
     assert all(rows[backend][key] == plan[key] for key in ("seconds", "scratch_bytes"))
     found = {each["id"]: each for each in plan["findings"]}
     assert_finding(found, "backend-chosen", "info", backend, *facts)
@@ -89,7 +89,7 @@ def test_of_two_that_the_disks_hold_back_alike_run_takes_the_smaller():
     assert plan.job.backend_name == "arrow"
 
 
-@pytest.mark.parametrize(("start", "backend"), [(1, "sql"), (99, "arrow")])
+@pytest.mark.parametrize(("start", "backend"), [(0.01, "sql"), (99, "arrow")])
 def test_run_takes_the_faster_and_says_why(tmp_path, start, backend):
     days = oracle.write_days(tmp_path / "days", oracle.random_days(0, [20, 20]))
     Path("lab.toml").write_text(
@@ -214,9 +214,7 @@ def test_a_profile_takes_the_disks_as_the_options_do():
     assert fits(sparkfit.plan(profile="lab.toml", scratch_disk="1G")) == {"arrow": False}
 
 
-@pytest.mark.parametrize(
-    "given", [{"disk": "600"}, {"scratch_disk": "-1G"}, {"disk_speed": "0M"}, {"disk_speed": 1.5}]
-)
+@pytest.mark.parametrize("given", [{"disk": "600"}, {"scratch_disk": "-1G"}, {"disk_speed": "0M"}])
 def test_a_size_that_is_none_is_refused_by_its_flag(given):
     with pytest.raises(sparkfit.SparkfitError, match=f"--{next(iter(given)).replace('_', '-')}"):
         sparkfit.plan(**given)

@@ -115,7 +115,7 @@ def test_a_stored_plan_that_cannot_start_fails_its_dry_run():
     for broken, id in (
         (replace(plan, paths=Paths(output="/home/me/out")), "path-not-mounted"),
         (replace(plan, paths=Paths(output="s3a://bucket/out")), "paths-conflict"),
-        (replace(plan, work=replace(plan.job, engine="nvidia")), "cannot-run"),
+        (replace(plan, stack=replace(plan.stack, name="nvidia-image")), "cannot-run"),
     ):
         assert id in errors(sparkfit.dry_run(broken, static=True))
 

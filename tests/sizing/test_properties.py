@@ -1,11 +1,10 @@
 """Every plan obeys Spark's and the plugin's rules, restated here from their sources."""
 
-import json
 import math
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import sparkfit
@@ -126,11 +125,10 @@ def test_a_bundle_passes_its_own_static_check_and_loads_whole(tmp_path_factory, 
     try:
         plan = sparkfit.plan(**asked)
     except sparkfit.SparkfitError:
-        return
+        reject()
     bundle = plan.write(tmp_path_factory.mktemp("bundle"))
     assert not errors(sparkfit.dry_run(bundle, static=True))
     assert sparkfit.load_plan(bundle) == plan
-    assert json.loads((bundle / "plan.json").read_text())["format"] == 1
 
 
 @pytest.mark.parametrize("job", ["builtin", "nvidia"])

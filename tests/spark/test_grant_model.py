@@ -12,7 +12,8 @@ from cluster import start_cluster, submit
 from sparkfit.base.findings import Report
 from sparkfit.check.live.workers import check_workers
 from sparkfit.hardware.model import Hardware, Node
-from sparkfit.platforms.standalone.master import Master, State, Worker
+from sparkfit.launch.daemons import Master
+from sparkfit.platforms.standalone.master import ListedWorker, State
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Containers, Offer, Site, Stack
 from sparkfit.spark.grants import Request, grant
@@ -96,7 +97,10 @@ def test_an_error_comes_just_when_executors_are_lacking_and_each_fix_ends_it(con
 @given(confs, clusters)
 def test_the_static_and_the_live_check_agree_on_idle_workers(conf, offers):
     offers[0] = replace(offers[0], gpus=(0,))  # a cluster with none gets `no-gpu-resource`
-    site, workers = site_of(STANDALONE, offers), tuple(Worker("", "", "", o, o) for o in offers)
+    site, workers = (
+        site_of(STANDALONE, offers),
+        tuple(ListedWorker("", "", "", o, o) for o in offers),
+    )
     live = check_workers(conf, site, Master("", ""), State("ALIVE", workers, ()))
     static = assess(conf, site, offers).findings
     told = [[(f.message, f.fix) for f in found if f.id in SHORTFALLS] for found in (live, static)]

@@ -20,7 +20,6 @@ from sparkfit.preprocess.output.earlier import open_earlier
 from sparkfit.preprocess.output.layout import values_in
 from sparkfit.preprocess.schema import Schema
 from sparkfit.preprocess.settings import Recipe, Settings
-from sparkfit.preprocess.workspace import Workspace
 from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
 from sparkfit.sizing.job import Files, Template
 from sparkfit.sizing.plan import Paths, Plan
@@ -153,6 +152,8 @@ class BuiltinJob(Work):
         return "the arrow back end runs no SQL" if is_for_sql and self.backend == "arrow" else None
 
     def held_bytes(self, paths: Paths) -> dict[str, int]:
+        from sparkfit.preprocess.workspace import Workspace  # numpy is slow to load.
+
         if not paths.output or is_url(paths.scratch or paths.output):
             return {}
         scratch, output = Workspace.of(paths.output, paths.scratch).sizes()
