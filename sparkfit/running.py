@@ -25,9 +25,8 @@ from sparkfit.launch.host import new_folder
 from sparkfit.launch.process import Deadline
 from sparkfit.launch.runtime import find_runtime
 from sparkfit.planning.alternatives import Preference
-from sparkfit.planning.facts import gather
 from sparkfit.planning.options import Options
-from sparkfit.planning.planner import plan_from
+from sparkfit.planning.planner import gather, plan_from
 from sparkfit.planning.preflight import check_folders
 from sparkfit.plans import Plan
 from sparkfit.preprocess.events import Failure, receive

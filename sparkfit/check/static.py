@@ -22,7 +22,7 @@ from sparkfit.sizing.plan import Plan
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Offer, keys
 from sparkfit.spark.catalogue import check_keys
-from sparkfit.spark.grants import application_master, container, grant
+from sparkfit.spark.grants import application_master, container
 from sparkfit.spark.shortfalls import heap_size
 from sparkfit.spark.start import check_start
 from sparkfit.spark.versions import versions
@@ -115,7 +115,7 @@ def _offers(application: Application, conf: Conf) -> Sequence[Offer]:
 def disk_needs(setup: Setup) -> Disk:
     """What the job writes in its folders, or zeros if it or its input's size is only assumed."""
     needs = (
-        disk_by_machine(a.conf, a.site, a.job, setup.paths, grant(a.conf, a.site, a.offers))[0]
+        disk_by_machine(a.conf, a.site, a.job, setup.paths, a.offers)[0]
         for a in setup.applications
         if a.job and a.job.is_modelled and not is_url(setup.paths.input)
     )

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import typer
 
 from sparkfit.base.units import human, plural
-from sparkfit.planning.free_space import Room, rooms
+from sparkfit.planning.free_space import volumes_of
 from sparkfit.sizing.footprint import TRANSIENT
 from sparkfit.sizing.plan import Plan, Stage
+from sparkfit.sizing.volumes import Volume
 from sparkfit.spark import Conf, gpu, keys
 from sparkfit.storage.locations import is_url
 
@@ -29,14 +30,14 @@ def show(plan: Plan) -> None:
     if stage.vram:
         pool = gpu.pool(Conf(stage.conf), gpu.smallest(gpu.used(plan.site)), plan.stack).bytes
         _meter("VRAM", _vram(plan, stage), pool, " in each GPU's pool (derived, not measured)")
-    for room in rooms(plan):
-        parts = [(role, size, _share(room, role)) for role, size in room.at_peak.items()]
-        _meter("Disk", parts, room.free, _disk_remark(plan, room))
+    for volume in volumes_of(plan):
+        parts = [(role, size, _share(volume, role)) for role, size in volume.at_peak.items()]
+        _meter("Disk", parts, volume.free, _disk_remark(plan, volume))
 
 
-def _disk_remark(plan: Plan, room: Room) -> str:
+def _disk_remark(plan: Plan, volume: Volume) -> str:
     is_shared = plan.job.shares_folders
-    text = f"{'' if room.free is None else ' free'} for {' and '.join(room.sizes)}"
+    text = f"{'' if volume.free is None else ' free'} for {' and '.join(volume.sizes)}"
     if not plan.job.is_modelled:
         text += " (assumed)"
     if plan.site.manager.runs_image:
@@ -44,22 +45,22 @@ def _disk_remark(plan: Plan, room: Room) -> str:
         text += ", which --disk does not describe"
     else:
         if len(plan.offers) > 1:
-            text += ", shared" if is_shared and not room.is_local else f" on {room.name}"
-        if room.free is None:
+            text += ", shared" if is_shared and not volume.is_local else f" on {volume.name}"
+        if volume.free is None:
             text += "; the room is not known"
-        if room.short:
-            text += f": {human(room.short)} short"
+        if volume.short:
+            text += f": {human(volume.short)} short"
     if not is_shared:
         return f"{text}; input and output are not counted"
-    if is_url(plan.paths.input) and "scratch" in room.sizes and not room.is_local:
+    if is_url(plan.paths.input) and "scratch" in volume.sizes and not volume.is_local:
         return f"{text}; the input's copy is counted"
     return f"{text}; the input is not counted"
 
 
-def _share(room: Room, role: str) -> str:
-    if room.at_peak[role] == room.sizes[role]:
+def _share(volume: Volume, role: str) -> str:
+    if volume.at_peak[role] == volume.sizes[role]:
         return f"in --{role}"
-    return f"in --{role}, down from its own peak of {human(room.sizes[role])}"
+    return f"in --{role}, down from its own peak of {human(volume.sizes[role])}"
 
 
 def _setting(conf: Mapping[str, str], *names: str) -> str:

@@ -7,7 +7,7 @@ from sparkfit.cli import meters
 from sparkfit.cli.command import fill, table
 from sparkfit.hardware.model import GPU_RATES, Node
 from sparkfit.jobs.joins import GPU_CORES
-from sparkfit.planning.free_space import rooms, speed_span
+from sparkfit.planning.free_space import speed_span, volumes_of
 from sparkfit.platforms.registry import PLATFORMS
 from sparkfit.sizing.plan import Plan, Stage
 from sparkfit.sizing.timing import SLOW_URL
@@ -58,8 +58,8 @@ def _time_basis(planned: Plan) -> str:
 
 def _alternatives(planned: Plan) -> None:
     """A row for each back end, with the plan's own marked."""
-    disks = rooms(planned)
-    fitting = "disk unknown" if any(room.free is None for room in disks) else "yes"
+    disks = volumes_of(planned)
+    fitting = "disk unknown" if any(volume.free is None for volume in disks) else "yes"
     rows: list[tuple[str, ...]] = [("Back end", "Time", "RAM", "Scratch", "Output", "Fits", "")]
     for each in planned.alternatives:
         sizes = (each.ram_bytes, each.scratch_bytes, each.output_bytes)
@@ -73,7 +73,7 @@ def _alternatives(planned: Plan) -> None:
             )
         )
     table(rows)
-    if planned.freed_bytes and any(len(room.sizes) > 1 for room in disks):
+    if planned.freed_bytes and any(len(volume.sizes) > 1 for volume in disks):
         print("On one disk, the output takes over room that scratch frees.")
 
 

@@ -1,39 +1,16 @@
 """The plan with each back end that the machine can run, and which of them to take."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.finding_kinds import has_trait
 from sparkfit.base.findings import Finding, Report
 from sparkfit.base.units import time_span
-from sparkfit.planning.free_space import rooms
 from sparkfit.sizing.plan import Alternative, Plan
 
-
-@dataclass(frozen=True)
-class Attempt:
-    """One back end. It has a plan, an error, or both if all that the plan lacks is disk."""
-
-    backend: str
-    uses_gpus: bool
-    plan: Plan | None
-    error: SparkfitError | None
-
-    def summary(self) -> Alternative:
-        plan, faults = self.plan, []
-        if self.error:
-            faults.append(
-                self.error.findings[0].message if self.error.findings else str(self.error)
-            )
-        if plan is None:
-            return Alternative(
-                self.backend, self.uses_gpus, None, None, None, None, False, faults[0]
-            )
-        faults += (room.shortfall for room in rooms(plan) if room.short)
-        figures = (plan.seconds, plan.peak_ram_bytes, plan.scratch_bytes, plan.output_bytes)
-        return Alternative(self.backend, self.uses_gpus, *figures, not faults, "".join(faults[:1]))
+Attempts = Mapping[Alternative, Plan | SparkfitError]  # what came of planning with each back end
 
 
 @dataclass(frozen=True)
@@ -45,37 +22,33 @@ class Preference:
     fastest: bool = False
 
 
-def choose(attempts: Sequence[Attempt], preference: Preference) -> Plan:
+def choose(attempts: Attempts, preference: Preference) -> Plan:
     """Return one back end's plan, with the alternatives and a line about the other."""
-    rows = {each.backend: each.summary() for each in attempts}
     named = preference.asked or preference.unfinished
-    attempt = next((a for a in attempts if a.backend == named), None)
-    attempt = attempt or _best(attempts, rows, preference.fastest)
-    chosen, others = rows[attempt.backend], [rows[a.backend] for a in attempts if a is not attempt]
-    if attempt.error:
-        raise _with_way_out(attempt.error, others)
-    assert attempt.plan
+    chosen = next((row for row in attempts if row.backend == named), None)
+    chosen = chosen or _best(attempts, preference.fastest)
+    outcome, others = attempts[chosen], [row for row in attempts if row is not chosen]
+    if isinstance(outcome, SparkfitError):
+        raise _with_way_out(outcome, others)
     notes = [_advice(chosen, other, preference) for other in others]
-    findings = Report.of([*notes, *attempt.plan.findings]).findings
-    return replace(attempt.plan, alternatives=tuple(rows.values()), findings=findings)
+    findings = Report.of([*notes, *outcome.findings]).findings
+    return replace(outcome, alternatives=tuple(attempts), findings=findings)
 
 
-def _best(attempts: Sequence[Attempt], rows: dict[str, Alternative], fastest: bool) -> Attempt:
+def _best(attempts: Attempts, fastest: bool) -> Alternative:
     """One that fits, else one that can be planned, else the first."""
-    error = attempts[0].error
+    first, outcome = next(iter(attempts.items()))
     # Another back end would hide a fault that the user can mend. `run` stops only for its options.
-    if error and (not fastest or isinstance(error, UsageError)):
-        traits = {has_trait(each, "unsuited") for each in error.findings}
-        if traits != {True}:
-            return attempts[0]
+    stops = isinstance(outcome, UsageError if fastest else SparkfitError)
+    if stops and {has_trait(each, "unsuited") for each in outcome.findings} != {True}:
+        return first
 
-    def rank(attempt: Attempt) -> tuple[float, ...]:
-        row = rows[attempt.backend]
+    def rank(row: Alternative) -> tuple[float, ...]:
         # The product orders the ranges by their geometric means.
         speed = (math.prod(row.seconds or ()), row.scratch_bytes or 0) if fastest else ()
         return (not row.fits, *speed)
 
-    return min((each for each in attempts if not each.error), key=rank, default=attempts[0])
+    return min((r for r in attempts if isinstance(attempts[r], Plan)), key=rank, default=first)
 
 
 def _with_way_out(error: SparkfitError, others: Sequence[Alternative]) -> SparkfitError:

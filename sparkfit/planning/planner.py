@@ -1,30 +1,54 @@
-"""From the facts to a plan: size the job with each back end, and take one."""
+"""From options to a plan: read the facts, size the job with each back end, and take one."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.finding_kinds import has_trait
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, human
-from sparkfit.hardware.model import Hardware
+from sparkfit.hardware.model import Gpu, Hardware
 from sparkfit.jobs.builtin.job import BuiltinJob
+from sparkfit.launch.layers import site_defaults
+from sparkfit.launch.runtime import installed_spark
 from sparkfit.planning import free_space
-from sparkfit.planning.alternatives import Attempt, Preference, choose
-from sparkfit.planning.facts import Facts, gather
+from sparkfit.planning.alternatives import Preference, choose
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_combination, preflight
 from sparkfit.planning.secrets import with_secrets_apart, with_wider_rule
-from sparkfit.sizing.advice import advise
+from sparkfit.platforms.platform import Target
 from sparkfit.sizing.executor import Inputs
 from sparkfit.sizing.job import Job
-from sparkfit.sizing.plan import Plan
+from sparkfit.sizing.plan import Alternative, Plan
 from sparkfit.sizing.search import make_plan
 from sparkfit.spark import Conf, Manager, Site, gpu, keys
 from sparkfit.spark.managers import LOCAL, STANDALONE
 from sparkfit.spark.start import check_start
 from sparkfit.spark.versions import check_jar_cuda, check_release, choose_stack, plugin_in
+
+_VRAM_STEP = 256 * MIB
+
+
+@dataclass(frozen=True)
+class Facts:
+    """All that a plan rests on: the machines, the data, and the Spark that is installed."""
+
+    options: Options
+    target: Target
+    data: Any  # Its size, in the form that the kind of job takes.
+    notes: list[Finding]  # about the data
+    site: dict[str, str]  # the site's spark-defaults.conf
+    installed_spark: str | None
+
+
+def gather(options: Options, timeout: float = 60) -> Facts:
+    """`timeout` bounds the wait for a cluster to say what it has."""
+    options.refuse_other_jobs()
+    target = options.target(timeout)
+    data, notes = options.kind.read_input(options, target.hardware.is_here)
+    return Facts(options, target, data, notes, site_defaults(), installed_spark())
 
 
 def plan_for(options: Options, timeout: float = 60) -> Plan:
@@ -37,31 +61,37 @@ def plan_from(facts: Facts, preference: Preference) -> Plan:
     backends = (preference.asked, *facts.options.kind.backends(on_gpus))
     if not preference.asked:
         backends += (preference.unfinished,)
-    return choose([_attempt(facts, each) for each in dict.fromkeys(backends) if each], preference)
+    return choose(dict(_attempt(facts, b) for b in dict.fromkeys(backends) if b), preference)
 
 
-def _attempt(facts: Facts, backend: str) -> Attempt:
-    kind, plan, error = facts.options.kind, None, None
+def _attempt(facts: Facts, backend: str) -> tuple[Alternative, Plan | SparkfitError]:
+    """A back end's row has figures even after an error, if all that its plan lacks is disk."""
+    kind = facts.options.kind
+    row = Alternative(backend, kind.backend_uses_gpus(backend), None, None, None, None, fits=False)
     try:
         plan = _plan(facts, kind.of(facts.options, facts.data, backend))
+        figures = (plan.seconds, plan.peak_ram_bytes, plan.scratch_bytes, plan.output_bytes)
+        row = Alternative(backend, row.uses_gpus, *figures, fits=False)
         SparkfitError.raise_for(plan.findings)
-    except SparkfitError as raised:
-        error = raised
-    return Attempt(backend, kind.backend_uses_gpus(backend), plan, error)
+    except SparkfitError as error:
+        fault = error.findings[0].message if error.findings else str(error)
+        return replace(row, fault=fault), error
+    fault = next((each.message for each in plan.findings if has_trait(each, "lacks-disk")), "")
+    return replace(row, fits=not fault, fault=fault), plan
 
 
 def _plan(facts: Facts, job: Job) -> Plan:
     """A lack of disk is left among its findings."""
-    hardware, left_out = _steady(facts.target.hardware), []
+    hardware = _steady(facts.target.hardware)
+    left_out = [each for node in hardware.nodes for each in gpu.left_out(node)]
     if not job.backend_uses_gpus(job.backend_name):
-        left_out = [each for node in hardware.nodes for each in gpu.left_out(node)]
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
     plan = with_wider_rule(with_secrets_apart(_size(facts, hardware, job), facts.site))
     if platform := facts.options.platform:
         plan = replace(plan, platform=platform.name, limits=facts.target.limits)
     UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
     found = [*plan.findings, *facts.notes, *obstacles, *plan.hardware.notes, *left_out]
-    found += advise(plan)
+    found += [*job.advise(plan), *_advise_on_gpus(plan), *free_space.check_sharing(plan.site, job)]
     for each in free_space.while_planning(plan):
         lighter = _lighter_job(facts, job) if has_trait(each, "lacks-disk") else ""
         found.append(replace(each, fix=each.fix + lighter))
@@ -69,12 +99,34 @@ def _plan(facts: Facts, job: Job) -> Plan:
     return replace(plan, findings=tuple(found))
 
 
+def _advise_on_gpus(plan: Plan) -> Iterator[Finding]:
+    if plan.stack.rapids and not all(node.driver_version for node in plan.hardware.nodes):
+        yield Finding.info(
+            "driver-unknown",
+            f"The NVIDIA driver is not known; this plan needs {plan.stack.min_driver} or later.",
+            "Pass --driver-version to get a plugin that an older driver can run.",
+        )
+    if len(kinds := {each.name for each in gpu.used(plan.site)}) > 1:
+        yield Finding.warning(
+            "mixed-gpus",
+            f"Executors share one config, so it fits the smallest of {', '.join(sorted(kinds))}.",
+            "Hide the small ones with CUDA_VISIBLE_DEVICES to use the others in full.",
+        )
+    gpus = sum(len(gpu.usable(node)) * node.count for node in plan.hardware.nodes)
+    if (used := plan.stages[0].executors) < gpus:
+        why = "more executors would not fit the cores and the RAM, or would be slower"
+        if plan.site.manager.in_driver:
+            why = "in local mode the driver can use only one"
+        fix = "Each GPU needs its own executor, with a core and some RAM, on a cluster manager."
+        yield Finding.warning("idle-gpus", f"{used} of {gpus} GPUs are used: {why}.", fix)
+
+
 def _lighter_job(facts: Facts, job: Job) -> str:
     """A sentence that names the built-in job, if that gives the same and fits the disks."""
     if job.shares_folders and not isinstance(job, BuiltinJob):
         with suppress(SparkfitError):
             plan = _plan(facts, BuiltinJob.of(facts.options, facts.data, "arrow"))
-            if not any(room.short for room in free_space.rooms(plan)):
+            if not any(has_trait(each, "lacks-disk") for each in plan.findings):
                 flags = f"--job {BuiltinJob.name} --backend arrow"
                 return f" Or use {flags}, which fits: it needs {human(plan.disk_bytes)} in all."
     return ""
@@ -82,21 +134,13 @@ def _lighter_job(facts: Facts, job: Job) -> str:
 
 def _steady(hardware: Hardware) -> Hardware:
     """Drop the figures that change by the second, so that the same inputs give the same plan."""
-    step = 256 * MIB
-    nodes = tuple(
-        replace(
-            node,
-            available_bytes=None,
-            gpus=tuple(
-                replace(each, free_bytes=(each.free_bytes or 0) // step * step)
-                if gpu.in_use(each)
-                else replace(each, free_bytes=None)
-                for each in node.gpus
-            ),
-        )
-        for node in hardware.nodes
-    )
-    return replace(hardware, nodes=nodes)
+
+    def card(each: Gpu) -> Gpu:
+        free = (each.free_bytes or 0) // _VRAM_STEP * _VRAM_STEP
+        return replace(each, free_bytes=free if gpu.in_use(each) else None)
+
+    nodes = (replace(node, gpus=tuple(map(card, node.gpus))) for node in hardware.nodes)
+    return replace(hardware, nodes=tuple(replace(node, available_bytes=None) for node in nodes))
 
 
 def _size(facts: Facts, hardware: Hardware, job: Job) -> Plan:

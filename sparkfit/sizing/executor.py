@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from sparkfit.base.units import GIB, MIB, human, itemised, plural, round_up
 from sparkfit.hardware.model import Gpu
-from sparkfit.sizing import footprint, plugin, stock
+from sparkfit.sizing import footprint, plugin
 from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget, rounded
 from sparkfit.sizing.job import Job
 from sparkfit.sizing.plan import Paths
-from sparkfit.spark import Draft, Site, gpu, keys
+from sparkfit.spark import Conf, Draft, Manager, Site, gpu, keys
 from sparkfit.spark.grants import MIN_OVERHEAD
 
 DRIVER_BYTES_FOR_A_SLOT = 2 * MIB  # assumed: task metadata and shuffle map statuses
@@ -53,7 +53,10 @@ def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
     for name in job.stages if job.application_per_stage else job.stages[:1]:
         draft = Draft(inputs.pins, inputs.stock)
         tasks = _put_cores(draft, inputs, shape)
-        stock.keep_off_heap(draft, site.manager, tasks)
+        if off_heap := _stock_size(draft.stock.off_heap, draft, site.manager, tasks):
+            why = "The site gives tasks this much memory off the heap, which its plugins may need."
+            draft.put(keys.USE_OFF_HEAP, True, why)
+            draft.put_size(keys.OFF_HEAP, off_heap, why)
         pool = gpu_tasks = 0
         if inputs.gpus:
             plugin.load_plugin(draft, site, inputs.paths.rapids_jar, tasks)
@@ -126,6 +129,21 @@ def _why_narrow(inputs: Inputs, shape: Shape) -> str:
     return f"larger executors would lack RAM or data on some node, or have long GC pauses{pinned}"
 
 
+def _stock_size(size: int, draft: Draft, manager: Manager, tasks: int) -> int:
+    """An executor's `size` without a plan, enlarged where the plan gives it more tasks."""
+    # By default a container has one core, and any other executor all of its machine's.
+    cores = 1 if manager.has_containers else tasks
+    cores = cores if manager.in_driver else draft.stock.count(keys.CORES, cores)
+    stock_tasks = max(1, cores // draft.stock.count(keys.TASK_CPUS, 1))
+    return round_up(size * max(tasks, stock_tasks) // stock_tasks, MIB)
+
+
+def _stock_overhead(stock: Conf) -> int:
+    """Only what the site sets, as Spark's default is mostly for a JVM, which tasks share."""
+    by_factor = int(stock.number(f"{keys.OVERHEAD}Factor") * stock.size(keys.HEAP))
+    return stock.size(keys.OVERHEAD, by_factor) + stock.size(keys.PYTHON_MEMORY)
+
+
 def _heap(size: int) -> int:
     return rounded(max(size, MIN_HEAP))
 
@@ -152,7 +170,7 @@ def _put_memory(
         why += " beside its broadcast tables"
     why += f", and {human(wanted)} to do so without spilling." if wanted > needed else "."
     if inputs.job.is_untried:
-        least = stock.heap(draft.stock, site.manager, at_once.tasks)
+        least = _stock_size(draft.stock.size(site.manager.heap), draft, site.manager, at_once.tasks)
         wanted, bound = _untried_heap(site, shape, least, wanted)
         wanted, why = max(needed, wanted), why + bound
         driver = max(driver, draft.stock.size(keys.DRIVER_HEAP))
@@ -181,7 +199,7 @@ def _put_memory(
             parts["read buffers"] = max(each.buffers for each in demands)
             parts["shuffle buffers"] = max(each.shuffle_buffers for each in demands)
         if site.manager.has_containers and inputs.job.is_untried:
-            theirs = stock.overhead(draft.stock, site.manager, at_once.tasks)
+            theirs = _stock_size(_stock_overhead(draft.stock), draft, site.manager, at_once.tasks)
             parts["the rest of what the site gives"] = max(0, theirs - sum(parts.values()))
         why = f"This covers memory outside an executor's heap: {itemised(parts)}."
         if site.manager.has_workers:

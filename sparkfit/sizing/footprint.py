@@ -1,14 +1,15 @@
 """The RAM and the disk that settings take. The planner and the dry run both count with this."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from sparkfit.base.units import GIB, MIB
 from sparkfit.hardware.model import Node
 from sparkfit.sizing.demand import Concurrency, Demand, Disk
 from sparkfit.sizing.job import Job
 from sparkfit.sizing.plan import Paths
-from sparkfit.spark import Conf, Site, gpu, keys
-from sparkfit.spark.grants import Grant, application_master, container
+from sparkfit.spark import Conf, Offer, Site, gpu, keys
+from sparkfit.spark.grants import Grant, application_master, container, grant
 
 # Measured, by the footprints in benchmarks/model.py.
 JVM_FLOOR, JVM_SHARE = 320 * MIB, 0.05  # off the heap: classes, code, threads and the GC's tables
@@ -44,13 +45,14 @@ def disk_of(conf: Conf, site: Site, job: Job, granted: Grant) -> Disk:
 
 
 def disk_by_machine(
-    conf: Conf, site: Site, job: Job, paths: Paths, granted: Grant
+    conf: Conf, site: Site, job: Job, paths: Paths, offers: Sequence[Offer]
 ) -> tuple[Disk, list[int]]:
     """What the first machine's disks hold, and the scratch on each of the others'.
 
     The others hold only their executors' shuffle files and plugin. All the rest must be in one
     folder, which is counted with the first machine. Pods' files may all be on their volume claim.
     """
+    granted = grant(conf, site, offers)
     disk = disk_of(conf, site, job, granted)
     each = disk.shuffle // max(1, granted.executors)
     if site.manager.has_workers:
@@ -94,22 +96,39 @@ def executor_ram(conf: Conf, site: Site, demand: Demand) -> dict[str, int]:
     return parts
 
 
-def node_ram(
-    conf: Conf, site: Site, demand: Demand, node: Node, executors: int, *, first: bool
-) -> dict[str, int]:
-    """The RAM in use on one machine at the stage's peak, by part. The `first` has the driver."""
-    parts = {"driver": 0, "daemons": 0}
-    if first and not site.offered:
-        jvm = 0 if site.manager.in_driver else sum(_driver_jvm(conf, site, demand))
-        parts["driver"] = jvm + demand.driver_python
-    if site.manager.has_workers and not site.offered:
-        parts["daemons"] = 2 * DAEMON if first else DAEMON
-    if first:
-        parts["daemons"] += application_master(conf, site)
-    each = executor_ram(conf, site, demand)
-    if site.manager.has_containers:
-        each["overhead"] += max(0, container(conf, site) - sum(each.values()))
-    if conf.on_gpu and node.gpus and node.gpus[0].unified:
-        each["GPU pool"] = gpu.pool(conf, node.gpus[0], site.stack).bytes
-    parts |= {name: size * executors for name, size in each.items()}
-    return {name: size for name, size in parts.items() if size}
+@dataclass(frozen=True)
+class Machine:
+    """One machine, and the executors that it is given."""
+
+    site: Site
+    demand: Demand
+    node: Node
+    executors: int
+    first: bool
+
+    @property
+    def has_driver(self) -> bool:
+        return self.site.manager.in_driver or (self.first and not self.site.offered)
+
+    def ram(self, conf: Conf) -> dict[str, int]:
+        """The RAM in use at the stage's peak, by part."""
+        site, demand, gpus = self.site, self.demand, self.node.gpus
+        parts = {"driver": 0, "daemons": 0}
+        if self.first and not site.offered:
+            jvm = 0 if site.manager.in_driver else sum(_driver_jvm(conf, site, demand))
+            parts["driver"] = jvm + demand.driver_python
+        if site.manager.has_workers and not site.offered:
+            parts["daemons"] = 2 * DAEMON if self.first else DAEMON
+        if self.first:
+            parts["daemons"] += application_master(conf, site)
+        each = executor_ram(conf, site, demand)
+        if site.manager.has_containers:
+            each["overhead"] += max(0, container(conf, site) - sum(each.values()))
+        if conf.on_gpu and gpus and gpus[0].unified:
+            each["GPU pool"] = gpu.pool(conf, gpus[0], site.stack).bytes
+        parts |= {name: size * self.executors for name, size in each.items()}
+        return {name: size for name, size in parts.items() if size}
+
+    def excess(self, conf: Conf) -> int:
+        """How much more than the usable RAM is in use. It is negative if there is room to spare."""
+        return sum(self.ram(conf).values()) - self.site.usable_ram(self.node)

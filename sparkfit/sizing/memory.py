@@ -5,41 +5,18 @@ a job that the model does not know may never reach. So only a `known_job` fails 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 from sparkfit.base.findings import Changes, Finding, mended_by
 from sparkfit.base.units import GIB, MIB, ceil_div, human, itemised, round_up, spark_size
-from sparkfit.hardware.model import Node
-from sparkfit.sizing import footprint
 from sparkfit.sizing.demand import Demand
+from sparkfit.sizing.footprint import TRANSIENT, Machine, executor_ram
 from sparkfit.spark import Conf, Site, keys
 from sparkfit.spark.grants import MIN_OVERHEAD, Grant, asking_for, container
 from sparkfit.spark.shortfalls import count_settings, heap_size
 
 USUAL_PINNED = 4 * GIB  # assumed: half of the most that the RAPIDS AutoTuner gives
 _LEAST_SIZE = 512 * MIB  # A fix lowers no setting below this.
-
-
-@dataclass(frozen=True)
-class Machine:
-    """One machine, and the executors that it is given."""
-
-    site: Site
-    demand: Demand
-    node: Node
-    executors: int
-    first: bool
-
-    def ram(self, conf: Conf, executors: int | None = None) -> dict[str, int]:
-        count = self.executors if executors is None else executors
-        return footprint.node_ram(conf, self.site, self.demand, self.node, count, first=self.first)
-
-    def excess(self, conf: Conf) -> int:
-        return sum(self.ram(conf).values()) - self.site.usable_ram(self.node)
-
-    @property
-    def has_driver(self) -> bool:
-        return self.site.manager.in_driver or (self.first and not self.site.offered)
 
 
 def check_ram(conf: Conf, machine: Machine, granted: Grant, known_job: bool) -> Iterator[Finding]:
@@ -54,8 +31,8 @@ def check_ram(conf: Conf, machine: Machine, granted: Grant, known_job: bool) -> 
         return
 
     def is_certain(count: int) -> bool:
-        parts, theirs = machine.ram(conf, count), count * (heap + pinned)
-        if known_job and sum(parts.values()) - parts.get(footprint.TRANSIENT, 0) > ram:
+        parts, theirs = replace(machine, executors=count).ram(conf), count * (heap + pinned)
+        if known_job and sum(parts.values()) - parts.get(TRANSIENT, 0) > ram:
             return True
         # Among several machines, somebody's own driver may run on one without executors.
         together = known_job or len(site.hardware.machines) == 1
@@ -71,10 +48,8 @@ def check_ram(conf: Conf, machine: Machine, granted: Grant, known_job: bool) -> 
     which = "The driver's" if machine.has_driver and len(site.hardware.machines) > 1 else "A"
     subject = f"{which} machine with {human(ram)} of RAM"
     if certain and taken > ram:
-        each = [
-            f"{k} {human(size)}" for k, size in ((keys.HEAP, heap), (keys.PINNED, pinned)) if size
-        ]
-        terms = [f"{executors} x ({' + '.join(each)})"] if executors and each else []
+        each = itemised({keys.HEAP: heap, keys.PINNED: pinned})
+        terms = [f"{executors} x ({each})"] if executors and each else []
         if driver:
             terms.append(f"{keys.DRIVER_HEAP} {human(driver)}")
         kinds = "heaps and pinned memory" if pinned else "heaps"
@@ -132,14 +107,14 @@ def _fewer_tasks(conf: Conf, machine: Machine, granted: Grant) -> Changes:
 
 def _overhead(conf: Conf, site: Site, demand: Demand) -> int:
     """What spark.executor.memoryOverhead has to cover."""
-    parts = footprint.executor_ram(conf | {keys.OVERHEAD: None}, site, demand)
+    parts = executor_ram(conf | {keys.OVERHEAD: None}, site, demand)
     if not site.manager.has_containers:
         return parts["overhead"] - conf.off_heap + demand.python
     return sum(parts.values()) - parts["heap"] - conf.off_heap - conf.size(keys.PYTHON_MEMORY)
 
 
 def check_container(conf: Conf, site: Site, demand: Demand, known_job: bool) -> Iterator[Finding]:
-    size, parts = container(conf, site), footprint.executor_ram(conf, site, demand)
+    size, parts = container(conf, site), executor_ram(conf, site, demand)
     need = sum(parts.values())
     # Spark's default overhead is known to hold a bare JVM, so only what comes on top counts.
     excess = need - parts["overhead"] + conf.off_heap + MIN_OVERHEAD - size

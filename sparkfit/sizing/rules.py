@@ -6,11 +6,10 @@ from itertools import groupby
 
 from sparkfit.base.findings import Finding, Severity, mended_by
 from sparkfit.base.units import GIB, MIB, human, itemised, round_up, spark_size
-from sparkfit.hardware.model import Gpu
-from sparkfit.sizing import footprint
 from sparkfit.sizing.demand import Concurrency, Demand
+from sparkfit.sizing.footprint import Machine, demand_of
 from sparkfit.sizing.job import Job
-from sparkfit.sizing.memory import Machine, check_container, check_ram
+from sparkfit.sizing.memory import check_container, check_ram
 from sparkfit.spark import Conf, Offer, Site, gpu, keys
 from sparkfit.spark.conf import MAX_BROADCAST
 from sparkfit.spark.grants import Grant, grant
@@ -43,7 +42,7 @@ def assess(
     tasks = max(1, task_slots(conf, granted.executor_cores))
     gpu_tasks = gpu.concurrent_tasks(conf, site.stack, tasks) if conf.on_gpu else 0
     at_once = Concurrency(tasks, tasks * max(1, granted.executors), gpu_tasks)
-    demand = footprint.demand_of(conf, site, job, stage, at_once) if job else Demand(0, 0, 0)
+    demand = demand_of(conf, site, job, stage, at_once) if job else Demand(0, 0, 0)
 
     is_known = job is not None and job.is_modelled
     findings = [
@@ -51,7 +50,7 @@ def assess(
         *check_grant(conf, site, offers, "error" if job else "warning"),
         *_check_heaps(conf, site, demand),
         *_check_broadcasts(conf, demand.largest_broadcast),
-        *_check_gpu_tasks(conf, site, tasks, gpu_tasks, "warning" if job else "info"),
+        *_check_gpu_tasks(conf, site, at_once, "warning" if job else "info"),
         *(check_container(conf, site, demand, is_known) if site.manager.has_containers else ()),
     ]
     # Machines of one shape that have as many executors get the same verdict, so one is checked.
@@ -62,10 +61,8 @@ def assess(
         machine = Machine(site, demand, node, count, first)
         findings += check_ram(conf, machine, granted, is_known)
         if conf.on_gpu and count:
-            gpus = [node.gpus[index] for index in offer.gpus if index < len(node.gpus)]
-            gpus = gpus[:1] if site.manager.in_driver else gpus
-            findings += _check_gpus(conf, site, demand, gpus, count)
-    ram = footprint.node_ram(conf, site, demand, machines[0], granted.placed[0], first=True)
+            findings += _check_gpus(conf, machine, offer)
+    ram = Machine(site, demand, machines[0], granted.placed[0], first=True).ram(conf)
     return Outcome(granted, at_once.slots, demand, ram, tuple(dict.fromkeys(findings)))
 
 
@@ -112,9 +109,9 @@ def _lower_threshold(conf: Conf) -> dict[str, str]:
 
 
 def _check_gpu_tasks(
-    conf: Conf, site: Site, tasks: int, at_first: int, severity: Severity
+    conf: Conf, site: Site, at_once: Concurrency, severity: Severity
 ) -> Iterator[Finding]:
-    most = gpu.most_tasks(conf, site.stack, tasks)
+    at_first, most = at_once.gpu_tasks, gpu.most_tasks(conf, site.stack, at_once.tasks)
     if conf.on_gpu and keys.GPU_TASKS in conf and most > at_first:
         message = (
             f"On plugin {site.stack.rapids}, {keys.GPU_TASKS}={at_first} is only where each stage "
@@ -125,9 +122,9 @@ def _check_gpu_tasks(
         yield mended_by(finding, {gpu.DYNAMIC_TASKS: "false"})
 
 
-def _check_gpus(
-    conf: Conf, site: Site, demand: Demand, gpus: Sequence[Gpu], executors: int
-) -> Iterator[Finding]:
+def _check_gpus(conf: Conf, machine: Machine, offer: Offer) -> Iterator[Finding]:
+    site, demand, executors = machine.site, machine.demand, machine.executors
+    gpus = [machine.node.gpus[index] for index in offer.gpus if index < len(machine.node.gpus)]
     if not gpus:
         finding = Finding.error(
             "gpu-count",
@@ -146,7 +143,7 @@ def _check_gpus(
             settings=(keys.EXECUTOR_GPUS, keys.MASTER, *count_settings(conf, site)),
         )
         yield mended_by(finding, {keys.EXECUTOR_GPUS: "1"})
-    for each in dict.fromkeys(gpus):
+    for each in dict.fromkeys(gpus[:1] if site.manager.in_driver else gpus):
         if gpu.in_use(each) or each.mode == "prohibited":
             yield Finding(
                 "gpu-busy",

@@ -3,17 +3,18 @@
 import heapq
 import math
 import operator
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from sparkfit.base.errors import SparkfitError
 from sparkfit.base.finding_kinds import has_trait
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import GIB, MIB, ceil_div, human, round_up
 from sparkfit.hardware.model import Node
-from sparkfit.sizing import footprint, timing
+from sparkfit.sizing import timing
 from sparkfit.sizing.executor import DRIVER_BYTES_FOR_A_SLOT, Inputs, Shape, Stages, draft_stages
+from sparkfit.sizing.footprint import Machine, disk_of
 from sparkfit.sizing.plan import Plan, Stage
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Offer, Site, gpu, grants, keys
@@ -76,11 +77,9 @@ def _search(inputs: Inputs) -> Iterator[Plan]:
         counts = _counts(inputs, widths[0]) if widths else [0]
         if executors := min(executors, sum(counts)):
             shape = Shape(min(widths[-1], ceil_div(cores, executors)), executors, 1, scale)
-            bound = timing.work_seconds(inputs, shape, draft_stages(inputs, shape))
-            bound *= timing.slowdown(inputs, scale, widths[-1])
-            heapq.heappush(
-                branches, _Branch(bound, (-scale, -widths[-1]), scale, widths, executors)
-            )
+            work = timing.work_seconds(inputs, shape, draft_stages(inputs, shape))
+            bound, order = work * timing.slowdown(inputs, scale, widths[-1]), (-scale, -widths[-1])
+            heapq.heappush(branches, _Branch(bound, order, scale, widths, executors))
 
     every = _widths(inputs)
     for scale in inputs.job.scales:
@@ -121,9 +120,8 @@ def _widths(inputs: Inputs) -> range:
     cpus, most = pins.count(keys.TASK_CPUS, 1), max(node.cores for node in site.hardware.nodes)
     if not (site.manager.in_driver or inputs.gpus):
         most = min(most, max(cpus, MAX_CPU_EXECUTOR))
-    return range(
-        cpus, min(most, _useful_cores(inputs), site.containers.max_cores or most) + 1, cpus
-    )
+    most = min(most, _useful_cores(inputs), site.containers.max_cores or most)
+    return range(cpus, most + 1, cpus)
 
 
 def _counts(inputs: Inputs, cores: int) -> list[int]:
@@ -134,9 +132,10 @@ def _counts(inputs: Inputs, cores: int) -> list[int]:
         by_cores = max(1, node.cores - taken) // cores
         return min(by_cores, len(gpu.usable(node))) if inputs.gpus else by_cores
 
-    first, *others = site.hardware.each(held)
-    capacity = [held(site.hardware.nodes[0], 1) if site.manager.has_application_master else first]
-    room = sum(capacity := capacity + others)
+    capacity = list(site.hardware.each(held))
+    if site.manager.has_application_master:
+        capacity[0] = held(site.hardware.nodes[0], 1)
+    room = sum(capacity)
     # The driver's heap grows with the slots, and may take half of its machine for them.
     tracked = offers[0].memory_bytes // 2 // DRIVER_BYTES_FOR_A_SLOT * pins.count(keys.TASK_CPUS, 1)
     is_bound = not (site.offered or keys.INSTANCES in pins or keys.DRIVER_HEAP in pins)
@@ -156,19 +155,15 @@ def _whole(site: Site) -> tuple[Offer, ...]:
     return site.hardware.each(lambda n: Offer(n.cores, site.usable_ram(n), gpu.usable(n)))
 
 
-def _peak_ram(site: Site, stages: Stages, node: Node, executors: int, first: bool) -> int:
-    return max(
-        sum(footprint.node_ram(draft, site, demand, node, executors, first=first).values())
-        for draft, demand in stages.values()
-    )
-
-
 def _executor_ram(site: Site, stages: Stages) -> list[tuple[int, int]]:
     """For each machine, the RAM that is left to executors, and what one of them takes."""
 
     def on(node: Node, first: bool) -> tuple[int, int]:
-        none, one = (_peak_ram(site, stages, node, executors, first) for executors in (0, 1))
-        return max(0, site.usable_ram(node) - none), one - none
+        none, one = (
+            max(Machine(site, d, node, executors, first).excess(c) for c, d in stages.values())
+            for executors in (0, 1)
+        )
+        return max(0, -none), one - none
 
     return [on(site.hardware.nodes[0], True), *site.hardware.each(lambda n: on(n, False))[1:]]
 
@@ -217,11 +212,11 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
         master, offers = f"local[{shape.cores}]", (replace(offers[0], cores=shape.cores),)
     elif counts and site.manager.has_workers and not master and len(offers) > 1:
         # Our own workers offer just the planned cores, so Spark cannot place executors elsewhere.
-        alike = groupby(zip(counts, offers, _executor_ram(site, drafts), strict=True))
-        offers = ()
-        for (count, whole, (spare, _)), machines in alike:
-            offer = Offer(count * shape.cores, spare // MIB * MIB, whole.gpus[:count])
-            offers += (offer,) * len(list(machines))
+        spare_ram = _executor_ram(site, drafts)
+        offers = tuple(
+            Offer(count * shape.cores, spare // MIB * MIB, whole.gpus[:count])
+            for count, whole, (spare, _) in zip(counts, offers, spare_ram, strict=True)
+        )
 
     confs = {name: draft for name, (draft, _) in drafts.items()}
     outcomes = {name: assess(conf, site, offers, job, name) for name, conf in confs.items()}
@@ -250,7 +245,7 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
     last_step = job.last_step(confs, first.cores, site.usable_ram(first))
     if last_step and last_step.ram_bytes > site.usable_ram(first) and not site.offered:
         findings.append(Finding.error("ram-overcommitted", last_step.reason))
-    disk = footprint.disk_of(confs[stages[0].name], site, job, outcomes[stages[0].name].grant)
+    disk = disk_of(confs[stages[0].name], site, job, outcomes[stages[0].name].grant)
     disk = job.with_copies(disk, inputs.paths)
     spread = max((demand.spread for demand in demands.values()), key=lambda ends: ends[1] - ends[0])
     seconds = timing.time_range(sum(times.values()), spread, site, job, disk) if times else None
@@ -300,17 +295,15 @@ def _shortfall(inputs: Inputs, leanest: Plan) -> Iterator[Finding]:
         low, high = high, high * 2
     else:
         return
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if fits(middle * step) else (middle, high)
-    fix = f"Give it --memory {high * step // MIB}M"
+    least = step * bisect_left(range(0, high * step, step), True, low + 1, key=fits)
+    fix = f"Give it --memory {least // MIB}M"
     if inputs.pins:
         fix += f", or drop --set {', '.join(inputs.pins)}"
     elif inputs.gpus:
         fix += ", or try --gpus 0, which needs less"
     yield Finding.error(
         "does-not-fit",
-        f"Nothing fits: the leanest plan needs a machine with {human(high * step)} of RAM, and "
-        f"this one has {human(has)}, which is {human(high * step - has)} short.",
+        f"Nothing fits: the leanest plan needs a machine with {human(least)} of RAM, and "
+        f"this one has {human(has)}, which is {human(least - has)} short.",
         f"{fix}.",
     )

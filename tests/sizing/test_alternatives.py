@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 import sparkfit
 from preprocess import oracle
 from sparkfit.planning.alternatives import Preference
-from sparkfit.planning.facts import gather
 from sparkfit.planning.options import Options
-from sparkfit.planning.planner import plan_from
+from sparkfit.planning.planner import gather, plan_from
 from sparkfit.preprocess.workspace import Workspace
 from sparkfit.running import Run
 from support import SPARKFIT, TWO_T4, assert_finding, by_id, cli, findings

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import sparkfit
 from sparkfit.hardware.model import Hardware, Node
-from sparkfit.planning.free_space import _disks, rooms
+from sparkfit.planning.free_space import _disks, volumes_of
 from sparkfit.sizing.timing import ANY_DISK, SLOW_URL, time_range
 from support import assert_finding, by_id, cli, findings
 
@@ -24,7 +24,7 @@ def disk_lines(**options):
 
 
 def at_peak(plan):
-    return sum(rooms(plan)[0].at_peak.values())
+    return sum(volumes_of(plan)[0].at_peak.values())
 
 
 @cache
@@ -99,7 +99,7 @@ def test_only_the_shuffle_files_are_spread_over_the_machines(job):
 
 def test_nvidias_conversion_needs_the_shared_folder_however_many_machines_shuffle():
     plan = sparkfit.plan(**NODE, job="nvidia", nodes=16)
-    assert rooms(plan)[0].sizes["scratch"] > 2 * 160 * plan.job.dataset.rows
+    assert volumes_of(plan)[0].sizes["scratch"] > 2 * 160 * plan.job.dataset.rows
 
 
 @pytest.mark.parametrize("job", [{"backend": "sql"}, {"job": "custom", "input_size": "1T"}])

@@ -13,9 +13,9 @@ from sparkfit.base.findings import Finding, Report
 from sparkfit.base.traces import root_cause
 from sparkfit.base.units import human, plural
 from sparkfit.base.version import java_major
-from sparkfit.planning.free_space import Folder, check_room
 from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.plan import Paths
+from sparkfit.sizing.volumes import Volume, joined, judge
 from sparkfit.spark import version
 from sparkfit.storage.locations import absolute, is_url
 
@@ -172,18 +172,19 @@ def _check_disks(views: Mapping[str, Any], needs: Needs, hosts: int) -> list[Fin
         "output": needs.disk.output,
     }
     for place, seen in views.items():
-        folders = [
-            Folder(
-                role,
-                f"{needs.named[role]} on {place}",
-                size,
-                seen[role]["device"],
-                seen[role]["free"],
+        volumes = (
+            Volume(
+                f"the disk of {needs.named[role]} on {place}",
+                at["device"],
+                at["free"],
+                {role: size},
             )
             for role, size in sizes.items()
-            if "free" in seen.get(role, {})
-        ]
-        if findings := check_room(folders, needs.disk.freed, needs.held_bytes):
+            if "free" in (at := seen.get(role, {}))
+        )
+        if findings := list(
+            judge(joined(volumes, needs.disk.freed, lambda: needs.held_bytes), is_certain=True)
+        ):
             return findings
     return []
 

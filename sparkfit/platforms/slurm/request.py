@@ -49,7 +49,7 @@ def needs_of(plan: Plan, confs: Mapping[str, Conf] | None = None) -> Needs:
         others = max(placed[1:], default=0)
         peaks += [
             outcome.ram,
-            footprint.node_ram(conf, site, outcome.demand, node, others, first=False),
+            footprint.Machine(site, outcome.demand, node, others, first=False).ram(conf),
         ]
         cores = max(cores, max(placed) * outcome.grant.executor_cores)
         shuffle = footprint.disk_of(conf, site, plan.job, outcome.grant).shuffle
