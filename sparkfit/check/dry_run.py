@@ -6,23 +6,21 @@ from pathlib import Path
 from sparkfit.base.errors import UsageError
 from sparkfit.base.finding_kinds import has_trait
 from sparkfit.base.findings import Finding, Report, Severity
-from sparkfit.bundle.orders import orders_for
 from sparkfit.check.drift import moved_to
 from sparkfit.check.installed import check_installed_java, check_installed_spark
+from sparkfit.check.live.check import check_live
 from sparkfit.check.script import check_script
 from sparkfit.check.setup import Setup
 from sparkfit.check.site_defaults import check_site
-from sparkfit.check.static import check_input, check_static, disk_needs
+from sparkfit.check.static import check_input, check_static
 from sparkfit.hardware.detect import detect
 from sparkfit.launch.address import is_local
-from sparkfit.launch.orders import Orders
 from sparkfit.launch.process import Deadline
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import preflight
 from sparkfit.platforms.platform import Submission
 from sparkfit.platforms.registry import PLATFORMS, check_master
 from sparkfit.sizing.plan import Plan
-from sparkfit.storage.locations import local_path
 
 
 def check(setup: Setup, options: Options, deadline: Deadline, *, static: bool) -> Report:
@@ -55,7 +53,7 @@ def check(setup: Setup, options: Options, deadline: Deadline, *, static: bool) -
     if first.site.hardware.is_here and static:
         findings += check_installed_java()
     if not static and (cluster or (first.described and Report.of(findings).ok)):
-        findings += _probe(setup, master, deadline)
+        findings += check_live(setup, master, deadline)
     return Report.of(findings)
 
 
@@ -71,7 +69,7 @@ def check_before_run(plan: Plan, deadline: Deadline | None) -> Report:
     if not report.ok:
         return report
     if cluster and deadline:
-        return Report.of(_probe(setup, cluster, deadline))
+        return Report.of(check_live(setup, cluster, deadline))
     return Report.of(check_static(setup))
 
 
@@ -99,22 +97,3 @@ def _preflight(setup: Setup, plan: Plan, cluster: str | None, installed: Severit
     if hardware.is_here or from_here:  # Otherwise the driver runs on that other machine.
         findings += check_installed_spark(plan, installed)
     return findings
-
-
-def _probe(setup: Setup, master: str | None, deadline: Deadline) -> list[Finding]:
-    """Make the live check with the first stage's settings. All stages have the same executors."""
-    from sparkfit.check.live.check import check_live
-    from sparkfit.check.live.reports import Needs
-
-    application, paths, job = setup.applications[0], setup.paths, setup.applications[0].job
-    output = local_path(paths.output) if paths.output else None
-    if job and output and not paths.scratch:
-        paths = replace(paths, scratch=str(output.parent))
-    needs = Needs(paths, disk_needs(setup))
-    if job:
-        libraries = (job.task_imports, job.task_speedups, job.modules)
-        needs = Needs(
-            paths, needs.disk, job.held_bytes(setup.paths), *libraries, job.shares_folders
-        )
-    orders = orders_for(setup.plan) if setup.plan else Orders(None)
-    return check_live(application, replace(orders, master=master), setup.read, needs, deadline)

@@ -61,7 +61,7 @@ def check_static(setup: Setup) -> list[Finding]:
             findings += free_space.check_free_ram(peak, site.hardware)
         if job := described[0].job:
             findings += free_space.check_sharing(site, job)
-        if job and (needs := disk_needs(setup)).scratch:
+        if job and (needs := disk_needs(setup)):
             here = site.hardware.is_here or bool(setup.plan and setup.plan.has_files_here)
             findings += free_space.check_disks(job, setup.paths, needs, here)
     return findings
@@ -112,14 +112,14 @@ def _offers(application: Application, conf: Conf) -> Sequence[Offer]:
     ]
 
 
-def disk_needs(setup: Setup) -> Disk:
-    """What the job writes in its folders, or zeros if it or its input's size is only assumed."""
+def disk_needs(setup: Setup) -> Disk | None:
+    """What the job writes in its folders, or None if it or its input's size is only assumed."""
     needs = (
         disk_by_machine(a.conf, a.site, a.job, setup.paths, a.offers)[0]
         for a in setup.applications
         if a.job and a.job.is_modelled and not is_url(setup.paths.input)
     )
-    return max(needs, key=lambda each: each.scratch, default=Disk(0, 0, 0))
+    return max(needs, key=lambda each: each.scratch, default=None)
 
 
 def _may_idle(application: Application, plan: Plan | None) -> bool:

@@ -18,9 +18,7 @@ import pytest
 import sparkfit
 from cluster import start_cluster, submit
 from sparkfit.check.live.check import check_live
-from sparkfit.check.live.reports import Needs
-from sparkfit.check.setup import Application
-from sparkfit.launch.orders import Orders
+from sparkfit.check.setup import Application, Setup
 from sparkfit.launch.process import Deadline
 from sparkfit.sizing.plan import Paths
 from sparkfit.spark import Conf, Offer
@@ -119,12 +117,11 @@ def test_executors_of_another_user_cannot_write_where_the_driver_can(master, mon
             shutil.copy(archive, shared / f"{archive.stem.partition('-')[0]}.zip")
         monkeypatch.setenv("PYSPARK_PYTHON", str(python))
         plan = sparkfit.plan(cores=2, memory="4G", gpus=0, manager="standalone")
-        job = Application(Conf(FITS), plan.site, plan.offers)
-        needs = Needs(Paths(output=f"{shared}/out"), shared=True)
-        found = check_live(job, Orders(master.url), None, needs, Deadline.after(90))
+        application = Application(Conf(FITS), plan.site, plan.offers, plan.job)
+        setup = Setup((application,), Paths(output=f"{shared}/out"), len(FITS))
+        found = check_live(setup, master.url, Deadline.after(90))
         assert not list(shared.glob(".sparkfit*"))
-    (fault,) = [each for each in found if each.severity == "error"]
-    assert fault.id == "output-unwritable"
+    (fault,) = [each for each in found if each.id == "output-unwritable"]
     assert re.search("On executor 0 .* user 54321", fault.message)
 
 

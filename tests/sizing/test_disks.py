@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import sparkfit
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.planning.free_space import _disks, volumes_of
+from sparkfit.sizing.demand import OTHER_CPUS
 from sparkfit.sizing.timing import ANY_DISK, SLOW_URL, time_range
 from support import assert_finding, by_id, cli, findings
 
@@ -42,17 +43,17 @@ def kinds_of_work():
     st.integers(0, 7),
     st.builds(Node, st.just(1), st.integers(GIB, 2048 * GIB), count=st.integers(1, 64)),
     st.floats(1, 10**5),
-    st.booleans(),
+    st.sampled_from([(1, 1), OTHER_CPUS]),
     st.sampled_from(ANY_DISK) | st.integers(*ANY_DISK),
 )
 def test_no_speed_inside_the_assumed_range_gives_a_time_outside_the_stated_one(
-    kind, node, seconds, calibrated, speed
+    kind, node, seconds, spread, speed
 ):
     plan, disk = kinds_of_work()[kind]
 
     def times(speed):
         site = replace(plan.site, hardware=Hardware("any", (replace(node, disk_speed=speed),)))
-        return time_range(seconds, calibrated, site, plan.job, disk)
+        return time_range(seconds, spread, site, plan.job, disk)
 
     (least, most), (low, high) = times(None), times(speed)
     assert least <= low <= high <= most

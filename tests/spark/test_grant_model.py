@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cluster import start_cluster, submit
 from sparkfit.base.findings import Report
-from sparkfit.check.live.workers import check_workers
+from sparkfit.check.live.check import check_workers
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.launch.daemons import Master
 from sparkfit.platforms.standalone.master import ListedWorker, State

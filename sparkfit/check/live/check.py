@@ -1,22 +1,19 @@
 """The live check: will this cluster give this job what it asks for, and can its tasks run?"""
 
-import signal
 import tempfile
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import Any
 
-from sparkfit.base.errors import SparkfitError
+from sparkfit.base.errors import SparkfitError, failure
 from sparkfit.base.findings import Finding, Report
 from sparkfit.base.units import human, plural
-from sparkfit.bundle.orders import worker_for
+from sparkfit.bundle.orders import orders_for, worker_for
 from sparkfit.check.live import rehearsal
-from sparkfit.check.live.probe import start_probe
+from sparkfit.check.live.probe import Probe, Workers
 from sparkfit.check.live.reports import Needs, Status, check_reports
-from sparkfit.check.live.workers import check_workers, compare_with_plan
-from sparkfit.check.setup import Application
+from sparkfit.check.setup import Setup
+from sparkfit.check.static import disk_needs
 from sparkfit.launch.daemons import Master
 from sparkfit.launch.host import folder_in
 from sparkfit.launch.launcher import Launcher
@@ -25,34 +22,33 @@ from sparkfit.launch.process import Deadline
 from sparkfit.launch.runtime import find_runtime
 from sparkfit.platforms.standalone.master import (
     SECURITY_PREFIXES,
-    ListedWorker,
+    State,
     find_master,
+    no_workers,
     read_state,
 )
 from sparkfit.sizing.plan import Paths
-from sparkfit.spark import Conf, Offer, keys
+from sparkfit.spark import Conf, Offer, Site, keys
 from sparkfit.spark.grants import Request, capacities, grant
-from sparkfit.spark.managers import STANDALONE, manager_of
+from sparkfit.spark.managers import manager_of
+from sparkfit.spark.shortfalls import check_grant, describe
 from sparkfit.spark.slots import check_slots
 from sparkfit.storage.locations import local_path, nearest_existing
 
-_Read = Callable[[str], bytes]
 _CLEANUP_SECONDS = 4  # So much of the timeout is kept back for stopping what was started.
 # These belong to the user's own cluster, and would keep the probe out of one on loopback.
 _OTHER_CLUSTER = (*SECURITY_PREFIXES, "spark.driver.host", "spark.driver.bindAddress")
 
 
-def check_live(
-    application: Application, orders: Orders, read: _Read, needs: Needs, deadline: Deadline
-) -> list[Finding]:
-    """Probe the orders' master or, without one, a cluster that is started here for the offers.
+def check_live(setup: Setup, master: str | None, deadline: Deadline) -> list[Finding]:
+    """Probe the master or, without one, a cluster that is started here for the offers.
 
     If those offers are not this machine's, only the scheduling is tried: see `rehearsal`.
     """
     findings: list[Finding] = []
-    with _tidy_on_sigterm(), ExitStack() as stack:
+    with ExitStack() as stack:
         try:
-            findings += _Check(stack, application, orders, read, needs, deadline.left).run()
+            findings += _Check(stack, setup, master, deadline.left).run()
         except SparkfitError as error:
             if not error.findings:
                 raise
@@ -63,57 +59,46 @@ def check_live(
 class _Check:
     """One run of the live check. Everything that it starts is stopped by `stack`."""
 
-    def __init__(
-        self,
-        stack: ExitStack,
-        job: Application,
-        orders: Orders,
-        read: _Read,
-        needs: Needs,
-        timeout: float,
-    ) -> None:
+    def __init__(self, stack: ExitStack, setup: Setup, master: str | None, timeout: float) -> None:
+        first = setup.applications[0]  # All stages have the same executors.
+        manager, planned = first.site.manager, grant(first.conf, first.site, first.offers)
         self.reserve = min(_CLEANUP_SECONDS, timeout / 4)
         self.deadline = Deadline.after(timeout - self.reserve)
-        self.stack, self.needs, self.conf = stack, needs, Conf(job.spark_conf)
-        self.offers = [offer for offer in job.offers if offer.cores]
+        self.needs = Needs(setup.paths, first.job, disk_needs(setup))
+        self.offers = [offer for offer in first.offers if offer.cores]
+        self.conf = Conf(first.spark_conf) | {keys.MASTER: None}
 
-        planned, values, master = (
-            grant(job.conf, job.site, job.offers),
-            self.conf.values,
-            orders.master,
-        )
-        values.pop(keys.MASTER, None)
-        is_stood_in = job.site.manager.has_containers and not master  # A standalone master does.
+        is_stood_in = manager.has_containers and not master  # A standalone master stands in.
         if is_stood_in:
-            values[keys.CORES] = str(planned.executor_cores)
-            values[keys.CORES_MAX] = str(planned.total_cores)
-        elif job.site.manager.in_driver:
+            self.conf.values[keys.CORES] = str(planned.executor_cores)
+            self.conf.values[keys.CORES_MAX] = str(planned.total_cores)
+        elif manager.in_driver:
             master = master or f"local[{planned.executor_cores}]"
-        self.site = replace(job.site, manager=manager_of(master) if master else STANDALONE)
+        self.site = replace(first.site, manager=manager_of(master or ""))
         on_loopback = master is None or self.site.manager.in_driver
         if on_loopback:
-            self.conf = Conf({k: v for k, v in values.items() if not k.startswith(_OTHER_CLUSTER)})
-        self.rehearsing = on_loopback and (is_stood_in or not job.site.hardware.is_here)
+            self.conf |= {key: None for key in self.conf.values if key.startswith(_OTHER_CLUSTER)}
+        self.rehearsing = on_loopback and (is_stood_in or not first.site.hardware.is_here)
 
+        orders = orders_for(setup.plan) if setup.plan else Orders(None)
         offers = rehearsal.one_of_each_shape(self.offers) if self.rehearsing else self.offers
         variables = orders.workers[0].environment if orders.workers else {}
-        files = orders.files if self.site.manager is job.site.manager else {}
+        files = orders.files if self.site.manager is manager else {}
         workers = [worker_for(offer, variables) for offer in offers]
         orders = replace(orders, master=master, workers=workers, files=files)
-        read = (lambda name: rehearsal.GPU_SCRIPT) if self.rehearsing else read
+        read = (lambda name: rehearsal.GPU_SCRIPT) if self.rehearsing else setup.read
         self.spark = Launcher(stack, find_runtime(), read, orders)
 
     def run(self) -> Iterator[Finding]:
         spark, master = self.spark, self.spark.master
+        scratch = local_path(self.needs.named.get("scratch") or tempfile.gettempdir())
         if self.needs.shared:
             spark.keep_python()
         if self.rehearsing:
             yield rehearsal.notice(self.offers, local=bool(master))
             self.conf = rehearsal.conf_for(self.conf, spark.private, spark.runtime.java_program)
             self.needs = Needs(Paths())
-        elif self.conf.on_gpu and (
-            scratch := local_path(self.needs.paths.scratch or tempfile.gettempdir())
-        ):
+        elif self.conf.on_gpu and scratch:
             # The plan counts on executors unpacking the plugin there. The probe reports a fault.
             with suppress(SparkfitError):
                 spark.work_in(folder_in(nearest_existing(scratch), "its files", ".sparkfit-"))
@@ -128,7 +113,7 @@ class _Check:
             yield from self._executors()
 
     def _local(self, master: str) -> Iterator[Finding]:
-        cores = grant(Conf({"spark.master": master}), self.site, self.offers).executor_cores
+        cores = grant(Conf({keys.MASTER: master}), self.site, self.offers).executor_cores
         SparkfitError.raise_for(check_slots(self.conf, self.site, cores))
         status = self._probe(1)
         cores, heap = status["executors"]["driver"]["cores"], self.conf.size(keys.DRIVER_HEAP)
@@ -140,8 +125,8 @@ class _Check:
         """Take the master's word for the grants, and a real executor's for the task slots."""
         workers = read_state(master, self.deadline.left).workers
         request = Request.of(self.conf, self.site, len(self.offers))
-        expected = self._hold(self._granted([worker.total for worker in workers]))
-        status = self._probe(max(1, min(expected, rehearsal.REAL_EXECUTORS)), workers)
+        expected = grant(self.conf, self.site, [worker.total for worker in workers]).executors
+        status = self._probe(expected, workers)
         shapes = [rehearsal.as_listed(offer) for offer in self.offers]
         holds = dict(zip(shapes, capacities(self.conf, self.site, shapes), strict=True))
         # If spark.cores.max stopped the master first, it has not shown what each worker holds.
@@ -151,7 +136,7 @@ class _Check:
                 holds[each.total] = used // request.memory_bytes
         granted = sum(holds[shape] for shape in shapes)
         granted = min(granted, request.limit or granted)
-        yield from compare_with_plan(self.conf, request.expected or 0, status, granted)
+        yield from _compare_with_plan(self.conf, request.expected or 0, status, granted)
         yield from (each for each in check_reports(status, self.needs) if each.id != "gpu-not-seen")
 
     def _standalone(self, master: Master) -> Iterator[Finding]:
@@ -167,52 +152,70 @@ class _Check:
         if report.ok:
             yield from self._executors(state.workers)
 
-    def _executors(self, workers: tuple[ListedWorker, ...] = ()) -> Iterator[Finding]:
+    def _executors(self, workers: Workers = ()) -> Iterator[Finding]:
         """Wait for what the workers have free or, if they are not known, for what was planned."""
         planned = Request.of(self.conf, self.site, len(workers) or 1).expected or 0
-        expected = self._granted([worker.free for worker in workers]) if workers else planned or 1
-        status = self._probe(self._hold(expected), workers)
-        yield from compare_with_plan(self.conf, planned, status, len(status["executors"]))
+        free = [worker.free for worker in workers]
+        expected = grant(self.conf, self.site, free).executors if workers else planned or 1
+        status = self._probe(expected, workers)
+        yield from _compare_with_plan(self.conf, planned, status, len(status["executors"]))
         yield from check_reports(status, self.needs)
 
-    def _granted(self, offers: Sequence[Offer]) -> int:
-        return grant(self.conf, self.site, offers).executors
+    def _probe(self, expected: int, workers: Workers = ()) -> Status:
+        conf = self.conf
+        if conf.flag(keys.DYNAMIC):  # That would give so small a job only one executor.
+            conf |= {keys.MIN_EXECUTORS: str(expected)}
+        real = max(1, min(expected, rehearsal.REAL_EXECUTORS)) if self.rehearsing else expected
+        probe = Probe(self.spark, conf, self.needs, workers, self.reserve / 2)
+        return probe.wait(real, self.deadline)
 
-    def _hold(self, expected: int) -> int:
-        """Ask for the executors at once: dynamic allocation would give so small a job only one."""
-        if self.conf.flag(keys.DYNAMIC):
-            self.conf.values[keys.MIN_EXECUTORS] = str(expected)
-        return expected
 
-    def _probe(self, executors: int, workers: tuple[ListedWorker, ...] = ()) -> Status:
-        # This is entered first, so that its callback runs after the probe has stopped.
-        after = self.stack.enter_context(ExitStack())
-        probe = self.stack.enter_context(
-            start_probe(self.spark, self.conf.values, self.needs, workers, self.reserve / 2)
+def check_workers(conf: Conf, site: Site, master: Master, state: State) -> Iterator[Finding]:
+    """Apply the model of grants to a standalone master's workers, as they are and as if idle."""
+    if state.status != "ALIVE":
+        message = f"The master at {master.url} is {state.status}, and takes no applications."
+        raise failure("master-standby", message, "List all masters: spark://A:PORT,B:PORT.")
+    if not state.workers:
+        raise no_workers(master.url)
+    total, free = [each.total for each in state.workers], [each.free for each in state.workers]
+    message = f"The master has {plural(len(total), 'live worker')}: {describe(total)}."
+    yield Finding.info("workers", f"{message} Free: {describe(free)}.")
+
+    request = Request.of(conf, site, len(total))
+    idle, now = grant(conf, site, total).executors, grant(conf, site, free).executors
+    yield from check_grant(conf, site, total)
+    if 0 < idle < (request.expected or 0):
+        yield _partial_fit(idle, request.expected or 0)
+    elif now < idle:
+        holders = ", ".join(
+            f"{each.name!r} ({each.id}) holds {plural(each.cores, 'core')}"
+            for each in state.applications
+            if each.cores
         )
-        after.callback(lambda: probe.await_release(Deadline.after(self.reserve / 3)))
-        return probe.wait(executors, self.deadline)
+        yield Finding(
+            "cluster-busy",
+            "error" if now < (request.expected or 1) else "warning",
+            f"Only {now} of {plural(idle, 'executor')} can start now, because "
+            f"{holders or 'another application holds the rest'}. Free: {describe(free)}.",
+            "Wait for that application, stop it, or lower its spark.cores.max.",
+        )
 
 
-@contextmanager
-def _tidy_on_sigterm() -> Iterator[None]:
-    """Let the block unwind before a signal that would end this process at once takes effect."""
-    received: list[int] = []
+def _compare_with_plan(conf: Conf, planned: int, status: Status, granted: int) -> Iterator[Finding]:
+    """Say what `granted` executors come to, judging by those that the probe ran a task on."""
+    met, heap = list(status["executors"].values()), conf.size(keys.HEAP)
+    cores = sum(executor["cores"] for executor in met) * granted // len(met)
+    gpus = sum(len(executor["gpus"]) for executor in met) * granted // len(met)
+    got = describe([Offer(cores, granted * heap, tuple(range(gpus)))])
+    slots = plural(status["slots"] * granted // len(met), "task slot")
+    against = f"planned {planned}" if planned else "the job takes as many as fit"
+    message = f"Granted {plural(granted, 'executor')} ({got}) and {slots}; {against}."
+    yield Finding.info("granted", message)
+    if granted < planned:
+        yield _partial_fit(granted, planned)
 
-    def unwind(number: int, _: Any) -> None:
-        received.append(number)
-        if len(received) == 1:
-            raise SystemExit(128 + number)
 
-    in_main = threading.current_thread() is threading.main_thread()
-    fatal = (signal.SIGTERM, signal.SIGHUP) if in_main else ()
-    taken = [number for number in fatal if signal.getsignal(number) == signal.SIG_DFL]
-    for number in taken:
-        signal.signal(number, unwind)
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)
-        if received:
-            signal.raise_signal(received[0])
+def _partial_fit(granted: int, planned: int) -> Finding:
+    some = f"{granted} of the {planned} planned executors"
+    message = f"Spark would run with {some}, and log no warning."
+    return Finding.error("partial-fit", message, "Ask for fewer or smaller ones, or add workers.")

@@ -3,9 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from sparkfit.base.errors import SparkfitError, failure
@@ -17,14 +15,16 @@ from sparkfit.check.live.reports import Needs, Status
 from sparkfit.launch.bundle import CODE
 from sparkfit.launch.daemons import executor_logs
 from sparkfit.launch.launcher import Launcher
-from sparkfit.launch.process import POLL_SECONDS, Child, Deadline
+from sparkfit.launch.process import POLL_SECONDS, Deadline
 from sparkfit.platforms.standalone.master import ListedWorker, fetch
+from sparkfit.spark import Conf
 from sparkfit.spark.keys import YARN_JAVA_HOMES
 
-APPLICATION_NAME = "sparkfit-dry-run"
+Workers = tuple[ListedWorker, ...]
+
 # None of these bears on what the job is granted.
 _PROBE_CONF = {
-    "spark.app.name": APPLICATION_NAME,
+    "spark.app.name": "sparkfit-dry-run",
     "spark.eventLog.enabled": "false",
     "spark.locality.wait": "1d",  # A task waits for the executor that it is meant for.
     "spark.locality.wait.process": "1d",
@@ -56,30 +56,40 @@ _OVER_MAXIMUM = re.compile(
 _MORE_TIME = "If the machine is only slow, raise --timeout."
 
 
-@dataclass(frozen=True)
 class Probe:
-    driver: Child
-    secrets: list[str]  # These are taken out of all that it reports.
-    status_file: Path
-    work: Path  # It has the files of a cluster that was started for the probe.
-    workers: tuple[ListedWorker, ...]  # Only a standalone master lists them.
+    """Making one submits it. It stops with the launcher's stack, and has `grace` seconds for that.
 
-    def status(self) -> Status:
-        try:
-            return dict(json.loads(without(self.secrets, self.status_file.read_text())))
-        except FileNotFoundError:
-            return {}
+    Only a standalone master lists its `workers`.
+    """
 
-    def log(self) -> str:
-        return without(self.secrets, self.driver.output())
+    def __init__(
+        self, spark: Launcher, conf: Conf, needs: Needs, workers: Workers, grace: float
+    ) -> None:
+        self.workers, self.work = workers, spark.work
+        self.status_file = spark.private / "status.json"
+        program = spark.ship("probe.py", Path(__file__).with_name("program.py").read_bytes())
+        checklist = spark.ship("checklist.json", json.dumps(needs.checklist()).encode())
+        arguments: list[str | Path] = [program, checklist, self.status_file]
+        if needs.job and needs.job.modules:
+            arguments[:0] = "--py-files", spark.ship(CODE, code_archive(needs.job.modules))
+        log_settings = spark.ship("log4j2.properties", _LOG_SETTINGS)
+        spark.environment["LOG4J_CONFIGURATION_FILE"] = log_settings.as_uri()
+        spark.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+        settings = spark.settings([conf.values, _PROBE_CONF])
+        self.secrets = spark.secrets_in(settings)  # These are taken out of all that it reports.
+        command, log = spark.command(settings, arguments), spark.private / "driver.log"
+        once_stopped = spark.stack.enter_context(ExitStack())
+        self.driver = spark.stack.enter_context(spark.submit(command, log, grace=grace)).child
+        once_stopped.callback(self._await_release, grace * 2 / 3)
 
     def wait(self, executors: int, deadline: Deadline) -> Status:
         """Return the status once that many executors have reported, or raise what prevents it."""
         while True:
-            ended, status, log = self.driver.wait(0) is not None, self.status(), self.log()
+            ended, status = self.driver.wait(0) is not None, self._status()
+            log = without(self.secrets, self.driver.output())
             if death := _ENDED.search(log):
                 id, reason = filter(None, death.groups())
-                raise self._executor_died(id, reason, deadline)
+                raise self._executor_died(id, reason, log, deadline)
             if ended:
                 raise _driver_failed(log)
             reports = [each["report"] for each in status.get("executors", {}).values()]
@@ -88,11 +98,16 @@ class Probe:
             if len(reports) >= executors and all(reports) and not lost:
                 return status
             if not deadline.left:
-                raise self._out_of_time(executors, status)
+                raise _out_of_time(executors, status, log)
             time.sleep(POLL_SECONDS)
 
-    def await_release(self, deadline: Deadline) -> None:
+    def _status(self) -> Status:
+        text = self.status_file.read_text() if self.status_file.exists() else "{}"
+        return dict(json.loads(without(self.secrets, text)))
+
+    def _await_release(self, seconds: float) -> None:
         """Return once the workers have ended the stopped probe's executors."""
+        deadline = Deadline.after(seconds)
         placed = {each["worker"]: each["app"] for each in _PLACED.finditer(self.driver.output())}
         for worker in self.workers:
             with suppress(OSError, ValueError, KeyError):
@@ -102,15 +117,15 @@ class Probe:
                         break
                     time.sleep(POLL_SECONDS)
 
-    def _executor_died(self, id: str, reason: str, deadline: Deadline) -> SparkfitError:
-        placed = next((each for each in _PLACED.finditer(self.log()) if each["id"] == id), None)
+    def _executor_died(self, id: str, reason: str, log: str, deadline: Deadline) -> SparkfitError:
+        placed = next((each for each in _PLACED.finditer(log) if each["id"] == id), None)
         where = f" on {placed['at']}" if placed else ""
         message = f"Executor {id}{where} died at its start: {reason.rstrip('. ')}."
         fix = "Fix this error, or Spark will keep relaunching executors."
         if placed:
             with suppress(OSError, KeyError):
-                log = self._executor_log(placed["worker"], placed["app"], id, deadline)
-                message += f" Its log says: {root_cause(without(self.secrets, log))}"
+                stderr = self._executor_log(placed["worker"], placed["app"], id, deadline)
+                message += f" Its log says: {root_cause(without(self.secrets, stderr))}"
             fix += f" The whole log is {placed['app']}/{id}/stderr in that worker's work folder."
         return failure("executors-die", message, fix)
 
@@ -122,77 +137,42 @@ class Probe:
         page = f"log/?appId={application}&executorId={id}&logType=stderr&byteLength=200000"
         return fetch(f"{ui}/{page}", max(deadline.left, 0.5))
 
-    def _out_of_time(self, expected: int, status: Status) -> SparkfitError:
-        log = self.log()
-        if not status:
-            last = log.strip().rpartition("\n")[2].strip()[:300] or "nothing"
-            fix = _MORE_TIME
-            if ":: resolving dependencies" in log and ":: retrieving" not in log:
-                fix = "Spark is fetching spark.jars.packages: raise --timeout, or use --rapids-jar."
-            elif "(state: ACCEPTED)" in last:
-                fix = "YARN has not started the application master: check that its queue has room."
-            message = f"The driver had not started when time ran out. It last said: {last}"
-            return failure("driver-timeout", message, fix)
-        executors = status["executors"]
-        if len(executors) >= expected:
-            hosts = sorted({each["host"] for each in executors.values() if not each["report"]})
-            return failure(
-                "task-timeout",
-                f"A small task had not finished on {', '.join(hosts) or 'an executor'} when time "
-                "ran out.",
-                f"Look there for a mount or a GPU that hangs. {_MORE_TIME}",
-            )
-        arrived = f"Only {len(executors)} of {plural(expected, 'executor')} had arrived in time"
-        late = {each["at"] for each in _PLACED.finditer(log) if each["id"] not in executors}
-        if late:
-            return failure(
-                "executors-late",
-                f"{arrived}, though the master had placed more on {', '.join(sorted(late))}.",
-                "Check that those workers can reach this machine (spark.driver.host, firewalls). "
-                + _MORE_TIME,
-            )
-        return failure(
-            "partial-fit" if executors else "no-executors",
-            f"{arrived}. Spark would {'run on those' if executors else 'wait for ever'}.",
-            f"Ask for fewer or smaller executors, or free the cluster. {_MORE_TIME}",
-        )
 
-
-@contextmanager
-def start_probe(
-    spark: Launcher,
-    conf: Mapping[str, str],
-    needs: Needs,
-    workers: tuple[ListedWorker, ...],
-    grace: float,
-) -> Iterator[Probe]:
-    scripts = Path(__file__).with_name("scripts")
-    program, _ = (
-        spark.ship(n, (scripts / n).read_bytes()) for n in ("probe.py", "executor_report.py")
-    )
-    checklist = spark.ship("checklist.json", json.dumps(needs.checklist()).encode())
-    code = ["--py-files", str(spark.ship(CODE, code_archive(needs.code)))] if needs.code else []
-    spark.environment |= {
-        "LOG4J_CONFIGURATION_FILE": spark.ship("log4j2.properties", _LOG_SETTINGS).as_uri(),
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTHONSAFEPATH": "",  # The probe imports its neighbour.
-    }
-    settings, status = spark.settings([conf, _PROBE_CONF]), spark.private / "status.json"
-    command = spark.command(settings, [*code, program, checklist, status])
-    with spark.submit(command, spark.private / "driver.log", grace=grace) as driver:
-        yield Probe(driver.child, spark.secrets_in(settings), status, spark.work, workers)
+def _out_of_time(expected: int, status: Status, log: str) -> SparkfitError:
+    if not status:
+        last = log.strip().rpartition("\n")[2].strip()[:300] or "nothing"
+        fix = _MORE_TIME
+        if ":: resolving dependencies" in log and ":: retrieving" not in log:
+            fix = "Spark is fetching spark.jars.packages: raise --timeout, or use --rapids-jar."
+        elif "(state: ACCEPTED)" in last:
+            fix = "YARN has not started the application master: check that its queue has room."
+        message = f"The driver had not started when time ran out. It last said: {last}"
+        return failure("driver-timeout", message, fix)
+    executors = status["executors"]
+    if len(executors) >= expected:
+        hosts = sorted({each["host"] for each in executors.values() if not each["report"]})
+        where = ", ".join(hosts) or "an executor"
+        message = f"A small task had not finished on {where} when time ran out."
+        fix = f"Look there for a mount or a GPU that hangs. {_MORE_TIME}"
+        return failure("task-timeout", message, fix)
+    arrived = f"Only {len(executors)} of {plural(expected, 'executor')} had arrived in time"
+    if late := {each["at"] for each in _PLACED.finditer(log) if each["id"] not in executors}:
+        message = f"{arrived}, though the master had placed more on {', '.join(sorted(late))}."
+        fix = "Check that those workers can reach this machine (spark.driver.host, firewalls)."
+        return failure("executors-late", message, f"{fix} {_MORE_TIME}")
+    message = f"{arrived}. Spark would {'run on those' if executors else 'wait for ever'}."
+    fix = f"Ask for fewer or smaller executors, or free the cluster. {_MORE_TIME}"
+    return failure("partial-fit" if executors else "no-executors", message, fix)
 
 
 def _driver_failed(log: str) -> SparkfitError:
     if over := _OVER_MAXIMUM.search(log):
         parts = "spark.executor.memory, memoryOverhead, off-heap and PySpark memory"
         parts = "spark.yarn.am.memory and its overhead" if over[1] == "AM" else parts
-        fix = (
-            f"Bring {parts} to {over[2]}m or less together, or raise "
-            "yarn.scheduler.maximum-allocation-mb and yarn.nodemanager.resource.memory-mb."
-            if over[2]
-            else "Ask for less in each executor, or raise yarn.scheduler.maximum-allocation-*."
-        )
+        fix = "Ask for less in each executor, or raise yarn.scheduler.maximum-allocation-*."
+        if over[2]:
+            limits = "yarn.scheduler.maximum-allocation-mb and yarn.nodemanager.resource.memory-mb"
+            fix = f"Bring {parts} to {over[2]}m or less together, or raise {limits}."
         message = f"The container is over YARN's maximum allocation: {over[0][:500]}"
         return failure("container-too-large", message, fix)
     if "UnsupportedClassVersionError" in log and "AM Container" in log:
@@ -201,8 +181,5 @@ def _driver_failed(log: str) -> SparkfitError:
             "YARN's application master died because the NodeManager's Java is too old for Spark.",
             f"Set {' and '.join(YARN_JAVA_HOMES)} to a Java 17 that every node has.",
         )
-    return failure(
-        "driver-failed",
-        f"The driver failed at its start: {root_cause(log)}",
-        "Correct the setting, or install the jar, that the message names.",
-    )
+    fix = "Correct the setting, or install the jar, that the message names."
+    return failure("driver-failed", f"The driver failed at its start: {root_cause(log)}", fix)

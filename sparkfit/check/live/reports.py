@@ -5,7 +5,8 @@ Each fault's message is a clause, which `check_reports` puts after the places th
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -14,12 +15,13 @@ from sparkfit.base.traces import root_cause
 from sparkfit.base.units import human, plural
 from sparkfit.base.version import java_major
 from sparkfit.sizing.demand import Disk
+from sparkfit.sizing.job import Job
 from sparkfit.sizing.plan import Paths
 from sparkfit.sizing.volumes import Volume, joined, judge
 from sparkfit.spark import version
-from sparkfit.storage.locations import absolute, is_url
+from sparkfit.storage.locations import absolute, is_url, local_path
 
-Status = dict[str, Any]  # scripts/probe.py writes this.
+Status = dict[str, Any]  # program.py writes this.
 
 _MAX_PLACES = 8
 _SET_PYTHON = "set PYSPARK_PYTHON (or spark.pyspark.python) to"
@@ -30,16 +32,20 @@ class Needs:
     """What the job needs where its tasks run."""
 
     paths: Paths
-    disk: Disk = field(default_factory=lambda: Disk(0, 0, 0))
-    held_bytes: Mapping[str, int] = field(default_factory=dict)  # by an unfinished run, by role
-    imports: tuple[str, ...] = ()
-    speedups: Mapping[str, str] = field(default_factory=dict)  # a library, and what it speeds up
-    code: tuple[str, ...] = ()  # Tasks are sent these modules of ours, and all that they import.
-    shared: bool = False
+    job: Job | None = None
+    disk: Disk | None = None  # if the job's size is known
+
+    @property
+    def shared(self) -> bool:
+        return bool(self.job and self.job.shares_folders)
 
     @property
     def named(self) -> dict[str, str]:
-        roles = {role: getattr(self.paths, role) for role in ("input", "scratch", "output")}
+        """The paths by role. A job that we know has its scratch beside the output by default."""
+        paths = self.paths
+        output = local_path(paths.output) if self.job and paths.output else None
+        scratch = paths.scratch or (str(output.parent) if output else None)
+        roles = {"input": paths.input, "scratch": scratch, "output": paths.output}
         return {role: path for role, path in roles.items() if path}
 
     def checklist(self) -> dict[str, Any]:
@@ -48,7 +54,8 @@ class Needs:
         paths = {role: absolute(path) for role, path in self.named.items() if role not in urls}
         if self.shared and "output" in paths:  # It is built in a folder beside its final place.
             paths["output"] = str(PurePath(paths["output"]).parent)
-        libraries = {"imports": self.imports, "speedups": list(self.speedups)}
+        job = self.job
+        libraries = {"imports": job.task_imports, "speedups": job.task_speedups} if job else {}
         return {"paths": paths, "urls": urls, "shared": self.shared, **libraries}
 
 
@@ -56,13 +63,10 @@ def check_reports(status: Status, needs: Needs) -> list[Finding]:
     """Report each fault once, with every place that has it, and then what each executor saw."""
     executors = dict(sorted(status["executors"].items(), key=lambda item: item[0].zfill(9)))
     hosts = len({executor["host"] for executor in executors.values()})
-    urls = needs.checklist()["urls"]
+    own = dict(status["paths"])
     # Unless the job shares its scratch, it does not matter what the driver has at that path.
-    own = {
-        role: seen
-        for role, seen in status["paths"].items()
-        if needs.shared or role != "scratch" or role in urls
-    }
+    if not (needs.shared or is_url(needs.paths.scratch)):
+        own.pop("scratch", None)
     views = {"the driver": own}
     places = {finding: ["the driver"] for finding in _check_paths(own, needs)}
     for id, executor in executors.items():
@@ -72,15 +76,12 @@ def check_reports(status: Status, needs: Needs) -> list[Finding]:
         views[name] = report.get("paths", {})
         for finding in _check_executor(report, status, needs):
             places.setdefault(finding, []).append(name)
-    findings = [
-        replace(f, message=f"On {_join(names)}, {f.message}") for f, names in places.items()
-    ]
+    findings = [_on(names, finding) for finding, names in places.items()]
     findings += _check_disks(views, needs, hosts)
     if needs.named and Report.of(findings).ok:
         findings.append(_paths_are_fine(status, needs))
-    return findings + [
-        _saw(id, each) for id, each in executors.items() if "paths" in each["report"]
-    ]
+    findings += (_saw(id, each) for id, each in executors.items() if "paths" in each["report"])
+    return findings
 
 
 def _check_executor(report: Mapping[str, Any], client: Status, needs: Needs) -> Iterator[Finding]:
@@ -111,10 +112,10 @@ def _check_executor(report: Mapping[str, Any], client: Status, needs: Needs) -> 
             f"{report['interpreter']} cannot import {name}: {error}",
             f"Install {name} there, or {_SET_PYTHON} a Python that has it.",
         )
-    for name in () if report["import_errors"] else report["lacks"]:
+    for name, gain in () if report["import_errors"] else report["lacks"].items():
         yield Finding.warning(
             "library-faster",
-            f"{report['interpreter']} cannot import {name}, which makes {needs.speedups[name]}.",
+            f"{report['interpreter']} cannot import {name}, which makes {gain}.",
             f"Install {name} there. Without it the output is the same, and takes longer.",
         )
     yield from _check_paths(report["paths"], needs)
@@ -166,37 +167,29 @@ def _check_paths(seen: Mapping[str, Any], needs: Needs) -> Iterator[Finding]:
 
 def _check_disks(views: Mapping[str, Any], needs: Needs, hosts: int) -> list[Finding]:
     """The disks that are too small, at the first place that has any. Most places see the same."""
+    if not (needs.job and needs.disk):
+        return []
     # Scratch that is not shared is spread over the hosts' own disks.
-    sizes = {
-        "scratch": needs.disk.scratch // (1 if needs.shared else hosts),
-        "output": needs.disk.output,
-    }
+    scratch = needs.disk.scratch // (1 if needs.shared else hosts)
+    held = partial(needs.job.held_bytes, needs.paths)
     for place, seen in views.items():
-        volumes = (
-            Volume(
-                f"the disk of {needs.named[role]} on {place}",
-                at["device"],
-                at["free"],
-                {role: size},
-            )
-            for role, size in sizes.items()
-            if "free" in (at := seen.get(role, {}))
-        )
-        if findings := list(
-            judge(joined(volumes, needs.disk.freed, lambda: needs.held_bytes), is_certain=True)
-        ):
+        volumes = []
+        for role, size in (("scratch", scratch), ("output", needs.disk.output)):
+            if "free" in (found := seen.get(role, {})):
+                name = f"the disk of {needs.named[role]} on {place}"
+                volumes.append(Volume(name, found["device"], found["free"], {role: size}))
+        if findings := list(judge(joined(volumes, needs.disk.freed, held), is_certain=True)):
             return findings
     return []
 
 
 def _paths_are_fine(status: Status, needs: Needs) -> Finding:
     views = [status["paths"], *(each["report"]["paths"] for each in status["executors"].values())]
-    urls = needs.checklist()["urls"]
     facts = []
     for role, path in needs.named.items():
         free = [view[role]["free"] for view in views if "free" in view.get(role, {})]
         fact = f"writable, with {human(min(free))} free" if free else "readable"
-        if role in urls:
+        if is_url(path):
             fact += " (tried from the driver)"
         elif needs.shared and free:
             fact += ", and shared by every executor"
@@ -224,6 +217,7 @@ def _name(id: str, executor: Mapping[str, Any]) -> str:
     return f"executor {id} at {host}" + (f" ({hostname})" if hostname not in (None, host) else "")
 
 
-def _join(names: list[str]) -> str:
-    rest = len(names) - _MAX_PLACES
-    return ", ".join(names[:_MAX_PLACES]) + (f" and {rest} more" if rest > 0 else "")
+def _on(places: list[str], fault: Finding) -> Finding:
+    rest = len(places) - _MAX_PLACES
+    where = ", ".join(places[:_MAX_PLACES]) + (f" and {rest} more" if rest > 0 else "")
+    return replace(fault, message=f"On {where}, {fault.message}")
