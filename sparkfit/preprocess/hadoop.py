@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from sparkfit.base.errors import SparkfitError, UsageError
+from sparkfit.preprocess.journal import COPY, Journal
 from sparkfit.preprocess.output.destination import Entry, LocalFolder
 from sparkfit.preprocess.output.layout import holds_rows
 from sparkfit.preprocess.output.manifest import MANIFEST
-from sparkfit.preprocess.packs import is_sealed, load_json, save_json
 from sparkfit.preprocess.runners.base import Runner
+from sparkfit.preprocess.workspace import digest
 from sparkfit.storage.checksums import checksum
 
 _COPIES_AT_ONCE = 16
@@ -76,17 +77,17 @@ class HadoopFolder:
         """The URL without its scheme and host."""
         return Path(self._root.toUri().getPath())
 
-    def copy_to(self, folder: Path) -> Path:
-        """Download the files that `folder` has no sound copy of. Returns the copy of the URL."""
+    def copy_to(self, journal: Journal, runner: Runner) -> Path:
+        """Download the files that scratch has no copy of. Returns the copy of the URL."""
+        journal.check_inputs("ingest", runner.checksums)
         base = self._root if self._fs.isDirectory(self._root) else self._root.getParent()
+        folder = journal.scratch / COPY
 
         def download(entry: Entry) -> None:
-            target = folder / entry.name
-            receipt = target.with_name(f".{target.name}.sparkfit")
-            if not (is_sealed(receipt) and load_json(receipt) == checksum(target)):
-                source = self._path(f"{base.toString()}/{entry.name}")
+            if not journal.is_done(task := f"ingest-copy-{digest(entry.name)}"):
+                source, target = self._path(f"{base.toString()}/{entry.name}"), folder / entry.name
                 self._fs.copyToLocalFile(False, source, self._path(f"file://{target}"), True)
-                save_json(receipt, checksum(target))
+                journal.finish(task, None, {target: checksum(target)})
 
         with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
             list(pool.map(download, self.files()))

@@ -1,177 +1,178 @@
-"""Which work is finished, what it left, and which must be done again when some of that is lost."""
+"""Which work is finished, and which must run again.
 
-import json
+Each finished stage has a marker, and so has each finished task of a long stage, as in `write-3`. A
+marker has the result, the files that were made with their CRCs, and the inputs that were used up.
+There is one rule: work runs again if something that must run needs a file of its that is unsound.
+"""
+
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sparkfit.preprocess.knobs import STAGES
-from sparkfit.preprocess.model import TALLIES
-from sparkfit.preprocess.output.layout import holds_rows
-from sparkfit.preprocess.output.writing import UNFINISHED, flush
-from sparkfit.preprocess.packs import Damaged, is_sealed, load_json, save_json
+from sparkfit.preprocess.output.writing import flush
+from sparkfit.preprocess.packs import Damaged, load_json, save_json
 from sparkfit.storage.checksums import Checksums
 
-# The folders in scratch that each stage reads.
-READS = {
+# Each stage has a folder of its name in scratch. The ingest has these too: for the copy of an input
+# behind a URL, for the rows that it sets aside, and for the counts that it takes in passing.
+COPY, SKIPPED, TALLIES = "copy", "skipped", "tallies"
+OUTPUT = "output"  # stands for the staging folder in a marker, whose paths are relative
+_MARKERS = "markers"
+# A stage that must run needs the files in these folders, unless one of its tasks has used them up.
+_READS = {
+    "ingest": (COPY, SKIPPED),
     "count": ("ingest", TALLIES),
     "rank": ("count",),
     "encode": ("ingest", "rank"),
     "write": ("encode",),
+    "verify": (OUTPUT,),
 }
+# These stay when no stage needs them, so that a repair is of only the damaged tasks.
+_KEPT = (OUTPUT, SKIPPED, "rank", "encode")
 # The share of the chunks that may be made again beside the written rows. A row of output is about
 # so much smaller than the record whose room it took.
 _REPAIRED_SHARE = 1 / 8
-_OUTPUT = "output"  # stands for the staging folder in a record, whose paths are relative
+
+ReadChecksums = Callable[[Iterable[Path]], Checksums]
+
+
+class _Marker(NamedTuple):
+    result: Any
+    files: dict[str, int | None]  # A file that is not yet, or no longer, whole has no CRC.
+    inputs: list[str]
 
 
 @dataclass(frozen=True)
 class Journal:
-    """Keeps a record for each finished stage: its result, and the checksums of its files.
-
-    The encode and the write also record their steps, as in `write/3`. A step frees the files that
-    it has spent, and those are not missed for as long as the step's own files are not.
-    """
+    """The markers of one run. The driver and every task see the same folders."""
 
     scratch: Path
-    staging: Path
+    staging: Path  # the output, until it is verified
 
-    def is_done(self, stage: str) -> bool:
-        return self._record(stage).exists()
+    def is_done(self, work: str) -> bool:
+        return (self.scratch / _MARKERS / work).exists()
 
-    def result(self, stage: str) -> Any:
-        return load_json(self._record(stage))["result"]
+    def result(self, work: str) -> Any:
+        return _Marker(*load_json(self.scratch / _MARKERS / work)).result
 
-    def steps(self, *stages: str) -> list[str]:
-        """The finished ones."""
-        found = (path for stage in stages for path in (self.scratch / stage).glob("*.json"))
-        return [f"{path.parent.name}/{path.stem}" for path in found]
+    def finish(
+        self,
+        work: str,
+        result: Any,
+        files: Mapping[Path, int | None],
+        inputs: Collection[Path] = (),
+        *,
+        durably: bool = False,
+    ) -> None:
+        """Mark work as done, and delete the inputs that it has used up.
 
-    def files(self, *stages: str) -> Checksums:
-        """The files of those of `stages` that are finished, in scratch and in the output."""
-        records = (load_json(self._record(stage)) for stage in filter(self.is_done, stages))
-        return {self._path(name): crc for each in records for name, crc in each["files"].items()}
-
-    def output(self) -> Checksums:
-        return {p: crc for p, crc in self.files(*STAGES).items() if p.is_relative_to(self.staging)}
-
-    def finish(self, stage: str, result: Any, files: Checksums, spent: Sequence[Path] = ()) -> None:
-        named = {self._name(path): crc for path, crc in files.items()}
-        record = {"result": result, "files": named, "spent": list(map(self._name, spent))}
-        # Only the ingest runs again under its own record, which later stages have built on.
-        is_repeat = stage == "ingest" and self.is_done(stage)
-        if is_repeat and load_json(self._record(stage)) != json.loads(json.dumps(record)):
-            self.discard()
-            raise Damaged("the input, which read differently the second time")
-        save_json(self._record(stage), record)
-
-    def flush(self, step: str) -> None:
-        """Make a record outlast a crash."""
-        flush([self._record(step), self._record(step).parent])
-
-    def free(self, *steps: str) -> None:
-        """Delete the files that these steps have spent."""
-        _delete(self._spent(*steps))
-
-    def rewind(self) -> tuple[list[str], list[Path]]:
-        """Return the stages that must run, and the files whose loss is a reason for that.
-
-        A stage must run if it is unfinished, if the output lacks one of its files, or if scratch
-        lacks one that a stage which must run reads. All later stages then run too, but for their
-        finished steps. The ingest is the exception: it makes the same pieces again, so what was
-        built on them stays.
+        A stage's marker lists its tasks' files too, so that the loss of their markers is harmless.
         """
-        lost = self._undo_steps()
-        first, *others = STAGES
-        todo = others[-1:] if self.is_done(first) else others
-        for index, stage in reversed(list(enumerate(others))):
-            missing = self.missing(stage, todo)
-            if stage not in todo and (missing or not self.is_done(stage)):
-                # Only the first loss is reported, as earlier stages also lack what was freed.
-                todo, lost = others[index:], lost or missing
-        _delete(map(self._record, todo))
-        if "rank" in todo:  # Every chunk is needed again, and the disk may not hold both.
-            self.release("encode", "write")
-        if "write" in todo:  # Unfinished rows take room too, and may now be cut into other parts.
-            written = self.files(*self.steps("write")).keys()
-            found = filter(Path.is_file, self.staging.rglob("*"))
-            _delete({p for p in found if holds_rows(str(p.relative_to(self.staging)))} - written)
-        self.free(*self.steps("encode", "write"))  # A crash may have come before that.
-        missing = self.missing(first, todo)
-        again = missing or not self.is_done(first)
-        return [first, *todo] if again else todo, lost or missing
+        tasks = self._markers(f"{work}-*").values() if work in STAGES else ()
+        named = {name: crc for task in tasks for name, crc in task.files.items()}
+        named |= {self._name(path): crc for path, crc in files.items()}
+        marker = self.scratch / _MARKERS / work
+        save_json(marker, _Marker(result, named, list(map(self._name, inputs))))
+        if durably:
+            flush([marker, marker.parent])
+        for path in inputs:
+            path.unlink(missing_ok=True)
 
-    def _undo_steps(self) -> list[Path]:
-        """Forget the steps that have lost a file, and delete their others. Returns the lost."""
-        rows = [path for path in self.files(*self.steps("write")) if not path.exists()]
-        packs = self._lost_packs()
-        # To make one wave again, every chunk is needed. The disk cannot hold many beside the rows.
-        if rows or len(packs) > max(1, len(self.steps("encode")) * _REPAIRED_SHARE):
-            self.release("write")
-        for step in self._lost_packs():
-            _delete([self._record(step), *self.files(step)])
-        return [*rows, *chain(*packs.values())]
+    def files(self, *folders: str) -> Checksums:
+        """The CRCs of all that finished work has made in these folders."""
+        listed = (pair for marker in self._markers().values() for pair in marker.files.items())
+        return {self._path(n): crc for n, crc in listed if _top(n) in folders and crc is not None}
 
-    def _lost_packs(self) -> dict[str, list[Path]]:
-        """The encode's steps that have lost files which no wave has spent, with those files."""
-        spent = self._spent(*self.steps("write"))
-        return {
-            step: lost
-            for step in self.steps("encode")
-            if (lost := [path for path in self.files(step) if not (path in spent or path.exists())])
-        }
+    def check_inputs(self, stage: str, read: ReadChecksums) -> None:
+        """Raise Damaged unless they are sound. This is for readers that check nothing."""
+        written = self.files(*_READS[stage])
+        if unsound := written.items() - read(written).items():
+            raise Damaged(str(min(unsound)[0]))
 
-    def _spent(self, *steps: str) -> set[Path]:
-        return {self._path(n) for step in steps for n in load_json(self._record(step))["spent"]}
+    def rewind(self, read: ReadChecksums | None) -> list[Path]:
+        """Forget the work that must run again, and return the files that are to blame.
 
-    def missing(self, stage: str, todo: Sequence[str]) -> list[Path]:
-        """The lost files of a stage that the output needs, or one of the stages in `todo`."""
-        read = [self.scratch / folder for later in todo for folder in READS.get(later, ())]
-        needed = (p for p in self.files(stage) if any(map(p.is_relative_to, [self.staging, *read])))
-        spent = self._spent(*self.steps("encode", "write"))
-        return [path for path in needed if not (path in spent or path.exists())]
-
-    def sweep(self) -> list[Path]:
-        """Delete and return the damaged ones among the files that make the job skip work."""
-        for folder in (self.scratch, self.staging):
-            folder.mkdir(parents=True, exist_ok=True)
+        Without a way to `read` them, files count as sound if they exist.
+        """
+        for folder in (_MARKERS, SKIPPED, TALLIES, *STAGES):
+            (self.scratch / folder).mkdir(parents=True, exist_ok=True)
+        self.staging.mkdir(parents=True, exist_ok=True)
+        self.forget("verify")
+        markers = self._markers()
+        blamed = [
+            path for path in (self.scratch / _MARKERS).glob("[!.]*") if path.name not in markers
+        ]
+        if read:
+            written = self.files(*(folder for each in _READS.values() for folder in each))
+            blamed += [path for path, crc in read(written).items() if crc != written[path]]
+        for path in blamed:
+            path.unlink()
+        chunks, remade = _listed(markers, ["ingest"]), 0
+        while lost := {name for name in _needed(markers) if not self._path(name).exists()}:
+            blamed = blamed or sorted(map(self._path, lost))  # Later rounds find what was freed.
+            for work, marker in markers.items():
+                if not lost.isdisjoint(marker.files):
+                    self.forget(work, work.partition("-")[0])
+            remade += len(lost & chunks)
+            markers = self._markers()
+        # The disk has no room for many chunks beside what was made of them.
+        needs_room = "count" not in markers or remade > max(1, len(chunks) * _REPAIRED_SHARE)
+        if needs_room and self.forget("encode*", "write*"):
+            self.rewind(None)
         self.tidy()
-        patterns = ("*.json", "ingest/*.json", "encode/*.json", "write/*.json")
-        damaged = [p for each in patterns for p in self.scratch.glob(each) if not is_sealed(p)]
-        _delete(damaged)
-        return damaged
+        return blamed
+
+    def forget(self, *patterns: str) -> bool:
+        """Delete the markers with such names, and tell whether there were any."""
+        found = {path for each in patterns for path in (self.scratch / _MARKERS).glob(each)}
+        for path in found:
+            path.unlink()
+        return bool(found)
 
     def tidy(self) -> None:
-        """Delete the temporary files of tasks that were killed."""
-        for folder in (self.scratch, self.staging):
-            _delete(folder.rglob(f"*{UNFINISHED}"))
-
-    def release(self, *folders: str) -> None:
-        """Delete these folders of scratch."""
-        for folder in folders:
-            shutil.rmtree(self.scratch / folder, ignore_errors=True)
+        """Delete what is needed no more, and what unfinished work has left."""
+        markers = self._markers()
+        wanted = _needed(markers, _KEPT) | {f"{_MARKERS}/{work}" for work in markers}
+        for path in (*self.scratch.rglob("*"), *self.staging.rglob("*")):
+            if self._name(path) not in wanted and not path.is_dir():
+                path.unlink(missing_ok=True)
 
     def discard(self) -> None:
         """Delete all the work, so that the job starts afresh."""
         for folder in (self.staging.parent, self.scratch):
             shutil.rmtree(folder, ignore_errors=True)
 
-    def _record(self, stage: str) -> Path:
-        return self.scratch / f"{stage}.json"
+    def _markers(self, pattern: str = "*") -> dict[str, _Marker]:
+        """Those that are sound, by the names of their work."""
+        markers = {}
+        for path in (self.scratch / _MARKERS).glob(pattern):
+            with suppress(Damaged):
+                markers[path.name] = _Marker(*load_json(path))
+        return markers
 
     def _name(self, path: Path) -> str:
-        if path.is_relative_to(self.staging):
-            return f"{_OUTPUT}/{path.relative_to(self.staging)}"
-        return str(path.relative_to(self.scratch))
+        name = str(path).removeprefix(f"{self.scratch}/")
+        return name.replace(str(self.staging), OUTPUT, 1)
 
     def _path(self, name: str) -> Path:
         top, _, rest = name.partition("/")
-        return self.staging / rest if top == _OUTPUT else self.scratch / name
+        return self.staging / rest if top == OUTPUT else self.scratch / name
 
 
-def _delete(paths: Iterable[Path]) -> None:
-    for path in paths:
-        path.unlink(missing_ok=True)
+def _needed(markers: Mapping[str, _Marker], also: Iterable[str] = ()) -> set[str]:
+    """The files that the unfinished stages will read, and those in the folders `also`."""
+    folders = (folder for stage in STAGES if stage not in markers for folder in _READS[stage])
+    used_up = (name for marker in markers.values() for name in marker.inputs)
+    return _listed(markers, {*folders, *also}).difference(used_up)
+
+
+def _listed(markers: Mapping[str, _Marker], folders: Collection[str]) -> set[str]:
+    return {name for marker in markers.values() for name in marker.files if _top(name) in folders}
+
+
+def _top(name: str) -> str:
+    return name.partition("/")[0]

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sparkfit.base.errors import UsageError
+from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, ceil_div, parse_spark_size
 from sparkfit.preprocess.output.layout import windows
-from sparkfit.spark.values import bad_value
 
 STAGES = ("ingest", "count", "rank", "encode", "write", "verify")
 
@@ -34,7 +34,7 @@ _MAX_BROADCAST_ENTRIES = 4 * 2**30 // BROADCAST_ENTRY_BYTES
 class Knobs:
     """The values of CHUNK_ROWS and BROADCAST_BYTES."""
 
-    chunk_rows: int = 2**18  # measured: the fastest in the grid of benchmarks/model.py
+    chunk_rows: int = 2**18  # measured: the fastest on Criteo's rows
     broadcast_bytes: int = 64 * MIB
 
     @classmethod
@@ -50,7 +50,7 @@ class Knobs:
 
 
 def _refused(key: str, value: str, fix: str) -> UsageError:
-    return UsageError.of([bad_value(f"{key} is {value!r}.", fix, key)])
+    return UsageError.of([Finding.error("bad-value", f"{key} is {value!r}.", fix, (key,))])
 
 
 def block_row(columns: int) -> int:

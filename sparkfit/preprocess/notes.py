@@ -1,13 +1,13 @@
 """What a run tells its user about the rows and the ids."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sparkfit.base.findings import Finding
 from sparkfit.preprocess.input.rows import too_many_skipped
-from sparkfit.preprocess.model import Found, Job, Receipt, Table, Written
 from sparkfit.preprocess.output.layout import SKIPPED_ROWS
 from sparkfit.preprocess.output.manifest import Manifest
 from sparkfit.preprocess.ranks import Ranks
+from sparkfit.preprocess.records import Found, Job, Receipt, Table, Written
 from sparkfit.preprocess.settings import MOST_PENDING
 
 _COLLAPSED = 0.5  # of a column's values in the rows that decide the ids
@@ -36,7 +36,7 @@ def row_notes(receipts: Sequence[Receipt]) -> list[Finding]:
 
 def count_notes(job: Job, ranks: Ranks, earlier: Manifest | None) -> Iterator[Finding]:
     """Say where counts were lost, as a value may then get its id later than in one run."""
-    if job.adds_ids and earlier and earlier.format < 4 and job.frequency_limit > 1:
+    if job.adds_ids and earlier and not earlier.has_counts and job.frequency_limit > 1:
         message = (
             f"The output {job.earlier.folder} is of format {earlier.format}, which has no counts"
             " of the values that are short of the frequency limit. Those are counted from this run."
@@ -55,18 +55,19 @@ def count_notes(job: Job, ranks: Ranks, earlier: Manifest | None) -> Iterator[Fi
         yield Finding("counts-dropped", "info" if is_expected else "warning", message, fix)
 
 
-def shares_without_id(present: Iterable[int], splits: Iterable[Written]) -> tuple[float, ...]:
-    """For each column, the share of so many present values that got id 0 in these splits."""
-    given = map(sum, zip(*(each.with_ids for each in splits), strict=True))
+def shares_without_id(present: Iterable[int], parts: Iterable[Written]) -> tuple[float, ...]:
+    """For each column, the share of so many present values that got id 0 in these parts."""
+    given = map(sum, zip(*(each.with_ids for each in parts), strict=True))
     return tuple((n - ids) / max(1, n) for n, ids in zip(present, given, strict=True))
 
 
 def collapsed(
-    job: Job, table: Table, ranks: Ranks, found: Sequence[Found], written: Mapping[str, Written]
+    job: Job, table: Table, ranks: Ranks, found: Sequence[Found], written: Sequence[Written]
 ) -> list[Finding]:
     """Name the columns in which most of the values that are present got id 0."""
-    deciding = written.values() if table.deciding == table.rows else [written["train"]]
-    shares = shares_without_id((each.present for each in found), deciding)
+    deciding = (each for each in written if each.split == "train" or table.deciding == table.rows)
+    present = [sum(each.present for each in found if each.column == c) for c in job.columns]
+    shares = shares_without_id(present, deciding)
     columns = [column for column in job.columns if shares[column] > _COLLAPSED]
     if not columns:
         return []

@@ -33,18 +33,11 @@ class Damaged(SparkfitError):
 
 def save_json(path: Path, value: Any) -> None:
     with atomically(path) as temporary:
-        temporary.write_bytes(_trailer(path, 0, json.dumps(value).encode()))
+        temporary.write_bytes(_trailer(path, 0, json.dumps(value, default=vars).encode()))
 
 
 def load_json(path: Path) -> Any:
     return _File(path).content
-
-
-def is_sealed(path: Path) -> bool:
-    """Tell whether a JSON file is sound."""
-    with suppress(Damaged):
-        return bool(_File(path))
-    return False
 
 
 class Packer:

@@ -2,20 +2,26 @@
 
 import re
 from dataclasses import asdict, replace
-from itertools import count, filterfalse
+from itertools import chain, count, filterfalse
 from pathlib import Path
 
 from sparkfit._version import __version__
 from sparkfit.base.errors import MORE_FILES, SparkfitError, UsageError, failure
 from sparkfit.base.findings import Finding
 from sparkfit.base.traces import root_cause
+from sparkfit.base.units import MIB, parse_spark_size
+from sparkfit.preprocess.arrow.backend import ArrowBackend
+from sparkfit.preprocess.backend import Backend
 from sparkfit.preprocess.hadoop import HadoopFolder
 from sparkfit.preprocess.input.source import InputFile, Source, discover
-from sparkfit.preprocess.knobs import STAGES
+from sparkfit.preprocess.journal import OUTPUT, Journal
+from sparkfit.preprocess.knobs import STAGES, Knobs
 from sparkfit.preprocess.output.destination import Destination, LocalFolder, examine
+from sparkfit.preprocess.output.dictionaries import DictionaryFiles
 from sparkfit.preprocess.output.earlier import open_earlier
 from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, Summary, write_manifest
 from sparkfit.preprocess.progress import OnProgress, Reporter
+from sparkfit.preprocess.records import Earlier, Job
 from sparkfit.preprocess.runners.base import NO_SPACE, Runner
 from sparkfit.preprocess.settings import Settings
 from sparkfit.preprocess.stages import Stages
@@ -23,7 +29,8 @@ from sparkfit.preprocess.workspace import Workspace, digest
 from sparkfit.storage.checksums import read_span
 from sparkfit.storage.locations import local_path
 
-_SCRATCH_FORMAT = 6  # part of the fingerprint: raise it when a scratch file changes its layout
+_SCRATCH_FORMAT = 6  # It is in the fingerprint. Raise it if old scratch could pass for new.
+_SPLIT = 128 * MIB  # documented: the default of spark.sql.files.maxPartitionBytes
 _END_BYTES = 2**17
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too large")
 
@@ -91,12 +98,14 @@ def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Rep
 
     journal, notes = workspace.journal(fingerprint, settings.backend)
     reporter.note(*notes)
-    summary = Stages(settings, known, runner, journal, reporter).complete(source)
-    options["backend"] = (
-        settings.backend
-    )  # which the fingerprint leaves out, as the bytes are the same
-    write_manifest(journal.staging, fingerprint, options, summary, journal.output())
-    earlier = examine(destination)  # again: hours may have passed
+    kind: type[Backend] = ArrowBackend
+    if settings.backend == "sql":
+        from sparkfit.preprocess.sql.backend import SqlBackend as kind
+    backend = kind(_job(settings, known, journal), runner.reporting_to(reporter.advance), reporter)
+    summary = Stages(backend, known).complete(source)
+    options["backend"] = settings.backend  # The fingerprint lacks it, as the bytes are the same.
+    write_manifest(journal.staging, fingerprint, options, summary, journal.files(OUTPUT))
+    earlier = examine(destination)  # Hours may have passed since the first look.
     keep_as = None
     if earlier and earlier.fingerprint != fingerprint:
         keep_as = _kept_suffix(destination, earlier)
@@ -104,20 +113,37 @@ def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Rep
     return replace(summary, findings=tuple(reporter.findings))
 
 
+def _job(settings: Settings, known: Manifest | None, journal: Journal) -> Job:
+    schema, knobs = settings.recipe.schema, Knobs.read(settings.conf)
+    nothing = (0,) * len(schema.categorical)
+    earlier = Earlier(None, nothing, nothing, ((),) * len(nothing))
+    if known:
+        folder = Path(str(settings.dictionaries))
+        files = (DictionaryFiles(folder, schema.keys, column) for column in range(len(nothing)))
+        text_bytes = tuple(each.text_bytes() for each in files)
+        earlier = Earlier(folder, known.summary.shape.sizes, text_bytes, known.summary.pending)
+    split = parse_spark_size(settings.conf.get("spark.sql.files.maxPartitionBytes", "")) or _SPLIT
+    return Job(
+        **vars(settings.recipe), **vars(knobs), earlier=earlier, journal=journal, split_bytes=split
+    )
+
+
 def _kept_suffix(destination: Destination, earlier: Manifest) -> str:
-    suffixes = (f".replaced-{earlier.fingerprint}" + f"-{n}" * (n > 1) for n in count(1))
+    first = f".replaced-{earlier.fingerprint}"
+    suffixes = chain([first], (f"{first}-{n}" for n in count(2)))
     return next(filterfalse(destination.has_sibling, suffixes))
 
 
 def _replacing(destination: Destination, earlier: Manifest) -> Finding:
-    return Finding.warning(
-        "output-replaced",
+    message = (
         f"This run replaces the data set in {destination}, and the new ids may"
         f" differ. The earlier dictionaries and {MANIFEST}, which a model trained on that set"
         f" needs, are kept in {destination}{_kept_suffix(destination, earlier)}."
-        + " That set has no checksums, so an edit to its rows would be lost unnoticed."
-        * (not earlier.crc32),
-        "To keep its rows too, give each run its own output.",
+    )
+    if not earlier.has_checksums:
+        message += " That set has no checksums, so an edit to its rows would be lost unnoticed."
+    return Finding.warning(
+        "output-replaced", message, "To keep its rows too, give each run its own output."
     )
 
 

@@ -6,10 +6,11 @@ extends it counts on from there.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sparkfit.preprocess.output.layout import Levels, values_in
+from sparkfit.preprocess.records import Found, Job
 from sparkfit.preprocess.settings import MAX_IDS, MOST_PENDING
 
 
@@ -24,22 +25,21 @@ class Ranks:
         return self.sizes[column] + values_in(self.pending[column])
 
 
-def divide(found: Sequence[Levels], earlier: Sequence[int], limit: int, last_id: int) -> Ranks:
-    """`found` has each column's new values, with those that reach the limit counted at it."""
-
-    def columns() -> Iterator[tuple[int, Levels, int]]:
-        for levels, known in zip(found, earlier, strict=True):
-            waiting = Counter(dict(levels))
-            wanted = known + waiting.pop(limit, 0)
-            size = min(wanted, last_id)
-            # A value that only the cap keeps out gets an id when it is next seen with room for it.
-            waiting[limit - 1] += wanted - size
-            del waiting[0]
-            room, pending = min(MOST_PENDING, MAX_IDS - size), []
-            for count, values in sorted(waiting.items(), reverse=True):
-                if taken := min(values, room):
-                    pending.append((count, taken))
-                    room -= taken
-            yield size, tuple(pending), waiting.total() - values_in(pending)
-
-    return Ranks(*zip(*columns(), strict=True))
+def divide(job: Job, found: Sequence[Found]) -> Ranks:
+    columns, limit = [], job.frequency_limit
+    waiting = [Counter[int]() for _ in job.columns]
+    for each in found:
+        waiting[each.column].update(dict(each.levels))
+    for levels, known in zip(waiting, job.earlier.sizes, strict=True):
+        wanted = known + levels.pop(limit, 0)
+        size = min(wanted, job.last_id)
+        # A value that only the cap keeps out gets an id when it is next seen with room for it.
+        levels[limit - 1] += wanted - size
+        del levels[0]
+        room, pending = min(MOST_PENDING, MAX_IDS - size), []
+        for count, values in sorted(levels.items(), reverse=True):
+            if taken := min(values, room):
+                pending.append((count, taken))
+                room -= taken
+        columns.append((size, tuple(pending), levels.total() - values_in(pending)))
+    return Ranks(*zip(*columns, strict=True))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from sparkfit.preprocess.keys import HashedText, Hex32
+
 DENSE, CATEGORICAL = 13, 26  # Criteo's
 MAX_DENSE, MAX_CATEGORICAL, MAX_KEPT = 1024, 256, 64
 MAX_VALUE_BYTES = 4096  # of one categorical value
@@ -34,8 +36,6 @@ class Schema:
     dense: tuple[str, ...]
     categorical: tuple[str, ...]
     dense_transform: Transform = "signed-log1p"
-    # Criteo's categorical values are 32-bit hashes, and are their own keys. Any other value is
-    # taken as text, and its key is the 64-bit hash of that.
     is_criteo: bool = False
     keep: tuple[str, ...] = ()  # carried to the output unchanged
     verbatim: tuple[str, ...] = ()  # the categorical columns that are never respelt or trimmed
@@ -52,8 +52,8 @@ class Schema:
         return "dense" if name in self.dense else "categorical"
 
     @property
-    def key_dtype(self) -> str:
-        return "uint32" if self.is_criteo else "int64"
+    def keys(self) -> Hex32 | HashedText:
+        return Hex32() if self.is_criteo else HashedText()
 
 
 CRITEO = Schema(

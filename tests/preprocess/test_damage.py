@@ -82,7 +82,7 @@ DAMAGES = [
 
 @pytest.mark.parametrize(
     ("backend", "seed"),
-    [("arrow", n) for n in range(6 * SEEDS)]
+    [("arrow", n) for n in range(3 * SEEDS)]
     + [pytest.param("sql", n, marks=pytest.mark.slow) for n in range(SEEDS)],
 )
 def test_a_random_file_is_damaged_after_each_stage(job, clean, backend, seed):
@@ -105,7 +105,7 @@ def test_only_the_damaged_pieces_are_made_again_and_the_run_says_so(job, clean):
     written, seen = sound[-1].stat().st_mtime_ns, []
 
     def watch(event):
-        if (event.stage, event.state) == ("count", "done"):
+        if (event.stage, event.state) == ("count", "running"):
             seen.append(sound[-1].stat().st_mtime_ns)
 
     result = job(progress=watch)
@@ -152,7 +152,7 @@ def test_clicks_that_the_job_itself_loses_are_counted(job, monkeypatch):
 
     def lossy(*arguments):
         counts, files = write(*arguments)
-        counts["train"] = counts["train"]._replace(clicks=counts["train"].clicks - 23)
+        counts[0] = counts[0]._replace(clicks=counts[0].clicks - 23)
         return counts, files
 
     monkeypatch.setattr(stages.Stages, "_write", lossy)

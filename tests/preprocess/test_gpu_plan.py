@@ -3,12 +3,12 @@
 import pytest
 
 from preprocess import oracle
+from preprocess.scanning import sql_backend
 from sparkfit.preprocess.input.source import discover
-from sparkfit.preprocess.model import Job, Scan
-from sparkfit.preprocess.schema import CRITEO
 from sparkfit.preprocess.sql import backend as sql
 from sparkfit.preprocess.sql import scan as sql_scan
 from sparkfit.preprocess.sql.files import Files
+from sparkfit.preprocess.sql.scan import Scan
 
 
 def operators(node):
@@ -21,7 +21,7 @@ def operators(node):
 def test_a_gpu_numbers_the_rows_of_each_split_by_themselves(rapids_jar, spark, tmp_path, write):
     """A row's number rests on this: no batch has rows of two splits, and none moves before it."""
     source = discover(str(write(tmp_path / "in", oracle.random_days(0, [9, 9]))))
-    job = Job(CRITEO, 1, True, 9, None, 0, "binary", False, 2**18, 0, 999, True, tmp_path, None)
+    job = sql_backend(spark, tmp_path).job
     on_gpu = {"spark.rapids.sql.mode": "executeOnGPU", "spark.sql.adaptive.enabled": "false"}
     session = sql._session(spark, sql._SETTINGS | on_gpu)
     rows = sql_scan.rows(Files(job, None, session), Scan(dict(enumerate(source.files)), 999))

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from preprocess import oracle
 from sparkfit.preprocess import kernels
-from sparkfit.preprocess.arrow import hash_table as first_seen
+from sparkfit.preprocess.arrow import hash_table
 from sparkfit.preprocess.arrow.backend import numpy_coded
-from sparkfit.preprocess.dense import criteo_features
+from sparkfit.preprocess.input.criteo.rows import features
 from sparkfit.preprocess.knobs import BROADCAST_ENTRY_BYTES, broadcast_entries
 from sparkfit.preprocess.output import binary, parquet
 from sparkfit.preprocess.output.layout import id_dtype
@@ -30,7 +30,7 @@ def test_merged_counts_do_not_overflow(pairs):
     assert list(zip(tally.keys, tally.totals, strict=True)) == sorted(totals.items())
 
 
-@pytest.mark.parametrize("code", [first_seen.coded, numpy_coded])
+@pytest.mark.parametrize("code", [hash_table.coded, numpy_coded])
 @pytest.mark.parametrize("values", [1, 255, 256, 70_000])
 @pytest.mark.parametrize(("lowest", "absent"), [(0, 0), (0, 0.4), (1, 0.4), (1, 1)])
 def test_a_column_is_coded_as_a_counter_would(code, values, lowest, absent):
@@ -68,8 +68,8 @@ def test_locate_at_the_edges_of_each_code_width(size):
 def test_dense_is_rounded_as_nvidia_rounds_it(output):
     spread = np.random.default_rng(0).integers(-(2**31), 2**31, 20_000).tolist()
     raw = [*range(-6, 70_000), -(2**31), 2**31 - 1, *spread]
-    features = criteo_features(np.array(raw, np.int32).reshape(2, -1), output)
-    assert features.ravel().tolist() == [oracle.dense_value(x, output is binary) for x in raw]
+    found = features(np.array(raw, np.int32).reshape(2, -1), output)
+    assert found.ravel().tolist() == [oracle.dense_value(x, output is binary) for x in raw]
 
 
 @given(st.lists(st.integers(0, 2**40)), st.integers(-(2**70), 2**70))

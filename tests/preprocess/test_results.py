@@ -183,7 +183,7 @@ def test_nvidias_loader_reads_the_output(dlrm_checkout, run, days):
 def test_spark_repairs_damage_and_resumes_what_the_pool_began(spark, run, days, tmp_path):
     def damage(event):
         if event.stage == "encode":
-            next(tmp_path.glob(".out.sparkfit/scratch/*/ingest/*.chunk")).write_bytes(b"")
+            next(tmp_path.glob(".out.sparkfit/scratch/*/ingest/0-0.chunk")).write_bytes(b"")
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -191,7 +191,7 @@ def test_spark_repairs_damage_and_resumes_what_the_pool_began(spark, run, days, 
     events = []
     result, output = run(days, spark=spark, progress=events.append)
     assert [event.stage for event in events if event.state == "resumed"][-2:] == ["count", "rank"]
-    assert_finding(by_id(result.findings), "scratch-damaged", "warning", "chunk")
+    assert_finding(by_id(result.findings), "scratch-damaged", "warning", "0-0.chunk")
     assert oracle.actual(output) == oracle.expected(DAYS, 15)
 
 

@@ -10,13 +10,12 @@ import pytest
 
 import sparkfit
 from preprocess import oracle
+from preprocess.scanning import sql_backend
 from sparkfit.planning.options import Options
 from sparkfit.preprocess.input.source import InputFile, discover
-from sparkfit.preprocess.model import Job, Scan
-from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.preprocess.schema import CRITEO
 from sparkfit.preprocess.sql import scan as sql_scan
-from sparkfit.preprocess.sql.backend import SqlBackend
+from sparkfit.preprocess.sql.scan import Scan
 from sparkfit.running import Run
 
 DAY = oracle.random_days(3, [12])[0]
@@ -41,15 +40,12 @@ def parsed(text):
 
 def scanned(spark, tmp_path, like, paths, split_bytes):
     """The rows of each file that is accepted, by its place among `paths`."""
-    job = Job(
-        CRITEO, 1, True, 9, None, 0, "binary", False, 2**18, 0, split_bytes, True, tmp_path, None
-    )
-    backend = SqlBackend(job, SparkRunner(spark, 2))
+    backend = sql_backend(spark, tmp_path)
     files = {
         n: InputFile(str(path), 0, path.stat().st_size, 0, like.encoding, like.layout, CRITEO)
         for n, path in enumerate(paths)
     }
-    receipts = backend.scan(Scan(files, split_bytes))
+    receipts = {each.piece: each for each in backend.scan(Scan(files, split_bytes))[0]}
     accepted = Scan({n: files[n] for n in receipts}, split_bytes)
     found = {n: [] for n in receipts}
     for chunk, _, *row, _ in sorted(sql_scan.rows(backend._files, accepted).collect()):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from preprocess import oracle
-from sparkfit.preprocess import waves
+from sparkfit.preprocess import pipeline, waves
 from support import assert_finding, by_id
 
 DAYS = oracle.random_days(0, [2500, 2000, 310], values=3000)
@@ -28,7 +28,7 @@ def stop_in_wave(job, number, **options):
     record = waves._record
 
     def dying(journal, step, *rest):
-        if step == f"write/{number}":
+        if step == f"write-{number}":
             raise KeyboardInterrupt
         record(journal, step, *rest)
 
@@ -73,7 +73,7 @@ def test_a_damaged_pack_costs_only_its_own_chunks(job):
     assert oracle.actual(output) == oracle.expected(DAYS, 2)
 
 
-@pytest.mark.parametrize("lost", ["*/output/train/cat_3.bin", "scratch/*/write/0.json"])
+@pytest.mark.parametrize("lost", ["*/output/train/cat_3.bin", "scratch/*/markers/write-0"])
 def test_a_lost_wave_is_made_again_from_the_input(job, lost):
     """The disk may not hold every chunk again beside the rows and the records."""
     stop_in_wave(job, 2)
@@ -89,6 +89,26 @@ def test_a_lost_wave_is_made_again_from_the_input(job, lost):
     assert list(beside_the_chunks) == ["ingest", "encode", "write", "verify"]
     assert beside_the_chunks["ingest"] == []
     assert oracle.actual(output) == oracle.expected(DAYS, 2)
+
+
+@pytest.mark.parametrize("lost", ["encode-3", "encode", "ingest", "count", "rank", "ingest-cut"])
+def test_a_lost_marker_costs_no_other_stage_unless_that_used_its_files_up(job, lost):
+    stop_in_wave(job, 2)
+    next(WORK.glob(f"scratch/*/markers/{lost}")).unlink()
+    stages, _, output = stages_run(job)
+    again = {"encode": ["encode"], "ingest": ["ingest"], "count": ["ingest", "count", "encode"]}
+    again["rank"] = ["ingest", "count", "rank", "encode"]
+    assert stages == [*again.get(lost, []), "write", "verify"]
+    assert oracle.actual(output) == oracle.expected(DAYS, 2)
+
+
+def test_input_that_reads_differently_in_a_repair_starts_the_job_over(job, tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "_identity", lambda source: None)  # It cannot see every change.
+    stop_in_wave(job, 2)
+    for pack in packs(3):
+        pack.unlink()
+    oracle.write_days(tmp_path / "days", other := oracle.random_days(1, [2500, 2000, 310]))
+    assert oracle.actual(job()[1]) == oracle.expected(other, 2)
 
 
 def test_a_wiped_scratch_is_reported(job):
@@ -107,7 +127,7 @@ def test_small_files_share_their_chunks_and_chunks_their_packs(run, tmp_path, mo
         (folder := tmp_path / "days" / f"day_{day}").mkdir(parents=True)
         for start in range(0, len(lines), 25):
             (folder / f"part-{start:05}").write_text("".join(lines[start : start + 25]))
-    monkeypatch.setattr("sparkfit.preprocess.ingest.packs", lambda slots: 4)
+    monkeypatch.setattr("sparkfit.preprocess.intake.packs", lambda slots: 4)
     found = {}
 
     def watch(event):

@@ -27,7 +27,7 @@ from sparkfit.spark import Conf, Draft, version
 from sparkfit.storage.locations import is_url
 
 # Tasks run the functions of these modules, and of their back end's.
-_TASK_MODULES = ("runners.spark", "ingest", "writer", "output.values", "output.raw")
+_TASK_MODULES = ("runners.spark", "waves", "output.values", "output.raw")
 
 
 @dataclass(frozen=True)

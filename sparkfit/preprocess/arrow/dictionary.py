@@ -16,29 +16,22 @@ range from those as it does from the chunks. A value that has an id there is not
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby, pairwise, product
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
+from sparkfit.preprocess import packs
 from sparkfit.preprocess.arrow.selection import selected
+from sparkfit.preprocess.entries import write_keys, write_texts
+from sparkfit.preprocess.journal import TALLIES
 from sparkfit.preprocess.kernels import Array, locate, merge_keys
-from sparkfit.preprocess.model import TALLIES, Chunk, EarlierSlice, Found, Job, Table
 from sparkfit.preprocess.output.layout import runs
-from sparkfit.preprocess.packs import (
-    Arrays,
-    Pack,
-    Packer,
-    load_arrays,
-    packing,
-    save_arrays,
-    task_pack,
-    text_arrays,
-)
+from sparkfit.preprocess.packs import Arrays, Pack, Packer, load_arrays, save_arrays, task_pack
 from sparkfit.preprocess.ranks import Ranks
+from sparkfit.preprocess.records import Chunk, Entries, Found, Job, Table
 from sparkfit.preprocess.texts import Texts
-from sparkfit.preprocess.writer import write_dictionary, write_pending
 
 _SAMPLE_STEP = 1024  # a chunk's sample has one in every so many of its distinct values
 _SAMPLE_ERROR = 8  # a shard that is cut at only a few samples may hold so many more than planned
@@ -50,8 +43,7 @@ _TEXT_PER_PAIR = 32  # assumed: so many bytes of text take the memory of one mor
 _PACKS_PER_SLOT = 4  # of ranks. Every task of the encoding opens them all
 
 
-@dataclass(frozen=True)
-class Shard:
+class Shard(NamedTuple):
     """The hashes of one column from `lowest` to `highest`, both included."""
 
     number: int
@@ -71,7 +63,7 @@ def sample(values: Array, number: int) -> Array:
     return values[number * 633 % _SAMPLE_STEP :: _SAMPLE_STEP]
 
 
-def sort_earlier(job: Job, part: EarlierSlice) -> None:
+def sort_earlier(job: Job, part: Entries) -> None:
     """Save a slice of an earlier output in the order of its keys."""
     keys, numbers = job.read_earlier(part)
     keys = keys[order := np.argsort(keys)]
@@ -82,7 +74,7 @@ def sort_earlier(job: Job, part: EarlierSlice) -> None:
 
 def _earlier(job: Job, column: int) -> Iterator[tuple[bool, Arrays]]:
     """Yield whether each of a column's earlier slices is pending, and its sorted set."""
-    for part in job.earlier_slices():
+    for part in job.earlier_entries():
         if part.column == column:
             yield part.is_pending, load_arrays(job.file("count", f"earlier-{part.number}"))
 
@@ -94,16 +86,16 @@ def _tally(job: Job, pack: Pack, chunk: Chunk, column: int) -> Arrays:
 def plan_shards(job: Job, chunks: Sequence[Chunk], slots: int) -> list[Shard]:
     """Cut each column at quantiles of the samples, so shards stay small even with skewed hashes."""
     samples: list[list[Array]] = [[] for _ in job.columns]
-    text_bytes = [0] * len(job.columns)
+    text_bytes, has_text = [0] * len(job.columns), job.schema.keys.has_text
     for piece, members in groupby(chunks, attrgetter("piece")):
         pack = Pack(job.file(TALLIES, piece))
         for chunk, column in product(members, job.columns):
             tally = _tally(job, pack, chunk, column)
             samples[column].append(tally["sample"])
-            text_bytes[column] += 0 if job.schema.is_criteo else tally.size("text")
+            text_bytes[column] += tally.size("text") if has_text else 0
     cuts = []
-    keys = np.iinfo(job.schema.key_dtype)
-    per_row = max(_PAIRS_PER_CHUNK_ROW, 0 if job.schema.is_criteo else len(job.columns) // 2)
+    keys = np.iinfo(job.schema.keys.dtype)
+    per_row = max(_PAIRS_PER_CHUNK_ROW, len(job.columns) // 2 if has_text else 0)
     for column in job.columns:
         length = text_bytes[column] / ((sum(map(len, samples[column])) + 1) * _SAMPLE_STEP)
         most = job.chunk_rows * per_row / (1 + length / _TEXT_PER_PAIR)
@@ -113,8 +105,8 @@ def plan_shards(job: Job, chunks: Sequence[Chunk], slots: int) -> list[Shard]:
         bounds = sorted({keys.min, *merged[step::step].tolist(), keys.max + 1})
         pairs = (len(merged) + 1) * _SAMPLE_STEP // (len(bounds) - 1)
         cuts += [(column, low, high - 1, pairs) for low, high in pairwise(bounds)]
-    packs = enumerate(runs([pairs for *_, pairs in cuts], _PACKS_PER_SLOT * slots))
-    return [Shard(n, *cuts[n], pack, n - run.start) for pack, run in packs for n in run]
+    in_packs = enumerate(runs([pairs for *_, pairs in cuts], _PACKS_PER_SLOT * slots))
+    return [Shard(n, *cuts[n], pack, n - run.start) for pack, run in in_packs for n in run]
 
 
 def _span(job: Job, arrays: Arrays, shard: Shard) -> tuple[tuple[int, int], Array]:
@@ -122,7 +114,7 @@ def _span(job: Job, arrays: Arrays, shard: Shard) -> tuple[tuple[int, int], Arra
 
     The sample narrows the search, so that one read does.
     """
-    ends, sampled = np.array([shard.lowest, shard.highest], job.schema.key_dtype), arrays["sample"]
+    ends, sampled = np.array([shard.lowest, shard.highest], job.schema.keys.dtype), arrays["sample"]
     before, upto = sampled.searchsorted(ends[0]), sampled.searchsorted(ends[1], "right")
     first = max(int(before) - 1, 0) * _SAMPLE_STEP
     values = arrays.read("values", first, (int(upto) + 1) * _SAMPLE_STEP)
@@ -132,7 +124,7 @@ def _span(job: Job, arrays: Arrays, shard: Shard) -> tuple[tuple[int, int], Arra
 
 def _from_earlier(job: Job, shard: Shard) -> list[tuple[Array, Array]]:
     """The shard's earlier values with their ids, and its pending values with their counts."""
-    nothing = np.zeros(0, job.schema.key_dtype), np.zeros(0, np.uint8)
+    nothing = np.zeros(0, job.schema.keys.dtype), np.zeros(0, np.uint8)
     with_ids, pending = [nothing], [nothing]
     for is_pending, arrays in _earlier(job, shard.column):
         span, found = _span(job, arrays, shard)
@@ -145,7 +137,7 @@ def _from_earlier(job: Job, shard: Shard) -> list[tuple[Array, Array]]:
 
 def count_shard(job: Job, table: Table, shard: Shard) -> tuple[Found, int]:
     """Save the values that have an id, earn one or are pending. Also returns the file's CRC-32."""
-    has_text, limit = not job.schema.is_criteo, job.frequency_limit
+    has_text, limit = job.schema.keys.has_text, job.frequency_limit
     values, texts, seen, fresh = [], [], list[Array](), list[Array]()
     for chunk in table.chunks:
         arrays = _tally(job, task_pack(job.file(TALLIES, chunk.piece)), chunk, shard.column)
@@ -154,7 +146,8 @@ def count_shard(job: Job, table: Table, shard: Shard) -> tuple[Found, int]:
         counts = arrays.read("counts", *span).copy()
         for name, selection in (("deciding", seen), ("fresh", fresh)):
             selection.append(selected(job, table, name, chunk, shard.column, span, counts))
-        texts += [arrays.texts("text", *span)] if has_text else []
+        if has_text:
+            texts.append(arrays.texts("text", *span))
     bounds = np.cumsum([0, *map(len, values)], dtype=np.uint32)
     (known, known_ids), (pending, carried) = _from_earlier(job, shard)
     # The pending values come last, so that a value's source is a chunk, which has its text.
@@ -188,11 +181,11 @@ def count_shard(job: Job, table: Table, shard: Shard) -> tuple[Found, int]:
         "places": tally.spread(np.cumsum(kept, dtype=place) * kept)[: bounds[-1]],
     }
     if has_text:
-        texts[:] = [Texts.joined(texts)]  # which frees the pieces
-        saved |= text_arrays("text", new := texts[0].take(tally.sources[is_new]))
+        texts[:] = [Texts.joined(texts)]  # This frees the pieces.
+        saved |= packs.text_arrays("text", new := texts[0].take(tally.sources[is_new]))
         np.add.at(saved["bytes"], level, new.lengths)
     below = zip(levels[levels < limit].tolist(), sizes.tolist(), strict=False)
-    result = Found(int(tally.totals.sum()), (*below, (limit, len(level))))
+    result = Found(shard.column, int(tally.totals.sum()), (*below, (limit, len(level))))
     return result, save_arrays(job.file("count", shard.number), saved)
 
 
@@ -219,7 +212,7 @@ def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
 
 def rank_shards(job: Job, ranks: Ranks, items: Sequence[tuple[Shard, Array]]) -> tuple[int, int]:
     """Rank the shards of one pack. Returns the `entry_sum` of their entries, and its CRC-32."""
-    with packing(job.file("rank", items[0][0].pack)) as packer:
+    with packs.packing(job.file("rank", items[0][0].pack)) as packer:
         written = sum(_rank(job, ranks, packer, *item) for item in items)
     return written, packer.checksum
 
@@ -231,23 +224,21 @@ def _rank(job: Job, ranks: Ranks, packer: Packer, shard: Shard, first: Array) ->
     new, order = counted["new"], np.argsort(counted["levels_of"], kind="stable")
     starts = np.cumsum(sizes) - sizes
     every = np.repeat(first[:, 0] - starts, sizes) + np.arange(len(pending) + len(order))
-    written = write_pending(job, ranks, shard.column, every, np.append(pending, values[new[order]]))
+    written = write_keys(job, ranks, shard.column, every, np.append(pending, values[new[order]]))
 
     # Ids past the cap are not given. They come after the others in the text too, so leave no gap.
     ranked, earning = every[len(pending) :], starts >= len(pending)
-    given, spelt = np.flatnonzero(ranked <= job.last_id), None
-    if not job.schema.is_criteo:
+    given = np.flatnonzero(ranked <= job.last_id)
+    if job.schema.keys.has_text:
         texts = counted.texts("text", 0, len(new))
         offsets = np.cumsum(np.append(0, texts.lengths[order]))
         shifts = first[earning, 1] - offsets[starts[earning] - len(pending)]
         ends = np.repeat(shifts, sizes[earning]) + offsets[1:]
-        spelt = texts.take(order[given]), ends[given]
-    places = new[order[given]]
-    written += write_dictionary(job, shard.column, ranked[given], values[places], spelt)
+        write_texts(job, shard.column, ranked[given], texts.take(order[given]), ends[given])
 
     ids = np.zeros(len(values) + 1, np.uint32)
     ids[np.delete(np.arange(len(values)), new) + 1] = counted["ids"]
-    ids[places + 1] = ranked[given]
+    ids[new[order[given]] + 1] = ranked[given]
     ids = ids.astype(np.min_scalar_type(ids.max()))
     packer.add({"ids": ids.take(counted["places"]), "bounds": counted["bounds"]})
     return written

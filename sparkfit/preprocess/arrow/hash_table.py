@@ -3,8 +3,8 @@
 import numpy as np
 from numba import njit
 
+from sparkfit.preprocess.input.rows import Coded
 from sparkfit.preprocess.kernels import GOLDEN, Array
-from sparkfit.preprocess.model import Coded
 
 _SPREAD = GOLDEN[4]
 _FIRST_BITS = 15  # Most columns need no more, and such a table stays in the CPU's cache.

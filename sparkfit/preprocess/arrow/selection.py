@@ -11,8 +11,8 @@ from operator import attrgetter
 import numpy as np
 
 from sparkfit.preprocess.kernels import Array
-from sparkfit.preprocess.model import Chunk, Job, Table
 from sparkfit.preprocess.packs import load_arrays, save_arrays, task_pack
+from sparkfit.preprocess.records import Chunk, Job, Table
 
 
 def _rows_of(chunk: Chunk, rows: Sequence[range]) -> list[range]:
@@ -39,15 +39,14 @@ def partial_chunks(table: Table) -> list[tuple[Chunk, str]]:
 def tally_part(job: Job, table: Table, item: tuple[Chunk, str]) -> None:
     """Count a chunk's values again, in only the rows of a selection."""
     chunk, name = item
-    arrays, counts = load_arrays(job.file("ingest", chunk.name)), {}
+    arrays, counts = load_arrays(job.chunk_file(chunk.piece, chunk.number)), {}
     rows = _rows_of(chunk, _selections(table)[name])
     for column in job.columns:
         codes = arrays[f"codes{column}"]
         chosen = np.concatenate([codes[each.start : each.stop] for each in rows])
-        counts[str(column)] = np.bincount(chosen, minlength=int(codes.max()) + 1)[1:].astype(
-            np.uint32
-        )
-    save_arrays(job.file("count", f"{name}-{chunk.name}"), counts)
+        tally = np.bincount(chosen, minlength=int(codes.max()) + 1)
+        counts[str(column)] = tally[1:].astype(np.uint32)
+    save_arrays(job.file("count", f"{name}-{chunk.first_row}"), counts)
 
 
 def selected(
@@ -64,4 +63,6 @@ def selected(
         return np.zeros_like(whole)
     if rows == [range(chunk.rows)]:
         return whole
-    return task_pack(job.file("count", f"{name}-{chunk.name}"))[0].read(str(column), *span).copy()
+    return (
+        task_pack(job.file("count", f"{name}-{chunk.first_row}"))[0].read(str(column), *span).copy()
+    )

@@ -20,13 +20,11 @@ import numpy as np
 from sparkfit.preprocess.arrow import dictionary
 from sparkfit.preprocess.arrow.dictionary import Shard
 from sparkfit.preprocess.input.named.kept_types import converted
-from sparkfit.preprocess.journal import Journal
 from sparkfit.preprocess.kernels import Array, shuffle_keys, sort_keys
 from sparkfit.preprocess.knobs import BUCKETS, part_buckets, wave_buckets
-from sparkfit.preprocess.model import Chunk, Job, Part, Table
 from sparkfit.preprocess.output.layout import Encoded, id_dtype, runs, windows
 from sparkfit.preprocess.packs import Pack, load_arrays, packing, task_pack
-from sparkfit.storage.checksums import Checksums
+from sparkfit.preprocess.records import Chunk, Job, Part, Table
 
 _WINDOW_ROWS = 4096  # so many records fit in the CPU's cache while their columns are copied
 
@@ -51,7 +49,7 @@ class Shuffle:
     @cached_property
     def record(self) -> np.dtype[Any]:
         """The type of an encoded row. It is contiguous, so the shuffle copies it in one go."""
-        dense = f"V{len(self.job.schema.dense) * np.dtype(self.job.dense_dtype).itemsize}"
+        dense = f"V{len(self.job.schema.dense) * np.dtype(self.job.format.DENSE_DTYPE).itemsize}"
         ids = [(f"id{column}", id_dtype(size + 1)) for column, size in enumerate(self.sizes)]
         kept = [(f"kept{column}", dtype) for column, dtype in enumerate(self.table.kept)]
         return np.dtype([("key", np.int64), ("label", np.uint8), ("dense", dense), *ids, *kept])
@@ -62,12 +60,11 @@ class Shuffle:
     def _file(self, group: int, wave: int) -> Path:
         return self.job.file("encode", f"{group}-{wave}.pack")
 
-    def encode(self, shards: Sequence[Shard], wanted: Sequence[int], group: int) -> Checksums:
+    def encode(self, shards: Sequence[Shard], wanted: Sequence[int], group: int) -> None:
         """Rewrite a group's chunks as the records of the `wanted` waves, and then free them."""
         job, chunks = self.job, self.table.chunks
-        journal = Journal(job.scratch, job.staging)
-        if journal.is_done(step := f"encode/{group}"):  # by an earlier run, or an earlier attempt
-            return journal.files(step)
+        if job.journal.is_done(task := f"encode-{group}"):
+            return
         paths = [self._file(group, wave) for wave in range(len(self.waves))]
         with ExitStack() as stack:
             packers = {wave: stack.enter_context(packing(paths[wave])) for wave in wanted}
@@ -75,20 +72,18 @@ class Shuffle:
                 ids = dictionary.chunk_ids(job, shards, position)
                 records, bounds = self._records(chunks[position], ids)
                 for wave, packer in packers.items():
-                    own = bounds[self.waves[wave].start : self.waves[wave].stop + 1]
-                    end = own[-1] if wave < len(paths) - 1 else None
-                    packer.add({"records": records[own[0] : end], "bounds": own})
-                del records  # before the next chunk's are made
+                    starts = bounds[self.waves[wave].start : self.waves[wave].stop + 1]
+                    end = starts[-1] if wave < len(paths) - 1 else None
+                    packer.add({"records": records[starts[0] : end], "bounds": starts})
+                del records  # The next chunk's would come on top of them.
         # The other packs are listed without a CRC, to be missed if their wave is ever undone.
-        files = dict.fromkeys(paths, 0) | {paths[n]: each.checksum for n, each in packers.items()}
-        spent = [job.file("ingest", chunks[position].name) for position in self.groups[group]]
-        journal.finish(step, None, files, spent)
-        journal.free(step)
-        return files
+        files = dict.fromkeys(paths) | {paths[n]: each.checksum for n, each in packers.items()}
+        used = [job.chunk_file(chunks[at].piece, chunks[at].number) for at in self.groups[group]]
+        job.journal.finish(task, None, files, used)
 
     def _records(self, chunk: Chunk, ids: Iterator[Array]) -> tuple[Array, Array]:
         """A chunk's records by bucket, and where each bucket starts and the last one ends."""
-        arrays, record = load_arrays(self.job.file("ingest", chunk.name)), self.record
+        arrays, record = load_arrays(self.job.chunk_file(chunk.piece, chunk.number)), self.record
         labels, dense = arrays["labels"], arrays["dense"]
         dense = dense.view(record["dense"]) if len(dense) else np.empty(chunk.rows, "V0")
         columns = [
@@ -129,13 +124,14 @@ class Shuffle:
         parts = []
         for run in windows(len(buckets), part_buckets(table.split_rows["train"], chunk_rows)):
             offset, end = int(bounds[run.start]), int(bounds[run.stop])
-            parts += (
-                [Part("train", offset, end - offset, range(run.start, run.stop))]
-                if end > offset
-                else []
-            )
-        if buckets.stop == BUCKETS:
-            parts += [Part(s, at, len(rows), rows) for s, at, rows in table.held_out(chunk_rows)]
+            if end > offset:
+                parts.append(Part("train", offset, end - offset, range(run.start, run.stop)))
+        first = 0
+        for split, rows in table.split_rows.items():
+            if split != "train" and buckets.stop == BUCKETS:
+                held = (range(first, first + rows)[each] for each in windows(rows, chunk_rows))
+                parts += [Part(split, each.start - first, len(each), each) for each in held]
+            first += rows
         return parts
 
     def load(self, wave: int, part: Part) -> Encoded:
@@ -175,4 +171,4 @@ def _in_key_order(job: Job, records: Any) -> Encoded:
     labels, dense, *others = columns.values()
     ids, kept = others[: len(job.columns)], others[len(job.columns) :]
     shape = (len(labels), len(job.schema.dense))
-    return Encoded(labels, np.ndarray(shape, job.dense_dtype, dense.data), ids, kept)
+    return Encoded(labels, np.ndarray(shape, job.format.DENSE_DTYPE, dense.data), ids, kept)

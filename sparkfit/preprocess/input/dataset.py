@@ -97,7 +97,7 @@ class Dataset:
     def text_lengths(self) -> tuple[int, ...]:
         """The bytes of text that each column's distinct value has beside its key."""
         columns = len(self.schema.categorical)
-        return self.value_bytes or (0 if self.schema.is_criteo else VALUE_BYTES,) * columns
+        return self.value_bytes or (VALUE_BYTES if self.schema.keys.has_text else 0,) * columns
 
     @property
     def split_rows(self) -> dict[str, int]:

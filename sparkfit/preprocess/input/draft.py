@@ -14,8 +14,8 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB
 from sparkfit.preprocess.input.inspection import Inspection, inspect
 from sparkfit.preprocess.input.layout import NoRows
-from sparkfit.preprocess.input.named import csv_reader as own_csv
-from sparkfit.preprocess.input.named import layout as own_layout
+from sparkfit.preprocess.input.named import csv_reader
+from sparkfit.preprocess.input.named.layout import sniff
 from sparkfit.preprocess.input.named.roles import guess
 from sparkfit.preprocess.input.pieces import Piece
 from sparkfit.preprocess.input.rows import BadInput, with_line_number
@@ -45,7 +45,7 @@ def _sample(root: Path) -> tuple[Path, dict[str, pa.Array]]:
     """The first rows of the last file that has any, as the newest columns are the ones in use."""
     for path in (path for _, files in reversed(split_days(root, None).train) for path in files):
         try:
-            encoding, layout = own_layout.sniff(path, None)
+            encoding, layout = sniff(path, None)
             if encoding == "parquet":
                 with path.open("rb") as raw:
                     batch = next(pq.ParquetFile(raw).iter_batches(_SAMPLE_ROWS), None)
@@ -53,7 +53,7 @@ def _sample(root: Path) -> tuple[Path, dict[str, pa.Array]]:
             else:
                 file = InputFile(str(path), 0, path.stat().st_size, 0, encoding, layout, CRITEO)
                 with path.open("rb") as raw:
-                    found = own_csv.blocks(Piece.whole(file), raw, _SAMPLE_BYTES)
+                    found = csv_reader.blocks(Piece.whole(file), raw, _SAMPLE_BYTES)
                     columns = next(found).columns
         except NoRows:
             continue

@@ -109,7 +109,7 @@ def inspect(
         if stats.complete
         else f"estimated from {stats.rows:,} sampled rows",
         schema=schema,
-        value_bytes=() if schema.is_criteo else stats.value_bytes(),
+        value_bytes=stats.value_bytes() if schema.keys.has_text else (),
         presplit=source.presplit,
     )
     findings = [*source.findings, *_check_health(source, stats)]

@@ -19,8 +19,7 @@ _BOOLEANS, _INTEGERS, _BINARY, _STRUCT = (1, 2), (4, 5, 6), 8, 12
 
 def are_sound(piece: Piece) -> bool:
     """Whether the pages of the columns in use can all be found, and match any checksums."""
-    layout = piece.file.layout
-    names = {layout.names[at] for at in layout.columns}
+    names = set(piece.file.layout.used_names)
     try:
         with Path(piece.file.path).open("rb") as raw:
             footer = pq.read_metadata(raw)

@@ -1,40 +1,60 @@
-"""Read a piece of the input as blocks of valid rows.
+"""Read a piece of the input as blocks of valid rows, with the reader that its schema takes.
 
-Criteo's rows go to the general parser in columns.py, unless they are text that the compiled one in
-clean_text.py takes. The columns that a profile names go to own_columns.py. This module runs inside
-Spark tasks, so it may require no other libraries than numpy and pyarrow.
+This runs inside tasks, so it may require no other libraries than numpy and pyarrow.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, Protocol
 
 from sparkfit.base.errors import UsageError
-from sparkfit.base.units import MIB, ceil_div
-from sparkfit.preprocess.input.layout import (
-    GZIP_ERRORS,
-    MAX_LINE_BYTES,
-    gzip_damage,
-    preprocessed,
-    restore_separators,
-)
+from sparkfit.base.units import MIB
+from sparkfit.preprocess.input.dataset import Encoding
+from sparkfit.preprocess.input.layout import Layout
 from sparkfit.preprocess.input.pieces import Piece
 from sparkfit.preprocess.input.rows import BadInput, BadRow, Rows
-from sparkfit.storage import fast_zlib
+from sparkfit.preprocess.input.source import InputFile
+from sparkfit.preprocess.schema import Schema
 
 OnBad = Callable[[BadRow], None] | None
+Batches = Iterator[tuple[list[Any], Rows, dict[int, str]]]  # cells, their valid rows, and faults
 
 # Measured: smaller blocks lose time to the overhead of calls, and larger ones to CPU cache misses.
 BLOCK_BYTES = 2 * MIB
-_PADDING = 8  # after the text, as clean_text.py reads a hash whole before it checks it
-_CODED_CELL = 3  # bytes of Parquet. A hash that is spelt out takes 12
-_PROBE_ROWS = 8192  # of a piece of Parquet, which are read first to see how long its rows are
+
+
+class Reader(Protocol):
+    """What criteo/reader.py and named/reader.py provide."""
+
+    BYTE_SECONDS: float  # the rough time to ingest a byte, to balance tasks
+
+    def sniff(self, path: Path, schema: Schema) -> tuple[Encoding, Layout]: ...
+
+    def block_bytes(self, file: InputFile, chunk_rows: int) -> int:
+        """How much text the ingest parses at once."""
+
+    def text(
+        self, piece: Piece, raw: BufferedIOBase, size: int, dense_dtype: str, compiled: bool
+    ) -> Iterator[Rows | BadRow]: ...
+
+    def parquet(
+        self, piece: Piece, opened: Callable[..., Any], size: int, dense_dtype: str
+    ) -> Batches:
+        """`opened` gives the ParquetFile, and takes further options for it."""
+
+
+def reader_of(schema: Schema) -> Reader:
+    if schema.is_criteo:
+        from sparkfit.preprocess.input.criteo import reader as criteo
+
+        return criteo
+    from sparkfit.preprocess.input.named import reader as named
+
+    return named
 
 
 @cache
@@ -60,6 +80,17 @@ def read(
     `dense_dtype` is the output's type, which the dense values must fit. Only a Python that
     `can_compile` may ask for the `compiled` parser.
     """
+    # An error of `on_bad`, such as a full disk, is raised here, where the input is not blamed.
+    for found in _found(piece, block_bytes, dense_dtype, compiled):
+        if isinstance(found, Rows):
+            yield found
+        elif on_bad:
+            on_bad(found)
+        else:
+            raise BadInput(found)
+
+
+def _found(piece: Piece, size: int, dense_dtype: str, compiled: bool) -> Iterator[Rows | BadRow]:
     file = piece.file
     try:
         with Path(file.path).open("rb") as raw:
@@ -67,13 +98,9 @@ def read(
                 raise UsageError(f"{file.path} is changing. Let its download finish, then retry.")
             raw.seek(0)
             if file.encoding == "parquet":
-                yield from _parquet(piece, raw, block_bytes, on_bad, dense_dtype)
-            elif file.schema.is_criteo:
-                yield from _text(piece, raw, block_bytes, on_bad, compiled)
+                yield from _parquet(piece, raw, size, dense_dtype)
             else:
-                yield from _csv(piece, raw, block_bytes, on_bad, dense_dtype)
-    except _CallerError as error:
-        raise error.args[0] from None
+                yield from reader_of(file.schema).text(piece, raw, size, dense_dtype, compiled)
     except OSError as error:
         raise UsageError(
             f"Cannot read {file.path}: {error.strerror or error}. "
@@ -81,175 +108,29 @@ def read(
         ) from None
 
 
-class _CallerError(Exception):
-    """Wraps an OSError from `on_bad`, such as a full disk, so that the input is not blamed."""
-
-
-def _report(row: BadRow, on_bad: OnBad) -> None:
-    if on_bad is None:
-        raise BadInput(row)
-    try:
-        on_bad(row)
-    except OSError as error:
-        raise _CallerError(error) from None
-
-
-def _text(
-    piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad, compiled: bool
-) -> Iterator[Rows]:
-    file, layout = piece.file, piece.file.layout
-    zipped = file.encoding == "gzip"
-    stream: BufferedIOBase = fast_zlib.gzip.open(raw) if zipped else raw
-    line = 1  # reported only for gzip, which is always read from its start
-
-    def bad(index: int, start: int, cause: str, text: str = "") -> BadRow:
-        stripped = layout.looks_stripped(text.split(layout.separator))
-        fix = restore_separators(layout.fields) if stripped else ""
-        if zipped:
-            return BadRow(file.path, line + index, cause, text, "line", fix)
-        return BadRow(file.path, start, cause, text, "byte", fix)
-
-    start, stop = piece.text_range
-    if start <= layout.start:
-        line += stream.read(layout.start).count(b"\n")
-        position = layout.start
-    elif zipped:
-        position = 0
-    else:  # skip the line that crosses the start, which belongs to the previous piece
-        position = stream.seek(start - 1)
-        position += len(stream.readline(MAX_LINE_BYTES + 1))
-
-    buffer = bytearray(chunk_bytes + MAX_LINE_BYTES + 2 + _PADDING)
-    text = np.frombuffer(buffer, np.uint8)
-    separator = ord(layout.separator or "\t")
-    while position < stop:
-        wanted = min(chunk_bytes, (start if position < start else stop) - position)
-        size, damage = _fill(stream, buffer, wanted)
-        if damage:
-            raise BadInput(bad(buffer.count(b"\n", 0, size), position, damage))
-        if not size:
-            return
-        is_end = text[:size] == ord("\n")
-        lines, rows = int(np.count_nonzero(is_end)), None
-        if position < start:  # gzip cannot seek, so earlier pieces' lines are read and dropped
-            position, line = position + size, line + lines
-            continue
-        if compiled and layout.is_usual:
-            from sparkfit.preprocess.input.criteo.clean_text import parse
-
-            rows = parse(text, lines, separator)
-        if rows is None:
-            from sparkfit.preprocess.input.criteo.columns import from_lines
-
-            ends = np.flatnonzero(is_end)
-            bounds = np.append(0, ends + 1)
-            starts = (bounds + position).tolist()
-            for index in np.flatnonzero(np.diff(bounds) > MAX_LINE_BYTES + 1).tolist():
-                cause = f"the line is over the limit of {MAX_LINE_BYTES:,} bytes"
-                raise BadInput(bad(index, starts[index], cause))
-            rows, faults = from_lines(text, bounds, layout)
-            for index, cause in sorted(faults.items()):
-                as_found = buffer[bounds[index] : ends[index]].decode(errors="backslashreplace")
-                _report(bad(index, starts[index], cause, as_found.removesuffix("\r")), on_bad)
-        yield rows
-        position += size
-        line += lines
-
-
-def _fill(stream: BufferedIOBase, buffer: bytearray, wanted: int) -> tuple[int, str | None]:
-    """Read `wanted` bytes, and the rest of their last line, into `buffer`.
-
-    Returns the number of bytes read, and a description of the damage if a gzip file has any.
-    """
-    view, size = memoryview(buffer), 0
-    try:
-        while size < wanted and (more := stream.readinto1(view[size:wanted])):
-            size += more
-        if size and view[size - 1] != ord("\n"):
-            rest = stream.readline(MAX_LINE_BYTES + 1).removesuffix(b"\n") + b"\n"
-            view[size : size + len(rest)] = rest
-            size += len(rest)
-    except GZIP_ERRORS as error:
-        return size, gzip_damage(error)
-    return size, None
-
-
-def _csv(
-    piece: Piece, raw: BufferedIOBase, block_bytes: int, on_bad: OnBad, dense_dtype: str
-) -> Iterator[Rows]:
-    from sparkfit.preprocess.input.named import columns as own_columns
-    from sparkfit.preprocess.input.named import csv_reader as own_csv
-
-    for block in own_csv.blocks(piece, raw, block_bytes):
-        rows, found = own_columns.from_columns(block.columns, piece.file, dense_dtype)
-        faults = block.faults | {block.places[row]: cause for row, cause in found.items()}
-        for index, cause in sorted(faults.items()):
-            if row := block.bad_row(index, cause):
-                _report(row, on_bad)
-        yield rows
-
-
-def _coded_columns(footer: Any, groups: Sequence[int]) -> list[str]:
-    """The string columns that are too small to hold anything but codes into a dictionary.
-
-    pyarrow reads those three times as fast if it need not spell each cell out, and others slower.
-    """
-
-    def is_coded(chunk: Any) -> bool:
-        is_small = chunk.total_uncompressed_size < _CODED_CELL * chunk.num_values
-        return bool(chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and is_small)
-
-    return [
-        footer.schema.column(at).path
-        for at in range(footer.num_columns)
-        if all(is_coded(footer.row_group(group).column(at)) for group in groups)
-    ]
-
-
-def _parquet(
-    piece: Piece, raw: BufferedIOBase, chunk_bytes: int, on_bad: OnBad, dense_dtype: str
-) -> Iterator[Rows]:
+def _parquet(piece: Piece, raw: BufferedIOBase, size: int, dtype: str) -> Iterator[Rows | BadRow]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from sparkfit.preprocess.input.cells import plain, row_texts
-    from sparkfit.preprocess.input.criteo.columns import from_columns, holds_ids
-    from sparkfit.preprocess.input.named import columns as own_columns
+    from sparkfit.preprocess.input.cells import row_texts
 
-    path, layout, schema = piece.file.path, piece.file.layout, piece.file.schema
-    names = [layout.names[at] for at in layout.columns]
-    row = first = sum(layout.row_groups[: piece.start]) + 1
+    file, row = piece.file, sum(piece.file.layout.row_groups[: piece.start]) + 1
+    opened = partial(
+        pq.ParquetFile,
+        raw,
+        buffer_size=MIB // 16,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # as Spark writes them. In nanoseconds, 9999 wraps.
+    )
     try:
-        footer, groups = pq.read_metadata(raw), list(range(piece.start, piece.stop))
-        parquet = pq.ParquetFile(
-            raw,
-            metadata=footer,
-            read_dictionary=_coded_columns(footer, groups) if schema.is_criteo else None,
-            buffer_size=MIB // 16,
-            pre_buffer=False,
-            page_checksum_verification=True,
-            coerce_int96_timestamp_unit="us",  # as Spark writes them. In nanoseconds, 9999 wraps.
-        )
-        batch_rows = ceil_div(chunk_bytes, layout.row_bytes)
-        first_rows = batch_rows if schema.is_criteo else min(batch_rows, _PROBE_ROWS)
-        for batch in parquet.iter_batches(first_rows, groups, names, use_threads=False):
-            columns = [batch.column(name) for name in names]
-            if schema.is_criteo:
-                rows, faults = from_columns(columns)
-                if row == first and holds_ids(columns):
-                    raise preprocessed(path, "its categorical columns hold small ids, not hashes")
-            else:
-                # The footer does not show how long the values in a dictionary page are.
-                columns = list(map(plain, columns, names))
-                fit = ceil_div(chunk_bytes * len(batch), sum(each.nbytes for each in columns) or 1)
-                parquet.reader.set_batch_size(min(batch_rows, fit))
-                rows, faults = own_columns.from_columns(columns, piece.file, dense_dtype)
+        for columns, rows, faults in reader_of(file.schema).parquet(piece, opened, size, dtype):
             for index, text in zip(sorted(faults), row_texts(columns, sorted(faults)), strict=True):
-                _report(BadRow(path, row + index, faults[index], text, "row"), on_bad)
+                yield BadRow(file.path, row + index, faults[index], text, "row")
             yield rows
-            row += batch.num_rows
+            row += len(columns[0])
     except (pa.ArrowException, OSError) as error:
         cause = f"the Parquet file is damaged ({error})"
-        raise BadInput(BadRow(path, row, cause, "", "row")) from None
+        raise BadInput(BadRow(file.path, row, cause, "", "row")) from None
     except TypeError as error:
-        raise UsageError(f"{path}: {error}. Export it again from the raw logs.") from None
+        raise UsageError(f"{file.path}: {error}. Export it again from the raw logs.") from None

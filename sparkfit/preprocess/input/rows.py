@@ -1,28 +1,28 @@
 """Parsed rows, and rows that could not be parsed."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB
-from sparkfit.preprocess import xxh64
+from sparkfit.preprocess.output import Format
+from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import Schema
 from sparkfit.preprocess.texts import Texts
 
-MISSING = -(2**31)  # stands for an empty integer field
-CRITEO_MARKS = 4096  # so few, because Spark's own scan groups the rows by their marks
 MOST_SKIPPED = 0.01  # assumed: a larger share of bad rows has a common cause
 
 
 class Values(NamedTuple):
     """Categorical values as text, and their keys."""
 
-    keys: NDArray[np.int64]
+    keys: Array
     texts: Texts
 
     @property
@@ -30,53 +30,60 @@ class Values(NamedTuple):
         return self.keys.nbytes + self.texts.offsets.nbytes + self.texts.data.nbytes
 
 
-@dataclass(frozen=True)
-class Rows:
-    """A block of valid rows, column by column."""
+class Hashed(NamedTuple):
+    """A categorical column of a chunk, as a 32-bit hash for each row."""
 
-    labels: NDArray[np.uint8]  # [n]
-    dense: NDArray[Any]  # [dense, n]: Criteo's int32 with MISSING, or else float64 with NaN
-    # [categorical, n]: Criteo's hash, with 0 for none, or else the value's place in `values`.
-    hashes: NDArray[np.uint32]
-    present: NDArray[np.bool_]  # [categorical, n]
-    values: tuple[Values, ...] = ()  # of each categorical column, unless the rows are Criteo's
-    kept: tuple[NDArray[Any], ...] = ()  # [n] for each column under `keep`
+    hashes: Array
+    present: Array
+
+
+class Coded(NamedTuple):
+    """A categorical column of a chunk, as its distinct values and a code for each row."""
+
+    keys: Array  # sorted
+    counts: Array
+    codes: Array  # a place among the keys, from 1. A missing value has 0
+    texts: Texts | None = None  # of the keys, if they have any
+
+
+@dataclass(frozen=True)
+class Rows(ABC):
+    """A block of valid rows, column by column. Each reader has its own kind."""
+
+    labels: Array  # [n]
+    dense: Array  # [dense, n]
+    present: Array  # [categorical, n]
+    values: tuple[Values, ...] = ()  # of each categorical column, if they are text
+    kept: tuple[Array, ...] = ()  # [n] for each column under `keep`
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice | NDArray[np.bool_]) -> "Rows":
-        dense, hashes, present = self.dense[:, rows], self.hashes[:, rows], self.present[:, rows]
-        kept = tuple(column[rows] for column in self.kept)
-        return Rows(self.labels[rows], dense, hashes, present, self.values, kept)
+    def __getitem__(self, rows: "slice | Array") -> Self:
+        arrays: dict[str, Any] = {
+            k: v[..., rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
+        return replace(self, **arrays, kept=tuple(column[rows] for column in self.kept))
 
-    def keys(self, column: int) -> NDArray[Any]:
+    @abstractmethod
+    def keys(self, column: int) -> Array:
         """The keys of the values that are present in a categorical column."""
-        found = self.hashes[column][self.present[column]]
-        return np.asarray(self.values[column].keys[found] if self.values else found)
 
+    @abstractmethod
     def mark(self) -> int:
         """A sum over the rows, by which a file is known again in any form and spelling."""
-        if not self.values:
-            return int((self.hashes.sum(0, np.uint32) % CRITEO_MARKS).sum())
-        sums = np.nan_to_num(self.dense + 0.0).view(np.int64).sum(0)
-        for values, places, present in zip(self.values, self.hashes, self.present, strict=True):
-            sums += np.where(present, values.keys.take(places), 0)
-        return int(xxh64.of_longs(sums + self.labels).sum())
 
-    def missing_dense(self) -> NDArray[np.bool_]:
-        is_float = self.dense.dtype.kind == "f"
-        return np.asarray(np.isnan(self.dense) if is_float else self.dense == MISSING)
+    @abstractmethod
+    def missing_dense(self) -> Array: ...
 
-    @staticmethod
-    def empty(count: int, schema: Schema) -> "Rows":
-        """Allocate `count` rows, without initialising them."""
-        return Rows(
-            np.empty(count, np.uint8),
-            np.empty((len(schema.dense), count), np.int32 if schema.is_criteo else np.float64),
-            np.empty((len(schema.categorical), count), np.uint32),
-            np.empty((len(schema.categorical), count), np.bool_),
-        )
+    @abstractmethod
+    def features(self, schema: Schema, output: Format) -> tuple[Array, int]:
+        """The final dense values, and how many were too near 0 for the output's type."""
+
+    @classmethod
+    @abstractmethod
+    def column(cls, blocks: Sequence[Self], at: int) -> Hashed | Coded:
+        """Join one categorical column of these blocks."""
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.preprocess.input.dataset import Encoding
 from sparkfit.preprocess.input.days import DaysError, find_days, is_day, short_list
-from sparkfit.preprocess.input.layout import SPARK_TYPES, Layout, NoRows, preprocessed, sniff
-from sparkfit.preprocess.input.named import layout as own_layout
+from sparkfit.preprocess.input.layout import SPARK_TYPES, Layout, NoRows, preprocessed
 from sparkfit.preprocess.input.split_folders import Day, split_days
 from sparkfit.preprocess.schema import CRITEO, Schema, Spelling
 from sparkfit.storage.locations import absolute, is_url
@@ -56,6 +55,7 @@ class Source:
     stamps: Mapping[Path, tuple[int, int]]  # the size and time of every part, empty ones too
     presplit: int = 0  # the last days that are the held-out parts of a folder which is split
     respelt: tuple[str, ...] = ()  # the columns that later runs must respell too
+    origin: Path | None = None  # the path in the URL of which this is a passing copy
 
     @property
     def days(self) -> int:
@@ -140,10 +140,15 @@ def _days(root: Path, schema: Schema) -> tuple[list[Day], list[Path], int]:
     return train + held_out, left_out, len(held_out)
 
 
-def has_changed(source: Source) -> bool:
-    """Tell whether a file was edited, added or removed since."""
+def check_unchanged(source: Source) -> None:
+    """Raise UsageError if a file was edited, added or removed since."""
     with reading(source.path) as root:
-        return _stamps(paths for _, paths in _days(root, source.schema)[0]) != source.stamps
+        if _stamps(paths for _, paths in _days(root, source.schema)[0]) != source.stamps:
+            raise changed(root)
+
+
+def changed(path: Path | str) -> UsageError:
+    return UsageError(f"{path} changed while it was read. Retry when it stops changing.")
 
 
 def _stamps(days: Iterable[list[Path]]) -> dict[Path, tuple[int, int]]:
@@ -176,8 +181,10 @@ def _refuse_mixed_orders(files: Sequence[InputFile]) -> None:
 
 
 def _describe(path: Path, day: int, schema: Schema) -> InputFile:
+    from sparkfit.preprocess.input.reader import reader_of
+
     status = path.stat()
     if not path.is_file():
         raise UsageError(f"{path} is not a regular file. Save the data to a file first.")
-    found = sniff(path) if schema.is_criteo else own_layout.sniff(path, schema)
+    found = reader_of(schema).sniff(path, schema)
     return InputFile(str(path), day, status.st_size, status.st_mtime_ns, *found, schema)

@@ -46,7 +46,7 @@ class CheckedFiles:
     def __init__(self, folder: Path, sizes: Mapping[str, int], crcs: Mapping[str, int]) -> None:
         self.folder, self.sizes = folder, sizes
         self._first = first_blocks(sizes) if BLOCK_CRCS in sizes else {}
-        self._unchecked = dict(crcs)  # Format 1 has no checksums.
+        self._unchecked = dict(crcs)
 
     def check(self, name: str) -> None:
         """Check a whole file, unless that was done."""

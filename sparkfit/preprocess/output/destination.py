@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,7 +10,6 @@ from typing import Protocol
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.units import MIB
-from sparkfit.preprocess.output import format_named
 from sparkfit.preprocess.output.layout import holds_rows
 from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, decode_manifest
 from sparkfit.preprocess.output.writing import flush
@@ -111,7 +109,7 @@ def examine(destination: Destination, *, read_all: bool = False) -> Manifest | N
         found[entry.name] = entry
     if manifest is None:
         return None
-    sealed, crcs = found.pop(MANIFEST).modified, manifest.crc32 or _descriptions(manifest)
+    sealed, crcs = found.pop(MANIFEST).modified, manifest.crc32
 
     def is_changed(entry: Entry) -> bool:
         if entry.size != manifest.files[entry.name]:
@@ -124,18 +122,10 @@ def examine(destination: Destination, *, read_all: bool = False) -> Manifest | N
         verdicts = zip(found, threads.map(is_changed, found.values()), strict=True)
         changed = sorted(name for name, verdict in verdicts if verdict)
     if changed:
-        more = f" and {len(changed) - 1:,} more" * (len(changed) > 1)
+        more = f" and {len(changed) - 1:,} more" if changed[1:] else ""
         raise UsageError(
             f"In the output {destination}, {changed[0]}{more} changed after sparkfit wrote it, and"
             " a run would overwrite that. Name another folder. To make this one again, first move"
             " what changed away, or delete it."
         )
     return manifest
-
-
-def _descriptions(manifest: Manifest) -> dict[str, int]:
-    """Format 1 has no checksums, but the files that people edit follow from its record."""
-    finish = format_named(manifest.options["output_format"]).finish
-    with tempfile.TemporaryDirectory(prefix="sparkfit-") as folder:
-        spans = finish(Path(folder), manifest.summary.shape)
-        return {str(span.path.relative_to(folder)): span.crc for span in spans}

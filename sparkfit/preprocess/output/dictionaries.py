@@ -1,72 +1,46 @@
 """The files that map a column's ids back to its values. Each lists id 1, id 2, and so on.
 
-Criteo's column has one file, of its hashes. Any other has three: the values' keys, their text, and
-the offset at which each text ends. So new ids are only ever appended.
+The first has the keys. If those are of text, the others have the offset at which each text ends,
+and the text. So new ids are only ever appended.
 
 A further file has the keys of the values that have no id yet, by falling count. The manifest says
 how many have each count.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from sparkfit.preprocess.keys import HashedText, Hex32
 from sparkfit.preprocess.output.layout import DICTIONARIES, Array
 from sparkfit.preprocess.output.raw import read_rows
-from sparkfit.preprocess.schema import MAX_VALUE_BYTES, Schema
+from sparkfit.preprocess.schema import MAX_VALUE_BYTES
 from sparkfit.preprocess.texts import Texts
 
 
-@dataclass(frozen=True)
 class DictionaryFiles:
-    folder: Path  # of the data set
-    schema: Schema
-    column: int
-
-    @property
-    def keys_path(self) -> Path:
-        suffix = "hashes" if self.schema.is_criteo else "keys"
-        return self.folder / DICTIONARIES / f"cat_{self.column}.{suffix}"
-
-    @property
-    def ends_path(self) -> Path:
-        return self.keys_path.with_suffix(".ends")
-
-    @property
-    def text_path(self) -> Path:
-        return self.keys_path.with_suffix(".text")
-
-    @property
-    def pending_path(self) -> Path:
-        return self.keys_path.with_suffix(".pending")
-
-    @property
-    def paths(self) -> list[Path]:
-        return [
-            self.keys_path,
-            *(() if self.schema.is_criteo else (self.ends_path, self.text_path)),
-        ]
+    def __init__(self, folder: Path, kind: Hex32 | HashedText, column: int) -> None:
+        self.folder, self.kind = folder, kind
+        self.paths = [folder / DICTIONARIES / f"cat_{column}.{suffix}" for suffix in kind.files]
+        self.pending_path = self.paths[0].with_suffix(".pending")
 
     def text_bytes(self) -> int:
-        return 0 if self.schema.is_criteo else self.text_path.stat().st_size
+        return self.paths[-1].stat().st_size if self.kind.has_text else 0
 
-    def keys(self, entries: slice) -> Array:
-        """Entry 0 is that of id 1."""
-        return _read(self.keys_path, self.schema.key_dtype, entries.start, entries.stop)
+    def keys(self, places: range, is_pending: bool = False) -> Array:
+        """Place 0 is that of id 1, or of the first pending value."""
+        path = self.pending_path if is_pending else self.paths[0]
+        return _read(path, self.kind.dtype, places.start, places.stop)
 
-    def pending(self, entries: slice) -> Array:
-        return _read(self.pending_path, self.schema.key_dtype, entries.start, entries.stop)
-
-    def texts(self, entries: slice) -> Texts:
+    def texts(self, places: range) -> Texts:
         """Raises ValueError if the files do not agree."""
-        offsets = _read(self.ends_path, "int64", max(0, entries.start - 1), entries.stop)
-        offsets = offsets if entries.start else np.concatenate([[0], offsets])
+        _, ends, text = self.paths
+        offsets = _read(ends, "int64", max(0, places.start - 1), places.stop)
+        offsets = offsets if places.start else np.concatenate([[0], offsets])
         lengths = np.diff(offsets)
         if offsets[0] < 0 or not ((lengths > 0) & (lengths <= MAX_VALUE_BYTES)).all():
-            raise ValueError(f"{self.ends_path} does not fit {self.text_path.name}")
-        text = _read(self.text_path, "uint8", int(offsets[0]), int(offsets[-1]))
-        return Texts(offsets - offsets[0], text)
+            raise ValueError(f"{ends} does not fit {text.name}")
+        return Texts(offsets - offsets[0], _read(text, "uint8", int(offsets[0]), int(offsets[-1])))
 
 
 def _read(path: Path, dtype: str, start: int, stop: int) -> Array:

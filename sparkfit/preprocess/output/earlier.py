@@ -35,18 +35,18 @@ def open_earlier(location: str, schema: Schema, max_ids: int | None = None) -> M
 
 
 def earlier_values(location: str, manifest: Manifest) -> EarlierValues | None:
-    """The first values of each dictionary, unless they are Criteo's hashes."""
+    """The first values of each dictionary, if they are text."""
     from sparkfit.preprocess.output.dictionaries import DictionaryFiles
 
     summary, values = manifest.summary, []
-    if summary.schema.is_criteo:
+    if not summary.schema.keys.has_text:
         return None
     for column, size in enumerate(summary.shape.sizes):
-        files = DictionaryFiles(Path(location), summary.schema, column)
+        files = DictionaryFiles(Path(location), summary.schema.keys, column)
         try:
-            values.append(files.texts(slice(0, min(size, _FIRST_VALUES))).arrow().to_pylist())
+            values.append(files.texts(range(min(size, _FIRST_VALUES))).arrow().to_pylist())
         except ValueError:
-            raise has_changed(files.text_path) from None
+            raise has_changed(files.paths[-1]) from None
     return EarlierValues(location, values, summary.respelt)
 
 

@@ -115,15 +115,13 @@ class Output:
         if not 0 <= (at := int(column)) < len(self.categorical):
             raise UsageError(f"There is no column {at}. Give 0 to {len(self.categorical) - 1}.")
         manifest = read_manifest(self._folder, lambda name: name.startswith(DICTIONARIES))
-        files = DictionaryFiles(self._folder, manifest.summary.schema, at)
+        files = DictionaryFiles(self._folder, manifest.summary.schema.keys, at)
         try:
             for path in files.paths:
                 self._files.check(str(path.relative_to(self._folder)))
         except ValueError as error:
             raise cannot_read(self._folder, error) from None
-        return _Dictionary(
-            files, self.cardinalities[at] - 1, any(manifest.summary.integers[at : at + 1])
-        )
+        return _Dictionary(files, self.cardinalities[at] - 1, manifest.summary.integers[at])
 
 
 class _Dictionary(Sequence[str | int]):
@@ -138,7 +136,7 @@ class _Dictionary(Sequence[str | int]):
 
     def __iter__(self) -> Iterator[str | int]:
         for window in windows(self._size, _BLOCK_ENTRIES):
-            yield from self._read(window)
+            yield from self[window]
 
     @overload
     def __getitem__(self, entries: int) -> str | int: ...
@@ -147,15 +145,15 @@ class _Dictionary(Sequence[str | int]):
     def __getitem__(self, entries: int | slice) -> str | int | list[str | int]:
         if not isinstance(entries, slice):
             at = range(self._size)[index(entries)]
-            return self._read(slice(at, at + 1))[0]
+            return self._read(range(at, at + 1))[0]
         chosen = range(self._size)[entries]
         if chosen and chosen.step == 1:
-            return self._read(slice(chosen.start, chosen.stop))
+            return self._read(chosen)
         return [self[at] for at in chosen]
 
-    def _read(self, entries: slice) -> list[str | int]:
+    def _read(self, entries: range) -> list[str | int]:
         try:
-            if self._files.schema.is_criteo:
+            if not self._files.kind.has_text:
                 return list(self._files.keys(entries).tolist())
             texts = self._files.texts(entries).arrow().to_pylist()
             return list(map(int, texts) if self._integers else texts)

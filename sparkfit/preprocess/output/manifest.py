@@ -2,8 +2,9 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import msgspec
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
+from sparkfit.preprocess.output import format_named
 from sparkfit.preprocess.output.layout import AGAIN, FileRows, Levels, Shape
 from sparkfit.preprocess.schema import CRITEO, Schema
 from sparkfit.storage.checksums import Checksums, crc32
@@ -29,15 +31,13 @@ class Summary:
     skipped_rows: int
     undefined_dense: int  # values of -3 or less, written as 0
     findings: tuple[Finding, ...]
-    # Formats 1 and 2 lack the rest.
-    schema: Schema = CRITEO
-    integers: tuple[bool, ...] = ()  # the categorical columns whose values were stored as numbers
-    unseen: tuple[float, ...] | None = None  # with --dictionaries
-    # Format 3 lacks the rest.
-    kept: tuple[str, ...] = ()  # NumPy's name for the type of each column under `keep`
-    respelt: tuple[str, ...] = ()  # the categorical columns that have one spelling of each number
-    pending: tuple[Levels, ...] = ()  # each column's values that have no id yet
-    counted: tuple[FileRows, ...] = ()  # the rows of this run and the earlier ones that count
+    schema: Schema
+    integers: tuple[bool, ...]  # whether each categorical column's values were stored as numbers
+    unseen: tuple[float, ...] | None  # with --dictionaries
+    kept: tuple[str, ...]  # NumPy's name for the type of each column under `keep`
+    respelt: tuple[str, ...]  # the categorical columns that have one spelling of each number
+    pending: tuple[Levels, ...]  # each column's values that have no id yet
+    counted: tuple[FileRows, ...]  # the rows of this run and the earlier ones that count
 
     @property
     def shape(self) -> Shape:
@@ -52,7 +52,17 @@ class Manifest:
     options: dict[str, Any]
     summary: Summary
     files: dict[str, int]  # sizes
-    crc32: dict[str, int] = field(default_factory=dict)  # format 1 has none
+    crc32: dict[str, int]
+
+    @property
+    def has_checksums(self) -> bool:
+        """Whether those are of every file, and were taken as it was written."""
+        return self.format > 1
+
+    @property
+    def has_counts(self) -> bool:
+        """Whether the values without an id were counted for a later run."""
+        return self.format > 3
 
 
 def write_manifest(
@@ -76,11 +86,28 @@ def decode_manifest(content: bytes | None, folder: object) -> Manifest | None:
                 f"The output {folder} was written by a newer sparkfit (format"
                 f" {document['format']}). Upgrade sparkfit, or name another folder."
             )
-        manifest = msgspec.convert(document, Manifest)
+        is_whole = document["format"] == 1 or document.pop(_SEAL, None) == _seal(document)
+        manifest = msgspec.convert(upgrade(document), Manifest)
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError):
         return None
-    whole = manifest.format == 1 or document.pop(_SEAL, None) == _seal(document)
-    return manifest if whole and manifest.fingerprint.isalnum() else None
+    return manifest if is_whole and manifest.fingerprint.isalnum() else None
+
+
+def upgrade(document: dict[str, Any]) -> dict[str, Any]:
+    """Give a record of any format all the fields of the newest. It keeps its number."""
+    columns = len(document["summary"]["cardinalities"])
+    added: dict[str, Any] = {"schema": asdict(CRITEO), "unseen": None}  # in format 3
+    added |= dict.fromkeys(("kept", "respelt", "counted"), ())  # in format 4
+    document["summary"] = summary = added | document["summary"]
+    summary["integers"] = summary.get("integers") or [False] * columns
+    summary["pending"] = summary.get("pending") or [()] * columns
+    if document["format"] == 1:
+        # It has no checksums, but the files that people edit follow from the record.
+        finish = format_named(document["options"]["output_format"]).finish
+        with tempfile.TemporaryDirectory(prefix="sparkfit-") as folder:
+            spans = finish(Path(folder), msgspec.convert(summary, Summary).shape)
+        document["crc32"] = {span.path.name: span.crc for span in spans}
+    return document
 
 
 def read_manifest(folder: Path, is_needed: Callable[[str], bool]) -> Manifest:

@@ -46,7 +46,7 @@ def verify(directory: str | Path) -> Report:
         message = f"{MANIFEST} in {folder} is damaged or edited, so the other files may be too."
         fix = "Copy the data set again. To check only its values, move that file away."
         planned.findings.append(Finding.error("manifest", message, fix))
-    has_checksums = bool(manifest and manifest.crc32)
+    has_checksums = bool(manifest and manifest.has_checksums)
     planned.findings.extend(_blanks(planned, results, has_checksums))
     if not has_checksums:
         record = f"its {MANIFEST} is of format 1" if manifest else f"it has no usable {MANIFEST}"
@@ -113,7 +113,8 @@ def _against_manifest(
     if named := sorted(grave or changed):
         state = "is missing" if named[0] not in sizes else f"is not as {MANIFEST} records it"
         message = f"{named[0]} {state}."
-        message += f" In all, {len(named):,} files are missing or differ." * (len(named) > 1)
+        if len(named) > 1:
+            message += f" In all, {len(named):,} files are missing or differ."
         fix = "Copy them again. Or delete them, and repeat the `sparkfit run` that wrote them."
         if not grave:
             fix = "If you did not edit them or leave them out, copy them again."

@@ -1,18 +1,18 @@
 """The `sql` back end, which uses only DataFrame operators that RAPIDS can run on the GPU.
 
 1. Ingest validates Criteo's plain files where they are, and tallies their values in the same pass;
-   see sql_scan.py. Python reads any other file, and stores its chunks as Parquet; see sql_rows.py.
-2. Count and rank give every distinct value its id; see sql_dictionary.py.
+   see scan.py. Python reads any other file, and stores its chunks as Parquet; see rows.py.
+2. Count and rank give every distinct value its id; see dictionary.py.
 3. Encode reads the rows again, and writes them with their ids, sorted and partitioned by their
-   part of the output; see sql_encode.py.
+   part of the output; see encode.py.
 4. Each write task copies one part into the output, and looks up Criteo's dense features.
 """
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import groupby
+from pathlib import Path
 
 import pyarrow.parquet as pq
 from py4j.protocol import Py4JJavaError
@@ -20,17 +20,22 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from sparkfit.base.findings import Finding
 from sparkfit.base.units import ceil_div
-from sparkfit.preprocess.model import TALLIES, Found, Job, Part, Receipt, Scan, Table, Wave
+from sparkfit.preprocess.backend import Backend
+from sparkfit.preprocess.ingest import Ingest
+from sparkfit.preprocess.input.days import short_list
+from sparkfit.preprocess.input.pieces import pieces
+from sparkfit.preprocess.input.source import Source, changed
+from sparkfit.preprocess.journal import TALLIES
 from sparkfit.preprocess.ranks import Ranks
-from sparkfit.preprocess.runners.base import Runner
+from sparkfit.preprocess.records import Cut, Found, Part, Receipt, Table, Wave
 from sparkfit.preprocess.runners.spark import SparkRunner
-from sparkfit.preprocess.sql import dictionary
-from sparkfit.preprocess.sql import rows as sql_rows
-from sparkfit.preprocess.sql import scan as sql_scan
+from sparkfit.preprocess.sql import dictionary, rows, scan
 from sparkfit.preprocess.sql.dictionary import COUNTS, EARLIER, RANKS
 from sparkfit.preprocess.sql.encode import encode
 from sparkfit.preprocess.sql.files import Files, pattern
+from sparkfit.preprocess.sql.scan import Scan
 from sparkfit.storage.checksums import Checksums
 
 _ENTRY_SECONDS = 5e-8  # the rough time to save an earlier id, to balance tasks
@@ -62,95 +67,120 @@ def _session(spark: SparkSession, settings: Mapping[str, str]) -> SparkSession:
     return session
 
 
-class SqlBackend:
-    """Implements `model.Backend`, which says what each method must do."""
+class SqlBackend(Backend):
+    """Parquet's checksums are optional, so each step checks its inputs before it starts."""
 
-    checks_reads = False  # Parquet has checksums only for its pages, and they are optional
-    store = staticmethod(sql_rows.store)
+    runner: SparkRunner
 
-    def __init__(self, job: Job, runner: Runner) -> None:
-        assert isinstance(runner, SparkRunner)
-        self._job = job
-        self._runner = runner
-        self._spark = _session(runner.session(), _SETTINGS)
-        self._files = Files(job, runner, self._spark)
-        # The ingest's tallies spare the count a pass, but only if they are of the accepted files.
-        self._tallied: tuple[Scan, Checksums] | None = None
+    @cached_property
+    def _files(self) -> Files:
+        return Files(self.job, self.runner, _session(self.runner.session(), _SETTINGS))
 
-    def scan(self, scan: Scan) -> dict[int, Receipt]:
-        scan = sql_scan.with_sound_pages(self._runner, scan)
+    def ingest(self, source: Source, cut: Cut) -> list[Receipt]:
+        import msgspec  # The dry run imports this module on executors, which need not have it.
+
+        job, journal = self.job, self.job.journal
+        numbered = dict(enumerate(pieces(source, cut.piece_bytes, cut.gzip_shares)))
+        first = {piece.file.path: number for number, piece in reversed(numbered.items())}
+        # Only Python sets rows aside, and a copy is gone by the time that it would be read again.
+        may_scan = job.schema.is_criteo and not (job.skip_bad_rows or source.origin)
+        if not journal.is_done("ingest-scan"):
+            plain = {first[f.path]: f for f in source.plain_files if may_scan and f.rows_about}
+            journal.finish("ingest-scan", *self.scan(Scan(plain, cut.split_bytes)))
+        receipts = msgspec.convert(journal.result("ingest-scan"), list[Receipt])
+        scanned = {receipt.piece for receipt in receipts}
+        rest = {n: piece for n, piece in numbered.items() if first[piece.file.path] not in scanned}
+        if may_scan and rest:
+            others = list(dict.fromkeys(Path(piece.file.path) for piece in rest.values()))
+            message = (
+                f"Python read {short_list(others)} on CPUs. Spark's own scan takes only Parquet,"
+                " and uncompressed text as Criteo wrote it: tabs, LF, no quotes and no header."
+                " The result is the same."
+            )
+            self.reporter.note(Finding.info("input-doubted", message))
+        ingest = Ingest(job, cut, rows.store, rows.has_raw_dense(job))
+        return receipts + ingest.run(self.runner, rest)
+
+    def scan(self, given: Scan) -> tuple[list[Receipt], Checksums]:
+        """Returns the receipts of the files that need no Python, and the files of their tallies."""
+        sound = scan.with_sound_pages(self.runner, given)
         try:
-            return self._receipts(scan)
+            return self._tally(sound)
         except (Py4JJavaError, PySparkException):
             # The input is to blame only if CPUs cannot take it either.
-            on_cpus = _session(self._spark, _SETTINGS | _PARSING | _FORGIVING)
-            rest = sql_scan.accepted(replace(self._files, spark=on_cpus), scan)
-            if rest == scan:
+            on_cpus = _session(self._files.spark, _SETTINGS | _PARSING | _FORGIVING)
+            rest = scan.accepted(replace(self._files, spark=on_cpus), sound)
+            if rest == sound:
                 raise
-        return self._receipts(rest)
+        return self._tally(rest)
 
-    def _receipts(self, scan: Scan) -> dict[int, Receipt]:
-        if not scan.files:
-            return {}
-        self._partition_for(sum(file.rows_about for file in scan.files.values()))
+    def _tally(self, given: Scan) -> tuple[list[Receipt], Checksums]:
+        if not given.files:
+            return [], {}
+        self._partition_for(sum(file.rows_about for file in given.files.values()))
         for key, value in _PARSING.items():
-            self._spark.conf.set(key, value)
-        tallies = sql_scan.tally(self._job, sql_scan.rows(self._files, scan))
-        self._tallied = scan, self._files.write(tallies, TALLIES)
+            self._files.spark.conf.set(key, value)
+        written = self._files.write(scan.tally(self.job, scan.rows(self._files, given)), TALLIES)
         for key in _PARSING:
-            self._spark.conf.unset(key)
-        totals = sql_scan.totals(self._files.read(TALLIES, sql_scan.TALLIES))
-        return sql_scan.receipts(scan, self._runner.watch(totals.collect))
+            self._files.spark.conf.unset(key)
+        totals = scan.totals(self._files.read(TALLIES, scan.TALLY))
+        receipts = scan.receipts(given, self.runner.watch(totals.collect))
+        # The tallies spare the count a pass, but only if they are of just the accepted files.
+        return receipts, written if len(receipts) == len(given.files) else {}
 
     def count(self, table: Table) -> tuple[list[Found], Checksums]:
-        job, earlier = self._job, None
+        job, earlier = self.job, None
+        job.journal.check_inputs("count", self.runner.checksums)
         self._partition_for(table.rows)
-        if slices := job.earlier_slices():
-            shutil.rmtree(folder := job.file("count", "earlier"), ignore_errors=True)
-            folder.mkdir()
-            seconds = [(each.entries.stop - each.entries.start) * _ENTRY_SECONDS for each in slices]
-            self._runner.map(partial(dictionary.save_earlier, job), slices, seconds)
-            earlier = self._spark.read.schema(EARLIER).parquet(pattern(folder))
+        if parts := job.earlier_entries():
+            (folder := job.file("count", "earlier")).mkdir(exist_ok=True)
+            seconds = [len(each.places) * _ENTRY_SECONDS for each in parts]
+            self.runner.map(partial(dictionary.save_earlier, job), parts, seconds)
+            earlier = self._files.spark.read.schema(EARLIER).parquet(pattern(folder))
         if table.fresh == (range(table.rows),):
-            rows, tallies = self._stored(table), self._tallies(table.scan)
+            stored, tallies = self._stored(table), self._tallies(table)
         else:  # The scan's tallies do not say which rows they are of.
-            rows, tallies = self._numbered(table), None
-        written = self._files.write(dictionary.count(job, table, rows, tallies, earlier), "count")
-        present, levels = [0] * len(job.columns), [list[tuple[int, int]]() for _ in job.columns]
-        found = dictionary.levels(job, self._files.read("count", COUNTS))
-        for column, level, values, cells in self._runner.watch(found.collect):
-            present[column] += cells
-            levels[column].append((level, values))
-        return list(map(Found, present, map(tuple, levels))), written
+            stored, tallies = self._numbered(table), None
+        written = self._files.write(dictionary.count(job, table, stored, tallies, earlier), "count")
+        levels = dictionary.levels(job, self._files.read("count", COUNTS))
+        found = self.runner.watch(levels.collect)
+        return [Found(column, cells, ((level, n),)) for column, level, n, cells in found], written
 
-    def _tallies(self, scan: Scan) -> DataFrame | None:
-        if not scan.files:
+    def _tallies(self, table: Table) -> DataFrame | None:
+        if not table.scanned:
             return None
-        tallied, written = self._tallied or (None, {})
-        if tallied == scan and self._runner.checksums(written) == written:
-            tallies = self._files.read(TALLIES, sql_scan.TALLIES)
+        if self.job.journal.files(TALLIES):
+            tallies = self._files.read(TALLIES, scan.TALLY)
         else:
-            tallies = sql_scan.tally(self._job, sql_scan.rows(self._files, scan))
+            tallies = scan.tally(self.job, self._scanned(table))
         return tallies.where("chunk IS NULL").drop("chunk")
 
     def rank(self, table: Table, ranks: Ranks) -> tuple[int, Checksums]:
+        self.job.journal.check_inputs("rank", self.runner.checksums)
         self._partition_for(table.rows)
-        ranked = dictionary.rank(self._job, ranks, self._files.read("count", COUNTS))
+        ranked = dictionary.rank(self.job, ranks, self._files.read("count", COUNTS))
         written = self._files.write(ranked, "rank")
         files = sorted(self._files.folder("rank").glob("*.parquet"))
         seconds = [file.stat().st_size * _BYTE_SECONDS for file in files]
-        sums = self._runner.map(partial(dictionary.export, self._job, ranks), files, seconds)
+        sums = self.runner.map(partial(dictionary.export, self.job, ranks), files, seconds)
         return sum(sums), written
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
+        self.job.journal.check_inputs("encode", self.runner.checksums)
         self._files.release_shuffles()
-        rows, ranked = self._numbered(table), self._files.read("rank", RANKS)
-        encoded = encode(self._job, table, sizes, rows, ranked, self._partition_for(table.rows))
-        return self._files.write(encoded, "encode", "part")
+        every, ranked = self._numbered(table), self._files.read("rank", RANKS)
+        encoded = encode(self.job, table, sizes, every, ranked, self._partition_for(table.rows))
+        written = self._files.write(encoded, "encode", "part")
+        for file in table.scanned.values():  # They were read again just now.
+            status = Path(file.path).stat()
+            if (status.st_size, status.st_mtime_ns) != (file.size, file.mtime_ns):
+                raise changed(file.path)
+        return written
 
     def waves(self, table: Table, sizes: Sequence[int]) -> list[Wave]:
+        self.job.journal.check_inputs("write", self.runner.checksums)
         self._files.release_shuffles()
-        read = partial(sql_rows.load, self._job, tuple(sizes))
+        read = partial(rows.load, self.job, tuple(sizes))
         return [Wave(partial(self._parts, table), read, ())]
 
     def _parts(self, table: Table) -> list[Part]:
@@ -160,17 +190,17 @@ class SqlBackend:
         for split, members in groupby(numbers, lambda number: number >> 32):
             offset = 0
             for n in members:
-                files = sql_rows.part_files(self._job, n)
-                rows = sum(pq.read_metadata(file).num_rows for file in files)
-                parts.append(Part(list(table.split_rows)[split], offset, rows, range(n, n + 1)))
-                offset += rows
+                files = rows.part_files(self.job, n)
+                count = sum(pq.read_metadata(file).num_rows for file in files)
+                parts.append(Part(list(table.split_rows)[split], offset, count, range(n, n + 1)))
+                offset += count
         return parts
 
     def _numbered(self, table: Table) -> DataFrame:
         """All rows, with the numbers that no task could know while earlier pieces were unread."""
         sources = [stored] if (stored := self._stored(table)) else []
-        if table.scan.files:
-            sources.append(sql_scan.rows(self._files, table.scan).drop("weight"))
+        if table.scanned:
+            sources.append(self._scanned(table).drop("weight"))
         starts = self._files.table(
             "starts",
             "chunk LONG, first_row LONG",
@@ -180,15 +210,18 @@ class SqlBackend:
         joined = reduce(lambda a, b: a.unionByName(b), sources).join(F.broadcast(starts), "chunk")
         return joined.selectExpr("*", "first_row + line AS row")
 
+    def _scanned(self, table: Table) -> DataFrame:
+        return scan.rows(self._files, Scan(table.scanned, table.cut.split_bytes))
+
     def _stored(self, table: Table) -> DataFrame | None:
         """The rows that Python has ingested, if there are any."""
-        chunks = (chunk for chunk in table.chunks if chunk.piece not in table.scan.files)
-        paths = [pattern(self._job.file("ingest", chunk.name)) for chunk in chunks]
-        reader = self._spark.read.schema(sql_rows.chunk_schema(self._job))
+        chunks = (chunk for chunk in table.chunks if chunk.piece not in table.scanned)
+        paths = [pattern(self.job.chunk_file(chunk.piece, chunk.number)) for chunk in chunks]
+        reader = self._files.spark.read.schema(rows.chunk_schema(self.job))
         return reader.option("recursiveFileLookup", True).parquet(*paths) if paths else None
 
-    def _partition_for(self, rows: int) -> int:
+    def _partition_for(self, count: int) -> int:
         """Set and return the shuffle partitions: one per chunk of rows, at least one per slot."""
-        partitions = max(self._runner.slots, ceil_div(rows, self._job.chunk_rows))
-        self._spark.conf.set("spark.sql.shuffle.partitions", str(partitions))
+        partitions = max(self.runner.slots, ceil_div(count, self.job.chunk_rows))
+        self._files.spark.conf.set("spark.sql.shuffle.partitions", str(partitions))
         return partitions

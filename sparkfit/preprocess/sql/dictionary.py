@@ -1,8 +1,4 @@
-"""The queries that count values and assign their ids, for the `sql` back end.
-
-A value is identified by `col`, the number of its column, and `key`. Criteo's key has the column
-packed above the 32-bit hash, so it is enough alone, and one LONG is Spark's fastest kind of key.
-"""
+"""The queries that count values and assign their ids, for the `sql` back end."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -14,11 +10,11 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkfit.preprocess.model import EarlierSlice, Job, Table
+from sparkfit.preprocess.entries import write_keys, write_texts
 from sparkfit.preprocess.output.writing import atomically
 from sparkfit.preprocess.ranks import Ranks
+from sparkfit.preprocess.records import Entries, Job, Table
 from sparkfit.preprocess.texts import Texts
-from sparkfit.preprocess.writer import write_dictionary, write_pending
 
 EARLIER = "col INT, key LONG, id INT, carried INT"  # Each has an id or a count.
 # `present` is a value's cells in this input, `seen` its whole count, and `id` its earlier one.
@@ -31,25 +27,10 @@ _ZONE_BITS = 6
 _TEXT_BATCH_ROWS = 2**13  # so that even the longest values take little memory
 
 
-def key_of(job: Job, column: int) -> str:
-    """SQL for the key of an ingested row's value."""
-    if job.schema.is_criteo:
-        return f"((CAST(hash{column} AS LONG) & {2**32 - 1}) | {column << 32}L)"
-    return f"hash{column}"
-
-
-def cells(job: Job, keys: dict[int, str]) -> tuple[str, list[str]]:
-    """SQL that makes a row of each of these columns' keys, and the fields that identify it."""
-    if job.schema.is_criteo:
-        return f"explode(array({', '.join(keys.values())})) AS key", ["key"]
-    every = ", ".join(keys.get(column, "NULL") for column in range(max(keys) + 1))
-    return f"posexplode(array({every})) AS (col, key)", ["col", "key"]
-
-
-def save_earlier(job: Job, part: EarlierSlice) -> None:
+def save_earlier(job: Job, part: Entries) -> None:
     """Save a slice of an earlier output in the form of EARLIER."""
     keys, numbers = job.read_earlier(part)
-    keys = keys.astype(np.int64) | (part.column << 32 if job.schema.is_criteo else 0)
+    keys = keys.astype(np.int64) | job.schema.keys.sql_base(part.column)
     columns = {"col": np.full(len(keys), part.column, np.int32), "key": keys}
     columns["carried" if part.is_pending else "id"] = numbers.astype(np.int32)
     with atomically(job.file("count", f"earlier/{part.number}.parquet")) as temporary:
@@ -75,8 +56,8 @@ def count(
         within = (f"row BETWEEN {each.start} AND {each.stop - 1}" for each in ranges)
         return f"IF({' OR '.join(within) or 'false'}, 1L, 0L)"
 
-    exploded, value = cells(job, {column: key_of(job, column) for column in job.columns})
-    parts = []
+    kind, value, parts = job.schema.keys, job.schema.keys.sql_identity, []
+    exploded = kind.sql_cells({column: kind.sql_key(column) for column in job.columns})
     if rows:
         weights = f"{weight([range(table.deciding)])} AS present", f"{weight(table.fresh)} AS added"
         parts.append(rows.selectExpr(exploded, *weights).where("key IS NOT NULL"))
@@ -87,12 +68,10 @@ def count(
         parts.append(pending.selectExpr(*value, "0L AS present", "CAST(carried AS LONG) AS added"))
     found = reduce(lambda a, b: a.union(b), parts).groupBy(*value)
     summed = found.agg(F.sum("present").alias("present"), F.sum("added").alias("added"))
-    if job.schema.is_criteo:
-        summed = summed.selectExpr("*", "CAST(shiftright(key, 32) AS INT) AS col")
+    summed = summed.selectExpr(f"{kind.sql_column} AS col", "key", "present", "added")
     if earlier:
-        summed = summed.join(
-            earlier.where("id IS NOT NULL").drop("carried"), ["col", "key"], "left"
-        )
+        known = earlier.where("id IS NOT NULL").drop("carried")
+        summed = summed.join(known, ["col", "key"], "left")
     else:
         summed = summed.selectExpr("*", "CAST(NULL AS INT) AS id")
     seen = (
@@ -101,14 +80,14 @@ def count(
     )
     counted = summed.selectExpr("col", "key", "present", seen, "id")
     counted = counted.where("id IS NOT NULL OR seen > 0 OR present > 0")
-    if job.schema.is_criteo:
+    if not kind.has_text:
         return counted.selectExpr("*", "CAST(NULL AS STRING) AS text")
     assert rows
     pairs = ", ".join(f"named_struct('key', hash{n}, 'text', text{n})" for n in job.columns)
     texts = rows.selectExpr(f"posexplode(array({pairs})) AS (col, pair)")
     texts = texts.selectExpr("col", "pair.key", "pair.text").where("text IS NOT NULL")
-    spelt = counted.join(texts, ["col", "key"], "left").groupBy(*counted.columns)
-    return spelt.agg(F.expr(f"min(IF(seen >= {job.frequency_limit}, text, NULL)) AS text"))
+    with_texts = counted.join(texts, ["col", "key"], "left").groupBy(*counted.columns)
+    return with_texts.agg(F.expr(f"min(IF(seen >= {job.frequency_limit}, text, NULL)) AS text"))
 
 
 def levels(job: Job, counts: DataFrame) -> DataFrame:
@@ -126,7 +105,7 @@ def rank(job: Job, ranks: Ranks, counts: DataFrame) -> DataFrame:
     within its own group. Where its text ends in the dictionary is found in the same way. The
     pending values are numbered on from the last id.
     """
-    bits = 8 * np.dtype(job.schema.key_dtype).itemsize
+    bits = 8 * job.schema.keys.key_bytes
     new = counts.where("id IS NULL AND seen > 0").selectExpr(
         *("col", "key", "seen", "text", "coalesce(octet_length(text), 0) AS bytes"),
         f"shiftright(key, {bits - _ZONE_BITS}) AS zone",
@@ -160,19 +139,15 @@ def rank(job: Job, ranks: Ranks, counts: DataFrame) -> DataFrame:
 
 def export(job: Job, ranks: Ranks, file: Path) -> int:
     """Write the new ids and pending values of one ranked file, and return their `entry_sum`."""
-    total, step = 0, job.chunk_rows if job.schema.is_criteo else _TEXT_BATCH_ROWS
+    total, kind = 0, job.schema.keys
+    step = _TEXT_BATCH_ROWS if kind.has_text else job.chunk_rows
     for batch in pq.ParquetFile(file).iter_batches(step, use_threads=False):
         columns, keys, ids = (batch[name].to_numpy() for name in ("col", "key", "id"))
-        stored = keys.astype(job.schema.key_dtype)
         for column in np.unique(columns).tolist():
-            own = columns == column
-            total += write_pending(job, ranks, column, ids[own], stored[own])
-            new = np.flatnonzero(
-                own & (ids > job.earlier.sizes[column]) & (ids <= ranks.sizes[column])
-            )
-            spelt = None
-            if not job.schema.is_criteo:
+            at = np.flatnonzero(columns == column)
+            total += write_keys(job, ranks, column, ids[at], keys[at].astype(kind.dtype))
+            if kind.has_text:
+                new = at[(ids[at] > job.earlier.sizes[column]) & (ids[at] <= ranks.sizes[column])]
                 texts = Texts.of(batch["text"].take(new).cast(pa.large_string()))
-                spelt = texts, batch["text_end"].take(new).to_numpy()
-            total += write_dictionary(job, column, ids[new], stored[new], spelt)
+                write_texts(job, column, ids[new], texts, batch["text_end"].take(new).to_numpy())
     return total

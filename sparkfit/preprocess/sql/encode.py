@@ -9,9 +9,8 @@ from pyspark.sql import functions as F
 from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.kernels import as_long
 from sparkfit.preprocess.knobs import broadcast_entries
-from sparkfit.preprocess.model import Job, Table
-from sparkfit.preprocess.sql.dictionary import cells, key_of
-from sparkfit.preprocess.sql.rows import dense_columns
+from sparkfit.preprocess.records import Job, Table
+from sparkfit.preprocess.sql.rows import dense_columns, has_raw_dense
 
 
 class _Field(NamedTuple):
@@ -37,7 +36,7 @@ def encode(
     that are otherwise 0, and is added to it there. So the rows themselves are shuffled only once.
     """
     cutoffs = broadcast_entries(sizes, job.broadcast_bytes)  # the last ids to broadcast
-    fields = _fields(job, sizes)
+    fields, kind = _fields(job, sizes), job.schema.keys
 
     def join_frequent(columns: Sequence[int]) -> DataFrame:
         joined = rows
@@ -45,7 +44,7 @@ def encode(
             frequent = ranked.where(f"col = {column} AND id <= {cutoffs[column]}").selectExpr(
                 f"key AS frequent{column}", f"id AS id{column}"
             )
-            match = F.expr(f"{key_of(job, column)} = frequent{column}")
+            match = F.expr(f"{kind.sql_key(column)} = frequent{column}")
             joined = joined.join(F.broadcast(frequent), match, "left")
         return joined
 
@@ -53,8 +52,8 @@ def encode(
     packed = join_frequent(job.columns).selectExpr("row", *_packed(fields, values))
     large = [column for column in job.columns if cutoffs[column] < sizes[column]]
     if large:
-        misses = {c: f"IF(id{c} IS NULL, {key_of(job, c)}, NULL)" for c in large}
-        exploded, value = cells(job, misses)
+        misses = {c: f"IF(id{c} IS NULL, {kind.sql_key(c)}, NULL)" for c in large}
+        exploded, value = kind.sql_cells(misses), list(kind.sql_identity)
         rare = " OR ".join(
             f"(col = {c} AND id BETWEEN {cutoffs[c] + 1} AND {sizes[c]})" for c in large
         )
@@ -72,12 +71,13 @@ def encode(
 
 def _fields(job: Job, sizes: Sequence[int]) -> dict[str, _Field]:
     """A Spark row spends 8 bytes on every field, however small, so packing shrinks the shuffle."""
-    widths = dict.fromkeys(dense_columns(job), 32 if job.raw_dense else 64) | {"label": 1}
+    widths = dict.fromkeys(dense_columns(job), 32 if has_raw_dense(job) else 64) | {"label": 1}
     widths |= {f"id{column}": max(1, size.bit_length()) for column, size in enumerate(sizes)}
     fields, used = {}, list[int]()
     for name, bits in widths.items():
         word = next((at for at, taken in enumerate(used) if taken + bits <= 64), len(used))
-        used += [0] * (word == len(used))
+        if word == len(used):
+            used.append(0)
         fields[name] = _Field(word, used[word], bits)
         used[word] += bits
     return fields

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkfit.preprocess.model import Job
+from sparkfit.preprocess.records import Job
 from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.storage.checksums import Checksums
 
@@ -39,7 +39,7 @@ class Files:
 
     def table(self, name: str, schema: str, *columns: Sequence[int | str]) -> DataFrame:
         """A small table of the driver's. It goes through a file, so that the GPU scans it too."""
-        path = self.job.scratch / f"{name}.parquet"
+        path = self.job.journal.scratch / f"{name}.parquet"
         names = [field.split()[0] for field in schema.split(",")]
         pq.write_table(pa.table(list(map(list, columns)), names), path)
         return self.spark.read.schema(schema).parquet(pattern(path))

@@ -16,37 +16,40 @@ import pyarrow.parquet as pq
 
 from sparkfit.base.errors import SparkfitError
 from sparkfit.base.units import ceil_div
-from sparkfit.preprocess.dense import criteo_features
-from sparkfit.preprocess.model import Coded, Job, Parsed, Part, chunk_name
-from sparkfit.preprocess.output import format_named
+from sparkfit.preprocess.input.criteo.rows import features
+from sparkfit.preprocess.input.rows import Coded
 from sparkfit.preprocess.output.layout import Encoded, id_dtype
 from sparkfit.preprocess.output.writing import atomically
+from sparkfit.preprocess.records import Job, Parsed, Part
 from sparkfit.storage.checksums import Checksums, read_span
+
+
+def has_raw_dense(job: Job) -> bool:
+    return job.schema.is_criteo
 
 
 def dense_columns(job: Job) -> list[str]:
     width = len(job.schema.dense)
-    if not job.raw_dense:
-        width = ceil_div(width * np.dtype(job.dense_dtype).itemsize, 8)
+    if not has_raw_dense(job):
+        width = ceil_div(width * np.dtype(job.format.DENSE_DTYPE).itemsize, 8)
     return [f"dense{n}" for n in range(width)]
 
 
 def chunk_schema(job: Job) -> str:
     fields = ["chunk LONG", "line INT", "label BYTE"]
-    fields += [f"{name} {'INT' if job.raw_dense else 'LONG'}" for name in dense_columns(job)]
-    each = "hash{0} INT" if job.schema.is_criteo else "hash{0} LONG, text{0} STRING"
-    return ", ".join([*fields, *map(each.format, job.columns)])
+    fields += [f"{name} {'INT' if has_raw_dense(job) else 'LONG'}" for name in dense_columns(job)]
+    return ", ".join([*fields, *map(job.schema.keys.sql_fields.format, job.columns)])
 
 
-def store(job: Job, piece: int, chunks: Iterator[Parsed]) -> Checksums:
+def store(job: Job, piece: int, chunks: Iterator[Parsed], compiles: bool) -> Checksums:
     return dict(map(partial(_store_chunk, job, piece), count(), chunks))
 
 
 def _store_chunk(job: Job, piece: int, number: int, parsed: Parsed) -> tuple[Path, int]:
     rows, dense = len(parsed.labels), parsed.dense
-    if not job.raw_dense:
+    if not has_raw_dense(job):
         dense = np.zeros((rows, len(dense_columns(job))), np.int64)
-        dense.view(job.dense_dtype)[:, : len(job.schema.dense)] = parsed.dense
+        dense.view(job.format.DENSE_DTYPE)[:, : len(job.schema.dense)] = parsed.dense
     columns = {
         "chunk": np.full(rows, piece << 32 | number),
         "line": np.arange(rows, dtype=np.int32),
@@ -58,7 +61,7 @@ def _store_chunk(job: Job, piece: int, number: int, parsed: Parsed) -> tuple[Pat
             columns[f"hash{column}"], columns[f"text{column}"] = _by_row(given)
         else:
             columns[f"hash{column}"] = pa.array(given.hashes.view("i4"), mask=~given.present)
-    with atomically(path := job.file("ingest", chunk_name(piece, number))) as temporary:
+    with atomically(path := job.chunk_file(piece, number)) as temporary:
         pq.write_table(pa.table(columns), temporary)
         return path, read_span(temporary).crc
 
@@ -89,14 +92,10 @@ def load(job: Job, sizes: Sequence[int], part: Part) -> Encoded:
     keys = column("key", "int64")
     if (keys[1:] <= keys[:-1]).any():
         raise SparkfitError("Spark did not keep the order of sorted rows. Use --backend arrow.")
-    names, output = dense_columns(job), format_named(job.output_format)
-    dense = np.empty((len(names), part.rows), job.dense_dtype if job.raw_dense else np.int64)
+    names, dtype, is_raw = dense_columns(job), job.format.DENSE_DTYPE, has_raw_dense(job)
+    dense = np.empty((len(names), part.rows), dtype if is_raw else np.int64)
     for values, name in zip(dense, names, strict=True):
-        values[:] = (
-            criteo_features(column(name, "int32"), output)
-            if job.raw_dense
-            else column(name, "int64")
-        )
-    dense = np.ascontiguousarray(dense.T).view(job.dense_dtype)[:, : len(job.schema.dense)]
+        values[:] = features(column(name, "int32"), job.format) if is_raw else column(name, "int64")
+    dense = np.ascontiguousarray(dense.T).view(dtype)[:, : len(job.schema.dense)]
     ids = [column(f"id{n}", id_dtype(size + 1)) for n, size in enumerate(sizes)]
     return Encoded(column("label", "uint8"), dense, ids)

@@ -3,12 +3,13 @@
 Spark's readers forgive too much to judge a file. So a line is read whole, expressions validate its
 raw fields, and each valid row is given a weight: its bytes in text, and 1 in Parquet. A file is
 accepted only if its weights add up to its size, or to the rows in its footer. Whatever a reader
-drops or mends is missing from that sum. Any other file is doubted, and left to dataset/reader.py,
+drops or mends is missing from that sum. Any other file is doubted, and left to Python's reader,
 which alone says what is wrong with a row. So is a file with a page that fails its checksum.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -18,18 +19,18 @@ from pyspark.sql import functions as F
 from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.input import pages
 from sparkfit.preprocess.input.criteo.columns import LARGEST_ID
-from sparkfit.preprocess.input.layout import MAX_LINE_BYTES, SPARK_TYPES
+from sparkfit.preprocess.input.criteo.layout import MAX_LINE_BYTES
+from sparkfit.preprocess.input.criteo.rows import MARKS, MISSING
+from sparkfit.preprocess.input.layout import SPARK_TYPES
 from sparkfit.preprocess.input.pieces import Piece
-from sparkfit.preprocess.input.rows import CRITEO_MARKS, MISSING
 from sparkfit.preprocess.input.source import InputFile
-from sparkfit.preprocess.model import Job, Receipt, Scan
 from sparkfit.preprocess.output.layout import windows
+from sparkfit.preprocess.records import Job, Receipt
 from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.preprocess.schema import CATEGORICAL, DENSE
-from sparkfit.preprocess.sql.dictionary import key_of
 from sparkfit.preprocess.sql.files import Files, pattern
 
-TALLIES = "key LONG, chunk LONG, seen LONG"
+TALLY = "key LONG, chunk LONG, seen LONG"
 
 # Sums over a chunk are tallied with the values, as if they were columns after the categorical ones.
 _WEIGHT, _CLICKS, _UNDEFINED, _MARK, _ABSENT = range(CATEGORICAL, CATEGORICAL + 5)
@@ -39,6 +40,12 @@ _TEXT_OPTIONS = {
     "lineSep": "\n",  # or a lone CR would end a line too
     "mapreduce.input.linerecordreader.line.maxlength": str(MAX_LINE_BYTES),
 }
+
+
+@dataclass(frozen=True)
+class Scan:
+    files: Mapping[int, InputFile]  # by the number of their first piece
+    split_bytes: int
 
 
 def with_sound_pages(runner: SparkRunner, scan: Scan) -> Scan:
@@ -73,7 +80,7 @@ def rows(files: Files, scan: Scan) -> DataFrame:
     paths = [pattern(Path(file.path)) for file in scan.files.values()]
     if first.encoding == "parquet":
         types = [SPARK_TYPES[each] for each in first.layout.types]
-        names = (first.layout.names[at].replace("`", "``") for at in first.layout.columns)
+        names = (name.replace("`", "``") for name in first.layout.used_names)
         reader.schema(", ".join(map("`{}` {}".format, names, types)))
         found = reader.parquet(*paths)
         raw = _placed(files, scan, found.toDF(*(f"field{at}" for at in range(len(types)))))
@@ -112,7 +119,8 @@ def _parsed(raw: DataFrame, types: list[str], weight: str) -> DataFrame:
         value, is_absent = f"CAST({field} AS LONG)", f"{field} IS NULL"
         if kind != "STRING":
             is_exact = f"{name} = {field}"
-            small += [f"{name} BETWEEN 0 AND {LARGEST_ID - 1}"] * is_hash
+            if is_hash:
+                small.append(f"{name} BETWEEN 0 AND {LARGEST_ID - 1}")
         else:
             is_absent += f" OR {field} = ''"
             is_exact = f"CAST({name} AS STRING) = {field}"
@@ -139,9 +147,9 @@ def tally(job: Job, scanned: DataFrame) -> DataFrame:
     """In one pass, count the values, and what the receipts need. Only the latter has a `chunk`."""
     undefined = " + ".join(f"IF(dense{n} BETWEEN {MISSING + 1} AND -3, 1, 0)" for n in range(DENSE))
     hashes = " + ".join(f"coalesce(hash{n}, 0L)" for n in job.columns)
-    mark = f"({hashes}) & {CRITEO_MARKS - 1}"  # as `Rows.mark` takes it
+    mark = f"({hashes}) & {MARKS - 1}"  # as `Rows.mark` takes it
     sums = {_WEIGHT: "weight", _CLICKS: "label", _UNDEFINED: undefined, _MARK: mark}
-    cells = [f"coalesce({key_of(job, n)}, {_ABSENT << 32 | n}L)" for n in job.columns]
+    cells = [f"coalesce({job.schema.keys.sql_key(n)}, {_ABSENT << 32 | n}L)" for n in job.columns]
     cells += [f"{column << 32}L + coalesce({amount}, 0)" for column, amount in sums.items()]
     exploded = scanned.selectExpr("chunk", f"explode(array({', '.join(cells)})) AS key")
     marked = exploded.selectExpr("key", f"IF(key < {CATEGORICAL << 32}, NULL, chunk) AS chunk")
@@ -165,24 +173,18 @@ def totals(tallies: DataFrame) -> DataFrame:
     return tallies.where("chunk IS NOT NULL").groupBy("chunk").agg(*map(F.expr, sums))
 
 
-def receipts(scan: Scan, found: Iterable[Row]) -> dict[int, Receipt]:
-    """The receipts of the files that are accepted, by piece."""
-    by_chunk: Mapping[int, Row] = {row["chunk"]: row for row in found}
-    made = {}
+def receipts(scan: Scan, found: Iterable[Row]) -> list[Receipt]:
+    """The receipts of the files that are accepted."""
+    by_chunk, made = {row["chunk"]: Counter(row.asDict()) for row in found}, []
     for piece, file in scan.files.items():
-        splits = [
-            by_chunk.get(piece << 32 | n) for n in range(ceil_div(file.size, scan.split_bytes))
-        ]
-        chunk_rows = [split["rows"] if split else 0 for split in splits]
-
-        def total(name: str, splits: list[Row | None] = splits) -> int:
-            return sum(split[name] for split in splits if split)
-
-        if total("weight") == _whole_weight(file) and not total("invalid"):
-            present = [sum(chunk_rows) - total(f"absent{n}") for n in range(CATEGORICAL)]
-            sums = {name: total(name) for name in ("clicks", "undefined")}
-            marks = [[sum(chunk_rows), total("mark")]]
-            made[piece] = Receipt(file.day, chunk_rows, {}, present, marks, [], **sums)
+        numbers = range(ceil_div(file.size, scan.split_bytes))
+        splits = [by_chunk.get(piece << 32 | number, Counter()) for number in numbers]
+        total = sum(splits, Counter[str]())
+        if total["weight"] == _whole_weight(file) and not total["invalid"]:
+            present = [total["rows"] - total[f"absent{n}"] for n in range(CATEGORICAL)]
+            counts = [split["rows"] for split in splits], [(total["rows"], total["mark"])]
+            receipt = Receipt(piece, file.day, present, [], *counts, total["clicks"], scanned=file)
+            made.append(replace(receipt, undefined=total["undefined"]))
     return made
 
 
@@ -191,4 +193,4 @@ def _whole_weight(file: InputFile) -> int:
         return sum(file.layout.row_groups)
     with Path(file.path).open("rb") as text:
         text.seek(file.size - 1)
-        return file.size + (text.read(1) != b"\n")
+        return file.size if text.read(1) == b"\n" else file.size + 1

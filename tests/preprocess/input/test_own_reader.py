@@ -47,7 +47,7 @@ def rows(path, piece_bytes=10**9, block_bytes=10**6, on_bad=None, dtype="float32
         for block in read(piece, block_bytes, on_bad, dtype):
             texts = block.values[0].texts.arrow()
             for y, x, at, present in zip(
-                block.labels, block.dense[0], block.hashes[0], block.present[0], strict=True
+                block.labels, block.dense[0], block.places[0], block.present[0], strict=True
             ):
                 found.append(
                     (y, None if math.isnan(x) else x, texts[at].as_py() if present else None)

@@ -10,8 +10,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from sparkfit.preprocess.input.rows import MISSING, Rows
-from sparkfit.preprocess.schema import CATEGORICAL, CRITEO, DENSE
+from sparkfit.preprocess.input.criteo.rows import MISSING, CriteoRows
+from sparkfit.preprocess.schema import CATEGORICAL, DENSE
 
 _LF, _CR, _MINUS, _ZERO = b"\n\r-0"
 _MOST_DIGITS = 9  # which always fit in 32 bits
@@ -21,12 +21,12 @@ _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 _HEX_PAIRS = (_HEX[:, None] << 4 | _HEX).ravel()
 
 
-def parse(text: NDArray[np.uint8], lines: int, separator: int) -> Rows | None:
+def parse(text: NDArray[np.uint8], lines: int, separator: int) -> CriteoRows | None:
     """Parse so many lines from the start of `text`, or return None if any of them is unusual.
 
     Eight bytes of any kind must follow the last line.
     """
-    rows = Rows.empty(lines, CRITEO)
+    rows = CriteoRows.empty(lines)
     is_clean = _parse(text, separator, rows.labels, rows.dense, rows.hashes, rows.present)
     return rows if is_clean else None
 

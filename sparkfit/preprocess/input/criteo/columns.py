@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from sparkfit.preprocess.input import cells
 from sparkfit.preprocess.input.cells import Faults
-from sparkfit.preprocess.input.layout import MOST_STRIPPED, SEPARATORS, Layout
-from sparkfit.preprocess.input.rows import MISSING, Rows
+from sparkfit.preprocess.input.criteo.layout import MOST_STRIPPED
+from sparkfit.preprocess.input.criteo.rows import MISSING, CriteoRows
+from sparkfit.preprocess.input.layout import SEPARATORS, Layout
 from sparkfit.preprocess.schema import CRITEO, DENSE
 
 _HASH = r"^[0-9a-fA-F]{8}$"
@@ -25,7 +26,7 @@ LARGEST_ID = 2**29
 
 def from_lines(
     text: NDArray[np.uint8], bounds: NDArray[np.intp], layout: Layout
-) -> tuple[Rows, Faults]:
+) -> tuple[CriteoRows, Faults]:
     """Parse the lines `text[bounds[i] : bounds[i + 1]]` into valid rows and the others' faults.
 
     Blank lines are skipped, and are not faults.
@@ -56,17 +57,17 @@ def from_lines(
     return rows, faults
 
 
-def from_columns(columns: Sequence[pa.Array]) -> tuple[Rows, Faults]:
+def from_columns(columns: Sequence[pa.Array]) -> tuple[CriteoRows, Faults]:
     """Convert the 40 columns into valid rows and the others' faults.
 
     Raises TypeError if a column has a type that cannot be used.
     """
-    rows = Rows.empty(len(columns[0]), CRITEO)
+    rows = CriteoRows.empty(len(columns[0]))
     keep, faults = cells.judge(_convert(columns, rows), len(rows))
     return rows[keep] if faults else rows, faults
 
 
-def _convert(columns: Sequence[pa.Array], rows: Rows) -> Iterator[cells.Verdict]:
+def _convert(columns: Sequence[pa.Array], rows: CriteoRows) -> Iterator[cells.Verdict]:
     for index, (name, column) in enumerate(zip(CRITEO.names, columns, strict=True)):
         if _copied(column, index, rows):
             continue
@@ -91,7 +92,7 @@ def _convert(columns: Sequence[pa.Array], rows: Rows) -> Iterator[cells.Verdict]
             yield name, column, bad, f"a hash of {form}"
 
 
-def _copied(column: pa.Array, index: int, rows: Rows) -> bool:
+def _copied(column: pa.Array, index: int, rows: CriteoRows) -> bool:
     """Take a column of the types that Criteo's Parquet has, if all of its cells are valid."""
     if 0 < index <= DENSE and column.type == pa.int32():
         values, is_valid = _int32(column)

@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from sparkfit.preprocess.input import cells
 from sparkfit.preprocess.input.cells import Faults, Verdict
 from sparkfit.preprocess.input.named import kept
+from sparkfit.preprocess.input.named.rows import NamedRows
 from sparkfit.preprocess.input.named.spelling import respell
-from sparkfit.preprocess.input.rows import Rows, Values
+from sparkfit.preprocess.input.rows import Values
 from sparkfit.preprocess.input.source import InputFile
 from sparkfit.preprocess.schema import MAX_VALUE_BYTES, Spelling
 from sparkfit.preprocess.texts import Texts
@@ -29,13 +30,15 @@ _GLANCE_ROWS, _REPEATING = 2048, 0.95
 
 def from_columns(
     columns: Sequence[pa.Array], file: InputFile, dense_dtype: str
-) -> tuple[Rows, Faults]:
+) -> tuple[NamedRows, Faults]:
     """Convert the schema's columns into valid rows and the others' faults.
 
     `dense_dtype` is the output's type, which a dense value must fit.
     """
-    schema = file.schema
-    rows, values = Rows.empty(len(columns[0]), schema), list[Values]()
+    schema, count, values = file.schema, len(columns[0]), list[Values]()
+    dense, shape = np.empty((len(schema.dense), count)), (len(schema.categorical), count)
+    present, places = np.empty(shape, np.bool_), np.empty(shape, np.uint32)
+    rows = NamedRows(np.empty(count, np.uint8), dense, present, places=places)
     named = dict(zip(schema.names, map(cells.plain, columns, schema.names), strict=True))
 
     def verdicts() -> Iterator[Verdict]:
@@ -43,19 +46,17 @@ def from_columns(
         rows.labels[:] = found == 1
         yield schema.label, label, (found != 0) & (found != 1), "0, 1, true or false"
         for at, name in enumerate(schema.dense):
-            rows.dense[at] = cells.numbers(column := named[name])
-            yield name, column, np.isinf(rows.dense[at]), "a finite number"
+            dense[at] = cells.numbers(column := named[name])
+            yield name, column, np.isinf(dense[at]), "a finite number"
             if schema.dense_transform == "none":  # a logarithm always fits
                 most = float(np.finfo(dense_dtype).max)
                 wanted = f"within ±{most:g}, as {dense_dtype} needs under dense_transform 'none'"
-                yield name, column, abs(rows.dense[at]) > most, wanted
+                yield name, column, abs(dense[at]) > most, wanted
         for at, (name, spelling) in enumerate(zip_longest(schema.categorical, file.spellings)):
             column = named[name]
             if file.layout.padded and name not in schema.verbatim:
                 column = cells.trimmed(column)
-            yield from _categorical(
-                name, column, spelling, rows.hashes[at], rows.present[at], values
-            )
+            yield from _categorical(name, column, spelling, places[at], present[at], values)
         for name in schema.keep:
             wanted = "a number, a boolean or a time of ISO 8601"
             yield name, named[name], kept.invalid(named[name]), wanted

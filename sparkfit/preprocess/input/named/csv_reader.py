@@ -36,7 +36,7 @@ _PARSE_BYTES = 2**19  # measured: Arrow is twice as fast on text that fits in th
 
 
 @dataclass(frozen=True)
-class Block:
+class Cells:
     """Consecutive rows of a file, as cells."""
 
     columns: list[pa.Array]  # those of the layout, from the rows that have all their fields
@@ -75,7 +75,7 @@ def _grammar(separator: str, fields: int) -> _Grammar:
     return _Grammar(*(re.compile(each.encode()) for each in patterns))
 
 
-def blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[Block]:
+def blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[Cells]:
     """Yield the rows that start in the piece."""
     file, layout = piece.file, piece.file.layout
     grammar = _grammar(layout.separator, layout.fields)
@@ -114,10 +114,10 @@ def blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[Bloc
             bisect_left(bounds, at - position, hi=len(bounds) - 1) for at in (start, stop)
         )
         if first < last:
-            locate, own = partial(bad, text, position, line), bounds[first : last + 1]
-            _refuse_joined_rows(text, own, layout, locate)
+            locate, in_piece = partial(bad, text, position, line), bounds[first : last + 1]
+            _refuse_joined_rows(text, in_piece, layout, locate)
             malformed = {row - first for row in malformed if first <= row < last}
-            yield _parse(text, own, malformed, layout, grammar, locate)
+            yield _parse(text, in_piece, malformed, layout, grammar, locate)
         line += text.count(b"\n", 0, bounds[-1]) if zipped else 0
         position, text = position + bounds[-1], text[bounds[-1] :]
         if text and position < stop and (not more or len(text) > MAX_ROW_BYTES):
@@ -218,7 +218,7 @@ def _parse(
     layout: Layout,
     grammar: _Grammar,
     locate: _Locate,
-) -> Block:
+) -> Cells:
     def row(index: int) -> bytes:
         return text[bounds[index] : bounds[index + 1]]
 
@@ -236,12 +236,12 @@ def _parse(
     if not malformed:
         with suppress(pa.ArrowInvalid):
             if len((columns := _fields(text, bounds, layout))[0]) == len(places):
-                return Block(columns, places, {}, bad_row)
+                return Cells(columns, places, {}, bad_row)
         malformed = _split_by_grammar(text[bounds[0] : bounds[-1]], grammar)[1]
     places = [index for index in places if index not in malformed]
     rows = list(map(row, places))
     columns = _fields(b"".join(rows), list(accumulate(map(len, rows), initial=0)), layout)
-    return Block(columns, places, {index: cause(index) for index in malformed}, bad_row)
+    return Cells(columns, places, {index: cause(index) for index in malformed}, bad_row)
 
 
 def _fields(text: bytes, bounds: list[int], layout: Layout) -> list[pa.Array]:

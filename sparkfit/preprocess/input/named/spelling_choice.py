@@ -21,6 +21,7 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, ceil_div
 from sparkfit.preprocess.input.cells import NUMBER
 from sparkfit.preprocess.input.layout import NO_VALUE
+from sparkfit.preprocess.input.named.rows import NamedRows
 from sparkfit.preprocess.input.named.spelling import EXPONENT, WHOLE, respell
 from sparkfit.preprocess.input.pieces import Piece
 from sparkfit.preprocess.input.reader import read
@@ -51,7 +52,7 @@ class _Sample(NamedTuple):
 def with_spellings(source: Source, known: EarlierValues | None) -> Source:
     """Tell the files how to spell each column. Raises UsageError where that is ambiguous."""
     schema = source.schema
-    if schema.is_criteo:
+    if not schema.keys.has_text:
         return source
     # An output of format 3 kept the spaces after a file's separators, so such a column keeps them.
     earlier_values = zip(schema.categorical, known.values, strict=True) if known else ()
@@ -80,7 +81,8 @@ def _first_values(file: InputFile, size: int) -> list[list[str]]:
     """Each categorical column's distinct values, in about so many bytes of rows."""
     with suppress(BadInput):  # which the ingest reports, with its place
         for rows in read(Piece.whole(file), size, lambda row: None):
-            columns = zip(rows.values, rows.hashes, rows.present, strict=True)
+            assert isinstance(rows, NamedRows)
+            columns = zip(rows.values, rows.places, rows.present, strict=True)
             used = (values.texts.take(places[present]) for values, places, present in columns)
             return [each.arrow().unique().to_pylist() for each in used]
     return [[] for _ in file.schema.categorical]
@@ -146,16 +148,16 @@ def _refuse_changed(name: str, samples: Sequence[_Sample]) -> None:
         return text
 
     # For each meaning, a spelling of it in each sample that has it.
-    spelt, distinct = defaultdict[object, dict[int, str]](dict), set()
+    by_meaning, distinct = defaultdict[object, dict[int, str]](dict), set()
     for number, sample in enumerate(samples):
         for value in sample.values:
-            if spelt[key := meaning(value)].setdefault(number, value) != value:
+            if by_meaning[key := meaning(value)].setdefault(number, value) != value:
                 distinct.add(key)  # One file has both, so no tool made one of the other.
-    shared = [each for key, each in spelt.items() if len(each) > 1 and key not in distinct]
+    shared = [each for key, each in by_meaning.items() if len(each) > 1 and key not in distinct]
     for number, sample in enumerate(samples):
-        own = [each for each in shared if number in each]
+        here = [each for each in shared if number in each]
         # Some tools decompose accents, which changes only the values that have any.
-        for group in (own, [each for each in own if not each[number].isascii()]):
+        for group in (here, [each for each in here if not each[number].isascii()]):
             changed = [each for each in group if len({*each.values()}) > 1]
             if changed and (are_literals[number] or 2 * len(changed) > len(group)):
                 value = changed[0][number]

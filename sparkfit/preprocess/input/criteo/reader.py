@@ -1,0 +1,147 @@
+"""The reader of Criteo's logs.
+
+Rows go to the general parser in columns.py, unless they are text that the compiled one in
+clean_text.py takes. Each parser is loaded only if it is needed, as both take much memory.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from io import BufferedIOBase
+from typing import Any
+
+import numpy as np
+
+from sparkfit.base.units import ceil_div
+from sparkfit.preprocess.input.criteo.layout import (
+    MAX_LINE_BYTES,
+    looks_stripped,
+    restore_separators,
+    sniff,
+)
+from sparkfit.preprocess.input.layout import GZIP_ERRORS, gzip_damage, preprocessed
+from sparkfit.preprocess.input.pieces import Piece
+from sparkfit.preprocess.input.reader import BLOCK_BYTES, Batches
+from sparkfit.preprocess.input.rows import BadInput, BadRow, Rows
+from sparkfit.preprocess.input.source import InputFile
+from sparkfit.storage import fast_zlib
+
+__all__ = ["BYTE_SECONDS", "block_bytes", "parquet", "sniff", "text"]
+
+BYTE_SECONDS = 3e-9
+_BATCH_ROWS = 2**16  # measured: pyarrow reads no faster in larger batches
+_PADDING = 8  # after the text, as clean_text.py reads a hash whole before it checks it
+_CODED_CELL = 3  # bytes of Parquet. A hash that is spelt out takes 12
+
+
+def block_bytes(file: InputFile, chunk_rows: int) -> int:
+    rows = min(ceil_div(chunk_rows, 4), _BATCH_ROWS)
+    return rows * file.layout.row_bytes if file.encoding == "parquet" else BLOCK_BYTES
+
+
+def text(
+    piece: Piece, raw: BufferedIOBase, size: int, dense_dtype: str, compiled: bool
+) -> Iterator[Rows | BadRow]:
+    file, layout = piece.file, piece.file.layout
+    zipped = file.encoding == "gzip"
+    stream: BufferedIOBase = fast_zlib.gzip.open(raw) if zipped else raw
+    line = 1  # reported only for gzip, which is always read from its start
+
+    def bad(index: int, start: int, cause: str, row: str = "") -> BadRow:
+        stripped = looks_stripped(layout, row.split(layout.separator))
+        fix = restore_separators(layout.fields) if stripped else ""
+        if zipped:
+            return BadRow(file.path, line + index, cause, row, "line", fix)
+        return BadRow(file.path, start, cause, row, "byte", fix)
+
+    start, stop = piece.text_range
+    if start <= layout.start:
+        line += stream.read(layout.start).count(b"\n")
+        position = layout.start
+    elif zipped:
+        position = 0
+    else:  # skip the line that crosses the start, which belongs to the previous piece
+        position = stream.seek(start - 1)
+        position += len(stream.readline(MAX_LINE_BYTES + 1))
+
+    buffer = bytearray(size + MAX_LINE_BYTES + 2 + _PADDING)
+    data = np.frombuffer(buffer, np.uint8)
+    separator = ord(layout.separator or "\t")
+    while position < stop:
+        wanted = min(size, (start if position < start else stop) - position)
+        filled, damage = _fill(stream, buffer, wanted)
+        if damage:
+            raise BadInput(bad(buffer.count(b"\n", 0, filled), position, damage))
+        if not filled:
+            return
+        is_end = data[:filled] == ord("\n")
+        lines, rows = int(np.count_nonzero(is_end)), None
+        if position < start:  # gzip cannot seek, so earlier pieces' lines are read and dropped
+            position, line = position + filled, line + lines
+            continue
+        if compiled and layout.is_usual:
+            from sparkfit.preprocess.input.criteo.clean_text import parse
+
+            rows = parse(data, lines, separator)
+        if rows is None:
+            from sparkfit.preprocess.input.criteo.columns import from_lines
+
+            ends = np.flatnonzero(is_end)
+            bounds = np.append(0, ends + 1)
+            starts = (bounds + position).tolist()
+            for index in np.flatnonzero(np.diff(bounds) > MAX_LINE_BYTES + 1).tolist():
+                cause = f"the line is over the limit of {MAX_LINE_BYTES:,} bytes"
+                raise BadInput(bad(index, starts[index], cause))
+            rows, faults = from_lines(data, bounds, layout)
+            for index, cause in sorted(faults.items()):
+                as_found = buffer[bounds[index] : ends[index]].decode(errors="backslashreplace")
+                yield bad(index, starts[index], cause, as_found.removesuffix("\r"))
+        yield rows
+        position += filled
+        line += lines
+
+
+def _fill(stream: BufferedIOBase, buffer: bytearray, wanted: int) -> tuple[int, str | None]:
+    """Read `wanted` bytes, and the rest of their last line, into `buffer`.
+
+    Returns the number of bytes read, and a description of the damage if a gzip file has any.
+    """
+    view, size = memoryview(buffer), 0
+    try:
+        while size < wanted and (more := stream.readinto1(view[size:wanted])):
+            size += more
+        if size and view[size - 1] != ord("\n"):
+            rest = stream.readline(MAX_LINE_BYTES + 1).removesuffix(b"\n") + b"\n"
+            view[size : size + len(rest)] = rest
+            size += len(rest)
+    except GZIP_ERRORS as error:
+        return size, gzip_damage(error)
+    return size, None
+
+
+def parquet(piece: Piece, opened: Callable[..., Any], size: int, dense_dtype: str) -> Batches:
+    from sparkfit.preprocess.input.criteo.columns import from_columns, holds_ids
+
+    layout, groups, footer = piece.file.layout, range(piece.start, piece.stop), opened().metadata
+    file = opened(metadata=footer, read_dictionary=_coded_columns(footer, groups))
+    rows, names = ceil_div(size, layout.row_bytes), layout.used_names
+    for number, batch in enumerate(file.iter_batches(rows, groups, names, use_threads=False)):
+        parsed = from_columns(columns := list(map(batch.column, names)))
+        if not number and holds_ids(columns):
+            raise preprocessed(piece.file.path)
+        yield columns, *parsed
+
+
+def _coded_columns(footer: Any, groups: Sequence[int]) -> list[str]:
+    """The string columns that are too small to hold anything but codes into a dictionary.
+
+    pyarrow reads those three times as fast if it need not spell each cell out, and others slower.
+    """
+
+    def is_coded(chunk: Any) -> bool:
+        is_small = chunk.total_uncompressed_size < _CODED_CELL * chunk.num_values
+        return bool(chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and is_small)
+
+    return [
+        footer.schema.column(at).path
+        for at in range(footer.num_columns)
+        if all(is_coded(footer.row_group(group).column(at)) for group in groups)
+    ]
