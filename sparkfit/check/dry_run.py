@@ -6,12 +6,9 @@ from pathlib import Path
 from sparkfit.base.errors import UsageError
 from sparkfit.base.finding_kinds import has_trait
 from sparkfit.base.findings import Finding, Report, Severity
-from sparkfit.check.drift import moved_to
-from sparkfit.check.installed import check_installed_java, check_installed_spark
+from sparkfit.check import surroundings
 from sparkfit.check.live.check import check_live
-from sparkfit.check.script import check_script
 from sparkfit.check.setup import Setup
-from sparkfit.check.site_defaults import check_site
 from sparkfit.check.static import check_input, check_static
 from sparkfit.hardware.detect import detect
 from sparkfit.launch.address import is_local
@@ -27,7 +24,7 @@ def check(setup: Setup, options: Options, deadline: Deadline, *, static: bool) -
     """The dry run. A master among the options takes the place of a plan's own."""
     plan, master = setup.plan, options.master and check_master(options.master)
     if plan and (setup.hardware or plan.hardware.is_here):
-        setup = moved_to(setup, plan, setup.hardware or detect())
+        setup = surroundings.moved_to(setup, plan, setup.hardware or detect())
     if plan and not master and PLATFORMS[plan.platform].can_reach():
         master = _cluster(plan.master)
     first, cluster = setup.applications[0], _cluster(master)
@@ -36,7 +33,7 @@ def check(setup: Setup, options: Options, deadline: Deadline, *, static: bool) -
     if plan:
         findings += _preflight(setup, plan, cluster, "warning" if static else "error")
         findings += (each for each in plan.findings if has_trait(each, "stays-true"))
-        findings += check_site(first, plan)
+        findings += surroundings.check_site(first, plan)
     if any(has_trait(each, "stops-checks") for each in findings):
         return Report.of(findings)
     findings += check_static(setup)
@@ -44,14 +41,14 @@ def check(setup: Setup, options: Options, deadline: Deadline, *, static: bool) -
         confs = {each.stage: each.conf for each in setup.applications}
         submission = Submission(plan, confs, setup.read, setup.edited, options)
         findings += PLATFORMS[plan.platform].check_submission(submission, deadline.left)
-    if plan and plan.paths.script:
-        findings += check_script(Path(plan.paths.script), setup.bundle, first.conf)
+        if script := plan.paths.script:
+            findings += surroundings.check_script(Path(script), setup.bundle, first.conf)
     if first.described:
         findings += check_input(setup)
     if not setup.settings_read and Report.of(findings).ok:
         raise _nothing_to_check(setup)
     if first.site.hardware.is_here and static:
-        findings += check_installed_java()
+        findings += surroundings.check_installed_java()
     if not static and (cluster or (first.described and Report.of(findings).ok)):
         findings += check_live(setup, master, deadline)
     return Report.of(findings)
@@ -64,7 +61,7 @@ def check_before_run(plan: Plan, deadline: Deadline | None) -> Report:
     """
     setup, cluster = Setup.of(plan), _cluster(plan.master)
     if not cluster:
-        setup = moved_to(setup, plan, detect())
+        setup = surroundings.moved_to(setup, plan, detect())
     report = Report.of([*setup.findings, *_preflight(setup, plan, cluster, "error")])
     if not report.ok:
         return report
@@ -95,5 +92,5 @@ def _preflight(setup: Setup, plan: Plan, cluster: str | None, installed: Severit
     starting = from_here or (hardware.is_here and not first.site.manager.runs_image)
     findings = list(preflight(now, first.conf, starting=starting))
     if hardware.is_here or from_here:  # Otherwise the driver runs on that other machine.
-        findings += check_installed_spark(plan, installed)
+        findings += surroundings.check_installed_spark(plan, installed)
     return findings

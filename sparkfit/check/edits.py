@@ -1,7 +1,7 @@
 """The settings of a bundle's files as run.sh layers them, and the edits that come to nothing."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -47,9 +47,7 @@ class Edits:
         overrides = self._conf(self.secrets) if self.plan.secrets else {}
         overrides |= self._variables() | self._worker()
         per_stage = self.plan.job.application_per_stage
-        names = {
-            each.stage: stage_file(each.stage if per_stage else "job") for each in applications
-        }
+        names = {a.stage: stage_file(a.stage if per_stage else "job") for a in applications}
         files = {name: self._conf(name) for name in dict.fromkeys(names.values())}
         for path in sorted(self.folder.glob(stage_file("*"))):
             if str(path.relative_to(self.folder)) not in files:
@@ -78,12 +76,12 @@ class Edits:
             if (key, origin) not in in_force:
                 why = _SET_BY_RUN_SH.get(key) or f"{winner} overrides it"
             if why:
-                self._no_effect(origin.name or key, why, origin, settings=(key,))
+                self._no_effect(origin.name or key, why, origin, "Undo that edit.", key)
             else:
-                self.findings += self._check_plugin(key, result[0].conf, origin)
+                self._check_plugin(key, result[0].conf, origin)
         return result
 
-    def _check_plugin(self, key: str, conf: Conf, origin: Origin) -> Iterator[Finding]:
+    def _check_plugin(self, key: str, conf: Conf, origin: Origin) -> None:
         stack, (scala, rapids) = self.plan.stack, plugin_in(conf.values.get(key, ""))
         if not (plugin := versions().plugin(rapids)):
             return
@@ -91,7 +89,7 @@ class Edits:
         if causes := list(dict.fromkeys(conflicts(stack.spark, plugin, None, nodes, scala))):
             message = f"The plugin in {key} does not suit the plan: {'; '.join(causes)}."
             fix = "Undo that edit, or generate the bundle again with --rapids-version."
-            yield located(mismatch("error", message, fix, key), [origin])
+            self._report(mismatch("error", message, fix, key), origin)
 
     def _ignored(self, key: str, conf: Conf) -> str | None:
         manager = self.plan.site.manager
@@ -102,12 +100,12 @@ class Edits:
             return "this bundle does not load the RAPIDS plugin"
         return self.plan.job.ignores(key)
 
-    def _no_effect(
-        self, name: str, why: str, origin: Origin, fix: str = "", settings: tuple[str, ...] = ()
-    ) -> None:
-        message = f"The edit of {name} has no effect, because {why}."
-        finding = Finding.warning("no-effect", message, fix or "Undo that edit.", settings)
+    def _report(self, finding: Finding, origin: Origin) -> None:
         self.findings.append(located(finding, [origin]))
+
+    def _no_effect(self, name: str, why: str, origin: Origin, fix: str, *settings: str) -> None:
+        message = f"The edit of {name} has no effect, because {why}."
+        self._report(Finding.warning("no-effect", message, fix, settings), origin)
 
     def _conf(self, name: str | Path) -> _Settings:
         if not (path := self.folder / name).exists():
@@ -121,7 +119,7 @@ class Edits:
         for key, (_, origin) in settings.items():
             if re.match(r"spark\.(executor|driver|task|cores|sql|rapids|sparkfit)\.", key):
                 why, fix = "only the master and workers read that file", f"Move it to {DEFAULTS}."
-                self._no_effect(key, why, origin, fix, (key,))
+                self._no_effect(key, why, origin, fix, key)
         gpus = settings.get(keys.WORKER_GPUS)
         return {keys.WORKER_GPUS: gpus} if gpus and len(self.plan.offers) == 1 else {}
 
@@ -133,26 +131,25 @@ class Edits:
             name, value = variable.name, found.get(variable.name)
             origin = Origin(lines.last(name, self.config), name, variable.unit)
             as_planned = f"Set {name}={variable.value}."
+            sizes_step = step is not None and name == step.variable
             if value is None:
                 message = f"{self.config} no longer sets {name}."
                 fix = f"Add: export {name}={variable.value}"
                 self.findings.append(Finding.error("bundle-incomplete", message, fix))
             elif not isinstance(value, str):
                 message = f"{name} could not be resolved, and went unchecked."
-                finding = Finding.warning("unresolved", message, "Write it as a number.")
-                self.findings.append(located(finding, [origin]))
-            elif step and name == step.variable and _COUNT.fullmatch(value):
-                self._check_last_step(step, int(value), origin)
-            elif not (variable.setting or (step and name == step.variable)):
+                fix = "Write it as a number."
+                self._report(Finding.warning("unresolved", message, fix), origin)
+            elif not (variable.setting or sizes_step):
                 if value != str(variable.value):
                     self._no_effect(name, "no script reads it", origin, as_planned)
             elif not _COUNT.fullmatch(value):
-                message = (
-                    f"{name} is {value!r}, and takes a number{' of GiB' if variable.unit else ''}."
-                )
+                wanted = "a number of GiB" if variable.unit else "a number"
                 bare = re.fullmatch(rf"(?i)({_COUNT.pattern})gb?", value)
                 fix = f"Set {name}={bare[1]}." if bare else as_planned
-                self.findings.append(located(bad_value(message, fix), [origin]))
+                self._report(bad_value(f"{name} is {value!r}, and takes {wanted}.", fix), origin)
+            elif step and sizes_step:
+                self._check_last_step(step, int(value), origin)
             elif value != str(variable.value) or variable.setting == keys.MASTER:
                 settings[variable.setting] = variable.form.format(value), origin
 
@@ -164,13 +161,9 @@ class Edits:
         return settings
 
     def _check_last_step(self, step: LastStep, processes: int, origin: Origin) -> None:
-        ram, need = (
-            self.plan.hardware.nodes[0].memory_bytes,
-            step.ram_bytes * processes // step.processes,
-        )
+        ram = self.plan.hardware.nodes[0].memory_bytes
+        need = step.ram_bytes * processes // step.processes
         if need > max(ram, step.ram_bytes):
             message = f"{step.variable}={processes} may take {human(need)}, of {human(ram)} of RAM."
             fix = f"Set {step.variable}={step.processes}."
-            self.findings.append(
-                located(Finding.warning("ram-overcommitted", message, fix), [origin])
-            )
+            self._report(Finding.warning("ram-overcommitted", message, fix), origin)

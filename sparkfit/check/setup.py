@@ -63,14 +63,9 @@ class Setup:
     @classmethod
     def of(cls, plan: Plan) -> "Setup":
         confs = {each.name: Conf(plan.spark_conf(each.name) | each.options) for each in plan.stages}
-        return cls(
-            tuple(
-                Application(c, plan.site, plan.offers, plan.job, name) for name, c in confs.items()
-            ),
-            plan.paths,
-            len({key for each in plan.stages for key in each.conf}),
-            plan=plan,
-        )
+        applications = (Application(confs[n], plan.site, plan.offers, plan.job, n) for n in confs)
+        read = {key for each in plan.stages for key in each.conf}
+        return cls(tuple(applications), plan.paths, len(read), plan=plan)
 
     def read(self, name: str) -> bytes:
         """A file of the bundle, or the one that a bundle would have."""

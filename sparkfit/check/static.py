@@ -55,7 +55,7 @@ def check_static(setup: Setup) -> list[Finding]:
             message = "Nothing names other hardware, so the config was held against this machine."
             fix = "If it runs elsewhere, give --cores, --memory and --gpus, or --profile."
             findings.append(Finding.info("hardware-named", message, fix))
-        outcomes = (assess(a.conf, a.site, _offers(a, a.conf), a.job, a.stage) for a in described)
+        outcomes = (assess(a.conf, a.site, _offers(a), a.job, a.stage) for a in described)
         peak = max(sum(outcome.ram.values()) for outcome in outcomes)
         if peak <= site.usable_ram(site.hardware.nodes[0]):
             findings += free_space.check_free_ram(peak, site.hardware)
@@ -67,17 +67,15 @@ def check_static(setup: Setup) -> list[Finding]:
     return findings
 
 
-def _judge(application: Application, may_idle: bool, conf: Conf) -> list[Finding]:
+def _judge(written: Application, may_idle: bool, conf: Conf) -> list[Finding]:
     """The faults that the application would have with these settings."""
-    site, offers = application.site, _offers(application, conf)
+    application = replace(written, conf=conf)
+    site, offers = application.site, _offers(application)
     listed = site.stack.rapids if versions().plugin(site.stack.rapids) else None
-    found = [
-        *check_keys(replace(application, conf=conf).spark_conf, listed),
-        *check_start(conf, site.manager),
-    ]
+    found = [*check_keys(application.spark_conf, listed), *check_start(conf, site.manager)]
     assessed = assess(conf, site, offers, application.job, application.stage).findings
     if application.described:
-        found += [*assessed, *_check_worker(application, conf), *_check_driver(application, conf)]
+        found += [*assessed, *_check_worker_and_driver(application)]
         found += check_idle(conf, site, offers) if may_idle else ()
     else:
         found += (each for each in assessed if has_trait(each, "on-any-hardware"))
@@ -87,29 +85,27 @@ def _judge(application: Application, may_idle: bool, conf: Conf) -> list[Finding
     if site.manager.in_driver and heap and heap.name == "--executor-memory":
         excused.add((keys.HEAP,))  # Measured: spark-submit drops this option in local mode.
     found = [f for f in found if f.id != "heap-too-small" or f.settings not in excused]
-    found = [each for each in found if not _is_guess(each, application, conf)]
-    return [_allowing_for_unknowns(each, application, conf) for each in dict.fromkeys(found)]
+    found = [each for each in found if not _is_guess(each, application)]
+    return [_allowing_for_unknowns(each, application) for each in dict.fromkeys(found)]
 
 
-def _offers(application: Application, conf: Conf) -> Sequence[Offer]:
+def _offers(application: Application) -> Sequence[Offer]:
     """The offers to count with, where what YARN or Kubernetes offers of a machine is a guess.
 
     They leave the driver its room, but no error may rest on that: a container that fits a
     machine's RAM is granted.
     """
-    site, offers = application.site, application.offers
+    conf, site, offers = application.conf, application.site, application.offers
     if application.job or site.offered or not site.manager.has_containers:
         return offers
     one, driver = container(conf, site), conf.size(keys.DRIVER_HEAP)
-    sizes = [offer.memory_bytes for offer in offers]
-    sizes[0] -= driver + jvm_overhead(driver)
-    least = [one + application_master(conf, site), *[one] * (len(offers) - 1)]
-    return [
-        replace(offer, memory_bytes=min(node.memory_bytes, max(size, needed)))
-        for offer, node, size, needed in zip(
-            offers, site.hardware.machines, sizes, least, strict=True
-        )
-    ]
+    for_driver, for_master = driver + jvm_overhead(driver), application_master(conf, site)
+    counted = []
+    for offer, node in zip(offers, site.hardware.machines, strict=True):
+        size = max(offer.memory_bytes - for_driver, one + for_master)
+        counted.append(replace(offer, memory_bytes=min(node.memory_bytes, size)))
+        for_driver = for_master = 0  # Only the first machine has them.
+    return counted
 
 
 def disk_needs(setup: Setup) -> Disk | None:
@@ -131,8 +127,8 @@ def _may_idle(application: Application, plan: Plan | None) -> bool:
     return any(now.get(name) != planned.get(name) for name in _RESOURCES)
 
 
-def _check_worker(application: Application, conf: Conf) -> Iterator[Finding]:
-    expected = conf.count(keys.WORKER_GPUS)
+def _check_worker_and_driver(application: Application) -> Iterator[Finding]:
+    expected = application.conf.count(keys.WORKER_GPUS)
     real = min(len(node.gpus) for node in application.site.hardware.nodes)
     if expected > real and application.site.manager.has_workers:
         message = (
@@ -142,31 +138,28 @@ def _check_worker(application: Application, conf: Conf) -> Iterator[Finding]:
         finding = Finding.error("gpu-count", message, settings=(keys.WORKER_GPUS,))
         note = f"In NVIDIA's image, build with NUMBER_OF_GPUS={real}."
         yield mended_by(finding, {keys.WORKER_GPUS: str(real)}, note)
-
-
-def _check_driver(application: Application, conf: Conf) -> Iterator[Finding]:
-    heap, ram = conf.size(keys.DRIVER_HEAP), application.driver_ram
+    heap, ram = application.conf.size(keys.DRIVER_HEAP), application.driver_ram
     if ram and heap > ram:
         message = f"{keys.DRIVER_HEAP} is {human(heap)}, on a machine with {human(ram)} of RAM."
         finding = Finding.error("ram-overcommitted", message, settings=(keys.DRIVER_HEAP,))
         yield mended_by(finding, {keys.DRIVER_HEAP: heap_size(ram // 2)})
 
 
-def _is_guess(finding: Finding, application: Application, conf: Conf) -> bool:
+def _is_guess(finding: Finding, application: Application) -> bool:
     """Whether all that is wrong is the default which stands in for a value that was not read."""
-    unread = application.unknown - conf.values.keys()
+    unread = application.unknown - application.conf.values.keys()
     if finding.id == "instances-ignored":  # The number suggests that the master is not standalone.
         return keys.MASTER in unread
     written = unread & application.origins.keys()
-    return finding.id in ("bad-value", "gpu-discovery") and not written.isdisjoint(finding.settings)
+    return has_trait(finding, "of-a-value") and not written.isdisjoint(finding.settings)
 
 
-def _allowing_for_unknowns(finding: Finding, application: Application, conf: Conf) -> Finding:
+def _allowing_for_unknowns(finding: Finding, application: Application) -> Finding:
     """Make an error a warning if it rests on the default of a setting that could not be read."""
-    unset = set(finding.settings) - conf.values.keys()
+    unset = set(finding.settings) - application.conf.values.keys()
     doubtful = unset if application.incomplete else unset & application.unknown
     if _COUNTS.intersection(finding.settings):
-        doubtful |= _SIZING & application.unknown - conf.values.keys()
+        doubtful |= _SIZING & application.unknown - application.conf.values.keys()
     if finding.severity != "error" or not doubtful:
         return finding
     names = " and ".join(sorted(doubtful))

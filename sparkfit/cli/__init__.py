@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from sparkfit._version import __version__
-from sparkfit.cli import checking, data, planning, running, tuning
-from sparkfit.cli.flags import Grouped
+from sparkfit.cli import data, planning, running, tuning
+from sparkfit.cli.command import Grouped
 
 app = typer.Typer(
     help="Spark and RAPIDS settings that fit your machine, for click logs or for your own job.",
@@ -26,7 +26,7 @@ for _command in (
     planning.detect,
     planning.profiles,
     planning.generate,
-    checking.dry_run,
+    planning.dry_run,
     tuning.diagnose,
     tuning.tune,
     data.inspect,

@@ -1,23 +1,35 @@
-"""What all commands share: the planning options, and how errors and findings come out."""
+"""What all commands share: their flags and --help, and how errors and findings come out."""
 
 import inspect
 import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, fields
 from functools import wraps
+from itertools import groupby
 from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
+from typer.core import TyperCommand
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import Finding, Report
+from sparkfit.base.options import OptionSet, flag
 from sparkfit.base.units import printable
-from sparkfit.cli import flags
+from sparkfit.hardware.options import MACHINES
+from sparkfit.jobs.options import CLICK_LOGS, FILES
+from sparkfit.spark.options import SPARK
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+_GROUPS = ("Arguments", "Options", MACHINES, FILES, CLICK_LOGS, SPARK)
+_REPEATABLE = ("input", "set")
+
+
+def takes(what: str, help: str | None = None, **more: Any) -> Any:
+    """An option that takes a value, for a parameter's annotation."""
+    return typer.Option(metavar=what, help=help, **more)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -25,7 +37,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     signature = inspect.signature(function)
     parameters = [each for each in signature.parameters.values() if each.name != "options"]
     if kind := function.__annotations__.get("options"):
-        parameters += flags.parameters(kind)
+        parameters += _parameters(kind)
 
     @wraps(function)
     def wrapper(**arguments: Any) -> None:
@@ -35,7 +47,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             setproctitle(f"sparkfit {function.__name__.replace('_', '-')}")
         try:
             if kind:
-                arguments["options"] = flags.taken(kind, arguments)
+                arguments["options"] = _taken(kind, arguments)
             function(**arguments)
         except BrokenPipeError:
             raise
@@ -48,6 +60,49 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
     return wrapper
+
+
+def _parameters(kind: type[OptionSet]) -> Iterator[inspect.Parameter]:
+    for each in fields(kind):
+        declared = kind.declared()[each.name]
+        parsed: Any = list[str] if each.name in _REPEATABLE else str
+        if each.type in (bool, int, int | None):
+            parsed = each.type
+        option = typer.Option(
+            flag(each.name),
+            metavar=declared.takes or None,
+            help=declared.help,
+            rich_help_panel=declared.group,
+        )
+        annotation, keyword = Annotated[parsed | None, option], inspect.Parameter.KEYWORD_ONLY
+        yield inspect.Parameter(each.name, keyword, default=None, annotation=annotation)
+
+
+def _taken(kind: type[OptionSet], arguments: dict[str, Any]) -> OptionSet:
+    """Take the options out of a command's arguments. A flag's last value counts."""
+    given = {name: value for name in kind.declared() if (value := arguments.pop(name)) is not None}
+    if inputs := given.pop("input", None):
+        given["input"] = inputs[-1]
+        if len(inputs) > 1 and given.get("job") == "custom":  # It would be sized for only one.
+            raise UsageError(
+                "--input takes one path. Name a folder that has all the tables, or links to them, "
+                "or give their sum with --input-size."
+            )
+    return kind.of(**given)
+
+
+class Grouped(TyperCommand):
+    """Typer groups options only in its boxed help, which takes a tenth of a second to load."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        def title(param: Any) -> str:
+            plain = "Arguments" if param.param_type_name == "argument" else "Options"
+            return str(getattr(param, "rich_help_panel", None) or plain)
+
+        params = sorted(self.get_params(ctx), key=lambda param: _GROUPS.index(title(param)))
+        for name, members in groupby(params, title):
+            with formatter.section(name):
+                formatter.write_dl(list(filter(None, (p.get_help_record(ctx) for p in members))))
 
 
 def _fail(error: SparkfitError, as_json: bool) -> NoReturn:
@@ -67,7 +122,7 @@ def table(rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_json(document: dict[str, Any], findings: Iterable[Finding]) -> None:
-    print(json.dumps(document | {"findings": [asdict(each) for each in findings]}, indent=2))
+    print(json.dumps(document | {"findings": list(findings)}, indent=2, default=asdict))
 
 
 def print_findings(findings: Iterable[Finding], stream: TextIO | None = None) -> None:
@@ -87,12 +142,9 @@ def _plain(text: str) -> str:
 def fill(text: str, indent: str, stream: TextIO | None = None) -> str:
     """Wrapped for a terminal. Piped lines stay whole, for grep."""
     tty = (stream or sys.stdout).isatty()
+    width = min(shutil.get_terminal_size().columns, 120) if tty else sys.maxsize
     wrapper = textwrap.TextWrapper(
-        min(shutil.get_terminal_size().columns, 120) if tty else sys.maxsize,
-        indent,
-        indent + "  ",
-        break_long_words=False,
-        break_on_hyphens=False,
+        width, indent, indent + "  ", break_long_words=False, break_on_hyphens=False
     )
     return "\n  ".join(map(wrapper.fill, text.split("\n")))
 

@@ -1,7 +1,7 @@
 """inspect, sample and verify."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -10,24 +10,20 @@ import typer
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Report
 from sparkfit.base.units import human
-from sparkfit.cli.command import Json, command, conclude, print_json, table
+from sparkfit.cli.command import Json, command, conclude, table, takes
 from sparkfit.jobs.click_logs import describe
 from sparkfit.preprocess.input.profiles import load_schema
 from sparkfit.preprocess.schema import Schema
+
+_Folder = Annotated[Path, typer.Argument(metavar="DIR")]
 
 
 @command
 def inspect(
     path: Annotated[str, typer.Argument(help="A file, or a folder of days.")],
-    dataset: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The profile that names the columns.")
-    ] = None,
-    save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draft a data set profile, for --dataset.")
-    ] = None,
-    label: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The column of 0 and 1, for the draft.")
-    ] = None,
+    dataset: Annotated[str | None, takes("FILE", "The profile that names the columns.")] = None,
+    save: Annotated[Path | None, takes("FILE", "Draft a data set profile, for --dataset.")] = None,
+    label: Annotated[str | None, takes("NAME", "The column of 0 and 1, for the draft.")] = None,
     as_json: Json = False,
 ) -> None:
     """Report the layout, size and health of input files, from a sample."""
@@ -42,66 +38,55 @@ def inspect(
         found = draft(path, label)
     else:
         found = inspection.inspect(path)
-    summary, report, schema = found.summary(), Report.of(found.findings), found.dataset.schema
     if save:
         save_profile(found, save)
-    if as_json:
-        print_json(summary, report.findings)
-        raise typer.Exit(0 if report.ok else 1)
-    values = (f"{sum(found.dataset.cardinalities(n)):,} at limit {n}" for n in (1, 3, 15))
-    table(
-        [
-            ("Files", f"{summary['files']:,}, {human(summary['stored_bytes'])}"),
-            *(("Layout", layout) for layout in found.layouts),
-            *(() if schema.is_criteo else _roles(schema)),
-            ("Size", describe(found.dataset)),
-            ("Splits", ", ".join(f"{k} {v:,}" for k, v in found.dataset.split_rows.items())),
-            ("Read", "every row" if found.complete else f"{found.sampled_rows:,} rows"),
-            ("Clicks", f"{found.click_rate:.1%}"),
-            ("Ids", f"{', '.join(values)} ({found.dataset.basis})"),
-        ]
-    )
+    summary, data = found.summary(), found.dataset
+    values = (f"{sum(data.cardinalities(n)):,} at limit {n}" for n in (1, 3, 15))
+    rows = [
+        ("Files", f"{summary['files']:,}, {human(summary['stored_bytes'])}"),
+        *(("Layout", layout) for layout in found.layouts),
+        *(() if data.schema.is_criteo else _roles(data.schema)),
+        ("Size", describe(data)),
+        ("Splits", ", ".join(f"{k} {v:,}" for k, v in data.split_rows.items())),
+        ("Read", "every row" if found.complete else f"{found.sampled_rows:,} rows"),
+        ("Clicks", f"{found.click_rate:.1%}"),
+        ("Ids", f"{', '.join(values)} ({data.basis})"),
+    ]
+    if not as_json:
+        table(rows)
     flags = f"--dataset {shlex.quote(str(save))} --input {shlex.quote(path)} --output OUTPUT"
     saved = f"Saved. Check the file, then: sparkfit run {flags}" if save else ""
-    conclude(report, False, saved, saved)
+    conclude(Report.of(found.findings), as_json, saved, saved, **summary)
 
 
-def _roles(schema: Schema) -> list[tuple[str, str]]:
-    def listed(names: Sequence[str]) -> str:
-        return f"{len(names):,}: {', '.join(names[:8])}{', ...' if len(names) > 8 else ''}".rstrip(
-            ": "
-        )
-
-    roles = [("Dense", listed(schema.dense)), ("Categorical", listed(schema.categorical))]
-    if schema.keep:
-        roles.append(("Kept", listed(schema.keep)))
-    return [("Label", schema.label), *roles]
+def _roles(schema: Schema) -> Iterator[tuple[str, str]]:
+    yield "Label", schema.label
+    kept = {"Kept": schema.keep} if schema.keep else {}
+    for role, names in {"Dense": schema.dense, "Categorical": schema.categorical, **kept}.items():
+        shown = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
+        yield role, f"{len(names):,}: {shown}" if names else "0"
 
 
 @command
 def sample(
-    directory: Annotated[Path, typer.Argument(metavar="DIR")],
-    rows: Annotated[int, typer.Option(metavar="N", help="Over all days.")] = 240_000,
-    days: Annotated[int, typer.Option(metavar="N")] = 24,
-    seed: Annotated[int, typer.Option(metavar="N")] = 0,
+    directory: _Folder,
+    rows: Annotated[int, takes("N", "Over all days.")] = 240_000,
+    days: Annotated[int, takes("N")] = 24,
+    seed: Annotated[int, takes("N")] = 0,
     as_json: Json = False,
 ) -> None:
     """Write Criteo-shaped day files to try things on."""
     from sparkfit.preprocess.input.criteo.sample import write_sample
 
     files = write_sample(directory, rows, days, seed)
-    if as_json:
-        print_json({"rows": rows, "files": list(map(str, files))}, ())
-        return
     size, folder = human(sum(file.stat().st_size for file in files)), shlex.quote(str(directory))
-    print(f"Wrote {rows:,} rows in {len(files)} days ({size}).")
-    print(f"Next: sparkfit run --input {folder} --output OUTPUT")
+    wrote = f"Wrote {rows:,} rows in {len(files)} days ({size})."
+    then = f"Next: sparkfit run --input {folder} --output OUTPUT"
+    conclude(Report(()), as_json, f"{wrote}\n{then}", rows=rows, files=list(map(str, files)))
 
 
 @command
-def verify(
-    directory: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False
-) -> None:
+def verify(directory: _Folder, as_json: Json = False) -> None:
     """Check a finished data set, sparkfit's or NVIDIA's, before training."""
     from sparkfit.preprocess.output.verify import verify
 

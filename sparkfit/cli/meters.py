@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 
 import typer
 
@@ -15,6 +16,7 @@ from sparkfit.storage.locations import is_url
 
 _BAR_WIDTH = 40
 _COLOURS = ("blue", "cyan", "green", "yellow", "magenta", "bright_blue", "bright_cyan", "white")
+_LABELS = {"overhead": "JVM overhead", "pinned": "pinned pool", TRANSIENT: "GPU spill"}
 
 Parts = list[tuple[str, int, str]]  # a name, its bytes, and what decides them
 
@@ -32,7 +34,7 @@ def show(plan: Plan) -> None:
         _meter("VRAM", _vram(plan, stage), pool, " in each GPU's pool (derived, not measured)")
     for volume in volumes_of(plan):
         parts = [(role, size, _share(volume, role)) for role, size in volume.at_peak.items()]
-        _meter("Disk", parts, volume.free, _disk_remark(plan, volume))
+        _meter("Disk", parts, volume.free, _disk_remark(plan, volume), fewest=2)
 
 
 def _disk_remark(plan: Plan, volume: Volume) -> str:
@@ -63,9 +65,8 @@ def _share(volume: Volume, role: str) -> str:
     return f"in --{role}, down from its own peak of {human(volume.sizes[role])}"
 
 
-def _setting(conf: Mapping[str, str], *names: str) -> str:
-    """The first of these settings that the plan has, with its value."""
-    return next((f"{name} {conf[name]}" for name in names if name in conf), "")
+def _setting(conf: Mapping[str, str], name: str) -> str:
+    return f"{name} {conf[name]}" if name in conf else ""
 
 
 def _ram(plan: Plan, stage: Stage) -> Parts:
@@ -81,26 +82,17 @@ def _ram(plan: Plan, stage: Stage) -> Parts:
         workers += f", each holding {rows}"
     overhead = _setting(conf, keys.OVERHEAD)
     buffers = human(max(0, ram.get(TRANSIENT, 0) - executors * Conf(conf).size(keys.SPILL)))
-    rows_of = {
-        "driver": (
-            "driver",
-            "its Python" if manager.in_driver else f"{driver}, its JVM and Python",
-        ),
-        "daemons": (
-            "daemons",
-            "the master and a worker" if manager.has_workers else "the application master",
-        ),
-        "heap": ("heap", each + heap),
-        "overhead": (
-            "JVM overhead",
-            f"within {each}{overhead}" if overhead else "outside the heap",
-        ),
-        "Python": ("Python", workers),
-        "pinned": ("pinned pool", each + _setting(conf, keys.PINNED)),
-        TRANSIENT: ("GPU spill", f"{each}{_setting(conf, keys.SPILL)} + buffers {buffers}"),
-        "GPU pool": ("GPU pool", _setting(conf, gpu.ALLOC)),
+    why = {
+        "driver": "its Python" if manager.in_driver else f"{driver}, its JVM and Python",
+        "daemons": "the master and a worker" if manager.has_workers else "the application master",
+        "heap": each + heap,
+        "overhead": f"within {each}{overhead}" if overhead else "outside the heap",
+        "Python": workers,
+        "pinned": each + _setting(conf, keys.PINNED),
+        TRANSIENT: f"{each}{_setting(conf, keys.SPILL)} + buffers {buffers}",
+        "GPU pool": _setting(conf, gpu.ALLOC),
     }
-    return [(rows_of[name][0], size, rows_of[name][1]) for name, size in ram.items()]
+    return [(_LABELS.get(part, part), size, why[part]) for part, size in ram.items()]
 
 
 def _vram(plan: Plan, stage: Stage) -> Parts:
@@ -113,25 +105,20 @@ def _vram(plan: Plan, stage: Stage) -> Parts:
     return [(name, size, why.get(name, batches)) for name, size in stage.vram.items()]
 
 
-def _meter(label: str, parts: Parts, capacity: int | None, remark: str) -> None:
-    """A total and its parts. On a terminal they are also drawn, as a bar in the parts' colours."""
+def _meter(label: str, parts: Parts, capacity: int | None, remark: str, fewest: int = 1) -> None:
+    """A total, and its parts if there are at least `fewest`. A terminal also gets them as a bar."""
     parts = [part for part in parts if part[1]]
-    total, is_drawn = (
-        sum(size for _, size, _ in parts),
-        sys.stdout.isatty() and capacity is not None,
-    )
-    of = "" if capacity is None else f" of {human(capacity)}"
+    ends = list(accumulate((size for _, size, _ in parts), initial=0))
+    total, of = ends[-1], "" if capacity is None else f" of {human(capacity)}"
     print(f"{label:6}{human(total)}{of}{remark}")
-    marks = ["" for _ in parts]
-    if is_drawn:
-        bar, drawn, so_far, whole = "", 0, 0, max(total, capacity or 0, 1)
-        colours = ["red"] * len(parts) if total > (capacity or 0) else _COLOURS
-        for colour, (_, size, _) in zip(colours, parts, strict=False):
-            so_far += size
-            width = round(_BAR_WIDTH * so_far / whole) - drawn
-            bar, drawn = bar + typer.style("█" * width, fg=colour), drawn + width
-        typer.echo(f"{'':6}{bar}{typer.style('░' * (_BAR_WIDTH - drawn), dim=True)}")
+    marks = [""] * len(parts)
+    if sys.stdout.isatty() and capacity is not None:
+        colours = ["red"] * len(parts) if total > capacity else _COLOURS
+        edges = [round(_BAR_WIDTH * end / max(total, capacity, 1)) for end in ends]
+        spans = zip(colours, pairwise(edges), strict=False)
+        bar = "".join(typer.style("█" * (end - start), fg=colour) for colour, (start, end) in spans)
+        typer.echo(f"{'':6}{bar}{typer.style('░' * (_BAR_WIDTH - edges[-1]), dim=True)}")
         marks = [typer.style("█ ", fg=colour) for colour in colours]
-    if label != "Disk" or len(parts) > 1:
+    if len(parts) >= fewest:
         for mark, (name, size, why) in zip(marks, parts, strict=False):
             typer.echo(f"{'':6}{mark}{name:16} {human(size):>9}  {why}")

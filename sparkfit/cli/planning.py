@@ -1,4 +1,4 @@
-"""detect, profiles and generate."""
+"""detect, profiles, generate and dry-run."""
 
 import shlex
 import sys
@@ -8,36 +8,42 @@ from typing import Annotated
 
 import typer
 
-from sparkfit.base.units import human
-from sparkfit.bundle.plan_file import plan_json
+from sparkfit.base.errors import SparkfitError
+from sparkfit.base.findings import Report
+from sparkfit.base.units import human, plural
+from sparkfit.bundle.plan_file import PLAN_FILE, plan_json
 from sparkfit.bundle.render import DEFAULT_BUNDLE
 from sparkfit.bundle.store import write_bundle
 from sparkfit.cli import show
-from sparkfit.cli.command import Json, command, print_findings, print_json, table
+from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table, takes
+from sparkfit.hardware.detect import detect as detect_hardware
+from sparkfit.hardware.profiles import (
+    gpu_names,
+    load_hardware,
+    machine_names,
+    parse_gpus,
+    save_profile,
+)
 from sparkfit.jobs.click_logs import describe
+from sparkfit.launch.process import Deadline
 from sparkfit.planning.options import Options
 from sparkfit.planning.planner import plan_for
 from sparkfit.platforms.registry import PLATFORMS
+from sparkfit.preprocess.input.profiles import dataset_names, load_dataset
 
 
 @command
 def detect(
-    save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write it as a profile.")
-    ] = None,
+    save: Annotated[Path | None, takes("FILE", "Write it as a profile.")] = None,
     as_json: Json = False,
 ) -> None:
     """Print this machine's cores, RAM, disk and GPUs."""
-    from sparkfit.hardware.detect import detect
-    from sparkfit.hardware.profiles import save_profile
-
-    hardware = detect()
+    hardware = detect_hardware()
     node = hardware.nodes[0]
     if save:
         save_profile(hardware, save)
-        print(
-            f"Saved. Plan for it anywhere with --profile {shlex.quote(str(save))}", file=sys.stderr
-        )
+        flag = f"--profile {shlex.quote(str(save))}"
+        print(f"Saved. Plan for it anywhere with {flag}", file=sys.stderr)
     if as_json:
         print_json({"name": hardware.name} | asdict(node), hardware.notes)
         return
@@ -60,19 +66,11 @@ def detect(
 @command
 def profiles(as_json: Json = False) -> None:
     """List the machines, GPUs and data sets that ship."""
-    from sparkfit.hardware.profiles import gpu_names, load_hardware, machine_names, parse_gpus
-    from sparkfit.preprocess.input.profiles import dataset_names, load_dataset
-
     machines = {name: load_hardware(name).nodes[0] for name in machine_names()}
     gpus = {name: parse_gpus(name)[0] for name in gpu_names()}
     datasets = {name: load_dataset(name) for name in dataset_names()}
     if as_json:
-        document = {
-            "machines": {name: asdict(each) for name, each in machines.items()},
-            "gpus": {name: asdict(each) for name, each in gpus.items()},
-            "datasets": {name: asdict(each) for name, each in datasets.items()},
-        }
-        print_json(document, ())
+        print_json({"machines": machines, "gpus": gpus, "datasets": datasets}, ())
         return
     print("Machines (--profile)")
     table((f"  {name}", show.node(each)) for name, each in machines.items())
@@ -88,13 +86,12 @@ def profiles(as_json: Json = False) -> None:
 @command
 def generate(
     options: Options,
-    bundle: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = DEFAULT_BUNDLE,
+    bundle: Annotated[Path, takes("DIR", "Where to write.")] = DEFAULT_BUNDLE,
     explain: Annotated[bool, typer.Option("--explain", help="Show all the arithmetic.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Overwrite edited files.")] = False,
     as_json: Json = False,
 ) -> None:
     """Derive settings that fit, and write scripts that use them."""
-
     plan = plan_for(options)
     write_bundle(plan, bundle, force=force)
     if as_json:
@@ -109,3 +106,43 @@ def generate(
         print()
     steps = PLATFORMS[plan.platform].how_to_start(plan, folder)
     print(f"Wrote {folder}. Next: sparkfit dry-run {folder}, then {steps}")
+
+
+@command
+def dry_run(
+    options: Options,
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[BUNDLE | FILE...]", help="A bundle, or configs of any form."),
+    ] = None,
+    static: Annotated[bool, typer.Option("--static", help="Start no JVM.")] = False,
+    timeout: Annotated[float, takes("SECONDS", "The most to take.")] = 60,
+    as_json: Json = False,
+) -> None:
+    """Say whether a config will work, before the long run.
+
+    With no argument it checks ./sparkfit-bundle, or else a fresh plan for the options given.
+    """
+    from sparkfit.check.choose import read_setup
+    from sparkfit.check.dry_run import check
+
+    deadline = Deadline.for_timeout(timeout)
+    if not paths and (DEFAULT_BUNDLE / PLAN_FILE).exists() and not options.changes_plan:
+        print(f"Checking ./{DEFAULT_BUNDLE}", file=sys.stderr)
+        paths = [DEFAULT_BUNDLE]
+    read = 0
+    try:
+        setup = read_setup(paths or [], options, static, deadline.left)
+        read = setup.settings_read
+        report = check(setup, options, deadline, static=static)
+    except SparkfitError as error:  # A plan that cannot be made is a verdict too.
+        if not error.findings:
+            raise
+        report = Report.of(error.findings)
+    is_static = static or any(each.id == "hardware-unknown" for each in report.findings)
+    passed = "Passed the static checks." if is_static else "Passed."
+    count = f" {plural(read, 'setting')} {'was' if read == 1 else 'were'} read." if read else ""
+    warnings = sum(each.severity == "warning" for each in report.findings)
+    caution = f" See the {plural(warnings, 'warning')} above before a long run." if warnings else ""
+    failed = "Failed: this will not work as it is."
+    conclude(report, as_json, passed + count + caution, failed + count, settings_read=read)

@@ -4,16 +4,19 @@ import shlex
 import sys
 import time
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from sparkfit.base.findings import Finding, Report
-from sparkfit.base.units import duration, human, plural
+from sparkfit.base.units import duration, human
 from sparkfit.cli import show
-from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table
+from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table, takes
+from sparkfit.hardware.detect import detect
+from sparkfit.hardware.profiles import save_profile
+from sparkfit.hardware.rates import default_profile
 from sparkfit.planning.options import Options
 from sparkfit.preprocess.progress import Progress
 from sparkfit.spark.options import PluginOptions
@@ -48,11 +51,8 @@ def run(options: Options, as_json: Json = False) -> None:
     from sparkfit.running import Run
 
     run = Run(options)
-    plan, heading = run.plan, dict(show.heading(run.plan))
-    if run.on_pool:
-        tasks = plural(plan.stages[0].slots, "task")
-        heading["Job"] = f"{plan.job.title}, in a pool of processes, {tasks} at once"
-    for label, text in (*heading.items(), ("Time", show.predicted_time(plan))):
+    plan, time_range = run.plan, show.predicted_time(run.plan)
+    for label, text in (*show.heading(plan, on_pool=run.on_pool), ("Time", time_range)):
         print(f"{label:9}{text}", file=sys.stderr)
     told = [f for f in plan.findings if f.severity != "info" or f.id == "backend-chosen"]
     print_findings(told, sys.stderr)
@@ -79,10 +79,7 @@ def run(options: Options, as_json: Json = False) -> None:
         }
         print_json(document, dict.fromkeys((*plan.findings, *result.findings)))
         return
-    rows = [
-        ("", "predicted", "measured"),
-        ("Time", show.predicted_time(plan), duration(result.seconds)),
-    ]
+    rows = [("", "predicted", "measured"), ("Time", time_range, duration(result.seconds))]
     for name, guess, real in zip(("Memory", "Scratch", "Output"), predicted, measured, strict=True):
         rows.append((name, human(guess), human(real) if real else "not seen"))
     print()
@@ -103,24 +100,15 @@ def calibrate(
     options: PluginOptions,
     save: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Default: where plans for this machine look."),
+        takes("FILE", "Default: where plans for this machine look."),
     ] = None,
-    scratch: Annotated[
-        str | None, typer.Option(metavar="DIR", help="On the disk of scratch. Default: here.")
-    ] = None,
-    output: Annotated[
-        str | None, typer.Option(metavar="DIR", help="On the output's disk, if that is another.")
-    ] = None,
-    rows: Annotated[
-        int | None, typer.Option(metavar="N", min=1000, help="Default: 2 million a core.")
-    ] = None,
+    scratch: Annotated[str | None, takes("DIR", "On the disk of scratch. Default: here.")] = None,
+    output: Annotated[str | None, takes("DIR", "On the output's disk, if that is another.")] = None,
+    rows: Annotated[int | None, takes("N", "Default: 2 million a core.", min=1000)] = None,
     as_json: Json = False,
 ) -> None:
     """Measure this machine's disks, cores and GPUs, so that plans predict time for it."""
     from sparkfit.calibration import calibrate
-    from sparkfit.hardware.detect import detect
-    from sparkfit.hardware.profiles import save_profile
-    from sparkfit.hardware.rates import default_profile
 
     path = save or default_profile(detect().name)
     folders, logs = list(filter(None, [scratch or ".", output])), Path(f"{path}.events")
@@ -138,5 +126,5 @@ def calibrate(
     if save:
         saved = f"Saved. Plans use these rates with --profile {shlex.quote(str(path))}"
     document: dict[str, Any] = {"profile": str(path), "rates": found.hardware.rates}
-    document |= {"disk_speed": found.hardware.nodes[0].disk_speed, "vram": vram and asdict(vram)}
+    document |= {"disk_speed": found.hardware.nodes[0].disk_speed, "vram": vram}
     conclude(Report.of(found.findings), as_json, saved, saved, **document)

@@ -9,7 +9,7 @@ from sparkfit.hardware.model import GPU_RATES, Node
 from sparkfit.jobs.joins import GPU_CORES
 from sparkfit.planning.free_space import speed_span, volumes_of
 from sparkfit.platforms.registry import PLATFORMS
-from sparkfit.sizing.plan import Plan, Stage
+from sparkfit.sizing.plan import Plan
 from sparkfit.sizing.timing import SLOW_URL
 from sparkfit.spark import gpu, keys
 from sparkfit.storage.locations import is_url
@@ -21,9 +21,9 @@ _MAIN_SETTINGS = (
 )
 
 
-def node(machine: Node) -> str:
+def node(machine: Node, no_gpus: str = "no GPU") -> str:
     kinds = Counter(f"{each.name} ({human(each.memory_bytes)})" for each in machine.gpus)
-    gpus = " + ".join(f"{count} x {kind}" for kind, count in kinds.items()) or "no GPU"
+    gpus = " + ".join(f"{count} x {kind}" for kind, count in kinds.items()) or no_gpus
     driver = f", driver {machine.driver_version}" if kinds and machine.driver_version else ""
     return f"{plural(machine.cores, 'core')}, {human(machine.memory_bytes)} RAM, {gpus}{driver}"
 
@@ -50,9 +50,8 @@ def _time_basis(planned: Plan) -> str:
         assumed.append(f"that the driver copies a URL's files at {human(SLOW_URL)}/s or more")
     is_measured = any(name.startswith(GPU_RATES) for name in planned.hardware.rates)
     if not is_measured and (planned.stack.rapids or _leaves_gpus(planned)):
-        assumed.append(
-            f"that a GPU runs SQL operators as fast as {GPU_CORES} cores (see `calibrate`)"
-        )
+        rate = f"as fast as {GPU_CORES} cores (see `calibrate`)"
+        assumed.append(f"that a GPU runs SQL operators {rate}")
     return "Times assume " + ",\nand ".join(assumed) + "."
 
 
@@ -63,32 +62,29 @@ def _alternatives(planned: Plan) -> None:
     rows: list[tuple[str, ...]] = [("Back end", "Time", "RAM", "Scratch", "Output", "Fits", "")]
     for each in planned.alternatives:
         sizes = (each.ram_bytes, each.scratch_bytes, each.output_bytes)
-        rows.append(
-            (
-                f"{each.backend} ({'GPU' if each.uses_gpus else 'CPU'})",
-                time_span(each.seconds) if each.seconds else "-",
-                *("-" if size is None else human(size) for size in sizes),
-                fitting if each.fits else "no",
-                "<- this plan" if each.backend == planned.job.backend_name else "",
-            )
-        )
+        name = f"{each.backend} ({'GPU' if each.uses_gpus else 'CPU'})"
+        time = time_span(each.seconds) if each.seconds else "-"
+        shown = ("-" if size is None else human(size) for size in sizes)
+        mark = "<- this plan" if each.backend == planned.job.backend_name else ""
+        rows.append((name, time, *shown, fitting if each.fits else "no", mark))
     table(rows)
     if planned.freed_bytes and any(len(volume.sizes) > 1 for volume in disks):
         print("On one disk, the output takes over room that scratch frees.")
 
 
-def heading(planned: Plan) -> list[tuple[str, str]]:
-    job, stack, shapes = planned.job, planned.stack, planned.hardware.nodes
-    several = len(planned.offers) > 1
-    machines = "; ".join(
-        f"{each.count} x [{node(each)}]" if several else node(each) for each in shapes
-    )
-    machines = machines.replace("no GPU", "GPUs not used") if _leaves_gpus(planned) else machines
+def heading(planned: Plan, *, on_pool: bool = False) -> list[tuple[str, str]]:
+    job, stack = planned.job, planned.stack
+    no_gpus = "GPUs not used" if _leaves_gpus(planned) else "no GPU"
+    form = "{count} x [{node}]" if len(planned.offers) > 1 else "{node}"
+    machines = (form.format(count=n.count, node=node(n, no_gpus)) for n in planned.hardware.nodes)
     plugin = f", RAPIDS {stack.rapids} (CUDA {stack.cuda})" if stack.rapids else ""
+    runner = f"{planned.platform}, Spark {stack.spark}{plugin}, Java {stack.java}"
+    if on_pool:
+        runner = f"in a pool of processes, {plural(planned.stages[0].slots, 'task')} at once"
     return [
-        ("Machine", f"{planned.hardware.name}: {machines}"),
+        ("Machine", f"{planned.hardware.name}: {'; '.join(machines)}"),
         ("Data", job.describe_data()),
-        ("Job", f"{job.title}, {planned.platform}, Spark {stack.spark}{plugin}, Java {stack.java}"),
+        ("Job", f"{job.title}, {runner}"),
         *PLATFORMS[planned.platform].heading(planned),
     ]
 
@@ -104,24 +100,17 @@ def plan(planned: Plan) -> None:
         print(f"{_time_basis(planned)}\n")
     meters.show(planned)
     print()
-    stages = _distinct_stages(planned)
-    rows = [
-        ["", *stages],
-        ["executors, task slots", *(f"{s.executors}, {s.slots}" for s in stages.values())],
-    ]
+    stages, settings = planned.stages, [each.conf | each.options for each in planned.stages]
+    if all(each == settings[0] for each in settings):
+        stages = stages[:1]
+    rows = [["", *(each.name for each in stages)]] if len(stages) > 1 else []
+    rows.append(["executors, task slots", *(f"{s.executors}, {s.slots}" for s in stages)])
     for name in (*_MAIN_SETTINGS, *planned.job.headline):
-        values = [(stage.conf | stage.options).get(name, "") for stage in stages.values()]
+        values = [(stage.conf | stage.options).get(name, "") for stage in stages]
         if any(values):
             rows.append([name, *values])
-    table(rows if len(stages) > 1 else rows[1:])
+    table(rows)
     print()
-
-
-def _distinct_stages(planned: Plan) -> dict[str, Stage]:
-    first = planned.stages[0]
-    if all((each.conf, each.options) == (first.conf, first.options) for each in planned.stages):
-        return {"every stage": first}
-    return {each.name: each for each in planned.stages}
 
 
 def explain(planned: Plan) -> None:
@@ -137,9 +126,8 @@ def explain(planned: Plan) -> None:
     if step := planned.last_step:
         notes[f"{step.variable} = {step.processes}"] = step.reason
     if planned.job.is_modelled:
-        notes["run.sh"] = (
-            "The script stops if a stage fails, and counts the rows before it says done."
-        )
+        why = "The script stops if a stage fails, and counts the rows before it says done."
+        notes["run.sh"] = why
     for name, reason in notes.items():
         print(f"{name}\n{fill(reason, '    ')}")
     print()
