@@ -6,7 +6,6 @@ from pathlib import Path
 
 from benchmarks import model
 from benchmarks.bench import Bench
-from benchmarks.gpu_share import gpu_share
 from benchmarks.loading import loading
 from benchmarks.own_logs import own_logs
 from benchmarks.speed import speed
@@ -14,14 +13,11 @@ from benchmarks.tpch import large_log, tpch
 
 PARTS = (
     speed,
-    gpu_share,
     own_logs,
     loading,
     model.footprints,
     model.dictionaries,
     model.calibration,
-    model.grid,
-    model.boundary,
     tpch,
     large_log,
 )

@@ -12,8 +12,8 @@ import numpy as np
 
 import sparkfit
 from benchmarks import inputs
-from benchmarks.bench import flags, millions, table, warm
-from sparkfit.base.units import MIB, human
+from benchmarks.bench import flags, millions, table
+from sparkfit.base.units import MIB
 from sparkfit.preprocess.input.inspection import inspect
 
 ROWS = {"arrow": 4_800_000, "sql": 1_500_000, "nvidia": 1_500_000}
@@ -31,7 +31,6 @@ POINTS = [
     *(("arrow", form, each, {}) for form in ("text", "gzip", "Parquet") for each in FORMATS),
     ("arrow", "5,000 files", "binary", {}),
     *(("arrow", "other generator", each, {}) for each in FORMATS),
-    *[("arrow", "real rows", "binary", {})] * ("SPARKFIT_TEST_DATA" in os.environ),
     ("arrow", "text", "binary", {"memory": "least"}),
     (
         "arrow",
@@ -46,6 +45,8 @@ POINTS = [
     ("sql", "5,000 files", "binary", {}),
     ("nvidia", "text", "binary", {"memory": "3G"}),
 ]
+if "SPARKFIT_TEST_DATA" in os.environ:
+    POINTS.append(("arrow", "real rows", "binary", {}))
 SIZES = ("memory", "scratch", "output", "disk")
 
 
@@ -144,71 +145,3 @@ def calibration(bench):
             ]
         ],
     )
-
-
-_HEAP, _CHUNK = "spark.driver.memory", "spark.sparkfit.chunkRows"
-_SPLIT, _BROADCAST = "spark.sql.files.maxPartitionBytes", "spark.sparkfit.broadcastBytes"
-_PARTITIONS, _THRESHOLD = "spark.sql.shuffle.partitions", "spark.sql.autoBroadcastJoinThreshold"
-# A chunk is the built-in job's input split and its shuffle partition.
-GRIDS = {
-    ("arrow", 9_600_000): [
-        {_CHUNK: 2**bits, _HEAP: heap} for bits in range(15, 22) for heap in ("512m", "4g")
-    ],
-    ("sql", 1_500_000): [
-        *({_CHUNK: 2**bits, _SPLIT: split} for bits, split in ((16, "4m"), (20, "64m"))),
-        *({_HEAP: heap, _BROADCAST: size} for heap in ("2g", "8g") for size in ("4m", "256m")),
-    ],
-    ("nvidia", 1_500_000): [
-        {_HEAP: "16g", _PARTITIONS: 2, _THRESHOLD: "1g", _SPLIT: "1g"},
-        {_HEAP: "16g", _PARTITIONS: 64, _THRESHOLD: "10m", _SPLIT: "128m"},
-        {_HEAP: "2g", _PARTITIONS: 8, _THRESHOLD: "100m", _SPLIT: "32m"},
-        {_HEAP: "4g", _PARTITIONS: 2, _THRESHOLD: "10m", _SPLIT: "128m"},
-    ],
-}
-
-
-def grid(bench):
-    lines = []
-    for (engine, rows), points in GRIDS.items():
-        planned, *others = (
-            bench.run(f"grid-{engine}-{n}", rows, engine, manager="local", set=pins)["seconds"]
-            for n, pins in enumerate([{}, *points])
-        )
-        times = (f"{each:.1f} s" for each in (planned, min(others), max(others)))
-        lines.append([engine, millions(rows), len(points), *times, f"{planned / min(others):.2f}"])
-    table(["Job", "Rows", "Points", "Planned", "Best", "Worst", "Planned / best"], lines)
-
-
-# Frequency limit 1 makes the dictionaries large.
-BOUNDARY = [
-    ("arrow", 600_000, 3, {_HEAP: "450m"}),
-    ("arrow", 600_000, 3, {_HEAP: "480m"}),
-    ("arrow", 600_000, 3, {_HEAP: "512m"}),
-    ("sql", 1_500_000, 3, {_HEAP: "512m"}),
-    ("sql", 1_500_000, 1, {_HEAP: "512m", _BROADCAST: "1g"}),
-    ("sql", 1_500_000, 1, {_HEAP: "1g", _BROADCAST: "8m"}),
-    ("nvidia", 600_000, 1, {_HEAP: "512m", "spark.buffer.pageSize": "64m"}),
-]
-
-
-def boundary(bench):
-    """Edits to a bundle that the planner would not make: the static verdict, then the truth."""
-
-    def attempt(engine, rows, limit, edits):
-        options = bench.options(rows, engine, manager="local", frequency_limit=limit)
-        command = bench.script(sparkfit.plan(**options))
-        with (bench.folder / "bundle" / "spark-defaults.conf").open("a") as conf:
-            conf.writelines(f"{key} {value}\n" for key, value in edits.items())
-        safe = sparkfit.dry_run(bench.folder / "bundle", static=True).ok
-        warm(options["input"])
-        return {"safe": safe, **bench.measure(command, timeout=420)}
-
-    lines = []
-    for number, case in enumerate(BOUNDARY):
-        run = bench.once(f"boundary-{number}", lambda case=case: attempt(*case))
-        engine, rows, limit, edits = case
-        settings = ", ".join(f"{key.removeprefix('spark.')} {v}" for key, v in edits.items())
-        outcome = f"finished in {human(run['memory'])}" if run["ok"] else "failed"
-        verdict = "safe" if run["safe"] else "error"
-        lines.append([engine, millions(rows), limit, settings, verdict, outcome])
-    table(["Job", "Rows", "Limit", "Edits", "Static check", "Run"], lines)

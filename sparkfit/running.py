@@ -29,9 +29,8 @@ from sparkfit.planning.options import Options
 from sparkfit.planning.planner import gather, plan_from
 from sparkfit.planning.preflight import check_folders
 from sparkfit.plans import Plan
-from sparkfit.preprocess.events import Failure, receive
+from sparkfit.preprocess.events import Advance, Success, receive
 from sparkfit.preprocess.knobs import BROADCAST_BYTES, PREFIX, Knobs
-from sparkfit.preprocess.meter import meter
 from sparkfit.preprocess.output.destination import LocalFolder
 from sparkfit.preprocess.output.manifest import Summary
 from sparkfit.preprocess.pipeline import run_job
@@ -39,6 +38,7 @@ from sparkfit.preprocess.progress import OnProgress
 from sparkfit.preprocess.runners.base import release_memory
 from sparkfit.preprocess.runners.local import Pool
 from sparkfit.preprocess.workspace import Workspace
+from sparkfit.runs.meter import meter
 from sparkfit.sizing.footprint import JVM_PARTS
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import DRIVER_HEAP, HEAP
@@ -191,12 +191,12 @@ class Run:
             while status is None and outcome is None:
                 status = driver.poll()
                 for event in receive(events):
-                    if isinstance(event, Summary | Failure):
+                    if not isinstance(event, Advance):
                         outcome = event
                     elif progress:
-                        progress(event)
-        if isinstance(outcome, Summary):
-            return outcome
+                        progress(event.progress)
+        if isinstance(outcome, Success):
+            return outcome.summary
         if outcome and (outcome.usage or outcome.findings):
             raise outcome.error()
         cause = outcome.message if outcome else _ending(status, driver.child.output())

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from sparkfit.base.errors import SparkfitError, UsageError
-from sparkfit.preprocess.events import Event, Failure, send
+from sparkfit.preprocess.events import Advance, Event, Failure, Success, send
 from sparkfit.preprocess.output.manifest import Summary
 from sparkfit.preprocess.progress import OnProgress
 from sparkfit.preprocess.settings import Settings
@@ -33,14 +33,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     tell = partial(send, args.events) if args.events else _print
     try:
-        tell(_run(args, tell))
+        tell(Success(_run(args, lambda progress: tell(Advance(progress)))))
     except SparkfitError as error:
-        if error.__cause__:  # for `sparkfit diagnose`
+        if error.__cause__:  # `sparkfit diagnose` reads it.
             traceback.print_exception(error.__cause__)
         tell(Failure(str(error), error.findings, isinstance(error, UsageError)))
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
-        tell(Failure("Interrupted. The same command resumes.", (), usage=False))
+        tell(Failure("Interrupted. The same command resumes."))
         return 130
     return 0
 
@@ -68,16 +68,18 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
 
 
 def _print(event: Event) -> None:
-    for finding in () if isinstance(event, Failure) else event.findings:
-        print(f"sparkfit: {finding.severity}: {finding.message} {finding.fix}", file=sys.stderr)
-    if isinstance(event, Summary):
-        rows = ", ".join(f"{split} {rows:,}" for split, rows in event.rows.items())
-        print(f"sparkfit: wrote and verified these rows: {rows}")
-    elif isinstance(event, Failure):
+    if isinstance(event, Failure):
         print(f"sparkfit: error: {event.message}", file=sys.stderr)
-    elif event.state != "running" or not event.seconds:  # only a stage's start and its end
-        words = {"running": "started", "done": f"done in {event.seconds:.0f} s"}
-        print(f"sparkfit: {event.stage}: {words.get(event.state, 'done earlier')}", file=sys.stderr)
+        return
+    told = event.summary if isinstance(event, Success) else event.progress
+    for finding in told.findings:
+        print(f"sparkfit: {finding.severity}: {finding.message} {finding.fix}", file=sys.stderr)
+    if isinstance(told, Summary):
+        rows = ", ".join(f"{split} {rows:,}" for split, rows in told.rows.items())
+        print(f"sparkfit: wrote and verified these rows: {rows}")
+    elif told.state != "running" or not told.seconds:  # A log gets only a stage's start and end.
+        words = {"running": "started", "done": f"done in {told.seconds:.0f} s"}
+        print(f"sparkfit: {told.stage}: {words.get(told.state, 'done earlier')}", file=sys.stderr)
 
 
 if __name__ == "__main__":

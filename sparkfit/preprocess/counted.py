@@ -6,7 +6,6 @@ converted or respelt. An output lists how many of each file's first rows were co
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from sparkfit.base.findings import Finding, listed
 from sparkfit.preprocess.output.layout import FileRows
@@ -14,12 +13,6 @@ from sparkfit.preprocess.output.layout import FileRows
 MOST_FILES = 100_000  # assumed: so many take a few MiB of the manifest
 
 _Key = tuple[str, str]  # a day and a mark
-
-
-class Counting(NamedTuple):
-    fresh: tuple[range, ...]  # the rows to add to the earlier counts
-    counted: tuple[FileRows, ...]  # once they are added, with this input's files last
-    findings: list[Finding]
 
 
 class _Unmatched:
@@ -31,9 +24,9 @@ class _Unmatched:
             twin = self.files.get(key := (file.day, file.mark))
             self.files[key] = file._replace(rows=file.rows + (twin.rows if twin else 0))
         self._folders = defaultdict[str, dict[tuple[str, ...], list[_Key]]](dict)
-        self._keys = defaultdict[str, list[_Key]](list)  # by mark
+        self._by_mark = defaultdict[str, list[_Key]](list)
         for key, file in self.files.items():
-            self._keys[file.mark].append(key)
+            self._by_mark[file.mark].append(key)
             self._folders[file.day].setdefault(file.folders, []).append(key)
 
     def _take(self, key: _Key, most: int) -> int:
@@ -44,7 +37,7 @@ class _Unmatched:
 
     def take_same(self, file: FileRows) -> int:
         """Match a file to an earlier one with its rows, unless the two are of different days."""
-        for day, mark in self._keys[file.mark]:
+        for day, mark in self._by_mark[file.mark]:
             if (day == file.day or not (day and file.day)) and self.files[day, mark].rows:
                 return self._take((day, mark), file.rows)
         return 0
@@ -55,11 +48,11 @@ class _Unmatched:
         Hours may have been compacted into their day, or the reverse. A file that is given alone
         shows nothing of its neighbours, so it replaces only a file of its own name.
         """
-        taken, own = 0, set(file.folders)
+        taken, above = 0, set(file.folders)
         for folders, keys in self._folders[file.day].items():
             if is_alone and folders == file.folders:
                 keys = [key for key in keys if self.files[key].name == file.name]
-            elif is_alone or not (own <= set(folders) or own >= set(folders)):
+            elif is_alone or not (above <= set(folders) or above >= set(folders)):
                 continue
             while keys and taken < file.rows:
                 taken += self._take(keys[-1], file.rows - taken)
@@ -70,8 +63,11 @@ class _Unmatched:
 
 def counting(
     files: Sequence[FileRows], deciding: int, earlier: Sequence[FileRows], is_alone: bool
-) -> Counting:
-    """Of the first `deciding` rows of these files, find those that were not counted before."""
+) -> tuple[tuple[range, ...], tuple[FileRows, ...], list[Finding]]:
+    """Of the first `deciding` rows of these files, find those that were not counted before.
+
+    Also returns all that is counted once they are added, with this input's files last.
+    """
     left = _Unmatched(earlier)
     before = list(map(left.take_same, files))
     rewritten = set()
@@ -91,7 +87,7 @@ def counting(
         first, repeated = first + file.rows, repeated + min(old, used)
     record = [file for file in record if file.rows]
     notes = _notes(repeated, sorted(rewritten), record[:-MOST_FILES])
-    return Counting(tuple(fresh), tuple(record[-MOST_FILES:]), list(notes))
+    return tuple(fresh), tuple(record[-MOST_FILES:]), list(notes)
 
 
 def _notes(

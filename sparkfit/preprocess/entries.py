@@ -12,7 +12,7 @@ from sparkfit.preprocess.ranks import Ranks
 from sparkfit.preprocess.records import Entries, Job
 from sparkfit.preprocess.texts import Texts
 
-_BLOCK_BYTES = 2 * MIB  # of a dictionary's files, to read back at once
+_BLOCK_BYTES = 2 * MIB  # So much of a dictionary's files is read back at once.
 
 
 def entry_sum(ids: Array, keys: Array) -> int:

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import msgspec
+from msgspec import Struct, convert, to_builtins
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import Finding
@@ -14,30 +13,34 @@ from sparkfit.preprocess.output.manifest import Summary
 from sparkfit.preprocess.progress import Progress
 
 
-@dataclass(frozen=True)
-class Failure:
-    """An error in the driver. `usage` says whether it was a UsageError."""
+class Advance(Struct, tag=True):
+    progress: Progress
 
+
+class Success(Struct, tag=True):
+    summary: Summary
+
+
+class Failure(Struct, tag=True):
     message: str
-    findings: tuple[Finding, ...]
-    usage: bool
+    findings: tuple[Finding, ...] = ()
+    usage: bool = False  # whether it was a UsageError
 
     def error(self) -> SparkfitError:
         return (UsageError if self.usage else SparkfitError)(self.message, self.findings)
 
 
-Event = Progress | Summary | Failure
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Progress, Summary, Failure)}
+Event = Advance | Success | Failure
 
 
 def send(path: Path, event: Event) -> None:
-    with path.open("ab") as file:
-        file.write(json.dumps([type(event).__name__, asdict(event)]).encode() + b"\n")
+    with path.open("a") as file:
+        # msgspec's own JSON would refuse a path that is not UTF-8.
+        file.write(f"{json.dumps(to_builtins(event))}\n")
 
 
 def receive(file: BinaryIO) -> Iterator[Event]:
     """Yield the events written since the last call. A half-written line is left for the next."""
     while (line := file.readline()).endswith(b"\n"):
-        kind, fields = json.loads(line)
-        yield msgspec.convert(fields, _KINDS[kind])
+        yield convert(json.loads(line), Event)
     file.seek(-len(line), 1)

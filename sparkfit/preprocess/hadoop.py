@@ -110,7 +110,7 @@ class HadoopFolder:
         files = [entry.name for entry in LocalFolder(staging).files() if entry.name != MANIFEST]
         with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
             list(pool.map(send, files))
-        send(MANIFEST)  # it goes last, because `examine` reads every file that is newer
+        send(MANIFEST)  # It goes last, because `examine` reads every file that is newer.
         old = self._root.suffix(keep_as) if keep_as else replaced
         cleared = not self._fs.exists(self._root) or self._fs.rename(self._root, old)
         if not (cleared and self._fs.rename(upload, self._root)):

@@ -22,7 +22,7 @@ from sparkfit.preprocess.records import Chunk, Cut, Job, Receipt, Table
 from sparkfit.preprocess.workspace import digest
 from sparkfit.storage.checksums import Checksums, read_span
 
-_PIECE_SHARE = 0.945  # of a chunk's text: a little less, so that a piece usually makes one chunk
+_PIECE_SHARE = 0.945  # With a little less than a chunk's text, a piece usually makes one chunk.
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Ingested:
     """The stage's result, which is all that later stages know of the input."""
 
     cut: Cut
-    receipts: list[Receipt]  # in the order of the input
+    receipts: list[Receipt]
     files: list[FileRows]
     is_one_file: bool
     presplit: int

@@ -3,36 +3,25 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparkfit.preprocess import xxh64
-from sparkfit.preprocess.output.layout import windows
-
-Array = NDArray[Any]
+from sparkfit.preprocess.output.layout import Array, windows
 
 # 2^32 and 2^64 over the golden ratio, by a key's bytes. Multiplying by it spreads even clustered
 # keys over a hash table.
 GOLDEN = {4: 0x9E3779B1, 8: 0x9E3779B97F4A7C15}
 
 
-def run_starts(ordered: Array) -> Array:
-    """Return the index at which each run of equal values begins."""
-    first = np.ones(len(ordered), bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
-    return np.flatnonzero(first)
-
-
 class Tally(NamedTuple):
     keys: Array  # distinct and sorted
     totals: Array
-    order: Array  # which sorts the keys that were given
-    starts: Array  # where each distinct key begins in that order
+    order: Array  # the order that sorts the keys that were given
+    starts: Array  # the first place of each distinct key in that order
 
     @property
     def sources(self) -> Array:
         """For each distinct key, one of its places among those that were given."""
-        sources: Array = self.order[self.starts]
-        return sources
+        return np.asarray(self.order[self.starts])
 
     def add_up(self, counts: Array) -> Array:
         """The totals of other counts of the keys that were given."""
@@ -56,7 +45,7 @@ def sort_keys(keys: Array) -> tuple[Array, Array]:
     order &= low
     ordered = keys.take(order)
     if (ordered[1:] < ordered[:-1]).any():
-        mended = np.argsort(ordered, kind="stable")  # which is quick on keys that are nearly sorted
+        mended = np.argsort(ordered, kind="stable")  # It is quick on nearly sorted keys.
         return order[mended], ordered[mended]
     return order, ordered
 
@@ -64,7 +53,9 @@ def sort_keys(keys: Array) -> tuple[Array, Array]:
 def merge_keys(keys: Array, counts: Array) -> Tally:
     """Add up counts by key."""
     order, ordered = sort_keys(keys)
-    starts = run_starts(ordered)
+    is_first = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+    starts = np.flatnonzero(is_first)
     return Tally(ordered[starts], _totals(counts, order, starts), order, starts)
 
 
@@ -90,7 +81,7 @@ def locate(keys: Array, probes: Array) -> Array:
 
     table = np.zeros(1 << bits, places.dtype)
     table[slots(keys)] = np.arange(len(keys), dtype=places.dtype)
-    for window in windows(len(probes), 2**16):  # so that the temporaries stay in the CPU cache
+    for window in windows(len(probes), 2**16):  # The temporaries then stay in the CPU cache.
         wanted = probes[window]
         found: Array = table.take(slots(wanted))
         missed = np.flatnonzero(keys.take(found) != wanted)

@@ -15,9 +15,9 @@ class Hex32:
     dtype, key_bytes = "uint32", 4
     has_text = False
     files: tuple[str, ...] = ("hashes",)  # the suffixes of a column's dictionary
-    entry_bytes, tally_bytes = 4, 4  # of a value in a dictionary and in a tally, without its text
+    entry_bytes, tally_bytes = 4, 4  # a value's size in a dictionary and in a tally, less its text
     check_seconds = 5e-9  # the rough time to read an entry back, to balance tasks
-    sql_fields = "hash{0} INT"  # of a column in an ingested row
+    sql_fields = "hash{0} INT"  # a column's fields in an ingested row
     sql_identity: tuple[str, ...] = ("key",)
     sql_column = "CAST(shiftright(key, 32) AS INT)"
 

@@ -15,7 +15,7 @@ PREFIX = "spark.sparkfit."
 CHUNK_ROWS = f"{PREFIX}chunkRows"
 BROADCAST_BYTES = f"{PREFIX}broadcastBytes"
 
-MAX_CHUNK_ROWS = 2**24  # so that a chunk's codes, counts and offsets are far from 32 bits
+MAX_CHUNK_ROWS = 2**24  # A chunk's codes, counts and offsets are then far from 32 bits.
 # Assumed from Spark's LongHashedRelation: a 32-byte row, and 2 to 4 slots of 16 bytes.
 BROADCAST_ENTRY_BYTES = 96
 # Assumed: the bytes of distinct values, with their keys, that a chunk may hold for each cell.

@@ -10,7 +10,7 @@ from sparkfit.preprocess.ranks import Ranks
 from sparkfit.preprocess.records import Found, Job, Receipt, Table, Written
 from sparkfit.preprocess.settings import MOST_PENDING
 
-_COLLAPSED = 0.5  # of a column's values in the rows that decide the ids
+_COLLAPSED = 0.5  # assumed: a column has collapsed if more of its values get id 0
 _MOST_UNSEEN = 0.99  # assumed: if more of a column's values are new, their spelling has changed
 
 

@@ -17,8 +17,7 @@ import numpy as np
 
 from sparkfit.base.errors import SparkfitError
 from sparkfit.base.units import KIB, ceil_div
-from sparkfit.preprocess.kernels import Array
-from sparkfit.preprocess.output.layout import windows
+from sparkfit.preprocess.output.layout import Array, windows
 from sparkfit.preprocess.output.writing import as_bytes, atomically
 from sparkfit.preprocess.texts import Texts
 from sparkfit.storage.checksums import crc32

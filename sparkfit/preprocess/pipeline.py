@@ -16,7 +16,7 @@ from sparkfit.preprocess.hadoop import HadoopFolder
 from sparkfit.preprocess.input.source import InputFile, Source, discover
 from sparkfit.preprocess.journal import OUTPUT, Journal
 from sparkfit.preprocess.knobs import STAGES, Knobs
-from sparkfit.preprocess.output.destination import Destination, LocalFolder, examine
+from sparkfit.preprocess.output.destination import LocalFolder, examine
 from sparkfit.preprocess.output.dictionaries import DictionaryFiles
 from sparkfit.preprocess.output.earlier import open_earlier
 from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, Summary, write_manifest
@@ -31,6 +31,7 @@ from sparkfit.storage.locations import local_path
 
 _SCRATCH_FORMAT = 6  # It is in the fingerprint. Raise it if old scratch could pass for new.
 _SPLIT = 128 * MIB  # documented: the default of spark.sql.files.maxPartitionBytes
+_OPTIONS = ("frequency_limit", "seed", "output_format", "skip_bad_rows", "holdout", "max_ids")
 _END_BYTES = 2**17
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too large")
 
@@ -66,22 +67,14 @@ def run_job(
 def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Reporter) -> Summary:
     recipe, origin, target = settings.recipe, settings.input, settings.output
     folder = local_path(target)
-    destination: Destination = LocalFolder(folder) if folder else HadoopFolder(runner, target)
+    destination = LocalFolder(folder) if folder else HadoopFolder(runner, target)
     earlier = examine(destination)
 
     path, schema, kept = local_path(origin), recipe.schema, settings.dictionaries
     known = open_earlier(kept, schema, recipe.max_ids) if kept else None
     source = discover(str(path), schema) if path else HadoopFolder(runner, origin)
-    options = {
-        "frequency_limit": recipe.frequency_limit,
-        "seed": recipe.seed,
-        "output_format": recipe.output_format,
-        "skip_bad_rows": recipe.skip_bad_rows,
-        "holdout": recipe.holdout,
-        "max_ids": recipe.max_ids,
-        "dictionaries": known and known.fingerprint,
-        "extend": recipe.extend,
-    }
+    options = {name: getattr(recipe, name) for name in _OPTIONS}
+    options |= {"dictionaries": known and known.fingerprint, "extend": recipe.extend}
     fingerprint = digest((__version__, _SCRATCH_FORMAT, options, schema, _identity(source)))
     is_same = earlier and earlier.fingerprint == fingerprint
     if earlier and is_same and earlier.files.keys() <= {e.name for e in destination.files()}:
@@ -91,7 +84,7 @@ def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Rep
             examine(destination, read_all=True)
         return earlier.summary
     if earlier:
-        examine(destination, read_all=True)  # a copy's times do not show what was edited
+        examine(destination, read_all=True)  # A copy's times do not show what was edited.
         message = f"The output {destination} is this job's, but lacks files, so it is made again."
         remaking = Finding.warning("output-replaced", message)
         reporter.note(remaking if is_same else _replacing(destination, earlier))
@@ -128,13 +121,13 @@ def _job(settings: Settings, known: Manifest | None, journal: Journal) -> Job:
     )
 
 
-def _kept_suffix(destination: Destination, earlier: Manifest) -> str:
+def _kept_suffix(destination: LocalFolder | HadoopFolder, earlier: Manifest) -> str:
     first = f".replaced-{earlier.fingerprint}"
     suffixes = chain([first], (f"{first}-{n}" for n in count(2)))
     return next(filterfalse(destination.has_sibling, suffixes))
 
 
-def _replacing(destination: Destination, earlier: Manifest) -> Finding:
+def _replacing(destination: LocalFolder | HadoopFolder, earlier: Manifest) -> Finding:
     message = (
         f"This run replaces the data set in {destination}, and the new ids may"
         f" differ. The earlier dictionaries and {MANIFEST}, which a model trained on that set"

@@ -54,15 +54,15 @@ class Reporter:
     def __init__(self, progress: OnProgress | None) -> None:
         self.findings: list[Finding] = []
         self._progress = progress or (lambda _: None)
-        self._sent = 0  # of the findings
-        self._began: dict[str, float] = {}  # of the stages that were reported
+        self._findings_sent = 0
+        self._began: dict[str, float] = {}
         self._running: str | None = None
 
     def note(self, *findings: Finding) -> None:
         self.findings += [each for each in findings if each not in self.findings]
 
     def skip(self, stage: str) -> None:
-        if stage not in self._began:  # after a repair, the job passes its own finished stages
+        if stage not in self._began:  # After a repair, the job passes its finished stages again.
             self._began[stage] = time.monotonic()
             self._send(stage, "resumed", 1, 0)
 
@@ -79,10 +79,9 @@ class Reporter:
     def advance(self, done: int, total: int) -> None:
         """Report the finished tasks of the stage that is running."""
         if stage := self._running:
-            self._send(
-                stage, "running", done / max(total, 1), time.monotonic() - self._began[stage]
-            )
+            seconds = time.monotonic() - self._began[stage]
+            self._send(stage, "running", done / max(total, 1), seconds)
 
     def _send(self, stage: str, state: State, fraction: float, seconds: float) -> None:
-        news, self._sent = tuple(self.findings[self._sent :]), len(self.findings)
+        news, self._findings_sent = tuple(self.findings[self._findings_sent :]), len(self.findings)
         self._progress(Progress(stage, state, fraction, seconds, news))

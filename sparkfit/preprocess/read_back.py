@@ -17,7 +17,7 @@ from sparkfit.preprocess.runners.base import Runner
 from sparkfit.storage.checksums import Checksums
 
 _TASK_ENTRIES = 2**22
-_BYTE_SECONDS = 1e-9  # roughly, to balance tasks
+_BYTE_SECONDS = 1e-9  # the rough time to check a byte, to balance tasks
 
 
 def read_dictionaries(job: Job, runner: Runner, ranks: Ranks, written: int) -> Checksums:

@@ -21,7 +21,7 @@ class Earlier(NamedTuple):
 
     folder: Path | None
     sizes: tuple[int, ...]  # each column's largest id
-    text_bytes: tuple[int, ...]  # of each column's values
+    text_bytes: tuple[int, ...]  # the size of each column's texts
     pending: tuple[Levels, ...]
 
 
@@ -52,7 +52,7 @@ class Job(Recipe):
     journal: Journal
     chunk_rows: int  # the most rows that a task holds at once
     broadcast_bytes: int
-    split_bytes: int  # of a file that Spark scans
+    split_bytes: int  # the share of a file that Spark scans in one task
 
     @property
     def adds_ids(self) -> bool:
@@ -112,21 +112,21 @@ class Receipt:
     piece: int  # the number of the first
     day: int
     present: list[int]  # the values in each categorical column
-    kinds: list[list[str]]  # of the blocks of each kept column
+    kinds: list[list[str]]  # the kinds of each kept column's blocks
     chunk_rows: list[int] = field(default_factory=list)
     marks: list[tuple[int, int]] = field(default_factory=list)  # each piece's rows, and their mark
     clicks: int = 0
     skipped: int = 0  # bad rows that were set aside
     undefined: int = 0  # dense values of -3 or less, for which ln(x+3) is undefined
     vanished: int = 0  # dense values that are too near 0 for the output's type
-    scanned: InputFile | None = None  # if the back end reads that file itself, and stored no chunk
+    scanned: InputFile | None = None  # a file that the back end reads itself, storing no chunk
 
 
 class Chunk(NamedTuple):
     """Consecutive input rows. Rows are numbered over all days, from 0."""
 
     piece: int
-    number: int  # within the piece
+    number: int  # its place in the piece
     first_row: int
     rows: int
 
@@ -137,7 +137,7 @@ class Table:
 
     chunks: tuple[Chunk, ...]
     split_rows: dict[str, int]
-    scanned: Mapping[int, InputFile]  # by their first pieces. Each of their splits is a chunk
+    scanned: Mapping[int, InputFile]  # The key is the first piece. Each split is a chunk.
     cut: Cut
     kept: tuple[str, ...]  # the types of those columns
     deciding: int  # So many of the first rows decide the ids.
@@ -162,7 +162,7 @@ class Found(NamedTuple):
 
     column: int
     present: int  # cells with a value, in the rows that decide the ids
-    levels: Levels  # of the values that have no id. Those that earn one are counted at the limit
+    levels: Levels  # the values without an id. Those that earn one are counted at the limit
 
 
 class Part(NamedTuple):
@@ -171,7 +171,7 @@ class Part(NamedTuple):
     split: str
     offset: int
     rows: int
-    source: range  # where its back end has the rows
+    source: range  # the rows' place, in its back end's terms
 
 
 class Written(NamedTuple):

@@ -7,7 +7,7 @@ from sparkfit.preprocess.keys import HashedText, Hex32
 
 DENSE, CATEGORICAL = 13, 26  # Criteo's
 MAX_DENSE, MAX_CATEGORICAL, MAX_KEPT = 1024, 256, 64
-MAX_VALUE_BYTES = 4096  # of one categorical value
+MAX_VALUE_BYTES = 4096  # the longest categorical value
 
 Role = Literal["label", "dense", "categorical", "keep"]
 Transform = Literal["signed-log1p", "log3", "none"]
@@ -16,7 +16,7 @@ Transform = Literal["signed-log1p", "log3", "none"]
 class Spelling(NamedTuple):
     """How a column's dictionary has whole numbers and booleans."""
 
-    suffix: str  # of a whole number
+    suffix: str  # what follows a whole number
     true: str
     false: str
     has_no_words: bool = True  # If so, a word such as NA stands for a missing value.

@@ -14,7 +14,7 @@ from sparkfit.preprocess import xxh64
 class Texts:
     """String i is `data[offsets[i] : offsets[i + 1]]`, in UTF-8. This is Arrow's layout."""
 
-    offsets: NDArray[np.int64]  # from 0
+    offsets: NDArray[np.int64]  # The first is 0.
     data: NDArray[np.uint8]
 
     @staticmethod

@@ -34,7 +34,7 @@ def digest(value: object) -> str:
 class Workspace:
     """The working folders for one output. Both are deleted when the job succeeds."""
 
-    home: Path  # has the lock and the unfinished output; beside a local output, for the rename
+    home: Path  # It has the lock and the unfinished output, which is renamed into place.
     scratch: Path
     log: Path  # Spark's log, which is kept
 
@@ -43,18 +43,18 @@ class Workspace:
         """Name the folders for an output. The paths must have passed `locations.check_places`."""
         folder = local_path(output)
         root = local_path(scratch) if scratch else None
-        own = root / f"sparkfit-{digest(str(folder or output))}" if root else None
+        apart = root / f"sparkfit-{digest(str(folder or output))}" if root else None
         if folder is None:
-            assert own
+            assert apart
             name = output.rstrip("/").rpartition("/")[2]
-            return cls(own, own / "scratch", own.with_name(f"{name}.sparkfit.log"))
+            return cls(apart, apart / "scratch", apart.with_name(f"{name}.sparkfit.log"))
         home = folder.with_name(f".{folder.name}.sparkfit")
-        return cls(home, own or home / "scratch", Path(f"{folder}.sparkfit.log"))
+        return cls(home, apart or home / "scratch", Path(f"{folder}.sparkfit.log"))
 
     def sizes(self) -> tuple[int, int]:
         """Return the bytes that scratch holds now, and those of the unfinished output."""
-        scratch = folder_bytes(self.scratch)
-        return scratch, folder_bytes(self.home) - scratch * self.scratch.is_relative_to(self.home)
+        scratch, home = folder_bytes(self.scratch), folder_bytes(self.home)
+        return scratch, home - scratch if self.scratch.is_relative_to(self.home) else home
 
     @contextmanager
     def claim(self) -> Iterator[int]:
@@ -73,7 +73,7 @@ class Workspace:
             try:
                 yield lock.fileno()
             except BaseException:
-                if not any(self.home.glob("run-*")):  # there is nothing to resume
+                if not any(self.home.glob("run-*")):  # There is nothing to resume.
                     self._remove()
                 raise
             self._remove()
@@ -106,9 +106,8 @@ class Workspace:
         with suppress(Damaged):
             home, scratch = load_json(self.home / _SCRATCH_RECORD)
             # A link or a mount can give one folder two names.
-            same = all(map(os.path.exists, (scratch, self.scratch))) and self.scratch.samefile(
-                scratch
-            )
+            both_exist = Path(scratch).exists() and self.scratch.exists()
+            same = both_exist and self.scratch.samefile(scratch)
             # A copy of this folder does not own the original's scratch.
             if home == str(self.home) and not same:
                 return Path(scratch)
@@ -124,7 +123,7 @@ class Workspace:
         journal = Journal(self.scratch / name, self.home / name / "output")
         if earlier != self.scratch:
             if (earlier / name).is_dir():
-                shutil.rmtree(journal.scratch, ignore_errors=True)  # an interrupted move's
+                shutil.rmtree(journal.scratch, ignore_errors=True)  # A move may have been cut off.
                 shutil.move(earlier / name, journal.scratch)
                 message = f"The unfinished work in {earlier} was moved to {self.scratch}."
                 notes.append(Finding.info("scratch-moved", message))
@@ -134,9 +133,8 @@ class Workspace:
             fix = "If that folder is on another host's disk, delete it there."
             notes.append(Finding.warning("scratch-dropped", message, fix))
         save_json(self.home / _SCRATCH_RECORD, [str(self.home), str(self.scratch)])
-        if others := [
-            f for f in (*self.scratch.glob("run-*"), *self.home.glob("run-*")) if f.name != name
-        ]:
+        runs = (*self.scratch.glob("run-*"), *self.home.glob("run-*"))
+        if others := [run for run in runs if run.name != name]:
             message = "The unfinished work was for other input or options, so the job starts over."
             notes.append(Finding.warning("scratch-dropped", message))
         for folder in others:

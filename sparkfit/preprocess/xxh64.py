@@ -23,7 +23,8 @@ def of_longs(longs: _Array, seed: int = SPARK_SEED) -> _Array:
 def of_strings(data: _Array, offsets: _Array) -> _Array:
     """Hash each `data[offsets[i] : offsets[i + 1]]`."""
     padded = np.concatenate([data, np.zeros(_STRIPE, np.uint8)])
-    stripes: _Array = np.ndarray(len(data) + 1, f"V{_STRIPE}", padded, strides=(1,))  # at each byte
+    # A stripe starts at each byte.
+    stripes: _Array = np.ndarray(len(data) + 1, f"V{_STRIPE}", padded, strides=(1,))
     lengths = np.diff(offsets)
     state = np.full(len(lengths), SPARK_SEED + _P5, np.uint64)
     if len(long := np.flatnonzero(lengths >= _STRIPE)):

@@ -73,6 +73,7 @@ def _shift(size: int) -> int:
 def _times(a: int, b: int) -> int:
     product = 0
     for bit in reversed(range(32)):
-        product ^= b * (a >> bit & 1)
-        b = b >> 1 ^ _POLYNOMIAL * (b & 1)
+        if a >> bit & 1:
+            product ^= b
+        b = b >> 1 ^ _POLYNOMIAL if b & 1 else b >> 1
     return product

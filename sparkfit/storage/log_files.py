@@ -17,16 +17,13 @@ import webencodings
 from sparkfit.base.errors import UsageError
 from sparkfit.base.units import MIB
 from sparkfit.storage.locations import absolute, is_url
+from sparkfit.storage.magic import kind_of
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-_ZSTD = b"(\xb5/\xfd"
-# The magic numbers of zip, bzip2, xz, zstd within another archive, lz4, Parquet and programs.
-_NOT_A_LOG = re.compile(rb"PK\x03\x04|BZh[1-9]|\xfd7zXZ|\(\xb5/\xfd|\x04\"M\x18|PAR1|\x7fELF")
-_SPARKS_CODECS = {b"LZ4Block": "lz4", b"\x82SNAPPY": "snappy", b"ZV\x00": "lzf", b"ZV\x01": "lzf"}
 # Only Spark's own classes read the framing that it gives those codecs.
 _UNPACK = (
     "import sys, pyspark; c = pyspark.SparkContext('local'); j = c._jvm; "
@@ -61,7 +58,8 @@ def open_log(log: str | Path) -> Log:
     first = next(chunks, b"")
     texts, _ = webencodings.iter_decode(chain([first], chunks), "utf-8")
     start = next(texts, "")
-    if codec := next((v for k, v in _SPARKS_CODECS.items() if first.startswith(k)), None):
+    kind = kind_of(first)
+    if kind and (codec := kind.partition("spark-")[2]):
         paths = shlex.join([str(file.absolute()) for file in files] or ["FILE"])
         raise UsageError(
             f"{name} is compressed with Spark's {codec} codec, and sparkfit reads only zstd and "
@@ -69,7 +67,7 @@ def open_log(log: str | Path) -> Log:
             f'it as events.json:\npython -c "{_UNPACK}" {codec} {paths}'
         )
     # Finding no failure in a file that is not a log would be a false all-clear.
-    if _NOT_A_LOG.match(first) or start.count("\ufffd") > len(start) / 4:
+    if kind or start.count("\ufffd") > len(start) / 4:
         raise UsageError(f"{name} is neither text, gzip nor zstd. Unpack it, or check the path.")
     return Log(name, bool(re.match(r'\s*\{[^\n]*"Event"\s*:', start)), chain([start], texts))
 
@@ -108,9 +106,9 @@ def _chunks(path: Path | None) -> Iterator[bytes]:
             file = io.BufferedReader(source)  # type: ignore[type-var]
             stack.callback(file.detach)
             stream: io.BufferedIOBase = file
-            if file.peek().startswith(b"\x1f\x8b"):
+            if kind_of(file.peek()) == "gzip":
                 stream = gzip.GzipFile(fileobj=file)
-            elif file.peek().startswith(_ZSTD):
+            elif kind_of(file.peek()) == "zstd":
                 stream = zstd.ZstdFile(file)
             # Unlike read(), read1() hands over what it has inflated before it meets a break.
             yield from iter(lambda: stream.read1(MIB), b"")

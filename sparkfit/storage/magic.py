@@ -11,7 +11,7 @@ _PATTERNS = {
     "lz4": rb"\x04\x22\x4d\x18",
     "parquet": rb"PAR1",
     "program": rb"\x7fELF",
-    "tar": rb"(?s).{257}ustar",
+    "tar": rb"(?s).{257}ustar[\0 ]",
     # Spark gives these codecs a framing of its own.
     "spark-lz4": rb"LZ4Block",
     "spark-snappy": rb"\x82SNAPPY",

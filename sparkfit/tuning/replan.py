@@ -14,8 +14,7 @@ from sparkfit.hardware.resolve import named_gpus
 from sparkfit.hardware.values import MAX_MEMORY, MAX_NODES
 from sparkfit.jobs.custom.job import CustomJob
 from sparkfit.jobs.custom.sizing import SHUFFLE_GROWTH, Sizes
-from sparkfit.preprocess.input.dataset import Tables
-from sparkfit.preprocess.input.tables import UNREAD_GROWTH
+from sparkfit.jobs.custom.tables import UNREAD_GROWTH, Tables
 from sparkfit.runs.run import Run
 from sparkfit.sizing.demand import rounded
 from sparkfit.sizing.executor import Inputs

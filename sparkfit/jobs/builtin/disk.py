@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sparkfit.base.units import KIB, MIB, ceil_div
-from sparkfit.jobs.builtin.rows import ID, KEY, OFFSET, is_scanned, row_costs, value_bytes
+from sparkfit.jobs.builtin.rows import ID, KEY, is_scanned, row_costs, value_bytes
 from sparkfit.jobs.builtin.work import Work
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.input.cardinality import of_part
@@ -18,8 +18,7 @@ from sparkfit.spark import Conf
 SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the Parquet after them
 # Derived: what a chunk takes beside its rows, once ingested and once encoded.
 CHUNK_INDEX, BUCKET_BOUNDS = 16 * KIB, 68 * KIB
-TEXT_OFFSET = 4
-CRC_SHARE = 4 / CRC_BLOCK  # of the output's rows
+CRC_SHARE = 4 / CRC_BLOCK  # what the checksums add to the output's rows
 FILE_FLOOR = 64 * KIB  # derived: the files that describe a data set, and the job's records
 CODE = 3 * MIB // 2  # measured: the job's own archive, which Spark copies to scratch
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
@@ -28,7 +27,7 @@ USUAL_BROADCAST = 50_000_000
 
 
 class _Use(NamedTuple):
-    scratch: float  # at its peak
+    scratch: float  # its peak
     moved: float
     writing: float  # the peak of scratch and the output's rows together, while those are written
     ingested: float
@@ -48,7 +47,9 @@ def disk(conf: Conf, work: Work, cores: int) -> Disk:
     else:
         use = _arrow(work, chosen.chunk_rows, chunks, distinct, cores, rows)
     # Spark scans its input to count and to encode, and once more for values that miss a broadcast.
-    scans = 2 + (sum(work.entries) > USUAL_BROADCAST) if is_scanned(work) else 1
+    scans = 1
+    if is_scanned(work):
+        scans = 3 if sum(work.entries) > USUAL_BROADCAST else 2
     return Disk(
         scratch=round(use.scratch + CODE),
         shuffle=use.shuffle,
@@ -70,11 +71,11 @@ def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:
 
 
 def _dictionaries(work: Work) -> int:
-    key, offset = (4, 0) if work.dataset.schema.is_criteo else (KEY, OFFSET)
-    return work.pending * key + sum(
-        n * (key + offset + text)
-        for n, text in zip(work.entries, work.dataset.text_lengths, strict=True)
+    keys, sizes = (
+        work.dataset.schema.keys,
+        zip(work.entries, work.dataset.text_lengths, strict=True),
     )
+    return work.pending * keys.key_bytes + sum(n * (keys.entry_bytes + text) for n, text in sizes)
 
 
 def _earlier(work: Work) -> int:
@@ -92,9 +93,8 @@ def _arrow(
     data, rows, sizes, row = work.dataset, work.dataset.rows, work.cardinalities(), row_costs(work)
     ingested = rows * (1 + row.dense + sum(map(_code_bytes, distinct))) + chunks * CHUNK_INDEX
     # Each distinct value of a chunk has a tally, then a place among the counted ones, then an id.
-    key = 4 if data.schema.is_criteo else KEY + TEXT_OFFSET
     tallies = chunks * sum(
-        n * (key + text + _code_bytes(rows // chunks - n))
+        n * (data.schema.keys.tally_bytes + text + _code_bytes(rows // chunks - n))
         for n, text in zip(distinct, data.text_lengths, strict=True)
     )
     ranks = chunks * sum(n * _code_bytes(size) for n, size in zip(distinct, sizes, strict=True))
@@ -119,10 +119,10 @@ def _sql(work: Work, broadcast_bytes: int, written: float) -> _Use:
     """Criteo's dense values are still integers here, whatever the format."""
     rows, row = work.dataset.rows, row_costs(work)
     join = rows * TAIL_CELL * knobs.partly_broadcast(work.entries, broadcast_bytes)
-    stored = rows * row.ingested * (not is_scanned(work))
+    stored = 0 if is_scanned(work) else rows * row.ingested
     shuffled, encoded, ranks = rows * SHUFFLED_ROW, rows * SORTED_ROW, _earlier(work)
     ranks += work.pending * (KEY + ID)
-    if not work.dataset.schema.is_criteo:
+    if work.dataset.schema.keys.has_text:
         # Texts are shuffled to count and to rank, and each result is as large as the dictionaries.
         shuffled, encoded = round(rows * (row.record + 2 * value_bytes(work))), rows * row.record
         stored, ranks = max(stored, encoded), ranks + 2 * _dictionaries(work)

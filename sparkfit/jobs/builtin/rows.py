@@ -13,20 +13,20 @@ from sparkfit.preprocess.schema import CATEGORICAL, CRITEO
 
 # Measured on Criteo's rows, by the footprints in benchmarks/model.py.
 PARSED_ROW = 190  # what a worker holds for a row in the ingest, beside its dense values
-SORT_ROW = 60  # and in the write, beside its record, which it holds twice
+SORT_ROW = 60  # what it holds in the write, beside two copies of its record
 INGESTED_ROW = 70  # a row in a chunk that Python's ingest writes for `sql`
 PARQUET_BATCH = 96 * MIB  # what a reader of Parquet holds: pages, and a batch in three forms
 
 RECORD_ROW = 98  # derived: a record of the full Criteo set, by which all of its parts are cut
 HEAP_ROW = 330  # derived: an UnsafeRow of its 33 fields, and its place in a sort
-HEAP_FIELDS = 7  # of those 33, the ones that are not categorical
+HEAP_FIELDS = 7  # the ones among those 33 that are not categorical
 DENSE_COPIES = 4  # derived: how often a worker holds a row's dense values
 
 # Derived for any other categorical column, and checked by benchmarks/own_logs.py.
 KEY, COUNT, OFFSET, ID = 8, 4, 8, 4
 # A worker holds a cell's flag and two codes, and its distinct values both by block and by chunk.
 WORKER_CELL = 2 * ID + 1 + 2 * VALUE_CELL
-BLOCK_COPIES = 8  # of the block that is being parsed: as text, as fields, as values and as keys
+BLOCK_COPIES = 8  # The block being parsed is held as text, as fields, as values and as keys.
 # Measured on 1,281 columns of Parquet: a column's dictionary page and data page, of 1 MiB each at
 # most, or else their bytes for each row of a small file.
 COLUMN_PAGES, PAGE_CELL = 2 * MIB, 12
@@ -43,7 +43,7 @@ class RowCosts:
     ingested: int
     heap: int
     gpu: int
-    time: float  # as a multiple of that for one of Criteo's rows
+    time: float  # a multiple of the time for one of Criteo's rows
     pages: int  # what reading or writing Parquet takes, whatever the rows of a chunk
 
 
@@ -69,16 +69,14 @@ def value_bytes(work: Work) -> float:
 def row_costs(work: Work) -> RowCosts:
     schema, is_half = work.dataset.schema, format_named(work.output_format).DENSE_DTYPE == "float16"
     dense = len(schema.dense) * (2 if is_half else 4)
-    dense += kept_bytes(schema)  # which travel as the dense values do
+    dense += kept_bytes(schema)  # They travel as the dense values do.
     record = KEY + 1 + dense + sum(map(id_bytes, work.cardinalities()))
-    return (_criteo if schema.is_criteo else _own)(work, dense, record)
+    return (_criteo if schema.is_criteo else _named)(work, dense, record)
 
 
 def _criteo(work: Work, dense: int, record: int) -> RowCosts:
-    reads, writes = (
-        work.dataset.encoding == "parquet",
-        format_named(work.output_format).BUFFER_BYTES,
-    )
+    reading = PARQUET_BATCH if work.dataset.encoding == "parquet" else 0
+    writing = format_named(work.output_format).BUFFER_BYTES
     return RowCosts(
         worker=max(PARSED_ROW + 2 * dense, 2 * record + SORT_ROW),
         dense=dense,
@@ -87,11 +85,11 @@ def _criteo(work: Work, dense: int, record: int) -> RowCosts:
         heap=HEAP_ROW,
         gpu=GPU_ROW,
         time=1,
-        pages=min(max(PARQUET_BATCH * reads, writes), 4 * work.dataset.text_bytes),
+        pages=min(max(reading, writing), 4 * work.dataset.text_bytes),
     )
 
 
-def _own(work: Work, dense: int, record: int) -> RowCosts:
+def _named(work: Work, dense: int, record: int) -> RowCosts:
     data = work.dataset
     columns, fields = len(data.schema.categorical), len(data.schema.names)
     return RowCosts(
@@ -100,7 +98,9 @@ def _own(work: Work, dense: int, record: int) -> RowCosts:
         record=record,
         ingested=1 + dense + round(value_bytes(work)) + sum(map(id_bytes, data.cardinalities(1))),
         heap=HEAP_ROW * (HEAP_FIELDS + dense // 8 + columns) // (HEAP_FIELDS + CATEGORICAL),
-        gpu=2 * GPU_ROW * columns // CATEGORICAL + dense,  # with a key and a column for a cell
+        gpu=2 * GPU_ROW * columns // CATEGORICAL + dense,  # A cell has a key and a column.
         time=(fields + (TEXT_SLOWDOWN - 1) * columns) / len(CRITEO.names),
-        pages=fields * min(COLUMN_PAGES, data.rows * PAGE_CELL) * (data.encoding == "parquet"),
+        pages=fields * min(COLUMN_PAGES, data.rows * PAGE_CELL)
+        if data.encoding == "parquet"
+        else 0,
     )

@@ -128,9 +128,11 @@ def demand(
     chunk = min(chosen.chunk_rows, work.dataset.rows)
     row = row_costs(work)
     is_light = backend == "arrow" and work.dataset.schema.is_criteo and not compiles(work)
-    worker = WORKER + WORKER_EXTRA * (not is_light) + row.pages + chunk * row.worker
-    python, is_text = at_once.tasks * worker, work.dataset.encoding != "parquet"
-    driver_python = DRIVER_PYTHON + (NUMBA_CODE + SAMPLING * is_text) * compiles(work)
+    worker = WORKER if is_light else WORKER + WORKER_EXTRA
+    python = at_once.tasks * (worker + row.pages + chunk * row.worker)
+    driver_python = DRIVER_PYTHON
+    if compiles(work):
+        driver_python += NUMBA_CODE if work.dataset.encoding == "parquet" else NUMBA_CODE + SAMPLING
     timed = stage_time(work, stage, at_once, rates)
     if backend == "arrow":
         chunks = work.dataset.rows // chunk
@@ -155,7 +157,7 @@ def demand(
     return replace(
         needs,
         heap_wanted=needs.heap_wanted + joins.QUERY_PLANS,
-        compiler=PARSER_CODE * (is_scanned(work) and not at_once.gpu_tasks),
+        compiler=PARSER_CODE if is_scanned(work) and not at_once.gpu_tasks else 0,
         python=python,
         driver_python=needs.driver_python + driver_python,
         **timed._asdict(),

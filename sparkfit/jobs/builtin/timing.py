@@ -21,7 +21,7 @@ RATES = {
     **{"sql.write": 0.5, "sql.verify": 0.3, "sql.start": 55.0},
 }
 POOL_RATES = {"arrow.start": 1.0}  # measured: where no JVM is started
-OPERATOR_STAGES = ("ingest", "count", "rank", "encode")  # those that `sql` runs as queries
+QUERY_STAGES = ("count", "rank", "encode")  # `sql` runs these as queries, and the scan too.
 # Derived: for rows that Python has read, the count does the tally too, and the encoding no parsing.
 FROM_PYTHON = {"count": 4.0, "encode": 0.6}
 PYTHON_INGEST = 3.0  # measured: the rate at which Python reads for `sql`, in place of its ingest
@@ -81,7 +81,8 @@ def _measured_as(work: Work, at_once: Concurrency) -> str:
 
 def _busy(work: Work, stage: str, at_once: Concurrency) -> float:
     """How many cores' work is done at once. Tasks that share a gzip file each inflate all of it."""
-    if work.backend == "sql" and stage in OPERATOR_STAGES[not is_scanned(work) :]:
+    is_query = is_scanned(work) if stage == "ingest" else stage in QUERY_STAGES
+    if work.backend == "sql" and is_query:
         return operator_cores(at_once)
     if stage == "ingest" and work.dataset.encoding == "gzip":
         days = len(work.dataset.day_rows)

@@ -12,8 +12,8 @@ from sparkfit.base.options import PathName, option
 from sparkfit.base.units import TIB, human, parse_size, plural
 from sparkfit.jobs.custom import sizing
 from sparkfit.jobs.custom.sizing import Sizes
+from sparkfit.jobs.custom.tables import read_tables, stated_tables
 from sparkfit.jobs.options import FILES, FileOptions
-from sparkfit.preprocess.input.tables import read_tables, stated_tables
 from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
 from sparkfit.sizing.job import GROWTH, Files, Job, Template
 from sparkfit.sizing.plan import Paths, Plan

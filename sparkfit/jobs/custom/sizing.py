@@ -8,8 +8,8 @@ default, and only upward. After that, splits and partitions are cut to fit a tas
 from dataclasses import dataclass
 
 from sparkfit.base.units import GIB, MIB, ceil_div, human, plural, round_up
+from sparkfit.jobs.custom.tables import Tables
 from sparkfit.jobs.joins import GPU_COPIES
-from sparkfit.preprocess.input.dataset import Tables
 from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
 from sparkfit.spark import Conf, Draft, keys
 from sparkfit.spark.conf import MAX_BROADCAST

@@ -25,8 +25,9 @@ from sparkfit.preprocess.input.pieces import pieces
 from sparkfit.preprocess.input.rows import Coded
 from sparkfit.preprocess.input.source import Source
 from sparkfit.preprocess.journal import TALLIES
-from sparkfit.preprocess.kernels import Array, locate
+from sparkfit.preprocess.kernels import locate
 from sparkfit.preprocess.knobs import READ_SECONDS
+from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.packs import load_json, packing, save_arrays, save_json, text_arrays
 from sparkfit.preprocess.ranks import Ranks
 from sparkfit.preprocess.records import Cut, Found, Job, Parsed, Receipt, Table, Wave

@@ -26,8 +26,8 @@ from sparkfit.preprocess import packs
 from sparkfit.preprocess.arrow.selection import selected
 from sparkfit.preprocess.entries import write_keys, write_texts
 from sparkfit.preprocess.journal import TALLIES
-from sparkfit.preprocess.kernels import Array, locate, merge_keys
-from sparkfit.preprocess.output.layout import runs
+from sparkfit.preprocess.kernels import locate, merge_keys
+from sparkfit.preprocess.output.layout import Array, runs
 from sparkfit.preprocess.packs import Arrays, Pack, Packer, load_arrays, save_arrays, task_pack
 from sparkfit.preprocess.ranks import Ranks
 from sparkfit.preprocess.records import Chunk, Entries, Found, Job, Table
@@ -40,7 +40,7 @@ _SAMPLE_ERROR = 8  # a shard that is cut at only a few samples may hold so many 
 _PAIRS_PER_CHUNK_ROW = 3
 _TEXT_PER_PAIR = 32  # assumed: so many bytes of text take the memory of one more pair
 
-_PACKS_PER_SLOT = 4  # of ranks. Every task of the encoding opens them all
+_PACKS_PER_SLOT = 4  # Every task of the encoding opens all the packs of ranks.
 
 
 class Shard(NamedTuple):
@@ -52,7 +52,7 @@ class Shard(NamedTuple):
     highest: int
     pairs: int  # (value, count) pairs to merge, roughly
     pack: int  # the file that has its ranks
-    place: int  # and its set in that file
+    place: int  # its set in that file
 
 
 def sample(values: Array, number: int) -> Array:
@@ -170,13 +170,13 @@ def count_shard(job: Job, table: Table, shard: Shard) -> tuple[Found, int]:
     saved = {
         "values": tally.keys[kept],
         "new": np.flatnonzero(is_new[kept]).astype(np.uint32),  # their places among the values
-        "ids": ids[ids > 0],  # of the other values
+        "ids": ids[ids > 0],  # the other values' ids
         "levels_of": level.astype(np.min_scalar_type(len(levels))),  # short, so that it sorts fast
         "pending": tally.keys[waits[np.argsort(totals[waits].astype(short), kind="stable")]],
         "levels": levels,  # the counts that occur, ascending
         "sizes": sizes,  # how many new or pending values have each
-        "bytes": np.zeros_like(sizes),  # and how long the new ones' texts are together
-        "bounds": bounds,  # of each chunk's pairs
+        "bytes": np.zeros_like(sizes),  # the length of the new ones' texts together
+        "bounds": bounds,  # the limits of each chunk's pairs
         # Each pair's place among the values, from 1, or 0.
         "places": tally.spread(np.cumsum(kept, dtype=place) * kept)[: bounds[-1]],
     }

@@ -4,7 +4,8 @@ import numpy as np
 from numba import njit
 
 from sparkfit.preprocess.input.rows import Coded
-from sparkfit.preprocess.kernels import GOLDEN, Array
+from sparkfit.preprocess.kernels import GOLDEN
+from sparkfit.preprocess.output.layout import Array
 
 _SPREAD = GOLDEN[4]
 _FIRST_BITS = 15  # Most columns need no more, and such a table stays in the CPU's cache.
@@ -55,7 +56,7 @@ def _number(
     """
     for entry in entries[:size]:
         table[_slot(table, bits, entry >> np.uint64(32))] = entry
-    for row in range(max(done, 0), len(hashes)):  # so the compiler knows that no index is negative
+    for row in range(max(done, 0), len(hashes)):  # The compiler then sees no negative index.
         key = np.uint64(hashes[row])
         slot = _slot(table, bits, key)
         if not table[slot]:

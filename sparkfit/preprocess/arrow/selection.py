@@ -10,7 +10,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from sparkfit.preprocess.kernels import Array
+from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.packs import load_arrays, save_arrays, task_pack
 from sparkfit.preprocess.records import Chunk, Job, Table
 

@@ -20,13 +20,13 @@ import numpy as np
 from sparkfit.preprocess.arrow import dictionary
 from sparkfit.preprocess.arrow.dictionary import Shard
 from sparkfit.preprocess.input.named.kept_types import converted
-from sparkfit.preprocess.kernels import Array, shuffle_keys, sort_keys
+from sparkfit.preprocess.kernels import shuffle_keys, sort_keys
 from sparkfit.preprocess.knobs import BUCKETS, part_buckets, wave_buckets
-from sparkfit.preprocess.output.layout import Encoded, id_dtype, runs, windows
+from sparkfit.preprocess.output.layout import Array, Encoded, id_dtype, runs, windows
 from sparkfit.preprocess.packs import Pack, load_arrays, packing, task_pack
 from sparkfit.preprocess.records import Chunk, Job, Part, Table
 
-_WINDOW_ROWS = 4096  # so many records fit in the CPU's cache while their columns are copied
+_WINDOW_ROWS = 4096  # So many records fit in the CPU's cache while their columns are copied.
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ class Dataset:
     known_cardinalities: dict[int, tuple[int, ...]]
     encoding: Encoding = "text"
     estimated: bool = False  # True if extrapolated from a sample or scaled from a profile
-    basis: str = "published"  # where `known_cardinalities` came from, as a phrase
+    basis: str = "published"  # the origin of `known_cardinalities`, as a phrase
     schema: Schema = CRITEO
     value_bytes: tuple[int, ...] = ()  # each column's mean length of a distinct value, if known
     plain: bool = True  # whether Spark's own scan takes all of the files, if they are Criteo's
@@ -129,13 +129,3 @@ class Dataset:
             estimated=True,
             basis=f"scaled from {self.name} to {100 * rows / self.rows:.3g}% of its rows",
         )
-
-
-@dataclass(frozen=True)
-class Tables:
-    """The size of whatever a user's own job reads."""
-
-    stored_bytes: int
-    memory_bytes: int  # as Spark's rows
-    basis: str  # where `memory_bytes` came from, as a phrase that follows "by"
-    files: int | None = None

@@ -25,6 +25,8 @@ SPARK_TYPES = {
     **{"string": "STRING", "large_string": "STRING"},
 }
 
+FIELD = 8  # documented: UnsafeRow has a word for each field, and a string's bytes after those
+
 _PACKED = {
     **{"zip": "a zip archive or a spreadsheet", "tar": "a tar archive", "gzip": "compressed twice"},
     **{"bzip2": "a bzip2 file", "xz": "an xz file", "zstd": "a zstd file", "lz4": "an lz4 file"},
@@ -42,17 +44,17 @@ _FOREIGN = (
 
 @dataclass(frozen=True)
 class Layout:
-    columns: tuple[int, ...]  # where each of the schema's columns is among the fields
-    fields: int  # in each row, including any that are not used
-    names: tuple[str, ...] = ()  # from the header or the schema
+    columns: tuple[int, ...]  # the place of each of the schema's columns among the fields
+    fields: int  # a row's fields, including any that are not used
+    names: tuple[str, ...] = ()  # the header's, or the Parquet schema's
     separator: str | None = None  # None for Parquet
     start: int = 0  # bytes of text before the first row: a BOM, a title, a header
     row_groups: tuple[int, ...] = ()  # the rows in each, for Parquet
     stripped: bool = False  # lines lack the separators at their ends, so they may be short
     padded: bool = False  # spaces stand beside its separators, and are no part of the values
-    row_bytes: int = ROW_BYTES  # roughly, as text or, from Parquet, in memory
+    row_bytes: int = ROW_BYTES  # a row's rough size, as text or, from Parquet, in memory
     integers: tuple[bool, ...] = ()  # whether Parquet stores each categorical column as numbers
-    types: tuple[str, ...] = ()  # of Criteo's columns in Parquet, as Arrow names them
+    types: tuple[str, ...] = ()  # Arrow's names for the types of Criteo's columns in Parquet
 
     @property
     def is_usual(self) -> bool:
@@ -74,7 +76,7 @@ def head_of(path: Path, size: int) -> tuple[Encoding, bytes]:
         head = file.read(size)
     if kind_of(head) == "parquet":
         return "parquet", b""
-    if not head and path.suffix in (".gz", ".parquet"):  # even without rows, these have a header
+    if not head and path.suffix in (".gz", ".parquet"):  # Even without rows, these have a header.
         raise UsageError(f"{path} is empty. Download it again.")
     if zipped := kind_of(head) == "gzip":
         try:
@@ -118,3 +120,14 @@ def open_parquet(path: Path) -> tuple[Any, Any, tuple[int, ...]]:
         ) from None
     groups = tuple(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups))
     return fields, metadata, groups
+
+
+def column_bytes(column: Any) -> float:
+    """The size in memory of a Parquet column chunk, from its entry in the footer."""
+    size, seen = column.num_values * FIELD, column.statistics
+    if column.physical_type in ("BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY"):
+        # A dictionary hides how long its values are. The least and the greatest give an idea.
+        typical = len(seen.min_raw + seen.max_raw) / 2 if seen and seen.has_min_max else 0
+        present = seen.num_values if seen else 0
+        size += max(column.total_uncompressed_size, present * typical)
+    return float(size)

@@ -56,7 +56,7 @@ def _integers(raw: BinaryIO) -> dict[int, int]:
             raw.seek(_unsigned(raw), 1)
         elif kind == _STRUCT:
             _integers(raw)
-        elif kind not in _BOOLEANS:  # whose value is in the tag
+        elif kind not in _BOOLEANS:  # A boolean's value is in the tag.
             raise ValueError("No page's header has a field of this type.")
     return found
 

@@ -5,24 +5,18 @@ from contextlib import suppress
 from datetime import date
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from sparkfit.preprocess.input.days import DATE_KEYS, DAY, PARTITION, DaysError, date_of
 
 
-class Place(NamedTuple):
-    day: str  # "2024-01-31", "day_3" or ""
-    folders: tuple[str, ...]  # the key=value folders that say more than its day, such as hour=5
-    name: str  # without its suffixes
-
-
-def place_of(path: Path) -> Place:
+def place_of(path: Path) -> tuple[str, tuple[str, ...], str]:
+    """The `day`, `folders` and `name` of its FileRows."""
     names = [unquote(name) for name in takewhile(PARTITION.fullmatch, path.parts[-2::-1])]
     folders = sorted(
         re.sub(r"=0+(?=\d)", "=", name.lower()) for name in names if not _is_date(name)
     )
-    return Place(_day(path, names), tuple(folders), path.name.partition(".")[0])
+    return _day(path, names), tuple(folders), path.name.partition(".")[0]
 
 
 def _day(path: Path, folders: list[str]) -> str:

@@ -32,6 +32,10 @@ _CARDINALITIES = (
     "categorical column. Its keys are frequency limits, such as 1, 3 and 15, so put other "
     "keys above it."
 )
+_EDITED = (
+    " After a change to [columns], give --input, or save the profile again with"
+    " `sparkfit inspect PATH --dataset FILE --save NEW`."
+)
 _COLUMNS = "Give a [columns] table with label, dense and categorical."
 _LABEL = 'Name the column of 0 and 1, as in label = "click".'
 _DENSE = f'List up to {MAX_DENSE:,} names, as in dense = ["price"], or none.'
@@ -75,7 +79,7 @@ def load_dataset(name_or_file: str) -> Dataset:
     """Load a data set that ships, by its name, or the one that a TOML file describes."""
     path, profile, schema = _read(name_or_file)
     if not profile.day_rows:
-        instead = " Or give --input, to size the plan for the files." * (not schema.is_criteo)
+        instead = "" if schema.is_criteo else " Or give --input, to size the plan for the files."
         raise UsageError(f"{path}: day_rows is missing. {_DAY_ROWS}{instead}")
     rows = sum(profile.day_rows)
     usual, least, most = ROW_BYTES, 41, 4096
@@ -134,11 +138,10 @@ def _check_cardinalities(
     for limit, sizes in known.items():
         most = min(rows // limit, 2**32) + 1
         if len(sizes) != len(schema.categorical) or max(sizes) > most:
+            edited = "" if schema.is_criteo else _EDITED
             raise UsageError(
                 f"{path}: cardinalities.{limit} must list {len(schema.categorical)} whole numbers "
-                f"from 1 to {most:,}, the most that {rows:,} rows allow at that limit."
-                + " After a change to [columns], give --input, or save the profile again with"
-                " `sparkfit inspect PATH --dataset FILE --save NEW`." * (not schema.is_criteo)
+                f"from 1 to {most:,}, the most that {rows:,} rows allow at that limit.{edited}"
             )
     for low, high in pairwise(known):
         for column, name in enumerate(schema.categorical):

@@ -121,7 +121,7 @@ def _parquet(piece: Piece, raw: BufferedIOBase, size: int, dtype: str) -> Iterat
         buffer_size=MIB // 16,
         pre_buffer=False,
         page_checksum_verification=True,
-        coerce_int96_timestamp_unit="us",  # as Spark writes them. In nanoseconds, 9999 wraps.
+        coerce_int96_timestamp_unit="us",  # Spark writes those. In nanoseconds, 9999 wraps.
     )
     try:
         for columns, rows, faults in reader_of(file.schema).parquet(piece, opened, size, dtype):

@@ -43,7 +43,7 @@ class Coded(NamedTuple):
     keys: Array  # sorted
     counts: Array
     codes: Array  # a place among the keys, from 1. A missing value has 0
-    texts: Texts | None = None  # of the keys, if they have any
+    texts: Texts | None = None  # the keys' texts, if they have any
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Rows(ABC):
     labels: Array  # [n]
     dense: Array  # [dense, n]
     present: Array  # [categorical, n]
-    values: tuple[Values, ...] = ()  # of each categorical column, if they are text
+    values: tuple[Values, ...] = ()  # each categorical column's, if they are text
     kept: tuple[Array, ...] = ()  # [n] for each column under `keep`
 
     def __len__(self) -> int:
@@ -96,7 +96,7 @@ class BadRow:
     text: str  # the row as found, or "" if the file is damaged and there is no row to skip
     # A task that starts in mid-file knows only the byte offset. Lines and rows count from 1.
     unit: Literal["byte", "line", "row"] = "byte"
-    fix: str = ""  # if the usual advice would do harm
+    fix: str = ""  # It replaces the usual advice, where that would do harm.
 
     @property
     def problem(self) -> str:

@@ -25,7 +25,7 @@ class InputFile:
     encoding: Encoding
     layout: Layout
     schema: Schema
-    spellings: tuple[Spelling | None, ...] = ()  # of each categorical column; None keeps its text
+    spellings: tuple[Spelling | None, ...] = ()  # one for each categorical column, or None
 
     @property
     def rows_about(self) -> int:
@@ -48,7 +48,7 @@ class InputFile:
 @dataclass(frozen=True)
 class Source:
     path: str
-    files: tuple[InputFile, ...]  # in input order
+    files: tuple[InputFile, ...]
     # The number in each day's name: 3 for day_3, the ordinal of a date, or None if it has none.
     day_numbers: tuple[int | None, ...]
     findings: tuple[Finding, ...]
@@ -134,7 +134,7 @@ def discover(path: str, schema: Schema = CRITEO) -> Source:
 
 def _days(root: Path, schema: Schema) -> tuple[list[Day], list[Path], int]:
     """As `find_days`, and how many of the days are the held-out parts of a split folder."""
-    if schema.is_criteo:
+    if schema.is_criteo:  # Kaggle's test.txt has no labels, and Criteo's own logs are not split.
         return *find_days(root), 0
     train, held_out, left_out = split_days(root, schema.label)
     return train + held_out, left_out, len(held_out)

@@ -16,7 +16,7 @@ _SPLIT = re.compile(
 
 
 class Days(NamedTuple):
-    train: list[Day]  # or all the days, if the folder is not split
+    train: list[Day]  # all the days, if the folder is not split
     held_out: list[Day]  # one for the test split and one for validation, as far as they are there
     left_out: list[Path]
 
@@ -47,6 +47,6 @@ def split_days(folder: Path, label: str | None) -> Days:
         files = [file for _, files in days_of(named) for file in files]
         if label is not None and has_column(files[0], label):
             held_out.append((None, files))
-        else:  # such as a competition's test set
+        else:  # A competition's test set has no labels.
             left_out.extend(named)
     return Days(days_of(train), held_out, left_out)

@@ -118,7 +118,7 @@ class InputStats:
 
     def _read_whole(self, file: InputFile, estimate: FileSize) -> FileSize:
         rows = self._add_rows(Piece.whole(file), estimate.rows)
-        if self._is_hopeless(file):  # only its start may be bad
+        if self._is_hopeless(file):  # Perhaps only its start is bad.
             self._sample_row_groups([file], 1)
             return estimate
         return FileSize(rows, estimate.text_bytes)
@@ -136,7 +136,7 @@ class InputStats:
             starts = [(file.size - width) * n // (windows - 1) for n in range(windows)]
             pieces = (Piece(file, start, start + width) for start in starts)
             seen = sum(self._add_rows(piece, _WINDOW_ROWS * 2) for piece in pieces)
-            if seen > _WINDOW_ROWS:  # with fewer, lines cut by a window's edge skew the estimate
+            if seen > _WINDOW_ROWS:  # With fewer, the windows' edges skew the estimate.
                 return FileSize(seen * file.size // (width * windows), file.size)
         elif file.encoding == "gzip":
             whole = Piece.whole(file)

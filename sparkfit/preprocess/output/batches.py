@@ -25,7 +25,7 @@ Batch = tuple[Any, ...]  # labels, dense values and ids, and the kept columns if
 _HALVES = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
-class _Block(NamedTuple):
+class _Loaded(NamedTuple):
     stretch: int  # its place in the order
     rows: range  # its places in the order
     arrays: Sequence[Array]
@@ -79,10 +79,10 @@ class Batches:
             self._stretches = [self._stretches[n] for n in _order(seed, len(self._stretches))]
         self._starts = list(accumulate(map(len, self._stretches), initial=0))
         (rank, ranks), total = share, shape.rows[split]
-        self._own = range(total * rank // ranks, total * (rank + 1) // ranks)
+        self._share = range(total * rank // ranks, total * (rank + 1) // ranks)
         # Shares differ by a row at most. Only batches of one row cannot make up for that.
         self._count = min(ceil_div(ceil_div(total, ranks), rows), total // ranks)
-        self._block: _Block | None = None  # which was read last
+        self._block: _Loaded | None = None  # the last one that was read
         # glibc keeps free memory up to twice the largest allocation that was freed. Without this
         # one, it would return each batch's pages to the kernel, and fault them in again.
         np.empty(16 * MIB, np.uint8)
@@ -136,9 +136,9 @@ class Batches:
 
     def _start_of(self, batch: int) -> int:
         """A rank that is a row short ends in two smaller batches, so that none is empty."""
-        return min(self._own.start + batch * self._rows, self._own.stop - (self._count - batch))
+        return min(self._share.start + batch * self._rows, self._share.stop - (self._count - batch))
 
-    def _block_at(self, place: int) -> _Block:
+    def _block_at(self, place: int) -> _Loaded:
         stretch = bisect(self._starts, place) - 1
         # A failed read leaves no block, as its stretch cannot be read on.
         block, self._block = self._block, None
@@ -147,7 +147,7 @@ class Batches:
             rest = self._format.read(
                 self._files, self._shape, self._split, self._stretches[stretch], kept
             )
-            block = _Block(stretch, range(0, self._starts[stretch]), (), None, rest)
+            block = _Loaded(stretch, range(0, self._starts[stretch]), (), None, rest)
         while place >= block.rows.stop:
             try:
                 arrays = next(block.rest)
@@ -155,6 +155,6 @@ class Batches:
                 raise cannot_read(self._files.folder, error) from None
             rows = range(block.rows.stop, block.rows.stop + len(arrays[0]))
             order = None if self._seed is None else _order(self._seed, len(rows))
-            block = _Block(stretch, rows, arrays, order, block.rest)
+            block = _Loaded(stretch, rows, arrays, order, block.rest)
         self._block = block
         return block

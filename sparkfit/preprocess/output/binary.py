@@ -21,12 +21,8 @@ SPEC = "feature_spec.yaml"
 
 
 def row_bytes(schema: Schema, cardinalities: Sequence[int], distinct: float = 0) -> int:
-    return (
-        1
-        + 2 * len(schema.dense)
-        + sum(map(layout.id_bytes, cardinalities))
-        + layout.kept_bytes(schema)
-    )
+    ids = sum(map(layout.id_bytes, cardinalities))
+    return 1 + 2 * len(schema.dense) + ids + layout.kept_bytes(schema)
 
 
 def _files(shape: Shape) -> dict[str, tuple[str, int]]:
@@ -38,11 +34,10 @@ def _files(shape: Shape) -> dict[str, tuple[str, int]]:
 def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encoded) -> list[Span]:
     (folder / split).mkdir(exist_ok=True)
     names = [*_files(shape), *(f"{name}.bin" for name in shape.kept_types)]
+    columns = zip(names, (rows.labels, rows.dense, *rows.ids, *rows.kept), strict=True)
     return [
         write_span(folder / split / name, offset * column[:1].nbytes, column)
-        for name, column in zip(
-            names, (rows.labels, rows.dense, *rows.ids, *rows.kept), strict=True
-        )
+        for name, column in columns
         if column.size
     ]
 
@@ -120,7 +115,7 @@ def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None
             if spare or count != rows[split]:
                 message = (
                     f"{file.path} has {size:,} bytes, which is {count:,} rows"
-                    f"{' and a part of one' * bool(spare)}. Most of {split} has {rows[split]:,}."
+                    f"{' and a part of one' if spare else ''}. Most of {split} has {rows[split]:,}."
                 )
                 findings.append(Finding.error("row-count", message, AGAIN))
             checks += raw.checks(file, range(count), 0, check_bytes)

@@ -3,7 +3,6 @@
 They are in one file, as little-endian uint32: those of each file of rows, in the order of names.
 """
 
-import os
 from collections.abc import Mapping
 from itertools import accumulate
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.output.layout import BLOCK_CRCS, CRC_BLOCK, Array, holds_rows, windows
+from sparkfit.preprocess.output.raw import read_at
 from sparkfit.preprocess.output.writing import write_at
 from sparkfit.storage.checksums import checksum, crc32
 
@@ -56,17 +56,17 @@ class CheckedFiles:
 
     def read(self, name: str, start: int, stop: int) -> Array:
         blocks = range(start // CRC_BLOCK, ceil_div(stop, CRC_BLOCK))
-        skipped = blocks.start * CRC_BLOCK
-        data = self._bytes(name, skipped, min(blocks.stop * CRC_BLOCK, self.sizes[name]))
+        path, skipped = f"{self.folder}/{name}", blocks.start * CRC_BLOCK
+        data = read_at(path, "uint8", skipped, min(blocks.stop * CRC_BLOCK, self.sizes[name]))
         if name not in self._first:  # Formats 2 and 3 have only the checksums of whole files.
             self.check(name)
         else:
             first = self._first[name]
-            crcs = self._bytes(BLOCK_CRCS, 4 * (first + blocks.start), 4 * (first + blocks.stop))
-            if _crcs(data.data) != crcs.view("<u4").tolist():
-                raise ValueError(
-                    f"{self.folder / name} does not match its checksums in {BLOCK_CRCS}"
-                )
+            crcs = read_at(
+                f"{self.folder}/{BLOCK_CRCS}", "<u4", first + blocks.start, first + blocks.stop
+            )
+            if _crcs(data.data) != crcs.tolist():
+                raise ValueError(f"{path} does not match its checksums in {BLOCK_CRCS}")
         return data[start - skipped : stop - skipped]
 
     def rows(self, name: str, dtype: str, width: int, rows: range, header: int = 0) -> Array:
@@ -76,15 +76,3 @@ class CheckedFiles:
         size = width * np.dtype(dtype).itemsize
         data = self.read(name, header + rows.start * size, header + rows.stop * size)
         return data.view(dtype).reshape(len(rows), width)
-
-    def _bytes(self, name: str, start: int, stop: int) -> Array:
-        data, descriptor = (
-            np.empty(stop - start, np.uint8),
-            os.open(f"{self.folder}/{name}", os.O_RDONLY),
-        )
-        try:
-            if os.preadv(descriptor, [data.data], start) < len(data):
-                raise ValueError(f"{self.folder / name} is cut short")
-        finally:
-            os.close(descriptor)
-        return data

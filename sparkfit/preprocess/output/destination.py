@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.units import MIB
@@ -15,38 +15,21 @@ from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, decode_manif
 from sparkfit.preprocess.output.writing import flush
 from sparkfit.storage.checksums import checksum
 
+if TYPE_CHECKING:
+    from sparkfit.preprocess.hadoop import HadoopFolder
+
 
 @dataclass(frozen=True)
 class Entry:
-    name: str  # relative to the folder that was listed
+    name: str  # the path below the folder that was listed
     size: int
     modified: int
 
 
-class Destination(Protocol):
-    """Where an output goes: a local folder, or one on a Hadoop file system."""
-
-    def files(self) -> Iterator[Entry]:
-        """Every file in it, at any depth; none if it does not exist."""
-
-    def manifest(self) -> bytes | None:
-        """The manifest file's content, if there is one."""
-
-    def checksum(self, name: str) -> int | None:
-        """The CRC-32 of one of its files."""
-
-    def has_sibling(self, suffix: str) -> bool:
-        """Whether something has this folder's name with that suffix."""
-
-    def replace_with(self, staging: Path, keep_as: str | None) -> None:
-        """Make the finished folder appear here in one step.
-
-        With `keep_as`, what was here is renamed with that suffix, and loses only its rows.
-        """
-
-
 @dataclass(frozen=True)
 class LocalFolder:
+    """An output on this machine. `HadoopFolder` does the same for one behind a URL."""
+
     path: Path
 
     def __str__(self) -> str:
@@ -70,15 +53,13 @@ class LocalFolder:
         return os.path.lexists(f"{self}{suffix}")
 
     def replace_with(self, staging: Path, keep_as: str | None) -> None:
+        """With `keep_as`, what was here is renamed with that suffix, and loses only its rows."""
         shutil.rmtree(dropped := staging.with_name("replaced"), ignore_errors=True)
         old = Path(f"{self}{keep_as}") if keep_as else dropped
         if self.path.exists():
             self.path.rename(old)
         staging.rename(self.path)
-        LocalFolder(old).drop_rows()
-
-    def drop_rows(self) -> None:
-        for path in [each for each in self.path.glob("*") if holds_rows(each.name)]:
+        for path in [each for each in old.glob("*") if holds_rows(each.name)]:
             if path.is_dir():
                 shutil.rmtree(path, ignore_errors=True)
             else:
@@ -88,7 +69,9 @@ class LocalFolder:
         flush(self.path / entry.name for entry in self.files())
 
 
-def examine(destination: Destination, *, read_all: bool = False) -> Manifest | None:
+def examine(
+    destination: "LocalFolder | HadoopFolder", *, read_all: bool = False
+) -> Manifest | None:
     """Return the record of sparkfit's earlier output, and refuse files that were added or edited.
 
     Without `read_all`, a large file of the recorded size is read only if it is newer than the

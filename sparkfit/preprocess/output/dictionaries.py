@@ -13,7 +13,7 @@ import numpy as np
 
 from sparkfit.preprocess.keys import HashedText, Hex32
 from sparkfit.preprocess.output.layout import DICTIONARIES, Array
-from sparkfit.preprocess.output.raw import read_rows
+from sparkfit.preprocess.output.raw import read_at
 from sparkfit.preprocess.schema import MAX_VALUE_BYTES
 from sparkfit.preprocess.texts import Texts
 
@@ -30,18 +30,16 @@ class DictionaryFiles:
     def keys(self, places: range, is_pending: bool = False) -> Array:
         """Place 0 is that of id 1, or of the first pending value."""
         path = self.pending_path if is_pending else self.paths[0]
-        return _read(path, self.kind.dtype, places.start, places.stop)
+        return read_at(path, self.kind.dtype, places.start, places.stop)
 
     def texts(self, places: range) -> Texts:
         """Raises ValueError if the files do not agree."""
         _, ends, text = self.paths
-        offsets = _read(ends, "int64", max(0, places.start - 1), places.stop)
+        offsets = read_at(ends, "int64", max(0, places.start - 1), places.stop)
         offsets = offsets if places.start else np.concatenate([[0], offsets])
         lengths = np.diff(offsets)
         if offsets[0] < 0 or not ((lengths > 0) & (lengths <= MAX_VALUE_BYTES)).all():
             raise ValueError(f"{ends} does not fit {text.name}")
-        return Texts(offsets - offsets[0], _read(text, "uint8", int(offsets[0]), int(offsets[-1])))
-
-
-def _read(path: Path, dtype: str, start: int, stop: int) -> Array:
-    return read_rows(path, dtype, 1, slice(start, stop)).ravel()
+        return Texts(
+            offsets - offsets[0], read_at(text, "uint8", int(offsets[0]), int(offsets[-1]))
+        )

@@ -35,12 +35,12 @@ Channel = Literal["label", "numerical", "categorical"]
 
 
 class FileRows(NamedTuple):
-    """The first rows of an input file. Its first three fields are a `places.Place`."""
+    """The first rows of an input file."""
 
-    day: str
-    folders: tuple[str, ...]
-    name: str
-    mark: str  # of all its rows
+    day: str  # "2024-01-31", "day_3" or ""
+    folders: tuple[str, ...]  # the key=value folders that say more than its day, such as hour=5
+    name: str  # its name, without suffixes
+    mark: str  # a sum over all its rows
     rows: int
 
     @property
@@ -65,7 +65,7 @@ class Shape:
 
     dense: int  # columns
     sizes: tuple[int, ...]  # each categorical column's largest id
-    rows: dict[str, int]  # by split
+    rows: dict[str, int]
     kept: tuple[str, ...] = ()  # the types of those columns
 
     @property
@@ -122,7 +122,7 @@ class Check:
 @dataclass(frozen=True)
 class Checks:
     checks: list[Check]
-    rows: dict[str, int]  # by split
+    rows: dict[str, int]
     findings: list[Finding]  # what the descriptions and the files' sizes already show
 
 

@@ -26,14 +26,14 @@ _SEAL = "seal"  # the key of the checksum of all the rest, which format 1 lacks
 class Summary:
     """What a finished data set holds."""
 
-    rows: dict[str, int]  # by split
+    rows: dict[str, int]
     cardinalities: tuple[int, ...]  # ids in use, 0 among them
     skipped_rows: int
     undefined_dense: int  # values of -3 or less, written as 0
     findings: tuple[Finding, ...]
     schema: Schema
     integers: tuple[bool, ...]  # whether each categorical column's values were stored as numbers
-    unseen: tuple[float, ...] | None  # with --dictionaries
+    unseen: tuple[float, ...] | None  # None without --dictionaries
     kept: tuple[str, ...]  # NumPy's name for the type of each column under `keep`
     respelt: tuple[str, ...]  # the categorical columns that have one spelling of each number
     pending: tuple[Levels, ...]  # each column's values that have no id yet
@@ -48,7 +48,7 @@ class Summary:
 @dataclass(frozen=True)
 class Manifest:
     format: int
-    fingerprint: str  # of the input and the options
+    fingerprint: str  # a digest of the input and the options
     options: dict[str, Any]
     summary: Summary
     files: dict[str, int]  # sizes
@@ -96,8 +96,8 @@ def decode_manifest(content: bytes | None, folder: object) -> Manifest | None:
 def upgrade(document: dict[str, Any]) -> dict[str, Any]:
     """Give a record of any format all the fields of the newest. It keeps its number."""
     columns = len(document["summary"]["cardinalities"])
-    added: dict[str, Any] = {"schema": asdict(CRITEO), "unseen": None}  # in format 3
-    added |= dict.fromkeys(("kept", "respelt", "counted"), ())  # in format 4
+    added: dict[str, Any] = {"schema": asdict(CRITEO), "unseen": None}  # Format 3 added these.
+    added |= dict.fromkeys(("kept", "respelt", "counted"), ())  # Format 4 added these.
     document["summary"] = summary = added | document["summary"]
     summary["integers"] = summary.get("integers") or [False] * columns
     summary["pending"] = summary.get("pending") or [()] * columns

@@ -9,16 +9,7 @@ from typing import TYPE_CHECKING
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import KIB, MIB
 from sparkfit.preprocess.output import layout
-from sparkfit.preprocess.output.layout import (
-    Array,
-    Block,
-    Check,
-    Checks,
-    DataFile,
-    Encoded,
-    Shape,
-    Splits,
-)
+from sparkfit.preprocess.output.layout import Array, Block, Check, Checks, Encoded, Shape, Splits
 from sparkfit.preprocess.output.writing import atomically
 from sparkfit.preprocess.schema import Schema
 from sparkfit.storage.checksums import Span, read_span
@@ -37,9 +28,9 @@ finish = layout.write_sizes
 
 def row_bytes(schema: Schema, cardinalities: Sequence[int], distinct: float) -> float:
     if schema.is_criteo:
-        return _CRITEO_ROW_BYTES + 4 * distinct  # each of which is in a dictionary page
+        return _CRITEO_ROW_BYTES + 4 * distinct  # Each of those is in a dictionary page.
     # At worst no value repeats, and Parquet stores each in a dictionary and a code for it too.
-    ids = (layout.id_bytes(each) + 2 * (each > 2**15) for each in cardinalities)
+    ids = (layout.id_bytes(each) + (2 if each > 2**15 else 0) for each in cardinalities)
     return 1 + 6 * len(schema.dense) + sum(ids) + 1.25 * layout.kept_bytes(schema)
 
 
@@ -104,7 +95,7 @@ def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None
             start = rows[split]
             try:
                 rows[split] += pq.read_metadata(path).num_rows
-                file, offsets = DataFile(split, path, features), range(path.stat().st_size)
+                file, offsets = layout.DataFile(split, path, features), range(path.stat().st_size)
                 checks.append(Check(file, start, rows[split], offsets, _read))
             except (OSError, ValueError) as error:
                 damaged.append(layout.unreadable(path, error))

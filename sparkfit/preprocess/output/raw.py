@@ -1,5 +1,6 @@
 """Files of fixed-width rows, of which the binary and the TorchRec format are both made."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,15 +10,17 @@ from sparkfit.preprocess.output.layout import Array, Block, Check, DataFile, win
 _BLOCK_BYTES = MIB
 
 
-def read_rows(path: Path, dtype: str, width: int, rows: slice, header: int = 0) -> Array:
-    """Read rows of `width` values from after the header. Raises ValueError if the file ends."""
+def read_at(path: Path | str, dtype: str, start: int, stop: int, header: int = 0) -> Array:
+    """Read these values from after the header. Raises ValueError if the file ends first."""
     import numpy as np
 
-    count, offset = rows.stop - rows.start, header + rows.start * width * np.dtype(dtype).itemsize
-    values = np.fromfile(path, dtype, count * width, offset=offset)
-    if len(values) < count * width:
-        raise ValueError(f"{path} is cut short")
-    return values.reshape(count, width)
+    values, descriptor = np.empty(stop - start, dtype), os.open(path, os.O_RDONLY)
+    try:
+        if os.preadv(descriptor, [values.data], header + start * values.itemsize) < values.nbytes:
+            raise ValueError(f"{path} is cut short")
+    finally:
+        os.close(descriptor)
+    return values
 
 
 def row_bytes(file: DataFile) -> int:
@@ -37,17 +40,17 @@ def checks(file: DataFile, rows: range, offset: int, check_bytes: int) -> Iterat
 def unjudged(path: Path, check_bytes: int) -> list[Check]:
     """Checks that take only the checksum of a file, in which any value is valid."""
     file, offsets = DataFile("", path, ()), range(path.stat().st_size)
-    return [Check(file, 0, 0, offsets[w], _no_blocks) for w in windows(len(offsets), check_bytes)]
-
-
-def _no_blocks(check: Check) -> Iterator[Block]:
-    return iter(())
+    return [Check(file, 0, 0, offsets[w], _read) for w in windows(len(offsets), check_bytes)]
 
 
 def _read(check: Check) -> Iterator[Block]:
     path, features = check.file.path, check.file.features
+    if not (width := len(features)):
+        return
     dtype = "uint8" if features[0].dtype == "bool" else features[0].dtype
     step = max(1, _BLOCK_BYTES // row_bytes(check.file))
     for window in windows(check.stop - check.start, step):
-        values = read_rows(path, dtype, len(features), window, check.offsets.start)
-        yield Block(check.start + window.start, features, values)
+        values = read_at(
+            path, dtype, window.start * width, window.stop * width, check.offsets.start
+        )
+        yield Block(check.start + window.start, features, values.reshape(-1, width))

@@ -37,7 +37,7 @@ def row_bytes(schema: Schema, cardinalities: Sequence[int], distinct: float = 0)
 def _days(rows: dict[str, int], split: str) -> Iterator[tuple[int, int, range]]:
     """Yield each day that holds rows of a split, the first of them in that day, and their range."""
     if split != "train":
-        yield _TRAIN_DAYS, rows["test"] * (split == "validation"), range(rows[split])
+        yield _TRAIN_DAYS, rows["test"] if split == "validation" else 0, range(rows[split])
         return
     for day in range(_TRAIN_DAYS):
         yield day, 0, range(*(rows["train"] * n // _TRAIN_DAYS for n in (day, day + 1)))
@@ -71,7 +71,7 @@ def _headers(shape: Shape) -> Iterator[tuple[str, bytes, int]]:
 def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encoded) -> list[Span]:
     import numpy as np
 
-    spans, step = [], max(1, _BLOCK_BYTES // len(rows.ids))  # so that stacking stays in the cache
+    spans, step = [], max(1, _BLOCK_BYTES // len(rows.ids))  # Stacking then stays in the cache.
     for day, first, held in _days(shape.rows, split):
         start, stop = max(held.start, offset), min(held.stop, offset + len(rows.labels))
         for row in range(start, stop, step):
@@ -97,12 +97,14 @@ def finish(folder: Path, shape: Shape) -> list[Span]:
 
 def advise(shape: Shape) -> list[Finding]:
     sizes = ",".join(str(size + 1) for size in shape.sizes)
-    no_test = f"There is no day {_TRAIN_DAYS}, which dlrm_main.py opens. " * (len(shape.rows) == 1)
+    no_test = (
+        "" if "test" in shape.rows else f"There is no day {_TRAIN_DAYS}, which dlrm_main.py opens. "
+    )
     message = (
         f"{no_test}TorchRec takes each id modulo its table's size, so give dlrm_main.py exactly"
         f" --num_embeddings_per_feature {sizes}"
     )
-    if len(shape.sizes) != CATEGORICAL:  # which dlrm_main.py cannot load
+    if len(shape.sizes) != CATEGORICAL:  # dlrm_main.py cannot load those.
         message = f"The embedding tables need these numbers of rows: {sizes}"
     return [Finding.info("torchrec-tables", message)]
 
@@ -116,12 +118,12 @@ def read(
     files: "CheckedFiles", shape: Shape, split: str, rows: range, kept: Sequence[int]
 ) -> Iterator[Sequence[Array]]:
     day, first, held = next(each for each in _days(shape.rows, split) if rows.start in each[2])
-    own = range(first + rows.start - held.start, first + rows.stop - held.start)
+    in_day = range(first + rows.start - held.start, first + rows.stop - held.start)
     kinds, wanted = _kinds(shape), [*_TYPES, *map(layout.kept_name, kept)]
     # These rows are wide, and are checked and shuffled faster while they are in the CPU's cache.
-    for window in layout.windows(len(own), ceil_div(shape.block_rows, 3)):
+    for window in layout.windows(len(in_day), ceil_div(shape.block_rows, 3)):
         labels, dense, ids, *carried = (
-            files.rows(_name(day, kind), *kinds[kind], own[window], _HEADER_BYTES)
+            files.rows(_name(day, kind), *kinds[kind], in_day[window], _HEADER_BYTES)
             for kind in wanted
         )
         yield labels.ravel(), dense, ids, *(column.ravel() for column in carried)
@@ -135,7 +137,7 @@ def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None
         kind: tuple(replace(f, dtype=_TYPES[kind]) for f in features if f.channel == channel)
         for kind, channel in zip(_TYPES, ("label", "numerical", "categorical"), strict=True)
     }
-    days = range(_TRAIN_DAYS + ("test" in splits))
+    days = range(_TRAIN_DAYS + 1 if "test" in splits else _TRAIN_DAYS)
     paths = [folder / _name(day, kind) for day in days for kind in _TYPES]
     if absent := [path for path in paths if not path.is_file()]:
         message = f"{len(absent)} of the {len(paths)} day files are missing, first {absent[0]}."

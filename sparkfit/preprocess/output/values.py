@@ -39,7 +39,7 @@ def run_check(check: Check) -> Checked:
         span = read_span(check.file.path, check.offsets.start, len(check.offsets))
         for block in check.read(check):
             faults = merge([*faults, *_faults(check.file.split, block)])
-            if filled.isdisjoint(block.features):  # of a block of dense columns, one is enough
+            if filled.isdisjoint(block.features):  # One dense column of a block is enough.
                 filled.update(compress(block.features, map(np.any, block.values.T)))
     except (OSError, ValueError) as error:  # Arrow's errors are of these two kinds
         faults.append(unreadable(check.file.path, error))
@@ -61,9 +61,8 @@ def _faults(split: str, block: Block) -> Iterator[Fault]:
         return
     for feature, values in zip(block.features, block.values.T, strict=True):
         if len(wrong := _wrong(feature, values)):
-            yield Fault(
-                split, feature, block.row + int(wrong[0]), str(values[wrong[0]]), len(wrong)
-            )
+            at = int(wrong[0])
+            yield Fault(split, feature, block.row + at, str(values[at]), len(wrong))
 
 
 def _wrong(feature: Feature, values: Array) -> Array:

@@ -11,17 +11,10 @@ from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding, Report
 from sparkfit.base.units import MIB, plural
 from sparkfit.preprocess.input.rows import too_many_skipped
-from sparkfit.preprocess.output import FORMATS
+from sparkfit.preprocess.output import FORMATS, layout
 from sparkfit.preprocess.output.binary import SPEC
 from sparkfit.preprocess.output.destination import LocalFolder
-from sparkfit.preprocess.output.layout import (
-    AGAIN,
-    DICTIONARIES,
-    SPLITS,
-    Checks,
-    Splits,
-    holds_rows,
-)
+from sparkfit.preprocess.output.layout import AGAIN, Checks, Splits
 from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, decode_manifest
 from sparkfit.preprocess.output.values import Checked, Fault, merge, run_check
 from sparkfit.storage.checksums import Checksums, checksum, join
@@ -65,7 +58,9 @@ def plan_checks(
     """The checks for the data set in `folder`, whatever its format."""
     try:
         for each in FORMATS.values():
-            if planned := each.plan_checks(folder, splits or dict.fromkeys(SPLITS, 0), check_bytes):
+            if planned := each.plan_checks(
+                folder, splits or dict.fromkeys(layout.SPLITS, 0), check_bytes
+            ):
                 return planned
         problem = f"has no {SPEC}" if folder.is_dir() else "is not a folder"
     except OSError as error:
@@ -108,8 +103,8 @@ def _against_manifest(
     expected = {paths[name]: crc for name, crc in manifest.crc32.items() if name not in changed}
     differ = set(mismatches(expected, results))
     changed |= {name for name, path in paths.items() if path in differ}
-    grave = set(filter(holds_rows, changed))
-    grave |= {name for name in changed & sizes.keys() if name.startswith(DICTIONARIES)}
+    grave = set(filter(layout.holds_rows, changed))
+    grave |= {name for name in changed & sizes.keys() if name.startswith(layout.DICTIONARIES)}
     if named := sorted(grave or changed):
         state = "is missing" if named[0] not in sizes else f"is not as {MANIFEST} records it"
         message = f"{named[0]} {state}."

@@ -12,7 +12,7 @@ from sparkfit.preprocess.output.layout import Array
 from sparkfit.storage.checksums import Span, crc32
 
 UNFINISHED = ".unfinished"
-_SYNCS_AT_ONCE = 32  # so that a split's files share one flush of the disk's own cache
+_SYNCS_AT_ONCE = 32  # A split's files then share one flush of the disk's own cache.
 
 
 @contextmanager

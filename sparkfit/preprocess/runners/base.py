@@ -23,7 +23,7 @@ NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 POLL_SECONDS = 0.5
 # A task opens its packs anew, and on Spark takes 0.1 s to start. So small items share a task.
 _TASK_SECONDS = 4
-_READ_BYTE_SECONDS = 1e-9  # roughly, to balance tasks
+_READ_BYTE_SECONDS = 1e-9  # the rough time to read a byte, to balance tasks
 
 
 class Runner(ABC):

@@ -93,7 +93,7 @@ class Pool(Runner):
             self._workers[ours] = subprocess.Popen(
                 [sys.executable, "-P", "-c", _START, *arguments],
                 stdin=subprocess.DEVNULL,
-                cwd="/",  # which an empty entry of PYTHONPATH then stands for
+                cwd="/",  # An empty entry of PYTHONPATH stands for the current folder.
                 env=self._environment,
                 pass_fds=(theirs.fileno(), self._lock),
                 start_new_session=True,  # Ctrl-C must reach only the driver, which ends the workers

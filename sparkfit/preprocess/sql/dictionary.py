@@ -24,7 +24,7 @@ RANKS = "col INT, key LONG, id INT"
 # Millions of values can share a count. The top bits of the hash cut them into 64 ranges, so that
 # they are not all ranked in one task.
 _ZONE_BITS = 6
-_TEXT_BATCH_ROWS = 2**13  # so that even the longest values take little memory
+_TEXT_BATCH_ROWS = 2**13  # Even the longest values then take little memory.
 
 
 def save_earlier(job: Job, part: Entries) -> None:

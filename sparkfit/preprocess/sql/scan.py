@@ -36,15 +36,15 @@ TALLY = "key LONG, chunk LONG, seen LONG"
 _WEIGHT, _CLICKS, _UNDEFINED, _MARK, _ABSENT = range(CATEGORICAL, CATEGORICAL + 5)
 _PAGE_BYTE_SECONDS = 2e-9  # the rough time to verify a byte of Parquet, to balance tasks
 _TEXT_OPTIONS = {
-    "sep": "\1",  # which no valid line has
-    "lineSep": "\n",  # or a lone CR would end a line too
+    "sep": "\1",  # No valid line has it.
+    "lineSep": "\n",  # Otherwise a lone CR would end a line too.
     "mapreduce.input.linerecordreader.line.maxlength": str(MAX_LINE_BYTES),
 }
 
 
 @dataclass(frozen=True)
 class Scan:
-    files: Mapping[int, InputFile]  # by the number of their first piece
+    files: Mapping[int, InputFile]  # The key is the number of the first piece.
     split_bytes: int
 
 
@@ -76,7 +76,7 @@ def rows(files: Files, scan: Scan) -> DataFrame:
     spark.conf.set("spark.sql.files.maxPartitionBytes", str(scan.split_bytes))
     spark.conf.set("spark.sql.files.openCostInBytes", str(scan.split_bytes))
     spark.conf.unset("spark.sql.files.maxPartitionNum")
-    reader = spark.read.option("recursiveFileLookup", True)  # so that day=N is not a column
+    reader = spark.read.option("recursiveFileLookup", True)  # Then day=N is not a column.
     paths = [pattern(Path(file.path)) for file in scan.files.values()]
     if first.encoding == "parquet":
         types = [SPARK_TYPES[each] for each in first.layout.types]
@@ -133,7 +133,7 @@ def _parsed(raw: DataFrame, types: list[str], weight: str) -> DataFrame:
         values.append(f"{value} AS {name}")
         check = f"{is_exact} AND {name} BETWEEN {low} AND {high}"
         checks.append(f"({is_absent} OR {check})" if at else check)
-    if len(small) == CATEGORICAL:  # such a row may be of a data set that is already preprocessed
+    if len(small) == CATEGORICAL:  # Such a row may be of a preprocessed data set.
         checks.append(f"NOT coalesce({' AND '.join(small)}, false)")
     return raw.selectExpr("*", *values).selectExpr(
         *("chunk", "line", "CAST(label AS BYTE) AS label"),
@@ -147,7 +147,7 @@ def tally(job: Job, scanned: DataFrame) -> DataFrame:
     """In one pass, count the values, and what the receipts need. Only the latter has a `chunk`."""
     undefined = " + ".join(f"IF(dense{n} BETWEEN {MISSING + 1} AND -3, 1, 0)" for n in range(DENSE))
     hashes = " + ".join(f"coalesce(hash{n}, 0L)" for n in job.columns)
-    mark = f"({hashes}) & {MARKS - 1}"  # as `Rows.mark` takes it
+    mark = f"({hashes}) & {MARKS - 1}"  # It must equal `CriteoRows.mark`.
     sums = {_WEIGHT: "weight", _CLICKS: "label", _UNDEFINED: undefined, _MARK: mark}
     cells = [f"coalesce({job.schema.keys.sql_key(n)}, {_ABSENT << 32 | n}L)" for n in job.columns]
     cells += [f"{column << 32}L + coalesce({amount}, 0)" for column, amount in sums.items()]

@@ -14,7 +14,7 @@ from sparkfit.preprocess.input.criteo.rows import MISSING, CriteoRows
 from sparkfit.preprocess.schema import CATEGORICAL, DENSE
 
 _LF, _CR, _MINUS, _ZERO = b"\n\r-0"
-_MOST_DIGITS = 9  # which always fit in 32 bits
+_MOST_DIGITS = 9  # So many always fit in 32 bits.
 _HEX = np.full(256, -1, np.int16)
 _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 # The value of any two bytes as hex digits. If they are not, it makes the whole hash negative.

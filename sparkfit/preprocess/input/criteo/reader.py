@@ -28,8 +28,8 @@ __all__ = ["BYTE_SECONDS", "block_bytes", "parquet", "sniff", "text"]
 
 BYTE_SECONDS = 3e-9
 _BATCH_ROWS = 2**16  # measured: pyarrow reads no faster in larger batches
-_PADDING = 8  # after the text, as clean_text.py reads a hash whole before it checks it
-_CODED_CELL = 3  # bytes of Parquet. A hash that is spelt out takes 12
+_PADDING = 8  # clean_text.py reads a hash whole before it checks it, and so past the end.
+_CODED_CELL = 3  # A cell of fewer bytes is a code, as a hash takes 12.
 
 
 def block_bytes(file: InputFile, chunk_rows: int) -> int:

@@ -148,7 +148,7 @@ def _stamps(folder: Path) -> dict[str, list[int]]:
             )
         return {name: [size, mtime] for name, (size, mtime) in marker["files"].items()}
     except (ValueError, TypeError, KeyError, AttributeError):
-        return {}  # with a damaged marker, no file counts as generated
+        return {}  # With a damaged marker, no file counts as generated.
 
 
 def _earlier_sample(folder: Path) -> list[Path]:

@@ -93,7 +93,7 @@ def _categorical(
 ) -> Iterator[Verdict]:
     """Fill `places` and `present`, and append the column's values to `values`."""
     exact = column
-    if pa.types.is_floating(column.type):  # as pandas saves integers when some are missing
+    if pa.types.is_floating(column.type):  # pandas saves integers so when some are missing.
         numbers = cells.numbers(column)
         whole = (np.floor(numbers) == numbers) & ~loses_digits(column)
         wanted = f"a whole number below 2^{_digits(column)}, past which a float loses digits"

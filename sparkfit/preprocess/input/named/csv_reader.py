@@ -29,7 +29,7 @@ from sparkfit.preprocess.input.pieces import Piece
 from sparkfit.preprocess.input.rows import BadInput, BadRow
 from sparkfit.storage import fast_zlib
 
-_Locate = Callable[[int, str, bytes], BadRow]  # from an offset in the text, a cause and the row
+_Locate = Callable[[int, str, bytes], BadRow]  # It takes an offset, a cause and the row.
 
 _ROWS_AS_PROOF = 8
 _PARSE_BYTES = 2**19  # measured: Arrow is twice as fast on text that fits in the CPU's cache
@@ -41,8 +41,8 @@ class Cells:
 
     columns: list[pa.Array]  # those of the layout, from the rows that have all their fields
     places: list[int]  # each of those rows' index among all the block's rows
-    faults: Faults  # of the other rows
-    bad_row: Callable[[int, str], BadRow | None]  # from an index and a cause; None if it is blank
+    faults: Faults  # the other rows' faults
+    bad_row: Callable[[int, str], BadRow | None]  # It gives None for a blank row.
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[Cell
             return BadRow(file.path, line + text.count(b"\n", 0, at), cause, found, "line")
         return BadRow(file.path, position + at, cause, found)
 
-    text = b""  # from `position` on. After a block it keeps the row whose quote is still open
+    text = b""  # It starts at `position`. After a block it keeps a row whose quote is open.
     while position < stop:
         wanted = block_bytes if zipped else min(block_bytes, stop - position - len(text))
         try:

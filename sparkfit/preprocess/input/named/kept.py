@@ -52,9 +52,8 @@ def _from_text(name: str, column: pa.Array) -> pa.Array:
     if not np.isnan(floats).any():
         with suppress(pa.ArrowInvalid):
             return texts.cast(pa.int64())
-    if pc.any(
-        pc.match_substring_regex(texts.filter(abs(floats) >= EXACT), r"^[-+]?\d+(\.0*)?$")
-    ).as_py():
+    large = texts.filter(abs(floats) >= EXACT)
+    if pc.any(pc.match_substring_regex(large, r"^[-+]?\d+(\.0*)?$")).as_py():
         raise rounded(name)
     return pa.array(floats)
 

@@ -19,14 +19,14 @@ from sparkfit.preprocess.input.layout import (
     SEPARATORS,
     Layout,
     NoRows,
+    column_bytes,
     head_of,
     open_parquet,
 )
-from sparkfit.preprocess.input.tables import column_bytes
 from sparkfit.preprocess.schema import Role, Schema
 
 MAX_ROW_BYTES = 128 * 1024
-_HEAD_ROWS = 100  # among which the header is sought
+_HEAD_ROWS = 100  # The header is sought among so many.
 _TYPES = {
     "label": "numbers or booleans",
     "dense": "numbers or strings",

@@ -15,7 +15,7 @@ from sparkfit.preprocess.input.source import InputFile
 from sparkfit.preprocess.knobs import block_row
 
 BYTE_SECONDS = 16e-9
-_PROBE_ROWS = 8192  # of a piece of Parquet, which are read first to see how long its rows are
+_PROBE_ROWS = 8192  # So many rows of Parquet are read first, to see how long they are.
 
 sniff = layout.sniff
 

@@ -52,7 +52,7 @@ _DATE = (
 _EPOCH = (1e9, 2.2e9)  # the seconds from 1970 to 2001, and to 2039
 _MARKED_NUMBER = r"^[-+]?[$€£]? ?\d+([.,' \x{a0}]\d{3})*([.,]\d+)?[ \x{a0}]?[$€£%]?$"
 _LIST = (
-    r"^\[.*\]$|[^|^\x01]+[|^\x01][^|^\x01]"  # as JSON, or with a mark that prose does not use
+    r"^\[.*\]$|[^|^\x01]+[|^\x01][^|^\x01]"  # JSON, or a mark that prose does not use
     r"|^[^\s,;]+([,;][^\s,;]+)+$|^[^\s,;]+([,;] [^\s,;]+){2,}$|^\w*\d[\w:.]*( \w*\d[\w:.]*)+$"
     r"|^\d+([:#]\d+)+$"
 )
@@ -162,13 +162,11 @@ def _is_time(name: str, column: pa.Array) -> bool:
     numbers = cells.numbers(column)
     if len(given := numbers[numbers > 0]) and not _is_named(name, _CATEGORY):
         for per_second in (1, 1e3, 1e6, 1e9):
-            if (
-                np.mean((given / per_second > _EPOCH[0]) & (given / per_second < _EPOCH[1]))
-                >= _MOSTLY
-            ):
+            seconds = given / per_second
+            if np.mean((seconds > _EPOCH[0]) & (seconds < _EPOCH[1])) >= _MOSTLY:
                 return True
     if _is_named(name, f"{_TIME}|day") and len(given) and np.all((given > 2e7) & (given < 2.1e7)):
-        return True  # as in 20240131
+        return True  # It is a date such as 20240131.
     return _is_named(name, _TIME) and 2 * len(column.unique()) > len(column)
 
 

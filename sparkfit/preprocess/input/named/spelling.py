@@ -14,7 +14,7 @@ from sparkfit.preprocess.schema import Spelling
 from sparkfit.preprocess.texts import Texts
 
 WHOLE = r"(0|-?[1-9][0-9]*)(\.0+)?"
-EXPONENT = r"-?[0-9](\.[0-9]+)?[eE]\+[0-9]+"  # as a large id is printed once it has been a float
+EXPONENT = r"-?[0-9](\.[0-9]+)?[eE]\+[0-9]+"  # A large id looks so once it has been a float.
 
 
 class Respelt(NamedTuple):

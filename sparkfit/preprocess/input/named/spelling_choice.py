@@ -33,7 +33,7 @@ from sparkfit.preprocess.texts import Texts
 _MOST_FILES, _SAMPLE_BYTES = 32, 2 * MIB  # assumed: enough to show a spelling, and quick to read
 _KINDS = (re.compile(f"{WHOLE}|{EXPONENT}"), re.compile("(?i)true|false"))
 _BOOLEANS = {"true": "1", "false": "0"}
-_UNSEEN = Spelling("", "true", "false", has_no_words=False)  # for a column that may yet be text
+_UNSEEN = Spelling("", "true", "false", has_no_words=False)  # The column may yet be text.
 # The first is ours. An output of format 3 has its values as its input spelt them.
 _SPELLINGS = (
     Spelling("", "true", "false"),
@@ -79,7 +79,7 @@ def with_spellings(source: Source, known: EarlierValues | None) -> Source:
 
 def _first_values(file: InputFile, size: int) -> list[list[str]]:
     """Each categorical column's distinct values, in about so many bytes of rows."""
-    with suppress(BadInput):  # which the ingest reports, with its place
+    with suppress(BadInput):  # The ingest reports it, with its place.
         for rows in read(Piece.whole(file), size, lambda row: None):
             assert isinstance(rows, NamedRows)
             columns = zip(rows.values, rows.places, rows.present, strict=True)

@@ -4,6 +4,7 @@ import os
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,10 @@ from typing import Any
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, human, plural
-from sparkfit.preprocess.input.dataset import Tables
+from sparkfit.preprocess.input.layout import FIELD, column_bytes
+from sparkfit.storage.magic import kind_of
 
 UNREAD_GROWTH = 4  # assumed: bytes in memory for a byte on disk. TPC-H in Parquet has 4 to 5
-FIELD = 8  # documented: UnsafeRow has a word for each field, and a string's bytes after those
 ROW = 24  # documented: an UnsafeRow's null bits, and its pointer and key prefix in a sort
 
 _MOST_FILES, _MOST_ROW_GROUPS, _TEXT_SAMPLE = 64, 4, 4 * MIB
@@ -23,6 +24,16 @@ _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _LONG_TASK = 256 * MIB  # assumed: of a file that one task must read alone
 _FOOTERS, _SAMPLE = "Parquet's footers", "a sample of the text"
 _GUESS = f"an assumed ratio of {UNREAD_GROWTH}"
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The size of whatever a user's own job reads, as it is stored and as Spark's rows."""
+
+    stored_bytes: int
+    memory_bytes: int
+    basis: str  # the origin of `memory_bytes`, as a phrase that follows "by"
+    files: int | None = None
 
 
 def stated_tables(stored_bytes: int) -> Tables:
@@ -82,7 +93,7 @@ def _growth(file: Path) -> tuple[float, str]:
 
     try:
         with file.open("rb") as raw:
-            if raw.peek(4).startswith(b"PAR1"):
+            if kind_of(raw.peek(4)) == "parquet":
                 return _parquet_bytes(read_metadata(raw)) / file.stat().st_size, _FOOTERS
             with pa.input_stream(raw, compression=_CODECS.get(file.suffix)) as stream:
                 text, read = stream.read(_TEXT_SAMPLE), raw.tell()
@@ -103,17 +114,6 @@ def _parquet_bytes(footer: Any) -> float:
     groups = [footer.row_group(at) for at in range(0, footer.num_row_groups, every)]
     size = sum(column_bytes(g.column(at)) for g in groups for at in range(g.num_columns))
     return float(footer.num_rows * (ROW + size / max(1, sum(g.num_rows for g in groups))))
-
-
-def column_bytes(column: Any) -> float:
-    """The size in memory of a Parquet column chunk, from its entry in the footer."""
-    size, seen = column.num_values * FIELD, column.statistics
-    if column.physical_type in ("BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY"):
-        # A dictionary hides how long its values are. The least and the greatest give an idea.
-        typical = len(seen.min_raw + seen.max_raw) / 2 if seen and seen.has_min_max else 0
-        present = seen.num_values if seen else 0
-        size += max(column.total_uncompressed_size, present * typical)
-    return float(size)
 
 
 def _check_splits(sizes: dict[Path, int]) -> Iterator[Finding]:
