@@ -101,7 +101,7 @@ def test_run_takes_the_faster_and_says_why(tmp_path, start, backend):
     assert Run(Options.of(**given, backend="sql")).job.backend_name == "sql"
     for unfinished in ("sql", "arrow"):
         (workspace := Workspace.of(str(tmp_path / "out"), None)).home.mkdir(exist_ok=True)
-        workspace.journal("0", unfinished)[0].sweep()
+        workspace.journal("0", unfinished)[0].rewind(None)
         assert Run(Options.of(**given)).plan.job.backend_name == unfinished
 
 
