@@ -197,16 +197,14 @@ def check_input(setup: Setup) -> Iterator[Finding]:
         yield Finding.warning("input-missing", message, "Run the dry run there too.")
         return
     try:
-        yield from job.check_input(setup.paths) if job else _check_for_any_job(setup)
+        if job:
+            yield from job.check_input(setup.paths)
+            return
+        found = sample(setup.paths, setup.schema, GLANCE_ROWS)
+        yield from found.findings
+        if found.dataset.encoding == "gzip":
+            message = f"{path} is gzip, which Spark cannot split: each file is read by one task."
+            yield Finding.warning("input-compressed", message, "Unpack it with gunzip.")
     except UsageError as error:
         is_there = Path(path).exists()
         yield Finding.error("input-unreadable" if is_there else "input-missing", str(error))
-
-
-def _check_for_any_job(setup: Setup) -> Iterator[Finding]:
-    found = sample(setup.paths, setup.schema, GLANCE_ROWS)
-    yield from found.findings
-    if found.dataset.encoding == "gzip":
-        path = setup.paths.input
-        message = f"{path} is gzip, which Spark cannot split: each file is read by one task."
-        yield Finding.warning("input-compressed", message, "Unpack it with gunzip.")

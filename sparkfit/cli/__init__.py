@@ -22,19 +22,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (
-    planning.detect,
-    planning.profiles,
-    planning.generate,
-    planning.dry_run,
-    tuning.diagnose,
-    tuning.tune,
-    data.inspect,
-    data.sample,
-    running.run,
-    data.verify,
-    running.calibrate,
-):
+_ON_SETTINGS = (planning.detect, planning.profiles, planning.generate, planning.dry_run)
+_ON_DATA = (data.inspect, data.sample, running.run, data.verify)
+for _command in (*_ON_SETTINGS, tuning.diagnose, tuning.tune, *_ON_DATA, running.calibrate):
     app.command(cls=Grouped, short_help=str(_command.__doc__).partition("\n")[0])(_command)
 
 

@@ -16,14 +16,8 @@ from sparkfit.bundle.render import DEFAULT_BUNDLE
 from sparkfit.bundle.store import write_bundle
 from sparkfit.cli import show
 from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table, takes
+from sparkfit.hardware import profiles as hardware_profiles
 from sparkfit.hardware.detect import detect as detect_hardware
-from sparkfit.hardware.profiles import (
-    gpu_names,
-    load_hardware,
-    machine_names,
-    parse_gpus,
-    save_profile,
-)
 from sparkfit.jobs.click_logs import describe
 from sparkfit.launch.process import Deadline
 from sparkfit.planning.options import Options
@@ -41,7 +35,7 @@ def detect(
     hardware = detect_hardware()
     node = hardware.nodes[0]
     if save:
-        save_profile(hardware, save)
+        hardware_profiles.save_profile(hardware, save)
         flag = f"--profile {shlex.quote(str(save))}"
         print(f"Saved. Plan for it anywhere with {flag}", file=sys.stderr)
     if as_json:
@@ -66,8 +60,9 @@ def detect(
 @command
 def profiles(as_json: Json = False) -> None:
     """List the machines, GPUs and data sets that ship."""
-    machines = {name: load_hardware(name).nodes[0] for name in machine_names()}
-    gpus = {name: parse_gpus(name)[0] for name in gpu_names()}
+    names = hardware_profiles.machine_names()
+    machines = {name: hardware_profiles.load_hardware(name).nodes[0] for name in names}
+    gpus = {name: hardware_profiles.parse_gpus(name)[0] for name in hardware_profiles.gpu_names()}
     datasets = {name: load_dataset(name) for name in dataset_names()}
     if as_json:
         print_json({"machines": machines, "gpus": gpus, "datasets": datasets}, ())
@@ -97,7 +92,7 @@ def generate(
     if as_json:
         print(plan_json(plan), end="")
         return
-    show.plan(plan)
+    show.summary(plan)
     if explain:
         show.explain(plan)
     print_findings(plan.findings)

@@ -99,8 +99,7 @@ def run(options: Options, as_json: Json = False) -> None:
 def calibrate(
     options: PluginOptions,
     save: Annotated[
-        Path | None,
-        takes("FILE", "Default: where plans for this machine look."),
+        Path | None, takes("FILE", "Default: where plans for this machine look.")
     ] = None,
     scratch: Annotated[str | None, takes("DIR", "On the disk of scratch. Default: here.")] = None,
     output: Annotated[str | None, takes("DIR", "On the output's disk, if that is another.")] = None,

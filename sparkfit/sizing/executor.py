@@ -64,8 +64,7 @@ def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
             card, data = gpu.smallest(inputs.gpus), job.data_bytes
             gpu_tasks = plugin.size_batches(draft, card, site.stack, tasks, pool, shape.scale, data)
         at_once = Concurrency(tasks, tasks * shape.executors, min(tasks, gpu_tasks))
-        memory = _budget(draft, site, shape, pool)
-        job.put_settings(draft, name, at_once, memory)
+        job.put_settings(draft, name, at_once, _budget(draft, site, shape, pool))
         drafts[name] = draft
     confs = {name: drafts.get(name, draft) for name in job.stages}
     stages = {n: (c, footprint.demand_of(c, site, job, n, at_once)) for n, c in confs.items()}
@@ -144,10 +143,6 @@ def _stock_overhead(stock: Conf) -> int:
     return stock.size(keys.OVERHEAD, by_factor) + stock.size(keys.PYTHON_MEMORY)
 
 
-def _heap(size: int) -> int:
-    return rounded(max(size, MIN_HEAP))
-
-
 def _untried_heap(site: Site, shape: Shape, least: int, wanted: int) -> tuple[int, str]:
     """The heap for a job of which nothing is known, and the sentence that says why."""
     half = min(map(site.usable_ram, site.hardware.nodes)) // 2 // shape.per_node // GIB * GIB
@@ -178,17 +173,14 @@ def _put_memory(
         why = f"In local mode the driver is the executor too. {why}"
         if driver > wanted:
             why += f" As the driver it needs {human(driver)}."
-        draft.put_size(keys.DRIVER_HEAP, _heap(max(wanted, driver)), why)
+        draft.put_size(keys.DRIVER_HEAP, rounded(max(wanted, driver, MIN_HEAP)), why)
     else:
         tracking = at_once.slots // 32 * 32 * DRIVER_BYTES_FOR_A_SLOT
-        draft.put_size(
-            keys.DRIVER_HEAP,
-            _heap(driver + tracking),
-            f"The driver needs {human(driver)} to plan and schedule the job"
-            + (" and to build its broadcast tables" if largest else "")
-            + (f", and {human(tracking)} to track {at_once.slots} slots." if tracking else "."),
-        )
-        heap = draft.put_size(keys.HEAP, _heap(wanted), why)
+        needs = f"The driver needs {human(driver)} to plan and schedule the job"
+        needs += " and to build its broadcast tables" if largest else ""
+        needs += f", and {human(tracking)} to track {at_once.slots} slots." if tracking else "."
+        draft.put_size(keys.DRIVER_HEAP, rounded(max(driver + tracking, MIN_HEAP)), needs)
+        heap = draft.put_size(keys.HEAP, rounded(max(wanted, MIN_HEAP)), why)
         least = MIN_OVERHEAD if site.manager.has_containers else 0
         parts = {
             "JVM overhead": max(least, footprint.jvm_overhead(heap) + demands[0].compiler),

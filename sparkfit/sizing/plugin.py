@@ -53,27 +53,18 @@ def size_pool(draft: Draft, gpus: Sequence[Gpu], stack: Stack, scale: float) -> 
     if card.unified:
         seen += " (which is also the host's RAM, and is left partly to the JVM)"
     if gpu.pool_is_of_total(stack):
-        draft.put(
-            gpu.ALLOC,
-            gpu.two_digits(min(0.9, spare, most)),
-            f"The RMM pool starts at this share of total VRAM, which is at most 0.9. {seen}, and "
-            f"{spare:.1%} of that is free beyond the reserve.",
-        )
+        why = f"The RMM pool starts at this share of total VRAM, which is at most 0.9. {seen}, and "
+        why += f"{spare:.1%} of that is free beyond the reserve."
+        draft.put(gpu.ALLOC, gpu.two_digits(min(0.9, spare, most)), why)
     else:
         alloc = gpu.two_digits(min(most, 0.5 * scale**0.5 if card.unified else 0.95))
-        draft.put(
-            gpu.ALLOC,
-            alloc,
-            f"The RMM pool takes this share of the free VRAM beyond the reserve. {seen}, so the "
-            f"pool is {alloc} x ({human(free)} free - {human(reserve)}).",
-        )
+        why = f"The RMM pool takes this share of the free VRAM beyond the reserve. {seen}, so the "
+        why += f"pool is {alloc} x ({human(free)} free - {human(reserve)})."
+        draft.put(gpu.ALLOC, alloc, why)
         share = draft.number(gpu.ALLOC) * spare
-        draft.put(
-            gpu.MIN_ALLOC,
-            max(0, gpu.two_digits(min(0.25, share * 0.9))),
-            "The plugin throws at start if its pool is less than this share of total VRAM. The "
-            f"planned pool is {share:.2f} of it.",
-        )
+        why = "The plugin throws at start if its pool is less than this share of total VRAM. The "
+        why += f"planned pool is {share:.2f} of it."
+        draft.put(gpu.MIN_ALLOC, max(0, gpu.two_digits(min(0.25, share * 0.9))), why)
     return gpu.pool(draft, card, stack).bytes
 
 
@@ -90,17 +81,12 @@ def size_batches(
     if gpu.can_adapt(stack):
         why = f"The VRAM estimate is for {plural(concurrent, 'task')} on a GPU. With `true`, "
         draft.put(gpu.DYNAMIC_TASKS, False, f"{why}the plugin would admit more as the job runs.")
-    draft.put_size(
-        keys.BATCH_BYTES,
-        max(16 * MIB, int(min(GIB * scale**0.5, pool / 8 / concurrent)) // MIB * MIB),
-        f"With 4 batches for each of {plural(concurrent, 'GPU task')}, batches fill at most half "
-        f"of the {human(pool)} pool, and the rest is left for broadcast tables. "
-        + (
-            f"To save memory they are held to {human(GIB * scale**0.5)}."
-            if scale < 1
-            else "A batch is at most 1 GiB."
-        ),
-    )
+    most = GIB * scale**0.5
+    why = f"With 4 batches for each of {plural(concurrent, 'GPU task')}, batches fill at most half "
+    why += f"of the {human(pool)} pool, and the rest is left for broadcast tables. "
+    why += "To save memory they are held to" if scale < 1 else "A batch is at most"
+    batch = int(min(most, pool / 8 / concurrent)) // MIB * MIB
+    draft.put_size(keys.BATCH_BYTES, max(16 * MIB, batch), f"{why} {human(most)}.")
     host = round_up(min(8 * GIB * scale, pool / 2 + 1, data_bytes), 128 * MIB)
     draft.put_size(
         keys.PINNED,

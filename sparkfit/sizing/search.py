@@ -16,8 +16,8 @@ from sparkfit.sizing import timing
 from sparkfit.sizing.executor import DRIVER_BYTES_FOR_A_SLOT, Inputs, Shape, Stages, draft_stages
 from sparkfit.sizing.footprint import Machine, disk_of
 from sparkfit.sizing.plan import Plan, Stage
-from sparkfit.sizing.rules import assess
-from sparkfit.spark import Conf, Offer, Site, gpu, grants, keys
+from sparkfit.sizing.rules import Outcome, assess
+from sparkfit.spark import Conf, Draft, Offer, Site, gpu, grants, keys
 
 MAX_CPU_EXECUTOR = 16  # assumed: with more cores than this in one JVM, GC pauses hold tasks up
 TEXT_FOR_A_SLOT = 16 * MIB  # assumed: with less, starting a task costs more than it saves
@@ -47,16 +47,7 @@ def make_plan(ways: Iterable[Inputs]) -> Plan:
     if found:
         # The disks have no say, or --disk-speed could pick a plan outside the range without it.
         return min(found, key=lambda plan: sum(stage.seconds or 0 for stage in plan.stages))
-    leanest = _leanest(inputs)
-    causes = list(filter(_disqualifies, leanest.findings))
-    if all(has_trait(each, "lacks-ram") for each in causes):
-        causes = list(_shortfall(inputs, leanest)) or causes
-    if not causes:
-        cores = max(node.cores for node in inputs.site.hardware.nodes)
-        message = f"No executor with these settings fits a machine of {cores} cores."
-        fix = f"Drop --set {', '.join(inputs.pins)}."
-        causes = [Finding.error("does-not-fit", message, fix, tuple(inputs.pins))]
-    raise SparkfitError.of(replace(each, severity="error") for each in causes)
+    raise SparkfitError.of(replace(each, severity="error") for each in _why_nothing_fits(inputs))
 
 
 def _disqualifies(finding: Finding) -> bool:
@@ -224,23 +215,7 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
     slowdown = timing.slowdown(inputs, shape.scale, shape.cores)
     demands = {name: demand for name, (_, demand) in drafts.items()}
     times = {name: d.start + d.seconds * slowdown for name, d in demands.items() if d.seconds}
-    stages = []
-    for name, outcome in outcomes.items():
-        settings = dict(sorted(confs[name].values.items()))
-        stages.append(
-            Stage(
-                name,
-                outcome.grant.executors,
-                outcome.slots,
-                conf={k: v for k, v in settings.items() if not k.startswith("--")},
-                reasons={k: confs[name].reasons[k] for k in settings},
-                ram=outcome.ram,
-                vram=outcome.demand.vram,
-                options={k: v for k, v in settings.items() if k.startswith("--")},
-                seconds=round(times[name], 1) if times else None,
-                fallbacks=tuple(sorted(confs[name].fallbacks)),
-            )
-        )
+    stages = [_stage(name, confs[name], outcomes[name], times.get(name)) for name in confs]
     first = site.hardware.nodes[0]
     last_step = job.last_step(confs, first.cores, site.usable_ram(first))
     if last_step and last_step.ram_bytes > site.usable_ram(first) and not site.offered:
@@ -269,12 +244,35 @@ def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> 
     )
 
 
-def _leanest(inputs: Inputs) -> Plan:
-    """The plan that asks for the least. Its faults are the reasons why nothing fits."""
+def _stage(name: str, draft: Draft, outcome: Outcome, seconds: float | None) -> Stage:
+    settings = dict(sorted(draft.values.items()))
+    return Stage(
+        name,
+        outcome.grant.executors,
+        outcome.slots,
+        conf={k: v for k, v in settings.items() if not k.startswith("--")},
+        reasons={k: draft.reasons[k] for k in settings},
+        ram=outcome.ram,
+        vram=outcome.demand.vram,
+        options={k: v for k, v in settings.items() if k.startswith("--")},
+        seconds=seconds and round(seconds, 1),
+        fallbacks=tuple(sorted(draft.fallbacks)),
+    )
+
+
+def _why_nothing_fits(inputs: Inputs) -> list[Finding]:
+    """The faults of the plan that asks for the least or, if it lacks only RAM, the shortfall."""
     pins = Conf(inputs.pins)
     cores = pins.count(keys.CORES, pins.count(keys.TASK_CPUS, 1))
     executors = pins.count(keys.INSTANCES, max(1, pins.count(keys.CORES_MAX) // cores))
-    return _assemble(inputs, Shape(cores, executors, 1, inputs.job.scales[-1]))
+    leanest = _assemble(inputs, Shape(cores, executors, 1, inputs.job.scales[-1]))
+    causes = list(filter(_disqualifies, leanest.findings))
+    if all(has_trait(each, "lacks-ram") for each in causes):
+        causes = list(_shortfall(inputs, leanest)) or causes
+    largest = max(node.cores for node in inputs.site.hardware.nodes)
+    message = f"No executor with these settings fits a machine of {largest} cores."
+    fix = f"Drop --set {', '.join(inputs.pins)}."
+    return causes or [Finding.error("does-not-fit", message, fix, tuple(inputs.pins))]
 
 
 def _shortfall(inputs: Inputs, leanest: Plan) -> Iterator[Finding]:

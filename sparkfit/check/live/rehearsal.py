@@ -18,29 +18,17 @@ GPU_SCRIPT = b"""#!/bin/sh
 printf '{"name":"gpu","addresses":["%s"]}' "$(echo "$PLANNED_GPUS" | sed 's/ /","/g')"
 """
 
-# The plugin, and whatever names a file, a program or a service of the other machine.
+_PLUGIN = (
+    *("spark.plugins", "spark.rapids.", keys.REGISTRATORS),
+    *("spark.shuffle.manager", "spark.sql.cache.serializer", "spark.sql.extensions"),
+)
+# These name a file, a program or a service of the other machine.
 _ELSEWHERE = (
-    "spark.archives",
-    "spark.driver.extraClassPath",
-    "spark.driver.log.",
-    "spark.driver.resource",
-    "spark.executor.extraClassPath",
-    "spark.executor.resource.gpu.discoveryScript",
-    "spark.executorEnv.",
-    "spark.files",
-    "spark.jars",
-    keys.REGISTRATORS,
-    "spark.kubernetes.",
-    "spark.plugins",
-    "spark.pyspark.",
-    "spark.python.daemon.module",
-    "spark.rapids.",
-    "spark.resources.discoveryPlugin",
-    "spark.shuffle.manager",
-    "spark.sql.cache.serializer",
-    "spark.sql.extensions",
-    "spark.submit.pyFiles",
-    "spark.yarn.",
+    *("spark.archives", "spark.files", "spark.jars", "spark.submit.pyFiles"),
+    *("spark.driver.extraClassPath", "spark.executor.extraClassPath", "spark.executorEnv."),
+    *("spark.driver.resource", keys.GPU_DISCOVERY, "spark.resources.discoveryPlugin"),
+    *("spark.pyspark.", "spark.python.daemon.module"),
+    *("spark.driver.log.", "spark.kubernetes.", "spark.yarn."),
 )
 
 
@@ -56,7 +44,7 @@ def one_of_each_shape(offers: Sequence[Offer]) -> list[Offer]:
 
 def conf_for(conf: Conf, folder: Path, java_program: Path) -> Conf:
     """Settings that make the same request of the master, with JVMs that fit on this machine."""
-    kept = {key: value for key, value in conf.values.items() if not key.startswith(_ELSEWHERE)}
+    kept = {k: v for k, v in conf.values.items() if not k.startswith(_PLUGIN + _ELSEWHERE)}
     if conf.size(keys.DRIVER_HEAP) > GIB:
         kept[keys.DRIVER_HEAP] = "1g"
     # A worker runs $JAVA_HOME/bin/java for each executor that the master grants. Ours starts the

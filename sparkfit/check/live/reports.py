@@ -88,36 +88,25 @@ def _check_executor(report: Mapping[str, Any], client: Status, needs: Needs) -> 
     if "error" in report:
         yield _task_failed(report["error"], client)
         return
-    if version(report["spark"]) != version(client["spark"]):
-        yield Finding.error(
-            "version-mismatch",
-            f"Spark is {report['spark']}, and on this client it is {client['spark']}.",
-            f"Run pip install pyspark=={report['spark']} here, or point SPARK_HOME at one.",
-        )
-    if report["java"] and java_major(report["java"]) != java_major(client["java"]):
-        yield Finding.warning(
-            "java-mismatch",
-            f"Java is {report['java']}, and on this client it is {client['java']}.",
-            "Point JAVA_HOME at the same major version everywhere.",
-        )
+    spark, java, python = report["spark"], report["java"], report["interpreter"]
+    if version(spark) != version(client["spark"]):
+        message = f"Spark is {spark}, and on this client it is {client['spark']}."
+        fix = f"Run pip install pyspark=={spark} here, or point SPARK_HOME at one."
+        yield Finding.error("version-mismatch", message, fix)
+    if java and java_major(java) != java_major(client["java"]):
+        message = f"Java is {java}, and on this client it is {client['java']}."
+        fix = "Point JAVA_HOME at the same major version everywhere."
+        yield Finding.warning("java-mismatch", message, fix)
     if report["task_gpus"] and not report["devices"]:
-        yield Finding.warning(
-            "gpu-not-seen",
-            "Spark assigns GPUs, but nvidia-smi lists none.",
-            "Check the NVIDIA driver there, and that a container was started with its GPUs.",
-        )
+        fix = "Check the NVIDIA driver there, and that a container was started with its GPUs."
+        yield Finding.warning("gpu-not-seen", "Spark assigns GPUs, but nvidia-smi lists none.", fix)
     for name, error in report["import_errors"].items():
-        yield Finding.error(
-            "library-missing",
-            f"{report['interpreter']} cannot import {name}: {error}",
-            f"Install {name} there, or {_SET_PYTHON} a Python that has it.",
-        )
+        fix = f"Install {name} there, or {_SET_PYTHON} a Python that has it."
+        yield Finding.error("library-missing", f"{python} cannot import {name}: {error}", fix)
     for name, gain in () if report["import_errors"] else report["lacks"].items():
-        yield Finding.warning(
-            "library-faster",
-            f"{report['interpreter']} cannot import {name}, which makes {gain}.",
-            f"Install {name} there. Without it the output is the same, and takes longer.",
-        )
+        message = f"{python} cannot import {name}, which makes {gain}."
+        fix = f"Install {name} there. Without it the output is the same, and takes longer."
+        yield Finding.warning("library-faster", message, fix)
     yield from _check_paths(report["paths"], needs)
 
 
