@@ -52,7 +52,7 @@ def read_files(paths: Sequence[Path], options: Options) -> Setup:
             noted.setdefault(each, []).extend(application.origins_of(each))
     findings += (located(*each) for each in noted.items())
     read = {key for each in submissions for key in each.read}
-    return Setup(tuple(applications), named, len(read), tuple(findings), schema=schema)
+    return Setup(tuple(applications), named, len(read), tuple(findings))
 
 
 def _application(submission: Submission, options: Options) -> tuple[Application, list[Finding]]:

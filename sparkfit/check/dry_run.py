@@ -44,7 +44,7 @@ def check(setup: Setup, options: Options, deadline: Deadline, *, static: bool) -
         if script := plan.paths.script:
             findings += surroundings.check_script(Path(script), setup.bundle, first.conf)
     if first.described:
-        findings += check_input(setup)
+        findings += check_input(setup, options)
     if not setup.settings_read and Report.of(findings).ok:
         raise _nothing_to_check(setup)
     if first.site.hardware.is_here and static:

@@ -57,11 +57,11 @@ class Edits:
         winners: dict[tuple[str, Origin], Origin] = {}  # for each edit, where Spark's value is from
         in_force, result = set(), []
         for application in applications:
-            layers = (defaults, files[names[application.stage]], overrides)
+            own = files[names[application.stage]]
             planned = self.plan.spark_conf(application.stage) | {keys.MASTER: self.plan.master}
-            settings = {k: v for layer in layers[:2] for k, v in layer.items()}
-            settings = {k: v for k, v in settings.items() if k not in _SET_BY_RUN_SH} | overrides
-            for key, (value, origin) in (item for layer in layers for item in layer.items()):
+            in_files = defaults | own
+            settings = {k: v for k, v in in_files.items() if k not in _SET_BY_RUN_SH} | overrides
+            for key, (value, origin) in (*defaults.items(), *own.items(), *overrides.items()):
                 if value != planned.get(key):
                     final, winners[key, origin] = settings.get(key, (None, origin))
                     if final == value:
@@ -74,7 +74,7 @@ class Edits:
         for (key, origin), winner in winners.items():
             why = self._ignored(key, result[0].conf)
             if (key, origin) not in in_force:
-                why = _SET_BY_RUN_SH.get(key) or f"{winner} overrides it"
+                why = _SET_BY_RUN_SH.get(key) or f"{winner.place} overrides it"
             if why:
                 self._no_effect(origin.name or key, why, origin, "Undo that edit.", key)
             else:
@@ -111,8 +111,9 @@ class Edits:
         if not (path := self.folder / name).exists():
             return {}
         file = read_conf(path, read_verbatim(path))
-        self.findings += (ignored_key(k, o) for k, o in file.origins.items() if k[:6] != "spark.")
-        return {k: (str(v), file.origins[k]) for k, v in file.conf.items() if k[:6] == "spark."}
+        ignored = {k: origin for k, origin in file.origins.items() if not k.startswith("spark.")}
+        self.findings += (ignored_key(*each) for each in ignored.items())
+        return {k: (str(v), file.origins[k]) for k, v in file.conf.items() if k not in ignored}
 
     def _worker(self) -> _Settings:
         settings = self._conf(WORKER_CONF)

@@ -9,7 +9,6 @@ from sparkfit.base.findings import Finding
 from sparkfit.bundle.render import planned_file
 from sparkfit.configs.origins import Origin
 from sparkfit.hardware.model import Hardware
-from sparkfit.preprocess.schema import CRITEO, Schema
 from sparkfit.sizing.job import Job
 from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Conf, Offer, Site
@@ -57,7 +56,6 @@ class Setup:
     plan: Plan | None = None  # None for a config that somebody else wrote
     bundle: Path | None = None
     hardware: Hardware | None = None  # what to check the plan on, if not its own hardware
-    schema: Schema = CRITEO  # of the input, if the job is not known
     edited: frozenset[str] = frozenset()  # the names of the bundle's files
 
     @classmethod

@@ -16,6 +16,7 @@ from sparkfit.check.setup import Application, Setup
 from sparkfit.configs.origins import Origin, in_variables, located
 from sparkfit.jobs.click_logs import GLANCE_ROWS, sample
 from sparkfit.planning import free_space
+from sparkfit.planning.options import Options
 from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.footprint import disk_by_machine, jvm_overhead
 from sparkfit.sizing.plan import Plan
@@ -184,7 +185,7 @@ def _once_each(found: Sequence[tuple[Application, list[Finding]]]) -> Iterator[F
         yield located(replace(finding, message=prefix + finding.message), origins)
 
 
-def check_input(setup: Setup) -> Iterator[Finding]:
+def check_input(setup: Setup, options: Options) -> Iterator[Finding]:
     """Read a small sample of the input, if it is on a local file system."""
     path, first = setup.paths.input, setup.applications[0]
     here, job = first.site.hardware.is_here, first.job
@@ -200,7 +201,7 @@ def check_input(setup: Setup) -> Iterator[Finding]:
         if job:
             yield from job.check_input(setup.paths)
             return
-        found = sample(setup.paths, setup.schema, GLANCE_ROWS)
+        found = sample(setup.paths, options.schema, GLANCE_ROWS)
         yield from found.findings
         if found.dataset.encoding == "gzip":
             message = f"{path} is gzip, which Spark cannot split: each file is read by one task."

@@ -53,9 +53,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             raise
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
-            _fail(UsageError(f"{where}{error.strerror or error}."), arguments.get("as_json", False))
+            _fail(UsageError(f"{where}{error.strerror or error}."), arguments["as_json"])
         except SparkfitError as error:
-            _fail(error, arguments.get("as_json", False))
+            _fail(error, arguments["as_json"])
 
     wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {each.name: each.annotation for each in parameters}

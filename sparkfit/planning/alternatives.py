@@ -53,11 +53,11 @@ def _best(attempts: Attempts, fastest: bool) -> Alternative:
 
 def _with_way_out(error: SparkfitError, others: Sequence[Alternative]) -> SparkfitError:
     flag = next((f"--backend {row.backend}" for row in others if row.fits), None)
-    if not (flag and error.findings):
+    if not (flag and error.findings) or has_trait(error.findings[0], "names-backend"):
         return error
     first, *rest = error.findings
-    fix = first.fix if flag in first.fix else f"{first.fix} Or use {flag}, which fits."
-    return type(error).of([replace(first, fix=fix.strip()), *rest])
+    fix = f"{first.fix} Or use {flag}, which fits.".strip()
+    return type(error).of([replace(first, fix=fix), *rest])
 
 
 def _advice(chosen: Alternative, other: Alternative, preference: Preference) -> Finding:

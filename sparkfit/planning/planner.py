@@ -101,17 +101,14 @@ def _plan(facts: Facts, job: Job) -> Plan:
 
 def _advise_on_gpus(plan: Plan) -> Iterator[Finding]:
     if plan.stack.rapids and not all(node.driver_version for node in plan.hardware.nodes):
-        yield Finding.info(
-            "driver-unknown",
-            f"The NVIDIA driver is not known; this plan needs {plan.stack.min_driver} or later.",
-            "Pass --driver-version to get a plugin that an older driver can run.",
-        )
-    if len(kinds := {each.name for each in gpu.used(plan.site)}) > 1:
-        yield Finding.warning(
-            "mixed-gpus",
-            f"Executors share one config, so it fits the smallest of {', '.join(sorted(kinds))}.",
-            "Hide the small ones with CUDA_VISIBLE_DEVICES to use the others in full.",
-        )
+        least = plan.stack.min_driver
+        message = f"The NVIDIA driver is not known; this plan needs {least} or later."
+        fix = "Pass --driver-version to get a plugin that an older driver can run."
+        yield Finding.info("driver-unknown", message, fix)
+    if len(kinds := sorted({each.name for each in gpu.used(plan.site)})) > 1:
+        message = f"Executors share one config, so it fits the smallest of {', '.join(kinds)}."
+        fix = "Hide the small ones with CUDA_VISIBLE_DEVICES to use the others in full."
+        yield Finding.warning("mixed-gpus", message, fix)
     gpus = sum(len(gpu.usable(node)) * node.count for node in plan.hardware.nodes)
     if (used := plan.stages[0].executors) < gpus:
         why = "more executors would not fit the cores and the RAM, or would be slower"

@@ -53,7 +53,7 @@ def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
     for name in job.stages if job.application_per_stage else job.stages[:1]:
         draft = Draft(inputs.pins, inputs.stock)
         tasks = _put_cores(draft, inputs, shape)
-        if off_heap := _stock_size(draft.stock.off_heap, draft, site.manager, tasks):
+        if off_heap := _stock_size(draft.stock.off_heap, draft.stock, site.manager, tasks):
             why = "The site gives tasks this much memory off the heap, which its plugins may need."
             draft.put(keys.USE_OFF_HEAP, True, why)
             draft.put_size(keys.OFF_HEAP, off_heap, why)
@@ -108,12 +108,9 @@ def _put_cores(draft: Draft, inputs: Inputs, shape: Shape) -> int:
         draft.put(keys.INSTANCES, shape.executors, why)
         draft.put(keys.DYNAMIC, False, "Memory is planned for a fixed number of executors.")
     if not inputs.job.is_untried:  # Once it is set, an RDD's shuffle has only so many partitions.
-        draft.put(
-            keys.PARALLELISM,
-            tasks * shape.executors,
-            f"There is one partition for each task slot: {plural(shape.executors, 'executor')} x "
-            f"{tasks}. Spark's default counts only the executors that have registered so far.",
-        )
+        why = f"There is one partition for each task slot: {plural(shape.executors, 'executor')} x "
+        why += f"{tasks}. Spark's default counts only the executors that have registered so far."
+        draft.put(keys.PARALLELISM, tasks * shape.executors, why)
     return tasks
 
 
@@ -128,19 +125,13 @@ def _why_narrow(inputs: Inputs, shape: Shape) -> str:
     return f"larger executors would lack RAM or data on some node, or have long GC pauses{pinned}"
 
 
-def _stock_size(size: int, draft: Draft, manager: Manager, tasks: int) -> int:
+def _stock_size(size: int, stock: Conf, manager: Manager, tasks: int) -> int:
     """An executor's `size` without a plan, enlarged where the plan gives it more tasks."""
     # By default a container has one core, and any other executor all of its machine's.
     cores = 1 if manager.has_containers else tasks
-    cores = cores if manager.in_driver else draft.stock.count(keys.CORES, cores)
-    stock_tasks = max(1, cores // draft.stock.count(keys.TASK_CPUS, 1))
+    cores = cores if manager.in_driver else stock.count(keys.CORES, cores)
+    stock_tasks = max(1, cores // stock.count(keys.TASK_CPUS, 1))
     return round_up(size * max(tasks, stock_tasks) // stock_tasks, MIB)
-
-
-def _stock_overhead(stock: Conf) -> int:
-    """Only what the site sets, as Spark's default is mostly for a JVM, which tasks share."""
-    by_factor = int(stock.number(f"{keys.OVERHEAD}Factor") * stock.size(keys.HEAP))
-    return stock.size(keys.OVERHEAD, by_factor) + stock.size(keys.PYTHON_MEMORY)
 
 
 def _untried_heap(site: Site, shape: Shape, least: int, wanted: int) -> tuple[int, str]:
@@ -156,7 +147,7 @@ def _untried_heap(site: Site, shape: Shape, least: int, wanted: int) -> tuple[in
 def _put_memory(
     draft: Draft, inputs: Inputs, shape: Shape, demands: Sequence[Demand], at_once: Concurrency
 ) -> None:
-    site, needed = inputs.site, max(each.heap for each in demands)
+    site, stock, needed = inputs.site, draft.stock, max(each.heap for each in demands)
     wanted = max(needed, *(each.heap_wanted for each in demands))
     largest = max(each.largest_broadcast for each in demands)
     driver = max(max(each.driver_heap, each.driver_wanted) for each in demands)
@@ -165,10 +156,10 @@ def _put_memory(
         why += " beside its broadcast tables"
     why += f", and {human(wanted)} to do so without spilling." if wanted > needed else "."
     if inputs.job.is_untried:
-        least = _stock_size(draft.stock.size(site.manager.heap), draft, site.manager, at_once.tasks)
+        least = _stock_size(stock.size(site.manager.heap), stock, site.manager, at_once.tasks)
         wanted, bound = _untried_heap(site, shape, least, wanted)
         wanted, why = max(needed, wanted), why + bound
-        driver = max(driver, draft.stock.size(keys.DRIVER_HEAP))
+        driver = max(driver, stock.size(keys.DRIVER_HEAP))
     if site.manager.in_driver:
         why = f"In local mode the driver is the executor too. {why}"
         if driver > wanted:
@@ -191,7 +182,10 @@ def _put_memory(
             parts["read buffers"] = max(each.buffers for each in demands)
             parts["shuffle buffers"] = max(each.shuffle_buffers for each in demands)
         if site.manager.has_containers and inputs.job.is_untried:
-            theirs = _stock_size(_stock_overhead(draft.stock), draft, site.manager, at_once.tasks)
+            # Only the site's own counts, as Spark's default is mostly for a JVM, which tasks share.
+            by_factor = int(stock.number(f"{keys.OVERHEAD}Factor") * stock.size(keys.HEAP))
+            theirs = stock.size(keys.OVERHEAD, by_factor) + stock.size(keys.PYTHON_MEMORY)
+            theirs = _stock_size(theirs, stock, site.manager, at_once.tasks)
             parts["the rest of what the site gives"] = max(0, theirs - sum(parts.values()))
         why = f"This covers memory outside an executor's heap: {itemised(parts)}."
         if site.manager.has_workers:

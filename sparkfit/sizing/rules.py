@@ -75,12 +75,10 @@ def _check_heaps(conf: Conf, site: Site, demand: Demand) -> Iterator[Finding]:
     for setting, need in needs.items():
         if conf.size(setting) < (need := max(need, SPARK_MIN_HEAP)):
             tables = f" for tasks and broadcast tables of up to {human(largest)}" if largest else ""
-            finding = Finding.error(
-                "heap-too-small",
-                f"{setting} is {human(conf.size(setting))}, and {human(need)} is needed{tables}: "
-                "Spark will fail, or spend its time in GC.",
-                settings=(setting, keys.BROADCAST) if largest else (setting,),
-            )
+            has = f"{setting} is {human(conf.size(setting))}, and {human(need)} is needed{tables}"
+            message = f"{has}: Spark will fail, or spend its time in GC."
+            settings = (setting, keys.BROADCAST) if largest else (setting,)
+            finding = Finding.error("heap-too-small", message, settings=settings)
             note = f"Or else lower {keys.BROADCAST}." if largest else ""
             yield mended_by(finding, {setting: spark_size(round_up(need, 256 * MIB))}, note)
 
@@ -126,22 +124,17 @@ def _check_gpus(conf: Conf, machine: Machine, offer: Offer) -> Iterator[Finding]
     site, demand, executors = machine.site, machine.demand, machine.executors
     gpus = [machine.node.gpus[index] for index in offer.gpus if index < len(machine.node.gpus)]
     if not gpus:
-        finding = Finding.error(
-            "gpu-count",
-            "spark.plugins loads RAPIDS on a machine with 0 usable GPUs: executors die at start.",
-            settings=("spark.plugins",),
-        )
+        what = "spark.plugins loads RAPIDS on a machine with 0 usable GPUs: executors die at start."
+        finding = Finding.error("gpu-count", what, settings=("spark.plugins",))
         others = [p for p in conf.values["spark.plugins"].split(",") if keys.PLUGIN not in p]
         note = "Or else name the machine's GPUs with --gpus."
         yield mended_by(finding, {"spark.plugins": ",".join(others) or None}, note)
         return
     if executors > 1 and not conf.count(keys.EXECUTOR_GPUS):
-        finding = Finding.error(
-            "gpu-shared",
-            f"{executors} executors on one machine load the plugin without {keys.EXECUTOR_GPUS}: "
-            "they take the same GPU, and each wants all of its memory.",
-            settings=(keys.EXECUTOR_GPUS, keys.MASTER, *count_settings(conf, site)),
-        )
+        what = f"{executors} executors on one machine load the plugin without {keys.EXECUTOR_GPUS}"
+        message = f"{what}: they take the same GPU, and each wants all of its memory."
+        settings = (keys.EXECUTOR_GPUS, keys.MASTER, *count_settings(conf, site))
+        finding = Finding.error("gpu-shared", message, settings=settings)
         yield mended_by(finding, {keys.EXECUTOR_GPUS: "1"})
     for each in dict.fromkeys(gpus[:1] if site.manager.in_driver else gpus):
         if gpu.in_use(each) or each.mode == "prohibited":

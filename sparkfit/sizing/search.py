@@ -299,9 +299,6 @@ def _shortfall(inputs: Inputs, leanest: Plan) -> Iterator[Finding]:
         fix += f", or drop --set {', '.join(inputs.pins)}"
     elif inputs.gpus:
         fix += ", or try --gpus 0, which needs less"
-    yield Finding.error(
-        "does-not-fit",
-        f"Nothing fits: the leanest plan needs a machine with {human(least)} of RAM, and "
-        f"this one has {human(has)}, which is {human(least - has)} short.",
-        f"{fix}.",
-    )
+    message = f"Nothing fits: the leanest plan needs a machine with {human(least)} of RAM, and "
+    message += f"this one has {human(has)}, which is {human(least - has)} short."
+    yield Finding.error("does-not-fit", message, f"{fix}.")

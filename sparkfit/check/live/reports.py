@@ -191,12 +191,9 @@ def _saw(id: str, executor: Mapping[str, Any]) -> Finding:
     gpus = f"GPU {', '.join(executor['gpus'])}" if executor["gpus"] else "no GPU"
     if devices := report["devices"]:
         gpus += f" of {len(devices)} seen ({', '.join(sorted(set(devices)))})"
-    name = _name(id, executor)
-    return Finding.info(
-        "executor",
-        f"{name[0].upper()}{name[1:]}: {plural(executor['cores'], 'core')}, {gpus}; "
-        f"Spark {report['spark']}, Python {report['python']}, Java {report['java'] or 'unknown'}.",
-    )
+    name, cores = _name(id, executor), plural(executor["cores"], "core")
+    has = f"Spark {report['spark']}, Python {report['python']}, Java {report['java'] or 'unknown'}"
+    return Finding.info("executor", f"{name[0].upper()}{name[1:]}: {cores}, {gpus}; {has}.")
 
 
 def _name(id: str, executor: Mapping[str, Any]) -> str:
