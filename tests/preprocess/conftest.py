@@ -54,6 +54,12 @@ def spark(tmp_path_factory, executor_python):
     session.stop()
 
 
+@pytest.fixture(autouse=True)
+def _no_waiting_for_the_disk(monkeypatch):
+    """Only a power cut would show the difference. Commands in processes of their own do flush."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
 @cache
 def loaded_by(modules):
     script = f"import sys, {', '.join(modules)}; print(*sys.modules)"

@@ -14,30 +14,55 @@ from support import assert_finding, by_id, findings
 
 DAYS = oracle.random_days(0, [3000, 2000, 410], values=3000)
 STAGES = ["ingest", "count", "rank", "encode", "write", "verify"]
+OPTIONS = {"frequency_limit": 2, "skip_bad_rows": True, "gpus": 0}
 SEEDS = int(os.environ.get("SPARKFIT_DAMAGE_SEEDS", "1"))
 
 
 @pytest.fixture(scope="module")
-def job(request, tmp_path_factory):
-    """Runs the job into ./out. The input has a bad row, so that there is every kind of file."""
-    days = oracle.write_days(tmp_path_factory.mktemp("damage") / "days", DAYS)
+def inputs(tmp_path_factory):
+    """Each has a bad row, so that there is every kind of file. `sql` is slow on many columns."""
+    folder = tmp_path_factory.mktemp("damage")
+    days = oracle.write_days(folder / "days", DAYS)
     (days / "day_1").write_text((days / "day_1").read_text() + "1\t2\t3\n")
+    rows = (f"{y},{x[0] or 0},{c[0] or ''},{c[1] or ''}\n" for day in DAYS for y, x, c in day)
+    (folder / "logs.csv").write_text(f"y,x,a,b\n{''.join(rows)}1,2\n")
+    (folder / "p.toml").write_text('[columns]\nlabel="y"\ndense=["x"]\ncategorical=["a","b"]')
+    return {
+        "arrow": {"input": days},
+        "sql": {"input": folder / "logs.csv", "dataset": folder / "p.toml"},
+    }
 
-    def job(output="out", chunk_rows=1500, **options):
-        options |= {"frequency_limit": 2, "skip_bad_rows": True, "gpus": 0}
+
+@pytest.fixture
+def backend():
+    return "arrow"
+
+
+@pytest.fixture
+def job(request, inputs, backend):
+    """Runs the job into ./out."""
+    spark = request.getfixturevalue("spark") if backend == "sql" else None
+
+    def job(chunk_rows=1500, **options):
         pins = {"spark.sparkfit.chunkRows": chunk_rows}
-        if options.get("backend") == "sql":
-            options["spark"] = request.getfixturevalue("spark")
-        return sparkfit.run(days, output, set=pins, **options)
+        options |= OPTIONS | inputs[backend]
+        return sparkfit.run(output="out", backend=backend, spark=spark, set=pins, **options)
 
     return job
 
 
 @pytest.fixture(scope="module")
-def clean(job, tmp_path_factory):
-    job(output := tmp_path_factory.mktemp("clean") / "out")
-    assert oracle.actual(output) == oracle.expected(DAYS, 2)
-    return oracle.contents(output)
+def clean_outputs(inputs, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clean")
+    for name, given in inputs.items():
+        sparkfit.run(output=folder / name, **OPTIONS, **given)
+    assert oracle.actual(folder / "arrow") == oracle.expected(DAYS, 2)
+    return {name: oracle.contents(folder / name) for name in inputs}
+
+
+@pytest.fixture
+def clean(clean_outputs, backend):
+    return clean_outputs[backend]
 
 
 def stop_after(job, stage, **options):
@@ -85,14 +110,14 @@ DAMAGES = [
     [("arrow", n) for n in range(3 * SEEDS)]
     + [pytest.param("sql", n, marks=pytest.mark.slow) for n in range(SEEDS)],
 )
-def test_a_random_file_is_damaged_after_each_stage(job, clean, backend, seed):
+def test_a_random_file_is_damaged_after_each_stage(job, clean, seed):
     rng = random.Random(seed)
     for stage in STAGES:
-        stop_after(job, stage, backend=backend)
+        stop_after(job, stage)
         # The folder is drawn first, or the stage with the most files would take most of the blows.
         folder = rng.choice(sorted({path.parent for path in work()}))
         rng.choice(DAMAGES)(rng.choice(work_in(folder)), rng)
-    job(backend=backend)
+    job()
     assert oracle.contents(Path("out")) == clean
     assert list(Path().iterdir()) == [Path("out")]
 
@@ -134,7 +159,7 @@ def test_a_disk_that_keeps_losing_writes_is_an_error(job):
 
 
 @pytest.mark.parametrize("backend", ["arrow", pytest.param("sql", marks=pytest.mark.slow)])
-def test_a_bit_of_a_dictionary_flips_before_its_stage_ends(job, clean, monkeypatch, backend):
+def test_a_bit_of_a_dictionary_flips_before_its_stage_ends(job, clean, monkeypatch):
     read = stages.read_dictionaries
 
     def flip_once(*arguments):
@@ -143,7 +168,7 @@ def test_a_bit_of_a_dictionary_flips_before_its_stage_ends(job, clean, monkeypat
         return read(*arguments)
 
     monkeypatch.setattr(stages, "read_dictionaries", flip_once)
-    assert_finding(by_id(job(backend=backend).findings), "scratch-damaged", "warning")
+    assert_finding(by_id(job().findings), "scratch-damaged", "warning")
     assert oracle.contents(Path("out")) == clean
 
 

@@ -87,6 +87,7 @@ def test_a_killed_worker_is_named_and_the_same_command_resumes(job):
 
 
 @on_both
+@pytest.mark.slow
 def test_a_process_that_outlives_the_run_still_keeps_a_second_run_out(job, runner):
     with start(job, *runner) as first:
         first.send_signal(signal.SIGSTOP)  # Otherwise it would end the process that is to stay.

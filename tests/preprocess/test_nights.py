@@ -132,12 +132,12 @@ def test_random_nights_give_the_ids_of_one_run(night, backend, seed):
 @pytest.mark.parametrize("backend", ["arrow", pytest.param("sql", marks=pytest.mark.slow)])
 def test_criteos_nights_add_up_and_a_day_counts_once_in_any_form(run, tmp_path, backend):
     days = oracle.random_days(5, [40, 30, 50])
-    options = {"backend": backend, "holdout": 0}
-    run(oracle.write_days(tmp_path / "a", days[:2]), "first", frequency_limit=4, **options)
+    first = oracle.write_days(tmp_path / "a", days[:2])
+    (first / "day_1").write_bytes((first / "day_1").read_bytes().replace(b"\n", b"\r\n"))
+    run(first, "first", frequency_limit=4, holdout=0)
     again = oracle.write_days(tmp_path / "b", days)
     (again / "day_0").unlink()
-    (again / "day_1").write_bytes((again / "day_1").read_bytes().replace(b"\n", b"\r\n"))
-    result, output = run(again, dictionaries="first", extend=True, **options)
+    result, output = run(again, dictionaries="first", extend=True, backend=backend, holdout=0)
     assert_finding(by_id(result.findings), "days-repeated", "info", 30)
     data, wanted = sparkfit.load_output(output), oracle.expected(days, 4)["dictionaries"]
     assert [sorted(data.dictionary(n)) for n in range(26)] == list(map(sorted, wanted))

@@ -115,7 +115,7 @@ def assert_all_on_gpu(verdicts):
     assert not set(re.findall(r"cannot run on GPU because (.*)", verdicts))
 
 
-@pytest.mark.parametrize("form", ["text", "parquet"])
+@pytest.mark.parametrize("form", ["text", pytest.param("parquet", marks=pytest.mark.slow)])
 def test_sql_matches_the_oracle_in_operators_that_a_gpu_runs(run, tmp_path, verdicts, form):
     """Files have several splits, some values miss the broadcasts, and Python reads some text."""
     days, is_text = oracle.random_days(1, [300, 60, 200, 30, 41], 200), form == "text"
@@ -282,6 +282,7 @@ def test_a_folder_that_is_not_ours_is_left_alone(run, days, tmp_path):
         run(days, "here")
 
 
+@pytest.mark.slow
 def test_input_and_output_behind_hadoop_urls(spark, days, tmp_path):
     """viewfs is a Hadoop file system that only the JVM can open."""
     (days / "day_1.gz").write_bytes(gzip.compress((days / "day_1").read_bytes()))

@@ -1,6 +1,7 @@
 """What the built-in job puts on the disks. Sizes are in bytes, of all the rows."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from sparkfit.base.units import KIB, MIB, ceil_div
@@ -67,7 +68,15 @@ def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:
     chunks = sum(ceil_div(day, chunk_rows) for day in data.day_rows)
     if chunks == 1:
         return chunks, data.cardinalities(1)
-    return chunks, of_part(data.known_cardinalities, data.rows, ceil_div(data.rows, chunks))[1]
+    return chunks, _distinct(tuple(data.known_cardinalities.items()), data.rows, chunks)
+
+
+@lru_cache
+def _distinct(
+    known: tuple[tuple[int, tuple[int, ...]], ...], rows: int, chunks: int
+) -> tuple[int, ...]:
+    """It is slow, and the checks ask again for each stage."""
+    return of_part(dict(known), rows, ceil_div(rows, chunks))[1]
 
 
 def _dictionaries(work: Work) -> int:
