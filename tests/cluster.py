@@ -20,7 +20,8 @@ def _launcher(stack, master=None):
 def start_cluster(offers=()):
     with ExitStack() as stack:
         workers = [worker_for(offer, {}) for offer in offers]
-        yield daemons.start_cluster(_launcher(stack), workers, {}, Deadline.after(120))
+        pages = {"spark.ui.requestHeaderSize": "8k"}  # A user's own workers serve their logs.
+        yield daemons.start_cluster(_launcher(stack), workers, pages, Deadline.after(120))
 
 
 @contextmanager

@@ -74,7 +74,8 @@ class Edits:
         for (key, origin), winner in winners.items():
             why = self._ignored(key, result[0].conf)
             if (key, origin) not in in_force:
-                why = _SET_BY_RUN_SH.get(key) or f"{winner.place} overrides it"
+                other = f"{winner.name} at {winner.place}" if winner.name else winner.place
+                why = _SET_BY_RUN_SH.get(key) or f"{other} overrides it"
             if why:
                 self._no_effect(origin.name or key, why, origin, "Undo that edit.", key)
             else:
