@@ -15,7 +15,7 @@ from sparkfit.base.units import human
 from sparkfit.preprocess.input.draft import draft, save_profile
 
 ROWS, DAYS, ROUNDS = 10_000_000, 10, 3
-LIMIT = 1  # so that every distinct value is ranked and written
+LIMIT = 1  # Every distinct value is then ranked and written.
 # Each column's number of possible values, and the words before its hex digits and their number.
 STRINGS = {
     "user": (20_000_000, "", 32),

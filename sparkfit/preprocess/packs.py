@@ -122,7 +122,7 @@ class Pack(_File):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.content = np.array(self.content, np.int64)  # a task may hold hundreds of packs
+        self.content = np.array(self.content, np.int64)  # A task may hold hundreds of packs.
 
     def __getitem__(self, number: int) -> "Arrays":
         offset, size, crc = self.content[number].tolist()

@@ -50,7 +50,8 @@ def read_back(job: Job, runner: Runner, table: Table) -> tuple[list[Finding], Ch
         raise Damaged(str(staging)) from error
     firsts = {staging / name: first for name, first in blocks.first_blocks(sizes).items()}
     checks = [check for check in planned.checks if check.file.path in firsts]
-    for path in sorted(firsts.keys() - {check.file.path for check in checks}):  # kept columns
+    # The files that no format checks are those of kept columns.
+    for path in sorted(firsts.keys() - {check.file.path for check in checks}):
         checks += raw.unjudged(path, CHECK_BYTES)
     (crcs := staging / layout.BLOCK_CRCS).write_bytes(b"")
     items = [(check, firsts[check.file.path]) for check in checks]

@@ -90,7 +90,7 @@ def inspect(
     day_rows = [0] * source.days
     for file, size in zip(source.files, stats.sizes, strict=True):
         day_rows[file.day] += size.rows
-    if not stats.complete:  # the estimated total must exceed the rows that were sampled
+    if not stats.complete:  # The estimated total must exceed the rows that were sampled.
         day_rows[-1] += max(0, stats.rows + 1 - sum(day_rows))
     text_bytes = sum(size.text_bytes for size in stats.sizes)
     # If the encodings are mixed, plan for the one that is hardest to split among tasks.

@@ -63,7 +63,7 @@ class InputStats:
         total = max(1, sum(estimate.rows for estimate in estimates))
         wanted = sample_rows or min(max(total // 100, _MIN_ROWS), _MAX_ROWS)
         wanted = min(wanted, _MAX_BYTES // max(source.row_bytes, 4 * len(schema.names)))
-        self.complete = total <= 1.25 * wanted  # the slack covers the error of the estimates
+        self.complete = total <= 1.25 * wanted  # The slack covers the error of the estimates.
         texts = (e for e, f in zip(estimates, source.files, strict=True) if f.encoding != "parquet")
         sampled = sum(each.text_bytes for each in texts) * min(wanted, total) // total
         self._compiled = _compiles(schema, sampled)
@@ -194,6 +194,6 @@ def _inflate(stored: bytes) -> tuple[bytes, int]:
         try:
             parts.append(member.decompress(stored))
         except zlib.error:
-            break  # the reader reports the damage later, with its line number
+            break  # The reader reports the damage later, with its line number.
         stored = member.unused_data
     return b"".join(parts) or b"\n", len(parts)

@@ -22,7 +22,7 @@ class Format(Protocol):
     """What the module of an output format provides."""
 
     DENSE_DTYPE: str
-    LOGS_MISSING: bool  # under log3 it follows TorchRec, for which a missing value is ln(0 + 3)
+    LOGS_MISSING: bool  # Under log3 it follows TorchRec, for which a missing value is ln(0 + 3).
     BUFFER_BYTES: int  # what its writer takes beside the rows
 
     def row_bytes(self, schema: Schema, cardinalities: Sequence[int], distinct: float) -> float:

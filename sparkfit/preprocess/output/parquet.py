@@ -113,7 +113,7 @@ def _read(check: Check) -> Iterator[Block]:
                 if batch.schema.names.count(feature.name) != 1:
                     raise ValueError(f"it must have one column {feature.name}")
                 column = batch.column(feature.name)
-                values = column.to_numpy(zero_copy_only=False)  # a null becomes NaN
+                values = column.to_numpy(zero_copy_only=False)  # A null becomes NaN.
                 floats = feature.channel == "numerical" or column.null_count
                 if values.dtype.kind not in ("biuf" if floats else "biu"):
                     raise ValueError(f"its column {feature.name} has type {column.type}")

@@ -38,7 +38,7 @@ def from_lines(
     widths = np.diff(offsets)
     filled = cells.lengths_of(pc.ascii_ltrim(lines, f'{layout.separator} \t"')) > 0
     fits = widths == layout.fields
-    if layout.stripped:  # a short line must end in a hash, which is then checked as any other
+    if layout.stripped:  # A short line must end in a hash, which is then checked as any other.
         last = cells.lengths_of(split.values)[offsets[1:] - 1]
         fits |= (widths >= layout.fields - MOST_STRIPPED) & (widths < layout.fields) & (last > 0)
     whole = np.flatnonzero(filled & fits)
@@ -49,7 +49,7 @@ def from_lines(
         short = "the line is cut short: it" if widths[line] < layout.fields else "the line"
         name = SEPARATORS[layout.separator or ""]
         faults[line] = f"{short} has {widths[line]} of {layout.fields} {name}-separated fields"
-    if not layout.names and layout.columns[-1] < layout.fields - 1:  # a separator ends each line
+    if not layout.names and layout.columns[-1] < layout.fields - 1:  # A separator ends each line.
         spare = cells.lengths_of(split.values.take(offsets[whole] + layout.fields - 1)) > 0
         if spare.any():
             rows = rows[~np.delete(spare, list(found))]
@@ -141,7 +141,7 @@ def _hashes(
     """Fill `hashes` and `present` from a column, and return a mask of its invalid cells."""
     if column.type != pa.string():
         values = cells.numbers(column)
-        present[:] = cells.is_whole(values, -(2**31), 2**32)  # signed or unsigned
+        present[:] = cells.is_whole(values, -(2**31), 2**32)  # It may be signed or not.
         hashes[:] = np.where(present, values, 0).astype(np.int64)
         return np.asarray(~present & ~np.isnan(values))
     if _unhex(column, hashes, present):

@@ -73,7 +73,7 @@ def _text_layout(path: Path, head: bytes) -> Layout:
                 f"Check the path. {EXPECTED} {OTHER_LOGS}"
             )
     if len(head) == _HEAD_BYTES:
-        lines.pop()  # it is probably incomplete
+        lines.pop()  # It is probably incomplete.
     separator = max(SEPARATORS, key=lambda mark: _width(lines, mark))
     table = [[field.strip(' \t\r"') for field in line.split(separator)] for line in lines]
     filled = [number for number, row in enumerate(table) if any(row)]
@@ -127,7 +127,7 @@ def _names_among(path: Path, notes: Sequence[str], fields: int) -> tuple[str, ..
 def _is_header(row: Sequence[str]) -> bool:
     last = set(row[-len(COLUMNS) :])
     if any(last == {str(first + n) for n in range(len(COLUMNS))} for first in (0, 1)):
-        return True  # what pandas writes for unnamed columns
+        return True  # pandas writes this for unnamed columns.
     # A name such as cf10 also reads as hex. A row's label and integers do not read as such names.
     names = (cell for cell in row if _is_word(cell) or re.fullmatch(r"(?i)[a-f]+\d+", cell))
     return sum(map(bool, names)) > 0.8 * len(row)
@@ -163,9 +163,9 @@ def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, 
         return tuple(range(wanted)), fields
     if fields == wanted + 1:
         if holds_labels(1) and not holds_hashes(1 + DENSE) and holds_hashes(2 + DENSE):
-            return tuple(range(1, fields)), fields  # an id column first
+            return tuple(range(1, fields)), fields  # An id column comes first.
         if holds_hashes(1 + DENSE) and not any(row[-1] for row in rows):
-            return tuple(range(wanted)), fields  # a separator ends each line
+            return tuple(range(wanted)), fields  # A separator ends each line.
     if fields == wanted - 1 and holds_hashes(DENSE):
         raise no_labels(path)
     restore = f" {restore_separators(wanted)}" if 0 < wanted - fields <= MOST_STRIPPED else ""

@@ -58,7 +58,7 @@ def text(
         position = layout.start
     elif zipped:
         position = 0
-    else:  # skip the line that crosses the start, which belongs to the previous piece
+    else:  # Skip the line that crosses the start, which belongs to the previous piece.
         position = stream.seek(start - 1)
         position += len(stream.readline(MAX_LINE_BYTES + 1))
 

@@ -48,7 +48,7 @@ def from_columns(
         for at, name in enumerate(schema.dense):
             dense[at] = cells.numbers(column := named[name])
             yield name, column, np.isinf(dense[at]), "a finite number"
-            if schema.dense_transform == "none":  # a logarithm always fits
+            if schema.dense_transform == "none":  # A logarithm always fits.
                 most = float(np.finfo(dense_dtype).max)
                 wanted = f"within ±{most:g}, as {dense_dtype} needs under dense_transform 'none'"
                 yield name, column, abs(dense[at]) > most, wanted

@@ -82,7 +82,7 @@ def blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[Cell
     zipped = file.encoding == "gzip"
     stream: BufferedIOBase = fast_zlib.gzip.open(raw) if zipped else raw
     start, stop = piece.text_range
-    if zipped:  # it is read from its start, so there is nothing to guess
+    if zipped:  # It is read from its start, so there is nothing to guess.
         line, position = 1 + stream.read(layout.start).count(b"\n"), layout.start
     else:
         start, stop = (_row_start(raw, offset, layout, grammar) for offset in (start, stop))
@@ -193,7 +193,7 @@ def _split(text: bytes, separator: str, grammar: _Grammar) -> tuple[list[int], s
         return _split_by_grammar(text, grammar)
     array = np.frombuffer(text, np.uint8)
     ends = np.flatnonzero(array == ord("\n"))
-    if b'"' in text:  # the text ends with a line break, so every quote has two neighbours
+    if b'"' in text:  # The text ends with a line break, so every quote has two neighbours.
         quotes = np.flatnonzero(array == ord('"'))
         outside = np.concatenate([array.take(quotes[::2] - 1), array.take(quotes[1::2] + 1)])
         if outside.tobytes().translate(None, f'{separator}"\r\n'.encode()):

@@ -160,7 +160,7 @@ def _rows(lines: Sequence[bytes], separator: str) -> Iterator[tuple[tuple[str, .
     """Yield the cells of each row that has any, and the number of lines up to its end."""
     text = (line.decode(errors="replace") for line in lines)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=separator != " ")
-    with suppress(csv.Error):  # a quote that never closes, which the reader reports later
+    with suppress(csv.Error):  # The reader reports a quote that never closes.
         for row in reader:
             if any(cells := tuple(cell.strip() for cell in row)):
                 yield cells, reader.line_num
