@@ -69,9 +69,9 @@ class Bench:
         return {
             "ok": ok,
             "seconds": seconds,
-            "memory": peaks.memory_bytes,
-            "scratch": peaks.folder_bytes[0],
-            "disk": peaks.folder_bytes[1],
+            "memory": peaks[0],
+            "scratch": peaks[1],
+            "disk": peaks[2],
             "output": folder_bytes(self.output),
         }
 

@@ -4,8 +4,6 @@
 run's event log. `run` preprocesses click logs, and `load_output` reads the result.
 """
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -41,19 +39,13 @@ __all__ = [
 
 # Loaded on first use: every Spark task imports this package, and needs none of them.
 _HOMES = {
+    **dict.fromkeys(("dry_run", "load_output", "plan", "run", "tune"), "api"),
+    **dict.fromkeys(("Finding", "Report"), "base.findings"),
+    **dict.fromkeys(("Plan", "load_plan"), "plans"),
     "Advice": "tuning.advice",
-    "Finding": "base.findings",
     "Output": "preprocess.output.loading",
-    "Plan": "plans",
     "Progress": "preprocess.progress",
-    "Report": "base.findings",
     "RunResult": "running",
-    "dry_run": "api",
-    "load_output": "api",
-    "load_plan": "plans",
-    "plan": "api",
-    "run": "api",
-    "tune": "api",
 }
 
 

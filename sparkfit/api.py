@@ -36,10 +36,8 @@ def _takes(arguments: Callable[P, object]) -> Callable[[Callable[..., R]], Calla
     """Give a function the signature of this dataclass, for type checkers and for help()."""
 
     def declare(function: Callable[..., R]) -> Callable[P, R]:
-        parameters = inspect.signature(arguments).parameters.values()
-        vars(function)["__signature__"] = inspect.signature(function).replace(
-            parameters=list(parameters)
-        )
+        parameters = list(inspect.signature(arguments).parameters.values())
+        vars(function)["__signature__"] = inspect.signature(function).replace(parameters=parameters)
         return function
 
     return declare
@@ -78,7 +76,7 @@ def plan(dataset: PathName | None = None, **options: Any) -> Plan:
         SparkfitError: An option is wrong, or nothing fits. The message then gives the shortfall,
             and the smallest change with which something would fit.
     """
-    return Plan._of(plan_for(Options.of(dataset=dataset, **options)))
+    return Plan(**vars(plan_for(Options.of(dataset=dataset, **options))))
 
 
 def dry_run(
@@ -119,8 +117,7 @@ def tune(eventlog: PathName, **options: Any) -> "Advice":
     from sparkfit.tuning.advice import advise
 
     path = os.fsdecode(checked(eventlog, "eventlog", str, os.PathLike))
-    machines = MachineOptions.of(**options)
-    return advise(read_run(open_log(path)), machines)
+    return advise(read_run(open_log(path)), MachineOptions.of(**options))
 
 
 @_takes(_RunArguments)

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from sparkfit.base.errors import checked
 from sparkfit.base.options import PathName
@@ -31,10 +31,6 @@ class Plan(Record):
             `backend`, `seconds`, `ram_bytes`, `scratch_bytes` and whether it `fits`.
     """
 
-    @classmethod
-    def _of(cls, record: Record) -> Self:
-        return cls(**vars(record))
-
     def session(self) -> "SparkSession":
         """Start Spark with the planned master and settings, and return the session.
 
@@ -61,4 +57,4 @@ def load_plan(path: PathName) -> Plan:
     Its secrets come from the bundle's secrets.conf. Edits to the bundle's other files are not in
     it; `dry_run` reads those.
     """
-    return Plan._of(plan_file.load_plan(Path(checked(path, "path", str, os.PathLike))))
+    return Plan(**vars(plan_file.load_plan(Path(checked(path, "path", str, os.PathLike)))))

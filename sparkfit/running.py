@@ -95,9 +95,7 @@ class Run:
         if options.kind is not BuiltinJob:
             raise UsageError(f"That job runs from a bundle: sparkfit generate --job {options.job}.")
         if (source := local_path(paths.input)) and not source.exists():
-            raise UsageError(
-                f"Cannot read {paths.input}: No such file or directory. Check the path."
-            )
+            raise UsageError(f"Cannot read {paths.input}: it does not exist. Check the path.")
         # This part of the pre-flight comes first, as it also holds in the caller's own session.
         UsageError.raise_for(check_folders(paths, BuiltinJob, here=True, starting=True))
         self._workspace = Workspace.of(paths.output, paths.scratch)
@@ -109,7 +107,7 @@ class Run:
             facts = replace(facts, target=replace(facts.target, hardware=hardware))
         # The faster back end may have changed since, and the other would have to start over.
         unfinished = self._workspace.unfinished_backend()
-        plan = Plan._of(plan_from(facts, Preference(options.backend, unfinished, fastest=True)))
+        plan = Plan(**vars(plan_from(facts, Preference(options.backend, unfinished, fastest=True))))
         refuse_elsewhere(plan)
         assert isinstance(plan.job, BuiltinJob)
         self.job = plan.job
@@ -134,8 +132,8 @@ class Run:
             summary.skipped_rows,
             summary.findings,
             time.monotonic() - self._began,
-            peaks.memory_bytes,
-            peaks.folder_bytes[0],
+            peaks[0],
+            peaks[1],
             sum(entry.size for entry in LocalFolder(target).files()) if target else None,
             log,
             summary.unseen,
@@ -162,10 +160,9 @@ class Run:
         heaps = (DRIVER_HEAP,) if is_local(str(context.master)) else (DRIVER_HEAP, HEAP)
         budget = min(Knobs.read(conf).broadcast_bytes, *(theirs.size(heap) // 5 for heap in heaps))
         conf |= {BROADCAST_BYTES: str(budget)} | theirs.values
-        settings = replace(
-            self.job.settings(self.plan), slots=context.defaultParallelism, conf=conf
-        )
-        return run_job(settings, SparkRunner(spark, settings.slots), self._workspace, progress)
+        slots = context.defaultParallelism
+        settings = replace(self.job.settings(self.plan), slots=slots, conf=conf)
+        return run_job(settings, SparkRunner(spark, slots), self._workspace, progress)
 
     def _in_application(self, lock: int, progress: OnProgress | None) -> Summary:
         plan, log, runtime = self.plan, self._workspace.log, find_runtime()
@@ -219,12 +216,10 @@ def _names_spark(options: Options) -> bool:
 
 
 def _without_jvm(plan: Plan) -> Plan:
-    stages = (
-        replace(
-            stage, ram={part: size for part, size in stage.ram.items() if part not in JVM_PARTS}
-        )
-        for stage in plan.stages
-    )
+    stages = []
+    for stage in plan.stages:
+        ram = {part: size for part, size in stage.ram.items() if part not in JVM_PARTS}
+        stages.append(replace(stage, ram=ram))
     return replace(plan, stages=tuple(stages))
 
 

@@ -78,9 +78,7 @@ def _launch_jvm(spark: Launcher, conf: Mapping[str, str], plan: Plan) -> None:
     assert SparkContext._jvm
     # A JVM that was started just now differs only where PYSPARK_SUBMIT_ARGS overrides the plan.
     needed = conf.keys() - plan.fallbacks.keys() - plan.secrets.keys()
-    compared = {
-        key: conf[key] for key in conf if key in needed and (is_running or key == keys.DRIVER_HEAP)
-    }
+    compared = {k: conf[k] for k in conf if k in needed and (is_running or k == keys.DRIVER_HEAP)}
     refuse_differences(
         "This process already has a JVM",
         {key: SparkContext._jvm.System.getProperty(key) for key in compared},

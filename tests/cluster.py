@@ -29,7 +29,7 @@ def start_workers(url, offers, **variables):
     with ExitStack() as stack:
         host = _launcher(stack)
         for worker in [
-            daemons.start_worker(host, {}, worker_for(offer, variables), url, LOOPBACK, logged=True)
+            daemons.start_worker(host, {}, worker_for(offer, variables), url)
             for offer in offers
         ]:
             daemons.await_line(worker, "worker", daemons.REGISTERED, Deadline.after(120))

@@ -8,20 +8,18 @@ from pathlib import Path
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"(?m)^ *from (sparkfit\S*) import (\([^)]*|.*)")
+_LAUNCHER = ("sparkfit.launch.bundle", "sparkfit.launch.keeper.__main__")
 _MAIN = b"import sys\n\nfrom sparkfit.launch.bundle import main\n\nsys.exit(main())\n"
 
 
-def launcher_archive(modules: Iterable[str]) -> bytes:
-    """An archive that Python can run, which then calls one of these modules."""
-    launcher = ("sparkfit.launch.bundle", "sparkfit.launch.keeper.__main__")
-    return code_archive([*launcher, *modules], {"__main__.py": _MAIN})
-
-
-def code_archive(modules: Iterable[str], more: dict[str, bytes] | None = None) -> bytes:
+def code_archive(modules: Iterable[str], *, with_launcher: bool = False) -> bytes:
     """These modules and all of ours that they import. The same code gives the same bytes."""
+    sources = _sources(modules)
+    if with_launcher:  # Python can then run the archive.
+        sources |= _sources(_LAUNCHER) | {"__main__.py": _MAIN}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in sorted((_sources(modules) | (more or {})).items()):
+        for name, content in sorted(sources.items()):
             # A bare ZipInfo has a fixed date and no compression, which would vary with zlib.
             entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o644 << 16

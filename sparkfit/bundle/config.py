@@ -25,14 +25,7 @@ class Variable:
 
 
 def variables(plan: Plan) -> list[Variable]:
-    if step := plan.last_step:
-        return [*_of_spark(plan), Variable(step.variable, step.processes, step.reason)]
-    return _of_spark(plan)
-
-
-def _of_spark(plan: Plan) -> list[Variable]:
-    stage = plan.stages[0]
-    conf = Conf(stage.conf)
+    stage, step, conf = plan.stages[0], plan.last_step, Conf(plan.stages[0].conf)
     cores = conf.count(keys.CORES)
 
     def standing_for(name: str) -> Variable:
@@ -44,27 +37,24 @@ def _of_spark(plan: Plan) -> list[Variable]:
         reason = f"This is in GiB{exactly}. {stage.reasons[setting]}"
         return Variable(name, ceil_div(size, GIB), reason, setting, unit)
 
-    ram = sum(node.memory_bytes for node in plan.hardware.machines) // GIB
-    total = Variable(
-        "TOTAL_MEMORY", ram, "All machines have this many GiB of RAM. No script reads it."
-    )
     driver = standing_for("DRIVER_MEMORY")
     if plan.site.manager.in_driver:
         unread = "No script reads this, because in local mode the driver is the one executor."
-        return [
+        found = [
             Variable("TOTAL_CORES", cores, stage.reasons[keys.CORES], keys.MASTER),
             Variable("NUM_EXECUTORS", 1, unread),
             Variable("NUM_EXECUTOR_CORES", cores, unread),
-            total,
-            driver,
             Variable("EXECUTOR_MEMORY", driver.value, unread),
         ]
-    why = f"The job uses {plural(stage.executors, 'executor')} of {plural(cores, 'core')}."
-    return [
-        Variable("TOTAL_CORES", stage.executors * cores, why, *VARIABLES["TOTAL_CORES"]),
-        replace(standing_for("NUM_EXECUTORS"), value=stage.executors),
-        standing_for("NUM_EXECUTOR_CORES"),
-        total,
-        driver,
-        standing_for("EXECUTOR_MEMORY"),
-    ]
+    else:
+        why = f"The job uses {plural(stage.executors, 'executor')} of {plural(cores, 'core')}."
+        found = [
+            Variable("TOTAL_CORES", stage.executors * cores, why, *VARIABLES["TOTAL_CORES"]),
+            replace(standing_for("NUM_EXECUTORS"), value=stage.executors),
+            standing_for("NUM_EXECUTOR_CORES"),
+            standing_for("EXECUTOR_MEMORY"),
+        ]
+    ram = sum(node.memory_bytes for node in plan.hardware.machines) // GIB
+    why = "All machines have this many GiB of RAM. No script reads it."
+    found += [driver, Variable("TOTAL_MEMORY", ram, why)]
+    return [*found, Variable(step.variable, step.processes, step.reason)] if step else found

@@ -36,11 +36,17 @@ def run_command(plan: Plan, bundle: Path) -> str:
 
     def mount(role: str, source: PurePath, target: str) -> None:
         is_read = role not in ("output", "scratch")
+        mode = ":ro" if is_read else ""
         if _is_wide(source):  # Only the user knows which part of it the job needs.
             asked = f'"${{{role.upper()}_FOLDER:?name a folder that holds nothing else}}"'
-            words.append(f"-v {asked}:{_quote(target)}{':ro' if is_read else ''}")
+            words.append(f"-v {asked}:{_quote(target)}{mode}")
+        elif ":" in str(source):  # `-v` splits its value at colons, and `--mount` takes CSV.
+            fields = ["type=bind", f"source={source}", f"target={target}"]
+            fields += ["readonly"] if is_read else []
+            quoted = ",".join('"' + field.replace('"', '""') + '"' for field in fields)
+            words.append(f"--mount {_quote(quoted)}")
         else:
-            words.append(" ".join(map(_quote, _mount(str(source), target, read_only=is_read))))
+            words.append(f"-v {_quote(f'{source}:{target}{mode}')}")
 
     def inside(role: str, location: str) -> str:
         """Mount what the job needs of a location, and return its path in the container."""
@@ -89,16 +95,6 @@ def _is_wide(folder: PurePath) -> bool:
     """Whether it is or holds a home folder, as `/` does. Those are never mounted."""
     real, home = Path(folder).resolve(), Path(absolute("~")).resolve()
     return home.is_relative_to(real) or bool(_HOMES.fullmatch(str(real)))
-
-
-def _mount(source: str, target: str, *, read_only: bool) -> tuple[str, str]:
-    """A bind mount. `-v` splits its value at colons, so such a path needs `--mount`, as CSV."""
-    if ":" not in source:
-        return "-v", f"{source}:{target}{':ro' if read_only else ''}"
-    fields = ["type=bind", f"source={source}", f"target={target}"]
-    if read_only:
-        fields.append("readonly")
-    return "--mount", ",".join('"' + field.replace('"', '""') + '"' for field in fields)
 
 
 def _quote(word: str) -> str:

@@ -18,7 +18,7 @@ from sparkfit.base.files import TEMPLATES
 from sparkfit.base.properties import property_line
 from sparkfit.base.units import printable
 from sparkfit.bundle import image
-from sparkfit.bundle.code import launcher_archive
+from sparkfit.bundle.code import code_archive
 from sparkfit.bundle.config import variables
 from sparkfit.bundle.orders import orders_for
 from sparkfit.bundle.plan_file import PLAN_FILE, plan_json
@@ -44,7 +44,12 @@ def render(plan: Plan, folder: Path = DEFAULT_BUNDLE) -> Tree:
     files["docker-build.sh"] = template("docker/docker-build.sh.j2")
     files[PLAN_FILE] = plan_json(plan).encode()
     files[".dockerignore"] = template("docker/dockerignore.j2", names=sorted(files))
-    return files | _secrets_files(plan)
+    if plan.secrets:
+        lines = [property_line(key, value) for key, value in plan.secrets.items()]
+        note = _comment(f"Read after {DEFAULTS}. Keep this file out of images and version control.")
+        files[SECRETS_FILE] = "\n".join([note, *lines, ""]).encode()
+        files[".gitignore"] = f"/{SECRETS_FILE}\n".encode()
+    return files
 
 
 def planned_file(plan: Plan, name: str) -> bytes:
@@ -74,7 +79,7 @@ def _launch_files(plan: Plan) -> dict[str, bytes]:
         files[GPU_SCRIPT] = template(GPU_SCRIPT)
     files[ORDERS_FILE] = f"{json.dumps(asdict(orders), indent=1)}\n".encode()
     modules = (platform.runner, *platform.modules, orders.runner, *plan.job.modules)
-    return files | {CODE: launcher_archive(modules)}
+    return files | {CODE: code_archive(modules, with_launcher=True)}
 
 
 def _template(values: dict[str, Any], name: str, /, **more: Any) -> bytes:
@@ -94,12 +99,8 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         comment_start_string="{##",  # A shell script may hold `${#array[@]}`.
     )
-    environment.filters |= {"sh": _quote, "comment": _comment}
+    environment.filters |= {"sh": lambda value: shlex.quote(str(value)), "comment": _comment}
     return environment
-
-
-def _quote(value: object) -> str:
-    return shlex.quote("" if value is None else str(value))
 
 
 def _comment(text: str) -> str:
@@ -145,12 +146,9 @@ def _conf_files(plan: Plan) -> dict[str, bytes]:
     def lines(stage: Stage, names: list[str], *notes: str) -> bytes:
         blocks = [_header(plan), *map(_comment, notes)]
         for key in names:
-            is_apart = key in plan.secrets
-            line = (
-                _comment(f"{key} is in {SECRETS_FILE}.")
-                if is_apart
-                else property_line(key, stage.conf[key])
-            )
+            line = property_line(key, stage.conf[key])
+            if key in plan.secrets:
+                line = _comment(f"{key} is in {SECRETS_FILE}.")
             blocks.append(f"{_comment(stage.reasons[key])}\n{line}")
         return ("\n\n".join(blocks) + "\n").encode()
 
@@ -160,12 +158,3 @@ def _conf_files(plan: Plan) -> dict[str, bytes]:
             rest = [name for name in stage.conf if name not in shared]
             files[stage_file(stage.name)] = lines(stage, rest, f"Read after {DEFAULTS}.")
     return files
-
-
-def _secrets_files(plan: Plan) -> dict[str, bytes]:
-    if not plan.secrets:
-        return {}
-    lines = [property_line(key, value) for key, value in plan.secrets.items()]
-    note = _comment(f"Read after {DEFAULTS}. Keep this file out of images and version control.")
-    text = "\n".join([note, *lines, ""])
-    return {SECRETS_FILE: text.encode(), ".gitignore": f"/{SECRETS_FILE}\n".encode()}

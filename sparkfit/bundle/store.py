@@ -1,13 +1,13 @@
 """Putting a bundle on disk, without losing anything that the user wrote there."""
 
-import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
+from hashlib import sha256
 from os.path import normpath
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import listed
@@ -35,7 +35,7 @@ def write_bundle(plan: Plan, folder: Path, *, force: bool = False) -> Path:
             raise UsageError(f"{folder} is a file. Name a folder for the bundle.")
         ours = _checksums(folder)
         for name in files:
-            ours.setdefault(name, []).append(_digest(_content(files, name)))
+            ours.setdefault(name, []).append(_digest(files, name))
         edited = {name for name, digests in ours.items() if _edited(folder / name, digests)}
         if (lost := sorted(edited & files.keys())) and not force:
             raise SparkfitError(
@@ -44,9 +44,8 @@ def write_bundle(plan: Plan, folder: Path, *, force: bool = False) -> Path:
             )
         _install(folder, files, ours, stale=ours.keys() - files.keys() - edited)
     except OSError as error:
-        raise UsageError(
-            f"Cannot write the bundle to {folder}: {error.strerror}. Name another --bundle."
-        ) from None
+        cause = f"Cannot write the bundle to {folder}: {error.strerror}."
+        raise UsageError(f"{cause} Name another --bundle.") from None
     return folder
 
 
@@ -62,10 +61,8 @@ def _install(folder: Path, files: Tree, ours: Mapping[str, list[str]], stale: se
     """Everything is written aside first, so a full disk leaves the old bundle whole."""
     fresh = not folder.exists()
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(
-        prefix=".sparkfit-", dir=folder.parent if fresh else folder
-    ) as t:
-        draft = Path(t, "bundle")
+    with TemporaryDirectory(prefix=".sparkfit-", dir=folder.parent if fresh else folder) as aside:
+        draft = Path(aside, "bundle")
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, Path):
@@ -74,13 +71,13 @@ def _install(folder: Path, files: Tree, ours: Mapping[str, list[str]], stale: se
             mode = 0o777 if content.startswith(b"#!") else 0o666
             (draft / name).touch(0o600 if name == SECRETS_FILE else mode)
             (draft / name).write_bytes(content)
-        _save(draft / CHECKSUMS, {name: [_digest(_content(files, name))] for name in files})
+        _save(draft / CHECKSUMS, {name: [_digest(files, name)] for name in files})
         if fresh:
             draft.rename(folder)
             return
         # The folder may be somebody's working directory, so its files are swapped one by one.
         # Until the last, both contents count as ours, and there is no run.sh to run a mixture.
-        _save(Path(t, CHECKSUMS), ours).replace(folder / CHECKSUMS)
+        _save(Path(aside, CHECKSUMS), ours).replace(folder / CHECKSUMS)
         for name in (_ENTRY, *stale):
             (folder / name).unlink(missing_ok=True)
             for parent in Path(name).parents[:-1]:
@@ -91,21 +88,16 @@ def _install(folder: Path, files: Tree, ours: Mapping[str, list[str]], stale: se
             (draft / name).replace(folder / name)
 
 
-def _content(files: Tree, name: str) -> bytes:
-    found = files[name]
-    return (
-        found if isinstance(found, bytes) else _content(files, normpath(Path(name).parent / found))
-    )
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _digest(files: Tree, name: str) -> str:
+    if isinstance(found := files[name], Path):
+        return _digest(files, normpath(Path(name).parent / found))
+    return sha256(found).hexdigest()
 
 
 def _edited(path: Path, digests: list[str]) -> bool:
     if not os.path.lexists(path):
         return False
-    return not path.is_file() or _digest(path.read_bytes()) not in digests
+    return not path.is_file() or sha256(path.read_bytes()).hexdigest() not in digests
 
 
 def _save(path: Path, files: Mapping[str, list[str]]) -> Path:
@@ -117,10 +109,7 @@ def _save(path: Path, files: Mapping[str, list[str]]) -> Path:
 def _checksums(folder: Path) -> dict[str, list[str]]:
     """The checksums of the files that we wrote. A damaged list, or a path outside, is ignored."""
     try:
-        listed = json.loads((folder / CHECKSUMS).read_bytes())["files"]
-        inside = (
-            name for name in listed if (folder / name).resolve().is_relative_to(folder.resolve())
-        )
-        return {name: list(listed[name]) for name in inside}
+        files, real = json.loads((folder / CHECKSUMS).read_bytes())["files"], folder.resolve()
+        return {n: list(files[n]) for n in files if (folder / n).resolve().is_relative_to(real)}
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         return {}

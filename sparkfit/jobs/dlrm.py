@@ -67,13 +67,12 @@ def _training(plan: Plan, job: ClickLogJob, least_cap: int | None) -> Iterator[F
     vram = sum(each.memory_bytes * node.count for node in plan.hardware.nodes for each in node.gpus)
     if 0 < vram < needs(sizes):
         ways = " or ".join(f"{flag} (about {human(size)})" for flag, size in remedies(needs, vram))
+        fix = "Train on larger GPUs, or with a smaller embedding width."
         yield Finding.warning(
             "cannot-train",
             f"Training on the embedding tables of limit {limit} takes about {human(needs(sizes))} "
             f"of VRAM, and these GPUs have {human(vram)}.",
-            f"To train here, use {ways}."
-            if ways
-            else "Train on larger GPUs, or with a smaller embedding width.",
+            f"To train here, use {ways}." if ways else fix,
         )
     if elements(sizes) > 2**31:
         ways = " or ".join(flag for flag, _ in remedies(elements, 2**31))

@@ -46,42 +46,33 @@ def start_cluster(
     Spark does not compare a worker's cores and memory with the real hardware, so a worker may
     describe a larger machine, and executors are scheduled as they would be there.
     """
-    master = await_master(start_master(host, settings, LOOPBACK, "0", "0", logged=True), deadline)
-    started = [
-        start_worker(host, settings, each, master.url, LOOPBACK, logged=True) for each in workers
-    ]
-    for worker in started:
+    master = await_master(start_master(host, settings), deadline)
+    for worker in [start_worker(host, settings, each, master.url) for each in workers]:
         await_line(worker, "worker", REGISTERED, deadline)
     return master
 
 
 def start_master(
-    host: Host, settings: Mapping[str, str], address: str, port: str, ui: str, *, logged: bool
+    host: Host, settings: Mapping[str, str], address: str = "", port: str = "0", ui: str = "0"
 ) -> Child:
-    arguments = ["master.Master", "--host", address, "--port", port, "--webui-port", ui]
+    arguments = ["master.Master", "--port", port, "--webui-port", ui]
     home = folder_in(host.work, "its logs", "master-")
-    return _start(host, home, arguments, settings, {"SPARK_LOCAL_HOSTNAME": address}, logged)
+    return _start(host, home, arguments, settings, {}, address)
 
 
 def start_worker(
-    host: Host,
-    settings: Mapping[str, str],
-    worker: Worker,
-    master: str,
-    address: str,
-    *,
-    logged: bool,
+    host: Host, settings: Mapping[str, str], worker: Worker, master: str, address: str = ""
 ) -> Child:
     home, defaults = folder_in(host.work, "its spills", "worker-"), dict(_NO_PAGES)
-    arguments = ["worker.Worker", "--host", address, "--webui-port", "0"]
+    arguments = ["worker.Worker", "--webui-port", "0"]
     arguments += ["--cores", str(worker.cores), "--memory", f"{worker.mebibytes}m"]
     arguments += ["--work-dir", str(home / "work"), master]
-    environment = {**worker.environment, "SPARK_LOCAL_HOSTNAME": address}
+    environment = dict(worker.environment)
     if worker.gpus:  # It exits at its start if the script finds fewer.
         defaults["spark.worker.resource.gpu.amount"] = str(len(worker.gpus))
         defaults["spark.worker.resource.gpu.discoveryScript"] = str(host.ship(GPU_SCRIPT))
         environment["PLANNED_GPUS"] = " ".join(map(str, worker.gpus))
-    return _start(host, home, arguments, {**defaults, **settings}, environment, logged)
+    return _start(host, home, arguments, {**defaults, **settings}, environment, address)
 
 
 def _start(
@@ -90,14 +81,13 @@ def _start(
     arguments: Sequence[str],
     settings: Mapping[str, str],
     variables: Mapping[str, str],
-    logged: bool,
+    address: str,
 ) -> Child:
-    """Run a class of org.apache.spark.deploy. Its log is in `home`, or else our own output."""
+    """Run a daemon. With an address it logs to our output, and on loopback to `home`."""
     environment = {
-        **{
-            name: value for name, value in host.environment.items() if not name.startswith(_FOREIGN)
-        },
+        **{k: v for k, v in host.environment.items() if not k.startswith(_FOREIGN)},
         **listening_on(LOOPBACK),  # Its pages have no login, and listen here whatever its host is.
+        "SPARK_LOCAL_HOSTNAME": address or LOOPBACK,
         "SPARK_CONF_DIR": str(home),  # It must not read the site's spark-env.sh and log settings.
         "SPARK_LOCAL_DIRS": host.local_dirs or str(home / "local"),
         "SPARK_DAEMON_MEMORY": _HEAP,
@@ -107,8 +97,8 @@ def _start(
     properties = layers.write(host.private / f"{home.name}.conf", {**_CLOSED, **settings})
     name, *options = arguments
     command = [str(host.runtime.home / "bin" / "spark-class"), f"org.apache.spark.deploy.{name}"]
-    command += ["--properties-file", str(properties), *options]
-    log = home / "daemon.log" if logged else None
+    command += ["--properties-file", str(properties), "--host", address or LOOPBACK, *options]
+    log = None if address else home / "daemon.log"
     return host.stack.enter_context(spawn(command, environment, log, grace=0, cwd=host.private))
 
 

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from ctypes.util import find_library
+from ctypes import CDLL
 from pathlib import Path
 
 from sparkfit.base.errors import UsageError, failure
@@ -19,6 +19,7 @@ from sparkfit.launch.runtime import Runtime
 # A short-lived or idle JVM gains nothing from the optimising compiler or a parallel collector.
 LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
 SPILL_VARIABLE = "SPARKFIT_SPILL"  # A platform names a folder on the node's own disk in it.
+_NSS_WRAPPER = "libnss_wrapper.so"
 
 
 class Host:
@@ -63,9 +64,8 @@ class Host:
 
     def be_brief(self) -> None:
         """Prepare for JVMs that live for seconds, and may be killed before they tidy up."""
-        self.add_java_options(
-            f"-XX:TieredStopAtLevel=1 -XX:-UsePerfData -Djava.io.tmpdir={self.work}"
-        )
+        quick = "-XX:TieredStopAtLevel=1 -XX:-UsePerfData"
+        self.add_java_options(f"{quick} -Djava.io.tmpdir={self.work}")
         self.environment["TMPDIR"] = str(self.work)
 
     def add_java_options(self, options: str) -> None:
@@ -87,16 +87,17 @@ class Host:
             self.add_java_options(f'"-Duser.home={home}"')
 
     def _add_passwd_entry(self, user: int) -> None:
-        library = find_library("nss_wrapper")
-        if not library:
+        try:
+            CDLL(_NSS_WRAPPER)
+        except OSError:
             message = f"Spark needs a name for user {user}, who has no entry in /etc/passwd."
             fix = "Add one, or install libnss_wrapper (apt-get install libnss-wrapper)."
-            raise failure("user-unnamed", message, fix)
+            raise failure("user-unnamed", message, fix) from None
         group = os.getegid()
         lines = {"PASSWD": f"{user}:x:{user}:{group}::/:/bin/sh", "GROUP": f"{group}:x:{group}:"}
         for name, line in lines.items():
             self.environment[f"NSS_WRAPPER_{name}"] = str(self.ship(name, f"{line}\n".encode()))
-        self.environment["LD_PRELOAD"] = f"{library} {os.environ.get('LD_PRELOAD', '')}".strip()
+        self.environment["LD_PRELOAD"] = f"{_NSS_WRAPPER} {os.getenv('LD_PRELOAD', '')}".strip()
 
 
 def private_folder(stack: ExitStack) -> Path:

@@ -67,9 +67,7 @@ class Launcher(Host):
         self.beneath["spark.pyspark.driver.python"] = python
         if not self.orders.master or on_loopback(self.orders.master):
             self.beneath["spark.pyspark.python"] = self.environment["PYSPARK_PYTHON"]
-        is_pips = (
-            not os.environ.get("SPARK_HOME") and self.environment.get("PYSPARK_PYTHON") == python
-        )
+        is_pips = not os.getenv("SPARK_HOME") and self.environment.get("PYSPARK_PYTHON") == python
         if is_local(self.master) and is_pips:
             self.environment["SPARK_HOME"] = str(_without_zips(self.runtime.home, self.private))
 
@@ -80,18 +78,15 @@ class Launcher(Host):
         if self.master:
             return None
         self.secret = new_secret()
-        settings = {**(settings or {}), **self.secret}
-        started = daemons.start_cluster(
-            self, self.orders.workers, settings, Deadline.after(seconds)
-        )
+        settings, deadline = {**(settings or {}), **self.secret}, Deadline.after(seconds)
+        started = daemons.start_cluster(self, self.orders.workers, settings, deadline)
         self.master = started.url
         return started
 
     def settings(self, confs: Sequence[Mapping[str, str]]) -> dict[str, str]:
         """All that the job gets: the site's settings, with each of `confs` laid over them."""
-        found = layers.layered(
-            self.site, [self.beneath, *confs, self.secret], self.orders.fallbacks
-        )
+        confs = [self.beneath, *confs, self.secret]
+        found = layers.layered(self.site, confs, self.orders.fallbacks)
         if has_plugin(self.runtime.home):  # Spark refuses a second copy.
             for key in found.keys() & {"spark.jars", "spark.jars.packages"}:
                 found[key] = layers.without_plugin(found[key])

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -121,15 +122,10 @@ def _java_version(java: Path) -> int:
     release = java.resolve().parent.parent / "release"
     text = release.read_text(errors="replace") if release.is_file() else ""
     match = re.search(r'^JAVA_VERSION="(\d[^"]*)"', text, re.MULTILINE)
-    match = match or re.search(r'version "(\d[^"]*)"', _ask_version(java))
+    if not match:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            said = subprocess.run([java, "-version"], capture_output=True, timeout=5).stderr
+            match = re.search(r'version "(\d[^"]*)"', said.decode(errors="replace"))
     if not match:
         raise failure("java-missing", f"Spark needs Java, and {java} does not run.", _GET_JAVA)
     return java_major(match[1])
-
-
-def _ask_version(java: Path) -> str:
-    try:
-        answer = subprocess.run([java, "-version"], capture_output=True, timeout=5, check=False)
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return answer.stderr.decode(errors="replace")

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -19,31 +18,18 @@ _INTERVAL_SECONDS = 0.25
 _CPU_SHARE = 0.02
 
 
-@dataclass
-class Peaks:
-    sizes: list[int]
-
-    @property
-    def memory_bytes(self) -> int:
-        return self.sizes[0]
-
-    @property
-    def folder_bytes(self) -> list[int]:
-        return self.sizes[1:]
-
-
 @contextmanager
-def meter(root: psutil.Process, *folders: Path) -> Iterator[Peaks]:
-    """Track the peak memory of `root` and its descendants, and the peak size of each folder."""
+def meter(root: psutil.Process, *folders: Path) -> Iterator[list[int]]:
+    """Track the peak memory of `root` and its descendants, and then that of each folder."""
     readers = [partial(tree_memory, root), *(partial(folder_bytes, each) for each in folders)]
-    peaks, stop = Peaks([0] * len(readers)), threading.Event()
+    peaks, stop = [0] * len(readers), threading.Event()
 
     def watch(at: int, read: Callable[[], int]) -> None:
         cost, is_over = 0.0, False
         while not is_over:  # It reads once more at the end, or a short run would measure nothing.
             is_over = stop.wait(max(_INTERVAL_SECONDS, cost / _CPU_SHARE))
             began = time.thread_time()
-            peaks.sizes[at] = max(peaks.sizes[at], read())
+            peaks[at] = max(peaks[at], read())
             cost = time.thread_time() - began
 
     with ThreadPoolExecutor(len(readers)) as threads:

@@ -10,7 +10,7 @@ from sparkfit.base.findings import Finding, Severity
 from sparkfit.base.options import OptionSet
 from sparkfit.preprocess.knobs import PREFIX
 from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
-from sparkfit.spark import Conf, Draft, Manager, keys
+from sparkfit.spark import Conf, Draft, Manager, keys, version
 
 if TYPE_CHECKING:
     from sparkfit.sizing.plan import LastStep, Paths, Plan
@@ -29,6 +29,8 @@ class Job(ABC):
     name: ClassVar[str]  # as --job takes it
     options: ClassVar[type[OptionSet]]
     stages: ClassVar[tuple[str, ...]]
+    # It runs on Spark from the first version and below the second, as the clause says.
+    sparks: ClassVar[tuple[tuple[int, ...], tuple[int, ...], str]]
     widest_stage: ClassVar[str]  # Its settings are safe for every stage.
     packages: ClassVar[tuple[str, ...]]  # Its image installs these beside pyspark.
     modules: ClassVar[tuple[str, ...]] = ()  # Its driver and its tasks run these of ours.
@@ -70,10 +72,11 @@ class Job(ABC):
     @abstractmethod
     def of(cls, options: Any, data: Any, backend: str) -> Self: ...
 
-    @staticmethod
-    @abstractmethod
-    def spark_conflict(spark: str) -> str | None:
+    @classmethod
+    def spark_conflict(cls, spark: str) -> str | None:
         """Why it cannot run on this version of Spark, as a clause."""
+        least, below, needs = cls.sparks
+        return None if least <= version(spark) < below else f"{needs}, not {spark}"
 
     # Sizing it.
 

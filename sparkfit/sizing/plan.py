@@ -86,9 +86,7 @@ class Plan:
     last_step: LastStep | None
     seconds: tuple[float, float] | None
     alternatives: tuple[Alternative, ...] = ()
-    limits: dict[str, Any] = field(
-        default_factory=dict
-    )  # The platform told these, if it was asked.
+    limits: dict[str, Any] = field(default_factory=dict)  # The platform told these, if asked.
     secrets: dict[str, str] = field(default_factory=dict)  # The stages have these only as REDACTED.
 
     def __repr__(self) -> str:

@@ -78,17 +78,13 @@ def check_places(
     made = (local_path(each) for each in (scratch, output and f"{output}/..") if each and here)
     for blocking in {nearest_existing(each) for each in made if each}:
         if not blocking.is_dir():
-            yield _conflict(
-                f"{blocking} is a file, and the job needs a folder there.", "Name another."
-            )
+            yield _conflict(f"{blocking} is a file, where the job needs a folder.", "Name another.")
     if not output:
         return
     folder = real(output)
     if input and _is_within(real(input), folder):
-        beside = f"{input.rstrip('/')}-binary"
-        yield _conflict(
-            f"The output {output} holds the input.", f"Name another folder, such as {beside}."
-        )
+        fix = f"Name another folder, such as {input.rstrip('/')}-binary."
+        yield _conflict(f"The output {output} holds the input.", fix)
     elif is_url(output) and not scratch:
         message = f"The output {output} is a URL, and tasks write plain files."
         yield _conflict(message, "Name a shared folder for them with --scratch.")
@@ -107,11 +103,8 @@ def check_apart(earlier: str | None, output: str | None, scratch: str | None) ->
     kept = local_path(earlier) if earlier else None
     for role, location in (("output", output), ("scratch", scratch)):
         path = local_path(location) if location else None
-        if (
-            kept
-            and path
-            and (_is_within(path, kept) or (role == "output" and path in kept.parents))
-        ):
+        replaces_it = kept and role == "output" and path in kept.parents
+        if replaces_it or (kept and path and _is_within(path, kept)):
             message = f"The {role} {location} would change {earlier}, which --dictionaries names."
             yield _conflict(message, "Name a folder beside it.")
 

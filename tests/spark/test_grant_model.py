@@ -96,7 +96,7 @@ def test_an_error_comes_just_when_executors_are_lacking_and_each_fix_ends_it(con
 @given(confs, clusters)
 def test_the_static_and_the_live_check_agree_on_idle_workers(conf, offers):
     site = site_of(STANDALONE, offers)
-    workers = tuple(ListedWorker("", "", "", offer, offer) for offer in offers)
+    workers = tuple(ListedWorker("", "", offer, offer) for offer in offers)
     live = check_workers(conf, site, Master("", ""), State("ALIVE", workers, ()))
     static = assess(conf, site, offers).findings
     live, static = ([f for f in found if f.id in SHORTFALLS] for found in (live, static))

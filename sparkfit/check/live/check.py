@@ -187,11 +187,7 @@ def check_workers(conf: Conf, site: Site, master: Master, state: State) -> Itera
     if 0 < idle < (request.expected or 0):
         yield _partial_fit(idle, request.expected or 0)
     elif now < idle:
-        holders = ", ".join(
-            f"{each.name!r} ({each.id}) holds {plural(each.cores, 'core')}"
-            for each in state.applications
-            if each.cores
-        )
+        holders = ", ".join(state.holders)
         yield Finding(
             "cluster-busy",
             "error" if now < (request.expected or 1) else "warning",

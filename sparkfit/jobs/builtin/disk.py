@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from dataclasses import replace
 from typing import NamedTuple
 
 from sparkfit.base.units import KIB, MIB, ceil_div
@@ -13,7 +14,9 @@ from sparkfit.preprocess.knobs import Knobs
 from sparkfit.preprocess.output import format_named
 from sparkfit.preprocess.output.layout import CRC_BLOCK
 from sparkfit.sizing.demand import Disk
+from sparkfit.sizing.plan import Paths
 from sparkfit.spark import Conf
+from sparkfit.storage.locations import is_url
 
 # Measured on Criteo's rows, by the footprints in benchmarks/model.py.
 SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the Parquet after them
@@ -36,7 +39,7 @@ class _Use(NamedTuple):
     exchanged: int = 0
 
 
-def disk(conf: Conf, work: Work, cores: int) -> Disk:
+def disk(work: Work, conf: Conf, cores: int) -> Disk:
     """`arrow` exchanges rows through the shared scratch folder, and `sql` by Spark's shuffle."""
     chosen, data = Knobs.read(conf.values), work.dataset
     chunks, distinct = _chunks(work, chosen.chunk_rows)
@@ -60,6 +63,18 @@ def disk(conf: Conf, work: Work, cores: int) -> Disk:
         exchanged=use.exchanged,
         ingested=round(use.ingested + CODE),
     )
+
+
+def with_copies(work: Work, disk: Disk, paths: Paths) -> Disk:
+    """Tasks take only plain files, so the driver copies a URL's to scratch and from it."""
+    if is_url(paths.input):  # The copy is deleted once it has been read.
+        scratch = max(disk.scratch, disk.ingested + work.stored_bytes)
+        freed = scratch + disk.output - max(disk.together, scratch)
+        disk = replace(disk, scratch=scratch, freed=freed, copied=work.stored_bytes)
+    if is_url(paths.output):  # It is whole in scratch before it is uploaded.
+        copied = disk.copied + disk.output
+        disk = replace(disk, scratch=disk.together, freed=disk.output, copied=copied)
+    return disk
 
 
 def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:

@@ -1,7 +1,7 @@
 """sparkfit's own job, as the planner and the checks see it."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -9,8 +9,8 @@ from typing import Self
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.jobs import click_logs, dlrm
+from sparkfit.jobs.builtin import disk as disks
 from sparkfit.jobs.builtin import sizing
-from sparkfit.jobs.builtin.disk import disk
 from sparkfit.jobs.builtin.options import BuiltinOptions
 from sparkfit.jobs.builtin.rows import compiles
 from sparkfit.jobs.builtin.work import Work
@@ -20,10 +20,8 @@ from sparkfit.preprocess.output.earlier import open_earlier
 from sparkfit.preprocess.output.layout import values_in
 from sparkfit.preprocess.schema import Schema
 from sparkfit.preprocess.settings import Recipe, Settings
-from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
 from sparkfit.sizing.job import Files, Template
 from sparkfit.sizing.plan import Paths, Plan
-from sparkfit.spark import Conf, Draft, version
 from sparkfit.storage.locations import is_url
 
 # Tasks run the functions of these modules, and of their back end's.
@@ -42,12 +40,13 @@ class BuiltinJob(Work):
     rows_setting = knobs.CHUNK_ROWS
     broadcast_setting = knobs.BROADCAST_BYTES
     renames_output = True
+    sparks = ((3, 5), (99,), "the built-in job needs Spark 3.5 or later")
+    put_settings, demand = sizing.put_settings, sizing.demand
+    disk, with_copies = disks.disk, disks.with_copies
 
     @classmethod
     def read_input(cls, options: BuiltinOptions, is_here: bool) -> tuple[Dataset, list[Finding]]:
-        _ = (
-            options.earlier
-        )  # It is opened first, as a wrong schema also makes the input look wrong.
+        _ = options.earlier  # It goes first, as a wrong schema also makes the input look wrong.
         paths, holdout = options.paths, options.held_out_days
         if not click_logs.can_sample(paths.input, is_here):
             return click_logs.unseen(options, holdout)
@@ -84,38 +83,9 @@ class BuiltinJob(Work):
             tuple(map(values_in, earlier.summary.pending)) if earlier else (),
         )
 
-    @staticmethod
-    def spark_conflict(spark: str) -> str | None:
-        too_old = version(spark) < (3, 5)
-        return f"the built-in job needs Spark 3.5 or later, not {spark}" if too_old else None
-
     @property
     def backend_name(self) -> str:
         return self.backend
-
-    def put_settings(
-        self, draft: Draft, stage: str, at_once: Concurrency, memory: MemoryBudget
-    ) -> None:
-        sizing.put_settings(draft, self, at_once, memory)
-
-    def demand(
-        self, conf: Conf, stage: str, at_once: Concurrency, rates: Mapping[str, float]
-    ) -> Demand:
-        return sizing.demand(conf, self, stage, at_once, rates)
-
-    def disk(self, conf: Conf, cores: int) -> Disk:
-        return disk(conf, self, cores)
-
-    def with_copies(self, disk: Disk, paths: Paths) -> Disk:
-        """Tasks take only plain files, so the driver copies a URL's to scratch and from it."""
-        if is_url(paths.input):  # The copy is deleted once it has been read.
-            scratch = max(disk.scratch, disk.ingested + self.stored_bytes)
-            freed = scratch + disk.output - max(disk.together, scratch)
-            disk = replace(disk, scratch=scratch, freed=freed, copied=self.stored_bytes)
-        if is_url(paths.output):  # It is whole in scratch before it is uploaded.
-            copied = disk.copied + disk.output
-            disk = replace(disk, scratch=disk.together, freed=disk.output, copied=copied)
-        return disk
 
     @property
     def title(self) -> str:
@@ -152,10 +122,10 @@ class BuiltinJob(Work):
         return "the arrow back end runs no SQL" if is_for_sql and self.backend == "arrow" else None
 
     def held_bytes(self, paths: Paths) -> dict[str, int]:
-        from sparkfit.preprocess.workspace import Workspace  # numpy is slow to load.
-
         if not paths.output or is_url(paths.scratch or paths.output):
             return {}
+        from sparkfit.preprocess.workspace import Workspace  # numpy is slow to load.
+
         scratch, output = Workspace.of(paths.output, paths.scratch).sizes()
         if is_url(paths.output):  # It is uploaded from scratch.
             return {"scratch": scratch + output}
@@ -200,12 +170,9 @@ def _sample(
     paths: Paths, schema: Schema, rows: int | None, holdout: int, skips_bad_rows: bool
 ) -> tuple[Dataset, list[Finding]]:
     found = click_logs.sample(paths, schema, rows, holdout)
-    return found.dataset, [
-        replace(each, severity="warning")
-        if skips_bad_rows and each.id == "input-bad-rows"
-        else each
-        for each in found.findings
-    ]
+    milder = "input-bad-rows" if skips_bad_rows else None
+    findings = [replace(f, severity="warning") if f.id == milder else f for f in found.findings]
+    return found.dataset, findings
 
 
 def _beyond_sql(schema: Schema) -> Iterator[Finding]:

@@ -45,9 +45,7 @@ class BuiltinOptions(ClickLogOptions):
 
     def __post_init__(self) -> None:
         if self.extend and not self.dictionaries:
-            raise UsageError(
-                "--extend adds to an earlier output's ids. Name it: --dictionaries DIR."
-            )
+            raise UsageError("--extend adds to an earlier output. Name it: --dictionaries DIR.")
 
     @property
     def held_out_days(self) -> int:

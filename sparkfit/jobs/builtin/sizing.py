@@ -48,7 +48,9 @@ _ENVIRONMENT = (
 )
 
 
-def put_settings(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
+def put_settings(
+    work: Work, draft: Draft, stage: str, at_once: Concurrency, memory: MemoryBudget
+) -> None:
     """All stages run in one application, so they get the same settings."""
     rows, row = work.dataset.rows, row_costs(work)
     fast = min(Knobs.chunk_rows, FAST_CHUNK_BYTES // row.worker)
@@ -59,6 +61,7 @@ def put_settings(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryB
     # Tasks make chunks x chunks reads, so below this it is better to run fewer tasks at once.
     least = min(fastest, for_disk // 2) if work.backend == "arrow" else 1
     chunk = round_up(max(least, fastest * memory.scale), MIN_CHUNK_ROWS)
+    cut = f" It was cut to {chunk / fastest:.0%} of that to fit in RAM." if chunk < fastest else ""
     draft.put_count(
         knobs.CHUNK_ROWS,
         chunk,
@@ -66,12 +69,7 @@ def put_settings(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryB
         f"{row.worker} B a row. Tasks slow down below {fast:,} rows, and {for_disk:,} are needed "
         f"for shuffle reads of {human(SHUFFLE_READ)}. The larger is used, or an even share of "
         f"the {rows:,} rows among {plural(at_once.slots, 'slot')} if that is less, rounded up to a "
-        f"multiple of {MIN_CHUNK_ROWS:,}."
-        + (
-            f" It was cut to {chunk / fastest:.0%} of that to fit in RAM."
-            if chunk < fastest
-            else ""
-        ),
+        f"multiple of {MIN_CHUNK_ROWS:,}.{cut}",
     )
     for variable, value, why in _ENVIRONMENT:
         draft.put(f"spark.executorEnv.{variable}", value, why)
@@ -105,23 +103,20 @@ def _put_sql_settings(draft: Draft, work: Work, at_once: Concurrency, memory: Me
     entries = min(max(0, entries) * memory.scale**0.5, max(sum(sizes), 2**16))
     budget = round_up(entries * BROADCAST_ENTRY_BYTES, MIB)
     broadcast = sum(knobs.broadcast_entries(sizes, budget))
-    partial = knobs.partly_broadcast(sizes, budget)
+    rest = "So no column needs a shuffle join."
+    if partial := knobs.partly_broadcast(sizes, budget):
+        rest = f"The rarer values of {plural(partial, 'column')} go through a shuffle join instead."
     draft.put_size(
         knobs.BROADCAST_BYTES,
         budget,
         f"The job may broadcast dictionaries of this size in all, counted at "
         f"{BROADCAST_ENTRY_BYTES} B an entry. At frequency limit {work.frequency_limit}, "
-        f"{broadcast:,} of {sum(sizes):,} entries fit in {where}. "
-        + (
-            f"The rarer values of {plural(partial, 'column')} go through a shuffle join instead."
-            if partial
-            else "So no column needs a shuffle join."
-        ),
+        f"{broadcast:,} of {sum(sizes):,} entries fit in {where}. {rest}",
     )
 
 
 def demand(
-    conf: Conf, work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
+    work: Work, conf: Conf, stage: str, at_once: Concurrency, rates: Mapping[str, float]
 ) -> Demand:
     """Python workers and heaps keep their memory between stages, so every stage counts the peak."""
     chosen, backend = Knobs.read(conf.values), work.backend

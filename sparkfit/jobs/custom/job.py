@@ -17,7 +17,7 @@ from sparkfit.jobs.options import FILES, FileOptions
 from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
 from sparkfit.sizing.job import GROWTH, Files, Job, Template
 from sparkfit.sizing.plan import Paths, Plan
-from sparkfit.spark import Conf, Draft, version
+from sparkfit.spark import Conf, Draft
 from sparkfit.storage.locations import is_url
 
 SCRIPT = "job.py"  # The bundle has the script under this name, whatever the user called it.
@@ -52,6 +52,7 @@ class CustomJob(Job):
     widest_stage = "job"
     packages = ("numpy>=1.22", "pandas>=2", "pyarrow>=17")  # Pandas UDFs and toPandas() need these.
     scales = (1, 3 / 4, 1 / 2, 3 / 8, 1 / 4, 3 / 16, 1 / 8, 1 / 16, 1 / 32)
+    sparks = ((3, 2), (99,), "the settings for your job need Spark 3.2 or later")
     is_modelled = False
     shares_folders = False
 
@@ -74,13 +75,6 @@ class CustomJob(Job):
     @classmethod
     def of(cls, options: CustomOptions, data: Sizes, backend: str) -> Self:
         return cls(data)
-
-    @staticmethod
-    def spark_conflict(spark: str) -> str | None:
-        too_old = version(spark) < (3, 2)
-        return (
-            f"the settings for your job need Spark 3.2 or later, not {spark}" if too_old else None
-        )
 
     @property
     def is_untried(self) -> bool:

@@ -66,8 +66,7 @@ def assumed(tables: Tables) -> Sizes:
 
 def _growths(job: Sizes) -> tuple[float, float]:
     """What a byte of a shuffle partition, and a byte of a split, take in a task's memory."""
-    shuffle, scan = (min(MOST_GROWTH, max(1, n)) for n in (job.shuffle_growth, job.scan_growth))
-    return shuffle, scan
+    return min(MOST_GROWTH, max(1, job.shuffle_growth)), min(MOST_GROWTH, max(1, job.scan_growth))
 
 
 def put_settings(draft: Draft, job: Sizes, at_once: Concurrency, memory: MemoryBudget) -> None:
@@ -149,12 +148,6 @@ def _put_measured(draft: Draft, job: Sizes, at_once: Concurrency, memory: Memory
     )
 
 
-def _broadcast(conf: Conf, job: Sizes) -> int:
-    """The largest broadcast table in memory. It is not likely to come near Spark's limit."""
-    threshold = max(0, conf.size(keys.BROADCAST), conf.size(keys.ADAPTIVE_BROADCAST))
-    return min(min(threshold, job.tables.stored_bytes) * BROADCAST_GROWTH, MAX_BROADCAST // 2)
-
-
 def _mebibytes(size: float) -> int:
     return max(1, int(size // MIB)) * MIB
 
@@ -176,7 +169,9 @@ def demand(conf: Conf, job: Sizes, at_once: Concurrency) -> Demand:
     if keys.ADAPTIVE not in conf or conf.flag(keys.ADAPTIVE):
         partition = max(partition, min(conf.size(keys.ADVISORY), job.shuffle_bytes / at_once.slots))
     split = min(conf.size(keys.SPLIT), job.tables.stored_bytes // at_once.slots)
-    broadcast = _broadcast(conf, job)
+    # The largest broadcast table is not likely to come near Spark's limit.
+    threshold = max(0, conf.size(keys.BROADCAST), conf.size(keys.ADAPTIVE_BROADCAST))
+    broadcast = min(min(threshold, job.tables.stored_bytes) * BROADCAST_GROWTH, MAX_BROADCAST // 2)
     task = partition * shuffle_growth
     if not at_once.gpu_tasks:  # There the heap holds only what falls back to the CPU.
         task = max(task, split * scan_growth) * HEADROOM

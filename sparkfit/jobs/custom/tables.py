@@ -98,10 +98,8 @@ def _growth(file: Path) -> tuple[float, str]:
             with pa.input_stream(raw, compression=_CODECS.get(file.suffix)) as stream:
                 text, read = stream.read(_TEXT_SAMPLE), raw.tell()
     except (OSError, pa.ArrowException) as error:
-        raise UsageError(
-            f"Cannot read {file}: {str(error).rstrip('.')}. Copy it again, or move it out of the "
-            "input."
-        ) from None
+        fix = "Copy it again, or move it out of the input."
+        raise UsageError(f"Cannot read {file}: {str(error).rstrip('.')}. {fix}") from None
     if b"\0" in text:  # ORC, Avro, or text in a codec that only Hadoop has
         return UNREAD_GROWTH, _GUESS
     lines = max(map(text.count, (b"\n", b"\r"))) + 1

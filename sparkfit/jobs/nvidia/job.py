@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -17,10 +17,7 @@ from sparkfit.jobs.nvidia.drop_in import with_drop_in
 from sparkfit.jobs.options import FILES, ClickLogOptions, not_for
 from sparkfit.preprocess.input.dataset import Dataset
 from sparkfit.preprocess.schema import CRITEO
-from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
-from sparkfit.sizing.job import Files, Template, Tree
-from sparkfit.sizing.plan import LastStep, Paths, Plan
-from sparkfit.spark import Conf, Draft, version
+from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.storage.locations import is_url
 
 if TYPE_CHECKING:
@@ -48,6 +45,9 @@ class NvidiaJob(ClickLogJob):
     application_per_stage = True
     prefers_workers = True  # Its own scripts do.
     checkout = "/workspace/dlrm"
+    sparks = ((), (4,), "NVIDIA's job needs Spark 3")
+    put_settings, demand, disk = sizing.put_settings, sizing.demand, sizing.disk
+    last_step, arrange = sizing.conversion, staticmethod(with_drop_in)
 
     @classmethod
     def read_input(cls, options: NvidiaOptions, is_here: bool) -> tuple[Dataset, list[Finding]]:
@@ -67,26 +67,6 @@ class NvidiaJob(ClickLogJob):
     @classmethod
     def of(cls, options: NvidiaOptions, data: Dataset, backend: str) -> Self:
         return cls(data, options.frequency_limit or click_logs.CRITEO_LIMIT, options.format)
-
-    @staticmethod
-    def spark_conflict(spark: str) -> str | None:
-        return f"NVIDIA's job needs Spark 3, not {spark}" if version(spark) >= (4,) else None
-
-    def put_settings(
-        self, draft: Draft, stage: str, at_once: Concurrency, memory: MemoryBudget
-    ) -> None:
-        sizing.put_settings(draft, self, stage, at_once, memory)
-
-    def demand(
-        self, conf: Conf, stage: str, at_once: Concurrency, rates: Mapping[str, float]
-    ) -> Demand:
-        return sizing.demand(conf, self, stage, at_once)
-
-    def disk(self, conf: Conf, cores: int) -> Disk:
-        return sizing.disk(conf, self)
-
-    def last_step(self, stages: Mapping[str, Conf], cores: int, ram: int) -> LastStep:
-        return sizing.conversion(self, stages, cores, ram)
 
     def advise(self, plan: Plan) -> Iterator[Finding]:
         return dlrm.advise(plan, self, least_cap=None, faster_job="builtin")
@@ -121,9 +101,6 @@ class NvidiaJob(ClickLogJob):
             "mark": _MARK,
             "flags": {stage.name: stage.options for stage in plan.stages},
         }
-
-    def arrange(self, files: Files, template: Template) -> Tree:
-        return with_drop_in(files, template)
 
 
 def _check_layout(source: "Source") -> list[Finding]:

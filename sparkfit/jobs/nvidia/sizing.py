@@ -67,11 +67,9 @@ def _text_row(job: ClickLogJob) -> int:
 
 
 def put_settings(
-    draft: Draft, job: ClickLogJob, stage: str, at_once: Concurrency, memory: MemoryBudget
+    job: ClickLogJob, draft: Draft, stage: str, at_once: Concurrency, memory: MemoryBudget
 ) -> None:
-    why = (
-        "This ranks each column's values in parallel, and makes joins obey the broadcast threshold."
-    )
+    why = "This ranks a column's values in parallel, and makes joins obey the broadcast threshold."
     draft.put(LOW_MEM, "", why)
     why = "Each partition becomes a file that the conversion loads whole, so none may be merged."
     draft.put("spark.sql.adaptive.coalescePartitions.enabled", False, why)
@@ -149,7 +147,9 @@ def _put_broadcast(
     )
 
 
-def demand(conf: Conf, job: ClickLogJob, stage: str, at_once: Concurrency) -> Demand:
+def demand(
+    job: ClickLogJob, conf: Conf, stage: str, at_once: Concurrency, rates: Mapping[str, float]
+) -> Demand:
     rows = _rows(job, stage)
     split = min(conf.size(SPLIT), rows * _text_row(job))
     split_rows = max(1, split // _text_row(job))
@@ -181,7 +181,7 @@ def _default_page(conf: Conf, at_once: Concurrency) -> int:
     return min(64 * MIB, max(MIB, 1 << int(heap * 0.3 / at_once.tasks / 16).bit_length()))
 
 
-def disk(conf: Conf, job: ClickLogJob) -> Disk:
+def disk(job: ClickLogJob, conf: Conf, cores: int) -> Disk:
     """Spark's shuffle files are gone before the conversion writes its two copies."""
     entries, rows = _entries(job), job.dataset.rows
     shuffle = rows * (1 + len(entries) - len(_broadcast(conf, job))) * SHUFFLE_ROW

@@ -57,10 +57,8 @@ class Runner(jobs.Runner):
 
     def open_log(self) -> None:
         """Lock the log, which keeps a second run out, and set the last run's aside."""
-        file, deadline = (
-            self.bundle.stack.enter_context(self.log.open("a")),
-            Deadline.after(_LOCK_SECONDS),
-        )
+        file = self.bundle.stack.enter_context(self.log.open("a"))
+        deadline = Deadline.after(_LOCK_SECONDS)
         if self.bundle.orders.secrets:  # An exception may quote one.
             self.log.chmod(0o600)
         while True:
@@ -68,9 +66,7 @@ class Runner(jobs.Runner):
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             if not deadline.left:
-                raise SparkfitError(
-                    f"Another run is writing {self.output}. Wait for it, or stop it."
-                )
+                raise SparkfitError(f"Another run is writing {self.output}. Wait, or stop it.")
             time.sleep(POLL_SECONDS)
         if self.log.stat().st_size:
             shutil.copy2(self.log, f"{self.log}.1")

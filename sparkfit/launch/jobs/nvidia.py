@@ -154,16 +154,9 @@ class Runner(click_logs.Runner):
             # It hands its paths to a shell unquoted, so it gets only plain relative ones.
             nvidia_days.link(work / "source", self.parquet)
             nvidia_days.link(work / "checkout", self.checkout)
-            folders = (
-                "--src_dir",
-                "source",
-                "--intermediate_dir",
-                "records",
-                "--dst_dir",
-                "joined",
-            )
-            jobs = os.environ["CONVERSION_JOBS"]
-            self._python("parquet_to_binary.py", "--parallel_jobs", jobs, *folders)
+            jobs = f"--parallel_jobs={os.environ['CONVERSION_JOBS']}"
+            folders = ("--src_dir=source", "--intermediate_dir=records", "--dst_dir=joined")
+            self._python("parquet_to_binary.py", jobs, *folders)
             shutil.rmtree(work / "records")
             shutil.copy(self.parquet / "model_size.json", work / "joined")
             self._python("split_dataset.py", "--dataset", "joined", "--output", str(staging))
@@ -181,9 +174,8 @@ class Runner(click_logs.Runner):
     def _python(self, script: str, *arguments: str) -> None:
         path = os.pathsep.join(filter(None, ("checkout", os.environ.get("PYTHONPATH"))))
         # The conversion joins files in the order of their names, which must not vary by locale.
-        env = dict(
-            os.environ, PYTHONPATH=path, PYTHONDONTWRITEBYTECODE="1", LC_COLLATE="C", LC_ALL=""
-        )
+        env = dict(os.environ, LC_COLLATE="C", LC_ALL="")
+        env.update(PYTHONPATH=path, PYTHONDONTWRITEBYTECODE="1")
         command = [self.runtime.python, f"checkout/preproc/{script}", *arguments]
         with spawn(command, env, self.log, cwd=self.work) as child:
             if child.wait():

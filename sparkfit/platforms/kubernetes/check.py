@@ -15,16 +15,11 @@ from sparkfit.storage.locations import is_url
 
 _BUILT_IN_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")  # Spark's Hadoop client has these.
 _VOLUME_OPTIONS = {pods.CLAIM: ("claimName",), "hostPath": ("path",), "nfs": ("server", "path")}
+_IMAGE = r"([\w.-]+(:\d+)?/)?[a-z0-9._/-]+(:[\w.-]+)?(@\w+:[0-9a-f]{32,})?"
 _FORMS = {
-    keys.IMAGE: (
-        r"([\w.-]+(:\d+)?/)?[a-z0-9._/-]+(:[\w.-]+)?(@\w+:[0-9a-f]{32,})?",
-        "an image's name",
-    ),
+    keys.IMAGE: (_IMAGE, "an image's name"),
     keys.PULL_POLICY: ("Always|IfNotPresent|Never", "Always, IfNotPresent or Never"),
-    pods.NAMESPACE: (
-        "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?",
-        "lower-case letters, digits and hyphens",
-    ),
+    pods.NAMESPACE: ("[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "small letters, digits and hyphens"),
 }
 DEFAULT_NODE_DISK = 16 * GIB  # derived: about what is allocatable of EKS's default 20 GiB
 
@@ -33,9 +28,8 @@ def check_kubernetes(plan: Plan, conf: Conf) -> Iterator[Finding]:
     yield from _refused(conf)
     if not plan.master:
         yield from _check_connectors(plan.paths, conf)
-        if (
-            jar := plan.paths.rapids_jar
-        ) and keys.PLUGIN_JAR not in jar:  # The launcher would drop it.
+        # The launcher drops a jar that has the plugin's usual name.
+        if (jar := plan.paths.rapids_jar) and keys.PLUGIN_JAR not in jar:
             message = f"The driver's pod has no {jar}, and its image has the plugin."
             yield Finding.error("cannot-run", message, "Drop --rapids-jar.")
     if template := conf.values.get(pods.POD_TEMPLATE):
@@ -57,16 +51,12 @@ def check_kubernetes(plan: Plan, conf: Conf) -> Iterator[Finding]:
 def _refused(conf: Conf) -> Iterator[Finding]:
     """Settings that Spark or the API server would refuse."""
     for name, (pattern, form) in _FORMS.items():
-        if name in conf and not re.fullmatch(pattern, conf.values[name]):
-            yield bad_value(
-                f"Kubernetes refuses {name}={conf.values[name]}.", f"Give {form}.", name
-            )
+        if name in conf and not re.fullmatch(pattern, value := conf.values[name]):
+            yield bad_value(f"Kubernetes refuses {name}={value}.", f"Give {form}.", name)
     for prefix, kind, _ in pods.volume_settings(conf):
         for key in (f"{prefix}.options.{each}" for each in _VOLUME_OPTIONS.get(kind, ())):
             if key not in conf:
-                yield bad_value(
-                    f"Spark cannot mount a {kind} volume without {key}.", "Set it.", key
-                )
+                yield bad_value(f"A {kind} volume cannot be mounted without {key}.", "Set it.", key)
 
 
 def _check_connectors(paths: Paths, conf: Conf) -> Iterator[Finding]:

@@ -21,9 +21,7 @@ class Kubernetes(Platform):
     name, manager = "kubernetes", KUBERNETES
     runner = "sparkfit.platforms.kubernetes.entry"
     wait_seconds = 1200  # A pod may first need a new node, which then pulls the image.
-
-    def check(self, plan: Plan, conf: Conf) -> Iterator[Finding]:
-        return check_kubernetes(plan, conf)
+    check = staticmethod(check_kubernetes)
 
     def check_submission(self, submission: Submission, timeout: float) -> Iterator[Finding]:
         plan = submission.plan
@@ -38,9 +36,7 @@ class Kubernetes(Platform):
         return plan.paths if plan.master else pods.pod_paths(plan, conf)
 
     def no_cluster(self, plan: Plan) -> str:
-        return (
-            f"Apply the bundle's {DRIVER_JOB}, or name the cluster: --master or MASTER=k8s://URL."
-        )
+        return f"Apply the bundle's {DRIVER_JOB}, or name a cluster: --master or MASTER=k8s://URL."
 
     def spark_files(self, plan: Plan) -> dict[str, str]:
         return {pods.POD_TEMPLATE: EXECUTOR_POD}

@@ -93,8 +93,3 @@ def spill_bytes(plan: Plan, conf: Conf) -> int:
 def executor_disk(plan: Plan, conf: Conf) -> int:
     """The ephemeral storage that an executor's pod takes."""
     return LOGS + (0 if has_spill_volume(conf) else spill_bytes(plan, conf))
-
-
-def requested_disk(plan: Plan, conf: Conf) -> int:
-    """A pod may take more than it requests, and would stay Pending for a guess that is too high."""
-    return LOGS if plan.job.is_untried else executor_disk(plan, conf)

@@ -70,39 +70,29 @@ def _driver_pod(plan: Plan, conf: Conf) -> Object:
     }
     pod = {"serviceAccountName": _NAME, "restartPolicy": "Never"}
     selected = (key for key in conf.values if key.startswith(pods.NODE_SELECTOR))
+    selector = {key.removeprefix(pods.NODE_SELECTOR): conf.values[key] for key in selected}
     secrets = map(str.strip, conf.values.get(f"{keys.IMAGE}.pullSecrets", "").split(","))
-    optional = {
-        "nodeSelector": {
-            key.removeprefix(pods.NODE_SELECTOR): conf.values[key] for key in selected
-        },
-        "imagePullSecrets": [{"name": name} for name in secrets if name],
-    }
+    optional = {"nodeSelector": selector, "imagePullSecrets": [{"name": n} for n in secrets if n]}
     return pod | _present(optional) | _restricted(conf, "driver", driver, mounts)
 
 
 def executor_pod(plan: Plan) -> Object:
     """Spark itself mounts the volumes that its settings name."""
     conf = Conf(plan.spark_conf())
-    ram, disk = container(conf, plan.site), pods.requested_disk(plan, conf)
-    resources = _resources(conf.values[keys.POD_CORES], ram, disk)
+    # A pod may take more disk than it requests, and would stay Pending for too high a guess.
+    disk = pods.LOGS if plan.job.is_untried else pods.executor_disk(plan, conf)
+    resources = _resources(conf.values[keys.POD_CORES], container(conf, plan.site), disk)
     if plan.stack.rapids:
         resources["limits"]["nvidia.com/gpu"] = 1
-    spill = (
-        {"name": f"{pods.SPILL_PREFIX}1", "mountPath": "/spill"},
-        {"emptyDir": dict[str, Any]()},
-    )
-    mounts = [] if pods.has_spill_volume(conf) else [spill]
+    mounts: list[tuple[Object, Object]] = []
+    if not pods.has_spill_volume(conf):
+        mounts.append(({"name": f"{pods.SPILL_PREFIX}1", "mountPath": "/spill"}, {"emptyDir": {}}))
     if claim := pods.added_claim(plan, conf):
         mounts.append(_claimed(claim))
     pod = _restricted(conf, "executor", {"resources": resources}, mounts)
     if pods.has_spill_volume(conf):  # A new volume would otherwise be root's.
         pod["securityContext"] |= {"fsGroup": 185, "fsGroupChangePolicy": "OnRootMismatch"}
-    return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": "sparkfit-executor"},
-        "spec": pod,
-    }
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "executor"}, "spec": pod}
 
 
 def _restricted(conf: Conf, name: str, body: Object, mounts: list[tuple[Object, Object]]) -> Object:

@@ -14,7 +14,5 @@ class Local(Platform):
         cores = local_threads(options.master or "") or options.cores
         hardware = described(replace(options, cores=cores))
         if len(hardware.machines) > 1:
-            raise UsageError(
-                "Local mode runs on one machine. Drop --nodes, or choose another manager."
-            )
+            raise UsageError("Local mode runs on one machine. Drop --nodes, or name a --manager.")
         return Target(hardware)

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.launch import daemons, jobs
@@ -41,12 +42,9 @@ def main(bundle: Bundle, arguments: Sequence[str]) -> int:
         script = shlex.quote(str(bundle.folder / "job.sbatch"))
         raise UsageError(f"This plan is for Slurm. Submit it with: sbatch {script} ...")
     # One task of an array has the array's own id, under which all of them would be requeued.
-    form = (
-        "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}"
-        if "SLURM_ARRAY_JOB_ID" in os.environ
-        else "{SLURM_JOB_ID}"
-    )
-    id, began = form.format(**os.environ), _written(job.log)
+    id, began = os.environ["SLURM_JOB_ID"], _written(job.log)
+    if "SLURM_ARRAY_JOB_ID" in os.environ:
+        id = "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format(**os.environ)
     unwind_on([signal.SIGUSR1], _TimeLimit)
     try:
         with ExitStack() as stack:
@@ -97,7 +95,7 @@ def _check_allocation(bundle: Bundle, id: str) -> None:
     amounts = {
         "--nodes={}": (nodes, planned),
         "--cpus-per-task={}": (cores, needs["cores"]),
-        "--mem={}M": (ram, needs["mebibytes"]),
+        "--mem={}M": (ram, needs["ram_bytes"] // 2**20),
         "--gres=gpu:{}": (gpus, needs["gpus"]),
     }
     faults = "".join(
@@ -112,15 +110,11 @@ def _check_allocation(bundle: Bundle, id: str) -> None:
         )
     limit = ask("squeue", "--noheader", f"--jobs={id}", "--format=%l")[0]
     if re.fullmatch("[01]:..", limit):
-        raise UsageError(
-            f"This job has --time={limit} where it needs --time=2:00 or more, as it stops a minute "
-            "early."
-        )
+        needed = "--time=2:00 or more, as it stops a minute early"
+        raise UsageError(f"This job has --time={limit} where it needs {needed}.")
     if nodes > planned:
-        say(
-            f"warning: The plan uses only {planned} of this job's {nodes} nodes. To use all, run "
-            f"sparkfit generate --nodes {nodes}."
-        )
+        fix = f"To use all, run sparkfit generate --nodes {nodes}."
+        say(f"warning: The plan uses only {planned} of this job's {nodes} nodes. {fix}")
 
 
 def _prepare(bundle: Bundle, job: jobs.Runner, arguments: Sequence[str]) -> list[str]:
@@ -162,28 +156,18 @@ def _workers(
     with spawn(command, env, log, listen=relay, stdin=subprocess.PIPE) as step:
         assert step.keeper.stdin
         try:
-            with _marks(job.shared_folders) as marks:
-                orders = {
-                    "master": master,
-                    "machines": machines,
-                    "input": job.input,
-                    "marks": marks,
-                }
-                orders.update(secret=node.secret, image=node.image)
+            with ExitStack() as stack:
+                # A folder of the same name on a node's own disk would lack these files.
+                mark = partial(tempfile.NamedTemporaryFile, prefix=".sparkfit-shared.")
+                marks = [stack.enter_context(mark(dir=each)).name for each in job.shared_folders]
+                orders: dict[str, Any] = {"master": master, "machines": machines, "marks": marks}
+                orders.update(input=job.input, secret=node.secret, image=node.image)
                 step.keeper.stdin.write(f"{json.dumps(orders)}\n".encode())
                 daemons.await_line(step, "worker", daemons.REGISTERED, deadline, needs["workers"])
             yield list(machines)
         finally:
             step.keeper.stdin.close()
             step.wait(_TIDY_SECONDS)
-
-
-@contextmanager
-def _marks(folders: Sequence[Path]) -> Iterator[list[str]]:
-    """A file in each folder, which a folder of the same name on a node's own disk would lack."""
-    mark = partial(tempfile.NamedTemporaryFile, prefix=".sparkfit-shared.")
-    with ExitStack() as stack:
-        yield [stack.enter_context(mark(dir=folder)).name for folder in folders]
 
 
 def _written(log: Path | None) -> int | None:
@@ -199,9 +183,7 @@ def _requeue(id: str, log: Path | None, has_run: bool) -> None:
                 "with a longer --time, and it resumes."
             )
     if "Requeue=1" not in ask("scontrol", "show", "job", id):
-        raise SparkfitError(
-            "The time limit is near, and the job may not be requeued. Submit it again with a "
-            "longer --time."
-        )
+        fix = "Submit it again with a longer --time."
+        raise SparkfitError(f"The time limit is near, and the job may not be requeued. {fix}")
     say(f"The time limit is near, so job {id} is requeued.")
     ask("scontrol", "requeue", id)

@@ -21,7 +21,7 @@ from sparkfit.launch.address import LOOPBACK
 from sparkfit.launch.bundle import Bundle, say
 from sparkfit.launch.host import SPILL_VARIABLE, folder_in, private_folder
 from sparkfit.launch.process import GRACE_SECONDS, Child, spawn, swept
-from sparkfit.launch.secret import passed_on
+from sparkfit.launch.secret import Secret, passed_on
 from sparkfit.storage.locations import is_url
 
 _SMALL_SPILL_MEBIBYTES = 256  # So little does no harm in RAM.
@@ -32,12 +32,7 @@ class Node:
     """The node that we run on, with a folder on its own disk. Both go when `stack` ends."""
 
     def __init__(
-        self,
-        stack: ExitStack,
-        bundle: Bundle,
-        image: list[str],
-        secret: dict[str, str],
-        shares: bool,
+        self, stack: ExitStack, bundle: Bundle, image: list[str], secret: Secret, shares: bool
     ) -> None:
         self.bundle, self.image, self.secret = bundle, image, secret
         self.name, self.private = os.environ["SLURMD_NODENAME"], private_folder(stack)
@@ -49,14 +44,11 @@ class Node:
         try:
             made = folder_in(self.disk, "its spills", f"sparkfit-{os.environ['SLURM_JOB_ID']}.")
         except UsageError:
-            raise SparkfitError(
-                f"{self.name} cannot write in {self.disk}. Set {self.disk_variable} to a node's "
-                "own disk."
-            ) from None
+            fix = f"Set {self.disk_variable} to a node's own disk."
+            raise SparkfitError(f"{self.name} cannot write in {self.disk}. {fix}") from None
         self.spill = stack.enter_context(swept(made.resolve()))
-        self.address = (
-            _address(self.name) if len(bundle.orders.platform["machines"]) > 1 else LOOPBACK
-        )
+        is_alone = len(bundle.orders.platform["machines"]) == 1
+        self.address = LOOPBACK if is_alone else _address(self.name)
 
     def start(
         self, script: Sequence[str], log: Path | None, variables: Mapping[str, str] | None = None
@@ -67,17 +59,16 @@ class Node:
             mounts = _mounts([self.private, self.spill])
             command = [*self.image, *mounts, os.environ["SPARKFIT_IMAGE"], *command]
         env = {**os.environ, **passed_on(self.secret, self.private), **(variables or {})}
-        return spawn(
-            command, {**env, SPILL_VARIABLE: str(self.spill)}, log, grace=GRACE_SECONDS + 2
-        )
+        env[SPILL_VARIABLE] = str(self.spill)
+        return spawn(command, env, log, grace=GRACE_SECONDS + 2)
 
 
 def main(bundle: Bundle, arguments: Sequence[str]) -> int:
     orders = json.loads(sys.stdin.buffer.readline())
     _check_folders(orders)
-    _check_gpus(bundle.orders.platform["gpu_mebibytes"])
+    _check_gpus(bundle.orders.platform["gpu_bytes"] // 2**20)
     node = Node(bundle.stack, bundle, orders["image"], orders["secret"], bool(orders["marks"]))
-    _check_disk(node, bundle.orders.platform["spill_mebibytes"])
+    _check_disk(node, bundle.orders.platform["spill_bytes"] // 2**20)
     script = ["start-worker.sh", str(orders["machines"][node.name]), orders["master"], node.address]
     with node.start(script, None) as worker:
         while not select.select([sys.stdin], [], [], 1)[0]:
@@ -89,11 +80,8 @@ def main(bundle: Bundle, arguments: Sequence[str]) -> int:
 
 
 def _check_folders(orders: Mapping[str, Any]) -> None:
-    name, first, input = (
-        os.environ["SLURMD_NODENAME"],
-        next(iter(orders["machines"])),
-        orders["input"],
-    )
+    name, input = os.environ["SLURMD_NODENAME"], orders["input"]
+    first = next(iter(orders["machines"]))
     fix = "Input, scratch and output must be on a file system that all nodes share."
     if input and not (is_url(input) or Path(input).exists()):
         raise SparkfitError(f"{name} cannot see {input}. {fix}")
@@ -109,9 +97,7 @@ def _check_gpus(planned: int) -> None:
     with suppress(SparkfitError):  # The worker says so, if it finds no GPU.
         if device.startswith("MIG-"):  # An instance has at most the memory in its name.
             named = rf"g\.(\d+)gb\S* Device \d+: \(UUID: {re.escape(device)}"
-            sizes = [
-                int(each) * 1024 for each in re.findall(named, " ".join(ask("nvidia-smi", "-L")))
-            ]
+            sizes = [int(n) * 1024 for n in re.findall(named, " ".join(ask("nvidia-smi", "-L")))]
         else:
             words = ask("nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader")
             sizes = list(map(int, filter(str.isdecimal, words)))
@@ -131,10 +117,8 @@ def _check_disk(node: Node, spill: int) -> None:
         fault = "is RAM that counts against --mem"
     else:
         return
-    say(
-        f"warning: Spark may spill {spill} MiB on {node.name}, where {node.disk} {fault}. "
-        f"Set {node.disk_variable} to a node's own, larger disk."
-    )
+    fix = f"Set {node.disk_variable} to a node's own, larger disk."
+    say(f"warning: Spark may spill {spill} MiB on {node.name}, where {node.disk} {fault}. {fix}")
 
 
 def _address(node: str) -> str:
@@ -161,14 +145,10 @@ def ask(*command: str) -> list[str]:
 
 def image_command(paths: Iterable[str | Path], *, with_gpus: bool) -> list[str]:
     """The start of a command that runs in SPARKFIT_IMAGE, and sees these paths."""
-    program, image = (
-        shutil.which("apptainer") or shutil.which("singularity"),
-        os.environ["SPARKFIT_IMAGE"],
-    )
+    image = os.environ["SPARKFIT_IMAGE"]
+    program = shutil.which("apptainer") or shutil.which("singularity")
     if not program:
-        raise SparkfitError(
-            "SPARKFIT_IMAGE is set, and apptainer is not on the PATH. Load its module first."
-        )
+        raise SparkfitError("SPARKFIT_IMAGE needs apptainer on the PATH. Load its module first.")
     if not Path(image).exists():
         raise UsageError(f"SPARKFIT_IMAGE, {image}, does not exist. Check the path.")
     return [program, "--quiet", "exec", *(["--nv"] if with_gpus else []), *_mounts(paths)]

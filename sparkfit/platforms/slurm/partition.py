@@ -3,13 +3,10 @@
 import math
 import os
 import re
-import shutil
 import subprocess
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
-
-import msgspec
 
 from sparkfit.base.errors import UsageError, unknown
 from sparkfit.base.findings import Finding
@@ -43,7 +40,7 @@ class Partition:
 
     @classmethod
     def of(cls, plan: Plan) -> "Partition":
-        return msgspec.convert(plan.limits, cls)
+        return cls(**plan.limits)
 
     def max_memory(self, cores: int) -> int | None:
         """The RAM that a job may have of a node, with so many of its cores."""
@@ -84,25 +81,20 @@ def read_partition(name: str, timeout: float) -> tuple[Hardware, Partition]:
     limits = read_limits(name, timeout)
     cores = min(shape.cores, limits.max_cores or shape.cores)
     gpus = parse_gpus(shape.models or f"{shape.gpus}x{ASSUMED_GPU}") if shape.gpus else ()
-    arch = _arch([host for host, each in hosts.items() if each == shape], timeout)
+    names = ",".join([host for host, each in hosts.items() if each == shape][:_NODES_ASKED])
+    said = _ask(timeout, "scontrol", "--all", "--oneliner", "show", "node", names)
+    arches = re.findall(r"(?m)^NodeName=\S+ Arch=(\w+)", said)
     node = Node(
         cores,
         min(shape.mebibytes * MIB, limits.max_memory(cores) or shape.mebibytes * MIB),
         gpus,
         count=min(alike(shape), limits.max_nodes or alike(shape)),
-        arch=arch or ("aarch64" if any(gpu.has_arm_host for gpu in gpus) else Node.arch),
+        arch=next(iter(arches), "aarch64" if any(gpu.has_arm_host for gpu in gpus) else Node.arch),
         cores_bound_by="Slurm",
         memory_bound_by="Slurm",
     )
     hardware = Hardware(f"partition {name}", (node,), notes=tuple(notes))
     return hardware, replace(limits, gpu_type=shape.gpu_type)
-
-
-def _arch(hosts: list[str], timeout: float) -> str | None:
-    names = ",".join(hosts[:_NODES_ASKED])
-    said = _ask(timeout, "scontrol", "--all", "--oneliner", "show", "node", names)
-    found = re.search(r"(?m)^NodeName=\S+ Arch=(\w+)", said)
-    return found[1] if found else None
 
 
 def read_limits(name: str, timeout: float) -> Partition:
@@ -136,15 +128,13 @@ def minutes(time: str) -> int | None:
 
 def _ask(timeout: float, program: str, *arguments: str) -> str:
     describe = "Run this on a login node, or describe a node with --cores, --memory and --gpus."
-    if not shutil.which(program):
-        raise UsageError(
-            f"--partition needs Slurm's {program}, which is not on the PATH. {describe}"
-        )
     env = {name: value for name, value in os.environ.items() if not name.startswith("SINFO_")}
     try:
         result = subprocess.run(
             [program, *arguments], env=env, capture_output=True, errors="replace", timeout=timeout
         )
+    except FileNotFoundError:
+        raise UsageError(f"Slurm's {program} is not on the PATH. {describe}") from None
     except subprocess.TimeoutExpired:
         raise UsageError(f"{program} did not answer in {timeout:.0f} s. {describe}") from None
     if result.returncode or not result.stdout:

@@ -10,7 +10,7 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.options import OptionSet, option
 from sparkfit.base.units import MIB, ceil_div, duration, plural
 from sparkfit.hardware.options import MACHINES
-from sparkfit.platforms.platform import ClusterOptions, Submission, Target, described
+from sparkfit.platforms.platform import ClusterOptions, Target, described
 from sparkfit.platforms.slurm.check import SBATCH, check_sbatch, has_slurm
 from sparkfit.platforms.slurm.partition import Partition, read_partition
 from sparkfit.platforms.slurm.request import WARNING_SECONDS, needs_of, request
@@ -32,6 +32,7 @@ class Slurm(Standalone):
     runner = "sparkfit.platforms.slurm.allocation"
     modules = (*Standalone.modules, "sparkfit.platforms.slurm.node")
     has_other_users = True
+    check_submission = staticmethod(check_sbatch)
 
     def machines(self, options: Any, timeout: float) -> Target:
         """The nodes of the partition, unless the options describe them."""
@@ -57,9 +58,7 @@ class Slurm(Standalone):
 
     def check(self, plan: Plan, conf: Conf) -> Iterator[Finding]:
         if (used := len(needs_of(plan).machines)) < len(plan.offers):
-            message = (
-                f"The job uses only {used} of {len(plan.offers)} nodes, as more would sit idle."
-            )
+            message = f"The job uses only {used} of {len(plan.offers)} nodes. More would sit idle."
             yield Finding.warning("idle-machines", message)
         most = Partition.of(plan).max_minutes
         if most and plan.seconds and (starts := ceil_div(int(plan.seconds[1]), most * 60)) > 1:
@@ -79,31 +78,16 @@ class Slurm(Standalone):
                 "or run in the bundle's image, which has it.",
             )
 
-    def check_submission(self, submission: Submission, timeout: float) -> Iterator[Finding]:
-        return check_sbatch(submission, timeout)
-
     def takes_environment(self) -> bool:
         return has_slurm() and not os.getenv("SPARKFIT_IMAGE")
 
     def no_cluster(self, plan: Plan) -> str:
-        return (
-            "A plan for Slurm runs from its bundle, which `sparkfit generate` writes. "
-            f"Submit its {SBATCH} with sbatch."
-        )
+        return f"A plan for Slurm runs from a bundle: `sparkfit generate`, then `sbatch {SBATCH}`."
 
     def orders(self, plan: Plan) -> dict[str, Any]:
         needs, paths = needs_of(plan), plan.paths
         named = (paths.input, paths.dictionaries, paths.dlrm_checkout, paths.rapids_jar)
-        return {
-            "machines": needs.machines,
-            "workers": needs.workers,
-            "cores": needs.cores,
-            "mebibytes": needs.ram_bytes // MIB,
-            "gpus": needs.gpus,
-            "gpu_mebibytes": needs.gpu_bytes // MIB,
-            "spill_mebibytes": needs.spill_bytes // MIB,
-            "paths": list(filter(None, named)),
-        }
+        return asdict(needs) | {"ram_bytes": needs.ram_bytes, "paths": list(filter(None, named))}
 
     def files(self, plan: Plan, template: Template) -> Files:
         script = template(f"slurm/{SBATCH}.j2", request=request(plan), warning=WARNING_SECONDS)

@@ -47,10 +47,8 @@ def needs_of(plan: Plan, confs: Mapping[str, Conf] | None = None) -> Needs:
         placed = outcome.grant.placed
         busy |= {number for number, executors in enumerate(placed, 1) if executors}
         others = max(placed[1:], default=0)
-        peaks += [
-            outcome.ram,
-            footprint.Machine(site, outcome.demand, node, others, first=False).ram(conf),
-        ]
+        other = footprint.Machine(site, outcome.demand, node, others, first=False)
+        peaks += [outcome.ram, other.ram(conf)]
         cores = max(cores, max(placed) * outcome.grant.executor_cores)
         shuffle = footprint.disk_of(conf, site, plan.job, outcome.grant).shuffle
         unpacked = (1 + max(placed)) * gpu.plugin_disk(conf)

@@ -20,16 +20,11 @@ def ui_port(jvm: Any, endpoint: str, seconds: str) -> int:
     security = spark.SecurityManager(conf, jvm.scala.Option.empty(), None)
     # The last argument selects client mode, in which the RpcEnv listens on no port.
     rpc = spark.rpc.RpcEnv.create("sparkfit", "localhost", 0, conf, security, True)
-    master = rpc.setupEndpointRef(
-        spark.rpc.RpcAddress.fromSparkURL(f"spark://{endpoint}"), "Master"
-    )
-    request = jvm.org.apache.spark.util.Utils.classForName(
-        "org.apache.spark.deploy.master.MasterMessages$BoundPortsRequest$", True, False
-    )
-    reply = master.askSync(
-        request.getField("MODULE$").get(None), jvm.scala.reflect.ClassTag.AnyRef()
-    )
-    return int(reply.webUIPort())
+    address = spark.rpc.RpcAddress.fromSparkURL(f"spark://{endpoint}")
+    name = "org.apache.spark.deploy.master.MasterMessages$BoundPortsRequest$"
+    request = spark.util.Utils.classForName(name, True, False).getField("MODULE$").get(None)
+    master = rpc.setupEndpointRef(address, "Master")
+    return int(master.askSync(request, jvm.scala.reflect.ClassTag.AnyRef()).webUIPort())
 
 
 def main(answer: str, seconds: str, *endpoints: str) -> None:

@@ -20,9 +20,7 @@ def main(bundle: Bundle, arguments: Sequence[str]) -> int:
 
 def _master(bundle: Bundle, address: str = "", port: str = "7077", ui: str = "8080") -> int:
     settings, address = _settings(bundle), address or socket.getfqdn()
-    return (
-        daemons.start_master(bundle.host(), settings, address, port, ui, logged=False).wait() or 0
-    )
+    return daemons.start_master(bundle.host(), settings, address, port, ui).wait() or 0
 
 
 def _worker(bundle: Bundle, machine: str = "", master: str = "", address: str = "") -> int:
@@ -40,8 +38,7 @@ def _worker(bundle: Bundle, machine: str = "", master: str = "", address: str = 
     scratch = next(filter(None, map(os.environ.get, (SPILL_VARIABLE, "SCRATCH", "TMPDIR"))), "/tmp")
     host.work_in(folder_in(scratch, "its spills"))
     address = address or socket.getfqdn()
-    worker = daemons.start_worker(host, settings, workers[machine], master, address, logged=False)
-    return worker.wait() or 0
+    return daemons.start_worker(host, settings, workers[machine], master, address).wait() or 0
 
 
 def _settings(bundle: Bundle) -> dict[str, str]:

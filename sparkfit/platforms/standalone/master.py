@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 from sparkfit.base.errors import SparkfitError, failure
 from sparkfit.base.redaction import without
 from sparkfit.base.traces import root_cause
-from sparkfit.base.units import MIB
+from sparkfit.base.units import MIB, plural
 from sparkfit.hardware.model import Gpu, Hardware, Node
 from sparkfit.launch.address import LOOPBACK, endpoints
 from sparkfit.launch.daemons import Master
@@ -36,26 +37,16 @@ _CHECK_MASTER = "Check that the master is running, and the spark:// URL at the t
 @dataclass(frozen=True)
 class ListedWorker:
     id: str
-    host: str
     ui: str
     total: Offer
     free: Offer
 
 
 @dataclass(frozen=True)
-class Tenant:
-    """An application, or a driver that the master runs for one."""
-
-    id: str
-    name: str
-    cores: int
-
-
-@dataclass(frozen=True)
 class State:
     status: str  # ALIVE, STANDBY or RECOVERING
     workers: tuple[ListedWorker, ...]  # the live ones
-    applications: tuple[Tenant, ...]
+    holders: tuple[str, ...]  # For each application or driver that has cores, a clause says so.
 
 
 def cluster_hardware(url: str, timeout: float = 60) -> Hardware:
@@ -66,17 +57,8 @@ def cluster_hardware(url: str, timeout: float = 60) -> Hardware:
         raise no_workers(url)
     unknown = Gpu(name="unknown", memory_bytes=0)
     shapes = Counter(worker.total for worker in workers)
-    nodes = [
-        Node(
-            shape.cores,
-            shape.memory_bytes,
-            (unknown,) * len(shape.gpus),
-            count,
-            cores_bound_by="master",
-            memory_bound_by="master",
-        )
-        for shape, count in shapes.items()
-    ]
+    node = partial(Node, cores_bound_by="master", memory_bound_by="master")
+    nodes = [node(s.cores, s.memory_bytes, (unknown,) * len(s.gpus), n) for s, n in shapes.items()]
     # Largest first: the master lists its workers in no fixed order.
     nodes.sort(key=lambda node: (node.memory_bytes, node.cores, len(node.gpus)), reverse=True)
     return Hardware(url, tuple(nodes), offered=True)
@@ -107,9 +89,8 @@ def find_master(url: str, timeout: float, conf: Mapping[str, str] | None = None)
         if isinstance(reply, int)
     ]
     if not masters:
-        raise _refusal(
-            url, without(spark.secrets_in(security), str(next(iter(replies.values())))), security
-        )
+        reply = without(spark.secrets_in(security), str(next(iter(replies.values()))))
+        raise _refusal(url, reply, security)
     leaders = (each for each in masters[:-1] if read_state(each, deadline.left).status == "ALIVE")
     return next(leaders, masters[-1])
 
@@ -119,14 +100,12 @@ def read_state(master: Master, timeout: float) -> State:
         state = json.loads(fetch(f"{master.ui}/json/", timeout))
         workers = [each for each in state["workers"] if each["state"] == "ALIVE"]
         users = state["activeapps"] + state["activedrivers"]
-        return State(
-            state["status"],
-            tuple(map(_worker, workers)),
-            tuple(
-                Tenant(each["id"], each.get("name", "a driver"), int(each["cores"]))
-                for each in users
-            ),
+        holders = tuple(
+            f"{each.get('name', 'a driver')!r} ({each['id']}) holds {plural(cores, 'core')}"
+            for each in users
+            if (cores := int(each["cores"]))
         )
+        return State(state["status"], tuple(map(_worker, workers)), holders)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise failure(
             "master-ui-unreachable",
@@ -153,13 +132,10 @@ def fetch(url: str, timeout: float) -> str:
 def _worker(fields: dict[str, Any]) -> ListedWorker:
     def resources(suffix: str) -> Offer:
         gpus = fields[f"resources{suffix}"].get("gpu", {}).get("addresses", [])
-        return Offer(
-            fields[f"cores{suffix}"], fields[f"memory{suffix}"] * MIB, tuple(range(len(gpus)))
-        )
+        memory = fields[f"memory{suffix}"] * MIB
+        return Offer(fields[f"cores{suffix}"], memory, tuple(range(len(gpus))))
 
-    return ListedWorker(
-        fields["id"], fields["host"], fields["webuiaddress"], resources(""), resources("free")
-    )
+    return ListedWorker(fields["id"], fields["webuiaddress"], resources(""), resources("free"))
 
 
 def _listening(url: str, deadline: Deadline) -> dict[str, str]:

@@ -35,9 +35,7 @@ class Standalone(Platform):
     def files(self, plan: Plan, template: Template) -> Files:
         if plan.master:
             return {}
-        scripts = {
-            name: template(f"standalone/{name}") for name in ("start-master.sh", "start-worker.sh")
-        }
+        scripts = {n: template(f"standalone/{n}") for n in ("start-master.sh", "start-worker.sh")}
         return scripts | {WORKER_CONF: template(f"standalone/{WORKER_CONF}.j2")}
 
     def explain(self, plan: Plan) -> dict[str, str]:

@@ -57,9 +57,8 @@ class Yarn(Platform):
 
     def check(self, plan: Plan, conf: Conf) -> Iterator[Finding]:
         listed = f"the bundle's {_settings_file(plan)}"
-        if version(plan.stack.spark) >= (4,) and not all(
-            name in conf for name in keys.YARN_JAVA_HOMES
-        ):
+        names_java = all(name in conf for name in keys.YARN_JAVA_HOMES)
+        if version(plan.stack.spark) >= (4,) and not names_java:
             yield Finding.warning(
                 "yarn-java",
                 f"Spark {plan.stack.spark} needs Java 17 or later, and containers get their "

@@ -29,12 +29,8 @@ class YarnLimits:
 
 def find_yarn_site() -> Path | None:
     """Return the yarn-site.xml that spark-submit would read."""
-    for variable in CONF_VARIABLES:
-        if folder := os.environ.get(variable):
-            path = Path(folder, "yarn-site.xml")
-            if os.access(path, os.F_OK):
-                return path
-    return None
+    folders = filter(None, map(os.environ.get, CONF_VARIABLES))
+    return next(filter(os.path.exists, (Path(each, "yarn-site.xml") for each in folders)), None)
 
 
 def yarn_hardware(path: str | Path) -> YarnLimits:
