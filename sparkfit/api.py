@@ -16,7 +16,7 @@ from sparkfit.base.errors import checked
 from sparkfit.base.findings import Report
 from sparkfit.base.options import PathName
 from sparkfit.hardware.options import MachineOptions
-from sparkfit.planning.options import Options
+from sparkfit.planning.options import Options, RunOptions
 from sparkfit.planning.planner import plan_for
 from sparkfit.plans import Plan
 from sparkfit.preprocess.progress import Progress
@@ -49,7 +49,7 @@ class _PlanArguments(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _RunArguments(Options):
+class _RunArguments(RunOptions):
     input: PathName = field(kw_only=False)
     output: PathName = field(kw_only=False)
     spark: "SparkSession | None" = None
@@ -138,7 +138,7 @@ def run(
             pool of processes or, if the options name Spark, in one that sparkfit starts and stops.
         progress: Called with a `Progress` as the job goes. `print` will do.
 
-    The other keywords are those of `plan`.
+    The other keywords are those of `plan` for the built-in job.
 
     Raises:
         SparkfitError: An option or the input is wrong, nothing fits, or the job failed.
@@ -146,7 +146,7 @@ def run(
     from sparkfit.running import Run
 
     checked(progress, "progress", Callable, type(None))
-    return Run(Options.of(input=input, output=output, **options), spark).execute(progress)
+    return Run(RunOptions.of(input=input, output=output, **options), spark).execute(progress)
 
 
 def load_output(path: PathName) -> "Output":

@@ -11,7 +11,7 @@ from sparkfit.hardware.detect import detect
 from sparkfit.hardware.disk_speed import measure_disk
 from sparkfit.hardware.model import Hardware
 from sparkfit.jobs.builtin.timing import Timing, rates_from
-from sparkfit.planning.options import Options
+from sparkfit.planning.options import RunOptions
 from sparkfit.preprocess.input.criteo.sample import write_sample
 from sparkfit.preprocess.input.dataset import ROW_BYTES
 from sparkfit.preprocess.output.destination import LocalFolder
@@ -65,7 +65,7 @@ def calibrate(
             write_sample(days, count, days=2)
         LocalFolder(Path(own)).flush()  # The runs must not share the disk with this write.
         # On Spark, the time to start is measured too. A pool's is next to nothing on any machine.
-        _, rates = _measure(Options(backend="arrow", manager="local"), samples, progress)
+        _, rates = _measure(RunOptions(backend="arrow", manager="local"), samples, progress)
         if gpu.usable(node):
             try:
                 rates |= _measure_gpus(result, options, samples, logs, progress)
@@ -86,7 +86,7 @@ def _measure_gpus(
     """Add the VRAM to `result`, and return the rates if a GPU was seen to work."""
     logs.mkdir(parents=True, exist_ok=True)
     pins = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": logs.absolute().as_uri()}
-    on_gpus = Options(backend="sql", rapids_jar=options.rapids_jar, set=options.pins | pins)
+    on_gpus = RunOptions(backend="sql", rapids_jar=options.rapids_jar, set=options.pins | pins)
     plan, rates = _measure(on_gpus, days, progress)
     result.vram = vram_of(plan, max(logs.iterdir(), key=lambda log: log.stat().st_mtime))
     result.findings += check_vram(result.vram)
@@ -114,7 +114,7 @@ def check_vram(vram: Vram) -> list[Finding]:
 
 
 def _measure(
-    options: Options, samples: dict[int, Path], progress: OnProgress
+    options: RunOptions, samples: dict[int, Path], progress: OnProgress
 ) -> tuple[Plan, dict[str, float]]:
     """Run the job on each sample, and return the last plan and the rates."""
     timings, stages = [], dict[str, float]()

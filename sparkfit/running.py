@@ -25,7 +25,7 @@ from sparkfit.launch.host import new_folder
 from sparkfit.launch.process import Deadline
 from sparkfit.launch.runtime import find_runtime
 from sparkfit.planning.alternatives import Preference
-from sparkfit.planning.options import Options
+from sparkfit.planning.options import Options, RunOptions
 from sparkfit.planning.planner import gather, plan_from
 from sparkfit.planning.preflight import check_folders
 from sparkfit.plans import Plan
@@ -86,14 +86,13 @@ class RunResult:
 class Run:
     """Making one plans the job, and refuses options with which it cannot run from here."""
 
-    def __init__(self, options: Options, session: "SparkSession | None" = None) -> None:
+    def __init__(self, given: RunOptions, session: "SparkSession | None" = None) -> None:
+        options = Options(**{name: getattr(given, name) for name in given.declared()})
         self._began, self._session, paths = time.monotonic(), session, options.paths
         if session is not None:
             options = replace(options, backend=options.backend or _backend_for(session))
         if not (paths.input and paths.output):
             raise UsageError("Give --input and --output. `sparkfit sample DIR` writes data to try.")
-        if options.kind is not BuiltinJob:
-            raise UsageError(f"That job runs from a bundle: sparkfit generate --job {options.job}.")
         if (source := local_path(paths.input)) and not source.exists():
             raise UsageError(f"Cannot read {paths.input}: it does not exist. Check the path.")
         # This part of the pre-flight comes first, as it also holds in the caller's own session.

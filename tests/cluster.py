@@ -5,7 +5,6 @@ from contextlib import ExitStack, contextmanager
 from sparkfit.bundle.orders import worker_for
 from sparkfit.check.live.rehearsal import GPU_SCRIPT
 from sparkfit.launch import daemons
-from sparkfit.launch.address import LOOPBACK
 from sparkfit.launch.launcher import Launcher
 from sparkfit.launch.orders import Orders
 from sparkfit.launch.process import Deadline
@@ -29,8 +28,7 @@ def start_workers(url, offers, **variables):
     with ExitStack() as stack:
         host = _launcher(stack)
         for worker in [
-            daemons.start_worker(host, {}, worker_for(offer, variables), url)
-            for offer in offers
+            daemons.start_worker(host, {}, worker_for(offer, variables), url) for offer in offers
         ]:
             daemons.await_line(worker, "worker", daemons.REGISTERED, Deadline.after(120))
         yield

@@ -17,7 +17,7 @@ from sparkfit.cli.command import Json, command, conclude, print_findings, print_
 from sparkfit.hardware.detect import detect
 from sparkfit.hardware.profiles import save_profile
 from sparkfit.hardware.rates import default_profile
-from sparkfit.planning.options import Options
+from sparkfit.planning.options import RunOptions
 from sparkfit.preprocess.progress import Progress
 from sparkfit.spark.options import PluginOptions
 
@@ -43,7 +43,7 @@ class _ProgressLines:
 
 
 @command
-def run(options: Options, as_json: Json = False) -> None:
+def run(options: RunOptions, as_json: Json = False) -> None:
     """Turn click logs into a verified training set. After a failure, it resumes.
 
     For example: sparkfit run --input days --output out

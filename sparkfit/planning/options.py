@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 
 from sparkfit.base.options import flag
+from sparkfit.jobs.builtin.options import BuiltinOptions
 from sparkfit.jobs.registry import JobOptions
 from sparkfit.platforms.registry import PlatformOptions
 from sparkfit.spark.options import SparkOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(SparkOptions, JobOptions, PlatformOptions):
+class RunOptions(SparkOptions, BuiltinOptions, PlatformOptions):
+    """Those of `run`, which has only the built-in job."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(JobOptions, RunOptions):
     @property
     def changes_plan(self) -> str | None:
         """The flag of the first option given that says what to run, as opposed to where."""

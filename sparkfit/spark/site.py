@@ -5,7 +5,28 @@ from dataclasses import dataclass
 from sparkfit.base.units import GIB, MIB
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.spark.managers import Manager
-from sparkfit.spark.stack import Stack
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Software versions that suit one another. The plugin's fields are None on CPUs."""
+
+    name: str
+    spark: str
+    scala: str
+    java: int
+    rapids: str | None = None
+    cuda: str | None = None
+    min_driver: str | None = None
+    jars: tuple[str, ...] = ()  # Maven coordinates
+    plugin_sparks: tuple[str, ...] = ()  # the Spark releases that the plugin starts on
+    reason: str = ""
+
+    @property
+    def prebuilt(self) -> bool:
+        """Whether the job runs in somebody else's image, which has all the software."""
+        return self.name != "current"
+
 
 # Assumed: the kernel, some page cache, and the few percent by which real RAM is below nominal.
 SYSTEM_SHARE, SYSTEM_FLOOR = 0.10, 256 * MIB

@@ -12,7 +12,7 @@ from sparkfit.base.files import PROFILES, read_toml
 from sparkfit.base.findings import Finding, Severity
 from sparkfit.base.version import version
 from sparkfit.hardware.model import Node
-from sparkfit.spark.stack import Stack
+from sparkfit.spark.site import Stack
 
 # Given a Spark version, says why a job cannot run on it, or returns None.
 SparkRule = Callable[[str], str | None]

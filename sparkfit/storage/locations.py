@@ -92,7 +92,7 @@ def check_places(
         yield _conflict(f"The scratch {scratch} is inside the output.", "Name a folder outside it.")
     elif renamed and (not folder.name or (here and os.path.ismount(folder))):
         message = f"The output {output} is a mount point, which cannot be renamed into place."
-        yield _conflict(message, f"Name a folder inside it, such as {folder / 'criteo'}.")
+        yield _conflict(message, f"Name a folder inside it, such as {folder / 'output'}.")
     elif renamed and here and _is_within(Path.cwd(), folder):
         message = f"The output {output} is the current folder, which would be replaced under you."
         yield _conflict(message, "Name a folder inside it.")

@@ -66,8 +66,8 @@ def open_log(log: str | Path) -> Log:
             "gzip. For later runs, set spark.eventLog.compression.codec=zstd. This command unpacks "
             f'it as events.json:\npython -c "{_UNPACK}" {codec} {paths}'
         )
-    # Finding no failure in a file that is not a log would be a false all-clear.
-    if kind or start.count("\ufffd") > len(start) / 4:
+    # Finding no failure in a file that is not text would be a false all-clear. A tar may be text.
+    if kind not in (None, "tar") or start.count("\ufffd") > len(start) / 4:
         raise UsageError(f"{name} is neither text, gzip nor zstd. Unpack it, or check the path.")
     return Log(name, bool(re.match(r'\s*\{[^\n]*"Event"\s*:', start)), chain([start], texts))
 

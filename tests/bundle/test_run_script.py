@@ -93,9 +93,12 @@ def test_it_listens_on_loopback_gives_up_without_an_executor_and_stops_its_clust
 @pytest.mark.skipif(pyspark.__version__ < "4", reason="needs Spark 4")
 def test_nvidias_job_names_the_wrong_spark(tmp_path):
     (tmp_path / "preproc").mkdir()
-    (tmp_path / "preproc" / "spark_data_utils.py").touch()
+    for name in ("preproc/spark_data_utils.py", "joblib.py", "tqdm.py"):
+        (tmp_path / name).touch()
     bundle = sparkfit.plan(job="nvidia", gpus=0, dlrm_checkout=tmp_path).write("bundle")
-    result = call(bundle / "run.sh", tmp_path, "out", PYSPARK_PYTHON=sys.executable)
+    result = call(
+        bundle / "run.sh", tmp_path, "out", PYSPARK_PYTHON=sys.executable, PYTHONPATH=tmp_path
+    )
     assert result.returncode == 1
     assert "needs Spark 3" in result.stderr
     assert "[nvidia]" in result.stderr

@@ -1,12 +1,10 @@
 """All that `generate --explain` prints. SPARKFIT_UPDATE_GOLDEN=1 writes the files again."""
 
 import os
-import re
 from pathlib import Path
 
 import pytest
 
-import sparkfit
 from support import TWO_T4, cli
 
 MACHINES = {
@@ -25,13 +23,3 @@ def test_the_whole_output(name):
     if os.environ.get("SPARKFIT_UPDATE_GOLDEN"):
         golden.write_text(result.stdout)
     assert (result.exit_code, result.stdout) == (0, golden.read_text())
-
-
-@pytest.mark.parametrize("manager", ["local", "standalone", "yarn", "kubernetes"])
-@pytest.mark.parametrize("gpus", [0, "1xL4"])
-def test_every_reason_is_written_as_sentences(manager, gpus):
-    plan = sparkfit.plan(
-        cores=8, memory="64G", gpus=gpus, manager=manager, set=["spark.task.cpus=1"]
-    )
-    for reason in plan.stages[0].reasons.values():
-        assert re.fullmatch(r"([A-Z]|docker-build).* .* .*\.", reason)

@@ -100,7 +100,9 @@ def test_the_readmes_session_and_those_after_it(monkeypatch):
     assert seen["running"] == seen["stopped"] == ["session-running", ["spark.driver.memory"]]
     assert seen["untouched"] == conf["spark.sql.shuffle.partitions"]
     assert (seen["cluster"][0][:12], seen["cluster"][1]) == ("spark://127.", 10)
-    assert (seen["left"], seen["environment"]) == (["java"], False)  # PySpark keeps its JVM
+    assert not seen["environment"]
+    # PySpark keeps its JVM, and a shell waits beside each of its folders to delete it.
+    assert [name for name in seen["left"] if name != "sh"] == ["java"]
 
 
 def test_a_refusal_gives_both_values():
@@ -110,7 +112,7 @@ def test_a_refusal_gives_both_values():
 
 @pytest.mark.parametrize(
     ("hardware", "told"),
-    [({"cores": 900, "memory": "9T"}, "RAM"), ({"nodes": 3}, "master=")],
+    [({"cores": 900, "memory": "9T"}, "RAM"), ({"nodes": 3}, "--master")],
     ids=["larger", "several"],
 )
 def test_a_plan_for_other_machines_starts_nothing(hardware, told, monkeypatch):

@@ -68,7 +68,7 @@ def test_a_master_that_ends_at_its_start(java):
 
 def test_a_user_who_has_no_name_and_cannot_be_given_one(monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 54321)
-    monkeypatch.setattr("sparkfit.launch.host.find_library", lambda name: None)
+    monkeypatch.setattr("sparkfit.launch.host._NSS_WRAPPER", "libnone.so")
     assert_finding(fails(**SMALL), "user-unnamed", "error", 54321, "libnss-wrapper")
 
 

@@ -69,7 +69,7 @@ def test_the_documented_commands_give_nvidias_result(slurm, real_data):
     result = slurm.call("bash", "-ec", commands, PATH=path, TMPDIR=slurm.local, MASTER="other")
     assert "slurm-accepts" in result.stdout, result.stderr
     job = slurm.job(result.stdout.split()[-1])
-    spills = "*/*/local/*/executor-*"  # An executor's folder is on its own node's disk.
+    spills = "*/*/worker-*/local/*/executor-*"  # An executor's folder is on its own node's disk.
     until(lambda: all(any(slurm.disk(node).glob(spills)) for node in NODES), 180, 0.5)
     assert job.wait() == "COMPLETED", job.log
     assert oracle.digest(Path("out")) == published(real_data)

@@ -1,8 +1,8 @@
 """What the built-in job puts on the disks. Sizes are in bytes, of all the rows."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from sparkfit.base.units import KIB, MIB, ceil_div

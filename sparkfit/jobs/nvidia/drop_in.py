@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sparkfit.sizing.job import Files, Template, Tree
 
-FOLDER = "preproc"
+FOLDER, GPU_SCRIPT = "preproc", "get_gpu_resources.sh"
 LAUNCHER = f"{FOLDER}/sparkfit"
 CONFIG = f"{FOLDER}/DGX-2_config.sh"
 
@@ -21,11 +21,10 @@ def with_drop_in(files: Files, template: Template) -> Tree:
     arranged[f"{FOLDER}/DGX-A100_config.sh"] = Path(Path(CONFIG).name)
     for name in ("prepare_dataset.sh", "run_spark.sh"):
         arranged[f"{FOLDER}/{name}"] = template(f"nvidia/{name}")
-    for mode, kind in (("CPU", "cpu"), ("GPU", "gpu_DGX-2"), ("GPU", "gpu_DGX-A100")):
+    for mode, kind in (("CPU", "cpu"), ("GPU", "gpu_DGX-2")):
         arranged[f"{FOLDER}/run_spark_{kind}.sh"] = template("nvidia/mode.sh.j2", mode=mode)
-    return arranged | {
-        f"{FOLDER}/gpu/get_gpu_resources.sh": template("get_gpu_resources.sh"),
-        f"{FOLDER}/gpu/spark-defaults.conf": template(
-            "standalone/worker.conf.j2", script="/opt/spark/conf/get_gpu_resources.sh"
-        ),
-    }
+    arranged[f"{FOLDER}/run_spark_gpu_DGX-A100.sh"] = Path("run_spark_gpu_DGX-2.sh")
+    if GPU_SCRIPT in files:
+        arranged[f"{FOLDER}/gpu/{GPU_SCRIPT}"] = Path("../sparkfit", GPU_SCRIPT)
+    worker = template("standalone/worker.conf.j2", script=f"/opt/spark/conf/{GPU_SCRIPT}")
+    return arranged | {f"{FOLDER}/gpu/spark-defaults.conf": worker}

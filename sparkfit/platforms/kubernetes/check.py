@@ -19,7 +19,7 @@ _IMAGE = r"([\w.-]+(:\d+)?/)?[a-z0-9._/-]+(:[\w.-]+)?(@\w+:[0-9a-f]{32,})?"
 _FORMS = {
     keys.IMAGE: (_IMAGE, "an image's name"),
     keys.PULL_POLICY: ("Always|IfNotPresent|Never", "Always, IfNotPresent or Never"),
-    pods.NAMESPACE: ("[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "small letters, digits and hyphens"),
+    pods.NAMESPACE: ("[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "lower-case letters, digits and -"),
 }
 DEFAULT_NODE_DISK = 16 * GIB  # derived: about what is allocatable of EKS's default 20 GiB
 
