@@ -91,7 +91,7 @@ def test_a_killed_worker_is_named_and_the_same_command_resumes(job):
 def test_a_process_that_outlives_the_run_still_keeps_a_second_run_out(job, runner):
     with start(job, *runner) as first:
         first.send_signal(signal.SIGSTOP)  # Otherwise it would end the process that is to stay.
-        started, keepers = descendants(first.pid), descendants(first.pid, "keeper.py")
+        started, keepers = descendants(first.pid), descendants(first.pid, "keeper")
         (keepers[0].children() if keepers else started)[0].suspend()
         for process in (*keepers, first):
             process.kill()
