@@ -29,7 +29,7 @@ from sparkfit.planning.options import Options, RunOptions
 from sparkfit.planning.planner import gather, plan_from
 from sparkfit.planning.preflight import check_folders
 from sparkfit.plans import Plan
-from sparkfit.preprocess.events import Advance, Success, receive
+from sparkfit.preprocess.application import Advance, Success, receive
 from sparkfit.preprocess.knobs import BROADCAST_BYTES, PREFIX, Knobs
 from sparkfit.preprocess.output.destination import LocalFolder
 from sparkfit.preprocess.output.manifest import Summary

@@ -12,7 +12,7 @@ from sparkfit.base.units import GIB, human, round_up
 from sparkfit.jobs.options import ClickLogOptions
 from sparkfit.preprocess.input.dataset import Dataset, too_few_rows
 from sparkfit.preprocess.input.profiles import load_dataset
-from sparkfit.preprocess.output.earlier import earlier_values, open_earlier
+from sparkfit.preprocess.output.manifest import earlier_values, open_earlier
 from sparkfit.preprocess.schema import Schema
 from sparkfit.sizing.demand import Demand
 from sparkfit.sizing.executor import WITHOUT_UI

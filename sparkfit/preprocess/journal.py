@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sparkfit.preprocess.knobs import STAGES
-from sparkfit.preprocess.output.writing import flush
+from sparkfit.preprocess.output.raw import flush
 from sparkfit.preprocess.packs import Damaged, load_json, save_json
 from sparkfit.storage.checksums import Checksums
 

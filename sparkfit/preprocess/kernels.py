@@ -1,5 +1,7 @@
-"""The job's arithmetic on numpy arrays. Nothing here does I/O."""
+"""The job's arithmetic on arrays of keys and of strings. Nothing here does I/O."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,3 +107,40 @@ def shuffle_keys(rows: Array, seed: int) -> Array:
     """
     state = xxh64.of_longs(np.array([as_long(seed)], np.int64))
     return xxh64.of_longs(rows, int(state[0]))
+
+
+@dataclass(frozen=True)
+class Texts:
+    """String i is `data[offsets[i] : offsets[i + 1]]`, in UTF-8. This is Arrow's layout."""
+
+    offsets: Array  # int64, from 0
+    data: Array  # uint8
+
+    @staticmethod
+    def of(strings: Any) -> "Texts":
+        """View an Arrow array of type large_string or large_binary."""
+        _, offsets, data = strings.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
+        return Texts(bounds - bounds[0], np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]])
+
+    @staticmethod
+    def joined(parts: Sequence["Texts"]) -> "Texts":
+        offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
+        return Texts(offsets, np.concatenate([part.data for part in parts]))
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    def arrow(self) -> Any:
+        import pyarrow as pa
+
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers)
+
+    def take(self, positions: Array) -> "Texts":
+        return Texts.of(self.arrow().take(positions))
+
+    def keys(self) -> Array:
+        """Spark's `xxhash64` of each string."""
+        return xxh64.of_strings(self.data, self.offsets)

@@ -1,4 +1,4 @@
-"""The built-in job's own settings, as the planner writes them and the job reads them."""
+"""What the built-in job is told, as the planner writes it and the job reads it."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, ceil_div, parse_spark_size
 from sparkfit.preprocess.output.layout import windows
+from sparkfit.preprocess.schema import Schema
 
 STAGES = ("ingest", "count", "rank", "encode", "write", "verify")
 
@@ -15,6 +16,8 @@ PREFIX = "spark.sparkfit."
 CHUNK_ROWS = f"{PREFIX}chunkRows"
 BROADCAST_BYTES = f"{PREFIX}broadcastBytes"
 
+MAX_IDS = 2**31 - 1  # Ids are written as int32.
+MOST_PENDING = 2**25  # An output carries the counts of so many of a column's values without an id.
 MAX_CHUNK_ROWS = 2**24  # A chunk's codes, counts and offsets are then far from 32 bits.
 # Assumed from Spark's LongHashedRelation: a 32-byte row, and 2 to 4 slots of 16 bytes.
 BROADCAST_ENTRY_BYTES = 96
@@ -28,6 +31,34 @@ BUCKETS = 2**14
 _MOST_WAVES = 8  # More would save little room, and each opens all of its packs again.
 # A broadcast must be under 8 GiB, and half of that leaves room for its arrays to double.
 _MAX_BROADCAST_ENTRIES = 4 * 2**30 // BROADCAST_ENTRY_BYTES
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The options that decide the bytes of the output."""
+
+    schema: Schema
+    frequency_limit: int
+    seed: int = 0
+    output_format: str = "binary"
+    skip_bad_rows: bool = False
+    holdout: int = 1
+    max_ids: int | None = None
+    extend: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that one run is told. A bundle stores it as job.json. Paths are absolute, or URLs."""
+
+    input: str
+    output: str
+    scratch: str | None
+    dictionaries: str | None
+    recipe: Recipe
+    backend: str
+    slots: int
+    conf: dict[str, str]  # It has the job's own settings among Spark's.
 
 
 @dataclass(frozen=True)

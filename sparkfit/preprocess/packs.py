@@ -17,9 +17,9 @@ import numpy as np
 
 from sparkfit.base.errors import SparkfitError
 from sparkfit.base.units import KIB, ceil_div
+from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.output.layout import Array, windows
-from sparkfit.preprocess.output.writing import as_bytes, atomically
-from sparkfit.preprocess.texts import Texts
+from sparkfit.preprocess.output.raw import as_bytes, atomically
 from sparkfit.storage.checksums import crc32
 
 _BLOCK = 16 * KIB  # the least of an array that can be checked

@@ -15,15 +15,19 @@ from sparkfit.preprocess.backend import Backend
 from sparkfit.preprocess.hadoop import HadoopFolder
 from sparkfit.preprocess.input.source import InputFile, Source, discover
 from sparkfit.preprocess.journal import OUTPUT, Journal
-from sparkfit.preprocess.knobs import STAGES, Knobs
+from sparkfit.preprocess.knobs import STAGES, Knobs, Settings
 from sparkfit.preprocess.output.destination import LocalFolder, examine
 from sparkfit.preprocess.output.dictionaries import DictionaryFiles
-from sparkfit.preprocess.output.earlier import open_earlier
-from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, Summary, write_manifest
+from sparkfit.preprocess.output.manifest import (
+    MANIFEST,
+    Manifest,
+    Summary,
+    open_earlier,
+    write_manifest,
+)
 from sparkfit.preprocess.progress import OnProgress, Reporter
 from sparkfit.preprocess.records import Earlier, Job
 from sparkfit.preprocess.runners.base import NO_SPACE, Runner
-from sparkfit.preprocess.settings import Settings
 from sparkfit.preprocess.stages import Stages
 from sparkfit.preprocess.workspace import Workspace, digest
 from sparkfit.storage.checksums import read_span

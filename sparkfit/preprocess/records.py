@@ -10,10 +10,10 @@ import numpy as np
 from sparkfit.preprocess.input.rows import Coded, Hashed
 from sparkfit.preprocess.input.source import InputFile
 from sparkfit.preprocess.journal import Journal
+from sparkfit.preprocess.knobs import MAX_IDS, Recipe
 from sparkfit.preprocess.output import Format, format_named
 from sparkfit.preprocess.output.dictionaries import DictionaryFiles
 from sparkfit.preprocess.output.layout import Array, Encoded, Levels, values_in, windows
-from sparkfit.preprocess.settings import MAX_IDS, Recipe
 
 
 class Earlier(NamedTuple):
@@ -163,6 +163,16 @@ class Found(NamedTuple):
     column: int
     present: int  # cells with a value, in the rows that decide the ids
     levels: Levels  # the values without an id. Those that earn one are counted at the limit
+
+
+class Ranks(NamedTuple):
+    sizes: tuple[int, ...]  # each column's largest id
+    pending: tuple[Levels, ...]
+    forgotten: tuple[int, ...]  # the values that are past the bound on pending ones
+
+    def last(self, column: int) -> int:
+        """The rank of the last value that is pending."""
+        return self.sizes[column] + values_in(self.pending[column])
 
 
 class Part(NamedTuple):

@@ -1,9 +1,11 @@
-"""The columns of click logs: the label, the dense features and the categorical ones."""
+"""The columns of click logs, and the two kinds of key that tell categorical values apart.
 
+In SQL a value is identified by `col`, the number of its column, and by `key`, a LONG.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
-
-from sparkfit.preprocess.keys import HashedText, Hex32
 
 DENSE, CATEGORICAL = 13, 26  # Criteo's
 MAX_DENSE, MAX_CATEGORICAL, MAX_KEPT = 1024, 256, 64
@@ -11,6 +13,56 @@ MAX_VALUE_BYTES = 4096  # the longest categorical value
 
 Role = Literal["label", "dense", "categorical", "keep"]
 Transform = Literal["signed-log1p", "log3", "none"]
+
+
+class Hex32:
+    """Values that are 32-bit hashes already, and so are their own keys.
+
+    In SQL the column is packed above the hash, as one LONG is Spark's fastest kind of key.
+    """
+
+    dtype, key_bytes = "uint32", 4
+    has_text = False
+    files: tuple[str, ...] = ("hashes",)  # the suffixes of a column's dictionary
+    entry_bytes, tally_bytes = 4, 4  # a value's size in a dictionary and in a tally, less its text
+    check_seconds = 5e-9  # the rough time to read an entry back, to balance tasks
+    sql_fields = "hash{0} INT"  # a column's fields in an ingested row
+    sql_identity: tuple[str, ...] = ("key",)
+    sql_column = "CAST(shiftright(key, 32) AS INT)"
+
+    def sql_base(self, column: int) -> int:
+        """The bits that a column adds to its keys."""
+        return column << 32
+
+    def sql_key(self, column: int) -> str:
+        return f"((CAST(hash{column} AS LONG) & {2**32 - 1}) | {self.sql_base(column)}L)"
+
+    def sql_cells(self, keys: Mapping[int, str]) -> str:
+        """Make a row with the `sql_identity` of each of these columns' keys."""
+        return f"explode(array({', '.join(keys.values())})) AS key"
+
+
+class HashedText:
+    """Values that are text, whose keys are their 64-bit hashes. The dictionary keeps both."""
+
+    dtype, key_bytes = "int64", 8
+    has_text = True
+    files: tuple[str, ...] = ("keys", "ends", "text")
+    entry_bytes, tally_bytes = 16, 12  # a key and an offset
+    check_seconds = 1e-7
+    sql_fields = "hash{0} LONG, text{0} STRING"
+    sql_identity: tuple[str, ...] = ("col", "key")
+    sql_column = "col"
+
+    def sql_base(self, column: int) -> int:
+        return 0
+
+    def sql_key(self, column: int) -> str:
+        return f"hash{column}"
+
+    def sql_cells(self, keys: Mapping[int, str]) -> str:
+        every = ", ".join(keys.get(column, "NULL") for column in range(max(keys) + 1))
+        return f"posexplode(array({every})) AS (col, key)"
 
 
 class Spelling(NamedTuple):

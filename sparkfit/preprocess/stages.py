@@ -5,32 +5,37 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from sparkfit.base.errors import SparkfitError, failure
+from sparkfit.base.errors import SparkfitError, UsageError, failure
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import plural
-from sparkfit.preprocess import notes
-from sparkfit.preprocess.backend import Backend
+from sparkfit.preprocess.backend import Backend, sum_entries
 from sparkfit.preprocess.hadoop import HadoopFolder
+from sparkfit.preprocess.ingest import Ingested, take_in
 from sparkfit.preprocess.input.source import Source, discover
-from sparkfit.preprocess.intake import Ingested, take_in
+from sparkfit.preprocess.journal import OUTPUT
+from sparkfit.preprocess.output import raw
 from sparkfit.preprocess.output.destination import LocalFolder
-from sparkfit.preprocess.output.earlier import earlier_values, has_changed
-from sparkfit.preprocess.output.layout import DICTIONARIES, Shape
-from sparkfit.preprocess.output.manifest import Manifest, Summary
+from sparkfit.preprocess.output.layout import BLOCK_CRCS, DICTIONARIES, Shape
+from sparkfit.preprocess.output.manifest import Manifest, Summary, earlier_values, has_changed
+from sparkfit.preprocess.output.raw import flush
+from sparkfit.preprocess.output.values import check_and_record
+from sparkfit.preprocess.output.verify import CHECK_BYTES, mismatches, plan_checks, report
 from sparkfit.preprocess.packs import Damaged
-from sparkfit.preprocess.ranks import Ranks, divide
-from sparkfit.preprocess.read_back import read_back, read_dictionaries
-from sparkfit.preprocess.records import Found, Table, Written
-from sparkfit.preprocess.waves import write_all
+from sparkfit.preprocess.ranks import collapsed, count_notes, divide, shares_without_id, unseen_note
+from sparkfit.preprocess.records import Found, Job, Ranks, Table, Written, cut_entries
+from sparkfit.preprocess.runners.base import Runner
 from sparkfit.storage.checksums import Checksums
 
 _Outcome = tuple[Any, Checksums]  # a stage's result, and the files that it left
 
+_TASK_ENTRIES = 2**22
+_BYTE_SECONDS = 1e-9  # the rough time to check a byte, to balance tasks
 _REPAIRS = 5  # One repair mends all the damage so far, so this many means that a disk is failing.
 
 
@@ -68,29 +73,29 @@ class Stages:
         )
 
     def _run(self, source: Source | HadoopFolder) -> Summary:
-        job, earlier = self._job, self._earlier
+        job, backend, earlier = self._job, self._backend, self._earlier
         ingested = msgspec.convert(self._stage("ingest", self._ingest, source), Ingested)
         table, counted, told = ingested.table(job, earlier.summary.counted if earlier else ())
         receipts = ingested.receipts
-        self._reporter.note(*(told := notes.row_notes(receipts) + told))
+        self._reporter.note(*told)
         found = msgspec.convert(self._stage("count", self._count, table), list[Found])
         ranks = divide(job, found)
         self._stage("rank", self._rank, table, ranks)
         self._stage("encode", self._encode, table, ranks)
         shape = Shape(len(job.schema.dense), ranks.sizes, table.split_rows, table.kept)
-        written = msgspec.convert(self._stage("write", self._write, table, shape), list[Written])
+        written = msgspec.convert(self._stage("write", backend.write, table, shape), list[Written])
         lost = sum(each.clicks for each in receipts) - sum(each.clicks for each in written)
         self._stage("verify", self._verify, table, lost)
 
-        told += notes.count_notes(job, ranks, earlier)
-        told += notes.collapsed(job, table, ranks, found, written)
+        told += count_notes(job, ranks, earlier)
+        told += collapsed(job, table, ranks, found, written)
         integers, unseen = ingested.integers, None
         if earlier:
             before = earlier.summary.integers
             integers = tuple(map(min, before, integers)) if job.adds_ids else before
             present = map(sum, zip(*(each.present for each in receipts), strict=True))
-            unseen = notes.shares_without_id(present, written)
-            told.append(notes.unseen(job, table, ranks, unseen))
+            unseen = shares_without_id(present, written)
+            told.append(unseen_note(job, table, ranks, unseen))
         told += job.format.advise(shape)
         self._reporter.note(*told)
         return Summary(
@@ -159,12 +164,9 @@ class Stages:
         with self._flushing():  # The dictionaries may be most of the output.
             return None, self._backend.encode(table, ranks.sizes)
 
-    def _write(self, table: Table, shape: Shape) -> _Outcome:
-        return write_all(self._job, self._runner, shape, self._backend.waves(table, shape.sizes))
-
     def _verify(self, table: Table, lost_clicks: int) -> _Outcome:
         with self._flushing():
-            faults, written = read_back(self._job, self._runner, table)
+            faults, written = _read_back(self._job, self._runner, table)
         if lost_clicks:
             message = f"The clicks read and the clicks written differ by {abs(lost_clicks):,}."
             faults.append(Finding.error("output-clicks", message))
@@ -184,3 +186,50 @@ class Stages:
             flushed = background.submit(LocalFolder(self._journal.staging).flush)
             yield
             flushed.result()
+
+
+def read_dictionaries(job: Job, runner: Runner, ranks: Ranks, written: int) -> Checksums:
+    """Check the dictionaries against the `entry_sum` that was written, and return their CRCs.
+
+    Tasks write their entries too scattered to give the CRCs themselves.
+    """
+    parts = cut_entries(ranks.sizes, ranks.pending, _TASK_ENTRIES)
+    paths = {path for column in job.columns for path in job.dictionary(column).paths}
+    paths |= {job.dictionary(part.column).pending_path for part in parts if part.is_pending}
+    crcs = runner.checksums(paths)  # They come first, so that any later change is seen in the end.
+    seconds = [len(part.places) * job.schema.keys.check_seconds for part in parts]
+    sums = runner.map_or_run(partial(sum_entries, job), parts, seconds)
+    if (sum(sums) - written) % 2**64 or len(crcs) < len(paths):
+        raise Damaged(str(job.journal.staging / DICTIONARIES))
+    return crcs
+
+
+def _read_back(job: Job, runner: Runner, table: Table) -> tuple[list[Finding], Checksums]:
+    """Run `sparkfit verify` on the executors, which also write the checksums of the rows' blocks.
+
+    Returns the errors, and that file's own checksum. Raises Damaged if a file is not as it was
+    written. Any other fault is the job's own.
+    """
+    staging, written = job.journal.staging, job.journal.files(OUTPUT)
+    try:
+        planned = plan_checks(staging, splits=table.split_rows)
+        sizes = {str(path.relative_to(staging)): path.stat().st_size for path in written}
+    except (UsageError, FileNotFoundError) as error:
+        raise Damaged(str(staging)) from error
+    firsts = {staging / name: first for name, first in raw.first_blocks(sizes).items()}
+    checks = [check for check in planned.checks if check.file.path in firsts]
+    # The files that no format checks are those of kept columns.
+    for path in sorted(firsts.keys() - {check.file.path for check in checks}):
+        checks += raw.unjudged(path, CHECK_BYTES)
+    (crcs := staging / BLOCK_CRCS).write_bytes(b"")
+    items = [(check, firsts[check.file.path]) for check in checks]
+    seconds = [len(check.offsets) * _BYTE_SECONDS for check in checks]
+    results = runner.map(partial(check_and_record, crcs), items, seconds)
+    if damaged := mismatches(written, results):
+        raise Damaged(str(damaged[0]))
+    faults = [each for each in report(planned, results).findings if each.severity == "error"]
+    if planned.rows != table.split_rows:
+        message = f"The output has the rows {planned.rows}, and the input {table.split_rows}."
+        faults.append(Finding.error("row-count", message))
+    flush([crcs])
+    return faults, runner.checksums([crcs])

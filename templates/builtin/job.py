@@ -2,6 +2,6 @@
 
 import sys
 
-from sparkfit.preprocess.__main__ import main
+from sparkfit.preprocess.application import main
 
 sys.exit(main())

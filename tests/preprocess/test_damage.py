@@ -173,14 +173,14 @@ def test_a_bit_of_a_dictionary_flips_before_its_stage_ends(job, clean, monkeypat
 
 
 def test_clicks_that_the_job_itself_loses_are_counted(job, monkeypatch):
-    write = stages.Stages._write
+    write = stages.Backend.write
 
     def lossy(*arguments):
         counts, files = write(*arguments)
         counts[0] = counts[0]._replace(clicks=counts[0].clicks - 23)
         return counts, files
 
-    monkeypatch.setattr(stages.Stages, "_write", lossy)
+    monkeypatch.setattr(stages.Backend, "write", lossy)
     with pytest.raises(sparkfit.SparkfitError) as failure:
         job()
     assert_finding(by_id(failure.value.findings), "output-clicks", "error", 23)

@@ -7,7 +7,7 @@ from preprocess.scanning import sql_backend
 from sparkfit.preprocess.input.source import discover
 from sparkfit.preprocess.sql import backend as sql
 from sparkfit.preprocess.sql import scan as sql_scan
-from sparkfit.preprocess.sql.files import Files
+from sparkfit.preprocess.sql.rows import Files
 from sparkfit.preprocess.sql.scan import Scan
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from preprocess import oracle
-from sparkfit.preprocess import pipeline, waves
+from sparkfit.preprocess import backend, pipeline
 from support import assert_finding, by_id
 
 DAYS = oracle.random_days(0, [2500, 2000, 310], values=3000)
@@ -25,7 +25,7 @@ def job(run, tmp_path):
 
 def stop_in_wave(job, number, **options):
     """The wave's rows are written, and the job dies before it has recorded that."""
-    record = waves._record
+    record = backend._record
 
     def dying(journal, step, *rest):
         if step == f"write-{number}":
@@ -33,7 +33,7 @@ def stop_in_wave(job, number, **options):
         record(journal, step, *rest)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(waves, "_record", dying)
+        patch.setattr(backend, "_record", dying)
         job(**options)
 
 
@@ -127,7 +127,7 @@ def test_small_files_share_their_chunks_and_chunks_their_packs(run, tmp_path, mo
         (folder := tmp_path / "days" / f"day_{day}").mkdir(parents=True)
         for start in range(0, len(lines), 25):
             (folder / f"part-{start:05}").write_text("".join(lines[start : start + 25]))
-    monkeypatch.setattr("sparkfit.preprocess.intake.packs", lambda slots: 4)
+    monkeypatch.setattr("sparkfit.preprocess.ingest.packs", lambda slots: 4)
     found = {}
 
     def watch(event):

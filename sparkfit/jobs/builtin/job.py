@@ -16,16 +16,16 @@ from sparkfit.jobs.builtin.rows import compiles
 from sparkfit.jobs.builtin.work import Work
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.input.dataset import Dataset
-from sparkfit.preprocess.output.earlier import open_earlier
+from sparkfit.preprocess.knobs import Recipe, Settings
 from sparkfit.preprocess.output.layout import values_in
+from sparkfit.preprocess.output.manifest import open_earlier
 from sparkfit.preprocess.schema import Schema
-from sparkfit.preprocess.settings import Recipe, Settings
 from sparkfit.sizing.job import Files, Template
 from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.storage.locations import is_url
 
 # Tasks run the functions of these modules, and of their back end's.
-_TASK_MODULES = ("runners.spark", "waves", "output.values", "output.raw")
+_TASK_MODULES = ("runners.spark", "output.values")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class BuiltinJob(Work):
     options = BuiltinOptions
     stages = knobs.STAGES
     widest_stage = knobs.STAGES[0]
-    modules = ("sparkfit.preprocess.__main__",)
+    modules = ("sparkfit.preprocess.application",)
     packages = ("isal>=1.6", "msgspec>=0.18", "numba>=0.61", "numpy>=2", "pyarrow>=17", "pyyaml>=6")
     headline = (knobs.CHUNK_ROWS, knobs.BROADCAST_BYTES)
     rows_setting = knobs.CHUNK_ROWS

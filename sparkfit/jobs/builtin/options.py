@@ -6,9 +6,8 @@ from functools import cached_property
 from sparkfit.base.errors import UsageError
 from sparkfit.base.options import PathName, option
 from sparkfit.jobs.options import CLICK_LOGS, FILES, ClickLogOptions
-from sparkfit.preprocess.output.earlier import open_earlier
-from sparkfit.preprocess.output.manifest import Manifest
-from sparkfit.preprocess.settings import MAX_IDS
+from sparkfit.preprocess.knobs import MAX_IDS
+from sparkfit.preprocess.output.manifest import Manifest, open_earlier
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from operator import sub
 
 from sparkfit.jobs.click_logs import ClickLogJob
 from sparkfit.preprocess.input.dataset import split_rows
-from sparkfit.preprocess.settings import MAX_IDS, MOST_PENDING
+from sparkfit.preprocess.knobs import MAX_IDS, MOST_PENDING
 
 
 @dataclass(frozen=True)

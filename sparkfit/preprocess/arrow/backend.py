@@ -29,8 +29,7 @@ from sparkfit.preprocess.kernels import locate
 from sparkfit.preprocess.knobs import READ_SECONDS
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.packs import load_json, packing, save_arrays, save_json, text_arrays
-from sparkfit.preprocess.ranks import Ranks
-from sparkfit.preprocess.records import Cut, Found, Job, Parsed, Receipt, Table, Wave
+from sparkfit.preprocess.records import Cut, Found, Job, Parsed, Ranks, Receipt, Table, Wave
 from sparkfit.storage.checksums import Checksums, read_span
 
 # Rough times to merge a (value, count) pair and to encode a row, only to balance tasks.

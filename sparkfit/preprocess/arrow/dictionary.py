@@ -24,14 +24,12 @@ import numpy as np
 
 from sparkfit.preprocess import packs
 from sparkfit.preprocess.arrow.selection import selected
-from sparkfit.preprocess.entries import write_keys, write_texts
+from sparkfit.preprocess.backend import write_keys, write_texts
 from sparkfit.preprocess.journal import TALLIES
-from sparkfit.preprocess.kernels import locate, merge_keys
+from sparkfit.preprocess.kernels import Texts, locate, merge_keys
 from sparkfit.preprocess.output.layout import Array, runs
 from sparkfit.preprocess.packs import Arrays, Pack, Packer, load_arrays, save_arrays, task_pack
-from sparkfit.preprocess.ranks import Ranks
-from sparkfit.preprocess.records import Chunk, Entries, Found, Job, Table
-from sparkfit.preprocess.texts import Texts
+from sparkfit.preprocess.records import Chunk, Entries, Found, Job, Ranks, Table
 
 _SAMPLE_STEP = 1024  # a chunk's sample has one in every so many of its distinct values
 _SAMPLE_ERROR = 8  # a shard that is cut at only a few samples may hold so many more than planned

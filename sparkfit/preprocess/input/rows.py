@@ -11,10 +11,10 @@ import numpy as np
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB
+from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.output import Format
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import Schema
-from sparkfit.preprocess.texts import Texts
 
 MOST_SKIPPED = 0.01  # assumed: a larger share of bad rows has a common cause
 

@@ -5,17 +5,15 @@ The planner imports these modules for sizes, so they load numpy and pyarrow only
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from sparkfit.base.errors import unknown
 from sparkfit.base.findings import Finding
 from sparkfit.preprocess.output import binary, parquet, torchrec
 from sparkfit.preprocess.output.layout import Array, Checks, Encoded, Shape, Splits
+from sparkfit.preprocess.output.raw import CheckedFiles
 from sparkfit.preprocess.schema import Schema
 from sparkfit.storage.checksums import Span
-
-if TYPE_CHECKING:
-    from sparkfit.preprocess.output.blocks import CheckedFiles
 
 
 class Format(Protocol):
@@ -43,7 +41,7 @@ class Format(Protocol):
         """Cut a split's rows into the stretches that can be read in any order."""
 
     def read(
-        self, files: "CheckedFiles", shape: Shape, split: str, rows: range, kept: Sequence[int]
+        self, files: CheckedFiles, shape: Shape, split: str, rows: range, kept: Sequence[int]
     ) -> Iterator[Sequence[Array]]:
         """Yield a stretch's labels, dense values, ids and kept columns, in blocks of a few MiB."""
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from sparkfit.base.units import MIB, ceil_div
 from sparkfit.preprocess.output import Format, format_named
-from sparkfit.preprocess.output.blocks import CheckedFiles
 from sparkfit.preprocess.output.layout import Array, Shape, cannot_read
+from sparkfit.preprocess.output.raw import CheckedFiles
 
 Batch = tuple[Any, ...]  # labels, dense values and ids, and the kept columns if any were asked for
 

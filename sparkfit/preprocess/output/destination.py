@@ -12,7 +12,7 @@ from sparkfit.base.errors import UsageError
 from sparkfit.base.units import MIB
 from sparkfit.preprocess.output.layout import holds_rows
 from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, decode_manifest
-from sparkfit.preprocess.output.writing import flush
+from sparkfit.preprocess.output.raw import flush
 from sparkfit.storage.checksums import checksum
 
 if TYPE_CHECKING:

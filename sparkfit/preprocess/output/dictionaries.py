@@ -11,11 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sparkfit.preprocess.keys import HashedText, Hex32
+from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.output.layout import DICTIONARIES, Array
 from sparkfit.preprocess.output.raw import read_at
-from sparkfit.preprocess.schema import MAX_VALUE_BYTES
-from sparkfit.preprocess.texts import Texts
+from sparkfit.preprocess.schema import MAX_VALUE_BYTES, HashedText, Hex32
 
 
 class DictionaryFiles:

@@ -10,10 +10,10 @@ import numpy as np
 from sparkfit.base.errors import UsageError, checked, unknown
 from sparkfit.base.units import plural
 from sparkfit.preprocess.output.batches import Batches
-from sparkfit.preprocess.output.blocks import CheckedFiles
 from sparkfit.preprocess.output.dictionaries import DictionaryFiles
 from sparkfit.preprocess.output.layout import DICTIONARIES, cannot_read, holds_rows, windows
 from sparkfit.preprocess.output.manifest import read_manifest
+from sparkfit.preprocess.output.raw import CheckedFiles
 
 _BLOCK_ENTRIES = 2**14
 

@@ -1,10 +1,11 @@
-"""sparkfit.json, the record that is written with an output."""
+"""sparkfit.json, the record that is written with an output, and what a later run takes from it."""
 
 import json
 import os
 import tempfile
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ import msgspec
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.preprocess.output import format_named
-from sparkfit.preprocess.output.layout import AGAIN, FileRows, Levels, Shape
-from sparkfit.preprocess.schema import CRITEO, Schema
+from sparkfit.preprocess.output.layout import AGAIN, DICTIONARIES, FileRows, Levels, Shape
+from sparkfit.preprocess.schema import CRITEO, EarlierValues, Schema
 from sparkfit.storage.checksums import Checksums, crc32
+from sparkfit.storage.locations import is_url
 
 MANIFEST = "sparkfit.json"
 FORMAT = 4
+_FIRST_VALUES = 10_000
 _SEAL = "seal"  # the key of the checksum of all the rest, which format 1 lacks
 
 
@@ -125,3 +128,56 @@ def read_manifest(folder: Path, is_needed: Callable[[str], bool]) -> Manifest:
 
 def _seal(document: dict[str, Any]) -> int:
     return crc32(json.dumps(document, sort_keys=True).encode())
+
+
+def open_earlier(location: str, schema: Schema, max_ids: int | None = None) -> Manifest:
+    """The record of the output that --dictionaries names. Its ids must serve these columns."""
+    if is_url(location):
+        raise UsageError(f"--dictionaries cannot be a URL ({location}). Copy it to a folder.")
+    manifest = read_manifest(Path(location), lambda name: name.startswith(DICTIONARIES))
+    # Neither of these changes what an id or a dense value means.
+    if replace(manifest.summary.schema, keep=schema.keep, verbatim=schema.verbatim) != schema:
+        raise UsageError(
+            f"The dictionaries in {location} are for another schema: "
+            f"{_difference(manifest.summary.schema, schema)}. "
+            "Give the --dataset that they were made with."
+        )
+    largest = max(manifest.summary.cardinalities)
+    if max_ids and largest > max_ids:
+        raise UsageError(
+            f"A table in {location} already has {largest:,} rows, more than --max-ids {max_ids}, "
+            "and no id may move. Raise --max-ids."
+        )
+    return manifest
+
+
+def earlier_values(location: str, manifest: Manifest) -> EarlierValues | None:
+    """The first values of each dictionary, if they are text."""
+    from sparkfit.preprocess.output.dictionaries import DictionaryFiles
+
+    summary, values = manifest.summary, []
+    if not summary.schema.keys.has_text:
+        return None
+    for column, size in enumerate(summary.shape.sizes):
+        files = DictionaryFiles(Path(location), summary.schema.keys, column)
+        try:
+            values.append(files.texts(range(min(size, _FIRST_VALUES))).arrow().to_pylist())
+        except ValueError:
+            raise has_changed(files.paths[-1]) from None
+    return EarlierValues(location, values, summary.respelt)
+
+
+def has_changed(path: Path) -> UsageError:
+    return UsageError(f"{path} has changed since it was written. Copy it again.")
+
+
+def _difference(theirs: Schema, ours: Schema) -> str:
+    if theirs.is_criteo or ours.is_criteo:
+        return f"{'theirs' if theirs.is_criteo else 'this run'} is Criteo's, and the other is not"
+    for role in ("categorical", "dense"):
+        for at, (old, new) in enumerate(zip_longest(getattr(theirs, role), getattr(ours, role))):
+            if old != new:
+                old, new = (repr(name) if name else "absent" for name in (old, new))
+                return f"{role} column {at} is {old} there, and {new} here"
+    role = "label" if theirs.label != ours.label else "dense_transform"
+    return f"{role} is {getattr(theirs, role)!r} there, and {getattr(ours, role)!r} here"

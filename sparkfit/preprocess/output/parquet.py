@@ -4,18 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, starmap
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import KIB, MIB
 from sparkfit.preprocess.output import layout
 from sparkfit.preprocess.output.layout import Array, Block, Check, Checks, Encoded, Shape, Splits
-from sparkfit.preprocess.output.writing import atomically
+from sparkfit.preprocess.output.raw import CheckedFiles, atomically
 from sparkfit.preprocess.schema import Schema
 from sparkfit.storage.checksums import Span, read_span
-
-if TYPE_CHECKING:
-    from sparkfit.preprocess.output.blocks import CheckedFiles
 
 DENSE_DTYPE = "float32"
 LOGS_MISSING = False
@@ -67,7 +63,7 @@ def stretches(files: Iterable[str], shape: Shape, split: str) -> list[range]:
 
 
 def read(
-    files: "CheckedFiles", shape: Shape, split: str, rows: range, kept: Sequence[int]
+    files: CheckedFiles, shape: Shape, split: str, rows: range, kept: Sequence[int]
 ) -> Iterator[Sequence[Array]]:
     import numpy as np
     import pyarrow as pa

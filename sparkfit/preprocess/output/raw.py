@@ -1,13 +1,84 @@
-"""Files of fixed-width rows, of which the binary and the TorchRec format are both made."""
+"""The bytes of a data set's files: writing and reading them at offsets, and their CRCs.
 
+A task may die or run twice, so every write can be repeated.
+
+Every 16 KiB of rows has a CRC-32, so that any part can be checked as it is read. Those are in one
+file, as little-endian uint32, in the order of the names of the files of rows.
+"""
+
+import fcntl
 import os
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 
-from sparkfit.base.units import MIB
-from sparkfit.preprocess.output.layout import Array, Block, Check, DataFile, windows
+from sparkfit.base.units import MIB, ceil_div
+from sparkfit.preprocess.output.layout import (
+    BLOCK_CRCS,
+    CRC_BLOCK,
+    Array,
+    Block,
+    Check,
+    DataFile,
+    holds_rows,
+    windows,
+)
+from sparkfit.storage.checksums import Span, checksum, crc32
 
+UNFINISHED = ".unfinished"
+_SYNCS_AT_ONCE = 32  # A split's files then share one flush of the disk's own cache.
 _BLOCK_BYTES = MIB
+_BLOCKS_AT_ONCE = 64
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yield a temporary name to write to, and rename it to `path` if the block ends well."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_at(path: Path, pieces: Iterable[tuple[int, Array]]) -> None:
+    """Put each array at its byte offset, beside what other tasks write to the same file."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        for number, (offset, array) in enumerate(pieces):
+            if not number:
+                # Unless a lock is held, Linux's NFS client writes whole pages, zeros and all, over
+                # other hosts' bytes. File systems that have no locks do not do that.
+                with suppress(OSError):
+                    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
+            file.seek(offset)
+            file.write(as_bytes(array))
+
+
+def write_span(path: Path, offset: int, array: Array) -> Span:
+    write_at(path, [(offset, array)])
+    return Span(path, offset, array.nbytes, crc32(as_bytes(array)))
+
+
+def flush(paths: Iterable[Path]) -> None:
+    """Put files or folders on the disk, so that a crash cannot leave a finished name over holes."""
+
+    def sync(path: Path) -> None:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
+        list(threads.map(sync, paths))
+
+
+def as_bytes(array: Array) -> memoryview:
+    return array.ravel().view("uint8").data
 
 
 def read_at(path: Path | str, dtype: str, start: int, stop: int, header: int = 0) -> Array:
@@ -54,3 +125,67 @@ def _read(check: Check) -> Iterator[Block]:
             path, dtype, window.start * width, window.stop * width, check.offsets.start
         )
         yield Block(check.start + window.start, features, values.reshape(-1, width))
+
+
+def first_blocks(sizes: Mapping[str, int]) -> dict[str, int]:
+    """For each file of rows among these, the place of its first CRC."""
+    names = sorted(name for name in sizes if holds_rows(name) and name != BLOCK_CRCS)
+    firsts = accumulate((ceil_div(sizes[name], CRC_BLOCK) for name in names), initial=0)
+    return dict(zip(names, firsts, strict=False))
+
+
+def record_blocks(table: Path, first: int, path: Path, offsets: range) -> None:
+    """Write the CRCs of the blocks that hold these bytes of a file. This runs inside tasks."""
+    import numpy as np
+
+    blocks = range(offsets.start // CRC_BLOCK, ceil_div(offsets.stop, CRC_BLOCK))
+    crcs = []
+    with path.open("rb") as file:
+        file.seek(blocks.start * CRC_BLOCK)
+        for window in windows(len(blocks), _BLOCKS_AT_ONCE):
+            crcs += _crcs(memoryview(file.read((window.stop - window.start) * CRC_BLOCK)))
+    write_at(table, [(4 * (first + blocks.start), np.array(crcs, "<u4"))])
+
+
+def _crcs(data: memoryview) -> list[int]:
+    return [crc32(data[start : start + CRC_BLOCK]) for start in range(0, len(data), CRC_BLOCK)]
+
+
+class CheckedFiles:
+    """Reads a data set's files, and raises ValueError for any bytes that are not as written."""
+
+    def __init__(self, folder: Path, sizes: Mapping[str, int], crcs: Mapping[str, int]) -> None:
+        self.folder, self.sizes = folder, sizes
+        self._first = first_blocks(sizes) if BLOCK_CRCS in sizes else {}
+        self._unchecked = dict(crcs)
+
+    def check(self, name: str) -> None:
+        """Check a whole file, unless that was done."""
+        if name in self._unchecked and checksum(self.folder / name) != self._unchecked[name]:
+            raise ValueError(f"{self.folder / name} does not match its checksum")
+        self._unchecked.pop(name, None)
+
+    def read(self, name: str, start: int, stop: int) -> Array:
+        blocks = range(start // CRC_BLOCK, ceil_div(stop, CRC_BLOCK))
+        path, skipped = f"{self.folder}/{name}", blocks.start * CRC_BLOCK
+        data = read_at(path, "uint8", skipped, min(blocks.stop * CRC_BLOCK, self.sizes[name]))
+        if name not in self._first:  # Formats 2 and 3 have only the checksums of whole files.
+            self.check(name)
+        else:
+            first = self._first[name]
+            crcs = read_at(
+                f"{self.folder}/{BLOCK_CRCS}", "<u4", first + blocks.start, first + blocks.stop
+            )
+            if _crcs(data.data) != crcs.tolist():
+                raise ValueError(f"{path} does not match its checksums in {BLOCK_CRCS}")
+        return data[start - skipped : stop - skipped]
+
+    def rows(self, name: str, dtype: str, width: int, rows: range, header: int = 0) -> Array:
+        """Read rows of `width` values from after the header."""
+        import numpy as np
+
+        if not width:
+            return np.empty((len(rows), 0), dtype)
+        size = width * np.dtype(dtype).itemsize
+        data = self.read(name, header + rows.start * size, header + rows.stop * size)
+        return data.view(dtype).reshape(len(rows), width)

@@ -8,18 +8,14 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, ceil_div
 from sparkfit.preprocess.output import layout, raw
 from sparkfit.preprocess.output.layout import Array, Check, Checks, DataFile, Encoded, Shape, Splits
-from sparkfit.preprocess.output.writing import write_span
+from sparkfit.preprocess.output.raw import CheckedFiles, write_span
 from sparkfit.preprocess.schema import CATEGORICAL, Schema
 from sparkfit.storage.checksums import Span
-
-if TYPE_CHECKING:
-    from sparkfit.preprocess.output.blocks import CheckedFiles
 
 DENSE_DTYPE = "float32"
 LOGS_MISSING = True
@@ -115,7 +111,7 @@ def stretches(files: Iterable[str], shape: Shape, split: str) -> list[range]:
 
 
 def read(
-    files: "CheckedFiles", shape: Shape, split: str, rows: range, kept: Sequence[int]
+    files: CheckedFiles, shape: Shape, split: str, rows: range, kept: Sequence[int]
 ) -> Iterator[Sequence[Array]]:
     day, first, held = next(each for each in _days(shape.rows, split) if rows.start in each[2])
     in_day = range(first + rows.start - held.start, first + rows.stop - held.start)

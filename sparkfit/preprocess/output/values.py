@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from sparkfit.base.findings import Finding
-from sparkfit.preprocess.output import blocks
 from sparkfit.preprocess.output.layout import Array, Block, Check, Feature, unreadable
+from sparkfit.preprocess.output.raw import record_blocks
 from sparkfit.storage.checksums import Span, read_span
 
 
@@ -50,7 +50,7 @@ def check_and_record(table: Path, item: tuple[Check, int]) -> Checked:
     """Run a check, and record its blocks' CRCs while they are in the page cache."""
     check, first = item
     if (checked := run_check(check)).span:
-        blocks.record(table, first, check.file.path, check.offsets)
+        record_blocks(table, first, check.file.path, check.offsets)
     return checked
 
 

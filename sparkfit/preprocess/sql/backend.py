@@ -2,9 +2,9 @@
 
 1. Ingest validates Criteo's plain files where they are, and tallies their values in the same pass;
    see scan.py. Python reads any other file, and stores its chunks as Parquet; see rows.py.
-2. Count and rank give every distinct value its id; see dictionary.py.
+2. Count and rank give every distinct value its id; see queries.py.
 3. Encode reads the rows again, and writes them with their ids, sorted and partitioned by their
-   part of the output; see encode.py.
+   part of the output.
 4. Each write task copies one part into the output, and looks up Criteo's dense features.
 """
 
@@ -28,13 +28,11 @@ from sparkfit.preprocess.input.days import short_list
 from sparkfit.preprocess.input.pieces import pieces
 from sparkfit.preprocess.input.source import Source, changed
 from sparkfit.preprocess.journal import TALLIES
-from sparkfit.preprocess.ranks import Ranks
-from sparkfit.preprocess.records import Cut, Found, Part, Receipt, Table, Wave
+from sparkfit.preprocess.records import Cut, Found, Part, Ranks, Receipt, Table, Wave
 from sparkfit.preprocess.runners.spark import SparkRunner
-from sparkfit.preprocess.sql import dictionary, rows, scan
-from sparkfit.preprocess.sql.dictionary import COUNTS, EARLIER, RANKS
-from sparkfit.preprocess.sql.encode import encode
-from sparkfit.preprocess.sql.files import Files, pattern
+from sparkfit.preprocess.sql import queries, rows, scan
+from sparkfit.preprocess.sql.queries import COUNTS, EARLIER, RANKS
+from sparkfit.preprocess.sql.rows import Files, pattern
 from sparkfit.preprocess.sql.scan import Scan
 from sparkfit.storage.checksums import Checksums
 
@@ -135,14 +133,14 @@ class SqlBackend(Backend):
         if parts := job.earlier_entries():
             (folder := job.file("count", "earlier")).mkdir(exist_ok=True)
             seconds = [len(each.places) * _ENTRY_SECONDS for each in parts]
-            self.runner.map(partial(dictionary.save_earlier, job), parts, seconds)
+            self.runner.map(partial(queries.save_earlier, job), parts, seconds)
             earlier = self._files.spark.read.schema(EARLIER).parquet(pattern(folder))
         if table.fresh == (range(table.rows),):
             stored, tallies = self._stored(table), self._tallies(table)
         else:  # The scan's tallies do not say which rows they are of.
             stored, tallies = self._numbered(table), None
-        written = self._files.write(dictionary.count(job, table, stored, tallies, earlier), "count")
-        levels = dictionary.levels(job, self._files.read("count", COUNTS))
+        written = self._files.write(queries.count(job, table, stored, tallies, earlier), "count")
+        levels = queries.levels(job, self._files.read("count", COUNTS))
         found = self.runner.watch(levels.collect)
         return [Found(column, cells, ((level, n),)) for column, level, n, cells in found], written
 
@@ -158,18 +156,19 @@ class SqlBackend(Backend):
     def rank(self, table: Table, ranks: Ranks) -> tuple[int, Checksums]:
         self.job.journal.check_inputs("rank", self.runner.checksums)
         self._partition_for(table.rows)
-        ranked = dictionary.rank(self.job, ranks, self._files.read("count", COUNTS))
+        ranked = queries.rank(self.job, ranks, self._files.read("count", COUNTS))
         written = self._files.write(ranked, "rank")
         files = sorted(self._files.folder("rank").glob("*.parquet"))
         seconds = [file.stat().st_size * _BYTE_SECONDS for file in files]
-        sums = self.runner.map(partial(dictionary.export, self.job, ranks), files, seconds)
+        sums = self.runner.map(partial(queries.export, self.job, ranks), files, seconds)
         return sum(sums), written
 
     def encode(self, table: Table, sizes: Sequence[int]) -> Checksums:
         self.job.journal.check_inputs("encode", self.runner.checksums)
         self._files.release_shuffles()
+        partitions = self._partition_for(table.rows)
         every, ranked = self._numbered(table), self._files.read("rank", RANKS)
-        encoded = encode(self.job, table, sizes, every, ranked, self._partition_for(table.rows))
+        encoded = queries.encode(self.job, table, sizes, every, ranked, partitions)
         written = self._files.write(encoded, "encode", "part")
         for file in table.scanned.values():  # They were read again just now.
             status = Path(file.path).stat()

@@ -28,7 +28,7 @@ from sparkfit.preprocess.output.layout import windows
 from sparkfit.preprocess.records import Job, Receipt
 from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.preprocess.schema import CATEGORICAL, DENSE
-from sparkfit.preprocess.sql.files import Files, pattern
+from sparkfit.preprocess.sql.rows import Files, pattern
 
 TALLY = "key LONG, chunk LONG, seen LONG"
 

@@ -20,8 +20,8 @@ from sparkfit.preprocess.input.pieces import pieces
 from sparkfit.preprocess.input.reader import read
 from sparkfit.preprocess.input.rows import BadInput, with_line_number
 from sparkfit.preprocess.input.source import discover
+from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.schema import Schema
-from sparkfit.preprocess.texts import Texts
 
 SCHEMA = Schema("y", ("x",), ("c",), "none")
 CLEAN = 'y,x,c\n1,0.5,a\n0,,"b,""c"""\n1,-2,\n0,1e3,é\n'

@@ -21,8 +21,8 @@ from sparkfit.preprocess.input.named.rows import NamedRows
 from sparkfit.preprocess.input.named.spelling import respell
 from sparkfit.preprocess.input.rows import Values
 from sparkfit.preprocess.input.source import InputFile
+from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.schema import MAX_VALUE_BYTES, Spelling
-from sparkfit.preprocess.texts import Texts
 
 # Measured: finding a block's distinct values pays only if few of its first cells are distinct.
 _GLANCE_ROWS, _REPEATING = 2048, 0.95

@@ -8,11 +8,10 @@ import numpy as np
 
 from sparkfit.preprocess import xxh64
 from sparkfit.preprocess.input.rows import Coded, Rows
-from sparkfit.preprocess.kernels import merge_keys
+from sparkfit.preprocess.kernels import Texts, merge_keys
 from sparkfit.preprocess.output import Format
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import Schema
-from sparkfit.preprocess.texts import Texts
 
 
 @dataclass(frozen=True, kw_only=True)

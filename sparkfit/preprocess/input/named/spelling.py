@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from sparkfit.preprocess.input import cells
 from sparkfit.preprocess.input.layout import NO_VALUE
 from sparkfit.preprocess.input.named.kept_types import EXACT
+from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.schema import Spelling
-from sparkfit.preprocess.texts import Texts
 
 WHOLE = r"(0|-?[1-9][0-9]*)(\.0+)?"
 EXPONENT = r"-?[0-9](\.[0-9]+)?[eE]\+[0-9]+"  # A large id looks so once it has been a float.

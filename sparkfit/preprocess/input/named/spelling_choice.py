@@ -27,8 +27,8 @@ from sparkfit.preprocess.input.pieces import Piece
 from sparkfit.preprocess.input.reader import read
 from sparkfit.preprocess.input.rows import BadInput
 from sparkfit.preprocess.input.source import InputFile, Source
+from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.schema import EarlierValues, Spelling
-from sparkfit.preprocess.texts import Texts
 
 _MOST_FILES, _SAMPLE_BYTES = 32, 2 * MIB  # assumed: enough to show a spelling, and quick to read
 _KINDS = (re.compile(f"{WHOLE}|{EXPONENT}"), re.compile("(?i)true|false"))

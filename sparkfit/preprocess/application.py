@@ -1,24 +1,62 @@
-"""The Spark application: `spark-submit job.py job.json INPUT OUTPUT [SCRATCH]`."""
+"""The Spark application: `spark-submit job.py job.json INPUT OUTPUT [SCRATCH]`.
+
+It reports to `sparkfit run` by appending events to a file as JSON lines.
+"""
 
 import argparse
 import json
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
-import msgspec
+from msgspec import Struct, convert, to_builtins
 
 from sparkfit.base.errors import SparkfitError, UsageError
-from sparkfit.preprocess.events import Advance, Event, Failure, Success, send
+from sparkfit.base.findings import Finding
+from sparkfit.preprocess.knobs import Settings
 from sparkfit.preprocess.output.manifest import Summary
-from sparkfit.preprocess.progress import OnProgress
-from sparkfit.preprocess.settings import Settings
+from sparkfit.preprocess.pipeline import run_job
+from sparkfit.preprocess.progress import OnProgress, Progress
 from sparkfit.preprocess.workspace import Workspace
 from sparkfit.storage.locations import check_apart, check_places
+
+
+class Advance(Struct, tag=True):
+    progress: Progress
+
+
+class Success(Struct, tag=True):
+    summary: Summary
+
+
+class Failure(Struct, tag=True):
+    message: str
+    findings: tuple[Finding, ...] = ()
+    usage: bool = False  # whether it was a UsageError
+
+    def error(self) -> SparkfitError:
+        return (UsageError if self.usage else SparkfitError)(self.message, self.findings)
+
+
+Event = Advance | Success | Failure
+
+
+def send(path: Path, event: Event) -> None:
+    with path.open("a") as file:
+        # msgspec's own JSON would refuse a path that is not UTF-8.
+        file.write(f"{json.dumps(to_builtins(event))}\n")
+
+
+def receive(file: BinaryIO) -> Iterator[Event]:
+    """Yield the events written since the last call. A half-written line is left for the next."""
+    while (line := file.readline()).endswith(b"\n"):
+        yield convert(json.loads(line), Event)
+    file.seek(-len(line), 1)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,13 +84,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
-    from pyspark import SparkContext
+    from pyspark import SparkContext  # A run on the pool has no PySpark.
 
-    from sparkfit.preprocess.pipeline import run_job
     from sparkfit.preprocess.runners.spark import SparkRunner
 
     given = {"input": args.input, "output": args.output, "scratch": args.scratch}
-    settings = msgspec.convert(json.loads(args.settings.read_bytes()) | given, Settings)
+    settings = convert(json.loads(args.settings.read_bytes()) | given, Settings)
     scratch = settings.scratch
     UsageError.raise_for(check_places(args.input, args.output, scratch, renamed=True, here=True))
     UsageError.raise_for(check_apart(settings.dictionaries, args.output, scratch))
@@ -80,7 +117,3 @@ def _print(event: Event) -> None:
     elif told.state != "running" or not told.seconds:  # A log gets only a stage's start and end.
         words = {"running": "started", "done": f"done in {told.seconds:.0f} s"}
         print(f"sparkfit: {told.stage}: {words.get(told.state, 'done earlier')}", file=sys.stderr)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
