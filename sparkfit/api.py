@@ -90,8 +90,8 @@ def dry_run(
         master: A cluster to probe, in place of the plan's own.
         timeout: The most seconds to take.
     """
-    from sparkfit.check.choose import read_bundle
     from sparkfit.check.dry_run import check
+    from sparkfit.check.edits import read_bundle
     from sparkfit.check.setup import Setup
     from sparkfit.launch.process import Deadline
 

@@ -1,41 +1,53 @@
-"""Configs that somebody else wrote, each as the applications that it would submit."""
+"""Configs that somebody else wrote, as the applications and the versions that they imply."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sparkfit.base.errors import UsageError
-from sparkfit.base.findings import Finding, mended_by
+from sparkfit.base.errors import SparkfitError, UsageError
+from sparkfit.base.findings import Finding, Severity, mended_by
+from sparkfit.base.version import java_major
 from sparkfit.check.machines import find_place, offers_on
 from sparkfit.check.setup import Application, Setup
-from sparkfit.check.versions import infer_stack
 from sparkfit.configs import nvidia
 from sparkfit.configs.forms import read_configs
-from sparkfit.configs.origins import Origin, located
+from sparkfit.configs.scripts import WORKER_SIZES
+from sparkfit.configs.spec import Origin, Spec, located
 from sparkfit.configs.submissions import Submission
+from sparkfit.hardware.model import Hardware
 from sparkfit.jobs.click_logs import GLANCE_ROWS, sample
 from sparkfit.jobs.custom.job import CustomJob
 from sparkfit.jobs.custom.sizing import Sizes
 from sparkfit.jobs.nvidia.job import NvidiaJob
+from sparkfit.launch.runtime import installed_spark
 from sparkfit.planning.options import Options
 from sparkfit.platforms.registry import PLATFORMS
 from sparkfit.preprocess.input.dataset import Dataset
 from sparkfit.preprocess.input.profiles import load_dataset
-from sparkfit.spark import Conf, Site, keys
+from sparkfit.spark import Conf, Site, Stack, keys, version
+from sparkfit.spark.gpu import usable_nodes
 from sparkfit.spark.managers import JVM_ON_KUBERNETES, STANDALONE, manager_of
 from sparkfit.spark.values import bad_value
+from sparkfit.spark.versions import (
+    assumed_stack,
+    check_jar_cuda,
+    check_java,
+    choose_stack,
+    mismatch,
+    plugin_in,
+    versions,
+)
 
-# What a worker offers decides how many executors there are, as these settings do.
-_WORKER_SIZES = {"SPARK_WORKER_CORES", "SPARK_WORKER_MEMORY", "SPARK_WORKER_INSTANCES"}
+_PLUGIN_SHUFFLE = re.compile(r"com\.nvidia\.spark\.rapids\.spark(\d+)\.")
+_Data = Dataset | Sizes
 
 
 def read_files(paths: Sequence[Path], options: Options) -> Setup:
     submissions, findings = read_configs(paths)
-    applications: list[Application] = []
-    data: Dataset | Sizes | None = None
-    named, schema = options.paths, options.schema
-    first = submissions[0]
+    first, named, schema = submissions[0], options.paths, options.schema
+    data: _Data | None = None
     if not (named.input or options.describes_hardware) and _job(first, options) == NvidiaJob.name:
         named = replace(named, input=nvidia.input_folder(first.spec))
     if _job(first, options) == CustomJob.name:
@@ -44,10 +56,12 @@ def read_files(paths: Sequence[Path], options: Options) -> Setup:
         with suppress(UsageError):  # The static check reports it.
             data = sample(named, schema, GLANCE_ROWS).dataset
     data = data or load_dataset(str(options.dataset or "criteo"))
+    applications: list[Application] = []
     noted: dict[Finding, list[Origin]] = {}  # What several jobs share is said once.
     for submission in submissions:
-        application, notes = _application(submission, options)
-        applications += _stages(application, submission, options, data)
+        its_options = replace(options, job=_job(submission, options))
+        application, notes = _application(submission, its_options)
+        applications += _stages(application, submission.spec, its_options, data)
         for each in notes:
             noted.setdefault(each, []).extend(application.origins_of(each))
     findings += (located(*each) for each in noted.items())
@@ -56,22 +70,21 @@ def read_files(paths: Sequence[Path], options: Options) -> Setup:
 
 
 def _application(submission: Submission, options: Options) -> tuple[Application, list[Finding]]:
-    spec, options = submission.spec, replace(options, job=_job(submission, options))
-    master = options.master or submission.conf.get(keys.MASTER) or ""
+    spec, master = submission.spec, options.master or submission.conf.get(keys.MASTER) or ""
     manager = PLATFORMS[options.manager].manager if options.manager else manager_of(master)
     conf = Conf(submission.conf) | options.pins | ({keys.MASTER: master} if master else {})
     if submission.application.endswith(".jar") and manager.runs_image:
         conf = Conf(JVM_ON_KUBERNETES) | conf.values
 
-    place, notes = find_place(spec, conf, manager, options)
+    place = find_place(spec, conf, manager, options)
     on_gpu = conf.on_gpu or (nvidia.is_config(spec) and bool(place.hardware.nodes[0].gpus))
-    stack, more = infer_stack(options, submission, place.hardware, on_gpu)
+    stack, of_stack = _infer_stack(options, submission, place.hardware, on_gpu)
     site = Site(place.hardware, stack, manager, place.containers)
-    offers, yet_more = offers_on(site, submission)
+    offers, of_offers = offers_on(site, submission)
     unknown = submission.unresolved
     if options.manager or options.master:
         unknown -= {keys.MASTER}
-    if unknown & _WORKER_SIZES:
+    if unknown.intersection(WORKER_SIZES):  # A worker's size decides the number of executors too.
         unknown |= {keys.CORES_MAX, keys.CORES}
     application = Application(
         conf,
@@ -84,7 +97,8 @@ def _application(submission: Submission, options: Options) -> tuple[Application,
         described=place.described,
         driver_ram=place.driver_ram,
     )
-    return application, [*notes, *more, *yet_more, *_check_manager(application, submission)]
+    notes = [*filter(None, [place.note]), *of_stack, *of_offers]
+    return application, [*notes, *_check_manager(application, submission)]
 
 
 def _check_manager(application: Application, submission: Submission) -> Iterator[Finding]:
@@ -100,26 +114,95 @@ def _check_manager(application: Application, submission: Submission) -> Iterator
         yield mended_by(finding, dict.fromkeys(ignored), note)
 
 
-def _stages(
-    application: Application, submission: Submission, options: Options, data: Dataset | Sizes
-) -> Iterator[Application]:
+def _stages(whole: Application, spec: Spec, options: Options, data: _Data) -> list[Application]:
     """The application itself or, if sparkfit has a model of its job, each stage of that."""
-    job, spec = _job(submission, options), submission.spec
-    if job is None:
-        yield application
-        return
-    options = replace(options, job=job)
+    if options.job is None:
+        return [whole]
     stages: dict[str, dict[str, str]] = {stage: {} for stage in options.kind.stages}
-    if job == NvidiaJob.name:
-        stages = nvidia.stages(spec, bool(application.site.stack.rapids))
+    if options.job == NvidiaJob.name:
+        stages = nvidia.stages(spec, bool(whole.site.stack.rapids))
         limit = options.frequency_limit or nvidia.frequency_limit(spec)
         options = replace(options, frequency_limit=limit)
-    confs = {stage: Conf(added | application.conf.values) for stage, added in stages.items()}
+    confs = {stage: Conf(added | whole.conf.values) for stage, added in stages.items()}
     on_gpu = any(conf.on_gpu for conf in confs.values())
     modelled = options.kind.of(options, data, options.backend or options.kind.backends(on_gpu)[0])
-    for stage, conf in confs.items():
-        yield replace(application, conf=conf, job=modelled, stage=stage)
+    return [replace(whole, conf=conf, job=modelled, stage=stage) for stage, conf in confs.items()]
 
 
 def _job(submission: Submission, options: Options) -> str | None:
     return NvidiaJob.name if nvidia.runs_job(submission.spec) else options.job
+
+
+def _infer_stack(
+    options: Options, submission: Submission, hardware: Hardware, on_gpu: bool
+) -> tuple[Stack, list[Finding]]:
+    """Take versions from the options, else from the jars and paths, else assume ones that work."""
+    name, table = options.stack or "current", versions()
+    text = " ".join([str(options.rapids_jar or ""), *submission.conf.values()])
+    scala, rapids = plugin_in(text)
+    rapids, notes = options.rapids_version or rapids, []
+    if len(suffixes := set(re.findall(r"_(2\.1[23])[-:]\d", text))) > 1:
+        message = f"The jars are for Scala {' and '.join(sorted(suffixes))}. Spark runs on one of "
+        message += "them, so the other's classes may fail when they are used."
+        notes.append(mismatch("warning", message, "Use those that end as Spark's own jars do."))
+    for option, given in (("spark", options.spark_version), ("rapids", options.rapids_version)):
+        if given and len(version(given)) < 3:
+            raise UsageError(f"--{option}-version is {given!r}. Give three numbers, as in 3.5.2.")
+    home = re.search(r"spark-(\d\.\d+\.\d+)", submission.environment.get("SPARK_HOME", ""))
+    written = options.spark_version or submission.spec.spark_version or (home and home[1]) or ""
+    spark = ".".join(map(str, version(written))) if len(version(written)) == 3 else None
+    # A vendor's build, such as 3.5.2-amzn-1, comes with a plugin that is patched to suit it.
+    is_vendors = submission.spec.is_vendors or spark not in (None, written)
+    is_vendors |= bool(re.search(r"rapids-4-spark_[\d.]+[-:][\d.]+-(?!cuda)[a-z]", text))
+    unlisted_spark = spark if spark and not table.release(spark) else None
+    unlisted_plugin = rapids if rapids and not table.plugin(rapids) else None
+    for what, unlisted in (("Spark", unlisted_spark), ("Plugin", unlisted_plugin)):
+        if unlisted:
+            message = f"{what} {unlisted} is not in sparkfit's table, so what suits it is unknown."
+            fix = "Hold the versions against the plugin's download page." if on_gpu else ""
+            notes.append(Finding.warning("version-unknown", message, fix))
+
+    nodes = usable_nodes(hardware) if on_gpu else []
+    notes += check_jar_cuda(text, nodes)
+    if unlisted_spark or unlisted_plugin:
+        stack = assumed_stack(name, spark, rapids, nodes)
+        return replace(stack, rapids=rapids or stack.rapids), notes
+    jars = tuple(key for key, value in submission.conf.items() if plugin_in(value)[1])
+    rule = options.kind.spark_conflict if options.job else None
+    try:
+        stack = choose_stack(name, rule, nodes, spark, rapids, scala, installed_spark())
+    except SparkfitError as error:
+        if not error.findings:
+            raise
+        # Where no plugin is named, the one that sparkfit would choose proves nothing.
+        fixed = table.stacks[name]
+        is_known = not is_vendors and (rapids or fixed or rule)
+        then = f" Then name that plugin, for that Spark's Scala, in {' and '.join(jars)}."
+        for each in error.findings:
+            fix = each.fix + then if jars else each.fix
+            notes.append(mismatch("error" if is_known else "warning", each.message, fix, *jars))
+        spark, rapids = spark or fixed.get("spark"), rapids or fixed.get("rapids")
+        return assumed_stack(name, spark, rapids, nodes), notes
+
+    stated = bool(spark or table.stacks[name])
+    if rapids and not (stated or is_vendors) and installed_spark() not in (None, stack.spark):
+        plugin, here = f"Plugin {rapids} for Scala {scala or stack.scala}", installed_spark()
+        message = f"{plugin} does not start on the Spark that is installed here, {here}."
+        fix = f"Use Spark {stack.spark}, and say so with --spark-version."
+        notes.append(mismatch("error" if hardware.is_here else "warning", message, fix, *jars))
+    if stated or hardware.is_here:
+        severity: Severity = "error" if stated and not is_vendors else "warning"
+        notes += _check_against(stack.spark, submission, severity)
+    return stack, notes
+
+
+def _check_against(spark: str, submission: Submission, severity: Severity) -> Iterator[Finding]:
+    """Check the shuffle manager and the Java that the config names against this Spark."""
+    key, digits = "spark.shuffle.manager", spark.replace(".", "")
+    if (named := _PLUGIN_SHUFFLE.search(submission.conf.get(key, ""))) and named[1] != digits:
+        message = f"{key} is the plugin's for spark{named[1]}, which throws on Spark {spark}."
+        fix = f"Set it to com.nvidia.spark.rapids.spark{digits}.RapidsShuffleManager."
+        yield mismatch(severity, message, fix, key)
+    home = submission.environment.get("JAVA_HOME", "")
+    if java := re.search(r"(?:java|jdk)-?(1\.8|\d\d?)\b", home):
+        yield from check_java(java_major(java[1]), spark, severity)

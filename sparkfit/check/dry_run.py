@@ -1,12 +1,16 @@
 """Whether a config will work where it is to run: the static checks, and then the live one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.finding_kinds import has_trait
 from sparkfit.base.findings import Finding, Report, Severity
+from sparkfit.bundle.plan_file import PLAN_FILE
 from sparkfit.check import surroundings
+from sparkfit.check.configs import read_files
+from sparkfit.check.edits import read_bundle
 from sparkfit.check.live.check import check_live
 from sparkfit.check.setup import Setup
 from sparkfit.check.static import check_input, check_static
@@ -14,10 +18,39 @@ from sparkfit.hardware.detect import detect
 from sparkfit.launch.address import is_local
 from sparkfit.launch.process import Deadline
 from sparkfit.planning.options import Options
+from sparkfit.planning.planner import plan_for
 from sparkfit.planning.preflight import preflight
 from sparkfit.platforms.platform import Submission
 from sparkfit.platforms.registry import PLATFORMS, check_master
 from sparkfit.sizing.plan import Plan
+
+
+def read_setup(paths: Sequence[Path], options: Options, static: bool, timeout: float) -> Setup:
+    """Read a bundle, or somebody's own configs. Without any path, make a fresh plan."""
+    if not paths:
+        if static and (options.master or "").startswith("spark:"):  # Asking it takes a JVM.
+            options = replace(options, master=None, manager="standalone")
+        return Setup.of(plan_for(options, timeout))
+    entries = {each.entry for each in PLATFORMS.values()}  # These scripts start a bundle.
+    starts = {p for p in paths if p.name in entries and p.with_name(PLAN_FILE).exists()}
+    folders = [path.parent if path in starts else path for path in paths]
+    if not any(path.is_dir() or path.name == PLAN_FILE for path in folders):
+        return read_files(paths, options)
+    if len(paths) > 1:
+        raise UsageError("Give one bundle, or any number of other configs.")
+    setup = read_bundle(folders[0])
+    if options.changes_plan:
+        fault = f"A bundle is checked as it is, so {options.changes_plan} cannot apply."
+        raise UsageError(f"{fault} Leave it out, or generate the bundle again with it.")
+    assert setup.plan
+    named = replace(options, master=None).platform
+    if named and named.name != setup.plan.platform:
+        fix = "Generate it again with these options."
+        raise UsageError(f"That bundle is not for {named.name}. {fix}")
+    if options.describes_hardware:
+        setup = replace(setup, hardware=options.hardware(setup.plan.hardware))
+    given = {name: path for name, path in vars(options.paths).items() if path}
+    return replace(setup, paths=replace(setup.paths, **given))
 
 
 def check(setup: Setup, options: Options, deadline: Deadline, *, static: bool) -> Report:
@@ -46,7 +79,12 @@ def check(setup: Setup, options: Options, deadline: Deadline, *, static: bool) -
     if first.described:
         findings += check_input(setup, options)
     if not setup.settings_read and Report.of(findings).ok:
-        raise _nothing_to_check(setup)
+        hints = "".join(f" {each.message} {each.fix}" for each in setup.findings[:1])
+        raise UsageError(
+            f"Nothing to check in {first.place.partition(':')[0]}: no Spark setting could be "
+            f"read.{hints} Give the file that holds the settings: a conf file, a script that calls "
+            "spark-submit, a PySpark program or a cluster's definition."
+        )
     if first.site.hardware.is_here and static:
         findings += surroundings.check_installed_java()
     if not static and (cluster or (first.described and Report.of(findings).ok)):
@@ -55,10 +93,7 @@ def check(setup: Setup, options: Options, deadline: Deadline, *, static: bool) -
 
 
 def check_before_run(plan: Plan, deadline: Deadline | None) -> Report:
-    """The dry run before Spark is started from here.
-
-    Given a deadline, it probes a cluster that sparkfit does not start.
-    """
+    """The dry run before Spark is started. Given a deadline, it probes the user's own cluster."""
     setup, cluster = Setup.of(plan), _cluster(plan.master)
     if not cluster:
         setup = surroundings.moved_to(setup, plan, detect())
@@ -68,15 +103,6 @@ def check_before_run(plan: Plan, deadline: Deadline | None) -> Report:
     if cluster and deadline:
         return Report.of(check_live(setup, cluster, deadline))
     return Report.of(check_static(setup))
-
-
-def _nothing_to_check(setup: Setup) -> UsageError:
-    hints = "".join(f" {each.message} {each.fix}" for each in setup.findings[:1])
-    return UsageError(
-        f"Nothing to check in {setup.applications[0].place.partition(':')[0]}: no Spark setting "
-        f"could be read.{hints} Give the file that holds the settings: a conf file, a script that "
-        "calls spark-submit, a PySpark program or a cluster's definition."
-    )
 
 
 def _cluster(master: str | None) -> str | None:

@@ -1,22 +1,25 @@
-"""The settings of a bundle's files as run.sh layers them, and the edits that come to nothing."""
+"""A bundle's settings as run.sh layers its files, and the edits that come to nothing."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import human
 from sparkfit.bundle.config import variables
-from sparkfit.check.setup import Application
-from sparkfit.configs.conf_files import read_conf
-from sparkfit.configs.encoding import read_verbatim
-from sparkfit.configs.origins import Origin, located
+from sparkfit.bundle.plan_file import is_outdated, load_plan
+from sparkfit.bundle.store import changed_files
+from sparkfit.check.setup import Application, Setup
+from sparkfit.configs.conf_files import check_encoding, ignored_key, read_conf, read_verbatim
 from sparkfit.configs.scripts import Lines
 from sparkfit.configs.shell.interpreter import trace
-from sparkfit.configs.submissions import ignored_key
-from sparkfit.launch.bundle import DEFAULTS, WORKER_CONF, stage_file
+from sparkfit.configs.spec import Origin, located
+from sparkfit.jobs.custom.job import SCRIPT
+from sparkfit.jobs.nvidia import drop_in
+from sparkfit.launch.bundle import DEFAULTS, SECRETS_FILE, WORKER_CONF, secrets_file, stage_file
 from sparkfit.sizing.plan import LastStep, Plan
 from sparkfit.spark import Conf, keys
 from sparkfit.spark.gpu import usable_nodes
@@ -34,7 +37,54 @@ _SET_BY_RUN_SH = {
 _Settings = dict[str, tuple[str, Origin]]
 
 
-class Edits:
+def read_bundle(path: Path) -> Setup:
+    """The bundle as it would run now, with whatever the user edited."""
+    plan = load_plan(path)
+    folder = path if path.is_dir() else path.parent
+    setup, changed = Setup.of(plan), changed_files(folder)
+    if changed is None:  # It is a plan.json on its own.
+        return setup
+    needed = (name for name in changed if name not in (SECRETS_FILE, ".gitignore"))
+    if missing := [name for name in needed if not (folder / name).exists()]:
+        message = f"{folder} lacks {', '.join(missing)}."
+        finding = Finding.error("bundle-incomplete", message, "Run sparkfit generate again.")
+        return replace(setup, findings=(finding,))
+    # An edit through a link shows under both names. The one nearest the top is kept.
+    present = (name for name in changed if (folder / name).exists())
+    by_depth = sorted(present, key=lambda name: -name.count("/"))
+    changed = sorted({(folder / name).resolve(): name for name in by_depth}.values())
+    files = [folder / name for name in changed if name.endswith((".sh", ".conf", ".sbatch"))]
+    faults = (check_encoding(each, read_verbatim(each), each.suffix != ".conf") for each in files)
+    if errors := tuple(chain.from_iterable(faults)):
+        return replace(setup, findings=errors)
+
+    secrets = secrets_file(folder).absolute()
+    copies = [_Edits(plan, folder, folder / "config.sh", secrets)]
+    if any(name.startswith(drop_in.FOLDER) for name in changed):
+        copies.append(_Edits(plan, folder / drop_in.LAUNCHER, folder / drop_in.CONFIG, secrets))
+    applications = [each for edits in copies for each in edits.applied_to(setup.applications)]
+    findings = [each for edits in copies for each in edits.findings]
+    for name in changed:
+        is_read = name.endswith((".conf", "config.sh", ".sbatch"))
+        if not (is_read or (plan.paths.script and name == SCRIPT)):
+            message = f"{folder / name} was edited. That file is not checked."
+            fix = f"Put settings in {DEFAULTS}, where they can all be checked."
+            findings.append(Finding.warning("script-edited", message, fix))
+    if is_outdated(folder):
+        message = "An earlier sparkfit wrote this bundle, and it keeps that release's launcher."
+        fix = "Generate it again, and see CHANGELOG.md for what has been mended."
+        findings.append(Finding.warning("bundle-outdated", message, fix))
+    return replace(
+        setup,
+        applications=tuple(applications),
+        settings_read=len({key for each in applications for key in each.spark_conf}),
+        findings=tuple(findings),
+        bundle=folder,
+        edited=frozenset(changed),
+    )
+
+
+class _Edits:
     """One copy of a bundle's scripts, with the `config` that has its variables."""
 
     def __init__(self, plan: Plan, folder: Path, config: Path, secrets: Path) -> None:
@@ -84,10 +134,8 @@ class Edits:
 
     def _check_plugin(self, key: str, conf: Conf, origin: Origin) -> None:
         stack, (scala, rapids) = self.plan.stack, plugin_in(conf.values.get(key, ""))
-        if not (plugin := versions().plugin(rapids)):
-            return
-        nodes = usable_nodes(self.plan.hardware)
-        if causes := list(dict.fromkeys(conflicts(stack.spark, plugin, None, nodes, scala))):
+        plugin, nodes = versions().plugin(rapids), usable_nodes(self.plan.hardware)
+        if plugin and (causes := dict.fromkeys(conflicts(stack.spark, plugin, None, nodes, scala))):
             message = f"The plugin in {key} does not suit the plan: {'; '.join(causes)}."
             fix = "Undo that edit, or generate the bundle again with --rapids-version."
             self._report(mismatch("error", message, fix, key), origin)

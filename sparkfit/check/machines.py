@@ -31,41 +31,41 @@ class Place:
     described: bool = True  # whether the hardware is real, and not a stand-in
     driver_ram: int | None = None  # the RAM of a machine that runs only the driver
     is_elastic: bool = False  # whether the number of machines is unknown
+    note: Finding | None = None  # what the user should know of how it was found
 
 
-def find_place(
-    spec: Spec, conf: Conf, manager: Manager, options: Options
-) -> tuple[Place, list[Finding]]:
+def find_place(spec: Spec, conf: Conf, manager: Manager, options: Options) -> Place:
     """The options come first, then the machines that the config names, then this machine."""
     named, whole = _named(spec, conf, manager), options
     if named and not options.profile:
-        whole = _filled_in(options, named, conf)
-        if not (whole.cores and whole.memory) or (conf.on_gpu and whole.gpus is None):
+        cores, memory = options.cores or named.cores, options.memory or named.memory
+        gpus = named.gpus if options.gpus is None else options.gpus
+        # If nothing gives their number, there is one for each executor.
+        nodes = options.nodes or named.nodes or min(MAX_NODES, conf.count(keys.INSTANCES, 1))
+        whole = replace(options, cores=cores, memory=memory, gpus=gpus, nodes=nodes)
+        if not (cores and memory) or (conf.on_gpu and gpus is None):
             return _undescribed(conf, f"The machines' size cannot be told from {named.name}.")
     kind = None if manager.in_driver else manager.name
     target = replace(whole, master=None, manager=kind).target()
     place, first = Place(target.hardware, target.containers), target.hardware.nodes[0]
     if not (whole.profile or whole.cores or whole.memory or target.hardware.offered):
         if options.master and not is_local(options.master):
-            return replace(place, described=False), []  # The live check will ask it.
+            return replace(place, described=False)  # The live check will ask it.
         is_elsewhere = manager.has_containers or spec.is_vendors or _has_remote_master(spec)
         if is_elsewhere and not options.master:
             why = "The config is for a cluster, and does not name its machines."
             return _undescribed(conf, why)
 
-    notes = []
     if named and not (options.profile or (options.cores and options.memory)):
+        each = f"{plural(first.cores, 'core')}, {human(first.memory_bytes)}"
+        each += f", {whole.gpus}" if first.gpus else ""
+        message = f"From {named.name}, the hardware is {plural(first.count, 'machine')} of {each}."
+        note = Finding.info("hardware-named", message, "The hardware options override it.")
         hardware = replace(place.hardware, detected=False, part_of_detected=False)
-        place, gpus = replace(place, hardware=hardware), f", {whole.gpus}" if first.gpus else ""
-        message = (
-            f"From {named.name}, the hardware is {plural(first.count, 'machine')} of "
-            f"{plural(first.cores, 'core')}, {human(first.memory_bytes)}{gpus}."
-        )
-        notes.append(Finding.info("hardware-named", message, "The hardware options override it."))
+        place = replace(place, hardware=hardware, note=note)
     if manager.in_driver:
-        one = replace(place.hardware, nodes=(replace(first, count=1),))
-        return replace(place, hardware=one), notes
-    return _on_platform(place, spec, named, options), notes
+        return replace(place, hardware=replace(place.hardware, nodes=(replace(first, count=1),)))
+    return _on_platform(place, spec, named, options)
 
 
 def _named(spec: Spec, conf: Conf, manager: Manager) -> Machines | None:
@@ -76,17 +76,6 @@ def _named(spec: Spec, conf: Conf, manager: Manager) -> Machines | None:
     selector = re.compile(r"spark\.kubernetes\.(executor\.)?node\.selector\..*/instance-type")
     selected = (instances(v) for k, v in conf.values.items() if selector.fullmatch(k))
     return next(selected, None) if manager.runs_image else None
-
-
-def _filled_in(options: Options, named: Machines, conf: Conf) -> Options:
-    one_for_each_executor = min(MAX_NODES, conf.count(keys.INSTANCES, 1))
-    return replace(
-        options,
-        cores=options.cores or named.cores,
-        memory=options.memory or named.memory,
-        gpus=named.gpus if options.gpus is None else options.gpus,
-        nodes=options.nodes or named.nodes or one_for_each_executor,
-    )
 
 
 def _on_platform(place: Place, spec: Spec, named: Machines | None, options: Options) -> Place:
@@ -103,7 +92,7 @@ def _on_platform(place: Place, spec: Spec, named: Machines | None, options: Opti
     if spec.is_vendors:  # Each has a smallest container of its own.
         containers = replace(containers, step_bytes=MIB)
     is_elastic = bool(named and not (options.nodes or named.nodes or options.profile))
-    return Place(hardware, containers, True, driver_ram, is_elastic)
+    return Place(hardware, containers, True, driver_ram, is_elastic, place.note)
 
 
 def _has_remote_master(spec: Spec) -> bool:
@@ -128,21 +117,18 @@ def _worker(node: Node, spec: Spec) -> Node:
     """A platform's worker. Unless YARN's share is given, all of it is the most that it offers."""
     site = spec.yarn_site
     mebibytes = number(site.get("yarn.nodemanager.resource.memory-mb"), MAX_MEMORY // MIB)
-    return replace(
-        node,
-        cores=number(site.get("yarn.nodemanager.resource.cpu-vcores")) or node.cores,
-        memory_bytes=mebibytes * MIB if mebibytes else node.memory_bytes,
-    )
+    cores = number(site.get("yarn.nodemanager.resource.cpu-vcores")) or node.cores
+    return replace(node, cores=cores, memory_bytes=(mebibytes or 0) * MIB or node.memory_bytes)
 
 
-def _undescribed(conf: Conf, why: str) -> tuple[Place, list[Finding]]:
+def _undescribed(conf: Conf, why: str) -> Place:
     """Stand in a machine of one executor's size, for the checks that hold on any hardware."""
     cores = min(MAX_CORES, conf.count(keys.CORES, conf.count(keys.TASK_CPUS, 1)))
     hardware = Options(cores=cores, memory=MAX_MEMORY, gpus=_ANY_GPU).hardware()
     message = f"{why} So the settings were not held against any hardware, nor tried on it."
     fix = "Describe the workers with --cores, --memory, --gpus and --nodes, or give --master."
     finding = Finding.warning("hardware-unknown", message, fix)
-    return Place(hardware, Containers(), described=False), [finding]
+    return Place(hardware, Containers(), described=False, note=finding)
 
 
 def offers_on(site: Site, submission: Submission) -> tuple[tuple[Offer, ...], list[Finding]]:

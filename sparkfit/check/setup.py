@@ -7,7 +7,7 @@ from pathlib import Path
 from sparkfit.base.files import TEMPLATES
 from sparkfit.base.findings import Finding
 from sparkfit.bundle.render import planned_file
-from sparkfit.configs.origins import Origin
+from sparkfit.configs.spec import Origin
 from sparkfit.hardware.model import Hardware
 from sparkfit.sizing.job import Job
 from sparkfit.sizing.plan import Paths, Plan

@@ -11,9 +11,8 @@ from sparkfit.base.finding_kinds import has_trait
 from sparkfit.base.findings import Finding, mended_by
 from sparkfit.base.units import human, plural
 from sparkfit.check.fixes import with_working_fixes
-from sparkfit.check.idle import check_idle
 from sparkfit.check.setup import Application, Setup
-from sparkfit.configs.origins import Origin, in_variables, located
+from sparkfit.configs.spec import Origin, in_variables, located
 from sparkfit.jobs.click_logs import GLANCE_ROWS, sample
 from sparkfit.planning import free_space
 from sparkfit.planning.options import Options
@@ -21,10 +20,10 @@ from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.footprint import disk_by_machine, jvm_overhead
 from sparkfit.sizing.plan import Plan
 from sparkfit.sizing.rules import assess
-from sparkfit.spark import Conf, Offer, keys
+from sparkfit.spark import Conf, Offer, Site, keys
 from sparkfit.spark.catalogue import check_keys
-from sparkfit.spark.grants import application_master, container
-from sparkfit.spark.shortfalls import heap_size
+from sparkfit.spark.grants import application_master, asking_for, capacities, container, grant
+from sparkfit.spark.shortfalls import count_settings, heap_size
 from sparkfit.spark.start import check_start
 from sparkfit.spark.versions import versions
 from sparkfit.storage.locations import is_url
@@ -77,7 +76,7 @@ def _judge(written: Application, may_idle: bool, conf: Conf) -> list[Finding]:
     assessed = assess(conf, site, offers, application.job, application.stage).findings
     if application.described:
         found += [*assessed, *_check_worker_and_driver(application)]
-        found += check_idle(conf, site, offers) if may_idle else ()
+        found += _check_idle(conf, site, offers) if may_idle else ()
     else:
         found += (each for each in assessed if has_trait(each, "on-any-hardware"))
     # A heap without its unit is tiny, and the unit is the fix.
@@ -132,10 +131,8 @@ def _check_worker_and_driver(application: Application) -> Iterator[Finding]:
     expected = application.conf.count(keys.WORKER_GPUS)
     real = min(len(node.gpus) for node in application.site.hardware.nodes)
     if expected > real and application.site.manager.has_workers:
-        message = (
-            f"{keys.WORKER_GPUS} is {expected}, and the machine has {plural(real, 'GPU')}: the "
-            "worker exits at its start, and the job waits for ever."
-        )
+        cause = f"{keys.WORKER_GPUS} is {expected}, and the machine has {plural(real, 'GPU')}"
+        message = f"{cause}: the worker exits at its start, and the job waits for ever."
         finding = Finding.error("gpu-count", message, settings=(keys.WORKER_GPUS,))
         note = f"In NVIDIA's image, build with NUMBER_OF_GPUS={real}."
         yield mended_by(finding, {keys.WORKER_GPUS: str(real)}, note)
@@ -209,3 +206,44 @@ def check_input(setup: Setup, options: Options) -> Iterator[Finding]:
     except UsageError as error:
         is_there = Path(path).exists()
         yield Finding.error("input-unreadable" if is_there else "input-missing", str(error))
+
+
+def _check_idle(conf: Conf, site: Site, offers: Sequence[Offer]) -> Iterator[Finding]:
+    """Report the cores and GPUs that a config leaves unused."""
+    granted = grant(conf, site, offers)
+    if not granted.executors:
+        return
+    settings = (keys.MASTER,) if site.manager.in_driver else count_settings(conf, site)
+    # Cores count only on the machines that can hold an executor, which may take a GPU.
+    each_on_a_gpu = conf | ({keys.EXECUTOR_GPUS: "1"} if conf.on_gpu else {})
+    room = granted.placed if site.manager.in_driver else capacities(each_on_a_gpu, site, offers)
+    hosts = [(n.cores, held) for n, held in zip(site.hardware.machines, room, strict=True) if held]
+    used, cores = granted.total_cores, sum(has for has, _ in hosts)
+    if hosts and used * 2 <= cores:
+        executors, width = sum(room), granted.executor_cores
+        has_width = keys.CORES in conf or site.manager.has_containers
+        if executors * width * 2 <= cores or not has_width:
+            width = max(1, min(has // held for has, held in hosts))
+        message = f"The executors use {used} of {cores} cores: {_sit(cores - used)}."
+        finding = Finding.warning("idle-cores", message, settings=settings)
+        if changes := asking_for(conf, site, executors, width):
+            yield mended_by(finding, changes)
+
+    with_gpus = [node for node in site.hardware.machines if node.gpus]
+    gpus = sum(len(node.gpus) for node in with_gpus)
+    # Without the plugin, the job's code is taken to use the GPUs that it asks for.
+    busy = granted.executors * (1 if conf.on_gpu else conf.count(keys.EXECUTOR_GPUS))
+    if busy < gpus:
+        width = max(1, min(node.cores // len(node.gpus) for node in with_gpus))
+        changes = {keys.EXECUTOR_GPUS: "1", **asking_for(conf, site, gpus, width)}
+        message = f"The job uses {busy} of {plural(gpus, 'GPU')}: {_sit(gpus - busy)}."
+        fix = f"To run SQL on them, load the RAPIDS plugin, {keys.PLUGIN}, with its jar."
+        finding = Finding.warning("idle-gpus", message, fix, ("spark.plugins", *settings))
+        if site.manager.in_driver and busy:
+            fix = "Local mode uses one GPU. Run an executor for each, on a standalone master."
+            finding = Finding.warning("idle-gpus", message, fix, settings)
+        yield mended_by(finding, changes if busy and not site.manager.in_driver else {})
+
+
+def _sit(count: int) -> str:
+    return f"{count} {'sits' if count == 1 else 'sit'} idle"

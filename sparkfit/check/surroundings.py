@@ -15,8 +15,8 @@ from sparkfit.base.findings import Finding, Severity, listed
 from sparkfit.base.redaction import REDACTED, secrets_among
 from sparkfit.base.units import human, plural
 from sparkfit.check.setup import Application, Setup
-from sparkfit.configs.origins import located
-from sparkfit.configs.python.programs import Source, read_program
+from sparkfit.configs.python.programs import read_program
+from sparkfit.configs.spec import located
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.jobs.custom.job import SCRIPT
 from sparkfit.launch.layers import layered, site_defaults
@@ -124,7 +124,7 @@ def check_script(source: Path, bundle: Path | None, conf: Conf) -> Iterator[Find
             message = f"{source} has changed since it was copied to {path}, which is what runs."
             yield Finding.warning("bundle-outdated", message, "Generate it again.")
     try:
-        launches = read_program([Source(f"{path}:", read_text(path))])
+        launches = read_program(path, read_text(path))
     except UsageError as error:
         yield Finding.error("script-unreadable", str(error))
         return
@@ -139,4 +139,4 @@ def check_script(source: Path, bundle: Path | None, conf: Conf) -> Iterator[Find
         message = f"The script sets {listed([*origins])} itself, which overrides the plan."
         fix = "Take that out of the script. To keep a value, pin it with --set."
         finding = Finding.warning("script-overrides", message, fix, tuple(origins))
-        yield located(finding, list(origins.values()))
+        yield located(finding, origins.values())

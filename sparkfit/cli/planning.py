@@ -118,8 +118,7 @@ def dry_run(
 
     With no argument it checks ./sparkfit-bundle, or else a fresh plan for the options given.
     """
-    from sparkfit.check.choose import read_setup
-    from sparkfit.check.dry_run import check
+    from sparkfit.check.dry_run import check, read_setup
 
     deadline = Deadline.for_timeout(timeout)
     if not paths and (DEFAULT_BUNDLE / PLAN_FILE).exists() and not options.changes_plan:

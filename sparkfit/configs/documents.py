@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 import yaml
 
 from sparkfit.base.errors import UsageError
-from sparkfit.configs.origins import Origin
-from sparkfit.configs.spec import Spec
+from sparkfit.configs.spec import Origin, Spec
 from sparkfit.configs.text import Text, Unknown, shorten
 from sparkfit.spark.values import bad_value
 
@@ -56,8 +55,7 @@ class Item:
             spec.put(key, item.value, Origin(item.place))
             if strings_for and not item.is_string:
                 message = f"{strings_for} takes only strings, and {shorten(key)} is not one."
-                finding = bad_value(message, "Put its value in quotes.", key)
-                spec.report(finding, Origin(item.place))
+                spec.report(bad_value(message, "Put its value in quotes.", key), Origin(item.place))
 
 
 def parse_documents(text: str, name: str, line: int = 1) -> list[Item]:
@@ -76,10 +74,9 @@ def parse_documents(text: str, name: str, line: int = 1) -> list[Item]:
         at, problem = mark.line if mark else 0, getattr(error, "problem", "a control character")
     except (RecursionError, ValueError):
         at, problem = 0, "it nests too deeply, or has too long a number"
-    raise UsageError(
-        f"{name}:{line + at} is not valid {'JSON' if is_json else 'YAML'}: {problem}. Correct it "
-        "or, if it is a template, give the file that is made from it."
-    )
+    fault = f"{name}:{line + at} is not valid {'JSON' if is_json else 'YAML'}: {problem}."
+    fix = "Correct it or, if it is a template, give the file that is made from it."
+    raise UsageError(f"{fault} {fix}")
 
 
 def _item(node: yaml.Node, name: str, line: int, made: dict[yaml.Node, Item]) -> Item:

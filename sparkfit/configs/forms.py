@@ -9,11 +9,9 @@ from sparkfit.base.files import MAX_TEXT_BYTES, decode, read_bytes
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB
 from sparkfit.configs.clouds import read_document
-from sparkfit.configs.conf_files import read_conf
+from sparkfit.configs.conf_files import check_encoding, read_conf
 from sparkfit.configs.documents import parse_documents
-from sparkfit.configs.encoding import check_encoding, verbatim
-from sparkfit.configs.python.notebooks import read_notebook
-from sparkfit.configs.python.programs import Source, read_program
+from sparkfit.configs.python.programs import read_program
 from sparkfit.configs.scripts import read_scripts
 from sparkfit.configs.spec import Spec
 from sparkfit.configs.submissions import Submission, combine
@@ -29,21 +27,18 @@ def read_configs(paths: Sequence[Path]) -> tuple[list[Submission], list[Finding]
     """
     unique = {path.absolute(): path for path in paths}
     documents, programs, errors = {}, {}, []
-    scripts: dict[Path, str] = {}
-    confs: dict[Path, str] = {}
+    scripts, confs = dict[Path, str](), dict[Path, str]()
     for path in (unique[each] for each in sorted(unique)):
         raw = read_bytes(path, _MAX_NOTEBOOK_BYTES if path.suffix == ".ipynb" else MAX_TEXT_BYTES)
         match form := _form(path, text := decode(raw)):
-            case "notebook":
-                programs[path] = read_notebook(path, text)
-            case "program":
-                programs[path] = read_program([Source(f"{path}:", text)])
+            case "program" | "notebook":
+                programs[path] = read_program(path, text, form == "notebook")
             case "document":
                 found = parse_documents(text, str(path))
                 documents[path] = [spec for each in found for spec in read_document(each)]
             case _:
-                (scripts if form == "script" else confs)[path] = verbatim(raw)
-                errors += check_encoding(path, verbatim(raw), form == "script")
+                text = (scripts if form == "script" else confs)[path] = raw.decode(errors="replace")
+                errors += check_encoding(path, text, form == "script")
     if errors:  # Reading on would only report the effects of the encoding, such as syntax errors.
         return combine({paths[0]: [Spec(f"{paths[0]}:1")]}, {}, {}, Spec())[0], errors
     specs, spark_env, strays = read_scripts(scripts)

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePath
 
-from sparkfit.configs.origins import Origin
-from sparkfit.configs.spec import Spec
+from sparkfit.configs.spec import Origin, Spec
 from sparkfit.configs.text import Text, concat, known_end, long_options
 from sparkfit.jobs.nvidia import published
 from sparkfit.jobs.nvidia.sizing import LOW_MEM, PER_DAY, STAGES

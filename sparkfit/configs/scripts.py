@@ -10,16 +10,13 @@ from pathlib import Path
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
-from sparkfit.configs.clouds import read_document
+from sparkfit.configs.clouds import read_create_cluster, read_document, read_gcloud
 from sparkfit.configs.documents import Item, parse_documents
-from sparkfit.configs.emr import read_create_cluster
-from sparkfit.configs.gcloud import read_gcloud
+from sparkfit.configs.machines import read_sbatch
 from sparkfit.configs.nvidia import read_config
-from sparkfit.configs.origins import Origin
-from sparkfit.configs.sbatch import read_sbatch
 from sparkfit.configs.shell.interpreter import Command, Trace, trace
 from sparkfit.configs.spark_submit import is_option, read_submit, read_worker, stray_finding, unwrap
-from sparkfit.configs.spec import Spec
+from sparkfit.configs.spec import Origin, Spec
 from sparkfit.configs.text import fill
 from sparkfit.spark import keys
 
@@ -31,14 +28,8 @@ ENVIRONMENT_KEYS = {
     "SPARK_EXECUTOR_CORES": keys.CORES,
     "SPARK_EXECUTOR_MEMORY": keys.HEAP,
 }
-WORKER_VARIABLES = (
-    "SPARK_WORKER_CORES",
-    "SPARK_WORKER_MEMORY",
-    "SPARK_WORKER_INSTANCES",
-    "SPARK_WORKER_OPTS",
-    "SPARK_LOCAL_DIRS",
-    "CUDA_VISIBLE_DEVICES",
-)
+WORKER_SIZES = ("SPARK_WORKER_CORES", "SPARK_WORKER_MEMORY", "SPARK_WORKER_INSTANCES")
+WORKER_VARIABLES = (*WORKER_SIZES, "SPARK_WORKER_OPTS", "SPARK_LOCAL_DIRS", "CUDA_VISIBLE_DEVICES")
 _NAME = re.compile(r"(?<![\w-])--[a-z-]+|spark\.[\w./-]+|\b\w+(?=\+?=)")
 _HERE_DOCUMENT = re.compile(r"""<<-?[ \t]*["']?(\w+)["']?.*\n(?=[\s#]*(?:[\[{]|---|apiVersion:))""")
 _OPTION_LIST = re.compile(r"""(?m)^[ \t]*(?:export )?(\w+)=(\(|["']\s*--)""")
@@ -77,10 +68,9 @@ def read_scripts(texts: Mapping[Path, str]) -> tuple[dict[Path, list[Spec]], Spe
     """Return each script's jobs and clusters, the variables for every job, and the findings."""
     allocations = {path: read for path, text in texts.items() if (read := read_sbatch(text))}
     # An allocation's variables go before the first line, so that every line keeps its number.
-    running = dict(texts) | {
-        path: "".join(f"export {name}={value}; " for name, value in variables.items()) + texts[path]
-        for path, (_, variables) in allocations.items()
-    }
+    running = dict(texts)
+    for path, (_, variables) in allocations.items():
+        running[path] = "".join(f"export {k}={v}; " for k, v in variables.items()) + texts[path]
     traces = {path: trace(path, running) for path in texts}
     used = {path for each in traces.values() for path in each.used}
     found, spark_env, findings, lines = {}, Spec(), list[Finding](), Lines(texts)

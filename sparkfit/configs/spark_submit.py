@@ -4,54 +4,38 @@ import re
 import shlex
 from dataclasses import replace
 from difflib import get_close_matches
-from itertools import dropwhile, pairwise, zip_longest
+from itertools import pairwise, zip_longest
 
 from sparkfit.base.findings import Finding
-from sparkfit.configs.origins import Origin, located
 from sparkfit.configs.shell.interpreter import Command
-from sparkfit.configs.spec import Spec
-from sparkfit.configs.text import (
-    Text,
-    Unknown,
-    concat,
-    fill,
-    known_end,
-    pieces,
-    shorten,
-    split,
-    split_pair,
-)
+from sparkfit.configs.shell.state import split_doubt
+from sparkfit.configs.spec import Origin, Spec, located
+from sparkfit.configs.text import Text, concat, fill, known_end, shorten, split, split_pair
 from sparkfit.spark import keys
 
 # Documented: SparkSubmitOptionParser and SparkSubmitArguments, 3.0 to 4.2.
-FLAG_KEYS = {
-    "--archives": "spark.archives",
+_SAME_NAME = ["archives", "files", "jars", "master", "remote"]  # Their keys are `spark.NAME`.
+_SAME_NAME += ["driver-cores", "driver-memory", "executor-cores", "executor-memory"]
+_FLAG_KEYS = {
+    **{f"--{name}": f"spark.{name.replace('-', '.')}" for name in _SAME_NAME},
     "--deploy-mode": "spark.submit.deployMode",
     "--driver-class-path": "spark.driver.extraClassPath",
-    "--driver-cores": "spark.driver.cores",
     "--driver-default-class-path": "spark.driver.defaultExtraClassPath",
     "--driver-java-options": "spark.driver.extraJavaOptions",
     "--driver-library-path": "spark.driver.extraLibraryPath",
-    "--driver-memory": "spark.driver.memory",
     "--exclude-packages": "spark.jars.excludes",
-    "--executor-cores": "spark.executor.cores",
-    "--executor-memory": "spark.executor.memory",
-    "--files": "spark.files",
-    "--jars": "spark.jars",
     "--keytab": "spark.kerberos.keytab",
-    "--master": "spark.master",
     "--name": "spark.app.name",
     "--num-executors": "spark.executor.instances",
     "--packages": "spark.jars.packages",
     "--principal": "spark.kerberos.principal",
     "--py-files": "spark.submit.pyFiles",
     "--queue": "spark.yarn.queue",
-    "--remote": "spark.remote",
     "--repositories": "spark.jars.repositories",
     "--total-executor-cores": "spark.cores.max",
 }
 _FILE_OPTIONS = ("--properties-file", "--extra-properties-file")
-_WITH_VALUE = {*FLAG_KEYS, *_FILE_OPTIONS, "--conf", "-c", "--class", "--proxy-user"}
+_WITH_VALUE = {*_FLAG_KEYS, *_FILE_OPTIONS, "--conf", "-c", "--class", "--proxy-user"}
 _NO_JOB = {"--help", "-h", "--version", "--kill", "--status"}
 _OPTIONS = _WITH_VALUE | _NO_JOB | {"--supervise", "--verbose", "-v", "--load-spark-defaults"}
 
@@ -61,12 +45,7 @@ _WRAPPER = re.compile(
     r"(.*/)?(exec|time|nohup|env|sudo|command|nice|timeout|setsid|stdbuf|taskset|numactl|srun"
     r"|docker|podman|apptainer|singularity|kubectl|ssh|bash|sh|spark-class|spark-daemon\.sh)"
 )
-_WORKER_FLAGS = {
-    "-c": "SPARK_WORKER_CORES",
-    "--cores": "SPARK_WORKER_CORES",
-    "-m": "SPARK_WORKER_MEMORY",
-    "--memory": "SPARK_WORKER_MEMORY",
-}
+_WORKER_FLAGS = {"-c": "CORES", "--cores": "CORES", "-m": "MEMORY", "--memory": "MEMORY"}
 
 
 def read_submit(command: Command) -> Spec | None:
@@ -84,24 +63,22 @@ def read_submit(command: Command) -> Spec | None:
     flags = Spec(spec.place, unstated={keys.MASTER})
     files: dict[str, list[Text]] = {option: [] for option in _FILE_OPTIONS}
     while words:
-        word = words.pop()
-        doubt, name, value = _split_option(word)
+        doubt, option = split_doubt(word := words.pop())  # A doubtful one is passed on some paths.
+        name, value = split_pair(option)
         if isinstance(name, str) and name in _WITH_VALUE:
             if value is None and not words:
                 _reject(spec, f"{name} has no value", "Put the value after it.")
                 break
             value = words.pop() if value is None else value
-            if name in FLAG_KEYS:
-                flags.put(FLAG_KEYS[name], concat(doubt, value), Origin(spec.place, name))
+            if name in _FLAG_KEYS:
+                flags.put(_FLAG_KEYS[name], concat(doubt, value), Origin(spec.place, name))
             elif name in files:
                 files[name].append(value)
             elif name in ("--conf", "-c"):
                 _add_conf(spec, value, doubt)
-        elif name in _OPTIONS:
-            pass
         elif word and not fill(word) and (is_shell or _may_be_options(words)):
             spec.unseen.append(word)
-        elif is_shell:
+        elif is_shell or name in _OPTIONS:
             pass
         elif isinstance(name, str) and name.startswith("-") and not doubt:
             _reject(spec, f"it has no option {shorten(name)}", _nearest_option(name))
@@ -128,7 +105,7 @@ def read_options(options: Text, place: str) -> Spec:
 
 
 def is_option(word: Text) -> bool:
-    return _split_option(word)[1] in _OPTIONS
+    return split_pair(split_doubt(word)[1])[0] in _OPTIONS
 
 
 def read_worker(command: Command) -> Spec | None:
@@ -138,7 +115,7 @@ def read_worker(command: Command) -> Spec | None:
         return None
     for option, value in pairwise(words):
         if isinstance(option, str) and option in _WORKER_FLAGS:
-            spec.environment[_WORKER_FLAGS[option]] = value
+            spec.environment[f"SPARK_WORKER_{_WORKER_FLAGS[option]}"] = value
         elif option == "--properties-file":
             spec.properties_files = [value]
     return spec
@@ -148,14 +125,11 @@ def stray_finding(command: Command) -> Finding | None:
     """Report a command that holds Spark's options, but that `read_submit` cannot take as a job."""
     first, *rest = (fill(word, "...") for word in command.words)
     if first.partition("=")[0] in _WITH_VALUE:
-        finding = Finding.error(
-            "broken-continuation",
-            f"{shorten(first)} starts a command of its own, so spark-submit gets neither it nor "
-            "what follows.",
-            "End the line before it with a backslash, with no blank or comment after it or between "
-            "the lines.",
-        )
-        return located(finding, [command.origin])
+        lost = "spark-submit gets neither it nor what follows"
+        message = f"{shorten(first)} starts a command of its own, so {lost}."
+        fix = "End the line before it with a backslash, with no blank or comment after it or "
+        fix += "between the lines."
+        return located(Finding.error("broken-continuation", message, fix), [command.origin])
     runs_text = first == "eval" or _WRAPPER.fullmatch(first)
     if runs_text and re.search(r"spark-submit\s+\S", " ".join(rest)):
         message = f"A spark-submit is not checked, because it is text handed to `{first}`."
@@ -181,17 +155,6 @@ def unwrap(command: Command, program: re.Pattern[str]) -> tuple[Spec, list[Text]
     return spec, None
 
 
-def _split_option(word: Text) -> tuple[Text, Text, Text | None]:
-    """Split a word into its doubt, its name, and the value after `=` if there is one.
-
-    The doubt is an `Unknown` at the start of the word, or else "". It means that the script passes
-    the option only on some paths (see `shell.state.doubt`).
-    """
-    first = pieces(word)[0]
-    rest = dropwhile(lambda piece: isinstance(piece, Unknown), pieces(word))
-    return first if isinstance(first, Unknown) else "", *split_pair(concat(*rest))
-
-
 def _may_be_options(following: list[Text]) -> bool:
     """Guess whether a word comes before the application, from the next word that is known.
 
@@ -203,7 +166,7 @@ def _may_be_options(following: list[Text]) -> bool:
 
 
 def _add_conf(spec: Spec, pair: Text, doubt: Text) -> None:
-    key, value = _split_option(pair)[1:] if doubt else split_pair(pair)
+    key, value = split_pair(split_doubt(pair)[1] if doubt else pair)
     if not isinstance(key, str) or (doubt and value is None):
         spec.unseen.append(concat(pair, doubt))
     elif value is not None:
@@ -226,14 +189,12 @@ def _nearest_option(name: str) -> str:
 def _warn_of_late_options(spec: Spec) -> None:
     words = [fill(word, "...") for word in spec.arguments]
     for word, following in zip_longest(words, words[1:], fillvalue=""):
-        key = FLAG_KEYS.get(word.partition("=")[0], "")
+        key = _FLAG_KEYS.get(word.partition("=")[0], "")
         if word == "--conf" and following.startswith("spark."):
             key = following.partition("=")[0]
         elif key in spec.conf or not re.match(r"spark\.(executor|driver|cores)\.", key):
             continue  # The job may well have a `--name` or `--files` of its own.
-        message = (
-            f"{shorten(f'{word} {following}')} comes after the application, so the job gets it and "
-            "Spark does not."
-        )
+        option = shorten(f"{word} {following}")
+        message = f"{option} comes after the application, so the job gets it and Spark does not."
         fix = "Move it before the application's name."
         spec.report(Finding.warning("misplaced-option", message, fix, (key,)))

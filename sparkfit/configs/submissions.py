@@ -7,20 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from sparkfit.base.findings import Finding
-from sparkfit.configs.origins import Origin, located
+from sparkfit.configs.conf_files import ignored_key
 from sparkfit.configs.scripts import ENVIRONMENT_KEYS, WORKER_VARIABLES
 from sparkfit.configs.shell.interpreter import find_given
-from sparkfit.configs.spec import Spec
-from sparkfit.configs.text import (
-    Text,
-    Unknown,
-    fill,
-    first_unknown,
-    known_end,
-    pieces,
-    shorten,
-    split,
-)
+from sparkfit.configs.spec import Origin, Spec, located
+from sparkfit.configs.text import Text, Unknown, fill, first_unknown, known_end, pieces, split
 from sparkfit.spark import keys
 from sparkfit.spark.managers import manager_of
 
@@ -41,11 +32,7 @@ class Submission:
     unresolved: frozenset[str]  # the settings and worker variables whose values are unknown
     environment: dict[str, str]  # the exported variables whose values are known
     read: frozenset[str]  # the settings whose values the files give
-
-    @property
-    def application(self) -> str:
-        """As much of the end of its path as is known: `$DIR/job.py` gives `/job.py`."""
-        return known_end(self.spec.application)
+    application: str  # as much of the end of its path as is known: `$DIR/job.py` gives `/job.py`
 
 
 def combine(
@@ -77,8 +64,7 @@ def combine(
         place = combiner.cluster.place or f"{path}:1"
         submissions.append(combiner.resolve(path, Spec(place, loads_defaults=False)))
 
-    unknowns = _fewer(combiner.unknowns)
-    findings = combiner.findings + [_unresolved(*each) for each in unknowns.items()]
+    findings = combiner.findings + [_unresolved(*u) for u in _fewer(combiner.unknowns).items()]
     spoke = {each.place.rpartition(":")[0] for each in spark_env.origins.values()}
     if any(each.read for each in submissions):
         submissions = [each for each in submissions if each.read]
@@ -89,9 +75,7 @@ def combine(
     return submissions, findings
 
 
-def _with_programs(
-    jobs: Sequence[tuple[Path, Spec]], programs: _Specs
-) -> Iterator[tuple[Path, Spec]]:
+def _with_programs(jobs: list[tuple[Path, Spec]], programs: _Specs) -> Iterator[tuple[Path, Spec]]:
     """Lay each program's sessions over the jobs that submit it. The others stand alone."""
     submitted = set()
     for path, job in jobs:
@@ -175,13 +159,11 @@ class _Combiner:
             known[keys.MASTER] = master
         whole.incomplete |= bool(whole.unseen)
         implied = {key: value for key, value in whole.implied.items() if key not in conf}
-        return Submission(
-            whole,
-            implied | known,
-            frozenset(unresolved | whole.unstated - implied.keys() - known.keys()),
-            _known(whole.environment),
-            frozenset(k for k, v in _known(values).items() if v and _SETTING.fullmatch(k)),
-        )
+        known = implied | known
+        unknown = frozenset(unresolved | whole.unstated - known.keys())
+        read = frozenset(k for k, v in _known(values).items() if v and _SETTING.fullmatch(k))
+        environment, application = _known(whole.environment), known_end(whole.application)
+        return Submission(whole, known, unknown, environment, read, application)
 
 
 def _known(values: Mapping[str, Text]) -> dict[str, str]:
@@ -208,17 +190,6 @@ def _worker_options(options: Text) -> Iterator[tuple[str, Text]]:
         yield fill(key), first_unknown(pieces(before)[-1]) or value
 
 
-def ignored_key(key: str, origin: Origin) -> Finding:
-    if key.lower().startswith(("spark.", "spark:spark.")):
-        fix = f"Write spark.{shorten(key.removeprefix('spark:')[6:])}."
-    elif re.match(r"(fs|dfs|io|mapreduce|mapred|hive|parquet)\.", key):
-        fix = f"Write spark.hadoop.{shorten(key)}."
-    else:
-        fix = "Start the key with `spark.`, or remove it."
-    message = f"Spark ignores {shorten(key)!r}, as it does every key outside `spark.`."
-    return located(Finding.warning("ignored-key", message, fix, (key,)), [origin])
-
-
 def _fewer(unknowns: _Unknowns) -> _Unknowns:
     """Gather the lesser causes into one, so that they do not bury the other findings."""
     rest = [why for why in unknowns if why.kind not in ("bad-arithmetic", "missing-file")]
@@ -233,12 +204,9 @@ def _unresolved(why: Unknown, origins: Mapping[str, Origin]) -> Finding:
     settings = tuple(filter(None, origins))
     names = ", ".join(name or "Other settings" for name in origins)
     if why.kind == "bad-arithmetic":
-        message = f"There is no value for {names}: {why.cause}."
-        finding = Finding.error("bad-arithmetic", message, "Correct the expression.", settings)
-    else:
-        fix = "Write the value out to have it checked, unless it is a secret."
-        if why.kind == "missing-file":
-            fix = "Give that file too."
-        message = f"{names} could not be resolved, and went unchecked: {why.cause}."
-        finding = Finding.warning("unresolved", message, fix, settings)
-    return located(finding, origins.values())
+        message, fix = f"There is no value for {names}: {why.cause}.", "Correct the expression."
+        return located(Finding.error("bad-arithmetic", message, fix, settings), origins.values())
+    message = f"{names} could not be resolved, and went unchecked: {why.cause}."
+    fix = "Write the value out to have it checked, unless it is a secret."
+    fix = "Give that file too." if why.kind == "missing-file" else fix
+    return located(Finding.warning("unresolved", message, fix, settings), origins.values())

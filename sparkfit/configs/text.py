@@ -25,18 +25,12 @@ _UNKNOWN_LENGTH = 64  # An unknown counts as this many characters, so the limits
 
 @dataclass(frozen=True)
 class Unknown:
-    """A value that cannot be worked out from the files given.
+    """A value that cannot be worked out from the files given."""
 
-    Attributes:
-        cause: Why, as a clause for a message. Code must not depend on its wording.
-        kind: `missing-file` if a file that was not given may hold the value, `bad-arithmetic` if
-            bash would fail to compute it, and otherwise `run-time`.
-        source: The command or variable that it comes from, as the script spells that.
-    """
-
-    cause: str
+    cause: str  # a clause for a message; code must not depend on its wording
+    # A `missing-file` may hold the value, and bash would fail to compute `bad-arithmetic`.
     kind: Literal["run-time", "missing-file", "bad-arithmetic"] = "run-time"
-    source: str = field(default="", compare=False)
+    source: str = field(default="", compare=False)  # its command or variable, as the script has it
 
 
 @dataclass(frozen=True)
@@ -117,18 +111,15 @@ class Budget:
     def spend(self, steps: int) -> None:
         self.steps -= steps
         if self.steps < 0:
-            raise UsageError(
-                f"{self.name} takes over {MAX_STEPS:,} steps to read, the limit. Give only the "
-                "part that sets Spark up."
-            )
+            fault = f"takes over {MAX_STEPS:,} steps to read, the limit"
+            raise UsageError(f"{self.name} {fault}. Give only the part that sets Spark up.")
 
     def hold(self, text: Text) -> Text:
         """Charge for a value that the script has built, and return it."""
         length = sum(len(p) if isinstance(p, str) else _UNKNOWN_LENGTH for p in pieces(text))
         if length > MAX_VALUE_LENGTH:
-            raise UsageError(
-                f"{self.name} builds a value of over {human(MAX_VALUE_LENGTH)}, the limit for one "
-                "word. Give only the part that sets up and calls spark-submit."
-            )
+            fault = f"builds a value of over {human(MAX_VALUE_LENGTH)}, the limit for one word"
+            fix = "Give only the part that sets up and calls spark-submit."
+            raise UsageError(f"{self.name} {fault}. {fix}")
         self.spend(1 + length // _CHARACTERS_PER_STEP)
         return text

@@ -13,11 +13,8 @@ from sparkfit.spark import Conf, Draft, Manager, Site, gpu, keys
 from sparkfit.spark.grants import MIN_OVERHEAD
 
 DRIVER_BYTES_FOR_A_SLOT = 2 * MIB  # assumed: task metadata and shuffle map statuses
-WITHOUT_UI = (
-    "spark.ui.enabled",
-    False,
-    "The web UI has no login, and the task history that it keeps takes the driver's heap.",
-)
+_WHY_NO_UI = "The web UI has no login, and the task history that it keeps takes the driver's heap."
+WITHOUT_UI = ("spark.ui.enabled", False, _WHY_NO_UI)
 
 Stages = Mapping[str, tuple[Draft, Demand]]
 
@@ -48,8 +45,7 @@ class Inputs:
 
 def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
     """Each stage's settings and needs. Stages share executors, so all get the largest heap."""
-    site, job = inputs.site, inputs.job
-    drafts = {}
+    site, job, drafts = inputs.site, inputs.job, {}
     for name in job.stages if job.application_per_stage else job.stages[:1]:
         draft = Draft(inputs.pins, inputs.stock)
         tasks = _put_cores(draft, inputs, shape)

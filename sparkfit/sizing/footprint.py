@@ -25,15 +25,12 @@ def demand_of(conf: Conf, site: Site, job: Job, stage: str, at_once: Concurrency
     """What the job needs in one stage, and what the plugin adds to that."""
     demand = job.demand(conf, stage, at_once, site.hardware.rates)
     if job.is_untried and not site.manager.has_containers:
-        demand = _on_every_core(demand, site, at_once.tasks)
+        # Stock Spark uses every core, so Python that is only assumed costs heap, and never a slot.
+        for_a_core = min(site.usable_ram(node) // node.cores for node in site.hardware.nodes)
+        if demand.python > (room := for_a_core * at_once.tasks // 3):
+            demand = replace(demand, python=room, heap_wanted=demand.heap)
     buffers = gpu.shuffle_buffers(conf, site.stack, at_once.tasks)
     return replace(demand, shuffle_buffers=buffers) if buffers else demand
-
-
-def _on_every_core(demand: Demand, site: Site, tasks: int) -> Demand:
-    """Stock Spark uses every core, so Python that is only assumed costs heap, and never a slot."""
-    room = min(site.usable_ram(node) // node.cores for node in site.hardware.nodes) * tasks // 3
-    return replace(demand, python=room, heap_wanted=demand.heap) if demand.python > room else demand
 
 
 def disk_of(conf: Conf, site: Site, job: Job, granted: Grant) -> Disk:
@@ -80,19 +77,14 @@ def executor_ram(conf: Conf, site: Site, demand: Demand) -> dict[str, int]:
     if site.manager.in_driver:
         heap, overhead = _driver_jvm(conf, site, demand)
     overhead += demand.compiler
-    parts = {
-        "heap": heap,
-        "overhead": overhead + conf.off_heap,
-        "Python": max(demand.python, conf.size(keys.PYTHON_MEMORY)),
-    }
+    python = max(demand.python, conf.size(keys.PYTHON_MEMORY))
+    parts = {"heap": heap, "overhead": overhead + conf.off_heap, "Python": python}
     if site.manager.has_workers:
         # A worker does not enforce the overhead, but whoever set it expects that much to be used.
         parts["overhead"] += max(0, conf.size(keys.OVERHEAD) - overhead - demand.python)
     if conf.on_gpu:
-        parts["pinned"] = conf.size(keys.PINNED)
-        parts[TRANSIENT] = (
-            gpu.host_spill(conf, site.stack) + demand.buffers + demand.shuffle_buffers
-        )
+        parts["pinned"], spill = conf.size(keys.PINNED), gpu.host_spill(conf, site.stack)
+        parts[TRANSIENT] = spill + demand.buffers + demand.shuffle_buffers
     return parts
 
 

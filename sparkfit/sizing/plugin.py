@@ -72,12 +72,10 @@ def size_batches(
     draft: Draft, card: Gpu, stack: Stack, tasks: int, pool: int, scale: float, data_bytes: int
 ) -> int:
     """Divide the pool among tasks, size the host memory behind it, and return the GPU's tasks."""
-    concurrent = draft.put_count(
-        keys.GPU_TASKS,
-        max(1, min(4, tasks, (gpu.cuda_memory(card)[1] + GIB) // VRAM_FOR_A_TASK)),
-        f"This many tasks use the GPU at once: one for each {human(VRAM_FOR_A_TASK)} of VRAM, but "
-        f"no more than 4 or the executor's {plural(tasks, 'slot')}.",
-    )
+    by_vram = (gpu.cuda_memory(card)[1] + GIB) // VRAM_FOR_A_TASK
+    why = f"This many tasks use the GPU at once: one for each {human(VRAM_FOR_A_TASK)} of VRAM, "
+    why += f"but no more than 4 or the executor's {plural(tasks, 'slot')}."
+    concurrent = draft.put_count(keys.GPU_TASKS, max(1, min(4, tasks, by_vram)), why)
     if gpu.can_adapt(stack):
         why = f"The VRAM estimate is for {plural(concurrent, 'task')} on a GPU. With `true`, "
         draft.put(gpu.DYNAMIC_TASKS, False, f"{why}the plugin would admit more as the job runs.")
@@ -88,13 +86,10 @@ def size_batches(
     batch = int(min(most, pool / 8 / concurrent)) // MIB * MIB
     draft.put_size(keys.BATCH_BYTES, max(16 * MIB, batch), f"{why} {human(most)}.")
     host = round_up(min(8 * GIB * scale, pool / 2 + 1, data_bytes), 128 * MIB)
-    draft.put_size(
-        keys.PINNED,
-        host,
-        "Transfers to and from the GPU use this page-locked RAM, which is outside the heap. It is "
-        f"the least of half the RMM pool, the data, and the {human(8 * GIB * scale)} that the plan "
-        "allows it, rounded up to a multiple of 128 MiB.",
-    )
+    why = "Transfers to and from the GPU use this page-locked RAM, which is outside the heap. It "
+    why += f"is the least of half the RMM pool, the data, and the {human(8 * GIB * scale)} that "
+    why += "the plan allows it, rounded up to a multiple of 128 MiB."
+    draft.put_size(keys.PINNED, host, why)
     why = "The GPU spills to this much host RAM, the size of the pinned pool, before it uses disk."
     draft.put_size(keys.SPILL, host, why)
     return concurrent

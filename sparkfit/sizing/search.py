@@ -190,8 +190,8 @@ def _fitting(inputs: Inputs, stages: Stages, counts: list[int]) -> list[int]:
     order = grants.turn_order(offers)
     if misfits := [(fit[at], turn) for turn, at in enumerate(order) if capacity[at] > fit[at]]:
         rounds, turn = min(misfits)
-        before = sum(min(capacity[at], rounds + (n < turn)) for n, at in enumerate(order))
-        most = min(most, before)
+        held = (min(capacity[at], rounds + 1 if n < turn else rounds) for n, at in enumerate(order))
+        most = min(most, sum(held))
     return grants.spread(capacity, offers, most)
 
 

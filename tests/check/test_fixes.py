@@ -6,8 +6,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from sparkfit.check.choose import read_setup
-from sparkfit.check.dry_run import check
+from sparkfit.check.dry_run import check, read_setup
 from sparkfit.planning.options import Options
 
 SIZES = ["300m", "1g", "4g", "12g", "30g", "64g", "200g"]

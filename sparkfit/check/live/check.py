@@ -6,11 +6,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from sparkfit.base.errors import SparkfitError, failure
-from sparkfit.base.findings import Finding, Report
+from sparkfit.base.findings import Finding, Report, Severity
 from sparkfit.base.units import human, plural
 from sparkfit.bundle.orders import orders_for, worker_for
 from sparkfit.check.live import rehearsal
-from sparkfit.check.live.probe import Probe, Workers
+from sparkfit.check.live.probe import OTHER_CLUSTER, Probe, Workers
 from sparkfit.check.live.reports import Needs, Status, check_reports
 from sparkfit.check.setup import Setup
 from sparkfit.check.static import disk_needs
@@ -20,13 +20,7 @@ from sparkfit.launch.launcher import Launcher
 from sparkfit.launch.orders import Orders
 from sparkfit.launch.process import Deadline
 from sparkfit.launch.runtime import find_runtime
-from sparkfit.platforms.standalone.master import (
-    SECURITY_PREFIXES,
-    State,
-    find_master,
-    no_workers,
-    read_state,
-)
+from sparkfit.platforms.standalone.master import State, find_master, no_workers, read_state
 from sparkfit.sizing.plan import Paths
 from sparkfit.spark import Conf, Offer, Site, keys
 from sparkfit.spark.grants import Request, capacities, grant
@@ -36,8 +30,6 @@ from sparkfit.spark.slots import check_slots
 from sparkfit.storage.locations import local_path, nearest_existing
 
 _CLEANUP_SECONDS = 4  # So much of the timeout is kept back for stopping what was started.
-# These belong to the user's own cluster, and would keep the probe out of one on loopback.
-_OTHER_CLUSTER = (*SECURITY_PREFIXES, "spark.driver.host", "spark.driver.bindAddress")
 
 
 def check_live(setup: Setup, master: str | None, deadline: Deadline) -> list[Finding]:
@@ -77,7 +69,7 @@ class _Check:
         self.site = replace(first.site, manager=manager_of(master or ""))
         on_loopback = master is None or self.site.manager.in_driver
         if on_loopback:
-            self.conf |= {key: None for key in self.conf.values if key.startswith(_OTHER_CLUSTER)}
+            self.conf |= {key: None for key in self.conf.values if key.startswith(OTHER_CLUSTER)}
         self.rehearsing = on_loopback and (is_stood_in or not first.site.hardware.is_here)
 
         orders = orders_for(setup.plan) if setup.plan else Orders(None)
@@ -187,14 +179,11 @@ def check_workers(conf: Conf, site: Site, master: Master, state: State) -> Itera
     if 0 < idle < (request.expected or 0):
         yield _partial_fit(idle, request.expected or 0)
     elif now < idle:
-        holders = ", ".join(state.holders)
-        yield Finding(
-            "cluster-busy",
-            "error" if now < (request.expected or 1) else "warning",
-            f"Only {now} of {plural(idle, 'executor')} can start now, because "
-            f"{holders or 'another application holds the rest'}. Free: {describe(free)}.",
-            "Wait for that application, stop it, or lower its spark.cores.max.",
-        )
+        holders = ", ".join(state.holders) or "another application holds the rest"
+        message = f"Only {now} of {plural(idle, 'executor')} can start now, because {holders}."
+        fix = "Wait for that application, stop it, or lower its spark.cores.max."
+        severity: Severity = "error" if now < (request.expected or 1) else "warning"
+        yield Finding("cluster-busy", severity, f"{message} Free: {describe(free)}.", fix)
 
 
 def _compare_with_plan(conf: Conf, planned: int, status: Status, granted: int) -> Iterator[Finding]:

@@ -16,12 +16,14 @@ from sparkfit.launch.bundle import CODE
 from sparkfit.launch.daemons import executor_logs
 from sparkfit.launch.launcher import Launcher
 from sparkfit.launch.process import POLL_SECONDS, Deadline
-from sparkfit.platforms.standalone.master import ListedWorker, fetch
+from sparkfit.platforms.standalone.master import SECURITY_PREFIXES, ListedWorker, fetch
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import YARN_JAVA_HOMES
 
 Workers = tuple[ListedWorker, ...]
 
+# These belong to the user's own cluster, and would keep the probe out of one on loopback.
+OTHER_CLUSTER = (*SECURITY_PREFIXES, "spark.driver.host", "spark.driver.bindAddress")
 # None of these bears on what the job is granted.
 _PROBE_CONF = {
     "spark.app.name": "sparkfit-dry-run",
@@ -85,7 +87,9 @@ class Probe:
     def wait(self, executors: int, deadline: Deadline) -> Status:
         """Return the status once that many executors have reported, or raise what prevents it."""
         while True:
-            ended, status = self.driver.wait(0) is not None, self._status()
+            ended = self.driver.wait(0) is not None
+            text = self.status_file.read_text() if self.status_file.exists() else "{}"
+            status: Status = json.loads(without(self.secrets, text))
             log = without(self.secrets, self.driver.output())
             if death := _ENDED.search(log):
                 id, reason = filter(None, death.groups())
@@ -100,10 +104,6 @@ class Probe:
             if not deadline.left:
                 raise _out_of_time(executors, status, log)
             time.sleep(POLL_SECONDS)
-
-    def _status(self) -> Status:
-        text = self.status_file.read_text() if self.status_file.exists() else "{}"
-        return dict(json.loads(without(self.secrets, text)))
 
     def _await_release(self, seconds: float) -> None:
         """Return once the workers have ended the stopped probe's executors."""
@@ -176,10 +176,8 @@ def _driver_failed(log: str) -> SparkfitError:
         message = f"The container is over YARN's maximum allocation: {over[0][:500]}"
         return failure("container-too-large", message, fix)
     if "UnsupportedClassVersionError" in log and "AM Container" in log:
-        return failure(
-            "version-mismatch",
-            "YARN's application master died because the NodeManager's Java is too old for Spark.",
-            f"Set {' and '.join(YARN_JAVA_HOMES)} to a Java 17 that every node has.",
-        )
+        cause = "the NodeManager's Java is too old for Spark"
+        fix = f"Set {' and '.join(YARN_JAVA_HOMES)} to a Java 17 that every node has."
+        return failure("version-mismatch", f"YARN's application master died because {cause}.", fix)
     fix = "Correct the setting, or install the jar, that the message names."
     return failure("driver-failed", f"The driver failed at its start: {root_cause(log)}", fix)

@@ -68,14 +68,9 @@ def notice(offers: Sequence[Offer], local: bool) -> Finding:
     stage = "local Spark on this machine stood in for the described one"
     if not local:
         shapes = "; ".join(describe([offer]) for offer in staged)
-        stage = (
-            f"{plural(len(staged), 'worker')} on this machine ({shapes}) stood in for "
-            f"{plural(len(offers), 'described machine')}, and at most {REAL_EXECUTORS} of the "
-            "executors granted were started"
-        )
-    return Finding.info(
-        "rehearsal",
-        f"This was a rehearsal of the scheduling only: {stage}. Real memory, GPUs, the RAPIDS "
-        "plugin, libraries and paths were not tested.",
-        "Run sparkfit dry-run on the real machine too.",
-    )
+        stage = f"{plural(len(staged), 'worker')} on this machine ({shapes}) stood in for "
+        stage += plural(len(offers), "described machine")
+        stage += f", and at most {REAL_EXECUTORS} of the executors granted were started"
+    untested = "Real memory, GPUs, the RAPIDS plugin, libraries and paths were not tested."
+    message = f"This was a rehearsal of the scheduling only: {stage}. {untested}"
+    return Finding.info("rehearsal", message, "Run sparkfit dry-run on the real machine too.")

@@ -128,8 +128,7 @@ def _task_failed(error: str, client: Status) -> Finding:
 
 def _check_paths(seen: Mapping[str, Any], needs: Needs) -> Iterator[Finding]:
     for role, found in seen.items():
-        path, is_output = needs.named[role], role == "output"
-        problem = found.get("problem")
+        path, problem, is_output = needs.named[role], found.get("problem"), role == "output"
         fix = f"Mount it there with access for the user that Spark runs as, or change --{role}."
         if user := found.get("other_user"):
             problem = f"tasks run as user {user}, and must write into folders that the driver makes"
@@ -142,16 +141,12 @@ def _check_paths(seen: Mapping[str, Any], needs: Needs) -> Iterator[Finding]:
             message = f"the input {path} cannot be read: {problem}."
             yield Finding.error("input-unreadable", message, fix)
         elif problem:
-            message = f"the {role} {path} cannot be written: {problem}."
-            yield Finding.error(
-                "output-unwritable" if is_output else "scratch-unwritable", message, fix
-            )
+            words = f"the {role} {path} cannot be written: {problem}.", fix
+            yield Finding.error("output-unwritable" if is_output else "scratch-unwritable", *words)
         elif found.get("shared") is False:
-            message = f"a folder that the driver made for the {role} {path} cannot be seen."
             fix = f"Put --{role} on a file system that every host mounts at the same path."
-            yield Finding.error(
-                "output-not-shared" if is_output else "scratch-not-shared", message, fix
-            )
+            words = f"a folder that the driver made for the {role} {path} cannot be seen.", fix
+            yield Finding.error("output-not-shared" if is_output else "scratch-not-shared", *words)
 
 
 def _check_disks(views: Mapping[str, Any], needs: Needs, hosts: int) -> list[Finding]:

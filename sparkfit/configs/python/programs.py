@@ -1,54 +1,72 @@
-"""Reads the settings that a PySpark program gives to a builder, a SparkConf or a session."""
+"""Reads the settings that a program or a notebook gives to a builder, a SparkConf or a session."""
 
 import ast
 import re
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
 
 from sparkfit.base.errors import UsageError
-from sparkfit.configs.origins import Origin
-from sparkfit.configs.python.values import Follower, Table, Value
+from sparkfit.base.files import MAX_TEXT_BYTES
+from sparkfit.base.units import human
+from sparkfit.configs.python.values import Follower, Given, Named, Table, Value
 from sparkfit.configs.spark_submit import read_options
-from sparkfit.configs.spec import Spec
+from sparkfit.configs.spec import Origin, Spec
 from sparkfit.configs.text import Budget, Unknown
 from sparkfit.spark import keys
 from sparkfit.spark.values import bad_value
 
-_SETTERS = {
-    "master": keys.MASTER,
-    "setMaster": keys.MASTER,
-    "appName": "spark.app.name",
-    "setAppName": "spark.app.name",
-}
+_SETTERS = dict.fromkeys(("master", "setMaster"), keys.MASTER)
+_SETTERS |= dict.fromkeys(("appName", "setAppName"), "spark.app.name")
 # Documented: RuntimeConfig throws for these since Spark 3.0.
 _FIXED_AT_START = re.compile(r"spark\.(executor|driver)\.(memory|memoryOverhead|cores|instances)")
 _STARTED = Unknown("it is a running session")
 _SESSION_NAME = re.compile(r"(?i)(spark|session)$")  # A notebook or a caller may provide one.
 _ONLY_READ = ("print", "pprint", "len", "sorted", "list", "dict", "dumps", "info", "debug")
+# IPython's own lines, with their continuations, are not Python.
+_MAGIC = re.compile(r"(?m)^([ \t]*)(?:\w+ *= *)?(?:!(?!=)|%%?[a-z])(?:.*\\\n)*.*")
 
 
-@dataclass(frozen=True)
-class Source:
-    """A file's code, or a cell's. A line's number after `prefix` gives its place."""
-
-    prefix: str
-    code: str
-    is_cell: bool = False
+class _Cell(msgspec.Struct):
+    cell_type: str
+    source: str | list[str] = ""
 
 
-def read_program(sources: Sequence[Source]) -> list[Spec]:
+class _Notebook(msgspec.Struct):
+    cells: list[_Cell]
+
+
+def read_program(path: Path, text: str, is_notebook: bool = False) -> list[Spec]:
     """Return a spec for each session that the code starts, or prepares for others to start."""
-    name = sources[0].prefix.partition(":")[0] if sources else ""
-    reader = _Sessions(Budget(name))
+    reader = _Sessions(Budget(str(path)))
     try:
-        for source in sources:
-            reader.read(source)
+        for prefix, code in (_cells(path, text) if is_notebook else {f"{path}:": text}).items():
+            reader.read(prefix, code, is_notebook)
         reader.run_uncalled()
     except RecursionError:
         fix = "Give only the part that sets Spark up."
-        raise UsageError(f"{name} nests too deeply to read. {fix}") from None
+        raise UsageError(f"{path} nests too deeply to read. {fix}") from None
     return reader.finished()
+
+
+def _cells(path: Path, text: str) -> dict[str, str]:
+    """The code of a Jupyter notebook's cells, each under the prefix of its lines' places."""
+    try:
+        cells = msgspec.json.decode(text, type=_Notebook).cells
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise UsageError(f"{path} is not a whole notebook: {error}. Save it again.") from None
+    found = {}
+    for number, cell in enumerate(cells, 1):
+        if cell.cell_type == "code":
+            code = "".join(cell.source)
+            code = _MAGIC.sub(lambda magic: f"{magic[1]}pass" + "\n" * magic[0].count("\n"), code)
+            found[f"{path}:cell {number}:"] = code
+    if sum(map(len, found.values())) > MAX_TEXT_BYTES:
+        fix = "Give only the cells that set Spark up."
+        raise UsageError(f"{path} has over {human(MAX_TEXT_BYTES)} of code, the limit. {fix}")
+    return found
 
 
 class _Sessions(Follower):
@@ -62,19 +80,18 @@ class _Sessions(Follower):
         self.submit_options = Spec()
         self.later = Spec()  # what the program sets on a running session
 
-    def read(self, source: Source) -> None:
-        self.prefix = source.prefix
+    def read(self, prefix: str, code: str, is_cell: bool) -> None:
+        self.prefix = prefix
         try:
             with warnings.catch_warnings(action="ignore"):  # Bad string escapes would warn.
-                module = ast.parse(source.code)
+                module = ast.parse(code)
         except (SyntaxError, ValueError, MemoryError) as error:
-            place = f"{source.prefix}{getattr(error, 'lineno', None) or 1}"
-            if not source.is_cell:
-                raise UsageError(
-                    f"{place} is not valid Python here: {getattr(error, 'msg', error)}. Correct "
-                    "it, or run sparkfit with the program's own version of Python."
-                ) from None
-            if re.search(r"""["']spark\.\w""", source.code):
+            place = f"{prefix}{getattr(error, 'lineno', None) or 1}"
+            if not is_cell:
+                fault = f"{place} is not valid Python here: {getattr(error, 'msg', error)}."
+                fix = "Correct it, or run sparkfit with the program's own version of Python."
+                raise UsageError(f"{fault} {fix}") from None
+            if re.search(r"""["']spark\.\w""", code):
                 self.later.unseen.append(Unknown(f"the cell at {place} is not Python"))
         else:
             self.run(module.body)
@@ -129,14 +146,12 @@ class _Sessions(Follower):
         is_session = owner is _STARTED or _SESSION_NAME.search(holder)
         return self.table("session", node) if name == "conf" and is_session else self.unknown(node)
 
-    def other_call(
-        self, owner: Value, name: str, given: list[Value], named: dict[str, Value], node: ast.Call
-    ) -> Value:
+    def other(self, owner: Value, name: str, given: Given, named: Named, node: ast.Call) -> Value:
         arguments = [*given, *named.values()]
         passed = [each for each in arguments if isinstance(each, Table) and each.kind != "dict"]
         line = ast.Pass(
             lineno=node.func.end_lineno or node.lineno
-        )  # This link of a chain has that line.
+        )  # the line of this link of a chain
         if name in ("SparkConf", "Builder"):
             return self.settings("conf" if name == "SparkConf" else "builder", node)
         if name == "SparkContext" or (name == "getOrCreate" and passed):
@@ -166,9 +181,7 @@ class _Sessions(Follower):
                 each.values = dict.fromkeys(each.values, each.unseen)
         return self.unknown(node)
 
-    def method(
-        self, table: Table, name: str, given: list[Value], named: dict[str, Value], node: ast.AST
-    ) -> Value:
+    def method(self, table: Table, name: str, given: Given, named: Named, node: ast.AST) -> Value:
         arguments = [*given, *(named[each] for each in sorted(named))]  # key, then value
         match name, arguments:
             case "config" | "set", [key, value]:

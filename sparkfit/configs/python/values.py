@@ -5,35 +5,18 @@ Anything else is `Unknown`, and so is whatever depends on a condition that canno
 """
 
 import ast
-import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import add, eq, floordiv, mod, mul, ne, sub, truediv
 from typing import Any
 
-from sparkfit.configs.text import (
-    MAX_STEPS,
-    MAX_VALUE_LENGTH,
-    Budget,
-    Partial,
-    Text,
-    Unknown,
-    concat,
-    pieces,
-)
+from sparkfit.configs.text import MAX_VALUE_LENGTH, Budget, Partial, Text, Unknown, concat, pieces
 
-_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-}
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {ast.Eq: eq, ast.NotEq: ne, ast.Pow: pow}
+_OPERATORS |= {ast.Add: add, ast.Sub: sub, ast.Mult: mul}
+_OPERATORS |= {ast.Div: truediv, ast.FloorDiv: floordiv, ast.Mod: mod}
 _BUILTINS: dict[str, Callable[..., Any]] = {"str": str, "int": int, "min": min, "max": max}
 _WIDE = re.compile(r"[%:][^%{}]{0,9}(\d{3}|\*|\{)")  # a format that could build a huge string
 _Scalar = str | int | float | None
@@ -57,6 +40,8 @@ class Function:
 
 
 Value = _Scalar | Unknown | Partial | tuple["Value", ...] | Table | Function
+Given = list[Value]  # a call's positional arguments
+Named = dict[str, Value]
 
 
 class Follower:
@@ -64,6 +49,8 @@ class Follower:
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
+        # Nested loops that have nothing to do with Spark must not use up the steps.
+        self.reserve = budget.steps * 0.75
         self.names: dict[str, Value] = {"__name__": "__main__"}
         self.globals = self.names
         self.prefix = ""  # how places begin in the current file or cell
@@ -121,8 +108,7 @@ class Follower:
             case ast.AnnAssign(target, value=ast.expr() as value):
                 self.assign(target, self.value(value))
             case ast.AugAssign(target, op, value):
-                both = self.value(target), self.value(value)
-                self.assign(target, self.operate(op, *both, node))
+                self.assign(target, self.operate(op, self.value(target), self.value(value), node))
             case ast.Delete(targets):
                 for target in targets:
                     self.assign(target, self.unknown(node))
@@ -140,8 +126,7 @@ class Follower:
                 items = self.value(iterated)
                 items = (items.unseen or tuple(items.values)) if isinstance(items, Table) else items
                 jumps = any(isinstance(n, ast.Break | ast.Continue) for n in ast.walk(node))
-                # Nested loops that have nothing to do with Spark must not use up the steps.
-                if isinstance(items, tuple) and not jumps and self.budget.steps > MAX_STEPS * 0.75:
+                if isinstance(items, tuple) and not jumps and self.budget.steps > self.reserve:
                     return any(self.assign(target, item) or self.run(body) for item in items)
                 self.repeat(node, body)
             case ast.While(_, body):
@@ -281,9 +266,7 @@ class Follower:
                 return self.bounded(_OPERATORS[type(op)](left, right), node)
         return self.unknown(node)
 
-    def format(
-        self, form: str, given: list[Value], named: dict[str, Value], node: ast.AST
-    ) -> Value:
+    def format(self, form: str, given: Given, named: Named, node: ast.AST) -> Value:
         is_plain = not (_WIDE.search(form) or re.search(r"\{\w*[.\[]", form))
         with suppress(LookupError, TypeError, ValueError):
             if is_plain and all(isinstance(each, _Scalar) for each in (*given, *named.values())):
@@ -323,17 +306,14 @@ class Follower:
                     if all(isinstance(each, _Scalar) for each in operands):
                         return self.bounded(_BUILTINS[name](*operands), node)
             case _:
-                return self.other_call(owner, name, given, named, node)
+                return self.other(owner, name, given, named, node)
         return self.unknown(node)
 
-    def other_call(
-        self, owner: Value, name: str, given: list[Value], named: dict[str, Value], node: ast.Call
-    ) -> Value:
+    def other(self, owner: Value, name: str, given: Given, named: Named, node: ast.Call) -> Value:
+        """Follow a call that is neither the program's own function nor a built-in one."""
         return self.unknown(node)
 
-    def enter(
-        self, function: Function, given: list[Value] | None, named: dict[str, Value]
-    ) -> Value:
+    def enter(self, function: Function, given: Given | None, named: Named) -> Value:
         """Follow a call. If `given` is None, nothing is known of the arguments."""
         self.called[function], signature = True, function.node.args
         if function in self.active:
@@ -341,10 +321,8 @@ class Follower:
         outer = self.names, self.prefix, self.returns
         self.prefix = function.prefix
         positional = [each.arg for each in (*signature.posonlyargs, *signature.args)]
-        parameters = (each.arg for each in ast.walk(signature) if isinstance(each, ast.arg))
-        names: dict[str, Value] = {
-            name: Unknown(f"{name} is an argument of {function.node.name}") for name in parameters
-        }
+        params = (each.arg for each in ast.walk(signature) if isinstance(each, ast.arg))
+        names: Named = {p: Unknown(f"{p} is an argument of {function.node.name}") for p in params}
         if given is not None:
             defaults = zip(reversed(positional), reversed(signature.defaults), strict=False)
             names |= {name: self.value(default) for name, default in defaults}

@@ -1,6 +1,6 @@
 """Bash's `$(( ))`: 64-bit integers that wrap, with division towards zero."""
 
-import operator
+import operator as op
 import re
 import string
 from collections.abc import Callable
@@ -26,31 +26,18 @@ def _quotient(left: int, right: int) -> int:
 _LEVELS: tuple[dict[str, Callable[[int, int], int]], ...] = (
     {"||": lambda left, right: bool(left or right)},
     {"&&": lambda left, right: bool(left and right)},
-    {"|": operator.or_},
-    {"^": operator.xor},
-    {"&": operator.and_},
-    {"==": operator.eq, "!=": operator.ne},
-    {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge},
+    {"|": op.or_},
+    {"^": op.xor},
+    {"&": op.and_},
+    {"==": op.eq, "!=": op.ne},
+    {"<": op.lt, ">": op.gt, "<=": op.le, ">=": op.ge},
     {"<<": lambda left, by: left << (by % 64), ">>": lambda left, by: left >> (by % 64)},
-    {"+": operator.add, "-": operator.sub},
-    {"*": operator.mul, "/": _quotient, "%": lambda left, by: left - by * _quotient(left, by)},
+    {"+": op.add, "-": op.sub},
+    {"*": op.mul, "/": _quotient, "%": lambda left, by: left - by * _quotient(left, by)},
     {"**": lambda left, right: pow(left, right, 2**64)},
 )
 _PRECEDENCE = {symbol: level for level, row in enumerate(_LEVELS) for symbol in row}
-_UNARY: dict[str, Callable[[int], int]] = {
-    "-": operator.neg,
-    "+": operator.pos,
-    "!": operator.not_,
-    "~": operator.invert,
-}
-
-
-def evaluate(text: str, read: Callable[[str], int], write: Callable[[str, int], None]) -> int:
-    """Compute `text`, getting and setting its variables through `read` and `write`."""
-    expression = _Expression(_TOKEN.findall(text)[::-1], read, write)
-    value = expression.sequence(live=True) if expression.tokens else 0
-    expression.expect("")
-    return value
+_UNARY: dict[str, Callable[[int], int]] = {"-": op.neg, "+": op.pos, "!": op.not_, "~": op.invert}
 
 
 def assigned_names(text: str) -> list[str]:
@@ -63,17 +50,21 @@ def assigned_names(text: str) -> list[str]:
     ]
 
 
-class _Expression:
-    """A parser that evaluates as it goes. `tokens` is reversed, so that the next one is last.
+class Expression:
+    """A parser that evaluates as it goes. It gets and sets variables through `read` and `write`.
 
     `live` is false inside an operand that `&&`, `||` or `?:` skips. Bash parses such an operand,
     but it neither assigns variables nor fails on a division by zero.
     """
 
-    def __init__(
-        self, tokens: list[str], read: Callable[[str], int], write: Callable[[str, int], None]
-    ) -> None:
-        self.tokens, self.read, self.write = tokens, read, write
+    def __init__(self, text: str, read: Callable[[str], int], write: Callable[[str, str], None]):
+        self.tokens = _TOKEN.findall(text)[::-1]  # The next one is last.
+        self.read, self.write = read, write
+
+    def evaluate(self) -> int:
+        value = self.sequence(live=True) if self.tokens else 0
+        self.expect("")
+        return value
 
     def peek(self, ahead: int = 1) -> str:
         return self.tokens[-ahead] if len(self.tokens) >= ahead else ""
@@ -87,7 +78,7 @@ class _Expression:
 
     def store(self, name: str, value: int, live: bool) -> int:
         if live:
-            self.write(name, _wrap(value))
+            self.write(name, str(_wrap(value)))
         return _wrap(value)
 
     def sequence(self, live: bool) -> int:

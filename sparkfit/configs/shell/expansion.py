@@ -34,9 +34,7 @@ class Expander:
     """Expands words against `state`. It hands the body of each `$(...)` to `substitute`."""
 
     def __init__(self, budget: Budget, substitute: Callable[[tree.Node], object]) -> None:
-        self.state = State()
-        self.budget = budget
-        self.substitute = substitute
+        self.state, self.budget, self.substitute = State(), budget, substitute
 
     def assign(self, name: str, value: Value, flags: frozenset[str] = frozenset()) -> None:
         old = self.state.variables.get(name) or Variable("")
@@ -94,7 +92,7 @@ class Expander:
         if not isinstance(expression, str) or "[" in expression:
             why = first_unknown(expression) or Unknown("arrays in arithmetic are not followed")
             raise _UnknownOperand(why)
-        return arithmetic.evaluate(expression, self._read, lambda n, to: self.assign(n, str(to)))
+        return arithmetic.Expression(expression, self._read, self.assign).evaluate()
 
     def _read(self, name: str) -> int:
         """Bash evaluates a variable's text as an expression in turn."""

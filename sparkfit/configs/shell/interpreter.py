@@ -15,16 +15,17 @@ from sparkfit.configs.shell import tree
 from sparkfit.configs.shell.expansion import Expander, matches
 from sparkfit.configs.shell.parser import parse_script
 from sparkfit.configs.shell.state import State, Value, Variable, doubt, merge
+from sparkfit.configs.shell.tree import Node
 from sparkfit.configs.text import Budget, Text, Unknown, concat, fill, known_end, split_pair
 
 Status = bool | None  # whether a command succeeds, or None if that is unknown
+_Arguments = Iterable[Text] | None
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[.*\])?(\+?)=", re.ASCII)
+_ALL_EXPORT = re.compile(r"[-+]\w*a\w*")
 _DECLARERS = {"export": "x", "readonly": "r", "declare": "", "typeset": "", "local": ""}
 # Assumed: these files only set up tools, so sourcing one leaves the script's variables known.
-_TOOL_SETUP = re.compile(
-    r"(^|/)(activate|conda\.sh|\.bashrc|\.bash_profile|\.?profile)$|^/etc/prof"
-)
+_TOOL_SETUP = r"(^|/)(activate|conda\.sh|\.bashrc|\.bash_profile|\.?profile)$|^/etc/prof"
 _COMPARISONS = {f"-{op}": getattr(operator, op) for op in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
@@ -52,10 +53,8 @@ def trace(path: Path, scripts: Mapping[Path, str]) -> Trace:
     try:
         shell.enter(path, shell.parse(path), ())
     except RecursionError:
-        raise UsageError(
-            f"{path} nests too deeply to read. Look for a file that sources itself, or a function "
-            "or variable that refers to itself."
-        ) from None
+        cause = "a file that sources itself, or a function or variable that refers to itself"
+        raise UsageError(f"{path} nests too deeply to read. Look for {cause}.") from None
     return Trace(tuple(shell.commands), shell.state.scalars(), frozenset(shell.parsed) - {path})
 
 
@@ -80,7 +79,7 @@ class _Shell(Expander):
     def __init__(self, scripts: Mapping[Path, str], budget: Budget, path: Path) -> None:
         super().__init__(budget, self.subshell)
         self.scripts, self.path = scripts, path
-        self.parsed: dict[Path, tree.Node] = {}
+        self.parsed: dict[Path, Node] = {}
         self.commands: list[Command] = []
         self.in_function = False
         # The outer values that the current function's locals hide, to restore when it returns.
@@ -88,7 +87,7 @@ class _Shell(Expander):
         # The states in which a path left the current function or loop early.
         self.jumps: dict[str, list[State]] = {"return": [], "loop": []}
 
-    def parse(self, path: Path) -> tree.Node:
+    def parse(self, path: Path) -> Node:
         if path not in self.parsed:
             self.parsed[path] = parse_script(self.scripts[path], str(path), self.budget)
         return self.parsed[path]
@@ -97,7 +96,7 @@ class _Shell(Expander):
         self.budget.spend(1 + len(self.state.variables) + len(self.state.functions))
         return self.state.copy()
 
-    def run(self, node: tree.Node | bool) -> Status:
+    def run(self, node: Node | bool) -> Status:
         self.budget.spend(1)
         status: Status = None
         match None if self.state.ended else node:
@@ -122,7 +121,7 @@ class _Shell(Expander):
                 self.state.functions[name] = (self.path, body)
         return status
 
-    def subshell(self, body: tree.Node) -> None:
+    def subshell(self, body: Node) -> None:
         outer = self.fork(), self.jumps, self.shadowed
         self.jumps, self.shadowed = {"return": [], "loop": []}, {}
         self.run(body)
@@ -140,7 +139,7 @@ class _Shell(Expander):
         self.state = merge([taken, self.state], cause, self.budget)
         return first if first == second else None
 
-    def catching(self, jump: str, body: tree.Node, cause: str) -> Status:
+    def catching(self, jump: str, body: Node, cause: str) -> Status:
         """Run `body`, then merge in the paths that left it early by `jump`."""
         outer, self.jumps[jump] = self.jumps[jump], []
         status = self.run(body)
@@ -169,16 +168,10 @@ class _Shell(Expander):
                 return
             changed |= now
 
-    def enter(
-        self,
-        path: Path,
-        body: tree.Node,
-        arguments: Iterable[Text] | None,
-        is_function: bool = False,
-    ) -> Status:
+    def enter(self, path: Path, body: Node, arguments: _Arguments, is_call: bool = False) -> Status:
         """Run a function or a file. If `arguments` is None, it sees the caller's arguments."""
         outer = self.path, self.shadowed, self.in_function
-        self.path, self.shadowed, self.in_function = path, {}, self.in_function or is_function
+        self.path, self.shadowed, self.in_function = path, {}, self.in_function or is_call
         if arguments is not None:
             self.shadow("@")
             self.assign("@", tuple(arguments))
@@ -269,7 +262,7 @@ class _Shell(Expander):
 
     def execute(self, origin: str, name: Text, arguments: list[Text]) -> Status:
         if isinstance(name, str) and name in self.state.functions:
-            return self.enter(*self.state.functions[name], arguments, is_function=True)
+            return self.enter(*self.state.functions[name], arguments, is_call=True)
         match [name, *arguments]:
             case [":" | "true" | "false" | "echo", *_]:
                 return name != "false"
@@ -292,9 +285,7 @@ class _Shell(Expander):
                 self.assign("@", items[int(count) :] if isinstance(count, str) else (count,))
             case ["set", "--", *rest]:
                 self.assign("@", tuple(rest))
-            case ["set", str(first), *rest] if (
-                re.fullmatch(r"[-+]\w*a\w*", first) or "allexport" in rest
-            ):
+            case ["set", str(first), *rest] if _ALL_EXPORT.fullmatch(first) or "allexport" in rest:
                 self.state.export_all = first[0] == "-"
             case ["read" | "mapfile" | "readarray" | "getopts", *rest] | ["printf", "-v", *rest]:
                 for target in _identifiers(rest[:1] if name == "printf" else rest):
@@ -323,7 +314,7 @@ class _Shell(Expander):
         if path := find_given(file, self.path, self.scripts):
             return self.enter(path, self.parse(path), arguments or None)
         shown = fill(file, "...")
-        if not _TOOL_SETUP.search(shown):
+        if not re.search(_TOOL_SETUP, shown):
             why = Unknown(f"{origin} sources {shown}, which was not given", "missing-file")
             self.state.unseen = why
             for name, variable in self.fork().variables.items():

@@ -26,8 +26,7 @@ def parse_script(text: str, name: str, budget: Budget) -> Node:
 
 class _Parser:
     def __init__(self, text: str, name: str, budget: Budget) -> None:
-        self.text, self.name, self.budget = text, name, budget
-        self.at = 0
+        self.text, self.name, self.budget, self.at = text, name, budget, 0
         self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self.here_documents: list[str] = []
 
@@ -48,10 +47,9 @@ class _Parser:
         if match := self.take(pattern):
             return match
         found = self.text[self.at : self.at + 20].partition("\n")[0]
-        raise UsageError(
-            f"{self.name}:{opened or self.line}: not valid shell: expected {what}"
-            f"{f' before {found!r}' if found else ''}. Correct it; `bash -n` checks the syntax."
-        )
+        fault = f"not valid shell: expected {what}" + (f" before {found!r}" if found else "")
+        fix = "Correct it; `bash -n` checks the syntax."
+        raise UsageError(f"{self.name}:{opened or self.line}: {fault}. {fix}")
 
     def keyword(self, words: str) -> re.Match[str] | None:
         return self.take(rf"({words}){_END}{_BLANKS}")
@@ -115,17 +113,12 @@ class _Parser:
         if named := self.take(r"function +([\w:.-]+)(?: *\( *\))?|([\w:.-]++) *\( *\)"):
             self.lines()
             return tree.Function(named[1] or named[2], self.command())
-        match (keyword := self.keyword(r"if|case|for|select|while|until|\[\[")) and keyword[1]:
-            case None:
-                return None
-            case "if":
-                return self.conditional(line)
-            case "case":
-                return self.case(line)
-            case "[[":
-                return self.test(line)
-            case "while" | "until":
-                return self.loop(line, (), self.block())
+        if not (keyword := self.keyword(r"if|case|for|select|while|until|\[\[")):
+            return None
+        if keyword[1] in ("while", "until"):
+            return self.loop(line, (), self.block())
+        if read := {"if": self.conditional, "case": self.case, "[[": self.test}.get(keyword[1]):
+            return read(line)
         if header := self.take(r"\(\((.*?)\)\)"):
             variables = re.findall(r"\b([A-Za-z_]\w*+) *(?:[-+*/]?=(?!=)|\+\+|--)", header[1])
         else:
@@ -235,7 +228,11 @@ class _Parser:
             elif self.take("'"):
                 parts.append(tree.Plain(self.expect("([^']*)'", "a closing '", line)[1], True))
             elif not quoted and (text := self.take(r"\$'((?:\\.|[^\\'])*+)'")):
-                parts.append(_c_string(text))
+                if set(re.findall(r"\\(.)", text[1], re.DOTALL)) <= set(_C_ESCAPES):
+                    meant = re.sub(r"\\(.)", lambda escape: _C_ESCAPES[escape[1]], text[1])
+                    parts.append(tree.Plain(meant, True))
+                else:  # One with a rarer escape is left unknown.
+                    parts.append(tree.Expansion(text[0], True))
             elif self.take("`"):
                 inner = self.expect(r"((?:\\.|[^\\`])*+)`", "a closing `", line)[1]
                 script = "\n" * (line - 1) + re.sub(r"\\([$`\\])", r"\1", inner)
@@ -289,10 +286,3 @@ class _Parser:
 
 def _builtin(line: int, name: str, *arguments: Word) -> Node:
     return tree.Simple(line, ((tree.Plain(name, False),), *arguments))
-
-
-def _c_string(match: re.Match[str]) -> Part:
-    """Read `$'...'`. One with a rarer escape is left unknown."""
-    if set(re.findall(r"\\(.)", match[1], re.DOTALL)) - set(_C_ESCAPES):
-        return tree.Expansion(match[0], True)
-    return tree.Plain(re.sub(r"\\(.)", lambda escape: _C_ESCAPES[escape[1]], match[1]), True)

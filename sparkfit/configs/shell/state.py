@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 from pathlib import Path
 
 from sparkfit.configs.shell.tree import Node
@@ -28,23 +29,15 @@ class Variable:
 
 @dataclass
 class State:
-    """What the shell holds at one point in a script.
+    """What the shell holds at one point in a script. The arguments are an array named "@"."""
 
-    Attributes:
-        variables: A name that is known to be unset maps to None, while a name that is absent may
-            come from the environment. The positional arguments are an array named "@".
-        functions: Each function's file and body.
-        unseen: Once the script sources a file that was not given, any absent variable may have
-            been set there, and has this value.
-        export_all: Whether `set -a` is on.
-        ended: Whether this path has reached `exit`, `return`, `break` or `continue`.
-    """
-
+    # A name that is known to be unset maps to None. An absent one may come from the environment.
     variables: dict[str, Variable | None] = field(default_factory=dict)
-    functions: dict[str, tuple[Path, Node]] = field(default_factory=dict)
+    functions: dict[str, tuple[Path, Node]] = field(default_factory=dict)  # each file and body
+    # Once the script sources a file that was not given, every absent variable has this value.
     unseen: Unknown | None = None
-    export_all: bool = False
-    ended: bool = False
+    export_all: bool = False  # whether `set -a` is on
+    ended: bool = False  # whether this path has reached `exit`, `return`, `break` or `continue`
 
     def copy(self) -> "State":
         return replace(self, variables=dict(self.variables), functions=dict(self.functions))
@@ -87,6 +80,12 @@ def doubt(value: Value, why: Unknown) -> Value:
     # The empty words at either end keep its leading and trailing blanks, for a later `+=`.
     words = (word and _doubt_word(word, why) for word in split(value, r"\s+"))
     return concat(*words, separator=" ") if _words(value) else why
+
+
+def split_doubt(word: Text) -> tuple[Text, Text]:
+    """Return the doubt before a word, or "" if it has none, and the word without its doubt."""
+    rest = dropwhile(lambda piece: isinstance(piece, Unknown), pieces(word))
+    return first_unknown(pieces(word)[0]) or "", concat(*rest)
 
 
 def _doubt_word(word: Text, why: Unknown) -> Text:

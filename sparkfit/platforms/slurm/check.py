@@ -9,8 +9,7 @@ from sparkfit.base.errors import UsageError
 from sparkfit.base.files import decode
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, printable
-from sparkfit.configs.machines import Machines
-from sparkfit.configs.sbatch import read_sbatch, sbatch_options
+from sparkfit.configs.machines import Machines, read_sbatch, sbatch_options
 from sparkfit.hardware.profiles import parse_gpus
 from sparkfit.platforms.platform import Submission
 from sparkfit.platforms.slurm.partition import minutes, read_limits
