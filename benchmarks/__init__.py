@@ -1,1 +1,1 @@
-"""Measured runs: see docs/performance.md and docs/model.md."""
+"""Measured runs. RESULTS.md has their method and their figures."""

@@ -182,7 +182,7 @@ class Run:
             command = spark.command(settings, [*arguments, "--events", events.name])
             # With the lock, a JVM that outlives us still keeps a second run out.
             grace = 0 if is_local(spark.master) else 3
-            driver = stack.enter_context(spark.submit(command, log, grace=grace, pass_fds=[lock]))
+            driver = stack.enter_context(spark.submit(command, log, grace=grace, fds=[lock]))
             status, outcome = None, None
             while status is None and outcome is None:
                 status = driver.poll()

@@ -15,8 +15,7 @@ from sparkfit.base.units import duration, human
 from sparkfit.cli import show
 from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table, takes
 from sparkfit.hardware.detect import detect
-from sparkfit.hardware.profiles import save_profile
-from sparkfit.hardware.rates import default_profile
+from sparkfit.hardware.profiles import default_profile, save_profile
 from sparkfit.planning.options import RunOptions
 from sparkfit.preprocess.progress import Progress
 from sparkfit.spark.options import PluginOptions
@@ -98,9 +97,7 @@ def run(options: RunOptions, as_json: Json = False) -> None:
 @command
 def calibrate(
     options: PluginOptions,
-    save: Annotated[
-        Path | None, takes("FILE", "Default: where plans for this machine look.")
-    ] = None,
+    save: Annotated[Path | None, takes("FILE", "Default: where plans look for it.")] = None,
     scratch: Annotated[str | None, takes("DIR", "On the disk of scratch. Default: here.")] = None,
     output: Annotated[str | None, takes("DIR", "On the output's disk, if that is another.")] = None,
     rows: Annotated[int | None, takes("N", "Default: 2 million a core.", min=1000)] = None,

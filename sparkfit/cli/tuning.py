@@ -14,7 +14,7 @@ from sparkfit.base.redaction import redacted
 from sparkfit.base.units import duration, human, plural, printable
 from sparkfit.bundle.plan_file import load_plan
 from sparkfit.bundle.render import DEFAULT_BUNDLE
-from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table
+from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table, takes
 from sparkfit.hardware.options import MachineOptions
 from sparkfit.launch.bundle import DEFAULTS
 from sparkfit.planning.options import Options
@@ -25,10 +25,8 @@ if TYPE_CHECKING:
 
 _MOST_STAGES, _LONGEST_NAME = 12, 40
 _FROM_PYTHON = " at NativeMethodAccessorImpl.java:0"  # The JVM knows no more of a Python caller.
-_VERBS = {
-    **{"Scan": "scan", "Join": "join", "Cartesian": "join", "Aggregate": "aggregate"},
-    **{"Window": "window", "Python": "Python", "Pandas": "Python", "Write": "write"},
-}
+_VERBS = {"scan": "Scan", "join": "Join|Cartesian", "aggregate": "Aggregate", "window": "Window"}
+_VERBS |= {"Python": "Python|Pandas", "write": "Write"}
 
 
 @command
@@ -37,9 +35,7 @@ def diagnose(
     logs: Annotated[
         list[str] | None, typer.Argument(metavar="LOG...", help="Text or event logs; - is stdin.")
     ] = None,
-    bundle: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run's bundle, for fixes with numbers.")
-    ] = None,
+    bundle: Annotated[Path | None, takes("DIR", "The run's, for fixes with numbers.")] = None,
     as_json: Json = False,
 ) -> None:
     """Name the cause of a failure from its logs, and the fix."""
@@ -72,24 +68,19 @@ def diagnose(
 @command
 def tune(
     options: MachineOptions,
-    eventlog: Annotated[
-        str, typer.Argument(help="A file, plain, zstd or gzip, or a rolling log's folder.")
-    ],
-    save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the changes as a conf file.")
-    ] = None,
+    eventlog: Annotated[str, typer.Argument(help="A file, zstd or gzip too, or a log's folder.")],
+    save: Annotated[Path | None, takes("FILE", "Write the changes as a conf file.")] = None,
     as_json: Json = False,
 ) -> None:
     """Say what held a run back, from its event log, and give better settings."""
     from sparkfit.runs.reader import read_run
     from sparkfit.storage.log_files import open_log
-    from sparkfit.tuning import conf_file
-    from sparkfit.tuning.advice import advise
+    from sparkfit.tuning.advice import advise, save_advice
 
     run = read_run(open_log(eventlog))
     advice = advise(run, options)
     if save:
-        conf_file.save(advice, run.conf, save)
+        save_advice(advice, run.conf, save)
     if as_json:
         stages = list(map(_as_json, run.stages.values()))
         document = {"conf": advice.conf, "seconds": run.ms / 1000, "stages": stages}
@@ -157,7 +148,7 @@ def _show_run(run: "Run") -> None:
 
 def _row(stage: "StageRun") -> tuple[str, ...]:
     total = stage.total
-    verbs = ", ".join(dict.fromkeys(verb for name, verb in _VERBS.items() if stage.does(name)))
+    verbs = ", ".join(verb for verb, operators in _VERBS.items() if stage.does(operators))
     sizes = (total.shuffle_read, total.shuffle_written, total.spilled)
     return (
         str(stage.id),

@@ -90,10 +90,8 @@ def memory_limits(environ: Mapping[str, str], root: Path) -> Iterator[Limit]:
         stat = dict(re.findall(r"(\w+) (\d+)", _read(folder / "memory.stat")))
         used = _read(folder / "memory.current") or _read(folder / "memory.usage_in_bytes")
         # Usage counts the page cache, which the kernel gives back on demand.
-        cache = sum(
-            int(stat.get(f"total_{key}", stat.get(key, 0)))
-            for key in ("active_file", "inactive_file")
-        )
+        kinds = ("active_file", "inactive_file")
+        cache = sum(int(stat.get(f"total_{key}", stat.get(key, 0))) for key in kinds)
         held = max(0, int(used) - cache) if used.isdecimal() else 0
         files = ("memory.max", "memory.high", "memory.limit_in_bytes")
         limits = [_read(folder / name) for name in files]

@@ -53,7 +53,7 @@ def visible_gpus(
     """The GPUs under CUDA_VISIBLE_DEVICES=`visible`, the driver's version, and notes on the rest.
 
     A GPU with unified memory is given `ram` and `available_ram` as its total and free memory.
-    The id of each note must be among the `_GPU_NOTES` of resolve.py.
+    The id of each note must be among the `_GPU_NOTES` of options.py.
     """
     try:
         pynvml.nvmlInit()
@@ -102,14 +102,11 @@ def _beside_mig(gpus: tuple[Gpu, ...], visible: str | None) -> tuple[Gpu, ...]:
 
 def _driver_fault(error: Any) -> Finding:
     if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
-        return Finding.info(
-            "gpu-none",
-            "No GPU: the NVIDIA driver's library (libnvidia-ml.so.1) was not found.",
-            "If there is a GPU, install its driver; in Docker, add `--gpus all`.",
-        )
-    cause, fix = _DRIVER_FAULTS.get(
-        error.value, (f"the NVIDIA driver failed ({error})", "See what nvidia-smi says.")
-    )
+        message = "No GPU: the NVIDIA driver's library (libnvidia-ml.so.1) was not found."
+        fix = "If there is a GPU, install its driver; in Docker, add `--gpus all`."
+        return Finding.info("gpu-none", message, fix)
+    unknown = (f"the NVIDIA driver failed ({error})", "See what nvidia-smi says.")
+    cause, fix = _DRIVER_FAULTS.get(error.value, unknown)
     return Finding.warning("gpu-driver", f"No GPU can be used: {cause}.", fix)
 
 
@@ -135,10 +132,7 @@ def _read_card(index: int, ram: int, available_ram: int) -> _Card:
         memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
     except pynvml.NVMLError as error:
         message = f"GPU {index} cannot be used ({error}), and is left out."
-        fix = (
-            "See what nvidia-smi says. To be sure that CUDA picks the working GPUs, "
-            "name them by UUID in CUDA_VISIBLE_DEVICES."
-        )
+        fix = "See what nvidia-smi says, and name the working GPUs by UUID in CUDA_VISIBLE_DEVICES."
         return _Card(uuid, fault=Finding.warning("gpu-unusable", message, fix))
     # A GB10 has no memory of its own. Some drivers refuse the query, others report the host's.
     if memory is None or memory.total == 0 or "GB10" in gpu.name.split():
@@ -169,11 +163,8 @@ def _optional(query: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return query(*arguments)
     except pynvml.NVMLError as error:
-        if error.value in (
-            pynvml.NVML_ERROR_NOT_SUPPORTED,
-            pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
-            pynvml.NVML_ERROR_NOT_FOUND,
-        ):
+        missing = (pynvml.NVML_ERROR_FUNCTION_NOT_FOUND, pynvml.NVML_ERROR_NOT_FOUND)
+        if error.value in (pynvml.NVML_ERROR_NOT_SUPPORTED, *missing):
             return None
         raise
 

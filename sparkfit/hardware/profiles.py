@@ -105,9 +105,7 @@ def gpus_named(model: str, count: int) -> str | None:
     if instance := re.search(_MIG_PROFILE, model):
         return f"{count}xMIG-{instance[0]}"
     words = set(re.split(r"[\W_]+", model.lower()))
-    known = [
-        name for name in gpu_names() if name.lower().removeprefix("rtx-").split("-")[0] in words
-    ]
+    known = [n for n in gpu_names() if n.lower().removeprefix("rtx-").split("-")[0] in words]
     exact = [name for name in known if name.lower().split("-")[-1] in words]
     return f"{count}x{(exact or known)[0]}" if known else None
 
@@ -120,10 +118,8 @@ def parse_gpus(text: str) -> tuple[Gpu, ...]:
     for part in map(str.strip, re.split(r"[,+]", text)):
         match = re.fullmatch(r"(?:([0-9]{1,9})\s*[xX*\u00d7 ]\s*)?([A-Za-z].*)", part)
         if not match:
-            raise UsageError(
-                f"Cannot read {text!r} as GPUs. Give a count and a model, as in 2xT4 or "
-                "1xT4,1xL4, or 0 for none."
-            )
+            fix = "Give a count and a model, as in 2xT4 or 1xT4,1xL4, or 0 for none."
+            raise UsageError(f"Cannot read {text!r} as GPUs. {fix}")
         if not _listed(match[2]):
             error = unknown("GPU", match[2], gpu_names())
             raise UsageError(f"{error} Any other GPU can be described in a --profile file.")
@@ -139,10 +135,8 @@ def save_profile(hardware: Hardware, path: str | Path) -> None:
     draft = target.with_name(f".{target.name}.{os.getpid()}.tmp") if target.name else target
     try:
         if target.exists() and not _replaceable(target):
-            raise UsageError(
-                f"{path} exists and is not a hardware profile that this sparkfit can read. "
-                "Choose another name, or remove it."
-            )
+            cause = f"{path} exists and is not a hardware profile that this sparkfit can read."
+            raise UsageError(f"{cause} Choose another name, or remove it.")
         with draft.open("w", encoding="utf-8") as file:
             file.write(_to_toml(hardware))
             file.flush()
@@ -263,3 +257,19 @@ def _gpu_table(gpu: Gpu) -> _GpuTable:
     memory = spark_size(gpu.memory_bytes).upper()
     uuid = gpu.address if gpu.is_picked_by_uuid else None
     return _GpuTable(gpu.name, memory, gpu.compute_capability, gpu.mode, gpu.unified, gpu.mig, uuid)
+
+
+def default_profile(machine: str) -> Path:
+    """Return the path for this host's profile. Hosts may share a home, so each has its own."""
+    folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")  # noqa: PTH111
+    return Path(folder, "sparkfit", f"{machine.replace('/', '_')}.toml")
+
+
+def calibrated(here: Hardware) -> Hardware:
+    """This machine with its saved rates, and with its saved disk speed unless it has another."""
+    if not os.access(path := default_profile(here.name), os.F_OK):
+        return here
+    saved = load_hardware(path)
+    speed = saved.nodes[0].disk_speed
+    nodes = tuple(replace(node, disk_speed=node.disk_speed or speed) for node in here.nodes)
+    return replace(here, nodes=nodes, rates=saved.rates)

@@ -29,10 +29,8 @@ def size(value: object, what: str, least: int = MIB, most: int = MAX_MEMORY) -> 
     """Return the bytes in a size that has a unit, or that is an integer number of bytes."""
     found = value if type(value) is int else parse_size(str(value), what)
     if not least <= found <= most:
-        raise UsageError(
-            f"{what} is {human(found)}. Give a size from {human(least)} to {human(most)}, "
-            'with its unit, as in "64G".'
-        )
+        fix = f'Give a size from {human(least)} to {human(most)}, with its unit, as in "64G".'
+        raise UsageError(f"{what} is {human(found)}. {fix}")
     return found
 
 
@@ -53,8 +51,6 @@ def driver_version(value: object, what: str) -> str | None:
         raise UsageError(f'{what}: put the version in quotes, as in "535.104.05".')
     version = str(value).strip()
     if not re.fullmatch(r"[1-9][0-9]{2,3}(\.[0-9]{1,3}){0,2}", version):
-        raise UsageError(
-            f"{what}: {value!r} is not an NVIDIA driver version. "
-            "Give the Driver Version that nvidia-smi shows, as in 535.104.05."
-        )
+        fix = "Give the Driver Version that nvidia-smi shows, as in 535.104.05."
+        raise UsageError(f"{what}: {value!r} is not an NVIDIA driver version. {fix}")
     return version

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from sparkfit.base.options import flag, option
-from sparkfit.jobs.builtin.job import BuiltinJob
-from sparkfit.jobs.builtin.options import BuiltinOptions
+from sparkfit.jobs.builtin.job import BuiltinJob, BuiltinOptions
 from sparkfit.jobs.custom.job import CustomJob, CustomOptions
 from sparkfit.jobs.nvidia.job import NvidiaJob, NvidiaOptions
 from sparkfit.jobs.options import FILES, not_for

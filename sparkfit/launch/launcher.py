@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from sparkfit.base.errors import SparkfitError, failure
 from sparkfit.base.redaction import secrets_among
+from sparkfit.base.traces import root_cause
 from sparkfit.launch import daemons, layers
 from sparkfit.launch.address import LOOPBACK, is_local, listening_on, on_loopback
 from sparkfit.launch.host import SPILL_VARIABLE, Host, folder_in
@@ -16,22 +20,57 @@ from sparkfit.launch.orders import Orders
 from sparkfit.launch.process import GRACE_SECONDS, POLL_SECONDS, Child, Deadline, spawn
 from sparkfit.launch.runtime import Runtime, has_plugin
 from sparkfit.launch.secret import given_secret, new_secret
-from sparkfit.launch.watch import Watch
 from sparkfit.storage.locations import named_scratch
 
+_WAITING = re.compile(r"Initial job has not accepted|\(state: ACCEPTED\)")
+_DIED = re.compile(r"is now EXITED \(Command exited with code [1-9]")
+_WORKED = "TaskSetManager: Finished task"
+_FIRST_NOTICE_SECONDS = 15  # Spark has waited this long when it first says so.
 
-@dataclass(frozen=True)
+
+@dataclass
 class Driver:
-    child: Child
-    watch: Watch
-    work: Path
+    """Its log is read as it is written, so as to give up where Spark would go on for ever."""
+
+    work: Path  # This has the folders of any workers of ours.
+    executors: int  # The job should have so many.
+    patience: int  # It may wait so many seconds for one, or for ever if this is 0.
+    listen: Callable[[str], object]
+    deaths: int = 0  # These are counted since a task last finished, as are the next two.
+    first_waiting: float = 0
+    waited: float = 0
+    child: Child = field(init=False)
+
+    def take(self, line: str) -> None:
+        self.listen(line)
+        if _WORKED in line:
+            self.deaths = self.first_waiting = self.waited = 0
+        elif _DIED.search(line):
+            self.deaths += 1
+        elif _WAITING.search(line):
+            self.first_waiting = self.first_waiting or time.monotonic()
+            self.waited = time.monotonic() - self.first_waiting + _FIRST_NOTICE_SECONDS
 
     def poll(self) -> int | None:
         """Wait a moment for its exit status. This raises if the job is getting nowhere."""
         status = self.child.wait(POLL_SECONDS)
-        if status is None:
-            self.watch.check(self.work)
-        return status
+        if status is not None:
+            return status
+        # A master replaces executors for as long as any one of them is alive, however briefly.
+        if self.deaths >= 10 + 2 * self.executors:
+            raise _executors_die(self.deaths, daemons.executor_logs(self.work))
+        if self.patience and round(self.waited) >= self.patience:
+            message = f"No executor arrived in {self.patience} s."
+            raise failure("no-resources", message, "`sparkfit dry-run` names what is lacking.")
+        return None
+
+
+def _executors_die(count: int, logs: list[Path]) -> SparkfitError:
+    message = f"{count} executors died, and no task finished."
+    if not logs:
+        return failure("executors-die", message, "Their logs, on the workers, have the cause.")
+    message += f" The first one's log says: {root_cause(logs[0].read_text(errors='replace'))}"
+    return failure("executors-die", message, "The ends of their logs follow Spark's own.")
 
 
 class Launcher(Host):
@@ -121,20 +160,19 @@ class Launcher(Host):
         *,
         listen: Callable[[str], object] = len,
         grace: float = GRACE_SECONDS,
-        pass_fds: Sequence[int] = (),
+        fds: Sequence[int] = (),
     ) -> Iterator[Driver]:
         """Run a `command` until it or the block ends. The other arguments are those of `spawn`."""
         asked = os.environ.get("EXECUTOR_WAIT_SECONDS", "")
         patience = int(asked) if asked.isdecimal() else self.orders.wait_seconds
-        watch = Watch(self.orders.executors, patience, listen)
+        driver = Driver(self.work, self.orders.executors, patience, listen)
         environment = {**self.driver_environment(), "EXECUTOR_WAIT_SECONDS": str(patience)}
-        with spawn(
-            command, environment, log, listen=watch.take, grace=grace, pass_fds=pass_fds
-        ) as child:
+        started = spawn(command, environment, log, listen=driver.take, grace=grace, fds=fds)
+        with started as driver.child:
             try:
-                yield Driver(child, watch, self.work)
+                yield driver
             finally:
-                if child.keeper.returncode or watch.deaths:
+                if driver.child.keeper.returncode or driver.deaths:
                     daemons.add_to(log, daemons.last_words(self.work))
 
 

@@ -63,7 +63,7 @@ def spawn(
     grace: float = GRACE_SECONDS,
     cwd: Path | None = None,
     stdin: int = subprocess.DEVNULL,
-    pass_fds: Sequence[int] = (),
+    fds: Sequence[int] = (),
 ) -> Iterator[Child]:
     """Run `command` until the block or this process ends.
 
@@ -81,7 +81,7 @@ def spawn(
             bufsize=0,
             env=env,
             cwd=cwd,
-            pass_fds=pass_fds,
+            pass_fds=fds,
             start_new_session=True,  # A signal to our whole group must not reach the keeper.
         )
         source = process.stdout or process.stderr

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sparkfit.base.options import flag
-from sparkfit.jobs.builtin.options import BuiltinOptions
+from sparkfit.jobs.builtin.job import BuiltinOptions
 from sparkfit.jobs.registry import JobOptions
 from sparkfit.platforms.registry import PlatformOptions
 from sparkfit.spark.options import SparkOptions

@@ -89,9 +89,7 @@ def _check_secrets(plan: Plan, conf: Conf) -> Iterator[Finding]:
     is_spread = plan.needs_a_cluster or not (plan.master is None or plan.site.manager.in_driver)
     for key in (key for key in plan.secrets if key.endswith("JavaOptions")):
         if plan.stack.java < 9 or (is_spread and not key.startswith("spark.driver.")):
-            message = (
-                f"{key} holds a secret, and would be on a command line that any user can read."
-            )
+            message = f"{key} holds a secret, and would be on a command line that all can read."
             fix = "Put those options in a file of mode 600 on each machine, and give @FILE there."
             yield Finding.error("cannot-run", message, fix, (key,))
 

@@ -8,7 +8,7 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.options import OptionSet, option
 from sparkfit.hardware.model import Hardware
 from sparkfit.hardware.options import DiskOptions
-from sparkfit.hardware.rates import calibrated
+from sparkfit.hardware.profiles import calibrated
 from sparkfit.sizing.job import Files, Template
 from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Conf, Containers, Manager

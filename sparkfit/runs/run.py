@@ -1,5 +1,6 @@
 """What an event log says of one application. Times are milliseconds."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -52,8 +53,8 @@ class StageRun:
     ms: float = 0
     slot_ms: float = 0
 
-    def does(self, operator: str) -> bool:
-        return any(operator in name for name in self.operators)
+    def does(self, pattern: str) -> bool:
+        return any(re.search(pattern, name) for name in self.operators)
 
     @property
     def idle_ms(self) -> float:
@@ -63,7 +64,7 @@ class StageRun:
     @property
     def is_coalesced(self) -> bool:
         """Whether adaptive execution chose its partitions."""
-        return self.does("AQEShuffleRead") or self.does("CustomShuffleReader")
+        return self.does("AQEShuffleRead|CustomShuffleReader")
 
 
 @dataclass

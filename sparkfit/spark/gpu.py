@@ -205,20 +205,14 @@ def _unusable(node: Node, index: int) -> tuple[str, str] | None:
         return f"RAPIDS needs compute capability {MIN_CAPABILITY}", ""
     kinds = {(each.mig, each.memory_bytes) for each in node.gpus}
     if len(kinds) > 1 and any(mig for mig, _ in kinds) and not _can_pick(node):
-        return (
-            "only UUIDs tell MIG instances from other sizes and from whole GPUs",
-            "Generate on that machine alone, or give each GPU its uuid in a profile's node.",
-        )
+        fix = "Generate on that machine alone, or give each GPU its uuid in a profile's node."
+        return "only UUIDs tell MIG instances from other sizes and from whole GPUs", fix
     if not _shows(node, index):
-        return (
-            f"before driver {MANY_INSTANCES} CUDA shows one MIG instance, and no GPU beside it",
-            "Turn MIG off, or upgrade the driver. If it is that new, give --driver-version.",
-        )
+        why = f"before driver {MANY_INSTANCES} CUDA shows one MIG instance, and no GPU beside it"
+        return why, "Turn MIG off, or upgrade the driver. If it is that new, give --driver-version."
     if in_use(gpu) and (gpu.mode == "exclusive" or free < max(MIN_FREE, gpu.memory_bytes // 4)):
-        return (
-            f"other processes hold {human(in_use(gpu))} of it",
-            "Stop them (see nvidia-smi), and generate again.",
-        )
+        fix = "Stop them (see nvidia-smi), and generate again."
+        return f"other processes hold {human(in_use(gpu))} of it", fix
     if free < MIN_FREE:
         return f"{human(max(0, free))} is too little VRAM", ""
     return None

@@ -134,9 +134,8 @@ def spread(capacity: Sequence[int], offers: Sequence[Offer], most: int | None) -
     if most is None or most >= sum(capacity):
         return list(capacity)
     machines = Counter(capacity).items()
-    rounds = bisect_right(
-        range(1, max(capacity)), most, key=lambda n: sum(min(n, has) * k for has, k in machines)
-    )
+    turns = range(1, max(capacity))
+    rounds = bisect_right(turns, most, key=lambda n: sum(min(n, has) * k for has, k in machines))
     counts = [has if has < rounds else rounds for has in capacity]
     for index in [at for at in turn_order(offers) if capacity[at] > rounds][: most - sum(counts)]:
         counts[index] += 1

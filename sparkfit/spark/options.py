@@ -55,8 +55,6 @@ class PluginOptions(OptionSet):
 
 @dataclass(frozen=True, kw_only=True)
 class SparkOptions(PluginOptions):
-    stack: str | None = option(
-        SPARK, "current|nvidia-image", "Spark and plugin versions. Default: current."
-    )
+    stack: str | None = option(SPARK, "current|nvidia-image", "The software. Default: current.")
     spark_version: str | None = option(SPARK, "VERSION", "Overrides the stack's.")
     rapids_version: str | None = option(SPARK, "VERSION", "Overrides the stack's.")

@@ -49,10 +49,9 @@ def check_slots(conf: Conf, site: Site, cores: int) -> Iterator[Finding]:
                 "Local mode has no GPU resources, so tasks that ask for one hang for ever "
                 f"({keys.EXECUTOR_GPUS}={gpus:g}, {keys.TASK_GPUS}={share:g})."
             )
+            finding = Finding.warning("gpu-in-local-mode", message, "", (keys.EXECUTOR_GPUS,))
             if share:
                 finding = Finding.error("gpu-in-local-mode", message, "", (keys.TASK_GPUS,))
-            else:
-                finding = Finding.warning("gpu-in-local-mode", message, "", (keys.EXECUTOR_GPUS,))
             amounts = {key: None for key in (keys.EXECUTOR_GPUS, keys.TASK_GPUS) if key in conf}
             yield mended_by(finding, amounts, "The plugin finds its GPU by itself.")
     elif gpus % 1 or (gpus > 1 and conf.on_gpu):

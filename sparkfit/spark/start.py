@@ -100,10 +100,7 @@ def _java_options(conf: Conf) -> Iterator[Finding]:
             yield bad_value(f"Spark refuses -Xmx in {options}.", fix, options)
         for key in (f"spark.{role}.extraClassPath", f"spark.{role}.extraLibraryPath"):
             if "," in (path := conf.values.get(key, "")):
-                message = (
-                    f"The JVM splits {key} at `:`, so it takes what the commas join for one path, "
-                    "and finds none of it."
-                )
+                message = f"The JVM splits {key} at `:`, so it finds nothing that commas join."
                 finding = bad_value(message, {key: re.sub(r"\s*,\s*", ":", path)}, key)
                 yield replace(finding, severity="warning")
 

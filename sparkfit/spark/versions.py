@@ -130,10 +130,8 @@ def conflicts(
         yield f"the plugin's jar is for Scala {scala}, and Spark {spark} for {release.scala}"
     for node in nodes:
         if node.driver_version and version(node.driver_version) < version(plugin.min_driver):
-            yield (
-                f"{name} (CUDA {plugin.cuda}) needs driver {plugin.min_driver} or later, "
-                f"not {node.driver_version}"
-            )
+            needs = f"needs driver {plugin.min_driver} or later, not {node.driver_version}"
+            yield f"{name} (CUDA {plugin.cuda}) {needs}"
         if node.gpus and node.arch != "x86_64" and not plugin.arm:
             yield f"{name} has no jar for {node.arch}"
         for gpu in node.gpus:

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from sparkfit.base.errors import UsageError
+from sparkfit.base.files import read_text
 from sparkfit.base.findings import Finding, Report, mended_by
+from sparkfit.base.properties import parse_properties, property_line
 from sparkfit.base.units import plural
 from sparkfit.hardware.model import Hardware
 from sparkfit.hardware.options import MachineOptions
@@ -23,6 +27,7 @@ _FINDERS = (
     *(partitions.skew, partitions.stragglers, partitions.too_few, partitions.too_many),
     *(memory.spill, memory.gc),
 )
+_HEADER = "# Written by `sparkfit tune`. These go after the run's own settings.\n"
 _Mend = tuple[Symptom, dict[str, str]]
 
 
@@ -133,9 +138,8 @@ def _executors(conf: Conf, plan: Plan) -> dict[str, str]:
     asked = asking_for(conf, plan.site, stage.executors, planned.count(keys.CORES))
     overhead = [keys.OVERHEAD] if manager.has_containers else []
     sizes = (manager.heap, keys.PINNED, keys.SPILL, *overhead)
-    changes = {
-        k: planned.values[k] for k in sizes if k in planned and planned.size(k) != conf.size(k)
-    }
+    resized = (key for key in sizes if key in planned and planned.size(key) != conf.size(key))
+    changes = {key: planned.values[key] for key in resized}
     for key in (keys.TASK_GPUS, keys.PARALLELISM):
         if key in conf and key in planned and conf.number(key) != planned.number(key):
             changes[key] = planned.values[key]
@@ -159,3 +163,22 @@ def _mended(symptom: Symptom, changes: Mapping[str, str], run: Run) -> Finding:
         note += f" The job's code sets {' and '.join(in_code)}, so make that change there."
     finding = replace(symptom.finding, settings=tuple(changes) or symptom.finding.settings)
     return mended_by(finding, changes, note.strip())
+
+
+def save_advice(advice: Advice, ran_with: Conf, path: Path) -> None:
+    """Write the changes. Only a file that `tune` wrote is replaced: others hold more settings."""
+    text = read_text(path) if path.is_file() else ""
+    if text and not text.startswith(_HEADER):
+        raise UsageError(
+            f"{path} exists, and `sparkfit tune` did not write it. Only the changes are saved, so "
+            "name a new file, and append that to your own."
+        )
+    blocks = [_HEADER]
+    # The new advice builds on the earlier changes that the run followed.
+    for key, value in parse_properties(text).items():
+        if ran_with.values.get(key) == value and key not in advice.conf:
+            blocks.append(f"# From an earlier round\n{property_line(key, value)}\n")
+    for key, value in advice.conf.items():
+        ids = dict.fromkeys(each.id for each in advice.findings if key in each.changes)
+        blocks.append(f"# For: {', '.join(ids)}\n{property_line(key, value)}\n")
+    path.write_text("\n".join(blocks), encoding="utf-8")

@@ -38,12 +38,8 @@ def is_skewed(run: Run, stage: StageRun) -> bool:
     task = stage.slowest
     if stage.total.tasks == 1:
         return _could_not_be_cut(run, stage) and matters(run, stage.idle_ms * 2)
-    has_more = any(
-        getattr(task, figure) > _SKEWED_DATA * others(stage, figure)
-        for figure in ("rows", "shuffle_read")
-    )
     return (
-        has_more
+        any(getattr(task, f) > _SKEWED_DATA * others(stage, f) for f in ("rows", "shuffle_read"))
         and task.ms > _SKEWED_TIME * others(stage, "ms")
         and (task.shuffle_read > 0 or task.ms > _WARM_UP_MS)
         and matters(run, task.ms - others(stage, "ms"))
@@ -85,9 +81,7 @@ def _read(rows: float, shuffled: float) -> str:
 
 
 def _is_shuffled_join(stage: StageRun) -> bool:
-    return stage.does("SortMergeJoin") or any(
-        "Shuffled" in name and "Join" in name for name in stage.operators
-    )
+    return stage.does("SortMergeJoin|Shuffled.*Join")
 
 
 def _beyond_settings(stage: StageRun) -> str:

@@ -8,9 +8,8 @@ from sparkfit.base.errors import SparkfitError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, ceil_div, human, plural, spark_size
 from sparkfit.hardware.model import Gpu, Hardware, Node
-from sparkfit.hardware.options import MachineOptions
+from sparkfit.hardware.options import MachineOptions, named_gpus
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
-from sparkfit.hardware.resolve import named_gpus
 from sparkfit.hardware.values import MAX_MEMORY, MAX_NODES
 from sparkfit.jobs.custom.job import CustomJob
 from sparkfit.jobs.custom.sizing import SHUFFLE_GROWTH, Sizes
@@ -28,10 +27,7 @@ from sparkfit.tuning.symptom import Symptom
 # Memory is taken in pages of up to 64 MiB, so a task that took less says little about its data.
 _TELLING_MEMORY = 256 * MIB
 # The run's settings that the plan must take as they are.
-_KEPT = (
-    *(keys.TASK_CPUS, keys.MEMORY_FRACTION, keys.PYTHON_MEMORY),
-    *(keys.OFF_HEAP, keys.USE_OFF_HEAP),
-)
+_KEPT = (keys.TASK_CPUS, keys.MEMORY_FRACTION, keys.PYTHON_MEMORY, keys.OFF_HEAP, keys.USE_OFF_HEAP)
 _OVERHEAD_KEYS = {keys.OVERHEAD, f"{keys.OVERHEAD}Factor"}
 _MOST_BLIND_GROWTH = 4  # assumed: the most that a heap grows on machines whose RAM is not known
 _ON_THIS_MACHINE = ("local[", "spark://127.", "spark://localhost:")
@@ -60,7 +56,7 @@ def measured_job(run: Run, conf: Conf) -> Sizes:
         scan_growth=max([UNREAD_GROWTH, *scans]),
         scratch_bytes=run.total.shuffle_written + run.total.spilled_to_disk,
         cached_bytes=run.storage_peak * run.executors,
-        runs_python=any(s.does(each) for s in stages for each in ("Python", "Pandas", "InArrow")),
+        runs_python=any(stage.does("Python|Pandas|InArrow") for stage in stages),
         measured=True,
     )
 
@@ -125,14 +121,9 @@ class Planner:
         if manager.has_containers and _OVERHEAD_KEYS & run.conf.values.keys():
             # No log shows the use of it, so executors keep what the user gave for their cores.
             pins |= {keys.OVERHEAD: conf.values[keys.OVERHEAD], keys.CORES: str(run.executor_cores)}
-        self.inputs = Inputs(
-            site,
-            None if manager.in_driver else conf.values[keys.MASTER],
-            CustomJob(measured_job(run, conf)),
-            Paths(),
-            pins,
-            gpu.used(site),
-        )
+        master = None if manager.in_driver else conf.values[keys.MASTER]
+        job = CustomJob(measured_job(run, conf))
+        self.inputs = Inputs(site, master, job, Paths(), pins, gpu.used(site))
         self.unpinned = self.plan()  # the plan for a job that may choose its executors
 
     def plan(self, *alternatives: Mapping[str, str]) -> Plan:

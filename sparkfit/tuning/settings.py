@@ -62,7 +62,7 @@ def follows_settings(stage: StageRun, conf: Conf) -> bool:
     """Whether settings cut the stage into tasks, and not code such as repartition(n)."""
     if stage.total.shuffle_read:
         return stage.is_coalesced or stage.partitions == conf.count(keys.PARTITIONS)
-    return stage.does("FileScanRDD") or stage.does("BatchScan") or stage.does("GpuScan")
+    return stage.does("FileScanRDD|BatchScan|GpuScan")
 
 
 def cutting_keys(stages: Iterable[StageRun], conf: Conf) -> tuple[list[str], list[str]]:

@@ -3,12 +3,16 @@ import pytest
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import GIB
+from sparkfit.hardware import options as machine
 from sparkfit.hardware.model import Gpu, Hardware, Node
-from sparkfit.hardware.resolve import resolve_hardware
 
 T4 = Gpu("Tesla T4", 15 * GIB, free_bytes=14 * GIB)
 NODE = Node(16, 64 * GIB, (T4, T4), 1, "515.43", available_bytes=50 * GIB, disk_bytes=GIB)
 HERE = Hardware("here", (NODE,), detected=True, notes=(Finding("gpu-hidden", "info", ""),))
+
+
+def resolve_hardware(profile=None, base=None, **options):
+    return machine.resolve_hardware(machine.MachineOptions.of(profile=profile, **options), base)
 
 
 @pytest.fixture(autouse=True)

@@ -50,7 +50,7 @@ def test_the_plugin_unpacks_in_scratch_and_within_its_budget(rapids_jar, tmp_pat
     command = [plan.write("bundle") / "run.sh"]
     if how == "run":  # without the check that this machine has the GPU
         call = "import sparkfit as s; r.check_before_run = lambda *_: s.Report(()); "
-        call += f"s.run(**{ {k: str(v) for k, v in options.items()} })"
+        call += f"s.run(**{options | {'rapids_jar': str(rapids_jar)}})"
         command = [sys.executable, "-c", f"import sparkfit.running as r; {call}"]
     sizes = {}
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as job:

@@ -3,22 +3,25 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
+from sparkfit.preprocess.knobs import MAX_IDS, Recipe, Settings
+from sparkfit.preprocess.output.manifest import open_earlier
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
+from sparkfit.base.options import PathName, option
 from sparkfit.jobs import click_logs, dlrm
 from sparkfit.jobs.builtin import disk as disks
 from sparkfit.jobs.builtin import sizing
-from sparkfit.jobs.builtin.options import BuiltinOptions
 from sparkfit.jobs.builtin.rows import compiles
 from sparkfit.jobs.builtin.work import Work
+from sparkfit.jobs.options import CLICK_LOGS, FILES, ClickLogOptions
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.input.dataset import Dataset
-from sparkfit.preprocess.knobs import Recipe, Settings
 from sparkfit.preprocess.output.layout import values_in
-from sparkfit.preprocess.output.manifest import open_earlier
+from sparkfit.preprocess.output.manifest import Manifest
 from sparkfit.preprocess.schema import Schema
 from sparkfit.sizing.job import Files, Template
 from sparkfit.sizing.plan import Paths, Plan
@@ -26,6 +29,42 @@ from sparkfit.storage.locations import is_url
 
 # Tasks run the functions of these modules, and of their back end's.
 _TASK_MODULES = ("runners.spark", "output.values")
+_option = partial(option, CLICK_LOGS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltinOptions(ClickLogOptions):
+    backend: str | None = option(
+        FILES,
+        "arrow|sql",
+        "arrow uses CPUs, and sql GPUs if there are any. With GPUs, a plan takes sql where that "
+        "fits, and run the faster.",
+        choices=("arrow", "sql"),
+    )
+    max_ids: int | None = _option(
+        "N", "The most rows in a table, id 0 included. Frequent values stay.", limits=(1, MAX_IDS)
+    )
+    holdout: int | None = _option(
+        "N", "The last N days, halved, are test and validation. Default: 1.", limits=(0, 10_000)
+    )
+    seed: int = _option("N", "Of the shuffle. Default: 0.", 0, limits=(0, 2**63 - 1))
+    skip_bad_rows: bool = _option("", "Set unreadable rows aside, and count them.", False)
+    dictionaries: PathName | None = _option("DIR", "Encode with the ids of this earlier output.")
+    extend: bool = _option("", "With --dictionaries, new values get the next ids.", False)
+
+    def __post_init__(self) -> None:
+        if self.extend and not self.dictionaries:
+            raise UsageError("--extend adds to an earlier output. Name it: --dictionaries DIR.")
+
+    @property
+    def held_out_days(self) -> int:
+        return 1 if self.holdout is None else self.holdout
+
+    @cached_property
+    def earlier(self) -> Manifest | None:
+        """The record of the output that --dictionaries names."""
+        kept = self.paths.dictionaries
+        return open_earlier(kept, self.schema, self.max_ids) if kept else None
 
 
 @dataclass(frozen=True)

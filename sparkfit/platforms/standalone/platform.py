@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from sparkfit.base.findings import Finding
 from sparkfit.hardware.model import Hardware
+from sparkfit.hardware.options import named_gpus
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
-from sparkfit.hardware.resolve import named_gpus
 from sparkfit.launch.bundle import WORKER_CONF
 from sparkfit.platforms.platform import ClusterOptions, Platform, Target
 from sparkfit.sizing.job import Files, Template
