@@ -7,8 +7,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
-from sparkfit.preprocess.knobs import MAX_IDS, Recipe, Settings
-from sparkfit.preprocess.output.manifest import open_earlier
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.options import PathName, option
@@ -20,8 +18,9 @@ from sparkfit.jobs.builtin.work import Work
 from sparkfit.jobs.options import CLICK_LOGS, FILES, ClickLogOptions
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.input.dataset import Dataset
+from sparkfit.preprocess.knobs import MAX_IDS, Recipe, Settings
 from sparkfit.preprocess.output.layout import values_in
-from sparkfit.preprocess.output.manifest import Manifest
+from sparkfit.preprocess.output.manifest import Manifest, open_earlier
 from sparkfit.preprocess.schema import Schema
 from sparkfit.sizing.job import Files, Template
 from sparkfit.sizing.plan import Paths, Plan
