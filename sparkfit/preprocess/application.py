@@ -94,14 +94,11 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
     UsageError.raise_for(check_places(args.input, args.output, scratch, renamed=True, here=True))
     UsageError.raise_for(check_apart(settings.dictionaries, args.output, scratch))
     workspace = Workspace.of(args.output, scratch)
-    with nullcontext() if args.events else workspace.claim():
-        context = SparkContext(appName="sparkfit")
-        try:
-            # What spark-submit was given counts, as the bundle's conf file may have been edited.
-            settings = replace(settings, conf=dict(context.getConf().getAll()))
-            return run_job(settings, SparkRunner(context, settings.slots), workspace, progress)
-        finally:
-            context.stop()
+    claim = nullcontext() if args.events else workspace.claim()
+    with claim, SparkContext(appName="sparkfit") as context:
+        # What spark-submit was given counts, as the bundle's conf file may have been edited.
+        settings = replace(settings, conf=dict(context.getConf().getAll()))
+        return run_job(settings, SparkRunner(context, settings.slots), workspace, progress)
 
 
 def _print(event: Event) -> None:

@@ -6,36 +6,51 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from sparkfit.base.units import MIB
+from sparkfit.preprocess.input.pieces import Piece
 from sparkfit.preprocess.input.source import Source
 from sparkfit.preprocess.journal import Journal
 from sparkfit.preprocess.kernels import Texts
-from sparkfit.preprocess.output.layout import Array, Encoded, Shape, windows
+from sparkfit.preprocess.output.layout import Array, Encoded, Shape, cut_range
 from sparkfit.preprocess.output.raw import flush, write_at
 from sparkfit.preprocess.packs import Damaged
 from sparkfit.preprocess.progress import Reporter
-from sparkfit.preprocess.records import (
-    Cut,
-    Entries,
-    Found,
-    Job,
-    Part,
-    Ranks,
-    Receipt,
-    Table,
-    Wave,
-    Written,
-)
+from sparkfit.preprocess.records import Cut, Entries, Found, Job, Ranks, Receipt, Table
 from sparkfit.preprocess.runners.base import Runner
 from sparkfit.storage.checksums import Checksums, Span, join, merge
 
-_BLOCK_BYTES = 2 * MIB  # So much of a dictionary's files is read back at once.
+_BLOCK_KEYS = 2**18  # At up to 8 bytes each, 2 MiB of a dictionary is read back at once.
 _ROW_SECONDS = 3e-7  # the rough time to sort and write a row, to balance tasks
+_Done = tuple["Written", list[Span]]
 
-_Done = tuple[Written, list[Span]]
+
+class Part(NamedTuple):
+    """Consecutive rows of one split. It is small, as thousands pass through the driver."""
+
+    split: str
+    offset: int
+    rows: int
+    source: range  # the rows' place, in its back end's terms
+
+
+class Written(NamedTuple):
+    """What some rows of the output hold."""
+
+    split: str
+    clicks: int
+    with_ids: list[int]  # each column's ids that are not 0
+
+
+class Wave(NamedTuple):
+    """The parts that are written together."""
+
+    parts: Callable[[], list[Part]]  # This works only while the files are there.
+    read: Callable[[Part], Encoded]
+    files: Sequence[Path]  # These can go once the wave is written.
 
 
 @dataclass
@@ -50,7 +65,7 @@ class Backend(ABC):
     reporter: Reporter
 
     @abstractmethod
-    def ingest(self, source: Source, cut: Cut) -> list[Receipt]:
+    def ingest(self, source: Source, cut: Cut, pieces: dict[int, Piece]) -> list[Receipt]:
         """Validate all of the input, and store what later steps need of it."""
 
     @abstractmethod
@@ -100,10 +115,7 @@ def entry_sum(ids: Array, keys: Array) -> int:
 
 
 def write_keys(job: Job, ranks: Ranks, column: int, ranked: Array, keys: Array) -> int:
-    """Record those keys whose ranks give them a new id or make them pending.
-
-    Returns their `entry_sum`.
-    """
+    """Record the keys whose ranks give a new id or make them pending. Returns their `entry_sum`."""
     files, size, total = job.dictionary(column), ranks.sizes[column], 0
     for path, after, last, base in (
         (files.paths[0], job.earlier.sizes[column], size, 0),
@@ -141,11 +153,9 @@ def sum_entries(job: Job, part: Entries) -> int:
     known = 0 if part.is_pending else job.earlier.sizes[part.column]
     try:
         sizes = [path.stat().st_size for path in paths]
-        step = (
-            _BLOCK_BYTES // 8 * (sizes[0] + 1) // (sum(sizes) + 1) + 1
-        )  # A key has up to 8 bytes.
-        for window in windows(len(part.places), step):
-            keys = files.keys(places := part.places[window], part.is_pending)
+        step = _BLOCK_KEYS * (sizes[0] + 1) // (sum(sizes) + 1) + 1
+        for places in cut_range(part.places, step):
+            keys = files.keys(places, part.is_pending)
             old = len(range(places.start, min(known, places.stop)))
             earlier = job.dictionary(part.column, job.earlier.folder)
             if old and not np.array_equal(earlier.keys(places[:old]), keys[:old]):
@@ -160,7 +170,7 @@ def sum_entries(job: Job, part: Entries) -> int:
 
 def _write_part(job: Job, shape: Shape, read: Callable[[Part], Encoded], part: Part) -> _Done:
     rows = read(part)
-    spans = job.format.write_part(job.journal.staging, shape, part.split, part.offset, rows)
+    spans = job.format.write(job.journal.staging, shape, part.split, part.offset, rows)
     clicks, *with_ids = (int(np.count_nonzero(column)) for column in (rows.labels, *rows.ids))
     return Written(part.split, clicks, with_ids), spans
 

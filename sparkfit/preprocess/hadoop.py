@@ -37,30 +37,27 @@ class HadoopFolder:
             self._root = self._fs.makeQualified(self._path(url))
             self._fs.exists(self._root)
         except Py4JJavaError as error:
-            raise UsageError(
-                f"Cannot open {url}: {error.java_exception.getMessage()}."
-                " Check the URL and Spark's Hadoop settings."
-            ) from None
+            cause = f"Cannot open {url}: {error.java_exception.getMessage()}."
+            raise UsageError(f"{cause} Check the URL and Spark's Hadoop settings.") from None
+        self.path = Path(self._root.toUri().getPath())  # the URL without its scheme and host
 
     def __str__(self) -> str:
         return self._url.rstrip("/")
 
     def files(self) -> Iterator[Entry]:
         """Yield every file below the URL, or the file itself if the URL names one."""
-        if self._fs.exists(self._root):
-            yield from self._list(self._root, "")
-
-    def _list(self, folder: Any, prefix: str) -> Iterator[Entry]:
-        for status in self._fs.listStatus(folder):
-            name = prefix + status.getPath().getName()
-            if status.isDirectory():
-                yield from self._list(status.getPath(), f"{name}/")
-            else:
-                yield Entry(name, status.getLen(), status.getModificationTime())
+        folders = [(self._root, "")] if self._fs.exists(self._root) else []
+        while folders:
+            folder, prefix = folders.pop()
+            for status in self._fs.listStatus(folder):
+                name = prefix + status.getPath().getName()
+                if status.isDirectory():
+                    folders.append((status.getPath(), f"{name}/"))
+                else:
+                    yield Entry(name, status.getLen(), status.getModificationTime())
 
     def manifest(self) -> bytes | None:
-        path = self._path(self._root, MANIFEST)
-        if not self._fs.exists(path):
+        if not self._fs.exists(path := self._path(self._root, MANIFEST)):
             return None
         with closing(self._fs.open(path)) as stream:
             return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
@@ -72,16 +69,11 @@ class HadoopFolder:
             self._jvm.org.apache.commons.io.IOUtils.consume(stream)
         return int(crc.getValue())
 
-    @property
-    def path(self) -> Path:
-        """The URL without its scheme and host."""
-        return Path(self._root.toUri().getPath())
-
     def copy_to(self, journal: Journal, runner: Runner) -> Path:
         """Download the files that scratch has no copy of. Returns the copy of the URL."""
         journal.check_inputs("ingest", runner.checksums)
-        base = self._root if self._fs.isDirectory(self._root) else self._root.getParent()
-        folder = journal.scratch / COPY
+        folder, is_folder = journal.scratch / COPY, self._fs.isDirectory(self._root)
+        base = self._root if is_folder else self._root.getParent()
 
         def download(entry: Entry) -> None:
             if not journal.is_done(task := f"ingest-copy-{digest(entry.name)}"):
@@ -91,7 +83,7 @@ class HadoopFolder:
 
         with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
             list(pool.map(download, self.files()))
-        return folder if self._fs.isDirectory(self._root) else folder / self.path.name
+        return folder if is_folder else folder / self.path.name
 
     def has_sibling(self, suffix: str) -> bool:
         return bool(self._fs.exists(self._root.suffix(suffix)))

@@ -3,12 +3,11 @@
 Tasks parse and validate the input's pieces, compute the dense features, and pass the rows in chunks
 to the back end, which stores them in scratch. Consecutive pieces of a day are read together, so
 small files still make whole chunks. Each task leaves a receipt with its row counts, from which the
-driver numbers the rows and makes their table.
+driver numbers the rows.
 """
 
 import json
 import shutil
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -17,26 +16,13 @@ from pathlib import Path
 import numpy as np
 
 from sparkfit.base.errors import UsageError
-from sparkfit.base.findings import Finding
 from sparkfit.preprocess.backend import Backend
-from sparkfit.preprocess.counted import counting
-from sparkfit.preprocess.input.dataset import (
-    is_worth_compiling,
-    short_last_day,
-    split_rows,
-    too_few_rows,
-)
-from sparkfit.preprocess.input.named.kept_types import common_type, joined, kinds
+from sparkfit.preprocess.input.dataset import is_worth_compiling
+from sparkfit.preprocess.input.named.kept_types import joined, kinds
 from sparkfit.preprocess.input.pieces import Piece, pieces
 from sparkfit.preprocess.input.places import place_of
 from sparkfit.preprocess.input.reader import OnBad, can_compile, read, reader_of
-from sparkfit.preprocess.input.rows import (
-    BadInput,
-    BadRow,
-    Rows,
-    too_many_skipped,
-    with_line_number,
-)
+from sparkfit.preprocess.input.rows import BadInput, BadRow, Rows, with_line_number
 from sparkfit.preprocess.input.source import Source, check_unchanged
 from sparkfit.preprocess.journal import SKIPPED
 from sparkfit.preprocess.kernels import as_long
@@ -44,8 +30,9 @@ from sparkfit.preprocess.knobs import VALUE_CELL, gzip_shares, packs
 from sparkfit.preprocess.output.layout import SKIPPED_ROWS, FileRows
 from sparkfit.preprocess.output.raw import atomically
 from sparkfit.preprocess.packs import Damaged
-from sparkfit.preprocess.records import Chunk, Cut, Job, Parsed, Receipt, Table
+from sparkfit.preprocess.records import Cut, Job, Parsed, Receipt
 from sparkfit.preprocess.runners.base import Runner
+from sparkfit.preprocess.table import Ingested
 from sparkfit.preprocess.workspace import digest
 from sparkfit.storage.checksums import Checksums, read_span
 
@@ -89,19 +76,17 @@ class Ingest:
                 receipt.skipped += 1
 
             on_bad = set_aside if job.skip_bad_rows else None
-            blocks = chain.from_iterable(self._blocks(p, on_bad, compiles, receipt) for p in group)
+            blocks = chain.from_iterable(self._read(p, on_bad, compiles, receipt) for p in group)
             files = self.store(job, number, self._chunks(blocks, receipt), compiles)
         if receipt.skipped:
             files[path] = read_span(path).crc
         job.journal.finish(f"ingest-{number}", receipt, files)
 
-    def _blocks(
-        self, piece: Piece, on_bad: OnBad, compiles: bool, receipt: Receipt
-    ) -> Iterator[Rows]:
+    def _read(self, piece: Piece, on_bad: OnBad, numba: bool, receipt: Receipt) -> Iterator[Rows]:
         """Yield a piece's blocks, and then enter its rows and their mark in the receipt."""
         rows = mark = 0
         size = reader_of(self.job.schema).block_bytes(piece.file, self.cut.chunk_rows)
-        for block in read(piece, size, on_bad, self.job.format.DENSE_DTYPE, compiled=compiles):
+        for block in read(piece, size, on_bad, self.job.format.DENSE_DTYPE, compiled=numba):
             rows, mark = rows + len(block), as_long(mark + block.mark())
             yield block
         receipt.marks.append((rows, mark))
@@ -141,9 +126,8 @@ class Ingest:
         dense = np.concatenate([block.dense for block in blocks])
         columns = (blocks[0].column(blocks, at) for at in self.job.columns)
         names = enumerate(self.job.schema.keep)
-        return Parsed(
-            labels, dense, columns, [joined(n, [b.kept[at] for b in blocks]) for at, n in names]
-        )
+        kept = [joined(name, [block.kept[at] for block in blocks]) for at, name in names]
+        return Parsed(labels, dense, columns, kept)
 
 
 def _grouped(pieces: Mapping[int, Piece], most_bytes: int) -> dict[int, list[Piece]]:
@@ -160,56 +144,14 @@ def _grouped(pieces: Mapping[int, Piece], most_bytes: int) -> dict[int, list[Pie
     return groups
 
 
-@dataclass(frozen=True)
-class Ingested:
-    """The stage's result, which is all that later stages know of the input."""
-
-    cut: Cut
-    receipts: list[Receipt]
-    files: list[FileRows]
-    is_one_file: bool
-    presplit: int
-    integers: tuple[bool, ...]
-    respelt: tuple[str, ...]
-
-    def table(
-        self, job: Job, earlier: tuple[FileRows, ...]
-    ) -> tuple[Table, tuple[FileRows, ...], list[Finding]]:
-        """Number the rows, divide them into splits, and find those not counted `earlier`."""
-        chunks, day_rows = list[Chunk](), Counter[int]()
-        for receipt in self.receipts:
-            first_row = day_rows.total()
-            day_rows[receipt.day] += sum(receipt.chunk_rows)
-            for number, rows in enumerate(receipt.chunk_rows):
-                chunks.append(Chunk(receipt.piece, number, first_row, rows))
-                first_row += rows
-        days = list(day_rows.values()) or [0], job.holdout, self.presplit
-        UsageError.raise_for(too_few_rows(*days))
-        splits = split_rows(*days)
-        if job.schema.is_criteo:  # NVIDIA counts the held-out day too.
-            deciding, notes = day_rows.total(), []
-        else:  # An id is one that training sees.
-            deciding, notes = splits["train"], short_last_day(*days)
-        counts = deciding if job.adds_ids else 0
-        fresh, counted, repeated = counting(self.files, counts, earlier, self.is_one_file)
-        kept = tuple(
-            common_type(name, (kind for each in self.receipts for kind in each.kinds[column]))
-            for column, name in enumerate(job.schema.keep)
-        )
-        scanned = {each.piece: each.scanned for each in self.receipts if each.scanned}
-        table = Table(tuple(chunks), splits, scanned, self.cut, kept, deciding, fresh)
-        return table, counted, _row_notes(self.receipts) + notes + repeated
-
-
 def take_in(backend: Backend, source: Source) -> tuple[Ingested, Checksums]:
-    job, journal, root = backend.job, backend.job.journal, Path(source.path)
+    job, journal, alone = backend.job, backend.job.journal, Path(source.path).is_file()
     cut = _cut(job, source, backend.runner.slots)
-    receipts = sorted(backend.ingest(source, cut), key=lambda receipt: receipt.piece)
+    numbered = dict(enumerate(pieces(source, cut.piece_bytes, cut.gzip_shares)))
+    receipts = sorted(backend.ingest(source, cut, numbered), key=lambda receipt: receipt.piece)
     check_unchanged(source)
-    files = _file_rows(source, cut, receipts)
-    result = Ingested(
-        cut, receipts, files, root.is_file(), source.presplit, source.integers, source.respelt
-    )
+    files = _file_rows(source, [piece.file.path for piece in numbered.values()], receipts)
+    result = Ingested(cut, receipts, files, alone, source.presplit, source.integers, source.respelt)
     # Later stages build on the chunks, so a repair must make the very same ones.
     seen = digest((files, sorted(journal.files("ingest").values())))
     if journal.is_done("ingest-seen") and journal.result("ingest-seen") != seen:
@@ -236,9 +178,8 @@ def _cut(job: Job, source: Source, slots: int) -> Cut:
         fits = cut.chunk_rows <= job.chunk_rows and cut.split_bytes <= job.split_bytes
         if fits or job.journal.is_done("count"):
             return cut
-    job.journal.forget(
-        "ingest-[0-9]*", "ingest-scan", "ingest-seen", "count", "rank", "encode*", "write*"
-    )
+    later = ("count", "rank", "encode*", "write*")
+    job.journal.forget("ingest-[0-9]*", "ingest-scan", "ingest-seen", *later)
     job.journal.tidy()
     piece_bytes = int(job.chunk_rows * source.row_bytes * _PIECE_SHARE) + 1
     shares = gzip_shares(len(source.files), slots)
@@ -247,9 +188,8 @@ def _cut(job: Job, source: Source, slots: int) -> Cut:
     return cut
 
 
-def _file_rows(source: Source, cut: Cut, receipts: list[Receipt]) -> list[FileRows]:
-    """Add up each file's rows and marks. A copy of a file has the place of the original."""
-    paths = [piece.file.path for piece in pieces(source, cut.piece_bytes, cut.gzip_shares)]
+def _file_rows(source: Source, paths: list[str], receipts: list[Receipt]) -> list[FileRows]:
+    """Add up the pieces' rows and marks by their paths. A copy has the place of its original."""
     rows, marks = dict.fromkeys(paths, 0), dict.fromkeys(paths, 0)
     for receipt in receipts:
         for number, (count, mark) in enumerate(receipt.marks, receipt.piece):
@@ -258,23 +198,3 @@ def _file_rows(source: Source, cut: Cut, receipts: list[Receipt]) -> list[FileRo
     origin = source.origin or Path(source.path)
     places = {path: place_of(origin / Path(path).relative_to(source.path)) for path in rows}
     return [FileRows(*places[p], f"{rows[p]}:{marks[p] % 2**64:x}", rows[p]) for p in rows]
-
-
-def _row_notes(receipts: Sequence[Receipt]) -> list[Finding]:
-    """Warnings of the rows that were set aside, and of the values that were replaced."""
-    notes = []
-    if skipped := sum(receipt.skipped for receipt in receipts):
-        share = skipped / (skipped + sum(sum(receipt.chunk_rows) for receipt in receipts))
-        message = f"Bad rows set aside: {skipped:,}, or {100 * share:.3g}% of the input."
-        fix = f"They are in {SKIPPED_ROWS}, each with its place and cause."
-        notes += [Finding.warning("rows-skipped", message, fix), *too_many_skipped(share)]
-    if undefined := sum(receipt.undefined for receipt in receipts):
-        message = (
-            f"Dense values of -3 or less, where ln(x+3) is undefined, became 0: {undefined:,}."
-        )
-        notes.append(Finding.warning("dense-undefined", message))
-    if vanished := sum(receipt.vanished for receipt in receipts):
-        message = f"Dense values too near 0 for the output's type became 0: {vanished:,}."
-        fix = "Scale those columns up. --format parquet and torchrec keep more, in float32."
-        notes.append(Finding.warning("dense-vanished", message, fix))
-    return notes

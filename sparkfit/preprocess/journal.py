@@ -6,7 +6,7 @@ There is one rule: work runs again if something that must run needs a file of it
 """
 
 import shutil
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +38,7 @@ _KEPT = (OUTPUT, SKIPPED, "rank", "encode")
 _REPAIRED_SHARE = 1 / 8
 
 ReadChecksums = Callable[[Iterable[Path]], Checksums]
+_Made = Mapping[Path, int | None]
 
 
 class _Marker(NamedTuple):
@@ -60,13 +61,7 @@ class Journal:
         return _Marker(*load_json(self.scratch / _MARKERS / work)).result
 
     def finish(
-        self,
-        work: str,
-        result: Any,
-        files: Mapping[Path, int | None],
-        inputs: Collection[Path] = (),
-        *,
-        durably: bool = False,
+        self, work: str, result: Any, files: _Made, used: Sequence[Path] = (), durably: bool = False
     ) -> None:
         """Mark work as done, and delete the inputs that it has used up.
 
@@ -76,10 +71,10 @@ class Journal:
         named = {name: crc for task in tasks for name, crc in task.files.items()}
         named |= {self._name(path): crc for path, crc in files.items()}
         marker = self.scratch / _MARKERS / work
-        save_json(marker, _Marker(result, named, list(map(self._name, inputs))))
+        save_json(marker, _Marker(result, named, list(map(self._name, used))))
         if durably:
             flush([marker, marker.parent])
-        for path in inputs:
+        for path in used:
             path.unlink(missing_ok=True)
 
     def files(self, *folders: str) -> Checksums:
@@ -103,9 +98,7 @@ class Journal:
         self.staging.mkdir(parents=True, exist_ok=True)
         self.forget("verify")
         markers = self._markers()
-        blamed = [
-            path for path in (self.scratch / _MARKERS).glob("[!.]*") if path.name not in markers
-        ]
+        blamed = [p for p in (self.scratch / _MARKERS).glob("[!.]*") if p.name not in markers]
         if read:
             written = self.files(*(folder for each in _READS.values() for folder in each))
             blamed += [path for path, crc in read(written).items() if crc != written[path]]
@@ -155,8 +148,7 @@ class Journal:
         return markers
 
     def _name(self, path: Path) -> str:
-        name = str(path).removeprefix(f"{self.scratch}/")
-        return name.replace(str(self.staging), OUTPUT, 1)
+        return str(path).removeprefix(f"{self.scratch}/").replace(str(self.staging), OUTPUT, 1)
 
     def _path(self, name: str) -> Path:
         top, _, rest = name.partition("/")

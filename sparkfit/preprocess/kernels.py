@@ -27,7 +27,8 @@ class Tally(NamedTuple):
 
     def add_up(self, counts: Array) -> Array:
         """The totals of other counts of the keys that were given."""
-        return _totals(counts, self.order, self.starts)
+        running = np.cumsum(counts.take(self.order), dtype=np.int64)
+        return np.asarray(np.diff(running[self.starts[1:] - 1], prepend=0, append=running[-1:]))
 
     def spread(self, values: Array) -> Array:
         """Give each of the keys that were given the value of its distinct key."""
@@ -58,12 +59,8 @@ def merge_keys(keys: Array, counts: Array) -> Tally:
     is_first = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
     starts = np.flatnonzero(is_first)
-    return Tally(ordered[starts], _totals(counts, order, starts), order, starts)
-
-
-def _totals(counts: Array, order: Array, starts: Array) -> Array:
-    running = np.cumsum(counts.take(order), dtype=np.int64)
-    return np.asarray(np.diff(running[starts[1:] - 1], prepend=0, append=running[-1:]))
+    tally = Tally(ordered[starts], counts, order, starts)
+    return tally._replace(totals=tally.add_up(counts))
 
 
 def locate(keys: Array, probes: Array) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, ceil_div, parse_spark_size
-from sparkfit.preprocess.output.layout import windows
+from sparkfit.preprocess.output.layout import cut_range
 from sparkfit.preprocess.schema import Schema
 
 STAGES = ("ingest", "count", "rank", "encode", "write", "verify")
@@ -113,8 +113,7 @@ def part_buckets(train_rows: int, chunk_rows: int) -> int:
 def wave_buckets(train_rows: int, chunk_rows: int) -> list[range]:
     """The buckets that `arrow` writes together, in whole parts. It then frees their scratch."""
     part = part_buckets(train_rows, chunk_rows)
-    step = part * max(2, ceil_div(BUCKETS, part * _MOST_WAVES))
-    return [range(BUCKETS)[window] for window in windows(BUCKETS, step)]
+    return cut_range(range(BUCKETS), part * max(2, ceil_div(BUCKETS, part * _MOST_WAVES)))
 
 
 def broadcast_entries(sizes: Sequence[int], budget_bytes: int) -> list[int]:
@@ -122,8 +121,7 @@ def broadcast_entries(sizes: Sequence[int], budget_bytes: int) -> list[int]:
 
     Small dictionaries go whole, and the others share what is left of the budget equally.
     """
-    counts = list(sizes)
-    left = budget_bytes // BROADCAST_ENTRY_BYTES
+    counts, left = list(sizes), budget_bytes // BROADCAST_ENTRY_BYTES
     for done, column in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
         counts[column] = min(sizes[column], left // (len(sizes) - done), _MAX_BROADCAST_ENTRIES)
         left -= counts[column]

@@ -1,7 +1,7 @@
 """One run of the job, on the driver: what is there already, the stages, and the final rename."""
 
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import chain, count, filterfalse
 from pathlib import Path
 
@@ -18,13 +18,7 @@ from sparkfit.preprocess.journal import OUTPUT, Journal
 from sparkfit.preprocess.knobs import STAGES, Knobs, Settings
 from sparkfit.preprocess.output.destination import LocalFolder, examine
 from sparkfit.preprocess.output.dictionaries import DictionaryFiles
-from sparkfit.preprocess.output.manifest import (
-    MANIFEST,
-    Manifest,
-    Summary,
-    open_earlier,
-    write_manifest,
-)
+from sparkfit.preprocess.output.manifest import Manifest, Summary, open_earlier, write_manifest
 from sparkfit.preprocess.progress import OnProgress, Reporter
 from sparkfit.preprocess.records import Earlier, Job
 from sparkfit.preprocess.runners.base import NO_SPACE, Runner
@@ -41,10 +35,7 @@ _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too la
 
 
 def run_job(
-    settings: Settings,
-    runner: Runner,
-    workspace: Workspace,
-    progress: OnProgress | None = None,
+    settings: Settings, runner: Runner, workspace: Workspace, progress: OnProgress | None
 ) -> Summary:
     """Turn `settings.input` into `settings.output`, resuming what was begun.
 
@@ -62,10 +53,8 @@ def run_job(
             message = "The job ran out of open files. The same command resumes it."
             raise failure("open-files", message, MORE_FILES) from error
         cause = root_cause(str(error), is_log=False).rstrip(".")
-        raise SparkfitError(
-            f"The job failed: {cause}. The same command resumes it;"
-            f" to start afresh, delete {workspace.home}."
-        ) from error
+        fix = f"The same command resumes it; to start afresh, delete {workspace.home}."
+        raise SparkfitError(f"The job failed: {cause}. {fix}") from error
 
 
 def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Reporter) -> Summary:
@@ -103,26 +92,22 @@ def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Rep
     options["backend"] = settings.backend  # The fingerprint lacks it, as the bytes are the same.
     write_manifest(journal.staging, fingerprint, options, summary, journal.files(OUTPUT))
     earlier = examine(destination)  # Hours may have passed since the first look.
-    keep_as = None
-    if earlier and earlier.fingerprint != fingerprint:
-        keep_as = _kept_suffix(destination, earlier)
-    destination.replace_with(journal.staging, keep_as)
+    other = earlier if earlier and earlier.fingerprint != fingerprint else None
+    destination.replace_with(journal.staging, _kept_suffix(destination, other) if other else None)
     return replace(summary, findings=tuple(reporter.findings))
 
 
 def _job(settings: Settings, known: Manifest | None, journal: Journal) -> Job:
-    schema, knobs = settings.recipe.schema, Knobs.read(settings.conf)
-    nothing = (0,) * len(schema.categorical)
+    recipe, knobs = settings.recipe, Knobs.read(settings.conf)
+    nothing = (0,) * len(recipe.schema.categorical)
     earlier = Earlier(None, nothing, nothing, ((),) * len(nothing))
     if known:
-        folder = Path(str(settings.dictionaries))
-        files = (DictionaryFiles(folder, schema.keys, column) for column in range(len(nothing)))
-        text_bytes = tuple(each.text_bytes() for each in files)
+        folder, keys = Path(str(settings.dictionaries)), recipe.schema.keys
+        texts = (DictionaryFiles(folder, keys, n).paths[-1] for n in range(len(nothing)))
+        text_bytes = tuple(path.stat().st_size for path in texts) if keys.has_text else nothing
         earlier = Earlier(folder, known.summary.shape.sizes, text_bytes, known.summary.pending)
     split = parse_spark_size(settings.conf.get("spark.sql.files.maxPartitionBytes", "")) or _SPLIT
-    return Job(
-        **vars(settings.recipe), **vars(knobs), earlier=earlier, journal=journal, split_bytes=split
-    )
+    return Job(**vars(recipe), **vars(knobs), earlier=earlier, journal=journal, split_bytes=split)
 
 
 def _kept_suffix(destination: LocalFolder | HadoopFolder, earlier: Manifest) -> str:
@@ -132,27 +117,20 @@ def _kept_suffix(destination: LocalFolder | HadoopFolder, earlier: Manifest) -> 
 
 
 def _replacing(destination: LocalFolder | HadoopFolder, earlier: Manifest) -> Finding:
-    message = (
-        f"This run replaces the data set in {destination}, and the new ids may"
-        f" differ. The earlier dictionaries and {MANIFEST}, which a model trained on that set"
-        f" needs, are kept in {destination}{_kept_suffix(destination, earlier)}."
-    )
+    kept = "The earlier dictionaries and sparkfit.json, which a model trained on that set needs,"
+    message = f"This run replaces the data set in {destination}, and the new ids may differ."
+    message += f" {kept} are kept in {destination}{_kept_suffix(destination, earlier)}."
     if not earlier.has_checksums:
         message += " That set has no checksums, so an edit to its rows would be lost unnoticed."
-    return Finding.warning(
-        "output-replaced", message, "To keep its rows too, give each run its own output."
-    )
+    fix = "To keep its rows too, give each run its own output."
+    return Finding.warning("output-replaced", message, fix)
 
 
 def _identity(source: Source | HadoopFolder) -> object:
     """A value that changes whenever the input does, so that stale work is not resumed."""
     if isinstance(source, Source):
-        return [
-            (file.path, file.day, file.size, file.mtime_ns, _ends_checksum(file))
-            for file in source.files
-        ]
-    files = sorted(tuple(asdict(entry).values()) for entry in source.files())
-    if not files:
+        return [(f.path, f.day, f.size, f.mtime_ns, _ends_checksum(f)) for f in source.files]
+    if not (files := sorted(map(tuple, source.files()))):
         raise UsageError(f"There is nothing at {source}. Check the URL.")
     return str(source), files
 

@@ -9,10 +9,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from sparkfit.base.findings import Finding
+from sparkfit.preprocess.backend import Written
 from sparkfit.preprocess.knobs import MAX_IDS, MOST_PENDING
 from sparkfit.preprocess.output.layout import values_in
 from sparkfit.preprocess.output.manifest import Manifest
-from sparkfit.preprocess.records import Found, Job, Ranks, Table, Written
+from sparkfit.preprocess.records import Found, Job, Ranks, Table
 
 _COLLAPSED = 0.5  # assumed: a column has collapsed if more of its values get id 0
 _MOST_UNSEEN = 0.99  # assumed: if more of a column's values are new, their spelling has changed
@@ -41,18 +42,14 @@ def divide(job: Job, found: Sequence[Found]) -> Ranks:
 def count_notes(job: Job, ranks: Ranks, earlier: Manifest | None) -> Iterator[Finding]:
     """Say where counts were lost, as a value may then get its id later than in one run."""
     if job.adds_ids and earlier and not earlier.has_counts and job.frequency_limit > 1:
-        message = (
-            f"The output {job.earlier.folder} is of format {earlier.format}, which has no counts"
-            " of the values that are short of the frequency limit. Those are counted from this run."
-        )
+        message = f"The output {job.earlier.folder} is of format {earlier.format}, which has no"
+        message += " counts of the values short of the frequency limit. They count from this run."
         fix = "To count the earlier days too, give them in this input."
         yield Finding.info("counts-dropped", message, fix)
     names = zip(job.schema.categorical, ranks.forgotten, strict=True)
     if lost := ", ".join(f"{name} {values:,}" for name, values in names if values):
-        message = (
-            f"A column carries the counts of at most {MOST_PENDING:,} values that have no id. So "
-            f"many of the rarest were dropped, and start from 0 under --extend: {lost}."
-        )
+        message = f"A column carries the counts of at most {MOST_PENDING:,} values that have no id."
+        message += f" So many of the rarest were dropped, and start from 0 under --extend: {lost}."
         # Criteo's whole set always passes the bound, and is seldom extended.
         is_expected = job.schema.is_criteo and not earlier
         fix = "A lower --frequency-limit leaves fewer values without an id."
@@ -72,8 +69,7 @@ def collapsed(
     deciding = (each for each in written if each.split == "train" or table.deciding == table.rows)
     present = [sum(each.present for each in found if each.column == c) for c in job.columns]
     shares = shares_without_id(present, deciding)
-    columns = [column for column in job.columns if shares[column] > _COLLAPSED]
-    if not columns:
+    if not (columns := [column for column in job.columns if shares[column] > _COLLAPSED]):
         return []
     named = ", ".join(f"{job.schema.categorical[c]} {shares[c]:.0%}" for c in columns)
     message = f"Most values of these columns got id 0, so a model cannot tell them apart: {named}."
@@ -91,14 +87,10 @@ def unseen_note(job: Job, table: Table, ranks: Ranks, shares: Sequence[float]) -
     added = sum(ranks.sizes) - sum(job.earlier.sizes)
     worst = sorted(zip(shares, job.schema.categorical, strict=True), reverse=True)[:3]
     listed = ", ".join(f"{name} {share:.1%}" for share, name in worst)
-    message = (
-        f"The ids of {job.earlier.folder} were kept, and {added:,} were added. The largest shares "
-        f"of values that have no id, and so got 0: {listed}."
-    )
+    message = f"The ids of {job.earlier.folder} were kept, and {added:,} were added."
+    message += f" The largest shares of values that have no id, and so got 0: {listed}."
     if job.adds_ids and (held_out := table.rows - table.deciding):
-        message += (
-            f" The {held_out:,} held-out rows were not counted, as they are with --holdout 0."
-        )
+        message += f" The {held_out:,} held-out rows were not counted; --holdout 0 counts them."
     if any(s > _MOST_UNSEEN and size for s, size in zip(shares, job.earlier.sizes, strict=True)):
         fix = "Check that these columns hold the same kind of value as before."
         return Finding.warning("values-unseen", message, fix)

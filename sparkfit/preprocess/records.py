@@ -1,7 +1,9 @@
 """What the stages of the job pass to one another."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from sparkfit.preprocess.journal import Journal
 from sparkfit.preprocess.knobs import MAX_IDS, Recipe
 from sparkfit.preprocess.output import Format, format_named
 from sparkfit.preprocess.output.dictionaries import DictionaryFiles
-from sparkfit.preprocess.output.layout import Array, Encoded, Levels, values_in, windows
+from sparkfit.preprocess.output.layout import Array, Levels, cut_range, values_in
 
 
 class Earlier(NamedTuple):
@@ -35,13 +37,12 @@ class Entries(NamedTuple):
 
 
 def cut_entries(sizes: Sequence[int], pending: Sequence[Levels], step: int) -> list[Entries]:
-    cuts = [
-        (column, range(length)[window], is_pending)
-        for column, size in enumerate(sizes)
-        for length, is_pending in ((size, False), (values_in(pending[column]), True))
-        for window in windows(length, step)
-    ]
-    return [Entries(number, *cut) for number, cut in enumerate(cuts)]
+    entries: list[Entries] = []
+    for column, size in enumerate(sizes):
+        for length, is_pending in ((size, False), (values_in(pending[column]), True)):
+            for places in cut_range(range(length), step):
+                entries.append(Entries(len(entries), column, places, is_pending))
+    return entries
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,8 +132,7 @@ class Chunk(NamedTuple):
     rows: int
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """The ingested input. Train, test and validation follow one another in it."""
 
     chunks: tuple[Chunk, ...]
@@ -146,6 +146,15 @@ class Table:
     @property
     def rows(self) -> int:
         return sum(self.split_rows.values())
+
+    def selections(self, chunk: Chunk) -> Iterator[tuple[str, list[range]]]:
+        """Yield a chunk's deciding rows and its fresh ones, numbered within it, with a name."""
+        first = chunk.first_row
+        for name, rows in (("deciding", (range(self.deciding),)), ("fresh", self.fresh)):
+            after = rows[bisect_right(rows, first, key=lambda each: each.stop) :]
+            within = takewhile(lambda each: each.start < first + chunk.rows, after)
+            ends = ((max(r.start - first, 0), min(r.stop - first, chunk.rows)) for r in within)
+            yield f"{name}-{first}", list(starmap(range, ends))
 
 
 class Parsed(NamedTuple):
@@ -173,28 +182,3 @@ class Ranks(NamedTuple):
     def last(self, column: int) -> int:
         """The rank of the last value that is pending."""
         return self.sizes[column] + values_in(self.pending[column])
-
-
-class Part(NamedTuple):
-    """Consecutive rows of one split. It is small, as thousands pass through the driver."""
-
-    split: str
-    offset: int
-    rows: int
-    source: range  # the rows' place, in its back end's terms
-
-
-class Written(NamedTuple):
-    """What some rows of the output hold."""
-
-    split: str
-    clicks: int
-    with_ids: list[int]  # each column's ids that are not 0
-
-
-class Wave(NamedTuple):
-    """The parts that are written together."""
-
-    parts: Callable[[], list[Part]]  # This works only while the files are there.
-    read: Callable[[Part], Encoded]
-    files: Sequence[Path]  # These can go once the wave is written.

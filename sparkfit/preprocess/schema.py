@@ -29,13 +29,10 @@ class Hex32:
     sql_fields = "hash{0} INT"  # a column's fields in an ingested row
     sql_identity: tuple[str, ...] = ("key",)
     sql_column = "CAST(shiftright(key, 32) AS INT)"
-
-    def sql_base(self, column: int) -> int:
-        """The bits that a column adds to its keys."""
-        return column << 32
+    sql_stride = 2**32  # A column adds its number times this to its keys.
 
     def sql_key(self, column: int) -> str:
-        return f"((CAST(hash{column} AS LONG) & {2**32 - 1}) | {self.sql_base(column)}L)"
+        return f"((CAST(hash{column} AS LONG) & {2**32 - 1}) | {column * self.sql_stride}L)"
 
     def sql_cells(self, keys: Mapping[int, str]) -> str:
         """Make a row with the `sql_identity` of each of these columns' keys."""
@@ -52,10 +49,7 @@ class HashedText:
     check_seconds = 1e-7
     sql_fields = "hash{0} LONG, text{0} STRING"
     sql_identity: tuple[str, ...] = ("col", "key")
-    sql_column = "col"
-
-    def sql_base(self, column: int) -> int:
-        return 0
+    sql_column, sql_stride = "col", 0
 
     def sql_key(self, column: int) -> str:
         return f"hash{column}"
@@ -108,10 +102,6 @@ class Schema:
         return Hex32() if self.is_criteo else HashedText()
 
 
-CRITEO = Schema(
-    "label",
-    tuple(f"I{n + 1}" for n in range(DENSE)),
-    tuple(f"C{n + 1}" for n in range(CATEGORICAL)),
-    "log3",
-    is_criteo=True,
-)
+_INTEGERS = tuple(f"I{n + 1}" for n in range(DENSE))
+_HASHES = tuple(f"C{n + 1}" for n in range(CATEGORICAL))
+CRITEO = Schema("label", _INTEGERS, _HASHES, "log3", is_criteo=True)

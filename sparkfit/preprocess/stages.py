@@ -14,22 +14,22 @@ import msgspec
 from sparkfit.base.errors import SparkfitError, UsageError, failure
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import plural
-from sparkfit.preprocess.backend import Backend, sum_entries
+from sparkfit.preprocess.backend import Backend, Written, sum_entries
 from sparkfit.preprocess.hadoop import HadoopFolder
-from sparkfit.preprocess.ingest import Ingested, take_in
+from sparkfit.preprocess.ingest import take_in
 from sparkfit.preprocess.input.source import Source, discover
 from sparkfit.preprocess.journal import OUTPUT
 from sparkfit.preprocess.output import raw
 from sparkfit.preprocess.output.destination import LocalFolder
 from sparkfit.preprocess.output.layout import BLOCK_CRCS, DICTIONARIES, Shape
 from sparkfit.preprocess.output.manifest import Manifest, Summary, earlier_values, has_changed
-from sparkfit.preprocess.output.raw import flush
 from sparkfit.preprocess.output.values import check_and_record
-from sparkfit.preprocess.output.verify import CHECK_BYTES, mismatches, plan_checks, report
+from sparkfit.preprocess.output.verify import mismatches, plan_checks, report
 from sparkfit.preprocess.packs import Damaged
 from sparkfit.preprocess.ranks import collapsed, count_notes, divide, shares_without_id, unseen_note
-from sparkfit.preprocess.records import Found, Job, Ranks, Table, Written, cut_entries
+from sparkfit.preprocess.records import Found, Job, Ranks, Table, cut_entries
 from sparkfit.preprocess.runners.base import Runner
+from sparkfit.preprocess.table import Ingested
 from sparkfit.storage.checksums import Checksums
 
 _Outcome = tuple[Any, Checksums]  # a stage's result, and the files that it left
@@ -55,28 +55,23 @@ class Stages:
             # Once one file was found damaged, all the others are read too.
             blamed = self._journal.rewind(self._runner.checksums if damaged else None)
             if blamed or damaged:
-                message = (
-                    f"{plural(len(blamed) or 1, 'file')} of unfinished work, first"
-                    f" {blamed[0] if blamed else damaged}, was found damaged or missing."
-                    " What the job needs of that is made again."
-                )
+                files, first = plural(len(blamed) or 1, "file"), blamed[0] if blamed else damaged
+                message = f"{files} of unfinished work, first {first}, was damaged or missing."
+                message += " What the job needs of that is made again."
                 fix = "After a crash this is expected. Otherwise check the disk."
                 self._reporter.note(Finding.warning("scratch-damaged", message, fix))
             try:
                 return self._run(source)
             except Damaged as error:
                 damaged = error
-        raise failure(
-            "output-damaged",
-            f"Files are still damaged after {_REPAIRS} repairs. The last was {damaged}.",
-            "Check the disks, and that every machine sees the same scratch and output folders.",
-        )
+        message = f"Files are still damaged after {_REPAIRS} repairs. The last was {damaged}."
+        fix = "Check the disks, and that every machine sees the same scratch and output folders."
+        raise failure("output-damaged", message, fix)
 
     def _run(self, source: Source | HadoopFolder) -> Summary:
         job, backend, earlier = self._job, self._backend, self._earlier
         ingested = msgspec.convert(self._stage("ingest", self._ingest, source), Ingested)
         table, counted, told = ingested.table(job, earlier.summary.counted if earlier else ())
-        receipts = ingested.receipts
         self._reporter.note(*told)
         found = msgspec.convert(self._stage("count", self._count, table), list[Found])
         ranks = divide(job, found)
@@ -84,6 +79,7 @@ class Stages:
         self._stage("encode", self._encode, table, ranks)
         shape = Shape(len(job.schema.dense), ranks.sizes, table.split_rows, table.kept)
         written = msgspec.convert(self._stage("write", backend.write, table, shape), list[Written])
+        receipts = ingested.receipts
         lost = sum(each.clicks for each in receipts) - sum(each.clicks for each in written)
         self._stage("verify", self._verify, table, lost)
 
@@ -172,11 +168,9 @@ class Stages:
             faults.append(Finding.error("output-clicks", message))
         if faults:
             self._journal.discard()
-            raise SparkfitError(
-                f"The output failed verification and was discarded. {faults[0].message}"
-                " Check the machines' memory and disks, then run the same command again.",
-                faults,
-            )
+            message = f"The output failed verification and was discarded. {faults[0].message}"
+            fix = "Check the machines' memory and disks, then run the same command again."
+            raise SparkfitError(f"{message} {fix}", faults)
         return None, written
 
     @contextmanager
@@ -212,7 +206,7 @@ def _read_back(job: Job, runner: Runner, table: Table) -> tuple[list[Finding], C
     """
     staging, written = job.journal.staging, job.journal.files(OUTPUT)
     try:
-        planned = plan_checks(staging, splits=table.split_rows)
+        planned = plan_checks(staging, table.split_rows)
         sizes = {str(path.relative_to(staging)): path.stat().st_size for path in written}
     except (UsageError, FileNotFoundError) as error:
         raise Damaged(str(staging)) from error
@@ -220,7 +214,7 @@ def _read_back(job: Job, runner: Runner, table: Table) -> tuple[list[Finding], C
     checks = [check for check in planned.checks if check.file.path in firsts]
     # The files that no format checks are those of kept columns.
     for path in sorted(firsts.keys() - {check.file.path for check in checks}):
-        checks += raw.unjudged(path, CHECK_BYTES)
+        checks += raw.unjudged(path)
     (crcs := staging / BLOCK_CRCS).write_bytes(b"")
     items = [(check, firsts[check.file.path]) for check in checks]
     seconds = [len(check.offsets) * _BYTE_SECONDS for check in checks]
@@ -231,5 +225,5 @@ def _read_back(job: Job, runner: Runner, table: Table) -> tuple[list[Finding], C
     if planned.rows != table.split_rows:
         message = f"The output has the rows {planned.rows}, and the input {table.split_rows}."
         faults.append(Finding.error("row-count", message))
-    flush([crcs])
+    raw.flush([crcs])
     return faults, runner.checksums([crcs])

@@ -41,8 +41,7 @@ class Workspace:
     @classmethod
     def of(cls, output: str, scratch: str | None) -> "Workspace":
         """Name the folders for an output. The paths must have passed `locations.check_places`."""
-        folder = local_path(output)
-        root = local_path(scratch) if scratch else None
+        folder, root = local_path(output), local_path(scratch) if scratch else None
         apart = root / f"sparkfit-{digest(str(folder or output))}" if root else None
         if folder is None:
             assert apart
@@ -66,9 +65,8 @@ class Workspace:
             lock = self._lock()
             self.scratch.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise UsageError(
-                f"Cannot create {error.filename}: {error.strerror}. Check the output and scratch."
-            ) from None
+            cause = f"Cannot create {error.filename}: {error.strerror}."
+            raise UsageError(f"{cause} Check the output and scratch.") from None
         with lock:
             try:
                 yield lock.fileno()
@@ -79,8 +77,7 @@ class Workspace:
             self._remove()
 
     def _lock(self) -> IO[str]:
-        path = self.home / "lock"
-        deadline = time.monotonic() + _LOCK_SECONDS
+        path, deadline = self.home / "lock", time.monotonic() + _LOCK_SECONDS
         while time.monotonic() < deadline:
             self.home.mkdir(parents=True, exist_ok=True)
             file = path.open("a")
@@ -92,10 +89,8 @@ class Workspace:
             except (BlockingIOError, FileNotFoundError):
                 time.sleep(0.1)
             file.close()
-        raise SparkfitError(
-            f"Another run is writing this output (it holds {path})."
-            " Wait for it, stop it, or name another output."
-        )
+        fix = "Wait for it, stop it, or name another output."
+        raise SparkfitError(f"Another run is writing this output (it holds {path}). {fix}")
 
     def _remove(self) -> None:
         for folder in (self._earlier_scratch(), self.scratch, self.home):

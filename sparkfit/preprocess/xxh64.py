@@ -3,12 +3,9 @@
 The arithmetic is done in place where it can be, which halves its time.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-_Array = NDArray[Any]
+from sparkfit.preprocess.output.layout import Array
 
 SPARK_SEED = 42
 _P1, _P2, _P3 = 0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9
@@ -16,15 +13,15 @@ _P4, _P5 = 0x85EBCA77C2B2AE63, 0x27D4EB2F165667C5
 _STRIPE = 32  # a string is taken in stripes of so many bytes, and then its tail
 
 
-def of_longs(longs: _Array, seed: int = SPARK_SEED) -> _Array:
+def of_longs(longs: Array, seed: int = SPARK_SEED) -> Array:
     return _avalanche(_add_long((seed + _P5 + 8) % 2**64, longs.view(np.uint64)))
 
 
-def of_strings(data: _Array, offsets: _Array) -> _Array:
+def of_strings(data: Array, offsets: Array) -> Array:
     """Hash each `data[offsets[i] : offsets[i + 1]]`."""
     padded = np.concatenate([data, np.zeros(_STRIPE, np.uint8)])
     # A stripe starts at each byte.
-    stripes: _Array = np.ndarray(len(data) + 1, f"V{_STRIPE}", padded, strides=(1,))
+    stripes: Array = np.ndarray(len(data) + 1, f"V{_STRIPE}", padded, strides=(1,))
     lengths = np.diff(offsets)
     state = np.full(len(lengths), SPARK_SEED + _P5, np.uint64)
     if len(long := np.flatnonzero(lengths >= _STRIPE)):
@@ -37,7 +34,7 @@ def of_strings(data: _Array, offsets: _Array) -> _Array:
     return _avalanche(state)
 
 
-def _of_stripes(stripes: _Array, starts: _Array, counts: _Array) -> _Array:
+def _of_stripes(stripes: Array, starts: Array, counts: Array) -> Array:
     seeds = [[(SPARK_SEED + each) % 2**64] for each in (_P1 + _P2, _P2, 0, -_P1)]
     lanes = np.repeat(np.array(seeds, np.uint64), len(starts), axis=1)
     shortest = counts.min()
@@ -45,7 +42,7 @@ def _of_stripes(stripes: _Array, starts: _Array, counts: _Array) -> _Array:
         rows = slice(None) if done < shortest else np.flatnonzero(counts > done)
         words = stripes[starts[rows] + done * _STRIPE].view("<u8").reshape(-1, 4)
         lanes[:, rows] = _round(np.ascontiguousarray(words.T), lanes[:, rows])
-    state: _Array = np.zeros(len(starts), np.uint64)
+    state: Array = np.zeros(len(starts), np.uint64)
     for lane, bits in zip(lanes, (1, 7, 12, 18), strict=True):
         state += _mix(lane.copy(), bits)
     for lane in lanes:
@@ -55,7 +52,7 @@ def _of_stripes(stripes: _Array, starts: _Array, counts: _Array) -> _Array:
     return state
 
 
-def _add_tails(state: _Array, stripes: _Array, length: int) -> _Array:
+def _add_tails(state: Array, stripes: Array, length: int) -> Array:
     """Add the first `length` bytes of each stripe."""
     data = stripes.view(np.uint8).reshape(-1, _STRIPE)
     for at in range(length // 8):
@@ -69,7 +66,7 @@ def _add_tails(state: _Array, stripes: _Array, length: int) -> _Array:
     return state
 
 
-def _mix(values: _Array, bits: int, factor: int = 1, term: int = 0) -> _Array:
+def _mix(values: Array, bits: int, factor: int = 1, term: int = 0) -> Array:
     """Rotate left, multiply and add, all in place."""
     high = values << bits
     values >>= 64 - bits
@@ -81,20 +78,20 @@ def _mix(values: _Array, bits: int, factor: int = 1, term: int = 0) -> _Array:
     return values
 
 
-def _round(words: _Array, lanes: _Array | None = None) -> _Array:
+def _round(words: Array, lanes: Array | None = None) -> Array:
     values = words * _P2
     if lanes is not None:
         values += lanes
     return _mix(values, 31, _P1)
 
 
-def _add_long(state: _Array | int, words: _Array) -> _Array:
+def _add_long(state: Array | int, words: Array) -> Array:
     values = _round(words)
     values ^= state
     return _mix(values, 27, _P1, _P4)
 
 
-def _avalanche(state: _Array) -> _Array:
+def _avalanche(state: Array) -> Array:
     for bits, factor in ((33, _P2), (29, _P3)):
         state ^= state >> bits
         state *= factor

@@ -1,7 +1,6 @@
 """ISA-L's gzip and zlib where it is installed, which an executor's Python need not have.
 
-It inflates about three times as fast as the standard library, and computes a CRC-32 about eight
-times as fast.
+Beside the standard library, it inflates about three times as fast, and takes CRCs eight times.
 """
 
 from importlib import import_module

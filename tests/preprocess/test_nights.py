@@ -13,7 +13,7 @@ import pytest
 import sparkfit
 from preprocess import oracle
 from preprocess.own_oracle import xxh64
-from sparkfit.preprocess import counted, ranks
+from sparkfit.preprocess import ranks
 from support import assert_finding, by_id, cli, findings, unpack
 
 NAMES = ("user", "item", "mobile")
@@ -174,7 +174,7 @@ def test_a_dated_file_may_grow_and_lie_under_other_dates(night):
 
 
 def test_the_files_that_were_given_longest_ago_are_forgotten(night, monkeypatch):
-    monkeypatch.setattr(counted, "MOST_FILES", 1)
+    monkeypatch.setattr("sparkfit.preprocess.table.MOST_FILES", 1)
     for day in (1, 2):
         save(f"logs/dt=2024-01-0{day}/p", rows_of([day]))
     assert_finding(night("logs", frequency_limit=2)[0], "counts-dropped", "info", 1)

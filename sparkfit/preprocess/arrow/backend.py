@@ -17,11 +17,10 @@ import numpy as np
 
 from sparkfit.preprocess.arrow import dictionary
 from sparkfit.preprocess.arrow.dictionary import Shard
-from sparkfit.preprocess.arrow.selection import partial_chunks, tally_part
 from sparkfit.preprocess.arrow.shuffle import Shuffle
-from sparkfit.preprocess.backend import Backend
+from sparkfit.preprocess.backend import Backend, Wave
 from sparkfit.preprocess.ingest import Ingest
-from sparkfit.preprocess.input.pieces import pieces
+from sparkfit.preprocess.input.pieces import Piece
 from sparkfit.preprocess.input.rows import Coded
 from sparkfit.preprocess.input.source import Source
 from sparkfit.preprocess.journal import TALLIES
@@ -29,7 +28,7 @@ from sparkfit.preprocess.kernels import locate
 from sparkfit.preprocess.knobs import READ_SECONDS
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.packs import load_json, packing, save_arrays, save_json, text_arrays
-from sparkfit.preprocess.records import Cut, Found, Job, Parsed, Ranks, Receipt, Table, Wave
+from sparkfit.preprocess.records import Cut, Found, Job, Parsed, Ranks, Receipt, Table
 from sparkfit.storage.checksums import Checksums, read_span
 
 # Rough times to merge a (value, count) pair and to encode a row, only to balance tasks.
@@ -37,18 +36,18 @@ _PAIR_SECONDS, _ROW_SECONDS = 4e-8, 3e-7
 
 
 class ArrowBackend(Backend):
-    def ingest(self, source: Source, cut: Cut) -> list[Receipt]:
-        numbered = dict(enumerate(pieces(source, cut.piece_bytes, cut.gzip_shares)))
-        return Ingest(self.job, cut, _store).run(self.runner, numbered)
+    def ingest(self, source: Source, cut: Cut, pieces: dict[int, Piece]) -> list[Receipt]:
+        return Ingest(self.job, cut, _store).run(self.runner, pieces)
 
     def count(self, table: Table) -> tuple[list[Found], Checksums]:
-        job, runner = self.job, self.runner
-        earlier = job.earlier_entries()
+        job, runner, earlier = self.job, self.runner, self.job.earlier_entries()
         seconds = [len(each.places) * _PAIR_SECONDS for each in earlier]
         runner.map_or_run(partial(dictionary.sort_earlier, job), earlier, seconds)
-        parts = partial_chunks(table)
-        seconds = [chunk.rows * _ROW_SECONDS for chunk, _ in parts]
-        runner.map_or_run(partial(tally_part, job, table), parts, seconds)
+        # Most chunks are wholly in a selection or wholly out of it. The others are counted again.
+        every = ((chunk, *each) for chunk in table.chunks for each in table.selections(chunk))
+        parts = [(c, name, rows) for c, name, rows in every if rows not in ([], [range(c.rows)])]
+        seconds = [chunk.rows * _ROW_SECONDS for chunk, *_ in parts]
+        runner.map_or_run(partial(dictionary.tally_part, job), parts, seconds)
         shards = dictionary.plan_shards(job, table.chunks, runner.slots)
         count = partial(dictionary.count_shard, job, table)
         seconds = [each.pairs * _PAIR_SECONDS + len(table.chunks) * READ_SECONDS for each in shards]
@@ -76,10 +75,8 @@ class ArrowBackend(Backend):
 
     def waves(self, table: Table, sizes: Sequence[int]) -> list[Wave]:
         shuffle = Shuffle(self.job, table, sizes)
-        return [
-            Wave(partial(shuffle.parts, n), partial(shuffle.load, n), shuffle.files(n))
-            for n in range(len(shuffle.waves))
-        ]
+        parts, load, numbers = shuffle.parts, shuffle.load, range(len(shuffle.waves))
+        return [Wave(partial(parts, n), partial(load, n), shuffle.files(n)) for n in numbers]
 
     def _finish(self, stage: str, shards: Sequence[Shard], crcs: Sequence[int]) -> Checksums:
         """Save the list of shards beside the stage's numbered files, and return all their CRCs."""

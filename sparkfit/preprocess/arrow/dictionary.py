@@ -23,7 +23,6 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkfit.preprocess import packs
-from sparkfit.preprocess.arrow.selection import selected
 from sparkfit.preprocess.backend import write_keys, write_texts
 from sparkfit.preprocess.journal import TALLIES
 from sparkfit.preprocess.kernels import Texts, locate, merge_keys
@@ -37,7 +36,6 @@ _SAMPLE_ERROR = 8  # a shard that is cut at only a few samples may hold so many 
 # A row of text values takes more: that of a pair for every two columns.
 _PAIRS_PER_CHUNK_ROW = 3
 _TEXT_PER_PAIR = 32  # assumed: so many bytes of text take the memory of one more pair
-
 _PACKS_PER_SLOT = 4  # Every task of the encoding opens all the packs of ranks.
 
 
@@ -70,6 +68,18 @@ def sort_earlier(job: Job, part: Entries) -> None:
     save_arrays(job.file("count", f"earlier-{part.number}"), arrays)
 
 
+def tally_part(job: Job, item: tuple[Chunk, str, list[range]]) -> None:
+    """Count a chunk's values again, in only the rows of one of its selections."""
+    (chunk, name, rows), counts = item, {}
+    arrays = load_arrays(job.chunk_file(chunk.piece, chunk.number))
+    for column in job.columns:
+        codes = arrays[f"codes{column}"]
+        chosen = np.concatenate([codes[each.start : each.stop] for each in rows])
+        tally = np.bincount(chosen, minlength=int(codes.max()) + 1)
+        counts[str(column)] = tally[1:].astype(np.uint32)
+    save_arrays(job.file("count", name), counts)
+
+
 def _earlier(job: Job, column: int) -> Iterator[tuple[bool, Arrays]]:
     """Yield whether each of a column's earlier slices is pending, and its sorted set."""
     for part in job.earlier_entries():
@@ -91,8 +101,7 @@ def plan_shards(job: Job, chunks: Sequence[Chunk], slots: int) -> list[Shard]:
             tally = _tally(job, pack, chunk, column)
             samples[column].append(tally["sample"])
             text_bytes[column] += tally.size("text") if has_text else 0
-    cuts = []
-    keys = np.iinfo(job.schema.keys.dtype)
+    cuts, keys = [], np.iinfo(job.schema.keys.dtype)
     per_row = max(_PAIRS_PER_CHUNK_ROW, len(job.columns) // 2 if has_text else 0)
     for column in job.columns:
         length = text_bytes[column] / ((sum(map(len, samples[column])) + 1) * _SAMPLE_STEP)
@@ -120,17 +129,14 @@ def _span(job: Job, arrays: Arrays, shard: Shard) -> tuple[tuple[int, int], Arra
     return (first + start, first + stop), values[start:stop].copy()
 
 
-def _from_earlier(job: Job, shard: Shard) -> list[tuple[Array, Array]]:
-    """The shard's earlier values with their ids, and its pending values with their counts."""
+def _from_earlier(job: Job, shard: Shard) -> list[Array]:
+    """The shard's earlier values, their ids, its pending values, and their counts."""
     nothing = np.zeros(0, job.schema.keys.dtype), np.zeros(0, np.uint8)
-    with_ids, pending = [nothing], [nothing]
+    known, pending = [nothing], [nothing]
     for is_pending, arrays in _earlier(job, shard.column):
         span, found = _span(job, arrays, shard)
-        (pending if is_pending else with_ids).append((found, arrays.read("numbers", *span).copy()))
-    return [
-        (np.concatenate([keys for keys, _ in parts]), np.concatenate([n for _, n in parts]))
-        for parts in (with_ids, pending)
-    ]
+        (pending if is_pending else known).append((found, arrays.read("numbers", *span).copy()))
+    return [np.concatenate(each) for some in (known, pending) for each in zip(*some, strict=True)]
 
 
 def count_shard(job: Job, table: Table, shard: Shard) -> tuple[Found, int]:
@@ -142,16 +148,19 @@ def count_shard(job: Job, table: Table, shard: Shard) -> tuple[Found, int]:
         span, found = _span(job, arrays, shard)
         values.append(found)
         counts = arrays.read("counts", *span).copy()
-        for name, selection in (("deciding", seen), ("fresh", fresh)):
-            selection.append(selected(job, table, name, chunk, shard.column, span, counts))
+        for selected, (name, rows) in zip((seen, fresh), table.selections(chunk), strict=True):
+            if rows in ([], [range(chunk.rows)]):
+                selected.append(counts if rows else np.zeros_like(counts))
+            else:
+                again = task_pack(job.file("count", name))[0]
+                selected.append(again.read(str(shard.column), *span).copy())
         if has_text:
             texts.append(arrays.texts("text", *span))
     bounds = np.cumsum([0, *map(len, values)], dtype=np.uint32)
-    (known, known_ids), (pending, carried) = _from_earlier(job, shard)
+    known, known_ids, pending, carried = _from_earlier(job, shard)
     # The pending values come last, so that a value's source is a chunk, which has its text.
-    tally = merge_keys(
-        np.concatenate([*values, pending]), np.concatenate([*seen, np.zeros_like(carried)])
-    )
+    unseen = np.zeros_like(carried)
+    tally = merge_keys(np.concatenate([*values, pending]), np.concatenate([*seen, unseen]))
     ids, totals = np.zeros(len(tally.keys) + 1, np.uint32), tally.totals
     if job.earlier.folder:
         ids[locate(tally.keys, known)] = known_ids
@@ -192,13 +201,12 @@ def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
 
     This is the only step of ranking that runs on the driver.
     """
-    for column in job.columns:
+    for column, members in groupby(shards, attrgetter("column")):
         levels, sizes = [], []
-        for shard in shards:
-            if shard.column == column:
-                arrays = load_arrays(job.file("count", shard.number))
-                levels.append(arrays["levels"])
-                sizes.append(np.column_stack([arrays["sizes"], arrays["bytes"]]))
+        for shard in members:
+            arrays = load_arrays(job.file("count", shard.number))
+            levels.append(arrays["levels"])
+            sizes.append(np.column_stack([arrays["sizes"], arrays["bytes"]]))
         # Shards are in order of value, so a stable sort breaks ties by the hash.
         order = np.argsort(-np.concatenate(levels), kind="stable")
         ranked = np.concatenate(sizes)[order]

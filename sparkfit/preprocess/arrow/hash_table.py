@@ -17,7 +17,7 @@ def coded(hashes: Array, present: Array) -> Coded:
     bits, done, size = _FIRST_BITS, 0, 0
     while done < len(hashes):
         table = np.zeros(1 << bits, np.uint64)
-        done, size = _number(hashes, present, entries, numbers, table, bits, done, size)
+        done, size = _number(hashes, present, entries, numbers, table, done, size)
         bits += 2
     counts = np.zeros(size + 1, np.uint32)
     _count(numbers, counts)
@@ -39,25 +39,19 @@ def _slot(table: Array, bits: int, key: np.uint64) -> np.uint64:
 
 @njit
 def _number(
-    hashes: Array,
-    present: Array,
-    entries: Array,
-    numbers: Array,
-    table: Array,
-    bits: int,
-    done: int,
-    size: int,
+    keys: Array, present: Array, entries: Array, numbers: Array, table: Array, done: int, size: int
 ) -> tuple[int, int]:
-    """Number the hashes from 1 as they first occur, until the table is a third full.
+    """Number the keys from 1 as they first occur, until the table is a third full.
 
-    An entry is a hash with its number in the low half. It goes on from `done` rows and `size`
+    An entry is a key with its number in the low half. It goes on from `done` rows and `size`
     entries, and returns both. A missing cell is looked up like any other, as a branch on it would
     often be mispredicted, and then gets the number 0.
     """
+    bits = round(np.log2(len(table)))
     for entry in entries[:size]:
         table[_slot(table, bits, entry >> np.uint64(32))] = entry
-    for row in range(max(done, 0), len(hashes)):  # The compiler then sees no negative index.
-        key = np.uint64(hashes[row])
+    for row in range(max(done, 0), len(keys)):  # The compiler then sees no negative index.
+        key = np.uint64(keys[row])
         slot = _slot(table, bits, key)
         if not table[slot]:
             if 3 * size > len(table):
@@ -65,7 +59,7 @@ def _number(
             table[slot] = entries[size] = key << np.uint64(32) | np.uint64(size + 1)
             size += 1
         numbers[row] = np.uint32(table[slot]) * present[row]
-    return len(hashes), size
+    return len(keys), size
 
 
 @njit

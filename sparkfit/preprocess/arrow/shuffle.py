@@ -17,14 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from sparkfit.preprocess.arrow import dictionary
-from sparkfit.preprocess.arrow.dictionary import Shard
+from sparkfit.preprocess.arrow.dictionary import Shard, chunk_ids
+from sparkfit.preprocess.backend import Part
 from sparkfit.preprocess.input.named.kept_types import converted
 from sparkfit.preprocess.kernels import shuffle_keys, sort_keys
 from sparkfit.preprocess.knobs import BUCKETS, part_buckets, wave_buckets
-from sparkfit.preprocess.output.layout import Array, Encoded, id_dtype, runs, windows
+from sparkfit.preprocess.output.layout import Array, Encoded, cut_range, id_dtype, runs, windows
 from sparkfit.preprocess.packs import Pack, load_arrays, packing, task_pack
-from sparkfit.preprocess.records import Chunk, Job, Part, Table
+from sparkfit.preprocess.records import Chunk, Job, Table
 
 _WINDOW_ROWS = 4096  # So many records fit in the CPU's cache while their columns are copied.
 
@@ -69,8 +69,7 @@ class Shuffle:
         with ExitStack() as stack:
             packers = {wave: stack.enter_context(packing(paths[wave])) for wave in wanted}
             for position in self.groups[group]:
-                ids = dictionary.chunk_ids(job, shards, position)
-                records, bounds = self._records(chunks[position], ids)
+                records, bounds = self._records(chunks[position], chunk_ids(job, shards, position))
                 for wave, packer in packers.items():
                     starts = bounds[self.waves[wave].start : self.waves[wave].stop + 1]
                     end = starts[-1] if wave < len(paths) - 1 else None
@@ -86,14 +85,11 @@ class Shuffle:
         arrays, record = load_arrays(self.job.chunk_file(chunk.piece, chunk.number)), self.record
         labels, dense = arrays["labels"], arrays["dense"]
         dense = dense.view(record["dense"]) if len(dense) else np.empty(chunk.rows, "V0")
-        columns = [
-            (f"id{column}", table.astype(record[f"id{column}"]), arrays[f"codes{column}"])
-            for column, table in enumerate(ids)
-        ]
-        kept = {
-            f"kept{column}": converted(self.job.schema.keep[column], arrays[f"kept{column}"], dtype)
-            for column, dtype in enumerate(self.table.kept)
-        }
+        columns, kept, names = [], {}, self.job.schema.keep
+        for n, table in enumerate(ids):
+            columns.append((f"id{n}", table.astype(record[f"id{n}"]), arrays[f"codes{n}"]))
+        for n, dtype in enumerate(self.table.kept):
+            kept[f"kept{n}"] = converted(names[n], arrays[f"kept{n}"], dtype)
         train = min(max(self.table.split_rows["train"] - chunk.first_row, 0), chunk.rows)
         keys = np.arange(chunk.first_row, chunk.first_row + chunk.rows)
         keys[:train] = shuffle_keys(keys[:train], self.job.seed)
@@ -121,15 +117,13 @@ class Shuffle:
         for pack, group in zip(map(Pack, self.files(wave)), self.groups, strict=True):
             for number in range(len(group)):
                 bounds += pack[number]["bounds"]
-        parts = []
-        for run in windows(len(buckets), part_buckets(table.split_rows["train"], chunk_rows)):
-            offset, end = int(bounds[run.start]), int(bounds[run.stop])
-            if end > offset:
-                parts.append(Part("train", offset, end - offset, range(run.start, run.stop)))
-        first = 0
+        parts, first, step = [], 0, part_buckets(table.split_rows["train"], chunk_rows)
+        for run in cut_range(range(len(buckets)), step):
+            if rows := int(bounds[run.stop] - bounds[run.start]):
+                parts.append(Part("train", int(bounds[run.start]), rows, run))
         for split, rows in table.split_rows.items():
             if split != "train" and buckets.stop == BUCKETS:
-                held = (range(first, first + rows)[each] for each in windows(rows, chunk_rows))
+                held = cut_range(range(first, first + rows), chunk_rows)
                 parts += [Part(split, each.start - first, len(each), each) for each in held]
             first += rows
         return parts
@@ -142,8 +136,7 @@ class Shuffle:
         """
         shuffled = part.split == "train"
         rows = range(self.table.split_rows["train"]) if shuffled else part.source
-        records = np.empty(part.rows, f"V{self.record.itemsize}")
-        filled = 0
+        records, filled = np.empty(part.rows, f"V{self.record.itemsize}"), 0
         for path, group in zip(self.files(wave), self.groups, strict=True):
             for number, chunk in enumerate(self.table.chunks[group.start : group.stop]):
                 start, stop = max(rows.start - chunk.first_row, 0), rows.stop - chunk.first_row
@@ -156,19 +149,19 @@ class Shuffle:
                     records[filled : filled + len(share)] = share
                     filled += len(share)
         assert filled == part.rows
-        return _in_key_order(self.job, records.view(self.record))
+        return self._in_key_order(records.view(self.record))
 
-
-def _in_key_order(job: Job, records: Any) -> Encoded:
-    """Sort records by their key, and split them into columns."""
-    order = sort_keys(records["key"].copy())[0]
-    whole = records.view(f"V{records.itemsize}")
-    columns = {name: np.empty(len(order), records.dtype[name]) for name in records.dtype.names[1:]}
-    for window in windows(len(order), _WINDOW_ROWS):
-        block = whole.take(order[window]).view(records.dtype)
-        for name, column in columns.items():
-            column[window] = block[name]
-    labels, dense, *others = columns.values()
-    ids, kept = others[: len(job.columns)], others[len(job.columns) :]
-    shape = (len(labels), len(job.schema.dense))
-    return Encoded(labels, np.ndarray(shape, job.format.DENSE_DTYPE, dense.data), ids, kept)
+    def _in_key_order(self, records: Any) -> Encoded:
+        """Sort records by their key, and split them into columns."""
+        order, whole = sort_keys(records["key"].copy())[0], records.view(f"V{records.itemsize}")
+        columns = {n: np.empty(len(order), records.dtype[n]) for n in records.dtype.names[1:]}
+        for window in windows(len(order), _WINDOW_ROWS):
+            block = whole.take(order[window]).view(records.dtype)
+            for name, column in columns.items():
+                column[window] = block[name]
+        labels, dense, *others = columns.values()
+        ids, kept = others[: len(self.job.columns)], others[len(self.job.columns) :]
+        shape = (len(labels), len(self.job.schema.dense))
+        return Encoded(
+            labels, np.ndarray(shape, self.job.format.DENSE_DTYPE, dense.data), ids, kept
+        )

@@ -3,7 +3,7 @@
 The planner imports these modules for sizes, so they load numpy and pyarrow only when they work.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -11,7 +11,7 @@ from sparkfit.base.errors import unknown
 from sparkfit.base.findings import Finding
 from sparkfit.preprocess.output import binary, parquet, torchrec
 from sparkfit.preprocess.output.layout import Array, Checks, Encoded, Shape, Splits
-from sparkfit.preprocess.output.raw import CheckedFiles
+from sparkfit.preprocess.output.raw import Stored
 from sparkfit.preprocess.schema import Schema
 from sparkfit.storage.checksums import Span
 
@@ -26,10 +26,8 @@ class Format(Protocol):
     def row_bytes(self, schema: Schema, cardinalities: Sequence[int], distinct: float) -> float:
         """The size of one row on disk, if a part has so many `distinct` values for each row."""
 
-    def write_part(
-        self, folder: Path, shape: Shape, split: str, offset: int, rows: Encoded
-    ) -> list[Span]:
-        """Write the rows that start at `offset` of a split, from a task. Returns what it wrote."""
+    def write(self, folder: Path, shape: Shape, split: str, at: int, rows: Encoded) -> list[Span]:
+        """Write the rows that start at row `at` of a split, from a task. Returns what it wrote."""
 
     def finish(self, folder: Path, shape: Shape) -> list[Span]:
         """Write what describes the data set. Returns what it wrote."""
@@ -37,15 +35,15 @@ class Format(Protocol):
     def advise(self, shape: Shape) -> list[Finding]:
         """What its trainer must be told."""
 
-    def stretches(self, files: Iterable[str], shape: Shape, split: str) -> list[range]:
+    def stretches(self, data: Stored, split: str) -> list[range]:
         """Cut a split's rows into the stretches that can be read in any order."""
 
     def read(
-        self, files: CheckedFiles, shape: Shape, split: str, rows: range, kept: Sequence[int]
+        self, data: Stored, split: str, rows: range, kept: Sequence[int]
     ) -> Iterator[Sequence[Array]]:
         """Yield a stretch's labels, dense values, ids and kept columns, in blocks of a few MiB."""
 
-    def plan_checks(self, folder: Path, splits: Splits, check_bytes: int) -> Checks | None:
+    def plan_checks(self, folder: Path, splits: Splits) -> Checks | None:
         """Cut the data set into pieces to verify, or return None if it is of another format."""
 
 

@@ -7,7 +7,8 @@ that is enough. Each rank takes an equal run of the resulting order.
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from operator import index
 from typing import Any, NamedTuple
@@ -15,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparkfit.base.units import MIB, ceil_div
-from sparkfit.preprocess.output import Format, format_named
-from sparkfit.preprocess.output.layout import Array, Shape, cannot_read
-from sparkfit.preprocess.output.raw import CheckedFiles
+from sparkfit.preprocess.output import format_named
+from sparkfit.preprocess.output.layout import Array, cannot_read
+from sparkfit.preprocess.output.raw import Stored
 
 Batch = tuple[Any, ...]  # labels, dense values and ids, and the kept columns if any were asked for
 
@@ -41,19 +42,17 @@ def _order(seed: int, length: int) -> Array:
 
 def _copy(source: Array, rows: "slice | Array", target: Array) -> None:
     """`take` is quickest with a target and a mode that checks nothing."""
-    if isinstance(rows, slice):
-        source = source[rows]
-    elif source.dtype == target.dtype:
+    if not isinstance(rows, slice) and source.dtype == target.dtype:
         source.take(rows, 0, target, "clip")
         return
-    else:
-        source = source.take(rows, 0, mode="clip")
+    source = source[rows] if isinstance(rows, slice) else source.take(rows, 0, mode="clip")
     if source.dtype == np.float16:
         _HALVES.take(source.view(np.uint16), out=target, mode="clip")
     else:
         target[:] = source
 
 
+@dataclass(eq=False)
 class Batches:
     """The result of `Output.batches`. It has a `len`, and can be iterated over again or indexed.
 
@@ -61,28 +60,25 @@ class Batches:
     each batch once, in order.
     """
 
-    def __init__(
-        self,
-        files: CheckedFiles,
-        stored: str,
-        shape: Shape,
-        split: str,
-        rows: int,
-        share: tuple[int, int],
-        seed: int | None,
-        keep: dict[str, int] | None,
-    ) -> None:
-        self._files, self._stored, self._shape, self._split = files, stored, shape, split
-        self._rows, self._seed, self._keep = rows, seed, keep
-        self._stretches = self._format.stretches(files.sizes, shape, split)
-        if seed is not None:
-            self._stretches = [self._stretches[n] for n in _order(seed, len(self._stretches))]
+    _data: Stored
+    _format: str
+    _split: str
+    _rows: int
+    _place: tuple[int, int]  # this rank, and the number of ranks
+    _seed: int | None
+    _keep: dict[str, int] | None
+
+    def __post_init__(self) -> None:
+        self._stretches = format_named(self._format).stretches(self._data, self._split)
+        if self._seed is not None:
+            self._stretches = [self._stretches[n] for n in _order(self._seed, len(self._stretches))]
         self._starts = list(accumulate(map(len, self._stretches), initial=0))
-        (rank, ranks), total = share, shape.rows[split]
+        (rank, ranks), total = self._place, self._data.shape.rows[self._split]
         self._share = range(total * rank // ranks, total * (rank + 1) // ranks)
         # Shares differ by a row at most. Only batches of one row cannot make up for that.
-        self._count = min(ceil_div(ceil_div(total, ranks), rows), total // ranks)
+        self._count = min(ceil_div(ceil_div(total, ranks), self._rows), total // ranks)
         self._block: _Loaded | None = None  # the last one that was read
+        self._peeked: Iterator[Batch] | None = None
         # glibc keeps free memory up to twice the largest allocation that was freed. Without this
         # one, it would return each batch's pages to the kernel, and fault them in again.
         np.empty(16 * MIB, np.uint8)
@@ -91,28 +87,26 @@ class Batches:
         return self._count
 
     def __repr__(self) -> str:
-        return f"<{self._count:,} batches of the {self._split} split of {self._files.folder}>"
+        return f"<{self._count:,} batches of the {self._split} split of {self._data.folder}>"
 
     def __iter__(self) -> Iterator[Batch]:
         return (self[number] for number in range(self._count))
 
     def __next__(self) -> Batch:
+        self._peeked = self._peeked or iter(self)
         return next(self._peeked)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker that is spawned gets a copy, without what is being read."""
-        return {k: v for k, v in vars(self).items() if k != "_peeked"} | {"_block": None}
+        return vars(self) | {"_block": None, "_peeked": None}
 
     def __getitem__(self, number: int) -> Batch:
         number = range(self._count)[index(number)]
         first, stop = self._start_of(number), self._start_of(number + 1)
-        shape, size, keep = self._shape, stop - first, self._keep or {}
-        batch: list[Array] = [
-            np.empty(size, np.float32),
-            np.empty((size, shape.dense), np.float32),
-            np.empty((size, len(shape.sizes)), np.int64),
-            *(np.empty(size, shape.kept[column]) for column in keep.values()),
-        ]
+        shape, size, keep = self._data.shape, stop - first, self._keep or {}
+        batch: list[Array] = [np.empty(size, np.float32), np.empty((size, shape.dense), np.float32)]
+        batch.append(np.empty((size, len(shape.sizes)), np.int64))
+        batch += [np.empty(size, shape.kept[column]) for column in keep.values()]
         at = first
         while at < stop:
             block = self._block_at(at)
@@ -122,17 +116,8 @@ class Batches:
             for target, source in zip(batch, block.arrays, strict=True):
                 _copy(source, rows, target[at - first : end - first])
             at = end
-        if self._keep is None:
-            return tuple(batch)
-        return *batch[:3], dict(zip(keep, batch[3:], strict=True))
-
-    @cached_property
-    def _peeked(self) -> Iterator[Batch]:
-        return iter(self)
-
-    @property
-    def _format(self) -> Format:
-        return format_named(self._stored)
+        kept = dict(zip(keep, batch[3:], strict=True))
+        return tuple(batch) if self._keep is None else (*batch[:3], kept)
 
     def _start_of(self, batch: int) -> int:
         """A rank that is a row short ends in two smaller batches, so that none is empty."""
@@ -143,16 +128,14 @@ class Batches:
         # A failed read leaves no block, as its stretch cannot be read on.
         block, self._block = self._block, None
         if block is None or block.stretch != stretch or place < block.rows.start:
-            kept = list((self._keep or {}).values())
-            rest = self._format.read(
-                self._files, self._shape, self._split, self._stretches[stretch], kept
-            )
+            rows, kept = self._stretches[stretch], list((self._keep or {}).values())
+            rest = format_named(self._format).read(self._data, self._split, rows, kept)
             block = _Loaded(stretch, range(0, self._starts[stretch]), (), None, rest)
         while place >= block.rows.stop:
             try:
                 arrays = next(block.rest)
             except (OSError, ValueError, StopIteration) as error:
-                raise cannot_read(self._files.folder, error) from None
+                raise cannot_read(self._data.folder, error) from None
             rows = range(block.rows.stop, block.rows.stop + len(arrays[0]))
             order = None if self._seed is None else _order(self._seed, len(rows))
             block = _Loaded(stretch, rows, arrays, order, block.rest)

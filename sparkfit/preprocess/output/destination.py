@@ -5,8 +5,9 @@ import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.units import MIB
@@ -19,8 +20,7 @@ if TYPE_CHECKING:
     from sparkfit.preprocess.hadoop import HadoopFolder
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     name: str  # the path below the folder that was listed
     size: int
     modified: int
@@ -69,25 +69,22 @@ class LocalFolder:
         flush(self.path / entry.name for entry in self.files())
 
 
-def examine(
-    destination: "LocalFolder | HadoopFolder", *, read_all: bool = False
-) -> Manifest | None:
+def examine(folder: "LocalFolder | HadoopFolder", *, read_all: bool = False) -> Manifest | None:
     """Return the record of sparkfit's earlier output, and refuse files that were added or edited.
 
     Without `read_all`, a large file of the recorded size is read only if it is newer than the
     record. Files may be missing.
     """
-    manifest = decode_manifest(content := destination.manifest(), destination)
+    manifest = decode_manifest(content := folder.manifest(), folder)
     if content is not None and not manifest:
-        raise UsageError(
-            f"In the output {destination}, {MANIFEST} is damaged or edited, so sparkfit cannot tell"
-            " which files are its own. Name another folder, or delete this one."
-        )
+        cause = f"{MANIFEST} is damaged or edited, so sparkfit cannot tell which files are its own"
+        fix = "Name another folder, or delete this one."
+        raise UsageError(f"In the output {folder}, {cause}. {fix}")
     ours = {*manifest.files, MANIFEST} if manifest else set()
     found = {}
-    for entry in destination.files():
+    for entry in folder.files():
         if entry.name not in ours:
-            message = f"The output {destination} holds {entry.name}, which sparkfit did not write."
+            message = f"The output {folder} holds {entry.name}, which sparkfit did not write."
             raise UsageError(f"{message} Name a new or empty folder, or move that away.")
         found[entry.name] = entry
     if manifest is None:
@@ -97,18 +94,14 @@ def examine(
     def is_changed(entry: Entry) -> bool:
         if entry.size != manifest.files[entry.name]:
             return True
-        if entry.name in crcs and (read_all or entry.modified > sealed or entry.size <= MIB):
-            return destination.checksum(entry.name) != crcs[entry.name]
-        return False
+        is_read = entry.name in crcs and (read_all or entry.modified > sealed or entry.size <= MIB)
+        return is_read and folder.checksum(entry.name) != crcs[entry.name]
 
     with ThreadPoolExecutor() as threads:
-        verdicts = zip(found, threads.map(is_changed, found.values()), strict=True)
-        changed = sorted(name for name, verdict in verdicts if verdict)
+        changed = sorted(compress(found, threads.map(is_changed, found.values())))
     if changed:
         more = f" and {len(changed) - 1:,} more" if changed[1:] else ""
-        raise UsageError(
-            f"In the output {destination}, {changed[0]}{more} changed after sparkfit wrote it, and"
-            " a run would overwrite that. Name another folder. To make this one again, first move"
-            " what changed away, or delete it."
-        )
+        cause = f"In the output {folder}, {changed[0]}{more} changed after sparkfit wrote it"
+        fix = "To make this one again, first move what changed away, or delete it."
+        raise UsageError(f"{cause}, and a run would overwrite that. Name another folder. {fix}")
     return manifest

@@ -23,9 +23,6 @@ class DictionaryFiles:
         self.paths = [folder / DICTIONARIES / f"cat_{column}.{suffix}" for suffix in kind.files]
         self.pending_path = self.paths[0].with_suffix(".pending")
 
-    def text_bytes(self) -> int:
-        return self.paths[-1].stat().st_size if self.kind.has_text else 0
-
     def keys(self, places: range, is_pending: bool = False) -> Array:
         """Place 0 is that of id 1, or of the first pending value."""
         path = self.pending_path if is_pending else self.paths[0]
@@ -39,6 +36,4 @@ class DictionaryFiles:
         lengths = np.diff(offsets)
         if offsets[0] < 0 or not ((lengths > 0) & (lengths <= MAX_VALUE_BYTES)).all():
             raise ValueError(f"{ends} does not fit {text.name}")
-        return Texts(
-            offsets - offsets[0], read_at(text, "uint8", int(offsets[0]), int(offsets[-1]))
-        )
+        return Texts(offsets - offsets[0], read_at(text, "uint8", *offsets[[0, -1]].tolist()))

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from fnmatch import fnmatch
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -43,14 +43,8 @@ class FileRows(NamedTuple):
     mark: str  # a sum over all its rows
     rows: int
 
-    @property
-    def is_dated(self) -> bool:
-        """A name such as day_0 may be used again for other rows, but a date is not."""
-        return self.day[:1].isdigit()
 
-
-@dataclass(frozen=True)
-class Encoded:
+class Encoded(NamedTuple):
     """Finished rows, in their final order."""
 
     labels: Array
@@ -59,8 +53,7 @@ class Encoded:
     kept: Sequence[Array] = ()
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     """The dimensions of a data set."""
 
     dense: int  # columns
@@ -84,43 +77,34 @@ class Shape:
         return 2**20 // (1 + self.dense + len(self.sizes))
 
 
-@dataclass(frozen=True)
-class Feature:
+class Feature(NamedTuple):
     name: str
     channel: Channel
     dtype: str = ""  # empty where the file states its own types
     cardinality: int = 0
 
 
-@dataclass(frozen=True)
-class DataFile:
+class DataFile(NamedTuple):
     split: str
     path: Path
     features: tuple[Feature, ...]
 
 
-@dataclass(frozen=True)
-class Block:
-    """Values that were read back from row `row` of a split on, with a column for each feature."""
-
-    row: int
-    features: tuple[Feature, ...]  # all of one channel
-    values: Array
+# Values that were read back: the number of their first row in the split, features of one channel,
+# and an array with a column for each of those.
+Block = tuple[int, tuple[Feature, ...], Array]
 
 
-@dataclass(frozen=True)
-class Check:
-    """One task of the verification: rows `start` to `stop` of a split, which are in one file."""
+class Check(NamedTuple):
+    """One task of the verification: rows of a split that are in one file."""
 
     file: DataFile
-    start: int
-    stop: int
+    rows: range
     offsets: range  # the bytes of the file that hold these rows
     read: Callable[["Check"], Iterator[Block]]
 
 
-@dataclass(frozen=True)
-class Checks:
+class Checks(NamedTuple):
     checks: list[Check]
     rows: dict[str, int]
     findings: list[Finding]  # what the descriptions and the files' sizes already show
@@ -153,6 +137,10 @@ def windows(length: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
+def cut_range(whole: range, step: int) -> list[range]:
+    return [whole[window] for window in windows(len(whole), step)]
+
+
 def runs(weights: Sequence[int], most: int) -> list[range]:
     """Cut the indexes of `weights` into at most so many runs, of about equal weight."""
     total = max(1, sum(weights))
@@ -178,27 +166,22 @@ def numbered_features(folder: Path) -> tuple[Feature, ...]:
     first = re.fullmatch(r"_c([1-9]\d{0,3})", next(iter(sizes)))
     if not first:
         raise UsageError(f"{folder / SIZES} must name its columns as in _c14. Restore it.")
-    return (
-        Feature("_c0", "label"),
-        *(Feature(f"_c{column}", "numerical") for column in range(1, int(first[1]))),
-        *(Feature(name, "categorical", cardinality=size + 1) for name, size in sizes.items()),
-    )
+    dense = (Feature(f"_c{column}", "numerical") for column in range(1, int(first[1])))
+    ids = (Feature(name, "categorical", cardinality=size + 1) for name, size in sizes.items())
+    return Feature("_c0", "label"), *dense, *ids
 
 
 def read_sizes(folder: Path) -> dict[str, int]:
     path = folder / SIZES
-    try:
+    with suppress(ValueError, AttributeError, RecursionError):
         sizes = json.loads(read_bytes(path))
         if sizes and all(type(size) is int and size >= 0 for size in sizes.values()):
             return dict(sizes)
-    except (ValueError, AttributeError, RecursionError):
-        pass
     raise UsageError(f"{path} must map each categorical column to its largest id. Restore it.")
 
 
 def unreadable(path: Path, error: Exception) -> Finding:
-    message = f"Cannot read {path}: {str(error).rstrip('.')}."
-    return Finding.error("file-unreadable", message, AGAIN)
+    return Finding.error("file-unreadable", f"Cannot read {path}: {str(error).rstrip('.')}.", AGAIN)
 
 
 def cannot_read(folder: Path, error: Exception) -> UsageError:

@@ -1,6 +1,7 @@
 """Reading a finished data set back, for training."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from operator import index
 from pathlib import Path
 from typing import overload
@@ -11,9 +12,9 @@ from sparkfit.base.errors import UsageError, checked, unknown
 from sparkfit.base.units import plural
 from sparkfit.preprocess.output.batches import Batches
 from sparkfit.preprocess.output.dictionaries import DictionaryFiles
-from sparkfit.preprocess.output.layout import DICTIONARIES, cannot_read, holds_rows, windows
+from sparkfit.preprocess.output.layout import DICTIONARIES, cannot_read, cut_range, holds_rows
 from sparkfit.preprocess.output.manifest import read_manifest
-from sparkfit.preprocess.output.raw import CheckedFiles
+from sparkfit.preprocess.output.raw import Stored
 
 _BLOCK_ENTRIES = 2**14
 
@@ -30,17 +31,15 @@ class Output:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._manifest = folder, read_manifest(folder, holds_rows)
+        manifest = read_manifest(folder, holds_rows)
         for path in folder.glob("*/[!._]*.parquet"):
-            name = str(path.relative_to(folder))
-            if holds_rows(name) and name not in self._manifest.files:
+            if holds_rows(name := str(path.relative_to(folder))) and name not in manifest.files:
                 raise UsageError(f"{path} was not written with this data set. Move it away.")
-        self.rows = dict(self._manifest.summary.rows)
-        self.cardinalities = self._manifest.summary.cardinalities
-        self.dense = self._manifest.summary.schema.dense
-        self.categorical = self._manifest.summary.schema.categorical
-        self.kept = self._manifest.summary.schema.keep
-        self._files = CheckedFiles(folder, self._manifest.files, self._manifest.crc32)
+        summary, schema = manifest.summary, manifest.summary.schema
+        self.rows, self.cardinalities = dict(summary.rows), summary.cardinalities
+        self.dense, self.categorical, self.kept = schema.dense, schema.categorical, schema.keep
+        self._folder, self._format = folder, manifest.options["output_format"]
+        self._data = Stored(folder, summary.shape, manifest.files, manifest.crc32)
 
     def __repr__(self) -> str:
         return f"<Output in {self._folder}: {self.rows}>"
@@ -76,28 +75,17 @@ class Output:
         if _whole(rank, "rank", 0) >= ranks:
             raise UsageError(f"rank is {rank}, and world_size {ranks}. Give 0 to {ranks - 1}.")
         if self.rows[split] < ranks:
-            raise UsageError(
-                f"The {split} split has {plural(self.rows[split], 'row')}, so some of {ranks} ranks"
-                " would get none. Give a smaller world_size."
-            )
-        return Batches(
-            self._files,
-            self._manifest.options["output_format"],
-            self._manifest.summary.shape,
-            split,
-            size,
-            (int(rank), ranks),
-            None if seed is None else _whole(seed, "seed", 0),
-            None if keep is None else self._kept_columns(keep),
-        )
+            cause = f"The {split} split has {plural(self.rows[split], 'row')}"
+            raise UsageError(f"{cause}, so some of {ranks} ranks get none. Lower world_size.")
+        seed = None if seed is None else _whole(seed, "seed", 0)
+        columns = None if keep is None else self._kept_columns(keep)
+        return Batches(self._data, self._format, split, size, (int(rank), ranks), seed, columns)
 
     def _kept_columns(self, keep: Sequence[str]) -> dict[str, int]:
         for name in checked(keep, "keep", list, tuple):
             if not self.kept:
-                raise UsageError(
-                    f"{self._folder} has no kept columns. List {name!r} under `keep` in the"
-                    " profile's [columns], and run again."
-                )
+                fix = f"List {name!r} under `keep` in the profile's [columns], and run again."
+                raise UsageError(f"{self._folder} has no kept columns. {fix}")
             if checked(name, "A name in keep", str) not in self.kept:
                 raise unknown("kept column", name, self.kept)
         return {name: self.kept.index(name) for name in keep}
@@ -118,7 +106,7 @@ class Output:
         files = DictionaryFiles(self._folder, manifest.summary.schema.keys, at)
         try:
             for path in files.paths:
-                self._files.check(str(path.relative_to(self._folder)))
+                self._data.check(str(path.relative_to(self._folder)))
         except ValueError as error:
             raise cannot_read(self._folder, error) from None
         return _Dictionary(files, self.cardinalities[at] - 1, manifest.summary.integers[at])
@@ -135,8 +123,7 @@ class _Dictionary(Sequence[str | int]):
         return f"<{self._size:,} values, from {self[:3]}>"
 
     def __iter__(self) -> Iterator[str | int]:
-        for window in windows(self._size, _BLOCK_ENTRIES):
-            yield from self[window]
+        return chain.from_iterable(map(self._read, cut_range(range(self._size), _BLOCK_ENTRIES)))
 
     @overload
     def __getitem__(self, entries: int) -> str | int: ...
@@ -147,9 +134,7 @@ class _Dictionary(Sequence[str | int]):
             at = range(self._size)[index(entries)]
             return self._read(range(at, at + 1))[0]
         chosen = range(self._size)[entries]
-        if chosen and chosen.step == 1:
-            return self._read(chosen)
-        return [self[at] for at in chosen]
+        return self._read(chosen) if chosen and chosen.step == 1 else [self[at] for at in chosen]
 
     def _read(self, entries: range) -> list[str | int]:
         try:

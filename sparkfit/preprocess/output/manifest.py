@@ -1,7 +1,6 @@
 """sparkfit.json, the record that is written with an output, and what a later run takes from it."""
 
 import json
-import os
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -15,6 +14,7 @@ from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.preprocess.output import format_named
 from sparkfit.preprocess.output.layout import AGAIN, DICTIONARIES, FileRows, Levels, Shape
+from sparkfit.preprocess.output.raw import flush
 from sparkfit.preprocess.schema import CRITEO, EarlierValues, Schema
 from sparkfit.storage.checksums import Checksums, crc32
 from sparkfit.storage.locations import is_url
@@ -74,10 +74,8 @@ def write_manifest(
     crcs = dict(sorted((str(path.relative_to(folder)), crc) for path, crc in files.items()))
     sizes = {name: (folder / name).stat().st_size for name in crcs}
     document = asdict(Manifest(FORMAT, fingerprint, options, summary, sizes, crcs))
-    with (folder / MANIFEST).open("w") as file:
-        json.dump(document | {_SEAL: _seal(document)}, file, indent=1)
-        file.flush()
-        os.fsync(file.fileno())
+    (folder / MANIFEST).write_text(json.dumps(document | {_SEAL: _seal(document)}, indent=1))
+    flush([folder / MANIFEST])
 
 
 def decode_manifest(content: bytes | None, folder: object) -> Manifest | None:
@@ -85,10 +83,8 @@ def decode_manifest(content: bytes | None, folder: object) -> Manifest | None:
     try:
         document = json.loads(content or b"")
         if document["format"] > FORMAT:
-            raise UsageError(
-                f"The output {folder} was written by a newer sparkfit (format"
-                f" {document['format']}). Upgrade sparkfit, or name another folder."
-            )
+            cause = f"{folder} was written by a newer sparkfit (format {document['format']})"
+            raise UsageError(f"The output {cause}. Upgrade sparkfit, or name another folder.")
         is_whole = document["format"] == 1 or document.pop(_SEAL, None) == _seal(document)
         manifest = msgspec.convert(upgrade(document), Manifest)
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError):
@@ -137,17 +133,12 @@ def open_earlier(location: str, schema: Schema, max_ids: int | None = None) -> M
     manifest = read_manifest(Path(location), lambda name: name.startswith(DICTIONARIES))
     # Neither of these changes what an id or a dense value means.
     if replace(manifest.summary.schema, keep=schema.keep, verbatim=schema.verbatim) != schema:
-        raise UsageError(
-            f"The dictionaries in {location} are for another schema: "
-            f"{_difference(manifest.summary.schema, schema)}. "
-            "Give the --dataset that they were made with."
-        )
-    largest = max(manifest.summary.cardinalities)
-    if max_ids and largest > max_ids:
-        raise UsageError(
-            f"A table in {location} already has {largest:,} rows, more than --max-ids {max_ids}, "
-            "and no id may move. Raise --max-ids."
-        )
+        difference = _difference(manifest.summary.schema, schema)
+        cause = f"The dictionaries in {location} are for another schema: {difference}."
+        raise UsageError(f"{cause} Give the --dataset that they were made with.")
+    if max_ids and (largest := max(manifest.summary.cardinalities)) > max_ids:
+        cause = f"A table in {location} already has {largest:,} rows, more than --max-ids {max_ids}"
+        raise UsageError(f"{cause}, and no id may move. Raise --max-ids.")
     return manifest
 
 

@@ -1,7 +1,7 @@
 """Parquet with NVIDIA's column names: a folder of files for each split, and model_size.json."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, starmap
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.units import KIB, MIB
 from sparkfit.preprocess.output import layout
 from sparkfit.preprocess.output.layout import Array, Block, Check, Checks, Encoded, Shape, Splits
-from sparkfit.preprocess.output.raw import CheckedFiles, atomically
+from sparkfit.preprocess.output.raw import Stored, atomically
 from sparkfit.preprocess.schema import Schema
 from sparkfit.storage.checksums import Span, read_span
 
@@ -35,7 +35,7 @@ def _name(split: str, offset: int) -> str:
     return f"{split}/part-{offset:012}.parquet"
 
 
-def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encoded) -> list[Span]:
+def write(folder: Path, shape: Shape, split: str, at: int, rows: Encoded) -> list[Span]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -43,7 +43,7 @@ def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encode
     columns = [rows.labels.astype("int32"), *rows.dense.T, *ids, *rows.kept]
     table = pa.table(columns, names=[*shape.columns, *shape.kept_types])
     (folder / split).mkdir(exist_ok=True)
-    with atomically(path := folder / _name(split, offset)) as temporary:
+    with atomically(path := folder / _name(split, at)) as temporary:
         pq.write_table(table, temporary)
     return [read_span(path)]
 
@@ -52,25 +52,20 @@ def advise(shape: Shape) -> list[Finding]:
     return []
 
 
-def _parts(folder: Path, split: str) -> list[Path]:
-    return sorted(filter(Path.is_file, (folder / split).glob("[!._]*.parquet")))
-
-
-def stretches(files: Iterable[str], shape: Shape, split: str) -> list[range]:
-    matches = (re.fullmatch(rf"{split}/part-(\d+)\.parquet", name) for name in files)
+def stretches(data: Stored, split: str) -> list[range]:
+    matches = (re.fullmatch(rf"{split}/part-(\d+)\.parquet", name) for name in data.sizes)
     firsts = sorted(int(match[1]) for match in matches if match)
-    return list(starmap(range, pairwise([*firsts, shape.rows[split]])))
+    return list(starmap(range, pairwise([*firsts, data.shape.rows[split]])))
 
 
-def read(
-    files: CheckedFiles, shape: Shape, split: str, rows: range, kept: Sequence[int]
-) -> Iterator[Sequence[Array]]:
+def read(data: Stored, split: str, rows: range, kept: Sequence[int]) -> Iterator[Sequence[Array]]:
     import numpy as np
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    name, carried = _name(split, rows.start), {layout.kept_name(n): shape.kept[n] for n in kept}
-    parquet = pq.ParquetFile(pa.BufferReader(files.read(name, 0, files.sizes[name])))
+    shape, name = data.shape, _name(split, rows.start)
+    carried = {layout.kept_name(n): shape.kept[n] for n in kept}
+    parquet = pq.ParquetFile(pa.BufferReader(data.read(name, 0, data.sizes[name])))
     for batch in parquet.iter_batches(shape.block_rows, columns=[*shape.columns, *carried]):
         labels, *features = (batch[each].to_numpy() for each in shape.columns)
         dense = np.reshape(features[: shape.dense], (shape.dense, len(labels))).T
@@ -78,7 +73,7 @@ def read(
         yield labels, np.ascontiguousarray(dense), np.column_stack(features[shape.dense :]), *others
 
 
-def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None:
+def plan_checks(folder: Path, splits: Splits) -> Checks | None:
     import pyarrow.parquet as pq
 
     if not (folder / layout.SIZES).exists() or any(folder.glob("*/*.bin")):
@@ -87,12 +82,12 @@ def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None
     checks, findings, rows = [], [], dict.fromkeys(splits, 0)
     for split in rows:
         damaged = []
-        for path in _parts(folder, split):
+        for path in sorted(filter(Path.is_file, (folder / split).glob("[!._]*.parquet"))):
             start = rows[split]
             try:
                 rows[split] += pq.read_metadata(path).num_rows
                 file, offsets = layout.DataFile(split, path, features), range(path.stat().st_size)
-                checks.append(Check(file, start, rows[split], offsets, _read))
+                checks.append(Check(file, range(start, rows[split]), offsets, _read))
             except (OSError, ValueError) as error:
                 damaged.append(layout.unreadable(path, error))
         findings += damaged if damaged or rows[split] else [layout.empty_split(folder, split)]
@@ -102,7 +97,7 @@ def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None
 def _read(check: Check) -> Iterator[Block]:
     import pyarrow.parquet as pq
 
-    row = check.start
+    row = check.rows.start
     with pq.ParquetFile(check.file.path, buffer_size=64 * KIB, pre_buffer=False) as parquet:
         for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
             for feature in check.file.features:
@@ -113,5 +108,5 @@ def _read(check: Check) -> Iterator[Block]:
                 floats = feature.channel == "numerical" or column.null_count
                 if values.dtype.kind not in ("biuf" if floats else "biu"):
                     raise ValueError(f"its column {feature.name} has type {column.type}")
-                yield Block(row, (feature,), values[:, None])
+                yield row, (feature,), values[:, None]
             row += batch.num_rows

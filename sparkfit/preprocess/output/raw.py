@@ -16,28 +16,19 @@ from itertools import accumulate
 from pathlib import Path
 
 from sparkfit.base.units import MIB, ceil_div
-from sparkfit.preprocess.output.layout import (
-    BLOCK_CRCS,
-    CRC_BLOCK,
-    Array,
-    Block,
-    Check,
-    DataFile,
-    holds_rows,
-    windows,
-)
+from sparkfit.preprocess.output import layout
+from sparkfit.preprocess.output.layout import BLOCK_CRCS, CRC_BLOCK, Array, Check, DataFile, windows
 from sparkfit.storage.checksums import Span, checksum, crc32
 
-UNFINISHED = ".unfinished"
+CHECK_BYTES = 256 * MIB  # the most that one task of the verification reads
 _SYNCS_AT_ONCE = 32  # A split's files then share one flush of the disk's own cache.
 _BLOCK_BYTES = MIB
-_BLOCKS_AT_ONCE = 64
 
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a temporary name to write to, and rename it to `path` if the block ends well."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
+    temporary = path.with_name(f".{uuid.uuid4().hex}.unfinished")
     try:
         yield temporary
         temporary.replace(path)
@@ -58,9 +49,13 @@ def write_at(path: Path, pieces: Iterable[tuple[int, Array]]) -> None:
             file.write(as_bytes(array))
 
 
-def write_span(path: Path, offset: int, array: Array) -> Span:
-    write_at(path, [(offset, array)])
-    return Span(path, offset, array.nbytes, crc32(as_bytes(array)))
+def write_rows(files: Iterable[tuple[Path, Array]], row: int, header: int = 0) -> list[Span]:
+    """Put each array into its file of fixed-width rows, from that row on."""
+    spans = []
+    for path, array in (pair for pair in files if pair[1].size):
+        write_at(path, [(offset := header + row * array[:1].nbytes, array)])
+        spans.append(Span(path, offset, array.nbytes, crc32(as_bytes(array))))
+    return spans
 
 
 def flush(paths: Iterable[Path]) -> None:
@@ -100,64 +95,48 @@ def row_bytes(file: DataFile) -> int:
     return len(file.features) * np.dtype(file.features[0].dtype).itemsize
 
 
-def checks(file: DataFile, rows: range, offset: int, check_bytes: int) -> Iterator[Check]:
+def checks(file: DataFile, rows: range, offset: int) -> Iterator[Check]:
     """Cut these rows of a split, which the file holds from byte `offset` on, into checks."""
     size = row_bytes(file)
-    for window in windows(len(rows), max(1, check_bytes // size)):
+    for window in windows(len(rows), max(1, CHECK_BYTES // size)):
         offsets = range(offset + window.start * size, offset + window.stop * size)
-        yield Check(file, rows.start + window.start, rows.start + window.stop, offsets, _read)
+        yield Check(file, rows[window], offsets, _read)
 
 
-def unjudged(path: Path, check_bytes: int) -> list[Check]:
+def unjudged(path: Path) -> list[Check]:
     """Checks that take only the checksum of a file, in which any value is valid."""
     file, offsets = DataFile("", path, ()), range(path.stat().st_size)
-    return [Check(file, 0, 0, offsets[w], _read) for w in windows(len(offsets), check_bytes)]
+    return [Check(file, range(0), offsets[w], _read) for w in windows(len(offsets), CHECK_BYTES)]
 
 
-def _read(check: Check) -> Iterator[Block]:
-    path, features = check.file.path, check.file.features
-    if not (width := len(features)):
-        return
-    dtype = "uint8" if features[0].dtype == "bool" else features[0].dtype
-    step = max(1, _BLOCK_BYTES // row_bytes(check.file))
-    for window in windows(check.stop - check.start, step):
-        values = read_at(
-            path, dtype, window.start * width, window.stop * width, check.offsets.start
-        )
-        yield Block(check.start + window.start, features, values.reshape(-1, width))
+def _read(check: Check) -> Iterator[layout.Block]:
+    (_, path, features), header = check.file, check.offsets.start
+    if width := len(features):
+        dtype = "uint8" if features[0].dtype == "bool" else features[0].dtype
+        for window in windows(len(check.rows), max(1, _BLOCK_BYTES // row_bytes(check.file))):
+            values = read_at(path, dtype, window.start * width, window.stop * width, header)
+            yield check.rows[window.start], features, values.reshape(-1, width)
 
 
 def first_blocks(sizes: Mapping[str, int]) -> dict[str, int]:
     """For each file of rows among these, the place of its first CRC."""
-    names = sorted(name for name in sizes if holds_rows(name) and name != BLOCK_CRCS)
+    names = sorted(name for name in sizes if layout.holds_rows(name) and name != BLOCK_CRCS)
     firsts = accumulate((ceil_div(sizes[name], CRC_BLOCK) for name in names), initial=0)
     return dict(zip(names, firsts, strict=False))
 
 
-def record_blocks(table: Path, first: int, path: Path, offsets: range) -> None:
-    """Write the CRCs of the blocks that hold these bytes of a file. This runs inside tasks."""
-    import numpy as np
-
-    blocks = range(offsets.start // CRC_BLOCK, ceil_div(offsets.stop, CRC_BLOCK))
-    crcs = []
-    with path.open("rb") as file:
-        file.seek(blocks.start * CRC_BLOCK)
-        for window in windows(len(blocks), _BLOCKS_AT_ONCE):
-            crcs += _crcs(memoryview(file.read((window.stop - window.start) * CRC_BLOCK)))
-    write_at(table, [(4 * (first + blocks.start), np.array(crcs, "<u4"))])
-
-
-def _crcs(data: memoryview) -> list[int]:
+def block_crcs(data: memoryview) -> list[int]:
     return [crc32(data[start : start + CRC_BLOCK]) for start in range(0, len(data), CRC_BLOCK)]
 
 
-class CheckedFiles:
+class Stored:
     """Reads a data set's files, and raises ValueError for any bytes that are not as written."""
 
-    def __init__(self, folder: Path, sizes: Mapping[str, int], crcs: Mapping[str, int]) -> None:
-        self.folder, self.sizes = folder, sizes
+    def __init__(
+        self, folder: Path, shape: layout.Shape, sizes: dict[str, int], crcs: dict[str, int]
+    ) -> None:
+        self.folder, self.shape, self.sizes, self._unchecked = folder, shape, sizes, dict(crcs)
         self._first = first_blocks(sizes) if BLOCK_CRCS in sizes else {}
-        self._unchecked = dict(crcs)
 
     def check(self, name: str) -> None:
         """Check a whole file, unless that was done."""
@@ -172,11 +151,9 @@ class CheckedFiles:
         if name not in self._first:  # Formats 2 and 3 have only the checksums of whole files.
             self.check(name)
         else:
-            first = self._first[name]
-            crcs = read_at(
-                f"{self.folder}/{BLOCK_CRCS}", "<u4", first + blocks.start, first + blocks.stop
-            )
-            if _crcs(data.data) != crcs.tolist():
+            table, first = f"{self.folder}/{BLOCK_CRCS}", self._first[name]
+            crcs = read_at(table, "<u4", first + blocks.start, first + blocks.stop)
+            if block_crcs(data.data) != crcs.tolist():
                 raise ValueError(f"{path} does not match its checksums in {BLOCK_CRCS}")
         return data[start - skipped : stop - skipped]
 

@@ -5,15 +5,14 @@ by validation.
 """
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, ceil_div
 from sparkfit.preprocess.output import layout, raw
 from sparkfit.preprocess.output.layout import Array, Check, Checks, DataFile, Encoded, Shape, Splits
-from sparkfit.preprocess.output.raw import CheckedFiles, write_span
+from sparkfit.preprocess.output.raw import Stored
 from sparkfit.preprocess.schema import CATEGORICAL, Schema
 from sparkfit.storage.checksums import Span
 
@@ -45,12 +44,11 @@ def _name(day: int, kind: str) -> str:
 
 def _kinds(shape: Shape) -> dict[str, tuple[str, int]]:
     """Each file of a day, with the type of its values and how many a row has."""
-    widths = (1, shape.dense, len(shape.sizes))
-    kinds = dict(zip(_TYPES, zip(_TYPES.values(), widths, strict=True), strict=True))
-    return kinds | {kind: (dtype, 1) for kind, dtype in shape.kept_types.items()}
+    widths = {"dense": shape.dense, "sparse": len(shape.sizes)}
+    return {kind: (name, widths.get(kind, 1)) for kind, name in (_TYPES | shape.kept_types).items()}
 
 
-def _headers(shape: Shape) -> Iterator[tuple[str, bytes, int]]:
+def _headers(shape: Shape) -> Iterator[tuple[str, Array, int]]:
     """Yield each file's name, header and size."""
     import numpy as np
     from numpy.lib.format import write_array_header_1_0
@@ -61,76 +59,64 @@ def _headers(shape: Shape) -> Iterator[tuple[str, bytes, int]]:
             dtype = np.dtype(name)
             fields = {"descr": dtype.str, "fortran_order": False, "shape": (rows, width)}
             write_array_header_1_0(header := io.BytesIO(), fields)
-            yield _name(day, kind), header.getvalue(), _HEADER_BYTES + dtype.itemsize * rows * width
+            size = _HEADER_BYTES + dtype.itemsize * rows * width
+            yield _name(day, kind), np.frombuffer(header.getvalue(), np.uint8), size
 
 
-def write_part(folder: Path, shape: Shape, split: str, offset: int, rows: Encoded) -> list[Span]:
+def write(folder: Path, shape: Shape, split: str, at: int, rows: Encoded) -> list[Span]:
     import numpy as np
 
-    spans, step = [], max(1, _BLOCK_BYTES // len(rows.ids))  # Stacking then stays in the cache.
+    spans, step = [], max(1, _BLOCK_BYTES // len(rows.ids))
     for day, first, held in _days(shape.rows, split):
-        start, stop = max(held.start, offset), min(held.stop, offset + len(rows.labels))
-        for row in range(start, stop, step):
-            here = slice(row - offset, min(row + step, stop) - offset)
+        paths = [folder / _name(day, kind) for kind in _kinds(shape)]
+        ours = range(max(held.start, at), min(held.stop, at + len(rows.labels)))
+        for some in layout.cut_range(ours, step):  # Stacking so few rows stays in the cache.
+            here, row = slice(some.start - at, some.stop - at), first + some.start - held.start
             ids = np.stack([column[here] for column in rows.ids], axis=1, dtype=np.int32)
             arrays = [rows.labels[here].astype(np.int32), rows.dense[here], ids]
             arrays += [column[here] for column in rows.kept]
-            for kind, array in zip(_kinds(shape), arrays, strict=True):
-                if array.size:
-                    at = _HEADER_BYTES + array[:1].nbytes * (first + row - held.start)
-                    spans.append(write_span(folder / _name(day, kind), at, array))
+            spans += raw.write_rows(zip(paths, arrays, strict=True), row, _HEADER_BYTES)
     return spans
 
 
 def finish(folder: Path, shape: Shape) -> list[Span]:
-    import numpy as np
-
-    return [
-        write_span(folder / name, 0, np.frombuffer(header, np.uint8))
-        for name, header, _ in _headers(shape)
-    ] + layout.write_sizes(folder, shape)
+    headers = ((folder / name, header) for name, header, _ in _headers(shape))
+    return raw.write_rows(headers, 0) + layout.write_sizes(folder, shape)
 
 
 def advise(shape: Shape) -> list[Finding]:
     sizes = ",".join(str(size + 1) for size in shape.sizes)
-    no_test = (
-        "" if "test" in shape.rows else f"There is no day {_TRAIN_DAYS}, which dlrm_main.py opens. "
-    )
-    message = (
-        f"{no_test}TorchRec takes each id modulo its table's size, so give dlrm_main.py exactly"
-        f" --num_embeddings_per_feature {sizes}"
-    )
+    message = "TorchRec takes each id modulo its table's size, so give dlrm_main.py exactly"
+    message += f" --num_embeddings_per_feature {sizes}"
     if len(shape.sizes) != CATEGORICAL:  # dlrm_main.py cannot load those.
         message = f"The embedding tables need these numbers of rows: {sizes}"
+    elif "test" not in shape.rows:
+        message = f"There is no day {_TRAIN_DAYS}, which dlrm_main.py opens. {message}"
     return [Finding.info("torchrec-tables", message)]
 
 
-def stretches(files: Iterable[str], shape: Shape, split: str) -> list[range]:
-    days = (held for *_, held in _days(shape.rows, split))
-    return [held[each] for held in days for each in layout.windows(len(held), shape.block_rows)]
+def stretches(data: Stored, split: str) -> list[range]:
+    days = (held for *_, held in _days(data.shape.rows, split))
+    return [each for held in days for each in layout.cut_range(held, data.shape.block_rows)]
 
 
-def read(
-    files: CheckedFiles, shape: Shape, split: str, rows: range, kept: Sequence[int]
-) -> Iterator[Sequence[Array]]:
-    day, first, held = next(each for each in _days(shape.rows, split) if rows.start in each[2])
+def read(data: Stored, split: str, rows: range, kept: Sequence[int]) -> Iterator[Sequence[Array]]:
+    day, first, held = next(each for each in _days(data.shape.rows, split) if rows.start in each[2])
     in_day = range(first + rows.start - held.start, first + rows.stop - held.start)
-    kinds, wanted = _kinds(shape), [*_TYPES, *map(layout.kept_name, kept)]
+    kinds, wanted = _kinds(data.shape), [*_TYPES, *map(layout.kept_name, kept)]
     # These rows are wide, and are checked and shuffled faster while they are in the CPU's cache.
-    for window in layout.windows(len(in_day), ceil_div(shape.block_rows, 3)):
-        labels, dense, ids, *carried = (
-            files.rows(_name(day, kind), *kinds[kind], in_day[window], _HEADER_BYTES)
-            for kind in wanted
-        )
+    for some in layout.cut_range(in_day, ceil_div(data.shape.block_rows, 3)):
+        arrays = (data.rows(_name(day, kind), *kinds[kind], some, _HEADER_BYTES) for kind in wanted)
+        labels, dense, ids, *carried = arrays
         yield labels.ravel(), dense, ids, *(column.ravel() for column in carried)
 
 
-def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None:
+def plan_checks(folder: Path, splits: Splits) -> Checks | None:
     if not ((folder / layout.SIZES).exists() and any(folder.glob(layout.DAY_FILES))):
         return None
     features = layout.numbered_features(folder)
     by_kind = {
-        kind: tuple(replace(f, dtype=_TYPES[kind]) for f in features if f.channel == channel)
+        kind: tuple(f._replace(dtype=_TYPES[kind]) for f in features if f.channel == channel)
         for kind, channel in zip(_TYPES, ("label", "numerical", "categorical"), strict=True)
     }
     days = range(_TRAIN_DAYS + 1 if "test" in splits else _TRAIN_DAYS)
@@ -138,9 +124,8 @@ def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None
     if absent := [path for path in paths if not path.is_file()]:
         message = f"{len(absent)} of the {len(paths)} day files are missing, first {absent[0]}."
         return Checks([], {}, [Finding.error("file-missing", message, layout.AGAIN)])
-    counts = [
-        max(0, (folder / _name(day, "labels")).stat().st_size - _HEADER_BYTES) // 4 for day in days
-    ]
+    labels = (folder / _name(day, "labels") for day in days)
+    counts = [max(0, path.stat().st_size - _HEADER_BYTES) // 4 for path in labels]
     rows = {"train": sum(counts[:_TRAIN_DAYS])}
     for held_out in counts[_TRAIN_DAYS:]:
         test = min(splits["test"], held_out) or held_out // 2
@@ -148,14 +133,13 @@ def plan_checks(folder: Path, splits: Splits, check_bytes: int) -> Checks | None
     sizes = tuple(each.cardinality - 1 for each in by_kind["sparse"])
     for name, header, size in _headers(Shape(len(by_kind["dense"]), sizes, rows)):
         with (path := folder / name).open("rb") as stored:
-            if (stored.read(_HEADER_BYTES), stored.seek(0, 2)) != (header, size):
+            if (stored.read(_HEADER_BYTES), stored.seek(0, 2)) != (header.tobytes(), size):
                 message = f"The header or the size of {path} does not fit the other day files."
                 return Checks([], rows, [Finding.error("row-count", message, layout.AGAIN)])
     checks = list[Check]()
     for split in rows:
         for day, first, held in _days(rows, split):
-            for kind, held_features in filter(lambda item: item[1], by_kind.items()):
-                file = DataFile(split, folder / _name(day, kind), held_features)
-                offset = _HEADER_BYTES + first * raw.row_bytes(file)
-                checks += raw.checks(file, held, offset, check_bytes)
+            for kind in filter(by_kind.get, by_kind):  # There may be no dense column.
+                file = DataFile(split, folder / _name(day, kind), by_kind[kind])
+                checks += raw.checks(file, held, _HEADER_BYTES + first * raw.row_bytes(file))
     return Checks(checks, rows, [layout.empty_split(folder, s) for s in rows if not rows[s]])

@@ -1,31 +1,32 @@
 """Checking the values in one piece of a finished data set. This runs inside tasks."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from sparkfit.base.findings import Finding
-from sparkfit.preprocess.output.layout import Array, Block, Check, Feature, unreadable
-from sparkfit.preprocess.output.raw import record_blocks
+from sparkfit.base.units import ceil_div
+from sparkfit.preprocess.output.layout import CRC_BLOCK, Array, Check, Feature, unreadable, windows
+from sparkfit.preprocess.output.raw import block_crcs, write_at
 from sparkfit.storage.checksums import Span, read_span
 
+_BLOCKS_AT_ONCE = 64
 
-@dataclass(frozen=True)
-class Fault:
+
+class Fault(NamedTuple):
     """The first wrong value of a feature, and how many there are."""
 
     split: str
     feature: Feature
     row: int
     value: str
-    count: int
+    total: int
 
 
-@dataclass(frozen=True)
-class Checked:
+class Checked(NamedTuple):
     faults: list[Fault | Finding]
     filled: set[Feature]  # those with a value other than 0
     span: Span | None  # None if the file could not be read
@@ -37,10 +38,10 @@ def run_check(check: Check) -> Checked:
     try:
         # This leaves the bytes in the page cache, so the disk is read only once.
         span = read_span(check.file.path, check.offsets.start, len(check.offsets))
-        for block in check.read(check):
-            faults = merge([*faults, *_faults(check.file.split, block)])
-            if filled.isdisjoint(block.features):  # One dense column of a block is enough.
-                filled.update(compress(block.features, map(np.any, block.values.T)))
+        for row, features, values in check.read(check):
+            faults = merge([*faults, *_faults(check.file.split, row, features, values)])
+            if filled.isdisjoint(features):  # One dense column of a block is enough.
+                filled.update(compress(features, map(np.any, values.T)))
     except (OSError, ValueError) as error:  # Arrow's errors are of these two kinds
         faults.append(unreadable(check.file.path, error))
     return Checked(faults, filled, span)
@@ -48,21 +49,23 @@ def run_check(check: Check) -> Checked:
 
 def check_and_record(table: Path, item: tuple[Check, int]) -> Checked:
     """Run a check, and record its blocks' CRCs while they are in the page cache."""
-    check, first = item
+    (check, first), crcs = item, []  # `first` is the place of its file's first CRC in the table.
     if (checked := run_check(check)).span:
-        record_blocks(table, first, check.file.path, check.offsets)
+        blocks = range(check.offsets.start // CRC_BLOCK, ceil_div(check.offsets.stop, CRC_BLOCK))
+        with check.file.path.open("rb") as file:
+            file.seek(blocks.start * CRC_BLOCK)
+            for window in windows(len(blocks), _BLOCKS_AT_ONCE):
+                crcs += block_crcs(memoryview(file.read(len(blocks[window]) * CRC_BLOCK)))
+        write_at(table, [(4 * (first + blocks.start), np.array(crcs, "<u4"))])
     return checked
 
 
-def _faults(split: str, block: Block) -> Iterator[Fault]:
+def _faults(split: str, row: int, features: tuple[Feature, ...], block: Array) -> Iterator[Fault]:
     # One pass over all the dense columns is far cheaper than a strided pass over each.
-    first = block.features[0]
-    if first.channel == "numerical" and not len(_wrong(first, block.values.ravel())):
-        return
-    for feature, values in zip(block.features, block.values.T, strict=True):
-        if len(wrong := _wrong(feature, values)):
-            at = int(wrong[0])
-            yield Fault(split, feature, block.row + at, str(values[at]), len(wrong))
+    if features[0].channel != "numerical" or len(_wrong(features[0], block.ravel())):
+        for feature, values in zip(features, block.T, strict=True):
+            if len(wrong := _wrong(feature, values)):
+                yield Fault(split, feature, row + int(wrong[0]), str(values[wrong[0]]), len(wrong))
 
 
 def _wrong(feature: Feature, values: Array) -> Array:
@@ -84,6 +87,6 @@ def merge(faults: Iterable[Fault | Finding]) -> list[Fault | Finding]:
         key = (fault.split, fault.feature) if isinstance(fault, Fault) else fault
         known = merged.get(key)
         if isinstance(known, Fault) and isinstance(fault, Fault):
-            fault = replace(min(known, fault, key=lambda f: f.row), count=known.count + fault.count)
+            fault = min(known, fault, key=lambda f: f.row)._replace(total=known.total + fault.total)
         merged[key] = fault
     return list(merged.values())

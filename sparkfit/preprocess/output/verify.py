@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding, Report
-from sparkfit.base.units import MIB, plural
+from sparkfit.base.units import plural
 from sparkfit.preprocess.input.rows import too_many_skipped
 from sparkfit.preprocess.output import FORMATS, layout
 from sparkfit.preprocess.output.binary import SPEC
@@ -19,7 +19,6 @@ from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, decode_manif
 from sparkfit.preprocess.output.values import Checked, Fault, merge, run_check
 from sparkfit.storage.checksums import Checksums, checksum, join
 
-CHECK_BYTES = 256 * MIB
 # Only the run could see these, as an output has no days, and id 0 is also that of a missing value.
 _FROM_THE_RUN = ("ids-collapsed", "last-day-short")
 
@@ -27,40 +26,33 @@ _FROM_THE_RUN = ("ids-collapsed", "last-day-short")
 def verify(directory: str | Path) -> Report:
     folder = Path(directory).expanduser().absolute()
     manifest = decode_manifest(content := LocalFolder(folder).manifest(), folder)
-    planned = plan_checks(folder, splits=manifest.summary.rows if manifest else None)
-    results = [run_check(check) for check in planned.checks]
+    planned = plan_checks(folder, manifest.summary.rows if manifest else None)
+    results, findings = [run_check(check) for check in planned.checks], planned.findings
     if manifest:
-        planned.findings.extend(_against_manifest(folder, manifest, results))
-        skipped = manifest.summary.skipped_rows
-        share = skipped / max(1, skipped + sum(manifest.summary.rows.values()))
-        planned.findings.extend(too_many_skipped(share))
-        planned.findings.extend(f for f in manifest.summary.findings if f.id in _FROM_THE_RUN)
+        skipped, rows = manifest.summary.skipped_rows, sum(manifest.summary.rows.values())
+        findings += _differences(folder, manifest, results)
+        findings += too_many_skipped(skipped / max(1, skipped + rows))
+        findings += [each for each in manifest.summary.findings if each.id in _FROM_THE_RUN]
     elif content is not None:
         message = f"{MANIFEST} in {folder} is damaged or edited, so the other files may be too."
         fix = "Copy the data set again. To check only its values, move that file away."
-        planned.findings.append(Finding.error("manifest", message, fix))
+        findings.append(Finding.error("manifest", message, fix))
     has_checksums = bool(manifest and manifest.has_checksums)
-    planned.findings.extend(_blanks(planned, results, has_checksums))
+    findings += _blanks(planned, results, has_checksums)
     if not has_checksums:
         record = f"its {MANIFEST} is of format 1" if manifest else f"it has no usable {MANIFEST}"
-        message = (
-            f"The bytes were not checked against checksums, because {record}. Damage that leaves"
-            " values in range, such as a stretch of zeros, would not be found."
-        )
+        message = f"The bytes were not checked against checksums, because {record}. Damage that"
+        message += " leaves values in range, such as a stretch of zeros, would not be found."
         fix = "If this is a copy, compare it with the original. `sparkfit run` records checksums."
-        planned.findings.append(Finding.info("no-checksums", message, fix))
+        findings.append(Finding.info("no-checksums", message, fix))
     return report(planned, results)
 
 
-def plan_checks(
-    folder: Path, check_bytes: int = CHECK_BYTES, splits: Splits | None = None
-) -> Checks:
+def plan_checks(folder: Path, splits: Splits | None = None) -> Checks:
     """The checks for the data set in `folder`, whatever its format."""
     try:
         for each in FORMATS.values():
-            if planned := each.plan_checks(
-                folder, splits or dict.fromkeys(layout.SPLITS, 0), check_bytes
-            ):
+            if planned := each.plan_checks(folder, splits or dict.fromkeys(layout.SPLITS, 0)):
                 return planned
         problem = f"has no {SPEC}" if folder.is_dir() else "is not a folder"
     except OSError as error:
@@ -82,21 +74,14 @@ def mismatches(expected: Checksums, results: Iterable[Checked]) -> list[Path]:
     """The files whose checksums differ. Those that the checks did not read whole are read now."""
     spans = join(result.span for result in results if result.span).values()
     read = {span.path: span.crc for span in spans if span.size == span.path.stat().st_size}
-    return [
-        path
-        for path, crc in expected.items()
-        if (read[path] if path in read else checksum(path)) != crc
-    ]
+    unread = {path: checksum(path) for path in expected if path not in read}
+    return [path for path, crc in expected.items() if unread.get(path, read.get(path)) != crc]
 
 
-def _against_manifest(
-    folder: Path, manifest: Manifest, results: Sequence[Checked]
-) -> Iterator[Finding]:
+def _differences(folder: Path, manifest: Manifest, results: list[Checked]) -> Iterator[Finding]:
     """Rows and dictionaries must be as written. People edit the rest, or leave it out of a copy."""
-    splits = manifest.summary.rows
-    present = (
-        f"{split}/{path.name}" for split in splits for path in folder.glob(f"{split}/[!._]*")
-    )
+    found = (path for split in manifest.summary.rows for path in folder.glob(f"{split}/[!._]*"))
+    present = (str(path.relative_to(folder)) for path in found)
     paths = {name: folder / name for name in sorted({*manifest.files, *present})}
     sizes = {name: path.stat().st_size for name, path in paths.items() if path.is_file()}
     changed = {name for name in paths if sizes.get(name) != manifest.files.get(name)}
@@ -107,9 +92,8 @@ def _against_manifest(
     grave |= {name for name in changed & sizes.keys() if name.startswith(layout.DICTIONARIES)}
     if named := sorted(grave or changed):
         state = "is missing" if named[0] not in sizes else f"is not as {MANIFEST} records it"
-        message = f"{named[0]} {state}."
-        if len(named) > 1:
-            message += f" In all, {len(named):,} files are missing or differ."
+        total = f" In all, {len(named):,} files are missing or differ." if len(named) > 1 else ""
+        message = f"{named[0]} {state}.{total}"
         fix = "Copy them again. Or delete them, and repeat the `sparkfit run` that wrote them."
         if not grave:
             fix = "If you did not edit them or leave them out, copy them again."
@@ -128,31 +112,26 @@ def _blanks(planned: Checks, results: Sequence[Checked], has_checksums: bool) ->
         if has_checksums:
             continue
         # One dense column may be missing throughout, and a table may have no id but 0.
-        blank = [
-            feature.name
-            for feature in dict.fromkeys(f for check, _ in pairs for f in check.file.features)
-            if (feature.cardinality > 1 and feature not in filled)
-            or (feature.channel == "numerical" and "numerical" not in channels)
-        ]
+        no_dense = "numerical" not in channels
+        empty = dict.fromkeys(f for c, _ in pairs for f in c.file.features if f not in filled)
+        blank = [f for f in empty if f.cardinality > 1 or (f.channel == "numerical" and no_dense)]
         if not filled or (blank and split == "train"):
-            part = f"{plural(len(blank), 'column')}, first {blank[0]}, of " if filled else ""
+            part = f"{plural(len(blank), 'column')}, first {blank[0].name}, of " if filled else ""
             message = f"There are only zeros in {part}the {split} split, as in an unfinished copy."
             yield Finding.warning("split-blank", message, AGAIN)
 
 
 def _explain(fault: Fault) -> Finding:
-    feature = fault.feature
-    place = f"{fault.split}, {feature.name}, row {fault.row} (from 0)"
-    total = f" {fault.count:,} rows of this column are wrong." if fault.count > 1 else ""
-    if feature.channel == "categorical":
-        return Finding.error(
-            "id-out-of-range",
-            f"{place}: id {fault.value} is outside 0 to {feature.cardinality - 1}, for cardinality "
-            f"{feature.cardinality}. In training this is a CUDA device-side assert.{total}",
-            "A cardinality is the largest id plus 1. Use the spec that was written with these "
-            "files, or preprocess again.",
-        )
-    if feature.channel == "numerical":
+    name, channel, _, size = fault.feature
+    place = f"{fault.split}, {name}, row {fault.row} (from 0)"
+    total = f" {fault.total:,} rows of this column are wrong." if fault.total > 1 else ""
+    if channel == "categorical":
+        message = f"{place}: id {fault.value} is outside 0 to {size - 1}, for cardinality {size}."
+        message += f" In training this is a CUDA device-side assert.{total}"
+        fix = "A cardinality is the largest id plus 1."
+        fix += " Use the spec that was written with these files, or preprocess again."
+        return Finding.error("id-out-of-range", message, fix)
+    if channel == "numerical":
         message = f"{place}: {fault.value} is not finite, and would make the loss NaN.{total}"
         fix = "Preprocess again with `sparkfit run`, which writes 0 where ln(x+3) is undefined."
         return Finding.error("dense-not-finite", message, fix)

@@ -44,9 +44,7 @@ class Runner(ABC):
         """This runner, for one of several equal maps whose progress is reported as a whole."""
         return self.reporting_to(lambda done, of: self.report(number * of + done, rounds * of))
 
-    def map(
-        self, function: Callable[[T], R], items: Sequence[T], seconds: Sequence[float]
-    ) -> list[R]:
+    def map(self, function: Callable[[T], R], items: Sequence[T], seconds: list[float]) -> list[R]:
         """Apply `function` to each item in tasks, and return the results in order.
 
         `seconds` has a rough time for each item, which is used to balance the tasks.
@@ -59,12 +57,10 @@ class Runner(ABC):
         results = dict(self._run(function, batches, sum(seconds)))
         return [results[index] for index in range(len(items))]
 
-    def map_or_run(
-        self, function: Callable[[T], R], items: Sequence[T], seconds: Sequence[float]
-    ) -> list[R]:
+    def map_or_run(self, work: Callable[[T], R], items: list[T], seconds: list[float]) -> list[R]:
         """As `map`, but on the driver if starting the tasks would take longer than the work."""
         is_brief = sum(seconds) < POLL_SECONDS
-        return list(map(function, items)) if is_brief else self.map(function, items, seconds)
+        return list(map(work, items)) if is_brief else self.map(work, items, seconds)
 
     def checksums(self, paths: Iterable[Path]) -> Checksums:
         """Read those of `paths` that are files."""

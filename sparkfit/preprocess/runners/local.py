@@ -104,9 +104,8 @@ class Pool(Runner):
             outcome: Batch[R] | Exception = connection.recv()
         except (EOFError, OSError):
             status = self._workers[connection].wait()
-            cause = "was killed, perhaps for want of memory"
-            if status != -9:
-                cause = f"ended with status {status}"
+            killed = "was killed, perhaps for want of memory"
+            cause = killed if status == -9 else f"ended with status {status}"
             raise failure("job-failed", f"A worker {cause}.", "The same command resumes.") from None
         if isinstance(outcome, Exception):
             raise outcome
@@ -124,13 +123,11 @@ def serve(descriptor: int, driver: int) -> None:
     threading.Thread(target=die_with_driver, daemon=True).start()
     with suppress(EOFError, ConnectionError), Connection(descriptor) as connection:
         while True:
-            connection.send(_outcome(*connection.recv()))
-
-
-def _outcome(function: Callable[[T], R], batch: Batch[T]) -> Batch[R] | Exception:
-    try:
-        return run_batch(function, batch)
-    except (SparkfitError, OSError) as error:
-        return error
-    except Exception:
-        return TaskError(traceback.format_exc())
+            function, batch = connection.recv()
+            try:
+                outcome: object = run_batch(function, batch)
+            except (SparkfitError, OSError) as error:
+                outcome = error
+            except Exception:
+                outcome = TaskError(traceback.format_exc())
+            connection.send(outcome)

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from py4j.protocol import Py4JError
 from pyspark import Accumulator, SparkContext
@@ -24,6 +24,7 @@ from sparkfit.base.errors import SparkfitError, failure
 from sparkfit.preprocess.runners.base import NO_SPACE, POLL_SECONDS, Batch, R, Runner, T, run_batch
 
 _CANCEL_SECONDS = 20
+_Failures: TypeAlias = "Accumulator[list[Exception]]"
 
 
 class SparkRunner(Runner):
@@ -54,9 +55,7 @@ class SparkRunner(Runner):
         finally:
             self.context.environment = environment
 
-    def watch(
-        self, action: Callable[[], R], failures: "Accumulator[list[Exception]] | None" = None
-    ) -> R:
+    def watch(self, action: Callable[[], R], failures: "_Failures | None" = None) -> R:
         """Call `action`, which starts Spark jobs. Those are cancelled if anything goes wrong."""
         group = f"sparkfit-{uuid.uuid4().hex}"
         outcome: Future[R] = Future()
@@ -101,8 +100,7 @@ class SparkRunner(Runner):
         `ended` keeps the tasks of each job that is over, as a query has dozens and asking is slow.
         """
         tracker = self.context.statusTracker()
-        done = total = active = 0
-        running = False
+        done, total, active, running = 0, 0, 0, False
         numbers = set(tracker.getJobIdsForGroup(group)) - ended.keys()
         for job in filter(None, map(tracker.getJobInfo, numbers)):
             stages = filter(None, map(tracker.getStageInfo, job.stageIds))
@@ -118,9 +116,7 @@ class SparkRunner(Runner):
         return done + sum(ended.values()), total + sum(ended.values()), running and not active
 
 
-def _task(
-    function: Callable[[T], R], failures: "Accumulator[list[Exception]]", batch: Batch[T]
-) -> Batch[R]:
+def _task(function: Callable[[T], R], failures: _Failures, batch: Batch[T]) -> Batch[R]:
     """Bad input, damaged scratch and a full disk reach the driver through the accumulator.
 
     If they were raised, Spark would retry the task in vain, and the driver would get only the text

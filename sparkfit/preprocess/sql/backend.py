@@ -9,7 +9,6 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial, reduce
 from itertools import groupby
 from pathlib import Path
@@ -22,13 +21,13 @@ from pyspark.sql import functions as F
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import ceil_div
-from sparkfit.preprocess.backend import Backend
+from sparkfit.preprocess.backend import Backend, Part, Wave
 from sparkfit.preprocess.ingest import Ingest
 from sparkfit.preprocess.input.days import short_list
-from sparkfit.preprocess.input.pieces import pieces
+from sparkfit.preprocess.input.pieces import Piece
 from sparkfit.preprocess.input.source import Source, changed
 from sparkfit.preprocess.journal import TALLIES
-from sparkfit.preprocess.records import Cut, Found, Part, Ranks, Receipt, Table, Wave
+from sparkfit.preprocess.records import Cut, Found, Ranks, Receipt, Table
 from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.preprocess.sql import queries, rows, scan
 from sparkfit.preprocess.sql.queries import COUNTS, EARLIER, RANKS
@@ -39,7 +38,7 @@ from sparkfit.storage.checksums import Checksums
 _ENTRY_SECONDS = 5e-8  # the rough time to save an earlier id, to balance tasks
 _BYTE_SECONDS = 1e-7  # the rough time to export a byte of ranked values, to balance tasks
 # Measured on CPUs: parsing takes twice as long when Spark fuses it into one huge method.
-_PARSING = {"spark.sql.codegen.maxFields": "32"}
+_MAX_FIELDS, _FEW_FIELDS = "spark.sql.codegen.maxFields", "32"
 # A file that the reader fails on then lacks rows. The plugin would skip a split for the GPU's own
 # failures too, such as a lack of memory, so only CPUs may read in this way.
 _FORGIVING = {"spark.sql.files.ignoreCorruptFiles": "true", "spark.rapids.sql.enabled": "false"}
@@ -74,12 +73,11 @@ class SqlBackend(Backend):
     def _files(self) -> Files:
         return Files(self.job, self.runner, _session(self.runner.session(), _SETTINGS))
 
-    def ingest(self, source: Source, cut: Cut) -> list[Receipt]:
+    def ingest(self, source: Source, cut: Cut, pieces: dict[int, Piece]) -> list[Receipt]:
         import msgspec  # The dry run imports this module on executors, which need not have it.
 
         job, journal = self.job, self.job.journal
-        numbered = dict(enumerate(pieces(source, cut.piece_bytes, cut.gzip_shares)))
-        first = {piece.file.path: number for number, piece in reversed(numbered.items())}
+        first = {piece.file.path: number for number, piece in reversed(pieces.items())}
         # Only Python sets rows aside, and a copy is gone by the time that it would be read again.
         may_scan = job.schema.is_criteo and not (job.skip_bad_rows or source.origin)
         if not journal.is_done("ingest-scan"):
@@ -87,14 +85,12 @@ class SqlBackend(Backend):
             journal.finish("ingest-scan", *self.scan(Scan(plain, cut.split_bytes)))
         receipts = msgspec.convert(journal.result("ingest-scan"), list[Receipt])
         scanned = {receipt.piece for receipt in receipts}
-        rest = {n: piece for n, piece in numbered.items() if first[piece.file.path] not in scanned}
+        rest = {n: piece for n, piece in pieces.items() if first[piece.file.path] not in scanned}
         if may_scan and rest:
             others = list(dict.fromkeys(Path(piece.file.path) for piece in rest.values()))
-            message = (
-                f"Python read {short_list(others)} on CPUs. Spark's own scan takes only Parquet,"
-                " and uncompressed text as Criteo wrote it: tabs, LF, no quotes and no header."
-                " The result is the same."
-            )
+            text = "uncompressed text as Criteo wrote it: tabs, LF, no quotes and no header"
+            message = f"Python read {short_list(others)} on CPUs."
+            message += f" Spark's own scan takes only Parquet, and {text}. The result is the same."
             self.reporter.note(Finding.info("input-doubted", message))
         ingest = Ingest(job, cut, rows.store, rows.has_raw_dense(job))
         return receipts + ingest.run(self.runner, rest)
@@ -106,8 +102,10 @@ class SqlBackend(Backend):
             return self._tally(sound)
         except (Py4JJavaError, PySparkException):
             # The input is to blame only if CPUs cannot take it either.
-            on_cpus = _session(self._files.spark, _SETTINGS | _PARSING | _FORGIVING)
-            rest = scan.accepted(replace(self._files, spark=on_cpus), sound)
+            on_cpus = _session(
+                self._files.spark, _SETTINGS | _FORGIVING | {_MAX_FIELDS: _FEW_FIELDS}
+            )
+            rest = scan.accepted(self._files._replace(spark=on_cpus), sound)
             if rest == sound:
                 raise
         return self._tally(rest)
@@ -116,13 +114,10 @@ class SqlBackend(Backend):
         if not given.files:
             return [], {}
         self._partition_for(sum(file.rows_about for file in given.files.values()))
-        for key, value in _PARSING.items():
-            self._files.spark.conf.set(key, value)
+        self._files.spark.conf.set(_MAX_FIELDS, _FEW_FIELDS)
         written = self._files.write(scan.tally(self.job, scan.rows(self._files, given)), TALLIES)
-        for key in _PARSING:
-            self._files.spark.conf.unset(key)
-        totals = scan.totals(self._files.read(TALLIES, scan.TALLY))
-        receipts = scan.receipts(given, self.runner.watch(totals.collect))
+        self._files.spark.conf.unset(_MAX_FIELDS)
+        receipts = scan.receipts(self.runner, given, self._files.read(TALLIES, scan.TALLY))
         # The tallies spare the count a pass, but only if they are of just the accepted files.
         return receipts, written if len(receipts) == len(given.files) else {}
 
@@ -136,7 +131,7 @@ class SqlBackend(Backend):
             self.runner.map(partial(queries.save_earlier, job), parts, seconds)
             earlier = self._files.spark.read.schema(EARLIER).parquet(pattern(folder))
         if table.fresh == (range(table.rows),):
-            stored, tallies = self._stored(table), self._tallies(table)
+            stored, tallies = self._stored(table), self._tallies(table) if table.scanned else None
         else:  # The scan's tallies do not say which rows they are of.
             stored, tallies = self._numbered(table), None
         written = self._files.write(queries.count(job, table, stored, tallies, earlier), "count")
@@ -144,9 +139,7 @@ class SqlBackend(Backend):
         found = self.runner.watch(levels.collect)
         return [Found(column, cells, ((level, n),)) for column, level, n, cells in found], written
 
-    def _tallies(self, table: Table) -> DataFrame | None:
-        if not table.scanned:
-            return None
+    def _tallies(self, table: Table) -> DataFrame:
         if self.job.journal.files(TALLIES):
             tallies = self._files.read(TALLIES, scan.TALLY)
         else:
@@ -179,18 +172,15 @@ class SqlBackend(Backend):
     def waves(self, table: Table, sizes: Sequence[int]) -> list[Wave]:
         self.job.journal.check_inputs("write", self.runner.checksums)
         self._files.release_shuffles()
-        read = partial(rows.load, self.job, tuple(sizes))
-        return [Wave(partial(self._parts, table), read, ())]
+        return [Wave(partial(self._parts, table), partial(rows.load, self.job, sizes), ())]
 
     def _parts(self, table: Table) -> list[Part]:
         folders = self._files.folder("encode").glob("part=*")
-        numbers = sorted(int(folder.name.removeprefix("part=")) for folder in folders)
-        parts = []
+        numbers, parts = sorted(int(folder.name.removeprefix("part=")) for folder in folders), []
         for split, members in groupby(numbers, lambda number: number >> 32):
             offset = 0
             for n in members:
-                files = rows.part_files(self.job, n)
-                count = sum(pq.read_metadata(file).num_rows for file in files)
+                count = sum(pq.read_metadata(f).num_rows for f in rows.part_files(self.job, n))
                 parts.append(Part(list(table.split_rows)[split], offset, count, range(n, n + 1)))
                 offset += count
         return parts
@@ -200,12 +190,8 @@ class SqlBackend(Backend):
         sources = [stored] if (stored := self._stored(table)) else []
         if table.scanned:
             sources.append(self._scanned(table).drop("weight"))
-        starts = self._files.table(
-            "starts",
-            "chunk LONG, first_row LONG",
-            [chunk.piece << 32 | chunk.number for chunk in table.chunks],
-            [chunk.first_row for chunk in table.chunks],
-        )
+        firsts = {chunk.piece << 32 | chunk.number: chunk.first_row for chunk in table.chunks}
+        starts = self._files.table("starts", "chunk LONG, first_row LONG", firsts)
         joined = reduce(lambda a, b: a.unionByName(b), sources).join(F.broadcast(starts), "chunk")
         return joined.selectExpr("*", "first_row + line AS row")
 

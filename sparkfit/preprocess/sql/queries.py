@@ -33,7 +33,7 @@ _TEXT_BATCH_ROWS = 2**13  # Even the longest values then take little memory.
 def save_earlier(job: Job, part: Entries) -> None:
     """Save a slice of an earlier output in the form of EARLIER."""
     keys, numbers = job.read_earlier(part)
-    keys = keys.astype(np.int64) | job.schema.keys.sql_base(part.column)
+    keys = keys.astype(np.int64) | (part.column * job.schema.keys.sql_stride)
     columns = {"col": np.full(len(keys), part.column, np.int32), "key": keys}
     columns["carried" if part.is_pending else "id"] = numbers.astype(np.int32)
     with atomically(job.file("count", f"earlier/{part.number}.parquet")) as temporary:
@@ -41,16 +41,12 @@ def save_earlier(job: Job, part: Entries) -> None:
 
 
 def count(
-    job: Job,
-    table: Table,
-    rows: DataFrame | None,
-    tallies: DataFrame | None,
-    earlier: DataFrame | None,
+    job: Job, table: Table, rows: DataFrame | None, tally: DataFrame | None, known: DataFrame | None
 ) -> DataFrame:
     """The values that have an id, earn one or are pending, in the form of COUNTS.
 
-    `tallies` has the `key` and `seen` of the values in the input that is not among `rows`. Those
-    need their numbers only if some do not count.
+    `tally` has the `key` and `seen` of the values in the input that is not among `rows`. Those
+    need their numbers only if some do not count. `known` is in the form of EARLIER.
     """
 
     def weight(ranges: Sequence[range]) -> str:
@@ -64,23 +60,20 @@ def count(
     if rows:
         weights = f"{weight([range(table.deciding)])} AS present", f"{weight(table.fresh)} AS added"
         parts.append(rows.selectExpr(exploded, *weights).where("key IS NOT NULL"))
-    if tallies:
-        parts.append(tallies.selectExpr("key", "seen AS present", "seen AS added"))
-    if earlier:
-        pending = earlier.where("carried IS NOT NULL")
+    if tally:
+        parts.append(tally.selectExpr("key", "seen AS present", "seen AS added"))
+    if known:
+        pending = known.where("carried IS NOT NULL")
         parts.append(pending.selectExpr(*value, "0L AS present", "CAST(carried AS LONG) AS added"))
     found = reduce(lambda a, b: a.union(b), parts).groupBy(*value)
     summed = found.agg(F.sum("present").alias("present"), F.sum("added").alias("added"))
     summed = summed.selectExpr(f"{kind.sql_column} AS col", "key", "present", "added")
-    if earlier:
-        known = earlier.where("id IS NOT NULL").drop("carried")
-        summed = summed.join(known, ["col", "key"], "left")
+    if known:
+        summed = summed.join(known.where("id IS NOT NULL").drop("carried"), ["col", "key"], "left")
     else:
         summed = summed.selectExpr("*", "CAST(NULL AS INT) AS id")
-    seen = (
-        f"IF(present > 0 AND {job.adds_ids}, greatest(present, added),"
-        f" least(added, {job.frequency_limit - 1}L)) AS seen"
-    )
+    short = f"least(added, {job.frequency_limit - 1}L)"
+    seen = f"IF(present > 0 AND {job.adds_ids}, greatest(present, added), {short}) AS seen"
     counted = summed.selectExpr("col", "key", "present", seen, "id")
     counted = counted.where("id IS NOT NULL OR seen > 0 OR present > 0")
     if not kind.has_text:
@@ -108,33 +101,27 @@ def rank(job: Job, ranks: Ranks, counts: DataFrame) -> DataFrame:
     within its own group. Where its text ends in the dictionary is found in the same way. The
     pending values are numbered on from the last id.
     """
-    bits = 8 * job.schema.keys.key_bytes
-    new = counts.where("id IS NULL AND seen > 0").selectExpr(
-        *("col", "key", "seen", "text", "coalesce(octet_length(text), 0) AS bytes"),
-        f"shiftright(key, {bits - _ZONE_BITS}) AS zone",
-    )
+    size = "coalesce(octet_length(text), 0) AS bytes"
+    zone = f"shiftright(key, {8 * job.schema.keys.key_bytes - _ZONE_BITS}) AS zone"
+    new = counts.where("id IS NULL AND seen > 0")
+    new = new.selectExpr("col", "key", "seen", "text", size, zone)
 
     def by_column(numbers: Sequence[int]) -> str:
         return f"array({', '.join(f'{each}L' for each in numbers)})[col]"
 
     def before(name: str, earlier: Sequence[int]) -> str:
-        return (
-            f"{by_column(earlier)} - {name} + sum({name}) OVER"
-            " (PARTITION BY col ORDER BY seen DESC, zone ROWS UNBOUNDED PRECEDING)"
-            f" AS {name}_before"
-        )
+        window = "PARTITION BY col ORDER BY seen DESC, zone ROWS UNBOUNDED PRECEDING"
+        return f"{by_column(earlier)} - {name} + sum({name}) OVER ({window}) AS {name}_before"
 
     group = ["col", "seen", "zone"]
     groups = new.groupBy(*group).agg(F.count("*").alias("ids"), F.sum("bytes").alias("bytes"))
     last = by_column(list(map(ranks.last, job.columns)))
-    groups = groups.selectExpr(
-        *group, before("ids", job.earlier.sizes), before("bytes", job.earlier.text_bytes)
-    ).where(f"ids_before < {last}")
+    starts = before("ids", job.earlier.sizes), before("bytes", job.earlier.text_bytes)
+    groups = groups.selectExpr(*group, *starts).where(f"ids_before < {last}")
     within = f"PARTITION BY {', '.join(group)} ORDER BY key ROWS UNBOUNDED PRECEDING"
-    numbered = new.join(groups, group).selectExpr(
-        *("col", "key", "text", f"ids_before + row_number() OVER ({within}) AS id"),
-        f"bytes_before + sum(bytes) OVER ({within}) AS text_end",
-    )
+    number = f"ids_before + row_number() OVER ({within}) AS id"
+    text_end = f"bytes_before + sum(bytes) OVER ({within}) AS text_end"
+    numbered = new.join(groups, group).selectExpr("col", "key", "text", number, text_end)
     ranked = numbered.where(f"id <= {last}").withColumn("id", F.col("id").cast("int"))
     known = counts.where("id IS NOT NULL").select("col", "key", "id")
     return ranked.sortWithinPartitions("col", "id").unionByName(known, allowMissingColumns=True)
@@ -165,12 +152,7 @@ class _Field(NamedTuple):
 
 
 def encode(
-    job: Job,
-    table: Table,
-    sizes: Sequence[int],
-    rows: DataFrame,
-    ranked: DataFrame,
-    partitions: int,
+    job: Job, table: Table, sizes: Sequence[int], rows: DataFrame, ranked: DataFrame, tasks: int
 ) -> DataFrame:
     """Broadcast each dictionary's most frequent values, and join the rest by shuffle.
 
@@ -184,9 +166,8 @@ def encode(
     def join_frequent(columns: Sequence[int]) -> DataFrame:
         joined = rows
         for column in columns:
-            frequent = ranked.where(f"col = {column} AND id <= {cutoffs[column]}").selectExpr(
-                f"key AS frequent{column}", f"id AS id{column}"
-            )
+            frequent = ranked.where(f"col = {column} AND id <= {cutoffs[column]}")
+            frequent = frequent.selectExpr(f"key AS frequent{column}", f"id AS id{column}")
             match = F.expr(f"{kind.sql_key(column)} = frequent{column}")
             joined = joined.join(F.broadcast(frequent), match, "left")
         return joined
@@ -197,14 +178,13 @@ def encode(
     if large:
         misses = {c: f"IF(id{c} IS NULL, {kind.sql_key(c)}, NULL)" for c in large}
         exploded, value = kind.sql_cells(misses), list(kind.sql_identity)
-        rare = " OR ".join(
-            f"(col = {c} AND id BETWEEN {cutoffs[c] + 1} AND {sizes[c]})" for c in large
-        )
-        found = join_frequent(large).selectExpr("row", exploded).join(ranked.where(rare), value)
+        rare = (f"(col = {c} AND id BETWEEN {cutoffs[c] + 1} AND {sizes[c]})" for c in large)
+        cells = join_frequent(large).selectExpr("row", exploded)
+        found = cells.join(ranked.where(" OR ".join(rare)), value)
         values = {f"id{column}": f"IF(col = {column}, id, 0)" for column in large}
         packed = packed.union(found.selectExpr("row", *_packed(fields, values)))
     part, key = _placement(job, table)
-    shuffled = packed.withColumn("part", F.expr(part)).repartition(partitions, "part")
+    shuffled = packed.withColumn("part", F.expr(part)).repartition(tasks, "part")
     if large:
         sums = (F.sum(word).alias(word) for word in packed.columns[1:])
         shuffled = shuffled.groupBy("part", "row").agg(*sums)
@@ -246,13 +226,10 @@ def _placement(job: Job, table: Table) -> tuple[str, str]:
     lower ones. Train parts are equal ranges of the shuffle key, and the other parts are ranges
     of row numbers.
     """
-    train, test = table.split_rows["train"], table.split_rows.get("test", 0)
-    step = job.chunk_rows
+    train, test, step = table.split_rows["train"], table.split_rows.get("test", 0), job.chunk_rows
     key = f"xxhash64(CAST('{as_long(job.seed)}' AS LONG), row)"
     width = 2**32 // ceil_div(train, step) + 1
-    return (
-        f"CASE WHEN row < {train} THEN (shiftright({key}, 32) + {2**31}) DIV {width}"
-        f" WHEN row < {train + test} THEN {1 << 32} + (row - {train}) DIV {step}"
-        f" ELSE {2 << 32} + (row - {train + test}) DIV {step} END",
-        f"IF(row < {train}, {key}, row)",
-    )
+    part = f"CASE WHEN row < {train} THEN (shiftright({key}, 32) + {2**31}) DIV {width}"
+    part += f" WHEN row < {train + test} THEN {1 << 32} + (row - {train}) DIV {step}"
+    part += f" ELSE {2 << 32} + (row - {train + test}) DIV {step} END"
+    return part, f"IF(row < {train}, {key}, row)"

@@ -6,11 +6,11 @@ values are finished in the ingest, and travel as bytes in LONG columns.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,17 +19,17 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkfit.base.errors import SparkfitError
 from sparkfit.base.units import ceil_div
+from sparkfit.preprocess.backend import Part
 from sparkfit.preprocess.input.criteo.rows import features
 from sparkfit.preprocess.input.rows import Coded
 from sparkfit.preprocess.output.layout import Encoded, id_dtype
 from sparkfit.preprocess.output.raw import atomically
-from sparkfit.preprocess.records import Job, Parsed, Part
+from sparkfit.preprocess.records import Job, Parsed
 from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.storage.checksums import Checksums, read_span
 
 
-@dataclass(frozen=True)
-class Files:
+class Files(NamedTuple):
     job: Job
     runner: SparkRunner
     spark: SparkSession
@@ -50,11 +50,11 @@ class Files:
         """Spark deletes a finished query's shuffle files only once the driver collects garbage."""
         self.spark.sparkContext._jvm.System.gc()  # type: ignore[union-attr]
 
-    def table(self, name: str, schema: str, *columns: Sequence[int | str]) -> DataFrame:
+    def table(self, name: str, schema: str, pairs: Mapping[Any, int]) -> DataFrame:
         """A small table of the driver's. It goes through a file, so that the GPU scans it too."""
         path = self.job.journal.scratch / f"{name}.parquet"
         names = [field.split()[0] for field in schema.split(",")]
-        pq.write_table(pa.table(list(map(list, columns)), names), path)
+        pq.write_table(pa.table([list(pairs), list(pairs.values())], names), path)
         return self.spark.read.schema(schema).parquet(pattern(path))
 
 
@@ -92,12 +92,9 @@ def _store_chunk(job: Job, piece: int, number: int, parsed: Parsed) -> tuple[Pat
     if not has_raw_dense(job):
         dense = np.zeros((rows, len(dense_columns(job))), np.int64)
         dense.view(job.format.DENSE_DTYPE)[:, : len(job.schema.dense)] = parsed.dense
-    columns = {
-        "chunk": np.full(rows, piece << 32 | number),
-        "line": np.arange(rows, dtype=np.int32),
-        "label": parsed.labels.view(np.int8),
-        **dict(zip(dense_columns(job), dense.T, strict=True)),
-    }
+    columns = {"chunk": np.full(rows, piece << 32 | number), "line": np.arange(rows, dtype="i4")}
+    columns["label"] = parsed.labels.view(np.int8)
+    columns.update(zip(dense_columns(job), dense.T, strict=True))
     for column, given in enumerate(parsed.columns):
         if isinstance(given, Coded):
             columns[f"hash{column}"], columns[f"text{column}"] = _by_row(given)

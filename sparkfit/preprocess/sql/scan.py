@@ -8,12 +8,13 @@ which alone says what is wrong with a row. So is a file with a page that fails i
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkfit.base.units import ceil_div
@@ -24,7 +25,7 @@ from sparkfit.preprocess.input.criteo.rows import MARKS, MISSING
 from sparkfit.preprocess.input.layout import SPARK_TYPES
 from sparkfit.preprocess.input.pieces import Piece
 from sparkfit.preprocess.input.source import InputFile
-from sparkfit.preprocess.output.layout import windows
+from sparkfit.preprocess.output.layout import cut_range
 from sparkfit.preprocess.records import Job, Receipt
 from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.preprocess.schema import CATEGORICAL, DENSE
@@ -42,8 +43,7 @@ _TEXT_OPTIONS = {
 }
 
 
-@dataclass(frozen=True)
-class Scan:
+class Scan(NamedTuple):
     files: Mapping[int, InputFile]  # The key is the number of the first piece.
     split_bytes: int
 
@@ -53,12 +53,12 @@ def with_sound_pages(runner: SparkRunner, scan: Scan) -> Scan:
     pieces, seconds = [], []
     for file in scan.files.values():
         if groups := len(file.layout.row_groups):
-            for some in windows(groups, ceil_div(groups * scan.split_bytes, file.size)):
+            for some in cut_range(range(groups), ceil_div(groups * scan.split_bytes, file.size)):
                 pieces.append(Piece(file, some.start, some.stop))
-                seconds.append(file.size * (some.stop - some.start) / groups * _PAGE_BYTE_SECONDS)
+                seconds.append(file.size * len(some) / groups * _PAGE_BYTE_SECONDS)
     verdicts = zip(pieces, runner.map_or_run(pages.are_sound, pieces, seconds), strict=True)
     damaged = {piece.file.path for piece, is_sound in verdicts if not is_sound}
-    return replace(scan, files={n: f for n, f in scan.files.items() if f.path not in damaged})
+    return scan._replace(files={n: f for n, f in scan.files.items() if f.path not in damaged})
 
 
 def accepted(files: Files, scan: Scan) -> Scan:
@@ -66,7 +66,7 @@ def accepted(files: Files, scan: Scan) -> Scan:
     weights = rows(files, scan).groupBy(F.shiftright("chunk", 32)).sum("weight")
     found = {row[0]: row[1] for row in files.runner.watch(weights.collect)}
     whole = {n: file for n, file in scan.files.items() if found.get(n) == _whole_weight(file)}
-    return replace(scan, files=whole)
+    return scan._replace(files=whole)
 
 
 def rows(files: Files, scan: Scan) -> DataFrame:
@@ -82,29 +82,25 @@ def rows(files: Files, scan: Scan) -> DataFrame:
         types = [SPARK_TYPES[each] for each in first.layout.types]
         names = (name.replace("`", "``") for name in first.layout.used_names)
         reader.schema(", ".join(map("`{}` {}".format, names, types)))
-        found = reader.parquet(*paths)
-        raw = _placed(files, scan, found.toDF(*(f"field{at}" for at in range(len(types)))))
-        return _parsed(raw, types, "1")
+        found = reader.parquet(*paths).toDF(*(f"field{at}" for at in range(len(types))))
+        return _parsed(_placed(files, scan, found), types, "1")
     found = reader.schema("text STRING").options(**_TEXT_OPTIONS).csv(paths)
     count = first.layout.fields
     raw = _placed(files, scan, found).selectExpr("*", "split(text, '\\t') AS fields")
     raw = raw.selectExpr("*", *(f"fields[{at}] AS field{at}" for at in range(count)))
-    return _parsed(
-        raw, ["STRING"] * count, f"IF(size(fields) = {count}, octet_length(text) + 1, 0)"
-    )
+    weight = f"IF(size(fields) = {count}, octet_length(text) + 1, 0)"
+    return _parsed(raw, ["STRING"] * count, weight)
 
 
 def _placed(files: Files, scan: Scan, raw: DataFrame) -> DataFrame:
     """Add each row's `chunk`, which is its file's piece and its split, and its `line` there."""
     pieces = {file.path: piece for piece, file in scan.files.items()}
-    names = raw.inputFiles()
-    numbers = [pieces[unquote(urlsplit(name).path)] for name in names]
-    known = files.table("pieces", "name STRING, piece LONG", names, numbers)
-    placed = raw.selectExpr(
-        *("*", "input_file_name() AS name", "input_file_block_start() AS start"),
-        f"CAST(monotonically_increasing_id() & {2**33 - 1} AS INT) AS line",
-    )
+    numbers = {name: pieces[unquote(urlsplit(name).path)] for name in raw.inputFiles()}
+    known = files.table("pieces", "name STRING, piece LONG", numbers)
+    line = f"CAST(monotonically_increasing_id() & {2**33 - 1} AS INT) AS line"
+    split = "input_file_name() AS name", "input_file_block_start() AS start"
     chunk = F.expr(f"shiftleft(piece, 32) + start DIV {scan.split_bytes}")
+    placed = raw.selectExpr("*", *split, line)
     return placed.join(F.broadcast(known), "name").withColumn("chunk", chunk)
 
 
@@ -135,12 +131,10 @@ def _parsed(raw: DataFrame, types: list[str], weight: str) -> DataFrame:
         checks.append(f"({is_absent} OR {check})" if at else check)
     if len(small) == CATEGORICAL:  # Such a row may be of a preprocessed data set.
         checks.append(f"NOT coalesce({' AND '.join(small)}, false)")
-    return raw.selectExpr("*", *values).selectExpr(
-        *("chunk", "line", "CAST(label AS BYTE) AS label"),
-        *(f"CAST(coalesce({name}, {MISSING}) AS INT) AS {name}" for name in names[1 : 1 + DENSE]),
-        *names[1 + DENSE :],
-        f"IF({' AND '.join(checks)}, {weight}, 0) AS weight",
-    )
+    columns = ["chunk", "line", "CAST(label AS BYTE) AS label"]
+    columns += [f"CAST(coalesce({n}, {MISSING}) AS INT) AS {n}" for n in names[1 : 1 + DENSE]]
+    columns += [*names[1 + DENSE :], f"IF({' AND '.join(checks)}, {weight}, 0) AS weight"]
+    return raw.selectExpr("*", *values).selectExpr(*columns)
 
 
 def tally(job: Job, scanned: DataFrame) -> DataFrame:
@@ -156,25 +150,15 @@ def tally(job: Job, scanned: DataFrame) -> DataFrame:
     return marked.groupBy("key", "chunk").agg(F.count("*").alias("seen"))
 
 
-def totals(tallies: DataFrame) -> DataFrame:
-    """For each chunk, what `receipts` takes."""
-    amount = f"seen * (key & {2**32 - 1})"
-
-    def total(name: str, where: str, what: str = "seen") -> str:
-        return f"sum(IF({where}, {what}, 0)) AS {name}"
-
-    weight, clicks, undefined, mark = (
-        f"shiftright(key, 32) = {c}" for c in range(_WEIGHT, _ABSENT)
-    )
-    sums = [total("rows", weight), total("invalid", f"key = {_WEIGHT << 32}")]
-    sums += [total("weight", weight, amount), total("clicks", clicks, amount)]
-    sums += [total("undefined", undefined, amount), total("mark", mark, amount)]
-    sums += [total(f"absent{n}", f"key = {_ABSENT << 32 | n}") for n in range(CATEGORICAL)]
-    return tallies.where("chunk IS NOT NULL").groupBy("chunk").agg(*map(F.expr, sums))
-
-
-def receipts(scan: Scan, found: Iterable[Row]) -> list[Receipt]:
+def receipts(runner: SparkRunner, scan: Scan, tallies: DataFrame) -> list[Receipt]:
     """The receipts of the files that are accepted."""
+    sums = {"rows": f"IF(shiftright(key, 32) = {_WEIGHT}, seen, 0)"}
+    sums["invalid"] = f"IF(key = {_WEIGHT << 32}, seen, 0)"
+    for column, name in enumerate(("weight", "clicks", "undefined", "mark"), _WEIGHT):
+        sums[name] = f"IF(shiftright(key, 32) = {column}, seen * (key & {2**32 - 1}), 0)"
+    sums |= {f"absent{n}": f"IF(key = {_ABSENT << 32 | n}, seen, 0)" for n in range(CATEGORICAL)}
+    totals = (F.expr(f"sum({amount}) AS {name}") for name, amount in sums.items())
+    found = runner.watch(tallies.where("chunk IS NOT NULL").groupBy("chunk").agg(*totals).collect)
     by_chunk, made = {row["chunk"]: Counter(row.asDict()) for row in found}, []
     for piece, file in scan.files.items():
         numbers = range(ceil_div(file.size, scan.split_bytes))

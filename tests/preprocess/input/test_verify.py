@@ -88,9 +88,11 @@ def test_a_wrong_value_is_placed(folder, file, dtype, index, value, finding, pla
     assert found == finding and message.startswith(place)
 
 
-def test_checks_can_be_spread_out(folder):
+def test_checks_can_be_spread_out(folder, monkeypatch):
     poke(folder / "train/u.bin", "int32", [333, 334, 900], 2**31 - 1)
-    planned = plan_checks(folder, check_bytes=400)
+    with monkeypatch.context() as patch:
+        patch.setattr("sparkfit.preprocess.output.raw.CHECK_BYTES", 400)
+        planned = plan_checks(folder)
     results = [run_check(pickle.loads(pickle.dumps(check))) for check in planned.checks]
     assert report(planned, reversed(results)).findings[0] in verify(folder).findings
     assert "row 333" in errors(folder)[0][1] and "3 rows" in errors(folder)[0][1]
