@@ -58,9 +58,8 @@ def run_job(
 
 
 def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Reporter) -> Summary:
-    recipe, origin, target = settings.recipe, settings.input, settings.output
-    folder = local_path(target)
-    destination = LocalFolder(folder) if folder else HadoopFolder(runner, target)
+    recipe, origin, folder = settings.recipe, settings.input, local_path(settings.output)
+    destination = LocalFolder(folder) if folder else HadoopFolder(runner, settings.output)
     earlier = examine(destination)
 
     path, schema, kept = local_path(origin), recipe.schema, settings.dictionaries

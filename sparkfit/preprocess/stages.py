@@ -147,7 +147,7 @@ class Stages:
 
     def _rank(self, table: Table, ranks: Ranks) -> _Outcome:
         job = self._job
-        (self._journal.staging / DICTIONARIES).mkdir(exist_ok=True)
+        (job.journal.staging / DICTIONARIES).mkdir(exist_ok=True)
         for path in (path for column in job.columns for path in job.dictionary(column).paths):
             path.touch()
             if job.earlier.folder:

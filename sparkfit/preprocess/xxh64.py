@@ -78,14 +78,14 @@ def _mix(values: Array, bits: int, factor: int = 1, term: int = 0) -> Array:
     return values
 
 
-def _round(words: Array, lanes: Array | None = None) -> Array:
+def _round(words: Array, lanes: "Array | None" = None) -> Array:
     values = words * _P2
     if lanes is not None:
         values += lanes
     return _mix(values, 31, _P1)
 
 
-def _add_long(state: Array | int, words: Array) -> Array:
+def _add_long(state: "Array | int", words: Array) -> Array:
     values = _round(words)
     values ^= state
     return _mix(values, 27, _P1, _P4)

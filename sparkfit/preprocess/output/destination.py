@@ -80,8 +80,7 @@ def examine(folder: "LocalFolder | HadoopFolder", *, read_all: bool = False) -> 
         cause = f"{MANIFEST} is damaged or edited, so sparkfit cannot tell which files are its own"
         fix = "Name another folder, or delete this one."
         raise UsageError(f"In the output {folder}, {cause}. {fix}")
-    ours = {*manifest.files, MANIFEST} if manifest else set()
-    found = {}
+    ours, found = {*manifest.files, MANIFEST} if manifest else set(), {}
     for entry in folder.files():
         if entry.name not in ours:
             message = f"The output {folder} holds {entry.name}, which sparkfit did not write."

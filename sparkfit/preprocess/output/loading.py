@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from operator import index
 from pathlib import Path
 from typing import overload
 
@@ -75,8 +74,8 @@ class Output:
         if _whole(rank, "rank", 0) >= ranks:
             raise UsageError(f"rank is {rank}, and world_size {ranks}. Give 0 to {ranks - 1}.")
         if self.rows[split] < ranks:
-            cause = f"The {split} split has {plural(self.rows[split], 'row')}"
-            raise UsageError(f"{cause}, so some of {ranks} ranks get none. Lower world_size.")
+            held, fix = plural(self.rows[split], "row"), "Give a smaller world_size."
+            raise UsageError(f"The {split} split has {held}, too few for {ranks} ranks. {fix}")
         seed = None if seed is None else _whole(seed, "seed", 0)
         columns = None if keep is None else self._kept_columns(keep)
         return Batches(self._data, self._format, split, size, (int(rank), ranks), seed, columns)
@@ -130,10 +129,9 @@ class _Dictionary(Sequence[str | int]):
     @overload
     def __getitem__(self, entries: slice) -> list[str | int]: ...
     def __getitem__(self, entries: int | slice) -> str | int | list[str | int]:
-        if not isinstance(entries, slice):
-            at = range(self._size)[index(entries)]
-            return self._read(range(at, at + 1))[0]
         chosen = range(self._size)[entries]
+        if isinstance(chosen, int):
+            return self._read(range(chosen, chosen + 1))[0]
         return self._read(chosen) if chosen and chosen.step == 1 else [self[at] for at in chosen]
 
     def _read(self, entries: range) -> list[str | int]:

@@ -30,7 +30,6 @@ from sparkfit.preprocess.journal import TALLIES
 from sparkfit.preprocess.records import Cut, Found, Ranks, Receipt, Table
 from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.preprocess.sql import queries, rows, scan
-from sparkfit.preprocess.sql.queries import COUNTS, EARLIER, RANKS
 from sparkfit.preprocess.sql.rows import Files, pattern
 from sparkfit.preprocess.sql.scan import Scan
 from sparkfit.storage.checksums import Checksums
@@ -129,13 +128,13 @@ class SqlBackend(Backend):
             (folder := job.file("count", "earlier")).mkdir(exist_ok=True)
             seconds = [len(each.places) * _ENTRY_SECONDS for each in parts]
             self.runner.map(partial(queries.save_earlier, job), parts, seconds)
-            earlier = self._files.spark.read.schema(EARLIER).parquet(pattern(folder))
+            earlier = self._files.spark.read.schema(queries.EARLIER).parquet(pattern(folder))
         if table.fresh == (range(table.rows),):
             stored, tallies = self._stored(table), self._tallies(table) if table.scanned else None
         else:  # The scan's tallies do not say which rows they are of.
             stored, tallies = self._numbered(table), None
         written = self._files.write(queries.count(job, table, stored, tallies, earlier), "count")
-        levels = queries.levels(job, self._files.read("count", COUNTS))
+        levels = queries.levels(job, self._files.read("count", queries.COUNTS))
         found = self.runner.watch(levels.collect)
         return [Found(column, cells, ((level, n),)) for column, level, n, cells in found], written
 
@@ -149,7 +148,7 @@ class SqlBackend(Backend):
     def rank(self, table: Table, ranks: Ranks) -> tuple[int, Checksums]:
         self.job.journal.check_inputs("rank", self.runner.checksums)
         self._partition_for(table.rows)
-        ranked = queries.rank(self.job, ranks, self._files.read("count", COUNTS))
+        ranked = queries.rank(self.job, ranks, self._files.read("count", queries.COUNTS))
         written = self._files.write(ranked, "rank")
         files = sorted(self._files.folder("rank").glob("*.parquet"))
         seconds = [file.stat().st_size * _BYTE_SECONDS for file in files]
@@ -160,7 +159,7 @@ class SqlBackend(Backend):
         self.job.journal.check_inputs("encode", self.runner.checksums)
         self._files.release_shuffles()
         partitions = self._partition_for(table.rows)
-        every, ranked = self._numbered(table), self._files.read("rank", RANKS)
+        every, ranked = self._numbered(table), self._files.read("rank", queries.RANKS)
         encoded = queries.encode(self.job, table, sizes, every, ranked, partitions)
         written = self._files.write(encoded, "encode", "part")
         for file in table.scanned.values():  # They were read again just now.
