@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkfit.preprocess.input.pieces import Piece
+from sparkfit.preprocess.input.reader import Piece
 from sparkfit.preprocess.input.source import Source
 from sparkfit.preprocess.journal import Journal
 from sparkfit.preprocess.kernels import Texts

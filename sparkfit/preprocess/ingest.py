@@ -18,10 +18,9 @@ import numpy as np
 from sparkfit.base.errors import UsageError
 from sparkfit.preprocess.backend import Backend
 from sparkfit.preprocess.input.dataset import is_worth_compiling
-from sparkfit.preprocess.input.named.kept_types import joined, kinds
-from sparkfit.preprocess.input.pieces import Piece, pieces
-from sparkfit.preprocess.input.places import place_of
-from sparkfit.preprocess.input.reader import OnBad, can_compile, read, reader_of
+from sparkfit.preprocess.input.days import place_of
+from sparkfit.preprocess.input.named.rows import joined, kinds
+from sparkfit.preprocess.input.reader import OnBad, Piece, can_compile, pieces, read, reader_of
 from sparkfit.preprocess.input.rows import BadInput, BadRow, Rows, with_line_number
 from sparkfit.preprocess.input.source import Source, check_unchanged
 from sparkfit.preprocess.journal import SKIPPED

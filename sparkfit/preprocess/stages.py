@@ -126,7 +126,7 @@ class Stages:
             source = replace(discover(str(copy), job.schema), origin=source.path)
         self._reporter.note(*(each for each in source.findings if each.severity == "warning"))
         if job.schema.keys.has_text:
-            from sparkfit.preprocess.input.named.spelling_choice import with_spellings
+            from sparkfit.preprocess.input.named.spelling import with_spellings
 
             known = earlier_values(str(job.earlier.folder), earlier) if earlier else None
             source = with_spellings(source, known)

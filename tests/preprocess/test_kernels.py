@@ -9,7 +9,7 @@ from preprocess import oracle
 from sparkfit.preprocess import kernels
 from sparkfit.preprocess.arrow import hash_table
 from sparkfit.preprocess.arrow.backend import numpy_coded
-from sparkfit.preprocess.input.criteo.rows import features
+from sparkfit.preprocess.input.criteo.reader import features
 from sparkfit.preprocess.knobs import BROADCAST_ENTRY_BYTES, broadcast_entries
 from sparkfit.preprocess.output import binary, parquet
 from sparkfit.preprocess.output.layout import id_dtype

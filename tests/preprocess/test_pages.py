@@ -7,7 +7,7 @@ import pytest
 
 from preprocess import oracle
 from sparkfit.preprocess.input.pages import are_sound
-from sparkfit.preprocess.input.pieces import Piece
+from sparkfit.preprocess.input.reader import Piece
 from sparkfit.preprocess.input.source import discover
 
 

@@ -1,15 +1,13 @@
 """What the built-in job puts on the disks. Sizes are in bytes, of all the rows."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from sparkfit.base.units import KIB, MIB, ceil_div
-from sparkfit.jobs.builtin.rows import ID, KEY, is_scanned, row_costs, value_bytes
-from sparkfit.jobs.builtin.work import Work
+from sparkfit.jobs.builtin.work import ID, KEY, Work, is_scanned, row_costs, value_bytes
 from sparkfit.preprocess import knobs
-from sparkfit.preprocess.input.cardinality import of_part
+from sparkfit.preprocess.input.dataset import of_part
 from sparkfit.preprocess.knobs import Knobs
 from sparkfit.preprocess.output import format_named
 from sparkfit.preprocess.output.layout import CRC_BLOCK
@@ -28,6 +26,8 @@ CODE = 3 * MIB // 2  # measured: the job's own archive, which Spark copies to sc
 TAIL_CELL = 10  # assumed: shuffle bytes for a row, for each dictionary not broadcast whole
 # Assumed: the entries that fit in broadcasts, where only the disks' time is at stake.
 USUAL_BROADCAST = 50_000_000
+
+_Sizes = tuple[int, ...]
 
 
 class _Use(NamedTuple):
@@ -49,7 +49,7 @@ def disk(work: Work, conf: Conf, cores: int) -> Disk:
     if work.backend == "sql":
         use = _sql(work, chosen.broadcast_bytes, rows)
     else:
-        use = _arrow(work, chosen.chunk_rows, chunks, distinct, cores, rows)
+        use = _arrow(work, chosen.chunk_rows, cores, rows)
     # Spark scans its input to count and to encode, and once more for values that miss a broadcast.
     scans = 1
     if is_scanned(work):
@@ -77,7 +77,7 @@ def with_copies(work: Work, disk: Disk, paths: Paths) -> Disk:
     return disk
 
 
-def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:
+def _chunks(work: Work, chunk_rows: int) -> tuple[int, _Sizes]:
     """The number of chunks, and of each column's distinct values in one of them."""
     data = work.dataset
     chunks = sum(ceil_div(day, chunk_rows) for day in data.day_rows)
@@ -87,18 +87,14 @@ def _chunks(work: Work, chunk_rows: int) -> tuple[int, tuple[int, ...]]:
 
 
 @lru_cache
-def _distinct(
-    known: tuple[tuple[int, tuple[int, ...]], ...], rows: int, chunks: int
-) -> tuple[int, ...]:
+def _distinct(known: tuple[tuple[int, _Sizes], ...], rows: int, chunks: int) -> _Sizes:
     """It is slow, and the checks ask again for each stage."""
     return of_part(dict(known), rows, ceil_div(rows, chunks))[1]
 
 
 def _dictionaries(work: Work) -> int:
-    keys, sizes = (
-        work.dataset.schema.keys,
-        zip(work.entries, work.dataset.text_lengths, strict=True),
-    )
+    keys = work.dataset.schema.keys
+    sizes = zip(work.entries, work.dataset.text_lengths, strict=True)
     return work.pending * keys.key_bytes + sum(n * (keys.entry_bytes + text) for n, text in sizes)
 
 
@@ -111,9 +107,8 @@ def _code_bytes(largest: int) -> int:
     return 1 if largest < 2**8 else 2 if largest < 2**16 else 4
 
 
-def _arrow(
-    work: Work, chunk_rows: int, chunks: int, distinct: Sequence[int], cores: int, written: float
-) -> _Use:
+def _arrow(work: Work, chunk_rows: int, cores: int, written: float) -> _Use:
+    chunks, distinct = _chunks(work, chunk_rows)
     data, rows, sizes, row = work.dataset, work.dataset.rows, work.cardinalities(), row_costs(work)
     ingested = rows * (1 + row.dense + sum(map(_code_bytes, distinct))) + chunks * CHUNK_INDEX
     # Each distinct value of a chunk has a tally, then a place among the counted ones, then an id.
@@ -130,9 +125,8 @@ def _arrow(
     scratch = FILE_FLOOR + max(ingested + counted + max(tallies, ranks), encoding)
     # A wave's records are freed while the next wave is written. The last has the held-out rows.
     train = work.split_rows["train"]
-    done = [
-        wave.start / knobs.BUCKETS * train / rows for wave in knobs.wave_buckets(train, chunk_rows)
-    ]
+    waves = knobs.wave_buckets(train, chunk_rows)
+    done = [wave.start / knobs.BUCKETS * train / rows for wave in waves]
     stages = zip([0, *done[:-1]], [*done[1:], 1], strict=True)
     writing = max(records * (1 - freed) + written * share for freed, share in stages)
     moved = 2 * (ingested + tallies + counted + ranks + records)

@@ -13,8 +13,7 @@ from sparkfit.base.options import PathName, option
 from sparkfit.jobs import click_logs, dlrm
 from sparkfit.jobs.builtin import disk as disks
 from sparkfit.jobs.builtin import sizing
-from sparkfit.jobs.builtin.rows import compiles
-from sparkfit.jobs.builtin.work import Work
+from sparkfit.jobs.builtin.work import Work, compiles
 from sparkfit.jobs.options import CLICK_LOGS, FILES, ClickLogOptions
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.input.dataset import Dataset

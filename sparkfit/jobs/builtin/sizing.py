@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from sparkfit.base.units import KIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.jobs import joins
-from sparkfit.jobs.builtin.rows import RECORD_ROW, compiles, is_scanned, row_costs
 from sparkfit.jobs.builtin.timing import stage_time
-from sparkfit.jobs.builtin.work import Work
+from sparkfit.jobs.builtin.work import RECORD_ROW, Work, compiles, is_scanned, row_costs
 from sparkfit.jobs.joins import GPU_COPIES, GPU_HASH_ENTRY
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.knobs import BROADCAST_ENTRY_BYTES, READ_SECONDS, Knobs

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from sparkfit.base.units import ceil_div
 from sparkfit.hardware.model import GPU_RATES
-from sparkfit.jobs.builtin.rows import is_scanned, row_costs
-from sparkfit.jobs.builtin.work import Work
+from sparkfit.jobs.builtin.work import Work, is_scanned, row_costs
 from sparkfit.jobs.joins import operator_cores
 from sparkfit.preprocess.knobs import STAGES, gzip_shares
 from sparkfit.sizing.demand import OTHER_CPUS, Concurrency
@@ -48,10 +47,8 @@ def stage_time(
     work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
 ) -> StageTime:
     measured = _measured_as(work, at_once)
-    rate, start = (
-        rates.get(f"{measured}.{name}", RATES[f"{work.backend}.{name}"])
-        for name in (stage, "start")
-    )
+    rate = rates.get(f"{measured}.{stage}", RATES[f"{work.backend}.{stage}"])
+    start = rates.get(f"{measured}.start", RATES[f"{work.backend}.start"])
     calibrated = f"{measured}.{stage}" in rates and work.dataset.schema.is_criteo
     if work.backend == "sql" and not is_scanned(work):
         rate = PYTHON_INGEST if stage == "ingest" else rate * FROM_PYTHON.get(stage, 1)

@@ -12,7 +12,7 @@ from typing import Any
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, human, plural
-from sparkfit.preprocess.input.layout import FIELD, column_bytes
+from sparkfit.preprocess.input.dataset import FIELD, column_bytes
 from sparkfit.storage.magic import kind_of
 
 UNREAD_GROWTH = 4  # assumed: bytes in memory for a byte on disk. TPC-H in Parquet has 4 to 5

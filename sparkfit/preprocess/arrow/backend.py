@@ -20,7 +20,7 @@ from sparkfit.preprocess.arrow.dictionary import Shard
 from sparkfit.preprocess.arrow.shuffle import Shuffle
 from sparkfit.preprocess.backend import Backend, Wave
 from sparkfit.preprocess.ingest import Ingest
-from sparkfit.preprocess.input.pieces import Piece
+from sparkfit.preprocess.input.reader import Piece
 from sparkfit.preprocess.input.rows import Coded
 from sparkfit.preprocess.input.source import Source
 from sparkfit.preprocess.journal import TALLIES

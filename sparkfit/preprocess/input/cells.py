@@ -45,11 +45,11 @@ def plain(column: pa.Array, name: str) -> pa.Array:
     """Reduce a column to plain strings, numbers or times, or raise TypeError."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    kind = column.type
-    if "string" in str(kind).partition("<")[0] or "binary" in str(kind).partition("<")[0]:
+    kind = str(column.type).partition("<")[0]
+    if "string" in kind or "binary" in kind:
         return column.cast(pa.binary()).view(pa.string())
-    if pa.types.is_nested(kind):
-        raise TypeError(f"{name} has type {kind}, not numbers or strings")
+    if pa.types.is_nested(column.type):
+        raise TypeError(f"{name} has type {column.type}, not numbers or strings")
     return column
 
 
@@ -80,8 +80,7 @@ def as_digits(strings: pa.Array) -> pa.Array:
 def tidy(strings: pa.Array, pattern: str) -> tuple[pa.Array, NDArray[np.bool_]]:
     """Strip quotes and padding, and replace the strings that do not match `pattern` with null.
 
-    Also returns a mask of the invalid cells, which neither match nor are one of the NO_VALUE
-    spellings.
+    Also returns a mask of the invalid cells, which neither match nor are one of NO_VALUE.
     """
     strings = pc.ascii_trim(strings, ' \t"')
     good = pc.match_substring_regex(strings, pattern)

@@ -9,20 +9,21 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
 SUFFIXES = r"(?:\.(?:txt|tsv|csv|gz|gzip|parquet|pq|snappy|zstd|c\d{3}|bz2|xz|zst|zip))*"
-DAY = re.compile(rf"(?i)day[_=-]?(\d{{4}}-\d\d-\d\d|\d{{1,6}}){SUFFIXES}")
+_DAY = re.compile(rf"(?i)day[_=-]?(\d{{4}}-\d\d-\d\d|\d{{1,6}}){SUFFIXES}")
 # A folder of a partitioned table, a date in its value, and what can only be meant as one.
-PARTITION = re.compile(r"[^=]+=.*")
+_PARTITION = re.compile(r"[^=]+=.*")
 _DATE = re.compile(
     r"((?:19|20)\d\d)(?:[-_/.](\d\d?)[-_/.](\d\d?)|(0\d|1[0-2])([0-3]\d)(?:\d\d)?)(?!\d)"
 )
 _LIKE_A_DATE = re.compile(r"(?i)(?:dt|ds|date)=.*|[^=]+=\d+[-_/.]\d+[-_/.]\d+")
-DATE_KEYS = (("year", "yyyy", "yr", "y"), ("month", "mon", "mm", "m"), ("day", "dd", "d"))
+_DATE_KEYS = (("year", "yyyy", "yr", "y"), ("month", "mon", "mm", "m"), ("day", "dd", "d"))
 _NOT_DATA = re.compile(r"(?i)[._].*|(readme|licen[sc]e|md5sum|sha\d+sum).*|.*\.(md|json|md5|sh|py)")
 _LIKE_A_DAY = re.compile(r"(?i)(?<![a-z])day[ _=.-]?(\d{4}-\d\d-\d\d|\d+)")
 # These may be named after a day, and never hold its rows: checksums, and the metadata of macOS,
@@ -46,7 +47,7 @@ class DaysError(ValueError):
 
 
 def is_day(path: Path) -> bool:
-    return DAY.fullmatch(path.name) is not None
+    return _DAY.fullmatch(path.name) is not None
 
 
 def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[Path]]:
@@ -108,6 +109,11 @@ def _unfinished(mark: Path) -> DaysError:
     return DaysError(f"{mark} is from an unfinished download. Let it finish, or fetch it again.")
 
 
+def holds_both(one: Path, other: Path, why: str) -> DaysError:
+    names = f"{one.name} and {other.name}"
+    return DaysError(f"{one.parent} holds both {names}, {why}. Move one of them away.")
+
+
 def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[Path]]:
     if not folder.is_dir():
         return [(_day_number(folder), [folder])], []
@@ -116,21 +122,16 @@ def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], lis
     for entry in entries:
         number = _day_number(entry)
         if number is not None and numbered.setdefault(number, entry) != entry:
-            raise DaysError(
-                f"{folder} holds both {numbered[number].name} and {entry.name}, so that day "
-                "would be read twice. Move one of them away."
-            )
+            raise holds_both(numbered[number], entry, "so that day would be read twice")
     if numbered:
-        return (
-            [(n, _all_parts(e) if e.is_dir() else [e]) for n, e in sorted(numbered.items())],
-            [entry for entry in entries if entry not in numbered.values()],
-        )
+        days = ((n, _all_parts(e) if e.is_dir() else [e]) for n, e in sorted(numbered.items()))
+        return list(days), [entry for entry in entries if entry not in numbered.values()]
     train = [e for e in entries if re.fullmatch(f"(?i)train{SUFFIXES}", e.name) and e.is_file()]
     if len(train) == 1:
         return [(None, train)], [entry for entry in entries if entry not in train]
     if folder / "data" in entries and (folder / "data").is_dir():  # Hugging Face's repository
-        days, left_out = find_days(folder / "data")
-        return days, left_out + [entry for entry in entries if entry.name != "data"]
+        inside, left_out = find_days(folder / "data")
+        return inside, left_out + [entry for entry in entries if entry.name != "data"]
     partitions = list(filter(_is_partition, entries))
     if partitions:
         _refuse_unsettled(folder)
@@ -140,16 +141,14 @@ def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], lis
 
 
 def _is_partition(entry: Path) -> bool:
-    return PARTITION.fullmatch(entry.name) is not None and entry.is_dir()
+    return _PARTITION.fullmatch(entry.name) is not None and entry.is_dir()
 
 
 def _all_parts(folder: Path) -> list[Path]:
     """List the files in a folder, or in the key=value folders below it."""
     entries = data_entries(folder)
     if _is_partition(folder) and re.match(_COPY, folder.name):
-        raise DaysError(
-            f"{folder} looks like a copy, whose rows would be read twice. Move it away."
-        )
+        raise DaysError(f"{folder} looks like a copy, whose rows would count twice. Move it away.")
     if not entries or not all(map(_is_partition, entries)):
         return _parts(folder)
     _refuse_unsettled(folder)
@@ -157,53 +156,44 @@ def _all_parts(folder: Path) -> list[Path]:
 
 
 def _by_date(folder: Path, files: list[Path]) -> list[tuple[int | None, list[Path]]]:
-    above = list(takewhile(PARTITION.fullmatch, reversed(folder.absolute().parts)))
+    above = list(takewhile(_PARTITION.fullmatch, reversed(folder.absolute().parts)))
     days: dict[int | None, list[Path]] = {}
     unread = set()
     for file in files:
         names = [unquote(name) for name in file.parent.relative_to(folder).parts]
         # The input may itself be a partition, as year=2024 is.
-        number = date_of(file.parent, names) or date_of(file.parent, [*above, *names])
+        number = _date_of(file.parent, names) or _date_of(file.parent, [*above, *names])
         days.setdefault(number, []).append(file)
         unread |= set() if number else set(filter(_LIKE_A_DATE.fullmatch, names))
     if None in days and (len(days) > 1 or len(unread) > 1):
-        raise DaysError(
-            f"{days[None][0].parent} has no date in its path, so its rows belong to no day. "
-            "Rename it with the year first, as in dt=2024-01-31, or move it out of the input."
-        )
+        cause = f"{days[None][0].parent} has no date in its path, so its rows belong to no day."
+        fix = "Rename it with the year first, as in dt=2024-01-31, or move it out of the input."
+        raise DaysError(f"{cause} {fix}")
     return sorted(days.items(), key=lambda item: item[0] or 0)
 
 
-def date_of(path: Path, partitions: list[str]) -> int | None:
+def _date_of(path: Path, partitions: list[str]) -> int | None:
     """Return the number of the day that these key=value folders name, if they name one."""
     values = dict(name.lower().split("=", 1) for name in partitions)
-    parts = (values[key] for keys in DATE_KEYS for key in keys if key in values)
-    values["year, month and day"], dates = "-".join(parts), {}
-    for key, value in values.items():
-        match = _DATE.match(value)
-        if match:
-            dates[key] = tuple(int(part) for part in match.groups() if part)
+    parts = (values[key] for keys in _DATE_KEYS for key in keys if key in values)
+    values["year, month and day"] = "-".join(parts)
+    matches = {key: _DATE.match(value) for key, value in values.items()}
+    dates = {key: tuple(int(n) for n in m.groups() if n) for key, m in matches.items() if m}
     if len(set(dates.values())) > 1:
-        raise DaysError(
-            f"{path} has different dates under {' and under '.join(dates)}, so its day is not "
-            "clear. Rename one, or give the folder below it as the input."
-        )
+        keys, fix = " and under ".join(dates), "Rename one, or give the folder below it as input."
+        raise DaysError(f"{path} has different dates under {keys}, so its day is not clear. {fix}")
     return _number(path, "{:04}-{:02}-{:02}".format(*min(dates.values()))) if dates else None
 
 
 def _refuse_unsettled(folder: Path) -> None:
     """Refuse a table whose files are not just its rows."""
     if (folder / "_temporary").exists() and not (folder / "_SUCCESS").exists():
-        raise DaysError(
-            f"{folder} holds _temporary, so the job that writes it has not finished, and parts may "
-            "be missing. Wait for that job, or run it again."
-        )
+        why = "so the job that writes it has not finished, and parts may be missing"
+        raise DaysError(f"{folder} holds _temporary, {why}. Wait for that job, or run it again.")
     for log in folder.glob("_delta_log/[0-9]*"):
         if "checkpoint" in log.name or (log.suffix == ".json" and b'"remove"' in log.read_bytes()):
-            raise DaysError(
-                f"{folder} is a Delta table, which keeps the files of rows that were removed or "
-                "rewritten. Export it as plain Parquet."
-            )
+            why = "which keeps the files of rows that were removed or rewritten"
+            raise DaysError(f"{folder} is a Delta table, {why}. Export it as plain Parquet.")
 
 
 def _parts(folder: Path) -> list[Path]:
@@ -221,10 +211,7 @@ def _parts(folder: Path) -> list[Path]:
     names = {entry.name for entry in entries}
     for entry in entries:
         if entry.suffix and entry.stem in names:
-            raise DaysError(
-                f"{folder} holds both {entry.stem} and {entry.name}, so those rows may be read "
-                "twice. Move one of them away."
-            )
+            raise holds_both(folder / entry.stem, entry, "so those rows may be read twice")
     stems = {re.sub(f"{SUFFIXES}$", "", entry.name) for entry in entries}
     are_files = len(stems) == len(entries) and not any(entry.is_dir() for entry in entries)
     # In a table's folder every writer has its own way to name the parts.
@@ -248,11 +235,8 @@ def _listed(folder: Path) -> list[Path]:
 
 def data_entries(folder: Path) -> list[Path]:
     """List the entries that may be data."""
-    return [entry for entry in _listed(folder) if not _is_beside_data(entry.name)]
-
-
-def _is_beside_data(name: str) -> bool:
-    return bool(_NOT_DATA.fullmatch(name) or _ABOUT_A_DAY.fullmatch(name))
+    entries = (entry for entry in _listed(folder) if not _NOT_DATA.fullmatch(entry.name))
+    return [entry for entry in entries if not _ABOUT_A_DAY.fullmatch(entry.name)]
 
 
 def _is_hollow(entry: Path) -> bool:
@@ -260,7 +244,7 @@ def _is_hollow(entry: Path) -> bool:
 
 
 def _day_number(path: Path) -> int | None:
-    match = DAY.fullmatch(path.name)
+    match = _DAY.fullmatch(path.name)
     return _number(path, match[1]) if match else None
 
 
@@ -275,3 +259,30 @@ def short_list(paths: Sequence[Path]) -> str:
     """Name the first five paths, and count the rest."""
     more = f" and {len(paths) - 5:,} more" if len(paths) > 5 else ""
     return ", ".join(path.name for path in paths[:5]) + more
+
+
+def place_of(path: Path) -> tuple[str, tuple[str, ...], str]:
+    """A file's day, other partitions and name, which outlast a move or a rewrite of the logs."""
+    names = [unquote(name) for name in takewhile(_PARTITION.fullmatch, path.parts[-2::-1])]
+    folders = (re.sub(r"=0+(?=\d)", "=", name.lower()) for name in names if not _is_date(name))
+    return _day_name(path, names), tuple(sorted(folders)), path.name.partition(".")[0]
+
+
+def _day_name(path: Path, folders: list[str]) -> str:
+    """The innermost date, as the folders above the input may have others."""
+    named = [match[1] for match in map(_DAY.fullmatch, path.parts[:-3:-1]) if match]
+    if named and "-" in named[0]:
+        return named[0]
+    with suppress(DaysError):
+        for depth in range(len(folders)):
+            number = _date_of(path, folders[: depth + 1])
+            if number:
+                return date.fromordinal(number).isoformat()
+    return f"day_{int(named[0])}" if named and "-" not in named[0] else ""
+
+
+def _is_date(folder: str) -> bool:
+    """Whether it is a date or a part of one, and has no time of day."""
+    key, _, value = folder.lower().partition("=")
+    is_part = any(key in keys for keys in _DATE_KEYS)
+    return is_part or re.fullmatch(r"(19|20)\d\d([-_/.]\d\d?[-_/.]\d\d?|\d{4})", value) is not None

@@ -5,7 +5,7 @@ days of it, the published row counts and cardinalities are used. Otherwise both 
 the sample.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -14,12 +14,11 @@ from typing import Any
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import GIB
-from sparkfit.preprocess.input import growth
-from sparkfit.preprocess.input.criteo.names import OTHER_LOGS
+from sparkfit.preprocess.input.criteo.layout import OTHER_LOGS
 from sparkfit.preprocess.input.criteo.sample import is_sample
 from sparkfit.preprocess.input.dataset import Dataset, short_last_day, too_few_rows
 from sparkfit.preprocess.input.layout import SEPARATORS
-from sparkfit.preprocess.input.named.spelling_choice import with_spellings
+from sparkfit.preprocess.input.named.spelling import with_spellings
 from sparkfit.preprocess.input.profiles import load_dataset
 from sparkfit.preprocess.input.rows import MOST_SKIPPED, BadInput, BadRow, with_line_number
 from sparkfit.preprocess.input.source import InputFile, Source, discover
@@ -99,15 +98,14 @@ def inspect(
     generated = is_sample(source)
     is_real = schema.is_criteo and not generated
     published = _published(source, day_rows, text_bytes) if is_real and not stats.complete else None
+    sampled = f"estimated from {stats.rows:,} sampled rows"
     dataset = published or Dataset(
         name="sample" if generated else "input",
         day_rows=tuple(day_rows),
         text_bytes=text_bytes,
-        known_cardinalities=growth.cardinalities(stats.counts(), stats.rows, sum(day_rows)),
+        known_cardinalities=stats.cardinalities(sum(day_rows)),
         estimated=not stats.complete,
-        basis="counted in the input"
-        if stats.complete
-        else f"estimated from {stats.rows:,} sampled rows",
+        basis="counted in the input" if stats.complete else sampled,
         schema=schema,
         value_bytes=stats.value_bytes() if schema.keys.has_text else (),
         presplit=source.presplit,
@@ -119,16 +117,12 @@ def inspect(
     if is_real:
         findings += _check_days(source, day_rows)
     plain = len(source.plain_files) == len(source.files)
-    missing = (stats.missing / stats.rows).tolist()
+    dataset = replace(dataset, text_bytes=text_bytes, encoding=encoding, plain=plain)
+    layouts = tuple(dict.fromkeys(map(_describe_layout, source.files)))
+    clicks, shares = stats.clicks / stats.rows, (stats.missing / stats.rows).tolist()
+    missing = dict(zip(schema.dense + schema.categorical, shares, strict=True))
     return Inspection(
-        source=source,
-        dataset=replace(dataset, text_bytes=text_bytes, encoding=encoding, plain=plain),
-        findings=tuple(findings),
-        layouts=tuple(dict.fromkeys(map(_describe_layout, source.files))),
-        sampled_rows=stats.rows,
-        complete=stats.complete,
-        click_rate=stats.clicks / stats.rows,
-        missing_rates=dict(zip(schema.dense + schema.categorical, missing, strict=True)),
+        source, dataset, tuple(findings), layouts, stats.rows, stats.complete, clicks, missing
     )
 
 
@@ -139,27 +133,26 @@ def _locate(row: BadRow) -> BadRow:
 
 def _describe_layout(file: InputFile) -> str:
     layout = file.layout
-    if layout.separator is None:
+    if file.encoding == "parquet":
         words = ["Parquet"]
     else:
         words = [f"{SEPARATORS[layout.separator]}-separated {file.encoding}"]
         words.append("with a header" if layout.names else "no header")
     if file.schema.is_criteo and list(layout.columns) != sorted(layout.columns):
         words.append("columns ordered by their names")
-    unused = [at for at in range(layout.fields) if at not in layout.columns]
-    if unused:
+    if unused := [at for at in range(layout.fields) if at not in layout.columns]:
         names = (repr(layout.names[at]) if layout.names else str(at + 1) for at in unused)
         words.append(f"column {', '.join(names)} not used")
     return ", ".join(words)
 
 
-def _terabyte_days(source: Source, days: int) -> list[int] | None:
-    """Return each day's index in the Terabyte set, or None if the names do not fit that set."""
+def _terabyte_days(source: Source, days: int) -> list[int]:
+    """Return each day's index in the Terabyte set, or nothing if the names do not fit that set."""
     numbers = [n for n in source.day_numbers if n is not None]
     for first in (0, _FIRST_DATE):
-        if numbers and all(0 <= n - first < days for n in numbers):
+        if all(0 <= n - first < days for n in numbers):
             return [n - first for n in numbers]
-    return None
+    return []
 
 
 def _published(source: Source, day_rows: Sequence[int], text_bytes: int) -> Dataset | None:
@@ -172,46 +165,33 @@ def _published(source: Source, day_rows: Sequence[int], text_bytes: int) -> Data
     same_size = text_bytes == kaggle.text_bytes or day_rows[0] == kaggle.rows
     if source.days == 1 and same_size and near(day_rows[0], kaggle.rows):
         return kaggle
-    days = _terabyte_days(source, len(terabyte.day_rows)) or []
+    days = _terabyte_days(source, len(terabyte.day_rows))
     expected = tuple(terabyte.day_rows[day] for day in days)
     return terabyte.part(expected) if days and all(map(near, day_rows, expected)) else None
 
 
-def _check_health(source: Source, stats: InputStats) -> list[Finding]:
+def _check_health(source: Source, stats: InputStats) -> Iterator[Finding]:
     """Report bad rows, and files that look truncated."""
-    findings = []
     if stats.first_bad:
-        read, first = stats.rows + stats.bad_rows, _locate(stats.first_bad)
-        message = (
-            f"{stats.bad_rows:,} of the {read:,} rows read cannot be used. "
-            f"The first: {first.problem}."
-        )
+        bad, read, first = stats.bad_rows, stats.rows + stats.bad_rows, _locate(stats.first_bad)
+        message = f"{bad:,} of the {read:,} rows read cannot be used. The first: {first.problem}."
         fix = first.advice
-        if (share := stats.bad_rows / read) > MOST_SKIPPED and first.text and not first.fix:
+        if (share := bad / read) > MOST_SKIPPED and first.text and not first.fix:
             fix = f"Correct the files: --skip-bad-rows would leave out {share:.1%} of the rows."
-        findings.append(Finding.error("input-bad-rows", message, fix))
+        yield Finding.error("input-bad-rows", message, fix)
     sizes = zip(source.files, stats.sizes, strict=True)
     if suspect := [file.path for file, size in sizes if size.trailer_mismatch]:
-        findings.append(
-            Finding.warning(
-                "input-gzip-size",
-                f"{len(suspect)} gzip file(s), first {suspect[0]}, record an unpacked size "
-                "that does not fit their size on disk: they are truncated, or were joined from "
-                "several files.",
-                "Test them with `gzip -t`. The job stops at a truncated file.",
-            )
+        message = (
+            f"{len(suspect)} gzip file(s), first {suspect[0]}, record an unpacked size that does "
+            "not fit their size on disk: they are truncated, or were joined from several files."
         )
+        fix = "Test them with `gzip -t`. The job stops at a truncated file."
+        yield Finding.warning("input-gzip-size", message, fix)
     cut = [file.path for file in source.files if _ends_at_separator(file)]
     if cut and source.schema.is_criteo and stats.missing[-1] <= len(cut):
-        findings.append(
-            Finding.warning(
-                "input-cut",
-                f"{cut[0]} ends with an empty C26 and no newline, though C26 is otherwise "
-                "always there. It was probably cut at that point.",
-                "Compare its size with the original's.",
-            )
-        )
-    return findings
+        sign = "an empty C26 and no newline, though C26 is otherwise always there"
+        message = f"{cut[0]} ends with {sign}. It was probably cut at that point."
+        yield Finding.warning("input-cut", message, "Compare its size with the original's.")
 
 
 def _ends_at_separator(file: InputFile) -> bool:
@@ -225,20 +205,17 @@ def _ends_at_separator(file: InputFile) -> bool:
 def _check_days(source: Source, day_rows: Sequence[int]) -> list[Finding]:
     """Warn, in one finding, of Terabyte days that are missing or far smaller than published."""
     published = load_dataset("criteo").day_rows
-    days = _terabyte_days(source, len(published))
-    if days is None:
+    if not (days := _terabyte_days(source, len(published))):
         return []
     notes = []
     if absent := [day for day in range(len(published)) if day not in days]:
-        notes.append(
-            f"{len(absent)} of Criteo's {len(published)} days are missing ({_ranges(absent)})"
-        )
+        count = f"{len(absent)} of Criteo's {len(published)}"
+        notes.append(f"{count} days are missing ({_ranges(absent)})")
     rows = dict(zip(days, day_rows, strict=True))
     if small := [day for day in days if rows[day] < 0.8 * published[day]]:
-        notes.append(
-            f"{len(small)} of the days here are far smaller than published ({_ranges(small)}): "
-            f"day {small[0]} has about {rows[small[0]]:,} rows, not {published[small[0]]:,}"
-        )
+        first = f"day {small[0]} has about {rows[small[0]]:,} rows, not {published[small[0]]:,}"
+        count = f"{len(small)} of the days here"
+        notes.append(f"{count} are far smaller than published ({_ranges(small)}): {first}")
     fix = "If you meant to use the whole set, download those days again."
     return [Finding.warning("input-partial", "; ".join(notes) + ".", fix)] if notes else []
 

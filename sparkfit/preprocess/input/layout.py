@@ -20,18 +20,12 @@ SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", "\1": "^A
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "\\n", "<na>")  # upper or lower case
 GZIP_ERRORS = (EOFError, zlib.error, fast_zlib.zlib.error, gzip.BadGzipFile)
 # Arrow's names and Spark's, of the types of Parquet column that Spark's own scan is given.
-SPARK_TYPES = {
-    **{"int8": "BYTE", "int16": "SHORT", "int32": "INT", "int64": "LONG", "double": "DOUBLE"},
-    **{"string": "STRING", "large_string": "STRING"},
-}
+SPARK_TYPES = {"int8": "BYTE", "int16": "SHORT", "int32": "INT", "int64": "LONG"}
+SPARK_TYPES |= {"double": "DOUBLE", "string": "STRING", "large_string": "STRING"}
 
-FIELD = 8  # documented: UnsafeRow has a word for each field, and a string's bytes after those
-
-_PACKED = {
-    **{"zip": "a zip archive or a spreadsheet", "tar": "a tar archive", "gzip": "compressed twice"},
-    **{"bzip2": "a bzip2 file", "xz": "an xz file", "zstd": "a zstd file", "lz4": "an lz4 file"},
-    "parquet": "a compressed Parquet file",
-}
+_PACKED = {"zip": "a zip archive or a spreadsheet", "tar": "a tar archive", "xz": "an xz file"}
+_PACKED |= {"bzip2": "a bzip2 file", "zstd": "a zstd file", "lz4": "an lz4 file"}
+_PACKED |= {"gzip": "compressed twice", "parquet": "a compressed Parquet file"}
 # Other files that are often given by mistake: a pattern for their start, what it is, and the fix.
 _FOREIGN = (
     (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the data with `git lfs pull`."),
@@ -47,7 +41,7 @@ class Layout:
     columns: tuple[int, ...]  # the place of each of the schema's columns among the fields
     fields: int  # a row's fields, including any that are not used
     names: tuple[str, ...] = ()  # the header's, or the Parquet schema's
-    separator: str | None = None  # None for Parquet
+    separator: str = ""  # Parquet has none.
     start: int = 0  # bytes of text before the first row: a BOM, a title, a header
     row_groups: tuple[int, ...] = ()  # the rows in each, for Parquet
     stripped: bool = False  # lines lack the separators at their ends, so they may be short
@@ -55,6 +49,23 @@ class Layout:
     row_bytes: int = ROW_BYTES  # a row's rough size, as text or, from Parquet, in memory
     integers: tuple[bool, ...] = ()  # whether Parquet stores each categorical column as numbers
     types: tuple[str, ...] = ()  # Arrow's names for the types of Criteo's columns in Parquet
+
+    @staticmethod
+    def of_parquet(path: Path) -> tuple["Layout", Any, Any]:
+        """The layout that takes all of a file's columns, its Arrow schema, and its footer."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        try:
+            with path.open("rb") as file:
+                parquet = pq.ParquetFile(file)
+                fields, footer = parquet.schema_arrow, parquet.metadata
+        except (pa.ArrowException, OSError) as error:
+            cause = f"the Parquet file is truncated or damaged ({error})"
+            raise UsageError(f"{path}: {cause}. Download it again.") from None
+        groups = tuple(footer.row_group(n).num_rows for n in range(footer.num_row_groups))
+        whole = Layout(tuple(range(len(fields))), len(fields), (*fields.names,), row_groups=groups)
+        return whole, fields, footer
 
     @property
     def is_usual(self) -> bool:
@@ -85,9 +96,7 @@ def head_of(path: Path, size: int) -> tuple[Encoding, bytes]:
         except GZIP_ERRORS as error:
             raise UsageError(f"{path}: {gzip_damage(error)}. Download it again.") from None
     if what := _PACKED.get(kind_of(head) or ""):
-        raise UsageError(
-            f"{path} is {what}. Unpack it first: sparkfit reads text, gzip and Parquet."
-        )
+        raise UsageError(f"{path} is {what}. Unpack it first, to text, gzip or Parquet.")
     for pattern, what, fix in _FOREIGN:
         if re.match(pattern, head):
             raise UsageError(f"{path} is {what}. {fix}")
@@ -96,38 +105,3 @@ def head_of(path: Path, size: int) -> tuple[Encoding, bytes]:
 
 def gzip_damage(error: Exception) -> str:
     return "the gzip file is " + ("truncated" if type(error) is EOFError else f"damaged ({error})")
-
-
-def preprocessed(
-    path: Path | str, reason: str = "its categorical columns hold small ids, not hashes"
-) -> UsageError:
-    """Make the error for an input that is a preprocessing job's output."""
-    return UsageError(f"{path} is already preprocessed: {reason}. Give the raw click logs instead.")
-
-
-def open_parquet(path: Path) -> tuple[Any, Any, tuple[int, ...]]:
-    """Return a Parquet file's Arrow schema, its footer, and the rows in each of its row groups."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with path.open("rb") as file:
-            parquet = pq.ParquetFile(file)
-            fields, metadata = parquet.schema_arrow, parquet.metadata
-    except (pa.ArrowException, OSError) as error:
-        raise UsageError(
-            f"{path}: the Parquet file is truncated or damaged ({error}). Download it again."
-        ) from None
-    groups = tuple(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups))
-    return fields, metadata, groups
-
-
-def column_bytes(column: Any) -> float:
-    """The size in memory of a Parquet column chunk, from its entry in the footer."""
-    size, seen = column.num_values * FIELD, column.statistics
-    if column.physical_type in ("BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY"):
-        # A dictionary hides how long its values are. The least and the greatest give an idea.
-        typical = len(seen.min_raw + seen.max_raw) / 2 if seen and seen.has_min_max else 0
-        present = seen.num_values if seen else 0
-        size += max(column.total_uncompressed_size, present * typical)
-    return float(size)

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkfit.preprocess.input.pieces import Piece
+from sparkfit.preprocess.input.reader import Piece
 from sparkfit.storage.checksums import crc32
 
 _SIZE, _CRC = 3, 4  # the header's fields with the size and the CRC-32 of the page as it is stored

@@ -9,15 +9,9 @@ from msgspec import Meta, Struct, structs
 
 from sparkfit.base.errors import UsageError, unknown
 from sparkfit.base.files import NAME_PATTERN, PROFILES, read_toml, validated
-from sparkfit.preprocess.input.dataset import ROW_BYTES, VALUE_BYTES, Dataset
-from sparkfit.preprocess.schema import (
-    CRITEO,
-    MAX_CATEGORICAL,
-    MAX_DENSE,
-    MAX_KEPT,
-    Schema,
-    Transform,
-)
+from sparkfit.preprocess import schema as limits
+from sparkfit.preprocess.input.dataset import ROW_BYTES, VALUE_BYTES, Dataset, Known
+from sparkfit.preprocess.schema import CRITEO, Schema, Transform
 
 _SHIPPED = PROFILES / "datasets"
 _FORMAT = "Upgrade sparkfit, or correct it: this one reads format 1."
@@ -37,36 +31,31 @@ _EDITED = (
     " `sparkfit inspect PATH --dataset FILE --save NEW`."
 )
 _COLUMNS = "Give a [columns] table with label, dense and categorical."
-_LABEL = 'Name the column of 0 and 1, as in label = "click".'
-_DENSE = f'List up to {MAX_DENSE:,} names, as in dense = ["price"], or none.'
-_CATEGORICAL = f'List 1 to {MAX_CATEGORICAL} names, as in categorical = ["site_id"].'
-_KEEP = f'List up to {MAX_KEPT} names, as in keep = ["weight"], or none.'
+_DENSE = f'List up to {limits.MAX_DENSE:,} names, as in dense = ["price"], or none.'
+_CATEGORICAL = f'List 1 to {limits.MAX_CATEGORICAL} names, as in categorical = ["site_id"].'
+_KEEP = f'List up to {limits.MAX_KEPT} names, as in keep = ["weight"], or none.'
 _VERBATIM = 'List some of the categorical columns, as in verbatim = ["version"], or none.'
 _TRANSFORM = 'Give "signed-log1p", "log3" or "none".'
-_Count = Annotated[int, Meta(ge=1, le=10**12)]
+_Names = tuple[str, ...]
+_Categorical = Annotated[_Names, Meta(min_length=1, max_length=limits.MAX_CATEGORICAL)]
+_Counts = tuple[Annotated[int, Meta(ge=1, le=10**12)], ...]
 _Limit = Annotated[str, Meta(pattern=r"\A[1-9][0-9]{0,11}\Z")]
 
 
 class _Columns(Struct, forbid_unknown_fields=True):
-    label: Annotated[str, Meta(description=_LABEL)]
-    categorical: Annotated[
-        tuple[str, ...], Meta(min_length=1, max_length=MAX_CATEGORICAL, description=_CATEGORICAL)
-    ]
-    dense: Annotated[tuple[str, ...], Meta(max_length=MAX_DENSE, description=_DENSE)] = ()
+    label: Annotated[str, Meta(description='Name the column of 0 and 1, as in label = "click".')]
+    categorical: Annotated[_Categorical, Meta(description=_CATEGORICAL)]
+    dense: Annotated[_Names, Meta(max_length=limits.MAX_DENSE, description=_DENSE)] = ()
     dense_transform: Annotated[Transform, Meta(description=_TRANSFORM)] = "signed-log1p"
-    keep: Annotated[tuple[str, ...], Meta(max_length=MAX_KEPT, description=_KEEP)] = ()
-    verbatim: Annotated[tuple[str, ...], Meta(description=_VERBATIM)] = ()
+    keep: Annotated[_Names, Meta(max_length=limits.MAX_KEPT, description=_KEEP)] = ()
+    verbatim: Annotated[_Names, Meta(description=_VERBATIM)] = ()
 
 
 class _Profile(Struct, forbid_unknown_fields=True):
     format: Annotated[Literal[1], Meta(description=_FORMAT)]
     name: Annotated[str, Meta(pattern=NAME_PATTERN, description=_NAME)]
-    day_rows: Annotated[
-        tuple[_Count, ...], Meta(min_length=1, max_length=10_000, description=_DAY_ROWS)
-    ] = ()
-    cardinalities: Annotated[
-        dict[_Limit, tuple[_Count, ...]] | None, Meta(description=_CARDINALITIES)
-    ] = None
+    day_rows: Annotated[_Counts, Meta(min_length=1, max_length=10_000, description=_DAY_ROWS)] = ()
+    cardinalities: Annotated[dict[_Limit, _Counts] | None, Meta(description=_CARDINALITIES)] = None
     text_bytes: Annotated[int | None, Meta(description=_TEXT_BYTES)] = None
     columns: Annotated[dict[str, Any] | None, Meta(description=_COLUMNS)] = None
 
@@ -87,10 +76,8 @@ def load_dataset(name_or_file: str) -> Dataset:
         usual, least, most = len(schema.names) * VALUE_BYTES, 1, 2**21
     text_bytes = rows * usual if profile.text_bytes is None else profile.text_bytes
     if not least * rows <= text_bytes <= most * rows:
-        raise UsageError(
-            f"{path}: text_bytes is {text_bytes}, but {rows:,} rows take {least} to {most:,} bytes "
-            f"each. {_TEXT_BYTES}"
-        )
+        possible = f"{rows:,} rows take {least} to {most:,} bytes each"
+        raise UsageError(f"{path}: text_bytes is {text_bytes}, but {possible}. {_TEXT_BYTES}")
     known = dict(sorted((int(limit), n) for limit, n in (profile.cardinalities or {}).items()))
     _check_cardinalities(known, rows, schema, path)
     basis = "published" if path.parent == _SHIPPED else "given in the profile"
@@ -120,18 +107,15 @@ def _read(name_or_file: str) -> tuple[Path, _Profile, Schema]:
     schema = Schema(**structs.asdict(named))
     for name in schema.verbatim:
         if name not in schema.categorical:
-            raise UsageError(
-                f"{path}: {name!r} is under verbatim, and is not categorical. {_VERBATIM}"
-            )
+            cause = f"{name!r} is under verbatim, and is not categorical"
+            raise UsageError(f"{path}: {cause}. {_VERBATIM}")
     for name, times in Counter(schema.names).items():
         if times > 1:
             raise UsageError(f"{path}: [columns] names {name!r} twice. Give each column one role.")
     return path, profile, schema
 
 
-def _check_cardinalities(
-    known: dict[int, tuple[int, ...]], rows: int, schema: Schema, path: Path
-) -> None:
+def _check_cardinalities(known: Known, rows: int, schema: Schema, path: Path) -> None:
     """Refuse sizes that no data set of this many rows could have."""
     if 1 not in known:
         raise UsageError(f"{path}: cardinalities.1 is missing. {_CARDINALITIES}")
@@ -144,10 +128,8 @@ def _check_cardinalities(
                 f"from 1 to {most:,}, the most that {rows:,} rows allow at that limit.{edited}"
             )
     for low, high in pairwise(known):
-        for column, name in enumerate(schema.categorical):
-            if known[high][column] > known[low][column]:
-                raise UsageError(
-                    f"{path}: {name} has {known[high][column]:,} values at limit {high} "
-                    f"but {known[low][column]:,} at limit {low}. A higher limit cannot keep more: "
-                    "check the order of the columns."
-                )
+        for name, more, fewer in zip(schema.categorical, known[high], known[low], strict=True):
+            if more > fewer:
+                cause = f"{name} has {more:,} values at limit {high} but {fewer:,} at limit {low}"
+                fix = "A higher limit cannot keep more: check the order of the columns."
+                raise UsageError(f"{path}: {cause}. {fix}")

@@ -1,30 +1,97 @@
-"""Read a piece of the input as blocks of valid rows, with the reader that its schema takes.
+"""Cut the input into pieces, one for each task, and read a piece as blocks of valid rows.
 
 This runs inside tasks, so it may require no other libraries than numpy and pyarrow.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
 from io import BufferedIOBase
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
 from sparkfit.base.errors import UsageError
-from sparkfit.base.units import MIB
-from sparkfit.preprocess.input.dataset import Encoding
+from sparkfit.base.units import MIB, ceil_div
+from sparkfit.preprocess.input.dataset import COMPRESSION, Encoding
 from sparkfit.preprocess.input.layout import Layout
-from sparkfit.preprocess.input.pieces import Piece
 from sparkfit.preprocess.input.rows import BadInput, BadRow, Rows
-from sparkfit.preprocess.input.source import InputFile
+from sparkfit.preprocess.input.source import InputFile, Source
 from sparkfit.preprocess.schema import Schema
 
 OnBad = Callable[[BadRow], None] | None
+Blocks = Iterator[Rows | BadRow]
 Batches = Iterator[tuple[list[Any], Rows, dict[int, str]]]  # cells, their valid rows, and faults
 
 # Measured: smaller blocks lose time to the overhead of calls, and larger ones to CPU cache misses.
 BLOCK_BYTES = 2 * MIB
+GZIP_RATIO = COMPRESSION["gzip"]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A part of one file that a single task reads, like an input split in Spark.
+
+    What `start` and `stop` mean depends on the file's encoding:
+
+    - For plain text they are byte offsets, and the piece has the lines that start in that range.
+    - For gzip they are multiplied by GZIP_RATIO to give offsets in the inflated text. The real
+      ratio is unknown, so a file's last piece reads on to the end.
+    - For Parquet they are the numbers of row groups.
+    """
+
+    file: InputFile
+    start: int
+    stop: int
+
+    @staticmethod
+    def whole(file: InputFile) -> "Piece":
+        stop = len(file.layout.row_groups) if file.encoding == "parquet" else file.size
+        return Piece(file, 0, stop)
+
+    @property
+    def text_range(self) -> tuple[int, int]:
+        """The offsets in the text, inflated if it is gzip, between which its rows start."""
+        if self.file.encoding != "gzip":
+            return self.start, self.stop
+        stop = self.stop * GZIP_RATIO if self.stop < self.file.size else sys.maxsize
+        return self.start * GZIP_RATIO, stop
+
+    @property
+    def text_bytes(self) -> int:
+        """Roughly its size as text."""
+        layout = self.file.layout
+        if self.file.encoding == "parquet":
+            return sum(layout.row_groups[self.start : self.stop]) * layout.row_bytes
+        return (self.stop - self.start) * (GZIP_RATIO if self.file.encoding == "gzip" else 1)
+
+
+def pieces(source: Source, piece_bytes: int, gzip_pieces: int = 1) -> list[Piece]:
+    """Cut the input, in order, into pieces of about `piece_bytes` of text.
+
+    A gzip file is cut into at most `gzip_pieces`, because the task for each piece must inflate
+    everything that comes before it.
+    """
+    result = []
+    for file in source.files:
+        if file.encoding == "parquet":
+            cuts, size = list[int](), 0
+            for group, rows in enumerate(file.layout.row_groups):
+                if size + rows * file.layout.row_bytes > piece_bytes or not cuts:
+                    cuts.append(group)
+                    size = 0
+                size += rows * file.layout.row_bytes
+            cuts.append(len(file.layout.row_groups))
+        else:
+            count = ceil_div(file.size, piece_bytes)
+            if file.encoding == "gzip":
+                count = min(gzip_pieces, ceil_div(file.size * GZIP_RATIO, piece_bytes))
+            cuts = [file.size * n // count for n in range(count + 1)]
+        result += [Piece(file, start, stop) for start, stop in pairwise(cuts)]
+    return result
 
 
 class Reader(Protocol):
@@ -38,12 +105,10 @@ class Reader(Protocol):
         """How much text the ingest parses at once."""
 
     def text(
-        self, piece: Piece, raw: BufferedIOBase, size: int, dense_dtype: str, compiled: bool
-    ) -> Iterator[Rows | BadRow]: ...
+        self, piece: Piece, raw: BufferedIOBase, size: int, dtype: str, compiled: bool
+    ) -> Blocks: ...
 
-    def parquet(
-        self, piece: Piece, opened: Callable[..., Any], size: int, dense_dtype: str
-    ) -> Batches:
+    def parquet(self, piece: Piece, opened: Callable[..., Any], size: int, dtype: str) -> Batches:
         """`opened` gives the ParquetFile, and takes further options for it."""
 
 
@@ -90,7 +155,7 @@ def read(
             raise BadInput(found)
 
 
-def _found(piece: Piece, size: int, dense_dtype: str, compiled: bool) -> Iterator[Rows | BadRow]:
+def _found(piece: Piece, size: int, dense_dtype: str, compiled: bool) -> Blocks:
     file = piece.file
     try:
         with Path(file.path).open("rb") as raw:
@@ -102,27 +167,20 @@ def _found(piece: Piece, size: int, dense_dtype: str, compiled: bool) -> Iterato
             else:
                 yield from reader_of(file.schema).text(piece, raw, size, dense_dtype, compiled)
     except OSError as error:
-        raise UsageError(
-            f"Cannot read {file.path}: {error.strerror or error}. "
-            "Check that every machine sees the input at this path."
-        ) from None
+        fix = "Check that every machine sees the input at this path."
+        raise UsageError(f"Cannot read {file.path}: {error.strerror or error}. {fix}") from None
 
 
-def _parquet(piece: Piece, raw: BufferedIOBase, size: int, dtype: str) -> Iterator[Rows | BadRow]:
+def _parquet(piece: Piece, raw: BufferedIOBase, size: int, dtype: str) -> Blocks:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     from sparkfit.preprocess.input.cells import row_texts
 
     file, row = piece.file, sum(piece.file.layout.row_groups[: piece.start]) + 1
-    opened = partial(
-        pq.ParquetFile,
-        raw,
-        buffer_size=MIB // 16,
-        pre_buffer=False,
-        page_checksum_verification=True,
-        coerce_int96_timestamp_unit="us",  # Spark writes those. In nanoseconds, 9999 wraps.
-    )
+    options = {"buffer_size": MIB // 16, "pre_buffer": False, "page_checksum_verification": True}
+    # Spark writes times as INT96. In nanoseconds, the year 9999 would wrap.
+    opened = partial(pq.ParquetFile, raw, coerce_int96_timestamp_unit="us", **options)
     try:
         for columns, rows, faults in reader_of(file.schema).parquet(piece, opened, size, dtype):
             for index, text in zip(sorted(faults), row_texts(columns, sorted(faults)), strict=True):

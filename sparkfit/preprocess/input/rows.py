@@ -60,10 +60,9 @@ class Rows(ABC):
         return len(self.labels)
 
     def __getitem__(self, rows: "slice | Array") -> Self:
-        arrays: dict[str, Any] = {
-            k: v[..., rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
-        }
-        return replace(self, **arrays, kept=tuple(column[rows] for column in self.kept))
+        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        taken: dict[str, Any] = {name: each[..., rows] for name, each in arrays.items()}
+        return replace(self, **taken, kept=tuple(column[rows] for column in self.kept))
 
     @abstractmethod
     def keys(self, column: int) -> Array:

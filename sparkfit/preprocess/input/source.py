@@ -1,6 +1,7 @@
 """Find the input's files, and the day and layout of each."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import attrgetter
@@ -8,12 +9,19 @@ from pathlib import Path
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
+from sparkfit.preprocess.input import days as by_name
 from sparkfit.preprocess.input.dataset import Encoding
-from sparkfit.preprocess.input.days import DaysError, find_days, is_day, short_list
-from sparkfit.preprocess.input.layout import SPARK_TYPES, Layout, NoRows, preprocessed
-from sparkfit.preprocess.input.split_folders import Day, split_days
+from sparkfit.preprocess.input.layout import SPARK_TYPES, Layout, NoRows
+from sparkfit.preprocess.input.named.layout import has_column
 from sparkfit.preprocess.schema import CRITEO, Schema, Spelling
 from sparkfit.storage.locations import absolute, is_url
+
+Day = tuple[int | None, list[Path]]  # its number, and its files
+
+_SPLIT = re.compile(
+    r"(?i)(?:[^=]+[=_.-])?(?:(train|training)|(test|testing)|(val|valid|validation|dev|eval))"
+    rf"(?:[_-](?:set|data))?(?P<shard>-\d+-of-\d+)?{by_name.SUFFIXES}"
+)
 
 
 @dataclass(frozen=True)
@@ -92,39 +100,39 @@ def reading(path: str) -> Iterator[Path]:
     root = Path(absolute(str(path)))
     try:
         for name in ("feature_spec.yaml", "model_size.json"):
-            if (root / name).exists() and not any(map(is_day, root.iterdir())):
-                raise preprocessed(root, f"it holds {name}")
+            if (root / name).exists() and not any(map(by_name.is_day, root.iterdir())):
+                fix = "Give the raw click logs instead."
+                raise UsageError(f"{root} is already preprocessed: it holds {name}. {fix}")
         yield root
-    except DaysError as error:
+    except by_name.DaysError as error:
         raise UsageError(str(error)) from None
     except OSError as error:
-        raise UsageError(
-            f"Cannot read {error.filename or root}: {error.strerror or error}. Check the path."
-        ) from None
+        cause = f"{error.filename or root}: {error.strerror or error}"
+        raise UsageError(f"Cannot read {cause}. Check the path.") from None
 
 
 def discover(path: str, schema: Schema = CRITEO) -> Source:
     """Find the input at a local file or folder. Raises UsageError if it cannot be used."""
     with reading(path) as root:
         days, left_out, presplit = _days(root, schema)
-        stamps = _stamps(paths for _, paths in days)
-        files = tuple(f for day, (_, paths) in enumerate(days) for f in _day(paths, day, schema))
+        stamps = {part: _stamp(part) for _, parts in days for part in parts}
+        files = tuple(f for day, (_, paths) in enumerate(days) for f in _files(paths, day, schema))
     _refuse_mixed_orders(files)
     findings = []
     if left_out:
-        message = f"Not read from {root}: {short_list(left_out)}."
+        message = f"Not read from {root}: {by_name.short_list(left_out)}."
         fix = "Only days and splits that have labels are read."
         findings.append(Finding.info("input-ignored", message, fix))
     read = {file.path for file in files}
-    if empty := [part for _, parts in days for part in parts if str(part) not in read]:
+    if empty := [part for part in stamps if str(part) not in read]:
         finished = all(part.with_name("_SUCCESS").exists() for part in empty)
-        message = f"These parts in {root} have no rows: {short_list(empty)}."
+        message = f"These parts in {root} have no rows: {by_name.short_list(empty)}."
         fix = "Spark writes such parts. If these are failed downloads, fetch them again."
         findings.append(Finding("input-ignored", "info" if finished else "warning", message, fix))
     if stripped := [Path(file.path) for file in files if file.layout.stripped]:
         message = (
-            f"In {short_list(stripped)}, the separators at the ends of lines were stripped, as some"
-            " editors do. The fields that a line lacks are read as missing values."
+            f"In {by_name.short_list(stripped)}, the separators at the ends of lines were stripped,"
+            " as some editors do. The fields that a line lacks are read as missing values."
         )
         fix = "A line that was cut after a field would look the same, so prefer the original files."
         findings.append(Finding.warning("input-stripped", message, fix))
@@ -133,17 +141,46 @@ def discover(path: str, schema: Schema = CRITEO) -> Source:
 
 
 def _days(root: Path, schema: Schema) -> tuple[list[Day], list[Path], int]:
-    """As `find_days`, and how many of the days are the held-out parts of a split folder."""
     if schema.is_criteo:  # Kaggle's test.txt has no labels, and Criteo's own logs are not split.
-        return *find_days(root), 0
-    train, held_out, left_out = split_days(root, schema.label)
-    return train + held_out, left_out, len(held_out)
+        return *by_name.find_days(root), 0
+    return split_days(root, schema.label)
+
+
+def split_days(folder: Path, label: str | None) -> tuple[list[Day], list[Path], int]:
+    """As `find_days`, and how many of the last days are the held-out parts of a split folder.
+
+    Test and validation are one day each. Without a `label`, only the train split is read.
+    """
+    entries = by_name.data_entries(folder) if folder.is_dir() else []
+    matches = {entry: match for entry in entries if (match := _SPLIT.fullmatch(entry.name))}
+    train, *others = ([entry for entry, match in matches.items() if match[n]] for n in (1, 2, 3))
+    if not (train and any(others)) or any(map(by_name.is_day, entries)):
+        return *by_name.find_days(folder), 0
+
+    def days_of(named: list[Path]) -> list[Day]:
+        if all(matches[entry]["shard"] for entry in named):
+            return [(None, named)]
+        if len(named) > 1:
+            raise by_name.holds_both(named[0], named[1], "which are named for the same split")
+        days, unread = by_name.find_days(named[0])
+        left_out.extend(unread)
+        return days
+
+    left_out, held_out = [entry for entry in entries if entry not in matches], list[Day]()
+    for named in filter(None, others):
+        files = [file for _, files in days_of(named) for file in files]
+        if label is not None and has_column(files[0], label):
+            held_out.append((None, files))
+        else:  # A competition's test set has no labels.
+            left_out.extend(named)
+    return days_of(train) + held_out, left_out, len(held_out)
 
 
 def check_unchanged(source: Source) -> None:
     """Raise UsageError if a file was edited, added or removed since."""
     with reading(source.path) as root:
-        if _stamps(paths for _, paths in _days(root, source.schema)[0]) != source.stamps:
+        parts = (part for _, parts in _days(root, source.schema)[0] for part in parts)
+        if {part: _stamp(part) for part in parts} != source.stamps:
             raise changed(root)
 
 
@@ -151,17 +188,22 @@ def changed(path: Path | str) -> UsageError:
     return UsageError(f"{path} changed while it was read. Retry when it stops changing.")
 
 
-def _stamps(days: Iterable[list[Path]]) -> dict[Path, tuple[int, int]]:
-    size_and_time = attrgetter("st_size", "st_mtime_ns")
-    return {path: size_and_time(path.stat()) for paths in days for path in paths}
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
-def _day(paths: list[Path], day: int, schema: Schema) -> list[InputFile]:
+def _files(paths: list[Path], day: int, schema: Schema) -> list[InputFile]:
     """Describe a day's files. Spark writes a part for an empty partition too, which is left out."""
+    from sparkfit.preprocess.input.reader import reader_of
+
     files, empty = [], []
     for path in paths:
+        if not path.is_file():
+            raise UsageError(f"{path} is not a regular file. Save the data to a file first.")
         try:
-            files.append(_describe(path, day, schema))
+            stamp, found = _stamp(path), reader_of(schema).sniff(path, schema)
+            files.append(InputFile(str(path), day, *stamp, *found, schema))
         except NoRows as error:
             empty.append(error)
     if not files:
@@ -174,17 +216,6 @@ def _refuse_mixed_orders(files: Sequence[InputFile]) -> None:
     bare = [file for file in files if not file.layout.names]
     for file in files if bare else ():
         if list(file.layout.columns) != sorted(file.layout.columns):
-            raise UsageError(
-                f"The header of {file.path} gives the columns another order than Criteo's, and"
-                f" {bare[0].path} has no header to give its own. Put a header on every file."
-            )
-
-
-def _describe(path: Path, day: int, schema: Schema) -> InputFile:
-    from sparkfit.preprocess.input.reader import reader_of
-
-    status = path.stat()
-    if not path.is_file():
-        raise UsageError(f"{path} is not a regular file. Save the data to a file first.")
-    found = reader_of(schema).sniff(path, schema)
-    return InputFile(str(path), day, status.st_size, status.st_mtime_ns, *found, schema)
+            order = f"The header of {file.path} gives the columns another order than Criteo's"
+            fix = "Put a header on every file."
+            raise UsageError(f"{order}, and {bare[0].path} has no header to give its own. {fix}")

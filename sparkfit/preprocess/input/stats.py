@@ -1,4 +1,4 @@
-"""Sample the input to estimate each file's size and to count clicks, values and bad rows.
+"""Sample the input to estimate its rows and dictionaries, and to count clicks and bad rows.
 
 Each file's rows are first estimated from its first lines or its Parquet footer. A small input is
 then read in full. Of a larger one, the same share of each file is read: evenly spaced windows of
@@ -6,21 +6,20 @@ plain text, the start of a gzip file (which cannot seek), or the starts of evenl
 groups. Nothing is random, so the same input always gives the same figures.
 """
 
+import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparkfit.base.units import KIB, MIB, ceil_div
-from sparkfit.preprocess.input.dataset import is_worth_compiling
-from sparkfit.preprocess.input.pieces import Piece
-from sparkfit.preprocess.input.reader import BLOCK_BYTES, can_compile, read
+from sparkfit.preprocess.input.dataset import LIMITS, Known, is_worth_compiling
+from sparkfit.preprocess.input.reader import BLOCK_BYTES, Piece, can_compile, read
 from sparkfit.preprocess.input.rows import BadRow
 from sparkfit.preprocess.input.source import InputFile, Source
+from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import Schema
 
 _MIN_ROWS, _MAX_ROWS = 200_000, 1_000_000  # bounds on the default sample, 1% of the input
@@ -35,9 +34,15 @@ _GZIP_HEAD_BYTES = 192 * KIB
 # such files, so that it takes only a few seconds.
 _GZIP_RECHECK_BYTES = 256 * MIB
 
+# The target is an estimate of 1 to 2 times the truth when the input is 100 times the sample.
+# This margin is the geometric middle of that range.
+_MARGIN = 1.4
+_COMMON = 20  # a value seen more often than this is assumed to reach every limit
+_REFINEMENTS = 200
+_EXACT_LIMITS = (*range(1, 16), 20, 30, 50, 100)
 
-@dataclass(frozen=True)
-class FileSize:
+
+class FileSize(NamedTuple):
     rows: int
     text_bytes: int
     trailer_mismatch: bool = False  # the size in a gzip trailer does not fit the file's length
@@ -55,30 +60,50 @@ class InputStats:
         self.first_bad: BadRow | None = None
         schema = source.schema
         self.missing = np.zeros(len(schema.dense) + len(schema.categorical), np.int64)
-        self._hashes: list[list[NDArray[Any]]] = [[] for _ in schema.categorical]
+        self._hashes: list[list[Array]] = [[] for _ in schema.categorical]
         self._texts = np.zeros((len(schema.categorical), 2), np.int64)  # their bytes and number
         self._recheck_bytes = _GZIP_RECHECK_BYTES
 
-        estimates = [_estimate_size(file) for file in source.files]
-        total = max(1, sum(estimate.rows for estimate in estimates))
+        files = [(file, _estimate_size(file)) for file in source.files]
+        total = max(1, sum(size.rows for _, size in files))
         wanted = sample_rows or min(max(total // 100, _MIN_ROWS), _MAX_ROWS)
         wanted = min(wanted, _MAX_BYTES // max(source.row_bytes, 4 * len(schema.names)))
         self.complete = total <= 1.25 * wanted  # The slack covers the error of the estimates.
-        texts = (e for e, f in zip(estimates, source.files, strict=True) if f.encoding != "parquet")
-        sampled = sum(each.text_bytes for each in texts) * min(wanted, total) // total
-        self._compiled = _compiles(schema, sampled)
+        text_bytes = sum(size.text_bytes for file, size in files if file.encoding != "parquet")
+        self._compiled = _compiles(schema, text_bytes * min(wanted, total) // total)
         if self.complete:
-            self.sizes = list(map(self._read_whole, source.files, estimates))
+            self.sizes = [self._read_whole(file, size) for file, size in files]
         else:
             self._sample_row_groups(source.files, wanted / total)
-            self.sizes = [
-                self._sample_file(file, estimate, wanted / total)
-                for file, estimate in zip(source.files, estimates, strict=True)
-            ]
+            self.sizes = [self._sample_file(file, size, wanted / total) for file, size in files]
 
-    def counts(self) -> list[NDArray[np.intp]]:
-        """Return, for each categorical column, how often each of its values was seen."""
-        return [np.unique(np.concatenate(parts), return_counts=True)[1] for parts in self._hashes]
+    def cardinalities(self, rows: int) -> Known:
+        """Each column's cardinality at several frequency limits, for an input of so many rows.
+
+        They are exact if the sample is the whole input. Otherwise each value is assumed to occur at
+        its own steady (Poisson) rate. The rates that explain the sample are scaled up to all rows,
+        and the values' chances of reaching the limit are added up, those of unseen values too.
+        """
+        counts = [np.unique(np.concatenate(parts), return_counts=True)[1] for parts in self._hashes]
+        if self.rows >= rows:
+            return {k: tuple(int((c >= k).sum()) + 1 for c in counts) for k in _EXACT_LIMITS}
+        growth = rows / self.rows
+        # A rate is a value's expected count in the sample. The lowest is so low that such a value
+        # hardly ever repeats, even in the whole input.
+        rates = np.geomspace(0.05 / growth, 2 * _COMMON, 100)
+        tallies = [np.bincount(c[c <= _COMMON], minlength=_COMMON + 1)[1:] for c in counts]
+        values = _values_by_rate(np.array(tallies), rates)
+        common = np.array([(c > _COMMON).sum() for c in counts])
+        margin = _MARGIN ** min(1, 0.2 + 0.4 * math.log10(growth))
+        result = {}
+        for limit in LIMITS:
+            # The second factor below leaves out the values that `common` already counts.
+            reach = 1 - _poisson(rates * growth, limit).sum(0)
+            kept = values @ (reach * _poisson(rates, _COMMON + 1).sum(0)) + common
+            certain = [(c >= limit).sum() for c in counts]
+            estimate = np.ceil(np.maximum(kept, certain) * margin)
+            result[limit] = tuple(min(int(n), rows // limit, 2**32) + 1 for n in estimate)
+        return result
 
     def value_bytes(self) -> tuple[int, ...]:
         """Return the mean length of each categorical column's distinct values, if they are text."""
@@ -124,10 +149,7 @@ class InputStats:
         return FileSize(rows, estimate.text_bytes)
 
     def _sample_file(self, file: InputFile, estimate: FileSize, share: float) -> FileSize:
-        """Sample `share` of a text or gzip file, and return the best estimate of its size.
-
-        Parquet files are sampled together, by `_sample_row_groups`.
-        """
+        """Sample `share` of a file, unless it is Parquet. Returns the best estimate of its size."""
         wanted = max(1, round(estimate.rows * share))
         if file.encoding == "text":
             # The first and the last window touch the file's ends, where it is most often damaged.
@@ -139,8 +161,7 @@ class InputStats:
             if seen > _WINDOW_ROWS:  # With fewer, the windows' edges skew the estimate.
                 return FileSize(seen * file.size // (width * windows), file.size)
         elif file.encoding == "gzip":
-            whole = Piece.whole(file)
-            self._add_rows(whole, wanted, wanted)
+            self._add_rows(whole := Piece.whole(file), wanted, wanted)
             if estimate.trailer_mismatch and file.size <= self._recheck_bytes and self.rows:
                 self._recheck_bytes -= file.size
                 compiled = _compiles(file.schema, estimate.text_bytes)
@@ -166,8 +187,7 @@ def _compiles(schema: Schema, text_bytes: int) -> bool:
 def _estimate_size(file: InputFile) -> FileSize:
     """Estimate a file's size from its Parquet footer, or from the length of its first lines."""
     if file.encoding == "parquet":
-        rows = sum(file.layout.row_groups)
-        return FileSize(rows, rows * file.layout.row_bytes)
+        return FileSize(sum(file.layout.row_groups), Piece.whole(file).text_bytes)
     with Path(file.path).open("rb") as raw:
         head = raw.read(_GZIP_HEAD_BYTES)
         raw.seek(-4, 2)
@@ -197,3 +217,33 @@ def _inflate(stored: bytes) -> tuple[bytes, int]:
             break  # The reader reports the damage later, with its line number.
         stored = member.unused_data
     return b"".join(parts) or b"\n", len(parts)
+
+
+def _poisson(rates: Array, below: int) -> Array:
+    """Return a table whose [k, r] is the chance of k occurrences at rate r, for k < `below`."""
+    sightings = np.arange(below)[:, None]
+    log_factorial = np.cumsum(np.log(np.maximum(sightings, 1)), axis=0)
+    return np.asarray(np.exp(sightings * np.log(rates) - rates - log_factorial))
+
+
+def _values_by_rate(tallies: Array, rates: Array) -> Array:
+    """Return a table whose [column, r] estimates how many of the column's values have rate r.
+
+    `tallies[column, k]` is the number of values that the sample has exactly k + 1 times.
+    """
+    chances = _poisson(rates, _COMMON + 1)[1:]
+    visible = chances.sum(0)
+
+    # The candidates are gamma distributions. A shape below 0 gives Zipf's law with the exponent
+    # -1 / shape, and a large shape gives all values about the same rate.
+    shapes = np.concatenate([np.linspace(-1, 0, 41), np.geomspace(0.1, 30, 12)])
+    scales = np.geomspace(rates[0], 1e4, 60)
+    logs = shapes[:, None, None] * np.log(rates) - rates / scales[:, None]
+    laws = np.exp(logs - logs.max(-1, keepdims=True)).reshape(-1, len(rates))
+    laws /= (laws @ visible)[:, None]
+    fit = tallies @ np.log(laws @ chances.T + 1e-300).T
+    values = laws[fit.argmax(1)] * tallies.sum(1, keepdims=True)
+
+    for _ in range(_REFINEMENTS):  # Expectation-maximisation refines the best candidate.
+        values *= (tallies / (values @ chances.T + 1e-200)) @ chances / visible
+    return np.asarray(values)

@@ -24,7 +24,7 @@ from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.backend import Backend, Part, Wave
 from sparkfit.preprocess.ingest import Ingest
 from sparkfit.preprocess.input.days import short_list
-from sparkfit.preprocess.input.pieces import Piece
+from sparkfit.preprocess.input.reader import Piece
 from sparkfit.preprocess.input.source import Source, changed
 from sparkfit.preprocess.journal import TALLIES
 from sparkfit.preprocess.records import Cut, Found, Ranks, Receipt, Table

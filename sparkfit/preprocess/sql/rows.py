@@ -20,7 +20,7 @@ from pyspark.sql import DataFrame, SparkSession
 from sparkfit.base.errors import SparkfitError
 from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.backend import Part
-from sparkfit.preprocess.input.criteo.rows import features
+from sparkfit.preprocess.input.criteo.reader import features
 from sparkfit.preprocess.input.rows import Coded
 from sparkfit.preprocess.output.layout import Encoded, id_dtype
 from sparkfit.preprocess.output.raw import atomically

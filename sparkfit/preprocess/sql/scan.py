@@ -21,9 +21,9 @@ from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.input import pages
 from sparkfit.preprocess.input.criteo.columns import LARGEST_ID
 from sparkfit.preprocess.input.criteo.layout import MAX_LINE_BYTES
-from sparkfit.preprocess.input.criteo.rows import MARKS, MISSING
+from sparkfit.preprocess.input.criteo.reader import MARKS, MISSING
 from sparkfit.preprocess.input.layout import SPARK_TYPES
-from sparkfit.preprocess.input.pieces import Piece
+from sparkfit.preprocess.input.reader import Piece
 from sparkfit.preprocess.input.source import InputFile
 from sparkfit.preprocess.output.layout import cut_range
 from sparkfit.preprocess.records import Job, Receipt

@@ -16,8 +16,7 @@ from hypothesis import strategies as st
 
 from preprocess.own_oracle import xxh64
 from sparkfit.base.errors import UsageError
-from sparkfit.preprocess.input.pieces import pieces
-from sparkfit.preprocess.input.reader import read
+from sparkfit.preprocess.input.reader import pieces, read
 from sparkfit.preprocess.input.rows import BadInput, with_line_number
 from sparkfit.preprocess.input.source import discover
 from sparkfit.preprocess.kernels import Texts

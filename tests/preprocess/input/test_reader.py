@@ -13,10 +13,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from sparkfit.base.errors import UsageError
-from sparkfit.preprocess.input.criteo.reader import _coded_columns
-from sparkfit.preprocess.input.criteo.rows import MISSING
-from sparkfit.preprocess.input.pieces import pieces
-from sparkfit.preprocess.input.reader import read
+from sparkfit.preprocess.input.criteo.reader import MISSING, _coded_columns
+from sparkfit.preprocess.input.reader import pieces, read
 from sparkfit.preprocess.input.rows import BadInput, with_line_number
 from sparkfit.preprocess.input.source import discover
 
@@ -457,7 +455,7 @@ def test_gzip_needs_neither_isal_nor_numba(save):
         "import sys; sys.modules.update(isal=None, numba=None, yaml=None)\n"
         "from sparkfit.preprocess.input.source import discover\n"
         "source = discover(sys.argv[1]); assert 'pyarrow' not in sys.modules\n"
-        "from sparkfit.preprocess.input.pieces import pieces\n"
+        "from sparkfit.preprocess.input.reader import pieces\n"
         "from sparkfit.preprocess.input.reader import read\n"
         "print(sum(map(len, read(pieces(source, 1)[0], 1000))))"
     )

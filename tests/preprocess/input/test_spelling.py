@@ -5,10 +5,9 @@ from pathlib import Path
 import pytest
 
 from sparkfit.base.errors import UsageError
-from sparkfit.preprocess.input.named import spelling_choice
-from sparkfit.preprocess.input.named.spelling_choice import with_spellings
-from sparkfit.preprocess.input.pieces import pieces
-from sparkfit.preprocess.input.reader import read
+from sparkfit.preprocess.input.named import spelling
+from sparkfit.preprocess.input.named.spelling import with_spellings
+from sparkfit.preprocess.input.reader import pieces, read
 from sparkfit.preprocess.input.source import discover
 from sparkfit.preprocess.schema import EarlierValues, Schema
 from support import assert_finding, findings
@@ -100,7 +99,7 @@ def test_the_spaces_that_an_earlier_dictionary_has_stay():
 
 
 def test_a_column_that_is_empty_at_first_may_be_numbers_or_text(monkeypatch):
-    monkeypatch.setattr(spelling_choice, "_SAMPLE_BYTES", 50)
+    monkeypatch.setattr(spelling, "_SAMPLE_BYTES", 50)
     assert values("|" * 50 + "7.0|NA|True")[0].lstrip("|") == "7|NA|true"
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-from sparkfit.preprocess.input.criteo.rows import MISSING, CriteoRows
+from sparkfit.preprocess.input.criteo.reader import MISSING, CriteoRows
+from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import CATEGORICAL, DENSE
 
 _LF, _CR, _MINUS, _ZERO = b"\n\r-0"
@@ -21,7 +21,7 @@ _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 _HEX_PAIRS = (_HEX[:, None] << 4 | _HEX).ravel()
 
 
-def parse(text: NDArray[np.uint8], lines: int, separator: int) -> CriteoRows | None:
+def parse(text: Array, lines: int, separator: int) -> CriteoRows | None:
     """Parse so many lines from the start of `text`, or return None if any of them is unusual.
 
     Eight bytes of any kind must follow the last line.
@@ -32,18 +32,13 @@ def parse(text: NDArray[np.uint8], lines: int, separator: int) -> CriteoRows | N
 
 
 @njit
-def _byte(text: NDArray[np.uint8], at: int) -> Any:
+def _byte(text: Array, at: int) -> Any:
     return np.int64(text[np.uint64(at)])  # An unsigned index spares the test for a negative one.
 
 
 @njit
 def _parse(
-    text: NDArray[np.uint8],
-    separator: int,
-    labels: NDArray[np.uint8],
-    dense: NDArray[np.int32],
-    hashes: NDArray[np.uint32],
-    present: NDArray[np.bool_],
+    text: Array, separator: int, labels: Array, dense: Array, hashes: Array, present: Array
 ) -> bool:
     at = 0
     for row in range(len(labels)):

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from sparkfit.preprocess.input import cells
 from sparkfit.preprocess.input.cells import Faults
 from sparkfit.preprocess.input.criteo.layout import MOST_STRIPPED
-from sparkfit.preprocess.input.criteo.rows import MISSING, CriteoRows
+from sparkfit.preprocess.input.criteo.reader import MISSING, CriteoRows
 from sparkfit.preprocess.input.layout import SEPARATORS, Layout
+from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import CRITEO, DENSE
 
 _HASH = r"^[0-9a-fA-F]{8}$"
@@ -24,9 +24,7 @@ _HASH = r"^[0-9a-fA-F]{8}$"
 LARGEST_ID = 2**29
 
 
-def from_lines(
-    text: NDArray[np.uint8], bounds: NDArray[np.intp], layout: Layout
-) -> tuple[CriteoRows, Faults]:
+def from_lines(text: Array, bounds: Array, layout: Layout) -> tuple[CriteoRows, Faults]:
     """Parse the lines `text[bounds[i] : bounds[i + 1]]` into valid rows and the others' faults.
 
     Blank lines are skipped, and are not faults.
@@ -47,7 +45,7 @@ def from_lines(
     faults = {int(whole[row]): cause for row, cause in found.items()}
     for line in np.flatnonzero(filled & ~fits).tolist():
         short = "the line is cut short: it" if widths[line] < layout.fields else "the line"
-        name = SEPARATORS[layout.separator or ""]
+        name = SEPARATORS[layout.separator]
         faults[line] = f"{short} has {widths[line]} of {layout.fields} {name}-separated fields"
     if not layout.names and layout.columns[-1] < layout.fields - 1:  # A separator ends each line.
         spare = cells.lengths_of(split.values.take(offsets[whole] + layout.fields - 1)) > 0
@@ -114,7 +112,7 @@ def _copied(column: pa.Array, index: int, rows: CriteoRows) -> bool:
     return False
 
 
-def _int32(column: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+def _int32(column: pa.Array) -> tuple[Array, Array]:
     """A column's values, which are arbitrary where it is null, and a mask of the other cells."""
     values = np.frombuffer(column.buffers()[1], np.int32, len(column), 4 * column.offset)
     if not column.null_count:
@@ -135,9 +133,7 @@ def holds_ids(columns: Sequence[pa.Array]) -> bool:
     return bool(((values >= 0) & (values < LARGEST_ID)).all())
 
 
-def _hashes(
-    column: pa.Array, hashes: NDArray[np.uint32], present: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
+def _hashes(column: pa.Array, hashes: Array, present: Array) -> Array:
     """Fill `hashes` and `present` from a column, and return a mask of its invalid cells."""
     if column.type != pa.string():
         values = cells.numbers(column)
@@ -151,7 +147,7 @@ def _hashes(
     return bad
 
 
-def _unhex(strings: pa.Array, hashes: NDArray[np.uint32], present: NDArray[np.bool_]) -> bool:
+def _unhex(strings: pa.Array, hashes: Array, present: Array) -> bool:
     """Decode a column in one call. Returns False unless every cell is empty or 8 hex digits."""
     offsets = cells.offsets_of(strings)
     lengths = np.diff(offsets)

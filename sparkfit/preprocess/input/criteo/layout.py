@@ -6,48 +6,52 @@ identified by name if there is a header or a Parquet schema, and otherwise by po
 
 import codecs
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.units import plural
-from sparkfit.preprocess.input.criteo.names import (
-    COLUMNS,
-    EXPECTED,
-    OTHER_LOGS,
-    by_name,
-    check_width,
-    no_labels,
-)
 from sparkfit.preprocess.input.dataset import Encoding
-from sparkfit.preprocess.input.layout import (
-    NO_VALUE,
-    SEPARATORS,
-    Layout,
-    NoRows,
-    head_of,
-    open_parquet,
-    preprocessed,
-)
-from sparkfit.preprocess.schema import CATEGORICAL, DENSE, Schema
+from sparkfit.preprocess.input.layout import NO_VALUE, SEPARATORS, Layout, NoRows, head_of
+from sparkfit.preprocess.schema import CATEGORICAL, CRITEO, DENSE, Schema
 
 MAX_LINE_BYTES = 4096
+TOO_LONG = f"the line is over the limit of {MAX_LINE_BYTES:,} bytes"
 MOST_STRIPPED = CATEGORICAL // 2  # assumed: a line that lacks more fields than this was cut
 _HEAD_BYTES = 32 * 1024
 _HASH = re.compile(r"[0-9a-fA-F]{8}")
 _STRIPPED_SHARE = 0.05  # assumed: fewer short lines than this are more likely damage
+
+COLUMNS, _MAX_COLUMNS = CRITEO.names, 64
+EXPECTED = "Criteo rows have a label, 13 integers and 26 hashes."
+OTHER_LOGS = (
+    "If these are not Criteo's logs, draft a profile of their columns with "
+    "`sparkfit inspect PATH --save FILE`, and give that file as --dataset."
+)
+
+# Each kind of column, as messages call it, and a pattern for its names.
+_ROLES = {
+    "label": r"label|labels|click|clicked|target|y",
+    "integer": r"(?:i|int|integer|num|numerical|dense)_?(?:feature|f)?_?(\d{1,3})",
+    "categorical": r"(?:c|cat|categorical|sparse)_?(?:feature|f)?_?(\d{1,3})",
+}
 
 
 def sniff(path: Path, schema: Schema) -> tuple[Encoding, Layout]:
     encoding, head = head_of(path, _HEAD_BYTES)
     if encoding != "parquet":
         return encoding, _text_layout(path, head)
-    fields, _, groups = open_parquet(path)
-    names = tuple(fields.names)
-    columns = by_name(path, names)
+    layout, fields, _ = Layout.of_parquet(path)
+    columns = _by_name(path, layout.names)
     types = tuple(str(fields.types[at]) for at in columns)
-    return encoding, Layout(columns, len(names), names, row_groups=groups, types=types)
+    return encoding, replace(layout, columns=columns, types=types)
+
+
+def preprocessed(path: Path | str) -> UsageError:
+    cause = "is already preprocessed: its categorical columns hold small ids, not hashes"
+    return UsageError(f"{path} {cause}. Give the raw click logs instead.")
 
 
 def looks_stripped(layout: Layout, cells: Sequence[str]) -> bool:
@@ -68,13 +72,13 @@ def _text_layout(path: Path, head: bytes) -> Layout:
     lines = head[start:].decode("latin-1").split("\n")
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_LINE_BYTES:
-            raise UsageError(
-                f"{path}, line {number}: the line is over the limit of {MAX_LINE_BYTES:,} bytes. "
-                f"Check the path. {EXPECTED} {OTHER_LOGS}"
-            )
+            fix = f"Check the path. {EXPECTED} {OTHER_LOGS}"
+            raise UsageError(f"{path}, line {number}: {TOO_LONG}. {fix}")
     if len(head) == _HEAD_BYTES:
         lines.pop()  # It is probably incomplete.
-    separator = max(SEPARATORS, key=lambda mark: _width(lines, mark))
+    widths = {mark: max(line.count(mark) for line in lines) for mark in SEPARATORS}
+    # Without the cap, the spaces that pad a real separator could outnumber it and be chosen.
+    separator = max(widths, key=lambda mark: min(widths[mark], len(COLUMNS) - 2))
     table = [[field.strip(' \t\r"') for field in line.split(separator)] for line in lines]
     filled = [number for number, row in enumerate(table) if any(row)]
     no_rows = UsageError if len(head) == _HEAD_BYTES else NoRows
@@ -83,9 +87,8 @@ def _text_layout(path: Path, head: bytes) -> Layout:
         raise no_rows(f"{path} {what}. Download it again, or move it out of the input.")
 
     # Find the first line that looks like a row or a header. Titles and notes above it are skipped.
-    top = next(
-        (n for n in filled if sum(map(bool, table[n])) > DENSE or table[n][0] in ("0", "1")), 0
-    )
+    like_rows = (n for n in filled if sum(map(bool, table[n])) > DENSE or table[n][0] in ("0", "1"))
+    top = next(like_rows, 0)
     header = lines[top].removeprefix("#").lstrip(" ") if lines[top][:1] == "#" else lines[top]
     names = tuple(field.strip(' \t\r"') for field in header.split(separator))
     if top in filled and _is_header(names) and sum(map(bool, names)) > DENSE:
@@ -96,18 +99,15 @@ def _text_layout(path: Path, head: bytes) -> Layout:
     rows = [table[n] for n in filled if n >= top]
     if not rows:
         raise no_rows(f"{path} has a header and no rows after it. Move it out of the input.")
-    columns, fields = (by_name(path, names), len(names)) if names else _by_position(path, rows)
+    columns, fields = (_by_name(path, names), len(names)) if names else _by_position(path, rows)
     start += sum(len(line) + 1 for line in lines[:top])
     layout = Layout(columns, fields, names, separator, start)
-    _reject_ids(path, layout, rows)
+    cells = [row[at] for row in rows if len(row) == fields for at in columns[1 + DENSE :]]
+    if 2 * sum(cell.isdigit() and len(cell) < 7 for cell in cells) > sum(map(bool, cells)):
+        raise preprocessed(path)
     # One line that ends with a separator shows that they were not stripped.
     short = sum(looks_stripped(layout, row) for row in rows) if all(row[-1] for row in rows) else 0
     return replace(layout, stripped=short >= max(2, _STRIPPED_SHARE * len(rows)))
-
-
-def _width(lines: Sequence[str], separator: str) -> int:
-    # Without the cap, the spaces that pad a real separator could outnumber it and be chosen.
-    return min(max(line.count(separator) for line in lines), len(COLUMNS) - 2)
 
 
 def _names_among(path: Path, notes: Sequence[str], fields: int) -> tuple[str, ...]:
@@ -146,15 +146,11 @@ def _is_word(cell: str) -> bool:
 
 def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, ...], int]:
     """Return the columns' positions and the number of fields, for a file without a header."""
-    widths = [len(row) for row in rows]
-    wanted = len(COLUMNS)
+    widths, wanted = [len(row) for row in rows], len(COLUMNS)
     # Rows that were cut short must not decide the layout.
     fields = wanted if wanted in widths else sorted(widths)[len(widths) // 2]
-    check_width(path, fields)
+    _check_width(path, fields)
     rows = [row for row in rows if len(row) == fields]
-
-    def holds_labels(column: int) -> bool:
-        return 2 * sum(row[column] in ("0", "1", "0.0", "1.0") for row in rows) > len(rows)
 
     def holds_hashes(column: int) -> bool:
         return 2 * sum(len(row[column]) == 8 for row in rows) > len(rows)
@@ -162,12 +158,13 @@ def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, 
     if fields == wanted:
         return tuple(range(wanted)), fields
     if fields == wanted + 1:
-        if holds_labels(1) and not holds_hashes(1 + DENSE) and holds_hashes(2 + DENSE):
+        has_labels = 2 * sum(row[1] in ("0", "1", "0.0", "1.0") for row in rows) > len(rows)
+        if has_labels and not holds_hashes(1 + DENSE) and holds_hashes(2 + DENSE):
             return tuple(range(1, fields)), fields  # An id column comes first.
         if holds_hashes(1 + DENSE) and not any(row[-1] for row in rows):
             return tuple(range(wanted)), fields  # A separator ends each line.
     if fields == wanted - 1 and holds_hashes(DENSE):
-        raise no_labels(path)
+        raise _no_labels(path)
     restore = f" {restore_separators(wanted)}" if 0 < wanted - fields <= MOST_STRIPPED else ""
     raise UsageError(
         f"{path}: its rows have {plural(fields, 'field')}, not {wanted}. "
@@ -176,11 +173,71 @@ def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, 
     )
 
 
-def _reject_ids(path: Path, layout: Layout, rows: Sequence[Sequence[str]]) -> None:
-    """Refuse a file whose categorical cells are mostly short decimal numbers, not hashes."""
-    cells = [
-        row[at] for row in rows if len(row) == layout.fields for at in layout.columns[1 + DENSE :]
-    ]
-    filled = [cell for cell in cells if cell]
-    if 2 * sum(cell.isdigit() and len(cell) < 7 for cell in filled) > len(filled):
-        raise preprocessed(path)
+def _by_name(path: Path, names: Sequence[str]) -> tuple[int, ...]:
+    """Return the positions of COLUMNS. Numbered columns go by their numbers, in any order.
+
+    The first rule that applies decides:
+
+    1. With no label named, forty names in a series, such as Spark's _c0 to _c39, are the columns.
+    2. The usual names, such as label, I1 and cat_0, give each column's kind.
+    3. Beside a label, a series of 13 names is the integers and one of 26 the hashes. One of 39 is
+       both.
+    4. Forty other names are in the file's order, but each series among them is sorted.
+    """
+    _check_width(path, len(names))
+    plain = [re.sub(r"[ -]", "_", name.strip().lower()) for name in names]
+    series, found = _series(plain), []
+    for pattern in _ROLES.values():
+        matches = ((re.fullmatch(pattern, name), at) for at, name in enumerate(plain))
+        found.append(sorted((int(m[1]) if m.groups() else 0, at) for m, at in matches if m))
+    counts = [len({number for number, _ in role}) for role in found]
+    for each in series:
+        if len(each) >= len(COLUMNS) and not found[0]:
+            return tuple(each[: len(COLUMNS)])
+    if counts == [len(role) for role in found] == [1, DENSE, CATEGORICAL]:
+        return tuple(at for role in found for _, at in role)
+    if counts == [0, DENSE, CATEGORICAL]:
+        raise _no_labels(path)
+
+    long = max(_long(series), _long(_series(plain, varying=r"[0-9].*")), key=len)
+    if list(map(len, long)) in ([DENSE, CATEGORICAL], [DENSE + CATEGORICAL]):
+        features = [at for each in long for at in each]
+        labels = [at for _, at in found[0]] or list({*range(len(names))} - {*features})
+        if not labels:
+            raise _no_labels(path)
+        if len(labels) == 1:
+            return (*labels, *features)
+    elif len(names) == len(COLUMNS) and found[0] in ([], [(0, 0)]) and counts[1:] == [0, 0]:
+        pairs = (pair for each in series for pair in zip(sorted(each), each, strict=True))
+        moved = dict(pairs)  # Each series is sorted among its own places.
+        return tuple(moved.get(place, place) for place in range(len(COLUMNS)))
+    seen = ", ".join(f"{len(role)} {kind}" for kind, role in zip(_ROLES, found, strict=True))
+    fix = f"{EXPECTED} Name them label, I1..I13 and C1..C26, each once. {OTHER_LOGS}"
+    raise UsageError(f"{path}: its {len(names)} column names give {seen} columns. {fix}")
+
+
+def _numbers(name: str) -> tuple[int, ...]:
+    return tuple(int(digits[:18]) for digits in re.findall(r"[0-9]+", name))
+
+
+def _series(names: Sequence[str], varying: str = r"[0-9]+") -> list[list[int]]:
+    """Group the positions of the names that differ only in `varying`, and sort each by number."""
+    groups = defaultdict(list)
+    for at in sorted(range(len(names)), key=lambda at: _numbers(names[at])):
+        groups[re.sub(varying, "0", names[at])].append(at)
+    return [g for g in groups.values() if len({_numbers(names[at]) for at in g}) == len(g)]
+
+
+def _long(series: Sequence[list[int]]) -> list[list[int]]:
+    return sorted((each for each in series if len(each) >= DENSE), key=len)
+
+
+def _check_width(path: Path, fields: int) -> None:
+    if fields > _MAX_COLUMNS:
+        fix = f"{EXPECTED} Drop the others. {OTHER_LOGS}"
+        raise UsageError(f"{path} has {fields:,} columns, over the limit of {_MAX_COLUMNS}. {fix}")
+
+
+def _no_labels(path: Path) -> UsageError:
+    fix = "Training needs labels: use train.txt, or name the label column `label` in a header."
+    return UsageError(f"{path} has no label column, like Kaggle's test.txt. {fix}")

@@ -1,35 +1,95 @@
-"""The reader of Criteo's logs.
+"""The reader of Criteo's logs, the rows that it makes, and their dense features.
 
 Rows go to the general parser in columns.py, unless they are text that the compiled one in
 clean_text.py takes. Each parser is loaded only if it is needed, as both take much memory.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
 from io import BufferedIOBase
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from sparkfit.base.units import ceil_div
-from sparkfit.preprocess.input.criteo.layout import (
-    MAX_LINE_BYTES,
-    looks_stripped,
-    restore_separators,
-    sniff,
-)
-from sparkfit.preprocess.input.layout import GZIP_ERRORS, gzip_damage, preprocessed
-from sparkfit.preprocess.input.pieces import Piece
-from sparkfit.preprocess.input.reader import BLOCK_BYTES, Batches
-from sparkfit.preprocess.input.rows import BadInput, BadRow, Rows
+from sparkfit.preprocess.input.criteo import layout as layouts
+from sparkfit.preprocess.input.criteo.layout import MAX_LINE_BYTES, TOO_LONG
+from sparkfit.preprocess.input.layout import GZIP_ERRORS, gzip_damage
+from sparkfit.preprocess.input.reader import BLOCK_BYTES, Batches, Blocks, Piece
+from sparkfit.preprocess.input.rows import BadInput, BadRow, Hashed, Rows
 from sparkfit.preprocess.input.source import InputFile
+from sparkfit.preprocess.output import Format
+from sparkfit.preprocess.output.layout import Array
+from sparkfit.preprocess.schema import CATEGORICAL, DENSE, Schema
 from sparkfit.storage import fast_zlib
 
-__all__ = ["BYTE_SECONDS", "block_bytes", "parquet", "sniff", "text"]
-
+MISSING = -(2**31)  # stands for an empty integer field
+MARKS = 4096  # There are so few because Spark's own scan groups the rows by their marks.
+_LOG_TABLE = 2**16  # The logarithms of smaller numbers are looked up.
 BYTE_SECONDS = 3e-9
 _BATCH_ROWS = 2**16  # measured: pyarrow reads no faster in larger batches
 _PADDING = 8  # clean_text.py reads a hash whole before it checks it, and so past the end.
 _CODED_CELL = 3  # A cell of fewer bytes is a code, as a hash takes 12.
+
+sniff = layouts.sniff
+
+
+@dataclass(frozen=True, kw_only=True)
+class CriteoRows(Rows):
+    """The dense values are int32, with MISSING."""
+
+    hashes: Array  # [categorical, n], with 0 for none
+
+    @classmethod
+    def empty(cls, count: int) -> Self:
+        labels, dense = np.empty(count, np.uint8), np.empty((DENSE, count), np.int32)
+        shape = CATEGORICAL, count
+        return cls(labels, dense, np.empty(shape, np.bool_), hashes=np.empty(shape, np.uint32))
+
+    def keys(self, column: int) -> Array:
+        return np.asarray(self.hashes[column][self.present[column]])
+
+    def mark(self) -> int:
+        return int((self.hashes.sum(0, np.uint32) % MARKS).sum())
+
+    def missing_dense(self) -> Array:
+        return np.asarray(self.dense == MISSING)
+
+    def features(self, schema: Schema, output: Format) -> tuple[Array, int]:
+        return features(self.dense, output), 0
+
+    @classmethod
+    def column(cls, blocks: Sequence[Self], at: int) -> Hashed:
+        hashes = np.concatenate([block.hashes[at] for block in blocks])
+        return Hashed(hashes, np.concatenate([block.present[at] for block in blocks]))
+
+
+def _log(shifted: Array, dtype: str) -> Array:
+    # NVIDIA's pipeline rounds a double to a float and then to a half. Rounding only once would
+    # sometimes give another result.
+    logarithm: Array = np.log(np.maximum(shifted, 1), dtype=np.float64)
+    return logarithm.astype(np.float32).astype(dtype)
+
+
+@cache
+def _log_table(dtype: str) -> Array:
+    return _log(np.arange(_LOG_TABLE), dtype)
+
+
+def features(raw: Array, output: Format) -> Array:
+    """Compute ln(x+3). The result is 0 for x <= -3, and in most formats for the MISSING marker."""
+    dtype = output.DENSE_DTYPE
+    if output.LOGS_MISSING:
+        # TorchRec takes the logarithm in float32, which often rounds otherwise than a double's.
+        shifted = np.where(raw == MISSING, 0, raw).astype(np.int64) + 3
+        return np.asarray(np.log(np.maximum(shifted, 1).astype(np.float32)))
+    index = np.clip(raw, -3, _LOG_TABLE - 4)
+    index += 3
+    found = _log_table(dtype).take(index)
+    large = np.flatnonzero(raw > _LOG_TABLE - 4)
+    found.put(large, _log(raw.take(large).astype(np.int64) + 3, dtype))
+    return found
 
 
 def block_bytes(file: InputFile, chunk_rows: int) -> int:
@@ -37,17 +97,14 @@ def block_bytes(file: InputFile, chunk_rows: int) -> int:
     return rows * file.layout.row_bytes if file.encoding == "parquet" else BLOCK_BYTES
 
 
-def text(
-    piece: Piece, raw: BufferedIOBase, size: int, dense_dtype: str, compiled: bool
-) -> Iterator[Rows | BadRow]:
-    file, layout = piece.file, piece.file.layout
-    zipped = file.encoding == "gzip"
+def text(piece: Piece, raw: BufferedIOBase, size: int, dtype: str, compiled: bool) -> Blocks:
+    file, layout, zipped = piece.file, piece.file.layout, piece.file.encoding == "gzip"
     stream: BufferedIOBase = fast_zlib.gzip.open(raw) if zipped else raw
     line = 1  # reported only for gzip, which is always read from its start
 
     def bad(index: int, start: int, cause: str, row: str = "") -> BadRow:
-        stripped = looks_stripped(layout, row.split(layout.separator))
-        fix = restore_separators(layout.fields) if stripped else ""
+        stripped = layouts.looks_stripped(layout, row.split(layout.separator))
+        fix = layouts.restore_separators(layout.fields) if stripped else ""
         if zipped:
             return BadRow(file.path, line + index, cause, row, "line", fix)
         return BadRow(file.path, start, cause, row, "byte", fix)
@@ -64,7 +121,6 @@ def text(
 
     buffer = bytearray(size + MAX_LINE_BYTES + 2 + _PADDING)
     data = np.frombuffer(buffer, np.uint8)
-    separator = ord(layout.separator or "\t")
     while position < stop:
         wanted = min(size, (start if position < start else stop) - position)
         filled, damage = _fill(stream, buffer, wanted)
@@ -80,7 +136,7 @@ def text(
         if compiled and layout.is_usual:
             from sparkfit.preprocess.input.criteo.clean_text import parse
 
-            rows = parse(data, lines, separator)
+            rows = parse(data, lines, ord(layout.separator))
         if rows is None:
             from sparkfit.preprocess.input.criteo.columns import from_lines
 
@@ -88,15 +144,13 @@ def text(
             bounds = np.append(0, ends + 1)
             starts = (bounds + position).tolist()
             for index in np.flatnonzero(np.diff(bounds) > MAX_LINE_BYTES + 1).tolist():
-                cause = f"the line is over the limit of {MAX_LINE_BYTES:,} bytes"
-                raise BadInput(bad(index, starts[index], cause))
+                raise BadInput(bad(index, starts[index], TOO_LONG))
             rows, faults = from_lines(data, bounds, layout)
             for index, cause in sorted(faults.items()):
                 as_found = buffer[bounds[index] : ends[index]].decode(errors="backslashreplace")
                 yield bad(index, starts[index], cause, as_found.removesuffix("\r"))
         yield rows
-        position += filled
-        line += lines
+        position, line = position + filled, line + lines
 
 
 def _fill(stream: BufferedIOBase, buffer: bytearray, wanted: int) -> tuple[int, str | None]:
@@ -117,7 +171,7 @@ def _fill(stream: BufferedIOBase, buffer: bytearray, wanted: int) -> tuple[int, 
     return size, None
 
 
-def parquet(piece: Piece, opened: Callable[..., Any], size: int, dense_dtype: str) -> Batches:
+def parquet(piece: Piece, opened: Callable[..., Any], size: int, dtype: str) -> Batches:
     from sparkfit.preprocess.input.criteo.columns import from_columns, holds_ids
 
     layout, groups, footer = piece.file.layout, range(piece.start, piece.stop), opened().metadata
@@ -126,7 +180,7 @@ def parquet(piece: Piece, opened: Callable[..., Any], size: int, dense_dtype: st
     for number, batch in enumerate(file.iter_batches(rows, groups, names, use_threads=False)):
         parsed = from_columns(columns := list(map(batch.column, names)))
         if not number and holds_ids(columns):
-            raise preprocessed(piece.file.path)
+            raise layouts.preprocessed(piece.file.path)
         yield columns, *parsed
 
 
@@ -140,8 +194,6 @@ def _coded_columns(footer: Any, groups: Sequence[int]) -> list[str]:
         is_small = chunk.total_uncompressed_size < _CODED_CELL * chunk.num_values
         return bool(chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and is_small)
 
-    return [
-        footer.schema.column(at).path
-        for at in range(footer.num_columns)
-        if all(is_coded(footer.row_group(group).column(at)) for group in groups)
-    ]
+    read, columns = [footer.row_group(group) for group in groups], range(footer.num_columns)
+    coded = (at for at in columns if all(is_coded(group.column(at)) for group in read))
+    return [footer.schema.column(at).path for at in coded]

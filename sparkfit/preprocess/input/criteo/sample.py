@@ -9,10 +9,8 @@ import json
 import shutil
 from pathlib import Path
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.files import read_bytes
@@ -20,6 +18,7 @@ from sparkfit.base.units import human
 from sparkfit.preprocess.input.dataset import ROW_BYTES
 from sparkfit.preprocess.input.days import is_day
 from sparkfit.preprocess.input.source import Source
+from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import CATEGORICAL, DENSE
 
 MARKER = ".sparkfit-sample.json"
@@ -88,10 +87,8 @@ def write_sample(directory: str | Path, rows: int, days: int = 24, seed: int = 0
     Each day gets at least two rows, so a very small sample has fewer days than were asked for.
     """
     if rows < 1 or seed < 0 or not 1 <= days <= MAX_DAYS:
-        raise UsageError(
-            f"Cannot sample {rows:,} rows over {days:,} days from seed {seed}. "
-            f"Give at least 1 row, 1 to {MAX_DAYS:,} days, and a seed of 0 or more."
-        )
+        fix = f"Give at least 1 row, 1 to {MAX_DAYS:,} days, and a seed of 0 or more."
+        raise UsageError(f"Cannot sample {rows:,} rows over {days:,} days from seed {seed}. {fix}")
     folder = Path(directory).expanduser()
     days = max(1, min(days, rows // 2))
     drafts = {folder / f"day_{day}": folder / f".sparkfit-sample-{day}" for day in range(days)}
@@ -99,10 +96,9 @@ def write_sample(directory: str | Path, rows: int, days: int = 24, seed: int = 0
         folder.mkdir(parents=True, exist_ok=True)
         earlier = _earlier_sample(folder)
         if (free := shutil.disk_usage(folder).free) < rows * ROW_BYTES:
-            raise SparkfitError(
-                f"{rows:,} rows take {human(rows * ROW_BYTES)}, and {folder} has {human(free)} "
-                "free. Ask for fewer rows, or use another disk."
-            )
+            need = f"{rows:,} rows take {human(rows * ROW_BYTES)}"
+            fix = "Ask for fewer rows, or use another disk."
+            raise SparkfitError(f"{need}, and {folder} has {human(free)} free. {fix}")
         try:
             _write_days(list(drafts.values()), rows, seed)
             for path in earlier:
@@ -116,9 +112,8 @@ def write_sample(directory: str | Path, rows: int, days: int = 24, seed: int = 0
             for draft in drafts.values():
                 draft.unlink(missing_ok=True)
     except OSError as error:
-        raise UsageError(
-            f"Cannot write a sample to {folder}: {error.strerror}. Use another folder."
-        ) from None
+        cause = f"Cannot write a sample to {folder}: {error.strerror}."
+        raise UsageError(f"{cause} Use another folder.") from None
     return list(drafts)
 
 
@@ -136,16 +131,13 @@ def _stamp(path: Path) -> list[int]:
 
 def _stamps(folder: Path) -> dict[str, list[int]]:
     """Read the size and modification time of each generated file from the folder's marker."""
-    path = folder / MARKER
-    if not path.is_file():
+    if not (path := folder / MARKER).is_file():
         return {}
     try:
         marker = json.loads(read_bytes(path))
         if marker["format"] != FORMAT:
-            raise UsageError(
-                f"{path} has format {marker['format']!r}, and this sparkfit reads format "
-                f"{FORMAT}. Upgrade sparkfit, or delete that file."
-            )
+            cause = f"has format {marker['format']!r}, and this sparkfit reads format {FORMAT}"
+            raise UsageError(f"{path} {cause}. Upgrade sparkfit, or delete that file.")
         return {name: [size, mtime] for name, (size, mtime) in marker["files"].items()}
     except (ValueError, TypeError, KeyError, AttributeError):
         return {}  # With a damaged marker, no file counts as generated.
@@ -153,20 +145,16 @@ def _stamps(folder: Path) -> dict[str, list[int]]:
 
 def _earlier_sample(folder: Path) -> list[Path]:
     """List the folder's day files, or raise UsageError if any of them may be real data."""
-    stamps = _stamps(folder)
-    days = sorted(path for path in folder.iterdir() if is_day(path))
+    stamps, days = _stamps(folder), sorted(filter(is_day, folder.iterdir()))
     for path in days:
         if stamps.get(path.name) != _stamp(path):
-            raise UsageError(
-                f"{path} was not written by `sparkfit sample`, or has changed since, "
-                "and is left as it is. Use another folder."
-            )
+            cause = "was not written by `sparkfit sample`, or has changed since"
+            raise UsageError(f"{path} {cause}, and is left as it is. Use another folder.")
     return days
 
 
 def _write_days(paths: list[Path], rows: int, seed: int) -> None:
-    integers = _integer_texts()
-    done = 0
+    integers, done = _integer_texts(), 0
     for day, path in enumerate(paths):
         rng = np.random.default_rng([seed, day])
         end = rows * (day + 1) // len(paths)
@@ -176,10 +164,9 @@ def _write_days(paths: list[Path], rows: int, seed: int) -> None:
                 done += count
 
 
-def _integer_texts() -> NDArray[np.uint64]:
+def _integer_texts() -> Array:
     """Tabulate each column's quantiles as text: a tab and up to 7 digits, NUL-padded to 8 bytes."""
-    normal = NormalDist()
-    scores = np.array([normal.inv_cdf((n + 0.5) / _QUANTILES) for n in range(_QUANTILES)])
+    scores = np.array([NormalDist().inv_cdf((n + 0.5) / _QUANTILES) for n in range(_QUANTILES)])
     table = np.full((DENSE, _QUANTILES), b"\t", "S8")
     for texts, (missing, least, mean, deviation) in zip(table, _INTEGERS, strict=True):
         filled = round(_QUANTILES * (1 - missing))
@@ -189,18 +176,18 @@ def _integer_texts() -> NDArray[np.uint64]:
     return table.view(np.uint64)
 
 
-def _block(rng: np.random.Generator, count: int, integers: NDArray[np.uint64]) -> bytes:
+def _block(rng: np.random.Generator, count: int, integers: Array) -> bytes:
     """Generate `count` lines. They are built at a fixed width, and the NUL padding is removed."""
     field = [("tab", "u1"), ("digits", "u8")]
     line = [("label", "u1"), ("dense", "u8", DENSE), ("hashes", field, CATEGORICAL), ("end", "u1")]
-    lines: NDArray[Any] = np.empty(count, line)
+    lines: Array = np.empty(count, line)
     lines["label"] = ord("0") + (rng.random(count) < _CLICKS)
     picks = rng.integers(0, _QUANTILES, (count, DENSE), np.uint16)
     lines["dense"] = integers.take(picks + _QUANTILES * np.arange(DENSE))
 
     # Columns with the same share of missing values use the same random draw. As in the real logs,
     # they are then missing, or have their commonest value, in the same rows.
-    draws: dict[float, NDArray[np.float64]] = {}
+    draws: dict[float, Array] = {}
     digits = np.empty((CATEGORICAL, count), np.uint64)
     for column, (missing, commonest, s, q, n) in enumerate(_CATEGORIES):
         key = missing or column
@@ -216,7 +203,7 @@ def _block(rng: np.random.Generator, count: int, integers: NDArray[np.uint64]) -
     return lines.tobytes().translate(None, b"\0")
 
 
-def _scramble(ranks: NDArray[np.uint32], column: int) -> NDArray[np.uint32]:
+def _scramble(ranks: Array, column: int) -> Array:
     """Turn ranks into hash-like values, by a one-to-one map that differs for each column."""
     values = ranks + np.uint32((column + 1) * 0x9E3779B9 % 2**32)
     for factor in (0x85EBCA6B, 0xC2B2AE35):

@@ -7,32 +7,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
 from statistics import mode
 from typing import Any
 
 from sparkfit.base.errors import UsageError
-from sparkfit.preprocess.input.dataset import Encoding
-from sparkfit.preprocess.input.layout import (
-    NO_VALUE,
-    SEPARATORS,
-    Layout,
-    NoRows,
-    column_bytes,
-    head_of,
-    open_parquet,
-)
+from sparkfit.preprocess.input.dataset import Encoding, column_bytes
+from sparkfit.preprocess.input.layout import NO_VALUE, SEPARATORS, Layout, NoRows, head_of
 from sparkfit.preprocess.schema import Role, Schema
 
 MAX_ROW_BYTES = 128 * 1024
 _HEAD_ROWS = 100  # The header is sought among so many.
-_TYPES = {
-    "label": "numbers or booleans",
-    "dense": "numbers or strings",
-    "categorical": "integers or strings",
-    "keep": "numbers or timestamps",
-}
+_TYPES = {"label": "numbers or booleans", "dense": "numbers or strings"}
+_TYPES |= {"categorical": "integers or strings", "keep": "numbers or timestamps"}
 
 
 def sniff(path: Path, schema: Schema | None) -> tuple[Encoding, Layout]:
@@ -67,43 +55,34 @@ def unusable(kind: Any, role: Role) -> str | None:
 def _parquet(path: Path, schema: Schema | None) -> Layout:
     import pyarrow as pa
 
-    fields, footer, groups = open_parquet(path)
-    names = tuple(fields.names)
+    layout, fields, footer = Layout.of_parquet(path)
     if schema is None:
-        return Layout(tuple(range(len(names))), len(names), names, row_groups=groups)
-    columns = _positions(path, names, schema)
+        return layout
+    columns = _positions(path, layout.names, schema)
     for name in schema.names:
         if cause := unusable(fields.field(name).type, schema.role(name)):
-            raise UsageError(
-                f"{path}: the column {name!r} cannot be used: {cause}. Leave it out of the profile,"
-                " or make a flat column of it first."
-            )
+            fix = "Leave it out of the profile, or make a flat column of it first."
+            raise UsageError(f"{path}: the column {name!r} cannot be used: {cause}. {fix}")
     row_bytes = 8 * len(columns)
-    if any(groups):
-        group, used = footer.row_group(groups.index(max(groups))), set(schema.names)
-        chunks = (
-            c for c in map(group.column, range(group.num_columns)) if c.path_in_schema in used
-        )
-        row_bytes = max(row_bytes, round(sum(map(column_bytes, chunks)) / max(groups)))
+    if rows := max(layout.row_groups, default=0):
+        group, used = footer.row_group(layout.row_groups.index(rows)), set(schema.names)
+        chunks = map(group.column, range(group.num_columns))
+        size = sum(column_bytes(chunk) for chunk in chunks if chunk.path_in_schema in used)
+        row_bytes = max(row_bytes, round(size / rows))
     kinds = (fields.field(name).type for name in schema.categorical)
     numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
     integers = tuple(any(test(getattr(k, "value_type", k)) for test in numeric) for k in kinds)
-    return Layout(
-        columns, len(names), names, row_groups=groups, row_bytes=row_bytes, integers=integers
-    )
+    return replace(layout, columns=columns, row_bytes=row_bytes, integers=integers)
 
 
 def _csv(path: Path, head: bytes, schema: Schema | None) -> Layout:
     bom = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     lines = head[bom:].splitlines(keepends=True)
     if any(len(line) > MAX_ROW_BYTES for line in lines):
-        raise UsageError(
-            f"{path} has a row over the limit of {MAX_ROW_BYTES:,} bytes. Check the path, or save "
-            "the columns as Parquet."
-        )
+        fix = "Check the path, or save the columns as Parquet."
+        raise UsageError(f"{path} has a row over the limit of {MAX_ROW_BYTES:,} bytes. {fix}")
     if not head[bom:].strip():
         raise NoRows(f"{path} is empty. Download it again, or move it out of the input.")
-    ends = list(accumulate(map(len, lines), initial=bom))
     wanted = set(schema.names if schema else ())
 
     def headers() -> Iterator[tuple[tuple[int, ...], str, tuple[str, ...], int]]:
@@ -119,22 +98,19 @@ def _csv(path: Path, head: bytes, schema: Schema | None) -> Layout:
     (matches, fits, *_), separator, names, line = max(headers(), key=lambda each: each[0])
     rows = list(islice(_rows(lines, separator), _HEAD_ROWS))
     if not (matches or (fits and _is_header(names, [cells for cells, at in rows if at > line]))):
-        raise UsageError(
-            f"{path} has no header that names its columns. Put one on every file, with the same "
-            "separator as the rows."
-        )
+        fix = "Put one on every file, with the same separator as the rows."
+        raise UsageError(f"{path} has no header that names its columns. {fix}")
     columns = _positions(path, names, schema) if schema else tuple(range(len(names)))
     for cells, at in rows:
         if at < line and len(cells) == len(names) and 2 * sum(map(bool, cells)) > len(names):
-            raise UsageError(
-                f"{path}, line {at}: this looks like a row, and comes before the header on line "
-                f"{line}. Move the header to the top, or delete what is above it."
-            )
-    body = head[ends[line] :]
-    if not body.strip():
+            cause = f"this looks like a row, and comes before the header on line {line}"
+            fix = "Move the header to the top, or delete what is above it."
+            raise UsageError(f"{path}, line {at}: {cause}. {fix}")
+    start = bom + sum(map(len, lines[:line]))
+    if not (body := head[start:]).strip():
         raise NoRows(f"{path} has a header and no rows after it. Move it out of the input.")
     row_bytes = max(len(names), len(body) // (len(lines) - line))
-    layout = Layout(columns, len(names), names, separator, ends[line], row_bytes=row_bytes)
+    layout = Layout(columns, len(names), names, separator, start, row_bytes=row_bytes)
     return replace(layout, padded=_is_padded(body, separator.encode()))
 
 
@@ -181,8 +157,6 @@ def _positions(path: Path, names: Sequence[str], schema: Schema) -> tuple[int, .
             hint = f" Is it {others[near[0]]!r}?" if near else ""
             if any(part.startswith(f"{name}=") for part in path.parent.parts):
                 hint = " A folder's key is not read as a column."
-            raise UsageError(
-                f"{path} has no column {name!r}, which the profile names.{hint} Correct the "
-                "profile, or add the column to every file."
-            )
+            fix = "Correct the profile, or add the column to every file."
+            raise UsageError(f"{path} has no column {name!r}, which the profile names.{hint} {fix}")
     return tuple(map(names.index, schema.names))
