@@ -154,6 +154,7 @@ def test_a_bad_row_is_named_and_the_others_stay(line, cause, pack):
         (CLEAN.replace("y,x,c", "y,X,c"), "no column 'x'.*Is it 'X'"),
         (CLEAN.replace("y,x,c", "y,x,c,c"), "two columns named 'c'"),
         (CLEAN.partition("\n")[2], "no header"),
+        ('""', "no header"),
         (CLEAN.encode("utf-16"), "UTF-16"),
     ],
     ids=lambda value: repr(value)[-30:],

@@ -95,7 +95,8 @@ def _csv(path: Path, head: bytes, schema: Schema | None) -> Layout:
                 score = (len(wanted & {*names}), fits, separator != " ", -line, len(names))
                 yield score, separator, names, line
 
-    (matches, fits, *_), separator, names, line = max(headers(), key=lambda each: each[0])
+    best = max(headers(), key=lambda each: each[0], default=((0, 0), ",", (), 0))
+    (matches, fits, *_), separator, names, line = best
     rows = list(islice(_rows(lines, separator), _HEAD_ROWS))
     if not (matches or (fits and _is_header(names, [cells for cells, at in rows if at > line]))):
         fix = "Put one on every file, with the same separator as the rows."
