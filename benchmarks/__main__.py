@@ -8,10 +8,11 @@ from benchmarks import model
 from benchmarks.bench import Bench
 from benchmarks.loading import loading
 from benchmarks.own_logs import own_logs
-from benchmarks.speed import speed
+from benchmarks.speed import runners, speed
 from benchmarks.tpch import large_log, tpch
 
 PARTS = (
+    runners,
     speed,
     own_logs,
     loading,

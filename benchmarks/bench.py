@@ -76,7 +76,7 @@ class Bench:
         }
 
     def options(self, rows, engine, **options):
-        job = {"backend": engine}
+        job = {"backend": engine, "manager": "local"}  # A plan predicts for Spark, not the pool.
         if engine == "nvidia":
             if not (self.nvidia_python and self.checkout):
                 sys.exit("NVIDIA's job needs --nvidia-python and --dlrm-checkout.")

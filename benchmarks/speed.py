@@ -1,15 +1,15 @@
 """The built-in job beside DuckDB and Polars scripts, NVIDIA's pipeline, and the bare I/O."""
 
 import sys
+from itertools import product
 from pathlib import Path
 from statistics import median
 
 from benchmarks import inputs
 from benchmarks.bench import FREQUENCY_LIMIT, millions, table, warm
 from sparkfit.base.units import human
-from sparkfit.preprocess.packs import folder_bytes
 
-SMALL, LARGE, ROUNDS = 4_800_000, 48_000_000, 3
+TINY, SMALL, LARGE, ROUNDS = 32_768, 4_800_000, 48_000_000, 3
 FORMS = {"text": inputs.text_days, "Parquet": inputs.parquet_days, "gzip": inputs.gzip_days}
 BARE = 'cat "$0"/day_* >/dev/null; dd if=/dev/zero of="$1" bs=4M count="$2"B conv=fsync'
 
@@ -62,21 +62,18 @@ def speed(bench):
             for name, each in runs.items()
         ),
     )
-    text, parquet, gzip, bare, polars, small, duckdb, nvidia = seconds.values()
-    ratios = {
-        "Text / the faster script": (text / min(duckdb, polars), "at most 0.3"),
-        "Text / DuckDB": (text / duckdb, ""),
-        "Parquet / text": (parquet / text, "at most 1"),
-        "gzip / text": (gzip / text, "at most 1.4"),
-        "Peak disk / raw text": (
-            disk["`arrow`, text"] / folder_bytes(folders["text"]),
-            "at most 0.55",
-        ),
-        "Memory for ten times the rows": (
-            memory["`arrow`, text"] / memory["`arrow`, a tenth"],
-            "at most 1.1",
-        ),
-        "NVIDIA's time / `arrow`'s": (nvidia / small, "at least 8"),
-        "Reading and writing / text": (bare / text, ""),
-    }
-    table(["Ratio", "Measured", "Target"], ([k, f"{v:.2f}", t] for k, (v, t) in ratios.items()))
+
+
+def runners(bench):
+    """`sparkfit run` in its pool of processes, and on Spark."""
+    ways, rows = {"pool": [], "Spark": ["--manager=local"]}, []
+    for size in (TINY, SMALL, LARGE):
+        run = [sys.executable, "-m", "sparkfit", "run", f"--frequency-limit={FREQUENCY_LIMIT}"]
+        run += ["--input", bench.days(size), "--output", bench.output, "--scratch", bench.scratch]
+        runs = {way: [] for way in ways}
+        for n, way in product(range(ROUNDS), ways):
+            runs[way].append(baseline(bench, f"{way}-{size}-{n}", size, [*run, *ways[way]]))
+        times = (f"{median(each['seconds'] for each in runs[way]):.1f} s" for way in ways)
+        peaks = (human(max(each["memory"] for each in runs[way])) for way in ways)
+        rows.append([f"{size:,}", *times, *peaks])
+    table(["Rows", "Pool", "Spark", "Pool's memory", "Spark's memory"], rows)

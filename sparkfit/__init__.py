@@ -59,5 +59,5 @@ def _load(name: str) -> Any:
     return getattr(import_module(f"sparkfit.{_HOMES[name]}"), name)
 
 
-if not TYPE_CHECKING:  # or mypy would accept any name, however misspelt
+if not TYPE_CHECKING:  # Otherwise mypy would accept any name, however misspelt.
     __getattr__ = _load

@@ -143,10 +143,11 @@ def run(
     Raises:
         SparkfitError: An option or the input is wrong, nothing fits, or the job failed.
     """
-    from sparkfit.running import Run
+    from sparkfit.running import Preprocessing
 
     checked(progress, "progress", Callable, type(None))
-    return Run(RunOptions.of(input=input, output=output, **options), spark).execute(progress)
+    given = RunOptions.of(input=input, output=output, **options)
+    return Preprocessing(given, spark).execute(progress)
 
 
 def load_output(path: PathName) -> "Output":

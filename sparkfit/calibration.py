@@ -16,7 +16,7 @@ from sparkfit.preprocess.input.criteo.sample import write_sample
 from sparkfit.preprocess.input.dataset import ROW_BYTES
 from sparkfit.preprocess.output.destination import LocalFolder
 from sparkfit.preprocess.progress import OnProgress, Progress
-from sparkfit.running import Run
+from sparkfit.running import Preprocessing
 from sparkfit.runs.reader import read_run
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import gpu
@@ -125,6 +125,8 @@ def _measure(
 
     for rows, days in samples.items():
         with tempfile.TemporaryDirectory(dir=days.parent) as folder:
-            run = Run(replace(options, input=days, output=f"{folder}/output", frequency_limit=3))
+            run = Preprocessing(
+                replace(options, input=days, output=f"{folder}/output", frequency_limit=3)
+            )
             timings.append(Timing(rows, run.execute(note).seconds, dict(stages)))
     return run.plan, rates_from(run.plan, run.job, *timings)

@@ -83,7 +83,7 @@ class RunResult:
     unseen: tuple[float, ...] | None = None
 
 
-class Run:
+class Preprocessing:
     """Making one plans the job, and refuses options with which it cannot run from here."""
 
     def __init__(self, given: RunOptions, session: "SparkSession | None" = None) -> None:
@@ -125,17 +125,17 @@ class Run:
                 summary, log = self._in_application(lock, progress), workspace.log
         target = local_path(str(self.plan.paths.output))
         return RunResult(
-            self.plan,
-            summary.rows,
-            summary.cardinalities,
-            summary.skipped_rows,
-            summary.findings,
-            time.monotonic() - self._began,
-            peaks[0],
-            peaks[1],
-            sum(entry.size for entry in LocalFolder(target).files()) if target else None,
-            log,
-            summary.unseen,
+            plan=self.plan,
+            rows=summary.rows,
+            cardinalities=summary.cardinalities,
+            skipped_rows=summary.skipped_rows,
+            findings=summary.findings,
+            seconds=time.monotonic() - self._began,
+            peak_memory_bytes=peaks[0],
+            peak_scratch_bytes=peaks[1],
+            output_bytes=sum(e.size for e in LocalFolder(target).files()) if target else None,
+            log=log,
+            unseen=summary.unseen,
         )
 
     def _in_pool(self, lock: int, progress: OnProgress | None) -> Summary:
@@ -151,7 +151,7 @@ class Run:
         if not hasattr(context, "_sparkfit_code"):
             # Executors fetch it whenever they start, so it must last as long as the session.
             archive = Path(tempfile.mkdtemp(dir=context._temp_dir), CODE)
-            archive.write_bytes(code_archive(self.job.modules))
+            archive.write_bytes(code_archive(None))  # It hides an installed one, so it is whole.
             context.addPyFile(archive.as_uri())
             vars(context)["_sparkfit_code"] = archive
         # The session's heaps are not the planned ones, and must hold the broadcasts.

@@ -16,7 +16,7 @@ _WORDS = (
 )
 _NAME = rf"(?i:{_WORDS})[\w.-]{{0,80}}"
 _LOGIN = r"://[^\s/:@]{0,80}:(?=[^\s/@]{1,200}@)"  # up to the password in a URL
-RULE = rf"(?i:{_WORDS})|{_LOGIN}"  # which Java reads too
+RULE = rf"(?i:{_WORDS})|{_LOGIN}"  # Java reads this too.
 _VALUE = r"""(?:"[^"\n]*"|'[^'\n]*'|\S+)"""
 # Each pattern's first group is what comes before the secret.
 _IN_TEXT = (

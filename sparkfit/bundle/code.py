@@ -12,9 +12,10 @@ _LAUNCHER = ("sparkfit.launch.bundle", "sparkfit.launch.keeper.__main__")
 _MAIN = b"import sys\n\nfrom sparkfit.launch.bundle import main\n\nsys.exit(main())\n"
 
 
-def code_archive(modules: Iterable[str], *, with_launcher: bool = False) -> bytes:
-    """These modules and all of ours that they import. The same code gives the same bytes."""
-    sources = _sources(modules)
+def code_archive(modules: Iterable[str] | None, *, with_launcher: bool = False) -> bytes:
+    """These modules and those that they import, or else all. The same code gives the same bytes."""
+    every = (str(path.relative_to(_ROOT)) for path in _ROOT.glob("sparkfit/**/*.py"))
+    sources = _sources(modules) if modules else {n: (_ROOT / n).read_bytes() for n in every}
     if with_launcher:  # Python can then run the archive.
         sources |= _sources(_LAUNCHER) | {"__main__.py": _MAIN}
     buffer = io.BytesIO()

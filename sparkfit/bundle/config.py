@@ -9,7 +9,7 @@ from sparkfit.spark import Conf, keys
 
 
 @dataclass(frozen=True)
-class Variable:
+class Export:
     """A variable of config.sh. If the user edits it, its value overrides `setting`."""
 
     name: str
@@ -24,37 +24,37 @@ class Variable:
         return "local[{}]" if self.setting == keys.MASTER else f"{{}}{self.unit}"
 
 
-def variables(plan: Plan) -> list[Variable]:
+def variables(plan: Plan) -> list[Export]:
     stage, step, conf = plan.stages[0], plan.last_step, Conf(plan.stages[0].conf)
     cores = conf.count(keys.CORES)
 
-    def standing_for(name: str) -> Variable:
+    def standing_for(name: str) -> Export:
         setting, unit = VARIABLES[name]
         if not unit:
-            return Variable(name, conf.count(setting), stage.reasons[setting], setting)
+            return Export(name, conf.count(setting), stage.reasons[setting], setting)
         size = conf.size(setting)
         exactly = f", rounded up from {human(size)}" if size % GIB else ""
         reason = f"This is in GiB{exactly}. {stage.reasons[setting]}"
-        return Variable(name, ceil_div(size, GIB), reason, setting, unit)
+        return Export(name, ceil_div(size, GIB), reason, setting, unit)
 
     driver = standing_for("DRIVER_MEMORY")
     if plan.site.manager.in_driver:
         unread = "No script reads this, because in local mode the driver is the one executor."
         found = [
-            Variable("TOTAL_CORES", cores, stage.reasons[keys.CORES], keys.MASTER),
-            Variable("NUM_EXECUTORS", 1, unread),
-            Variable("NUM_EXECUTOR_CORES", cores, unread),
-            Variable("EXECUTOR_MEMORY", driver.value, unread),
+            Export("TOTAL_CORES", cores, stage.reasons[keys.CORES], keys.MASTER),
+            Export("NUM_EXECUTORS", 1, unread),
+            Export("NUM_EXECUTOR_CORES", cores, unread),
+            Export("EXECUTOR_MEMORY", driver.value, unread),
         ]
     else:
         why = f"The job uses {plural(stage.executors, 'executor')} of {plural(cores, 'core')}."
         found = [
-            Variable("TOTAL_CORES", stage.executors * cores, why, *VARIABLES["TOTAL_CORES"]),
+            Export("TOTAL_CORES", stage.executors * cores, why, *VARIABLES["TOTAL_CORES"]),
             replace(standing_for("NUM_EXECUTORS"), value=stage.executors),
             standing_for("NUM_EXECUTOR_CORES"),
             standing_for("EXECUTOR_MEMORY"),
         ]
     ram = sum(node.memory_bytes for node in plan.hardware.machines) // GIB
     why = "All machines have this many GiB of RAM. No script reads it."
-    found += [driver, Variable("TOTAL_MEMORY", ram, why)]
-    return [*found, Variable(step.variable, step.processes, step.reason)] if step else found
+    found += [driver, Export("TOTAL_MEMORY", ram, why)]
+    return [*found, Export(step.variable, step.processes, step.reason)] if step else found

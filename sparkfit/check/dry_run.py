@@ -20,7 +20,7 @@ from sparkfit.launch.process import Deadline
 from sparkfit.planning.options import Options
 from sparkfit.planning.planner import plan_for
 from sparkfit.planning.preflight import preflight
-from sparkfit.platforms.platform import Submission
+from sparkfit.platforms.platform import Launch
 from sparkfit.platforms.registry import PLATFORMS, check_master
 from sparkfit.sizing.plan import Plan
 
@@ -72,8 +72,8 @@ def check(setup: Setup, options: Options, deadline: Deadline, *, static: bool) -
     findings += check_static(setup)
     if plan:
         confs = {each.stage: each.conf for each in setup.applications}
-        submission = Submission(plan, confs, setup.read, setup.edited, options)
-        findings += PLATFORMS[plan.platform].check_submission(submission, deadline.left)
+        launch = Launch(plan, confs, setup.read, setup.edited, options)
+        findings += PLATFORMS[plan.platform].check_launch(launch, deadline.left)
         if script := plan.paths.script:
             findings += surroundings.check_script(Path(script), setup.bundle, first.conf)
     if first.described:

@@ -14,7 +14,7 @@ from sparkfit.bundle.plan_file import is_outdated, load_plan
 from sparkfit.bundle.store import changed_files
 from sparkfit.check.setup import Application, Setup
 from sparkfit.configs.conf_files import check_encoding, ignored_key, read_conf, read_verbatim
-from sparkfit.configs.scripts import Lines
+from sparkfit.configs.scripts import LineFinder
 from sparkfit.configs.shell.interpreter import trace
 from sparkfit.configs.spec import Origin, located
 from sparkfit.jobs.custom.job import SCRIPT
@@ -175,7 +175,7 @@ class _Edits:
 
     def _variables(self) -> _Settings:
         texts = {self.config: read_verbatim(self.config)}
-        found, lines, settings = trace(self.config, texts).variables, Lines(texts), {}
+        found, lines, settings = trace(self.config, texts).variables, LineFinder(texts), {}
         planned, step = variables(self.plan), self.plan.last_step
         for variable in planned:
             name, value = variable.name, found.get(variable.name)

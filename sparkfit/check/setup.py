@@ -28,7 +28,7 @@ class Application:
     incomplete: bool = False  # any other key may be set too, somewhere that could not be read
     origins: Mapping[str, Origin] = field(default_factory=dict)  # where each setting is written
     place: str = ""  # the `file:line` that submits it
-    described: bool = True  # if not, the site's hardware is not what the job will run on
+    described: bool = True  # The site's hardware is what the job will run on.
     driver_ram: int | None = None  # of the driver's machine, if that is not among the site's
 
     def origins_of(self, finding: Finding) -> list[Origin]:

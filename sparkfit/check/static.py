@@ -14,7 +14,7 @@ from sparkfit.check.fixes import with_working_fixes
 from sparkfit.check.setup import Application, Setup
 from sparkfit.configs.spec import Origin, in_variables, located
 from sparkfit.jobs.click_logs import GLANCE_ROWS, sample
-from sparkfit.planning import free_space
+from sparkfit.planning import resources
 from sparkfit.planning.options import Options
 from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.footprint import disk_by_machine, jvm_overhead
@@ -58,12 +58,12 @@ def check_static(setup: Setup) -> list[Finding]:
         outcomes = (assess(a.conf, a.site, _offers(a), a.job, a.stage) for a in described)
         peak = max(sum(outcome.ram.values()) for outcome in outcomes)
         if peak <= site.usable_ram(site.hardware.nodes[0]):
-            findings += free_space.check_free_ram(peak, site.hardware)
+            findings += resources.check_free_ram(peak, site.hardware)
         if job := described[0].job:
-            findings += free_space.check_sharing(site, job)
+            findings += resources.check_sharing(site, job)
         if job and (needs := disk_needs(setup)):
             here = site.hardware.is_here or bool(setup.plan and setup.plan.has_files_here)
-            findings += free_space.check_disks(job, setup.paths, needs, here)
+            findings += resources.check_disks(job, setup.paths, needs, here)
     return findings
 
 

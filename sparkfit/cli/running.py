@@ -47,9 +47,9 @@ def run(options: RunOptions, as_json: Json = False) -> None:
 
     For example: sparkfit run --input days --output out
     """
-    from sparkfit.running import Run
+    from sparkfit.running import Preprocessing
 
-    run = Run(options)
+    run = Preprocessing(options)
     plan, time_range = run.plan, show.predicted_time(run.plan)
     for label, text in (*show.heading(plan, on_pool=run.on_pool), ("Time", time_range)):
         print(f"{label:9}{text}", file=sys.stderr)

@@ -11,7 +11,7 @@ from sparkfit.base.units import human, plural, time_span
 from sparkfit.cli.command import fill, table
 from sparkfit.hardware.model import GPU_RATES, Node
 from sparkfit.jobs.joins import GPU_CORES
-from sparkfit.planning.free_space import speed_span, volumes_of
+from sparkfit.planning.resources import speed_span, volumes_of
 from sparkfit.platforms.registry import PLATFORMS
 from sparkfit.sizing.footprint import TRANSIENT
 from sparkfit.sizing.plan import Plan, Stage

@@ -12,8 +12,8 @@ from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.configs.clouds import read_create_cluster, read_document, read_gcloud
 from sparkfit.configs.documents import Item, parse_documents
-from sparkfit.configs.machines import read_sbatch
 from sparkfit.configs.nvidia import read_config
+from sparkfit.configs.sbatch import read_sbatch
 from sparkfit.configs.shell.interpreter import Command, Trace, trace
 from sparkfit.configs.spark_submit import is_option, read_submit, read_worker, stray_finding, unwrap
 from sparkfit.configs.spec import Origin, Spec
@@ -35,7 +35,7 @@ _HERE_DOCUMENT = re.compile(r"""<<-?[ \t]*["']?(\w+)["']?.*\n(?=[\s#]*(?:[\[{]|-
 _OPTION_LIST = re.compile(r"""(?m)^[ \t]*(?:export )?(\w+)=(\(|["']\s*--)""")
 
 
-class Lines:
+class LineFinder:
     """Finds the line on which scripts have an option, a key or a variable.
 
     A word does not keep its line as the interpreter builds it, so it is looked up by its name.
@@ -73,7 +73,7 @@ def read_scripts(texts: Mapping[Path, str]) -> tuple[dict[Path, list[Spec]], Spe
         running[path] = "".join(f"export {k}={v}; " for k, v in variables.items()) + texts[path]
     traces = {path: trace(path, running) for path in texts}
     used = {path for each in traces.values() for path in each.used}
-    found, spark_env, findings, lines = {}, Spec(), list[Finding](), Lines(texts)
+    found, spark_env, findings, lines = {}, Spec(), list[Finding](), LineFinder(texts)
     for path in texts:
         specs = []
         if path not in used:
@@ -141,7 +141,9 @@ def _here_documents(path: Path, text: str) -> Iterator[Spec]:
                 yield from read_document(document)
 
 
-def _option_lists(path: Path, script: Trace, texts: Mapping[Path, str], lines: Lines) -> list[Spec]:
+def _option_lists(
+    path: Path, script: Trace, texts: Mapping[Path, str], lines: LineFinder
+) -> list[Spec]:
     """The jobs of a script that only sets lists of options, for some launcher that sources it."""
     lists = dict(_OPTION_LIST.findall(texts[path]))
     calls = (f'"${{{name}[@]}}"' if start == "(" else f"${name}" for name, start in lists.items())
@@ -157,7 +159,7 @@ def _option_lists(path: Path, script: Trace, texts: Mapping[Path, str], lines: L
     return [replace(job, incomplete=True, findings=[]) for job in jobs]
 
 
-def _environment(path: Path, script: Trace, lines: Lines) -> Spec:
+def _environment(path: Path, script: Trace, lines: LineFinder) -> Spec:
     """The variables of a spark-env.sh, or of a script that only starts a worker."""
     spec = Spec(f"{path}:1", dict(script.variables))
     for worker in filter(None, map(read_worker, script.commands)):
@@ -166,7 +168,7 @@ def _environment(path: Path, script: Trace, lines: Lines) -> Spec:
     return spec
 
 
-def _find_lines(spec: Spec, lines: Lines) -> None:
+def _find_lines(spec: Spec, lines: LineFinder) -> None:
     for key, origin in spec.origins.items():
         if origin.unit is None:
             spec.origins[key] = replace(origin, place=lines.find(origin.name or key, origin.place))

@@ -10,8 +10,6 @@ from sparkfit.base.redaction import shown
 from sparkfit.base.units import human
 from sparkfit.diagnose.logs import read_blocks
 from sparkfit.diagnose.signatures import Fault, catalogue
-from sparkfit.jobs.click_logs import ClickLogJob
-from sparkfit.jobs.dlrm import EMBEDDING_WIDTH
 from sparkfit.sizing.plan import Plan
 from sparkfit.storage.log_files import DamagedLog, Log
 
@@ -85,21 +83,8 @@ def _figures(plan: Plan) -> dict[str, object]:
         "executors": max(stage.executors for stage in plan.stages),
         "peak_ram": human(plan.peak_ram_bytes),
         "scratch": human(plan.scratch_bytes),
+        "output": human(plan.output_bytes) if plan.output_bytes else None,
         **vars(plan.stack),
+        **plan.job.figures(),
     }
-    if isinstance(job := plan.job, ClickLogJob):
-        dataset = job.dataset
-        cardinalities = job.cardinalities()
-        figures |= {
-            "output": human(plan.output_bytes),
-            "days": len(dataset.day_rows),
-            "rows": dataset.rows,
-            "train_rows": job.split_rows["train"],
-            "text": human(dataset.text_bytes),
-            "limit": job.frequency_limit,
-            "width": EMBEDDING_WIDTH,
-            "largest_rows": max(cardinalities),
-            "largest_elements": max(cardinalities) * EMBEDDING_WIDTH,
-            "tables": human(sum(cardinalities) * EMBEDDING_WIDTH * 4),
-        }
     return {name: value for name, value in figures.items() if value is not None}

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sparkfit.preprocess.input.inspection import Inspection
 
 CRITEO_LIMIT = 15  # documented: NVIDIA's frequency limit for a terabyte
+EMBEDDING_WIDTH = 128  # documented: NVIDIA's DLRM default
 GLANCE_ROWS = 20_000  # So many show the layout and the size, within a second.
 
 
@@ -59,6 +60,20 @@ class ClickLogJob(Job):
 
     def describe_ids(self) -> str:
         return f"frequency limit {self.frequency_limit}"
+
+    def figures(self) -> dict[str, object]:
+        sizes = self.cardinalities()
+        return {
+            "days": len(self.dataset.day_rows),
+            "rows": self.dataset.rows,
+            "train_rows": self.split_rows["train"],
+            "text": human(self.data_bytes),
+            "limit": self.frequency_limit,
+            "width": EMBEDDING_WIDTH,
+            "largest_rows": max(sizes),
+            "largest_elements": max(sizes) * EMBEDDING_WIDTH,
+            "tables": human(sum(sizes) * EMBEDDING_WIDTH * 4),
+        }
 
     def arguments(self, paths: Paths) -> str:
         return "" if paths.input and paths.output else "INPUT OUTPUT"

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import human, plural
-from sparkfit.jobs.click_logs import ClickLogJob
+from sparkfit.jobs.click_logs import EMBEDDING_WIDTH, ClickLogJob
 from sparkfit.preprocess.schema import CATEGORICAL
 from sparkfit.sizing.plan import Plan
 
-EMBEDDING_WIDTH = 128  # documented: NVIDIA's DLRM default
 # Derived from NVIDIA's README: 20.5, 132.3 and 198.8 GB of VRAM at limits 15, 3 and 2 come to
 # 1.2 to 1.45 times the float32 tables. This is the middle of that range.
 TRAINING_FACTOR = 1.3

@@ -15,15 +15,16 @@ from typing import TYPE_CHECKING, Any
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import listed
-from sparkfit.base.redaction import redacted
+from sparkfit.base.redaction import redacted, shown
 from sparkfit.launch import layers
 from sparkfit.launch.host import Host
 from sparkfit.launch.launcher import Launcher
 from sparkfit.launch.orders import Orders
+from sparkfit.launch.process import ignore
 from sparkfit.launch.runtime import PLUGIN_JAR, Runtime, has_plugin, runtime_with
 
 if TYPE_CHECKING:
-    from sparkfit.launch.jobs import Runner
+    from sparkfit.launch.jobs import Script
 
 CODE, DEFAULTS, WORKER_CONF = "sparkfit.zip", "spark-defaults.conf", "worker.conf"
 SECRETS_FILE = "secrets.conf"
@@ -69,8 +70,8 @@ class Bundle:
         edited = self.overrides.pop("spark.master", None)
         self.orders = replace(orders, master=os.environ.get("MASTER") or edited or orders.master)
 
-    def runner(self, arguments: Sequence[str]) -> Runner:
-        runner: Runner = import_module(self.orders.runner).Runner(self, arguments)
+    def runner(self, arguments: Sequence[str]) -> Script:
+        runner: Script = import_module(self.orders.runner).Script(self, arguments)
         return runner
 
     def read(self, name: str) -> bytes:
@@ -115,8 +116,10 @@ class Bundle:
         spark.start(self.conf(WORKER_CONF))
         options = [word for each in self.overrides.items() for word in ("--conf", "=".join(each))]
         command = spark.command(spark.settings(self._confs(stage)), [*options, *arguments])
-        say(redacted(" ".join(map(shlex.quote, command))))
-        with spark.submit(command, log, listen=relay if log else len) as driver:
+        pairs = (word.partition("=") for word in command)
+        words = (key + sign + shown(key, value) if sign else key for key, sign, value in pairs)
+        say(redacted(" ".join(map(shlex.quote, words))))
+        with spark.submit(command, log, listen=relay if log else ignore) as driver:
             status = None
             while status is None:
                 status = driver.poll()

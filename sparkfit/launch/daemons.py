@@ -27,8 +27,8 @@ _CLOSED = {
 # A worker's pages serve its executors' logs and environments to every user of the machine. Spark
 # cannot turn them off, so no request is allowed to fit.
 _NO_PAGES = {"spark.ui.requestHeaderSize": "1"}
-# These belong to the site's own cluster.
-_FOREIGN = ("SPARK_MASTER_", "SPARK_WORKER_", "SPARK_PUBLIC_DNS")
+# These are for a cluster on the network, and would mislead one on loopback.
+_FOREIGN = ("SPARK_MASTER_", "SPARK_WORKER_", "SPARK_PUBLIC_DNS", "SPARK_DAEMON_JAVA_OPTS")
 _LOG_LINES = 200
 
 
@@ -84,14 +84,15 @@ def _start(
     address: str,
 ) -> Child:
     """Run a daemon. With an address it logs to our output, and on loopback to `home`."""
+    theirs = {k: v for k, v in host.environment.items() if address or not k.startswith(_FOREIGN)}
     environment = {
-        **{k: v for k, v in host.environment.items() if not k.startswith(_FOREIGN)},
+        **theirs,
         **listening_on(LOOPBACK),  # Its pages have no login, and listen here whatever its host is.
         "SPARK_LOCAL_HOSTNAME": address or LOOPBACK,
         "SPARK_CONF_DIR": str(home),  # It must not read the site's spark-env.sh and log settings.
         "SPARK_LOCAL_DIRS": host.local_dirs or str(home / "local"),
         "SPARK_DAEMON_MEMORY": _HEAP,
-        "SPARK_DAEMON_JAVA_OPTS": LIGHT_JVM,
+        "SPARK_DAEMON_JAVA_OPTS": theirs.get("SPARK_DAEMON_JAVA_OPTS", LIGHT_JVM),
         **variables,
     }
     properties = layers.write(host.private / f"{home.name}.conf", {**_CLOSED, **settings})
@@ -124,7 +125,7 @@ def await_line(child: Child, role: str, line: str, deadline: Deadline, times: in
             fix = "Check the Spark and Java installations (SPARK_HOME, JAVA_HOME)."
             raise failure("cluster-start", message, fix)
         if not deadline.left:
-            message = f"Spark's {role} did not start within the time allowed."
+            message = f"Spark's {role} did not start within the time allowed: {root_cause(log)}"
             fix = "Allow more time, or try again when the machine is less busy."
             raise failure("cluster-start", message, fix)
 

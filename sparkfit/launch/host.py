@@ -106,10 +106,10 @@ def private_folder(stack: ExitStack) -> Path:
 
 
 def new_folder(path: Path) -> Path:
-    """Make a folder that only this user can read. A crash of the machine may have left one."""
-    shutil.rmtree(path, ignore_errors=True)
-    path.mkdir(mode=0o700)
-    return path
+    """Replace what a crash left. The name gets an ending, as a killed run's sweeper may live on."""
+    for earlier in path.parent.glob(f"{path.name}.*"):
+        shutil.rmtree(earlier, ignore_errors=True)
+    return folder_in(path.parent, "its spills", f"{path.name}.")
 
 
 def folder_in(parent: str | Path, purpose: str, prefix: str = "sparkfit-") -> Path:

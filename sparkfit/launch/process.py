@@ -53,13 +53,17 @@ class Child:
             return file.read().decode(errors="replace")
 
 
+def ignore(line: str) -> None:
+    """The listener of a command whose output is only logged."""
+
+
 @contextmanager
 def spawn(
     command: Sequence[str | Path],
     env: Mapping[str, str],
     log: Path | None,
     *,
-    listen: Callable[[str], object] = len,
+    listen: Callable[[str], object] = ignore,
     grace: float = GRACE_SECONDS,
     cwd: Path | None = None,
     stdin: int = subprocess.DEVNULL,

@@ -40,7 +40,8 @@ def _best(attempts: Attempts, fastest: bool) -> Alternative:
     first, outcome = next(iter(attempts.items()))
     # Another back end would hide a fault that the user can mend. `run` stops only for its options.
     stops = isinstance(outcome, UsageError if fastest else SparkfitError)
-    if stops and {has_trait(each, "unsuited") for each in outcome.findings} != {True}:
+    faults = outcome.findings
+    if stops and not (faults and all(has_trait(each, "unsuited") for each in faults)):
         return first
 
     def rank(row: Alternative) -> tuple[float, ...]:

@@ -13,7 +13,7 @@ from sparkfit.hardware.model import Gpu, Hardware
 from sparkfit.jobs.builtin.job import BuiltinJob
 from sparkfit.launch.layers import site_defaults
 from sparkfit.launch.runtime import installed_spark
-from sparkfit.planning import free_space
+from sparkfit.planning import resources
 from sparkfit.planning.alternatives import Preference, choose
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_combination, preflight
@@ -91,11 +91,11 @@ def _plan(facts: Facts, job: Job) -> Plan:
         plan = replace(plan, platform=platform.name, limits=facts.target.limits)
     UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
     found = [*plan.findings, *facts.notes, *obstacles, *plan.hardware.notes, *left_out]
-    found += [*job.advise(plan), *_advise_on_gpus(plan), *free_space.check_sharing(plan.site, job)]
-    for each in free_space.while_planning(plan):
+    found += [*job.advise(plan), *_advise_on_gpus(plan), *resources.check_sharing(plan.site, job)]
+    for each in resources.while_planning(plan):
         lighter = _lighter_job(facts, job) if has_trait(each, "lacks-disk") else ""
         found.append(replace(each, fix=each.fix + lighter))
-    found += free_space.check_free_ram(plan.peak_ram_bytes, facts.target.hardware)
+    found += resources.check_free_ram(plan.peak_ram_bytes, facts.target.hardware)
     return replace(plan, findings=tuple(found))
 
 
@@ -120,7 +120,7 @@ def _advise_on_gpus(plan: Plan) -> Iterator[Finding]:
 
 def _lighter_job(facts: Facts, job: Job) -> str:
     """A sentence that names the built-in job, if that gives the same and fits the disks."""
-    if job.shares_folders and not isinstance(job, BuiltinJob):
+    if job.has_builtin_twin:
         with suppress(SparkfitError):
             plan = _plan(facts, BuiltinJob.of(facts.options, facts.data, "arrow"))
             if not any(has_trait(each, "lacks-disk") for each in plan.findings):

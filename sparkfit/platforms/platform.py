@@ -33,7 +33,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Submission:
+class Launch:
     """A plan as it would be submitted now, after any edits to its bundle."""
 
     plan: Plan
@@ -68,7 +68,7 @@ class Platform:
         """What would keep a plan with these settings from starting there."""
         return ()
 
-    def check_submission(self, submission: Submission, timeout: float) -> Iterable[Finding]:
+    def check_launch(self, launch: Launch, timeout: float) -> Iterable[Finding]:
         """The dry run's look at the platform's own files. It may ask the platform."""
         return ()
 

@@ -17,9 +17,10 @@ import numpy as np
 
 from sparkfit.base.errors import UsageError
 from sparkfit.preprocess.backend import Backend
+from sparkfit.preprocess.ingested import Ingested
 from sparkfit.preprocess.input.dataset import is_worth_compiling
 from sparkfit.preprocess.input.days import place_of
-from sparkfit.preprocess.input.named.rows import joined, kinds
+from sparkfit.preprocess.input.named.kept import joined, kinds
 from sparkfit.preprocess.input.reader import OnBad, Piece, can_compile, pieces, read, reader_of
 from sparkfit.preprocess.input.rows import BadInput, BadRow, Rows, with_line_number
 from sparkfit.preprocess.input.source import Source, check_unchanged
@@ -31,7 +32,6 @@ from sparkfit.preprocess.output.raw import atomically
 from sparkfit.preprocess.packs import Damaged
 from sparkfit.preprocess.records import Cut, Job, Parsed, Receipt
 from sparkfit.preprocess.runners.base import Runner
-from sparkfit.preprocess.table import Ingested
 from sparkfit.preprocess.workspace import digest
 from sparkfit.storage.checksums import Checksums, read_span
 

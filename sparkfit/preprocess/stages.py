@@ -14,9 +14,11 @@ import msgspec
 from sparkfit.base.errors import SparkfitError, UsageError, failure
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import plural
-from sparkfit.preprocess.backend import Backend, Written, sum_entries
+from sparkfit.preprocess.backend import Backend, Written
+from sparkfit.preprocess.entries import sum_entries
 from sparkfit.preprocess.hadoop import HadoopFolder
 from sparkfit.preprocess.ingest import take_in
+from sparkfit.preprocess.ingested import Ingested
 from sparkfit.preprocess.input.source import Source, discover
 from sparkfit.preprocess.journal import OUTPUT
 from sparkfit.preprocess.output import raw
@@ -29,7 +31,6 @@ from sparkfit.preprocess.packs import Damaged
 from sparkfit.preprocess.ranks import collapsed, count_notes, divide, shares_without_id, unseen_note
 from sparkfit.preprocess.records import Found, Job, Ranks, Table, cut_entries
 from sparkfit.preprocess.runners.base import Runner
-from sparkfit.preprocess.table import Ingested
 from sparkfit.storage.checksums import Checksums
 
 _Outcome = tuple[Any, Checksums]  # a stage's result, and the files that it left
@@ -154,7 +155,7 @@ class Stages:
                 shutil.copyfile(Path(job.earlier.folder, DICTIONARIES, path.name), path)
         self._check_earlier()  # Otherwise a change since the count would pass into the copy.
         written, files = self._backend.rank(table, ranks)
-        return None, files | read_dictionaries(job, self._runner, ranks, written)
+        return None, files | check_dictionaries(job, self._runner, ranks, written)
 
     def _encode(self, table: Table, ranks: Ranks) -> _Outcome:
         with self._flushing():  # The dictionaries may be most of the output.
@@ -182,7 +183,7 @@ class Stages:
             flushed.result()
 
 
-def read_dictionaries(job: Job, runner: Runner, ranks: Ranks, written: int) -> Checksums:
+def check_dictionaries(job: Job, runner: Runner, ranks: Ranks, written: int) -> Checksums:
     """Check the dictionaries against the `entry_sum` that was written, and return their CRCs.
 
     Tasks write their entries too scattered to give the CRCs themselves.

@@ -20,7 +20,7 @@ from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.preprocess.journal import Journal
 from sparkfit.preprocess.packs import Damaged, folder_bytes, load_json, save_json
-from sparkfit.storage.locations import local_path
+from sparkfit.storage.locations import local_path, log_of
 
 _SCRATCH_RECORD = "scratch.json"
 _LOCK_SECONDS = 2  # how long to wait for the lock, which a run that was just killed may still hold
@@ -45,10 +45,9 @@ class Workspace:
         apart = root / f"sparkfit-{digest(str(folder or output))}" if root else None
         if folder is None:
             assert apart
-            name = output.rstrip("/").rpartition("/")[2]
-            return cls(apart, apart / "scratch", apart.with_name(f"{name}.sparkfit.log"))
+            return cls(apart, apart / "scratch", log_of(output, str(root)))
         home = folder.with_name(f".{folder.name}.sparkfit")
-        return cls(home, apart or home / "scratch", Path(f"{folder}.sparkfit.log"))
+        return cls(home, apart or home / "scratch", log_of(output, None))
 
     def sizes(self) -> tuple[int, int]:
         """Return the bytes that scratch holds now, and those of the unfinished output."""

@@ -20,7 +20,7 @@ Stages = Mapping[str, tuple[Draft, Demand]]
 
 
 @dataclass(frozen=True)
-class Shape:
+class ExecutorShape:
     """One way to divide the machines among executors."""
 
     cores: int  # of each executor
@@ -43,7 +43,7 @@ class Inputs:
     has_other_users: bool = False  # They can reach a port even on a machine's loopback.
 
 
-def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
+def draft_stages(inputs: Inputs, shape: ExecutorShape) -> Stages:
     """Each stage's settings and needs. Stages share executors, so all get the largest heap."""
     site, job, drafts = inputs.site, inputs.job, {}
     for name in job.stages if job.application_per_stage else job.stages[:1]:
@@ -74,7 +74,7 @@ def draft_stages(inputs: Inputs, shape: Shape) -> Stages:
     return stages
 
 
-def _budget(draft: Draft, site: Site, shape: Shape, pool: int) -> MemoryBudget:
+def _budget(draft: Draft, site: Site, shape: ExecutorShape, pool: int) -> MemoryBudget:
     """One executor's part of a node. A separate driver gets a part too, as it holds broadcasts."""
     ram = min(site.usable_ram(node) for node in site.hardware.nodes)
     parts = shape.per_node if site.manager.in_driver else shape.per_node + 1
@@ -83,7 +83,7 @@ def _budget(draft: Draft, site: Site, shape: Shape, pool: int) -> MemoryBudget:
     return MemoryBudget(shape.scale, share if heap is None else min(share, heap), pool, heap)
 
 
-def _put_cores(draft: Draft, inputs: Inputs, shape: Shape) -> int:
+def _put_cores(draft: Draft, inputs: Inputs, shape: ExecutorShape) -> int:
     """Set the cores and the number of executors, and return one executor's task slots."""
     manager, most = inputs.site.manager, max(node.cores for node in inputs.site.hardware.nodes)
     executors = plural(shape.per_node, "executor")
@@ -110,7 +110,7 @@ def _put_cores(draft: Draft, inputs: Inputs, shape: Shape) -> int:
     return tasks
 
 
-def _why_narrow(inputs: Inputs, shape: Shape) -> str:
+def _why_narrow(inputs: Inputs, shape: ExecutorShape) -> str:
     """Why executors get less than an even share of a node's cores."""
     site, most = inputs.site, max(node.cores for node in inputs.site.hardware.nodes)
     if shape.cores == site.containers.max_cores:
@@ -130,7 +130,7 @@ def _stock_size(size: int, stock: Conf, manager: Manager, tasks: int) -> int:
     return round_up(size * max(tasks, stock_tasks) // stock_tasks, MIB)
 
 
-def _untried_heap(site: Site, shape: Shape, least: int, wanted: int) -> tuple[int, str]:
+def _untried_heap(site: Site, shape: ExecutorShape, least: int, wanted: int) -> tuple[int, str]:
     """The heap for a job of which nothing is known, and the sentence that says why."""
     half = min(map(site.usable_ram, site.hardware.nodes)) // 2 // shape.per_node // GIB * GIB
     heap = min(int(wanted * shape.scale), half)
@@ -141,7 +141,11 @@ def _untried_heap(site: Site, shape: Shape, least: int, wanted: int) -> tuple[in
 
 
 def _put_memory(
-    draft: Draft, inputs: Inputs, shape: Shape, demands: Sequence[Demand], at_once: Concurrency
+    draft: Draft,
+    inputs: Inputs,
+    shape: ExecutorShape,
+    demands: Sequence[Demand],
+    at_once: Concurrency,
 ) -> None:
     site, stock, needed = inputs.site, draft.stock, max(each.heap for each in demands)
     wanted = max(needed, *(each.heap_wanted for each in demands))

@@ -47,6 +47,7 @@ class Job(ABC):
     renames_output: ClassVar[bool] = False  # It builds its output aside, and renames that.
     application_per_stage: ClassVar[bool] = False
     prefers_workers: ClassVar[bool] = False  # Standalone mode is taken wherever it fits.
+    has_builtin_twin: ClassVar[bool] = False  # The built-in job gives the same data set.
     checkout: ClassVar[str | None] = None  # An image mounts its code here, which no bundle has.
 
     # Making one from the options.
@@ -136,6 +137,10 @@ class Job(ABC):
 
     @abstractmethod
     def describe_data(self) -> str: ...
+
+    def figures(self) -> dict[str, object]:
+        """Its numbers, under the names by which a fault's fix asks for them."""
+        return {}
 
     @abstractmethod
     def arguments(self, paths: "Paths") -> str:

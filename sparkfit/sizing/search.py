@@ -13,7 +13,13 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.units import GIB, MIB, ceil_div, human, round_up
 from sparkfit.hardware.model import Node
 from sparkfit.sizing import timing
-from sparkfit.sizing.executor import DRIVER_BYTES_FOR_A_SLOT, Inputs, Shape, Stages, draft_stages
+from sparkfit.sizing.executor import (
+    DRIVER_BYTES_FOR_A_SLOT,
+    ExecutorShape,
+    Inputs,
+    Stages,
+    draft_stages,
+)
 from sparkfit.sizing.footprint import Machine, disk_of
 from sparkfit.sizing.plan import Plan, Stage
 from sparkfit.sizing.rules import Outcome, assess
@@ -67,7 +73,7 @@ def _search(inputs: Inputs) -> Iterator[Plan]:
     def add(scale: float, widths: range, executors: int) -> None:
         counts = _counts(inputs, widths[0]) if widths else [0]
         if executors := min(executors, sum(counts)):
-            shape = Shape(min(widths[-1], ceil_div(cores, executors)), executors, 1, scale)
+            shape = ExecutorShape(min(widths[-1], ceil_div(cores, executors)), executors, 1, scale)
             work = timing.work_seconds(inputs, shape, draft_stages(inputs, shape))
             bound, order = work * timing.slowdown(inputs, scale, widths[-1]), (-scale, -widths[-1])
             heapq.heappush(branches, _Branch(bound, order, scale, widths, executors))
@@ -159,7 +165,9 @@ def _executor_ram(site: Site, stages: Stages) -> list[tuple[int, int]]:
     return [on(site.hardware.nodes[0], True), *site.hardware.each(lambda n: on(n, False))[1:]]
 
 
-def _settled(inputs: Inputs, cores: int, scale: float) -> tuple[Shape, list[int], Stages] | None:
+def _settled(
+    inputs: Inputs, cores: int, scale: float
+) -> tuple[ExecutorShape, list[int], Stages] | None:
     """The most executors of this width that the RAM holds, if it holds any.
 
     Their number changes what each needs: fewer slots take larger chunks, and a smaller driver.
@@ -167,7 +175,7 @@ def _settled(inputs: Inputs, cores: int, scale: float) -> tuple[Shape, list[int]
     room = counts = _counts(inputs, cores)
     best, known, too_many = None, 0, sum(room) + 1
     while known < sum(counts):
-        shape = Shape(cores, sum(counts), max(counts), scale)
+        shape = ExecutorShape(cores, sum(counts), max(counts), scale)
         fit = _fitting(inputs, stages := draft_stages(inputs, shape), room)
         if all(map(operator.le, counts, fit)):
             best, known = (shape, counts, stages), shape.executors
@@ -195,7 +203,7 @@ def _fitting(inputs: Inputs, stages: Stages, counts: list[int]) -> list[int]:
     return grants.spread(capacity, offers, most)
 
 
-def _assemble(inputs: Inputs, shape: Shape, counts: list[int] | None = None) -> Plan:
+def _assemble(inputs: Inputs, shape: ExecutorShape, counts: list[int] | None = None) -> Plan:
     """The plan for a shape, with whatever findings it gets. `counts` says where executors go."""
     site, job, master, offers = inputs.site, inputs.job, inputs.master, _whole(inputs.site)
     drafts = draft_stages(inputs, shape)
@@ -265,7 +273,7 @@ def _why_nothing_fits(inputs: Inputs) -> list[Finding]:
     pins = Conf(inputs.pins)
     cores = pins.count(keys.CORES, pins.count(keys.TASK_CPUS, 1))
     executors = pins.count(keys.INSTANCES, max(1, pins.count(keys.CORES_MAX) // cores))
-    leanest = _assemble(inputs, Shape(cores, executors, 1, inputs.job.scales[-1]))
+    leanest = _assemble(inputs, ExecutorShape(cores, executors, 1, inputs.job.scales[-1]))
     causes = list(filter(_disqualifies, leanest.findings))
     if all(has_trait(each, "lacks-ram") for each in causes):
         causes = list(_shortfall(inputs, leanest)) or causes

@@ -5,7 +5,7 @@ import math
 from sparkfit.base.units import GIB, MIB
 from sparkfit.hardware.model import Node
 from sparkfit.sizing.demand import Disk
-from sparkfit.sizing.executor import Inputs, Shape, Stages
+from sparkfit.sizing.executor import ExecutorShape, Inputs, Stages
 from sparkfit.sizing.job import Job
 from sparkfit.spark import Site
 
@@ -23,7 +23,7 @@ def slowdown(inputs: Inputs, scale: float, cores: int) -> float:
     return float(scale**-SIZE_EXPONENT * (1 + for_jvms))
 
 
-def work_seconds(inputs: Inputs, shape: Shape, stages: Stages) -> float:
+def work_seconds(inputs: Inputs, shape: ExecutorShape, stages: Stages) -> float:
     """The time that the executors decide. For a job that has no rates, only a proportion."""
     times = [demand.seconds for _, demand in stages.values()]
     if None in times:

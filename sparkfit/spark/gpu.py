@@ -29,7 +29,7 @@ UNPACKED, JAR = 1472 * MIB, 962 * MIB  # measured: plugin 26.08.1's native libra
 
 
 @dataclass(frozen=True)
-class Pool:
+class RmmPool:
     """The size of the RMM pool, or the finding if the plugin throws instead of making it."""
 
     bytes: int
@@ -61,7 +61,7 @@ def pool_is_of_total(stack: Stack) -> bool:
     return version(stack.rapids or "99") < (21, 6)
 
 
-def pool(conf: Conf, gpu: Gpu, stack: Stack) -> Pool:
+def pool(conf: Conf, gpu: Gpu, stack: Stack) -> RmmPool:
     """The pool that these settings give. Documented: the plugin's GpuDeviceManager."""
     total, free = cuda_memory(gpu)
     old = pool_is_of_total(stack)
@@ -91,10 +91,10 @@ def pool(conf: Conf, gpu: Gpu, stack: Stack) -> Pool:
         cause, settings = f"{sized}, but only {human(free)} is free", [ALLOC]
         changes = {ALLOC: f"{two_digits(max(0, free - reserve) / total):g}"}
     else:
-        return Pool(min(ceiling, free if old else start))
+        return RmmPool(min(ceiling, free if old else start))
     message = f"Executors will throw at start on the {gpu.name}: {cause}."
     finding = Finding.error("rmm-pool-init", message, settings=tuple(settings))
-    return Pool(0, mended_by(finding, changes, note))
+    return RmmPool(0, mended_by(finding, changes, note))
 
 
 def can_adapt(stack: Stack) -> bool:

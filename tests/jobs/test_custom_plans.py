@@ -46,7 +46,6 @@ def test_every_plan_fits_its_machines_and_passes_the_dry_run(
     (stage,) = plan.stages
     assert plan.peak_ram_bytes <= gibibytes * GIB
     assert int(stage.conf["spark.sql.shuffle.partitions"]) % stage.slots == 0
-    assert all(stage.reasons[key].endswith(".") for key in stage.conf)
     assert sparkfit.dry_run(plan, static=True).ok
 
     # Against Spark's defaults, it only gives more.

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import sparkfit
+from sparkfit.launch.host import new_folder
 from support import alive, call, descendants, script, until
 
 # These lines are from Spark 4.2.
@@ -51,7 +52,8 @@ def test_it_shows_the_line_that_it_runs_and_passes_on_the_output_and_status(run_
 
 
 def test_the_line_that_it_shows_has_no_secret(run_sh):
-    result = call(run_sh(":"), "job.py", "--password", "Pl4nted", "--api-token=Pl4nted a")
+    secrets = ("--password", "Pl4nted", "--api-token=a Pl4nted", "spark.x.password=it's Pl4nted")
+    result = call(run_sh(":"), "job.py", *secrets)
     assert "job.py" in result.stderr
     assert "Pl4nted" not in result.stderr
 
@@ -82,6 +84,13 @@ def test_no_process_or_file_outlives_it(run_sh, number):
         assert "Traceback" not in launcher.stderr.read()
     assert launcher.returncode in (128 + number, -signal.SIGKILL)
     until(lambda: not (alive(started) or properties.exists() or list(Path("scratch").iterdir())), 9)
+
+
+def test_a_run_does_not_spill_where_a_killed_one_may_still_be_swept(tmp_path):
+    (killed := new_folder(tmp_path / "spill")).joinpath("shuffle").touch()
+    assert list(tmp_path.iterdir()) == [killed]
+    fresh = new_folder(tmp_path / "spill")
+    assert list(tmp_path.iterdir()) == [fresh] != [killed]
 
 
 @pytest.mark.parametrize("job", ["builtin", "nvidia"])

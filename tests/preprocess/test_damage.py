@@ -160,14 +160,14 @@ def test_a_disk_that_keeps_losing_writes_is_an_error(job):
 
 @pytest.mark.parametrize("backend", ["arrow", pytest.param("sql", marks=pytest.mark.slow)])
 def test_a_bit_of_a_dictionary_flips_before_its_stage_ends(job, clean, monkeypatch):
-    read = stages.read_dictionaries
+    read = stages.check_dictionaries
 
     def flip_once(*arguments):
-        monkeypatch.setattr(stages, "read_dictionaries", read)
+        monkeypatch.setattr(stages, "check_dictionaries", read)
         flip(work("*/output/dictionaries/*")[-1], random.Random(0))
         return read(*arguments)
 
-    monkeypatch.setattr(stages, "read_dictionaries", flip_once)
+    monkeypatch.setattr(stages, "check_dictionaries", flip_once)
     assert_finding(by_id(job().findings), "scratch-damaged", "warning")
     assert oracle.contents(Path("out")) == clean
 

@@ -174,7 +174,7 @@ def test_a_dated_file_may_grow_and_lie_under_other_dates(night):
 
 
 def test_the_files_that_were_given_longest_ago_are_forgotten(night, monkeypatch):
-    monkeypatch.setattr("sparkfit.preprocess.table.MOST_FILES", 1)
+    monkeypatch.setattr("sparkfit.preprocess.ingested.MOST_FILES", 1)
     for day in (1, 2):
         save(f"logs/dt=2024-01-0{day}/p", rows_of([day]))
     assert_finding(night("logs", frequency_limit=2)[0], "counts-dropped", "info", 1)

@@ -16,7 +16,7 @@ from sparkfit.preprocess.input.source import InputFile, discover
 from sparkfit.preprocess.schema import CRITEO
 from sparkfit.preprocess.sql import scan as sql_scan
 from sparkfit.preprocess.sql.scan import Scan
-from sparkfit.running import Run
+from sparkfit.running import Preprocessing
 
 DAY = oracle.random_days(3, [12])[0]
 TEXT = "".join(map(oracle.line, DAY)).encode()
@@ -132,7 +132,7 @@ def test_both_back_ends_refuse_a_damaged_page_alike(spark, has_checksums):
     codec = "none" if has_checksums else "gzip"
     pq.write_table(table, day, 5, write_page_checksum=has_checksums, compression=codec)
     options = (Options.of(input=day, output=b, backend=b, gpus=0) for b in ("arrow", "sql"))
-    runs, content = [Run(each, spark) for each in options], bytearray(day.read_bytes())
+    runs, content = [Preprocessing(each, spark) for each in options], bytearray(day.read_bytes())
     content[pq.read_metadata(day).row_group(1).column(3).data_page_offset - 1] ^= 1
     day.write_bytes(content)
     messages = set()
@@ -147,7 +147,9 @@ def test_both_back_ends_name_a_bad_row_alike(spark):
     messages = []
     for backend in ("arrow", "sql"):
         Path("day_0").write_bytes(TEXT)  # or planning would find the row first
-        run = Run(Options.of(input="day_0", output=backend, backend=backend, gpus=0), spark)
+        run = Preprocessing(
+            Options.of(input="day_0", output=backend, backend=backend, gpus=0), spark
+        )
         Path("day_0").write_bytes(TEXT + TEXT.replace(b"\t", b"\tx", 1))
         with pytest.raises(sparkfit.SparkfitError, match="line 13") as refusal:
             run.execute(None)

@@ -17,7 +17,7 @@ from sparkfit.planning.alternatives import Preference
 from sparkfit.planning.options import Options
 from sparkfit.planning.planner import gather, plan_from
 from sparkfit.preprocess.workspace import Workspace
-from sparkfit.running import Run
+from sparkfit.running import Preprocessing
 from support import SPARKFIT, TWO_T4, assert_finding, by_id, cli, findings
 
 GIB = 2**30
@@ -95,14 +95,14 @@ def test_run_takes_the_faster_and_says_why(tmp_path, start, backend):
         f'cores = 2\nmemory = "16G"\ngpus = "T4"\n[rates]\n"rapids.start" = {start}\n'
     )
     given = {"profile": "lab.toml", "input": days, "output": "out"}
-    plan = Run(Options.of(**given)).plan
+    plan = Preprocessing(Options.of(**given)).plan
     assert (plan.job.backend_name, sparkfit.plan(**given).job.backend_name) == (backend, "sql")
     assert_finding(by_id(plan.findings), "backend-chosen", "info", "sql", "arrow")
-    assert Run(Options.of(**given, backend="sql")).job.backend_name == "sql"
+    assert Preprocessing(Options.of(**given, backend="sql")).job.backend_name == "sql"
     for unfinished in ("sql", "arrow"):
         (workspace := Workspace.of(str(tmp_path / "out"), None)).home.mkdir(exist_ok=True)
         workspace.journal("0", unfinished)[0].rewind(None)
-        assert Run(Options.of(**given)).plan.job.backend_name == unfinished
+        assert Preprocessing(Options.of(**given)).plan.job.backend_name == unfinished
 
 
 def test_input_that_python_must_read_takes_more_scratch():

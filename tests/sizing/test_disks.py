@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import sparkfit
 from sparkfit.hardware.model import Hardware, Node
-from sparkfit.planning.free_space import _disks, volumes_of
+from sparkfit.planning.resources import _disks, volumes_of
 from sparkfit.sizing.demand import OTHER_CPUS
 from sparkfit.sizing.timing import ANY_DISK, SLOW_URL, time_range
 from support import assert_finding, by_id, cli, findings

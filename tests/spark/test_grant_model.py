@@ -12,7 +12,7 @@ from sparkfit.base.findings import Report
 from sparkfit.check.live.check import check_workers
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.launch.daemons import Master
-from sparkfit.platforms.standalone.master import ListedWorker, State
+from sparkfit.platforms.standalone.master import ListedWorker, MasterState
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, Containers, Offer, Site, Stack
 from sparkfit.spark.grants import Request, grant
@@ -97,7 +97,7 @@ def test_an_error_comes_just_when_executors_are_lacking_and_each_fix_ends_it(con
 def test_the_static_and_the_live_check_agree_on_idle_workers(conf, offers):
     site = site_of(STANDALONE, offers)
     workers = tuple(ListedWorker("", "", offer, offer) for offer in offers)
-    live = check_workers(conf, site, Master("", ""), State("ALIVE", workers, ()))
+    live = check_workers(conf, site, Master("", ""), MasterState("ALIVE", workers, ()))
     static = assess(conf, site, offers).findings
     live, static = ([f for f in found if f.id in SHORTFALLS] for found in (live, static))
     assert [f.message for f in live] == [f.message for f in static]

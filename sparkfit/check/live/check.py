@@ -20,7 +20,7 @@ from sparkfit.launch.launcher import Launcher
 from sparkfit.launch.orders import Orders
 from sparkfit.launch.process import Deadline
 from sparkfit.launch.runtime import find_runtime
-from sparkfit.platforms.standalone.master import State, find_master, no_workers, read_state
+from sparkfit.platforms.standalone.master import MasterState, find_master, no_workers, read_state
 from sparkfit.sizing.plan import Paths
 from sparkfit.spark import Conf, Offer, Site, keys
 from sparkfit.spark.grants import Request, capacities, grant
@@ -162,7 +162,7 @@ class _Check:
         return probe.wait(real, self.deadline)
 
 
-def check_workers(conf: Conf, site: Site, master: Master, state: State) -> Iterator[Finding]:
+def check_workers(conf: Conf, site: Site, master: Master, state: MasterState) -> Iterator[Finding]:
     """Apply the model of grants to a standalone master's workers, as they are and as if idle."""
     if state.status != "ALIVE":
         message = f"The master at {master.url} is {state.status}, and takes no applications."

@@ -33,7 +33,7 @@ class Needs:
 
     paths: Paths
     job: Job | None = None
-    disk: Disk | None = None  # if the job's size is known
+    disk: Disk | None = None  # It is None unless the job's size is known.
 
     @property
     def shared(self) -> bool:

@@ -42,7 +42,7 @@ class NvidiaJob(ClickLogJob):
     widest_stage = "train"  # Stages differ only in their partitions.
     packages = ("joblib>=1", "pandas>=1", "pyarrow>=17", "pyyaml>=6", "tqdm>=4")
     headline = (sizing.PER_DAY,)
-    application_per_stage = True
+    application_per_stage = has_builtin_twin = True
     prefers_workers = True  # Its own scripts do.
     checkout = "/workspace/dlrm"
     sparks = ((), (4,), "NVIDIA's job needs Spark 3")

@@ -1,4 +1,4 @@
-"""What run.sh does for each kind of job. Each module has a `Runner`."""
+"""What run.sh does for each kind of job. Each module has a `Script`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from sparkfit.launch.bundle import Bundle, say
 from sparkfit.storage.locations import check_scratch, named_scratch
 
 
-class Runner(ABC):
+class Script(ABC):
     """Making one checks run.sh's arguments. A platform may then look at its files."""
 
     modules: Sequence[str] = ()  # The driver's Python must have these.

@@ -8,7 +8,7 @@ from sparkfit.launch.bundle import CODE
 from sparkfit.launch.jobs import click_logs
 
 
-class Runner(click_logs.Runner):
+class Script(click_logs.Script):
     modules = ("msgspec", "numpy", "pyarrow", "yaml")
 
     def run(self) -> int:

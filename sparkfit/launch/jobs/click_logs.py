@@ -10,6 +10,7 @@ import shutil
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from itertools import zip_longest
 from pathlib import Path
 
 from sparkfit.base.errors import SparkfitError, UsageError
@@ -24,15 +25,15 @@ from sparkfit.storage.locations import absolute, is_url, local_path, log_of
 _LOCK_SECONDS = 2  # A run that was just killed may hold the lock for a moment.
 
 
-class Runner(jobs.Runner):
+class Script(jobs.Script):
     input: str
     log: Path
 
     def __init__(self, bundle: Bundle, arguments: Sequence[str]) -> None:
         self.bundle, self.job = bundle, bundle.orders.job
         planned = (self.job["input"], self.job["output"], str(self.job["limit"]))
-        input, output, limit = (a or b for a, b in zip([*arguments, "", "", ""], planned))
-        if not (input and output) or input.startswith("-") or len(arguments) > len(planned):
+        input, output, limit, *more = (a or b for a, b in zip_longest(arguments, planned))
+        if not (input and output) or input.startswith("-") or more:
             raise UsageError("usage: run.sh INPUT OUTPUT [FREQUENCY_LIMIT]")
         if limit != planned[2]:
             raise UsageError(

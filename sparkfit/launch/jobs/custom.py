@@ -9,7 +9,7 @@ from sparkfit.launch import jobs
 from sparkfit.launch.bundle import Bundle
 
 
-class Runner(jobs.Runner):
+class Script(jobs.Script):
     def __init__(self, bundle: Bundle, arguments: Sequence[str]) -> None:
         self.bundle, self.arguments, self.script = bundle, arguments, bundle.orders.job["script"]
         if not (self.script or arguments):

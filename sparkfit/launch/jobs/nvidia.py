@@ -25,7 +25,7 @@ print(sum(pq.read_metadata(str(f)).num_rows for f in pathlib.Path(sys.argv[1]).g
 """
 
 
-class Runner(click_logs.Runner):
+class Script(click_logs.Script):
     modules = ("joblib", "pandas", "pyarrow", "tqdm", "yaml")
 
     def run(self) -> int:

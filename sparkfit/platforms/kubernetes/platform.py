@@ -8,7 +8,7 @@ from sparkfit.base.findings import Finding
 from sparkfit.launch.bundle import SECRETS_FILE
 from sparkfit.platforms.kubernetes import pods, request
 from sparkfit.platforms.kubernetes.check import check_kubernetes
-from sparkfit.platforms.platform import Platform, Submission
+from sparkfit.platforms.platform import Launch, Platform
 from sparkfit.sizing.job import Files, Template
 from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Conf
@@ -23,11 +23,11 @@ class Kubernetes(Platform):
     wait_seconds = 1200  # A pod may first need a new node, which then pulls the image.
     check = staticmethod(check_kubernetes)
 
-    def check_submission(self, submission: Submission, timeout: float) -> Iterator[Finding]:
-        plan = submission.plan
-        edits = submission.confs[plan.job.widest_stage].values.items() ^ plan.spark_conf().items()
+    def check_launch(self, launch: Launch, timeout: float) -> Iterator[Finding]:
+        plan = launch.plan
+        edits = launch.confs[plan.job.widest_stage].values.items() ^ plan.spark_conf().items()
         names = sorted({name for name, _ in edits if name.startswith(pods.IN_MANIFESTS)})
-        if names and not (plan.master or DRIVER_JOB in submission.edited):
+        if names and not (plan.master or DRIVER_JOB in launch.edited):
             message = f"{', '.join(names)} was edited, and {DRIVER_JOB} does not follow such edits."
             fix = "Generate again, and give it with --set."
             yield Finding.error("manifest-stale", message, fix, tuple(names))

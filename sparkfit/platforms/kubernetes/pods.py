@@ -22,7 +22,7 @@ UNEVENNESS = 1.5  # assumed: an executor's shuffle files and sort spills, over a
 
 
 @dataclass(frozen=True)
-class Volume:
+class Mount:
     name: str
     path: str
     claim: str | None  # None unless it is one claim that all pods share
@@ -30,7 +30,7 @@ class Volume:
     read_only: bool = False
 
 
-DEFAULT_VOLUME = Volume("data", "/data", "sparkfit-data")
+DEFAULT_VOLUME = Mount("data", "/data", "sparkfit-data")
 
 
 def volume_settings(conf: Conf) -> list[tuple[str, ...]]:
@@ -39,11 +39,11 @@ def volume_settings(conf: Conf) -> list[tuple[str, ...]]:
     return [match.groups() for name in conf.values if (match := re.fullmatch(pattern, name))]
 
 
-def _pinned(conf: Conf) -> Iterator[Volume]:
+def _pinned(conf: Conf) -> Iterator[Mount]:
     for prefix, kind, name in volume_settings(conf):
         claim = conf.values.get(f"{prefix}.options.claimName", "")
         shared = kind == CLAIM and claim != "OnDemand" and "SPARK_EXECUTOR_ID" not in claim
-        yield Volume(
+        yield Mount(
             name,
             conf.values[f"{prefix}.mount.path"],
             claim if shared else None,
@@ -52,7 +52,7 @@ def _pinned(conf: Conf) -> Iterator[Volume]:
         )
 
 
-def pinned_data(conf: Conf) -> list[Volume]:
+def pinned_data(conf: Conf) -> list[Mount]:
     return [each for each in _pinned(conf) if not each.name.startswith(SPILL_PREFIX)]
 
 
@@ -60,12 +60,12 @@ def has_spill_volume(conf: Conf) -> bool:
     return any(each.name.startswith(SPILL_PREFIX) for each in _pinned(conf))
 
 
-def added_claim(plan: Plan, conf: Conf) -> Volume | None:
+def added_claim(plan: Plan, conf: Conf) -> Mount | None:
     """The claim that the manifests add, for a job that needs a shared folder and was given none."""
     return DEFAULT_VOLUME if plan.job.shares_folders and not pinned_data(conf) else None
 
 
-def claims(plan: Plan, conf: Conf) -> list[Volume]:
+def claims(plan: Plan, conf: Conf) -> list[Mount]:
     """The volumes that the driver's pod mounts too. Its security level allows only claims."""
     return [each for each in (*pinned_data(conf), added_claim(plan, conf)) if each and each.claim]
 

@@ -107,7 +107,7 @@ def _restricted(conf: Conf, name: str, body: Object, mounts: list[tuple[Object, 
     } | _present({"volumes": [{"name": mount["name"]} | source for mount, source in mounts]})
 
 
-def _claimed(volume: pods.Volume) -> tuple[Object, Object]:
+def _claimed(volume: pods.Mount) -> tuple[Object, Object]:
     mount = {"name": volume.name, "mountPath": volume.path}
     optional = _present({"subPath": volume.sub_path, "readOnly": volume.read_only})
     return mount | optional, {"persistentVolumeClaim": {"claimName": volume.claim}}

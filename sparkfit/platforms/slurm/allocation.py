@@ -21,7 +21,7 @@ from sparkfit.launch.address import listening_on
 from sparkfit.launch.bundle import PREFIX, Bundle, relay, say, secrets_file, unwind_on
 from sparkfit.launch.process import Deadline, spawn
 from sparkfit.launch.secret import new_secret
-from sparkfit.platforms.slurm.node import Node, ask, image_command
+from sparkfit.platforms.slurm.node import ThisNode, ask, image_command
 
 _START_SECONDS = 600  # The workers all read Spark from one file system.
 _TIDY_SECONDS = 40  # The nodes have this long to delete their spills.
@@ -56,10 +56,10 @@ def main(bundle: Bundle, arguments: Sequence[str]) -> int:
 
 
 def _run(
-    stack: ExitStack, bundle: Bundle, job: jobs.Runner, id: str, arguments: Sequence[str]
+    stack: ExitStack, bundle: Bundle, job: jobs.Script, id: str, arguments: Sequence[str]
 ) -> int:
     image = _prepare(bundle, job, arguments)
-    node = Node(stack, bundle, image, new_secret(), bool(job.shared_folders))
+    node = ThisNode(stack, bundle, image, new_secret(), bool(job.shared_folders))
     logs = (node.private / "master.log", node.private / "workers.log")
     deadline, status = Deadline.after(_START_SECONDS), 1
     try:
@@ -71,6 +71,10 @@ def _run(
             variables = {"MASTER": url, **listening_on(node.address)}
             driver = running.enter_context(node.start(["run.sh", *arguments], None, variables))
             status = driver.wait() or 0
+            signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # The job is over, so none is requeued.
+    except _TimeLimit:
+        status = 0  # The log must stay as it is, to show whether this start did any work.
+        raise
     finally:
         if status and logs[1].exists():
             daemons.add_to(job.log, logs[1].read_text(errors="replace"))
@@ -117,7 +121,7 @@ def _check_allocation(bundle: Bundle, id: str) -> None:
         say(f"warning: The plan uses only {planned} of this job's {nodes} nodes. {fix}")
 
 
-def _prepare(bundle: Bundle, job: jobs.Runner, arguments: Sequence[str]) -> list[str]:
+def _prepare(bundle: Bundle, job: jobs.Script, arguments: Sequence[str]) -> list[str]:
     """Choose the job's software, and return the command that runs a script in its image, if any."""
     if not os.environ.get("SPARKFIT_IMAGE"):
         os.environ.setdefault("PYSPARK_PYTHON", bundle.runtime(job.modules).python)
@@ -136,7 +140,7 @@ def _prepare(bundle: Bundle, job: jobs.Runner, arguments: Sequence[str]) -> list
 
 @contextmanager
 def _workers(
-    node: Node, job: jobs.Runner, master: str, log: Path, deadline: Deadline
+    node: ThisNode, job: jobs.Script, master: str, log: Path, deadline: Deadline
 ) -> Iterator[list[str]]:
     """Run one step on the nodes, and yield their names once all workers have registered.
 
@@ -151,7 +155,7 @@ def _workers(
     # From Slurm 22.05 srun does not inherit --cpus-per-task, and would bind a worker to one core.
     command += ["--ntasks-per-node=1", f"--cpus-per-task={needs['cores']}", "--mem=0", "--overlap"]
     command += ["--export=ALL", "--mpi=none", "--input=all", "--wait=0", "--kill-on-bad-exit=0"]
-    command += [str(node.bundle.folder / "launch.sh"), Node.__module__]
+    command += [str(node.bundle.folder / "launch.sh"), ThisNode.__module__]
     env = {name: value for name, value in os.environ.items() if not _OF_SRUN.match(name)}
     with spawn(command, env, log, listen=relay, stdin=subprocess.PIPE) as step:
         assert step.keeper.stdin

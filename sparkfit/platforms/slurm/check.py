@@ -9,9 +9,10 @@ from sparkfit.base.errors import UsageError
 from sparkfit.base.files import decode
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, printable
-from sparkfit.configs.machines import Machines, read_sbatch, sbatch_options
+from sparkfit.configs.machines import Machines
+from sparkfit.configs.sbatch import read_sbatch, sbatch_options
 from sparkfit.hardware.profiles import parse_gpus
-from sparkfit.platforms.platform import Submission
+from sparkfit.platforms.platform import Launch
 from sparkfit.platforms.slurm.partition import minutes, read_limits
 from sparkfit.platforms.slurm.request import needs_of
 
@@ -25,23 +26,23 @@ def has_slurm() -> bool:
     return bool(shutil.which("sbatch"))
 
 
-def check_sbatch(submission: Submission, timeout: float) -> Iterator[Finding]:
-    script = decode(submission.read(SBATCH))
+def check_sbatch(launch: Launch, timeout: float) -> Iterator[Finding]:
+    script = decode(launch.read(SBATCH))
     options, timeout = sbatch_options(script), min(timeout, _PATIENCE_SECONDS)
     if options != sbatch_options("\n".join(re.findall("(?m)^#SBATCH.*", script))):
         message = f"Slurm ignores the #SBATCH lines that follow the first command of {SBATCH}."
         yield Finding.error("slurm-too-small", message, "Move that command below them.")
     elif read := read_sbatch(script):
-        yield from _check_request(read[0], submission)
-        yield _ask_slurm(script, read[0], submission.options.partition, timeout)
+        yield from _check_request(read[0], launch)
+        yield _ask_slurm(script, read[0], launch.options.partition, timeout)
     else:
         message = f"{SBATCH} has no #SBATCH line, so it asks for nothing."
         yield Finding.error("slurm-too-small", message, "Generate it again, with --force.")
 
 
-def _check_request(asked: Machines, submission: Submission) -> Iterator[Finding]:
+def _check_request(asked: Machines, launch: Launch) -> Iterator[Finding]:
     """The request must hold the edited settings, and the plan, by which the launcher goes."""
-    both = needs_of(submission.plan), needs_of(submission.plan, submission.confs)
+    both = needs_of(launch.plan), needs_of(launch.plan, launch.confs)
     amounts = {
         "--nodes={}": (asked.nodes, [len(each.machines) for each in both]),
         "--cpus-per-task={}": (asked.cores, [each.cores for each in both]),

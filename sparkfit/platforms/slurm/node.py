@@ -28,7 +28,7 @@ _SMALL_SPILL_MEBIBYTES = 256  # So little does no harm in RAM.
 _SAME_GPU = 0.95  # Drivers differ in how much of a GPU's memory they report.
 
 
-class Node:
+class ThisNode:
     """The node that we run on, with a folder on its own disk. Both go when `stack` ends."""
 
     def __init__(
@@ -67,7 +67,7 @@ def main(bundle: Bundle, arguments: Sequence[str]) -> int:
     orders = json.loads(sys.stdin.buffer.readline())
     _check_folders(orders)
     _check_gpus(bundle.orders.platform["gpu_bytes"] // 2**20)
-    node = Node(bundle.stack, bundle, orders["image"], orders["secret"], bool(orders["marks"]))
+    node = ThisNode(bundle.stack, bundle, orders["image"], orders["secret"], bool(orders["marks"]))
     _check_disk(node, bundle.orders.platform["spill_bytes"] // 2**20)
     script = ["start-worker.sh", str(orders["machines"][node.name]), orders["master"], node.address]
     with node.start(script, None) as worker:
@@ -109,7 +109,7 @@ def _check_gpus(planned: int) -> None:
         )
 
 
-def _check_disk(node: Node, spill: int) -> None:
+def _check_disk(node: ThisNode, spill: int) -> None:
     kind, free = ask("df", "--block-size=1M", "--output=fstype,avail", str(node.spill))[-2:]
     if spill > int(free):
         fault = f"has {free} MiB free"

@@ -32,7 +32,7 @@ class Slurm(Standalone):
     runner = "sparkfit.platforms.slurm.allocation"
     modules = (*Standalone.modules, "sparkfit.platforms.slurm.node")
     has_other_users = True
-    check_submission = staticmethod(check_sbatch)
+    check_launch = staticmethod(check_sbatch)
 
     def machines(self, options: Any, timeout: float) -> Target:
         """The nodes of the partition, unless the options describe them."""

@@ -19,7 +19,7 @@ _UNKNOWN_MINUTES = 4 * 60
 
 
 @dataclass(frozen=True)
-class Needs:
+class NodeNeeds:
     """The least that each node must give the job. Slurm gives them all the same."""
 
     machines: tuple[int, ...]  # the plan's machines that have work, numbered from 1
@@ -35,7 +35,7 @@ class Needs:
         return round_up(sum(self.ram.values()), MIB)
 
 
-def needs_of(plan: Plan, confs: Mapping[str, Conf] | None = None) -> Needs:
+def needs_of(plan: Plan, confs: Mapping[str, Conf] | None = None) -> NodeNeeds:
     """`confs` has each stage's settings, if they are not the planned ones."""
     site, node = plan.site, plan.hardware.nodes[0]
     busy, peaks, cores, spill = set[int](), list[Mapping[str, int]](), 0, 0
@@ -53,7 +53,7 @@ def needs_of(plan: Plan, confs: Mapping[str, Conf] | None = None) -> Needs:
         shuffle = footprint.disk_of(conf, site, plan.job, outcome.grant).shuffle
         unpacked = (1 + max(placed)) * gpu.plugin_disk(conf)
         spill = max(spill, shuffle * max(placed) // max(1, sum(placed)) + unpacked)
-    return Needs(
+    return NodeNeeds(
         machines=tuple(sorted(busy | {1})),
         workers=len(busy),
         cores=cores,

@@ -43,7 +43,7 @@ class ListedWorker:
 
 
 @dataclass(frozen=True)
-class State:
+class MasterState:
     status: str  # ALIVE, STANDBY or RECOVERING
     workers: tuple[ListedWorker, ...]  # the live ones
     holders: tuple[str, ...]  # For each application or driver that has cores, a clause says so.
@@ -95,7 +95,7 @@ def find_master(url: str, timeout: float, conf: Mapping[str, str] | None = None)
     return next(leaders, masters[-1])
 
 
-def read_state(master: Master, timeout: float) -> State:
+def read_state(master: Master, timeout: float) -> MasterState:
     try:
         state = json.loads(fetch(f"{master.ui}/json/", timeout))
         workers = [each for each in state["workers"] if each["state"] == "ALIVE"]
@@ -105,7 +105,7 @@ def read_state(master: Master, timeout: float) -> State:
             for each in users
             if (cores := int(each["cores"]))
         )
-        return State(state["status"], tuple(map(_worker, workers)), holders)
+        return MasterState(state["status"], tuple(map(_worker, workers)), holders)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise failure(
             "master-ui-unreachable",

@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkfit.preprocess import packs
-from sparkfit.preprocess.backend import write_keys, write_texts
+from sparkfit.preprocess.entries import write_keys, write_texts
 from sparkfit.preprocess.journal import TALLIES
 from sparkfit.preprocess.kernels import Texts, locate, merge_keys
 from sparkfit.preprocess.output.layout import Array, runs

@@ -19,7 +19,7 @@ import numpy as np
 
 from sparkfit.preprocess.arrow.dictionary import Shard, chunk_ids
 from sparkfit.preprocess.backend import Part
-from sparkfit.preprocess.input.named.rows import converted
+from sparkfit.preprocess.input.named.kept import converted
 from sparkfit.preprocess.kernels import shuffle_keys, sort_keys
 from sparkfit.preprocess.knobs import BUCKETS, part_buckets, wave_buckets
 from sparkfit.preprocess.output.layout import Array, Encoded, cut_range, id_dtype, runs, windows

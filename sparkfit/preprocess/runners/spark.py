@@ -5,6 +5,7 @@ Spark's status tracker, so it stays free to cancel the group on Ctrl-C, on a fai
 can cure, or when no executor takes a task.
 """
 
+import math
 import os
 import threading
 import time
@@ -37,9 +38,9 @@ class SparkRunner(Runner):
         self._spark = spark
         self.context = spark if isinstance(spark, SparkContext) else spark.sparkContext
         # A job fails if it waits this long with no task running. The variable can only lengthen
-        # the wait here; run.sh enforces a shorter one itself.
+        # the wait here, as the launcher enforces a shorter one. Its 0 is for ever.
         asked = os.environ.get("EXECUTOR_WAIT_SECONDS", "")
-        self._max_wait_seconds = max(120, int(asked) if asked.isdecimal() else 0)
+        self._max_wait_seconds = max(120, int(asked) or math.inf) if asked.isdecimal() else 120
 
     def session(self) -> SparkSession:
         return SparkSession(self._spark) if isinstance(self._spark, SparkContext) else self._spark

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkfit.base.units import ceil_div
-from sparkfit.preprocess.backend import write_keys, write_texts
+from sparkfit.preprocess.entries import write_keys, write_texts
 from sparkfit.preprocess.kernels import Texts, as_long
 from sparkfit.preprocess.knobs import broadcast_entries
 from sparkfit.preprocess.output.raw import atomically

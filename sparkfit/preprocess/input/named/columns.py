@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 from sparkfit.base.errors import UsageError
 from sparkfit.preprocess.input import cells
 from sparkfit.preprocess.input.cells import Faults, Verdict
-from sparkfit.preprocess.input.named.rows import EXACT, LARGE, NamedRows, kinds, mixed, rounded
+from sparkfit.preprocess.input.named.kept import EXACT, LARGE, kinds, mixed, rounded
+from sparkfit.preprocess.input.named.rows import NamedRows
 from sparkfit.preprocess.input.named.spelling import respell
 from sparkfit.preprocess.input.rows import Values
 from sparkfit.preprocess.input.source import InputFile

@@ -23,7 +23,8 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, ceil_div
 from sparkfit.preprocess.input import cells
 from sparkfit.preprocess.input.layout import NO_VALUE
-from sparkfit.preprocess.input.named.rows import EXACT, NamedRows
+from sparkfit.preprocess.input.named.kept import EXACT
+from sparkfit.preprocess.input.named.rows import NamedRows
 from sparkfit.preprocess.input.reader import Piece, read
 from sparkfit.preprocess.input.rows import BadInput
 from sparkfit.preprocess.input.source import InputFile, Source
@@ -75,7 +76,8 @@ def with_spellings(source: Source, known: EarlierValues | None) -> Source:
     spaced = (name for name, some in earlier_values if some and all(v[0] == " " for v in some))
     as_read = replace(schema, verbatim=(*schema.verbatim, *spaced))
     files = tuple(replace(file, schema=as_read) for file in source.files)
-    chosen = files[:: -ceil_div(len(files), _MOST_FILES)][::-1]
+    step = ceil_div(len(files), _MOST_FILES)
+    chosen = files[(len(files) - 1) % step :: step]  # These include the last.
     heads = [_first_values(file, _SAMPLE_BYTES // len(chosen)) for file in chosen]
     spellings, respelt = list[Spelling | None](), []
     for column, name in enumerate(schema.categorical):

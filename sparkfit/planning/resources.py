@@ -1,4 +1,4 @@
-"""Whether the disks and the RAM that are free just now hold a plan."""
+"""Whether the disks, the shared storage and the RAM that there are just now hold a plan."""
 
 import os
 import shutil

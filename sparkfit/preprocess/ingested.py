@@ -13,7 +13,7 @@ from itertools import chain
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding, listed
 from sparkfit.preprocess.input.dataset import short_last_day, split_rows, too_few_rows
-from sparkfit.preprocess.input.named.rows import common_type
+from sparkfit.preprocess.input.named.kept import common_type
 from sparkfit.preprocess.input.rows import too_many_skipped
 from sparkfit.preprocess.output.layout import SKIPPED_ROWS, FileRows
 from sparkfit.preprocess.records import Chunk, Cut, Job, Receipt, Table
