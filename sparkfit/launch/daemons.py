@@ -89,7 +89,7 @@ def _start(
         **theirs,
         **listening_on(LOOPBACK),  # Its pages have no login, and listen here whatever its host is.
         "SPARK_LOCAL_HOSTNAME": address or LOOPBACK,
-        "SPARK_CONF_DIR": str(home),  # It must not read the site's spark-env.sh and log settings.
+        "SPARK_CONF_DIR": str(home / "none"),  # The site's spark-env.sh and log settings stay out.
         "SPARK_LOCAL_DIRS": host.local_dirs or str(home / "local"),
         "SPARK_DAEMON_MEMORY": _HEAP,
         "SPARK_DAEMON_JAVA_OPTS": theirs.get("SPARK_DAEMON_JAVA_OPTS", LIGHT_JVM),

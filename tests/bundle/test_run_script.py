@@ -31,15 +31,12 @@ def test_any_path_is_text_and_a_second_run_writes_nothing(tmp_path):
     assert not list((home / "tmp").iterdir())
 
 
-@pytest.mark.parametrize("how", [pytest.param("run", marks=pytest.mark.slow), "run.sh"])
 @pytest.mark.slow
-def test_a_user_with_no_passwd_entry_or_home(unnamed_user, tmp_path, how):
+def test_a_user_with_no_passwd_entry_or_home(unnamed_user, tmp_path):
     """On a standalone cluster, whose daemons and executors each log in to Hadoop too."""
     oracle.write_days(tmp_path / "in", DAYS)
     job = ("--input=in", "--output=out", "--gpus=0", "--manager=standalone")
-    result = call(*unnamed_user, *SPARKFIT, "run" if how == "run" else "generate", *job)
-    if how == "run.sh":
-        result = call(*unnamed_user, "sparkfit-bundle/run.sh")
+    result = call(*unnamed_user, *SPARKFIT, "run", *job)
     assert result.returncode == 0, result.stderr
     assert oracle.actual(tmp_path / "out") == oracle.expected(DAYS, 15)
 

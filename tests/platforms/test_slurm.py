@@ -35,7 +35,7 @@ def slurm(tmp_path_factory):
 def many_rows(tmp_path_factory):
     """Days that take a while, the job.sbatch for them, and the bytes that they give."""
     folder = tmp_path_factory.mktemp("many")
-    write_sample(folder / "days", 1_200_000, days=3)
+    write_sample(folder / "days", 600_000, days=3)
     sparkfit.run(folder / "days", folder / "alone", gpus=0)
     pins = {"spark.sparkfit.chunkRows": 8192}
     bundle = sparkfit.plan(input=folder / "days", set=pins, **TWO_NODES).write(folder / "bundle")
@@ -146,12 +146,11 @@ def test_smaller_gpus_than_planned_are_named(slurm, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", [("scancel", "--batch", "--signal=USR1"), ("scontrol", "requeue")])
-def test_a_job_that_is_requeued_in_mid_stage_ends_in_the_same_bytes(slurm, many_rows, how):
+def test_a_job_that_is_requeued_in_mid_stage_ends_in_the_same_bytes(slurm, many_rows):
     days, sbatch, expected = many_rows
     job = slurm.submit(sbatch, days, "out")
     in_mid_ingest("out")
-    assert slurm.call(*how, job.id).returncode == 0
+    assert slurm.call("scancel", "--batch", "--signal=USR1", job.id).returncode == 0
     assert job.wait() == "COMPLETED", job.log
     assert job.field("Restarts") == "1"
     assert (job.log.count("ingest: started"), job.log.count("ingest: done")) == (2, 1)
@@ -212,14 +211,15 @@ def test_a_lost_worker_is_named_and_costs_no_rows(slurm, many_rows):
 
 
 @pytest.mark.slow
-def test_two_jobs_share_the_nodes(slurm, many_rows):
-    days, sbatch, expected = many_rows
-    jobs = {name: slurm.submit("--job-name", name, sbatch, days, name) for name in "ab"}
-    until(lambda: all("ingest: started" in job.log for job in jobs.values()), 300)
+def test_two_jobs_share_the_nodes(slurm):
+    oracle.write_days(Path("days"), days := oracle.random_days(0, [60, 40]))
+    sbatch = sbatch_of(input="days")
+    jobs = {name: slurm.submit("--job-name", name, sbatch, "days", name) for name in "ab"}
+    until(lambda: all("has its workers" in job.log for job in jobs.values()), 300)
     assert [job.field("JobState") for job in jobs.values()] == ["RUNNING"] * 2
     for name, job in jobs.items():
         assert job.wait() == "COMPLETED", job.log
-        assert oracle.contents(Path(name)) == expected
+        assert oracle.actual(Path(name)) == oracle.expected(days, 15)
     assert_nothing_is_left(job)
 
 

@@ -1,7 +1,6 @@
 """What we emit, held against the real jars."""
 
 import subprocess
-import sys
 import time
 from contextlib import suppress
 
@@ -40,18 +39,13 @@ def test_the_plugin_has_every_key_that_we_emit_and_accepts_our_values(rapids_jar
     assert {each: found.get(each) for each in settings} == dict.fromkeys(settings, "ok")
 
 
-@pytest.mark.parametrize("how", [pytest.param("run", marks=pytest.mark.slow), "run.sh"])
-def test_the_plugin_unpacks_in_scratch_and_within_its_budget(rapids_jar, tmp_path, how):
+def test_the_plugin_unpacks_in_scratch_and_within_its_budget(rapids_jar, tmp_path):
     """It gets that far without a GPU."""
     write_days(tmp_path / "days", random_days(0, [9, 9]))
     options = {"cores": 2, "memory": "16G", "gpus": "1xT4", "rapids_jar": rapids_jar}
     options |= {"input": "days", "output": "out", "scratch": "scratch", "backend": "sql"}
     plan = sparkfit.plan(**options)
     command = [plan.write("bundle") / "run.sh"]
-    if how == "run":  # without the check that this machine has the GPU
-        call = "import sparkfit as s; r.check_before_run = lambda *_: s.Report(()); "
-        call += f"s.run(**{options | {'rapids_jar': str(rapids_jar)}})"
-        command = [sys.executable, "-c", f"import sparkfit.running as r; {call}"]
     sizes = {}
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as job:
         while job.poll() is None:

@@ -1,0 +1,36 @@
+<!-- The jars that tests need: the RAPIDS plugin, and those of a mini YARN cluster. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>sparkfit</groupId><artifactId>jars</artifactId><version>1</version>
+  <build><plugins><plugin>
+    <artifactId>maven-dependency-plugin</artifactId>
+    <configuration>
+      <outputDirectory>${work}/yarn</outputDirectory>
+      <markersDirectory>${work}/markers</markersDirectory>
+      <artifactItems>
+        <artifactItem>
+          <groupId>com.nvidia</groupId><artifactId>rapids-4-spark_2.13</artifactId><version>26.08.1</version>
+          <outputDirectory>${work}</outputDirectory>
+        </artifactItem>
+        <artifactItem>
+          <groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-minicluster</artifactId><version>3.5.0</version>
+        </artifactItem>
+        <artifactItem>
+          <groupId>org.junit.jupiter</groupId><artifactId>junit-jupiter-api</artifactId><version>5.10.2</version>
+        </artifactItem>
+        <artifactItem>
+          <groupId>org.opentest4j</groupId><artifactId>opentest4j</artifactId><version>1.3.0</version>
+        </artifactItem>
+        <artifactItem>
+          <groupId>org.bouncycastle</groupId><artifactId>bcprov-jdk18on</artifactId><version>1.78.1</version>
+        </artifactItem>
+        <artifactItem>
+          <groupId>org.bouncycastle</groupId><artifactId>bcpkix-jdk18on</artifactId><version>1.78.1</version>
+        </artifactItem>
+        <artifactItem>
+          <groupId>org.bouncycastle</groupId><artifactId>bcutil-jdk18on</artifactId><version>1.78.1</version>
+        </artifactItem>
+      </artifactItems>
+    </configuration>
+  </plugin></plugins></build>
+</project>
