@@ -62,11 +62,13 @@ class Bundle:
 
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         self.folder, self.stack, orders = folder, stack, Orders.read(folder)
-        self.overrides = {  # They go on the command line, and so outrank the conf files.
-            setting: form.format(os.environ[name])
-            for name, (planned, setting, form) in orders.variables.items()
-            if os.environ.get(name, planned) != planned
-        }
+        self.overrides = {}  # They go on the command line, and so outrank the conf files.
+        for name, (planned, setting, form) in orders.variables.items():
+            value = os.environ.get(name, planned)
+            if not value.isdecimal():
+                raise UsageError(f"config.sh has {name}={value}. Give a number with no unit.")
+            if value != planned:
+                self.overrides[setting] = form.format(value)
         edited = self.overrides.pop("spark.master", None)
         self.orders = replace(orders, master=os.environ.get("MASTER") or edited or orders.master)
 

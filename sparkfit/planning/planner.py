@@ -19,6 +19,7 @@ from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_combination, preflight
 from sparkfit.planning.secrets import with_secrets_apart, with_wider_rule
 from sparkfit.platforms.platform import Target
+from sparkfit.preprocess.knobs import PREFIX
 from sparkfit.sizing.executor import Inputs
 from sparkfit.sizing.job import Job
 from sparkfit.sizing.plan import Alternative, Plan
@@ -156,6 +157,9 @@ def _size(facts: Facts, hardware: Hardware, job: Job) -> Plan:
 
         notes += check_keys(pins, stack.rapids)
         UsageError.raise_for(notes)
+    for key in (key for key in pins if key.startswith(PREFIX) and job.ignores(key)):
+        message = f"--set {key} has no effect, because {job.ignores(key)}."
+        notes.append(Finding.warning("no-effect", message, "Correct it, or drop it.", (key,)))
     ways = [(hardware, manager)] if manager else _managers(hardware, job, pins)
     sites = [Site(machines, stack, each, target.containers) for machines, each in ways]
 

@@ -88,7 +88,8 @@ def unseen_note(job: Job, table: Table, ranks: Ranks, shares: Sequence[float]) -
     worst = sorted(zip(shares, job.schema.categorical, strict=True), reverse=True)[:3]
     listed = ", ".join(f"{name} {share:.1%}" for share, name in worst)
     message = f"The ids of {job.earlier.folder} were kept, and {added:,} were added."
-    message += f" The largest shares of values that have no id, and so got 0: {listed}."
+    if any(shares):
+        message += f" The largest shares of values that have no id, and so got 0: {listed}."
     if job.adds_ids and (held_out := table.rows - table.deciding):
         message += f" The {held_out:,} held-out rows were not counted; --holdout 0 counts them."
     if any(s > _MOST_UNSEEN and size for s, size in zip(shares, job.earlier.sizes, strict=True)):

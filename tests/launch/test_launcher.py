@@ -51,6 +51,14 @@ def test_it_shows_the_line_that_it_runs_and_passes_on_the_output_and_status(run_
     assert ran[-5:] == ["--conf", "spark.executor.memory=99g", "job.py", "a b", "$c"]
 
 
+def test_a_unit_in_config_sh_is_refused(run_sh):
+    bundle = run_sh(":").parent
+    with (bundle / "config.sh").open("a") as config:
+        config.write("DRIVER_MEMORY=2g\n")
+    result = call(bundle / "run.sh", "job.py")
+    assert (result.returncode, "config.sh has DRIVER_MEMORY=2g" in result.stderr) == (2, True)
+
+
 def test_the_line_that_it_shows_has_no_secret(run_sh):
     secrets = ("--password", "Pl4nted", "--api-token=a Pl4nted", "spark.x.password=it's Pl4nted")
     result = call(run_sh(":"), "job.py", *secrets)

@@ -10,7 +10,7 @@ import yaml
 import sparkfit
 from preprocess import oracle
 from sparkfit.sizing.plan import Paths
-from support import errors, findings
+from support import assert_finding, by_id, errors, findings
 
 MIB, GIB = 2**20, 2**30
 PODS = {"profile": "g5.12xlarge", "nodes": 4, "manager": "kubernetes"}
@@ -242,3 +242,8 @@ def test_scratch_with_a_comma(tmp_path):
         plan(f"{tmp_path}/a,{tmp_path}/b")
     (tmp_path / "a,b").mkdir()
     assert "scratch-comma" not in found(plan("a,b/tmp"))
+
+
+def test_a_misspelt_setting_of_the_job_is_named():
+    plan = sparkfit.plan(gpus=0, set="spark.sparkfit.chunkrows=9000")
+    assert_finding(by_id(plan.findings), "no-effect", "warning", "chunkRows")

@@ -33,7 +33,7 @@ class Script(jobs.Script):
         self.bundle, self.job = bundle, bundle.orders.job
         planned = (self.job["input"], self.job["output"], str(self.job["limit"]))
         input, output, limit, *more = (a or b for a, b in zip_longest(arguments, planned))
-        if not (input and output) or input.startswith("-") or more:
+        if not (input and output) or input.startswith("-") or more or not limit.isdecimal():
             raise UsageError("usage: run.sh INPUT OUTPUT [FREQUENCY_LIMIT]")
         if limit != planned[2]:
             raise UsageError(
