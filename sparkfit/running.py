@@ -13,7 +13,7 @@ from sparkfit.base.errors import SparkfitError, UsageError, checked
 from sparkfit.base.findings import Finding
 from sparkfit.base.redaction import without
 from sparkfit.base.traces import root_cause
-from sparkfit.bundle.code import code_archive
+from sparkfit.bundle.code import package_archive
 from sparkfit.bundle.render import launcher_for, refuse_elsewhere
 from sparkfit.check.dry_run import check_before_run
 from sparkfit.diagnose.causes import find_causes
@@ -151,7 +151,7 @@ class Preprocessing:
         if not hasattr(context, "_sparkfit_code"):
             # Executors fetch it whenever they start, so it must last as long as the session.
             archive = Path(tempfile.mkdtemp(dir=context._temp_dir), CODE)
-            archive.write_bytes(code_archive(None))  # It hides an installed one, so it is whole.
+            archive.write_bytes(package_archive())  # It hides an installed one, so it is whole.
             context.addPyFile(archive.as_uri())
             vars(context)["_sparkfit_code"] = archive
         # The session's heaps are not the planned ones, and must hold the broadcasts.

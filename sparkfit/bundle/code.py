@@ -12,12 +12,22 @@ _LAUNCHER = ("sparkfit.launch.bundle", "sparkfit.launch.keeper.__main__")
 _MAIN = b"import sys\n\nfrom sparkfit.launch.bundle import main\n\nsys.exit(main())\n"
 
 
-def code_archive(modules: Iterable[str] | None, *, with_launcher: bool = False) -> bytes:
-    """These modules and those that they import, or else all. The same code gives the same bytes."""
-    every = (str(path.relative_to(_ROOT)) for path in _ROOT.glob("sparkfit/**/*.py"))
-    sources = _sources(modules) if modules else {n: (_ROOT / n).read_bytes() for n in every}
-    if with_launcher:  # Python can then run the archive.
-        sources |= _sources(_LAUNCHER) | {"__main__.py": _MAIN}
+def code_archive(modules: Iterable[str]) -> bytes:
+    """These modules, and all of ours that they import."""
+    return _zipped(_sources(modules))
+
+
+def launcher_archive(modules: Iterable[str]) -> bytes:
+    """The same with the launcher, which Python starts when it runs the archive."""
+    return _zipped(_sources([*_LAUNCHER, *modules]) | {"__main__.py": _MAIN})
+
+
+def package_archive() -> bytes:
+    paths = _ROOT.glob("sparkfit/**/*.py")
+    return _zipped({str(path.relative_to(_ROOT)): path.read_bytes() for path in paths})
+
+
+def _zipped(sources: dict[str, bytes]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in sorted(sources.items()):

@@ -18,7 +18,7 @@ from sparkfit.base.files import TEMPLATES
 from sparkfit.base.properties import property_line
 from sparkfit.base.units import printable
 from sparkfit.bundle import image
-from sparkfit.bundle.code import code_archive
+from sparkfit.bundle.code import launcher_archive
 from sparkfit.bundle.config import variables
 from sparkfit.bundle.orders import orders_for
 from sparkfit.bundle.plan_file import PLAN_FILE, plan_json
@@ -28,7 +28,7 @@ from sparkfit.launch.launcher import Launcher
 from sparkfit.launch.orders import ORDERS_FILE
 from sparkfit.launch.runtime import Runtime
 from sparkfit.platforms.registry import PLATFORMS
-from sparkfit.sizing.job import Tree
+from sparkfit.sizing.job import Files, Template, Tree
 from sparkfit.sizing.plan import Plan, Stage
 from sparkfit.spark import version
 
@@ -38,7 +38,7 @@ DEFAULT_BUNDLE = Path("sparkfit-bundle")
 def render(plan: Plan, folder: Path = DEFAULT_BUNDLE) -> Tree:
     """The name and content of each file in `folder`. Scripts begin with `#!`."""
     template = partial(_template, _values(plan, folder))
-    files = plan.job.arrange(_launch_files(plan), template)
+    files = plan.job.arrange(_launch_files(plan, template), template)
     for name in ("Dockerfile", "docker-build.args"):
         files[name] = template(f"docker/{plan.stack.name}/{name}.j2")
     files["docker-build.sh"] = template("docker/docker-build.sh.j2")
@@ -52,14 +52,15 @@ def render(plan: Plan, folder: Path = DEFAULT_BUNDLE) -> Tree:
     return files
 
 
-def planned_file(plan: Plan, name: str) -> bytes:
-    """One file that the plan's bundle would have."""
-    return _launch_files(plan)[name]
+def planned_files(plan: Plan) -> Files:
+    """The files for the launcher and the platform that the plan's bundle would have."""
+    return _launch_files(plan, partial(_template, _values(plan, DEFAULT_BUNDLE)))
 
 
 def launcher_for(stack: ExitStack, runtime: Runtime, plan: Plan) -> Launcher:
     """The launcher as the plan's bundle would call it."""
-    return Launcher(stack, runtime, partial(planned_file, plan), orders_for(plan))
+    files = cache(partial(planned_files, plan))  # A session may need none of them.
+    return Launcher(stack, runtime, lambda name: files()[name], orders_for(plan))
 
 
 def refuse_elsewhere(plan: Plan) -> None:
@@ -68,10 +69,9 @@ def refuse_elsewhere(plan: Plan) -> None:
         raise UsageError(instead)
 
 
-def _launch_files(plan: Plan) -> dict[str, bytes]:
+def _launch_files(plan: Plan, template: Template) -> Files:
     """All that run.sh and the platform need."""
     platform, orders = PLATFORMS[plan.platform], orders_for(plan)
-    template = partial(_template, _values(plan, DEFAULT_BUNDLE))
     files = {name: template(f"{name}.j2") for name in ("config.sh", "run.sh", "launch.sh")}
     files |= _conf_files(plan) | platform.files(plan, template)
     files |= plan.job.bundle_files(plan, template)
@@ -79,7 +79,7 @@ def _launch_files(plan: Plan) -> dict[str, bytes]:
         files[GPU_SCRIPT] = template(GPU_SCRIPT)
     files[ORDERS_FILE] = f"{json.dumps(asdict(orders), indent=1)}\n".encode()
     modules = (platform.runner, *platform.modules, orders.runner, *plan.job.modules)
-    return files | {CODE: code_archive(modules, with_launcher=True)}
+    return files | {CODE: launcher_archive(modules)}
 
 
 def _template(values: dict[str, Any], name: str, /, **more: Any) -> bytes:
@@ -97,7 +97,6 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
         trim_blocks=True,
         lstrip_blocks=True,
-        comment_start_string="{##",  # A shell script may hold `${#array[@]}`.
     )
     environment.filters |= {"sh": lambda value: shlex.quote(str(value)), "comment": _comment}
     return environment

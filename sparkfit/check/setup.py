@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sparkfit.base.files import TEMPLATES
 from sparkfit.base.findings import Finding
-from sparkfit.bundle.render import planned_file
+from sparkfit.bundle.render import planned_files
 from sparkfit.configs.spec import Origin
 from sparkfit.hardware.model import Hardware
 from sparkfit.sizing.job import Job
@@ -69,4 +69,4 @@ class Setup:
         """A file of the bundle, or the one that a bundle would have."""
         if self.bundle:
             return (self.bundle / name).read_bytes()
-        return planned_file(self.plan, name) if self.plan else (TEMPLATES / name).read_bytes()
+        return planned_files(self.plan)[name] if self.plan else (TEMPLATES / name).read_bytes()

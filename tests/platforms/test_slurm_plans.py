@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import sparkfit
-from sparkfit.bundle.render import planned_file
+from sparkfit.bundle.render import planned_files
 from sparkfit.platforms.slurm.partition import minutes
 from sparkfit.preprocess.input.criteo.sample import write_sample
 from sparkfit.spark.gpu import visible_devices
@@ -59,7 +59,7 @@ def programs(tmp_path, monkeypatch):
 
 def asked(plan):
     return dict(
-        re.findall(r"(?m)^#SBATCH --([\w-]+)=?(.*)", planned_file(plan, "job.sbatch").decode())
+        re.findall(r"(?m)^#SBATCH --([\w-]+)=?(.*)", planned_files(plan)["job.sbatch"].decode())
     )
 
 
