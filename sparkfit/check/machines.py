@@ -136,7 +136,7 @@ def offers_on(site: Site, submission: Submission) -> tuple[tuple[Offer, ...], li
     environment, findings = submission.environment, []
     worker, visible = Conf(environment), environment.get("CUDA_VISIBLE_DEVICES")
     workers = worker.count("SPARK_WORKER_INSTANCES", 1)
-    has_workers = site.manager.has_workers and not site.offered
+    has_workers = site.manager.has_workers and not site.hardware.offered
     if has_workers and workers > 1 and site.stack.rapids and Conf(submission.conf).on_gpu:
         message = f"Each of the {workers} workers (SPARK_WORKER_INSTANCES) offers the same GPUs."
         fix = "Set SPARK_WORKER_INSTANCES=1."

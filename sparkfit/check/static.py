@@ -96,7 +96,7 @@ def _offers(application: Application) -> Sequence[Offer]:
     machine's RAM is granted.
     """
     conf, site, offers = application.conf, application.site, application.offers
-    if application.job or site.offered or not site.manager.has_containers:
+    if application.job or site.hardware.offered or not site.manager.has_containers:
         return offers
     one, driver = container(conf, site), conf.size(keys.DRIVER_HEAP)
     for_driver, for_master = driver + jvm_overhead(driver), application_master(conf, site)

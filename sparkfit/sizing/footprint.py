@@ -100,16 +100,16 @@ class Machine:
 
     @property
     def has_driver(self) -> bool:
-        return self.site.manager.in_driver or (self.first and not self.site.offered)
+        return self.site.manager.in_driver or (self.first and not self.site.hardware.offered)
 
     def ram(self, conf: Conf) -> dict[str, int]:
         """The RAM in use at the stage's peak, by part."""
         site, demand, gpus = self.site, self.demand, self.node.gpus
         parts = {"driver": 0, "daemons": 0}
-        if self.first and not site.offered:
+        if self.first and not site.hardware.offered:
             jvm = 0 if site.manager.in_driver else sum(_driver_jvm(conf, site, demand))
             parts["driver"] = jvm + demand.driver_python
-        if site.manager.has_workers and not site.offered:
+        if site.manager.has_workers and not site.hardware.offered:
             parts["daemons"] = 2 * DAEMON if self.first else DAEMON
         if self.first:
             parts["daemons"] += application_master(conf, site)

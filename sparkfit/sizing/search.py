@@ -135,7 +135,7 @@ def _counts(inputs: Inputs, cores: int) -> list[int]:
     room = sum(capacity)
     # The driver's heap grows with the slots, and may take half of its machine for them.
     tracked = offers[0].memory_bytes // 2 // DRIVER_BYTES_FOR_A_SLOT * pins.count(keys.TASK_CPUS, 1)
-    is_bound = not (site.offered or keys.INSTANCES in pins or keys.DRIVER_HEAP in pins)
+    is_bound = not (site.hardware.offered or keys.INSTANCES in pins or keys.DRIVER_HEAP in pins)
     most = min(
         1 if site.manager.in_driver else room,
         pins.count(keys.INSTANCES, room),
@@ -226,7 +226,7 @@ def _assemble(inputs: Inputs, shape: ExecutorShape, counts: list[int] | None = N
     stages = [_stage(name, confs[name], outcomes[name], times.get(name)) for name in confs]
     first = site.hardware.nodes[0]
     last_step = job.last_step(confs, first.cores, site.usable_ram(first))
-    if last_step and last_step.ram_bytes > site.usable_ram(first) and not site.offered:
+    if last_step and last_step.ram_bytes > site.usable_ram(first) and not site.hardware.offered:
         findings.append(Finding.error("ram-overcommitted", last_step.reason))
     disk = disk_of(confs[stages[0].name], site, job, outcomes[stages[0].name].grant)
     disk = job.with_copies(disk, inputs.paths)

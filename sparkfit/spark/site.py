@@ -60,15 +60,10 @@ class Site:
     manager: Manager
     containers: Containers
 
-    @property
-    def offered(self) -> bool:
-        """Whether the nodes' figures are a manager's offers, and so all for executors."""
-        return self.hardware.offered
-
     def usable_ram(self, node: Node) -> int:
         """The RAM that the operating system and the manager's agent leave to the job."""
         ram = node.memory_bytes
-        if self.offered:
+        if self.hardware.offered:
             return ram
         kept = max(SYSTEM_FLOOR, ram * SYSTEM_SHARE, self.manager.reserved_ram(ram))
         return max(0, ram - int(kept))
