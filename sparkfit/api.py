@@ -59,6 +59,7 @@ class _RunArguments(RunOptions):
 @dataclass(frozen=True, kw_only=True)
 class _TuneArguments(MachineOptions):
     eventlog: PathName = field(kw_only=False)
+    before: PathName | None = None
 
 
 @_takes(_PlanArguments)
@@ -103,21 +104,21 @@ def dry_run(
 
 
 @_takes(_TuneArguments)
-def tune(eventlog: PathName, **options: Any) -> "Advice":
+def tune(eventlog: PathName, *, before: PathName | None = None, **options: Any) -> "Advice":
     """Say what held a run back, and which settings to change, from its event log.
 
-    `eventlog` is a file, plain, zstd or gzip, or the folder of a rolling log. The keywords describe
-    the run's machines, as they do for `plan`.
+    `eventlog` is a file, plain, zstd or gzip, or a folder. Of a bundle or a folder of logs, the
+    latest is taken. It is compared with `before`, or else with the one before it there. The
+    other keywords describe the run's machines, as they do for `plan`.
 
     Raises:
         SparkfitError: An option is wrong, or the log cannot be read.
     """
-    from sparkfit.runs.reader import read_run
-    from sparkfit.storage.log_files import open_log
-    from sparkfit.tuning.advice import advise
+    from sparkfit.tuning.advice import advise_on
 
     path = os.fsdecode(checked(eventlog, "eventlog", str, os.PathLike))
-    return advise(read_run(open_log(path)), MachineOptions.of(**options))
+    old = None if before is None else os.fsdecode(checked(before, "before", str, os.PathLike))
+    return advise_on(path, old, MachineOptions.of(**options))[1]
 
 
 @_takes(_RunArguments)

@@ -10,13 +10,14 @@ from sparkfit.base.units import GIB, human
 from sparkfit.hardware.detect import detect
 from sparkfit.hardware.disk_speed import measure_disk
 from sparkfit.hardware.model import Hardware
+from sparkfit.hardware.profiles import default_profile, save_profile
 from sparkfit.jobs.builtin.timing import Timing, rates_from
 from sparkfit.planning.options import RunOptions
 from sparkfit.preprocess.input.criteo.sample import write_sample
 from sparkfit.preprocess.input.dataset import ROW_BYTES
 from sparkfit.preprocess.output.destination import LocalFolder
-from sparkfit.preprocess.progress import OnProgress, Progress
-from sparkfit.running import Preprocessing
+from sparkfit.preprocess.progress import OnProgress
+from sparkfit.running import Preprocessing, RunResult
 from sparkfit.runs.reader import read_run
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import gpu
@@ -76,6 +77,27 @@ def calibrate(
     return replace(result, hardware=replace(hardware, nodes=nodes, rates=rates))
 
 
+def why_not_calibrating(result: RunResult) -> str | None:
+    """Why a run's rates should not be saved as this machine's, as a clause."""
+    plan, rows = result.plan, sum(result.rows.values())
+    if not plan.hardware.is_here or len(plan.offers) > 1:
+        return "the job did not run on this machine alone"
+    if not result.rates:
+        return "it resumed an earlier run"
+    if rows < (least := min(MAX_ROWS, plan.stages[0].slots * ROWS_FOR_A_CORE)):
+        return f"with fewer than {least:,} rows, most of its time is that of starting"
+    return None
+
+
+def save_rates(rates: dict[str, float]) -> Path:
+    """Add rates to those that are saved for this machine, and return that profile's path."""
+    here = detect()
+    path = default_profile(here.name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    save_profile(replace(here, rates=here.rates | rates), path)
+    return path
+
+
 def _measure_gpus(
     result: Calibration,
     options: PluginOptions,
@@ -117,16 +139,12 @@ def _measure(
     options: RunOptions, samples: dict[int, Path], progress: OnProgress
 ) -> tuple[Plan, dict[str, float]]:
     """Run the job on each sample, and return the last plan and the rates."""
-    timings, stages = [], dict[str, float]()
-
-    def note(event: Progress) -> None:
-        stages[event.stage] = event.seconds
-        progress(event)
-
+    timings = []
     for rows, days in samples.items():
         with tempfile.TemporaryDirectory(dir=days.parent) as folder:
             run = Preprocessing(
                 replace(options, input=days, output=f"{folder}/output", frequency_limit=3)
             )
-            timings.append(Timing(rows, run.execute(note).seconds, dict(stages)))
+            result = run.execute(progress)
+        timings.append(Timing(rows, result.seconds, result.stage_seconds))
     return run.plan, rates_from(run.plan, run.job, *timings)

@@ -18,7 +18,7 @@ from sparkfit.bundle.render import launcher_for, refuse_elsewhere
 from sparkfit.check.dry_run import check_before_run
 from sparkfit.diagnose.causes import find_causes
 from sparkfit.jobs.builtin.job import BuiltinJob
-from sparkfit.jobs.builtin.timing import POOL_RATES
+from sparkfit.jobs.builtin.timing import POOL_RATES, Timing, rates_of_run
 from sparkfit.launch.address import is_local
 from sparkfit.launch.bundle import CODE
 from sparkfit.launch.host import new_folder
@@ -30,11 +30,11 @@ from sparkfit.planning.planner import gather, plan_from
 from sparkfit.planning.preflight import check_folders
 from sparkfit.plans import Plan
 from sparkfit.preprocess.application import Advance, Success, receive
-from sparkfit.preprocess.knobs import BROADCAST_BYTES, PREFIX, Knobs
+from sparkfit.preprocess.knobs import BROADCAST_BYTES, PREFIX, STAGES, Knobs
 from sparkfit.preprocess.output.destination import LocalFolder
 from sparkfit.preprocess.output.manifest import Summary
 from sparkfit.preprocess.pipeline import run_job
-from sparkfit.preprocess.progress import OnProgress
+from sparkfit.preprocess.progress import OnProgress, Progress
 from sparkfit.preprocess.runners.base import release_memory
 from sparkfit.preprocess.runners.local import Pool
 from sparkfit.preprocess.workspace import Workspace
@@ -68,6 +68,9 @@ class RunResult:
         output_bytes: The size of the data set, or None if it is behind a URL.
         log: Spark's log, or None if the job ran without Spark or in the caller's session.
         unseen: With `dictionaries`, the share of each column's present values that got id 0.
+        stage_seconds: The time of each stage that this run did.
+        rates: Each stage's core-seconds for a million rows, as `sparkfit calibrate` gives them.
+            They are empty if the run resumed an earlier one.
     """
 
     plan: Plan = field(repr=False)
@@ -81,6 +84,8 @@ class RunResult:
     output_bytes: int | None
     log: Path | None
     unseen: tuple[float, ...] | None = None
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+    rates: dict[str, float] = field(default_factory=dict)
 
 
 class Preprocessing:
@@ -113,8 +118,16 @@ class Preprocessing:
         self.on_pool = may_pool and self.job.backend == "arrow" and plan.site.manager.in_driver
         self.plan = _without_jvm(plan) if self.on_pool else plan
 
-    def execute(self, progress: OnProgress | None) -> RunResult:
-        workspace, log = self._workspace, None
+    def execute(self, listen: OnProgress | None) -> RunResult:
+        workspace, log, stages = self._workspace, None, dict[str, float]()
+        is_resumed = workspace.unfinished_backend() is not None
+
+        def progress(event: Progress) -> None:
+            if event.state == "done":
+                stages[event.stage] = event.seconds
+            if listen:
+                listen(event)
+
         release_memory()  # The sample of the input took some.
         with workspace.claim() as lock, meter(psutil.Process(), workspace.scratch) as peaks:
             if self._session is not None:
@@ -124,27 +137,31 @@ class Preprocessing:
             else:
                 summary, log = self._in_application(lock, progress), workspace.log
         target = local_path(str(self.plan.paths.output))
+        timing = Timing(sum(summary.rows.values()), time.monotonic() - self._began, stages)
+        is_whole = stages.keys() == set(STAGES) and not is_resumed
         return RunResult(
             plan=self.plan,
             rows=summary.rows,
             cardinalities=summary.cardinalities,
             skipped_rows=summary.skipped_rows,
             findings=summary.findings,
-            seconds=time.monotonic() - self._began,
+            seconds=timing.seconds,
             peak_memory_bytes=peaks[0],
             peak_scratch_bytes=peaks[1],
             output_bytes=sum(e.size for e in LocalFolder(target).files()) if target else None,
             log=log,
             unseen=summary.unseen,
+            stage_seconds=stages,
+            rates=rates_of_run(self.plan, self.job, timing) if is_whole else {},
         )
 
-    def _in_pool(self, lock: int, progress: OnProgress | None) -> Summary:
+    def _in_pool(self, lock: int, progress: OnProgress) -> Summary:
         SparkfitError.raise_for(check_before_run(self.plan, None).findings)
         settings = replace(self.job.settings(self.plan), conf=self.plan.spark_conf())
         with closing(Pool(settings.slots, settings.conf, lock)) as pool:
             return run_job(settings, pool, self._workspace, progress)
 
-    def _in_session(self, spark: "SparkSession", progress: OnProgress | None) -> Summary:
+    def _in_session(self, spark: "SparkSession", progress: OnProgress) -> Summary:
         from sparkfit.preprocess.runners.spark import SparkRunner  # PySpark is slow to load.
 
         context = spark.sparkContext
@@ -163,7 +180,7 @@ class Preprocessing:
         settings = replace(self.job.settings(self.plan), slots=slots, conf=conf)
         return run_job(settings, SparkRunner(spark, slots), self._workspace, progress)
 
-    def _in_application(self, lock: int, progress: OnProgress | None) -> Summary:
+    def _in_application(self, lock: int, progress: OnProgress) -> Summary:
         plan, log, runtime = self.plan, self._workspace.log, find_runtime()
         SparkfitError.raise_for(check_before_run(plan, Deadline.after(_PROBE_SECONDS)).findings)
         if log.exists():
@@ -189,7 +206,7 @@ class Preprocessing:
                 for event in receive(events):
                     if not isinstance(event, Advance):
                         outcome = event
-                    elif progress:
+                    else:
                         progress(event.progress)
         if isinstance(outcome, Success):
             return outcome.summary

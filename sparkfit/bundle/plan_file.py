@@ -17,7 +17,7 @@ from sparkfit.platforms.registry import PLATFORMS
 from sparkfit.sizing.plan import Plan
 
 PLAN_FILE = "plan.json"
-FORMAT = 7
+FORMAT = 8
 
 
 def plan_json(plan: Plan) -> str:
@@ -64,8 +64,8 @@ def _converted(document: dict[str, Any], file: Path) -> Plan:
 
 
 def upgrade(document: dict[str, Any]) -> dict[str, Any]:
-    """Bring a plan of any earlier format to the newest. Formats 2 to 6 only added fields."""
-    if document["format"] == FORMAT:
+    """Bring a plan of any earlier format to the newest. All formats but 7 only added fields."""
+    if document["format"] >= 7:
         return document
     work, conversion = document["work"], document.get("conversion")
     backend = work["engine"]

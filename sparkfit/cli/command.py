@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
 from functools import wraps
 from itertools import groupby
-from typing import Annotated, Any, NoReturn, TextIO
+from typing import Annotated, Any, NoReturn, TextIO, get_args
 
 import typer
 from typer.core import TyperCommand
@@ -24,7 +24,7 @@ from sparkfit.spark.options import SPARK
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 _GROUPS = ("Arguments", "Options", MACHINES, FILES, CLICK_LOGS, SPARK)
-_REPEATABLE = ("input", "set")
+_REPEATABLE = ("input", "set", "from_run")
 
 
 def takes(what: str, help: str | None = None, **more: Any) -> Any:
@@ -68,6 +68,8 @@ def _parameters(kind: type[OptionSet]) -> Iterator[inspect.Parameter]:
         parsed: Any = list[str] if each.name in _REPEATABLE else str
         if each.type in (bool, int, int | None):
             parsed = each.type
+        elif float in get_args(each.type):
+            parsed = float
         option = typer.Option(
             flag(each.name),
             metavar=declared.takes or None,
@@ -83,7 +85,7 @@ def _taken(kind: type[OptionSet], arguments: dict[str, Any]) -> OptionSet:
     given = {name: value for name in kind.declared() if (value := arguments.pop(name)) is not None}
     if inputs := given.pop("input", None):
         given["input"] = inputs[-1]
-        if len(inputs) > 1 and given.get("job") == "custom":  # It would be sized for only one.
+        if len(inputs) > 1 and (given.get("job") == "custom" or "from_run" in given):
             raise UsageError(
                 "--input takes one path. Name a folder that has all the tables, or links to them, "
                 "or give their sum with --input-size."

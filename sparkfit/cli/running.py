@@ -42,11 +42,18 @@ class _ProgressLines:
 
 
 @command
-def run(options: RunOptions, as_json: Json = False) -> None:
+def run(
+    options: RunOptions,
+    calibrates: Annotated[
+        bool, typer.Option("--calibrate", help="Save the run's rates for later plans here.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Turn click logs into a verified training set. After a failure, it resumes.
 
     For example: sparkfit run --input days --output out
     """
+    from sparkfit.calibration import save_rates, why_not_calibrating
     from sparkfit.running import Preprocessing
 
     run = Preprocessing(options)
@@ -62,6 +69,11 @@ def run(options: RunOptions, as_json: Json = False) -> None:
         print("\nInterrupted. The same command resumes.", file=sys.stderr)
         raise typer.Exit(130) from None
 
+    findings, obstacle = list(result.findings), why_not_calibrating(result)
+    if calibrates and obstacle:
+        message = f"The run's rates were not saved, as {obstacle}."
+        findings.append(Finding.warning("rates-unsaved", message, "Use `sparkfit calibrate`."))
+    profile = save_rates(result.rates) if calibrates and not obstacle else None
     predicted = (plan.peak_ram_bytes, plan.scratch_bytes, plan.output_bytes)
     measured = (result.peak_memory_bytes, result.peak_scratch_bytes, result.output_bytes)
     if as_json:
@@ -75,8 +87,10 @@ def run(options: RunOptions, as_json: Json = False) -> None:
             "unseen": result.unseen,
             "predicted": dict(zip(names, (plan.seconds, *predicted), strict=True)),
             "measured": dict(zip(names, (result.seconds, *measured), strict=True)),
+            "rates": result.rates,
+            "profile": str(profile) if profile else None,
         }
-        print_json(document, dict.fromkeys((*plan.findings, *result.findings)))
+        print_json(document, dict.fromkeys((*plan.findings, *findings)))
         return
     rows = [("", "predicted", "measured"), ("Time", time_range, duration(result.seconds))]
     for name, guess, real in zip(("Memory", "Scratch", "Output"), predicted, measured, strict=True):
@@ -87,7 +101,15 @@ def run(options: RunOptions, as_json: Json = False) -> None:
         print(f"On one disk, scratch and output were predicted to take {human(plan.disk_bytes)}.")
     if plan.master and not plan.site.manager.in_driver:
         print("Memory was measured on this machine only.")
-    print_findings(each for each in result.findings if each not in lines.told)
+    if not obstacle:
+        rates = ", ".join(
+            f"{name.partition('.')[2]} {rate:g}" for name, rate in result.rates.items()
+        )
+        print(f"Core-seconds for a million rows: {rates}.")
+        print(
+            f"Saved in {profile}." if profile else "With --calibrate, later plans use such rates."
+        )
+    print_findings(each for each in findings if each not in lines.told)
     splits = ", ".join(f"{split} {count:,}" for split, count in result.rows.items())
     print(f"\nWrote and verified {plan.paths.output}: {splits} rows.")
     if result.log:

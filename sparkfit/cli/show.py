@@ -7,17 +7,18 @@ from itertools import accumulate, pairwise
 
 import typer
 
-from sparkfit.base.units import human, plural, time_span
+from sparkfit.base.units import duration, human, plural, time_span
 from sparkfit.cli.command import fill, table
 from sparkfit.hardware.model import GPU_RATES, Node
-from sparkfit.jobs.joins import GPU_CORES
 from sparkfit.planning.resources import speed_span, volumes_of
 from sparkfit.platforms.registry import PLATFORMS
+from sparkfit.runs.replay import LEAST_GAIN, USUAL_DISK
 from sparkfit.sizing.footprint import TRANSIENT
 from sparkfit.sizing.plan import Plan, Stage
 from sparkfit.sizing.timing import SLOW_URL
 from sparkfit.sizing.volumes import Volume
 from sparkfit.spark import Conf, gpu, keys
+from sparkfit.spark.gpu_costs import GPU_CORES
 from sparkfit.storage.locations import is_url
 
 # Those that decide a part of the memory are shown beside that part.
@@ -42,6 +43,8 @@ def node(machine: Node, no_gpus: str = "no GPU") -> str:
 def predicted_time(plan: Plan) -> str:
     if plan.seconds is None:
         return "unknown"
+    if not plan.job.is_modelled:
+        return f"about {duration(plan.expected_seconds or 0)} ({time_span(plan.seconds)})"
     is_calibrated = len(set(plan.seconds)) == 1
     return f"{time_span(plan.seconds)} ({'calibrated' if is_calibrated else 'estimate'})"
 
@@ -57,12 +60,16 @@ def _time_basis(plan: Plan) -> str:
     disks = "shared storage" if len(plan.offers) > 1 else "disks"
     hint = "" if first.disk_speed else " (give --disk-speed)"
     assumed = [f"{disks} of {speed_span(first)}{hint}"]
-    if is_url(paths.input) or is_url(paths.output):
+    if not plan.job.is_modelled:
+        speed = human(first.disk_speed or USUAL_DISK)
+        assumed = [f"machines as fast as the run's, with disks of {speed}/s{hint}"]
+    elif is_url(paths.input) or is_url(paths.output):
         assumed.append(f"that the driver copies a URL's files at {human(SLOW_URL)}/s or more")
     is_measured = any(name.startswith(GPU_RATES) for name in plan.hardware.rates)
     if not is_measured and (plan.stack.rapids or _leaves_gpus(plan)):
-        rate = f"as fast as {GPU_CORES} cores (see `calibrate`)"
-        assumed.append(f"that a GPU runs SQL operators {rate}")
+        assumed.append(
+            f"that a T4 runs SQL operators as fast as {GPU_CORES} cores, and a larger GPU faster"
+        )
     return "Times assume " + ",\nand ".join(assumed) + "."
 
 
@@ -107,6 +114,9 @@ def summary(plan: Plan) -> None:
         _alternatives(plan)
     elif plan.seconds:
         print(f"Time  {predicted_time(plan)}")
+    if plan.useful_nodes:
+        most = plural(plan.useful_nodes, "such machine")
+        print(f"Nodes up to {most} would help, and more would save under {LEAST_GAIN:.0%}")
     if plan.seconds:
         print(f"{_time_basis(plan)}\n")
     _meters(plan)
@@ -169,7 +179,7 @@ def _disk_remark(plan: Plan, volume: Volume) -> str:
     is_shared = plan.job.shares_folders
     text = f"{'' if volume.free is None else ' free'} for {' and '.join(volume.sizes)}"
     if not plan.job.is_modelled:
-        text += " (assumed)"
+        text += " (assumed)" if plan.job.is_untried else " (from the run)"
     if plan.site.manager.runs_image:
         text += f", on the pods' {'volume claim' if is_shared else 'own disks'}"
         text += ", which --disk does not describe"
@@ -223,7 +233,7 @@ def _vram(plan: Plan, stage: Stage) -> Parts:
         "broadcast tables": f"those that fit {_setting(stage.conf, plan.job.broadcast_setting)}",
         "hash tables": f"one for each of {tasks}",
     }
-    batches = f"{_setting(stage.conf, keys.BATCH_BYTES)}, 4 for each GPU task"
+    batches = f"{_setting(stage.conf, keys.BATCH_BYTES)}, several for each GPU task"
     return [(name, size, why.get(name, batches)) for name, size in stage.vram.items()]
 
 

@@ -11,22 +11,19 @@ import typer
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding, Report
 from sparkfit.base.redaction import redacted
-from sparkfit.base.units import duration, human, plural, printable
+from sparkfit.base.units import duration, plural, printable
 from sparkfit.bundle.plan_file import load_plan
 from sparkfit.bundle.render import DEFAULT_BUNDLE
 from sparkfit.cli.command import Json, command, conclude, print_findings, print_json, table, takes
 from sparkfit.hardware.options import MachineOptions
 from sparkfit.launch.bundle import DEFAULTS
 from sparkfit.planning.options import Options
-from sparkfit.spark import keys
 
 if TYPE_CHECKING:
     from sparkfit.runs.run import Run, StageRun
+    from sparkfit.tuning.advice import Advice
 
-_MOST_STAGES, _LONGEST_NAME = 12, 40
-_FROM_PYTHON = " at NativeMethodAccessorImpl.java:0"  # The JVM knows no more of a Python caller.
-_VERBS = {"scan": "Scan", "join": "Join|Cartesian", "aggregate": "Aggregate", "window": "Window"}
-_VERBS |= {"Python": "Python|Pandas", "write": "Write"}
+_MOST_STAGES = 12
 
 
 @command
@@ -41,6 +38,7 @@ def diagnose(
     """Name the cause of a failure from its logs, and the fix."""
     from sparkfit.diagnose.causes import find_causes
     from sparkfit.planning.planner import plan_for
+    from sparkfit.runs.history import latest_logs
     from sparkfit.runs.reader import read_run
     from sparkfit.storage.log_files import Log, open_log
     from sparkfit.tuning.advice import advise
@@ -52,7 +50,7 @@ def diagnose(
 
     def text_logs() -> Iterator[Log]:
         """Event logs go to `tune`. Each log is opened in its turn, as there may be thousands."""
-        for log in map(open_log, logs or ["-"]):
+        for log in (open_log(latest_logs(name, 1)[0]) for name in logs or ["-"]):
             if log.has_events:
                 hardware = plan.hardware if plan else None
                 advised.extend(advise(read_run(log), options, hardware).findings)
@@ -68,39 +66,44 @@ def diagnose(
 @command
 def tune(
     options: MachineOptions,
-    eventlog: Annotated[str, typer.Argument(help="A file, zstd or gzip too, or a log's folder.")],
+    logs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[OLD] LOG",
+            help="An event log, or a folder or bundle with several. Default: ./sparkfit-bundle.",
+        ),
+    ] = None,
     save: Annotated[Path | None, takes("FILE", "Write the changes as a conf file.")] = None,
+    html: Annotated[Path | None, takes("FILE", "Write the run as one web page.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Say what held a run back, from its event log, and give better settings."""
-    from sparkfit.runs.reader import read_run
-    from sparkfit.storage.log_files import open_log
-    from sparkfit.tuning.advice import advise, save_advice
+    """Say what held a run back, from its event log, and give better settings.
 
-    run = read_run(open_log(eventlog))
-    advice = advise(run, options)
+    With two logs, or a folder of several, it also shows what changed since the run before.
+    """
+    from sparkfit.tuning.advice import advise_on, save_advice
+    from sparkfit.tuning.page import write_page
+
+    *before, log = logs or [str(DEFAULT_BUNDLE)]
+    if len(before) > 1:
+        raise UsageError(f"tune takes one log or two, not {len(before) + 1}. Or name their folder.")
+    run, advice = advise_on(log, before[0] if before else None, options)
     if save:
         save_advice(advice, run.conf, save)
+    if html:
+        write_page(run, advice, html)
     if as_json:
         stages = list(map(_as_json, run.stages.values()))
-        document = {"conf": advice.conf, "seconds": run.ms / 1000, "stages": stages}
-        print_json(document, advice.findings)
+        document = {"log": run.log, "conf": advice.conf, "seconds": run.ms / 1000, "stages": stages}
+        print_json(document | {"compared": advice.compared}, advice.findings)
     else:
-        _show_run(run)
-        print_findings(advice.findings)
-        if advice.conf:
-            was = run.conf.values
-            print()
-            rows = ((key, was.get(key, "default"), value) for key, value in advice.conf.items())
-            table([("Setting", "Was", "Change to"), *rows])
-        elif advice.findings:
-            print("No change of settings is advised.")
-        else:
-            print("Nothing held the run back.")
+        _show(run, advice)
     if save:
         saved = shlex.quote(str(save))
         then = f" Next, for a bundle: cat {saved} >> {DEFAULT_BUNDLE / DEFAULTS}"
         print(f"Saved in {saved}.{then if advice.conf else ''}", file=sys.stderr)
+    if html:
+        print(f"Wrote {shlex.quote(str(html))}.", file=sys.stderr)
     raise typer.Exit(0 if Report(advice.findings).ok else 1)
 
 
@@ -109,6 +112,8 @@ def _as_json(stage: "StageRun") -> dict[str, Any]:
     return {
         "id": stage.id,
         "name": redacted(stage.name),
+        "label": redacted(stage.label),
+        "line": stage.line or None,
         "seconds": round(stage.ms / 1000, 3),
         "tasks": total.tasks,
         "slowest_task_seconds": stage.slowest.ms / 1000,
@@ -119,44 +124,27 @@ def _as_json(stage: "StageRun") -> dict[str, Any]:
     }
 
 
-def _printable(text: str) -> str:
-    """Text from the log, on one line and without a terminal's control codes."""
-    line = " ".join(printable(redacted(text)).split())
-    return line if len(line) <= _LONGEST_NAME else f"{line[: _LONGEST_NAME - 3]}..."
+def _show(run: "Run", advice: "Advice") -> None:
+    from sparkfit.tuning import overview
 
-
-def _show_run(run: "Run") -> None:
-    plugin = f", RAPIDS {run.rapids or ''}".rstrip() if run.conf.on_gpu else ""
-    master = _printable(run.conf.values.get(keys.MASTER, ""))
-    executors = f"{plural(run.executors, 'executor')}, {plural(run.slots, 'task slot')}"
-    time = f"{duration(run.ms / 1000)}: {duration(run.busy_ms / 1000)} in "
-    time += f"{plural(run.stage_count, 'stage')}, and "
-    time += f"{duration(max(0, run.ms - run.busy_ms) / 1000)} in which no task ran"
-    name = f"{_printable(run.name)}: Spark {_printable(run.spark)}{plugin}"
-    table([("Run", f"{name}, {master}, {executors}"), ("Time", time)])
+    table(overview.heading(run))
     print()
-    longest = sorted(run.stages.values(), key=lambda stage: -stage.ms)[:_MOST_STAGES]
-    if not longest:
-        return
-    header = ("Stage", "Time", "Tasks", "Slowest", "Busy", "GC", "Shuffle in", "Out", "Spill", "")
-    table([header, *map(_row, sorted(longest, key=lambda stage: stage.id))])
-    if rest := run.stage_count - len(longest):
-        left = duration(max(0, run.busy_ms - sum(stage.ms for stage in longest)) / 1000)
-        print(f"The other {plural(rest, 'stage')} took {left}.")
-    print()
-
-
-def _row(stage: "StageRun") -> tuple[str, ...]:
-    total = stage.total
-    verbs = ", ".join(verb for verb, operators in _VERBS.items() if stage.does(operators))
-    sizes = (total.shuffle_read, total.shuffle_written, total.spilled)
-    return (
-        str(stage.id),
-        duration(stage.ms / 1000),
-        f"{total.tasks:,}",
-        duration(stage.slowest.ms / 1000) if stage.slowest.tasks else "",
-        f"{min(1, total.ms / max(1, stage.slot_ms)):.0%}",
-        f"{min(1, total.gc_ms / max(1, total.ms)):.0%}",
-        *(human(size) if size else "" for size in sizes),
-        _printable(stage.name.removesuffix(_FROM_PYTHON)) + (f" ({verbs})" if verbs else ""),
-    )
+    if longest := overview.longest(run, _MOST_STAGES):
+        table(overview.stage_table(longest))
+        if rest := run.stage_count - len(longest):
+            left = duration(max(0, run.busy_ms - sum(stage.ms for stage in longest)) / 1000)
+            print(f"The other {plural(rest, 'stage')} took {left}.")
+        print()
+    if compared := advice.compared:
+        print(f"{overview.changed_time(compared)} It is in {printable(compared.logs[0])}.\n")
+        if compared.settings:
+            table(overview.changed_settings(compared))
+            print()
+        table(overview.changed_stages(compared, _MOST_STAGES))
+        print()
+    print_findings(advice.findings)
+    if advice.conf:
+        print()
+        table(overview.advised_settings(run, advice.conf))
+    else:
+        print("No change of settings is advised." if advice.findings else overview.verdict(run))

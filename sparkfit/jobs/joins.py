@@ -7,14 +7,11 @@ from sparkfit.base.units import MIB, human
 from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand
 from sparkfit.spark import Conf, Draft, keys
 from sparkfit.spark.conf import RESERVED_HEAP
+from sparkfit.spark.gpu_costs import slot_speed
 
 QUERY_PLANS = 256 * MIB  # assumed: the joins' plans and generated code, in the driver
-GPU_COPIES = 4  # documented: the plugin budgets 4 batches for each task
 GPU_ROW = 416  # derived: a row's 26 values once they are exploded, 16 bytes each
 GPU_HASH_ENTRY = 16  # assumed: 8-byte slots, half full, in a hash table that each task builds
-# Assumed: a GPU runs Spark's operators as fast as this many cores, but for a share of their work,
-# such as reading files and compressing the shuffle, that stays on the CPUs.
-GPU_CORES, HOST_SHARE = 100, 0.02
 JAVA_OPTIONS = (
     "-XX:-DontCompileHugeMethods -XX:+UseParallelGC",
     "Spark generates one method for all the joins, which is too long for the JIT compiler unless "
@@ -61,8 +58,7 @@ def operator_cores(at_once: Concurrency) -> float:
     """How many cores would run the SQL operators as fast as these executors do."""
     if not at_once.gpu_tasks:
         return at_once.slots
-    gpus = at_once.slots / at_once.tasks
-    return 1 / (1 / (gpus * GPU_CORES) + HOST_SHARE / at_once.slots)
+    return at_once.slots * slot_speed(at_once.tasks, at_once.gpu_cores)
 
 
 def put_java_options(draft: Draft, options: str, reason: str) -> None:

@@ -1,6 +1,7 @@
 """The kinds of job, and all of their options."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 from sparkfit.base.options import flag, option
 from sparkfit.jobs.builtin.job import BuiltinJob, BuiltinOptions
@@ -15,8 +16,17 @@ JOBS: dict[str, type[Job]] = {each.name: each for each in (BuiltinJob, NvidiaJob
 @dataclass(frozen=True, kw_only=True)
 class JobOptions(NvidiaOptions, CustomOptions, BuiltinOptions):
     job: str | None = option(
-        FILES, "|".join(JOBS), "custom is your own. Default: builtin.", choices=JOBS
+        FILES,
+        "|".join(JOBS),
+        "custom is your own. Default: builtin, or custom with --from-run.",
+        choices=JOBS,
     )
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        if given.get("from_run") and not given.get("job"):
+            given["job"] = CustomJob.name
+        return super().of(**given)
 
     @property
     def kind(self) -> type[Job]:

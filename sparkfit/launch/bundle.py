@@ -101,7 +101,7 @@ class Bundle:
                 f"Run pip install pyspark=={orders.spark}, or use the Dockerfile."
             )
         spark = Launcher(stack, runtime, self.read, orders)
-        settings = spark.settings(self._confs("job"))
+        settings = self.settings(spark, "job")
         jars = settings.get("spark.jars", "") + settings.get("spark.jars.packages", "")
         is_named = PLUGIN_JAR in jars or "spark.driver.extraClassPath" in settings
         if orders.plugin_jars and not (is_named or has_plugin(runtime.home)):
@@ -117,7 +117,7 @@ class Bundle:
         """Run one application, and return its exit status."""
         spark.start(self.conf(WORKER_CONF))
         options = [word for each in self.overrides.items() for word in ("--conf", "=".join(each))]
-        command = spark.command(spark.settings(self._confs(stage)), [*options, *arguments])
+        command = spark.command(self.settings(spark, stage), [*options, *arguments])
         pairs = (word.partition("=") for word in command)
         words = (key + sign + shown(key, value) if sign else key for key, sign, value in pairs)
         say(redacted(" ".join(map(shlex.quote, words))))
@@ -127,14 +127,15 @@ class Bundle:
                 status = driver.poll()
         return status
 
-    def _confs(self, stage: str) -> list[dict[str, str]]:
-        """From the weakest to the strongest. `dry-run` reads edits in the same order."""
+    def settings(self, spark: Launcher, stage: str) -> dict[str, str]:
+        """The files go from the weakest to the strongest. `dry-run` reads edits in that order."""
         path, keys = secrets_file(self.folder), self.orders.secrets
         secrets = layers.read(path) if keys and path.is_file() and os.access(path, os.R_OK) else {}
         missing = [key for key in keys if key not in secrets]
         if missing:
             raise UsageError(" ".join(missing_secrets(missing)))
-        return [layers.read(self.folder / DEFAULTS), self.conf(stage_file(stage)), secrets]
+        defaults = layers.read(self.folder / DEFAULTS)
+        return spark.settings([defaults, self.conf(stage_file(stage)), secrets])
 
 
 def unwind_on(numbers: Sequence[int], error: Callable[[int], BaseException]) -> None:

@@ -33,8 +33,9 @@ class Launcher(Host):
         if not self.master or on_loopback(self.master):
             self.environment.update(listening_on(LOOPBACK))
             self.environment.setdefault("PYSPARK_PYTHON", runtime.python)
-        # These settings go beneath the job's own.
+        # These settings go beneath the job's own, and the next go over them.
         self.beneath = {key: str(self.ship(name)) for key, name in orders.files.items()}
+        self.above: dict[str, str] = {}
         self._leaves_local_dirs = False
 
     def spill_as_planned(self) -> None:
@@ -70,7 +71,7 @@ class Launcher(Host):
 
     def settings(self, confs: Sequence[Mapping[str, str]]) -> dict[str, str]:
         """All that the job gets: the site's settings, with each of `confs` laid over them."""
-        confs = [self.beneath, *confs, self.secret]
+        confs = [self.beneath, *confs, self.above, self.secret]
         found = layers.layered(self.site, confs, self.orders.fallbacks)
         if has_plugin(self.runtime.home):  # Spark refuses a second copy.
             for key in found.keys() & {"spark.jars", "spark.jars.packages"}:

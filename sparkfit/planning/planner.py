@@ -87,7 +87,8 @@ def _plan(facts: Facts, job: Job) -> Plan:
     left_out = [each for node in hardware.nodes for each in gpu.left_out(node)]
     if not job.backend_uses_gpus(job.backend_name):
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
-    plan = with_wider_rule(with_secrets_apart(_size(facts, hardware, job), facts.site))
+    plan = job.timed(_size(facts, hardware, job))
+    plan = with_wider_rule(with_secrets_apart(plan, facts.site))
     if platform := facts.options.platform:
         plan = replace(plan, platform=platform.name, limits=facts.target.limits)
     UsageError.raise_for(obstacles := list(preflight(plan, Conf(plan.spark_conf()))))
@@ -164,7 +165,7 @@ def _size(facts: Facts, hardware: Hardware, job: Job) -> Plan:
     sites = [Site(machines, stack, each, target.containers) for machines, each in ways]
 
     def around(stock: Mapping[str, str]) -> Plan:
-        given = (target.master, job, options.paths, pins)
+        given = (target.master, job, options.paths, {**job.pins, **pins})
         is_shared = bool(platform and platform.has_other_users)
         return make_plan(Inputs(site, *given, gpu.used(site), stock, is_shared) for site in sites)
 

@@ -22,7 +22,8 @@ class Kind(_Titled):
 class Accumulable(_Titled):
     id: int = 0
     name: str | None = None
-    update: Any = None
+    update: Any = None  # what one task added
+    value: Any = None  # the sum so far
 
 
 class TaskInfo(_Titled):
@@ -46,7 +47,14 @@ class Input(_Titled):
     records_read: int = 0
 
 
+class Output(_Titled):
+    bytes_written: int = 0
+
+
 class TaskMetrics(_Titled):
+    executor_deserialize_time: int = 0
+    executor_run_time: int = 0
+    result_size: int = 0
     jvm_gc_time: int = 0
     peak_execution_memory: int = 0
     memory_bytes_spilled: int = 0
@@ -54,11 +62,13 @@ class TaskMetrics(_Titled):
     shuffle_read_metrics: ShuffleRead = field(default_factory=ShuffleRead)
     shuffle_write_metrics: ShuffleWrite = field(default_factory=ShuffleWrite)
     input_metrics: Input = field(default_factory=Input)
+    output_metrics: Output = field(default_factory=Output)
 
 
 class ExecutorMetrics(Struct):
     heap: int = field(default=0, name="JVMHeapMemory")
     storage: int = field(default=0, name="OnHeapStorageMemory")
+    python: int = field(default=0, name="ProcessTreePythonRSSMemory")
 
 
 class EndReason(_Titled):
@@ -77,7 +87,15 @@ class Task(_Titled):
     task_executor_metrics: ExecutorMetrics = field(default_factory=ExecutorMetrics)
 
 
+class StorageLevel(_Titled):
+    use_memory: bool = False
+    use_disk: bool = False
+
+
 class Rdd(_Titled):
+    rdd_id: int = 0
+    parent_ids: list[int] = field(default_factory=list, name="Parent IDs")
+    storage_level: StorageLevel = field(default_factory=StorageLevel)
     name: str | None = None
     scope: str | None = None  # JSON, with the name of the operator that made it
 
@@ -86,6 +104,7 @@ class StageInfo(_Titled):
     stage_id: int
     stage_name: str = ""
     number_of_tasks: int = field(default=0, name="Number of Tasks")
+    submission_time: int = 0
     completion_time: int = 0
     rdd_info: list[Rdd] = []
     accumulables: list[Accumulable] = []
@@ -144,12 +163,14 @@ class ApplicationEvent(_Titled):
 
 class Metric(Struct, rename="camel"):
     accumulator_id: int
+    name: str = ""
 
 
 class PlanNode(Struct, rename="camel"):
     node_name: str
     children: list["PlanNode"] = []
     metrics: list[Metric] = []
+    metadata: dict[str, str] = {}
 
 
 class Query(Struct, rename="camel"):
@@ -160,3 +181,8 @@ class Query(Struct, rename="camel"):
     description: str | None = None
     error_message: str | None = None
     modified_configs: dict[str, str] = {}
+
+
+class DriverMetrics(Struct, rename="camel"):
+    execution_id: int
+    accum_updates: list[tuple[int, int]]

@@ -2,13 +2,24 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from sparkfit.spark import Conf
+from sparkfit.runs.timeline import Timeline
+from sparkfit.spark import Conf, Manager, keys, version
+from sparkfit.spark.conf import STOCK_PARTITIONS
+from sparkfit.spark.managers import STANDALONE, manager_of
 from sparkfit.spark.slots import task_slots
 
+_INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
 CANNOT_HASH = "to build (the )?hash (relation|map)"  # documented: HashedRelation's two errors
-MishapKind = Literal["gpu-oom", "heap-oom", "killed", "lost", "driver-oom", "job-failed", "stopped"]
+MishapKind = Literal[
+    "gpu-oom", "heap-oom", "killed", "lost", "task-failed", "driver-oom", "job-failed", "stopped"
+]
+PYTHON = "Python|Pandas|InArrow"  # These are patterns for operators' names.
+SHUFFLED_JOIN = "SortMergeJoin|Shuffled.*Join"
+FILE_SCAN, COALESCE = "FileScanRDD|BatchScan|GpuScan", "Coalesce(dRDD)?$"
+_VERBS = {"read cache": "InMemoryTableScan", "join": "Join|Cartesian", "aggregate": "Aggregate"}
+_VERBS |= {"window": "Window", "sort": r"Sort$", "Python": PYTHON, "write": "Write|Insert"}
 
 
 @dataclass(slots=True)
@@ -18,10 +29,15 @@ class Usage:
     tasks: int = 0
     ms: int = 0
     gc_ms: int = 0
+    idle_ms: int = 0  # before and after its work, as it was sent, unpacked and collected
+    unpacking_ms: int = 0  # the part of that in which it was deserialized
+    failed_ms: int = 0
     rows: int = 0  # read from files or from a shuffle
     input_bytes: int = 0  # Spark 4 leaves out what Parquet's reader fetches in other threads
     shuffle_read: int = 0
     shuffle_written: int = 0
+    output_bytes: int = 0
+    result_bytes: int = 0  # sent to the driver
     memory: int = 0  # the execution memory with which it would not have spilled
     spilled: int = 0  # the spilled data's size in memory
     spilled_to_disk: int = 0
@@ -35,26 +51,61 @@ class Usage:
         return self
 
 
+class BroadcastJoin(NamedTuple):
+    """A join whose small side Spark chose by the size of its files, or by a hint."""
+
+    table_bytes: int  # of those files
+    built_bytes: int  # of the hash table
+    rows: int  # of the other side, which would have to be shuffled without the broadcast
+
+
 @dataclass(slots=True)
 class StageRun:
     """All attempts of one stage."""
 
     id: int
     name: str = ""  # its job's description, or else where the code started it
+    line: str = ""  # the user's file and line, as in etl.py:31
     partitions: int = 0
     operators: frozenset[str] = frozenset()
+    in_query: bool = False  # It is a part of a SQL or DataFrame query, and not of RDD code.
+    tables: dict[str, int] = field(default_factory=dict)  # the size of the files of each location
+    joins: tuple[BroadcastJoin, ...] = ()
+    row_bytes: int = 0  # the rows that it shuffled, before they were compressed
+    cache: int | None = None  # the RDD that it read from the cache
     builds_broadcast: bool = False  # Such a stage reads a small table.
     total: Usage = field(default_factory=Usage)
     slowest: Usage = field(default_factory=Usage)
+    largest: Usage = field(default_factory=Usage)  # the task with the most rows
     most_memory: int = 0  # This and the next are the most that any one task took.
     most_input: int = 0
     # Each moment is shared among the stages by the tasks that they are running, so the stages'
     # times add up to the run's. `slot_ms` is that share of all the slots, busy or not.
     ms: float = 0
     slot_ms: float = 0
+    began: int = 0  # This and the next count from the application's start.
+    ended: int = 0
 
     def does(self, pattern: str) -> bool:
         return any(re.search(pattern, name) for name in self.operators)
+
+    @property
+    def label(self) -> str:
+        """What it does, as in "scan orders, join, aggregate"."""
+        if self.name.startswith("Listing leaf files"):
+            return "list files"
+        verbs = [verb for verb, operators in _VERBS.items() if self.does(operators)]
+        if "join" in verbs or "window" in verbs:  # They sort for themselves.
+            verbs = [verb for verb in verbs if verb != "sort"]
+        if self.does("(?<!Table)Scan"):
+            tables = sorted({each.rstrip("/").rpartition("/")[2] for each in self.tables})
+            verbs.insert(0, f"scan {' and '.join(tables)}".strip())
+        return ", ".join(verbs) or ("shuffle" if self.total.shuffle_read else "")
+
+    def others(self, task: Usage, figure: str) -> float:
+        """The average of all tasks but this one."""
+        rest = getattr(self.total, figure) - getattr(task, figure)
+        return float(rest / max(1, self.total.tasks - 1))
 
     @property
     def idle_ms(self) -> float:
@@ -87,12 +138,14 @@ class Run:
     conf: Conf = field(default_factory=lambda: Conf({}))
     set_by_code: set[str] = field(default_factory=set)  # the keys that it changed as it ran
     # These four are from the moment at which it had the most slots.
+    slots: int = 0
     executors: int = 0
-    executor_cores: int = 0
-    hosts: int = 0
-    host_cores: int = 0
+    executor_cores: int = 0  # of the largest
+    hosts: tuple[int, ...] = ()  # the executors' cores on each machine, with the most first
+    began: int = 0  # since the epoch
     ms: int = 0
     busy_ms: float = 0  # the time in which any task ran
+    timeline: Timeline = field(default_factory=Timeline)
     ended: bool = False
     unread_lines: int = 0
     total: Usage = field(default_factory=Usage)
@@ -102,6 +155,7 @@ class Run:
     # The most that any executor was seen to hold.
     heap_peak: int = 0
     storage_peak: int = 0
+    python_peak: int = 0
     device_peak: int = 0
     gpu_tasks_peak: int = 0
 
@@ -111,5 +165,46 @@ class Run:
         return max(1, task_slots(self.conf, self.executor_cores))
 
     @property
-    def slots(self) -> int:
-        return self.executors * self.tasks_at_once
+    def manager(self) -> Manager:
+        master = self.conf.values.get(keys.MASTER, "local")
+        return STANDALONE if master.startswith("local-cluster") else manager_of(master)
+
+    @property
+    def heap(self) -> int:
+        """The heap in which its tasks ran."""
+        return self.conf.size(self.manager.heap)
+
+    @property
+    def is_adaptive(self) -> bool:
+        if keys.ADAPTIVE in self.conf:
+            return self.conf.flag(keys.ADAPTIVE)
+        return version(self.spark or "4") >= (3, 2)
+
+    @property
+    def partitions_key(self) -> str:
+        """The setting that decides how many partitions a shuffle has."""
+        is_outranked = self.is_adaptive and _INITIAL_PARTITIONS in self.conf
+        return _INITIAL_PARTITIONS if is_outranked else keys.PARTITIONS
+
+    def follows_settings(self, stage: StageRun) -> bool:
+        """Whether settings cut the stage into tasks, and not code such as repartition(n)."""
+        if stage.does(COALESCE):
+            return False
+        if not stage.total.shuffle_read:
+            return stage.does(FILE_SCAN)
+        partitions = self.conf.count(self.partitions_key, STOCK_PARTITIONS)
+        return stage.is_coalesced or stage.partitions == partitions
+
+    @property
+    def cached_bytes(self) -> int:
+        """Spark logs no size for a cache, but a stage that reads one counts it as its input."""
+        sizes = dict[int, int]()
+        for stage in self.stages.values():
+            if stage.cache is not None:
+                sizes[stage.cache] = max(sizes.get(stage.cache, 0), stage.total.input_bytes)
+        return max(*sizes.values(), 0, self.storage_peak * self.executors)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it ran to its end, and no job failed."""
+        return self.ended and not self.mishaps.keys() & {"job-failed", "driver-oom", "stopped"}

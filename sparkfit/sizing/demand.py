@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from sparkfit.base.units import GIB, MIB, round_up
+from sparkfit.spark.gpu_costs import GPU_CORES
 
 MIN_HEAP = 512 * MIB  # documented: Spark needs 450 MiB, and a JVM reports less than its -Xmx
 OTHER_CPUS = (0.8, 2.3)  # assumed: the time on other machines, over that at the built-in rates
@@ -20,6 +21,7 @@ class Concurrency:
     tasks: int  # in one executor
     slots: int  # in all executors together
     gpu_tasks: int = 0  # on one GPU; 0 on CPUs
+    gpu_cores: float = GPU_CORES  # That GPU is as fast as so many cores.
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Demand:
 
     heap: int = MIN_HEAP  # with less, the stage fails or spends its time in GC
     heap_wanted: int = 0  # with this much, it does not spill
+    heap_seen: int = 0  # by a run of it, garbage included
     driver_heap: int = MIN_HEAP
     driver_wanted: int = 0  # with this much, the driver has room to spare
     idle_heap: int = 0  # all that a driver touches of its heap, if it only schedules tasks

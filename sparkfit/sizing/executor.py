@@ -10,6 +10,7 @@ from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget, 
 from sparkfit.sizing.job import Job
 from sparkfit.sizing.plan import Paths
 from sparkfit.spark import Conf, Draft, Manager, Site, gpu, keys
+from sparkfit.spark.gpu_costs import gpu_cores
 from sparkfit.spark.grants import MIN_OVERHEAD
 
 DRIVER_BYTES_FOR_A_SLOT = 2 * MIB  # assumed: task metadata and shuffle map statuses
@@ -53,13 +54,13 @@ def draft_stages(inputs: Inputs, shape: ExecutorShape) -> Stages:
             why = "The site gives tasks this much memory off the heap, which its plugins may need."
             draft.put(keys.USE_OFF_HEAP, True, why)
             draft.put_size(keys.OFF_HEAP, off_heap, why)
-        pool = gpu_tasks = 0
+        pool, at_once = 0, Concurrency(tasks, tasks * shape.executors)
         if inputs.gpus:
             plugin.load_plugin(draft, site, inputs.paths.rapids_jar, tasks)
             pool = plugin.size_pool(draft, inputs.gpus, site.stack, shape.scale)
             card, data = gpu.smallest(inputs.gpus), job.data_bytes
             gpu_tasks = plugin.size_batches(draft, card, site.stack, tasks, pool, shape.scale, data)
-        at_once = Concurrency(tasks, tasks * shape.executors, min(tasks, gpu_tasks))
+            at_once = Concurrency(tasks, at_once.slots, min(tasks, gpu_tasks), gpu_cores(card))
         job.put_settings(draft, name, at_once, _budget(draft, site, shape, pool))
         drafts[name] = draft
     confs = {name: drafts.get(name, draft) for name in job.stages}
@@ -103,7 +104,7 @@ def _put_cores(draft: Draft, inputs: Inputs, shape: ExecutorShape) -> int:
             why += f" A standalone master goes by {keys.CORES_MAX} instead."
         draft.put(keys.INSTANCES, shape.executors, why)
         draft.put(keys.DYNAMIC, False, "Memory is planned for a fixed number of executors.")
-    if not inputs.job.is_untried:  # Once it is set, an RDD's shuffle has only so many partitions.
+    if not inputs.job.may_shuffle_rdds:  # This would leave such a shuffle few partitions.
         why = f"There is one partition for each task slot: {plural(shape.executors, 'executor')} x "
         why += f"{tasks}. Spark's default counts only the executors that have registered so far."
         draft.put(keys.PARALLELISM, tasks * shape.executors, why)
@@ -159,6 +160,11 @@ def _put_memory(
         least = _stock_size(stock.size(site.manager.heap), stock, site.manager, at_once.tasks)
         wanted, bound = _untried_heap(site, shape, least, wanted)
         wanted, why = max(needed, wanted), why + bound
+    # What a run used gives way only where the RAM is very short.
+    seen = int(max(each.heap_seen for each in demands) * min(1, 4 * shape.scale))
+    if seen > wanted:
+        wanted, why = seen, f"{why} It gets {human(seen)}, by what the job's run used."
+    if not inputs.job.is_modelled:
         driver = max(driver, stock.size(keys.DRIVER_HEAP))
     if site.manager.in_driver:
         why = f"In local mode the driver is the executor too. {why}"
@@ -181,7 +187,7 @@ def _put_memory(
             parts["pinned pool"], parts["spill store"] = map(draft.size, (keys.PINNED, keys.SPILL))
             parts["read buffers"] = max(each.buffers for each in demands)
             parts["shuffle buffers"] = max(each.shuffle_buffers for each in demands)
-        if site.manager.has_containers and inputs.job.is_untried:
+        if site.manager.has_containers and not inputs.job.is_modelled:
             # Only the site's own counts, as Spark's default is mostly for a JVM, which tasks share.
             by_factor = int(stock.number(f"{keys.OVERHEAD}Factor") * stock.size(keys.HEAP))
             theirs = stock.size(keys.OVERHEAD, by_factor) + stock.size(keys.PYTHON_MEMORY)

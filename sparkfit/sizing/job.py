@@ -91,6 +91,15 @@ class Job(ABC):
         return False
 
     @property
+    def may_shuffle_rdds(self) -> bool:
+        return False
+
+    @property
+    def pins(self) -> Mapping[str, str]:
+        """The settings that it must have, unless the user pins others."""
+        return {}
+
+    @property
     @abstractmethod
     def stored_bytes(self) -> int: ...
 
@@ -124,6 +133,10 @@ class Job(ABC):
     def last_step(self, stages: Mapping[str, Conf], cores: int, ram: int) -> "LastStep | None":
         """What follows Spark on the driver's machine, which has these cores and this RAM."""
         return None
+
+    def timed(self, plan: "Plan") -> "Plan":
+        """Add its time, where that does not follow from its stages' `demand`."""
+        return plan
 
     # Telling the user of it.
 

@@ -85,6 +85,8 @@ class Plan:
     findings: tuple[Finding, ...]
     last_step: LastStep | None
     seconds: tuple[float, float] | None
+    expected_seconds: float | None = None
+    useful_nodes: int | None = None  # More such machines would hardly make the job faster.
     alternatives: tuple[Alternative, ...] = ()
     limits: dict[str, Any] = field(default_factory=dict)  # The platform told these, if asked.
     secrets: dict[str, str] = field(default_factory=dict)  # The stages have these only as REDACTED.

@@ -231,7 +231,7 @@ def _assemble(inputs: Inputs, shape: ExecutorShape, counts: list[int] | None = N
     disk = disk_of(confs[stages[0].name], site, job, outcomes[stages[0].name].grant)
     disk = job.with_copies(disk, inputs.paths)
     spread = max((demand.spread for demand in demands.values()), key=lambda ends: ends[1] - ends[0])
-    seconds = timing.time_range(sum(times.values()), spread, site, job, disk) if times else None
+    time = timing.estimate(sum(times.values()), spread, site, job, disk) if times else None
     return Plan(
         job=job,
         hardware=site.hardware,
@@ -247,7 +247,8 @@ def _assemble(inputs: Inputs, shape: ExecutorShape, counts: list[int] | None = N
         output_bytes=disk.output,
         findings=tuple(dict.fromkeys(findings)),
         last_step=last_step,
-        seconds=seconds,
+        seconds=(time.low, time.high) if time else None,
+        expected_seconds=time.expected if time else None,
         freed_bytes=disk.freed,
     )
 

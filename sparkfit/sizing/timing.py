@@ -1,9 +1,11 @@
 """How long a plan should take."""
 
 import math
+from collections.abc import Sequence
 
 from sparkfit.base.units import GIB, MIB
 from sparkfit.hardware.model import Node
+from sparkfit.runs.replay import USUAL_DISK, Estimate
 from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.executor import ExecutorShape, Inputs, Stages
 from sparkfit.sizing.job import Job
@@ -37,23 +39,26 @@ def disk_speeds(node: Node) -> tuple[int, int]:
     return (node.disk_speed, node.disk_speed) if node.disk_speed else ANY_DISK
 
 
-def time_range(
+def estimate(
     seconds: float, spread: tuple[float, float], site: Site, job: Job, disk: Disk
-) -> tuple[float, float]:
-    """The least and the most that a job takes, whose cores and GPUs are predicted `seconds`.
+) -> Estimate:
+    """The time of a job whose cores and GPUs are predicted `seconds`.
 
     All rates were measured in the page cache, so the disks may take longer. Each machine's own
     takes its share of the shuffle, and all else goes through one folder, on the first machine's.
     """
-    low, high = (seconds * factor for factor in spread)
     machines = site.hardware.machines
     moved, exchanged = disk.moved, disk.exchanged
     if job.data_bytes <= machines[0].memory_bytes:
         moved, exchanged = job.stored_bytes + disk.output, 0
+
+    def with_disks(work: float, speeds: Sequence[float], url: float = math.inf) -> int:
+        copying = disk.copied / min(speeds[0], url)  # No task runs while the driver copies.
+        return math.ceil(max(work, moved / speeds[0] + exchanged / sum(speeds)) + copying)
+
     slow, fast = zip(*map(disk_speeds, machines), strict=True)
-    low = max(low, moved / fast[0] + exchanged / sum(fast))
-    high = max(high, DISK_LOSS * (moved / slow[0] + exchanged / sum(slow)))
-    # No task runs while the driver copies.
-    low += disk.copied / fast[0]
-    high += disk.copied / min(slow[0] / DISK_LOSS, SLOW_URL)
-    return math.ceil(low), math.ceil(high)
+    return Estimate(
+        expected=with_disks(seconds, [node.disk_speed or USUAL_DISK for node in machines]),
+        low=with_disks(seconds * spread[0], fast),
+        high=with_disks(seconds * spread[1], [speed / DISK_LOSS for speed in slow], SLOW_URL),
+    )

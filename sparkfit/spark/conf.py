@@ -9,6 +9,7 @@ from sparkfit.base.units import GIB, MIB, parse_spark_size, spark_size
 from sparkfit.spark import keys
 
 RESERVED_HEAP = 300 * MIB  # documented: UnifiedMemoryManager
+STOCK_PARTITIONS = 200  # documented: Spark's default
 MAX_BROADCAST = 8 * GIB  # documented: BroadcastExchangeExec
 
 _DEFAULT_SIZES = {

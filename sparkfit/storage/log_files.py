@@ -16,6 +16,7 @@ import webencodings
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.units import MIB
+from sparkfit.storage.kept_logs import PART
 from sparkfit.storage.locations import absolute, is_url
 from sparkfit.storage.magic import kind_of
 
@@ -32,7 +33,8 @@ _UNPACK = (
     "(f)), j.java.io.FileOutputStream('events.json', n > 0), 65536, True) "
     "for n, f in enumerate(sys.argv[2:])]"
 )
-_PART = re.compile(r"events_(\d+)_.*")  # documented: RollingEventLogFilesWriter
+# Databricks adds the time to the name of each part but the newest.
+_DATABRICKS_PART = re.compile(r"eventlog(-\d{4}-\d\d-\d\d--[\d-]+(\.gz)?)?")
 _APPLICATION = re.compile(r"eventlog_v2_.*|(local-|app-|application_)\d.*|spark-[0-9a-f]{32}.*")
 
 
@@ -53,7 +55,7 @@ def open_log(log: str | Path) -> Log:
     if is_url(str(log)):
         raise UsageError(f"{log} is a URL. Copy the log to this machine, or pipe it to `-`.")
     name = "standard input" if log == "-" else str(log)
-    files = [] if log == "-" else _files(Path(absolute(name) if name[:5] == "file:" else name))
+    files = [] if log == "-" else _files(_path(name))
     chunks = chain.from_iterable(map(_chunks, files)) if files else _chunks(None)
     first = next(chunks, b"")
     texts, _ = webencodings.iter_decode(chain([first], chunks), "utf-8")
@@ -73,11 +75,11 @@ def open_log(log: str | Path) -> Log:
 
 
 def _files(path: Path) -> list[Path]:
-    """A file, or in order the parts of the one event log that a folder is or holds."""
+    """A file, or in order the parts of the rolling event log that a folder is."""
     if not path.is_dir():
         return [path]
     entries = sorted(path.iterdir())
-    parts = sorted((int(m[1]), each) for each in entries if (m := _PART.fullmatch(each.name)))
+    parts = sorted((int(m[1]), each) for each in entries if (m := PART.fullmatch(each.name)))
     if parts:
         # The history server's compaction replaces the parts up to one with that one.
         start = max((n for n, each in parts if each.suffix == ".compact"), default=0)
@@ -89,13 +91,36 @@ def _files(path: Path) -> list[Path]:
                 "twice. Copy the whole folder again."
             )
         return [each for _, each in parts]
-    logs = [each for each in entries if _APPLICATION.fullmatch(each.name)]
-    if len(logs) > 1:
-        latest = max(logs, key=lambda each: each.stat().st_mtime)
-        raise UsageError(f"{path} holds {len(logs)} event logs. Name one. The latest is {latest}.")
-    if not logs:
-        raise UsageError(f"{path} is a folder. Name a log in it, or for diagnose {path}/*.")
-    return _files(logs[0])
+    if rolled := [each for each in entries if _DATABRICKS_PART.fullmatch(each.name)]:
+        return sorted(rolled, key=lambda each: each.name == "eventlog")
+    raise UsageError(f"{path} is a folder. Name a log in it.")
+
+
+def logs_in(log: str) -> list[str]:
+    """The event logs that a folder holds. Anything else is taken to be one log itself."""
+    path = _path(log)
+    if log == "-" or not path.is_dir() or _is_rolling(path):
+        return [log]
+    return [str(each) for each in sorted(path.iterdir()) if _is_event_log(each)]
+
+
+def _is_rolling(folder: Path) -> bool:
+    names = (each.name for each in folder.iterdir())
+    return any(PART.fullmatch(name) or _DATABRICKS_PART.fullmatch(name) for name in names)
+
+
+def _is_event_log(path: Path) -> bool:
+    """One that Spark named counts even if it cannot be read, so that it is not passed over."""
+    if _APPLICATION.fullmatch(path.name):
+        return True
+    try:
+        return _is_rolling(path) if path.is_dir() else path.is_file() and open_log(path).has_events
+    except (UsageError, OSError):
+        return False
+
+
+def _path(log: str) -> Path:
+    return Path(absolute(log) if log.startswith("file:") else log)
 
 
 def _chunks(path: Path | None) -> Iterator[bytes]:

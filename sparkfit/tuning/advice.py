@@ -11,21 +11,25 @@ from sparkfit.base.properties import parse_properties, property_line
 from sparkfit.base.units import plural
 from sparkfit.hardware.model import Hardware
 from sparkfit.hardware.options import MachineOptions
+from sparkfit.jobs.custom.forecast import heap_below_peak
+from sparkfit.runs.history import latest_runs
 from sparkfit.runs.run import Run
 from sparkfit.sizing.plan import Plan
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, keys
 from sparkfit.spark.grants import asking_for
-from sparkfit.tuning import memory, partitions, settings
+from sparkfit.tuning import memory, partitions, settings, tasks
+from sparkfit.tuning.compare import Comparison, compare
 from sparkfit.tuning.failures import failures
 from sparkfit.tuning.replan import Planner
-from sparkfit.tuning.symptom import Symptom
+from sparkfit.tuning.symptom import Symptom, seconds
 
 _MORE_SLOTS = 1.5  # assumed: so many times the slots are worth another layout of executors
 _LONG_RUN_MS = 60_000  # assumed: a shorter run has too little to gain from other joins
 _FINDERS = (
     *(partitions.skew, partitions.stragglers, partitions.too_few, partitions.too_many),
-    *(memory.spill, memory.gc),
+    *(memory.spill, memory.gc, memory.cache_overflow),
+    *(tasks.retries, tasks.slow_starts, tasks.reserved_cores),
 )
 _HEADER = "# Written by `sparkfit tune`. These go after the run's own settings.\n"
 _Mend = tuple[Symptom, dict[str, str]]
@@ -39,10 +43,22 @@ class Advice:
         conf: Only the settings to change, to be laid over those of the run. It is empty for a
             healthy run, and where no setting helps.
         findings: What held the run back, errors first, each with its evidence and its `changes`.
+        compared: The run beside an earlier one, if there is one: their `seconds`, the `settings`
+            that differ, and their `stages`.
     """
 
     conf: dict[str, str]
     findings: tuple[Finding, ...]
+    compared: Comparison | None = None
+
+
+def advise_on(log: str, before: str | None, options: MachineOptions) -> tuple[Run, Advice]:
+    """A log's run or a folder's latest, beside that of `before` or the folder's last but one."""
+    *earlier, run = latest_runs(log, 1 if before else 2)
+    earlier = latest_runs(before, 1) if before else earlier
+    return run, replace(
+        advise(run, options), compared=compare(earlier[0], run) if earlier else None
+    )
 
 
 def advise(run: Run, options: MachineOptions, hardware: Hardware | None = None) -> Advice:
@@ -51,6 +67,10 @@ def advise(run: Run, options: MachineOptions, hardware: Hardware | None = None) 
     symptoms = list(failures(run, conf))
     if not (run.total.tasks and run.executors):
         findings += (each.finding for each in symptoms)
+        if not findings:
+            message = f"The application ran no task in its {seconds(run.ms)}."
+            fix = "Its work was all on the driver, or it waited. There is nothing to tune."
+            findings.append(Finding.warning("no-tasks", message, fix))
         return Advice({}, Report.of(findings).findings)
 
     for find in _FINDERS:
@@ -60,14 +80,20 @@ def advise(run: Run, options: MachineOptions, hardware: Hardware | None = None) 
     changes = _merged(mends)
     if not (conf | changes).flag(keys.ADAPTIVE):
         changes.pop(keys.ADVISORY, None)
-    findings += (_mended(each, _as_written(moved, changes, conf), run) for each, moved in mends)
+    findings += (_mended(each, _as_written(moved, changes, run), run) for each, moved in mends)
     findings += planner.notes if changes else ()
-    return Advice(_as_written(sorted(changes), changes, conf), Report.of(findings).findings)
+    if run.manager.in_driver and planner.machines > 1:
+        message = f"The run was in local mode, so the advice is for 1 of {planner.machines} nodes."
+        fix = "For all of them, give the same options to `sparkfit generate --from-run LOG`."
+        findings.append(Finding.warning("idle-machines", message, fix))
+    return Advice(_as_written(sorted(changes), changes, run), Report.of(findings).findings)
 
 
 def _mends(symptoms: list[Symptom], planner: Planner, conf: Conf) -> list[_Mend]:
     """Each symptom with its changes, and after them what only the new plan can show."""
     run, free = planner.run, planner.unpinned.stages[0]
+    seen = planner.sizes.seen
+    assert seen
     room = min(free.slots, planner.cores)
     is_idle = room >= run.slots * _MORE_SLOTS and not conf.flag(keys.DYNAMIC)
     shape = {} if is_idle and planner.knows_ram else planner.same_executors
@@ -76,7 +102,7 @@ def _mends(symptoms: list[Symptom], planner: Planner, conf: Conf) -> list[_Mend]
         symptoms = [*symptoms, *memory.sorted_joins(run, conf, Conf(free.conf))]
     elif not symptoms:
         as_run = Conf(planner.plan(shape).spark_conf())
-        symptoms = [*memory.oversized_heap(run, conf, as_run)]
+        symptoms = [*memory.oversized_heap(run, conf, as_run, seen.heap)]
         if not symptoms and run.busy_ms > _LONG_RUN_MS:
             symptoms = [*memory.sorted_joins(run, conf, as_run)]
 
@@ -94,12 +120,13 @@ def _mends(symptoms: list[Symptom], planner: Planner, conf: Conf) -> list[_Mend]
         mends.append((idle, same if shape else executors))
     elif planner.knows_ram:
         mends += ((each, executors) for each in _misfits(conf | _merged(mends), plan))
+    planner.notes += heap_below_peak((conf | _merged(mends)).size(run.manager.heap), plan, seen)
     return mends
 
 
-def _as_written(names: Iterable[str], changes: Mapping[str, str], conf: Conf) -> dict[str, str]:
+def _as_written(names: Iterable[str], changes: Mapping[str, str], run: Run) -> dict[str, str]:
     """The changes of these settings, with the partitions under the key that counts for this run."""
-    renamed = {keys.PARTITIONS: settings.partitions_key(conf)}
+    renamed = {keys.PARTITIONS: run.partitions_key}
     return {renamed.get(key, key): changes[key] for key in names if key in changes}
 
 
@@ -140,6 +167,7 @@ def _executors(conf: Conf, plan: Plan) -> dict[str, str]:
     sizes = (manager.heap, keys.PINNED, keys.SPILL, *overhead)
     resized = (key for key in sizes if key in planned and planned.size(key) != conf.size(key))
     changes = {key: planned.values[key] for key in resized}
+    planned |= {keys.PARALLELISM: str(stage.slots)}
     for key in (keys.TASK_GPUS, keys.PARALLELISM):
         if key in conf and key in planned and conf.number(key) != planned.number(key):
             changes[key] = planned.values[key]

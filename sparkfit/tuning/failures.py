@@ -4,18 +4,16 @@ import re
 from collections.abc import Iterator
 
 from sparkfit.base.findings import Finding, Severity
-from sparkfit.base.redaction import redacted
-from sparkfit.base.units import MIB, human, plural, printable, spark_size
+from sparkfit.base.units import MIB, human, plural, spark_size
 from sparkfit.diagnose.causes import find_causes
-from sparkfit.jobs.joins import GPU_COPIES
 from sparkfit.runs.run import CANNOT_HASH, Mishap, Run
 from sparkfit.spark import Conf, gpu, keys
+from sparkfit.spark.gpu_costs import task_vram
 from sparkfit.storage.log_files import Log
-from sparkfit.tuning.settings import manager, stack
-from sparkfit.tuning.symptom import Symptom, named
+from sparkfit.tuning.settings import stack
+from sparkfit.tuning.symptom import Symptom, named, quoted
 
 _RARE = 0.01  # assumed: the share of a stage's tasks that may retry or spill on a GPU unremarked
-_QUOTED = 160
 _TOLD = f"OutOfMemory|RetryOOM|bad_alloc|{CANNOT_HASH}|ExecutorLostFailure"
 _COLLECT_LESS = "It is safer still to collect or broadcast less."
 _OUTSIDE_THE_HEAP = (
@@ -41,7 +39,7 @@ def _why_it_failed(run: Run, failed: Mishap) -> Iterator[Symptom]:
     """Put the job's exception, as the one line that it is in the log, to the known signatures."""
     text = f"org.apache.spark.SparkException: {failed.text}".replace("\n", "\f")
     causes = find_causes([Log(run.log, False, iter([text]), failed.line)])
-    message = f"A job failed: {_quoted(failed)}"
+    message = f"A job failed: {quoted(failed)}"
     fix = "`sparkfit diagnose` on the driver's log may tell more."
     sets = {}
     if keys.MAX_RESULT in failed.text:  # Spark stops counting at the limit, so the need is unknown.
@@ -53,9 +51,9 @@ def _why_it_failed(run: Run, failed: Mishap) -> Iterator[Symptom]:
 def _in_driver(run: Run, conf: Conf) -> Iterator[Symptom]:
     if oom := run.mishaps.get("driver-oom"):
         key, heap = keys.DRIVER_HEAP, conf.size(keys.DRIVER_HEAP)
-        message = f"The driver's heap of {human(heap)} ran out: {_quoted(oom)}"
+        message = f"The driver's heap of {human(heap)} ran out: {quoted(oom)}"
         finding = Finding.error("heap-oom", message, _COLLECT_LESS)
-        if manager(run).in_driver:
+        if run.manager.in_driver:
             yield Symptom(finding, (key,), at_least={key: 2 * heap}, note=_COLLECT_LESS)
         else:
             yield Symptom(finding, sets={key: spark_size(2 * heap)}, note=_COLLECT_LESS)
@@ -64,16 +62,11 @@ def _in_driver(run: Run, conf: Conf) -> Iterator[Symptom]:
         yield Symptom(Finding.warning("log-incomplete", message, "The findings are for that part."))
 
 
-def _quoted(mishap: Mishap) -> str:
-    line = printable(redacted(mishap.text.partition("\n")[0]))
-    return f"{line[:_QUOTED].rstrip('. ')}{'...' if len(line) > _QUOTED else '.'}"
-
-
 def _on_hosts(run: Run, conf: Conf, severity: Severity) -> Iterator[Symptom]:
-    heap = manager(run).heap
+    heap = run.manager.heap
     if oom := run.mishaps.get("heap-oom"):
         where = f", in {named(oom.stages)}" if oom.stages else ""
-        message = f"A heap of {human(conf.size(heap))} ran out{where}: {_quoted(oom)}"
+        message = f"A heap of {human(conf.size(heap))} ran out{where}: {quoted(oom)}"
         fix = "There is no RAM for a larger heap. Run fewer tasks at once, or use larger machines."
         cannot_hash = re.search(CANNOT_HASH, oom.text) and conf.size(keys.HASH_JOIN_BYTES)
         yield Symptom(
@@ -84,17 +77,17 @@ def _on_hosts(run: Run, conf: Conf, severity: Severity) -> Iterator[Symptom]:
             sets={keys.HASH_JOIN_BYTES: "0"} if cannot_hash else {},
         )
     if killed := run.mishaps.get("killed"):
-        message = f"{_executors(killed)} killed, as for want of memory: {_quoted(killed)}"
+        message = f"{_executors(killed)} killed, as for want of memory: {quoted(killed)}"
         fix = "Run fewer tasks at once, or use larger machines: no memory can be spared for it."
         finding, note = Finding("executor-lost", severity, message, fix), _OUTSIDE_THE_HEAP
-        if manager(run).has_containers:
+        if run.manager.has_containers:
             more = {keys.OVERHEAD: 2 * conf.size(keys.OVERHEAD)}
             yield Symptom(finding, (keys.OVERHEAD,), (heap,), at_least=more, note=note)
         else:  # A worker reserves no overhead, so only a smaller heap leaves the machine room.
             less = {heap: conf.size(heap) * 3 // 4 // MIB * MIB}
             yield Symptom(finding, lowers=(heap,), at_most=less, note=note)
     if lost := run.mishaps.get("lost"):
-        message = f"{_executors(lost)} lost: {_quoted(lost)}"
+        message = f"{_executors(lost)} lost: {quoted(lost)}"
         fix = "No setting is to blame. The executor's log, or its machine's, has the cause."
         raises = [keys.NETWORK_TIMEOUT] if "timed out" in lost.text else []
         yield Symptom(Finding("executor-lost", severity, message, fix), raises)
@@ -155,7 +148,7 @@ def _more_vram(finding: Finding, run: Run, conf: Conf) -> Symptom:
     tasks, batch, at_most, note = _gpu_tasks(run), conf.size(keys.BATCH_BYTES), {}, ""
     if _is_pool_small(conf):
         note = "If the GPU is shared on purpose, keep its fractions, and run 1 GPU task at a time."
-    elif tasks * GPU_COPIES * batch <= run.device_peak or not run.device_peak:
+    elif tasks * task_vram(batch) <= run.device_peak or not run.device_peak:
         # By the model the batches fitted, so this job needs more for each than the model knows.
         at_most = {keys.GPU_TASKS: max(1, tasks // 2), keys.BATCH_BYTES: max(16 * MIB, batch // 2)}
     else:

@@ -1,6 +1,7 @@
 """Plans the job again with the planner of `--job custom`, from the sizes that its run measured."""
 
 import platform
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,53 +13,21 @@ from sparkfit.hardware.options import MachineOptions, named_gpus
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
 from sparkfit.hardware.values import MAX_MEMORY, MAX_NODES
 from sparkfit.jobs.custom.job import CustomJob
-from sparkfit.jobs.custom.sizing import SHUFFLE_GROWTH, Sizes
-from sparkfit.jobs.custom.tables import UNREAD_GROWTH, Tables
+from sparkfit.jobs.custom.measured import measured
 from sparkfit.runs.run import Run
 from sparkfit.sizing.demand import rounded
 from sparkfit.sizing.executor import Inputs
 from sparkfit.sizing.plan import Paths, Plan
-from sparkfit.sizing.search import TEXT_FOR_A_SLOT, make_plan
+from sparkfit.sizing.search import make_plan
 from sparkfit.spark import Conf, Containers, Site, gpu, keys
 from sparkfit.tuning import settings
-from sparkfit.tuning.partitions import is_skewed
 from sparkfit.tuning.symptom import Symptom
 
-# Memory is taken in pages of up to 64 MiB, so a task that took less says little about its data.
-_TELLING_MEMORY = 256 * MIB
 # The run's settings that the plan must take as they are.
 _KEPT = (keys.TASK_CPUS, keys.MEMORY_FRACTION, keys.PYTHON_MEMORY, keys.OFF_HEAP, keys.USE_OFF_HEAP)
 _OVERHEAD_KEYS = {keys.OVERHEAD, f"{keys.OVERHEAD}Factor"}
 _MOST_BLIND_GROWTH = 4  # assumed: the most that a heap grows on machines whose RAM is not known
 _ON_THIS_MACHINE = ("local[", "spark://127.", "spark://localhost:")
-
-
-def measured_job(run: Run, conf: Conf) -> Sizes:
-    stages = run.stages.values()
-    telling = [
-        stage
-        for stage in stages
-        if (stage.total.spilled_to_disk or stage.most_memory > _TELLING_MEMORY)
-        and settings.follows_settings(stage, conf)
-        and not (stage.total.gpu_spilled or is_skewed(run, stage))
-    ]
-    shuffles = [s.total.memory / s.total.shuffle_read for s in telling if s.total.shuffle_read]
-    split = max(1, conf.size(keys.SPLIT))
-    scans = [stage.most_memory / split for stage in telling if not stage.total.shuffle_read]
-    shuffled = max((max(s.total.shuffle_read, s.total.shuffle_written) for s in stages), default=0)
-    stored = max(1, run.total.input_bytes, shuffled)
-    # The planner gives no slot less than some data, but a second of work is worth one too.
-    unpacked = max(stored * UNREAD_GROWTH, run.total.ms // 1000 * TEXT_FOR_A_SLOT)
-    return Sizes(
-        Tables(stored, unpacked, "the event log"),
-        shuffle_bytes=shuffled,
-        shuffle_growth=max(shuffles, default=SHUFFLE_GROWTH),
-        scan_growth=max([UNREAD_GROWTH, *scans]),
-        scratch_bytes=run.total.shuffle_written + run.total.spilled_to_disk,
-        cached_bytes=run.storage_peak * run.executors,
-        runs_python=any(stage.does("Python|Pandas|InArrow") for stage in stages),
-        measured=True,
-    )
 
 
 class Planner:
@@ -68,9 +37,10 @@ class Planner:
         self, run: Run, conf: Conf, options: MachineOptions, base: Hardware | None
     ) -> None:
         self.run, self.conf, self.options = run, conf, options
-        self.knows_ram = True
+        self.sizes, self.knows_ram = measured([run]), True
         self.notes: list[Finding] = []  # what was assumed of the hardware
         hardware = options.hardware(base) if base or options.profile else self._guess_machines()
+        self.machines = len(hardware.machines)
         try:
             self._plan_on(hardware)
         except SparkfitError:  # The model has margins, and a run may have done without them.
@@ -97,9 +67,20 @@ class Planner:
             )
             fix = "Describe them with --cores, --memory, --gpus and --nodes, or --profile."
             self.knows_ram, self.notes = False, [Finding.info("hardware-unknown", message, fix)]
-        cores, nodes = options.cores or run.host_cores, options.nodes or min(run.hosts, MAX_NODES)
+        cores, nodes = (
+            options.cores or run.hosts[0],
+            options.nodes or min(len(run.hosts), MAX_NODES),
+        )
         memory = options.memory or MAX_MEMORY
-        return replace(options, cores=cores, memory=memory, nodes=nodes, gpus=0).hardware()
+        hardware = replace(options, cores=cores, memory=memory, nodes=nodes, gpus=0).hardware()
+        if options.cores or options.nodes:
+            return hardware
+        kinds = Counter(
+            run.hosts[:MAX_NODES]
+        ).items()  # Only the cores that it was given are known.
+        return replace(
+            hardware, nodes=tuple(replace(hardware.nodes[0], cores=c, count=n) for c, n in kinds)
+        )
 
     def _plan_on(self, hardware: Hardware) -> None:
         run, conf, options = self.run, self.conf, self.options
@@ -107,12 +88,12 @@ class Planner:
             unlimited = tuple(replace(node, memory_bytes=MAX_MEMORY) for node in hardware.nodes)
             hardware = replace(hardware, nodes=unlimited, offered=True)
         nodes = tuple(_with_gpus(node, run, conf, options) for node in hardware.nodes)
-        manager = settings.manager(run)
+        manager = run.manager
         if manager.in_driver:
             nodes = (replace(nodes[0], count=1),)
         self.cores = sum(node.cores * node.count for node in nodes)
         first, *others = nodes
-        if manager.has_application_master and first.cores == run.host_cores:
+        if manager.has_application_master and first.cores == run.hosts[0]:
             # The planner keeps a core for the application master, and this run did not.
             rest = [replace(first, count=first.count - 1)] if first.count > 1 else []
             nodes = (replace(first, cores=first.cores + 1, count=1), *rest, *others)
@@ -122,8 +103,7 @@ class Planner:
             # No log shows the use of it, so executors keep what the user gave for their cores.
             pins |= {keys.OVERHEAD: conf.values[keys.OVERHEAD], keys.CORES: str(run.executor_cores)}
         master = None if manager.in_driver else conf.values[keys.MASTER]
-        job = CustomJob(measured_job(run, conf))
-        self.inputs = Inputs(site, master, job, Paths(), pins, gpu.used(site))
+        self.inputs = Inputs(site, master, CustomJob(self.sizes), Paths(), pins, gpu.used(site))
         self.unpinned = self.plan()  # the plan for a job that may choose its executors
 
     def plan(self, *alternatives: Mapping[str, str]) -> Plan:
@@ -135,7 +115,8 @@ class Planner:
     def same_executors(self) -> dict[str, str]:
         pins = {keys.CORES: str(self.run.executor_cores)}
         if not self.inputs.site.manager.in_driver:
-            pins[keys.INSTANCES] = str(self.run.executors)
+            # Executors of another resource profile may be narrower.
+            pins[keys.INSTANCES] = str(max(1, self.run.slots // self.run.tasks_at_once))
         return pins
 
     def mending(self, symptoms: Sequence[Symptom], shape: Mapping[str, str]) -> Plan:
@@ -175,8 +156,8 @@ def _could_be_here(run: Run, conf: Conf) -> bool:
     here = MachineOptions().hardware().nodes[0]
     return (
         run.kernel == platform.release()
-        and run.executors * conf.size(settings.manager(run).heap) <= here.memory_bytes
-        and run.host_cores <= here.cores
+        and run.executors * run.heap <= here.memory_bytes
+        and run.hosts[0] <= here.cores
         and (bool(here.gpus) or not conf.on_gpu)
     )
 
@@ -188,7 +169,7 @@ def _with_gpus(node: Node, run: Run, conf: Conf, options: MachineOptions) -> Nod
     if gpu.usable(node):
         return node
     cards = named_gpus(options.gpus) or (_least_gpu(run, conf),)
-    return replace(node, gpus=cards[:1] * max(len(cards), ceil_div(run.executors, run.hosts)))
+    return replace(node, gpus=cards[:1] * max(len(cards), ceil_div(run.executors, len(run.hosts))))
 
 
 def _least_gpu(run: Run, conf: Conf) -> Gpu:

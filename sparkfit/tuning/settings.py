@@ -4,19 +4,13 @@ from collections.abc import Iterable
 
 from sparkfit.base.units import MIB, spark_size
 from sparkfit.runs.run import Run, StageRun
-from sparkfit.spark import Conf, Manager, Stack, gpu, keys, version
+from sparkfit.spark import Conf, Stack, gpu, keys
+from sparkfit.spark.conf import STOCK_PARTITIONS
 from sparkfit.spark.grants import overhead
-from sparkfit.spark.managers import STANDALONE, manager_of
 from sparkfit.spark.values import seconds
 from sparkfit.spark.versions import assumed_stack
 
-_INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
 _NUMBERS = (keys.PARTITIONS, keys.GPU_TASKS, gpu.ALLOC, gpu.MAX_ALLOC)
-
-
-def manager(run: Run) -> Manager:
-    master = run.conf.values.get(keys.MASTER, "local")
-    return STANDALONE if master.startswith("local-cluster") else manager_of(master)
 
 
 def stack(run: Run) -> Stack:
@@ -27,9 +21,9 @@ def in_force(run: Run) -> Conf:
     conf = run.conf
     defaults = {
         **{key: spark_size(conf.size(key)) for key in (keys.HEAP, keys.DRIVER_HEAP, keys.SPLIT)},
-        keys.OVERHEAD: spark_size(overhead(conf, manager(run)) // MIB * MIB),
-        keys.PARTITIONS: "200",
-        keys.ADAPTIVE: str(version(run.spark or "4") >= (3, 2)).lower(),
+        keys.OVERHEAD: spark_size(overhead(conf, run.manager) // MIB * MIB),
+        keys.PARTITIONS: str(STOCK_PARTITIONS),
+        keys.ADAPTIVE: str(run.is_adaptive).lower(),
         keys.NETWORK_TIMEOUT: "120s",
         gpu.DYNAMIC_TASKS: "true",
         keys.BATCH_BYTES: "1g",
@@ -40,13 +34,7 @@ def in_force(run: Run) -> Conf:
     # A number that the plugin may exceed is no limit, and so any planned one is lower.
     limit = {keys.GPU_TASKS: str(gpu.most_tasks(conf, stack(run), run.tasks_at_once))}
     conf = Conf(defaults) | conf.values | limit
-    return conf | {keys.PARTITIONS: conf.values[partitions_key(conf)]}
-
-
-def partitions_key(conf: Conf) -> str:
-    """The setting that decides how many partitions a shuffle has."""
-    is_outranked = conf.flag(keys.ADAPTIVE) and _INITIAL_PARTITIONS in conf
-    return _INITIAL_PARTITIONS if is_outranked else keys.PARTITIONS
+    return conf | {keys.PARTITIONS: conf.values[run.partitions_key]}
 
 
 def amount(conf: Conf, key: str) -> float:
@@ -58,16 +46,9 @@ def amount(conf: Conf, key: str) -> float:
     return conf.number(key) if key in _NUMBERS else conf.size(key)
 
 
-def follows_settings(stage: StageRun, conf: Conf) -> bool:
-    """Whether settings cut the stage into tasks, and not code such as repartition(n)."""
-    if stage.total.shuffle_read:
-        return stage.is_coalesced or stage.partitions == conf.count(keys.PARTITIONS)
-    return stage.does("FileScanRDD|BatchScan|GpuScan")
-
-
-def cutting_keys(stages: Iterable[StageRun], conf: Conf) -> tuple[list[str], list[str]]:
+def cutting_keys(run: Run, stages: Iterable[StageRun]) -> tuple[list[str], list[str]]:
     """The settings that cut these stages into tasks: those of their number, and of their size."""
-    tunable = [stage for stage in stages if follows_settings(stage, conf)]
+    tunable = [stage for stage in stages if run.follows_settings(stage)]
     sizes = [] if all(stage.total.shuffle_read for stage in tunable) else [keys.SPLIT]
     if any(stage.total.shuffle_read for stage in tunable):
         return [keys.PARTITIONS], [keys.ADVISORY, *sizes]

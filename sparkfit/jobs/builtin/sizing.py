@@ -8,11 +8,12 @@ from sparkfit.base.units import KIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.jobs import joins
 from sparkfit.jobs.builtin.timing import stage_time
 from sparkfit.jobs.builtin.work import RECORD_ROW, Work, compiles, is_scanned, row_costs
-from sparkfit.jobs.joins import GPU_COPIES, GPU_HASH_ENTRY
+from sparkfit.jobs.joins import GPU_HASH_ENTRY
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.knobs import BROADCAST_ENTRY_BYTES, READ_SECONDS, Knobs
 from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
 from sparkfit.spark import Conf, Draft
+from sparkfit.spark.gpu_costs import task_vram
 from sparkfit.spark.keys import BATCH_ROWS, SPLIT
 
 SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
@@ -93,7 +94,7 @@ def _put_sql_settings(draft: Draft, work: Work, at_once: Concurrency, memory: Me
     entries, where = memory.ram_bytes * 0.2 / BROADCAST_ENTRY_BYTES, "a fifth of an executor's RAM"
     if tasks := at_once.gpu_tasks:
         batch = joins.put_batch_rows(draft, row.gpu) * row.gpu
-        spare = memory.pool_bytes * 0.9 - tasks * GPU_COPIES * batch
+        spare = memory.pool_bytes * 0.9 - tasks * task_vram(batch)
         # At worst one table takes it all. It is held twice while it loads, and each task hashes it.
         entries = spare / (2 * GPU_ENTRY + tasks * GPU_HASH_ENTRY)
         entries, where = min(entries, memory.ram_bytes * 0.1 / GPU_ENTRY), "spare VRAM and host RAM"
@@ -145,7 +146,7 @@ def demand(
     needs = JOINS.demand(conf, at_once, tables, (len(tables) + 1) * PAGE, chunk * row.heap)
     if at_once.gpu_tasks:
         batch = min(work.dataset.rows, conf.count(BATCH_ROWS, chunk)) * row.gpu
-        vram = {"task batches": at_once.gpu_tasks * GPU_COPIES * batch}
+        vram = {"task batches": at_once.gpu_tasks * task_vram(batch)}
         vram |= JOINS.vram(tables, at_once.gpu_tasks) if stage == "encode" else {}
         needs = replace(needs, vram=vram, buffers=at_once.tasks * conf.size(SPLIT))
     return replace(

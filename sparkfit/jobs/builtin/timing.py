@@ -1,6 +1,7 @@
 """The time of the built-in job's stages, and the rates that a calibration gives for it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from sparkfit.base.units import ceil_div
@@ -10,6 +11,8 @@ from sparkfit.jobs.joins import operator_cores
 from sparkfit.preprocess.knobs import STAGES, gzip_shares
 from sparkfit.sizing.demand import OTHER_CPUS, Concurrency
 from sparkfit.sizing.plan import Plan
+from sparkfit.spark import gpu
+from sparkfit.spark.gpu_costs import GPU_START, gpu_cores
 
 # Measured on plain text: core-seconds for a million rows, and the seconds that it takes to start.
 # `sparkfit calibrate` saves rates under these names, or with GPU_RATES for `sql` if it ran on GPUs.
@@ -19,6 +22,7 @@ RATES = {
     **{"sql.ingest": 34.0, "sql.count": 1.5, "sql.rank": 0.4, "sql.encode": 28.0},
     **{"sql.write": 0.5, "sql.verify": 0.3, "sql.start": 55.0},
 }
+OTHER_LOGS = (0.7, 1.4)  # assumed: the next logs may have other columns than those that were timed
 POOL_RATES = {"arrow.start": 1.0}  # measured: where no JVM is started
 QUERY_STAGES = ("count", "rank", "encode")  # `sql` runs these as queries, and the scan too.
 # Derived: for rows that Python has read, the count does the tally too, and the encoding no parsing.
@@ -36,7 +40,7 @@ class StageTime(NamedTuple):
 
 
 class Timing(NamedTuple):
-    """The wall time of one calibration run, in all and by stage."""
+    """The wall time of one run, in all and by stage."""
 
     rows: int
     seconds: float
@@ -46,30 +50,63 @@ class Timing(NamedTuple):
 def stage_time(
     work: Work, stage: str, at_once: Concurrency, rates: Mapping[str, float]
 ) -> StageTime:
-    measured = _measured_as(work, at_once)
-    rate = rates.get(f"{measured}.{stage}", RATES[f"{work.backend}.{stage}"])
-    start = rates.get(f"{measured}.start", RATES[f"{work.backend}.start"])
-    calibrated = f"{measured}.{stage}" in rates and work.dataset.schema.is_criteo
+    engine, own = _measured_as(work, at_once), _measured_on(work, at_once)
+    rate = rates.get(f"{engine}.{stage}", RATES[f"{work.backend}.{stage}"])
+    start = RATES[f"{work.backend}.start"] + (GPU_START if at_once.gpu_tasks else 0)
+    start = rates.get(f"{engine}.start", start)
+    spread = OTHER_CPUS
     if work.backend == "sql" and not is_scanned(work):
         rate = PYTHON_INGEST if stage == "ingest" else rate * FROM_PYTHON.get(stage, 1)
-        calibrated = False
-    millions = work.dataset.rows * row_costs(work).time / 1e6
-    seconds = rate * millions / _busy(work, stage, at_once)
-    spread = OTHER_CPUS
-    if calibrated:  # That was on plain text.
-        spread = (1, 1 if work.dataset.encoding == "text" else 2)
+    elif f"{engine}.{stage}" in rates and work.dataset.schema.is_criteo:
+        spread = (1, 2)  # That was on plain text.
+    if f"{own}.{stage}" in rates:
+        rate = rates[f"{own}.{stage}"]
+        spread = (1, 1) if work.dataset.schema.is_criteo else OTHER_LOGS
+    seconds = rate * _millions(work, work.dataset.rows) / _busy(work, stage, at_once)
     return StageTime(seconds, start if stage == STAGES[0] else 0, spread)
 
 
 def rates_from(plan: Plan, work: Work, small: Timing, large: Timing) -> dict[str, float]:
     """The rates that predict both runs, from a line through each stage's times."""
-    first, millions = plan.stages[0], (large.rows - small.rows) / 1e6
-    at_once = Concurrency(first.slots // first.executors, first.slots, bool(plan.stack.rapids))
-    slopes = {name: max(0, large.stages[name] - small.stages[name]) / millions for name in STAGES}
-    rates = {name: slope * _busy(work, name, at_once) for name, slope in slopes.items()}
-    rates["start"] = max(0, large.seconds - sum(slopes.values()) * large.rows / 1e6)
-    measured = _measured_as(work, at_once)
-    return {f"{measured}.{name}": max(0.001, round(rate, 3)) for name, rate in rates.items()}
+    at_once, rows = _concurrency(plan), large.rows - small.rows
+    longer = {name: max(0, large.stages[name] - small.stages[name]) for name in STAGES}
+    start = large.seconds - sum(longer.values()) * large.rows / rows
+    rates = rates_of_run(plan, work, Timing(rows, 0, longer))
+    return rates | {f"{_measured_as(work, at_once)}.start": _stored(start)}
+
+
+def rates_of_run(plan: Plan, work: Work, run: Timing) -> dict[str, float]:
+    """The rates that predict the stages of one run."""
+    at_once, millions = _concurrency(plan), _millions(work, run.rows)
+    rates = {name: run.stages[name] / millions * _busy(work, name, at_once) for name in STAGES}
+    return {f"{_measured_on(work, at_once)}.{name}": _stored(rate) for name, rate in rates.items()}
+
+
+def _stored(rate: float) -> float:
+    return max(0.001, round(rate, 3))
+
+
+def _millions(work: Work, rows: int) -> float:
+    """These rows, as so many millions of Criteo's."""
+    return rows * row_costs(work).time / 1e6
+
+
+def _concurrency(plan: Plan) -> Concurrency:
+    first = plan.stages[0]
+    at_once = Concurrency(first.slots // first.executors, first.slots)
+    if not plan.stack.rapids:
+        return at_once
+    return replace(at_once, gpu_tasks=1, gpu_cores=gpu_cores(gpu.smallest(gpu.used(plan.site))))
+
+
+def _measured_on(work: Work, at_once: Concurrency) -> str:
+    """Rates from other input than Criteo's plain text hold only for input of their kind."""
+    data = work.dataset
+    kinds = (
+        None if data.schema.is_criteo else "own",
+        None if data.encoding == "text" else data.encoding,
+    )
+    return "-".join(filter(None, (_measured_as(work, at_once), *kinds)))
 
 
 def _measured_as(work: Work, at_once: Concurrency) -> str:

@@ -1,18 +1,19 @@
 """The user's own job."""
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from sparkfit.base.errors import UsageError
+from sparkfit.base.errors import UsageError, checked
 from sparkfit.base.files import read_bytes
 from sparkfit.base.findings import Finding
 from sparkfit.base.options import PathName, option
 from sparkfit.base.units import TIB, human, parse_size, plural
-from sparkfit.jobs.custom import sizing
+from sparkfit.jobs.custom import forecast, sizing
 from sparkfit.jobs.custom.sizing import Sizes
-from sparkfit.jobs.custom.tables import read_tables, stated_tables
+from sparkfit.jobs.custom.tables import Tables, read_tables, stated_tables
 from sparkfit.jobs.options import FILES, FileOptions
 from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
 from sparkfit.sizing.job import GROWTH, Files, Job, Template
@@ -21,7 +22,7 @@ from sparkfit.spark import Conf, Draft
 from sparkfit.storage.locations import is_url
 
 SCRIPT = "job.py"  # The bundle has the script under this name, whatever the user called it.
-_MOST_INPUT = 1024 * TIB
+_MOST_INPUT, _MOST_SCALE = 1024 * TIB, 1_000_000
 
 
 def _input_size(given: str | int) -> int:
@@ -31,6 +32,20 @@ def _input_size(given: str | int) -> int:
     return size
 
 
+def _logs(given: PathName | Sequence[PathName]) -> tuple[str, ...]:
+    logs = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    names = tuple(os.fsdecode(checked(each, "from_run", str, os.PathLike)) for each in logs)
+    if not (names and all(names)):
+        raise UsageError("--from-run is empty. Give an event log, or a folder of them.")
+    return names
+
+
+def _scale(given: float) -> float:
+    if not 1 / _MOST_SCALE <= given <= _MOST_SCALE:
+        raise UsageError(f"--scale is {given}. Give from {1 / _MOST_SCALE:f} to {_MOST_SCALE}.")
+    return float(given)
+
+
 @dataclass(frozen=True, kw_only=True)
 class CustomOptions(FileOptions):
     input_size: str | int | None = option(
@@ -38,6 +53,15 @@ class CustomOptions(FileOptions):
     )
     script: PathName | None = option(
         FILES, "FILE", "For --job custom: the PySpark program that run.sh submits."
+    )
+    from_run: PathName | Sequence[PathName] | None = option(
+        FILES,
+        "LOG",
+        "Plans your job from its event log, or a folder of them. Repeatable.",
+        parse=_logs,
+    )
+    scale: float | int | None = option(
+        FILES, "X", "For --from-run: the input is X times that run's.", parse=_scale
     )
 
 
@@ -61,16 +85,20 @@ class CustomJob(Job):
         paths = options.paths
         if paths.script:
             _read_script(paths.script)
-        if options.input_size:
-            return sizing.assumed(stated_tables(int(options.input_size))), []
-        if paths.input is None or is_url(paths.input):
+        if options.scale and not options.from_run:
+            raise UsageError("--scale compares the input with a run's. Name that with --from-run.")
+        tables, findings = _tables(options)
+        if not (tables or options.scale or (options.from_run and not paths.input)):
             unseen = f", and {paths.input} cannot be read from here" if paths.input else ""
             raise UsageError(
                 f"--job custom is sized from its input{unseen}. Give --input with a local file or "
                 "folder, or --input-size with the size of the files, as in 300G."
             )
-        tables, findings = read_tables(paths.input)
-        return sizing.assumed(tables), findings
+        if tables and not options.from_run:
+            return sizing.assumed(tables), findings
+        from sparkfit.jobs.custom.measured import from_logs  # The reader of logs is slow to load.
+
+        return from_logs(_logs(options.from_run or ()), options.scale, tables), findings
 
     @classmethod
     def of(cls, options: CustomOptions, data: Sizes, backend: str) -> Self:
@@ -78,7 +106,15 @@ class CustomJob(Job):
 
     @property
     def is_untried(self) -> bool:
-        return not self.sizes.measured
+        return not self.sizes.seen
+
+    @property
+    def may_shuffle_rdds(self) -> bool:
+        return not self.sizes.seen or self.sizes.seen.shuffles_rdds
+
+    @property
+    def pins(self) -> Mapping[str, str]:
+        return self.sizes.seen.settings if self.sizes.seen else {}
 
     @property
     def stored_bytes(self) -> int:
@@ -102,11 +138,16 @@ class CustomJob(Job):
         """What the job writes as its result is not known."""
         return Disk(self.sizes.scratch_bytes, self.sizes.scratch_bytes, 0)
 
+    def timed(self, plan: Plan) -> Plan:
+        return forecast.timed(plan, self.sizes.seen.workload) if self.sizes.seen else plan
+
     @property
     def data_name(self) -> str:
         return f"{human(self.stored_bytes)} of input"
 
     def describe_data(self) -> str:
+        if seen := self.sizes.seen:
+            return forecast.describe(seen.workload)
         tables = self.sizes.tables
         files = f" in {plural(tables.files, 'file')}" if tables.files else ""
         in_memory = f"about {human(tables.memory_bytes)} in memory, by {tables.basis}"
@@ -116,9 +157,9 @@ class CustomJob(Job):
         return "[ARGUMENT...]" if paths.script else "PROGRAM [ARGUMENT...]"
 
     def advise(self, plan: Plan) -> Iterator[Finding]:
-        logging = " with --set spark.eventLog.enabled=true --set spark.eventLog.dir=FOLDER"
-        if Conf(plan.spark_conf()).flag("spark.eventLog.enabled"):
-            logging = ""
+        if self.sizes.seen:
+            yield from forecast.advise(plan, self.sizes.seen)
+            return
         yield Finding.info(
             "job-assumed",
             "The job's code was not analysed, so the plan assumes that its largest shuffle carries "
@@ -126,8 +167,11 @@ class CustomJob(Job):
             f"files), that it has {sizing.SHUFFLES_AT_ONCE} times that on disk at once, and that "
             f"each task has a Python worker of {human(sizing.PYTHON_WORKER)}. Joins and splits "
             "stay as Spark has them.",
-            f"To measure instead, run it{logging}, and give the event log to `sparkfit tune`.",
+            "To measure instead, run it on a sample, and plan again --from-run its bundle or log.",
         )
+
+    def ignores(self, key: str) -> str | None:
+        return None if key == sizing.INPUT_BYTES else super().ignores(key)
 
     @property
     def is_sized_by_input(self) -> bool:
@@ -146,6 +190,14 @@ class CustomJob(Job):
 
     def bundle_files(self, plan: Plan, template: Template) -> Files:
         return {SCRIPT: _read_script(plan.paths.script)} if plan.paths.script else {}
+
+
+def _tables(options: CustomOptions) -> tuple[Tables | None, list[Finding]]:
+    """The input, if it is stated or can be read from here."""
+    if options.input_size:
+        return stated_tables(int(options.input_size)), []
+    path = options.paths.input
+    return (None, []) if path is None or is_url(path) else read_tables(path)
 
 
 def _read_script(path: str) -> bytes:

@@ -5,14 +5,19 @@ tasks take. Until a run is measured, only the number of shuffle partitions may d
 default, and only upward. After that, splits and partitions are cut to fit a task's memory.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from sparkfit.base.units import GIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.jobs.custom.tables import Tables
-from sparkfit.jobs.joins import GPU_COPIES
+from sparkfit.preprocess.knobs import PREFIX
+from sparkfit.runs.workload import Workload
 from sparkfit.sizing.demand import MIN_HEAP, Concurrency, Demand, MemoryBudget
 from sparkfit.spark import Conf, Draft, keys
-from sparkfit.spark.conf import MAX_BROADCAST
+from sparkfit.spark.conf import MAX_BROADCAST, STOCK_PARTITIONS
+from sparkfit.spark.gpu_costs import task_vram
+
+INPUT_BYTES = f"{PREFIX}inputBytes"
 
 # Measured, on the TPC-H queries of benchmarks/tpch_job.py: the execution memory of a join or an
 # aggregate for each byte of shuffle data that it reads.
@@ -29,12 +34,28 @@ MOST_FOR_A_TASK, LEAST_FOR_A_TASK, TASK_FLOOR = 2 * GIB, 128 * MIB, 32 * MIB
 HEADROOM = 4
 PYTHON_WORKER = 256 * MIB  # assumed: Python with pandas, and a batch of rows
 DRIVER_PYTHON = 256 * MIB  # assumed: the same for the script itself
+RESULT_COPIES = 3  # assumed: what a driver collects, it holds as bytes and then as objects
 BROADCAST_GROWTH = 8  # assumed: a hashed relation, over the size that Spark estimates for it
 LEAST_THRESHOLD = 10 * MIB  # documented: Spark's default
 MOST_THRESHOLD = 128 * MIB  # assumed: a larger table takes longer to send than to shuffle
 WAVES = 4  # assumed: with this many tasks for each slot, the last ones leave few slots idle
-STOCK_PARTITIONS = 200  # documented: Spark's default
 MOST_WAVES = 100  # assumed: so many empty tasks for each slot cost a stage about a second
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What only a run tells. All but the heaps are for the planned input."""
+
+    workload: Workload
+    heap: int  # An executor of the run should have this much.
+    heap_peak: int  # It was seen to use this much, or 0 if that was not logged.
+    task_bytes: int  # the execution memory of the largest task that no setting makes smaller
+    group_bytes: int  # in shuffle files, the largest group that a Python worker holds whole
+    result_bytes: int  # the most that one stage sends to the driver
+    broadcast_bytes: int
+    may_hash: bool  # It joins tables, and did not run out of memory.
+    shuffles_rdds: bool
+    settings: dict[str, str]  # those of the run that a plan keeps
 
 
 @dataclass(frozen=True)
@@ -47,8 +68,13 @@ class Sizes:
     scan_growth: float  # the same, for each byte of its split
     scratch_bytes: int
     cached_bytes: int = 0
-    runs_python: bool = True  # Its tasks start Python workers.
-    measured: bool = False
+    python_bytes: int = PYTHON_WORKER  # for each task
+    seen: Seen | None = None
+
+    @property
+    def input_bytes(self) -> int | None:
+        """The size of --input. A run that sparkfit did not plan tells only what it scanned."""
+        return self.seen.workload.input_bytes if self.seen else self.tables.stored_bytes
 
 
 def assumed(tables: Tables) -> Sizes:
@@ -73,8 +99,12 @@ def put_settings(draft: Draft, job: Sizes, at_once: Concurrency, memory: MemoryB
     if at_once.gpu_tasks:
         why = "The reader's batches are held to the same size as the others."
         draft.put_size(keys.READER_BATCH_BYTES, draft.size(keys.BATCH_BYTES), why)
-    if job.measured:
+    if job.input_bytes:
+        why = "Spark only logs this, so that --from-run can tell how much larger another input is."
+        draft.put(INPUT_BYTES, job.input_bytes, why)
+    if job.seen:
         _put_measured(draft, job, at_once, memory)
+        _put_joins_and_results(draft, job, job.seen, at_once, memory)
     else:
         _put_first_partitions(draft, job, at_once.slots)
 
@@ -97,12 +127,14 @@ def _put_measured(draft: Draft, job: Sizes, at_once: Concurrency, memory: Memory
     shuffle_growth, scan_growth = _growths(job)
     if at_once.gpu_tasks:
         batch = draft.size(keys.BATCH_BYTES)
-        rows, split_rows, room = batch, 2 * batch, memory.pool_bytes
-        fills = f"a GPU batch of {human(batch)}"
+        rows, split_rows, fills = batch, 2 * batch, f"a GPU batch of {human(batch)}"
     else:
-        task = _task_memory(draft, job, at_once, memory)
-        rows = split_rows = task // HEADROOM
-        room, fills = task * at_once.tasks, f"1/{HEADROOM} of a task's {human(task)} of memory"
+        task = _task_memory(draft, at_once, memory)
+        # A small shuffle is spread over several waves, and so needs less than a task may have.
+        share = job.shuffle_bytes * shuffle_growth // (at_once.slots * WAVES)
+        split_rows = task // HEADROOM
+        rows = min(split_rows, max(LEAST_FOR_A_TASK // HEADROOM, int(share)))
+        fills = f"1/{HEADROOM} of the {human(task)} of memory that a task may have"
 
     draft.put_size(
         keys.SPLIT,
@@ -128,16 +160,32 @@ def _put_measured(draft: Draft, job: Sizes, at_once: Concurrency, memory: Memory
     )
     why = "A join's partition is split if it is skewed and over this, twice the advisory size."
     draft.put_size(keys.SKEW_BYTES, 2 * advisory, why)
+
+
+def _put_joins_and_results(
+    draft: Draft, job: Sizes, seen: Seen, at_once: Concurrency, memory: MemoryBudget
+) -> None:
+    for key, value in seen.settings.items():
+        if draft.values.get(key) == value:
+            draft.reasons[key] = "The run had this, and the job may rely on it."
+    results = min(2 * seen.result_bytes, memory.ram_bytes // 16)
+    if results > draft.stock.size(keys.MAX_RESULT) > 0:
+        why = f"One stage may send the driver {human(seen.result_bytes)}. This is twice that, as "
+        draft.put_size(keys.MAX_RESULT, _mebibytes(results), f"{why}far as the RAM allows.")
+    advisory = draft.size(keys.ADVISORY)
     # The plugin makes hash joins by itself.
-    if not at_once.gpu_tasks and job.shuffle_growth <= MOST_GROWTH:
+    if seen.may_hash and not at_once.gpu_tasks and job.shuffle_growth <= MOST_GROWTH:
         draft.put_size(
             keys.HASH_JOIN_BYTES,
             advisory,
             "If no partition of one side is larger than this, the advisory size, a join hashes it "
             "and sorts nothing. A hash table cannot spill: set 0 if Spark cannot build one.",
         )
+    if draft.size(keys.BROADCAST) <= 0:
+        return
     # The other threshold is held against compressed files, whose rows may be 100 times as large.
-    tenth = room // 10
+    task = min(_task_memory(draft, at_once, memory), _partition_memory(job, advisory))
+    tenth = int(memory.pool_bytes or task * at_once.tasks) // 10
     draft.put_size(
         keys.ADAPTIVE_BROADCAST,
         _mebibytes(max(LEAST_THRESHOLD, min(tenth / BROADCAST_GROWTH, MOST_THRESHOLD))),
@@ -152,19 +200,21 @@ def _mebibytes(size: float) -> int:
     return max(1, int(size // MIB)) * MIB
 
 
-def _task_memory(conf: Conf, job: Sizes, at_once: Concurrency, memory: MemoryBudget) -> int:
-    """What the RAM or a pinned heap allows a task, but no more than its share of the data needs."""
+def _task_memory(conf: Conf, at_once: Concurrency, memory: MemoryBudget) -> int:
+    """What the RAM or a pinned heap allows a task."""
     most = MOST_FOR_A_TASK * memory.scale
     if memory.pinned_heap:
         unified = conf.unified_memory(memory.pinned_heap)
         most = min(most, max(TASK_FLOOR, unified * 0.9 / at_once.tasks))
-    share = job.shuffle_bytes * _growths(job)[0] / at_once.slots
-    return int(min(most, max(LEAST_FOR_A_TASK, share * HEADROOM)))
+    return int(most)
+
+
+def _partition_memory(job: Sizes, partition: float) -> float:
+    return partition * _growths(job)[0] * HEADROOM
 
 
 def demand(conf: Conf, job: Sizes, at_once: Concurrency) -> Demand:
     tasks = at_once.tasks
-    shuffle_growth, scan_growth = _growths(job)
     partition = job.shuffle_bytes / conf.count(keys.PARTITIONS, STOCK_PARTITIONS)
     if keys.ADAPTIVE not in conf or conf.flag(keys.ADAPTIVE):
         partition = max(partition, min(conf.size(keys.ADVISORY), job.shuffle_bytes / at_once.slots))
@@ -172,19 +222,40 @@ def demand(conf: Conf, job: Sizes, at_once: Concurrency) -> Demand:
     # The largest broadcast table is not likely to come near Spark's limit.
     threshold = max(0, conf.size(keys.BROADCAST), conf.size(keys.ADAPTIVE_BROADCAST))
     broadcast = min(min(threshold, job.tables.stored_bytes) * BROADCAST_GROWTH, MAX_BROADCAST // 2)
-    task = partition * shuffle_growth
-    if not at_once.gpu_tasks:  # There the heap holds only what falls back to the CPU.
-        task = max(task, split * scan_growth) * HEADROOM
+    if job.seen:
+        broadcast = max(broadcast, min(job.seen.broadcast_bytes, MAX_BROADCAST))
+    task = _partition_memory(job, partition)
+    if at_once.gpu_tasks:  # There the heap holds only what falls back to the CPU.
+        task /= HEADROOM
+    else:
+        # Where scans were measured, all tasks together need no more than the whole input takes.
+        scanned = min(split * HEADROOM, job.tables.stored_bytes // at_once.slots)
+        task = max(task, (scanned if job.seen else split * HEADROOM) * _growths(job)[1])
     # More than this is not worth having: a task whose partition is larger spills.
     task = min(max(task, TASK_FLOOR), MOST_FOR_A_TASK)
     cached = job.cached_bytes * tasks // at_once.slots
-    batches = at_once.gpu_tasks * GPU_COPIES * conf.size(keys.BATCH_BYTES, GIB)
-    return Demand(
+    batches = at_once.gpu_tasks * task_vram(conf.size(keys.BATCH_BYTES, GIB))
+    needs = Demand(
         heap=conf.heap_for(tasks * TASK_FLOOR),
         heap_wanted=conf.heap_for(tasks * task + min(cached, tasks * task) + broadcast),
         driver_wanted=MIN_HEAP + 3 * broadcast,
-        python=tasks * PYTHON_WORKER if job.runs_python else 0,
+        python=tasks * job.python_bytes,
         driver_python=DRIVER_PYTHON,
         buffers=tasks * split if at_once.gpu_tasks else 0,
         vram={"task batches": batches, "broadcast tables": broadcast} if batches else {},
+    )
+    return _with_seen(needs, conf, job, job.seen, tasks) if job.seen else needs
+
+
+def _with_seen(needs: Demand, conf: Conf, job: Sizes, seen: Seen, tasks: int) -> Demand:
+    # Assumed: of the heap that the run used, garbage does not grow with the tasks, and the rest
+    # grows in step. The root lies between the two.
+    heap = int(seen.heap * math.sqrt(tasks / seen.workload.ran_on.tasks))
+    results = min(seen.result_bytes, conf.size(keys.MAX_RESULT) or seen.result_bytes)
+    return replace(
+        needs,
+        heap_seen=max(heap, conf.heap_for(tasks * min(seen.task_bytes, MOST_FOR_A_TASK))),
+        driver_wanted=needs.driver_wanted + RESULT_COPIES * results,
+        driver_python=needs.driver_python + RESULT_COPIES * results,
+        python=needs.python + int(seen.group_bytes * _growths(job)[0]),
     )

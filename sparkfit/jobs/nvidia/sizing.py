@@ -7,12 +7,13 @@ from dataclasses import replace
 from sparkfit.base.units import GIB, MIB, ceil_div, human, round_up
 from sparkfit.jobs import joins
 from sparkfit.jobs.click_logs import ClickLogJob
-from sparkfit.jobs.joins import GPU_COPIES, GPU_ROW
+from sparkfit.jobs.joins import GPU_ROW
 from sparkfit.preprocess.output import binary
 from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
 from sparkfit.sizing.plan import LastStep
 from sparkfit.spark import Conf, Draft
 from sparkfit.spark.conf import MAX_BROADCAST
+from sparkfit.spark.gpu_costs import GPU_START, task_vram
 from sparkfit.spark.keys import BATCH_ROWS, BROADCAST, PARTITIONS, SPLIT
 
 STAGES: tuple[str, ...] = ("dictionary", "train", "test", "validation")
@@ -117,7 +118,7 @@ def _put_broadcast(
     """Broadcast the most dictionaries that fit: each one left out shuffles every row again."""
     entries = _entries(job)
     if at_once.gpu_tasks:
-        working = at_once.gpu_tasks * GPU_COPIES * draft.count(BATCH_ROWS) * GPU_ROW
+        working = at_once.gpu_tasks * task_vram(draft.count(BATCH_ROWS) * GPU_ROW)
         budget, where = int((memory.pool_bytes * 0.9 - working) * memory.scale**0.5), "VRAM"
     else:
         budget, where = int(memory.ram_bytes * 0.3 * memory.scale**0.5), "heap"
@@ -167,12 +168,13 @@ def demand(
     needs = JOINS.demand(conf, at_once, tables, pages, max(sorting, split))
     if at_once.gpu_tasks:
         batch = min(split_rows, conf.count(BATCH_ROWS, split_rows)) * GPU_ROW
-        vram = {"task batches": at_once.gpu_tasks * GPU_COPIES * max(batch, gpu_sorting)}
+        vram = {"task batches": at_once.gpu_tasks * task_vram(max(batch, gpu_sorting))}
         vram |= JOINS.vram(tables, at_once.gpu_tasks)
         needs = replace(needs, vram=vram, buffers=at_once.tasks * split)
     seconds = rate * rows / 1e6 / joins.operator_cores(at_once)
     python = needs.driver_python + DRIVER_PYTHON
-    return replace(needs, driver_python=python, seconds=seconds, start=RATES["start"])
+    start = RATES["start"] + (GPU_START if at_once.gpu_tasks else 0)
+    return replace(needs, driver_python=python, seconds=seconds, start=start)
 
 
 def _default_page(conf: Conf, at_once: Concurrency) -> int:

@@ -62,11 +62,14 @@ class Slurm(Standalone):
             yield Finding.warning("idle-machines", message)
         most = Partition.of(plan).max_minutes
         if most and plan.seconds and (starts := ceil_div(int(plan.seconds[1]), most * 60)) > 1:
+            then = "So it may be killed before its end."
+            if plan.job.is_modelled:
+                then = f"So it may queue {starts} times or more, and it can finish only if each "
+                then += "stage fits that limit."
             yield Finding.warning(
                 "slurm-time",
                 f"The job may take {duration(plan.seconds[1])}, and the partition allows "
-                f"{duration(most * 60)}. So it may queue {starts} times or more, and it can finish "
-                "only if each stage fits that limit.",
+                f"{duration(most * 60)}. {then}",
                 "Use more --nodes, or a partition with a longer limit.",
             )
         if keys.PLUGIN_JAR in conf.values.get("spark.jars.packages", ""):

@@ -1,0 +1,88 @@
+"""What runs measured of a job, in the form that is replayed. plan.json stores these records."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sparkfit.spark import Conf, keys
+from sparkfit.spark.conf import STOCK_PARTITIONS
+
+# A stage's tasks follow the size of splits, the shuffle partitions, the slots or the number of
+# files, or else the code fixes their number.
+Cut = Literal["splits", "partitions", "slots", "files", "code"]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """All that a job's time depends on, of its machines and its settings."""
+
+    slots: int
+    tasks: int  # the slots of one executor
+    machines: int
+    is_local: bool  # The driver is the executor.
+    task_memory: int
+    split: int
+    partitions: int
+    advisory: int  # 0 without adaptive execution
+    broadcast: int
+    hashes_joins: bool
+    gpu_cores: float = 0  # An executor's GPU is as fast as so many cores. On CPUs it is 0.
+    disk_speed: int | None = None  # the bytes a second of one machine's disks
+    ram_bytes: int | None = None  # of one machine
+
+    @classmethod
+    def of(cls, conf: Conf, slots: int, tasks: int, machines: int, is_local: bool) -> "Cluster":
+        is_adaptive = keys.ADAPTIVE not in conf or conf.flag(keys.ADAPTIVE)
+        heap = conf.size(keys.DRIVER_HEAP if is_local else keys.HEAP)
+        return cls(
+            slots,
+            tasks,
+            machines,
+            is_local,
+            task_memory=max(1, int(conf.unified_memory(heap) / tasks)),
+            split=max(1, conf.size(keys.SPLIT)),
+            partitions=conf.count(keys.PARTITIONS, STOCK_PARTITIONS),
+            advisory=max(1, conf.size(keys.ADVISORY)) if is_adaptive else 0,
+            broadcast=conf.size(keys.BROADCAST),
+            hashes_joins=is_adaptive and conf.size(keys.HASH_JOIN_BYTES) > 0,
+        )
+
+
+@dataclass(frozen=True)
+class Step:
+    """One stage as it ran, and how it grows. Times are milliseconds, and sums are over tasks."""
+
+    label: str
+    waits_for: tuple[int, ...]  # the steps that ended since the one before it began
+    gap: int  # the time that the driver took after those, before it began this one
+    cut: Cut
+    tasks: int
+    ms: int
+    idle_ms: int  # the part of that before and after the tasks' work
+    slowest_ms: int
+    novelty: float  # 1 if all its operators are new to the JVM, and less as they have run before
+    bytes: int  # of the files or the shuffle that it read
+    moved: int  # all that it read from disks, and wrote to them
+    memory: int  # the execution memory with which no task would have spilled
+    grows: bool  # It has work that depends on the input.
+    hot: float = 0  # the share of its rows that one key has, beyond an even share
+    is_hot_split: bool = False  # Adaptive execution will split that key, once it is large.
+    sorts_join: bool = False
+    stays_on_cpus: str = ""  # what it runs that the RAPIDS plugin does not
+    growth: float = 1  # its data for the new input, over that in the run
+    work_growth: float = 1
+    # For each broadcast join: the small table's files, their growth, and the other side's rows.
+    joins: tuple[tuple[int, float, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A job at one size, by a run of it at another."""
+
+    log: str
+    runs: int  # The growth of its steps was fitted to so many.
+    scale: float  # the new input, over the run's
+    input_bytes: int | None  # the new input's size, if the run's is known
+    is_whole: bool  # The run came to its end.
+    ran_on: Cluster
+    steps: tuple[Step, ...]
+    last_gap: int  # the time after the last step

@@ -1,0 +1,86 @@
+"""`tune --html`: a run as one page that needs no network and runs no script."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from sparkfit.base.errors import UsageError
+from sparkfit.base.files import TEMPLATES
+from sparkfit.base.units import duration, human, plural, printable
+from sparkfit.runs.learn import learn
+from sparkfit.runs.replay import Estimate, estimate, useful_machines, with_machines
+from sparkfit.runs.run import Run
+from sparkfit.spark import keys
+from sparkfit.tuning import overview
+from sparkfit.tuning.advice import Advice
+
+_MOST_STAGES, _MOST_MACHINES = 40, 1024
+_MARK = '<meta name="generator" content="sparkfit tune">'
+
+
+class _Meter(NamedTuple):
+    name: str
+    used: int
+    limit: int | None
+
+
+def write_page(run: Run, advice: Advice, path: Path) -> None:
+    """Only a page that `tune` wrote is replaced."""
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if _MARK.encode() not in file.read(1024):
+                raise UsageError(
+                    f"{path} exists, and `sparkfit tune` did not write it. Name a new file."
+                )
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"human": human, "duration": duration}
+    stages, spans = overview.longest(run, _MOST_STAGES), run.timeline.spans
+    curve, useful = _curve(run)
+    page = environment.get_template("tune.html.j2").render(
+        run=run,
+        advice=advice,
+        overview=overview,
+        stages=stages,
+        spans=list(zip(accumulate((span.ms for span in spans), initial=0), spans, strict=False)),
+        meters=list(_meters(run)),
+        curve=curve,
+        useful=plural(useful, "such machine"),
+    )
+    path.write_text(page, encoding="utf-8")
+
+
+def _meters(run: Run) -> Iterator[_Meter]:
+    """The peaks that the log has, of one executor."""
+    conf = run.conf
+    unified = int(conf.unified_memory(run.heap))
+    task = max((stage.most_memory for stage in run.stages.values()), default=0)
+    outside = conf.size(keys.PYTHON_MEMORY) or conf.size(keys.OVERHEAD)
+    meters = (
+        _Meter("An executor's heap, garbage included", run.heap_peak, run.heap),
+        _Meter("The largest task, had it not spilled", task, unified // run.tasks_at_once),
+        _Meter("An executor's cached data", run.cached_bytes // max(1, run.executors), unified),
+        _Meter("An executor's Python workers", run.python_peak, outside or None),
+        _Meter("A GPU's pool", run.device_peak, None),
+    )
+    return (each for each in meters if each.used)
+
+
+def _curve(run: Run) -> tuple[dict[int, Estimate], int]:
+    """The time on each of some numbers of the run's machines, and the most that are of use."""
+    if not (run.total.tasks and run.slots) or run.stage_count > len(run.stages):
+        return {}, 0
+    job = learn([run])
+    had = job.ran_on.machines
+    useful = useful_machines(job, job.ran_on, max(had, _MOST_MACHINES))
+    counts = {2**power for power in range((4 * max(had, useful)).bit_length())} | {had, useful}
+    return {n: estimate(job, with_machines(job.ran_on, n)) for n in sorted(counts)}, useful
