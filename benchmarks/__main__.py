@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import model
+from benchmarks import model, replay
 from benchmarks.bench import Bench
 from benchmarks.loading import loading
 from benchmarks.own_logs import own_logs
@@ -21,6 +21,9 @@ PARTS = (
     model.calibration,
     tpch,
     large_log,
+    replay.held_out,
+    replay.fitted,
+    replay.public_logs,
 )
 by_name = {part.__name__: part for part in PARTS}
 

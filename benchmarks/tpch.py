@@ -13,13 +13,20 @@ from sparkfit.base.units import GIB, human
 from sparkfit.storage.log_files import open_log
 
 SCALE_FACTOR, ROUNDS, TIMEOUT = 10, 5, 900
+QUERIES = (
+    "shipping_priority",
+    "product_type_profit",
+    "customer_distribution",
+    "large_volume_customer",
+    "suppliers_who_kept_orders_waiting",
+)
 JOB, PROGRAMS = Path(__file__).with_name("tpch_job.py"), Path(sys.executable).parent
 
 
-def tables(bench):
-    folder = bench.folder / f"tpch-{SCALE_FACTOR}"
+def tables(bench, factor=SCALE_FACTOR):
+    folder = bench.folder / f"tpch-{factor}"
     if not (folder / "supplier.parquet").exists():
-        options = [f"--scale-factor={SCALE_FACTOR}", f"--output-dir={folder}"]
+        options = [f"--scale-factor={factor}", f"--output-dir={folder}"]
         subprocess.run([PROGRAMS / "tpchgen-cli", "parquet", *options], check=True)
     return folder
 
@@ -43,7 +50,7 @@ def run(bench, name, options):
             plan = sparkfit.plan(job="custom", **given)
             command = bench.script(plan)
             result = {"predicted": plan.peak_ram_bytes, "predicted_scratch": plan.scratch_bytes}
-        result |= bench.measure([*command, data], TIMEOUT)
+        result |= bench.measure([*command, data, *QUERIES], TIMEOUT)
         return result | {"advice": sparkfit.tune(logs).conf}
 
     return bench.once(f"tpch-{name}", compute)
@@ -86,7 +93,9 @@ def large_log(bench):
 
     def compute():
         run(bench, "stock-0", None)
-        lines = "".join(open_log(bench.folder / "events" / "stock-0").texts).splitlines(True)
+        lines = "".join(
+            open_log(next((bench.folder / "events" / "stock-0").iterdir())).texts
+        ).splitlines(True)
         first = next(at for at, line in enumerate(lines) if "SparkListenerJobStart" in line)
         body, path = "".join(lines[first:-1]), bench.folder / "large-log"
         with path.open("w") as log:

@@ -99,7 +99,8 @@ def distinct_pairs():
 
 
 def clerk_words():
-    words = f.udf(lambda text: len(set(text.split())), "int")
+    # On Spark 4.2.0 an Arrow UDF hangs when it reads straight from this table.
+    words = f.udf(lambda text: len(set(text.split())), "int", useArrow=False)
     return orders.groupBy("o_clerk").agg(f.sum(words("o_comment"))).orderBy("o_clerk").limit(9)
 
 

@@ -12,7 +12,8 @@ from sparkfit.cli.command import fill, table
 from sparkfit.hardware.model import GPU_RATES, Node
 from sparkfit.planning.resources import speed_span, volumes_of
 from sparkfit.platforms.registry import PLATFORMS
-from sparkfit.runs.replay import LEAST_GAIN, USUAL_DISK
+from sparkfit.runs.costs import USUAL_DISK
+from sparkfit.runs.replay import LEAST_GAIN
 from sparkfit.sizing.footprint import TRANSIENT
 from sparkfit.sizing.plan import Plan, Stage
 from sparkfit.sizing.timing import SLOW_URL

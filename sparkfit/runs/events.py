@@ -40,6 +40,7 @@ class ShuffleRead(_Titled):
 
 class ShuffleWrite(_Titled):
     shuffle_bytes_written: int = 0
+    shuffle_records_written: int = 0
 
 
 class Input(_Titled):
@@ -54,6 +55,7 @@ class Output(_Titled):
 class TaskMetrics(_Titled):
     executor_deserialize_time: int = 0
     executor_run_time: int = 0
+    executor_cpu_time: int = field(default=0, name="Executor CPU Time")  # in nanoseconds
     result_size: int = 0
     jvm_gc_time: int = 0
     peak_execution_memory: int = 0

@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import linear_regression
 
 from sparkfit.base.units import MIB
-from sparkfit.runs.replay import piece, plain_work
+from sparkfit.runs.costs import piece, plain_work
 from sparkfit.runs.run import COALESCE, PYTHON, SHUFFLED_JOIN, Run, StageRun
 from sparkfit.runs.workload import Cluster, Cut, Step, Workload
 from sparkfit.spark import keys
@@ -18,6 +18,8 @@ _OTHER_SIZE = 1.25
 _TELLING_WORK = 2000  # With fewer milliseconds of work, a stage's time says little of its growth.
 _FEW_ROWS, _LONG_TASK_MS = 10_000, 5000  # A brief stage with few rows only starts or ends a query.
 _STEEP, _STEEPEST = 1.3, 2  # the powers of the input above which a stage grows by one, and the most
+_CPU_SHARE = 0.6  # measured: a busy task's thread gets this much of a core beside the compiler
+_FAMILIAR = 4  # After so many stages with an operator, the next has less to compile.
 _COLUMNS_READ = 1 / 4  # Spark 4 does not count all the bytes that a scan reads of its files.
 
 Key = tuple[str, int]
@@ -121,15 +123,22 @@ def _steps(run: Run) -> dict[Key, Step]:
             total.tasks,
             total.ms,
             total.idle_ms,
+            round(min(1, total.cpu_ms / _CPU_SHARE / max(1, total.ms - total.idle_ms)), 3),
             stage.slowest.ms,
-            novelty=round(sum(1 / times_run[verb] for verb in verbs) / len(verbs), 3),
+            stage.late.ms,
+            round(stage.late.rows / max(1, total.rows), 4),
+            novelty=round(
+                sum(min(1, _FAMILIAR / times_run[verb]) for verb in verbs) / len(verbs), 3
+            ),
             bytes=total.shuffle_read or files or total.input_bytes,
             moved=read + total.shuffle_written + total.output_bytes,
             memory=total.memory if tells_memory(stage) else by_rows,
             grows=key in growing,
             hot=_hot(run, stage, cut, ran_on),
             is_hot_split=_would_split(run, stage),
-            sorts_join=stage.does(SHUFFLED_JOIN),
+            shuffles=total.shuffle_written > 0,
+            joined_rows=total.rows if stage.does(SHUFFLED_JOIN) else 0,
+            starts_python="Python" in verbs and times_run["Python"] == 1,
             stays_on_cpus=_stays_on_cpus(run, stage),
             joins=tuple((join.table_bytes, 1.0, join.rows) for join in stage.joins),
         )
@@ -158,11 +167,15 @@ def _cut(run: Run, stage: StageRun, ran_on: Cluster) -> Cut:
     total, files = stage.total, sum(stage.tables.values()) or stage.total.input_bytes
     if run.follows_settings(stage):
         if total.shuffle_read:
-            return "partitions"
+            # A plan turns adaptive execution on, but that leaves some shuffles as they are.
+            is_merged = stage.is_coalesced or (stage.in_query and not run.is_adaptive)
+            return "merged" if is_merged else "partitions"
         if stage.partitions >= 0.75 * files / piece(files, "splits", ran_on):
             return "splits"  # With fewer tasks than that, its files cannot be split.
     if stage.does(COALESCE) or (total.shuffle_read and stage.in_query):
         return "code"
+    if stage.cache is not None and stage.partitions == ran_on.partitions:
+        return "partitions"
     if total.input_bytes:
         return "files" if stage.partitions > 1 else "code"
     return "slots" if stage.partitions == run.conf.count(keys.PARALLELISM, run.slots) else "code"
@@ -171,8 +184,8 @@ def _cut(run: Run, stage: StageRun, ran_on: Cluster) -> Cut:
 def _hot(run: Run, stage: StageRun, cut: Cut, ran_on: Cluster) -> float:
     """Partitions are merged only up to a target, so a task that read more had only one."""
     total, task = stage.total, stage.largest
-    partitions = ran_on.partitions if cut == "partitions" else stage.partitions
-    usual = piece(total.shuffle_read, cut, ran_on) if cut == "partitions" else 0
+    partitions = ran_on.partitions if cut == "merged" else stage.partitions
+    usual = piece(total.shuffle_read, cut, ran_on) if cut == "merged" else 0
     is_hot = task.shuffle_read > 1.25 * usual and task.rows > 1.5 * stage.others(task, "rows")
     return round(max(0, task.rows / total.rows - 1 / max(1, partitions)), 4) if is_hot else 0
 

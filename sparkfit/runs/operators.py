@@ -88,6 +88,7 @@ class Operators:
         for rdd in self._computed(stage, info.rdd_info):
             # A cached RDD is named after its whole plan, and a file's after its path.
             is_operator = not (_is_cached(rdd) or "/" in (rdd.name or "/"))
+            stage.fills_cache |= _is_cached(rdd)
             scope = _SCOPE_NAME.search(rdd.scope or "")
             _note(stage, scope[1] if scope else "", str(rdd.name) if is_operator else "")
 

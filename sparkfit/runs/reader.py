@@ -22,6 +22,7 @@ from sparkfit.storage.log_files import DamagedLog, Log
 LONGEST_EVENT = 64 * MIB  # Only a query's plan is ever longer, and is then passed over.
 MOST_STAGES = 5_000
 _START_LINES = 1000  # Executors may register before the application is said to start.
+_HANDOVER_MS = 50  # A slot gets its next task a moment before the last one's end is noted.
 _LONGEST_TEXT = 64 * KIB
 
 _GPU_OOM = re.compile(r"Gpu\w*OOM|GPU OutOfMemory|bad_alloc|Could not allocate native memory")
@@ -222,6 +223,9 @@ class _Reader:
         task = _usage(event, on_gpu)
         stage.total += task
         run.total += task
+        stage.first_end = stage.first_end or event.task_info.finish_time
+        if event.task_info.launch_time >= stage.first_end - _HANDOVER_MS and stage.total.tasks > 1:
+            stage.late += task
         stage.ended = self._last_task_end = run.ms
         if reason.reason == "Success":
             stage.slowest = max(stage.slowest, task, key=lambda each: each.ms)
@@ -287,6 +291,7 @@ def _usage(event: events.Task, on_gpu: dict[str, int]) -> Usage:
     return Usage(
         tasks=1,
         ms=ms,
+        cpu_ms=metrics.executor_cpu_time // 10**6,
         gc_ms=metrics.jvm_gc_time,
         idle_ms=max(0, ms - metrics.executor_run_time) if metrics.executor_run_time else 0,
         unpacking_ms=metrics.executor_deserialize_time,
@@ -296,6 +301,7 @@ def _usage(event: events.Task, on_gpu: dict[str, int]) -> Usage:
         input_bytes=metrics.input_metrics.bytes_read,
         shuffle_read=read.local_bytes_read + read.remote_bytes_read,
         shuffle_written=metrics.shuffle_write_metrics.shuffle_bytes_written,
+        rows_shuffled=metrics.shuffle_write_metrics.shuffle_records_written,
         output_bytes=metrics.output_metrics.bytes_written,
         result_bytes=metrics.result_size,
         memory=metrics.peak_execution_memory + metrics.memory_bytes_spilled,

@@ -28,6 +28,7 @@ class Usage:
 
     tasks: int = 0
     ms: int = 0
+    cpu_ms: int = 0  # of the task's own thread in the JVM
     gc_ms: int = 0
     idle_ms: int = 0  # before and after its work, as it was sent, unpacked and collected
     unpacking_ms: int = 0  # the part of that in which it was deserialized
@@ -36,6 +37,7 @@ class Usage:
     input_bytes: int = 0  # Spark 4 leaves out what Parquet's reader fetches in other threads
     shuffle_read: int = 0
     shuffle_written: int = 0
+    rows_shuffled: int = 0
     output_bytes: int = 0
     result_bytes: int = 0  # sent to the driver
     memory: int = 0  # the execution memory with which it would not have spilled
@@ -72,11 +74,14 @@ class StageRun:
     tables: dict[str, int] = field(default_factory=dict)  # the size of the files of each location
     joins: tuple[BroadcastJoin, ...] = ()
     row_bytes: int = 0  # the rows that it shuffled, before they were compressed
+    fills_cache: bool = False
     cache: int | None = None  # the RDD that it read from the cache
     builds_broadcast: bool = False  # Such a stage reads a small table.
     total: Usage = field(default_factory=Usage)
     slowest: Usage = field(default_factory=Usage)
     largest: Usage = field(default_factory=Usage)  # the task with the most rows
+    late: Usage = field(default_factory=Usage)  # the tasks that began after one had ended
+    first_end: int = 0  # when that was, since the epoch
     most_memory: int = 0  # This and the next are the most that any one task took.
     most_input: int = 0
     # Each moment is shared among the stages by the tasks that they are running, so the stages'
@@ -202,7 +207,9 @@ class Run:
         for stage in self.stages.values():
             if stage.cache is not None:
                 sizes[stage.cache] = max(sizes.get(stage.cache, 0), stage.total.input_bytes)
-        return max(*sizes.values(), 0, self.storage_peak * self.executors)
+        # The peak of storage counts broadcast tables too.
+        caches = any(stage.fills_cache for stage in self.stages.values())
+        return max(*sizes.values(), 0, self.storage_peak * self.executors if caches else 0)
 
     @property
     def is_whole(self) -> bool:

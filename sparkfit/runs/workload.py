@@ -6,9 +6,9 @@ from typing import Literal
 from sparkfit.spark import Conf, keys
 from sparkfit.spark.conf import STOCK_PARTITIONS
 
-# A stage's tasks follow the size of splits, the shuffle partitions, the slots or the number of
-# files, or else the code fixes their number.
-Cut = Literal["splits", "partitions", "slots", "files", "code"]
+# A stage's tasks follow the size of splits, the shuffle partitions as they are or as adaptive
+# execution merges them, the slots or the number of files. Or else the code fixes their number.
+Cut = Literal["splits", "partitions", "merged", "slots", "files", "code"]
 
 
 @dataclass(frozen=True)
@@ -58,15 +58,20 @@ class Step:
     tasks: int
     ms: int
     idle_ms: int  # the part of that before and after the tasks' work
+    in_jvm: float  # the share of the rest in which the JVM computed, and did not wait or run Python
     slowest_ms: int
-    novelty: float  # 1 if all its operators are new to the JVM, and less as they have run before
+    late_ms: int  # of the tasks after the first wave
+    late_rows: float  # the share of its rows that those read
+    novelty: float  # 1 until the JVM has run its operators several times, and then less
     bytes: int  # of the files or the shuffle that it read
     moved: int  # all that it read from disks, and wrote to them
     memory: int  # the execution memory with which no task would have spilled
     grows: bool  # It has work that depends on the input.
     hot: float = 0  # the share of its rows that one key has, beyond an even share
     is_hot_split: bool = False  # Adaptive execution will split that key, once it is large.
-    sorts_join: bool = False
+    shuffles: bool = False  # It writes a shuffle.
+    joined_rows: int = 0  # It reads so many from shuffles, to join them.
+    starts_python: bool = False
     stays_on_cpus: str = ""  # what it runs that the RAPIDS plugin does not
     growth: float = 1  # its data for the new input, over that in the run
     work_growth: float = 1

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from sparkfit.base.units import GIB, MIB
 from sparkfit.hardware.model import Node
-from sparkfit.runs.replay import USUAL_DISK, Estimate
+from sparkfit.runs.costs import USUAL_DISK
+from sparkfit.runs.replay import Estimate
 from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.executor import ExecutorShape, Inputs, Stages
 from sparkfit.sizing.job import Job

@@ -130,9 +130,10 @@ def stragglers(run: Run, conf: Conf) -> Iterator[Symptom]:
         and not is_skewed(run, stage)
     ]
     if worst := max(slow, key=lambda stage: stage.idle_ms, default=None):
+        usual = worst.others(worst.slowest, "ms")
         message = (
             f"In stage {worst.id}, one task took {seconds(worst.slowest.ms)} and the others "
-            f"averaged {seconds(worst.others(worst.slowest, 'ms'))}, though it read no more than they did."
+            f"averaged {seconds(usual)}, though it read no more than they did."
         )
         fix = (
             "No setting helps if some rows cost far more than others: repartition to spread them. "

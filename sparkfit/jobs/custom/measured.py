@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sparkfit.base.errors import UsageError
-from sparkfit.base.units import KIB, human
+from sparkfit.base.units import KIB, MIB, human
 from sparkfit.jobs.custom.sizing import INPUT_BYTES, PYTHON_WORKER, SHUFFLE_GROWTH, Seen, Sizes
 from sparkfit.jobs.custom.tables import UNREAD_GROWTH, Tables
 from sparkfit.runs import learn
+from sparkfit.runs.costs import outgrows
 from sparkfit.runs.history import latest_runs
-from sparkfit.runs.replay import outgrows
 from sparkfit.runs.run import PYTHON, SHUFFLED_JOIN, Run, StageRun
 from sparkfit.runs.workload import Step, Workload
 from sparkfit.sizing.footprint import jvm_overhead
@@ -21,6 +21,8 @@ MOST_RUNS = 10  # of a folder
 _MOST_SHRINKING = 4  # assumed: the most that a heap shrinks at once, as a log may miss its peak
 _ROW_OVERHEAD = 2  # assumed: a row in a hash table or a sort, over the row alone
 _SHUFFLED_OVER_STORED = 2  # assumed: a row in a shuffle, over the whole row in its file
+_MOST_UNMERGED = 3  # assumed: the most that an aggregate's shuffle grows, beyond its input
+_OWN_FILES = 64 * MIB  # assumed: the job's code, and the native libraries that Spark unpacks
 _TASK_STATUS = 16 * KIB  # assumed: a task's result has this much that is not the job's rows
 _WHOLE_GROUPS = "(Groups|Aggregate|Window)In(Pandas|Arrow)|Arrow(Aggregate|Window)Python"
 # These settings are a part of how the job works, so a plan takes them as the run had them.
@@ -108,8 +110,12 @@ def _growths(run: Run, pairs: Pairs) -> tuple[float, float]:
 
 def _on_disk(pairs: Pairs, job: Workload) -> Iterator[float]:
     """Shuffle files may stay until the application ends. Spills go when their task does."""
+    yield _OWN_FILES
     for stage, step in pairs:
-        yield stage.total.shuffle_written * step.growth
+        total = stage.total
+        # With more keys, a task's aggregate merges fewer of its rows before they are shuffled.
+        merged = total.rows / max(1, total.rows_shuffled) if stage.does("Aggregate") else 1
+        yield total.shuffle_written * step.growth * max(1, min(merged, step.growth, _MOST_UNMERGED))
         row = _SHUFFLED_OVER_STORED * step.bytes / max(1, stage.total.rows)
         for table, growth, rows in step.joins:
             if outgrows(table, growth, job.ran_on, job.ran_on):

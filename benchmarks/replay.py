@@ -1,0 +1,114 @@
+"""Plans from a run, against the runs that follow them."""
+
+import os
+import shutil
+from pathlib import Path
+from statistics import median
+
+import sparkfit
+from benchmarks.bench import table, warm
+from benchmarks.tpch import JOB, QUERIES, TIMEOUT, tables
+from sparkfit.runs.history import latest_runs
+
+# The constants of sparkfit/runs/replay.py were fitted to these jobs, and to none of the next.
+FITTED = (
+    *QUERIES,
+    "latest_orders",
+    "distinct_pairs",
+    "clerk_words",
+    "cached_orders",
+    "repartitioned",
+)
+HELD_OUT = {
+    "pricing_summary": "query 1",
+    "order_priority": "query 4",
+    "local_supplier_volume": "query 5",
+    "returned_items": "query 10",
+    "small_quantity_revenue": "query 17",
+    "skewed_etl": "skewed ETL",
+    "sorted_lines": "sort",
+}
+# Each has the scale factor and the cores of a first plan's run, and of the run that is predicted.
+CASES = {"1 to 3": ((1, 2), (3, 2)), "3 to 9": ((3, 2), (9, 2)), "1 core to 2": ((3, 1), (3, 2))}
+# The options describe each run's machines, as far as its log and its source tell.
+CLUSTER = {"cores": 16, "memory": "104G", "nodes": 8}
+PUBLIC = (
+    ("cpu-healthy", "cpu-healthy", CLUSTER | {"gpus": 0}),
+    ("gpu-healthy", "gpu-healthy", CLUSTER | {"gpus": "1xT4"}),
+    ("gpu-oom", "gpu-oom", CLUSTER | {"gpus": "1xL40S", "nodes": 2}),
+    ("cpu-healthy", "gpu-healthy", CLUSTER | {"gpus": "1xT4"}),
+)
+
+
+def seconds_of(log):
+    return latest_runs(str(log), 1)[0].ms / 1000
+
+
+def run(bench, job, factor, cores, sample=None):
+    """Run the job by a first plan, or by one from the run `sample`, and keep its bundle's log."""
+    name = f"replay-{job}-{factor}-{cores}" + (f"-from-{sample['shape']}" if sample else "")
+
+    def compute():
+        data, logs = tables(bench, factor), bench.folder / "events" / name
+        given = {"input": data, "script": JOB, "scratch": bench.scratch, "cores": cores}
+        plan = sparkfit.plan(job="custom", from_run=sample and sample["log"], **given)
+        for folder in (logs, bench.folder / "bundle"):
+            shutil.rmtree(folder, ignore_errors=True)
+        warm(data)
+        result = bench.measure([*bench.script(plan), data, job], TIMEOUT)
+        shutil.move(bench.folder / "bundle" / "runs", logs)
+        predicted = {"seconds": plan.expected_seconds, "range": plan.seconds}
+        predicted |= {"memory": plan.peak_ram_bytes, "scratch": plan.scratch_bytes}
+        found = {"seconds": seconds_of(logs), "log": str(logs), "shape": f"{factor}-{cores}"}
+        return result | found | {"predicted": predicted}
+
+    return bench.once(name, compute)
+
+
+def error(result):
+    return result["predicted"]["seconds"] / result["seconds"] - 1
+
+
+def score(bench, jobs):
+    results = {
+        (job, case): run(bench, job, *target, run(bench, job, *sample))
+        for job in jobs
+        for case, (sample, target) in CASES.items()
+    }
+
+    def cell(result):
+        return f"{result['seconds']:.0f} s, {error(result):+.0%}" if result["ok"] else "failed"
+
+    rows = ([name, *(cell(results[job, case]) for case in CASES)] for job, name in jobs.items())
+    table(["Job", *CASES], rows)
+    runs = results.values()
+    errors = [abs(error(each)) for each in runs]
+    held = sum(
+        r["predicted"]["range"][0] <= r["seconds"] <= r["predicted"]["range"][1] for r in runs
+    )
+    print(f"Median error {median(errors):.0%}, most {max(errors):.0%}.")
+    print(f"The range held {held} of {len(runs)} runs.")
+    for figure in ("memory", "scratch"):
+        ratios = sorted(each["predicted"][figure] / max(1, each[figure]) for each in runs)
+        spread = f"least {ratios[0]:.2f}, median {median(ratios):.2f}, most {ratios[-1]:.2f}"
+        print(f"Predicted {figure} over measured: {spread}.")
+
+
+def held_out(bench):
+    score(bench, HELD_OUT)
+
+
+def fitted(bench):
+    score(bench, {job: job for job in FITTED})
+
+
+def public_logs(bench):
+    folder = Path(os.environ["SPARKFIT_TEST_DATA"], "eventlogs")
+
+    def row(source, target, machines):
+        plan = sparkfit.plan(from_run=folder / f"{source}.zstd", **machines)
+        took, (low, high) = seconds_of(folder / f"{target}.zstd"), plan.seconds
+        expected = f"{plan.expected_seconds:.0f} s, {plan.expected_seconds / took - 1:+.0%}"
+        return source, target, f"{took:.0f} s", expected, f"{low:.0f} to {high:.0f} s"
+
+    table(["From", "For", "Took", "Expected", "Range"], (row(*each) for each in PUBLIC))

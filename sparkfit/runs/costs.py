@@ -1,0 +1,180 @@
+"""What one stage asks of a cluster, from what it took on another. Times are milliseconds.
+
+The measured time is first freed of what the run's own cluster added to it: the JVM's warm-up, the
+cost of each task, spill, and the way of joining. What remains grows with the data, and is then
+charged the same for the new cluster.
+"""
+
+import math
+from typing import NamedTuple
+
+from sparkfit.base.units import GIB, MIB
+from sparkfit.runs.workload import Cluster, Cut, Step
+from sparkfit.spark.gpu_costs import slot_speed
+
+# Measured, on the jobs that benchmarks/replay.py lists as fitted.
+WARM_UP = 2300  # the most that a slot loses in a stage to code that is not yet compiled
+WARM_UP_WORK = 300  # It has lost half of that when it has done this much work.
+ALONE = 0.6  # An executor of one slot loses this share of it, as the compiler gets other cores.
+PYTHON_START = 3000  # It loses this too, in the first stage that runs Python.
+CROWDING = 0.3  # Very many tasks on a machine are each this much slower than one that is alone.
+SORTED_ROW = 0.0015  # to sort a row and merge it in a join, beyond hashing it
+MOST_SPARED = 0.65  # the most of a stage's work that other settings can spare it
+SHUFFLED_ROW = 0.0001  # to shuffle a row and join it, beyond looking it up in a broadcast table
+TASK, SHUFFLE_FILE = 30, 0.2  # for each task, and for each partition to which it writes
+
+SPILLED_MIB = 1.0  # assumed: the cores' time to write a MiB of memory, and to read it again
+USUAL_DISK = GIB  # assumed: bytes a second, where a machine's disks are not described
+_SPILL_COMPRESSION = 3  # assumed
+_LEAST_READ = 1 / 8  # assumed: Spark reckons a table at this share of its files, or up to all
+_OPEN_COST, _LEAST_PARTITION = 4 * MIB, MIB  # documented: Spark cuts no smaller pieces
+_MOST_SHUFFLE_FILES = 200  # documented: with more partitions, a task writes only one file
+
+
+class Load(NamedTuple):
+    work: float  # of all its tasks together
+    longest: float  # of one task
+    tail: float  # for which its last tasks go on, when the other slots are free
+    disks: float  # for which it keeps them busy
+
+
+class _Parts(NamedTuple):
+    """A step's time on one cluster."""
+
+    tasks: int
+    work: float  # of all tasks, on warm JVMs
+    each: float  # the cost of a task
+    once: float  # what each slot loses, once in the stage
+
+    def usual(self, hot: float) -> float:
+        """The time of a task that has no hot key."""
+        return self.each + self.work * (1 - hot) / self.tasks
+
+
+def load(step: Step, old: Cluster, new: Cluster) -> Load:
+    was = _as_run(step, old)
+    now = _replayed(step, was, old, new)
+    hot = 0 if step.is_hot_split and step.growth > 1 else step.hot
+    usual, waves = now.usual(hot), now.tasks / new.slots
+    # What the slowest task took beyond its share is kept, unless tasks become smaller.
+    late = max(0, step.slowest_ms - was.once - was.usual(step.hot) - was.work * step.hot)
+    late *= min(1, usual / max(1, was.usual(step.hot)))
+    # Equal tasks end in whole waves. Of unequal ones, the last is half done when slots fall free.
+    uneven = min(1, late / max(1, usual))
+    tail = (1 - uneven) * (math.ceil(waves) - waves) + uneven * (1 - 1 / new.slots) / 2
+
+    spilled = 2 * _spilled(step, new, now.tasks, step.growth) / _SPILL_COMPRESSION
+    # Disks that are not described are no slower than the run has shown its own to be.
+    shown = step.moved / old.machines / max(1, step.ms / min(step.tasks, old.slots))
+    speed = new.disk_speed / 1000 if new.disk_speed else max(USUAL_DISK / 1000, shown)
+    return Load(
+        work=now.work + now.each * now.tasks + now.once * min(now.tasks, new.slots),
+        longest=now.once + usual + now.work * hot + late,
+        tail=usual * tail if waves > 1 else 0,
+        disks=(step.moved * step.growth + spilled) / new.machines / speed,
+    )
+
+
+def plain_work(step: Step, ran_on: Cluster) -> float:
+    """What the step would have taken of one warm core, under the best settings."""
+    work = _as_run(step, ran_on).work / _pace(step, ran_on, step.tasks)
+    return work - min(work * MOST_SPARED, _avoidable(step, ran_on, step.tasks, 1))
+
+
+def _as_run(step: Step, cluster: Cluster) -> _Parts:
+    width = min(step.tasks, cluster.slots)
+    each = min(_task_cost(step, cluster), step.ms / step.tasks / 2)
+    busy = step.ms - max(step.idle_ms, each * step.tasks)
+    # This solves ms = work + _warm_up(work) for a slot's work.
+    half = (busy / width - _most_warm_up(step, cluster) - WARM_UP_WORK) / 2
+    work = width * (half + math.sqrt(half**2 + busy / width * WARM_UP_WORK))
+    if step.late_rows:  # The more of its rows came after the first wave, the more those tell.
+        first = work * (1 - step.late_rows)
+        warming = _warm_up(step, cluster, work / width) - _warm_up(step, cluster, first / width)
+        shown = (step.late_ms * busy / max(1, step.ms) - warming * width) / step.late_rows
+        work += (min(busy, max(work / 2, shown)) - work) * math.sqrt(step.late_rows)
+    return _Parts(step.tasks, work, each, (step.ms - work - each * step.tasks) / width)
+
+
+def _replayed(step: Step, was: _Parts, old: Cluster, new: Cluster) -> _Parts:
+    tasks, plain = _tasks(step, old, new), plain_work(step, old)
+    avoidable = _avoidable(step, new, tasks, step.growth)
+    if had := _avoidable(step, old, step.tasks, 1):  # The run may have shown that it costs less.
+        avoidable *= (was.work / _pace(step, old, step.tasks) - plain) / had
+    shuffled = sum(outgrows(table, growth, old, new) * rows for table, growth, rows in step.joins)
+    work = plain * step.work_growth + avoidable + shuffled * step.growth * SHUFFLED_ROW
+    work *= _pace(step, new, tasks)
+    warming = _warm_up(step, new, work / min(tasks, new.slots))
+    warming -= _warm_up(step, old, was.work / min(was.tasks, old.slots))
+    each = was.each * _task_cost(step, new) / _task_cost(step, old)
+    return _Parts(tasks, work, each, max(0, was.once + warming))
+
+
+def piece(size: float, cut: Cut, cluster: Cluster) -> float:
+    """The bytes that Spark's rules give a task, of files or a shuffle of this size."""
+    share = size / cluster.slots
+    if cut == "splits":
+        return min(cluster.split, max(_OPEN_COST, share))
+    merged = min(cluster.advisory, max(_LEAST_PARTITION, share)) if cut == "merged" else 0
+    return max(size / cluster.partitions, merged)
+
+
+def _tasks(step: Step, old: Cluster, new: Cluster) -> int:
+    def pieces(size: float, cluster: Cluster) -> int:
+        return max(1, math.ceil(round(size / piece(size, step.cut, cluster), 6)))
+
+    factor = {"slots": new.slots / old.slots, "files": step.growth, "code": 1.0}.get(step.cut)
+    if factor is None:
+        size = max(1, step.bytes)
+        factor = pieces(size * step.growth, new) / pieces(size, old)
+    return max(1, round(step.tasks * factor))
+
+
+def _task_cost(step: Step, cluster: Cluster) -> float:
+    files = cluster.partitions if cluster.partitions <= _MOST_SHUFFLE_FILES else 1
+    return TASK + (files * SHUFFLE_FILE if step.shuffles else 0)
+
+
+def _most_warm_up(step: Step, cluster: Cluster) -> float:
+    jvm = WARM_UP * step.in_jvm * step.novelty * (ALONE if cluster.tasks == 1 else 1)
+    return float(jvm + (PYTHON_START if step.starts_python else 0))
+
+
+def _warm_up(step: Step, cluster: Cluster, work: float) -> float:
+    """What a slot loses while it does this much work."""
+    return _most_warm_up(step, cluster) * work / (work + WARM_UP_WORK)
+
+
+def _avoidable(step: Step, cluster: Cluster, tasks: int, growth: float) -> float:
+    """The work that other settings would spare it: spilling, and sorting for a join."""
+    # A join is hashed only if all its partitions are small, which a hot key's is not. A GPU's speed
+    # is that against cores that sort.
+    is_hashed = cluster.hashes_joins and not (step.hot or cluster.gpu_cores)
+    sorting = 0 if is_hashed else step.joined_rows * growth * SORTED_ROW
+    return sorting + _spilled(step, cluster, tasks, growth) / MIB * SPILLED_MIB
+
+
+def _spilled(step: Step, cluster: Cluster, tasks: int, growth: float) -> float:
+    """The bytes of memory. A task that outgrows its own ends with half of that filled."""
+    if cluster.gpu_cores:
+        return 0
+    room, each = cluster.task_memory, step.memory * growth * (1 - step.hot) / tasks
+    hot = each + step.memory * growth * step.hot
+    return sum(n * (need - room / 2) for n, need in ((tasks - 1, each), (1, hot)) if need > room)
+
+
+def _pace(step: Step, cluster: Cluster, tasks: int) -> float:
+    """The time that a unit of work takes on this cluster."""
+    at_once = max(1, min(cluster.slots, tasks) / cluster.machines)
+    pace = 1 + CROWDING * (1 - 1 / at_once) * step.in_jvm
+    is_on_gpu = cluster.gpu_cores and not step.stays_on_cpus
+    return pace / slot_speed(cluster.tasks, cluster.gpu_cores) if is_on_gpu else pace
+
+
+def outgrows(table: int, scale: float, old: Cluster, new: Cluster) -> float:
+    """The chance that a table is no longer broadcast, once it is `scale` times as large."""
+    least, most = table * _LEAST_READ, min(table, old.broadcast)
+    if least >= most:  # Spark would not have chosen to, so the code asks for it.
+        return 0
+    over = math.log(most * scale / max(1, new.broadcast)) / math.log(most / least)
+    return min(1, max(0, over))
