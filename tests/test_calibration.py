@@ -12,8 +12,9 @@ from sparkfit import calibration
 from sparkfit.calibration import Vram, check_vram, vram_of
 from sparkfit.hardware import detect
 from sparkfit.hardware.profiles import load_hardware, parse_gpus, save_profile
-from sparkfit.jobs.builtin.timing import Timing, rates_from
+from sparkfit.jobs.builtin.timing import Timing, rates_from, rates_of_run, stage_time
 from sparkfit.preprocess.knobs import STAGES
+from sparkfit.sizing.demand import Concurrency
 from support import assert_finding, by_id, cli
 
 GIB = 2**30
@@ -86,3 +87,26 @@ def test_only_vram_that_is_over_the_prediction_or_unknown_is_a_warning():
     found = by_id(check_vram(Vram(2 * GIB, 3 * GIB, "log")))
     assert_finding(found, "vram-underestimated", "warning", "3 GiB", "2 GiB")
     assert_finding(by_id(check_vram(Vram(GIB, None, "log"))), "vram-unmeasured", "warning", "log")
+
+
+def test_a_run_reports_its_rates_and_saves_them_only_if_it_was_long_enough(monkeypatch):
+    def run(output):
+        return json.loads(cli("run", "--json", "--calibrate", input="days", output=output).stdout)
+
+    cli("sample", "days", rows=3000)
+    brief = run("out")
+    assert list(brief["rates"]) == [f"arrow.{stage}" for stage in STAGES]
+    assert (brief["profile"], brief["findings"][-1]["id"]) == (None, "rates-unsaved")
+    monkeypatch.setattr(calibration, "ROWS_FOR_A_CORE", 10)
+    assert run("out")["profile"] is None  # It found its output finished.
+    rates = run("next")["rates"]
+    assert sparkfit.plan(gpus=0, input="days").hardware.rates == rates
+
+
+def test_rates_from_parquet_predict_parquet_and_leave_text_alone():
+    text = sparkfit.plan("criteo-kaggle", cores=4, memory="64G", gpus=0, disk_speed="1T")
+    job = replace(text.job, dataset=replace(text.job.dataset, encoding="parquet"))
+    rates = rates_of_run(text, job, Timing(job.dataset.rows, 0, dict.fromkeys(STAGES, 100)))
+    at_once = Concurrency(4, 4)
+    assert stage_time(job, "rank", at_once, rates).seconds == pytest.approx(100, rel=0.001)
+    assert stage_time(text.job, "rank", at_once, rates) == stage_time(text.job, "rank", at_once, {})

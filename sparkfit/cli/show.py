@@ -69,7 +69,7 @@ def _time_basis(plan: Plan) -> str:
     is_measured = any(name.startswith(GPU_RATES) for name in plan.hardware.rates)
     if not is_measured and (plan.stack.rapids or _leaves_gpus(plan)):
         assumed.append(
-            f"that a T4 runs SQL operators as fast as {GPU_CORES} cores, and a larger GPU faster"
+            f"that a T4 runs SQL operators as fast as {GPU_CORES} cores, and larger GPUs faster"
         )
     return "Times assume " + ",\nand ".join(assumed) + "."
 

@@ -182,12 +182,28 @@ def _cut(run: Run, stage: StageRun, ran_on: Cluster) -> Cut:
 
 
 def _hot(run: Run, stage: StageRun, cut: Cut, ran_on: Cluster) -> float:
-    """Partitions are merged only up to a target, so a task that read more had only one."""
     total, task = stage.total, stage.largest
+    if not task.shuffle_read or task.rows <= 1.5 * stage.others(task, "rows"):
+        return 0
+    if cut == "merged" and not _is_one_partition(run, stage, ran_on):
+        return 0
     partitions = ran_on.partitions if cut == "merged" else stage.partitions
-    usual = piece(total.shuffle_read, cut, ran_on) if cut == "merged" else 0
-    is_hot = task.shuffle_read > 1.25 * usual and task.rows > 1.5 * stage.others(task, "rows")
-    return round(max(0, task.rows / total.rows - 1 / max(1, partitions)), 4) if is_hot else 0
+    return round(max(0, task.rows / total.rows - 1 / max(1, partitions)), 4)
+
+
+def _is_one_partition(run: Run, stage: StageRun, ran_on: Cluster) -> bool:
+    """Partitions are merged only up to a target, so the task that read more had only one."""
+    task, read = stage.largest, stage.total.shuffle_read
+    # A shuffle that turned out to feed a broadcast join is read as it was written, and not by key.
+    is_by_key = stage.does(f"{SHUFFLED_JOIN}|Window") or not stage.does("Broadcast")
+    if stage.builds_broadcast or not is_by_key:
+        return False
+    # Spark's own figures for a shuffle are up to a tenth too high.
+    target = piece(1.1 * read, "merged", ran_on) + MIB
+    if stage.total.tasks == 1 and all(s.total.shuffle_written != read for s in run.stages.values()):
+        target = max(target, ran_on.advisory)  # A limit reads only the first part of its shuffle.
+    stands_out = task.rows > min(1.1 * stage.next_rows, 3 * stage.others(task, "rows"))
+    return stands_out and task.shuffle_read > target
 
 
 def _would_split(run: Run, stage: StageRun) -> bool:

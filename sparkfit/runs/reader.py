@@ -229,6 +229,7 @@ class _Reader:
         stage.ended = self._last_task_end = run.ms
         if reason.reason == "Success":
             stage.slowest = max(stage.slowest, task, key=lambda each: each.ms)
+            stage.next_rows = max(stage.next_rows, min(task.rows, stage.largest.rows))
             stage.largest = max(stage.largest, task, key=lambda each: each.rows)
         stage.most_memory = max(stage.most_memory, task.memory)
         stage.most_input = max(stage.most_input, task.input_bytes)

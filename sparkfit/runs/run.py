@@ -18,7 +18,7 @@ MishapKind = Literal[
 PYTHON = "Python|Pandas|InArrow"  # These are patterns for operators' names.
 SHUFFLED_JOIN = "SortMergeJoin|Shuffled.*Join"
 FILE_SCAN, COALESCE = "FileScanRDD|BatchScan|GpuScan", "Coalesce(dRDD)?$"
-_VERBS = {"read cache": "InMemoryTableScan", "join": "Join|Cartesian", "aggregate": "Aggregate"}
+_VERBS = {"join": "Join|Cartesian", "aggregate": "Aggregate"}
 _VERBS |= {"window": "Window", "sort": r"Sort$", "Python": PYTHON, "write": "Write|Insert"}
 
 
@@ -80,6 +80,7 @@ class StageRun:
     total: Usage = field(default_factory=Usage)
     slowest: Usage = field(default_factory=Usage)
     largest: Usage = field(default_factory=Usage)  # the task with the most rows
+    next_rows: int = 0  # the most that any other task had
     late: Usage = field(default_factory=Usage)  # the tasks that began after one had ended
     first_end: int = 0  # when that was, since the epoch
     most_memory: int = 0  # This and the next are the most that any one task took.
@@ -103,8 +104,12 @@ class StageRun:
         if "join" in verbs or "window" in verbs:  # They sort for themselves.
             verbs = [verb for verb in verbs if verb != "sort"]
         if self.does("(?<!Table)Scan"):
-            tables = sorted({each.rstrip("/").rpartition("/")[2] for each in self.tables})
+            tables = sorted({re.split("[/@]", each.rstrip("/"))[-1] for each in self.tables})
             verbs.insert(0, f"scan {' and '.join(tables)}".strip())
+        if self.cache is not None:
+            verbs.insert(0, "read cache")
+        if self.fills_cache:
+            verbs.append("cache")
         return ", ".join(verbs) or ("shuffle" if self.total.shuffle_read else "")
 
     def others(self, task: Usage, figure: str) -> float:

@@ -42,6 +42,7 @@ class Inputs:
     gpus: Sequence[Gpu]  # one of each kind that will be used
     stock: Mapping[str, str] = field(default_factory=dict)  # the site's spark-defaults.conf
     has_other_users: bool = False  # They can reach a port even on a machine's loopback.
+    is_tight: bool = False  # No executor fits with the heap that a run of the job used.
 
 
 def draft_stages(inputs: Inputs, shape: ExecutorShape) -> Stages:
@@ -160,8 +161,7 @@ def _put_memory(
         least = _stock_size(stock.size(site.manager.heap), stock, site.manager, at_once.tasks)
         wanted, bound = _untried_heap(site, shape, least, wanted)
         wanted, why = max(needed, wanted), why + bound
-    # What a run used gives way only where the RAM is very short.
-    seen = int(max(each.heap_seen for each in demands) * min(1, 4 * shape.scale))
+    seen = int(max(each.heap_seen for each in demands) * (shape.scale if inputs.is_tight else 1))
     if seen > wanted:
         wanted, why = seen, f"{why} It gets {human(seen)}, by what the job's run used."
     if not inputs.job.is_modelled:

@@ -47,7 +47,10 @@ def make_plan(ways: Iterable[Inputs]) -> Plan:
     """
     found = []
     for inputs in ways:
-        found += list(_search(inputs))[-1:]
+        plans = list(_search(inputs))
+        if not (plans or inputs.job.is_modelled or inputs.job.is_untried):
+            plans = list(_search(inputs := replace(inputs, is_tight=True)))
+        found += plans[-1:]
         if found and (inputs.job.prefers_workers or not found[0].seconds):
             break
     if found:

@@ -19,7 +19,7 @@ MANAGERS = ["local", "standalone", "yarn", "kubernetes"]
 HARMLESS = (
     r"spark\.(driver\.memory|executor\.(cores|instances|memory|memoryOverhead)|cores\.max|task\.cpus"
     r"|dynamicAllocation\.enabled|shuffle\.service\.enabled|ui\.enabled|network\.timeout"
-    r"|sql\.(shuffle\.partitions|broadcastTimeout)|kubernetes\..*"
+    r"|sql\.(shuffle\.partitions|broadcastTimeout)|kubernetes\..*|sparkfit\.inputBytes"
     r"|plugins|jars\.packages|rapids\.(memory\..*|sql\.(concurrent|batch|reader).*)|.*\.resource\..*)"
 )
 

@@ -73,6 +73,17 @@ def test_run_sh_submits_the_script_with_its_arguments_and_passes_on_its_status(t
     assert conf.items() >= plan.spark_conf().items()
     assert not [*tmp_path.rglob("pwned"), *(home / "tmp").iterdir()]
 
+    # The bundle has kept the run's log, and a plan from that replaces it without losing the log.
+    assert (home / "bundle" / "runs").stat().st_mode & 0o077 == 0
+    (home / "job.py").write_text(SCRIPT)
+    given = options | {"script": home / "job.py", "input_size": "3G"}
+    again = sparkfit.plan(from_run=home / "bundle", gpus=0, **given)
+    assert again.job.sizes.seen.workload.scale == 3
+    assert call(again.write(home / "bundle") / "run.sh").returncode == 7
+    changed = sparkfit.tune(home / "bundle").compared.settings
+    assert changed.pop("spark.sparkfit.inputBytes") == (str(2**30), str(3 * 2**30))
+    assert changed.keys() <= plan.spark_conf().keys() | again.spark_conf().keys()
+
 
 def test_without_a_script_run_sh_asks_for_a_program():
     result = call(sparkfit.plan(job="custom", input_size="1G").write("bundle") / "run.sh")

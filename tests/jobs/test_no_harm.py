@@ -59,7 +59,8 @@ def results(tmp_path_factory):
     alike, planned = {}, {}
     for name in NAMES:
         plan = sparkfit.plan(job="custom", input=data / name, script=awkward_jobs.__file__, gpus=0)
-        alike.setdefault((plan.master, *plan.spark_conf().items()), (plan, []))[1].append(name)
+        conf = plan.spark_conf() | {"spark.sparkfit.inputBytes": ""}
+        alike.setdefault((plan.master, *conf.items()), (plan, []))[1].append(name)
     for plan, names in alike.values():
         found = run(plan.write(folder / names[0]) / "run.sh", data, *names)
         planned |= {name: found[name] for name in names}

@@ -25,6 +25,7 @@ spark.jars.packages a:b:1,\\
 spark.local.dir /site/a,/site/b
 """
 PINS = {"spark.network.timeout": "79s", "spark.jars.packages": "e:f:3"}
+UNLOGGED = {"spark.eventLog.enabled": "false"}
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def submitted(bundle, **environment):
 
 
 def test_only_what_sizes_the_job_is_outranked(site):
-    plan = sparkfit.plan(job="custom", input_size="1G", gpus=0, set=PINS)
+    plan = sparkfit.plan(job="custom", input_size="1G", gpus=0, set=PINS | UNLOGGED)
     spill, conf = submitted(bundle := plan.write("bundle"))
     assert conf == plan.spark_conf() | {
         "spark.sql.sources.partitionOverwriteMode": "dynamic",

@@ -36,6 +36,8 @@ def test_a_plan_opens_whole_and_still_makes_a_bundle(path):
     if then.get("secrets"):  # Their values are in the file beside it.
         then["secrets"] = {"spark.db.password": "not-a-real-one"}
     now = json.loads(json.dumps(asdict(plan))) | {"format": then["format"]}
+    if sizes := now["job"].get("sizes"):  # Before format 8, no stored plan was from a run.
+        sizes |= {"measured": bool(sizes["seen"]), "runs_python": sizes["python_bytes"] > 0}
     if "work" in then:  # Format 7 has these under other names.
         job, step = now["job"], now["last_step"]
         unused = {"dataset": None, "own": None, "frequency_limit": 0, "output_format": "binary"}

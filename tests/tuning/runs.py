@@ -40,6 +40,17 @@ def hot_group(spark):
     rows.selectExpr(SLOW).write.format("noop").mode("overwrite").save()
 
 
+def cache(spark):
+    """The rows of a Python UDF, which are too many for the memory, and are read twice."""
+    same = f.udf(lambda number: number, "long", useArrow=False)
+    copies = spark.range(0, 40, 1, 4).select(
+        same("id").alias("n"), f.explode(f.sequence(f.lit(1), f.lit(25_000)))
+    )
+    rows = copies.selectExpr("n", "uuid() u").cache()
+    for _ in range(2):
+        rows.write.format("noop").mode("overwrite").save()
+
+
 def run(name, job, conf):
     (logs := FOLDER / name).mkdir()
     conf = {"spark.master": "local[2]", "spark.sql.shuffle.partitions": "8"} | conf
@@ -61,6 +72,7 @@ def twice(name, job, conf):
 twice("spill", sort, {"spark.sql.shuffle.partitions": "2", "spark.memory.fraction": "0.15"})
 twice("join", hot_join, {"spark.sql.autoBroadcastJoinThreshold": "-1"})
 run("group", hot_group, {"spark.sql.adaptive.enabled": "false"})
+run("cache", cache, {"spark.memory.fraction": "0.04"})
 run("healthy", healthy, {"spark.eventLog.compress": "false"})
 run("one-core", healthy, {"spark.master": "local[1]", "spark.eventLog.rolling.enabled": "false"})
 run("lz4", healthy, {"spark.eventLog.compress": "true", "spark.eventLog.compression.codec": "lz4"})

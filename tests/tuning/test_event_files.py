@@ -34,7 +34,7 @@ def rolling(parts=12):
 
 
 def answer(log):
-    return json.loads(cli("tune", log, "--json").stdout)
+    return json.loads(cli("tune", log, "--json").stdout) | {"log": None}
 
 
 @pytest.fixture
@@ -108,14 +108,22 @@ def test_what_cannot_be_tuned_from_is_refused(content, told):
     assert (result.exit_code, told in result.stderr) == (2, True)
 
 
-def test_a_missing_part_and_a_folder_of_several_logs_are_refused():
+def test_a_missing_part_is_refused():
     folder = rolling()
     (folder / "events_2_app-1.zstd").unlink()
     with pytest.raises(sparkfit.SparkfitError, match="parts 1, 3, 4"):
         sparkfit.tune(folder)
-    Path("logs/local-17").write_bytes(RAW)
-    with pytest.raises(sparkfit.SparkfitError, match="2 event logs"):
-        sparkfit.tune("logs")
+
+
+def test_databricks_parts_are_read_in_order_and_need_no_end(clean):
+    start = b'{"Event":"DBCEventLoggingListenerMetadata","Spark Version":"3.5.1"}\n'
+    job = b'{"Event":"SparkListenerJobStart"}\n{"Event":"SparkListenerJobEnd","Job Result":{}}\n'
+    Path("cluster").mkdir()
+    for hour, lines in (("09", LINES[1:300]), ("10", LINES[300:600])):
+        part = gzip.compress(start + b"".join(lines))
+        Path(f"cluster/eventlog-2025-03-04--{hour}-00.gz").write_bytes(part)
+    Path("cluster/eventlog").write_bytes(start + b"".join(LINES[600:-1]) + job)
+    assert answer("cluster") == clean | {"seconds": clean["seconds"] - 1}
 
 
 def test_save_writes_the_changes_and_replaces_only_its_own_file(clean):

@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 import sparkfit
+from sparkfit.runs.history import latest_runs
+from sparkfit.runs.learn import learn
+from sparkfit.runs.replay import replay
 from support import assert_finding, by_id, call, cli
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
@@ -52,6 +55,26 @@ def test_no_setting_is_offered_for_an_aggregates_hot_key(logs):
 def test_a_healthy_run(logs):
     assert found(logs / "healthy") == {}
     assert "aggregate" in cli("tune", logs / "healthy").stdout
+
+
+def test_a_cache_that_overflowed_and_the_stages_that_only_read_it(logs):
+    assert_finding(found(logs / "cache"), "cache-overflow", "warning")
+    first, *later = (stage["label"] for stage in stages(logs / "cache"))
+    assert "Python" in first
+    assert later and all("read cache" in label and "Python" not in label for label in later)
+
+
+def test_stages_are_named_by_the_users_line(logs):
+    lines = Path(__file__).with_name("runs.py").read_text().splitlines()
+    named = {stage["line"] for stage in stages(logs / "healthy")}
+    assert named == {f"runs.py:{lines.index('def healthy(spark):') + 2}"}
+
+
+@pytest.mark.parametrize("name", ["spill", "join", "group", "cache", "healthy"])
+def test_a_run_is_replayed_on_its_own_cluster(logs, name):
+    (run,) = latest_runs(str(logs / name), 1)
+    job = learn([run])
+    assert replay(job, job.ran_on) == pytest.approx(run.ms / 1000, rel=0.1)
 
 
 def test_an_idle_core(logs):

@@ -7,7 +7,7 @@ import pytest
 import sparkfit
 from sparkfit.base.units import parse_spark_size
 from support import assert_finding, by_id, cli, findings
-from tuning.logs import GIB, GPU, MIB, YARN, EventLog, task
+from tuning.logs import GIB, GPU, MIB, YARN, EventLog, scan, task
 
 HEAP, OVERHEAD = "spark.executor.memory", "spark.executor.memoryOverhead"
 PARTITIONS, SPLIT = "spark.sql.shuffle.partitions", "spark.sql.files.maxPartitionBytes"
@@ -128,7 +128,12 @@ def test_executors_that_do_not_fit_the_named_machines_are_planned_again():
     [
         ({OVERHEAD: "1g"}, KILLED, "executor-lost", {OVERHEAD: "2g"}),
         ({"spark.master": "spark://a:7077"}, "exited with code 137", "executor-lost", {HEAP: "6g"}),
-        ({}, "Container from a bad node. Exit status: 52.", "heap-oom", {HEAP: "16g"}),
+        (
+            {},
+            "Container from a bad node. Exit status: 52.",
+            "heap-oom",
+            {HEAP: "16g", ADVISORY: "50m"},
+        ),
         (
             {},
             "heartbeat timed out after 130 ms",
@@ -313,3 +318,77 @@ def test_a_second_round_keeps_what_the_first_one_saved():
     cli("tune", first, save="new.conf")
     cli("tune", EventLog(YARN | {HEAP: "16g"}).stage(HEALTHY).write(), save="new.conf")
     assert f"{HEAP} 16g" in Path("new.conf").read_text()
+
+
+def test_gc_in_a_heap_that_is_nearly_empty_does_not_enlarge_it():
+    conf, found = tuned(EventLog().stage([task(gc=2000, heap=700 * MIB)] * 32))
+    assert conf == {}
+    assert_finding(found, "gc", "warning", "700 MiB")
+
+
+@pytest.mark.parametrize("cores", [2, 4, 8, 16])
+def test_wider_executors_get_no_less_heap_than_one_task_used(cores):
+    narrow = YARN | {"spark.executor.cores": "1", HEAP: "6g"}
+    log = EventLog(narrow, cores=1).stage([task(heap=5 * GIB)] * 400)
+    conf, found = tuned(log, cores=cores, memory=f"{4 * cores + 8}G", gpus=0, nodes=4)
+    assert "idle-cores" in found
+    assert parse_spark_size(conf.get(HEAP, "6g")) > 5 * GIB
+
+
+def test_partitions_are_not_advised_for_a_stage_that_the_code_made_narrow():
+    log = EventLog(executors=64).stage([task(ms=60_000, read=GIB)], "Exchange")
+    conf, found = tuned(log)
+    assert conf == {}
+    assert_finding(found, "idle-cores", "warning", "coalesce()")
+
+
+def test_cores_that_each_task_reserves():
+    log = EventLog(YARN | {"spark.task.cpus": "4"})
+    log.slots = 2
+    assert_finding(tuned(log.stage(HEALTHY))[1], "idle-cores", "warning", "8 cores", "task.cpus=1")
+
+
+def test_attempts_that_failed_and_were_made_again():
+    log = EventLog().stage([task(thrown="java.io.IOException: reset")] * 16 + HEALTHY)
+    assert_finding(tuned(log)[1], "task-retries", "warning", "16 attempts", "10 s", "IOException")
+
+
+def test_a_task_that_was_slow_to_start_is_no_straggler():
+    slow = task(ms=40_000, metrics={"Executor Deserialize Time": 39_000})
+    _, found = tuned(EventLog().stage([*[task(ms=1000)] * 7, slow]))
+    assert list(found) == ["slow-task-start"]
+
+
+def test_an_executor_that_leaves_between_jobs_costs_nothing():
+    log = EventLog().add("JobStart", {}).stage(HEALTHY).add("JobEnd", {"Job Result": {}})
+    assert tuned(log.lose("worker lost")) == ({}, {})
+    assert "executor-lost" in tuned(log.add("JobStart", {}).lose("worker lost"))[1]
+
+
+def test_a_cache_that_did_not_fit():
+    def caching(size):
+        log = EventLog().stage([scan()] * 32, "Scan", cached=True)
+        return tuned(log.stage([scan(scanned=size, heap=6 * GIB)] * 32, "Scan", cached=True))
+
+    conf, found = caching(500 * MIB)
+    assert_finding(found, "cache-overflow", "warning", "15.6 GiB", "stage 1")
+    assert (parse_spark_size(conf[HEAP]) - 300 * MIB) * 0.6 * 2 > 32 * 500 * MIB
+    assert caching(100 * MIB) == ({}, {})
+
+
+def test_a_local_run_is_not_said_to_use_the_other_nodes():
+    log = EventLog({"spark.master": "local[2]", "spark.driver.memory": "4g"}, executors=1, cores=2)
+    log.stage([scan(written=256 * MIB, heap=3 * GIB)] * 8, "FileScanRDD")
+    advice = sparkfit.tune(log.stage([task()] * 40).write(), profile="m6id.8xlarge", nodes=10)
+    assert_finding(by_id(advice.findings), "idle-machines", "warning", 10, "--from-run")
+    assert parse_spark_size(advice.conf["spark.driver.memory"]) < 32 * GIB
+
+
+def test_nothing_held_a_run_back_only_if_its_slots_were_at_work():
+    def verdict(log):
+        return cli("tune", log.write()).stdout.splitlines()[-1]
+
+    assert verdict(EventLog().stage(HEALTHY)) == "Nothing held the run back."
+    assert "the driver alone (" in verdict(EventLog().stage(HEALTHY).wait(60_000).stage(HEALTHY))
+    assert "Python (95%)" in verdict(EventLog().stage(HEALTHY, "ArrowEvalPython"))
+    assert list(findings("tune", EventLog().write())[1]) == ["no-tasks"]

@@ -153,11 +153,13 @@ def _seen(run: Run, pairs: Pairs, job: Workload) -> Seen:
         for stage, step in pairs
         for join, (table, growth, _) in zip(stage.joins, step.joins, strict=True)
     )
+    scans = ((s, step) for s, step in pairs if step.cut == "splits" and step.bytes > MIB)
     uncut = ((s.most_memory, step) for s, step in pairs if step.cut == "code" and step.memory)
     return Seen(
         job,
         heap=2 * run.heap if ran_out else heap,
         heap_peak=run.heap_peak,
+        scan_held=max((s.total.memory / step.bytes for s, step in scans), default=0),
         task_bytes=_most(uncut),
         group_bytes=_most(groups),
         result_bytes=max(0, _most(results)),

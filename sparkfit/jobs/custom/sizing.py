@@ -49,6 +49,7 @@ class Seen:
     workload: Workload
     heap: int  # An executor of the run should have this much.
     heap_peak: int  # It was seen to use this much, or 0 if that was not logged.
+    scan_held: float  # the most execution memory that a scan took, for each byte of its files
     task_bytes: int  # the execution memory of the largest task that no setting makes smaller
     group_bytes: int  # in shuffle files, the largest group that a Python worker holds whole
     result_bytes: int  # the most that one stage sends to the driver
@@ -227,10 +228,10 @@ def demand(conf: Conf, job: Sizes, at_once: Concurrency) -> Demand:
     task = _partition_memory(job, partition)
     if at_once.gpu_tasks:  # There the heap holds only what falls back to the CPU.
         task /= HEADROOM
+    elif job.seen:  # A scan that only passes its rows on holds none of them.
+        task = max(task, 2 * split * min(MOST_GROWTH, job.seen.scan_held))
     else:
-        # Where scans were measured, all tasks together need no more than the whole input takes.
-        scanned = min(split * HEADROOM, job.tables.stored_bytes // at_once.slots)
-        task = max(task, (scanned if job.seen else split * HEADROOM) * _growths(job)[1])
+        task = max(task, split * _growths(job)[1] * HEADROOM)
     # More than this is not worth having: a task whose partition is larger spills.
     task = min(max(task, TASK_FLOOR), MOST_FOR_A_TASK)
     cached = job.cached_bytes * tasks // at_once.slots
