@@ -10,7 +10,7 @@ from benchmarks.bench import table, warm
 from benchmarks.tpch import JOB, QUERIES, TIMEOUT, tables
 from sparkfit.runs.history import latest_runs
 
-# The constants of sparkfit/runs/replay.py were fitted to these jobs, and to none of the next.
+# The constants of sparkfit/runs/costs.py were fitted to these jobs, and to none of the next.
 FITTED = (
     *QUERIES,
     "latest_orders",
@@ -30,13 +30,13 @@ HELD_OUT = {
 }
 # Each has the scale factor and the cores of a first plan's run, and of the run that is predicted.
 CASES = {"1 to 3": ((1, 2), (3, 2)), "3 to 9": ((3, 2), (9, 2)), "1 core to 2": ((3, 1), (3, 2))}
-# The options describe each run's machines, as far as its log and its source tell.
-CLUSTER = {"cores": 16, "memory": "104G", "nodes": 8}
+# The logs give the cores and the nodes. They name neither the RAM nor the GPUs.
+CLUSTER = {"cores": 32, "memory": "120G", "nodes": 4}
 PUBLIC = (
     ("cpu-healthy", "cpu-healthy", CLUSTER | {"gpus": 0}),
-    ("gpu-healthy", "gpu-healthy", CLUSTER | {"gpus": "1xT4"}),
-    ("gpu-oom", "gpu-oom", CLUSTER | {"gpus": "1xL40S", "nodes": 2}),
-    ("cpu-healthy", "gpu-healthy", CLUSTER | {"gpus": "1xT4"}),
+    ("gpu-healthy", "gpu-healthy", CLUSTER | {"gpus": "2xT4"}),
+    ("gpu-oom", "gpu-oom", CLUSTER | {"gpus": "1xL40S", "cores": 16, "nodes": 2}),
+    ("cpu-healthy", "gpu-healthy", CLUSTER | {"gpus": "2xT4"}),
 )
 
 

@@ -45,7 +45,7 @@ def _usage(option):
 
 def _argument(argument):
     name = (argument.metavar or argument.name).upper()
-    if argument.nargs == -1 and "..." not in name:
+    if argument.nargs == -1 and not name.endswith(("...", "]")):
         name += "..."
     if argument.required or name.startswith("["):
         return name

@@ -26,7 +26,9 @@ class Plan(Record):
         scratch_bytes: The predicted peak of temporary data.
         output_bytes: The predicted size of the finished data set.
         seconds: The least and the most time that the job should take. They are equal once the
-            machine has been calibrated.
+            machine has been calibrated. For your own job there are none without `from_run`.
+        expected_seconds: The likeliest time within that range.
+        useful_nodes: With `from_run`, the most such machines that still make the job faster.
         alternatives: For each back end that the machine offers, this plan's included, its
             `backend`, `seconds`, `ram_bytes`, `scratch_bytes` and whether it `fits`.
     """

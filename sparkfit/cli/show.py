@@ -44,7 +44,7 @@ def node(machine: Node, no_gpus: str = "no GPU") -> str:
 def predicted_time(plan: Plan) -> str:
     if plan.seconds is None:
         return "unknown"
-    if not plan.job.is_modelled:
+    if plan.job.is_measured:
         return f"about {duration(plan.expected_seconds or 0)} ({time_span(plan.seconds)})"
     is_calibrated = len(set(plan.seconds)) == 1
     return f"{time_span(plan.seconds)} ({'calibrated' if is_calibrated else 'estimate'})"
@@ -60,11 +60,11 @@ def _time_basis(plan: Plan) -> str:
     first, paths = plan.hardware.nodes[0], plan.paths
     disks = "shared storage" if len(plan.offers) > 1 else "disks"
     hint = "" if first.disk_speed else " (give --disk-speed)"
-    assumed = [f"{disks} of {speed_span(first)}{hint}"]
-    if not plan.job.is_modelled:
+    if plan.job.is_measured:
         speed = human(first.disk_speed or USUAL_DISK)
-        assumed = [f"machines as fast as the run's, with disks of {speed}/s{hint}"]
-    elif is_url(paths.input) or is_url(paths.output):
+        return f"Times assume machines as fast as the run's, with disks of {speed}/s{hint}."
+    assumed = [f"{disks} of {speed_span(first)}{hint}"]
+    if is_url(paths.input) or is_url(paths.output):
         assumed.append(f"that the driver copies a URL's files at {human(SLOW_URL)}/s or more")
     is_measured = any(name.startswith(GPU_RATES) for name in plan.hardware.rates)
     if not is_measured and (plan.stack.rapids or _leaves_gpus(plan)):
@@ -116,8 +116,7 @@ def summary(plan: Plan) -> None:
     elif plan.seconds:
         print(f"Time  {predicted_time(plan)}")
     if plan.useful_nodes:
-        most = plural(plan.useful_nodes, "such machine")
-        print(f"Nodes up to {most} would help, and more would save under {LEAST_GAIN:.0%}")
+        print(f"Nodes beyond {plan.useful_nodes:,} would save under {LEAST_GAIN:.0%} of the time")
     if plan.seconds:
         print(f"{_time_basis(plan)}\n")
     _meters(plan)
@@ -229,9 +228,9 @@ def _ram(plan: Plan, stage: Stage) -> Parts:
 
 
 def _vram(plan: Plan, stage: Stage) -> Parts:
-    tasks = _setting(stage.conf, keys.GPU_TASKS)
+    tasks, threshold = _setting(stage.conf, keys.GPU_TASKS), plan.job.broadcast_setting
     why = {
-        "broadcast tables": f"those that fit {_setting(stage.conf, plan.job.broadcast_setting)}",
+        "broadcast tables": f"those that fit {_setting(stage.conf, threshold) or threshold}",
         "hash tables": f"one for each of {tasks}",
     }
     batches = f"{_setting(stage.conf, keys.BATCH_BYTES)}, several for each GPU task"

@@ -69,7 +69,7 @@ def tune(
     logs: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[OLD] LOG",
+            metavar="[[OLD] LOG]",
             help="An event log, or a folder or bundle with several. Default: ./sparkfit-bundle.",
         ),
     ] = None,
@@ -133,7 +133,7 @@ def _show(run: "Run", advice: "Advice") -> None:
         table(overview.stage_table(longest))
         if rest := run.stage_count - len(longest):
             left = duration(max(0, run.busy_ms - sum(stage.ms for stage in longest)) / 1000)
-            print(f"The other {plural(rest, 'stage')} took {left}.")
+            print(f"{plural(rest, 'other stage')} took {left}.")
         print()
     if compared := advice.compared:
         print(f"{overview.changed_time(compared)} It is in {printable(compared.logs[0])}.\n")

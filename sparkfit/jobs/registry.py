@@ -24,7 +24,7 @@ class JobOptions(NvidiaOptions, CustomOptions, BuiltinOptions):
 
     @classmethod
     def of(cls, **given: Any) -> Self:
-        if given.get("from_run") and not given.get("job"):
+        if (given.get("from_run") or given.get("scale")) and not given.get("job"):
             given["job"] = CustomJob.name
         return super().of(**given)
 

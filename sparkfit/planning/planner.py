@@ -43,6 +43,10 @@ class Facts:
     site: dict[str, str]  # the site's spark-defaults.conf
     installed_spark: str | None
 
+    @property
+    def has_gpus(self) -> bool:
+        return any(node.gpus for node in gpu.usable_nodes(self.target.hardware))
+
 
 def gather(options: Options, timeout: float = 60) -> Facts:
     """`timeout` bounds the wait for a cluster to say what it has."""
@@ -58,8 +62,7 @@ def plan_for(options: Options, timeout: float = 60) -> Plan:
 
 
 def plan_from(facts: Facts, preference: Preference) -> Plan:
-    on_gpus = any(node.gpus for node in gpu.usable_nodes(facts.target.hardware))
-    backends = (preference.asked, *facts.options.kind.backends(on_gpus))
+    backends = (preference.asked, *facts.options.kind.backends(facts.has_gpus))
     if not preference.asked:
         backends += (preference.unfinished,)
     return choose(dict(_attempt(facts, b) for b in dict.fromkeys(backends) if b), preference)
@@ -68,7 +71,8 @@ def plan_from(facts: Facts, preference: Preference) -> Plan:
 def _attempt(facts: Facts, backend: str) -> tuple[Alternative, Plan | SparkfitError]:
     """A back end's row has figures even after an error, if all that its plan lacks is disk."""
     kind = facts.options.kind
-    row = Alternative(backend, kind.backend_uses_gpus(backend), None, None, None, None, fits=False)
+    uses_gpus = facts.has_gpus and kind.backend_uses_gpus(backend)
+    row = Alternative(backend, uses_gpus, None, None, None, None, fits=False)
     try:
         plan = _plan(facts, kind.of(facts.options, facts.data, backend))
         figures = (plan.seconds, plan.peak_ram_bytes, plan.scratch_bytes, plan.output_bytes)

@@ -16,13 +16,14 @@ from sparkfit.spark.gpu_costs import slot_speed
 WARM_UP = 2300  # the most that a slot loses in a stage to code that is not yet compiled
 WARM_UP_WORK = 300  # It has lost half of that when it has done this much work.
 ALONE = 0.6  # An executor of one slot loses this share of it, as the compiler gets other cores.
-PYTHON_START = 3000  # It loses this too, in the first stage that runs Python.
 CROWDING = 0.3  # Very many tasks on a machine are each this much slower than one that is alone.
 SORTED_ROW = 0.0015  # to sort a row and merge it in a join, beyond hashing it
 MOST_SPARED = 0.65  # the most of a stage's work that other settings can spare it
 SHUFFLED_ROW = 0.0001  # to shuffle a row and join it, beyond looking it up in a broadcast table
 TASK, SHUFFLE_FILE = 30, 0.2  # for each task, and for each partition to which it writes
 
+LAUNCH = 0.4  # derived from published logs: the driver launches one task in this time
+PYTHON_START = 2000  # assumed: what a slot loses in starting a Python worker, with its imports
 SPILLED_MIB = 1.0  # assumed: the cores' time to write a MiB of memory, and to read it again
 USUAL_DISK = GIB  # assumed: bytes a second, where a machine's disks are not described
 _SPILL_COMPRESSION = 3  # assumed
@@ -36,6 +37,7 @@ class Load(NamedTuple):
     longest: float  # of one task
     tail: float  # for which its last tasks go on, when the other slots are free
     disks: float  # for which it keeps them busy
+    launches: float  # for which the driver sends its tasks out
 
 
 class _Parts(NamedTuple):
@@ -72,6 +74,7 @@ def load(step: Step, old: Cluster, new: Cluster) -> Load:
         longest=now.once + usual + now.work * hot + late,
         tail=usual * tail if waves > 1 else 0,
         disks=(step.moved * step.growth + spilled) / new.machines / speed,
+        launches=now.tasks * LAUNCH,
     )
 
 
@@ -82,13 +85,18 @@ def plain_work(step: Step, ran_on: Cluster) -> float:
 
 
 def _as_run(step: Step, cluster: Cluster) -> _Parts:
+    """Take the measured time apart: each slot's is its work, its warm-up and its tasks' own cost.
+
+    The warm-up is first estimated from the work. Tasks after the first wave are nearly warm, so
+    their pace corrects that estimate, and counts for more where they read more of the rows.
+    """
     width = min(step.tasks, cluster.slots)
     each = min(_task_cost(step, cluster), step.ms / step.tasks / 2)
     busy = step.ms - max(step.idle_ms, each * step.tasks)
     # This solves ms = work + _warm_up(work) for a slot's work.
     half = (busy / width - _most_warm_up(step, cluster) - WARM_UP_WORK) / 2
     work = width * (half + math.sqrt(half**2 + busy / width * WARM_UP_WORK))
-    if step.late_rows:  # The more of its rows came after the first wave, the more those tell.
+    if step.late_rows:
         first = work * (1 - step.late_rows)
         warming = _warm_up(step, cluster, work / width) - _warm_up(step, cluster, first / width)
         shown = (step.late_ms * busy / max(1, step.ms) - warming * width) / step.late_rows
@@ -101,7 +109,9 @@ def _replayed(step: Step, was: _Parts, old: Cluster, new: Cluster) -> _Parts:
     avoidable = _avoidable(step, new, tasks, step.growth)
     if had := _avoidable(step, old, step.tasks, 1):  # The run may have shown that it costs less.
         avoidable *= (was.work / _pace(step, old, step.tasks) - plain) / had
-    shuffled = sum(outgrows(table, growth, old, new) * rows for table, growth, rows in step.joins)
+    shuffled = sum(
+        j.rows * outgrows(j.table_bytes, step.table_growth, old, new) for j in step.joins
+    )
     work = plain * step.work_growth + avoidable + shuffled * step.growth * SHUFFLED_ROW
     work *= _pace(step, new, tasks)
     warming = _warm_up(step, new, work / min(tasks, new.slots))
@@ -165,16 +175,21 @@ def _spilled(step: Step, cluster: Cluster, tasks: int, growth: float) -> float:
 
 def _pace(step: Step, cluster: Cluster, tasks: int) -> float:
     """The time that a unit of work takes on this cluster."""
-    at_once = max(1, min(cluster.slots, tasks) / cluster.machines)
+    at_once = max(1, min(tasks, cluster.slots / cluster.machines))
     pace = 1 + CROWDING * (1 - 1 / at_once) * step.in_jvm
     is_on_gpu = cluster.gpu_cores and not step.stays_on_cpus
     return pace / slot_speed(cluster.tasks, cluster.gpu_cores) if is_on_gpu else pace
 
 
+def is_hinted(table: int, threshold: int) -> bool:
+    """Whether a broadcast table has files so large that Spark would not have chosen it."""
+    return table * _LEAST_READ >= threshold
+
+
 def outgrows(table: int, scale: float, old: Cluster, new: Cluster) -> float:
     """The chance that a table is no longer broadcast, once it is `scale` times as large."""
-    least, most = table * _LEAST_READ, min(table, old.broadcast)
-    if least >= most:  # Spark would not have chosen to, so the code asks for it.
+    if is_hinted(table, old.broadcast):
         return 0
+    least, most = table * _LEAST_READ, min(table, old.broadcast)
     over = math.log(most * scale / max(1, new.broadcast)) / math.log(most / least)
     return min(1, max(0, over))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from sparkfit.runs import events
 from sparkfit.runs.events import PlanNode, Rdd
-from sparkfit.runs.run import BroadcastJoin, StageRun
+from sparkfit.runs.run import StageRun
+from sparkfit.runs.workload import BroadcastJoin
 
 _MOST_QUERIES = 200  # Only the queries that are running are kept.
 _LONGEST_NAME = 200

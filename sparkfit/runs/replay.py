@@ -7,6 +7,7 @@ it began, and then for as long as the driver took.
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 
+from sparkfit.hardware.values import MAX_NODES
 from sparkfit.runs.costs import load
 from sparkfit.runs.workload import Cluster, Workload
 from sparkfit.spark.gpu_costs import GPU_START
@@ -52,11 +53,12 @@ def replay(job: Workload, cluster: Cluster) -> float:
         asked, start = load(step, ran_on, cluster), max(ready, first_free)
         all_busy = max(all_busy, ready) + asked.work / cluster.slots
         disks_busy = max(disks_busy, ready) + (0 if is_in_page_cache else asked.disks)
-        ends.append(max(all_busy + asked.tail, start + asked.longest, disks_busy))
+        ends.append(
+            max(all_busy + asked.tail, start + max(asked.longest, asked.launches), disks_busy)
+        )
         first_free = max(start, all_busy - asked.longest)
     # A run that was quicker to start than we assume cannot be spared more than it took.
-    waited = (job.last_gap + sum(step.gap for step in job.steps)) / 1000
-    starting = max(-waited, _start(cluster) - _start(ran_on))
+    starting = max(-job.driver_ms / 1000, _start(cluster) - _start(ran_on))
     return (max(ends, default=0) + job.last_gap) / 1000 + starting
 
 
@@ -74,12 +76,15 @@ def with_machines(cluster: Cluster, machines: int) -> Cluster:
     )
 
 
-def useful_machines(job: Workload, cluster: Cluster, most: int) -> int:
-    """The fewest such machines that are nearly as fast as `most` of them."""
-    enough = replay(job, with_machines(cluster, most)) / (1 - LEAST_GAIN)
+def useful_machines(job: Workload, cluster: Cluster) -> int:
+    """The fewest such machines that are nearly as fast as any number of them."""
 
-    def is_enough(machines: int) -> bool:
-        return replay(job, with_machines(cluster, machines)) <= enough
+    def seconds(machines: int) -> float:
+        return replay(job, with_machines(cluster, machines))
 
-    # One machine may do without a cluster, and so be faster than two.
-    return 1 if is_enough(1) else bisect_left(range(most), True, lo=2, key=is_enough)
+    # Very many machines are slower again, as the driver must launch a task for each slot.
+    fastest = min((2**power for power in range(MAX_NODES.bit_length())), key=seconds)
+    enough = seconds(fastest) / (1 - LEAST_GAIN)
+    if seconds(1) <= enough:  # One machine may do without a cluster, and so be faster than two.
+        return 1
+    return bisect_left(range(fastest), True, lo=2, key=lambda count: seconds(count) <= enough)

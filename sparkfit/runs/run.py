@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from sparkfit.runs.timeline import Timeline
+from sparkfit.runs.workload import BroadcastJoin
 from sparkfit.spark import Conf, Manager, keys, version
 from sparkfit.spark.conf import STOCK_PARTITIONS
 from sparkfit.spark.managers import STANDALONE, manager_of
@@ -18,8 +19,8 @@ MishapKind = Literal[
 PYTHON = "Python|Pandas|InArrow"  # These are patterns for operators' names.
 SHUFFLED_JOIN = "SortMergeJoin|Shuffled.*Join"
 FILE_SCAN, COALESCE = "FileScanRDD|BatchScan|GpuScan", "Coalesce(dRDD)?$"
-_VERBS = {"join": "Join|Cartesian", "aggregate": "Aggregate"}
-_VERBS |= {"window": "Window", "sort": r"Sort$", "Python": PYTHON, "write": "Write|Insert"}
+_VERBS = {"scan": "(?<!Table)Scan", "join": "Join|Cartesian", "aggregate": "Aggregate"}
+_VERBS |= {"window": "Window", "sort": "Sort$", "Python": PYTHON, "write": "Write|Insert"}
 
 
 @dataclass(slots=True)
@@ -51,14 +52,6 @@ class Usage:
         for name in self.__slots__:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         return self
-
-
-class BroadcastJoin(NamedTuple):
-    """A join whose small side Spark chose by the size of its files, or by a hint."""
-
-    table_bytes: int  # of those files
-    built_bytes: int  # of the hash table
-    rows: int  # of the other side, which would have to be shuffled without the broadcast
 
 
 @dataclass(slots=True)
@@ -96,21 +89,25 @@ class StageRun:
         return any(re.search(pattern, name) for name in self.operators)
 
     @property
-    def label(self) -> str:
-        """What it does, as in "scan orders, join, aggregate"."""
+    def verbs(self) -> tuple[str, ...]:
+        """What it does, in the order in which a stage usually does it."""
         if self.name.startswith("Listing leaf files"):
-            return "list files"
-        verbs = [verb for verb, operators in _VERBS.items() if self.does(operators)]
-        if "join" in verbs or "window" in verbs:  # They sort for themselves.
-            verbs = [verb for verb in verbs if verb != "sort"]
-        if self.does("(?<!Table)Scan"):
-            tables = sorted({re.split("[/@]", each.rstrip("/"))[-1] for each in self.tables})
-            verbs.insert(0, f"scan {' and '.join(tables)}".strip())
-        if self.cache is not None:
-            verbs.insert(0, "read cache")
-        if self.fills_cache:
-            verbs.append("cache")
-        return ", ".join(verbs) or ("shuffle" if self.total.shuffle_read else "")
+            return ("list files",)
+        does = {"read cache": self.cache is not None}
+        does |= {verb: self.does(operators) for verb, operators in _VERBS.items()}
+        does["sort"] &= not (does["join"] or does["window"])  # They sort for themselves.
+        does |= {"broadcast": self.builds_broadcast, "cache": self.fills_cache}
+        return tuple(filter(does.get, does)) or (("shuffle",) if self.total.shuffle_read else ())
+
+    @property
+    def table_names(self) -> tuple[str, ...]:
+        return tuple(sorted({re.split("[/@]", each.rstrip("/"))[-1] for each in self.tables}))
+
+    @property
+    def label(self) -> str:
+        """The same for people, as in "scan orders, join, aggregate"."""
+        scan = f"scan {' and '.join(self.table_names)}".strip()
+        return ", ".join(scan if verb == "scan" else verb for verb in self.verbs)
 
     def others(self, task: Usage, figure: str) -> float:
         """The average of all tasks but this one."""
@@ -204,6 +201,29 @@ class Run:
             return stage.does(FILE_SCAN)
         partitions = self.conf.count(self.partitions_key, STOCK_PARTITIONS)
         return stage.is_coalesced or stage.partitions == partitions
+
+    @property
+    def runs_python(self) -> bool:
+        return any(stage.does(PYTHON) for stage in self.stages.values())
+
+    @property
+    def size(self) -> int:
+        """A measure of its input, by which runs of one job compare."""
+        first = [
+            s.total for s in self.stages.values() if s.cache is None and not s.total.shuffle_read
+        ]
+        return max(1, sum(each.rows for each in first) or sum(each.input_bytes for each in first))
+
+    @property
+    def scanned_bytes(self) -> int:
+        """The files that its queries read. To infer a schema, Spark reads a folder's by name."""
+        tables = dict(
+            sorted(each for stage in self.stages.values() for each in stage.tables.items())
+        )
+        folders = tuple(f"{location.rstrip('/')}/" for location in tables)
+        return sum(
+            {size for name, size in tables.items() if not name.rstrip("/").startswith(folders)}
+        )
 
     @property
     def cached_bytes(self) -> int:

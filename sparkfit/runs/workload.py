@@ -19,6 +19,7 @@ class Cluster:
     tasks: int  # the slots of one executor
     machines: int
     is_local: bool  # The driver is the executor.
+    heap: int
     task_memory: int
     split: int
     partitions: int
@@ -38,6 +39,7 @@ class Cluster:
             tasks,
             machines,
             is_local,
+            heap=heap,
             task_memory=max(1, int(conf.unified_memory(heap) / tasks)),
             split=max(1, conf.size(keys.SPLIT)),
             partitions=conf.count(keys.PARTITIONS, STOCK_PARTITIONS),
@@ -45,6 +47,15 @@ class Cluster:
             broadcast=conf.size(keys.BROADCAST),
             hashes_joins=is_adaptive and conf.size(keys.HASH_JOIN_BYTES) > 0,
         )
+
+
+@dataclass(frozen=True)
+class BroadcastJoin:
+    """A join whose small side Spark chose by the size of its files, or by a hint."""
+
+    table_bytes: int  # of those files
+    built_bytes: int  # of the hash table
+    rows: int  # of the other side, which would have to be shuffled without the broadcast
 
 
 @dataclass(frozen=True)
@@ -67,16 +78,18 @@ class Step:
     moved: int  # all that it read from disks, and wrote to them
     memory: int  # the execution memory with which no task would have spilled
     grows: bool  # It has work that depends on the input.
+    result_bytes: int = 0  # of the rows that the driver collects from it
     hot: float = 0  # the share of its rows that one key has, beyond an even share
     is_hot_split: bool = False  # Adaptive execution will split that key, once it is large.
     shuffles: bool = False  # It writes a shuffle.
     joined_rows: int = 0  # It reads so many from shuffles, to join them.
     starts_python: bool = False
     stays_on_cpus: str = ""  # what it runs that the RAPIDS plugin does not
-    growth: float = 1  # its data for the new input, over that in the run
+    joins: tuple[BroadcastJoin, ...] = ()
+    # Its data, its work and those joins' tables for the new input, over what they were in the run.
+    growth: float = 1
     work_growth: float = 1
-    # For each broadcast join: the small table's files, their growth, and the other side's rows.
-    joins: tuple[tuple[int, float, int], ...] = ()
+    table_growth: float = 1
 
 
 @dataclass(frozen=True)
@@ -91,3 +104,8 @@ class Workload:
     ran_on: Cluster
     steps: tuple[Step, ...]
     last_gap: int  # the time after the last step
+
+    @property
+    def driver_ms(self) -> int:
+        """The time for which stages wait for the driver."""
+        return self.last_gap + sum(step.gap for step in self.steps)

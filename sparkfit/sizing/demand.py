@@ -32,6 +32,7 @@ class MemoryBudget:
     ram_bytes: int  # the executor's share of its node
     pool_bytes: int = 0  # the RMM pool of its GPU
     pinned_heap: int | None = None  # the executor's heap, if the user chose it
+    is_tight: bool = False  # Nothing fits with all that a run of the job used.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Demand:
     heap_seen: int = 0  # by a run of it, garbage included
     driver_heap: int = MIN_HEAP
     driver_wanted: int = 0  # with this much, the driver has room to spare
+    driver_seen: int = 0  # by the heap that it had in a run
     idle_heap: int = 0  # all that a driver touches of its heap, if it only schedules tasks
     compiler: int = 0  # what the JIT compiler takes, off the heap, beyond any JVM's overhead
     python: int = 0  # an executor's Python workers

@@ -42,7 +42,7 @@ class Inputs:
     gpus: Sequence[Gpu]  # one of each kind that will be used
     stock: Mapping[str, str] = field(default_factory=dict)  # the site's spark-defaults.conf
     has_other_users: bool = False  # They can reach a port even on a machine's loopback.
-    is_tight: bool = False  # No executor fits with the heap that a run of the job used.
+    is_tight: bool = False  # see MemoryBudget
 
 
 def draft_stages(inputs: Inputs, shape: ExecutorShape) -> Stages:
@@ -62,7 +62,7 @@ def draft_stages(inputs: Inputs, shape: ExecutorShape) -> Stages:
             card, data = gpu.smallest(inputs.gpus), job.data_bytes
             gpu_tasks = plugin.size_batches(draft, card, site.stack, tasks, pool, shape.scale, data)
             at_once = Concurrency(tasks, at_once.slots, min(tasks, gpu_tasks), gpu_cores(card))
-        job.put_settings(draft, name, at_once, _budget(draft, site, shape, pool))
+        job.put_settings(draft, name, at_once, _budget(draft, inputs, shape, pool))
         drafts[name] = draft
     confs = {name: drafts.get(name, draft) for name in job.stages}
     stages = {n: (c, footprint.demand_of(c, site, job, n, at_once)) for n, c in confs.items()}
@@ -76,13 +76,14 @@ def draft_stages(inputs: Inputs, shape: ExecutorShape) -> Stages:
     return stages
 
 
-def _budget(draft: Draft, site: Site, shape: ExecutorShape, pool: int) -> MemoryBudget:
+def _budget(draft: Draft, inputs: Inputs, shape: ExecutorShape, pool: int) -> MemoryBudget:
     """One executor's part of a node. A separate driver gets a part too, as it holds broadcasts."""
+    site = inputs.site
     ram = min(site.usable_ram(node) for node in site.hardware.nodes)
     parts = shape.per_node if site.manager.in_driver else shape.per_node + 1
     share = min(ram // parts, site.containers.max_bytes or ram)
     heap = draft.size(site.manager.heap) if site.manager.heap in draft else None
-    return MemoryBudget(shape.scale, share if heap is None else min(share, heap), pool, heap)
+    return MemoryBudget(shape.scale, min(share, heap or share), pool, heap, inputs.is_tight)
 
 
 def _put_cores(draft: Draft, inputs: Inputs, shape: ExecutorShape) -> int:
@@ -161,7 +162,9 @@ def _put_memory(
         least = _stock_size(stock.size(site.manager.heap), stock, site.manager, at_once.tasks)
         wanted, bound = _untried_heap(site, shape, least, wanted)
         wanted, why = max(needed, wanted), why + bound
-    seen = int(max(each.heap_seen for each in demands) * (shape.scale if inputs.is_tight else 1))
+    share = shape.scale if inputs.is_tight else 1
+    seen = int(max(each.heap_seen for each in demands) * share)
+    driver = max(driver, int(max(each.driver_seen for each in demands) * share))
     if seen > wanted:
         wanted, why = seen, f"{why} It gets {human(seen)}, by what the job's run used."
     if not inputs.job.is_modelled:

@@ -91,6 +91,11 @@ class Job(ABC):
         return False
 
     @property
+    def is_measured(self) -> bool:
+        """Whether its code is not known, but a run of it was measured."""
+        return not (self.is_modelled or self.is_untried)
+
+    @property
     def may_shuffle_rdds(self) -> bool:
         return False
 

@@ -48,7 +48,7 @@ def make_plan(ways: Iterable[Inputs]) -> Plan:
     found = []
     for inputs in ways:
         plans = list(_search(inputs))
-        if not (plans or inputs.job.is_modelled or inputs.job.is_untried):
+        if not plans and inputs.job.is_measured:
             plans = list(_search(inputs := replace(inputs, is_tight=True)))
         found += plans[-1:]
         if found and (inputs.job.prefers_workers or not found[0].seconds):
@@ -234,7 +234,7 @@ def _assemble(inputs: Inputs, shape: ExecutorShape, counts: list[int] | None = N
     disk = disk_of(confs[stages[0].name], site, job, outcomes[stages[0].name].grant)
     disk = job.with_copies(disk, inputs.paths)
     spread = max((demand.spread for demand in demands.values()), key=lambda ends: ends[1] - ends[0])
-    time = timing.estimate(sum(times.values()), spread, site, job, disk) if times else None
+    time = timing.with_disks(sum(times.values()), spread, site, job, disk) if times else None
     return Plan(
         job=job,
         hardware=site.hardware,

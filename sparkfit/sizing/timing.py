@@ -40,7 +40,7 @@ def disk_speeds(node: Node) -> tuple[int, int]:
     return (node.disk_speed, node.disk_speed) if node.disk_speed else ANY_DISK
 
 
-def estimate(
+def with_disks(
     seconds: float, spread: tuple[float, float], site: Site, job: Job, disk: Disk
 ) -> Estimate:
     """The time of a job whose cores and GPUs are predicted `seconds`.
@@ -53,13 +53,13 @@ def estimate(
     if job.data_bytes <= machines[0].memory_bytes:
         moved, exchanged = job.stored_bytes + disk.output, 0
 
-    def with_disks(work: float, speeds: Sequence[float], url: float = math.inf) -> int:
+    def bounded(work: float, speeds: Sequence[float], url: float = math.inf) -> int:
         copying = disk.copied / min(speeds[0], url)  # No task runs while the driver copies.
         return math.ceil(max(work, moved / speeds[0] + exchanged / sum(speeds)) + copying)
 
     slow, fast = zip(*map(disk_speeds, machines), strict=True)
     return Estimate(
-        expected=with_disks(seconds, [node.disk_speed or USUAL_DISK for node in machines]),
-        low=with_disks(seconds * spread[0], fast),
-        high=with_disks(seconds * spread[1], [speed / DISK_LOSS for speed in slow], SLOW_URL),
+        expected=bounded(seconds, [node.disk_speed or USUAL_DISK for node in machines]),
+        low=bounded(seconds * spread[0], fast),
+        high=bounded(seconds * spread[1], [speed / DISK_LOSS for speed in slow], SLOW_URL),
     )

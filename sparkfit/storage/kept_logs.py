@@ -6,17 +6,19 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 RUNS = "runs"
-ENABLED = "spark.eventLog.enabled"
 PART = re.compile(r"events_(\d+)_.*")  # documented: RollingEventLogFilesWriter
+# Assumed: a few weeks of nights, of which each may have some million tasks.
 MOST_LOGS, MOST_BYTES, LONGEST_LOG = 20, 2**30, 2**28
 _PRUNE_SECONDS = 60
+_MARK = b"# sparkfit keeps the latest event logs here, and deletes the others.\n*\n"
+_ENABLED = "spark.eventLog.enabled"
 _SETTINGS = {
-    ENABLED: "true",
+    _ENABLED: "true",
     "spark.eventLog.compress": "true",
     "spark.eventLog.compression.codec": "zstd",
     # A log in parts can be cut short while Spark still writes it.
@@ -29,12 +31,12 @@ _SETTINGS = {
 
 
 @contextmanager
-def kept_in(folder: Path) -> Iterator[dict[str, str]]:
-    """Yield the settings that log to this folder, or none if it cannot be written."""
-    with suppress(OSError):
-        folder.mkdir(0o700, exist_ok=True)  # A log has the job's settings and its queries.
-        (folder / ".gitignore").write_text("*\n")
-    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+def kept_in(folder: Path, chosen: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """Yield what to add to the `chosen` settings, so that Spark logs to this folder.
+
+    That is nothing if they say whether to log, or the folder is the user's or cannot be written.
+    """
+    if _ENABLED in chosen or not _claim(folder):
         yield {}
         return
     ended = threading.Event()
@@ -45,10 +47,22 @@ def kept_in(folder: Path) -> Iterator[dict[str, str]]:
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        yield {**_SETTINGS, "spark.eventLog.dir": folder.absolute().as_uri()}
+        unset = {key: value for key, value in _SETTINGS.items() if key not in chosen}
+        yield {**unset, "spark.eventLog.dir": folder.absolute().as_uri()}
     finally:
         ended.set()
         prune(folder)
+
+
+def _claim(folder: Path) -> bool:
+    """Logs are deleted from the folder, so it must be one that was made here."""
+    mark = folder / ".gitignore"
+    with suppress(OSError):
+        folder.mkdir(0o700)  # A log has the job's settings and its queries.
+        mark.write_bytes(_MARK)
+    with suppress(OSError):
+        return mark.read_bytes() == _MARK and os.access(folder, os.W_OK)
+    return False
 
 
 def prune(folder: Path) -> None:

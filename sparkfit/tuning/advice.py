@@ -18,6 +18,7 @@ from sparkfit.sizing.plan import Plan
 from sparkfit.sizing.rules import assess
 from sparkfit.spark import Conf, keys
 from sparkfit.spark.grants import asking_for
+from sparkfit.spark.slots import task_slots
 from sparkfit.tuning import memory, partitions, settings, tasks
 from sparkfit.tuning.compare import Comparison, compare
 from sparkfit.tuning.failures import failures
@@ -120,7 +121,9 @@ def _mends(symptoms: list[Symptom], planner: Planner, conf: Conf) -> list[_Mend]
         mends.append((idle, same if shape else executors))
     elif planner.knows_ram:
         mends += ((each, executors) for each in _misfits(conf | _merged(mends), plan))
-    planner.notes += heap_below_peak((conf | _merged(mends)).size(run.manager.heap), plan, seen)
+    advised = conf | _merged(mends)
+    at_once = task_slots(advised, Conf(plan.spark_conf()).count(keys.CORES))
+    planner.notes += heap_below_peak(advised.size(run.manager.heap), at_once, seen)
     return mends
 
 

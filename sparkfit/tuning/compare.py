@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from sparkfit.base.redaction import shown
-from sparkfit.runs.learn import keyed
+from sparkfit.runs.pairing import in_order, paired
 from sparkfit.runs.run import Run, StageRun
 
 # These differ from each run to the next, and nobody chose them.
@@ -45,8 +45,10 @@ def compare(old: Run, new: Run) -> Comparison:
         for key in sorted(confs[0].keys() | confs[1].keys())
         if confs[0].get(key) != confs[1].get(key) and not _INCIDENTAL.fullmatch(key)
     }
-    before, after = keyed(old), keyed(new)
-    stages = (_change(key[0], before.get(key), after.get(key)) for key in after | before)
+    before = paired(new, old)
+    stages = [_change(stage.label, before.get(stage.id), stage) for stage in in_order(new)]
+    gone = old.stages.keys() - {stage.id for stage in before.values()}
+    stages += [_change(stage.label, stage, None) for stage in in_order(old) if stage.id in gone]
     return Comparison((old.log, new.log), (old.ms / 1000, new.ms / 1000), settings, tuple(stages))
 
 

@@ -7,11 +7,12 @@ from sparkfit.base.redaction import redacted
 from sparkfit.base.units import duration, human, plural, printable
 from sparkfit.runs.run import PYTHON, Run, StageRun
 from sparkfit.spark import keys
-from sparkfit.tuning.compare import Comparison
+from sparkfit.tuning.compare import Comparison, StageChange
 from sparkfit.tuning.symptom import seconds
 
 Rows = list[tuple[str, ...]]
 _LONGEST_NAME = 48
+_BRIEF = 0.005  # A stage with less than this share of the time is not listed.
 _NOTABLE = 0.2  # assumed: the share of a run's time that is worth a word
 
 
@@ -33,13 +34,17 @@ def heading(run: Run) -> Rows:
 
 def where(stage: StageRun) -> str:
     """The description that the code gave its job, or else the call that began it, and the line."""
+    if stage.name.startswith(("broadcast exchange", "Listing leaf files")):  # Spark wrote these.
+        return short(stage.line)
     name, at, _ = stage.name.rpartition(" at ")
     is_call = at and " " not in name
-    return short(" at ".join(filter(None, (name if is_call else stage.name, stage.line))))
+    parts = (name if is_call else stage.name, stage.line)
+    return " at ".join(short(each) for each in parts if each)
 
 
 def longest(run: Run, most: int) -> list[StageRun]:
-    stages = sorted(run.stages.values(), key=lambda stage: -stage.ms)[:most]
+    notable = (stage for stage in run.stages.values() if stage.ms >= run.busy_ms * _BRIEF)
+    stages = sorted(notable, key=lambda stage: -stage.ms)[:most]
     return sorted(stages, key=lambda stage: stage.id)
 
 
@@ -115,7 +120,11 @@ def changed_stages(compared: Comparison, most: int) -> Rows:
             return ""
         return " -> ".join(dict.fromkeys("none" if each is None else show(each) for each in pair))
 
-    kept = sorted(compared.stages, key=lambda each: -max(s or 0 for s in each.seconds))[:most]
+    def longer(stage: StageChange) -> float:
+        return max(each or 0 for each in stage.seconds)
+
+    least = sum(map(longer, compared.stages)) * _BRIEF
+    kept = [each for each in sorted(compared.stages, key=longer)[-most:] if longer(each) >= least]
     rows = [
         (
             change(each.ids, str) or "0",

@@ -17,7 +17,7 @@ from sparkfit.spark import keys
 from sparkfit.tuning import overview
 from sparkfit.tuning.advice import Advice
 
-_MOST_STAGES, _MOST_MACHINES = 40, 1024
+_MOST_STAGES = 40
 _MARK = '<meta name="generator" content="sparkfit tune">'
 
 
@@ -51,6 +51,7 @@ def write_page(run: Run, advice: Advice, path: Path) -> None:
         advice=advice,
         overview=overview,
         stages=stages,
+        most_stages=_MOST_STAGES,
         spans=list(zip(accumulate((span.ms for span in spans), initial=0), spans, strict=False)),
         meters=list(_meters(run)),
         curve=curve,
@@ -65,11 +66,12 @@ def _meters(run: Run) -> Iterator[_Meter]:
     unified = int(conf.unified_memory(run.heap))
     task = max((stage.most_memory for stage in run.stages.values()), default=0)
     outside = conf.size(keys.PYTHON_MEMORY) or conf.size(keys.OVERHEAD)
+    python = run.python_peak if run.runs_python else 0  # In local mode it has the driver's too.
     meters = (
         _Meter("An executor's heap, garbage included", run.heap_peak, run.heap),
         _Meter("The largest task, had it not spilled", task, unified // run.tasks_at_once),
         _Meter("An executor's cached data", run.cached_bytes // max(1, run.executors), unified),
-        _Meter("An executor's Python workers", run.python_peak, outside or None),
+        _Meter("An executor's Python workers", python, outside or None),
         _Meter("A GPU's pool", run.device_peak, None),
     )
     return (each for each in meters if each.used)
@@ -81,6 +83,6 @@ def _curve(run: Run) -> tuple[dict[int, Estimate], int]:
         return {}, 0
     job = learn([run])
     had = job.ran_on.machines
-    useful = useful_machines(job, job.ran_on, max(had, _MOST_MACHINES))
+    useful = useful_machines(job, job.ran_on)
     counts = {2**power for power in range((4 * max(had, useful)).bit_length())} | {had, useful}
     return {n: estimate(job, with_machines(job.ran_on, n)) for n in sorted(counts)}, useful

@@ -13,7 +13,7 @@ from sparkfit.hardware.options import MachineOptions, named_gpus
 from sparkfit.hardware.profiles import ASSUMED_GPU, parse_gpus
 from sparkfit.hardware.values import MAX_MEMORY, MAX_NODES
 from sparkfit.jobs.custom.job import CustomJob
-from sparkfit.jobs.custom.measured import measured
+from sparkfit.jobs.custom.measured import RELIED_ON, measured
 from sparkfit.runs.run import Run
 from sparkfit.sizing.demand import rounded
 from sparkfit.sizing.executor import Inputs
@@ -24,7 +24,7 @@ from sparkfit.tuning import settings
 from sparkfit.tuning.symptom import Symptom
 
 # The run's settings that the plan must take as they are.
-_KEPT = (keys.TASK_CPUS, keys.MEMORY_FRACTION, keys.PYTHON_MEMORY, keys.OFF_HEAP, keys.USE_OFF_HEAP)
+_KEPT = (*RELIED_ON, keys.PYTHON_MEMORY, keys.OFF_HEAP, keys.USE_OFF_HEAP)
 _OVERHEAD_KEYS = {keys.OVERHEAD, f"{keys.OVERHEAD}Factor"}
 _MOST_BLIND_GROWTH = 4  # assumed: the most that a heap grows on machines whose RAM is not known
 _ON_THIS_MACHINE = ("local[", "spark://127.", "spark://localhost:")

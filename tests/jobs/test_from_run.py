@@ -91,6 +91,7 @@ def test_of_a_folder_the_largest_whole_run_of_the_latest_job_is_the_basis():
     Path("runs/notes.txt").write_text("no log")
     workload = plan("runs").job.sizes.seen.workload
     assert (workload.log, workload.runs) == ("runs/y", 2)
+    assert_finding(by_id(plan("runs").findings), "run-left-out", "warning", "runs/w")
     assert_finding(by_id(plan("runs/w").findings), "log-incomplete", "warning", "runs/w")
 
 
@@ -119,10 +120,67 @@ def test_the_driver_gets_room_for_what_it_collects():
     conf = plan(log, scale=10).spark_conf()
     assert parse_spark_size(conf["spark.driver.maxResultSize"]) > 1000 * MIB
     assert parse_spark_size(conf["spark.driver.memory"]) > 2000 * MIB
+    assert_finding(by_id(plan(log, scale=1000).findings), "results-too-large", "warning", "GiB")
+
+
+def test_partitions_that_the_code_sets_are_planned_around():
+    key = "spark.sql.shuffle.partitions"
+    query = {"executionId": 0, "sparkPlanInfo": {"nodeName": "x"}, "modifiedConfigs": {key: "8"}}
+    assert plan(job().add("SQLExecutionStart", query), scale=50).spark_conf()[key] == "8"
+
+
+def test_a_run_of_another_job_is_not_fitted():
+    other = EventLog(PLANNED, began=1).stage([task()] * 160, "Window").write("other")
+    found = sparkfit.plan(from_run=[other, job().write()], **MACHINES)
+    assert found.job.sizes.seen.workload.log == "events"
+    assert_finding(by_id(found.findings), "run-left-out", "info", "other")
+
+
+def scanning(tables, conf=PLANNED):
+    """A run whose queries scan these locations, each with so many bytes of files."""
+    log = EventLog(conf)
+    for id, (location, size) in enumerate(tables.items()):
+        metrics = [{"accumulatorId": id, "name": "size of files read"}]
+        node = {
+            "nodeName": "Scan csv",
+            "metrics": metrics,
+            "metadata": {"Location": f"[{location}]"},
+        }
+        log.add("SQLExecutionStart", {"executionId": id, "sparkPlanInfo": node})
+        log.add("DriverAccumUpdates", {"executionId": id, "accumUpdates": [[id, size]]})
+        log.stage([scan(scanned=size // 16)] * 16, "FileScanRDD")
+        log.events[-1]["Stage Info"]["Accumulables"] = [{"ID": id}]
+    return log
+
+
+@pytest.mark.parametrize(
+    ("tables", "scale"),
+    [({"/in/a.csv": 2 * GIB, "/in": 2 * GIB}, 10), ({"/in": 4 * GIB}, 5), ({"/in/a": GIB}, 10)],
+    ids=["read twice for its schema", "grown since the plan", "partly read"],
+)
+def test_the_runs_input_is_held_against_what_it_scanned(tables, scale):
+    assert plan(scanning(tables), input_size="20G").job.sizes.seen.workload.scale == scale
+
+
+def test_a_bundle_that_was_tried_on_a_sample_does_not_pass_for_its_planned_size():
+    log = scanning({"/sample": 16 * MIB})
+    with pytest.raises(sparkfit.SparkfitError, match=r"2 GiB.*16 MiB.*--scale"):
+        plan(log, input_size="2G")
+    found = by_id(plan(job(), scale=2, input_size="2T").findings)
+    assert_finding(found, "input-changed", "warning", "1,024.00 times")
+
+
+def test_scans_are_paired_though_their_folders_have_other_names():
+    scanning({"/small/monday": GIB, "/small/x": 16 * MIB}).write("small")
+    scanning({"/large/y": 16 * MIB, "/large/tuesday": 4 * GIB}).write("large")
+    found = sparkfit.plan(from_run=["small", "large"], scale=10, **MACHINES)
+    growths = [step.growth for step in found.job.sizes.seen.workload.steps]
+    assert growths == pytest.approx([1, 10], rel=0.01)
 
 
 def test_the_heap_is_below_the_runs_peak_only_with_a_warning():
     log = job().stage([task(heap=7 * GIB)] * 8)
+    assert parse_spark_size(plan(job()).spark_conf()[HEAP]) >= 8 * GIB  # No peak was logged.
     assert parse_spark_size(plan(log).spark_conf()[HEAP]) > 7 * GIB
     small = plan(log, memory="4G", nodes=1)
     assert_finding(by_id(small.findings), "heap-below-peak", "warning", "7 GiB")

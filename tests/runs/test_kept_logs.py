@@ -58,7 +58,16 @@ def test_a_bundle_logs_unless_the_site_or_the_user_has_decided(site, pinned, is_
     assert (folder == (bundle / "runs").as_uri()) == (bundle / "runs").exists() == is_kept
 
 
-def test_a_folder_that_cannot_be_made_turns_nothing_on():
-    Path("runs").touch()
-    with kept_logs.kept_in(Path("runs")) as settings:
+def test_a_folder_of_the_users_own_is_neither_used_nor_pruned(monkeypatch):
+    monkeypatch.setattr(kept_logs, "MOST_LOGS", 0)
+    theirs = log(1)
+    with kept_logs.kept_in(Path("runs"), {}) as settings:
         assert settings == {}
+    assert list(Path("runs").iterdir()) == [theirs]
+
+
+def test_the_users_own_way_of_logging_stays():
+    key = "spark.executor.processTreeMetrics.enabled"
+    for _ in range(2):
+        with kept_logs.kept_in(Path("runs"), {key: "false"}) as settings:
+            assert (settings["spark.eventLog.enabled"], key in settings) == ("true", False)

@@ -75,7 +75,8 @@ def test_a_stage_that_reads_nothing_does_not_grow():
 def test_more_nodes_do_not_shorten_what_one_task_must_do(tasks, operator):
     plan = planned(cluster().stage(tasks, operator), nodes=100, scale=10)
     assert plan.expected_seconds == pytest.approx(1000, rel=0.1)
-    assert plan.useful_nodes <= 20
+    assert plan.useful_nodes == 1
+    assert_finding(by_id(plan.findings), "time-bound", "info", "one task")
 
 
 @pytest.mark.parametrize(
@@ -91,8 +92,9 @@ def test_uneven_tasks_that_are_no_hot_key(sizes, operators):
     assert seconds(log, nodes=100, scale=100) < 2 * sum(sizes) * 100 / 400 + 10
 
 
-def test_the_nodes_past_which_more_do_not_help():
-    log = cluster().wait(60_000).stage([scan(10_000)] * 800, "FileScanRDD")
+@pytest.mark.parametrize("scanned", [128 * MIB, 10 * GIB])
+def test_the_nodes_past_which_more_do_not_help(scanned):
+    log = cluster().wait(30_000).stage([scan(10_000, scanned)] * 800, "FileScanRDD")
     most = planned(log).useful_nodes
     assert seconds(log, nodes=most // 2) * 0.9 > seconds(log, nodes=most * 8)
     assert seconds(log, nodes=most + 1) * 0.88 < seconds(log, nodes=most * 8)
@@ -123,8 +125,29 @@ def test_runs_of_two_sizes_give_each_stages_growth(power):
         log = cluster().stage([scan(3000)] * 8 * size, "FileScanRDD")
         return log.stage([task(9000 * size**power, memory=0)] * 8, "Exchange")
 
-    plan = planned(job(4), job(1), scale=5)
-    assert plan.expected_seconds == pytest.approx(job(20).seconds, rel=0.03)
+    plan = planned(job(4), job(1), scale=4)
+    assert plan.expected_seconds == pytest.approx(job(16).seconds, rel=0.03)
+
+
+def test_noise_between_two_runs_is_not_magnified():
+    def job(size, ms):
+        return cluster().stage([scan(ms)] * 24 * size, "FileScanRDD")
+
+    steady = seconds(job(2, 5000), scale=1000)
+    for ms in (3500, 4500, 6000):
+        assert seconds(job(2, 5000), job(1, ms), scale=1000) == pytest.approx(steady, rel=0.5)
+
+
+def test_the_drivers_time_grows_with_what_it_collects():
+    log = cluster().stage([scan(1000, metrics={"Result Size": 8 * MIB})] * 8, "FileScanRDD")
+    plan = planned(log.wait(29_000), scale=10)
+    assert plan.expected_seconds == pytest.approx(310, rel=0.03)
+    assert_finding(by_id(plan.findings), "time-bound", "info", "driver")
+
+
+def test_an_rdds_shuffle_has_the_partitions_of_its_input():
+    log = cluster().stage([scan()] * 32, "HadoopRDD").stage([task(memory=0)] * 32, "ShuffledRDD")
+    assert seconds(log, scale=100, nodes=200) == pytest.approx(41, rel=0.1)
 
 
 def test_far_beyond_one_run_the_growth_is_said_to_be_assumed():
@@ -152,19 +175,19 @@ def test_gpus_shorten_only_what_the_plugin_runs():
 @pytest.mark.parametrize(
     ("log", "took", "machines"),
     [
-        ("cpu-healthy", 70.2, {"gpus": 0, "nodes": 8}),
-        ("gpu-healthy", 109.5, {"gpus": "1xT4", "nodes": 8}),
-        ("gpu-oom", 135.8, {"gpus": "1xL40S", "nodes": 2}),
+        ("cpu-healthy", 70.2, {"gpus": 0, "cores": 32, "nodes": 4}),
+        ("gpu-healthy", 109.5, {"gpus": "2xT4", "cores": 32, "nodes": 4}),
+        ("gpu-oom", 135.8, {"gpus": "1xL40S", "cores": 16, "nodes": 2}),
     ],
 )
 def test_a_public_log_on_its_own_hardware(real_data, log, took, machines):
     path = real_data / "eventlogs" / f"{log}.zstd"
-    plan = sparkfit.plan(from_run=path, cores=16, memory="104G", **machines)
+    plan = sparkfit.plan(from_run=path, memory="120G", **machines)
     assert plan.expected_seconds == pytest.approx(took, rel=0.1)
 
 
 def test_the_range_from_a_cpu_run_holds_the_same_query_on_gpus(real_data):
     """The GPU's constants were fitted to this pair, so this only keeps them from drifting."""
     log = real_data / "eventlogs/cpu-healthy.zstd"
-    low, high = sparkfit.plan(from_run=log, cores=16, memory="104G", gpus="1xT4", nodes=8).seconds
+    low, high = sparkfit.plan(from_run=log, cores=32, memory="120G", gpus="2xT4", nodes=4).seconds
     assert low < 109.5 < high

@@ -12,7 +12,7 @@ import sparkfit
 from sparkfit.hardware.model import Hardware, Node
 from sparkfit.planning.resources import _disks, volumes_of
 from sparkfit.sizing.demand import OTHER_CPUS
-from sparkfit.sizing.timing import ANY_DISK, SLOW_URL, estimate
+from sparkfit.sizing.timing import ANY_DISK, SLOW_URL, with_disks
 from support import assert_finding, by_id, cli, findings
 
 MIB, GIB = 2**20, 2**30
@@ -53,7 +53,7 @@ def test_no_speed_inside_the_assumed_range_gives_a_time_outside_the_stated_one(
 
     def times(speed):
         site = replace(plan.site, hardware=Hardware("any", (replace(node, disk_speed=speed),)))
-        time = estimate(seconds, spread, site, plan.job, disk)
+        time = with_disks(seconds, spread, site, plan.job, disk)
         assert time.low <= time.expected <= time.high or not spread[0] <= 1 <= spread[1]
         return time.low, time.high
 

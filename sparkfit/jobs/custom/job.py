@@ -96,9 +96,10 @@ class CustomJob(Job):
             )
         if tables and not options.from_run:
             return sizing.assumed(tables), findings
-        from sparkfit.jobs.custom.measured import from_logs  # The reader of logs is slow to load.
+        from sparkfit.jobs.custom.from_run import from_logs  # The reader of logs is slow to load.
 
-        return from_logs(_logs(options.from_run or ()), options.scale, tables), findings
+        sizes, notes = from_logs(_logs(options.from_run or ()), options.scale, tables)
+        return sizes, findings + notes
 
     @classmethod
     def of(cls, options: CustomOptions, data: Sizes, backend: str) -> Self:
@@ -135,8 +136,9 @@ class CustomJob(Job):
         return sizing.demand(conf, self.sizes, at_once)
 
     def disk(self, conf: Conf, cores: int) -> Disk:
-        """What the job writes as its result is not known."""
-        return Disk(self.sizes.scratch_bytes, self.sizes.scratch_bytes, 0)
+        """What the job writes as its result is not known. A hot key spills on one machine."""
+        scratch, seen = self.sizes.scratch_bytes, self.sizes.seen
+        return Disk(scratch, scratch - (seen.hot_bytes if seen else 0), 0)
 
     def timed(self, plan: Plan) -> Plan:
         return forecast.timed(plan, self.sizes.seen.workload) if self.sizes.seen else plan

@@ -34,7 +34,8 @@ MOST_FOR_A_TASK, LEAST_FOR_A_TASK, TASK_FLOOR = 2 * GIB, 128 * MIB, 32 * MIB
 HEADROOM = 4
 PYTHON_WORKER = 256 * MIB  # assumed: Python with pandas, and a batch of rows
 DRIVER_PYTHON = 256 * MIB  # assumed: the same for the script itself
-RESULT_COPIES = 3  # assumed: what a driver collects, it holds as bytes and then as objects
+# A driver's memory for each byte of compressed results. The second was measured, with toPandas().
+RESULT_IN_HEAP, RESULT_IN_PYTHON = 3, 8
 BROADCAST_GROWTH = 8  # assumed: a hashed relation, over the size that Spark estimates for it
 LEAST_THRESHOLD = 10 * MIB  # documented: Spark's default
 MOST_THRESHOLD = 128 * MIB  # assumed: a larger table takes longer to send than to shuffle
@@ -49,6 +50,8 @@ class Seen:
     workload: Workload
     heap: int  # An executor of the run should have this much.
     heap_peak: int  # It was seen to use this much, or 0 if that was not logged.
+    driver_heap: int  # A driver of its own should have this much.
+    hot_bytes: int  # in shuffle files, what a hot key's task may spill on its own machine
     scan_held: float  # the most execution memory that a scan took, for each byte of its files
     task_bytes: int  # the execution memory of the largest task that no setting makes smaller
     group_bytes: int  # in shuffle files, the largest group that a Python worker holds whole
@@ -169,10 +172,13 @@ def _put_joins_and_results(
     for key, value in seen.settings.items():
         if draft.values.get(key) == value:
             draft.reasons[key] = "The run had this, and the job may rely on it."
-    results = min(2 * seen.result_bytes, memory.ram_bytes // 16)
+    results, why = 2 * seen.result_bytes, "This is twice that."
+    if memory.is_tight:  # The results may have half of the RAM.
+        room = memory.ram_bytes // 2 // (RESULT_IN_HEAP + RESULT_IN_PYTHON)
+        results, why = min(results, room), "This is as much as the RAM has room for."
     if results > draft.stock.size(keys.MAX_RESULT) > 0:
-        why = f"One stage may send the driver {human(seen.result_bytes)}. This is twice that, as "
-        draft.put_size(keys.MAX_RESULT, _mebibytes(results), f"{why}far as the RAM allows.")
+        why = f"One stage may send the driver {human(seen.result_bytes)}. {why}"
+        draft.put_size(keys.MAX_RESULT, _mebibytes(results), why)
     advisory = draft.size(keys.ADVISORY)
     # The plugin makes hash joins by itself.
     if seen.may_hash and not at_once.gpu_tasks and job.shuffle_growth <= MOST_GROWTH:
@@ -249,14 +255,15 @@ def demand(conf: Conf, job: Sizes, at_once: Concurrency) -> Demand:
 
 
 def _with_seen(needs: Demand, conf: Conf, job: Sizes, seen: Seen, tasks: int) -> Demand:
-    # Assumed: of the heap that the run used, garbage does not grow with the tasks, and the rest
-    # grows in step. The root lies between the two.
+    # Garbage does not grow with the tasks, and live data grows in step with them. A log does not
+    # tell the two apart, so the heap is assumed to grow as the square root of the tasks.
     heap = int(seen.heap * math.sqrt(tasks / seen.workload.ran_on.tasks))
     results = min(seen.result_bytes, conf.size(keys.MAX_RESULT) or seen.result_bytes)
     return replace(
         needs,
         heap_seen=max(heap, conf.heap_for(tasks * min(seen.task_bytes, MOST_FOR_A_TASK))),
-        driver_wanted=needs.driver_wanted + RESULT_COPIES * results,
-        driver_python=needs.driver_python + RESULT_COPIES * results,
+        driver_wanted=needs.driver_wanted + RESULT_IN_HEAP * results,
+        driver_seen=seen.driver_heap,
+        driver_python=needs.driver_python + RESULT_IN_PYTHON * results,
         python=needs.python + int(seen.group_bytes * _growths(job)[0]),
     )

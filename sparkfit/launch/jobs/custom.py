@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sparkfit.base.errors import UsageError
 from sparkfit.launch import jobs
 from sparkfit.launch.bundle import Bundle
-from sparkfit.storage.kept_logs import ENABLED, RUNS, kept_in
+from sparkfit.storage.kept_logs import RUNS, kept_in
 
 
 class Script(jobs.Script):
@@ -24,6 +24,6 @@ class Script(jobs.Script):
         spark = self.bundle.launcher(self.bundle.stack, self.bundle.runtime())
         spark.spill_as_planned()
         script = [spark.ship(self.script)] if self.script else []
-        if ENABLED not in self.bundle.settings(spark, "job"):  # Nobody has decided that.
-            spark.above = self.bundle.stack.enter_context(kept_in(self.bundle.folder / RUNS))
+        keeping = kept_in(self.bundle.folder / RUNS, self.bundle.settings(spark, "job"))
+        spark.above = self.bundle.stack.enter_context(keeping)
         return self.bundle.submit(spark, "job", [*script, *self.arguments], None)

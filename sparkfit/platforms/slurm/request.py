@@ -110,7 +110,7 @@ def _time_limit(plan: Plan) -> tuple[int, str]:
             f"The job should take at most {duration(plan.seconds[1])}. This is {_SLACK} times "
             f"that, and {_START_MINUTES} minutes for Spark to start and stop."
         )
-    if plan.seconds and not plan.job.is_modelled and minutes < _UNKNOWN_MINUTES:
+    if plan.job.is_measured and minutes < _UNKNOWN_MINUTES:
         minutes, why = (
             _UNKNOWN_MINUTES,
             "The job should take less, but cannot resume if it does not.",
