@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import sys
+from itertools import chain, product
 from pathlib import Path
 from statistics import median
 
@@ -29,6 +31,7 @@ HELD_OUT = {
     "sorted_lines": "sort",
 }
 # Each has the scale factor and the cores of a first plan's run, and of the run that is predicted.
+ROUNDS = 3  # The JIT compiler alone makes runs of one plan differ by a fifth.
 CASES = {"1 to 3": ((1, 2), (3, 2)), "3 to 9": ((3, 2), (9, 2)), "1 core to 2": ((3, 1), (3, 2))}
 # The logs give the cores and the nodes. They name neither the RAM nor the GPUs.
 CLUSTER = {"cores": 32, "memory": "120G", "nodes": 4}
@@ -44,9 +47,10 @@ def seconds_of(log):
     return latest_runs(str(log), 1)[0].ms / 1000
 
 
-def run(bench, job, factor, cores, sample=None):
+def run(bench, job, factor, cores, sample=None, round_=0):
     """Run the job by a first plan, or by one from the run `sample`, and keep its bundle's log."""
     name = f"replay-{job}-{factor}-{cores}" + (f"-from-{sample['shape']}" if sample else "")
+    name += f"-{round_}" if round_ else ""
 
     def compute():
         data, logs = tables(bench, factor), bench.folder / "events" / name
@@ -65,33 +69,42 @@ def run(bench, job, factor, cores, sample=None):
     return bench.once(name, compute)
 
 
-def error(result):
-    return result["predicted"]["seconds"] / result["seconds"] - 1
-
-
 def score(bench, jobs):
-    results = {
-        (job, case): run(bench, job, *target, run(bench, job, *sample))
-        for job in jobs
-        for case, (sample, target) in CASES.items()
-    }
+    results = {(job, case): [] for job in jobs for case in CASES}
+    for round_, (job, case) in product(range(ROUNDS), results):
+        sample, target = CASES[case]
+        results[job, case].append(run(bench, job, *target, run(bench, job, *sample), round_))
+    runs = list(chain.from_iterable(results.values()))
+    if failed := [each["log"] for each in runs if not each["ok"]]:
+        sys.exit(f"These runs failed: {failed}")
 
-    def cell(result):
-        return f"{result['seconds']:.0f} s, {error(result):+.0%}" if result["ok"] else "failed"
+    def took(runs):
+        return median(each["seconds"] for each in runs)
+
+    def error(runs):
+        return runs[0]["predicted"]["seconds"] / took(runs) - 1
+
+    def cell(runs):
+        return f"{took(runs):.0f} s, {error(runs):+.0%}"
 
     rows = ([name, *(cell(results[job, case]) for case in CASES)] for job, name in jobs.items())
     table(["Job", *CASES], rows)
-    runs = results.values()
-    errors = [abs(error(each)) for each in runs]
+    errors, worst = (
+        [abs(error(each)) for each in results.values()],
+        max(abs(error([r])) for r in runs),
+    )
+    print(
+        f"Median error {median(errors):.0%}, most {max(errors):.0%}; of any one run, {worst:.0%}."
+    )
     held = sum(
         r["predicted"]["range"][0] <= r["seconds"] <= r["predicted"]["range"][1] for r in runs
     )
-    print(f"Median error {median(errors):.0%}, most {max(errors):.0%}.")
     print(f"The range held {held} of {len(runs)} runs.")
     for figure in ("memory", "scratch"):
-        ratios = sorted(each["predicted"][figure] / max(1, each[figure]) for each in runs)
-        spread = f"least {ratios[0]:.2f}, median {median(ratios):.2f}, most {ratios[-1]:.2f}"
-        print(f"Predicted {figure} over measured: {spread}.")
+        ratios = [each["predicted"][figure] / max(1, each[figure]) for each in runs]
+        print(
+            f"Predicted {figure} over measured: least {min(ratios):.2f}, median {median(ratios):.2f}."
+        )
 
 
 def held_out(bench):

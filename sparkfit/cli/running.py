@@ -102,13 +102,9 @@ def run(
     if plan.master and not plan.site.manager.in_driver:
         print("Memory was measured on this machine only.")
     if not obstacle:
-        rates = ", ".join(
-            f"{name.partition('.')[2]} {rate:g}" for name, rate in result.rates.items()
-        )
-        print(f"Core-seconds for a million rows: {rates}.")
-        print(
-            f"Saved in {profile}." if profile else "With --calibrate, later plans use such rates."
-        )
+        rates = (f"{name.partition('.')[2]} {rate:g}" for name, rate in result.rates.items())
+        then = f"Saved in {profile}." if profile else "--calibrate saves them for later plans."
+        print(f"Core-seconds for a million rows: {', '.join(rates)}. {then}")
     print_findings(each for each in findings if each not in lines.told)
     splits = ", ".join(f"{split} {count:,}" for split, count in result.rows.items())
     print(f"\nWrote and verified {plan.paths.output}: {splits} rows.")

@@ -57,9 +57,8 @@ def advise_on(log: str, before: str | None, options: MachineOptions) -> tuple[Ru
     """A log's run or a folder's latest, beside that of `before` or the folder's last but one."""
     *earlier, run = latest_runs(log, 1 if before else 2)
     earlier = latest_runs(before, 1) if before else earlier
-    return run, replace(
-        advise(run, options), compared=compare(earlier[0], run) if earlier else None
-    )
+    compared = compare(earlier[0], run) if earlier else None
+    return run, replace(advise(run, options), compared=compared)
 
 
 def advise(run: Run, options: MachineOptions, hardware: Hardware | None = None) -> Advice:
