@@ -102,9 +102,8 @@ def score(bench, jobs):
     print(f"The range held {held} of {len(runs)} runs.")
     for figure in ("memory", "scratch"):
         ratios = [each["predicted"][figure] / max(1, each[figure]) for each in runs]
-        print(
-            f"Predicted {figure} over measured: least {min(ratios):.2f}, median {median(ratios):.2f}."
-        )
+        least, usual = min(ratios), median(ratios)
+        print(f"Predicted {figure} over measured: least {least:.2f}, median {usual:.2f}.")
 
 
 def held_out(bench):
