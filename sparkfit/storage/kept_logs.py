@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
+import tempfile
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-RUNS = "runs"
+RUNS, RUN_PREFIX = "runs", "run-"
 PART = re.compile(r"events_(\d+)_.*")  # documented: RollingEventLogFilesWriter
 # Assumed: a few weeks of nights, of which each may have some million tasks.
 MOST_LOGS, MOST_BYTES, LONGEST_LOG = 20, 2**30, 2**28
@@ -36,7 +37,8 @@ def kept_in(folder: Path, chosen: Mapping[str, str]) -> Iterator[dict[str, str]]
 
     That is nothing if they say whether to log, or the folder is the user's or cannot be written.
     """
-    if _ENABLED in chosen or not _claim(folder):
+    own = None if _ENABLED in chosen else _new_folder(folder)
+    if own is None:
         yield {}
         return
     ended = threading.Event()
@@ -48,32 +50,39 @@ def kept_in(folder: Path, chosen: Mapping[str, str]) -> Iterator[dict[str, str]]
     threading.Thread(target=watch, daemon=True).start()
     try:
         unset = {key: value for key, value in _SETTINGS.items() if key not in chosen}
-        yield {**unset, "spark.eventLog.dir": folder.absolute().as_uri()}
+        yield {**unset, "spark.eventLog.dir": own.absolute().as_uri()}
     finally:
         ended.set()
+        with suppress(OSError):
+            own.rmdir()  # It is empty if Spark never started.
         prune(folder)
 
 
-def _claim(folder: Path) -> bool:
-    """Logs are deleted from the folder, so it must be one that was made here."""
+def _new_folder(folder: Path) -> Path | None:
+    """Each run has its own, as two that begin in one second may get the same id from Spark.
+
+    Logs are deleted from `folder`, so it must be one that was made here.
+    """
     mark = folder / ".gitignore"
     with suppress(OSError):
         folder.mkdir(0o700)  # A log has the job's settings and its queries.
         mark.write_bytes(_MARK)
     with suppress(OSError):
-        return mark.read_bytes() == _MARK and os.access(folder, os.W_OK)
-    return False
+        if mark.read_bytes() == _MARK:
+            prefix = time.strftime(f"{RUN_PREFIX}%Y%m%d-%H%M%S-")
+            return Path(tempfile.mkdtemp(prefix=prefix, dir=folder))
+    return None
 
 
 def prune(folder: Path) -> None:
-    """Keep the latest logs, and of a long one its beginning. Only Spark's own files are deleted."""
+    """Keep the latest logs, and of a long one its beginning."""
     with suppress(OSError):  # Another run of the bundle may be doing the same.
-        logs = sorted(folder.glob("eventlog_v2_*"), key=lambda log: -log.stat().st_mtime)
+        runs = sorted(folder.glob(f"{RUN_PREFIX}*"), key=lambda run: -run.stat().st_mtime)
         total = 0
-        for number, log in enumerate(logs, 1):
-            total += _shortened(log)
+        for number, run in enumerate(runs, 1):
+            total += sum(map(_shortened, run.glob("eventlog_v2_*")))
             if number > MOST_LOGS or total > MOST_BYTES:
-                shutil.rmtree(log)
+                shutil.rmtree(run)
 
 
 def _shortened(log: Path) -> int:

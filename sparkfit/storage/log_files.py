@@ -16,7 +16,7 @@ import webencodings
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.units import MIB
-from sparkfit.storage.kept_logs import PART
+from sparkfit.storage.kept_logs import PART, RUN_PREFIX
 from sparkfit.storage.locations import absolute, is_url
 from sparkfit.storage.magic import kind_of
 
@@ -101,7 +101,8 @@ def logs_in(log: str) -> list[str]:
     path = _path(log)
     if log == "-" or not path.is_dir() or _is_rolling(path):
         return [log]
-    return [str(each) for each in sorted(path.iterdir()) if _is_event_log(each)]
+    entries = sorted([*path.iterdir(), *path.glob(f"{RUN_PREFIX}*/eventlog_v2_*")])
+    return [str(each) for each in entries if _is_event_log(each)]
 
 
 def _is_rolling(folder: Path) -> bool:

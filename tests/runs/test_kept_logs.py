@@ -12,18 +12,18 @@ from support import call, script
 
 
 def log(number, parts=1):
-    (folder := Path(f"runs/eventlog_v2_local-{number}")).mkdir(parents=True)
+    (folder := Path(f"runs/run-{number}/eventlog_v2_local-{number}")).mkdir(parents=True)
     for part in range(1, parts + 1):
         (folder / f"events_{part}_local-{number}.zstd").write_bytes(bytes(100))
         (folder / f".events_{part}_local-{number}.zstd.crc").touch()
-    os.utime(folder, (number, number))
+    os.utime(folder.parent, (number, number))
     return folder
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_LOGS", 3), ("MOST_BYTES", 350)])
 def test_the_latest_logs_are_kept_and_nothing_else_is_deleted(monkeypatch, limit, value):
     monkeypatch.setattr(kept_logs, limit, value)
-    logs = [log(number) for number in range(8, 14)]
+    logs = [log(number).parent for number in range(8, 14)]
     Path("runs/notes.txt").touch()
     kept_logs.prune(Path("runs"))
     assert set(Path("runs").iterdir()) == {*logs[-3:], Path("runs/notes.txt")}
@@ -55,7 +55,16 @@ def test_a_bundle_logs_unless_the_site_or_the_user_has_decided(site, pinned, is_
     result = call(bundle / "run.sh", "job.py", SPARK_HOME=home, SPARK_CONF_DIR=Path.cwd())
     assert result.returncode == 0, result.stderr
     folder = layers.read(Path("given.conf")).get("spark.eventLog.dir")
-    assert (folder == (bundle / "runs").as_uri()) == (bundle / "runs").exists() == is_kept
+    assert (
+        str(folder).startswith(f"{bundle.as_uri()}/runs/") == (bundle / "runs").exists() == is_kept
+    )
+
+
+def test_runs_that_begin_together_do_not_share_a_folder():
+    """Spark refuses to start if a log with its application's id is there."""
+    with kept_logs.kept_in(Path("runs"), {}) as one, kept_logs.kept_in(Path("runs"), {}) as other:
+        assert one["spark.eventLog.dir"] != other["spark.eventLog.dir"]
+    assert not list(Path("runs").glob("run-*"))
 
 
 def test_a_folder_of_the_users_own_is_neither_used_nor_pruned(monkeypatch):
@@ -63,7 +72,7 @@ def test_a_folder_of_the_users_own_is_neither_used_nor_pruned(monkeypatch):
     theirs = log(1)
     with kept_logs.kept_in(Path("runs"), {}) as settings:
         assert settings == {}
-    assert list(Path("runs").iterdir()) == [theirs]
+    assert list(Path("runs").iterdir()) == [theirs.parent]
 
 
 def test_the_users_own_way_of_logging_stays():
