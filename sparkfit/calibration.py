@@ -10,7 +10,7 @@ from sparkfit.base.units import GIB, human
 from sparkfit.hardware.detect import detect
 from sparkfit.hardware.disk_speed import measure_disk
 from sparkfit.hardware.model import Hardware
-from sparkfit.hardware.profiles import default_profile, save_profile
+from sparkfit.hardware.profiles import calibrated, default_profile, save_profile
 from sparkfit.jobs.builtin.timing import Timing, rates_from
 from sparkfit.planning.options import RunOptions
 from sparkfit.preprocess.input.criteo.sample import write_sample
@@ -91,7 +91,7 @@ def why_not_calibrating(result: RunResult) -> str | None:
 
 def save_rates(rates: dict[str, float]) -> Path:
     """Add rates to those that are saved for this machine, and return that profile's path."""
-    here = detect()
+    here = calibrated(detect())
     path = default_profile(here.name)
     path.parent.mkdir(parents=True, exist_ok=True)
     save_profile(replace(here, rates=here.rates | rates), path)

@@ -101,6 +101,8 @@ def test_a_run_reports_its_rates_and_saves_them_only_if_it_was_long_enough(monke
     assert run("out")["profile"] is None  # It found its output finished.
     rates = run("next")["rates"]
     assert sparkfit.plan(gpus=0, input="days").hardware.rates == rates
+    path = calibration.save_rates({"arrow.start": 5.0})
+    assert load_hardware(path).rates == rates | {"arrow.start": 5.0}
 
 
 def test_rates_from_parquet_predict_parquet_and_leave_text_alone():

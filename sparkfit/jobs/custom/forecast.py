@@ -116,7 +116,7 @@ def _time_bound(job: Workload, cluster: Cluster, seconds: float) -> Iterator[Fin
     causes = [(float(job.driver_ms), "the driver, while no task runs")]
     for step in narrow:
         asked, stage = load(step, job.ran_on, cluster), step.label or "unnamed"
-        why = "has a hot key" if step.hot else "the code or its files leave few tasks"
+        why = "has a hot key" if step.hot else "cannot be cut into more"
         if asked.longest > asked.work / cluster.slots:
             causes.append((asked.longest, f"one task of a stage ({stage}) that {why}"))
     ms, cause = max(causes)
