@@ -80,7 +80,11 @@ def load(step: Step, old: Cluster, new: Cluster) -> Load:
 
 def plain_work(step: Step, ran_on: Cluster) -> float:
     """What the step would have taken of one warm core, under the best settings."""
-    work = _as_run(step, ran_on).work / _pace(step, ran_on, step.tasks)
+    return _plain(step, _as_run(step, ran_on), ran_on)
+
+
+def _plain(step: Step, was: _Parts, ran_on: Cluster) -> float:
+    work = was.work / _pace(step, ran_on, step.tasks)
     return work - min(work * MOST_SPARED, _avoidable(step, ran_on, step.tasks, 1))
 
 
@@ -105,7 +109,7 @@ def _as_run(step: Step, cluster: Cluster) -> _Parts:
 
 
 def _replayed(step: Step, was: _Parts, old: Cluster, new: Cluster) -> _Parts:
-    tasks, plain = _tasks(step, old, new), plain_work(step, old)
+    tasks, plain = _tasks(step, old, new), _plain(step, was, old)
     avoidable = _avoidable(step, new, tasks, step.growth)
     if had := _avoidable(step, old, step.tasks, 1):  # The run may have shown that it costs less.
         avoidable *= (was.work / _pace(step, old, step.tasks) - plain) / had

@@ -38,8 +38,8 @@ def learn(runs: Sequence[Run], scale: float = 1, input_bytes: int | None = None)
         for id, stage in paired(run, other).items():
             twins[id].append((size, cluster, theirs[stage.id]))
     steps = [_grown(step, twins[id], scale) if step.grows else step for id, step in own.items()]
-    ends = [run.stages[id].ended for id in own]
-    last = [step for step, end in zip(steps, ends, strict=True) if end == max(ends)]
+    ended = max((run.stages[id].ended for id in own), default=0)
+    last = [step for id, step in zip(own, steps, strict=True) if run.stages[id].ended == ended]
     return Workload(
         log=run.log,
         runs=1 + len(smaller),
@@ -48,7 +48,7 @@ def learn(runs: Sequence[Run], scale: float = 1, input_bytes: int | None = None)
         is_whole=run.is_whole,
         ran_on=ran_on,
         steps=tuple(replace(s, gap=_gap(s.gap, [steps[at] for at in s.waits_for])) for s in steps),
-        last_gap=_gap(run.ms - max(ends, default=0), last),
+        last_gap=_gap(run.ms - ended, last),
     )
 
 

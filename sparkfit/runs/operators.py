@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 from sparkfit.runs import events
 from sparkfit.runs.events import PlanNode, Rdd
-from sparkfit.runs.run import StageRun
+from sparkfit.runs.run import COALESCE, PYTHON, StageRun
 from sparkfit.runs.workload import BroadcastJoin
 
 _MOST_QUERIES = 200  # Only the queries that are running are kept.
 _LONGEST_NAME = 200
 _SCOPE_NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
 _OPERATORS = re.compile(
-    "Scan|Join|Cartesian|Aggregate|Window|Sort|Python|Pandas|InArrow|Shuffle ?Read|Insert|Write"
-    "|ToObject|Coalesce(dRDD)?$"
+    f"Scan|Join|Cartesian|Aggregate|Window|Sort|{PYTHON}|Shuffle ?Read|Insert|Write"
+    f"|ToObject|{COALESCE}"
 )
 _CALL_SITE = re.compile(r" at (?:.*[/\\])?([^/\\]+\.(?:py|scala|java|kt|R):[1-9]\d*)$")
 # The JVM names these files where Python, or a thread of Spark's own, made the call.

@@ -12,9 +12,7 @@ from sparkfit.runs.costs import load
 from sparkfit.runs.workload import Cluster, Workload
 from sparkfit.spark.gpu_costs import GPU_START
 
-EXECUTORS_START = (
-    8  # derived from published logs: a cluster's seconds to start, beyond local mode's
-)
+EXECUTORS_START = 8  # derived from published logs: a cluster's start in seconds, over local mode's
 SPREAD = (0.71, 1.4)  # The real time lies between these multiples. The benchmark checks that.
 GPU_DOUBT = 1.5  # assumed: a GPU may be so many times faster, or slower, than we take it to be
 LEAST_GAIN = 0.1  # assumed: more machines are of no help if they save less than this share

@@ -203,6 +203,11 @@ class Run:
         return stage.is_coalesced or stage.partitions == partitions
 
     @property
+    def most_memory(self) -> int:
+        """The most execution memory that any one task needed."""
+        return max((stage.most_memory for stage in self.stages.values()), default=0)
+
+    @property
     def runs_python(self) -> bool:
         return any(stage.does(PYTHON) for stage in self.stages.values())
 

@@ -77,7 +77,7 @@ def gc(run: Run, conf: Conf) -> Iterator[Symptom]:
 def cache_overflow(run: Run, conf: Conf) -> Iterator[Symptom]:
     """Tasks may evict cached data down to its protected share, but only as far as they need to."""
     unified, heap = conf.unified_memory(run.heap), run.manager.heap
-    tasks = max((stage.most_memory for stage in run.stages.values()), default=0) * run.tasks_at_once
+    tasks = run.most_memory * run.tasks_at_once
     room = max(unified * conf.number(_STORAGE_FRACTION, 0.5), unified - tasks) * run.executors
     if (cached := run.cached_bytes) > max(room, run.storage_peak * run.executors):
         readers = named(stage.id for stage in run.stages.values() if stage.cache is not None)
@@ -94,9 +94,8 @@ def cache_overflow(run: Run, conf: Conf) -> Iterator[Symptom]:
 def oversized_heap(run: Run, conf: Conf, planned: Conf, least: int) -> Iterator[Symptom]:
     """A heap far above its need. The plugin logs no execution memory, so GPU runs are left out."""
     key = run.manager.heap
-    most = max((stage.most_memory for stage in run.stages.values()), default=0)
     heap = conf.size(key)
-    enough = rounded(max(planned.size(key), least, most * run.tasks_at_once * MARGIN))
+    enough = rounded(max(planned.size(key), least, run.most_memory * run.tasks_at_once * MARGIN))
     if run.ended and not conf.on_gpu and heap - enough >= max(_LEAST_SAVING, heap // 2):
         message = f"{key} is {human(heap)}, and by the model {human(enough)} is enough."
         if run.heap_peak:

@@ -64,12 +64,13 @@ def _meters(run: Run) -> Iterator[_Meter]:
     """The peaks that the log has, of one executor."""
     conf = run.conf
     unified = int(conf.unified_memory(run.heap))
-    task = max((stage.most_memory for stage in run.stages.values()), default=0)
     outside = conf.size(keys.PYTHON_MEMORY) or conf.size(keys.OVERHEAD)
     python = run.python_peak if run.runs_python else 0  # In local mode it has the driver's too.
     meters = (
         _Meter("An executor's heap, garbage included", run.heap_peak, run.heap),
-        _Meter("The largest task, had it not spilled", task, unified // run.tasks_at_once),
+        _Meter(
+            "The largest task, had it not spilled", run.most_memory, unified // run.tasks_at_once
+        ),
         _Meter("An executor's cached data", run.cached_bytes // max(1, run.executors), unified),
         _Meter("An executor's Python workers", python, outside or None),
         _Meter("A GPU's pool", run.device_peak, None),
