@@ -161,6 +161,7 @@ def load_output(path: PathName) -> "Output":
         SparkfitError: The folder is not such a data set, or a file of rows is missing or cut.
     """
     from sparkfit.preprocess.output.loading import Output
+    from sparkfit.storage.places import place
 
     name = os.fsdecode(checked(path, "path", str, os.PathLike))
-    return Output(Path(name).expanduser().absolute())
+    return Output(place(name))

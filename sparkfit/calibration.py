@@ -15,7 +15,7 @@ from sparkfit.jobs.builtin.timing import Timing, rates_from
 from sparkfit.planning.options import RunOptions
 from sparkfit.preprocess.input.criteo.sample import write_sample
 from sparkfit.preprocess.input.dataset import ROW_BYTES
-from sparkfit.preprocess.output.destination import LocalFolder
+from sparkfit.preprocess.output.destination import Folder
 from sparkfit.preprocess.progress import OnProgress
 from sparkfit.running import Preprocessing, RunResult
 from sparkfit.runs.reader import read_run
@@ -64,7 +64,7 @@ def calibrate(
         samples = {count: Path(own, f"days-{count}") for count in (rows // 10, rows)}
         for count, days in samples.items():
             write_sample(days, count, days=2)
-        LocalFolder(Path(own)).flush()  # The runs must not share the disk with this write.
+        Folder(Path(own)).flush()  # The runs must not share the disk with this write.
         # On Spark, the time to start is measured too. A pool's is next to nothing on any machine.
         _, rates = _measure(RunOptions(backend="arrow", manager="local"), samples, progress)
         if gpu.usable(node):

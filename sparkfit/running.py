@@ -22,6 +22,7 @@ from sparkfit.jobs.builtin.timing import POOL_RATES, Timing, rates_of_run
 from sparkfit.launch.address import is_local
 from sparkfit.launch.bundle import CODE
 from sparkfit.launch.host import new_folder
+from sparkfit.launch.layers import site_defaults
 from sparkfit.launch.process import Deadline
 from sparkfit.launch.runtime import find_runtime
 from sparkfit.planning.alternatives import Preference
@@ -31,20 +32,23 @@ from sparkfit.planning.preflight import check_folders
 from sparkfit.plans import Plan
 from sparkfit.preprocess.application import Advance, Success, receive
 from sparkfit.preprocess.knobs import BROADCAST_BYTES, PREFIX, STAGES, Knobs
-from sparkfit.preprocess.output.destination import LocalFolder
 from sparkfit.preprocess.output.manifest import Summary
 from sparkfit.preprocess.pipeline import run_job
 from sparkfit.preprocess.progress import OnProgress, Progress
 from sparkfit.preprocess.runners.base import release_memory
 from sparkfit.preprocess.runners.local import Pool
-from sparkfit.preprocess.workspace import Workspace
+from sparkfit.preprocess.workspace import Workspace, while_held
 from sparkfit.runs.meter import meter
 from sparkfit.sizing.footprint import JVM_PARTS
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import DRIVER_HEAP, HEAP
 from sparkfit.spark.options import SparkOptions
-from sparkfit.storage.locations import is_url, local_path
+from sparkfit.storage.access import as_spark_has_it
+from sparkfit.storage.files import folder_bytes
+from sparkfit.storage.locations import local_path, needs_hadoop
+from sparkfit.storage.locks import Lock
 from sparkfit.storage.log_files import open_log
+from sparkfit.storage.places import place
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -65,12 +69,12 @@ class RunResult:
         seconds: The time from planning to the end.
         peak_memory_bytes: The peak RAM of this process and all that it started.
         peak_scratch_bytes: The peak size of the temporary data.
-        output_bytes: The size of the data set, or None if it is behind a URL.
+        output_bytes: The size of the data set, or None if only Hadoop opens its URL.
         log: Spark's log, or None if the job ran without Spark or in the caller's session.
         unseen: With `dictionaries`, the share of each column's present values that got id 0.
         stage_seconds: The time of each stage that this run did.
         rates: Each stage's core-seconds for a million rows, as `sparkfit calibrate` gives them.
-            They are empty if the run resumed an earlier one.
+            They are empty if the run resumed an earlier one, or waited for an object store.
     """
 
     plan: Plan = field(repr=False)
@@ -93,9 +97,19 @@ class Preprocessing:
 
     def __init__(self, given: RunOptions, session: "SparkSession | None" = None) -> None:
         options = Options(**{name: getattr(given, name) for name in given.declared()})
-        self._began, self._session, paths = time.monotonic(), session, options.paths
+        self._began, self._session = time.monotonic(), session
+        self._conf = site_defaults() | (_conf_of(session) if session is not None else {})
+        self._conf |= options.pins
+        with as_spark_has_it(self._conf):
+            self._plan(options)
+
+    def _plan(self, options: Options) -> None:
+        session, paths = self._session, options.paths
         if session is not None:
-            options = replace(options, backend=options.backend or _backend_for(session))
+            options = replace(
+                options,
+                backend=options.backend or ("sql" if Conf(_conf_of(session)).on_gpu else "arrow"),
+            )
         if not (paths.input and paths.output):
             raise UsageError("Give --input and --output. `sparkfit sample DIR` writes data to try.")
         if (source := local_path(paths.input)) and not source.exists():
@@ -119,10 +133,14 @@ class Preprocessing:
         self.plan = _without_jvm(plan) if self.on_pool else plan
 
     def execute(self, listen: OnProgress | None) -> RunResult:
+        with as_spark_has_it(self._conf):
+            return self._execute(listen)
+
+    def _execute(self, listen: OnProgress | None) -> RunResult:
         workspace, log, stages = self._workspace, None, dict[str, float]()
         is_resumed = workspace.unfinished_backend() is not None
 
-        def progress(event: Progress) -> None:
+        def note(event: Progress) -> None:
             if event.state == "done":
                 stages[event.stage] = event.seconds
             if listen:
@@ -130,13 +148,14 @@ class Preprocessing:
 
         release_memory()  # The sample of the input took some.
         with workspace.claim() as lock, meter(psutil.Process(), workspace.scratch) as peaks:
+            progress = while_held(lock, note)
             if self._session is not None:
                 summary = self._in_session(self._session, progress)
             elif self.on_pool:
                 summary = self._in_pool(lock, progress)
             else:
                 summary, log = self._in_application(lock, progress), workspace.log
-        target = local_path(str(self.plan.paths.output))
+        output = str(self.plan.paths.output)
         timing = Timing(sum(summary.rows.values()), time.monotonic() - self._began, stages)
         is_whole = stages.keys() == set(STAGES) and not is_resumed
         return RunResult(
@@ -148,17 +167,19 @@ class Preprocessing:
             seconds=timing.seconds,
             peak_memory_bytes=peaks[0],
             peak_scratch_bytes=peaks[1],
-            output_bytes=sum(e.size for e in LocalFolder(target).files()) if target else None,
+            output_bytes=None if needs_hadoop(output) else folder_bytes(place(output)),
             log=log,
             unseen=summary.unseen,
             stage_seconds=stages,
-            rates=rates_of_run(self.plan, self.job, timing) if is_whole else {},
+            rates=rates_of_run(self.plan, self.job, timing)
+            if is_whole and not self.job.in_stores
+            else {},
         )
 
-    def _in_pool(self, lock: int, progress: OnProgress) -> Summary:
+    def _in_pool(self, lock: Lock, progress: OnProgress) -> Summary:
         SparkfitError.raise_for(check_before_run(self.plan, None).findings)
         settings = replace(self.job.settings(self.plan), conf=self.plan.spark_conf())
-        with closing(Pool(settings.slots, settings.conf, lock)) as pool:
+        with closing(Pool(settings.slots, settings.conf, lock.descriptors)) as pool:
             return run_job(settings, pool, self._workspace, progress)
 
     def _in_session(self, spark: "SparkSession", progress: OnProgress) -> Summary:
@@ -172,7 +193,7 @@ class Preprocessing:
             context.addPyFile(archive.as_uri())
             vars(context)["_sparkfit_code"] = archive
         # The session's heaps are not the planned ones, and must hold the broadcasts.
-        theirs, conf = Conf(dict(context.getConf().getAll())), self.plan.spark_conf()
+        theirs, conf = Conf(_conf_of(spark)), self.plan.spark_conf()
         heaps = (DRIVER_HEAP,) if is_local(str(context.master)) else (DRIVER_HEAP, HEAP)
         budget = min(Knobs.read(conf).broadcast_bytes, *(theirs.size(heap) // 5 for heap in heaps))
         conf |= {BROADCAST_BYTES: str(budget)} | theirs.values
@@ -180,7 +201,7 @@ class Preprocessing:
         settings = replace(self.job.settings(self.plan), slots=slots, conf=conf)
         return run_job(settings, SparkRunner(spark, slots), self._workspace, progress)
 
-    def _in_application(self, lock: int, progress: OnProgress) -> Summary:
+    def _in_application(self, lock: Lock, progress: OnProgress) -> Summary:
         plan, log, runtime = self.plan, self._workspace.log, find_runtime()
         SparkfitError.raise_for(check_before_run(plan, Deadline.after(_PROBE_SECONDS)).findings)
         if log.exists():
@@ -188,7 +209,10 @@ class Preprocessing:
         log.touch(0o600 if plan.secrets else 0o666)  # An exception may quote a secret.
         with ExitStack() as stack:
             spark = launcher_for(stack, runtime, plan)
-            spark.work_in(new_folder(self._workspace.scratch / "spark"))
+            if isinstance(scratch := self._workspace.scratch, Path):
+                spark.work_in(new_folder(scratch / "spark"))
+            else:
+                spark.spill_as_planned()
             spark.keep_python()
             spark.start()
             # This is not in scratch, so that the job can still report that that disk is full.
@@ -199,7 +223,9 @@ class Preprocessing:
             command = spark.command(settings, [*arguments, "--events", events.name])
             # With the lock, a JVM that outlives us still keeps a second run out.
             grace = 0 if is_local(spark.master) else 3
-            driver = stack.enter_context(spark.submit(command, log, grace=grace, fds=[lock]))
+            driver = stack.enter_context(
+                spark.submit(command, log, grace=grace, fds=lock.descriptors)
+            )
             status, outcome = None, None
             while status is None and outcome is None:
                 status = driver.poll()
@@ -216,18 +242,17 @@ class Preprocessing:
         raise _diagnosed(without(spark.secrets_in(settings), cause), plan, log)
 
 
-def _backend_for(session: "SparkSession") -> str:
+def _conf_of(session: "SparkSession") -> dict[str, str]:
     from pyspark.sql import SparkSession  # It is slow to load.
 
-    conf = Conf(dict(checked(session, "spark", SparkSession).sparkContext.getConf().getAll()))
-    return "sql" if conf.on_gpu else "arrow"
+    return dict(checked(session, "spark", SparkSession).sparkContext.getConf().getAll())
 
 
 def _names_spark(options: Options) -> bool:
-    """The job's own settings do not. A URL does, as only Hadoop's client can read it."""
+    """The job's own settings do not. A URL does, if only Hadoop's client opens it."""
     versions = (SparkOptions.declared().keys() - {"set"}) & set(options.given())
     pins = [key for key in options.pins if not key.startswith(PREFIX)]
-    urls = is_url(options.paths.input) or is_url(options.paths.output)
+    urls = needs_hadoop(options.paths.input) or needs_hadoop(options.paths.output)
     return bool(options.platform or versions or pins or urls)
 
 

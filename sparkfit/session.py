@@ -4,8 +4,8 @@ import atexit
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 from pyspark import SparkContext
@@ -21,6 +21,7 @@ from sparkfit.launch.launcher import Launcher
 from sparkfit.launch.runtime import Runtime, find_runtime
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Conf, keys
+from sparkfit.storage.access import environment
 
 _PLAN = "_sparkfit_plan"  # A context that was started here has this attribute.
 # spark-submit also fetches the jars and the Python files.
@@ -56,7 +57,8 @@ def _start(plan: Plan, runtime: Runtime, stack: ExitStack) -> SparkSession:
     spark.spill_as_planned()
     planned = plan.spark_conf()
     at_launch = {key: value for key, value in planned.items() if _AT_LAUNCH.fullmatch(key)}
-    with _environment(spark.driver_environment()):
+    # PySpark takes the environment of its JVM and its workers from this process alone.
+    with environment(spark.driver_environment()):
         _launch_jvm(spark, at_launch, plan)
         spark.stack = stack
         spark.start()
@@ -73,7 +75,7 @@ def _launch_jvm(spark: Launcher, conf: Mapping[str, str], plan: Plan) -> None:
     properties = spark.properties(spark.settings([conf]))
     theirs = os.environ.get("PYSPARK_SUBMIT_ARGS", "pyspark-shell")
     arguments = f"--properties-file {shlex.quote(str(properties))} {theirs}"
-    with _environment({"PYSPARK_SUBMIT_ARGS": arguments}):
+    with environment({"PYSPARK_SUBMIT_ARGS": arguments}):
         SparkContext._ensure_initialized()
     assert SparkContext._jvm
     # A JVM that was started just now differs only where PYSPARK_SUBMIT_ARGS overrides the plan.
@@ -86,19 +88,6 @@ def _launch_jvm(spark: Launcher, conf: Mapping[str, str], plan: Plan) -> None:
         "PySpark starts only one, so call plan.session() first in a new Python, or give these "
         "settings to the spark-submit that starts this one.",
     )
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """PySpark takes the environment of its JVM and its workers from this process alone."""
-    before = dict(os.environ)
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
 
 
 def _adopt(plan: Plan, context: SparkContext) -> SparkSession:

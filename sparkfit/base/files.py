@@ -10,7 +10,7 @@ import reprlib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import IO, Any, Literal, Protocol, TypeVar, get_type_hints
 
 from sparkfit.base.errors import UsageError, unknown
 from sparkfit.base.units import MIB, human
@@ -27,7 +27,11 @@ PROFILES = _ROOT / "profiles"
 TEMPLATES = _ROOT / "templates"
 
 
-def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+class _Readable(Protocol):
+    def open(self, mode: Literal["rb"], /) -> IO[bytes]: ...
+
+
+def read_bytes(path: _Readable, limit: int = MAX_TEXT_BYTES) -> bytes:
     """Return a file's bytes, or raise UsageError if it is unreadable or too large for settings."""
     try:
         with path.open("rb") as file:

@@ -10,6 +10,7 @@ from sparkfit.platforms.kubernetes.pods import DEFAULT_VOLUME, pod_paths
 from sparkfit.sizing.plan import Plan
 from sparkfit.spark import Conf
 from sparkfit.spark.keys import IMAGE
+from sparkfit.storage.access import variable_names
 from sparkfit.storage.locations import absolute, is_url
 
 _ARCHITECTURES = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
@@ -67,11 +68,14 @@ def run_command(plan: Plan, bundle: Path) -> str:
         arguments = [inside("input", str(paths.input)), inside("output", str(paths.output))]
     elif paths.input and not is_url(paths.input):  # The script may hold this path.
         mount("input", PurePath(paths.input), paths.input)
-    if paths.dictionaries:  # The plan holds this path.
+    if paths.dictionaries and not is_url(paths.dictionaries):  # The plan holds this path.
         mount("dictionaries", PurePath(paths.dictionaries), paths.dictionaries)
     if paths.scratch:
         scratch = inside("scratch", paths.scratch)
         words.append(f"-e {_quote(f'SPARKFIT_SCRATCH={scratch}')}")
+    words += (
+        f"-e {name}" for name in variable_names(vars(paths).values())
+    )  # Docker passes them on.
     if plan.secrets:
         mount("secrets", bundle / SECRETS_FILE, f"/opt/bundle/{SECRETS_FILE}")
     if plan.job.checkout and not plan.stack.prebuilt:

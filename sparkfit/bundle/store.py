@@ -9,6 +9,7 @@ from os.path import normpath
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sparkfit.storage.locations import refuse_url
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import listed
 from sparkfit.base.redaction import REDACTED
@@ -24,6 +25,7 @@ _ENTRY = "run.sh"
 
 
 def write_bundle(plan: Plan, folder: Path, *, force: bool = False) -> Path:
+    refuse_url(folder)
     if missing := [key for key, value in plan.secrets.items() if value == REDACTED]:
         raise UsageError(
             f"This plan was loaded without {listed(missing)}, so its bundle could not run. Load it "

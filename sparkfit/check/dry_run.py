@@ -16,6 +16,7 @@ from sparkfit.check.setup import Setup
 from sparkfit.check.static import check_input, check_static
 from sparkfit.hardware.detect import detect
 from sparkfit.launch.address import is_local
+from sparkfit.launch.layers import site_defaults
 from sparkfit.launch.process import Deadline
 from sparkfit.planning.options import Options
 from sparkfit.planning.planner import plan_for
@@ -23,6 +24,7 @@ from sparkfit.planning.preflight import preflight
 from sparkfit.platforms.platform import Launch
 from sparkfit.platforms.registry import PLATFORMS, check_master
 from sparkfit.sizing.plan import Plan
+from sparkfit.storage.access import as_spark_has_it
 
 
 def read_setup(paths: Sequence[Path], options: Options, static: bool, timeout: float) -> Setup:
@@ -55,6 +57,11 @@ def read_setup(paths: Sequence[Path], options: Options, static: bool, timeout: f
 
 def check(setup: Setup, options: Options, deadline: Deadline, *, static: bool) -> Report:
     """The dry run. A master among the options takes the place of a plan's own."""
+    with as_spark_has_it(site_defaults() | setup.applications[0].spark_conf):
+        return _check(setup, options, deadline, static)
+
+
+def _check(setup: Setup, options: Options, deadline: Deadline, static: bool) -> Report:
     plan, master = setup.plan, options.master and check_master(options.master)
     if plan and (setup.hardware or plan.hardware.is_here):
         setup = surroundings.moved_to(setup, plan, setup.hardware or detect())

@@ -4,16 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from sparkfit.base.errors import UsageError
+from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.finding_kinds import has_trait
 from sparkfit.base.findings import Finding, mended_by
 from sparkfit.base.units import human, plural
 from sparkfit.check.fixes import with_working_fixes
 from sparkfit.check.setup import Application, Setup
 from sparkfit.configs.spec import Origin, in_variables, located
-from sparkfit.jobs.click_logs import GLANCE_ROWS, sample
+from sparkfit.jobs.click_logs import GLANCE_ROWS, can_sample, sample
 from sparkfit.planning import resources
 from sparkfit.planning.options import Options
 from sparkfit.sizing.demand import Disk
@@ -26,7 +25,7 @@ from sparkfit.spark.grants import application_master, asking_for, capacities, co
 from sparkfit.spark.shortfalls import count_settings, heap_size
 from sparkfit.spark.start import check_start
 from sparkfit.spark.versions import versions
-from sparkfit.storage.locations import is_url
+from sparkfit.storage.locations import needs_hadoop
 
 _COUNTS = {keys.CORES_MAX, keys.INSTANCES, keys.MAX_EXECUTORS}
 _RESOURCES = {*_COUNTS, keys.MASTER, keys.CORES, keys.TASK_CPUS}
@@ -113,7 +112,7 @@ def disk_needs(setup: Setup) -> Disk | None:
     needs = (
         disk_by_machine(a.conf, a.site, a.job, setup.paths, a.offers)[0]
         for a in setup.applications
-        if a.job and a.job.is_modelled and not is_url(setup.paths.input)
+        if a.job and a.job.is_modelled and not needs_hadoop(setup.paths.input)
     )
     return max(needs, key=lambda each: each.scratch, default=None)
 
@@ -183,15 +182,15 @@ def _once_each(found: Sequence[tuple[Application, list[Finding]]]) -> Iterator[F
 
 
 def check_input(setup: Setup, options: Options) -> Iterator[Finding]:
-    """Read a small sample of the input, if it is on a local file system."""
+    """Read a small sample of the input, unless only Hadoop opens it."""
     path, first = setup.paths.input, setup.applications[0]
     here, job = first.site.hardware.is_here, first.job
     if job:
         yield from job.check_files(setup.paths, here)
-    if not path or is_url(path) or (job and not job.is_sized_by_input):
+    if not path or needs_hadoop(path) or (job and not job.is_sized_by_input):
         return
-    if not (here or Path(path).exists()):
-        message = f"There is no {path} here; it must be on the machine that runs the job."
+    if not can_sample(path, here):
+        message = f"There is no {path} in reach from here; the job's machine must have it."
         yield Finding.warning("input-missing", message, "Run the dry run there too.")
         return
     try:
@@ -203,9 +202,10 @@ def check_input(setup: Setup, options: Options) -> Iterator[Finding]:
         if found.dataset.encoding == "gzip":
             message = f"{path} is gzip, which Spark cannot split: each file is read by one task."
             yield Finding.warning("input-compressed", message, "Unpack it with gunzip.")
-    except UsageError as error:
-        is_there = Path(path).exists()
-        yield Finding.error("input-unreadable" if is_there else "input-missing", str(error))
+    except SparkfitError as error:
+        is_there = can_sample(path, is_here=False)
+        unread = Finding.error("input-unreadable" if is_there else "input-missing", str(error))
+        yield from error.findings or [unread]
 
 
 def _check_idle(conf: Conf, site: Site, offers: Sequence[Offer]) -> Iterator[Finding]:

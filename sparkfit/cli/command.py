@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
 from functools import wraps
 from itertools import groupby
+from pathlib import Path
 from typing import Annotated, Any, NoReturn, TextIO, get_args
 
 import typer
 from typer.core import TyperCommand
 
+from sparkfit.storage.locations import refuse_url
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import Finding, Report
 from sparkfit.base.options import OptionSet, flag
@@ -46,6 +48,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
             setproctitle(f"sparkfit {function.__name__.replace('_', '-')}")
         try:
+            for value in arguments.values():
+                if isinstance(value, Path):
+                    refuse_url(value)
             if kind:
                 arguments["options"] = _taken(kind, arguments)
             function(**arguments)

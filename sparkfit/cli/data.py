@@ -14,8 +14,9 @@ from sparkfit.cli.command import Json, command, conclude, table, takes
 from sparkfit.jobs.click_logs import describe
 from sparkfit.preprocess.input.profiles import load_schema
 from sparkfit.preprocess.schema import Schema
+from sparkfit.storage.places import existing
 
-_Folder = Annotated[Path, typer.Argument(metavar="DIR")]
+_Folder = Annotated[str, typer.Argument(metavar="DIR")]
 
 
 @command
@@ -79,7 +80,10 @@ def sample(
     from sparkfit.preprocess.input.criteo.sample import write_sample
 
     files = write_sample(directory, rows, days, seed)
-    size, folder = human(sum(file.stat().st_size for file in files)), shlex.quote(str(directory))
+    size, folder = (
+        human(sum(file.stat().st_size for file in existing(files))),
+        shlex.quote(str(directory)),
+    )
     wrote = f"Wrote {rows:,} rows in {len(files)} days ({size})."
     then = f"Next: sparkfit run --input {folder} --output OUTPUT"
     conclude(Report(()), as_json, f"{wrote}\n{then}", rows=rows, files=list(map(str, files)))

@@ -58,7 +58,8 @@ def run(
 
     run = Preprocessing(options)
     plan, time_range = run.plan, show.predicted_time(run.plan)
-    for label, text in (*show.heading(plan, on_pool=run.on_pool), ("Time", time_range)):
+    store = [("Store", show.traffic(plan.traffic))] if plan.traffic else []
+    for label, text in (*show.heading(plan, on_pool=run.on_pool), *store, ("Time", time_range)):
         print(f"{label:9}{text}", file=sys.stderr)
     told = [f for f in plan.findings if f.severity != "info" or f.id == "backend-chosen"]
     print_findings(told, sys.stderr)
@@ -97,7 +98,7 @@ def run(
         rows.append((name, human(guess), human(real) if real else "not seen"))
     print()
     table(rows)
-    if plan.freed_bytes:
+    if plan.freed_bytes and not plan.traffic:
         print(f"On one disk, scratch and output were predicted to take {human(plan.disk_bytes)}.")
     if plan.master and not plan.site.manager.in_driver:
         print("Memory was measured on this machine only.")

@@ -14,13 +14,14 @@ from sparkfit.planning.resources import speed_span, volumes_of
 from sparkfit.platforms.registry import PLATFORMS
 from sparkfit.runs.costs import USUAL_DISK
 from sparkfit.runs.replay import LEAST_GAIN
+from sparkfit.sizing.demand import Traffic
 from sparkfit.sizing.footprint import TRANSIENT
 from sparkfit.sizing.plan import Plan, Stage
-from sparkfit.sizing.timing import SLOW_URL
+from sparkfit.sizing.timing import SLOW_URL, STORE_LATENCIES, STORE_SPEEDS
 from sparkfit.sizing.volumes import Volume
 from sparkfit.spark import Conf, gpu, keys
 from sparkfit.spark.gpu_costs import GPU_CORES
-from sparkfit.storage.locations import is_url
+from sparkfit.storage.locations import needs_hadoop
 
 # Those that decide a part of the memory are shown beside that part.
 _MAIN_SETTINGS = (
@@ -64,7 +65,12 @@ def _time_basis(plan: Plan) -> str:
         speed = human(first.disk_speed or USUAL_DISK)
         return f"Times assume machines as fast as the run's, with disks of {speed}/s{hint}."
     assumed = [f"{disks} of {speed_span(first)}{hint}"]
-    if is_url(paths.input) or is_url(paths.output):
+    if plan.traffic:
+        speeds = " to ".join(human(speed) for speed in STORE_SPEEDS[::2])
+        delays = " to ".join(f"{delay * 1000:.0f}" for delay in STORE_LATENCIES[::-2])
+        assumed = assumed if plan.job.needs_shared_folder else []
+        assumed.append(f"a store that answers in {delays} ms, and gives a machine {speeds}/s")
+    if needs_hadoop(paths.input) or needs_hadoop(paths.output):
         assumed.append(f"that the driver copies a URL's files at {human(SLOW_URL)}/s or more")
     is_measured = any(name.startswith(GPU_RATES) for name in plan.hardware.rates)
     if not is_measured and (plan.stack.rapids or _leaves_gpus(plan)):
@@ -173,10 +179,18 @@ def _meters(plan: Plan) -> None:
             down = f", down from its own peak of {human(own)}" if size != own else ""
             parts.append((role, size, f"in --{role}{down}"))
         _meter("Disk", parts, volume.free, _disk_remark(plan, volume), fewest=2)
+    if plan.traffic:
+        print(f"Store {traffic(plan.traffic)}")
+
+
+def traffic(sent: Traffic) -> str:
+    reads, writes = (f"{float(f'{count:.2g}'):,.0f}" for count in (sent.reads, sent.writes))
+    read = f"{human(sent.read_bytes)} read in about {reads} requests"
+    return f"{read}, and {human(sent.written_bytes)} written in {writes}"
 
 
 def _disk_remark(plan: Plan, volume: Volume) -> str:
-    is_shared = plan.job.shares_folders
+    is_shared = plan.job.needs_shared_folder
     text = f"{'' if volume.free is None else ' free'} for {' and '.join(volume.sizes)}"
     if not plan.job.is_modelled:
         text += " (assumed)" if plan.job.is_untried else " (from the run)"
@@ -192,7 +206,7 @@ def _disk_remark(plan: Plan, volume: Volume) -> str:
             text += f": {human(volume.short)} short"
     if not is_shared:
         return f"{text}; input and output are not counted"
-    if is_url(plan.paths.input) and "scratch" in volume.sizes and not volume.is_local:
+    if needs_hadoop(plan.paths.input) and "scratch" in volume.sizes and not volume.is_local:
         return f"{text}; the input's copy is counted"
     return f"{text}; the input is not counted"
 

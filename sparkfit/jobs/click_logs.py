@@ -1,12 +1,11 @@
 """What the two jobs that prepare click logs for DLRM have in common."""
 
-import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sparkfit.base.errors import UsageError
+from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import GIB, human, round_up
 from sparkfit.jobs.options import ClickLogOptions
@@ -19,7 +18,8 @@ from sparkfit.sizing.executor import WITHOUT_UI
 from sparkfit.sizing.job import GROWTH, Job
 from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Draft, Manager, keys
-from sparkfit.storage.locations import is_url
+from sparkfit.storage.locations import needs_hadoop
+from sparkfit.storage.places import place
 
 if TYPE_CHECKING:
     from sparkfit.preprocess.input.inspection import Inspection
@@ -114,13 +114,18 @@ def sample(paths: Paths, schema: Schema, rows: int | None = None, holdout: int =
     from sparkfit.preprocess.input.inspection import inspect  # pyarrow is slow to load.
 
     kept, known = paths.dictionaries, None
-    if kept and Path(kept).exists():
+    if kept and place(kept).exists():
         known = earlier_values(kept, open_earlier(kept, schema))
     return inspect(str(paths.input), rows, schema, holdout, known)
 
 
 def can_sample(path: str | None, is_here: bool) -> bool:
-    return bool(path and not is_url(path) and (is_here or os.access(path, os.F_OK)))
+    """A job that runs elsewhere may have files, or credentials, that this machine lacks."""
+    if not path or needs_hadoop(path):
+        return False
+    with suppress(SparkfitError, OSError):
+        return is_here or place(path).exists()
+    return False
 
 
 def unseen(options: ClickLogOptions, holdout: int = 1) -> tuple[Dataset, list[Finding]]:
@@ -131,5 +136,5 @@ def unseen(options: ClickLogOptions, holdout: int = 1) -> tuple[Dataset, list[Fi
         return profile, []
     message = f"{path} cannot be inspected from here, so the plan is sized for {profile.name}."
     note = Finding.info("input-unseen", message, "--dataset names another size.")
-    # A URL's files are copied, and then read by Python.
-    return replace(profile, plain=not is_url(path)), [note]
+    # The files behind Hadoop's URLs are copied, and then read by Python.
+    return replace(profile, plain=not needs_hadoop(path)), [note]

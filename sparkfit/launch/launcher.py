@@ -14,9 +14,10 @@ from sparkfit.launch.driver import Driver
 from sparkfit.launch.host import SPILL_VARIABLE, Host, folder_in
 from sparkfit.launch.orders import Orders
 from sparkfit.launch.process import GRACE_SECONDS, Deadline, ignore, spawn
-from sparkfit.launch.runtime import Runtime, has_plugin
+from sparkfit.launch.runtime import CONNECTORS, PLUGIN_JAR, Runtime, has_jar
 from sparkfit.launch.secret import given_secret, new_secret
-from sparkfit.storage.locations import named_scratch
+from sparkfit.storage.access import hadoop_settings
+from sparkfit.storage.locations import local_scratch
 
 
 class Launcher(Host):
@@ -40,7 +41,7 @@ class Launcher(Host):
 
     def spill_as_planned(self) -> None:
         """Without a scratch folder, the user's job spills where it would without sparkfit."""
-        scratch = os.environ.get(SPILL_VARIABLE) or named_scratch(self.orders.scratch)
+        scratch = os.environ.get(SPILL_VARIABLE) or local_scratch(self.orders.scratch)
         if not scratch:
             self.local_dirs = layers.site_local_dirs(self.runtime.home)
             self._leaves_local_dirs = True
@@ -73,12 +74,13 @@ class Launcher(Host):
         """All that the job gets: the site's settings, with each of `confs` laid over them."""
         confs = [self.beneath, *confs, self.above, self.secret]
         found = layers.layered(self.site, confs, self.orders.fallbacks)
-        if has_plugin(self.runtime.home):  # Spark refuses a second copy.
-            for key in found.keys() & {"spark.jars", "spark.jars.packages"}:
-                found[key] = layers.without_plugin(found[key])
-                if not found[key]:
-                    del found[key]
-        return found
+        # Spark refuses a second copy of the plugin, and need not fetch a connector that it has.
+        there = [name for name in (PLUGIN_JAR, *CONNECTORS) if has_jar(self.runtime.home, name)]
+        for key in found.keys() & {"spark.jars", "spark.jars.packages"} if there else ():
+            found[key] = layers.without(there, found[key])
+            if not found[key]:
+                del found[key]
+        return {**hadoop_settings(found), **found}
 
     def properties(self, settings: Mapping[str, str]) -> Path:
         secrets = [k for k in secrets_among(settings, {}) if settings[k] != self.site.get(k)]

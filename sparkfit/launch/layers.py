@@ -98,12 +98,12 @@ def _kept(defaults: Mapping[str, str], has_plugin: bool) -> dict[str, str]:
 
 def _joined(earlier: str, later: str) -> str:
     if PLUGIN_JAR in later:  # The plugin refuses to start beside another release of itself.
-        earlier = without_plugin(earlier)
+        earlier = without([PLUGIN_JAR], earlier)
     return ",".join(dict.fromkeys(filter(str.strip, f"{earlier},{later}".split(","))))
 
 
-def without_plugin(jars: str) -> str:
-    return ",".join(each for each in jars.split(",") if PLUGIN_JAR not in each)
+def without(names: Sequence[str], jars: str) -> str:
+    return ",".join(each for each in jars.split(",") if not any(name in each for name in names))
 
 
 def write(path: Path, settings: Mapping[str, str], secrets: Iterable[str] = ()) -> Path:

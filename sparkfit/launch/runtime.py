@@ -17,6 +17,7 @@ from pathlib import Path
 from sparkfit.base.errors import MORE_FILES, failure
 from sparkfit.base.version import java_major, version
 
+CONNECTORS = ("hadoop-aws", "hadoop-gcp", "hadoop-azure")
 PLUGIN_JAR = "rapids-4-spark"
 _GET_JAVA = "Install Java 17 (apt-get install openjdk-17-jre-headless), or set JAVA_HOME to one."
 # Measured on 2 cores: beside its jars, a driver failed with room for 53 files and ran with 123.
@@ -106,7 +107,11 @@ def installed_spark(home: Path | None = None) -> str | None:
 
 def has_plugin(home: Path | None) -> bool:
     """Whether the RAPIDS plugin is among the jars of a Spark."""
-    return home is not None and any(home.glob(f"jars/{PLUGIN_JAR}*.jar"))
+    return has_jar(home, PLUGIN_JAR)
+
+
+def has_jar(home: Path | None, name: str) -> bool:
+    return home is not None and any(home.glob(f"jars/{name}*.jar"))
 
 
 def _java_program() -> Path:

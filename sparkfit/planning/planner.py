@@ -15,6 +15,7 @@ from sparkfit.launch.layers import site_defaults
 from sparkfit.launch.runtime import installed_spark
 from sparkfit.planning import resources
 from sparkfit.planning.alternatives import Preference, choose
+from sparkfit.planning.connectors import with_connectors
 from sparkfit.planning.options import Options
 from sparkfit.planning.preflight import check_combination, preflight
 from sparkfit.planning.secrets import with_secrets_apart, with_wider_rule
@@ -28,6 +29,7 @@ from sparkfit.spark import Conf, Manager, Site, gpu, keys
 from sparkfit.spark.managers import LOCAL, STANDALONE
 from sparkfit.spark.start import check_start
 from sparkfit.spark.versions import check_jar_cuda, check_release, choose_stack, plugin_in
+from sparkfit.storage.access import as_spark_has_it
 
 _VRAM_STEP = 256 * MIB
 
@@ -52,8 +54,9 @@ def gather(options: Options, timeout: float = 60) -> Facts:
     """`timeout` bounds the wait for a cluster to say what it has."""
     options.refuse_other_jobs()
     target = options.target(timeout)
-    data, notes = options.kind.read_input(options, target.hardware.is_here)
-    return Facts(options, target, data, notes, site_defaults(), installed_spark())
+    with as_spark_has_it((site := site_defaults()) | options.pins):
+        data, notes = options.kind.read_input(options, target.hardware.is_here)
+    return Facts(options, target, data, notes, site, installed_spark())
 
 
 def plan_for(options: Options, timeout: float = 60) -> Plan:
@@ -91,7 +94,7 @@ def _plan(facts: Facts, job: Job) -> Plan:
     left_out = [each for node in hardware.nodes for each in gpu.left_out(node)]
     if not job.backend_uses_gpus(job.backend_name):
         hardware = replace(hardware, nodes=tuple(replace(n, gpus=()) for n in hardware.nodes))
-    plan = job.timed(_size(facts, hardware, job))
+    plan = with_connectors(job.timed(_size(facts, hardware, job)), facts.site)
     plan = with_wider_rule(with_secrets_apart(plan, facts.site))
     if platform := facts.options.platform:
         plan = replace(plan, platform=platform.name, limits=facts.target.limits)

@@ -7,20 +7,28 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
-from sparkfit.base.errors import UsageError
+from sparkfit.base.errors import SparkfitError
 from sparkfit.base.findings import Finding, Report, Severity
 from sparkfit.hardware.model import Hardware
 from sparkfit.launch.bundle import missing_secrets
 from sparkfit.launch.runtime import has_plugin, installed_home
 from sparkfit.platforms.registry import PLATFORMS
-from sparkfit.preprocess.output.destination import LocalFolder, examine
+from sparkfit.preprocess.output.destination import Folder, examine
 from sparkfit.sizing.job import Job
 from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Conf, Manager, Stack, version
 from sparkfit.spark.keys import DRIVER_CLASS_PATH, PLUGIN_JAR
 from sparkfit.spark.managers import YARN
 from sparkfit.spark.versions import versions
-from sparkfit.storage.locations import absolute, check_apart, check_places, is_url, local_path
+from sparkfit.storage.locations import (
+    absolute,
+    check_apart,
+    check_places,
+    is_url,
+    local_path,
+    needs_hadoop,
+)
+from sparkfit.storage.places import place
 
 
 def preflight(plan: Plan, conf: Conf, *, starting: bool = False) -> Iterator[Finding]:
@@ -51,12 +59,14 @@ def check_folders(paths: Paths, job: type[Job], *, here: bool, starting: bool) -
     places = (paths.input, paths.output, paths.scratch)
     conflicts = list(check_places(*places, renamed=job.renames_output, here=here))
     conflicts += check_apart(paths.dictionaries, paths.output, paths.scratch)
-    output = local_path(paths.output) if paths.output and starting else None
-    if output and Report.of(conflicts).ok and not job.resumes_in(output):
+    if not (paths.output and starting and Report.of(conflicts).ok) or needs_hadoop(paths.output):
+        return conflicts
+    output = local_path(paths.output)
+    if not (output and job.resumes_in(output)):
         try:
-            examine(LocalFolder(output))
-        except UsageError as error:
-            return [Finding.error("output-occupied", str(error))]
+            examine(Folder(output or place(paths.output)))
+        except SparkfitError as error:
+            return list(error.findings) or [Finding.error("output-occupied", str(error))]
     return conflicts
 
 

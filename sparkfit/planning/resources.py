@@ -16,7 +16,13 @@ from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.sizing.timing import disk_speeds
 from sparkfit.sizing.volumes import Volume, joined, judge
 from sparkfit.spark import Conf, Site
-from sparkfit.storage.locations import is_url, local_path, named_scratch, nearest_existing
+from sparkfit.storage.locations import (
+    is_url,
+    local_path,
+    local_scratch,
+    nearest_existing,
+    needs_hadoop,
+)
 
 
 def volumes_of(plan: Plan) -> list[Volume]:
@@ -42,7 +48,10 @@ def _disks(plan: Plan) -> tuple[Disk, list[int]]:
 
 def _needs(paths: Paths, disk: Disk) -> Iterator[tuple[str, int, str | None]]:
     """Each role, its bytes and its folder. Scratch is beside the output unless it is named."""
-    if disk.scratch:
+    if is_url(paths.scratch or paths.output) and disk.traffic:  # Only Spark's own files are left.
+        if disk.shuffle:
+            yield "scratch", disk.scratch - disk.traffic.scratch_bytes, None
+    elif disk.scratch:
         yield "scratch", disk.scratch, paths.scratch or paths.output
     if disk.output and not is_url(paths.output):
         yield "output", disk.output, paths.output
@@ -83,8 +92,9 @@ def _found(role: str, size: int, folder: str | None, here: bool) -> Volume | Non
 
 def _unnamed_folder(plan: Plan) -> str | None:
     """Where on this machine the job is taken to write, if the options name no folder."""
-    if not plan.job.shares_folders:  # A login node's temporary folder is not the other nodes'.
-        named = named_scratch(None) or site_local_dirs() or os.environ.get("TMPDIR")
+    if not plan.job.shares_folders or is_url(plan.paths.scratch or plan.paths.output):
+        # A login node's temporary folder is not the other nodes'.
+        named = local_scratch(None) or site_local_dirs() or os.environ.get("TMPDIR")
         return (named or "/tmp").partition(",")[0] if plan.hardware.is_here else None
     return "." if plan.has_files_here else None
 
@@ -98,7 +108,7 @@ def _rounded_down(free: int) -> int:
 def while_planning(plan: Plan) -> Iterator[Finding]:
     """It is an error only if the job's size is known, and a folder that was named lacks room."""
     errors = check_disks(plan.job, plan.paths, _disks(plan)[0], plan.has_files_here)
-    if errors and plan.job.is_modelled and not is_url(plan.paths.input):
+    if errors and plan.job.is_modelled and not needs_hadoop(plan.paths.input):
         yield from errors
         return
     volumes = volumes_of(plan)
@@ -119,14 +129,15 @@ def check_disks(job: Job, paths: Paths, disk: Disk, here: bool) -> list[Finding]
 def check_sharing(site: Site, job: Job) -> Iterator[Finding]:
     """Say that several machines must share a folder, and what is assumed of that."""
     first, *others = site.hardware.machines
-    if not (job.shares_folders and others):
+    if not (job.needs_shared_folder and others):
         return
     stated = () if site.manager.runs_image else (first.scratch_disk_bytes, first.disk_bytes)
     room = " + ".join(human(size) for size in stated if size is not None)
     has = f"have {room} free and to " if room else ""
     yield Finding.info(
         "shared-folder",
-        f"Input, scratch and output must be in folders that all {1 + len(others):,} machines share,"
+        f"Input, scratch and output must be in an object store, or in folders that all "
+        f"{1 + len(others):,} machines share,"
         " as on NFS or Lustre. The machines' own disks take only shuffle files, and are not added"
         f" up: the shared storage is taken to {has}move "
         f"{speed_span(first)}.",

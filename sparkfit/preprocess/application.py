@@ -8,7 +8,7 @@ import json
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,8 @@ from sparkfit.preprocess.knobs import Settings
 from sparkfit.preprocess.output.manifest import Summary
 from sparkfit.preprocess.pipeline import run_job
 from sparkfit.preprocess.progress import OnProgress, Progress
-from sparkfit.preprocess.workspace import Workspace
+from sparkfit.preprocess.workspace import Workspace, while_held
+from sparkfit.storage.access import as_spark_has_it
 from sparkfit.storage.locations import check_apart, check_places
 
 
@@ -94,10 +95,13 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
     UsageError.raise_for(check_places(args.input, args.output, scratch, renamed=True, here=True))
     UsageError.raise_for(check_apart(settings.dictionaries, args.output, scratch))
     workspace = Workspace.of(args.output, scratch)
-    claim = nullcontext() if args.events else workspace.claim()
-    with claim, SparkContext(appName="sparkfit") as context:
+    with ExitStack() as stack:
+        context = stack.enter_context(SparkContext(appName="sparkfit"))
         # What spark-submit was given counts, as the bundle's conf file may have been edited.
         settings = replace(settings, conf=dict(context.getConf().getAll()))
+        stack.enter_context(as_spark_has_it(settings.conf))
+        if not args.events:
+            progress = while_held(stack.enter_context(workspace.claim()), progress)
         return run_job(settings, SparkRunner(context, settings.slots), workspace, progress)
 
 

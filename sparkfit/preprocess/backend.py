@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +13,12 @@ from sparkfit.preprocess.input.reader import Piece
 from sparkfit.preprocess.input.source import Source
 from sparkfit.preprocess.journal import Journal
 from sparkfit.preprocess.output.layout import Encoded, Shape
-from sparkfit.preprocess.output.raw import flush
 from sparkfit.preprocess.progress import Reporter
 from sparkfit.preprocess.records import Cut, Found, Job, Ranks, Receipt, Table
 from sparkfit.preprocess.runners.base import Runner
 from sparkfit.storage.checksums import Checksums, Span, join, merge
+from sparkfit.storage.files import flush
+from sparkfit.storage.places import Place, name_in
 
 _ROW_SECONDS = 3e-7  # the rough time to sort and write a row, to balance tasks
 _Done = tuple["Written", list[Span]]
@@ -44,9 +44,9 @@ class Written(NamedTuple):
 class Wave(NamedTuple):
     """The parts that are written together."""
 
-    parts: Callable[[], list[Part]]  # This works only while the files are there.
-    read: Callable[[Part], Encoded]
-    files: Sequence[Path]  # These can go once the wave is written.
+    # It gives them, and what a task reads one with. This works only while the files are there.
+    open: Callable[[], tuple[list[Part], Callable[[Part], Encoded]]]
+    files: Sequence[Place]  # These can go once the wave is written.
 
 
 @dataclass
@@ -92,7 +92,8 @@ class Backend(ABC):
             recorded = background.submit(lambda: None)
             for number, wave in enumerate(waves):
                 if not journal.is_done(task := f"write-{number}"):
-                    parts, write = wave.parts(), partial(_write_part, job, shape, wave.read)
+                    parts, read = wave.open()
+                    write = partial(_write_part, job, shape, read)
                     seconds = [part.rows * _ROW_SECONDS for part in parts]
                     done = self.runner.as_round(number, len(waves)).map(write, parts, seconds)
                     recorded.result()  # So at most two waves are on the disk twice.
@@ -116,5 +117,5 @@ def _record(journal: Journal, task: str, wave: Wave, done: Sequence[_Done]) -> N
     """Free a wave's scratch, once its rows are on the disk and a crash cannot take them too."""
     spans = merge(span for _, some in done for span in some)
     flush(files := dict.fromkeys(span.path for span in spans))  # Later waves add to these.
-    named = [(str(span.path.relative_to(journal.staging)), *span[1:]) for span in spans]
+    named = [(name_in(journal.staging, span.path), *span[1:]) for span in spans]
     journal.finish(task, ([written for written, _ in done], named), files, wave.files, durably=True)

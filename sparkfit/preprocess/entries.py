@@ -6,9 +6,10 @@ import numpy as np
 
 from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.output.layout import Array, cut_range
-from sparkfit.preprocess.output.raw import write_at
+from sparkfit.preprocess.output.raw import as_bytes
 from sparkfit.preprocess.packs import Damaged
 from sparkfit.preprocess.records import Entries, Job, Ranks
+from sparkfit.storage.files import write_at
 
 _BLOCK_KEYS = 2**18  # At up to 8 bytes each, 2 MiB of a dictionary is read back at once.
 
@@ -28,7 +29,8 @@ def write_keys(job: Job, ranks: Ranks, column: int, ranked: Array, keys: Array) 
         chosen = (ranked > after) & (ranked <= last)
         if len(numbers := ranked[chosen] - base):
             some, width = keys[chosen], keys.itemsize
-            write_at(path, (((int(numbers[a]) - 1) * width, some[a:b]) for a, b in _runs(numbers)))
+            runs = (((int(numbers[a]) - 1) * width, some[a:b]) for a, b in _runs(numbers))
+            write_at(path, ((offset, as_bytes(run)) for offset, run in runs))
             total += entry_sum(numbers, some)
     return total
 
@@ -36,9 +38,9 @@ def write_keys(job: Job, ranks: Ranks, column: int, ranked: Array, keys: Array) 
 def write_texts(job: Job, column: int, ids: Array, texts: Texts, ends: Array) -> None:
     """Record these ids' values. `ends` has the offset at which each ends in the file of text."""
     (_, ends_path, text_path), runs = job.dictionary(column).paths, _runs(ids)
-    write_at(ends_path, (((int(ids[a]) - 1) * 8, ends[a:b]) for a, b in runs))
+    write_at(ends_path, (((int(ids[a]) - 1) * 8, as_bytes(ends[a:b])) for a, b in runs))
     pieces = ((ends[b - 1], texts.data[texts.offsets[a] : texts.offsets[b]]) for a, b in runs)
-    write_at(text_path, ((int(end) - len(text), text) for end, text in pieces))
+    write_at(text_path, ((int(end) - len(text), as_bytes(text)) for end, text in pieces))
 
 
 def _runs(numbers: Array) -> list[tuple[int, int]]:
@@ -53,9 +55,10 @@ def sum_entries(job: Job, part: Entries) -> int:
     Raises Damaged if an earlier one has changed, or if a value is not the one that its key is of.
     """
     files, total = job.dictionary(part.column), 0
-    paths = [files.pending_path] if part.is_pending else files.paths
     known = 0 if part.is_pending else job.earlier.sizes[part.column]
+    paths = [files.pending_path] if part.is_pending else files.paths
     try:
+        paths = files.open(part.is_pending)
         sizes = [path.stat().st_size for path in paths]
         step = _BLOCK_KEYS * (sizes[0] + 1) // (sum(sizes) + 1) + 1
         for places in cut_range(part.places, step):

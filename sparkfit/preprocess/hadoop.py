@@ -1,28 +1,29 @@
-"""Read and write folders at URLs such as hdfs:// and s3a://, with Spark's Hadoop settings.
+"""Read and write folders at URLs that only Hadoop opens, such as hdfs://, with Spark's settings.
 
-Tasks read and write only plain files. So the driver's JVM copies such an input into scratch first,
+Tasks cannot open those. So the driver's JVM copies such an input into scratch first,
 and uploads such an output from scratch at the end.
 """
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.preprocess.journal import COPY, Journal
-from sparkfit.preprocess.output.destination import Entry, LocalFolder
+from sparkfit.preprocess.output.destination import Entry, Folder
 from sparkfit.preprocess.output.layout import holds_rows
 from sparkfit.preprocess.output.manifest import MANIFEST
 from sparkfit.preprocess.runners.base import Runner
 from sparkfit.preprocess.workspace import digest
-from sparkfit.storage.checksums import checksum
-
-_COPIES_AT_ONCE = 16
+from sparkfit.storage.checksums import read_span
+from sparkfit.storage.places import Place
+from sparkfit.storage.threads import ahead, do_all
 
 
 class HadoopFolder:
+    is_far = False
+
     def __init__(self, runner: Runner, url: str) -> None:
         from py4j.protocol import Py4JJavaError
 
@@ -62,14 +63,17 @@ class HadoopFolder:
         with closing(self._fs.open(path)) as stream:
             return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
 
-    def checksum(self, name: str) -> int:
+    def checksums(self, names: Sequence[str]) -> dict[str, int]:
+        return dict(zip(names, ahead(self._checksum, names), strict=True))
+
+    def _checksum(self, name: str) -> int:
         """The JVM reads the file, as its bytes would reach Python slowly."""
         crc, source = self._jvm.java.util.zip.CRC32(), self._fs.open(self._path(self._root, name))
         with closing(self._jvm.java.util.zip.CheckedInputStream(source, crc)) as stream:
             self._jvm.org.apache.commons.io.IOUtils.consume(stream)
         return int(crc.getValue())
 
-    def copy_to(self, journal: Journal, runner: Runner) -> Path:
+    def copy_to(self, journal: Journal, runner: Runner) -> Place:
         """Download the files that scratch has no copy of. Returns the copy of the URL."""
         journal.check_inputs("ingest", runner.checksums)
         folder, is_folder = journal.scratch / COPY, self._fs.isDirectory(self._root)
@@ -79,16 +83,15 @@ class HadoopFolder:
             if not journal.is_done(task := f"ingest-copy-{digest(entry.name)}"):
                 source, target = self._path(f"{base.toString()}/{entry.name}"), folder / entry.name
                 self._fs.copyToLocalFile(False, source, self._path(f"file://{target}"), True)
-                journal.finish(task, None, {target: checksum(target)})
+                journal.finish(task, None, {target: read_span(target).crc})
 
-        with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
-            list(pool.map(download, self.files()))
+        do_all(download, self.files())
         return folder if is_folder else folder / self.path.name
 
     def has_sibling(self, suffix: str) -> bool:
         return bool(self._fs.exists(self._root.suffix(suffix)))
 
-    def replace_with(self, staging: Path, keep_as: str | None) -> None:
+    def replace_with(self, staging: Place, keep_as: str | None) -> None:
         """Upload `staging` beside this folder, then rename it into this folder's place."""
         parent, name = self._root.getParent(), self._root.getName()
         upload, replaced = (self._path(parent, f".{name}.sparkfit-{end}") for end in ("new", "old"))
@@ -99,9 +102,8 @@ class HadoopFolder:
 
         for leftover in (upload, replaced):
             self._fs.delete(leftover, True)
-        files = [entry.name for entry in LocalFolder(staging).files() if entry.name != MANIFEST]
-        with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
-            list(pool.map(send, files))
+        files = [entry.name for entry in Folder(staging).files() if entry.name != MANIFEST]
+        do_all(send, files)
         send(MANIFEST)  # It goes last, because `examine` reads every file that is newer.
         old = self._root.suffix(keep_as) if keep_as else replaced
         cleared = not self._fs.exists(self._root) or self._fs.rename(self._root, old)

@@ -7,11 +7,10 @@ driver numbers the rows.
 """
 
 import json
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 
@@ -28,13 +27,15 @@ from sparkfit.preprocess.journal import SKIPPED
 from sparkfit.preprocess.kernels import as_long
 from sparkfit.preprocess.knobs import VALUE_CELL, gzip_shares, packs
 from sparkfit.preprocess.output.layout import SKIPPED_ROWS, FileRows
-from sparkfit.preprocess.output.raw import atomically
 from sparkfit.preprocess.packs import Damaged
 from sparkfit.preprocess.records import Cut, Job, Parsed, Receipt
 from sparkfit.preprocess.runners.base import Runner
 from sparkfit.preprocess.workspace import digest
-from sparkfit.storage.checksums import Checksums, read_span
+from sparkfit.storage.checksums import Checksums
+from sparkfit.storage.files import copy, writing
+from sparkfit.storage.places import name_in, place
 
+_TASKS = "ingest-[0-9]*"
 _PIECE_SHARE = 0.945  # With a little less than a chunk's text, a piece usually makes one chunk.
 
 
@@ -53,7 +54,8 @@ class Ingest:
         text_bytes = sum(piece.text_bytes for piece in pieces.values())
         task_pieces = max(1, text_bytes // (cut.packs * cut.piece_bytes))
         groups = _grouped(pieces, task_pieces * cut.piece_bytes)
-        todo = [item for item in groups.items() if not job.journal.is_done(f"ingest-{item[0]}")]
+        done = job.journal.results(_TASKS)
+        todo = [item for item in groups.items() if f"ingest-{item[0]}" not in done]
         rate = reader_of(job.schema).BYTE_SECONDS
         seconds = [sum(piece.text_bytes for piece in group) * rate for _, group in todo]
         ingest = replace(self, compiles=is_worth_compiling(job.schema, text_bytes))
@@ -61,24 +63,28 @@ class Ingest:
             runner.map(ingest._task, todo, seconds)
         except BadInput as error:
             raise UsageError(with_line_number(error.row).message) from None
-        return [Receipt(**job.journal.result(f"ingest-{number}")) for number in groups]
+        done = job.journal.results(_TASKS)
+        if lost := [number for number in groups if f"ingest-{number}" not in done]:
+            raise Damaged(f"the marker of ingest-{lost[0]}")
+        return [Receipt(**done[f"ingest-{number}"]) for number in groups]
 
     def _task(self, item: tuple[int, Sequence[Piece]]) -> None:
         (number, group), job = item, self.job
         compiles, no_kinds = self.compiles and can_compile(), [list[str]() for _ in job.schema.keep]
         receipt = Receipt(number, group[0].file.day, [0] * len(job.columns), no_kinds)
-        with atomically(path := job.file(SKIPPED, number)) as name, name.open("w") as skipped:
+        with writing(job.file(SKIPPED, number)) if job.skip_bad_rows else nullcontext() as skipped:
 
             def set_aside(row: BadRow) -> None:
-                place = {"file": row.file, row.unit: row.position}
-                print(json.dumps(place | {"cause": row.cause, "text": row.text}), file=skipped)
+                assert skipped
+                found = {"file": row.file, row.unit: row.position, "cause": row.cause}
+                skipped.write(f"{json.dumps(found | {'text': row.text})}\n".encode())
                 receipt.skipped += 1
 
             on_bad = set_aside if job.skip_bad_rows else None
             blocks = chain.from_iterable(self._read(p, on_bad, compiles, receipt) for p in group)
             files = self.store(job, number, self._chunks(blocks, receipt), compiles)
-        if receipt.skipped:
-            files[path] = read_span(path).crc
+        if skipped and receipt.skipped:
+            files[skipped.span.path] = skipped.crc
         job.journal.finish(f"ingest-{number}", receipt, files)
 
     def _read(self, piece: Piece, on_bad: OnBad, numba: bool, receipt: Receipt) -> Iterator[Rows]:
@@ -144,7 +150,7 @@ def _grouped(pieces: Mapping[int, Piece], most_bytes: int) -> dict[int, list[Pie
 
 
 def take_in(backend: Backend, source: Source) -> tuple[Ingested, Checksums]:
-    job, journal, alone = backend.job, backend.job.journal, Path(source.path).is_file()
+    job, journal, alone = backend.job, backend.job.journal, source.files[0].path == source.path
     cut = _cut(job, source, backend.runner.slots)
     numbered = dict(enumerate(pieces(source, cut.piece_bytes, cut.gzip_shares)))
     receipts = sorted(backend.ingest(source, cut, numbered), key=lambda receipt: receipt.piece)
@@ -160,11 +166,8 @@ def take_in(backend: Backend, source: Source) -> tuple[Ingested, Checksums]:
     if not (skipped := [job.file(SKIPPED, each.piece) for each in receipts if each.skipped]):
         return result, {}
     journal.check_inputs("ingest", backend.runner.checksums)
-    with (target := journal.staging / SKIPPED_ROWS).open("wb") as gathered:
-        for path in skipped:
-            with path.open("rb") as file:
-                shutil.copyfileobj(file, gathered)
-    return result, {target: read_span(target).crc}
+    gathered = copy(skipped, journal.staging / SKIPPED_ROWS)
+    return result, {gathered.path: gathered.crc}
 
 
 def _cut(job: Job, source: Source, slots: int) -> Cut:
@@ -178,7 +181,7 @@ def _cut(job: Job, source: Source, slots: int) -> Cut:
         if fits or job.journal.is_done("count"):
             return cut
     later = ("count", "rank", "encode*", "write*")
-    job.journal.forget("ingest-[0-9]*", "ingest-scan", "ingest-seen", *later)
+    job.journal.forget(_TASKS, "ingest-scan", "ingest-seen", *later)
     job.journal.tidy()
     piece_bytes = int(job.chunk_rows * source.row_bytes * _PIECE_SHARE) + 1
     shares = gzip_shares(len(source.files), slots)
@@ -194,6 +197,6 @@ def _file_rows(source: Source, paths: list[str], receipts: list[Receipt]) -> lis
         for number, (count, mark) in enumerate(receipt.marks, receipt.piece):
             rows[paths[number]] += count
             marks[paths[number]] += mark
-    origin = source.origin or Path(source.path)
-    places = {path: place_of(origin / Path(path).relative_to(source.path)) for path in rows}
+    root = place(source.path)
+    places = {p: place_of((source.origin or root) / name_in(root, place(p))) for p in rows}
     return [FileRows(*places[p], f"{rows[p]}:{marks[p] % 2**64:x}", rows[p]) for p in rows]

@@ -5,17 +5,18 @@ marker has the result, the files that were made with their CRCs, and the inputs 
 There is one rule: work runs again if something that must run needs a file of its that is unsound.
 """
 
-import shutil
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from sparkfit.preprocess.knobs import STAGES
-from sparkfit.preprocess.output.raw import flush
 from sparkfit.preprocess.packs import Damaged, load_json, save_json
-from sparkfit.storage.checksums import Checksums
+from sparkfit.storage.checksums import Checksums, ReadChecksums
+from sparkfit.storage.files import flush, remove, remove_tree
+from sparkfit.storage.pieces import for_many_writers
+from sparkfit.storage.places import Place, StorePath, each_near, files_in, listed
 
 # Each stage has a folder of its name in scratch. The ingest has these too: for the copy of an input
 # behind a URL, for the rows that it sets aside, and for the counts that it takes in passing.
@@ -37,8 +38,7 @@ _KEPT = (OUTPUT, SKIPPED, "rank", "encode")
 # so much smaller than the record whose room it took.
 _REPAIRED_SHARE = 1 / 8
 
-ReadChecksums = Callable[[Iterable[Path]], Checksums]
-_Made = Mapping[Path, int | None]
+_Made = Mapping[Place, int | None]
 
 
 class _Marker(NamedTuple):
@@ -51,8 +51,17 @@ class _Marker(NamedTuple):
 class Journal:
     """The markers of one run. The driver and every task see the same folders."""
 
-    scratch: Path
-    staging: Path  # the output, until it is verified
+    scratch: Place
+    home: Place  # It is beside the output.
+
+    @cached_property
+    def staging(self) -> Place:
+        """The output, until it is verified."""
+        return for_many_writers(self.home / OUTPUT)
+
+    @property
+    def is_in_store(self) -> bool:
+        return isinstance(self.scratch, StorePath) or isinstance(self.home, StorePath)
 
     def is_done(self, work: str) -> bool:
         return (self.scratch / _MARKERS / work).exists()
@@ -60,8 +69,17 @@ class Journal:
     def result(self, work: str) -> Any:
         return _Marker(*load_json(self.scratch / _MARKERS / work)).result
 
+    def results(self, pattern: str) -> dict[str, Any]:
+        """Those of all the finished work that has such a name."""
+        return {work: marker.result for work, marker in self._markers(pattern).items()}
+
     def finish(
-        self, work: str, result: Any, files: _Made, used: Sequence[Path] = (), durably: bool = False
+        self,
+        work: str,
+        result: Any,
+        files: _Made,
+        used: Sequence[Place] = (),
+        durably: bool = False,
     ) -> None:
         """Mark work as done, and delete the inputs that it has used up.
 
@@ -74,21 +92,20 @@ class Journal:
         save_json(marker, _Marker(result, named, list(map(self._name, used))))
         if durably:
             flush([marker, marker.parent])
-        for path in used:
-            path.unlink(missing_ok=True)
+        list(each_near(self.scratch, lambda path: path.unlink(missing_ok=True), used))
 
     def files(self, *folders: str) -> Checksums:
         """The CRCs of all that finished work has made in these folders."""
-        listed = (pair for marker in self._markers().values() for pair in marker.files.items())
-        return {self._path(n): crc for n, crc in listed if _top(n) in folders and crc is not None}
+        made = (pair for marker in self._markers().values() for pair in marker.files.items())
+        return {self._path(n): crc for n, crc in made if _top(n) in folders and crc is not None}
 
     def check_inputs(self, stage: str, read: ReadChecksums) -> None:
         """Raise Damaged unless they are sound. This is for readers that check nothing."""
         written = self.files(*_READS[stage])
         if unsound := written.items() - read(written).items():
-            raise Damaged(str(min(unsound)[0]))
+            raise Damaged(min(str(path) for path, _ in unsound))
 
-    def rewind(self, read: ReadChecksums | None) -> list[Path]:
+    def rewind(self, read: ReadChecksums | None) -> list[Place]:
         """Forget the work that must run again, and return the files that are to blame.
 
         Without a way to `read` them, files count as sound if they exist.
@@ -96,20 +113,19 @@ class Journal:
         for folder in (_MARKERS, SKIPPED, TALLIES, *STAGES):
             (self.scratch / folder).mkdir(parents=True, exist_ok=True)
         self.staging.mkdir(parents=True, exist_ok=True)
+        (self.home / "begun").write_bytes(b"")  # A store has no empty folder.
         self.forget("verify")
         markers = self._markers()
-        blamed = [p for p in (self.scratch / _MARKERS).glob("[!.]*") if p.name not in markers]
+        blamed = [p for p in files_in(self.scratch / _MARKERS, "[!.]*") if p.name not in markers]
         if read:
             written = self.files(*(folder for each in _READS.values() for folder in each))
             blamed += [path for path, crc in read(written).items() if crc != written[path]]
-        for path in blamed:
-            path.unlink()
-        chunks, remade = _listed(markers, ["ingest"]), 0
-        while lost := {name for name in _needed(markers) if not self._path(name).exists()}:
-            blamed = blamed or sorted(map(self._path, lost))  # Later rounds find what was freed.
-            for work, marker in markers.items():
-                if not lost.isdisjoint(marker.files):
-                    self.forget(work, work.partition("-")[0])
+        remove(blamed)
+        chunks, remade, there = _listed(markers, ["ingest"]), 0, set(map(self._name, self._all()))
+        while lost := _needed(markers) - there:
+            blamed = blamed or list(map(self._path, sorted(lost)))  # Later rounds find the freed.
+            unsound = [work for work, marker in markers.items() if lost & marker.files.keys()]
+            self.forget(*unsound, *(work.partition("-")[0] for work in unsound))
             remade += len(lost & chunks)
             markers = self._markers()
         # The disk has no room for many chunks beside what was made of them.
@@ -121,38 +137,42 @@ class Journal:
 
     def forget(self, *patterns: str) -> bool:
         """Delete the markers with such names, and tell whether there were any."""
-        found = {path for each in patterns for path in (self.scratch / _MARKERS).glob(each)}
-        for path in found:
-            path.unlink()
+        folder = listed(self.scratch / _MARKERS)
+        remove(found := {path for each in patterns for path in files_in(folder, each)})
         return bool(found)
 
     def tidy(self) -> None:
         """Delete what is needed no more, and what unfinished work has left."""
         markers = self._markers()
         wanted = _needed(markers, _KEPT) | {f"{_MARKERS}/{work}" for work in markers}
-        for path in (*self.scratch.rglob("*"), *self.staging.rglob("*")):
-            if self._name(path) not in wanted and not path.is_dir():
-                path.unlink(missing_ok=True)
+        remove(path for path in self._all() if self._name(path) not in wanted)
+
+    def _all(self) -> list[Place]:
+        return [*files_in(self.scratch, "**/*"), *files_in(self.staging, "**/*")]
 
     def discard(self) -> None:
         """Delete all the work, so that the job starts afresh."""
-        for folder in (self.staging.parent, self.scratch):
-            shutil.rmtree(folder, ignore_errors=True)
+        for folder in (self.home, self.scratch):
+            remove_tree(folder)
 
     def _markers(self, pattern: str = "*") -> dict[str, _Marker]:
         """Those that are sound, by the names of their work."""
-        markers = {}
-        for path in (self.scratch / _MARKERS).glob(pattern):
-            with suppress(Damaged):
-                markers[path.name] = _Marker(*load_json(path))
-        return markers
+        paths = files_in(self.scratch / _MARKERS, pattern)
+        loaded = zip(paths, each_near(self.scratch, _load, paths), strict=True)
+        return {path.name: marker for path, marker in loaded if marker}
 
-    def _name(self, path: Path) -> str:
+    def _name(self, path: Place) -> str:
         return str(path).removeprefix(f"{self.scratch}/").replace(str(self.staging), OUTPUT, 1)
 
-    def _path(self, name: str) -> Path:
+    def _path(self, name: str) -> Place:
         top, _, rest = name.partition("/")
         return self.staging / rest if top == OUTPUT else self.scratch / name
+
+
+def _load(path: Place) -> _Marker | None:
+    with suppress(Damaged):
+        return _Marker(*load_json(path))
+    return None
 
 
 def _needed(markers: Mapping[str, _Marker], also: Iterable[str] = ()) -> set[str]:

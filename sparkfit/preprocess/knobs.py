@@ -25,6 +25,9 @@ BROADCAST_ENTRY_BYTES = 96
 VALUE_CELL = 32
 MAX_JOINS = 64  # measured: a plan of so many runs, and one of 256 overflows the stack of the JVM
 READ_SECONDS = 4e-5  # measured: the time for a task to find and check its share of one chunk
+# Merging this many (value, count) pairs takes as much memory as one row takes in the other stages.
+PAIRS_PER_CHUNK_ROW = 3
+READS_AT_ONCE = 3  # the files that a task checks or copies at once, in a store
 # A write task takes any number of consecutive buckets. The number of buckets is fixed, so encoded
 # chunks stay valid if a resumed run has less memory and needs smaller tasks.
 BUCKETS = 2**14
@@ -59,6 +62,10 @@ class Settings:
     backend: str
     slots: int
     conf: dict[str, str]  # It has the job's own settings among Spark's.
+
+    @property
+    def locations(self) -> tuple[str | None, ...]:
+        return self.input, self.output, self.scratch, self.dictionaries
 
 
 @dataclass(frozen=True)
@@ -110,8 +117,10 @@ def part_buckets(train_rows: int, chunk_rows: int) -> int:
     return max(1, BUCKETS * chunk_rows // max(1, train_rows))
 
 
-def wave_buckets(train_rows: int, chunk_rows: int) -> list[range]:
+def wave_buckets(train_rows: int, chunk_rows: int, in_store: bool = False) -> list[range]:
     """The buckets that `arrow` writes together, in whole parts. It then frees their scratch."""
+    if in_store:  # That has room, and each wave would make more requests.
+        return [range(BUCKETS)]
     part = part_buckets(train_rows, chunk_rows)
     return cut_range(range(BUCKETS), part * max(2, ceil_div(BUCKETS, part * _MOST_WAVES)))
 

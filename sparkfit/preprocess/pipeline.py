@@ -1,9 +1,8 @@
-"""One run of the job, on the driver: what is there already, the stages, and the final rename."""
+"""One run of the job, on the driver: what is there already, the stages, and the output's move."""
 
 import re
 from dataclasses import replace
 from itertools import chain, count, filterfalse
-from pathlib import Path
 
 from sparkfit._version import __version__
 from sparkfit.base.errors import MORE_FILES, SparkfitError, UsageError, failure
@@ -16,18 +15,20 @@ from sparkfit.preprocess.hadoop import HadoopFolder
 from sparkfit.preprocess.input.source import InputFile, Source, discover
 from sparkfit.preprocess.journal import OUTPUT, Journal
 from sparkfit.preprocess.knobs import STAGES, Knobs, Settings
-from sparkfit.preprocess.output.destination import LocalFolder, examine
+from sparkfit.preprocess.output.destination import Folder, examine
 from sparkfit.preprocess.output.dictionaries import DictionaryFiles
 from sparkfit.preprocess.output.manifest import Manifest, Summary, open_earlier, write_manifest
 from sparkfit.preprocess.progress import OnProgress, Reporter
+from sparkfit.preprocess.publishing import StoreFolder
 from sparkfit.preprocess.records import Earlier, Job
 from sparkfit.preprocess.runners.base import NO_SPACE, Runner
 from sparkfit.preprocess.stages import Stages
 from sparkfit.preprocess.workspace import Workspace, digest
 from sparkfit.storage.checksums import read_span
-from sparkfit.storage.locations import local_path
+from sparkfit.storage.locations import local_path, needs_hadoop
+from sparkfit.storage.places import StorePath, each_near, existing, place
 
-_SCRATCH_FORMAT = 6  # It is in the fingerprint. Raise it if old scratch could pass for new.
+_SCRATCH_FORMAT = 7  # It is in the fingerprint. Raise it if old scratch could pass for new.
 _SPLIT = 128 * MIB  # documented: the default of spark.sql.files.maxPartitionBytes
 _OPTIONS = ("frequency_limit", "seed", "output_format", "skip_bad_rows", "holdout", "max_ids")
 _END_BYTES = 2**17
@@ -42,6 +43,7 @@ def run_job(
     The caller holds `workspace.claim()`. The settings give only options and bounds on memory:
     everything else follows from the input as it is found.
     """
+    runner = runner.reaching(settings.locations)
     try:
         return _run(settings, runner, workspace, Reporter(progress))
     except runner.errors as error:
@@ -58,13 +60,13 @@ def run_job(
 
 
 def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Reporter) -> Summary:
-    recipe, origin, folder = settings.recipe, settings.input, local_path(settings.output)
-    destination = LocalFolder(folder) if folder else HadoopFolder(runner, settings.output)
+    recipe, origin, destination = settings.recipe, settings.input, _folder(settings.output, runner)
     earlier = examine(destination)
 
-    path, schema, kept = local_path(origin), recipe.schema, settings.dictionaries
+    schema, kept = recipe.schema, settings.dictionaries
     known = open_earlier(kept, schema, recipe.max_ids) if kept else None
-    source = discover(str(path), schema) if path else HadoopFolder(runner, origin)
+    path = str(local_path(origin) or origin)
+    source = HadoopFolder(runner, origin) if needs_hadoop(origin) else discover(path, schema)
     options = {name: getattr(recipe, name) for name in _OPTIONS}
     options |= {"dictionaries": known and known.fingerprint, "extend": recipe.extend}
     fingerprint = digest((__version__, _SCRATCH_FORMAT, options, schema, _identity(source)))
@@ -96,26 +98,33 @@ def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Rep
     return replace(summary, findings=tuple(reporter.findings))
 
 
+def _folder(output: str, runner: Runner) -> Folder | HadoopFolder:
+    if needs_hadoop(output):
+        return HadoopFolder(runner, output)
+    path = local_path(output) or place(output)
+    return StoreFolder(path, runner) if isinstance(path, StorePath) else Folder(path)
+
+
 def _job(settings: Settings, known: Manifest | None, journal: Journal) -> Job:
     recipe, knobs = settings.recipe, Knobs.read(settings.conf)
     nothing = (0,) * len(recipe.schema.categorical)
     earlier = Earlier(None, nothing, nothing, ((),) * len(nothing))
     if known:
-        folder, keys = Path(str(settings.dictionaries)), recipe.schema.keys
-        texts = (DictionaryFiles(folder, keys, n).paths[-1] for n in range(len(nothing)))
+        folder, keys = place(str(settings.dictionaries)), recipe.schema.keys
+        texts = existing(DictionaryFiles(folder, keys, n).paths[-1] for n in range(len(nothing)))
         text_bytes = tuple(path.stat().st_size for path in texts) if keys.has_text else nothing
         earlier = Earlier(folder, known.summary.shape.sizes, text_bytes, known.summary.pending)
     split = parse_spark_size(settings.conf.get("spark.sql.files.maxPartitionBytes", "")) or _SPLIT
     return Job(**vars(recipe), **vars(knobs), earlier=earlier, journal=journal, split_bytes=split)
 
 
-def _kept_suffix(destination: LocalFolder | HadoopFolder, earlier: Manifest) -> str:
+def _kept_suffix(destination: Folder | HadoopFolder, earlier: Manifest) -> str:
     first = f".replaced-{earlier.fingerprint}"
     suffixes = chain([first], (f"{first}-{n}" for n in count(2)))
     return next(filterfalse(destination.has_sibling, suffixes))
 
 
-def _replacing(destination: LocalFolder | HadoopFolder, earlier: Manifest) -> Finding:
+def _replacing(destination: Folder | HadoopFolder, earlier: Manifest) -> Finding:
     kept = "The earlier dictionaries and sparkfit.json, which a model trained on that set needs,"
     message = f"This run replaces the data set in {destination}, and the new ids may differ."
     message += f" {kept} are kept in {destination}{_kept_suffix(destination, earlier)}."
@@ -128,7 +137,10 @@ def _replacing(destination: LocalFolder | HadoopFolder, earlier: Manifest) -> Fi
 def _identity(source: Source | HadoopFolder) -> object:
     """A value that changes whenever the input does, so that stale work is not resumed."""
     if isinstance(source, Source):
-        return [(f.path, f.day, f.size, f.mtime_ns, _ends_checksum(f)) for f in source.files]
+        ends = zip(
+            source.files, each_near(place(source.path), _ends_checksum, source.files), strict=True
+        )
+        return [(f.path, f.day, f.size, f.mtime_ns, crcs) for f, crcs in ends]
     if not (files := sorted(map(tuple, source.files()))):
         raise UsageError(f"There is nothing at {source}. Check the URL.")
     return str(source), files
@@ -137,4 +149,4 @@ def _identity(source: Source | HadoopFolder) -> object:
 def _ends_checksum(file: InputFile) -> list[int]:
     """Checksums of a file's two ends, because some tools keep its time when they change it."""
     starts = (0, max(0, file.size - _END_BYTES))
-    return [read_span(Path(file.path), start, _END_BYTES).crc for start in starts]
+    return [read_span(file.place, start, _END_BYTES).crc for start in starts]

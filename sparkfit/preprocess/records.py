@@ -4,7 +4,6 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import starmap, takewhile
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +15,13 @@ from sparkfit.preprocess.knobs import MAX_IDS, Recipe
 from sparkfit.preprocess.output import Format, format_named
 from sparkfit.preprocess.output.dictionaries import DictionaryFiles
 from sparkfit.preprocess.output.layout import Array, Levels, cut_range, values_in
+from sparkfit.storage.places import Place
 
 
 class Earlier(NamedTuple):
     """The dictionaries whose ids stay as they are. Without --dictionaries, they are empty."""
 
-    folder: Path | None
+    folder: Place | None
     sizes: tuple[int, ...]  # each column's largest id
     text_bytes: tuple[int, ...]  # the size of each column's texts
     pending: tuple[Levels, ...]
@@ -73,7 +73,7 @@ class Job(Recipe):
         """The numbers of the categorical columns."""
         return range(len(self.schema.categorical))
 
-    def dictionary(self, column: int, folder: Path | None = None) -> DictionaryFiles:
+    def dictionary(self, column: int, folder: Place | None = None) -> DictionaryFiles:
         return DictionaryFiles(folder or self.journal.staging, self.schema.keys, column)
 
     def earlier_entries(self) -> list[Entries]:
@@ -89,10 +89,10 @@ class Job(Recipe):
         counts, values = np.array(self.earlier.pending[part.column]).T
         return keys, counts[values.cumsum().searchsorted(places, "right")]
 
-    def file(self, folder: str, name: str | int) -> Path:
+    def file(self, folder: str, name: str | int) -> Place:
         return self.journal.scratch / folder / str(name)
 
-    def chunk_file(self, piece: int, number: int) -> Path:
+    def chunk_file(self, piece: int, number: int) -> Place:
         return self.file("ingest", f"{piece}-{number}.chunk")
 
 

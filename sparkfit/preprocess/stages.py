@@ -1,12 +1,10 @@
 """The job's stages in order, on the driver: ingest, count, rank, encode, write, verify."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -22,7 +20,7 @@ from sparkfit.preprocess.ingested import Ingested
 from sparkfit.preprocess.input.source import Source, discover
 from sparkfit.preprocess.journal import OUTPUT
 from sparkfit.preprocess.output import raw
-from sparkfit.preprocess.output.destination import LocalFolder
+from sparkfit.preprocess.output.destination import Folder
 from sparkfit.preprocess.output.layout import BLOCK_CRCS, DICTIONARIES, Shape
 from sparkfit.preprocess.output.manifest import Manifest, Summary, earlier_values, has_changed
 from sparkfit.preprocess.output.values import check_and_record
@@ -32,6 +30,8 @@ from sparkfit.preprocess.ranks import collapsed, count_notes, divide, shares_wit
 from sparkfit.preprocess.records import Found, Job, Ranks, Table, cut_entries
 from sparkfit.preprocess.runners.base import Runner
 from sparkfit.storage.checksums import Checksums
+from sparkfit.storage.files import copy, flush
+from sparkfit.storage.places import Place, each_near, listed, name_in
 
 _Outcome = tuple[Any, Checksums]  # a stage's result, and the files that it left
 
@@ -139,7 +139,7 @@ class Stages:
             crcs = self._earlier.crc32.items()
             recorded = {folder / name: crc for name, crc in crcs if name.startswith(DICTIONARIES)}
             if changed := recorded.items() - self._runner.checksums(recorded).items():
-                raise has_changed(min(changed)[0])
+                raise has_changed(min((path for path, _ in changed), key=str))
 
     def _count(self, table: Table) -> _Outcome:
         counted = self._backend.count(table)
@@ -149,10 +149,14 @@ class Stages:
     def _rank(self, table: Table, ranks: Ranks) -> _Outcome:
         job = self._job
         (job.journal.staging / DICTIONARIES).mkdir(exist_ok=True)
-        for path in (path for column in job.columns for path in job.dictionary(column).paths):
-            path.touch()
-            if job.earlier.folder:
-                shutil.copyfile(Path(job.earlier.folder, DICTIONARIES, path.name), path)
+
+        def begin(path: Place) -> None:
+            copy(
+                [job.earlier.folder / DICTIONARIES / path.name] if job.earlier.folder else [], path
+            )
+
+        paths = (path for column in job.columns for path in job.dictionary(column).paths)
+        list(each_near(job.journal.staging, begin, paths))
         self._check_earlier()  # Otherwise a change since the count would pass into the copy.
         written, files = self._backend.rank(table, ranks)
         return None, files | check_dictionaries(job, self._runner, ranks, written)
@@ -178,7 +182,7 @@ class Stages:
     def _flushing(self) -> Iterator[None]:
         """Put the output so far on the disk, while the cores do something else."""
         with ThreadPoolExecutor(1) as background:
-            flushed = background.submit(LocalFolder(self._journal.staging).flush)
+            flushed = background.submit(Folder(self._journal.staging).flush)
             yield
             flushed.result()
 
@@ -193,7 +197,7 @@ def check_dictionaries(job: Job, runner: Runner, ranks: Ranks, written: int) -> 
     paths |= {job.dictionary(part.column).pending_path for part in parts if part.is_pending}
     crcs = runner.checksums(paths)  # They come first, so that any later change is seen in the end.
     seconds = [len(part.places) * job.schema.keys.check_seconds for part in parts]
-    sums = runner.map_or_run(partial(sum_entries, job), parts, seconds)
+    sums = runner.map_reads(partial(sum_entries, job), parts, seconds)
     if (sum(sums) - written) % 2**64 or len(crcs) < len(paths):
         raise Damaged(str(job.journal.staging / DICTIONARIES))
     return crcs
@@ -205,26 +209,27 @@ def _read_back(job: Job, runner: Runner, table: Table) -> tuple[list[Finding], C
     Returns the errors, and that file's own checksum. Raises Damaged if a file is not as it was
     written. Any other fault is the job's own.
     """
-    staging, written = job.journal.staging, job.journal.files(OUTPUT)
+    staging, written = listed(job.journal.staging), job.journal.files(OUTPUT)
     try:
         planned = plan_checks(staging, table.split_rows)
-        sizes = {str(path.relative_to(staging)): path.stat().st_size for path in written}
+        names = (name_in(staging, path) for path in written)
+        sizes = {name: (staging / name).stat().st_size for name in names}
     except (UsageError, FileNotFoundError) as error:
         raise Damaged(str(staging)) from error
     firsts = {staging / name: first for name, first in raw.first_blocks(sizes).items()}
     checks = [check for check in planned.checks if check.file.path in firsts]
     # The files that no format checks are those of kept columns.
-    for path in sorted(firsts.keys() - {check.file.path for check in checks}):
+    for path in sorted(firsts.keys() - {check.file.path for check in checks}, key=str):
         checks += raw.unjudged(path)
-    (crcs := staging / BLOCK_CRCS).write_bytes(b"")
+    (crcs := job.journal.staging / BLOCK_CRCS).write_bytes(b"")
     items = [(check, firsts[check.file.path]) for check in checks]
     seconds = [len(check.offsets) * _BYTE_SECONDS for check in checks]
-    results = runner.map(partial(check_and_record, crcs), items, seconds)
-    if damaged := mismatches(written, results):
+    results = runner.map_reads(partial(check_and_record, crcs), items, seconds)
+    if damaged := mismatches(written, results, runner.checksums):
         raise Damaged(str(damaged[0]))
     faults = [each for each in report(planned, results).findings if each.severity == "error"]
     if planned.rows != table.split_rows:
         message = f"The output has the rows {planned.rows}, and the input {table.split_rows}."
         faults.append(Finding.error("row-count", message))
-    raw.flush([crcs])
+    flush([crcs])
     return faults, runner.checksums([crcs])

@@ -1,29 +1,29 @@
 """The folders that hold a run's unfinished work, and the lock on them.
 
-The output is built in a hidden folder beside its final place, and renamed once it is verified.
+The output is built in a hidden folder beside its final place, and moved once it is verified.
 Intermediate files go to a scratch folder. Both have a subfolder named after a fingerprint of the
 input and the options, so a run resumes only work that was done for the same ones.
 """
 
-import fcntl
 import hashlib
-import os
 import shutil
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.preprocess.journal import Journal
-from sparkfit.preprocess.packs import Damaged, folder_bytes, load_json, save_json
-from sparkfit.storage.locations import local_path, log_of
+from sparkfit.preprocess.packs import Damaged, load_json, save_json
+from sparkfit.preprocess.progress import OnProgress, Progress
+from sparkfit.storage.files import folder_bytes, remove_tree
+from sparkfit.storage.locations import cloud_of, local_path, log_of
+from sparkfit.storage.locks import Lock, locked
+from sparkfit.storage.places import Place, StorePath, place
+from sparkfit.storage.trial import try_writing
 
 _SCRATCH_RECORD = "scratch.json"
-_LOCK_SECONDS = 2  # how long to wait for the lock, which a run that was just killed may still hold
 
 
 def digest(value: object) -> str:
@@ -34,77 +34,70 @@ def digest(value: object) -> str:
 class Workspace:
     """The working folders for one output. Both are deleted when the job succeeds."""
 
-    home: Path  # It has the lock and the unfinished output, which is renamed into place.
-    scratch: Path
+    home: Place  # It has the lock and the unfinished output.
+    scratch: Place
     log: Path  # Spark's log, which is kept
 
     @classmethod
     def of(cls, output: str, scratch: str | None) -> "Workspace":
         """Name the folders for an output. The paths must have passed `locations.check_places`."""
-        folder, root = local_path(output), local_path(scratch) if scratch else None
+        folder, root = (_real(each) if each else None for each in (output, scratch))
         apart = root / f"sparkfit-{digest(str(folder or output))}" if root else None
         if folder is None:
             assert apart
-            return cls(apart, apart / "scratch", log_of(output, str(root)))
+            return cls(apart, apart / "scratch", log_of(output, scratch))
         home = folder.with_name(f".{folder.name}.sparkfit")
-        return cls(home, apart or home / "scratch", log_of(output, None))
+        return cls(home, apart or home / "scratch", log_of(output, scratch))
 
     def sizes(self) -> tuple[int, int]:
         """Return the bytes that scratch holds now, and those of the unfinished output."""
         scratch, home = folder_bytes(self.scratch), folder_bytes(self.home)
-        return scratch, home - scratch if self.scratch.is_relative_to(self.home) else home
+        return scratch, home - scratch if self.home in self.scratch.parents else home
 
     @contextmanager
-    def claim(self) -> Iterator[int]:
-        """Lock other runs out. After a failure the folders stay, so that the next run resumes.
-
-        Yields the lock's file descriptor. A process that inherits it holds the lock while it lives.
-        """
-        try:
-            lock = self._lock()
-            self.scratch.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            cause = f"Cannot create {error.filename}: {error.strerror}."
-            raise UsageError(f"{cause} Check the output and scratch.") from None
-        with lock:
+    def claim(self) -> Iterator[Lock]:
+        """Lock other runs out. After a failure the folders stay, so that the next run resumes."""
+        with ExitStack() as stack:
             try:
-                yield lock.fileno()
+                lock = stack.enter_context(locked(self.home / "lock"))
+                self.scratch.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                cause = f"Cannot create {error.filename}: {error.strerror}."
+                raise UsageError(f"{cause} Check the output and scratch.") from None
+            try:
+                for folder in self._in_stores():
+                    try_writing(folder)
+                yield lock
             except BaseException:
-                if not any(self.home.glob("run-*")):  # There is nothing to resume.
-                    self._remove()
+                with suppress(SparkfitError):  # The first error says more.
+                    lock.check()
+                    self._abandon(lock)
                 raise
-            self._remove()
+            self._remove(lock)
 
-    def _lock(self) -> IO[str]:
-        path, deadline = self.home / "lock", time.monotonic() + _LOCK_SECONDS
-        while time.monotonic() < deadline:
-            self.home.mkdir(parents=True, exist_ok=True)
-            file = path.open("a")
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                # The previous holder may have deleted the file after we opened it.
-                if os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                    return file
-            except (BlockingIOError, FileNotFoundError):
-                time.sleep(0.1)
-            file.close()
-        fix = "Wait for it, stop it, or name another output."
-        raise SparkfitError(f"Another run is writing this output (it holds {path}). {fix}")
+    def _in_stores(self) -> list[StorePath]:
+        apart = () if self.home in self.scratch.parents else (self.scratch,)
+        return [folder for folder in (self.home, *apart) if isinstance(folder, StorePath)]
 
-    def _remove(self) -> None:
-        for folder in (self._earlier_scratch(), self.scratch, self.home):
-            shutil.rmtree(folder, ignore_errors=True)
+    def _abandon(self, lock: Lock) -> None:
+        if not self.unfinished_backend():
+            self._remove(lock)
+        for folder in self._in_stores():
+            folder.bucket.abort_uploads(f"{folder.key}/")
 
-    def _earlier_scratch(self) -> Path:
+    def _remove(self, lock: Lock) -> None:
+        for folder in dict.fromkeys((self._earlier_scratch(), self.scratch)):
+            remove_tree(folder)
+        lock.stop_renewing()
+        remove_tree(self.home)
+
+    def _earlier_scratch(self) -> Place:
         """The scratch folder of the last run, which may have had another --scratch."""
         with suppress(Damaged):
             home, scratch = load_json(self.home / _SCRATCH_RECORD)
-            # A link or a mount can give one folder two names.
-            both_exist = Path(scratch).exists() and self.scratch.exists()
-            same = both_exist and self.scratch.samefile(scratch)
             # A copy of this folder does not own the original's scratch.
-            if home == str(self.home) and not same:
-                return Path(scratch)
+            if home == str(self.home) and not _is_same(place(scratch), self.scratch):
+                return place(scratch)
         return self.scratch
 
     def unfinished_backend(self) -> str | None:
@@ -114,23 +107,46 @@ class Workspace:
     def journal(self, fingerprint: str, backend: str) -> tuple[Journal, list[Finding]]:
         """Open the record of the work done for these two, and delete any other work."""
         name, earlier, notes = f"run-{fingerprint}-{backend}", self._earlier_scratch(), []
-        journal = Journal(self.scratch / name, self.home / name / "output")
+        journal = Journal(self.scratch / name, self.home / name)
         if earlier != self.scratch:
-            if (earlier / name).is_dir():
-                shutil.rmtree(journal.scratch, ignore_errors=True)  # A move may have been cut off.
-                shutil.move(earlier / name, journal.scratch)
+            source, target = earlier / name, journal.scratch
+            if isinstance(source, Path) and isinstance(target, Path) and source.is_dir():
+                remove_tree(target)  # A move may have been cut off.
+                shutil.move(source, target)
                 message = f"The unfinished work in {earlier} was moved to {self.scratch}."
                 notes.append(Finding.info("scratch-moved", message))
-            shutil.rmtree(earlier, ignore_errors=True)
-        if journal.staging.exists() and not journal.scratch.exists():
-            message = f"The unfinished work in {earlier} is not there, so the job starts over."
+            remove_tree(earlier)
+        if journal.home.exists() and not journal.scratch.exists():
+            message = f"The unfinished work in {earlier} is not at hand, so the job starts over."
             fix = "If that folder is on another host's disk, delete it there."
             notes.append(Finding.warning("scratch-dropped", message, fix))
         save_json(self.home / _SCRATCH_RECORD, [str(self.home), str(self.scratch)])
-        runs = (*self.scratch.glob("run-*"), *self.home.glob("run-*"))
+        runs: list[Place] = [*self.scratch.glob("run-*"), *self.home.glob("run-*")]
         if others := [run for run in runs if run.name != name]:
             message = "The unfinished work was for other input or options, so the job starts over."
             notes.append(Finding.warning("scratch-dropped", message))
         for folder in others:
-            shutil.rmtree(folder)
+            remove_tree(folder)
         return journal, notes
+
+
+def while_held(lock: Lock, progress: OnProgress) -> OnProgress:
+    """Have each report of progress end the run, once that has lost its lock."""
+
+    def report(event: Progress) -> None:
+        lock.check()
+        progress(event)
+
+    return report
+
+
+def _real(location: str) -> Place | None:
+    """None stands for a URL that only Hadoop opens."""
+    return place(location) if cloud_of(location) else local_path(location)
+
+
+def _is_same(one: Place, other: Place) -> bool:
+    """A link or a mount can give one folder two names."""
+    if isinstance(one, Path) and isinstance(other, Path) and one.exists() and other.exists():
+        return one.samefile(other)
+    return one == other

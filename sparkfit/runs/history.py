@@ -1,13 +1,13 @@
 """The runs of one job, from the logs or the folders that a user names."""
 
 import re
-from pathlib import Path
 
 from sparkfit.base.errors import UsageError
 from sparkfit.runs.reader import read_run, read_start
 from sparkfit.runs.run import Run
 from sparkfit.storage.kept_logs import RUNS
 from sparkfit.storage.log_files import logs_in, open_log
+from sparkfit.storage.places import each_near, place
 
 
 def latest_runs(log: str, most: int) -> list[Run]:
@@ -16,8 +16,6 @@ def latest_runs(log: str, most: int) -> list[Run]:
 
 def latest_logs(log: str, most: int) -> list[str]:
     """A log itself. Of a folder or a bundle, the latest logs of its latest job, oldest first."""
-    if Path(log, RUNS).is_dir():
-        log = str(Path(log, RUNS))
     logs = logs_in(log)
     if not logs:
         raise UsageError(
@@ -26,7 +24,8 @@ def latest_logs(log: str, most: int) -> list[str]:
         )
     if len(logs) > 1:
         # The times of files are lost in a copy, so each log tells when it began.
-        starts = sorted((read_start(open_log(each)) for each in logs), key=lambda run: run.began)
+        begun = each_near(place(log), lambda each: read_start(open_log(each)), logs)
+        starts = sorted(begun, key=lambda run: run.began)
         logs = [run.log for run in starts if _job(run) == _job(starts[-1])][-most:]
     return logs
 

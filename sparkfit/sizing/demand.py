@@ -59,6 +59,22 @@ class Demand:
 
 
 @dataclass(frozen=True)
+class Traffic:
+    """What a job asks of object stores."""
+
+    read_bytes: int
+    written_bytes: int
+    reads: int  # requests
+    writes: int  # These are billed at a higher rate, and so are listings.
+    scratch_bytes: int  # the part of its scratch that is there
+    serial_bytes: int  # the most that one task must move alone
+
+    @property
+    def requests(self) -> int:
+        return self.reads + self.writes
+
+
+@dataclass(frozen=True)
 class Disk:
     """The bytes that a job writes."""
 
@@ -70,7 +86,8 @@ class Disk:
     exchanged: int = 0  # all that is written to shuffle files, and read from them
     ingested: int = 0  # scratch, when the input has just been read
     after_shuffle: int = 0  # its peak once the shuffle files are gone, if it then grows again
-    copied: int = 0  # what the driver copies from URLs and to them
+    copied: int = 0  # what the driver copies from Hadoop's URLs and to them
+    traffic: Traffic | None = None
 
     @property
     def together(self) -> int:

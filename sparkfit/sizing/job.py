@@ -42,7 +42,7 @@ class Job(ABC):
 
     # Its code is known, so an error may rest on its footprint, and it is safe to run twice.
     is_modelled: ClassVar[bool] = True
-    # It is given an input and an output, in folders that all machines must share.
+    # It is given an input and an output, which all machines must reach.
     shares_folders: ClassVar[bool] = True
     renames_output: ClassVar[bool] = False  # It builds its output aside, and renames that.
     application_per_stage: ClassVar[bool] = False
@@ -130,6 +130,15 @@ class Job(ABC):
 
     @abstractmethod
     def disk(self, conf: Conf, cores: int) -> Disk: ...
+
+    @property
+    def needs_shared_folder(self) -> bool:
+        """Whether any of its input, scratch and output must be on a disk that all machines see."""
+        return self.shares_folders
+
+    def opened_by_spark(self, paths: "Paths") -> tuple[str | None, ...]:
+        """The locations that its JVMs read or write, and so need a connector for."""
+        return ()
 
     def with_copies(self, disk: Disk, paths: "Paths") -> Disk:
         """Add what it copies from URLs and to them."""

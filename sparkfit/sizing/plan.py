@@ -8,6 +8,7 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.redaction import REDACTED
 from sparkfit.base.units import human, plural
 from sparkfit.hardware.model import Hardware
+from sparkfit.sizing.demand import Traffic
 from sparkfit.sizing.job import Job
 from sparkfit.spark import Containers, Offer, Site, Stack
 from sparkfit.spark.managers import MANAGERS
@@ -87,6 +88,7 @@ class Plan:
     seconds: tuple[float, float] | None
     expected_seconds: float | None = None
     useful_nodes: int | None = None  # More such machines would hardly make the job faster.
+    traffic: Traffic | None = None  # None if it uses no object store, or that is not known
     alternatives: tuple[Alternative, ...] = ()
     limits: dict[str, Any] = field(default_factory=dict)  # The platform told these, if asked.
     secrets: dict[str, str] = field(default_factory=dict)  # The stages have these only as REDACTED.

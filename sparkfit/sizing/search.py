@@ -234,7 +234,8 @@ def _assemble(inputs: Inputs, shape: ExecutorShape, counts: list[int] | None = N
     disk = disk_of(confs[stages[0].name], site, job, outcomes[stages[0].name].grant)
     disk = job.with_copies(disk, inputs.paths)
     spread = max((demand.spread for demand in demands.values()), key=lambda ends: ends[1] - ends[0])
-    time = timing.with_disks(sum(times.values()), spread, site, job, disk) if times else None
+    work, slots = sum(times.values()), stages[0].slots
+    time = timing.with_disks(work, spread, site, job, disk, slots) if times else None
     return Plan(
         job=job,
         hardware=site.hardware,
@@ -253,6 +254,7 @@ def _assemble(inputs: Inputs, shape: ExecutorShape, counts: list[int] | None = N
         seconds=(time.low, time.high) if time else None,
         expected_seconds=time.expected if time else None,
         freed_bytes=disk.freed,
+        traffic=disk.traffic,
     )
 
 

@@ -17,6 +17,12 @@ SIZE_EXPONENT = 0.15
 EXECUTOR_CORES = 0.25  # assumed: what each executor's JVM takes for itself, on CPUs
 ANY_DISK = (500 * MIB, 10 * GIB)  # assumed: bytes a second, of a SATA SSD and an NVMe array
 SLOW_URL = 250 * MIB  # assumed: the fewest bytes a second that the driver copies from or to a URL
+# Assumed, as the slowest, the usual and the fastest: a machine's bytes a second from or to a store,
+# those of one stream, and the seconds that a store takes to answer.
+STORE_SPEEDS, STREAM_SPEEDS = (250 * MIB, GIB, 3 * GIB), (80 * MIB, 200 * MIB, 400 * MIB)
+STORE_LATENCIES = (0.1, 0.03, 0.01)
+REQUESTS_AT_ONCE = 4  # assumed: what a task averages, as some of its requests wait for others
+ROUND_TRIPS = 300  # measured: the requests that the driver makes one after another
 DISK_LOSS = 2  # assumed: mixed reads and writes may get only half of a disk's stated speed
 
 
@@ -41,7 +47,7 @@ def disk_speeds(node: Node) -> tuple[int, int]:
 
 
 def with_disks(
-    seconds: float, spread: tuple[float, float], site: Site, job: Job, disk: Disk
+    seconds: float, spread: tuple[float, float], site: Site, job: Job, disk: Disk, slots: int
 ) -> Estimate:
     """The time of a job whose cores and GPUs are predicted `seconds`.
 
@@ -51,15 +57,20 @@ def with_disks(
     machines = site.hardware.machines
     moved, exchanged = disk.moved, disk.exchanged
     if job.data_bytes <= machines[0].memory_bytes:
-        moved, exchanged = job.stored_bytes + disk.output, 0
+        moved, exchanged = min(moved, job.stored_bytes + disk.output), 0
 
-    def bounded(work: float, speeds: Sequence[float], url: float = math.inf) -> int:
-        copying = disk.copied / min(speeds[0], url)  # No task runs while the driver copies.
-        return math.ceil(max(work, moved / speeds[0] + exchanged / sum(speeds)) + copying)
+    def bounded(work: float, speeds: Sequence[float], case: int, url: float = math.inf) -> int:
+        waiting = disk.copied / min(speeds[0], url)  # No task runs while the driver copies.
+        if traffic := disk.traffic:  # A task that waits for a store keeps its slot.
+            sent = traffic.read_bytes + traffic.written_bytes
+            trips = ROUND_TRIPS + traffic.requests / REQUESTS_AT_ONCE / slots
+            waiting += sent / len(machines) / STORE_SPEEDS[case] + trips * STORE_LATENCIES[case]
+            waiting += traffic.serial_bytes / STREAM_SPEEDS[case]
+        return math.ceil(max(work, moved / speeds[0] + exchanged / sum(speeds)) + waiting)
 
     slow, fast = zip(*map(disk_speeds, machines), strict=True)
     return Estimate(
-        expected=bounded(seconds, [node.disk_speed or USUAL_DISK for node in machines]),
-        low=bounded(seconds * spread[0], fast),
-        high=bounded(seconds * spread[1], [speed / DISK_LOSS for speed in slow], SLOW_URL),
+        expected=bounded(seconds, [node.disk_speed or USUAL_DISK for node in machines], 1),
+        low=bounded(seconds * spread[0], fast, 2),
+        high=bounded(seconds * spread[1], [speed / DISK_LOSS for speed in slow], 0, SLOW_URL),
     )

@@ -1,1 +1,1 @@
-"""Where files are, and reading them safely."""
+"""Where files are, on a disk or in an object store, and reading and writing them safely."""

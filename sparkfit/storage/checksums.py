@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 from sparkfit.base.units import MIB
 from sparkfit.storage.fast_zlib import zlib
+from sparkfit.storage.places import Place, existing, open_until
+from sparkfit.storage.threads import ahead
 
-Checksums = dict[Path, int]
+Checksums = dict[Place, int]
+ReadChecksums = Callable[[Iterable[Place]], Checksums]
+_FILES_AT_ONCE = 8
 
 crc32: Callable[..., int] = zlib.crc32
 
@@ -19,34 +22,31 @@ _POLYNOMIAL = 0xEDB88320
 class Span(NamedTuple):
     """`size` bytes of a file from `start` on, and their CRC-32."""
 
-    path: Path
+    path: Place
     start: int
     size: int
     crc: int
 
 
-def read_span(path: Path, start: int = 0, most: int = 2**63) -> Span:
+def read_span(path: Place, start: int = 0, most: int = 2**63) -> Span:
     """Read `most` bytes from `start` on, or fewer if the file ends first."""
     crc = size = 0
     buffer = memoryview(bytearray(MIB))
-    with path.open("rb", buffering=0) as file:
+    with open_until(path, start + most) as file:
         file.seek(start)
         while count := file.readinto(buffer[: most - size]):
             crc, size = crc32(buffer[:count], crc), size + count
     return Span(path, start, size, crc)
 
 
-def checksum(path: Path) -> int | None:
-    """The CRC-32 of a file, or None if it does not exist."""
-    try:
-        return read_span(path).crc
-    except FileNotFoundError:
-        return None
+def checksums(paths: Iterable[Place]) -> Checksums:
+    """Read those of `paths` that are files, in this process."""
+    return {span.path: span.crc for span in ahead(read_span, existing(paths), _FILES_AT_ONCE)}
 
 
 def merge(spans: Iterable[Span]) -> list[Span]:
     """Make one of each file's spans that follow one another."""
-    merged: dict[Path, list[Span]] = {}
+    merged: dict[Place, list[Span]] = {}
     for span in sorted(spans, key=lambda each: (each.start, each.size)):
         known = merged.setdefault(span.path, [])
         if known and known[-1].start + known[-1].size == span.start:
@@ -57,7 +57,7 @@ def merge(spans: Iterable[Span]) -> list[Span]:
     return [span for known in merged.values() for span in known]
 
 
-def join(spans: Iterable[Span]) -> dict[Path, Span]:
+def join(spans: Iterable[Span]) -> dict[Place, Span]:
     """For each file, the span from its start to the first gap between these spans."""
     return {span.path: span for span in merge(spans) if not span.start}
 

@@ -9,16 +9,18 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
+from operator import itemgetter
 from pathlib import Path
 
 import webencodings
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.units import MIB
-from sparkfit.storage.kept_logs import PART, RUN_PREFIX
-from sparkfit.storage.locations import absolute, is_url
+from sparkfit.storage.kept_logs import PART, RUN_PREFIX, RUNS
+from sparkfit.storage.locations import is_url
 from sparkfit.storage.magic import kind_of
+from sparkfit.storage.places import Place, children, each_near, listed, place
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -52,8 +54,6 @@ class Log:
 
 def open_log(log: str | Path) -> Log:
     """`-` is standard input. Raises UsageError for what is not a log."""
-    if is_url(str(log)):
-        raise UsageError(f"{log} is a URL. Copy the log to this machine, or pipe it to `-`.")
     name = "standard input" if log == "-" else str(log)
     files = [] if log == "-" else _files(_path(name))
     chunks = chain.from_iterable(map(_chunks, files)) if files else _chunks(None)
@@ -74,12 +74,13 @@ def open_log(log: str | Path) -> Log:
     return Log(name, bool(re.match(r'\s*\{[^\n]*"Event"\s*:', start)), chain([start], texts))
 
 
-def _files(path: Path) -> list[Path]:
+def _files(path: Place) -> list[Place]:
     """A file, or in order the parts of the rolling event log that a folder is."""
     if not path.is_dir():
         return [path]
-    entries = sorted(path.iterdir())
-    parts = sorted((int(m[1]), each) for each in entries if (m := PART.fullmatch(each.name)))
+    entries = children(path)
+    parts = [(int(m[1]), each) for each in entries if (m := PART.fullmatch(each.name))]
+    parts.sort(key=itemgetter(0))
     if parts:
         # The history server's compaction replaces the parts up to one with that one.
         start = max((n for n, each in parts if each.suffix == ".compact"), default=0)
@@ -97,34 +98,39 @@ def _files(path: Path) -> list[Path]:
 
 
 def logs_in(log: str) -> list[str]:
-    """The event logs that a folder holds. Anything else is taken to be one log itself."""
+    """The event logs in a folder or a bundle. Anything else is taken to be one log itself."""
     path = _path(log)
+    path = path / RUNS if (path / RUNS).is_dir() else path
     if log == "-" or not path.is_dir() or _is_rolling(path):
         return [log]
-    entries = sorted([*path.iterdir(), *path.glob(f"{RUN_PREFIX}*/eventlog_v2_*")])
-    return [str(each) for each in entries if _is_event_log(each)]
+    entries = sorted([*children(path), *path.glob(f"{RUN_PREFIX}*/eventlog_v2_*")], key=str)
+    return list(map(str, compress(entries, each_near(path, _is_event_log, entries))))
 
 
-def _is_rolling(folder: Path) -> bool:
+def _is_rolling(folder: Place) -> bool:
     names = (each.name for each in folder.iterdir())
     return any(PART.fullmatch(name) or _DATABRICKS_PART.fullmatch(name) for name in names)
 
 
-def _is_event_log(path: Path) -> bool:
+def _is_event_log(path: Place) -> bool:
     """One that Spark named counts even if it cannot be read, so that it is not passed over."""
     if _APPLICATION.fullmatch(path.name):
         return True
     try:
-        return _is_rolling(path) if path.is_dir() else path.is_file() and open_log(path).has_events
+        return (
+            _is_rolling(path)
+            if path.is_dir()
+            else path.is_file() and open_log(str(path)).has_events
+        )
     except (UsageError, OSError):
         return False
 
 
-def _path(log: str) -> Path:
-    return Path(absolute(log) if log.startswith("file:") else log)
+def _path(log: str) -> Place:
+    return listed(place(log)) if is_url(log) or log.startswith("file:") else Path(log)
 
 
-def _chunks(path: Path | None) -> Iterator[bytes]:
+def _chunks(path: Place | None) -> Iterator[bytes]:
     try:
         with ExitStack() as stack:
             source = stack.enter_context(path.open("rb")) if path else sys.stdin.buffer

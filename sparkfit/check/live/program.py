@@ -1,4 +1,4 @@
-"""The probe, which spark-submit runs on any Python that Spark does. It imports nothing of ours.
+"""The probe, which spark-submit runs on any Python that Spark does. It needs nothing of ours.
 
     program.py CHECKLIST_FILE STATUS_FILE
 
@@ -39,12 +39,20 @@ def main(checklist: dict[str, Any], status_file: Path, cleanup: ExitStack) -> No
     sc: Any = pyspark.SparkContext()
     sc.environment["PYTHONSAFEPATH"] = "1"  # Tasks must not import from the current folder.
     checklist["markers"] = leave_markers(checklist["paths"], cleanup) if checklist["shared"] else {}
+    refused: dict[str, Any] = {}
+    if checklist["stores"]:  # The job's own archive has this module.
+        trial = importlib.import_module("sparkfit.storage.trial")
+        trying = trial.on_driver(checklist["stores"], dict(sc.getConf().getAll()))
+        checklist["stores"], variables, refused = cleanup.enter_context(trying)
+        sc.environment.update(variables)
+    urls = {role: checklist["stores"].get(role, url) for role, url in checklist["urls"].items()}
     status = {
         "spark": sc.version,
         "python": platform.python_version(),
         "java": sc._jvm.System.getProperty("java.version"),
         "paths": look_at_paths(checklist)
-        | {role: look_at_url(sc, role, url) for role, url in checklist["urls"].items()},
+        | {role: look_at_url(sc, role, url) for role, url in urls.items() if role not in refused}
+        | refused,
     }
     core = sc._jsc.sc()
     profile = core.resourceProfileManager().defaultResourceProfile()
@@ -170,6 +178,9 @@ def look_at_paths(checklist: dict[str, Any]) -> dict[str, dict[str, Any]]:
                 found[role] = _write(Path(path), checklist["markers"].get(role))
         except OSError as error:
             found[role] = {"problem": f"{error.strerror} ({error.filename or path})"}
+    for role, url in checklist["stores"].items():
+        with suppress(ImportError):  # That is reported among the libraries.
+            found[role] = importlib.import_module("sparkfit.storage.trial").in_task(role, url)
     return found
 
 

@@ -19,7 +19,7 @@ from sparkfit.sizing.job import Job
 from sparkfit.sizing.plan import Paths
 from sparkfit.sizing.volumes import Volume, joined, judge
 from sparkfit.spark import version
-from sparkfit.storage.locations import absolute, is_url, local_path
+from sparkfit.storage.locations import absolute, cloud_of, is_url, local_path
 
 Status = dict[str, Any]  # program.py writes this.
 
@@ -54,9 +54,13 @@ class Needs:
         paths = {role: absolute(path) for role, path in self.named.items() if role not in urls}
         if self.shared and "output" in paths:  # It is built in a folder beside its final place.
             paths["output"] = str(PurePath(paths["output"]).parent)
-        job = self.job
+        job, stores = self.job, {}
+        if job and self.shared:  # Its own Python opens a store, and Spark only some of those.
+            stores = {role: url for role, url in urls.items() if cloud_of(url)}
+            by_spark = job.opened_by_spark(self.paths)
+            urls = {r: u for r, u in urls.items() if r not in stores or u in by_spark}
         libraries = {"imports": job.task_imports, "speedups": job.task_speedups} if job else {}
-        return {"paths": paths, "urls": urls, "shared": self.shared, **libraries}
+        return {"paths": paths, "urls": urls, "stores": stores, "shared": self.shared, **libraries}
 
 
 def check_reports(status: Status, needs: Needs) -> list[Finding]:
@@ -130,6 +134,10 @@ def _check_paths(seen: Mapping[str, Any], needs: Needs) -> Iterator[Finding]:
     for role, found in seen.items():
         path, problem, is_output = needs.named[role], found.get("problem"), role == "output"
         fix = f"Mount it there with access for the user that Spark runs as, or change --{role}."
+        if is_url(path):
+            fix = "Give that machine the connector, the endpoint and the credentials for it."
+        if "refusal" in found:
+            yield Finding.error("store-refused", found["refusal"][0].lower() + found["refusal"][1:])
         if user := found.get("other_user"):
             problem = f"tasks run as user {user}, and must write into folders that the driver makes"
             fix = (
@@ -173,7 +181,9 @@ def _paths_are_fine(status: Status, needs: Needs) -> Finding:
     for role, path in needs.named.items():
         free = [view[role]["free"] for view in views if "free" in view.get(role, {})]
         fact = f"writable, with {human(min(free))} free" if free else "readable"
-        if is_url(path):
+        if cloud_of(path) and needs.shared:
+            fact = f"{'readable' if role == 'input' else 'writable'} from every executor"
+        elif is_url(path):
             fact += " (tried from the driver)"
         elif needs.shared and free:
             fact += ", and shared by every executor"

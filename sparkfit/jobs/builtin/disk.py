@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sparkfit.base.units import KIB, MIB, ceil_div
+from sparkfit.jobs.builtin.traffic import Counts, traffic
 from sparkfit.jobs.builtin.work import ID, KEY, Work, is_scanned, row_costs, value_bytes
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.input.dataset import of_part
@@ -14,7 +15,7 @@ from sparkfit.preprocess.output.layout import CRC_BLOCK
 from sparkfit.sizing.demand import Disk
 from sparkfit.sizing.plan import Paths
 from sparkfit.spark import Conf
-from sparkfit.storage.locations import is_url
+from sparkfit.storage.locations import needs_hadoop
 
 # Measured on Criteo's rows, by the footprints in benchmarks/model.py.
 SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the Parquet after them
@@ -54,11 +55,14 @@ def disk(work: Work, conf: Conf, cores: int) -> Disk:
     scans = 1
     if is_scanned(work):
         scans = 3 if sum(work.entries) > USUAL_BROADCAST else 2
+    moved = {"input": data.stored_bytes * scans, "scratch": use.moved, "output": 2 * output}
+    counts = Counts(chunks, ceil_div(data.rows, chosen.chunk_rows), distinct, chosen.chunk_rows)
     return Disk(
         scratch=round(use.scratch + CODE),
         shuffle=use.shuffle,
         output=round(output),
-        moved=round(use.moved + data.stored_bytes * scans + 2 * output),
+        moved=round(sum(size for role, size in moved.items() if role not in work.in_stores)),
+        traffic=traffic(work, counts, moved, round(use.scratch) - use.shuffle),
         freed=round(use.scratch + rows - max(use.writing, use.scratch)),
         exchanged=use.exchanged,
         ingested=round(use.ingested + CODE),
@@ -66,12 +70,12 @@ def disk(work: Work, conf: Conf, cores: int) -> Disk:
 
 
 def with_copies(work: Work, disk: Disk, paths: Paths) -> Disk:
-    """Tasks take only plain files, so the driver copies a URL's to scratch and from it."""
-    if is_url(paths.input):  # The copy is deleted once it has been read.
+    """Tasks cannot open Hadoop's URLs, so the driver copies their files through scratch."""
+    if needs_hadoop(paths.input):  # The copy is deleted once it has been read.
         scratch = max(disk.scratch, disk.ingested + work.stored_bytes)
         freed = scratch + disk.output - max(disk.together, scratch)
         disk = replace(disk, scratch=scratch, freed=freed, copied=work.stored_bytes)
-    if is_url(paths.output):  # It is whole in scratch before it is uploaded.
+    if needs_hadoop(paths.output):  # It is whole in scratch before it is uploaded.
         copied = disk.copied + disk.output
         disk = replace(disk, scratch=disk.together, freed=disk.output, copied=copied)
     return disk
@@ -125,7 +129,7 @@ def _arrow(work: Work, chunk_rows: int, cores: int, written: float) -> _Use:
     scratch = FILE_FLOOR + max(ingested + counted + max(tallies, ranks), encoding)
     # A wave's records are freed while the next wave is written. The last has the held-out rows.
     train = work.split_rows["train"]
-    waves = knobs.wave_buckets(train, chunk_rows)
+    waves = knobs.wave_buckets(train, chunk_rows, work.writes_to_store)
     done = [wave.start / knobs.BUCKETS * train / rows for wave in waves]
     stages = zip([0, *done[:-1]], [*done[1:], 1], strict=True)
     writing = max(records * (1 - freed) + written * share for freed, share in stages)

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Self
 
 from sparkfit.base.errors import UsageError
@@ -13,7 +12,7 @@ from sparkfit.base.options import PathName, option
 from sparkfit.jobs import click_logs, dlrm
 from sparkfit.jobs.builtin import disk as disks
 from sparkfit.jobs.builtin import sizing
-from sparkfit.jobs.builtin.work import Work, compiles
+from sparkfit.jobs.builtin.work import Work, compiles, is_scanned
 from sparkfit.jobs.options import CLICK_LOGS, FILES, ClickLogOptions
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.input.dataset import Dataset
@@ -23,7 +22,7 @@ from sparkfit.preprocess.output.manifest import Manifest, open_earlier
 from sparkfit.preprocess.schema import Schema
 from sparkfit.sizing.job import Files, Template
 from sparkfit.sizing.plan import Paths, Plan
-from sparkfit.storage.locations import is_url
+from sparkfit.storage.locations import cloud_of, needs_hadoop
 
 # Tasks run the functions of these modules, and of their back end's.
 _TASK_MODULES = ("runners.spark", "output.values")
@@ -72,7 +71,15 @@ class BuiltinJob(Work):
     stages = knobs.STAGES
     widest_stage = knobs.STAGES[0]
     modules = ("sparkfit.preprocess.application",)
-    packages = ("isal>=1.6", "msgspec>=0.18", "numba>=0.61", "numpy>=2", "pyarrow>=17", "pyyaml>=6")
+    packages = (
+        "boto3>=1.26",
+        "isal>=1.6",
+        "msgspec>=0.18",
+        "numba>=0.61",
+        "numpy>=2",
+        "pyarrow>=17",
+        "pyyaml>=6",
+    )
     headline = (knobs.CHUNK_ROWS, knobs.BROADCAST_BYTES)
     rows_setting = knobs.CHUNK_ROWS
     broadcast_setting = knobs.BROADCAST_BYTES
@@ -118,7 +125,18 @@ class BuiltinJob(Work):
             options.extend,
             earlier.summary.cardinalities if earlier else (),
             tuple(map(values_in, earlier.summary.pending)) if earlier else (),
+            _in_stores(options.paths),
         )
+
+    @property
+    def needs_shared_folder(self) -> bool:
+        extra = {"dictionaries"} if self.earlier_cardinalities else set()
+        return not {"input", "scratch", "output", *extra} <= self.in_stores.keys()
+
+    def opened_by_spark(self, paths: Paths) -> tuple[str | None, ...]:
+        if self.backend == "arrow":
+            return ()
+        return paths.input if is_scanned(self) else None, paths.scratch or paths.output
 
     @property
     def backend_name(self) -> str:
@@ -146,7 +164,7 @@ class BuiltinJob(Work):
 
     def check_files(self, paths: Paths, is_here: bool) -> Iterator[Finding]:
         kept = paths.dictionaries
-        if kept and (is_here or Path(kept).exists()):
+        if kept and click_logs.can_sample(kept, is_here):
             try:
                 open_earlier(kept, self.dataset.schema, self.max_ids)
             except UsageError as error:
@@ -159,12 +177,12 @@ class BuiltinJob(Work):
         return "the arrow back end runs no SQL" if is_for_sql and self.backend == "arrow" else None
 
     def held_bytes(self, paths: Paths) -> dict[str, int]:
-        if not paths.output or is_url(paths.scratch or paths.output):
+        if not paths.output or needs_hadoop(paths.scratch or paths.output):
             return {}
         from sparkfit.preprocess.workspace import Workspace  # numpy is slow to load.
 
         scratch, output = Workspace.of(paths.output, paths.scratch).sizes()
-        if is_url(paths.output):  # It is uploaded from scratch.
+        if needs_hadoop(paths.output):  # It is uploaded from scratch.
             return {"scratch": scratch + output}
         return {"scratch": scratch, "output": output}
 
@@ -201,6 +219,12 @@ class BuiltinJob(Work):
     def bundle_files(self, plan: Plan, template: Template) -> Files:
         settings = json.dumps(asdict(self.settings(plan)), indent=2)
         return {"job.py": template("builtin/job.py"), "job.json": f"{settings}\n".encode()}
+
+
+def _in_stores(paths: Paths) -> dict[str, str]:
+    roles = {"input": paths.input, "scratch": paths.scratch or paths.output}
+    roles |= {"output": paths.output, "dictionaries": paths.dictionaries}
+    return {role: cloud for role, path in roles.items() if (cloud := cloud_of(path))}
 
 
 def _sample(

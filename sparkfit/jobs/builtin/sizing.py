@@ -17,12 +17,16 @@ from sparkfit.spark.gpu_costs import task_vram
 from sparkfit.spark.keys import BATCH_ROWS, SPLIT
 
 SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
+# Assumed: a store's reads are fast from the first size on. Below the second, all of Criteo would
+# take over a million requests.
+STORE_READ, LEAST_STORE_READ = 8 * MIB, 3 * MIB // 2
 MIN_CHUNK_ROWS = 2**13  # one block of the reader
 FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is this large
 
 # Measured, by the footprints in benchmarks/model.py.
 WORKER = 64 * MIB  # a Python worker that has loaded numpy and pyarrow
 WORKER_EXTRA = 56 * MIB  # what numba's compiler adds to it, or pyarrow's work for other input
+STORE_BUFFERS = 192 * MIB  # a store's client, and the blocks that are being fetched or sent
 DRIVER_PYTHON = 200 * MIB  # the driver, the worker daemon, `sparkfit run`, and shared libraries
 NUMBA_CODE = 56 * MIB  # its libraries, which a machine's processes share
 SAMPLING = 40 * MIB  # what `sparkfit run` keeps from compiling its parser
@@ -56,10 +60,13 @@ def put_settings(
     fast = min(Knobs.chunk_rows, FAST_CHUNK_BYTES // row.worker)
     # A writer task reads chunk x chunk / rows rows from each chunk, which should be worth a seek.
     record = RECORD_ROW if work.dataset.schema.is_criteo else row.record
-    for_disk = math.isqrt(rows * SHUFFLE_READ // record)
+    read, least_read = SHUFFLE_READ, SHUFFLE_READ // 4
+    if "scratch" in work.in_stores:
+        read, least_read = STORE_READ, LEAST_STORE_READ
+    for_disk = math.isqrt(rows * read // record)
     fastest = min(max(fast, for_disk), ceil_div(rows, at_once.slots), knobs.MAX_CHUNK_ROWS)
     # Tasks make chunks x chunks reads, so below this it is better to run fewer tasks at once.
-    least = min(fastest, for_disk // 2) if work.backend == "arrow" else 1
+    least = min(fastest, math.isqrt(rows * least_read // record)) if work.backend == "arrow" else 1
     chunk = round_up(max(least, fastest * memory.scale), MIN_CHUNK_ROWS)
     cut = f" It was cut to {chunk / fastest:.0%} of that to fit in RAM." if chunk < fastest else ""
     draft.put_count(
@@ -67,7 +74,7 @@ def put_settings(
         chunk,
         f"A task holds this many rows at once, which is {human(chunk * row.worker)} at "
         f"{row.worker} B a row. Tasks slow down below {fast:,} rows, and {for_disk:,} are needed "
-        f"for shuffle reads of {human(SHUFFLE_READ)}. The larger is used, or an even share of "
+        f"for shuffle reads of {human(read)}. The larger is used, or an even share of "
         f"the {rows:,} rows among {plural(at_once.slots, 'slot')} if that is less, rounded up to a "
         f"multiple of {MIN_CHUNK_ROWS:,}.{cut}",
     )
@@ -124,8 +131,9 @@ def demand(
     row = row_costs(work)
     is_light = backend == "arrow" and work.dataset.schema.is_criteo and not compiles(work)
     worker = WORKER if is_light else WORKER + WORKER_EXTRA
-    python = at_once.tasks * (worker + row.pages + chunk * row.worker)
-    driver_python = DRIVER_PYTHON
+    buffers = min(STORE_BUFFERS, WORKER + 2 * work.dataset.text_bytes) if work.in_stores else 0
+    python = at_once.tasks * (buffers + worker + row.pages + chunk * row.worker)
+    driver_python = DRIVER_PYTHON + buffers
     if compiles(work):
         driver_python += NUMBA_CODE if work.dataset.encoding == "parquet" else NUMBA_CODE + SAMPLING
     timed = stage_time(work, stage, at_once, rates)

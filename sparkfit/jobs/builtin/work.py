@@ -1,6 +1,6 @@
 """What the built-in job is to compute, the size of its dictionaries, and what a row costs it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from operator import sub
 from typing import NamedTuple
@@ -47,6 +47,12 @@ class Work(ClickLogJob):
     # The output that --dictionaries names has so many ids, and so many counted values without one.
     earlier_cardinalities: tuple[int, ...] = ()
     earlier_pending: tuple[int, ...] = ()
+    # The cloud of each of "input", "scratch", "output" and "dictionaries" that is in a store.
+    in_stores: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def writes_to_store(self) -> bool:
+        return not self.in_stores.keys().isdisjoint(("scratch", "output"))
 
     @property
     def split_rows(self) -> dict[str, int]:

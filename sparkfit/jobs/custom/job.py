@@ -19,7 +19,7 @@ from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
 from sparkfit.sizing.job import GROWTH, Files, Job, Template
 from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Conf, Draft
-from sparkfit.storage.locations import is_url
+from sparkfit.storage.locations import is_url, needs_hadoop
 
 SCRIPT = "job.py"  # The bundle has the script under this name, whatever the user called it.
 _MOST_INPUT, _MOST_SCALE = 1024 * TIB, 1_000_000
@@ -91,8 +91,8 @@ class CustomJob(Job):
         if not (tables or options.scale or (options.from_run and not paths.input)):
             unseen = f", and {paths.input} cannot be read from here" if paths.input else ""
             raise UsageError(
-                f"--job custom is sized from its input{unseen}. Give --input with a local file or "
-                "folder, or --input-size with the size of the files, as in 300G."
+                f"--job custom is sized from its input{unseen}. Give --input a file or a "
+                "folder, here or in an object store, or --input-size with the size of the files, as in 300G."
             )
         if tables and not options.from_run:
             return sizing.assumed(tables), findings
@@ -187,6 +187,9 @@ class CustomJob(Job):
             message = f"{paths.input} has about {now}; the plan is for {then}."
             yield Finding.warning("input-changed", message, "Generate it again.")
 
+    def opened_by_spark(self, paths: Paths) -> tuple[str | None, ...]:
+        return (paths.input,)
+
     def orders(self, plan: Plan) -> dict[str, Any]:
         return {"script": SCRIPT if plan.paths.script else None}
 
@@ -199,7 +202,8 @@ def _tables(options: CustomOptions) -> tuple[Tables | None, list[Finding]]:
     if options.input_size:
         return stated_tables(int(options.input_size)), []
     path = options.paths.input
-    return (None, []) if path is None or is_url(path) else read_tables(path)
+    is_unneeded = options.scale and is_url(path)  # It may be out of this machine's reach.
+    return (None, []) if not path or needs_hadoop(path) or is_unneeded else read_tables(path)
 
 
 def _read_script(path: str) -> bytes:

@@ -1,19 +1,19 @@
 """The size of any files that Spark reads, on disk and as rows in memory."""
 
-import os
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, human, plural
+from sparkfit.jobs.custom.lakes import live_files
 from sparkfit.preprocess.input.dataset import FIELD, column_bytes
 from sparkfit.storage.magic import kind_of
+from sparkfit.storage.places import Place, children, each_near, listed, place
 
 UNREAD_GROWTH = 4  # assumed: bytes in memory for a byte on disk. TPC-H in Parquet has 4 to 5
 ROW = 24  # documented: an UnsafeRow's null bits, and its pointer and key prefix in a sort
@@ -43,7 +43,7 @@ def stated_tables(stored_bytes: int) -> Tables:
 def read_tables(path: str) -> tuple[Tables, list[Finding]]:
     """Size a file, or all the tables under a folder. Raises UsageError if there are none."""
     try:
-        sizes = {file: size for file in _files(Path(path)) if (size := file.stat().st_size)}
+        sizes = {file: size for file, size in _files(listed(place(path))) if size}
     except OSError as error:
         raise UsageError(
             f"Cannot read {error.filename}: {error.strerror}. Give --input a file or a folder, or "
@@ -51,9 +51,9 @@ def read_tables(path: str) -> tuple[Tables, list[Finding]]:
         ) from None
     if not sizes:
         raise UsageError(f"{path} holds no data. Check the path, or give --input-size.")
-    memory, bases = 0.0, Counter[str]()
-    for file, stands_for in _sample(sizes).items():
-        growth, basis = _growth(file)
+    memory, bases, sample = 0.0, Counter[str](), _sample(sizes)
+    growths = each_near(place(path), _growth, sample)
+    for stands_for, (growth, basis) in zip(sample.values(), growths, strict=True):
         memory += growth * stands_for
         bases[basis] += round(stands_for)
     stored = sum(sizes.values())
@@ -61,22 +61,21 @@ def read_tables(path: str) -> tuple[Tables, list[Finding]]:
     return Tables(stored, round(memory), basis, len(sizes)), list(_check_splits(sizes))
 
 
-def _files(path: Path) -> Iterator[Path]:
-    def is_data(name: str) -> bool:  # documented: HadoopFSUtils.shouldFilterOutPathName
-        return not name.startswith(".") and (not name.startswith("_") or "=" in name)
-
-    def refuse(error: OSError) -> None:
-        raise error
-
+def _files(path: Place) -> Iterator[tuple[Place, int]]:
     if not path.is_dir():
-        yield path
-        return
-    for folder, folders, names in os.walk(path, onerror=refuse, followlinks=True):
-        folders[:] = sorted(filter(is_data, folders))
-        yield from (Path(folder, name) for name in sorted(filter(is_data, names)))
+        yield path, path.stat().st_size
+    elif (live := live_files(path)) is not None:
+        yield from live.items()
+    else:
+        for each in children(path):
+            # Documented: HadoopFSUtils.shouldFilterOutPathName.
+            if not each.name.startswith(".") and (
+                not each.name.startswith("_") or "=" in each.name
+            ):
+                yield from _files(each)
 
 
-def _sample(sizes: dict[Path, int]) -> dict[Path, float]:
+def _sample(sizes: dict[Place, int]) -> dict[Place, float]:
     """The files to open, each with the bytes that it stands for. Larger ones are likelier."""
     if len(sizes) <= _MOST_FILES:
         return dict(sizes)
@@ -86,7 +85,7 @@ def _sample(sizes: dict[Path, int]) -> dict[Path, float]:
     return {file: times * step for file, times in hits.items()}
 
 
-def _growth(file: Path) -> tuple[float, str]:
+def _growth(file: Place) -> tuple[float, str]:
     """The bytes in memory for each byte of a file, and how that was found."""
     import pyarrow as pa
     from pyarrow.parquet import read_metadata
@@ -114,7 +113,7 @@ def _parquet_bytes(footer: Any) -> float:
     return float(footer.num_rows * (ROW + size / max(1, sum(g.num_rows for g in groups))))
 
 
-def _check_splits(sizes: dict[Path, int]) -> Iterator[Finding]:
+def _check_splits(sizes: dict[Place, int]) -> Iterator[Finding]:
     long = [f for f, size in sizes.items() if f.suffix in _UNSPLITTABLE and size > _LONG_TASK]
     if long:
         largest = max(long, key=sizes.__getitem__)

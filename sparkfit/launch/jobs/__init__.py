@@ -24,10 +24,10 @@ class Script(ABC):
         """Return the exit status."""
 
 
-def scratch(bundle: Bundle) -> str | None:
+def scratch(bundle: Bundle, *, takes_stores: bool = False) -> str | None:
     """The folder that the environment or the plan names for scratch, if it will do."""
     named = named_scratch(bundle.orders.scratch)
-    faults = list(check_scratch(named))
+    faults = list(check_scratch(named, takes_stores=takes_stores))
     UsageError.raise_for(faults)
     for each in faults:
         say(f"warning: {each.message} {each.fix}")

@@ -10,6 +10,7 @@ from sparkfit.launch.jobs import click_logs
 
 class Script(click_logs.Script):
     modules = ("msgspec", "numpy", "pyarrow", "yaml")
+    takes_stores = True
 
     def run(self) -> int:
         self.open_log()

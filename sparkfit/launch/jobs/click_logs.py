@@ -20,7 +20,7 @@ from sparkfit.launch.host import SPILL_VARIABLE, new_folder, writable
 from sparkfit.launch.launcher import Launcher
 from sparkfit.launch.process import POLL_SECONDS, Deadline
 from sparkfit.launch.runtime import Runtime
-from sparkfit.storage.locations import absolute, is_url, local_path, log_of
+from sparkfit.storage.locations import absolute, is_url, local_path, log_of, needs_hadoop
 
 _LOCK_SECONDS = 2  # A run that was just killed may hold the lock for a moment.
 
@@ -28,6 +28,7 @@ _LOCK_SECONDS = 2  # A run that was just killed may hold the lock for a moment.
 class Script(jobs.Script):
     input: str
     log: Path
+    takes_stores = False
 
     def __init__(self, bundle: Bundle, arguments: Sequence[str]) -> None:
         self.bundle, self.job = bundle, bundle.orders.job
@@ -43,12 +44,13 @@ class Script(jobs.Script):
         self.input, self.output = absolute(input), str(local_path(output) or output)
         if not (is_url(input) or Path(self.input).exists()):
             raise UsageError(f"The input {input} does not exist. Check the path.")
-        self.scratch = jobs.scratch(bundle)
-        if is_url(output) and not self.scratch:
-            raise UsageError("The output is a URL. Set SCRATCH to a shared folder.")
+        self.scratch = jobs.scratch(bundle, takes_stores=self.takes_stores)
+        if needs_hadoop(output) and not self.scratch:
+            raise UsageError("Only Hadoop opens the output's URL. Set SCRATCH to a shared folder.")
         self.log = log_of(self.output, self.scratch)
-        self.shared_folders = [writable(self.log.parent, "its log")]
-        if self.scratch:
+        beside_log = writable(self.log.parent, "its log")
+        self.shared_folders = [] if is_url(output) else [beside_log]
+        if self.scratch and not is_url(self.scratch):
             self.shared_folders.append(writable(Path(self.scratch), "its scratch"))
 
     def folder_for(self, purpose: str, parent: str | Path | None = None) -> Path:
@@ -75,7 +77,10 @@ class Script(jobs.Script):
 
     def launcher(self, stack: ExitStack, runtime: Runtime) -> Launcher:
         spark = self.bundle.launcher(stack, runtime)
-        spark.work_in(new_folder(self.folder_for("spill", os.environ.get(SPILL_VARIABLE))))
+        if is_url(self.scratch or self.output):
+            spark.spill_as_planned()
+        else:
+            spark.work_in(new_folder(self.folder_for("spill", os.environ.get(SPILL_VARIABLE))))
         spark.keep_python()
         say(f"Spark's log is {self.log}")
         return spark

@@ -27,8 +27,8 @@ def find(root: Path) -> list[Path]:
             raise UsageError(
                 f"NVIDIA's job takes one file a day, not {short_list(files)}. Use --job builtin."
             )
-        _check_ends(files[0])
-    return [files[0] for _, files in days]
+        _check_ends(Path(str(files[0])))
+    return [Path(str(files[0])) for _, files in days]
 
 
 def _check_ends(day: Path) -> None:

@@ -11,7 +11,7 @@ from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Conf, keys
 from sparkfit.spark.grants import grant
 from sparkfit.spark.values import bad_value
-from sparkfit.storage.locations import is_url
+from sparkfit.storage.locations import is_url, needs_hadoop
 
 _BUILT_IN_SCHEMES = ("hdfs", "viewfs", "webhdfs", "swebhdfs")  # Spark's Hadoop client has these.
 _VOLUME_OPTIONS = {pods.CLAIM: ("claimName",), "hostPath": ("path",), "nfs": ("server", "path")}
@@ -63,12 +63,11 @@ def _check_connectors(paths: Paths, conf: Conf) -> Iterator[Finding]:
     if keys.DRIVER_CLASS_PATH in conf or any(keys.PLUGIN_JAR not in each for each in conf.jars):
         return
     for url in (paths.input, paths.output):
-        if url and is_url(url) and (scheme := url.partition(":")[0]) not in _BUILT_IN_SCHEMES:
+        if url and needs_hadoop(url) and (scheme := url.partition(":")[0]) not in _BUILT_IN_SCHEMES:
             yield Finding.error(
                 "cannot-run",
                 f"The image has no connector for {scheme}://, so the driver cannot open {url}.",
-                "Name one with --set spark.jars.packages=COORDINATES. For s3a:// that is "
-                "org.apache.hadoop:hadoop-aws, of the same version as Spark's hadoop-client-api.",
+                "Name one with --set spark.jars.packages=COORDINATES.",
             )
 
 
@@ -113,7 +112,7 @@ def _disks(plan: Plan, conf: Conf) -> Finding:
         f"A node needs {human(node)} of allocatable ephemeral storage, for {most} executor(s) of "
         f"{human(each)} and the driver."
     )
-    if plan.job.shares_folders:
+    if plan.job.needs_shared_folder:
         claim = human(plan.disk_bytes)
         message += f" The claim needs up to {claim} for scratch and output, beside the input."
     if pods.has_spill_volume(conf):

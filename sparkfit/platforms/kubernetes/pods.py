@@ -62,7 +62,7 @@ def has_spill_volume(conf: Conf) -> bool:
 
 def added_claim(plan: Plan, conf: Conf) -> Mount | None:
     """The claim that the manifests add, for a job that needs a shared folder and was given none."""
-    return DEFAULT_VOLUME if plan.job.shares_folders and not pinned_data(conf) else None
+    return DEFAULT_VOLUME if plan.job.needs_shared_folder and not pinned_data(conf) else None
 
 
 def claims(plan: Plan, conf: Conf) -> list[Mount]:

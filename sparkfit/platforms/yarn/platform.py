@@ -78,7 +78,7 @@ class Yarn(Platform):
                 f"MiB or {default.max_vcores} vcores.",
                 f"Give the cluster's limits with --yarn-site FILE, or raise them as in {listed}.",
             )
-        if not plan.job.shares_folders:
+        if not plan.job.needs_shared_folder:
             return
         yield Finding.info(
             "yarn-user",

@@ -11,7 +11,6 @@ Any runner will do, as no row passes through the JVM or Spark's shuffle.
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count, groupby
-from pathlib import Path
 
 import numpy as np
 
@@ -27,9 +26,10 @@ from sparkfit.preprocess.journal import TALLIES
 from sparkfit.preprocess.kernels import locate
 from sparkfit.preprocess.knobs import READ_SECONDS
 from sparkfit.preprocess.output.layout import Array
-from sparkfit.preprocess.packs import load_json, packing, save_arrays, save_json, text_arrays
+from sparkfit.preprocess.packs import Packs, load_json, packing, save_arrays, save_json, text_arrays
 from sparkfit.preprocess.records import Cut, Found, Job, Parsed, Ranks, Receipt, Table
-from sparkfit.storage.checksums import Checksums, read_span
+from sparkfit.storage.checksums import Checksums
+from sparkfit.storage.places import Place
 
 # Rough times to merge a (value, count) pair and to encode a row, only to balance tasks.
 _PAIR_SECONDS, _ROW_SECONDS = 4e-8, 3e-7
@@ -48,8 +48,9 @@ class ArrowBackend(Backend):
         parts = [(c, name, rows) for c, name, rows in every if rows not in ([], [range(c.rows)])]
         seconds = [chunk.rows * _ROW_SECONDS for chunk, *_ in parts]
         runner.map_or_run(partial(dictionary.tally_part, job), parts, seconds)
-        shards = dictionary.plan_shards(job, table.chunks, runner.slots)
-        count = partial(dictionary.count_shard, job, table)
+        tallies = Packs({job.file(TALLIES, chunk.piece) for chunk in table.chunks})
+        shards = dictionary.plan_shards(job, table.chunks, tallies, runner.slots)
+        count = partial(dictionary.count_shard, job, table, tallies)
         seconds = [each.pairs * _PAIR_SECONDS + len(table.chunks) * READ_SECONDS for each in shards]
         found, crcs = zip(*runner.map(count, shards, seconds), strict=True)
         return list(found), self._finish("count", shards, crcs)
@@ -69,20 +70,23 @@ class ArrowBackend(Backend):
         seconds = [each * _ROW_SECONDS for each in rows]
         # In a repair, the disk may have no room for the waves that are already written.
         wanted = [n for n in range(len(shuffle.waves)) if not journal.is_done(f"write-{n}")]
-        encode = partial(shuffle.encode, self._shards("rank"), wanted)
+        shards = self._shards("rank")
+        ranked = Packs({self.job.file("rank", shard.pack) for shard in shards})
+        encode = partial(
+            shuffle.encode, partial(dictionary.chunk_ids, self.job, shards, ranked), wanted
+        )
         self.runner.map(encode, range(len(seconds)), seconds)
         return {}
 
     def waves(self, table: Table, sizes: Sequence[int]) -> list[Wave]:
         shuffle = Shuffle(self.job, table, sizes)
-        parts, load, numbers = shuffle.parts, shuffle.load, range(len(shuffle.waves))
-        return [Wave(partial(parts, n), partial(load, n), shuffle.files(n)) for n in numbers]
+        return [Wave(partial(shuffle.open, n), shuffle.files(n)) for n in range(len(shuffle.waves))]
 
     def _finish(self, stage: str, shards: Sequence[Shard], crcs: Sequence[int]) -> Checksums:
         """Save the list of shards beside the stage's numbered files, and return all their CRCs."""
-        save_json(listing := self.job.file(stage, "shards.json"), shards)
+        listing = save_json(self.job.file(stage, "shards.json"), shards)
         files = {self.job.file(stage, number): crc for number, crc in enumerate(crcs)}
-        return files | {listing: read_span(listing).crc}
+        return files | {listing.path: listing.crc}
 
     def _shards(self, stage: str) -> list[Shard]:
         return [Shard(*fields) for fields in load_json(self.job.file(stage, "shards.json"))]
@@ -94,7 +98,7 @@ def _store(job: Job, piece: int, chunks: Iterator[Parsed], compiles: bool) -> Ch
     if compiles:
         from sparkfit.preprocess.arrow.hash_table import coded as code
 
-    def store(number: int, parsed: Parsed) -> tuple[Path, int]:
+    def store(number: int, parsed: Parsed) -> tuple[Place, int]:
         arrays = {"labels": parsed.labels, "dense": parsed.dense.ravel()}
         arrays |= {f"kept{column}": values for column, values in enumerate(parsed.kept)}
         for column, given in enumerate(parsed.columns):
@@ -103,7 +107,7 @@ def _store(job: Job, piece: int, chunks: Iterator[Parsed], compiles: bool) -> Ch
             counts = counts.astype(np.min_scalar_type(counts.max(initial=0)))
             sample = dictionary.sample(values, piece + number)
             text = text_arrays("text", texts) if texts else {}
-            tallies.add({"values": values, "counts": counts, "sample": sample, **text})
+            tallies.add({"values": values, "counts": counts, **text}, sample=sample)
         return (path := job.chunk_file(piece, number)), save_arrays(path, arrays)
 
     with packing(job.file(TALLIES, piece)) as tallies:

@@ -16,8 +16,9 @@ range from those as it does from the chunks. A value that has an id there is not
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby, pairwise, product
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -26,15 +27,22 @@ from sparkfit.preprocess import packs
 from sparkfit.preprocess.entries import write_keys, write_texts
 from sparkfit.preprocess.journal import TALLIES
 from sparkfit.preprocess.kernels import Texts, locate, merge_keys
+from sparkfit.preprocess.knobs import PAIRS_PER_CHUNK_ROW
 from sparkfit.preprocess.output.layout import Array, runs
-from sparkfit.preprocess.packs import Arrays, Pack, Packer, load_arrays, save_arrays, task_pack
+from sparkfit.preprocess.packs import (
+    Arrays,
+    Pack,
+    Packer,
+    Packs,
+    load_arrays,
+    save_arrays,
+    task_pack,
+)
 from sparkfit.preprocess.records import Chunk, Entries, Found, Job, Ranks, Table
+from sparkfit.storage.places import each_near
 
 _SAMPLE_STEP = 1024  # a chunk's sample has one in every so many of its distinct values
 _SAMPLE_ERROR = 8  # a shard that is cut at only a few samples may hold so many more than planned
-# Merging this many (value, count) pairs takes as much memory as one row takes in the other stages.
-# A row of text values takes more: that of a pair for every two columns.
-_PAIRS_PER_CHUNK_ROW = 3
 _TEXT_PER_PAIR = 32  # assumed: so many bytes of text take the memory of one more pair
 _PACKS_PER_SLOT = 4  # Every task of the encoding opens all the packs of ranks.
 
@@ -64,8 +72,8 @@ def sort_earlier(job: Job, part: Entries) -> None:
     keys, numbers = job.read_earlier(part)
     keys = keys[order := np.argsort(keys)]
     numbers = numbers[order].astype(np.min_scalar_type(numbers.max()))
-    arrays = {"values": keys, "numbers": numbers, "sample": sample(keys, part.number)}
-    save_arrays(job.file("count", f"earlier-{part.number}"), arrays)
+    path = job.file("count", f"earlier-{part.number}")
+    save_arrays(path, {"values": keys, "numbers": numbers}, sample=sample(keys, part.number))
 
 
 def tally_part(job: Job, item: tuple[Chunk, str, list[range]]) -> None:
@@ -84,30 +92,35 @@ def _earlier(job: Job, column: int) -> Iterator[tuple[bool, Arrays]]:
     """Yield whether each of a column's earlier slices is pending, and its sorted set."""
     for part in job.earlier_entries():
         if part.column == column:
-            yield part.is_pending, load_arrays(job.file("count", f"earlier-{part.number}"))
+            yield part.is_pending, Pack(job.file("count", f"earlier-{part.number}"))[0]
+
+
+def _earlier_samples(job: Job, column: int) -> list[Array]:
+    return [arrays["sample"] for _, arrays in _earlier(job, column)]
 
 
 def _tally(job: Job, pack: Pack, chunk: Chunk, column: int) -> Arrays:
     return pack[chunk.number * len(job.columns) + column]
 
 
-def plan_shards(job: Job, chunks: Sequence[Chunk], slots: int) -> list[Shard]:
+def plan_shards(job: Job, chunks: Sequence[Chunk], tallies: Packs, slots: int) -> list[Shard]:
     """Cut each column at quantiles of the samples, so shards stay small even with skewed hashes."""
     samples: list[list[Array]] = [[] for _ in job.columns]
     text_bytes, has_text = [0] * len(job.columns), job.schema.keys.has_text
     for piece, members in groupby(chunks, attrgetter("piece")):
-        pack = Pack(job.file(TALLIES, piece))
+        pack = tallies.on_driver(job.file(TALLIES, piece))
         for chunk, column in product(members, job.columns):
             tally = _tally(job, pack, chunk, column)
             samples[column].append(tally["sample"])
             text_bytes[column] += tally.size("text") if has_text else 0
     cuts, keys = [], np.iinfo(job.schema.keys.dtype)
-    per_row = max(_PAIRS_PER_CHUNK_ROW, len(job.columns) // 2 if has_text else 0)
-    for column in job.columns:
+    # A row of text values takes more memory: that of a pair for every two columns.
+    per_row = max(PAIRS_PER_CHUNK_ROW, len(job.columns) // 2 if has_text else 0)
+    earlier = each_near(job.journal.scratch, partial(_earlier_samples, job), job.columns)
+    for column, known in enumerate(earlier):
         length = text_bytes[column] / ((sum(map(len, samples[column])) + 1) * _SAMPLE_STEP)
         most = job.chunk_rows * per_row / (1 + length / _TEXT_PER_PAIR)
         step = max(1, int(most) // _SAMPLE_STEP - _SAMPLE_ERROR)
-        known = [arrays["sample"] for _, arrays in _earlier(job, column)]
         merged = np.sort(np.concatenate(samples[column] + known))
         bounds = sorted({keys.min, *merged[step::step].tolist(), keys.max + 1})
         pairs = (len(merged) + 1) * _SAMPLE_STEP // (len(bounds) - 1)
@@ -139,23 +152,29 @@ def _from_earlier(job: Job, shard: Shard) -> list[Array]:
     return [np.concatenate(each) for some in (known, pending) for each in zip(*some, strict=True)]
 
 
-def count_shard(job: Job, table: Table, shard: Shard) -> tuple[Found, int]:
+def _from_chunk(
+    job: Job, table: Table, tallies: Packs, shard: Shard, chunk: Chunk
+) -> tuple[Array, Array, Array, Texts | None]:
+    """The shard's values, their counts in the deciding and the fresh rows, and their texts."""
+    arrays = _tally(job, tallies[job.file(TALLIES, chunk.piece)], chunk, shard.column)
+    span, values = _span(job, arrays, shard)
+    counts, selected = arrays.read("counts", *span).copy(), []
+    for name, rows in table.selections(chunk):
+        if rows in ([], [range(chunk.rows)]):
+            selected.append(counts if rows else np.zeros_like(counts))
+        else:
+            again = task_pack(job.file("count", name))[0]
+            selected.append(again.read(str(shard.column), *span).copy())
+    seen, fresh = selected
+    return values, seen, fresh, arrays.texts("text", *span) if job.schema.keys.has_text else None
+
+
+def count_shard(job: Job, table: Table, tallies: Packs, shard: Shard) -> tuple[Found, int]:
     """Save the values that have an id, earn one or are pending. Also returns the file's CRC-32."""
     has_text, limit = job.schema.keys.has_text, job.frequency_limit
-    values, texts, seen, fresh = [], [], list[Array](), list[Array]()
-    for chunk in table.chunks:
-        arrays = _tally(job, task_pack(job.file(TALLIES, chunk.piece)), chunk, shard.column)
-        span, found = _span(job, arrays, shard)
-        values.append(found)
-        counts = arrays.read("counts", *span).copy()
-        for selected, (name, rows) in zip((seen, fresh), table.selections(chunk), strict=True):
-            if rows in ([], [range(chunk.rows)]):
-                selected.append(counts if rows else np.zeros_like(counts))
-            else:
-                again = task_pack(job.file("count", name))[0]
-                selected.append(again.read(str(shard.column), *span).copy())
-        if has_text:
-            texts.append(arrays.texts("text", *span))
+    read = partial(_from_chunk, job, table, tallies, shard)
+    found = each_near(job.journal.scratch, read, table.chunks)
+    values, seen, fresh, texts = map(list, zip(*found, strict=True))
     bounds = np.cumsum([0, *map(len, values)], dtype=np.uint32)
     known, known_ids, pending, carried = _from_earlier(job, shard)
     # The pending values come last, so that a value's source is a chunk, which has its text.
@@ -193,7 +212,8 @@ def count_shard(job: Job, table: Table, shard: Shard) -> tuple[Found, int]:
         np.add.at(saved["bytes"], level, new.lengths)
     below = zip(levels[levels < limit].tolist(), sizes.tolist(), strict=False)
     result = Found(shard.column, int(tally.totals.sum()), (*below, (limit, len(level))))
-    return result, save_arrays(job.file("count", shard.number), saved)
+    for_driver = {name: saved.pop(name) for name in ("levels", "sizes", "bytes")}
+    return result, save_arrays(job.file("count", shard.number), saved, **for_driver)
 
 
 def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
@@ -201,10 +221,11 @@ def first_ids(job: Job, shards: Sequence[Shard]) -> Iterator[Array]:
 
     This is the only step of ranking that runs on the driver.
     """
+    counted = Packs(job.file("count", shard.number) for shard in shards)
     for column, members in groupby(shards, attrgetter("column")):
         levels, sizes = [], []
         for shard in members:
-            arrays = load_arrays(job.file("count", shard.number))
+            arrays = counted.on_driver(job.file("count", shard.number))[0]
             levels.append(arrays["levels"])
             sizes.append(np.column_stack([arrays["sizes"], arrays["bytes"]]))
         # Shards are in order of value, so a stable sort breaks ties by the hash.
@@ -246,15 +267,16 @@ def _rank(job: Job, ranks: Ranks, packer: Packer, shard: Shard, first: Array) ->
     ids[np.delete(np.arange(len(values)), new) + 1] = counted["ids"]
     ids[new[order[given]] + 1] = ranked[given]
     ids = ids.astype(np.min_scalar_type(ids.max()))
-    packer.add({"ids": ids.take(counted["places"]), "bounds": counted["bounds"]})
+    packer.add({"ids": ids.take(counted["places"])}, bounds=counted["bounds"])
     return written
 
 
-def chunk_ids(job: Job, shards: Sequence[Shard], chunk: int) -> Iterator[Array]:
+def chunk_ids(job: Job, shards: Sequence[Shard], ranked: Packs, chunk: int) -> Iterator[Array]:
     """Yield each column's table from a chunk's codes to ids. Code 0, for no value, gives id 0."""
-    for _, members in groupby(shards, attrgetter("column")):
-        found = [np.zeros(1, np.uint8)]
-        for shard in members:
-            arrays = task_pack(job.file("rank", shard.pack))[shard.place]
-            found.append(arrays.read("ids", *arrays.read("bounds", chunk, chunk + 2)))
-        yield np.concatenate(found)
+
+    def read(shard: Shard) -> tuple[int, Array]:
+        arrays = ranked[job.file("rank", shard.pack)][shard.place]
+        return shard.column, arrays.read("ids", *arrays.read("bounds", chunk, chunk + 2))
+
+    for _, found in groupby(each_near(job.journal.scratch, read, shards), itemgetter(0)):
+        yield np.concatenate([np.zeros(1, np.uint8), *(ids for _, ids in found)])

@@ -8,23 +8,22 @@ after the last bucket, and have their row number as key, so they keep their orde
 The buckets are written in a few waves. Each wave has files of its own, which go once it is done.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from sparkfit.preprocess.arrow.dictionary import Shard, chunk_ids
 from sparkfit.preprocess.backend import Part
 from sparkfit.preprocess.input.named.kept import converted
 from sparkfit.preprocess.kernels import shuffle_keys, sort_keys
 from sparkfit.preprocess.knobs import BUCKETS, part_buckets, wave_buckets
 from sparkfit.preprocess.output.layout import Array, Encoded, cut_range, id_dtype, runs, windows
-from sparkfit.preprocess.packs import Pack, load_arrays, packing, task_pack
+from sparkfit.preprocess.packs import Packs, load_arrays, packing
 from sparkfit.preprocess.records import Chunk, Job, Table
+from sparkfit.storage.places import Place, each_near
 
 _WINDOW_ROWS = 4096  # So many records fit in the CPU's cache while their columns are copied.
 
@@ -44,7 +43,8 @@ class Shuffle:
     @cached_property
     def waves(self) -> list[range]:
         """The buckets of each."""
-        return wave_buckets(self.table.split_rows["train"], self.table.cut.chunk_rows)
+        train, in_store = self.table.split_rows["train"], self.job.journal.is_in_store
+        return wave_buckets(train, self.table.cut.chunk_rows, in_store)
 
     @cached_property
     def record(self) -> np.dtype[Any]:
@@ -54,13 +54,15 @@ class Shuffle:
         kept = [(f"kept{column}", dtype) for column, dtype in enumerate(self.table.kept)]
         return np.dtype([("key", np.int64), ("label", np.uint8), ("dense", dense), *ids, *kept])
 
-    def files(self, wave: int) -> list[Path]:
+    def files(self, wave: int) -> list[Place]:
         return [self._file(group, wave) for group in range(len(self.groups))]
 
-    def _file(self, group: int, wave: int) -> Path:
+    def _file(self, group: int, wave: int) -> Place:
         return self.job.file("encode", f"{group}-{wave}.pack")
 
-    def encode(self, shards: Sequence[Shard], wanted: Sequence[int], group: int) -> None:
+    def encode(
+        self, ids: Callable[[int], Iterator[Array]], wanted: Sequence[int], group: int
+    ) -> None:
         """Rewrite a group's chunks as the records of the `wanted` waves, and then free them."""
         job, chunks = self.job, self.table.chunks
         if job.journal.is_done(task := f"encode-{group}"):
@@ -69,11 +71,11 @@ class Shuffle:
         with ExitStack() as stack:
             packers = {wave: stack.enter_context(packing(paths[wave])) for wave in wanted}
             for position in self.groups[group]:
-                records, bounds = self._records(chunks[position], chunk_ids(job, shards, position))
+                records, bounds = self._records(chunks[position], ids(position))
                 for wave, packer in packers.items():
                     starts = bounds[self.waves[wave].start : self.waves[wave].stop + 1]
                     end = starts[-1] if wave < len(paths) - 1 else None
-                    packer.add({"records": records[starts[0] : end], "bounds": starts})
+                    packer.add({"records": records[starts[0] : end]}, bounds=starts)
                 del records  # The next chunk's would come on top of them.
         # The other packs are listed without a CRC, to be missed if their wave is ever undone.
         files = dict.fromkeys(paths) | {paths[n]: each.checksum for n, each in packers.items()}
@@ -110,11 +112,12 @@ class Shuffle:
             records.put(places[window], block.view(records.dtype))
         return records, np.cumsum(np.bincount(buckets + 1, minlength=BUCKETS + 1), dtype=np.uint32)
 
-    def parts(self, wave: int) -> list[Part]:
-        """Cut a wave into parts that fit a task. This runs on the driver."""
+    def open(self, wave: int) -> tuple[list[Part], Callable[[Part], Encoded]]:
+        """On the driver, cut a wave into parts that fit a task, and say how to load one."""
+        packs = Packs(self.files(wave))
         buckets, table, chunk_rows = self.waves[wave], self.table, self.job.chunk_rows
         bounds = np.zeros(len(buckets) + 1, np.int64)  # each bucket's first row in the train split
-        for pack, group in zip(map(Pack, self.files(wave)), self.groups, strict=True):
+        for pack, group in zip(map(packs.on_driver, self.files(wave)), self.groups, strict=True):
             for number in range(len(group)):
                 bounds += pack[number]["bounds"]
         parts, first, step = [], 0, part_buckets(table.split_rows["train"], chunk_rows)
@@ -126,9 +129,9 @@ class Shuffle:
                 held = cut_range(range(first, first + rows), chunk_rows)
                 parts += [Part(split, each.start - first, len(each), each) for each in held]
             first += rows
-        return parts
+        return parts, partial(self._load, wave, packs)
 
-    def load(self, wave: int, part: Part) -> Encoded:
+    def _load(self, wave: int, packs: Packs, part: Part) -> Encoded:
         """Gather a part's records, and sort them.
 
         A train part takes its range of the wave's buckets from every chunk that has train rows. A
@@ -136,18 +139,25 @@ class Shuffle:
         """
         shuffled = part.split == "train"
         rows = range(self.table.split_rows["train"]) if shuffled else part.source
+
+        def read(item: tuple[Place, int, Chunk]) -> Array | None:
+            path, number, chunk = item
+            start, stop = max(rows.start - chunk.first_row, 0), rows.stop - chunk.first_row
+            if start >= min(stop, chunk.rows):
+                return None
+            arrays = packs[path][number]
+            bounds = arrays["bounds"]
+            if shuffled:
+                start, stop = bounds[part.source.start], bounds[part.source.stop]
+            return arrays.read("records", start - int(bounds[0]), stop - int(bounds[0]))
+
+        groups = zip(self.files(wave), self.groups, strict=True)
+        sets = ((p, n, self.table.chunks[at]) for p, group in groups for n, at in enumerate(group))
         records, filled = np.empty(part.rows, f"V{self.record.itemsize}"), 0
-        for path, group in zip(self.files(wave), self.groups, strict=True):
-            for number, chunk in enumerate(self.table.chunks[group.start : group.stop]):
-                start, stop = max(rows.start - chunk.first_row, 0), rows.stop - chunk.first_row
-                if start < min(stop, chunk.rows):
-                    arrays = task_pack(path)[number]
-                    bounds = arrays["bounds"]
-                    if shuffled:
-                        start, stop = bounds[part.source.start], bounds[part.source.stop]
-                    share = arrays.read("records", start - int(bounds[0]), stop - int(bounds[0]))
-                    records[filled : filled + len(share)] = share
-                    filled += len(share)
+        for share in each_near(self.job.journal.scratch, read, sets):
+            if share is not None:
+                records[filled : filled + len(share)] = share
+                filled += len(share)
         assert filled == part.rows
         return self._in_key_order(records.view(self.record))
 

@@ -13,7 +13,11 @@ from contextlib import suppress
 from datetime import date
 from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
+
+if TYPE_CHECKING:
+    from sparkfit.storage.places import Place
 
 SUFFIXES = r"(?:\.(?:txt|tsv|csv|gz|gzip|parquet|pq|snappy|zstd|c\d{3}|bz2|xz|zst|zip))*"
 _DAY = re.compile(rf"(?i)day[_=-]?(\d{{4}}-\d\d-\d\d|\d{{1,6}}){SUFFIXES}")
@@ -46,11 +50,11 @@ class DaysError(ValueError):
     """The names do not say what to read. The message has the cause and the fix."""
 
 
-def is_day(path: Path) -> bool:
+def is_day(path: Place) -> bool:
     return _DAY.fullmatch(path.name) is not None
 
 
-def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[Path]]:
+def find_days(folder: Place) -> tuple[list[tuple[int | None, list[Place]]], list[Place]]:
     """Return each day's number and files, and the folder's entries that are not read.
 
     The first rule that applies decides:
@@ -68,12 +72,12 @@ def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[P
     """
     days, left_out = _apply_rules(folder)
     read = {path for _, files in days for path in files}
-    for path in sorted(read):
+    for path in sorted(read, key=str):
         _refuse_unfinished(path)
     read |= {parent for path in read for parent in path.parents}
     numbers = {number for number, _ in days}
     near = (folder, folder / "data", *left_out)
-    for entry in (e for d in near if d.is_dir() and os.access(d, os.R_OK) for e in _listed(d)):
+    for entry in (e for d in near if d.is_dir() and _may(d, os.R_OK) for e in _listed(d)):
         match = _LIKE_A_DAY.search(entry.name)
         if not match or entry in read or _ABOUT_A_DAY.fullmatch(entry.name):
             continue
@@ -83,7 +87,7 @@ def find_days(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[P
     return days, left_out
 
 
-def _unread_day(entry: Path, proper: Path, is_taken: bool) -> str:
+def _unread_day(entry: Place, proper: Place, is_taken: bool) -> str:
     if entry.suffix in _UNFINISHED:
         fix = "It is an unfinished download: let that finish, or move it away."
     elif re.search(r"(?i)\.(tar|tgz|7z|rar)\b", entry.name):
@@ -98,27 +102,27 @@ def _unread_day(entry: Path, proper: Path, is_taken: bool) -> str:
     return f"{entry} looks like a day, and would not be read. {fix}"
 
 
-def _refuse_unfinished(path: Path) -> None:
+def _refuse_unfinished(path: Place) -> None:
     """Some downloaders write under the final name, and keep their state in a file beside it."""
-    for mark in (path, *(Path(f"{path}{suffix}") for suffix in _UNFINISHED)):
+    for mark in (path, *(path.with_name(path.name + suffix) for suffix in _UNFINISHED)):
         if mark.suffix in _UNFINISHED and mark.exists():
             raise _unfinished(mark)
 
 
-def _unfinished(mark: Path) -> DaysError:
+def _unfinished(mark: Place) -> DaysError:
     return DaysError(f"{mark} is from an unfinished download. Let it finish, or fetch it again.")
 
 
-def holds_both(one: Path, other: Path, why: str) -> DaysError:
+def holds_both(one: Place, other: Place, why: str) -> DaysError:
     names = f"{one.name} and {other.name}"
     return DaysError(f"{one.parent} holds both {names}, {why}. Move one of them away.")
 
 
-def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], list[Path]]:
+def _apply_rules(folder: Place) -> tuple[list[tuple[int | None, list[Place]]], list[Place]]:
     if not folder.is_dir():
         return [(_day_number(folder), [folder])], []
     entries = data_entries(folder)
-    numbered: dict[int, Path] = {}
+    numbered: dict[int, Place] = {}
     for entry in entries:
         number = _day_number(entry)
         if number is not None and numbered.setdefault(number, entry) != entry:
@@ -129,6 +133,8 @@ def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], lis
     train = [e for e in entries if re.fullmatch(f"(?i)train{SUFFIXES}", e.name) and e.is_file()]
     if len(train) == 1:
         return [(None, train)], [entry for entry in entries if entry not in train]
+    if any(folder.glob("metadata/*.metadata.json")):
+        raise _versioned(folder, "an Iceberg table")
     if folder / "data" in entries and (folder / "data").is_dir():  # Hugging Face's repository
         inside, left_out = find_days(folder / "data")
         return inside, left_out + [entry for entry in entries if entry.name != "data"]
@@ -140,11 +146,11 @@ def _apply_rules(folder: Path) -> tuple[list[tuple[int | None, list[Path]]], lis
     return [(None, _parts(folder))], []
 
 
-def _is_partition(entry: Path) -> bool:
+def _is_partition(entry: Place) -> bool:
     return _PARTITION.fullmatch(entry.name) is not None and entry.is_dir()
 
 
-def _all_parts(folder: Path) -> list[Path]:
+def _all_parts(folder: Place) -> list[Place]:
     """List the files in a folder, or in the key=value folders below it."""
     entries = data_entries(folder)
     if _is_partition(folder) and re.match(_COPY, folder.name):
@@ -155,12 +161,12 @@ def _all_parts(folder: Path) -> list[Path]:
     return [file for entry in entries for file in _all_parts(entry)]
 
 
-def _by_date(folder: Path, files: list[Path]) -> list[tuple[int | None, list[Path]]]:
+def _by_date(folder: Place, files: list[Place]) -> list[tuple[int | None, list[Place]]]:
     above = list(takewhile(_PARTITION.fullmatch, reversed(folder.absolute().parts)))
-    days: dict[int | None, list[Path]] = {}
+    days: dict[int | None, list[Place]] = {}
     unread = set()
     for file in files:
-        names = [unquote(name) for name in file.parent.relative_to(folder).parts]
+        names = [unquote(name) for name in file.parent.parts[len(folder.parts) :]]
         # The input may itself be a partition, as year=2024 is.
         number = _date_of(file.parent, names) or _date_of(file.parent, [*above, *names])
         days.setdefault(number, []).append(file)
@@ -172,7 +178,7 @@ def _by_date(folder: Path, files: list[Path]) -> list[tuple[int | None, list[Pat
     return sorted(days.items(), key=lambda item: item[0] or 0)
 
 
-def _date_of(path: Path, partitions: list[str]) -> int | None:
+def _date_of(path: Place, partitions: list[str]) -> int | None:
     """Return the number of the day that these key=value folders name, if they name one."""
     values = dict(name.lower().split("=", 1) for name in partitions)
     parts = (values[key] for keys in _DATE_KEYS for key in keys if key in values)
@@ -185,18 +191,22 @@ def _date_of(path: Path, partitions: list[str]) -> int | None:
     return _number(path, "{:04}-{:02}-{:02}".format(*min(dates.values()))) if dates else None
 
 
-def _refuse_unsettled(folder: Path) -> None:
+def _refuse_unsettled(folder: Place) -> None:
     """Refuse a table whose files are not just its rows."""
     if (folder / "_temporary").exists() and not (folder / "_SUCCESS").exists():
         why = "so the job that writes it has not finished, and parts may be missing"
         raise DaysError(f"{folder} holds _temporary, {why}. Wait for that job, or run it again.")
     for log in folder.glob("_delta_log/[0-9]*"):
         if "checkpoint" in log.name or (log.suffix == ".json" and b'"remove"' in log.read_bytes()):
-            why = "which keeps the files of rows that were removed or rewritten"
-            raise DaysError(f"{folder} is a Delta table, {why}. Export it as plain Parquet.")
+            raise _versioned(folder, "a Delta table")
 
 
-def _parts(folder: Path) -> list[Path]:
+def _versioned(folder: Place, kind: str) -> DaysError:
+    why = "which keeps the files of rows that were removed or rewritten"
+    return DaysError(f"{folder} is {kind}, {why}. Export it as plain Parquet.")
+
+
+def _parts(folder: Place) -> list[Place]:
     """List the files of one day: a single file, or the parts that Spark or Arrow wrote."""
     # A folder with nothing to read in it may be the one that was made for the output.
     entries = [entry for entry in data_entries(folder) if not _is_hollow(entry)]
@@ -225,50 +235,54 @@ def _parts(folder: Path) -> list[Path]:
     )
 
 
-def _listed(folder: Path) -> list[Path]:
+def _listed(folder: Place) -> list[Place]:
     """List the entries that sparkfit did not write, in natural order: part-2 before part-10."""
     names = sorted(entry.name for entry in folder.iterdir() if not _OURS.fullmatch(entry.name))
     names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     entries = (folder / name for name in names)
-    return [e for e in entries if not any(os.access(e / mark, os.F_OK) for mark in _OUTPUT_MARKS)]
+    return [e for e in entries if not any(_may(e / mark, os.F_OK) for mark in _OUTPUT_MARKS)]
 
 
-def data_entries(folder: Path) -> list[Path]:
+def _may(path: Place, mode: int) -> bool:
+    return os.access(path, mode) if isinstance(path, Path) else path.exists()
+
+
+def data_entries(folder: Place) -> list[Place]:
     """List the entries that may be data."""
     entries = (entry for entry in _listed(folder) if not _NOT_DATA.fullmatch(entry.name))
     return [entry for entry in entries if not _ABOUT_A_DAY.fullmatch(entry.name)]
 
 
-def _is_hollow(entry: Path) -> bool:
+def _is_hollow(entry: Place) -> bool:
     return entry.is_dir() and not entry.is_symlink() and all(map(_is_hollow, data_entries(entry)))
 
 
-def _day_number(path: Path) -> int | None:
+def _day_number(path: Place) -> int | None:
     match = _DAY.fullmatch(path.name)
     return _number(path, match[1]) if match else None
 
 
-def _number(path: Path, text: str) -> int:
+def _number(path: Place, text: str) -> int:
     try:
         return date.fromisoformat(text).toordinal() if "-" in text else int(text)
     except ValueError:
         raise DaysError(f"{path}: {text} is not a date. Rename it.") from None
 
 
-def short_list(paths: Sequence[Path]) -> str:
+def short_list(paths: Sequence[Place]) -> str:
     """Name the first five paths, and count the rest."""
     more = f" and {len(paths) - 5:,} more" if len(paths) > 5 else ""
     return ", ".join(path.name for path in paths[:5]) + more
 
 
-def place_of(path: Path) -> tuple[str, tuple[str, ...], str]:
+def place_of(path: Place) -> tuple[str, tuple[str, ...], str]:
     """A file's day, other partitions and name, which outlast a move or a rewrite of the logs."""
     names = [unquote(name) for name in takewhile(_PARTITION.fullmatch, path.parts[-2::-1])]
     folders = (re.sub(r"=0+(?=\d)", "=", name.lower()) for name in names if not _is_date(name))
     return _day_name(path, names), tuple(sorted(folders)), path.name.partition(".")[0]
 
 
-def _day_name(path: Path, folders: list[str]) -> str:
+def _day_name(path: Place, folders: list[str]) -> str:
     """The innermost date, as the folders above the input may have others."""
     named = [match[1] for match in map(_DAY.fullmatch, path.parts[:-3:-1]) if match]
     if named and "-" in named[0]:

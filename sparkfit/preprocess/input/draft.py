@@ -28,6 +28,7 @@ from sparkfit.preprocess.input.reader import Piece
 from sparkfit.preprocess.input.rows import BadInput, with_line_number
 from sparkfit.preprocess.input.source import InputFile, reading, split_days
 from sparkfit.preprocess.schema import CRITEO, MAX_CATEGORICAL, MAX_DENSE, Schema
+from sparkfit.storage.places import Place
 
 _Columns = dict[str, pa.Array]
 
@@ -89,7 +90,7 @@ def draft(path: str, label: str | None = None) -> Inspection:
     return replace(found, findings=(*found.findings, *notes))
 
 
-def _sample(root: Path) -> tuple[Path, _Columns]:
+def _sample(root: Place) -> tuple[Place, _Columns]:
     """The first rows of the last file that has any, as the newest columns are the ones in use."""
     for path in (path for _, files in reversed(split_days(root, None)[0]) for path in files):
         try:
@@ -138,7 +139,7 @@ def _profile(found: Inspection) -> Iterator[str]:
             yield f"# {''.join(filter(str.isprintable, note))}\n"
 
 
-def _guess(file: Path, columns: _Columns, label: str | None) -> tuple[Schema, dict[str, str]]:
+def _guess(file: Place, columns: _Columns, label: str | None) -> tuple[Schema, dict[str, str]]:
     """Guess the roles. A column whose role is in doubt is left out, with a clause that says why."""
     left_out, usable = {}, {}
     for name, column in columns.items():
@@ -174,7 +175,7 @@ def _guess(file: Path, columns: _Columns, label: str | None) -> tuple[Schema, di
     return Schema(label, tuple(dense), tuple(categorical)), left_out
 
 
-def _label(file: Path, binary: list[str]) -> str:
+def _label(file: Place, binary: list[str]) -> str:
     named = [name for pattern in _LABELS for name in binary if _is_named(name, pattern)]
     if named or len(binary) == 1:
         return (named or binary)[0]

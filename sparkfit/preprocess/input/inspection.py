@@ -8,7 +8,7 @@ the sample.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from pathlib import Path
+from itertools import compress
 from typing import Any
 
 from sparkfit.base.errors import UsageError
@@ -24,6 +24,8 @@ from sparkfit.preprocess.input.rows import MOST_SKIPPED, BadInput, BadRow, with_
 from sparkfit.preprocess.input.source import InputFile, Source, discover
 from sparkfit.preprocess.input.stats import InputStats
 from sparkfit.preprocess.schema import CRITEO, EarlierValues, Schema
+from sparkfit.storage.locations import cloud_of
+from sparkfit.storage.places import each_near, place
 
 _FIRST_DATE = date(2015, 2, 15).toordinal()  # documented: day_0 in Criteo's Parquet copy
 _TOLERANCE = 0.03  # a day matches a published one if its estimated rows are within this share
@@ -128,7 +130,11 @@ def inspect(
 
 def _locate(row: BadRow) -> BadRow:
     """Give the row a line number, unless it is so deep in its file that counting would be slow."""
-    return with_line_number(row) if row.position < 2 * GIB else row
+    return (
+        with_line_number(row)
+        if row.position < (GIB // 8 if cloud_of(row.file) else 2 * GIB)
+        else row
+    )
 
 
 def _describe_layout(file: InputFile) -> str:
@@ -187,7 +193,8 @@ def _check_health(source: Source, stats: InputStats) -> Iterator[Finding]:
         )
         fix = "Test them with `gzip -t`. The job stops at a truncated file."
         yield Finding.warning("input-gzip-size", message, fix)
-    cut = [file.path for file in source.files if _ends_at_separator(file)]
+    are_cut = each_near(place(source.path), _ends_at_separator, source.files)
+    cut = [file.path for file in compress(source.files, are_cut)]
     if cut and source.schema.is_criteo and stats.missing[-1] <= len(cut):
         sign = "an empty C26 and no newline, though C26 is otherwise always there"
         message = f"{cut[0]} ends with {sign}. It was probably cut at that point."
@@ -197,9 +204,7 @@ def _check_health(source: Source, stats: InputStats) -> Iterator[Finding]:
 def _ends_at_separator(file: InputFile) -> bool:
     if file.encoding != "text" or file.layout.columns[-1] != file.layout.fields - 1:
         return False
-    with Path(file.path).open("rb") as raw:
-        raw.seek(-1, 2)
-        return raw.read(1).decode("latin-1") == file.layout.separator
+    return file.last_byte().decode("latin-1") == file.layout.separator
 
 
 def _check_days(source: Source, day_rows: Sequence[int]) -> list[Finding]:

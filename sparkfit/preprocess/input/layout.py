@@ -7,7 +7,6 @@ import gzip
 import re
 import zlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from sparkfit.base.errors import UsageError
@@ -15,6 +14,7 @@ from sparkfit.preprocess.input.dataset import ROW_BYTES, Encoding
 from sparkfit.preprocess.schema import CRITEO
 from sparkfit.storage import fast_zlib
 from sparkfit.storage.magic import kind_of
+from sparkfit.storage.places import Place
 
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", "\1": "^A", " ": "space"}
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "\\n", "<na>")  # upper or lower case
@@ -51,7 +51,7 @@ class Layout:
     types: tuple[str, ...] = ()  # Arrow's names for the types of Criteo's columns in Parquet
 
     @staticmethod
-    def of_parquet(path: Path) -> tuple["Layout", Any, Any]:
+    def of_parquet(path: Place) -> tuple["Layout", Any, Any]:
         """The layout that takes all of a file's columns, its Arrow schema, and its footer."""
         import pyarrow as pa
         import pyarrow.parquet as pq
@@ -81,7 +81,7 @@ class NoRows(UsageError):
     """A text file is whole, and holds no row."""
 
 
-def head_of(path: Path, size: int) -> tuple[Encoding, bytes]:
+def head_of(path: Place, size: int) -> tuple[Encoding, bytes]:
     """Tell a file's encoding by its content, and return that with the start of its text."""
     with path.open("rb") as file:
         head = file.read(size)
@@ -91,7 +91,7 @@ def head_of(path: Path, size: int) -> tuple[Encoding, bytes]:
         raise UsageError(f"{path} is empty. Download it again.")
     if zipped := kind_of(head) == "gzip":
         try:
-            with gzip.open(path) as inflated:
+            with path.open("rb") as file, gzip.open(file) as inflated:
                 head = inflated.read(size)
         except GZIP_ERRORS as error:
             raise UsageError(f"{path}: {gzip_damage(error)}. Download it again.") from None

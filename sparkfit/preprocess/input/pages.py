@@ -4,7 +4,6 @@ pyarrow verifies a page only as it decodes it. This reads just the pages' header
 those that have a checksum. Documented: PageHeader in parquet.thrift, and Thrift's compact protocol.
 """
 
-from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -21,7 +20,7 @@ def are_sound(piece: Piece) -> bool:
     """Whether the pages of the columns in use can all be found, and match any checksums."""
     names = set(piece.file.layout.used_names)
     try:
-        with Path(piece.file.path).open("rb") as raw:
+        with piece.file.place.open("rb") as raw:
             footer = pq.read_metadata(raw)
             groups = map(footer.row_group, range(piece.start, piece.stop))
             chunks = (group.column(at) for group in groups for at in range(group.num_columns))

@@ -11,7 +11,6 @@ from functools import cache, partial
 from importlib import import_module
 from io import BufferedIOBase
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, Protocol
 
 from sparkfit.base.errors import UsageError
@@ -21,6 +20,7 @@ from sparkfit.preprocess.input.layout import Layout
 from sparkfit.preprocess.input.rows import BadInput, BadRow, Rows
 from sparkfit.preprocess.input.source import InputFile, Source
 from sparkfit.preprocess.schema import Schema
+from sparkfit.storage.places import Place, StorePath, open_until
 
 OnBad = Callable[[BadRow], None] | None
 Blocks = Iterator[Rows | BadRow]
@@ -99,7 +99,7 @@ class Reader(Protocol):
 
     BYTE_SECONDS: float  # the rough time to ingest a byte, to balance tasks
 
-    def sniff(self, path: Path, schema: Schema) -> tuple[Encoding, Layout]: ...
+    def sniff(self, path: Place, schema: Schema) -> tuple[Encoding, Layout]: ...
 
     def block_bytes(self, file: InputFile, chunk_rows: int) -> int:
         """How much text the ingest parses at once."""
@@ -137,16 +137,18 @@ def read(
     dense_dtype: str = "float32",
     *,
     compiled: bool = False,
+    in_part: bool = False,
 ) -> Iterator[Rows]:
     """Yield the piece's rows in order, in blocks of about `block_bytes` of text. Some may be empty.
 
     A bad row is passed to `on_bad`, or raised as BadInput if there is no `on_bad`. A damaged file
     or an overlong line always raises BadInput, because what follows cannot be split into rows.
     `dense_dtype` is the output's type, which the dense values must fit. Only a Python that
-    `can_compile` may ask for the `compiled` parser.
+    `can_compile` may ask for the `compiled` parser. `in_part` says that only the first rows are
+    wanted.
     """
     # An error of `on_bad`, such as a full disk, is raised here, where the input is not blamed.
-    for found in _found(piece, block_bytes, dense_dtype, compiled):
+    for found in _found(piece, block_bytes, dense_dtype, compiled, in_part):
         if isinstance(found, Rows):
             yield found
         elif on_bad:
@@ -155,15 +157,17 @@ def read(
             raise BadInput(found)
 
 
-def _found(piece: Piece, size: int, dense_dtype: str, compiled: bool) -> Blocks:
+def _found(piece: Piece, size: int, dense_dtype: str, compiled: bool, in_part: bool) -> Blocks:
     file = piece.file
     try:
-        with Path(file.path).open("rb") as raw:
+        with open_until(file.place, piece.stop if file.encoding == "text" else file.size) as raw:
             if raw.seek(0, 2) != file.size:
                 raise UsageError(f"{file.path} is changing. Let its download finish, then retry.")
             raw.seek(0)
             if file.encoding == "parquet":
-                yield from _parquet(piece, raw, size, dense_dtype)
+                # From a store, a row group's columns are read whole and in order.
+                is_whole = isinstance(file.place, StorePath) and not in_part
+                yield from _parquet(piece, raw, size, dense_dtype, 0 if is_whole else MIB // 16)
             else:
                 yield from reader_of(file.schema).text(piece, raw, size, dense_dtype, compiled)
     except OSError as error:
@@ -171,14 +175,14 @@ def _found(piece: Piece, size: int, dense_dtype: str, compiled: bool) -> Blocks:
         raise UsageError(f"Cannot read {file.path}: {error.strerror or error}. {fix}") from None
 
 
-def _parquet(piece: Piece, raw: BufferedIOBase, size: int, dtype: str) -> Blocks:
+def _parquet(piece: Piece, raw: BufferedIOBase, size: int, dtype: str, buffer: int) -> Blocks:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     from sparkfit.preprocess.input.cells import row_texts
 
     file, row = piece.file, sum(piece.file.layout.row_groups[: piece.start]) + 1
-    options = {"buffer_size": MIB // 16, "pre_buffer": False, "page_checksum_verification": True}
+    options = {"buffer_size": buffer, "pre_buffer": False, "page_checksum_verification": True}
     # Spark writes times as INT96. In nanoseconds, the year 9999 would wrap.
     opened = partial(pq.ParquetFile, raw, coerce_int96_timestamp_unit="us", **options)
     try:

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.output import Format
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import Schema
+from sparkfit.storage.places import open_until, place
 
 MOST_SKIPPED = 0.01  # assumed: a larger share of bad rows has a common cause
 
@@ -139,7 +139,7 @@ def with_line_number(row: BadRow) -> BadRow:
         return row
     line, left = 1, row.position
     try:
-        with Path(row.file).open("rb") as file:
+        with open_until(place(row.file), left) as file:
             while block := file.read(min(left, MIB)):
                 line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
                 left -= len(block)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 
@@ -14,9 +15,9 @@ from sparkfit.preprocess.input.dataset import Encoding
 from sparkfit.preprocess.input.layout import SPARK_TYPES, Layout, NoRows
 from sparkfit.preprocess.input.named.layout import has_column
 from sparkfit.preprocess.schema import CRITEO, Schema, Spelling
-from sparkfit.storage.locations import absolute, is_url
+from sparkfit.storage.places import Place, StorePath, each_near, listed, place
 
-Day = tuple[int | None, list[Path]]  # its number, and its files
+Day = tuple[int | None, list[Place]]  # its number, and its files
 
 _SPLIT = re.compile(
     r"(?i)(?:[^=]+[=_.-])?(?:(train|training)|(test|testing)|(val|valid|validation|dev|eval))"
@@ -36,6 +37,16 @@ class InputFile:
     spellings: tuple[Spelling | None, ...] = ()  # one for each categorical column, or None
 
     @property
+    def place(self) -> Place:
+        path = place(self.path)
+        return path.sized(self.size) if isinstance(path, StorePath) else path
+
+    def last_byte(self) -> bytes:
+        with self.place.open("rb") as raw:
+            raw.seek(-1, 2)
+            return raw.read(1)
+
+    @property
     def rows_about(self) -> int:
         """The rows of a file that is not gzip: exactly for Parquet, and roughly for text."""
         return sum(self.layout.row_groups) or self.size // self.layout.row_bytes
@@ -45,7 +56,8 @@ class InputFile:
         """Whether it is Criteo's, in a form that Spark can split and scan without Python."""
         layout = self.layout
         # Hadoop cannot open a path with a colon, and Spark passes over hidden files.
-        if not self.schema.is_criteo or ":" in self.path or Path(self.path).name[0] in "._":
+        _, *names = self.place.parts
+        if not self.schema.is_criteo or ":" in "".join(names) or names[-1][0] in "._":
             return False
         if self.encoding == "parquet":
             return SPARK_TYPES.keys() >= set(layout.types)
@@ -60,7 +72,7 @@ class Source:
     # The number in each day's name: 3 for day_3, the ordinal of a date, or None if it has none.
     day_numbers: tuple[int | None, ...]
     findings: tuple[Finding, ...]
-    stamps: Mapping[Path, tuple[int, int]]  # the size and time of every part, empty ones too
+    stamps: Mapping[Place, tuple[int, int]]  # the size and time of every part, empty ones too
     presplit: int = 0  # the last days that are the held-out parts of a folder which is split
     respelt: tuple[str, ...] = ()  # the columns that later runs must respell too
     origin: Path | None = None  # the path in the URL of which this is a passing copy
@@ -93,11 +105,11 @@ class Source:
 
 
 @contextmanager
-def reading(path: str) -> Iterator[Path]:
+def reading(path: str) -> Iterator[Place]:
     """Yield the input's absolute path, and turn a failure to list or open it into UsageError."""
-    if not path or is_url(str(path)):
-        raise UsageError(f"The input {path!r} is not a local path. Give a file or a folder.")
-    root = Path(absolute(str(path)))
+    if not path:
+        raise UsageError("The input is empty. Give a file or a folder.")
+    root = listed(place(path))
     try:
         for name in ("feature_spec.yaml", "model_size.json"):
             if (root / name).exists() and not any(map(by_name.is_day, root.iterdir())):
@@ -112,11 +124,13 @@ def reading(path: str) -> Iterator[Path]:
 
 
 def discover(path: str, schema: Schema = CRITEO) -> Source:
-    """Find the input at a local file or folder. Raises UsageError if it cannot be used."""
+    """Find the input at a file or a folder. Raises UsageError if it cannot be used."""
     with reading(path) as root:
         days, left_out, presplit = _days(root, schema)
-        stamps = {part: _stamp(part) for _, parts in days for part in parts}
-        files = tuple(f for day, (_, paths) in enumerate(days) for f in _files(paths, day, schema))
+        stamps = {part: stamp(part) for _, parts in days for part in parts}
+        every = ((path, day) for day, (_, paths) in enumerate(days) for path in paths)
+        found = each_near(root, lambda each: _describe(*each, schema), every)
+        files = tuple(f for _, paths in days for f in _with_rows(list(islice(found, len(paths)))))
     _refuse_mixed_orders(files)
     findings = []
     if left_out:
@@ -129,7 +143,7 @@ def discover(path: str, schema: Schema = CRITEO) -> Source:
         message = f"These parts in {root} have no rows: {by_name.short_list(empty)}."
         fix = "Spark writes such parts. If these are failed downloads, fetch them again."
         findings.append(Finding("input-ignored", "info" if finished else "warning", message, fix))
-    if stripped := [Path(file.path) for file in files if file.layout.stripped]:
+    if stripped := [file.place for file in files if file.layout.stripped]:
         message = (
             f"In {by_name.short_list(stripped)}, the separators at the ends of lines were stripped,"
             " as some editors do. The fields that a line lacks are read as missing values."
@@ -140,13 +154,13 @@ def discover(path: str, schema: Schema = CRITEO) -> Source:
     return Source(str(root), files, numbers, tuple(findings), stamps, presplit)
 
 
-def _days(root: Path, schema: Schema) -> tuple[list[Day], list[Path], int]:
+def _days(root: Place, schema: Schema) -> tuple[list[Day], list[Place], int]:
     if schema.is_criteo:  # Kaggle's test.txt has no labels, and Criteo's own logs are not split.
         return *by_name.find_days(root), 0
     return split_days(root, schema.label)
 
 
-def split_days(folder: Path, label: str | None) -> tuple[list[Day], list[Path], int]:
+def split_days(folder: Place, label: str | None) -> tuple[list[Day], list[Place], int]:
     """As `find_days`, and how many of the last days are the held-out parts of a split folder.
 
     Test and validation are one day each. Without a `label`, only the train split is read.
@@ -157,7 +171,7 @@ def split_days(folder: Path, label: str | None) -> tuple[list[Day], list[Path], 
     if not (train and any(others)) or any(map(by_name.is_day, entries)):
         return *by_name.find_days(folder), 0
 
-    def days_of(named: list[Path]) -> list[Day]:
+    def days_of(named: list[Place]) -> list[Day]:
         if all(matches[entry]["shard"] for entry in named):
             return [(None, named)]
         if len(named) > 1:
@@ -180,34 +194,37 @@ def check_unchanged(source: Source) -> None:
     """Raise UsageError if a file was edited, added or removed since."""
     with reading(source.path) as root:
         parts = (part for _, parts in _days(root, source.schema)[0] for part in parts)
-        if {part: _stamp(part) for part in parts} != source.stamps:
+        if {part: stamp(part) for part in parts} != source.stamps:
             raise changed(root)
 
 
-def changed(path: Path | str) -> UsageError:
+def changed(path: Place | str) -> UsageError:
     return UsageError(f"{path} changed while it was read. Retry when it stops changing.")
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def stamp(path: Place) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns
 
 
-def _files(paths: list[Path], day: int, schema: Schema) -> list[InputFile]:
-    """Describe a day's files. Spark writes a part for an empty partition too, which is left out."""
+def _describe(path: Place, day: int, schema: Schema) -> InputFile | NoRows:
     from sparkfit.preprocess.input.reader import reader_of
 
-    files, empty = [], []
-    for path in paths:
-        if not path.is_file():
-            raise UsageError(f"{path} is not a regular file. Save the data to a file first.")
-        try:
-            stamp, found = _stamp(path), reader_of(schema).sniff(path, schema)
-            files.append(InputFile(str(path), day, *stamp, *found, schema))
-        except NoRows as error:
-            empty.append(error)
-    if not files:
-        raise empty[0]
+    if not path.is_file():
+        raise UsageError(f"{path} is not a regular file. Save the data to a file first.")
+    try:
+        return InputFile(
+            str(path), day, *stamp(path), *reader_of(schema).sniff(path, schema), schema
+        )
+    except NoRows as error:
+        return error
+
+
+def _with_rows(parts: Sequence[InputFile | NoRows]) -> list[InputFile]:
+    """A day's files. Spark writes a part for an empty partition too, which is left out."""
+    files = [part for part in parts if isinstance(part, InputFile)]
+    if isinstance(parts[0], NoRows) and not files:
+        raise parts[0]
     return files
 
 

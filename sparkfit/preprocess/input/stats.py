@@ -8,8 +8,8 @@ groups. Nothing is random, so the same input always gives the same figures.
 
 import math
 import zlib
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +17,11 @@ import numpy as np
 from sparkfit.base.units import KIB, MIB, ceil_div
 from sparkfit.preprocess.input.dataset import LIMITS, Known, is_worth_compiling
 from sparkfit.preprocess.input.reader import BLOCK_BYTES, Piece, can_compile, read
-from sparkfit.preprocess.input.rows import BadRow
+from sparkfit.preprocess.input.rows import BadRow, Rows
 from sparkfit.preprocess.input.source import InputFile, Source
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import Schema
+from sparkfit.storage.places import each_near, open_until, place
 
 _MIN_ROWS, _MAX_ROWS = 200_000, 1_000_000  # bounds on the default sample, 1% of the input
 _MAX_BYTES = 256 * MIB  # assumed to be read in seconds, so wide rows give a smaller sample
@@ -48,7 +49,46 @@ class FileSize(NamedTuple):
     trailer_mismatch: bool = False  # the size in a gzip trailer does not fit the file's length
 
 
-class InputStats:
+class _Read(NamedTuple):
+    piece: Piece
+    expected: int  # about so many rows. This only sets the size of a block
+    most: int | None = None
+
+
+class _Seen:
+    """What some rows hold."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.rows = self.clicks = self.bad_rows = 0
+        self.first_bad: BadRow | None = None
+        self.is_cut_short = False
+        self.missing = np.zeros(len(schema.dense) + len(schema.categorical), np.int64)
+        self.hashes: list[list[Array]] = [[] for _ in schema.categorical]
+        self.texts = np.zeros((len(schema.categorical), 2), np.int64)  # their bytes and number
+
+    def note_bad(self, row: BadRow) -> None:
+        self.bad_rows += 1
+        self.first_bad = self.first_bad or row
+
+    def add_block(self, block: Rows) -> None:
+        self.rows += len(block)
+        self.clicks += int(block.labels.sum())
+        self.missing += np.concatenate([block.missing_dense(), ~block.present]).sum(1)
+        for column, parts in enumerate(self.hashes):
+            parts.append(block.keys(column))
+        for column, (_, texts) in enumerate(block.values):
+            self.texts[column] += (len(texts.data), np.count_nonzero(texts.lengths))
+
+    def add(self, later: "_Seen") -> None:
+        for name in ("rows", "clicks", "bad_rows", "missing", "texts"):
+            setattr(self, name, getattr(self, name) + getattr(later, name))
+        self.first_bad = self.first_bad or later.first_bad
+        self.is_cut_short |= later.is_cut_short
+        for parts, more in zip(self.hashes, later.hashes, strict=True):
+            parts += more
+
+
+class InputStats(_Seen):
     """Statistics of about `sample_rows` rows, taken from all files. Creating it reads them.
 
     `complete` says whether every row was read. `sizes` describes each whole file, while the other
@@ -56,26 +96,18 @@ class InputStats:
     """
 
     def __init__(self, source: Source, sample_rows: int | None) -> None:
-        self.rows = self.clicks = self.bad_rows = 0
-        self.first_bad: BadRow | None = None
-        schema = source.schema
-        self.missing = np.zeros(len(schema.dense) + len(schema.categorical), np.int64)
-        self._hashes: list[list[Array]] = [[] for _ in schema.categorical]
-        self._texts = np.zeros((len(schema.categorical), 2), np.int64)  # their bytes and number
-        self._recheck_bytes = _GZIP_RECHECK_BYTES
-
-        files = [(file, _estimate_size(file)) for file in source.files]
+        super().__init__(schema := source.schema)
+        self._recheck_bytes, self._root = _GZIP_RECHECK_BYTES, place(source.path)
+        estimates = each_near(self._root, _estimate_size, source.files)
+        files = list(zip(source.files, estimates, strict=True))
         total = max(1, sum(size.rows for _, size in files))
         wanted = sample_rows or min(max(total // 100, _MIN_ROWS), _MAX_ROWS)
         wanted = min(wanted, _MAX_BYTES // max(source.row_bytes, 4 * len(schema.names)))
-        self.complete = total <= 1.25 * wanted  # The slack covers the error of the estimates.
+        is_small = total <= 1.25 * wanted  # The slack covers the error of the estimates.
         text_bytes = sum(size.text_bytes for file, size in files if file.encoding != "parquet")
         self._compiled = _compiles(schema, text_bytes * min(wanted, total) // total)
-        if self.complete:
-            self.sizes = [self._read_whole(file, size) for file, size in files]
-        else:
-            self._sample_row_groups(source.files, wanted / total)
-            self.sizes = [self._sample_file(file, size, wanted / total) for file, size in files]
+        self.sizes = self._read_whole(files) if is_small else self._sample(files, wanted / total)
+        self.complete = is_small and not self.is_cut_short
 
     def cardinalities(self, rows: int) -> Known:
         """Each column's cardinality at several frequency limits, for an input of so many rows.
@@ -84,7 +116,7 @@ class InputStats:
         its own steady (Poisson) rate. The rates that explain the sample are scaled up to all rows,
         and the values' chances of reaching the limit are added up, those of unseen values too.
         """
-        counts = [np.unique(np.concatenate(parts), return_counts=True)[1] for parts in self._hashes]
+        counts = [np.unique(np.concatenate(parts), return_counts=True)[1] for parts in self.hashes]
         if self.rows >= rows:
             return {k: tuple(int((c >= k).sum()) + 1 for c in counts) for k in _EXACT_LIMITS}
         growth = rows / self.rows
@@ -107,77 +139,80 @@ class InputStats:
 
     def value_bytes(self) -> tuple[int, ...]:
         """Return the mean length of each categorical column's distinct values, if they are text."""
-        return tuple(ceil_div(size, max(1, count)) for size, count in self._texts.tolist())
+        return tuple(ceil_div(size, max(1, count)) for size, count in self.texts.tolist())
 
-    def _is_hopeless(self, file: InputFile) -> bool:
-        return file.encoding == "parquet" and not self.rows and self.bad_rows >= _HOPELESS_ROWS
+    def _is_hopeless(self, file: InputFile, more: _Seen | None = None) -> bool:
+        rows, bad = (
+            self.rows + (more.rows if more else 0),
+            self.bad_rows + (more.bad_rows if more else 0),
+        )
+        return file.encoding == "parquet" and not rows and bad >= _HOPELESS_ROWS
 
-    def _note_bad(self, row: BadRow) -> None:
-        self.bad_rows += 1
-        self.first_bad = self.first_bad or row
-
-    def _add_rows(self, piece: Piece, expected: int, most: int | None = None) -> int:
-        """Add a piece's rows, or its first `most`, to the statistics, and return how many.
-
-        `expected` is roughly how many rows will be read, and only sets the block size.
-        """
-        taken, earlier_bad = 0, self.bad_rows
+    def _look(self, what: _Read) -> _Seen:
+        """Read a piece's rows, or its first `most`."""
+        (piece, expected, most), seen = what, _Seen(what.piece.file.schema)
         expected = _GLANCE_ROWS if self._is_hopeless(piece.file) else expected
         largest = max(BLOCK_BYTES, _COLUMN_BYTES * len(piece.file.layout.columns))
-        block_bytes = min(max(expected * piece.file.layout.row_bytes, 4 * KIB), largest)
-        for block in read(piece, block_bytes, self._note_bad, compiled=self._compiled):
-            block = block[: None if most is None else most - taken]
-            taken += len(block)
-            self.rows += len(block)
-            self.clicks += int(block.labels.sum())
-            self.missing += np.concatenate([block.missing_dense(), ~block.present]).sum(1)
-            for column, parts in enumerate(self._hashes):
-                parts.append(block.keys(column))
-            for column, (_, texts) in enumerate(block.values):
-                self._texts[column] += (len(texts.data), np.count_nonzero(texts.lengths))
-            has_enough = most and taken + self.bad_rows - earlier_bad >= most
-            if has_enough or self._is_hopeless(piece.file):
-                self.complete = False
+        size = min(max(expected * piece.file.layout.row_bytes, 4 * KIB), largest)
+        for block in read(piece, size, seen.note_bad, compiled=self._compiled, in_part=bool(most)):
+            seen.add_block(block[: None if most is None else most - seen.rows])
+            if (most and seen.rows + seen.bad_rows >= most) or self._is_hopeless(piece.file, seen):
+                seen.is_cut_short = True
                 break
-        return taken
+        return seen
 
-    def _read_whole(self, file: InputFile, estimate: FileSize) -> FileSize:
-        rows = self._add_rows(Piece.whole(file), estimate.rows)
-        if self._is_hopeless(file):  # Perhaps only its start is bad.
-            self._sample_row_groups([file], 1)
-            return estimate
-        return FileSize(rows, estimate.text_bytes)
+    def _take(self, reads: Sequence[_Read]) -> Iterator[int]:
+        """Add each one's rows to the statistics, and then yield how many."""
+        for seen in each_near(self._root, self._look, reads):
+            self.add(seen)
+            yield seen.rows
 
-    def _sample_file(self, file: InputFile, estimate: FileSize, share: float) -> FileSize:
-        """Sample `share` of a file, unless it is Parquet. Returns the best estimate of its size."""
-        wanted = max(1, round(estimate.rows * share))
-        if file.encoding == "text":
-            # The first and the last window touch the file's ends, where it is most often damaged.
-            windows = max(2, wanted // _WINDOW_ROWS)
-            width = max(1, int(file.size * share / windows))
-            starts = [(file.size - width) * n // (windows - 1) for n in range(windows)]
-            pieces = (Piece(file, start, start + width) for start in starts)
-            seen = sum(self._add_rows(piece, _WINDOW_ROWS * 2) for piece in pieces)
-            if seen > _WINDOW_ROWS:  # With fewer, the windows' edges skew the estimate.
-                return FileSize(seen * file.size // (width * windows), file.size)
-        elif file.encoding == "gzip":
-            self._add_rows(whole := Piece.whole(file), wanted, wanted)
-            if estimate.trailer_mismatch and file.size <= self._recheck_bytes and self.rows:
-                self._recheck_bytes -= file.size
-                compiled = _compiles(file.schema, estimate.text_bytes)
-                blocks = read(whole, BLOCK_BYTES, lambda row: None, compiled=compiled)
-                return FileSize(sum(map(len, blocks)), estimate.text_bytes)
+    def _read_whole(self, files: Sequence[tuple[InputFile, FileSize]]) -> list[FileSize]:
+        sizes, reads = [], [_Read(Piece.whole(file), estimate.rows) for file, estimate in files]
+        for (file, estimate), rows in zip(files, self._take(reads), strict=True):
+            if is_hopeless := self._is_hopeless(file):  # Perhaps only its start is bad.
+                list(self._take(self._row_groups([file], 1)))
+            sizes.append(estimate if is_hopeless else FileSize(rows, estimate.text_bytes))
+        return sizes
+
+    def _sample(self, files: Sequence[tuple[InputFile, FileSize]], share: float) -> list[FileSize]:
+        """Sample `share` of each file, and return the best estimates of their sizes."""
+        list(self._take(self._row_groups([file for file, _ in files], share)))
+        reads = [_text_reads(file, estimate, share) for file, estimate in files]
+        rows = self._take(list(chain.from_iterable(reads)))
+        pairs = zip(files, reads, strict=True)
+        return [self._size(*file, some, sum(islice(rows, len(some)))) for file, some in pairs]
+
+    def _size(self, file: InputFile, estimate: FileSize, reads: list[_Read], rows: int) -> FileSize:
+        if file.encoding == "text" and rows > _WINDOW_ROWS:  # With fewer, the edges skew it.
+            width = sum(each.piece.text_bytes for each in reads)
+            return FileSize(rows * file.size // width, file.size)
+        if estimate.trailer_mismatch and file.size <= self._recheck_bytes and self.rows:
+            self._recheck_bytes -= file.size
+            compiled = _compiles(file.schema, estimate.text_bytes)
+            blocks = read(Piece.whole(file), BLOCK_BYTES, lambda row: None, compiled=compiled)
+            return FileSize(sum(map(len, blocks)), estimate.text_bytes)
         return estimate
 
-    def _sample_row_groups(self, files: Sequence[InputFile], share: float) -> None:
-        """Sample `share` of the rows of those `files` that are Parquet."""
+    def _row_groups(self, files: Sequence[InputFile], share: float) -> list[_Read]:
+        """What to read for `share` of the rows of those `files` that are Parquet."""
         groups = [(f, n, rows) for f in files for n, rows in enumerate(f.layout.row_groups) if rows]
         picked = groups[:: ceil_div(len(groups), _ROW_GROUPS) or 1]
         if picked:
             share *= sum(group[2] for group in groups) / sum(group[2] for group in picked)
-        for file, group, rows in picked:
-            wanted = max(1, round(rows * share))
-            self._add_rows(Piece(file, group, group + 1), wanted, wanted)
+        wanted = ((Piece(f, n, n + 1), max(1, round(rows * share))) for f, n, rows in picked)
+        return [_Read(piece, rows, rows) for piece, rows in wanted]
+
+
+def _text_reads(file: InputFile, estimate: FileSize, share: float) -> list[_Read]:
+    wanted = max(1, round(estimate.rows * share))
+    if file.encoding != "text":
+        return [_Read(Piece.whole(file), wanted, wanted)] if file.encoding == "gzip" else []
+    # The first and the last window touch the file's ends, where it is most often damaged.
+    windows = max(2, wanted // _WINDOW_ROWS)
+    width = max(1, int(file.size * share / windows))
+    starts = ((file.size - width) * n // (windows - 1) for n in range(windows))
+    return [_Read(Piece(file, start, start + width), _WINDOW_ROWS * 2) for start in starts]
 
 
 def _compiles(schema: Schema, text_bytes: int) -> bool:
@@ -188,7 +223,7 @@ def _estimate_size(file: InputFile) -> FileSize:
     """Estimate a file's size from its Parquet footer, or from the length of its first lines."""
     if file.encoding == "parquet":
         return FileSize(sum(file.layout.row_groups), Piece.whole(file).text_bytes)
-    with Path(file.path).open("rb") as raw:
+    with open_until(file.place, _GZIP_HEAD_BYTES) as raw:
         head = raw.read(_GZIP_HEAD_BYTES)
         raw.seek(-4, 2)
         trailer = int.from_bytes(raw.read(4), "little")

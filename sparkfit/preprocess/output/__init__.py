@@ -4,7 +4,6 @@ The planner imports these modules for sizes, so they load numpy and pyarrow only
 """
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Protocol
 
 from sparkfit.base.errors import unknown
@@ -14,6 +13,7 @@ from sparkfit.preprocess.output.layout import Array, Checks, Encoded, Shape, Spl
 from sparkfit.preprocess.output.raw import Stored
 from sparkfit.preprocess.schema import Schema
 from sparkfit.storage.checksums import Span
+from sparkfit.storage.places import Place
 
 
 class Format(Protocol):
@@ -26,10 +26,10 @@ class Format(Protocol):
     def row_bytes(self, schema: Schema, cardinalities: Sequence[int], distinct: float) -> float:
         """The size of one row on disk, if a part has so many `distinct` values for each row."""
 
-    def write(self, folder: Path, shape: Shape, split: str, at: int, rows: Encoded) -> list[Span]:
+    def write(self, folder: Place, shape: Shape, split: str, at: int, rows: Encoded) -> list[Span]:
         """Write the rows that start at row `at` of a split, from a task. Returns what it wrote."""
 
-    def finish(self, folder: Path, shape: Shape) -> list[Span]:
+    def finish(self, folder: Place, shape: Shape) -> list[Span]:
         """Write what describes the data set. Returns what it wrote."""
 
     def advise(self, shape: Shape) -> list[Finding]:
@@ -43,7 +43,7 @@ class Format(Protocol):
     ) -> Iterator[Sequence[Array]]:
         """Yield a stretch's labels, dense values, ids and kept columns, in blocks of a few MiB."""
 
-    def plan_checks(self, folder: Path, splits: Splits) -> Checks | None:
+    def plan_checks(self, folder: Place, splits: Splits) -> Checks | None:
         """Cut the data set into pieces to verify, or return None if it is of another format."""
 
 

@@ -1,8 +1,7 @@
 """NVIDIA's split binary: for each split, a raw file of labels, of dense values and of each id."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
-from pathlib import Path
+from itertools import chain, product
 from typing import Any
 
 from sparkfit.base.errors import UsageError
@@ -12,7 +11,9 @@ from sparkfit.preprocess.output import layout, raw
 from sparkfit.preprocess.output.layout import Array, Checks, DataFile, Encoded, Feature, Shape
 from sparkfit.preprocess.output.raw import Stored
 from sparkfit.preprocess.schema import Schema
-from sparkfit.storage.checksums import Span, read_span
+from sparkfit.storage.checksums import Span
+from sparkfit.storage.files import save
+from sparkfit.storage.places import Place, each_near
 
 DENSE_DTYPE = "float16"
 LOGS_MISSING = False
@@ -32,18 +33,21 @@ def _files(shape: Shape) -> dict[str, tuple[str, int]]:
     return {"label.bin": ("uint8", 1), "numerical.bin": (DENSE_DTYPE, shape.dense), **ids}
 
 
-def write(folder: Path, shape: Shape, split: str, at: int, rows: Encoded) -> list[Span]:
+def write(folder: Place, shape: Shape, split: str, at: int, rows: Encoded) -> list[Span]:
     (folder / split).mkdir(exist_ok=True)
     names = [*_files(shape), *(f"{name}.bin" for name in shape.kept_types)]
     columns = zip(names, (rows.labels, rows.dense, *rows.ids, *rows.kept), strict=True)
-    return raw.write_rows(((folder / split / name, column) for name, column in columns), at)
+    spans = each_near(folder, lambda c: raw.write_rows(folder / split / c[0], [c[1]], at), columns)
+    return list(chain.from_iterable(spans))
 
 
-def finish(folder: Path, shape: Shape) -> list[Span]:
+def finish(folder: Place, shape: Shape) -> list[Span]:
     import yaml
 
-    (folder / SPEC).write_text(yaml.safe_dump(_feature_spec(shape)))
-    return [read_span(folder / SPEC), *layout.write_sizes(folder, shape)]
+    return [
+        save(folder / SPEC, yaml.safe_dump(_feature_spec(shape)).encode()),
+        *layout.write_sizes(folder, shape),
+    ]
 
 
 def _feature_spec(shape: Shape) -> dict[str, Any]:
@@ -73,13 +77,15 @@ def stretches(data: Stored, split: str) -> list[range]:
 def read(data: Stored, split: str, rows: range, kept: Sequence[int]) -> Iterator[Sequence[Array]]:
     import numpy as np
 
-    files = _files(data.shape).items()
-    labels, dense, *ids = (data.rows(f"{split}/{name}", *form, rows) for name, form in files)
-    carried = ((f"{split}/{layout.kept_name(n)}.bin", data.shape.kept[n], 1) for n in kept)
-    yield labels.ravel(), dense, np.hstack(ids), *(data.rows(*c, rows).ravel() for c in carried)
+    files = [*_files(data.shape).items()]
+    files += [(f"{layout.kept_name(n)}.bin", (data.shape.kept[n], 1)) for n in kept]
+    arrays = each_near(data.folder, lambda f: data.rows(f"{split}/{f[0]}", *f[1], rows), files)
+    labels, dense, *others = arrays
+    ids, carried = others[: len(data.shape.sizes)], others[len(data.shape.sizes) :]
+    yield labels.ravel(), dense, np.hstack(ids), *(column.ravel() for column in carried)
 
 
-def plan_checks(folder: Path, splits: layout.Splits) -> Checks | None:
+def plan_checks(folder: Place, splits: layout.Splits) -> Checks | None:
     if not (folder / SPEC).exists():
         return None
     files, findings = _read_spec(folder / SPEC, list(splits)[:2])
@@ -105,7 +111,7 @@ def plan_checks(folder: Path, splits: layout.Splits) -> Checks | None:
     return Checks(checks, rows, findings)
 
 
-def _read_spec(path: Path, required: Sequence[str]) -> tuple[list[DataFile], list[Finding]]:
+def _read_spec(path: Place, required: Sequence[str]) -> tuple[list[DataFile], list[Finding]]:
     """Return the files of every split, and findings on where the spec contradicts itself."""
     import yaml
 
@@ -150,7 +156,9 @@ def _features(spec: Any) -> dict[str, Feature]:
     return features
 
 
-def _listed(folder: Path, split: str, entries: Any, features: dict[str, Feature]) -> list[DataFile]:
+def _listed(
+    folder: Place, split: str, entries: Any, features: dict[str, Feature]
+) -> list[DataFile]:
     files = []
     for entry in entries:
         held = tuple(features[name] for name in entry["features"])
@@ -166,7 +174,7 @@ def _listed(folder: Path, split: str, entries: Any, features: dict[str, Feature]
     return files
 
 
-def _contradictions(path: Path, categorical: list[Feature]) -> Iterator[Finding]:
+def _contradictions(path: Place, categorical: list[Feature]) -> Iterator[Finding]:
     import numpy as np
 
     for name, _, dtype, cardinality in categorical:

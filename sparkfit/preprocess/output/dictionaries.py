@@ -7,21 +7,28 @@ A further file has the keys of the values that have no id yet, by falling count.
 how many have each count.
 """
 
-from pathlib import Path
-
 import numpy as np
 
 from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.output.layout import DICTIONARIES, Array
 from sparkfit.preprocess.output.raw import read_at
 from sparkfit.preprocess.schema import MAX_VALUE_BYTES, HashedText, Hex32
+from sparkfit.storage.places import Place, opened
 
 
 class DictionaryFiles:
-    def __init__(self, folder: Path, kind: Hex32 | HashedText, column: int) -> None:
+    def __init__(self, folder: Place, kind: Hex32 | HashedText, column: int) -> None:
         self.folder, self.kind = folder, kind
         self.paths = [folder / DICTIONARIES / f"cat_{column}.{suffix}" for suffix in kind.files]
         self.pending_path = self.paths[0].with_suffix(".pending")
+
+    def open(self, is_pending: bool) -> list[Place]:
+        """Return the files of the ids, or of the pending values. A store is asked for them once."""
+        if is_pending:
+            self.pending_path = opened(self.pending_path)
+            return [self.pending_path]
+        self.paths = list(map(opened, self.paths))
+        return self.paths
 
     def keys(self, places: range, is_pending: bool = False) -> Array:
         """Place 0 is that of id 1, or of the first pending value."""

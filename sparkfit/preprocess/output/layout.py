@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
 from itertools import accumulate, pairwise
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from sparkfit.base.errors import UsageError
@@ -14,7 +13,9 @@ from sparkfit.base.files import read_bytes
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import KIB
 from sparkfit.preprocess.schema import Schema
-from sparkfit.storage.checksums import Span, read_span
+from sparkfit.storage.checksums import Span
+from sparkfit.storage.files import save
+from sparkfit.storage.places import Place
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -86,7 +87,7 @@ class Feature(NamedTuple):
 
 class DataFile(NamedTuple):
     split: str
-    path: Path
+    path: Place
     features: tuple[Feature, ...]
 
 
@@ -154,13 +155,12 @@ def holds_rows(name: str) -> bool:
     return name.partition("/")[0] in (*SPLITS, BLOCK_CRCS) or fnmatch(name, DAY_FILES)
 
 
-def write_sizes(folder: Path, shape: Shape) -> list[Span]:
+def write_sizes(folder: Place, shape: Shape) -> list[Span]:
     largest_ids = dict(zip(shape.columns[1 + shape.dense :], shape.sizes, strict=True))
-    (folder / SIZES).write_text(json.dumps(largest_ids, indent=4))
-    return [read_span(folder / SIZES)]
+    return [save(folder / SIZES, json.dumps(largest_ids, indent=4).encode())]
 
 
-def numbered_features(folder: Path) -> tuple[Feature, ...]:
+def numbered_features(folder: Place) -> tuple[Feature, ...]:
     """The columns, from the sizes alone. The dense ones are those before the first that has one."""
     sizes = read_sizes(folder)
     first = re.fullmatch(r"_c([1-9]\d{0,3})", next(iter(sizes)))
@@ -171,7 +171,7 @@ def numbered_features(folder: Path) -> tuple[Feature, ...]:
     return Feature("_c0", "label"), *dense, *ids
 
 
-def read_sizes(folder: Path) -> dict[str, int]:
+def read_sizes(folder: Place) -> dict[str, int]:
     path = folder / SIZES
     with suppress(ValueError, AttributeError, RecursionError):
         sizes = json.loads(read_bytes(path))
@@ -180,15 +180,15 @@ def read_sizes(folder: Path) -> dict[str, int]:
     raise UsageError(f"{path} must map each categorical column to its largest id. Restore it.")
 
 
-def unreadable(path: Path, error: Exception) -> Finding:
+def unreadable(path: Place, error: Exception) -> Finding:
     return Finding.error("file-unreadable", f"Cannot read {path}: {str(error).rstrip('.')}.", AGAIN)
 
 
-def cannot_read(folder: Path, error: Exception) -> UsageError:
+def cannot_read(folder: Place, error: Exception) -> UsageError:
     cause = str(error).rstrip(".") or "it ends early"
     return UsageError(f"Cannot read {folder}: {cause}. {AGAIN}")
 
 
-def empty_split(folder: Path, split: str) -> Finding:
+def empty_split(folder: Place, split: str) -> Finding:
     fix = "An earlier stage failed: `sparkfit diagnose` on its log says why."
     return Finding.error("split-empty", f"The {split} split of {folder} has no rows.", fix)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import overload
 
 import numpy as np
@@ -14,6 +13,7 @@ from sparkfit.preprocess.output.dictionaries import DictionaryFiles
 from sparkfit.preprocess.output.layout import DICTIONARIES, cannot_read, cut_range, holds_rows
 from sparkfit.preprocess.output.manifest import read_manifest
 from sparkfit.preprocess.output.raw import Stored
+from sparkfit.storage.places import Place, listed, name_in
 
 _BLOCK_ENTRIES = 2**14
 
@@ -29,15 +29,16 @@ class Output:
         kept: The names of the columns that were carried unchanged.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Place) -> None:
+        given, folder = folder, listed(folder)
         manifest = read_manifest(folder, holds_rows)
         for path in folder.glob("*/[!._]*.parquet"):
-            if holds_rows(name := str(path.relative_to(folder))) and name not in manifest.files:
+            if holds_rows(name := name_in(folder, path)) and name not in manifest.files:
                 raise UsageError(f"{path} was not written with this data set. Move it away.")
         summary, schema = manifest.summary, manifest.summary.schema
         self.rows, self.cardinalities = dict(summary.rows), summary.cardinalities
         self.dense, self.categorical, self.kept = schema.dense, schema.categorical, schema.keep
-        self._folder, self._format = folder, manifest.options["output_format"]
+        self._folder, self._format = given, manifest.options["output_format"]
         self._data = Stored(folder, summary.shape, manifest.files, manifest.crc32)
 
     def __repr__(self) -> str:
@@ -102,11 +103,11 @@ class Output:
         if not 0 <= (at := int(column)) < len(self.categorical):
             raise UsageError(f"There is no column {at}. Give 0 to {len(self.categorical) - 1}.")
         manifest = read_manifest(self._folder, lambda name: name.startswith(DICTIONARIES))
-        files = DictionaryFiles(self._folder, manifest.summary.schema.keys, at)
+        files = DictionaryFiles(self._data.folder, manifest.summary.schema.keys, at)
         try:
             for path in files.paths:
-                self._data.check(str(path.relative_to(self._folder)))
-        except ValueError as error:
+                self._data.check(name_in(self._folder, path))
+        except (OSError, ValueError) as error:
             raise cannot_read(self._folder, error) from None
         return _Dictionary(files, self.cardinalities[at] - 1, manifest.summary.integers[at])
 

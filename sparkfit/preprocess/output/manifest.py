@@ -2,7 +2,8 @@
 
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
@@ -14,15 +15,16 @@ from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.preprocess.output import format_named
 from sparkfit.preprocess.output.layout import AGAIN, DICTIONARIES, FileRows, Levels, Shape
-from sparkfit.preprocess.output.raw import flush
 from sparkfit.preprocess.schema import CRITEO, EarlierValues, Schema
 from sparkfit.storage.checksums import Checksums, crc32
-from sparkfit.storage.locations import is_url
+from sparkfit.storage.files import flush
+from sparkfit.storage.places import Place, each_near, listed, name_in, place
 
 MANIFEST = "sparkfit.json"
 FORMAT = 4
 _FIRST_VALUES = 10_000
 _SEAL = "seal"  # the key of the checksum of all the rest, which format 1 lacks
+_UNFINISHED = "unfinished"
 
 
 @dataclass(frozen=True)
@@ -69,13 +71,35 @@ class Manifest:
 
 
 def write_manifest(
-    folder: Path, fingerprint: str, options: dict[str, Any], summary: Summary, files: Checksums
+    folder: Place, fingerprint: str, options: dict[str, Any], summary: Summary, files: Checksums
 ) -> None:
-    crcs = dict(sorted((str(path.relative_to(folder)), crc) for path, crc in files.items()))
-    sizes = {name: (folder / name).stat().st_size for name in crcs}
+    crcs = dict(sorted((name_in(folder, path), crc) for path, crc in files.items()))
+    found = listed(folder)
+    sizes = {name: (found / name).stat().st_size for name in crcs}
     document = asdict(Manifest(FORMAT, fingerprint, options, summary, sizes, crcs))
     (folder / MANIFEST).write_text(json.dumps(document | {_SEAL: _seal(document)}, indent=1))
     flush([folder / MANIFEST])
+
+
+def unfinished_record(names: Iterable[str]) -> bytes:
+    """It stands in the manifest's place while a store's files are replaced, and names them all."""
+    document = {"format": FORMAT, _UNFINISHED: sorted(names)}
+    return json.dumps(document | {_SEAL: _seal(document)}, indent=1).encode()
+
+
+def unfinished_names(content: bytes | None) -> set[str]:
+    """The names in such a record, or none if it is anything else."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        document = json.loads(content or b"")
+        if document.pop(_SEAL) == _seal(document):
+            return set(document[_UNFINISHED])
+    return set()
+
+
+def refuse_unfinished(content: bytes | None, folder: Place) -> None:
+    if unfinished_names(content):
+        fix = "Let the run that writes it finish or, if that has ended, repeat its command."
+        raise UsageError(f"The data set in {folder} is not yet whole. {fix}")
 
 
 def decode_manifest(content: bytes | None, folder: object) -> Manifest | None:
@@ -109,10 +133,11 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
     return document
 
 
-def read_manifest(folder: Path, is_needed: Callable[[str], bool]) -> Manifest:
+def read_manifest(folder: Place, is_needed: Callable[[str], bool]) -> Manifest:
     """Return an output's record. Raises UsageError unless the files that are needed are whole."""
-    path = folder / MANIFEST
-    manifest = decode_manifest(path.read_bytes(), folder) if path.is_file() else None
+    path = (folder := listed(folder)) / MANIFEST
+    refuse_unfinished(content := path.read_bytes() if path.is_file() else None, folder)
+    manifest = decode_manifest(content, folder)
     if manifest is None:
         state = "is damaged or edited" if path.exists() else "does not exist"
         raise UsageError(f"{path} {state}. Give a folder that `sparkfit run` wrote.")
@@ -128,9 +153,7 @@ def _seal(document: dict[str, Any]) -> int:
 
 def open_earlier(location: str, schema: Schema, max_ids: int | None = None) -> Manifest:
     """The record of the output that --dictionaries names. Its ids must serve these columns."""
-    if is_url(location):
-        raise UsageError(f"--dictionaries cannot be a URL ({location}). Copy it to a folder.")
-    manifest = read_manifest(Path(location), lambda name: name.startswith(DICTIONARIES))
+    manifest = read_manifest(place(location), lambda name: name.startswith(DICTIONARIES))
     # Neither of these changes what an id or a dense value means.
     if replace(manifest.summary.schema, keep=schema.keep, verbatim=schema.verbatim) != schema:
         difference = _difference(manifest.summary.schema, schema)
@@ -146,19 +169,23 @@ def earlier_values(location: str, manifest: Manifest) -> EarlierValues | None:
     """The first values of each dictionary, if they are text."""
     from sparkfit.preprocess.output.dictionaries import DictionaryFiles
 
-    summary, values = manifest.summary, []
+    summary, folder = manifest.summary, place(location)
     if not summary.schema.keys.has_text:
         return None
-    for column, size in enumerate(summary.shape.sizes):
-        files = DictionaryFiles(Path(location), summary.schema.keys, column)
+
+    def first_values(column: int) -> list[str]:
+        files = DictionaryFiles(folder, summary.schema.keys, column)
+        places = range(min(summary.shape.sizes[column], _FIRST_VALUES))
         try:
-            values.append(files.texts(range(min(size, _FIRST_VALUES))).arrow().to_pylist())
+            return list(files.texts(places).arrow().to_pylist())
         except ValueError:
             raise has_changed(files.paths[-1]) from None
-    return EarlierValues(location, values, summary.respelt)
+
+    values = each_near(folder, first_values, range(len(summary.cardinalities)))
+    return EarlierValues(location, list(values), summary.respelt)
 
 
-def has_changed(path: Path) -> UsageError:
+def has_changed(path: Place) -> UsageError:
     return UsageError(f"{path} has changed since it was written. Copy it again.")
 
 

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, starmap
-from pathlib import Path
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import KIB, MIB
 from sparkfit.preprocess.output import layout
 from sparkfit.preprocess.output.layout import Array, Block, Check, Checks, Encoded, Shape, Splits
-from sparkfit.preprocess.output.raw import Stored, atomically
+from sparkfit.preprocess.output.raw import Stored
 from sparkfit.preprocess.schema import Schema
-from sparkfit.storage.checksums import Span, read_span
+from sparkfit.storage.checksums import Span
+from sparkfit.storage.files import writing
+from sparkfit.storage.places import Place, each_near, files_in
 
 DENSE_DTYPE = "float32"
 LOGS_MISSING = False
@@ -35,7 +36,7 @@ def _name(split: str, offset: int) -> str:
     return f"{split}/part-{offset:012}.parquet"
 
 
-def write(folder: Path, shape: Shape, split: str, at: int, rows: Encoded) -> list[Span]:
+def write(folder: Place, shape: Shape, split: str, at: int, rows: Encoded) -> list[Span]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -43,9 +44,9 @@ def write(folder: Path, shape: Shape, split: str, at: int, rows: Encoded) -> lis
     columns = [rows.labels.astype("int32"), *rows.dense.T, *ids, *rows.kept]
     table = pa.table(columns, names=[*shape.columns, *shape.kept_types])
     (folder / split).mkdir(exist_ok=True)
-    with atomically(path := folder / _name(split, at)) as temporary:
-        pq.write_table(table, temporary)
-    return [read_span(path)]
+    with writing(folder / _name(split, at)) as file:
+        pq.write_table(table, file)
+    return [file.span]
 
 
 def advise(shape: Shape) -> list[Finding]:
@@ -73,32 +74,41 @@ def read(data: Stored, split: str, rows: range, kept: Sequence[int]) -> Iterator
         yield labels, np.ascontiguousarray(dense), np.column_stack(features[shape.dense :]), *others
 
 
-def plan_checks(folder: Path, splits: Splits) -> Checks | None:
-    import pyarrow.parquet as pq
-
+def plan_checks(folder: Place, splits: Splits) -> Checks | None:
     if not (folder / layout.SIZES).exists() or any(folder.glob("*/*.bin")):
         return None
     features = layout.numbered_features(folder)
     checks, findings, rows = [], [], dict.fromkeys(splits, 0)
     for split in rows:
         damaged = []
-        for path in sorted(filter(Path.is_file, (folder / split).glob("[!._]*.parquet"))):
-            start = rows[split]
-            try:
-                rows[split] += pq.read_metadata(path).num_rows
-                file, offsets = layout.DataFile(split, path, features), range(path.stat().st_size)
-                checks.append(Check(file, range(start, rows[split]), offsets, _read))
-            except (OSError, ValueError) as error:
-                damaged.append(layout.unreadable(path, error))
+        paths = files_in(folder / split, "[!._]*.parquet")
+        for path, count in zip(paths, each_near(folder, _count_rows, paths), strict=True):
+            if isinstance(count, Finding):
+                damaged.append(count)
+                continue
+            file, offsets = layout.DataFile(split, path, features), range(path.stat().st_size)
+            checks.append(Check(file, range(rows[split], rows[split] + count), offsets, _read))
+            rows[split] += count
         findings += damaged if damaged or rows[split] else [layout.empty_split(folder, split)]
     return Checks(checks, rows, findings)
+
+
+def _count_rows(path: Place) -> int | Finding:
+    import pyarrow.parquet as pq
+
+    try:
+        with path.open("rb") as file:
+            return int(pq.read_metadata(file).num_rows)
+    except (OSError, ValueError) as error:
+        return layout.unreadable(path, error)
 
 
 def _read(check: Check) -> Iterator[Block]:
     import pyarrow.parquet as pq
 
     row = check.rows.start
-    with pq.ParquetFile(check.file.path, buffer_size=64 * KIB, pre_buffer=False) as parquet:
+    with check.file.path.open("rb") as file:
+        parquet = pq.ParquetFile(file, buffer_size=64 * KIB, pre_buffer=False)
         for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
             for feature in check.file.features:
                 if batch.schema.names.count(feature.name) != 1:

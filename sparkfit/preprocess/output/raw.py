@@ -1,92 +1,64 @@
 """The bytes of a data set's files: writing and reading them at offsets, and their CRCs.
 
-A task may die or run twice, so every write can be repeated.
-
 Every 16 KiB of rows has a CRC-32, so that any part can be checked as it is read. Those are in one
 file, as little-endian uint32, in the order of the names of the files of rows.
 """
 
-import fcntl
 import os
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from itertools import accumulate
-from pathlib import Path
+from itertools import accumulate, chain
 
 from sparkfit.base.units import MIB, ceil_div
 from sparkfit.preprocess.output import layout
 from sparkfit.preprocess.output.layout import BLOCK_CRCS, CRC_BLOCK, Array, Check, DataFile, windows
-from sparkfit.storage.checksums import Span, checksum, crc32
+from sparkfit.storage.checksums import Span, crc32, read_span
+from sparkfit.storage.files import write_at
+from sparkfit.storage.places import Place, StorePath
 
-CHECK_BYTES = 256 * MIB  # the most that one task of the verification reads
-_SYNCS_AT_ONCE = 32  # A split's files then share one flush of the disk's own cache.
+CHECK_BYTES = 32 * MIB  # the most that one check reads. From a store, it holds all of that
 _BLOCK_BYTES = MIB
+_CRCS_AHEAD = 4096
 
 
-@contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """Yield a temporary name to write to, and rename it to `path` if the block ends well."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}.unfinished")
-    try:
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+def write_rows(path: Place, blocks: Iterable[Array], row: int, header: int = 0) -> list[Span]:
+    """Put consecutive blocks into a file of fixed-width rows, from that row on."""
+    spans = list[Span]()
 
+    def placed() -> Iterator[tuple[int, memoryview]]:
+        for block in (block for block in blocks if block.size):
+            start = spans[-1].start + spans[-1].size if spans else header + row * block[:1].nbytes
+            spans.append(Span(path, start, block.nbytes, crc32(as_bytes(block))))
+            yield start, as_bytes(block)
 
-def write_at(path: Path, pieces: Iterable[tuple[int, Array]]) -> None:
-    """Put each array at its byte offset, beside what other tasks write to the same file."""
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
-        for number, (offset, array) in enumerate(pieces):
-            if not number:
-                # Unless a lock is held, Linux's NFS client writes whole pages, zeros and all, over
-                # other hosts' bytes. File systems that have no locks do not do that.
-                with suppress(OSError):
-                    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
-            file.seek(offset)
-            file.write(as_bytes(array))
-
-
-def write_rows(files: Iterable[tuple[Path, Array]], row: int, header: int = 0) -> list[Span]:
-    """Put each array into its file of fixed-width rows, from that row on."""
-    spans = []
-    for path, array in (pair for pair in files if pair[1].size):
-        write_at(path, [(offset := header + row * array[:1].nbytes, array)])
-        spans.append(Span(path, offset, array.nbytes, crc32(as_bytes(array))))
+    pieces = placed()
+    if first := next(pieces, None):  # Without any, there is no file.
+        write_at(path, chain([first], pieces))
     return spans
-
-
-def flush(paths: Iterable[Path]) -> None:
-    """Put files or folders on the disk, so that a crash cannot leave a finished name over holes."""
-
-    def sync(path: Path) -> None:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
-        list(threads.map(sync, paths))
 
 
 def as_bytes(array: Array) -> memoryview:
     return array.ravel().view("uint8").data
 
 
-def read_at(path: Path | str, dtype: str, start: int, stop: int, header: int = 0) -> Array:
+def read_at(path: Place, dtype: str, start: int, stop: int, header: int = 0) -> Array:
     """Read these values from after the header. Raises ValueError if the file ends first."""
     import numpy as np
 
-    values, descriptor = np.empty(stop - start, dtype), os.open(path, os.O_RDONLY)
-    try:
-        if os.preadv(descriptor, [values.data], header + start * values.itemsize) < values.nbytes:
-            raise ValueError(f"{path} is cut short")
-    finally:
-        os.close(descriptor)
-    return values
+    width = np.dtype(dtype).itemsize
+    if isinstance(path, StorePath):
+        data = path.read(header + start * width, header + stop * width)
+    else:
+        data, descriptor = (
+            np.empty((stop - start) * width, np.uint8).data,
+            os.open(path, os.O_RDONLY),
+        )
+        try:
+            data = data[: os.preadv(descriptor, [data], header + start * width)]
+        finally:
+            os.close(descriptor)
+    if len(data) < (stop - start) * width:
+        raise ValueError(f"{path} is cut short")
+    return np.frombuffer(data, dtype)
 
 
 def row_bytes(file: DataFile) -> int:
@@ -103,7 +75,7 @@ def checks(file: DataFile, rows: range, offset: int) -> Iterator[Check]:
         yield Check(file, rows[window], offsets, _read)
 
 
-def unjudged(path: Path) -> list[Check]:
+def unjudged(path: Place) -> list[Check]:
     """Checks that take only the checksum of a file, in which any value is valid."""
     file, offsets = DataFile("", path, ()), range(path.stat().st_size)
     return [Check(file, range(0), offsets[w], _read) for w in windows(len(offsets), CHECK_BYTES)]
@@ -133,27 +105,41 @@ class Stored:
     """Reads a data set's files, and raises ValueError for any bytes that are not as written."""
 
     def __init__(
-        self, folder: Path, shape: layout.Shape, sizes: dict[str, int], crcs: dict[str, int]
+        self, folder: Place, shape: layout.Shape, sizes: dict[str, int], crcs: dict[str, int]
     ) -> None:
         self.folder, self.shape, self.sizes, self._unchecked = folder, shape, sizes, dict(crcs)
         self._first = first_blocks(sizes) if BLOCK_CRCS in sizes else {}
+        self._paths: dict[str, Place] = {}
+        self._tables: dict[str, tuple[int, Array]] = {}  # for each file, the CRCs last read
+
+    def _path(self, name: str) -> Place:
+        """Making a path takes longer than reading a block from the page cache."""
+        return self._paths.get(name) or self._paths.setdefault(name, self.folder / name)
+
+    def _crcs(self, name: str, start: int, stop: int) -> list[int]:
+        """Those of the next blocks are read too, which saves a store half of its requests."""
+        first, crcs = self._tables.get(name, (0, None))
+        if crcs is None or not (first <= start and stop <= first + len(crcs)):
+            end = max(stop, min(start + _CRCS_AHEAD, self.sizes[BLOCK_CRCS] // 4))
+            first, crcs = start, read_at(self._path(BLOCK_CRCS), "<u4", start, end)
+            self._tables[name] = first, crcs
+        return list(crcs[start - first : stop - first].tolist())
 
     def check(self, name: str) -> None:
         """Check a whole file, unless that was done."""
-        if name in self._unchecked and checksum(self.folder / name) != self._unchecked[name]:
+        if name in self._unchecked and read_span(self.folder / name).crc != self._unchecked[name]:
             raise ValueError(f"{self.folder / name} does not match its checksum")
         self._unchecked.pop(name, None)
 
     def read(self, name: str, start: int, stop: int) -> Array:
         blocks = range(start // CRC_BLOCK, ceil_div(stop, CRC_BLOCK))
-        path, skipped = f"{self.folder}/{name}", blocks.start * CRC_BLOCK
+        path, skipped = self._path(name), blocks.start * CRC_BLOCK
         data = read_at(path, "uint8", skipped, min(blocks.stop * CRC_BLOCK, self.sizes[name]))
         if name not in self._first:  # Formats 2 and 3 have only the checksums of whole files.
             self.check(name)
         else:
-            table, first = f"{self.folder}/{BLOCK_CRCS}", self._first[name]
-            crcs = read_at(table, "<u4", first + blocks.start, first + blocks.stop)
-            if block_crcs(data.data) != crcs.tolist():
+            first = self._first[name]
+            if block_crcs(data.data) != self._crcs(name, first + blocks.start, first + blocks.stop):
                 raise ValueError(f"{path} does not match its checksums in {BLOCK_CRCS}")
         return data[start - skipped : stop - skipped]
 

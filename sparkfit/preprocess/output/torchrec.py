@@ -5,8 +5,8 @@ by validation.
 """
 
 import io
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, product
 
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, ceil_div
@@ -15,6 +15,7 @@ from sparkfit.preprocess.output.layout import Array, Check, Checks, DataFile, En
 from sparkfit.preprocess.output.raw import Stored
 from sparkfit.preprocess.schema import CATEGORICAL, Schema
 from sparkfit.storage.checksums import Span
+from sparkfit.storage.places import Place, each_near
 
 DENSE_DTYPE = "float32"
 LOGS_MISSING = True
@@ -63,25 +64,29 @@ def _headers(shape: Shape) -> Iterator[tuple[str, Array, int]]:
             yield _name(day, kind), np.frombuffer(header.getvalue(), np.uint8), size
 
 
-def write(folder: Path, shape: Shape, split: str, at: int, rows: Encoded) -> list[Span]:
+def write(folder: Place, shape: Shape, split: str, at: int, rows: Encoded) -> list[Span]:
     import numpy as np
 
     spans, step = [], max(1, _BLOCK_BYTES // len(rows.ids))
     for day, first, held in _days(shape.rows, split):
-        paths = [folder / _name(day, kind) for kind in _kinds(shape)]
         ours = range(max(held.start, at), min(held.stop, at + len(rows.labels)))
-        for some in layout.cut_range(ours, step):  # Stacking so few rows stays in the cache.
-            here, row = slice(some.start - at, some.stop - at), first + some.start - held.start
-            ids = np.stack([column[here] for column in rows.ids], axis=1, dtype=np.int32)
-            arrays = [rows.labels[here].astype(np.int32), rows.dense[here], ids]
-            arrays += [column[here] for column in rows.kept]
-            spans += raw.write_rows(zip(paths, arrays, strict=True), row, _HEADER_BYTES)
+        here, row = (
+            slice(ours.start - at, ours.start - at + len(ours)),
+            first + ours.start - held.start,
+        )
+        # Stacking so few rows stays in the cache.
+        few = ([column[here][w] for column in rows.ids] for w in layout.windows(len(ours), step))
+        files: list[Iterable[Array]] = [[rows.labels[here].astype(np.int32)], [rows.dense[here]]]
+        files.append(np.stack(columns, axis=1, dtype=np.int32) for columns in few)
+        files += [[column[here]] for column in rows.kept]
+        for kind, blocks in zip(_kinds(shape), files, strict=True):
+            spans += raw.write_rows(folder / _name(day, kind), blocks, row, _HEADER_BYTES)
     return spans
 
 
-def finish(folder: Path, shape: Shape) -> list[Span]:
-    headers = ((folder / name, header) for name, header, _ in _headers(shape))
-    return raw.write_rows(headers, 0) + layout.write_sizes(folder, shape)
+def finish(folder: Place, shape: Shape) -> list[Span]:
+    spans = each_near(folder, lambda f: raw.write_rows(folder / f[0], [f[1]], 0), _headers(shape))
+    return [*chain.from_iterable(spans), *layout.write_sizes(folder, shape)]
 
 
 def advise(shape: Shape) -> list[Finding]:
@@ -105,13 +110,18 @@ def read(data: Stored, split: str, rows: range, kept: Sequence[int]) -> Iterator
     in_day = range(first + rows.start - held.start, first + rows.stop - held.start)
     kinds, wanted = _kinds(data.shape), [*_TYPES, *map(layout.kept_name, kept)]
     # These rows are wide, and are checked and shuffled faster while they are in the CPU's cache.
-    for some in layout.cut_range(in_day, ceil_div(data.shape.block_rows, 3)):
-        arrays = (data.rows(_name(day, kind), *kinds[kind], some, _HEADER_BYTES) for kind in wanted)
-        labels, dense, ids, *carried = arrays
+    parts = layout.cut_range(in_day, ceil_div(data.shape.block_rows, 3))
+
+    def load(item: tuple[range, str]) -> Array:
+        return data.rows(_name(day, item[1]), *kinds[item[1]], item[0], _HEADER_BYTES)
+
+    arrays = each_near(data.folder, load, product(parts, wanted))
+    for _ in parts:
+        labels, dense, ids, *carried = islice(arrays, len(wanted))
         yield labels.ravel(), dense, ids, *(column.ravel() for column in carried)
 
 
-def plan_checks(folder: Path, splits: Splits) -> Checks | None:
+def plan_checks(folder: Place, splits: Splits) -> Checks | None:
     if not ((folder / layout.SIZES).exists() and any(folder.glob(layout.DAY_FILES))):
         return None
     features = layout.numbered_features(folder)
@@ -131,11 +141,19 @@ def plan_checks(folder: Path, splits: Splits) -> Checks | None:
         test = min(splits["test"], held_out) or held_out // 2
         rows |= {"test": test, "validation": held_out - test}
     sizes = tuple(each.cardinality - 1 for each in by_kind["sparse"])
-    for name, header, size in _headers(Shape(len(by_kind["dense"]), sizes, rows)):
-        with (path := folder / name).open("rb") as stored:
-            if (stored.read(_HEADER_BYTES), stored.seek(0, 2)) != (header.tobytes(), size):
-                message = f"The header or the size of {path} does not fit the other day files."
-                return Checks([], rows, [Finding.error("row-count", message, layout.AGAIN)])
+
+    def misfit(file: tuple[str, Array, int]) -> Place | None:
+        path, header = folder / file[0], file[1].tobytes()
+        fits = (
+            path.stat().st_size == file[2]
+            and raw.read_at(path, "uint8", 0, len(header)).data == header
+        )
+        return None if fits else path
+
+    headers = _headers(Shape(len(by_kind["dense"]), sizes, rows))
+    for path in filter(None, each_near(folder, misfit, headers)):
+        message = f"The header or the size of {path} does not fit the other day files."
+        return Checks([], rows, [Finding.error("row-count", message, layout.AGAIN)])
     checks = list[Check]()
     for split in rows:
         for day, first, held in _days(rows, split):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import compress
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,10 @@ import numpy as np
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.output.layout import CRC_BLOCK, Array, Check, Feature, unreadable, windows
-from sparkfit.preprocess.output.raw import block_crcs, write_at
+from sparkfit.preprocess.output.raw import as_bytes, block_crcs
 from sparkfit.storage.checksums import Span, read_span
+from sparkfit.storage.files import write_at
+from sparkfit.storage.places import Place, fetched
 
 _BLOCKS_AT_ONCE = 64
 
@@ -32,32 +33,33 @@ class Checked(NamedTuple):
     span: Span | None  # None if the file could not be read
 
 
-def run_check(check: Check) -> Checked:
+def run_check(check: Check, table: tuple[Place, int] | None = None) -> Checked:
+    """`table` is where to record the CRCs of the file's blocks, and the place of its first."""
     faults: list[Fault | Finding] = []
-    filled, span = set[Feature](), None
+    filled, span, crcs, given = set[Feature](), None, [], check.file.path
+    blocks = range(check.offsets.start // CRC_BLOCK, ceil_div(check.offsets.stop, CRC_BLOCK))
     try:
-        # This leaves the bytes in the page cache, so the disk is read only once.
-        span = read_span(check.file.path, check.offsets.start, len(check.offsets))
+        # A disk too is read only once, as the bytes stay in the page cache.
+        path = fetched(given, blocks.start * CRC_BLOCK, blocks.stop * CRC_BLOCK)
+        check = check._replace(file=check.file._replace(path=path))
+        with path.open("rb") as file:
+            file.seek(blocks.start * CRC_BLOCK)
+            for window in windows(len(blocks) if table else 0, _BLOCKS_AT_ONCE):
+                crcs += block_crcs(memoryview(file.read(len(blocks[window]) * CRC_BLOCK)))
+        span = read_span(path, check.offsets.start, len(check.offsets))._replace(path=given)
         for row, features, values in check.read(check):
             faults = merge([*faults, *_faults(check.file.split, row, features, values)])
             if filled.isdisjoint(features):  # One dense column of a block is enough.
                 filled.update(compress(features, map(np.any, values.T)))
     except (OSError, ValueError) as error:  # Arrow's errors are of these two kinds
-        faults.append(unreadable(check.file.path, error))
+        faults.append(unreadable(given, error))
+    if table and span:
+        write_at(table[0], [(4 * (table[1] + blocks.start), as_bytes(np.array(crcs, "<u4")))])
     return Checked(faults, filled, span)
 
 
-def check_and_record(table: Path, item: tuple[Check, int]) -> Checked:
-    """Run a check, and record its blocks' CRCs while they are in the page cache."""
-    (check, first), crcs = item, []  # `first` is the place of its file's first CRC in the table.
-    if (checked := run_check(check)).span:
-        blocks = range(check.offsets.start // CRC_BLOCK, ceil_div(check.offsets.stop, CRC_BLOCK))
-        with check.file.path.open("rb") as file:
-            file.seek(blocks.start * CRC_BLOCK)
-            for window in windows(len(blocks), _BLOCKS_AT_ONCE):
-                crcs += block_crcs(memoryview(file.read(len(blocks[window]) * CRC_BLOCK)))
-        write_at(table, [(4 * (first + blocks.start), np.array(crcs, "<u4"))])
-    return checked
+def check_and_record(table: Place, item: tuple[Check, int]) -> Checked:
+    return run_check(item[0], (table, item[1]))
 
 
 def _faults(split: str, row: int, features: tuple[Feature, ...], block: Array) -> Iterator[Fault]:

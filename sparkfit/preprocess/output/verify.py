@@ -13,21 +13,29 @@ from sparkfit.base.units import plural
 from sparkfit.preprocess.input.rows import too_many_skipped
 from sparkfit.preprocess.output import FORMATS, layout
 from sparkfit.preprocess.output.binary import SPEC
-from sparkfit.preprocess.output.destination import LocalFolder
+from sparkfit.preprocess.output.destination import Folder
 from sparkfit.preprocess.output.layout import AGAIN, Checks, Splits
-from sparkfit.preprocess.output.manifest import MANIFEST, Manifest, decode_manifest
+from sparkfit.preprocess.output.manifest import (
+    MANIFEST,
+    Manifest,
+    decode_manifest,
+    refuse_unfinished,
+)
 from sparkfit.preprocess.output.values import Checked, Fault, merge, run_check
-from sparkfit.storage.checksums import Checksums, checksum, join
+from sparkfit.storage.checksums import Checksums, ReadChecksums, checksums, join
+from sparkfit.storage.places import Place, each_near, listed, name_in, place
 
 # Only the run could see these, as an output has no days, and id 0 is also that of a missing value.
 _FROM_THE_RUN = ("ids-collapsed", "last-day-short")
 
 
 def verify(directory: str | Path) -> Report:
-    folder = Path(directory).expanduser().absolute()
-    manifest = decode_manifest(content := LocalFolder(folder).manifest(), folder)
+    folder = listed(place(directory))
+    content = Folder(folder).manifest()
+    refuse_unfinished(content, folder)
+    manifest = decode_manifest(content, folder)
     planned = plan_checks(folder, manifest.summary.rows if manifest else None)
-    results, findings = [run_check(check) for check in planned.checks], planned.findings
+    results, findings = list(each_near(folder, run_check, planned.checks, 4)), planned.findings
     if manifest:
         skipped, rows = manifest.summary.skipped_rows, sum(manifest.summary.rows.values())
         findings += _differences(folder, manifest, results)
@@ -48,7 +56,7 @@ def verify(directory: str | Path) -> Report:
     return report(planned, results)
 
 
-def plan_checks(folder: Path, splits: Splits | None = None) -> Checks:
+def plan_checks(folder: Place, splits: Splits | None = None) -> Checks:
     """The checks for the data set in `folder`, whatever its format."""
     try:
         for each in FORMATS.values():
@@ -70,23 +78,23 @@ def report(planned: Checks, results: Iterable[Checked]) -> Report:
     return Report(tuple(findings))
 
 
-def mismatches(expected: Checksums, results: Iterable[Checked]) -> list[Path]:
+def mismatches(expected: Checksums, results: Iterable[Checked], read: ReadChecksums) -> list[Place]:
     """The files whose checksums differ. Those that the checks did not read whole are read now."""
     spans = join(result.span for result in results if result.span).values()
-    read = {span.path: span.crc for span in spans if span.size == span.path.stat().st_size}
-    unread = {path: checksum(path) for path in expected if path not in read}
-    return [path for path, crc in expected.items() if unread.get(path, read.get(path)) != crc]
+    found = {span.path: span.crc for span in spans if span.size == span.path.stat().st_size}
+    found |= read(path for path in expected if path not in found)
+    return [path for path, crc in expected.items() if found.get(path) != crc]
 
 
-def _differences(folder: Path, manifest: Manifest, results: list[Checked]) -> Iterator[Finding]:
+def _differences(folder: Place, manifest: Manifest, results: list[Checked]) -> Iterator[Finding]:
     """Rows and dictionaries must be as written. People edit the rest, or leave it out of a copy."""
     found = (path for split in manifest.summary.rows for path in folder.glob(f"{split}/[!._]*"))
-    present = (str(path.relative_to(folder)) for path in found)
+    present = (name_in(folder, path) for path in found)
     paths = {name: folder / name for name in sorted({*manifest.files, *present})}
     sizes = {name: path.stat().st_size for name, path in paths.items() if path.is_file()}
     changed = {name for name in paths if sizes.get(name) != manifest.files.get(name)}
     expected = {paths[name]: crc for name, crc in manifest.crc32.items() if name not in changed}
-    differ = set(mismatches(expected, results))
+    differ = set(mismatches(expected, results, checksums))
     changed |= {name for name, path in paths.items() if path in differ}
     grave = set(filter(layout.holds_rows, changed))
     grave |= {name for name in changed & sizes.keys() if name.startswith(layout.DICTIONARIES)}

@@ -8,11 +8,15 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from functools import partial
 from typing import Self, TypeVar
 
+from sparkfit.preprocess.knobs import READS_AT_ONCE
 from sparkfit.preprocess.packs import task_pack
-from sparkfit.storage.checksums import Checksums, read_span
+from sparkfit.storage.checksums import Checksums, Span, join, read_span
+from sparkfit.storage.locations import cloud_of
+from sparkfit.storage.places import Place, existing
+from sparkfit.storage.threads import ahead
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,7 +27,8 @@ NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 POLL_SECONDS = 0.5
 # A task opens its packs anew, and on Spark takes 0.1 s to start. So small items share a task.
 _TASK_SECONDS = 4
-_READ_BYTE_SECONDS = 1e-9  # the rough time to read a byte, to balance tasks
+_READ_BYTE_SECONDS, _REQUEST_SECONDS = 1e-9, 0.02  # rough times, to balance tasks
+_SPAN_BYTES = 2**30  # A larger file's checksum is taken by several tasks.
 
 
 class Runner(ABC):
@@ -33,7 +38,13 @@ class Runner(ABC):
 
     def __init__(self, slots: int) -> None:
         self.slots = slots
+        self.stores: Sequence[str] = ()  # the job's locations that are in object stores
         self.report: Report = lambda done, total: None
+
+    def reaching(self, locations: Iterable[str | None]) -> Self:
+        runner = copy.copy(self)
+        runner.stores = [each for each in locations if each and cloud_of(each)]
+        return runner
 
     def reporting_to(self, report: Report) -> Self:
         runner = copy.copy(self)
@@ -59,24 +70,40 @@ class Runner(ABC):
 
     def map_or_run(self, work: Callable[[T], R], items: list[T], seconds: list[float]) -> list[R]:
         """As `map`, but on the driver if starting the tasks would take longer than the work."""
-        is_brief = sum(seconds) < POLL_SECONDS
+        is_brief = sum(seconds) < POLL_SECONDS and not self.stores
         return list(map(work, items)) if is_brief else self.map(work, items, seconds)
 
-    def checksums(self, paths: Iterable[Path]) -> Checksums:
+    def map_reads(self, work: Callable[[T], R], items: list[T], seconds: list[float]) -> list[R]:
+        """The same, for items that take little memory. A task waits for a store on several."""
+        if not self.stores:
+            return self.map_or_run(work, items, seconds)
+        return self.map(_Together(work), items, [each + _REQUEST_SECONDS for each in seconds])
+
+    def checksums(self, paths: Iterable[Place]) -> Checksums:
         """Read those of `paths` that are files."""
-        files = list(filter(Path.is_file, paths))
-        seconds = [file.stat().st_size * _READ_BYTE_SECONDS for file in files]
-        return {span.path: span.crc for span in self.map_or_run(read_span, files, seconds)}
+        sizes = {path: path.stat().st_size for path in existing(paths)}
+        spans = [(p, at) for p, size in sizes.items() for at in range(0, size or 1, _SPAN_BYTES)]
+        seconds = [min(sizes[path] - at, _SPAN_BYTES) * _READ_BYTE_SECONDS for path, at in spans]
+        return {p: span.crc for p, span in join(self.map_reads(_read, spans, seconds)).items()}
 
     @abstractmethod
     def _run(self, function: Callable[[T], R], batches: list[Batch[T]], seconds: float) -> Batch[R]:
         """Call `run_batch` on each batch. If this raises, no task is left running."""
 
 
+class _Together(partial[R]):
+    """A function that a task calls on several items at once."""
+
+
+def _read(item: tuple[Place, int]) -> Span:
+    return read_span(*item, _SPAN_BYTES)
+
+
 def run_batch(function: Callable[[T], R], batch: Batch[T]) -> Batch[R]:
     """Run one task."""
     try:
-        return [(index, function(item)) for index, item in batch]
+        at_once = READS_AT_ONCE if isinstance(function, _Together) else 1
+        return list(ahead(lambda each: (each[0], function(each[1])), batch, at_once))
     finally:
         task_pack.cache_clear()  # An open file keeps its room on the disk, and may be made again.
         release_memory()

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
@@ -42,13 +42,13 @@ class TaskError(Exception):
 class Pool(Runner):
     """Starts workers as they are needed, and keeps them until `close`.
 
-    They get the environment that `conf` gives executors. Each inherits the descriptor `lock`, and
+    They get the environment that `conf` gives executors. Each inherits the lock's descriptors, and
     so keeps a second run out for as long as it lives.
     """
 
     errors = (OSError, TaskError)
 
-    def __init__(self, slots: int, conf: Mapping[str, str], lock: int) -> None:
+    def __init__(self, slots: int, conf: Mapping[str, str], lock: Sequence[int]) -> None:
         super().__init__(slots)
         keys = (key for key in conf if key.startswith(_ENVIRONMENT))
         self._environment = os.environ | {key.removeprefix(_ENVIRONMENT): conf[key] for key in keys}
@@ -95,7 +95,7 @@ class Pool(Runner):
                 stdin=subprocess.DEVNULL,
                 cwd="/",  # An empty entry of PYTHONPATH stands for the current folder.
                 env=self._environment,
-                pass_fds=(theirs.fileno(), self._lock),
+                pass_fds=(theirs.fileno(), *self._lock),
                 start_new_session=True,  # Ctrl-C must reach only the driver, which ends the workers
             )
 

@@ -23,6 +23,7 @@ from pyspark.sql import SparkSession
 
 from sparkfit.base.errors import SparkfitError, failure
 from sparkfit.preprocess.runners.base import NO_SPACE, POLL_SECONDS, Batch, R, Runner, T, run_batch
+from sparkfit.storage.access import task_variables
 
 _CANCEL_SECONDS = 20
 _Failures: TypeAlias = "Accumulator[list[Exception]]"
@@ -50,7 +51,9 @@ class SparkRunner(Runner):
         rdd = self.context.parallelize(batches, len(batches))
         # In local mode Python workers start in the current folder, and would import from it.
         environment = self.context.environment
-        self.context.environment = environment | {"PYTHONSAFEPATH": "1"}
+        self.context.environment = (
+            environment | {"PYTHONSAFEPATH": "1"} | task_variables(self.stores)
+        )
         try:
             return self.watch(rdd.flatMap(partial(_task, function, failures)).collect, failures)
         finally:

@@ -8,10 +8,10 @@
 4. Each write task copies one part into the output, and looks up Criteo's dense features.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial, reduce
 from itertools import groupby
-from pathlib import Path
 
 import pyarrow.parquet as pq
 from py4j.protocol import Py4JJavaError
@@ -25,7 +25,7 @@ from sparkfit.preprocess.backend import Backend, Part, Wave
 from sparkfit.preprocess.ingest import Ingest
 from sparkfit.preprocess.input.days import short_list
 from sparkfit.preprocess.input.reader import Piece
-from sparkfit.preprocess.input.source import Source, changed
+from sparkfit.preprocess.input.source import Source, changed, stamp
 from sparkfit.preprocess.journal import TALLIES
 from sparkfit.preprocess.records import Cut, Found, Ranks, Receipt, Table
 from sparkfit.preprocess.runners.spark import SparkRunner
@@ -33,6 +33,7 @@ from sparkfit.preprocess.sql import queries, rows, scan
 from sparkfit.preprocess.sql.rows import Files, pattern
 from sparkfit.preprocess.sql.scan import Scan
 from sparkfit.storage.checksums import Checksums
+from sparkfit.storage.places import Place, each_near, existing, files_in, place
 
 _ENTRY_SECONDS = 5e-8  # the rough time to save an earlier id, to balance tasks
 _BYTE_SECONDS = 1e-7  # the rough time to export a byte of ranked values, to balance tasks
@@ -63,6 +64,11 @@ def _session(spark: SparkSession, settings: Mapping[str, str]) -> SparkSession:
     return session
 
 
+def _rows(path: Place) -> int:
+    with path.open("rb") as file:
+        return int(pq.read_metadata(file).num_rows)
+
+
 class SqlBackend(Backend):
     """Parquet's checksums are optional, so each step checks its inputs before it starts."""
 
@@ -86,7 +92,7 @@ class SqlBackend(Backend):
         scanned = {receipt.piece for receipt in receipts}
         rest = {n: piece for n, piece in pieces.items() if first[piece.file.path] not in scanned}
         if may_scan and rest:
-            others = list(dict.fromkeys(Path(piece.file.path) for piece in rest.values()))
+            others = list(dict.fromkeys(piece.file.place for piece in rest.values()))
             text = "uncompressed text as Criteo wrote it: tabs, LF, no quotes and no header"
             message = f"Python read {short_list(others)} on CPUs."
             message += f" Spark's own scan takes only Parquet, and {text}. The result is the same."
@@ -150,7 +156,7 @@ class SqlBackend(Backend):
         self._partition_for(table.rows)
         ranked = queries.rank(self.job, ranks, self._files.read("count", queries.COUNTS))
         written = self._files.write(ranked, "rank")
-        files = sorted(self._files.folder("rank").glob("*.parquet"))
+        files = files_in(self._files.folder("rank"), "*.parquet")
         seconds = [file.stat().st_size * _BYTE_SECONDS for file in files]
         sums = self.runner.map(partial(queries.export, self.job, ranks), files, seconds)
         return sum(sums), written
@@ -162,26 +168,32 @@ class SqlBackend(Backend):
         every, ranked = self._numbered(table), self._files.read("rank", queries.RANKS)
         encoded = queries.encode(self.job, table, sizes, every, ranked, partitions)
         written = self._files.write(encoded, "encode", "part")
-        for file in table.scanned.values():  # They were read again just now.
-            status = Path(file.path).stat()
-            if (status.st_size, status.st_mtime_ns) != (file.size, file.mtime_ns):
+        # They were read again just now.
+        now = {str(p): stamp(p) for p in existing(place(f.path) for f in table.scanned.values())}
+        for file in table.scanned.values():
+            if now.get(file.path) != (file.size, file.mtime_ns):
                 raise changed(file.path)
         return written
 
     def waves(self, table: Table, sizes: Sequence[int]) -> list[Wave]:
         self.job.journal.check_inputs("write", self.runner.checksums)
         self._files.release_shuffles()
-        return [Wave(partial(self._parts, table), partial(rows.load, self.job, sizes), ())]
+        return [Wave(lambda: (self._parts(table), partial(rows.load, self.job, sizes)), ())]
 
     def _parts(self, table: Table) -> list[Part]:
-        folders = self._files.folder("encode").glob("part=*")
-        numbers, parts = sorted(int(folder.name.removeprefix("part=")) for folder in folders), []
-        for split, members in groupby(numbers, lambda number: number >> 32):
+        files, counts = files_in(self._files.folder("encode"), "part=*/*.parquet"), Counter[int]()
+        for file, count in zip(
+            files, each_near(self.job.journal.scratch, _rows, files), strict=True
+        ):
+            counts[int(file.parent.name.removeprefix("part="))] += count
+        parts = []
+        for split, members in groupby(sorted(counts), lambda number: number >> 32):
             offset = 0
             for n in members:
-                count = sum(pq.read_metadata(f).num_rows for f in rows.part_files(self.job, n))
-                parts.append(Part(list(table.split_rows)[split], offset, count, range(n, n + 1)))
-                offset += count
+                parts.append(
+                    Part(list(table.split_rows)[split], offset, counts[n], range(n, n + 1))
+                )
+                offset += counts[n]
         return parts
 
     def _numbered(self, table: Table) -> DataFrame:

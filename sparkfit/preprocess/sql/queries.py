@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +14,10 @@ from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.entries import write_keys, write_texts
 from sparkfit.preprocess.kernels import Texts, as_long
 from sparkfit.preprocess.knobs import broadcast_entries
-from sparkfit.preprocess.output.raw import atomically
 from sparkfit.preprocess.records import Entries, Job, Ranks, Table
-from sparkfit.preprocess.sql.rows import dense_columns, has_raw_dense
+from sparkfit.preprocess.sql.rows import dense_columns, has_raw_dense, parquet_file
+from sparkfit.storage.files import writing
+from sparkfit.storage.places import Place
 
 EARLIER = "col INT, key LONG, id INT, carried INT"  # Each has an id or a count.
 # `present` is a value's cells in this input, `seen` its whole count, and `id` its earlier one.
@@ -36,8 +36,8 @@ def save_earlier(job: Job, part: Entries) -> None:
     keys = keys.astype(np.int64) | (part.column * job.schema.keys.sql_stride)
     columns = {"col": np.full(len(keys), part.column, np.int32), "key": keys}
     columns["carried" if part.is_pending else "id"] = numbers.astype(np.int32)
-    with atomically(job.file("count", f"earlier/{part.number}.parquet")) as temporary:
-        pq.write_table(pa.table(columns), temporary, use_dictionary=False)
+    with writing(job.file("count", f"earlier/{part.number}.parquet")) as file:
+        pq.write_table(pa.table(columns), file, use_dictionary=False)
 
 
 def count(
@@ -127,11 +127,11 @@ def rank(job: Job, ranks: Ranks, counts: DataFrame) -> DataFrame:
     return ranked.sortWithinPartitions("col", "id").unionByName(known, allowMissingColumns=True)
 
 
-def export(job: Job, ranks: Ranks, file: Path) -> int:
+def export(job: Job, ranks: Ranks, file: Place) -> int:
     """Write the new ids and pending values of one ranked file, and return their `entry_sum`."""
     total, kind = 0, job.schema.keys
     step = _TEXT_BATCH_ROWS if kind.has_text else job.chunk_rows
-    for batch in pq.ParquetFile(file).iter_batches(step, use_threads=False):
+    for batch in parquet_file(file).iter_batches(step, use_threads=False):
         columns, keys, ids = (batch[name].to_numpy() for name in ("col", "key", "id"))
         for column in np.unique(columns).tolist():
             at = np.flatnonzero(columns == column)

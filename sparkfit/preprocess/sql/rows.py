@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,10 +22,12 @@ from sparkfit.preprocess.backend import Part
 from sparkfit.preprocess.input.criteo.reader import features
 from sparkfit.preprocess.input.rows import Coded
 from sparkfit.preprocess.output.layout import Encoded, id_dtype
-from sparkfit.preprocess.output.raw import atomically
 from sparkfit.preprocess.records import Job, Parsed
 from sparkfit.preprocess.runners.spark import SparkRunner
-from sparkfit.storage.checksums import Checksums, read_span
+from sparkfit.storage.checksums import Checksums
+from sparkfit.storage.files import writing
+from sparkfit.storage.locations import for_hadoop
+from sparkfit.storage.places import Place, StorePath, files_in
 
 
 class Files(NamedTuple):
@@ -34,7 +35,7 @@ class Files(NamedTuple):
     runner: SparkRunner
     spark: SparkSession
 
-    def folder(self, stage: str) -> Path:
+    def folder(self, stage: str) -> Place:
         return self.job.file(stage, "rows")
 
     def read(self, stage: str, schema: str) -> DataFrame:
@@ -43,8 +44,11 @@ class Files(NamedTuple):
     def write(self, rows: DataFrame, stage: str, *partition_by: str) -> Checksums:
         writer = rows.write.mode("overwrite").partitionBy(*partition_by)
         writer.option("parquet.enable.dictionary#key", False)  # no key repeats
-        self.runner.watch(partial(writer.parquet, f"file://{self.folder(stage)}"))
-        return self.runner.checksums(self.folder(stage).rglob("*"))
+        if isinstance(folder := self.folder(stage), StorePath):
+            # A store renames by copying. Otherwise the driver would wait for each file in turn.
+            writer.option("mapreduce.fileoutputcommitter.algorithm.version", 2)
+        self.runner.watch(partial(writer.parquet, url_of(folder)))
+        return self.runner.checksums(folder.glob("**/*"))
 
     def release_shuffles(self) -> None:
         """Spark deletes a finished query's shuffle files only once the driver collects garbage."""
@@ -54,16 +58,19 @@ class Files(NamedTuple):
         """A small table of the driver's. It goes through a file, so that the GPU scans it too."""
         path = self.job.journal.scratch / f"{name}.parquet"
         names = [field.split()[0] for field in schema.split(",")]
-        pq.write_table(pa.table([list(pairs), list(pairs.values())], names), path)
+        with writing(path) as file:
+            pq.write_table(pa.table([list(pairs), list(pairs.values())], names), file)
         return self.spark.read.schema(schema).parquet(pattern(path))
 
 
-def pattern(path: Path) -> str:
-    """Return a URL that matches exactly this local path.
+def pattern(path: Place) -> str:
+    """Return a URL that matches exactly this path, as Spark treats one that it reads as a glob."""
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", url_of(path))
 
-    Spark treats a path as a glob, and looks on the default file system, which may be HDFS.
-    """
-    return "file://" + re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(path))
+
+def url_of(path: Place) -> str:
+    """Without a scheme, Spark would look on the default file system, which may be HDFS."""
+    return for_hadoop(str(path)) if isinstance(path, StorePath) else f"file://{path}"
 
 
 def has_raw_dense(job: Job) -> bool:
@@ -87,7 +94,7 @@ def store(job: Job, piece: int, chunks: Iterator[Parsed], compiles: bool) -> Che
     return dict(map(partial(_store_chunk, job, piece), count(), chunks))
 
 
-def _store_chunk(job: Job, piece: int, number: int, parsed: Parsed) -> tuple[Path, int]:
+def _store_chunk(job: Job, piece: int, number: int, parsed: Parsed) -> tuple[Place, int]:
     rows, dense = len(parsed.labels), parsed.dense
     if not has_raw_dense(job):
         dense = np.zeros((rows, len(dense_columns(job))), np.int64)
@@ -100,9 +107,9 @@ def _store_chunk(job: Job, piece: int, number: int, parsed: Parsed) -> tuple[Pat
             columns[f"hash{column}"], columns[f"text{column}"] = _by_row(given)
         else:
             columns[f"hash{column}"] = pa.array(given.hashes.view("i4"), mask=~given.present)
-    with atomically(path := job.chunk_file(piece, number)) as temporary:
-        pq.write_table(pa.table(columns), temporary)
-        return path, read_span(temporary).crc
+    with writing(path := job.chunk_file(piece, number)) as file:
+        pq.write_table(pa.table(columns), file)
+    return path, file.crc
 
 
 def _by_row(column: Coded) -> tuple[pa.Array, pa.Array]:
@@ -116,13 +123,20 @@ def _by_row(column: Coded) -> tuple[pa.Array, pa.Array]:
     return keys, column.texts.arrow().take(pa.array(codes - 1, mask=is_other))
 
 
-def part_files(job: Job, number: int) -> list[Path]:
-    return sorted(job.file("encode", f"rows/part={number}").glob("*.parquet"))
+def part_files(job: Job, number: int) -> list[Place]:
+    return files_in(job.file("encode", f"rows/part={number}"), "*.parquet")
+
+
+def parquet_file(path: Place) -> pq.ParquetFile:
+    """Open a file that will be read whole."""
+    if isinstance(path, StorePath):
+        return pq.ParquetFile(pa.BufferReader(pa.py_buffer(path.read(0, 2**63))))
+    return pq.ParquetFile(path)
 
 
 def load(job: Job, sizes: Sequence[int], part: Part) -> Encoded:
     """Read a part, which Spark has encoded and sorted, one column at a time."""
-    files = [pq.ParquetFile(path) for path in part_files(job, part.source.start)]
+    files = [parquet_file(path) for path in part_files(job, part.source.start)]
 
     def column(name: str, dtype: str) -> np.ndarray:
         tables = (file.read([name], use_threads=False) for file in files)

@@ -10,7 +10,6 @@ which alone says what is wrong with a row. So is a file with a page that fails i
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -30,6 +29,7 @@ from sparkfit.preprocess.records import Job, Receipt
 from sparkfit.preprocess.runners.spark import SparkRunner
 from sparkfit.preprocess.schema import CATEGORICAL, DENSE
 from sparkfit.preprocess.sql.rows import Files, pattern
+from sparkfit.storage.places import Place, StorePath
 
 TALLY = "key LONG, chunk LONG, seen LONG"
 
@@ -56,7 +56,7 @@ def with_sound_pages(runner: SparkRunner, scan: Scan) -> Scan:
             for some in cut_range(range(groups), ceil_div(groups * scan.split_bytes, file.size)):
                 pieces.append(Piece(file, some.start, some.stop))
                 seconds.append(file.size * len(some) / groups * _PAGE_BYTE_SECONDS)
-    verdicts = zip(pieces, runner.map_or_run(pages.are_sound, pieces, seconds), strict=True)
+    verdicts = zip(pieces, runner.map_reads(pages.are_sound, pieces, seconds), strict=True)
     damaged = {piece.file.path for piece, is_sound in verdicts if not is_sound}
     return scan._replace(files={n: f for n, f in scan.files.items() if f.path not in damaged})
 
@@ -77,7 +77,7 @@ def rows(files: Files, scan: Scan) -> DataFrame:
     spark.conf.set("spark.sql.files.openCostInBytes", str(scan.split_bytes))
     spark.conf.unset("spark.sql.files.maxPartitionNum")
     reader = spark.read.option("recursiveFileLookup", True)  # Then day=N is not a column.
-    paths = [pattern(Path(file.path)) for file in scan.files.values()]
+    paths = [pattern(file.place) for file in scan.files.values()]
     if first.encoding == "parquet":
         types = [SPARK_TYPES[each] for each in first.layout.types]
         names = (name.replace("`", "``") for name in first.layout.used_names)
@@ -94,7 +94,7 @@ def rows(files: Files, scan: Scan) -> DataFrame:
 
 def _placed(files: Files, scan: Scan, raw: DataFrame) -> DataFrame:
     """Add each row's `chunk`, which is its file's piece and its split, and its `line` there."""
-    pieces = {file.path: piece for piece, file in scan.files.items()}
+    pieces = {_path_in(file.place): piece for piece, file in scan.files.items()}
     numbers = {name: pieces[unquote(urlsplit(name).path)] for name in raw.inputFiles()}
     known = files.table("pieces", "name STRING, piece LONG", numbers)
     line = f"CAST(monotonically_increasing_id() & {2**33 - 1} AS INT) AS line"
@@ -102,6 +102,11 @@ def _placed(files: Files, scan: Scan, raw: DataFrame) -> DataFrame:
     chunk = F.expr(f"shiftleft(piece, 32) + start DIV {scan.split_bytes}")
     placed = raw.selectExpr("*", *split, line)
     return placed.join(F.broadcast(known), "name").withColumn("chunk", chunk)
+
+
+def _path_in(path: Place) -> str:
+    """What follows the host in its URL."""
+    return f"/{path.key}" if isinstance(path, StorePath) else str(path)
 
 
 def _parsed(raw: DataFrame, types: list[str], weight: str) -> DataFrame:
@@ -175,6 +180,4 @@ def receipts(runner: SparkRunner, scan: Scan, tallies: DataFrame) -> list[Receip
 def _whole_weight(file: InputFile) -> int:
     if file.encoding == "parquet":
         return sum(file.layout.row_groups)
-    with Path(file.path).open("rb") as text:
-        text.seek(file.size - 1)
-        return file.size if text.read(1) == b"\n" else file.size + 1
+    return file.size if file.last_byte() == b"\n" else file.size + 1

@@ -9,13 +9,13 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.units import plural
 from sparkfit.preprocess.input.dataset import Encoding
 from sparkfit.preprocess.input.layout import NO_VALUE, SEPARATORS, Layout, NoRows, head_of
 from sparkfit.preprocess.schema import CATEGORICAL, CRITEO, DENSE, Schema
+from sparkfit.storage.places import Place
 
 MAX_LINE_BYTES = 4096
 TOO_LONG = f"the line is over the limit of {MAX_LINE_BYTES:,} bytes"
@@ -39,7 +39,7 @@ _ROLES = {
 }
 
 
-def sniff(path: Path, schema: Schema) -> tuple[Encoding, Layout]:
+def sniff(path: Place, schema: Schema) -> tuple[Encoding, Layout]:
     encoding, head = head_of(path, _HEAD_BYTES)
     if encoding != "parquet":
         return encoding, _text_layout(path, head)
@@ -49,7 +49,7 @@ def sniff(path: Path, schema: Schema) -> tuple[Encoding, Layout]:
     return encoding, replace(layout, columns=columns, types=types)
 
 
-def preprocessed(path: Path | str) -> UsageError:
+def preprocessed(path: Place | str) -> UsageError:
     cause = "is already preprocessed: its categorical columns hold small ids, not hashes"
     return UsageError(f"{path} {cause}. Give the raw click logs instead.")
 
@@ -67,7 +67,7 @@ def restore_separators(fields: int) -> str:
     )
 
 
-def _text_layout(path: Path, head: bytes) -> Layout:
+def _text_layout(path: Place, head: bytes) -> Layout:
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     lines = head[start:].decode("latin-1").split("\n")
     for number, line in enumerate(lines, 1):
@@ -110,7 +110,7 @@ def _text_layout(path: Path, head: bytes) -> Layout:
     return replace(layout, stripped=short >= max(2, _STRIPPED_SHARE * len(rows)))
 
 
-def _names_among(path: Path, notes: Sequence[str], fields: int) -> tuple[str, ...]:
+def _names_among(path: Place, notes: Sequence[str], fields: int) -> tuple[str, ...]:
     """Find a header that has another separator than the rows, and so was taken for a title."""
     for note in notes:
         words = tuple(re.findall(f'[^\r"#{"".join(SEPARATORS)}]+', note))
@@ -144,7 +144,7 @@ def _is_word(cell: str) -> bool:
     return not is_number and cell.lower() not in NO_VALUE
 
 
-def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, ...], int]:
+def _by_position(path: Place, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, ...], int]:
     """Return the columns' positions and the number of fields, for a file without a header."""
     widths, wanted = [len(row) for row in rows], len(COLUMNS)
     # Rows that were cut short must not decide the layout.
@@ -173,7 +173,7 @@ def _by_position(path: Path, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, 
     )
 
 
-def _by_name(path: Path, names: Sequence[str]) -> tuple[int, ...]:
+def _by_name(path: Place, names: Sequence[str]) -> tuple[int, ...]:
     """Return the positions of COLUMNS. Numbered columns go by their numbers, in any order.
 
     The first rule that applies decides:
@@ -232,12 +232,12 @@ def _long(series: Sequence[list[int]]) -> list[list[int]]:
     return sorted((each for each in series if len(each) >= DENSE), key=len)
 
 
-def _check_width(path: Path, fields: int) -> None:
+def _check_width(path: Place, fields: int) -> None:
     if fields > _MAX_COLUMNS:
         fix = f"{EXPECTED} Drop the others. {OTHER_LOGS}"
         raise UsageError(f"{path} has {fields:,} columns, over the limit of {_MAX_COLUMNS}. {fix}")
 
 
-def _no_labels(path: Path) -> UsageError:
+def _no_labels(path: Place) -> UsageError:
     fix = "Training needs labels: use train.txt, or name the label column `label` in a header."
     return UsageError(f"{path} has no label column, like Kaggle's test.txt. {fix}")

@@ -7,8 +7,10 @@ that a later sample replaces only generated files, and never real data.
 
 import json
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,9 @@ from sparkfit.preprocess.input.days import is_day
 from sparkfit.preprocess.input.source import Source
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import CATEGORICAL, DENSE
+from sparkfit.storage.files import remove, writing
+from sparkfit.storage.locations import is_url
+from sparkfit.storage.places import Place, children, listed, place
 
 MARKER = ".sparkfit-sample.json"
 FORMAT = 1
@@ -81,7 +86,7 @@ _CATEGORIES = (
 )
 
 
-def write_sample(directory: str | Path, rows: int, days: int = 24, seed: int = 0) -> list[Path]:
+def write_sample(directory: str | Path, rows: int, days: int = 24, seed: int = 0) -> list[Place]:
     """Write `rows` rows as day_0, day_1 and so on, replacing any earlier sample in `directory`.
 
     Each day gets at least two rows, so a very small sample has fewer days than were asked for.
@@ -89,47 +94,42 @@ def write_sample(directory: str | Path, rows: int, days: int = 24, seed: int = 0
     if rows < 1 or seed < 0 or not 1 <= days <= MAX_DAYS:
         fix = f"Give at least 1 row, 1 to {MAX_DAYS:,} days, and a seed of 0 or more."
         raise UsageError(f"Cannot sample {rows:,} rows over {days:,} days from seed {seed}. {fix}")
-    folder = Path(directory).expanduser()
+    folder = place(directory) if is_url(str(directory)) else Path(directory).expanduser()
     days = max(1, min(days, rows // 2))
-    drafts = {folder / f"day_{day}": folder / f".sparkfit-sample-{day}" for day in range(days)}
+    paths = [folder / f"day_{day}" for day in range(days)]
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        earlier = _earlier_sample(folder)
-        if (free := shutil.disk_usage(folder).free) < rows * ROW_BYTES:
+        earlier = _earlier_sample(listed(folder))
+        if isinstance(folder, Path) and (free := shutil.disk_usage(folder).free) < rows * ROW_BYTES:
             need = f"{rows:,} rows take {human(rows * ROW_BYTES)}"
             fix = "Ask for fewer rows, or use another disk."
             raise SparkfitError(f"{need}, and {folder} has {human(free)} free. {fix}")
+        remove(earlier)
+        marker: dict[str, Any] = {"format": FORMAT, "rows": rows, "seed": seed, "files": {}}
         try:
-            _write_days(list(drafts.values()), rows, seed)
-            for path in earlier:
-                path.unlink()
-            stamps = {path.name: _stamp(draft) for path, draft in drafts.items()}
-            marker = {"format": FORMAT, "rows": rows, "seed": seed, "files": stamps}
-            (folder / MARKER).write_text(json.dumps(marker) + "\n")
-            for path, draft in drafts.items():
-                draft.rename(path)
+            for path in _write_days(paths, rows, seed):
+                marker["files"][path.name] = _stamp(path)
         finally:
-            for draft in drafts.values():
-                draft.unlink(missing_ok=True)
+            (folder / MARKER).write_text(json.dumps(marker) + "\n")
     except OSError as error:
         cause = f"Cannot write a sample to {folder}: {error.strerror}."
         raise UsageError(f"{cause} Use another folder.") from None
-    return list(drafts)
+    return paths
 
 
 def is_sample(source: Source) -> bool:
     """Tell whether `write_sample` made these files, by size only, as copying changes times."""
-    paths = {Path(file.path): file.size for file in source.files}
-    stamps = _stamps(next(iter(paths)).parent)
+    paths = {file.place: file.size for file in source.files}
+    stamps = _stamps(place(source.files[0].path).parent)
     return all(stamps.get(path.name, [None])[0] == size for path, size in paths.items())
 
 
-def _stamp(path: Path) -> list[int]:
+def _stamp(path: Place) -> list[int]:
     status = path.lstat()
     return [status.st_size, status.st_mtime_ns]
 
 
-def _stamps(folder: Path) -> dict[str, list[int]]:
+def _stamps(folder: Place) -> dict[str, list[int]]:
     """Read the size and modification time of each generated file from the folder's marker."""
     if not (path := folder / MARKER).is_file():
         return {}
@@ -143,9 +143,12 @@ def _stamps(folder: Path) -> dict[str, list[int]]:
         return {}  # With a damaged marker, no file counts as generated.
 
 
-def _earlier_sample(folder: Path) -> list[Path]:
+def _earlier_sample(folder: Place) -> list[Place]:
     """List the folder's day files, or raise UsageError if any of them may be real data."""
-    stamps, days = _stamps(folder), sorted(filter(is_day, folder.iterdir()))
+    stamps, days = (
+        _stamps(folder),
+        list(filter(is_day, children(folder))),
+    )
     for path in days:
         if stamps.get(path.name) != _stamp(path):
             cause = "was not written by `sparkfit sample`, or has changed since"
@@ -153,15 +156,17 @@ def _earlier_sample(folder: Path) -> list[Path]:
     return days
 
 
-def _write_days(paths: list[Path], rows: int, seed: int) -> None:
+def _write_days(paths: list[Place], rows: int, seed: int) -> Iterator[Place]:
+    """Yield each one once it is whole."""
     integers, done = _integer_texts(), 0
     for day, path in enumerate(paths):
         rng = np.random.default_rng([seed, day])
         end = rows * (day + 1) // len(paths)
-        with path.open("wb") as file:
+        with writing(path) as file:
             while count := min(_BLOCK_ROWS, end - done):
                 file.write(_block(rng, count, integers))
                 done += count
+        yield path
 
 
 def _integer_texts() -> Array:

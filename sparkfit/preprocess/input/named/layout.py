@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import islice
-from pathlib import Path
 from statistics import mode
 from typing import Any
 
@@ -16,6 +15,7 @@ from sparkfit.base.errors import UsageError
 from sparkfit.preprocess.input.dataset import Encoding, column_bytes
 from sparkfit.preprocess.input.layout import NO_VALUE, SEPARATORS, Layout, NoRows, head_of
 from sparkfit.preprocess.schema import Role, Schema
+from sparkfit.storage.places import Place
 
 MAX_ROW_BYTES = 128 * 1024
 _HEAD_ROWS = 100  # The header is sought among so many.
@@ -23,13 +23,13 @@ _TYPES = {"label": "numbers or booleans", "dense": "numbers or strings"}
 _TYPES |= {"categorical": "integers or strings", "keep": "numbers or timestamps"}
 
 
-def sniff(path: Path, schema: Schema | None) -> tuple[Encoding, Layout]:
+def sniff(path: Place, schema: Schema | None) -> tuple[Encoding, Layout]:
     """Detect a file's encoding and layout. Without a schema, all its columns are taken."""
     encoding, head = head_of(path, 2 * MAX_ROW_BYTES)
     return encoding, _parquet(path, schema) if encoding == "parquet" else _csv(path, head, schema)
 
 
-def has_column(path: Path, name: str) -> bool:
+def has_column(path: Place, name: str) -> bool:
     """A file that cannot be read is taken to have it, so that its fault is reported."""
     with suppress(UsageError):
         return name in sniff(path, None)[1].names
@@ -52,7 +52,7 @@ def unusable(kind: Any, role: Role) -> str | None:
     return None
 
 
-def _parquet(path: Path, schema: Schema | None) -> Layout:
+def _parquet(path: Place, schema: Schema | None) -> Layout:
     import pyarrow as pa
 
     layout, fields, footer = Layout.of_parquet(path)
@@ -75,7 +75,7 @@ def _parquet(path: Path, schema: Schema | None) -> Layout:
     return replace(layout, columns=columns, row_bytes=row_bytes, integers=integers)
 
 
-def _csv(path: Path, head: bytes, schema: Schema | None) -> Layout:
+def _csv(path: Place, head: bytes, schema: Schema | None) -> Layout:
     bom = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     lines = head[bom:].splitlines(keepends=True)
     if any(len(line) > MAX_ROW_BYTES for line in lines):
@@ -148,7 +148,7 @@ def _is_number(cell: str) -> bool:
     return is_boolean or cell.removeprefix("-").replace(".", "", 1).isdecimal()
 
 
-def _positions(path: Path, names: Sequence[str], schema: Schema) -> tuple[int, ...]:
+def _positions(path: Place, names: Sequence[str], schema: Schema) -> tuple[int, ...]:
     for name in schema.names:
         if names.count(name) > 1:
             raise UsageError(f"{path} has two columns named {name!r}. Rename one.")

@@ -31,6 +31,7 @@ from sparkfit.preprocess.input.source import InputFile, Source
 from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import EarlierValues, Spelling
+from sparkfit.storage.places import each_near
 
 _WHOLE = r"(0|-?[1-9][0-9]*)(\.0+)?"
 _EXPONENT = r"-?[0-9](\.[0-9]+)?[eE]\+[0-9]+"  # A large id looks so once it has been a float.
@@ -78,7 +79,8 @@ def with_spellings(source: Source, known: EarlierValues | None) -> Source:
     files = tuple(replace(file, schema=as_read) for file in source.files)
     step = ceil_div(len(files), _MOST_FILES)
     chosen = files[(len(files) - 1) % step :: step]  # These include the last.
-    heads = [_first_values(file, _SAMPLE_BYTES // len(chosen)) for file in chosen]
+    size = _SAMPLE_BYTES // len(chosen)
+    heads = list(each_near(chosen[0].place, lambda file: _first_values(file, size), chosen))
     spellings, respelt = list[Spelling | None](), []
     for column, name in enumerate(schema.categorical):
         if name in schema.verbatim:
@@ -98,7 +100,7 @@ def with_spellings(source: Source, known: EarlierValues | None) -> Source:
 def _first_values(file: InputFile, size: int) -> list[list[str]]:
     """Each categorical column's distinct values, in about so many bytes of rows."""
     with suppress(BadInput):  # The ingest reports it, with its place.
-        for rows in read(Piece.whole(file), size, lambda row: None):
+        for rows in read(Piece.whole(file), size, lambda row: None, in_part=True):
             assert isinstance(rows, NamedRows)
             columns = zip(rows.values, rows.places, rows.present, strict=True)
             used = (values.texts.take(places[present]) for values, places, present in columns)

@@ -1,0 +1,262 @@
+"""The requests to one bucket, through pyarrow. Each is retried, and a refusal is explained.
+
+No error here is an OSError but FileNotFoundError, so that a store's fault never passes for damage
+to a file.
+"""
+
+import errno
+import os
+import random
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import count
+from typing import Any, ClassVar, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+from sparkfit.base.errors import SparkfitError, UsageError, failure
+from sparkfit.base.findings import Finding
+from sparkfit.storage.threads import do_all
+
+R = TypeVar("R")
+
+# A store that has never answered is more likely misnamed than busy, so it gets fewer tries.
+_TRIES, _FIRST_TRIES = 12, 3
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 20
+_MISSING = re.compile(
+    r"NO_SUCH_KEY|NoSuch(Key|Upload)|RESOURCE_NOT_FOUND|NOT_FOUND|BlobNotFound|does not exist"
+    r"|InvalidRange|OUT_OF_RANGE"  # The object is no longer the one that was listed.
+)
+_NO_BUCKET = re.compile(r"NO_SUCH_BUCKET|NoSuchBucket|ContainerNotFound|bucket does not exist")
+_REGION = re.compile(r"configured region is|PermanentRedirect|AuthorizationHeaderMalformed")
+_SECRET = re.compile(
+    r"SIGNATURE_DOES|SignatureDoes|INVALID_ACCESS_KEY|InvalidAccessKey|(Expired|Invalid)Token"
+    r"|UNAUTHENTICATED|Could not create a OAuth2|AuthenticationFailed|Failed to get token"
+    r"|Unable to locate credentials"
+)
+_DENIED = re.compile(
+    r"ACCESS_DENIED|AccessDenied|PERMISSION_DENIED|Authorization\w*(Failure|Mismatch)"
+)
+
+
+class Stat(NamedTuple):
+    """An object, under the names that `os.stat` has."""
+
+    st_size: int
+    st_mtime_ns: int
+
+
+class Bucket:
+    """`url` has the scheme and the bucket. A key is a path within it."""
+
+    credentials: ClassVar[str]  # where they are looked for, as a sentence
+    longest_upload: ClassVar[int] = 2**63  # Of a larger object, parts are uploaded and joined.
+
+    def __init__(self, url: str) -> None:
+        self.url, self.name = url, url.partition("://")[2].partition("@")[0]
+        self._has_answered = False
+
+    def filesystem(self, tries: int) -> Any:
+        """A client that makes each request so many times at most."""
+        raise NotImplementedError
+
+    @cached_property
+    def _client(self) -> Any:
+        return self.filesystem(1)
+
+    @cached_property
+    def _patient_client(self) -> Any:
+        """Only pyarrow can repeat a part of a long upload."""
+        return self.filesystem(_TRIES)
+
+    def stat(self, key: str) -> Stat | None:
+        """None stands for a folder."""
+
+        def request() -> Any:
+            found = self._client.get_file_info(self._path(key))
+            if found.type.name == "NotFound":
+                raise FileNotFoundError
+            return found
+
+        found = self.ask("read", key, request)
+        return Stat(found.size, found.mtime_ns) if found.is_file else None
+
+    def objects(self, key: str) -> dict[str, Stat]:
+        """All that are below a key, at any depth."""
+        from pyarrow.fs import FileSelector
+
+        selector = FileSelector(self._path(key), recursive=True)
+        try:
+            found = self.ask("list", key, lambda: self._client.get_file_info(selector))
+        except FileNotFoundError:
+            return {}
+        return {f.path.partition("/")[2]: Stat(f.size, f.mtime_ns) for f in found if f.is_file}
+
+    def read_into(self, key: str, size: int, offset: int, target: memoryview) -> None:
+        """Fill `target` from an object of that size."""
+        from pyarrow.dataset import IpcFileFormat
+
+        def request() -> None:
+            # In pyarrow only a fragment takes the size, and so opens without a request.
+            fragment = IpcFileFormat().make_fragment(self._path(key), self._client, file_size=size)
+            with fragment.open() as file:
+                file.seek(offset)
+                if file.readinto(target) < len(target):
+                    raise FileNotFoundError
+
+        self.ask("read", key, request)
+
+    def put(self, key: str, data: bytes | bytearray | memoryview) -> None:
+        def request() -> None:
+            with self._client.open_output_stream(self._path(key), compression=None) as stream:
+                stream.write(data)
+
+        self.ask("write", key, request)
+
+    @contextmanager
+    def upload(self, key: str) -> Iterator[Any]:
+        """Yield pyarrow's stream. That publishes whatever it was given, so a half is deleted."""
+        client, path = self._patient_client, self._path(key)
+        stream = self.ask("write", key, lambda: client.open_output_stream(path, compression=None))
+        try:
+            yield stream
+            size = stream.tell()
+        except BaseException:
+            with suppress(OSError, SparkfitError):
+                stream.close()
+                self.delete(key)
+            raise
+        try:
+            stream.close()
+        except OSError as error:
+            # If only the answer was lost, the second try found no upload to finish.
+            with suppress(FileNotFoundError):
+                if (found := self.stat(key)) and found.st_size == size:
+                    return
+            raise self.failed("write", key, error) from None
+
+    def can_join(self, sizes: Sequence[int]) -> bool:
+        return len(sizes) == 1
+
+    def join(self, key: str, sources: Sequence[tuple[str, int]]) -> None:
+        """Have the store make an object of others, which are given with their sizes."""
+        ((source, _),) = sources
+        self.ask("write", key, lambda: self._client.copy_file(self._path(source), self._path(key)))
+
+    def delete(self, key: str) -> None:
+        with suppress(FileNotFoundError):
+            self.ask("delete", key, lambda: self._client.delete_file(self._path(key)))
+
+    def delete_all(self, keys: Sequence[str]) -> None:
+        do_all(self.delete, keys)
+
+    def clear(self, key: str) -> None:
+        """Delete all that is below a key, and would be billed."""
+        self.delete_all(list(self.objects(key)))
+
+    def abort_uploads(self, *prefixes: str) -> None:
+        """End the unfinished uploads to keys that begin so. Only S3 keeps and bills those for ever."""
+
+    def ask(self, verb: str, key: str, request: Callable[[], R]) -> R:
+        for tried in count(1):
+            try:
+                result = request()
+            except OSError as error:
+                if _NO_BUCKET.search(str(error)):
+                    raise self._no_bucket() from None
+                if isinstance(error, FileNotFoundError) or _MISSING.search(str(error)):
+                    raise self._missing(key) from None
+                explained = self.failed(verb, key, error)
+                is_last = tried >= (_TRIES if self._has_answered else _FIRST_TRIES)
+                if is_last or isinstance(explained, UsageError):
+                    raise explained from None
+                time.sleep(random.uniform(0.5, 1) * min(_FIRST_PAUSE * 2**tried, _LONGEST_PAUSE))
+            else:
+                self._has_answered = True
+                return result
+        raise AssertionError
+
+    def failed(self, verb: str, key: str, error: Exception) -> SparkfitError:
+        said = re.sub(r"^When .*?: | \(Request ID.*", "", " ".join(str(error).split()))
+        message = f"Cannot {verb} {self.url}/{key}{self._through()}. The store's client said: "
+        message += f"{said[:400].rstrip('.')}."
+        for pattern, fix in (
+            (_REGION, "The region is wrong. Set AWS_REGION to the bucket's."),
+            (_SECRET, f"The credentials are wrong, missing or out of date. {self.credentials}"),
+            (_DENIED, f"Use credentials that have the permission to {verb}. {self.credentials}"),
+        ):
+            if pattern.search(str(error)):
+                return _refusal(message, fix)
+        return failure("store-unreachable", message, "Check the endpoint and the network.")
+
+    def _missing(self, key: str) -> Exception:
+        """A request for an object does not always tell whether it is the bucket that is missing."""
+        if not self._has_answered:
+            with suppress(OSError):
+                if self._client.get_file_info(self.name).type.name == "NotFound":
+                    return self._no_bucket()
+            self._has_answered = True
+        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), f"{self.url}/{key}")
+
+    def _no_bucket(self) -> UsageError:
+        return _refusal(f"There is no bucket {self.url}{self._through()}.", "Check its name.")
+
+    def _through(self) -> str:
+        """Names an endpoint that is not the cloud's own."""
+        return ""
+
+    def _path(self, key: str) -> str:
+        return f"{self.name}/{key}" if key else self.name
+
+
+def _refusal(message: str, fix: str) -> UsageError:
+    return UsageError.of([Finding.error("store-refused", message, fix)])
+
+
+class GoogleBucket(Bucket):
+    credentials = (
+        "They come from GOOGLE_APPLICATION_CREDENTIALS, `gcloud auth application-default login` or "
+        "the machine's service account."
+    )
+
+    def filesystem(self, tries: int) -> Any:
+        from datetime import timedelta
+
+        from pyarrow.fs import GcsFileSystem
+
+        options: dict[str, Any] = {"retry_time_limit": timedelta(seconds=tries**2)}
+        if emulator := os.getenv("STORAGE_EMULATOR_HOST"):
+            scheme, _, host = emulator.rstrip("/").rpartition("://")
+            options |= {"anonymous": True, "scheme": scheme or "http", "endpoint_override": host}
+        return GcsFileSystem(**options)
+
+
+class AzureContainer(Bucket):
+    credentials = (
+        "They come from AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN, "
+        "AZURE_STORAGE_CONNECTION_STRING, `az login` or the machine's identity."
+    )
+
+    def filesystem(self, tries: int) -> Any:
+        from pyarrow import fs
+
+        if not hasattr(fs, "AzureFileSystem"):
+            raise UsageError(f"This pyarrow cannot open {self.url}. Install pyarrow 16 or later.")
+        account, dot, domain = self.url.partition("@")[2].partition(".")
+        fields = os.getenv("AZURE_STORAGE_CONNECTION_STRING", "").split(";")
+        stated = dict(field.partition("=")[::2] for field in fields)
+        stated = stated if stated.get("AccountName", account) == account else {}
+        host, scheme = dot + domain.replace("dfs.", "blob.", 1), "https"
+        if endpoint := stated.get("BlobEndpoint"):
+            scheme, host = urlsplit(endpoint)[:2]
+            host = host.removeprefix(account) if host.startswith(f"{account}.") else host
+        options = {"blob_storage_authority": host, "blob_storage_scheme": scheme}
+        options |= {"dfs_storage_authority": host.replace(".blob.", ".dfs.", 1)}
+        token = stated.get("SharedAccessSignature") or os.getenv("AZURE_STORAGE_SAS_TOKEN")
+        if key := stated.get("AccountKey") or os.getenv("AZURE_STORAGE_KEY"):
+            options["account_key"] = key
+        elif token:
+            options["sas_token"] = f"?{token.lstrip('?')}"
+        return fs.AzureFileSystem(account, dfs_storage_scheme=scheme, **options)
