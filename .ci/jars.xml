@@ -1,4 +1,4 @@
-<!-- The jars that tests need: the RAPIDS plugin, and those of a mini YARN cluster. -->
+<!-- The jars that tests need: the RAPIDS plugin, Spark's connector for S3, and those of a mini YARN cluster. -->
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>sparkfit</groupId><artifactId>jars</artifactId><version>1</version>
@@ -11,6 +11,18 @@
         <artifactItem>
           <groupId>com.nvidia</groupId><artifactId>rapids-4-spark_2.13</artifactId><version>26.08.1</version>
           <outputDirectory>${work}</outputDirectory>
+        </artifactItem>
+        <artifactItem>
+          <groupId>org.apache.hadoop</groupId><artifactId>hadoop-aws</artifactId><version>3.5.0</version>
+          <outputDirectory>${work}/s3a</outputDirectory>
+        </artifactItem>
+        <artifactItem>
+          <groupId>software.amazon.awssdk</groupId><artifactId>bundle</artifactId><version>2.35.4</version>
+          <outputDirectory>${work}/s3a</outputDirectory>
+        </artifactItem>
+        <artifactItem>
+          <groupId>software.amazon.s3.analyticsaccelerator</groupId><artifactId>analyticsaccelerator-s3</artifactId><version>1.3.1</version>
+          <outputDirectory>${work}/s3a</outputDirectory>
         </artifactItem>
         <artifactItem>
           <groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-minicluster</artifactId><version>3.5.0</version>

@@ -9,6 +9,7 @@ from benchmarks.bench import Bench
 from benchmarks.loading import loading
 from benchmarks.own_logs import own_logs
 from benchmarks.speed import runners, speed
+from benchmarks.stores import stores
 from benchmarks.tpch import large_log, tpch
 
 PARTS = (
@@ -16,6 +17,7 @@ PARTS = (
     speed,
     own_logs,
     loading,
+    stores,
     model.footprints,
     model.dictionaries,
     model.calibration,

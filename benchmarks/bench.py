@@ -14,8 +14,8 @@ import psutil
 import sparkfit
 from sparkfit.launch.process import spawn
 from sparkfit.preprocess.input.criteo.sample import write_sample
-from sparkfit.preprocess.packs import folder_bytes
 from sparkfit.runs.meter import meter
+from sparkfit.storage.files import folder_bytes
 
 FREQUENCY_LIMIT = 3
 

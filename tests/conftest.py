@@ -15,8 +15,10 @@ from hypothesis import settings
 pytest.register_assert_rewrite("support")
 
 from sparkfit import Finding  # noqa: E402
+from stores import servers  # noqa: E402
 from support import documented_ids  # noqa: E402
 
+servers.cut_off()
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 # These JVMs end before the optimising compiler would pay for itself, and verifying Spark's own
 # bytecode at each start proves nothing about sparkfit.
@@ -68,6 +70,31 @@ def apptainer_image():
 @pytest.fixture(scope="session")
 def kubernetes_programs():
     return _from_environment("SPARKFIT_KUBERNETES_BIN")
+
+
+@pytest.fixture(scope="session")
+def minio_program():
+    return _from_environment("SPARKFIT_MINIO")
+
+
+@pytest.fixture(scope="session")
+def fake_gcs_program():
+    return _from_environment("SPARKFIT_FAKE_GCS")
+
+
+@pytest.fixture(scope="session")
+def azurite_program():
+    return _from_environment("SPARKFIT_AZURITE")
+
+
+@pytest.fixture(scope="session")
+def s3a_jars():
+    return _from_environment("SPARKFIT_S3A_JARS")
+
+
+@pytest.fixture(scope="session")
+def floor_python():
+    return _from_environment("SPARKFIT_FLOOR_VENV") / "bin" / "python"
 
 
 def pytest_runtest_setup(item):

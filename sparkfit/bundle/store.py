@@ -9,7 +9,6 @@ from os.path import normpath
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sparkfit.storage.locations import refuse_url
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import listed
 from sparkfit.base.redaction import REDACTED
@@ -17,6 +16,7 @@ from sparkfit.bundle.render import render
 from sparkfit.launch.bundle import SECRETS_FILE, SECRETS_VARIABLE
 from sparkfit.sizing.job import Tree
 from sparkfit.sizing.plan import Plan
+from sparkfit.storage.locations import refuse_url
 
 # {"format": 1, "files": {name: [the SHA-256 of each content that is ours]}}
 CHECKSUMS = ".sparkfit-checksums.json"

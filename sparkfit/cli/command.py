@@ -15,7 +15,6 @@ from typing import Annotated, Any, NoReturn, TextIO, get_args
 import typer
 from typer.core import TyperCommand
 
-from sparkfit.storage.locations import refuse_url
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import Finding, Report
 from sparkfit.base.options import OptionSet, flag
@@ -23,6 +22,7 @@ from sparkfit.base.units import printable
 from sparkfit.hardware.options import MACHINES
 from sparkfit.jobs.options import CLICK_LOGS, FILES
 from sparkfit.spark.options import SPARK
+from sparkfit.storage.locations import refuse_url
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 _GROUPS = ("Arguments", "Options", MACHINES, FILES, CLICK_LOGS, SPARK)

@@ -27,6 +27,7 @@ _TRIES, _FIRST_TRIES = 12, 3
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 20
 _MISSING = re.compile(
     r"NO_SUCH_KEY|NoSuch(Key|Upload)|RESOURCE_NOT_FOUND|NOT_FOUND|BlobNotFound|does not exist"
+    r"|No such file or directory|Cannot use file .* as a directory"
     r"|InvalidRange|OUT_OF_RANGE"  # The object is no longer the one that was listed.
 )
 _NO_BUCKET = re.compile(r"NO_SUCH_BUCKET|NoSuchBucket|ContainerNotFound|bucket does not exist")
@@ -96,17 +97,18 @@ class Bucket:
 
     def read_into(self, key: str, size: int, offset: int, target: memoryview) -> None:
         """Fill `target` from an object of that size."""
-        from pyarrow.dataset import IpcFileFormat
 
         def request() -> None:
-            # In pyarrow only a fragment takes the size, and so opens without a request.
-            fragment = IpcFileFormat().make_fragment(self._path(key), self._client, file_size=size)
-            with fragment.open() as file:
-                file.seek(offset)
-                if file.readinto(target) < len(target):
-                    raise FileNotFoundError
+            if self._open(key, size).get_stream(offset, len(target)).readinto(target) < len(target):
+                raise FileNotFoundError
 
         self.ask("read", key, request)
+
+    def _open(self, key: str, size: int) -> Any:
+        file = self._client.open_input_file(self._path(key))
+        if file.size() != size:
+            raise FileNotFoundError
+        return file
 
     def put(self, key: str, data: bytes | bytearray | memoryview) -> None:
         def request() -> None:
@@ -157,20 +159,22 @@ class Bucket:
         self.delete_all(list(self.objects(key)))
 
     def abort_uploads(self, *prefixes: str) -> None:
-        """End the unfinished uploads to keys that begin so. Only S3 keeps and bills those for ever."""
+        """End the unfinished uploads to keys that begin so. Only S3 bills those for ever."""
 
     def ask(self, verb: str, key: str, request: Callable[[], R]) -> R:
         for tried in count(1):
             try:
                 result = request()
             except OSError as error:
-                if _NO_BUCKET.search(str(error)):
+                said = str(error).replace(key, "")  # A key may have any words in it.
+                if _NO_BUCKET.search(said):
                     raise self._no_bucket() from None
-                if isinstance(error, FileNotFoundError) or _MISSING.search(str(error)):
-                    raise self._missing(key) from None
                 explained = self.failed(verb, key, error)
-                is_last = tried >= (_TRIES if self._has_answered else _FIRST_TRIES)
-                if is_last or isinstance(explained, UsageError):
+                if isinstance(explained, UsageError):
+                    raise explained from None
+                if isinstance(error, FileNotFoundError) or _MISSING.search(said):
+                    raise self._missing(key) from None
+                if tried >= (_TRIES if self._has_answered else _FIRST_TRIES):
                     raise explained from None
                 time.sleep(random.uniform(0.5, 1) * min(_FIRST_PAUSE * 2**tried, _LONGEST_PAUSE))
             else:
@@ -182,12 +186,13 @@ class Bucket:
         said = re.sub(r"^When .*?: | \(Request ID.*", "", " ".join(str(error).split()))
         message = f"Cannot {verb} {self.url}/{key}{self._through()}. The store's client said: "
         message += f"{said[:400].rstrip('.')}."
+        lack = f"are wrong, or lack the permission to {verb}"  # Some answers do not say which.
         for pattern, fix in (
             (_REGION, "The region is wrong. Set AWS_REGION to the bucket's."),
             (_SECRET, f"The credentials are wrong, missing or out of date. {self.credentials}"),
-            (_DENIED, f"Use credentials that have the permission to {verb}. {self.credentials}"),
+            (_DENIED, f"The credentials {lack}. {self.credentials}"),
         ):
-            if pattern.search(str(error)):
+            if pattern.search(str(error).replace(key, "")):
                 return _refusal(message, fix)
         return failure("store-unreachable", message, "Check the endpoint and the network.")
 

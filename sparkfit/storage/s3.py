@@ -6,7 +6,7 @@ join objects, copy one of over 5 GB, abort an upload, or delete without leaving 
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from sparkfit.base.errors import UsageError
@@ -18,6 +18,7 @@ from sparkfit.storage.threads import AT_ONCE, ahead, do_all
 COPIED_PART = GIB  # assumed: S3 copies such a part within a client's time limit
 LEAST_PART, _MOST_PARTS = 5 * MIB, 10_000  # documented
 _DELETED_AT_ONCE = 1000  # documented: DeleteObjects
+_OPEN_OBJECTS = 2**14
 _CONNECT_SECONDS, _STALLED_SECONDS = 3, 30
 
 
@@ -27,6 +28,14 @@ class S3Bucket(Bucket):
         "role."
     )
     longest_upload = 8 * GIB  # pyarrow's most is 97 GiB, and several tasks are faster than one.
+
+    def __init__(self, url: str) -> None:
+        super().__init__(url)
+        # pyarrow opens an object by a request. In S3 it is then tied to no connection or version.
+        self._opened = lru_cache(_OPEN_OBJECTS)(super()._open)
+
+    def _open(self, key: str, size: int) -> Any:
+        return self._opened(key, size)
 
     @cached_property
     def _region(self) -> str:

@@ -4,9 +4,9 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 
-from sparkfit.storage.checksums import read_span
 from sparkfit.base.errors import SparkfitError
 from sparkfit.storage.access import as_spark_has_it, task_variables
+from sparkfit.storage.checksums import read_span
 from sparkfit.storage.files import remove, remove_tree
 from sparkfit.storage.locations import for_hadoop, split_url
 from sparkfit.storage.places import StorePath, files_in

@@ -9,5 +9,5 @@ from sparkfit.preprocess.sql.backend import SqlBackend
 
 def sql_backend(spark, folder):
     sizes = {"chunk_rows": 2**18, "broadcast_bytes": 0, "split_bytes": 0}
-    job = Job(CRITEO, 1, earlier=None, journal=Journal(folder, None), **sizes)
+    job = Job(CRITEO, 1, earlier=None, journal=Journal(folder, folder), **sizes)
     return SqlBackend(job, SparkRunner(spark, 2), None)

@@ -55,7 +55,7 @@ def test_a_run_that_names_spark_needs_java(monkeypatch, named):
 
 def test_workers_pass_results_errors_and_progress_on_and_outlast_an_error():
     reports = []
-    with Path("lock").open("w") as lock, closing(Pool(2, {}, lock.fileno())) as pool:
+    with Path("lock").open("w") as lock, closing(Pool(2, {}, [lock.fileno()])) as pool:
         with pytest.raises(FileNotFoundError):
             pool.map(os.stat, ["/", "/none"], [1, 1])
         with pytest.raises(TaskError, match="ValueError"):

@@ -17,9 +17,9 @@ from sparkfit.base.traces import root_cause
 from sparkfit.preprocess.input.criteo.sample import write_sample
 from sparkfit.preprocess.input.dataset import is_worth_compiling
 from sparkfit.preprocess.input.reader import can_compile
-from sparkfit.preprocess.packs import folder_bytes
 from sparkfit.preprocess.schema import CRITEO
 from sparkfit.preprocess.sql import backend as sql
+from sparkfit.storage.files import folder_bytes
 from support import assert_finding, by_id, call, cli, findings
 
 DAYS = oracle.random_days(0, [300, 200, 41])

@@ -10,7 +10,7 @@ import pytest
 
 import sparkfit
 from preprocess.own_oracle import stored_rows, xxh64
-from sparkfit.preprocess.output.destination import LocalFolder, examine
+from sparkfit.preprocess.output.destination import Folder, examine
 from sparkfit.preprocess.output.manifest import read_manifest
 from support import assert_finding, findings, unpack
 
@@ -66,11 +66,11 @@ def test_an_output_verifies_and_its_record_is_used(path):
 def test_a_copy_of_an_output_may_be_replaced_unless_it_was_edited(path):
     unpack(path)
     os.utime("out/sparkfit.json", (0, 0))  # as if it had been copied first
-    assert examine(LocalFolder(Path("out"))).summary.rows["train"] == 120
+    assert examine(Folder(Path("out"))).summary.rows["train"] == 120
     spec = Path("out/feature_spec.yaml")
     spec.write_text(spec.read_text().replace("cardinality: 14", "cardinality: 99"))
     with pytest.raises(sparkfit.SparkfitError, match=r"feature_spec\.yaml changed"):
-        examine(LocalFolder(Path("out")))
+        examine(Folder(Path("out")))
 
 
 @stored("sparkfit.json")

@@ -38,6 +38,7 @@ class ThisNode:
         self.name, self.private = os.environ["SLURMD_NODENAME"], private_folder(stack)
         # A job that shares no folder has a scratch only for its spills.
         planned = None if shares else os.environ.get("SPARKFIT_SCRATCH") or bundle.orders.scratch
+        planned = None if is_url(planned) else planned
         self.disk_variable = "SPARKFIT_SCRATCH" if planned else "LOCAL_SCRATCH"
         disks = map(os.environ.get, ("LOCAL_SCRATCH", "SLURM_TMPDIR", "TMPDIR"))
         self.disk = next(filter(None, (planned, *disks)), "/tmp")

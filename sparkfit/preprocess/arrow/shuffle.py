@@ -140,7 +140,7 @@ class Shuffle:
         shuffled = part.split == "train"
         rows = range(self.table.split_rows["train"]) if shuffled else part.source
 
-        def read(item: tuple[Place, int, Chunk]) -> Array | None:
+        def read(item: tuple[Place, int, Chunk]) -> "Array | None":
             path, number, chunk = item
             start, stop = max(rows.start - chunk.first_row, 0), rows.stop - chunk.first_row
             if start >= min(stop, chunk.rows):

@@ -222,7 +222,7 @@ def _share(column: pa.Array, pattern: str) -> float:
     """The share of the cells that are not empty in which the pattern is found."""
     if column.type != pa.string():
         return 0
-    given = column.filter(cells.lengths_of(column) > 0)
+    given = column.filter(pa.array(cells.lengths_of(column) > 0))
     return pc.mean(pc.match_substring_regex(given, pattern)).as_py() or 0
 
 

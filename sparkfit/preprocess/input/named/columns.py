@@ -63,7 +63,7 @@ def from_columns(columns: list[pa.Array], file: InputFile, dtype: str) -> tuple[
 
     is_valid, faults = cells.judge(verdicts(), len(rows))
     # A row that is set aside must not decide a kept column's type.
-    carried = tuple(_kept(name, named[name].filter(is_valid)) for name in schema.keep)
+    carried = tuple(_kept(name, named[name].filter(pa.array(is_valid))) for name in schema.keep)
     return replace(rows[is_valid] if faults else rows, values=tuple(values), kept=carried), faults
 
 
@@ -148,7 +148,7 @@ def _kept_from_text(name: str, column: pa.Array) -> pa.Array:
     if not np.isnan(floats).any():
         with suppress(pa.ArrowInvalid):
             return texts.cast(pa.int64())
-    large = texts.filter(abs(floats) >= EXACT)
+    large = texts.filter(pa.array(abs(floats) >= EXACT))
     if pc.any(pc.match_substring_regex(large, r"^[-+]?\d+(\.0*)?$")).as_py():
         raise rounded(name)
     return pa.array(floats)
