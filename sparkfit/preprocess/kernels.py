@@ -76,7 +76,7 @@ def locate(keys: Array, probes: Array) -> Array:
 
     def slots(of: Array) -> Any:
         spread: Any = of.view(f"u{of.itemsize}") * GOLDEN[of.itemsize]
-        return spread >> (8 * of.itemsize - bits)
+        return (spread >> (8 * of.itemsize - bits)).view(f"i{of.itemsize}")  # for numpy 1
 
     table = np.zeros(1 << bits, places.dtype)
     table[slots(keys)] = np.arange(len(keys), dtype=places.dtype)

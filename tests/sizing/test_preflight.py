@@ -67,16 +67,19 @@ def test_a_refusal_names_the_nearest_that_runs(options, id, mended):
         ({"input": "days", "output": "days"}, "holds the input"),
         ({"input": "days", "output": "link"}, "holds the input"),
         ({"input": "days", "output": "days", "job": "nvidia"}, "holds the input"),
-        ({"input": "s3a://b/x/in", "output": "s3a://b/x/", "scratch": "tmp"}, "holds the input"),
-        ({"output": "s3a://bucket/out"}, "--scratch"),
+        ({"input": "hdfs:/x/in", "output": "hdfs:/x/", "scratch": "tmp"}, "holds the input"),
+        ({"input": "s3://b/x/in", "output": "s3a://b//x/", "profile": "dgx-2"}, "holds the input"),
+        ({"output": "hdfs://head/out"}, "--scratch"),
+        ({"input": "hdfs://head/in", "output": "s3://bucket/out"}, "--scratch"),
         ({"scratch": "hdfs:///tmp"}, "cannot be a URL"),
+        ({"scratch": "s3://bucket/tmp", "job": "nvidia"}, "cannot be a URL"),
         ({"output": "out", "scratch": "out/tmp"}, "inside the output"),
         ({"output": "."}, "current folder"),
         ({"output": "out", "scratch": "days/day_0"}, "is a file"),
         ({"output": "days/day_0/deeper/out"}, "is a file"),
         ({"output": "/proc"}, "mount point"),
         (PODS | {"output": "/data", "input": "hdfs://head/in"}, "mount point"),
-        (PODS | {"input": "s3a://bucket/in"}, "hadoop-aws"),
+        (PODS | {"input": "oss://bucket/in"}, "no connector for oss://"),
         (PODS | {"output": "/data/criteo"}, "holds the input"),
     ],
 )
@@ -114,7 +117,7 @@ def test_a_stored_plan_that_cannot_start_fails_its_dry_run():
     plan = sparkfit.plan(**PODS)
     for broken, id in (
         (replace(plan, paths=Paths(output="/home/me/out")), "path-not-mounted"),
-        (replace(plan, paths=Paths(output="s3a://bucket/out")), "paths-conflict"),
+        (replace(plan, paths=Paths(output="hdfs://head/out")), "paths-conflict"),
         (replace(plan, stack=replace(plan.stack, name="nvidia-image")), "cannot-run"),
     ):
         assert id in errors(sparkfit.dry_run(broken, static=True))

@@ -91,8 +91,8 @@ class CustomJob(Job):
         if not (tables or options.scale or (options.from_run and not paths.input)):
             unseen = f", and {paths.input} cannot be read from here" if paths.input else ""
             raise UsageError(
-                f"--job custom is sized from its input{unseen}. Give --input a file or a "
-                "folder, here or in an object store, or --input-size with the size of the files, as in 300G."
+                f"--job custom is sized from its input{unseen}. Give --input a file or a folder, "
+                "here or in an object store, or --input-size with the files' size, as in 300G."
             )
         if tables and not options.from_run:
             return sizing.assumed(tables), findings

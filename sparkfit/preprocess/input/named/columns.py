@@ -73,7 +73,7 @@ def labels(column: pa.Array) -> Array:
 
 
 def _digits(floats: pa.Array) -> int:
-    return int(np.finfo(f"f{floats.type.byte_width}").nmant) + 1
+    return int(np.finfo(f"f{floats.type.bit_width // 8}").nmant) + 1
 
 
 def loses_digits(column: pa.Array) -> Array:
