@@ -85,7 +85,7 @@ def test_an_assumed_need_for_disk_is_never_an_error():
     ("options", "told"),
     [
         ({"job": "custom"}, "--input-size"),
-        ({"job": "custom", "input": "s3a://bucket/t"}, "--input-size"),
+        ({"job": "custom", "input": "hdfs://head/t"}, "--input-size"),
         ({"job": "custom", "input_size": "300"}, "unit"),
         ({"job": "custom", "input_size": "0G"}, "--input-size"),
         ({"input_size": "1G"}, "--job custom"),

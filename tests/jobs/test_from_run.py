@@ -63,7 +63,7 @@ def test_scratch_holds_the_measured_shuffles():
         ({"from_run": "log", "scale": 0}, "--scale is 0"),
         ({"from_run": "log", "scale": "nan"}, "--scale is nan"),
         ({"from_run": "log", "job": "builtin"}, "--job custom"),
-        ({"from_run": "log", "input": "s3://lake/x"}, "cannot be read from here"),
+        ({"from_run": "log", "input": "hdfs://head/x"}, "cannot be read from here"),
         ({"from_run": "idle"}, "no task"),
         ({"from_run": "empty"}, "no event log"),
         ({"from_run": "missing"}, "Cannot read missing"),

@@ -66,7 +66,7 @@ def test_a_folder_counts_what_spark_would_read():
         Path(f"t/_dt={day}/part-0.csv").write_bytes(CSV[:50_000])
     write_parquet("t/other/part-0")
     before = tables("t")
-    for name in ("_SUCCESS", ".part-0.crc", "_delta_log/0.json", "other/empty.csv"):
+    for name in ("_SUCCESS", ".part-0.crc", "_temporary/0.json", "other/empty.csv"):
         (Path("t") / name).parent.mkdir(exist_ok=True)
         (Path("t") / name).write_bytes(b"" if "empty" in name else CSV)
     assert (tables("t"), before.files) == (before, 101)

@@ -50,7 +50,9 @@ def submitted(bundle, **environment):
     return spill, parse_properties(text)
 
 
-def test_only_what_sizes_the_job_is_outranked(site):
+def test_only_what_sizes_the_job_is_outranked(site, monkeypatch):
+    for endpoint in ("AWS_ENDPOINT_URL", "STORAGE_EMULATOR_HOST"):  # This Spark is a stand-in.
+        monkeypatch.delenv(endpoint)
     plan = sparkfit.plan(job="custom", input_size="1G", gpus=0, set=PINS | UNLOGGED)
     spill, conf = submitted(bundle := plan.write("bundle"))
     assert conf == plan.spark_conf() | {

@@ -107,7 +107,7 @@ def test_run_takes_the_faster_and_says_why(tmp_path, start, backend):
 
 def test_input_that_python_must_read_takes_more_scratch():
     scanned = sparkfit.plan(**TWO_T4).scratch_bytes
-    for options in ({"input": "s3a://b/days"}, {"skip_bad_rows": True}):
+    for options in ({"input": "hdfs://head/days"}, {"skip_bad_rows": True}):
         assert sparkfit.plan(**TWO_T4, **options).scratch_bytes > 1.4 * scanned
 
 

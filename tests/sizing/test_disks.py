@@ -17,7 +17,7 @@ from support import assert_finding, by_id, cli, findings
 
 MIB, GIB = 2**20, 2**30
 NODE = {"cores": 16, "memory": "64G", "gpus": 0}
-URLS = {"input": "s3a://b/days", "output": "s3a://b/out", "scratch": "/elsewhere/tmp"}
+URLS = {"input": "hdfs://b/days", "output": "hdfs://b/out", "scratch": "/elsewhere/tmp"}
 
 
 def disk_lines(**options):
@@ -53,7 +53,7 @@ def test_no_speed_inside_the_assumed_range_gives_a_time_outside_the_stated_one(
 
     def times(speed):
         site = replace(plan.site, hardware=Hardware("any", (replace(node, disk_speed=speed),)))
-        time = with_disks(seconds, spread, site, plan.job, disk)
+        time = with_disks(seconds, spread, site, plan.job, disk, 1)
         assert time.low <= time.expected <= time.high or not spread[0] <= 1 <= spread[1]
         return time.low, time.high
 

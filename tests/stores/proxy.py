@@ -1,4 +1,4 @@
-"""A proxy on loopback that counts the requests to a store, and makes them slow or makes them fail."""
+"""A proxy on loopback that counts the requests to a store, and delays them or makes them fail."""
 
 import fcntl
 import os

@@ -21,7 +21,7 @@ pytestmark = [pytest.mark.spark, pytest.mark.slow]
 COPY = """import sys
 from pyarrow import fs
 def of(name):
-    return (name[5:], fs.S3FileSystem()) if name.startswith("s3://") else (name, fs.LocalFileSystem())
+    return (name[5:], fs.S3FileSystem()) if "://" in name else (name, fs.LocalFileSystem())
 (source, first), (target, second) = map(of, sys.argv[1:])
 for each in first.get_file_info(fs.FileSelector(source, recursive=True)):
     if each.is_file:

@@ -14,7 +14,17 @@ from sparkfit.storage.pieces import for_many_writers
 from sparkfit.storage.places import files_in, listed, name_in, place
 from support import until
 
-NAMES = ["a b", "NoSuchBucket AccessDenied", "a+b", "50%25", "x?y#z", "é/名", "day=1/part.gz", "deep/er/.hidden", "deep/one"]
+NAMES = [
+    "a b",
+    "NoSuchBucket AccessDenied",
+    "a+b",
+    "50%25",
+    "x?y#z",
+    "é/名",
+    "day=1/part.gz",
+    "deep/er/.hidden",
+    "deep/one",
+]
 
 
 @pytest.mark.parametrize("size", [0, 1, streams.UPLOAD_PART, 2 * streams.UPLOAD_PART + 1])

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from sparkfit.base.errors import UsageError, checked
+from sparkfit.base.errors import SparkfitError, UsageError, checked
 from sparkfit.base.files import read_bytes
 from sparkfit.base.findings import Finding
 from sparkfit.base.options import PathName, option
@@ -203,7 +203,15 @@ def _tables(options: CustomOptions) -> tuple[Tables | None, list[Finding]]:
         return stated_tables(int(options.input_size)), []
     path = options.paths.input
     is_unneeded = options.scale and is_url(path)  # It may be out of this machine's reach.
-    return (None, []) if not path or needs_hadoop(path) or is_unneeded else read_tables(path)
+    if not path or needs_hadoop(path) or is_unneeded:
+        return None, []
+    try:
+        return read_tables(path)
+    except SparkfitError as error:
+        if not error.findings:
+            raise
+        other_way = "To plan without reading it, give --input-size."
+        raise error.of(replace(f, fix=f"{f.fix} {other_way}") for f in error.findings) from None
 
 
 def _read_script(path: str) -> bytes:
