@@ -9,11 +9,13 @@ from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB, ceil_div, parse_spark_size
 from sparkfit.preprocess.output.layout import cut_range
 from sparkfit.preprocess.schema import Schema
+from sparkfit.storage.threads import AT_ONCE
 
 STAGES = ("ingest", "count", "rank", "encode", "write", "verify")
 
 PREFIX = "spark.sparkfit."
 CHUNK_ROWS = f"{PREFIX}chunkRows"
+CHUNKS_AT_ONCE = f"{PREFIX}chunksAtOnce"
 BROADCAST_BYTES = f"{PREFIX}broadcastBytes"
 
 MAX_IDS = 2**31 - 1  # Ids are written as int32.
@@ -70,21 +72,27 @@ class Settings:
 
 @dataclass(frozen=True)
 class Knobs:
-    """The values of CHUNK_ROWS and BROADCAST_BYTES."""
+    """The values of CHUNK_ROWS, BROADCAST_BYTES and CHUNKS_AT_ONCE."""
 
     chunk_rows: int = 2**18  # measured: the fastest on Criteo's rows
     broadcast_bytes: int = 64 * MIB
+    chunks_at_once: int = 1
 
     @classmethod
     def read(cls, conf: Mapping[str, str]) -> "Knobs":
-        rows = conf.get(CHUNK_ROWS, str(cls.chunk_rows)).strip()
-        if not (rows.isdecimal() and len(rows) < 20 and 1 <= int(rows) <= MAX_CHUNK_ROWS):
-            raise _refused(CHUNK_ROWS, rows, f"Give a number from 1 to {MAX_CHUNK_ROWS}.")
+        rows = _count(conf, CHUNK_ROWS, cls.chunk_rows, MAX_CHUNK_ROWS)
         size = conf.get(BROADCAST_BYTES, str(cls.broadcast_bytes))
         budget = parse_spark_size(size)
         if budget is None or budget < 0:
             raise _refused(BROADCAST_BYTES, size, "Give a size, as in 512m.")
-        return cls(int(rows), budget)
+        return cls(rows, budget, _count(conf, CHUNKS_AT_ONCE, cls.chunks_at_once, AT_ONCE))
+
+
+def _count(conf: Mapping[str, str], key: str, default: int, most: int) -> int:
+    value = conf.get(key, str(default)).strip()
+    if not (value.isdecimal() and len(value) < 20 and 1 <= int(value) <= most):
+        raise _refused(key, value, f"Give a number from 1 to {most}.")
+    return int(value)
 
 
 def _refused(key: str, value: str, fix: str) -> UsageError:

@@ -174,7 +174,7 @@ class Pack(_File):
 
 
 # A task's items all read from the same packs, which it opens once if its limit of open files
-# allows. `run_batch` closes them.
+# allows. The runner closes them.
 task_pack = lru_cache(os.sysconf("SC_OPEN_MAX") * 3 // 4)(Pack)
 
 

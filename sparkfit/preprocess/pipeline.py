@@ -88,7 +88,10 @@ def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Rep
     kind: type[Backend] = ArrowBackend
     if settings.backend == "sql":
         from sparkfit.preprocess.sql.backend import SqlBackend as kind
-    backend = kind(_job(settings, known, journal), runner.reporting_to(reporter.advance), reporter)
+    job = _job(settings, known, journal)
+    # Threads would release one another's locks on a disk's files.
+    runner = runner.overlapping(job.chunks_at_once if isinstance(destination, StoreFolder) else 1)
+    backend = kind(job, runner.reporting_to(reporter.advance), reporter)
     summary = Stages(backend, known).complete(source)
     options["backend"] = settings.backend  # The fingerprint lacks it, as the bytes are the same.
     write_manifest(journal.staging, fingerprint, options, summary, journal.files(OUTPUT))

@@ -53,6 +53,7 @@ class Job(Recipe):
     journal: Journal
     chunk_rows: int  # the most rows that a task holds at once
     broadcast_bytes: int
+    chunks_at_once: int
     split_bytes: int  # the share of a file that Spark scans in one task
 
     @property

@@ -19,7 +19,8 @@ from sparkfit.spark.keys import BATCH_ROWS, SPLIT
 SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
 # Assumed: a store's reads are fast from the first size on. Below the second, all of Criteo would
 # take over a million requests.
-STORE_READ, LEAST_STORE_READ = 8 * MIB, 3 * MIB // 2
+STORE_READ, LEAST_STORE_READ = 4 * MIB, 3 * MIB // 2
+STORE_CHUNKS = 3  # measured: so many at once keep a core busy
 MIN_CHUNK_ROWS = 2**13  # one block of the reader
 FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is this large
 
@@ -78,6 +79,13 @@ def put_settings(
         f"the {rows:,} rows among {plural(at_once.slots, 'slot')} if that is less, rounded up to a "
         f"multiple of {MIN_CHUNK_ROWS:,}.{cut}",
     )
+    if "output" in work.in_stores:
+        draft.put(
+            knobs.CHUNKS_AT_ONCE,
+            STORE_CHUNKS if memory.scale == 1 else 1,
+            f"With {STORE_CHUNKS}, a task works on one chunk while it fetches or sends others. "
+            "Each takes its own memory, so this is the first thing that is cut to fit in RAM.",
+        )
     for variable, value, why in _ENVIRONMENT:
         draft.put(f"spark.executorEnv.{variable}", value, why)
     joins.put_java_options(draft, *(joins.JAVA_OPTIONS if work.backend == "sql" else ARROW_JVM))
@@ -132,7 +140,8 @@ def demand(
     is_light = backend == "arrow" and work.dataset.schema.is_criteo and not compiles(work)
     worker = WORKER if is_light else WORKER + WORKER_EXTRA
     buffers = min(STORE_BUFFERS, WORKER + 2 * work.dataset.text_bytes) if work.in_stores else 0
-    python = at_once.tasks * (buffers + worker + row.pages + chunk * row.worker)
+    held = min(chosen.chunks_at_once, ceil_div(work.dataset.rows, max(1, chunk) * at_once.slots))
+    python = at_once.tasks * (worker + max(1, held) * (buffers + row.pages + chunk * row.worker))
     driver_python = DRIVER_PYTHON + buffers
     if compiles(work):
         driver_python += NUMBA_CODE if work.dataset.encoding == "parquet" else NUMBA_CODE + SAMPLING

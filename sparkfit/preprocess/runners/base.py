@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Self, TypeVar
 
+from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.knobs import READS_AT_ONCE
 from sparkfit.preprocess.packs import task_pack
 from sparkfit.storage.checksums import Checksums, Span, join, read_span
@@ -21,6 +22,7 @@ from sparkfit.storage.threads import ahead
 T = TypeVar("T")
 R = TypeVar("R")
 Batch = list[tuple[int, T]]  # some items or results, each with its place among all of them
+Task = Callable[[Batch[T]], Batch[R]]
 Report = Callable[[int, int], None]  # takes the numbers of finished tasks and of all tasks
 
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -39,7 +41,14 @@ class Runner(ABC):
     def __init__(self, slots: int) -> None:
         self.slots = slots
         self.stores: Sequence[str] = ()  # the job's locations that are in object stores
+        self.at_once = 1  # the items that a task works on together, each in a thread
         self.report: Report = lambda done, total: None
+
+    def overlapping(self, items: int) -> Self:
+        """This runner, with tasks that go on with other items while one waits for a store."""
+        runner = copy.copy(self)
+        runner.at_once = items
+        return runner
 
     def reaching(self, locations: Iterable[str | None]) -> Self:
         runner = copy.copy(self)
@@ -62,10 +71,13 @@ class Runner(ABC):
         """
         if not items:
             return []
-        rounds = max(1, math.ceil(sum(seconds) / (self.slots * _TASK_SECONDS)))
+        # A task's first and last items overlap with none, so one that overlaps takes many more.
+        rounds = math.ceil(sum(seconds) / (self.slots * _TASK_SECONDS * self.at_once**2))
+        rounds = max(1, min(rounds, ceil_div(len(items), self.slots * self.at_once)))
         shares = _balance(seconds, min(len(items), self.slots * rounds))
         batches = [[(index, items[index]) for index in share] for share in shares]
-        results = dict(self._run(function, batches, sum(seconds)))
+        task = partial(_run_batch, function, self.at_once)
+        results = dict(self._run(task, batches, sum(seconds)))
         return [results[index] for index in range(len(items))]
 
     def map_or_run(self, work: Callable[[T], R], items: list[T], seconds: list[float]) -> list[R]:
@@ -77,7 +89,8 @@ class Runner(ABC):
         """The same, for items that take little memory. A task waits for a store on several."""
         if not self.stores:
             return self.map_or_run(work, items, seconds)
-        return self.map(_Together(work), items, [each + _REQUEST_SECONDS for each in seconds])
+        runner = self.overlapping(READS_AT_ONCE)
+        return runner.map(work, items, [each + _REQUEST_SECONDS for each in seconds])
 
     def checksums(self, paths: Iterable[Place]) -> Checksums:
         """Read those of `paths` that are files."""
@@ -87,22 +100,16 @@ class Runner(ABC):
         return {p: span.crc for p, span in join(self.map_reads(_read, spans, seconds)).items()}
 
     @abstractmethod
-    def _run(self, function: Callable[[T], R], batches: list[Batch[T]], seconds: float) -> Batch[R]:
-        """Call `run_batch` on each batch. If this raises, no task is left running."""
-
-
-class _Together(partial[R]):
-    """A function that a task calls on several items at once."""
+    def _run(self, task: Task[T, R], batches: list[Batch[T]], seconds: float) -> Batch[R]:
+        """Call `task` on each batch. If this raises, no task is left running."""
 
 
 def _read(item: tuple[Place, int]) -> Span:
     return read_span(*item, _SPAN_BYTES)
 
 
-def run_batch(function: Callable[[T], R], batch: Batch[T]) -> Batch[R]:
-    """Run one task."""
+def _run_batch(function: Callable[[T], R], at_once: int, batch: Batch[T]) -> Batch[R]:
     try:
-        at_once = READS_AT_ONCE if isinstance(function, _Together) else 1
         return list(ahead(lambda each: (each[0], function(each[1])), batch, at_once))
     finally:
         task_pack.cache_clear()  # An open file keeps its room on the disk, and may be made again.

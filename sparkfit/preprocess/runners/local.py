@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 
 from sparkfit.base.errors import SparkfitError, failure
-from sparkfit.preprocess.runners.base import POLL_SECONDS, Batch, R, Runner, T, run_batch
+from sparkfit.preprocess.runners.base import POLL_SECONDS, Batch, R, Runner, T, Task
 
 _ENVIRONMENT = "spark.executorEnv."
 # Measured: a worker takes 0.3 s to start, so even rows that are ten times as wide as a rough time
@@ -63,9 +63,9 @@ class Pool(Runner):
             process.wait()
             connection.close()
 
-    def _run(self, function: Callable[[T], R], batches: list[Batch[T]], seconds: float) -> Batch[R]:
+    def _run(self, task: Task[T, R], batches: list[Batch[T]], seconds: float) -> Batch[R]:
         if seconds < _BRIEF_SECONDS:
-            return run_batch(function, [item for batch in batches for item in batch])
+            return task([item for batch in batches for item in batch])
         results: Batch[R] = []
         waiting, busy = batches[::-1], set[Connection]()
         try:
@@ -75,7 +75,7 @@ class Pool(Runner):
                 for idle in list(self._workers.keys() - busy)[: len(waiting)]:
                     busy.add(idle)
                     with suppress(ConnectionError):  # The next read tells how the worker ended.
-                        idle.send((function, waiting.pop()))
+                        idle.send((task, waiting.pop()))
                 for ready in busy.intersection(wait(busy, POLL_SECONDS)):
                     results += self._receive(ready)
                     busy.remove(ready)
@@ -123,9 +123,9 @@ def serve(descriptor: int, driver: int) -> None:
     threading.Thread(target=die_with_driver, daemon=True).start()
     with suppress(EOFError, ConnectionError), Connection(descriptor) as connection:
         while True:
-            function, batch = connection.recv()
+            task, batch = connection.recv()
             try:
-                outcome: object = run_batch(function, batch)
+                outcome: object = task(batch)
             except (SparkfitError, OSError) as error:
                 outcome = error
             except Exception:

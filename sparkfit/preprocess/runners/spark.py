@@ -22,7 +22,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkfit.base.errors import SparkfitError, failure
-from sparkfit.preprocess.runners.base import NO_SPACE, POLL_SECONDS, Batch, R, Runner, T, run_batch
+from sparkfit.preprocess.runners.base import NO_SPACE, POLL_SECONDS, Batch, R, Runner, T, Task
 from sparkfit.storage.access import task_variables
 
 _CANCEL_SECONDS = 20
@@ -46,16 +46,14 @@ class SparkRunner(Runner):
     def session(self) -> SparkSession:
         return SparkSession(self._spark) if isinstance(self._spark, SparkContext) else self._spark
 
-    def _run(self, function: Callable[[T], R], batches: list[Batch[T]], seconds: float) -> Batch[R]:
+    def _run(self, task: Task[T, R], batches: list[Batch[T]], seconds: float) -> Batch[R]:
         failures = self.context.accumulator([], AddingAccumulatorParam[Any]([]))
         rdd = self.context.parallelize(batches, len(batches))
         # In local mode Python workers start in the current folder, and would import from it.
-        environment = self.context.environment
-        self.context.environment = (
-            environment | {"PYTHONSAFEPATH": "1"} | task_variables(self.stores)
-        )
+        environment, added = self.context.environment, {"PYTHONSAFEPATH": "1"}
+        self.context.environment = environment | added | task_variables(self.stores)
         try:
-            return self.watch(rdd.flatMap(partial(_task, function, failures)).collect, failures)
+            return self.watch(rdd.flatMap(partial(_guarded, task, failures)).collect, failures)
         finally:
             self.context.environment = environment
 
@@ -120,14 +118,14 @@ class SparkRunner(Runner):
         return done + sum(ended.values()), total + sum(ended.values()), running and not active
 
 
-def _task(function: Callable[[T], R], failures: _Failures, batch: Batch[T]) -> Batch[R]:
+def _guarded(task: Task[T, R], failures: _Failures, batch: Batch[T]) -> Batch[R]:
     """Bad input, damaged scratch and a full disk reach the driver through the accumulator.
 
     If they were raised, Spark would retry the task in vain, and the driver would get only the text
     of a stack trace.
     """
     try:
-        return run_batch(function, batch)
+        return task(batch)
     except (SparkfitError, OSError) as error:
         if isinstance(error, OSError) and error.errno not in NO_SPACE:
             raise
