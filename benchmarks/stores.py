@@ -4,71 +4,123 @@ import os
 import shutil
 import sys
 import tempfile
-from contextlib import closing
+import time
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import sparkfit
-from benchmarks import inputs
-from benchmarks.bench import FREQUENCY_LIMIT, flags, warm
+from benchmarks.bench import FREQUENCY_LIMIT, flags, table, warm
+from sparkfit.base.units import human
 from sparkfit.storage.files import copy, remove_tree
 from sparkfit.storage.places import files_in, name_in, place
+from sparkfit.storage.threads import do_all
 from tests.stores import servers
 from tests.stores.proxy import Proxy
 
-ROWS, ROUNDS, DELAY = (
-    int(os.environ.get("ROWS", 48_000_000)),
-    int(os.environ.get("ROUNDS", 3)),
-    0.02,
-)
+ROWS, OBJECTS, DELAY = 48_000_000, 100_000, 0.02
 URLS = {role: f"s3://lake/{role}" for role in ("input", "scratch", "output")}
+# The job's cores, the store's, and the rounds. A real store takes none of the job's cores.
+SETUPS = {"a core each": ({0}, {1}, 3), "both cores shared": ({0, 1}, {0, 1}, 1)}
+CLUSTERS = ((1, 64, "256G"), (8, 8, "32G"), (8, 32, "128G"), (32, 16, "64G"))
 
 
 def stores(bench):
-    if not (program := os.environ.get("SPARKFIT_MINIO")):
-        sys.exit("Set SPARKFIT_MINIO to the program minio, of conda-forge's minio-server.")
     servers.cut_off()
     rows = []
-    for form, make in {"Parquet": inputs.parquet_days, "text": inputs.text_days}.items():
-        days = make(bench, ROWS)
-        runs = bench.once(f"stores-{form}", lambda days=days: in_turns(bench, program, days))
-        print(runs, file=sys.stderr)
+    for name, setup in SETUPS.items():
+        runs = bench.once(f"stores-{name}", partial(in_turns, bench, *setup))
+        local, stored = ([run[kind]["seconds"] for run in runs] for kind in ("local", "stored"))
+        times = [", ".join(f"{each:.0f}" for each in some) for some in (local, stored)]
+        last, ratio = runs[-1]["stored"], median(stored) / median(local)
+        served = f"{last['served']:.0f}"
+        rows.append([name, *times, f"{ratio:.2f}", served, *beside(last, runs[-1]["predicted"])])
+    header = ["Job and store", "Disk, s", "Store, s", "Ratio", "Store's core-seconds"]
+    table([*header, "Requests (predicted)", "Memory (predicted)"], rows)
+    table(["All of Criteo on", "Read", "Written", "Requests"], map(projected, CLUSTERS))
+    sized = bench.once("stores-sizing", partial(sizing, bench))
+    print(f"{OBJECTS:,} objects: sized in {sized[0]:.1f} s, with {sized[1]} requests.\n")
 
 
-def in_turns(bench, program, days):
-    runs = []
+def beside(run, predicted):
+    yield f"{run['requests']:,} ({predicted['requests']:,})"
+    yield f"{human(run['memory'])} ({human(predicted['memory'])})"
+
+
+def projected(cluster):
+    nodes, cores, memory = cluster
+    sent = sparkfit.plan(**URLS, nodes=nodes, cores=cores, memory=memory, gpus=0).traffic
+    machines = f"{nodes} x {cores} cores, {memory}"
+    return machines, human(sent.read_bytes), human(sent.written_bytes), f"{sent.requests:,}"
+
+
+@contextmanager
+def on_cores(cores):
+    """The threads and processes that start within the block keep to these."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+@contextmanager
+def store(bench):
+    """Yield MinIO's process, and a proxy to it that delays each request."""
+    if not (program := os.environ.get("SPARKFIT_MINIO")):
+        sys.exit("Set SPARKFIT_MINIO to the program minio, of conda-forge's minio-server.")
     with (
-        tempfile.TemporaryDirectory(dir=os.environ.get("WHERE", bench.folder)) as folder,
+        tempfile.TemporaryDirectory(dir=bench.folder) as folder,
         servers.minio(program, Path(folder)) as (variables, server),
         closing(Proxy(variables["AWS_ENDPOINT_URL"], lambda method, path: DELAY)) as proxy,
     ):
-        os.environ.update(variables)
-        for file in files_in(days, "**/[!.]*"):
+        os.environ["AWS_ENDPOINT_URL"] = proxy.endpoint
+        yield psutil.Process(server.pid), proxy
+
+
+def in_turns(bench, job_cores, store_cores, rounds):
+    def measure(paths):
+        options = flags(paths | {"frequency_limit": FREQUENCY_LIMIT})
+        pinned = ["taskset", "-c", ",".join(map(str, job_cores))]
+        return bench.measure([*pinned, sys.executable, "-m", "sparkfit", "run", *options])
+
+    def core_seconds():
+        return sum(sum(each.cpu_times()[:2]) for each in (server, psutil.Process()))
+
+    days, runs = bench.days(ROWS), []
+    with on_cores(store_cores), store(bench) as (server, proxy):
+        for file in files_in(days, "day_*"):
             copy([file], place(URLS["input"]) / name_in(days, file))
-        for _ in range(ROUNDS):
-            warm(days)
-            local = bench.measure(
-                run({"input": days, "scratch": bench.scratch, "output": bench.output})
-            )
-            shutil.rmtree(bench.folder / "run")
-            remove_tree(place(URLS["output"]))
+        with on_cores(job_cores):
             plan = sparkfit.plan(**URLS, frequency_limit=FREQUENCY_LIMIT, manager="local")
+        predicted = {"requests": plan.traffic.requests, "memory": plan.peak_ram_bytes}
+        for _ in range(rounds):
+            warm(days)
+            local = measure({"input": days, "scratch": bench.scratch, "output": bench.output})
+            shutil.rmtree(bench.folder / "run")
             proxy.requests.clear()
-            before = core_seconds(server.pid), core_seconds(os.getpid())
-            stored = bench.measure(["env", f"AWS_ENDPOINT_URL={proxy.endpoint}", *run(URLS)])
-            print((bench.folder / "run" / "log").read_text(), file=sys.stderr)
-            stored |= {"requests": dict(proxy.requests), "predicted": plan.traffic.requests}
-            stored["server"] = core_seconds(server.pid) - before[0]
-            stored["proxy"] = core_seconds(os.getpid()) - before[1]
-            runs.append({"local": local, "stored": stored})
+            before, stored = core_seconds(), measure(URLS)
+            stored |= {"requests": proxy.requests.total(), "served": core_seconds() - before}
+            runs.append({"local": local, "stored": stored, "predicted": predicted})
+            remove_tree(place(URLS["output"]))
     return runs
 
 
-def run(paths):
-    options = paths | {"frequency_limit": FREQUENCY_LIMIT}
-    return [sys.executable, "-m", "sparkfit", "run", *flags(options)]
-
-
-def core_seconds(process):
-    return sum(psutil.Process(process).cpu_times()[:2])
+def sizing(bench):
+    """The seconds and the requests that it takes to plan the user's own job on many objects."""
+    pq.write_table(pa.table({"id": range(1000)}), file := pa.BufferOutputStream())
+    data, folder = file.getvalue().to_pybytes(), place(URLS["input"])
+    with store(bench) as (_, proxy):
+        names = (f"day={n // 1000}/part-{n}.parquet" for n in range(OBJECTS))
+        do_all(lambda name: (folder / name).write_bytes(data), names, 64)
+        proxy.requests.clear()
+        began = time.monotonic()
+        plan = sparkfit.plan(job="custom", input=URLS["input"], cores=8, memory="32G", gpus=0)
+        assert plan.job.sizes.tables.files == OBJECTS
+        return time.monotonic() - began, proxy.requests.total()

@@ -1,5 +1,6 @@
 """A store answers slowly, but it answers many requests at once."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +10,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 AT_ONCE = 16  # assumed: so many requests of a few MiB keep a core busy
+_SPACING = 0.6  # With the whole of a call's share, one slow call would hold up all later ones.
 
 
 def ahead(function: Callable[[T], R], items: Iterable[T], at_once: int = AT_ONCE) -> Iterator[R]:
@@ -24,6 +26,26 @@ def ahead(function: Callable[[T], R], items: Iterable[T], at_once: int = AT_ONCE
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def staggered(function: Callable[[T], R], items: Iterable[T], at_once: int) -> Iterator[R]:
+    """As `ahead`, for calls that both compute and wait. In step, they would all wait together."""
+    gap = 0.0
+
+    def timed(item: T) -> R:
+        nonlocal gap
+        began, result = time.monotonic(), function(item)
+        gap = (time.monotonic() - began) / at_once * _SPACING
+        return result
+
+    def spaced() -> Iterator[T]:
+        last = 0.0
+        for item in items:
+            time.sleep(max(0, last + gap - time.monotonic()))
+            last = time.monotonic()
+            yield item
+
+    return ahead(timed, spaced(), at_once)
 
 
 def do_all(function: Callable[[T], object], items: Iterable[T], at_once: int = AT_ONCE) -> None:

@@ -17,7 +17,7 @@ from sparkfit.preprocess.packs import task_pack
 from sparkfit.storage.checksums import Checksums, Span, join, read_span
 from sparkfit.storage.locations import cloud_of
 from sparkfit.storage.places import Place, existing
-from sparkfit.storage.threads import ahead
+from sparkfit.storage.threads import staggered
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -110,7 +110,7 @@ def _read(item: tuple[Place, int]) -> Span:
 
 def _run_batch(function: Callable[[T], R], at_once: int, batch: Batch[T]) -> Batch[R]:
     try:
-        return list(ahead(lambda each: (each[0], function(each[1])), batch, at_once))
+        return list(staggered(lambda each: (each[0], function(each[1])), batch, at_once))
     finally:
         task_pack.cache_clear()  # An open file keeps its room on the disk, and may be made again.
         release_memory()
