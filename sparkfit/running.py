@@ -106,10 +106,8 @@ class Preprocessing:
     def _plan(self, options: Options) -> None:
         session, paths = self._session, options.paths
         if session is not None:
-            options = replace(
-                options,
-                backend=options.backend or ("sql" if Conf(_conf_of(session)).on_gpu else "arrow"),
-            )
+            suited = "sql" if Conf(_conf_of(session)).on_gpu else "arrow"
+            options = replace(options, backend=options.backend or suited)
         if not (paths.input and paths.output):
             raise UsageError("Give --input and --output. `sparkfit sample DIR` writes data to try.")
         if (source := local_path(paths.input)) and not source.exists():
@@ -223,9 +221,8 @@ class Preprocessing:
             command = spark.command(settings, [*arguments, "--events", events.name])
             # With the lock, a JVM that outlives us still keeps a second run out.
             grace = 0 if is_local(spark.master) else 3
-            driver = stack.enter_context(
-                spark.submit(command, log, grace=grace, fds=lock.descriptors)
-            )
+            submitted = spark.submit(command, log, grace=grace, fds=lock.descriptors)
+            driver = stack.enter_context(submitted)
             status, outcome = None, None
             while status is None and outcome is None:
                 status = driver.poll()

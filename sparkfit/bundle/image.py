@@ -73,9 +73,8 @@ def run_command(plan: Plan, bundle: Path) -> str:
     if paths.scratch:
         scratch = inside("scratch", paths.scratch)
         words.append(f"-e {_quote(f'SPARKFIT_SCRATCH={scratch}')}")
-    words += (
-        f"-e {name}" for name in variable_names(vars(paths).values())
-    )  # Docker passes them on.
+    # Given only a variable's name, Docker passes its value on.
+    words += (f"-e {name}" for name in variable_names(vars(paths).values()))
     if plan.secrets:
         mount("secrets", bundle / SECRETS_FILE, f"/opt/bundle/{SECRETS_FILE}")
     if plan.job.checkout and not plan.stack.prebuilt:

@@ -80,12 +80,9 @@ def sample(
     from sparkfit.preprocess.input.criteo.sample import write_sample
 
     files = write_sample(directory, rows, days, seed)
-    size, folder = (
-        human(sum(file.stat().st_size for file in existing(files))),
-        shlex.quote(str(directory)),
-    )
+    size = human(sum(file.stat().st_size for file in existing(files)))
     wrote = f"Wrote {rows:,} rows in {len(files)} days ({size})."
-    then = f"Next: sparkfit run --input {folder} --output OUTPUT"
+    then = f"Next: sparkfit run --input {shlex.quote(directory)} --output OUTPUT"
     conclude(Report(()), as_json, f"{wrote}\n{then}", rows=rows, files=list(map(str, files)))
 
 

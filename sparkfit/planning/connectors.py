@@ -31,37 +31,48 @@ _S3A_CLASSES = "org.apache.hadoop.fs.s3a"
 
 def with_connectors(plan: Plan, site: Mapping[str, str]) -> Plan:
     """Have Spark fetch each that the job needs, unless the site or the user may provide it."""
-    pinned = plan.spark_conf()
-    given = {**site, **pinned}
-    urls = (*plan.job.opened_by_spark(plan.paths), given.get("spark.eventLog.dir"))
-    hadoop, google = next(v for k, v in _BUILT_WITH.items() if version(plan.stack.spark) >= k)
-    named = " ".join([*Conf(site).jars, *Conf(pinned).jars])
-    added: dict[str, tuple[str, str]] = {}
-    findings = []
-    for cloud, url in {cloud_of(url): url for url in urls if cloud_of(url)}.items():
-        name = _GOOGLES if cloud == "gs" and google else _ARTIFACTS[str(cloud)]
-        aliases = {name, _GOOGLES if cloud == "gs" else name}
-        if any(each in named or has_jar(installed_home(), each) for each in aliases):
-            continue
-        is_shaded = name == _GOOGLES
-        artifact = f"com.google.cloud.bigdataoss:{name}:{google}:jar:shaded"
-        artifact = artifact if is_shaded else f"org.apache.hadoop:{name}:{hadoop}"
-        why = f"Spark {plan.stack.spark}, with its Hadoop {hadoop}, opens {url} by {artifact}."
-        if is_shaded or _has_own_class_path(plan, given):
-            fetch = f"run `mvn dependency:copy -Dartifact={artifact}`, and --set spark.jars=JAR"
-            fix = fetch if is_shaded else f"--set {PACKAGES}={artifact}"
-            findings.append(Finding.info("connector", why, f"If your Spark lacks that, {fix}."))
-            continue
-        before = added.get(PACKAGES) or (pinned.get(PACKAGES), plan.stages[0].reasons.get(PACKAGES))
-        added[PACKAGES] = (
-            ",".join(filter(None, (before[0], artifact))),
-            f"{before[1] or ''} {why}".strip(),
-        )
-        if cloud == "s3":
-            added |= {k: v for k, v in _s3_settings(hadoop) if k not in given}
-    conf, reasons = ({key: pair[n] for key, pair in added.items()} for n in (0, 1))
-    stages = (replace(s, conf=s.conf | conf, reasons=s.reasons | reasons) for s in plan.stages)
-    return replace(plan, stages=tuple(stages), findings=(*plan.findings, *findings))
+    event_logs = {**site, **plan.spark_conf()}.get("spark.eventLog.dir")
+    urls = {cloud_of(url): url for url in (*plan.job.opened_by_spark(plan.paths), event_logs)}
+    for cloud, url in urls.items():
+        if cloud and url and not _is_provided(cloud, site, plan):
+            plan = _with_connector(plan, site, cloud, url)
+    return plan
+
+
+def _is_provided(cloud: str, site: Mapping[str, str], plan: Plan) -> bool:
+    named = " ".join([*Conf(site).jars, *Conf(plan.spark_conf()).jars])
+    names = (_ARTIFACTS[cloud], _GOOGLES) if cloud == "gs" else (_ARTIFACTS[cloud],)
+    return any(name in named or has_jar(installed_home(), name) for name in names)
+
+
+def _with_connector(plan: Plan, site: Mapping[str, str], cloud: str, url: str) -> Plan:
+    conf, spark = plan.spark_conf(), plan.stack.spark
+    hadoop, google = next(v for k, v in _BUILT_WITH.items() if version(spark) >= k)
+    artifact, fix = f"org.apache.hadoop:{_ARTIFACTS[cloud]}:{hadoop}", ""
+    if cloud == "gs" and google:  # Only its shaded jar works, which Spark cannot be told to fetch.
+        artifact = f"com.google.cloud.bigdataoss:{_GOOGLES}:{google}:jar:shaded"
+        fix = f"run `mvn dependency:copy -Dartifact={artifact}`, and --set spark.jars=JAR"
+    elif _has_own_class_path(plan, {**site, **conf}):
+        fix = f"--set {PACKAGES}={artifact}"
+    why = f"Spark {spark}, with its Hadoop {hadoop}, opens {url} by {artifact}."
+    if fix:
+        named = Finding.info("connector", why, f"If your Spark lacks that, {fix}.")
+        return replace(plan, findings=(*plan.findings, named))
+    packages = ",".join(filter(None, (conf.get(PACKAGES), artifact)))
+    why = f"{plan.stages[0].reasons.get(PACKAGES, '')} {why}".strip()
+    plan = _with_setting(plan, PACKAGES, packages, why)
+    for key, value, why in _s3_settings(hadoop) if cloud == "s3" else ():
+        if key not in site and key not in conf:
+            plan = _with_setting(plan, key, value, why)
+    return plan
+
+
+def _with_setting(plan: Plan, key: str, value: str, why: str) -> Plan:
+    stages = (
+        replace(stage, conf=stage.conf | {key: value}, reasons=stage.reasons | {key: why})
+        for stage in plan.stages
+    )
+    return replace(plan, stages=tuple(stages))
 
 
 def _has_own_class_path(plan: Plan, conf: Mapping[str, str]) -> bool:
@@ -72,12 +83,12 @@ def _has_own_class_path(plan: Plan, conf: Mapping[str, str]) -> bool:
     return bool(is_given or plan.site.manager is YARN)
 
 
-def _s3_settings(hadoop: str) -> Iterator[tuple[str, tuple[str, str]]]:
+def _s3_settings(hadoop: str) -> Iterator[tuple[str, str, str]]:
     why = "Hadoop itself knows only s3a://, and with this takes s3:// too."
-    yield "spark.hadoop.fs.s3.impl", (f"{_S3A_CLASSES}.S3AFileSystem", why)
+    yield "spark.hadoop.fs.s3.impl", f"{_S3A_CLASSES}.S3AFileSystem", why
     usual = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
     if version(hadoop) < (3, 4):
         usual = "com.amazonaws.auth.DefaultAWSCredentialsProviderChain"
     own = (f"{_S3A_CLASSES}.{kind}AWSCredentialsProvider" for kind in ("Temporary", "Simple"))
     why = "Hadoop's own list lacks some of AWS's usual places, such as a profile or a pod's role."
-    yield f"{S3A}aws.credentials.provider", (",".join([*own, usual]), why)
+    yield f"{S3A}aws.credentials.provider", ",".join([*own, usual]), why

@@ -52,9 +52,7 @@ class Packer:
     def __init__(self, path: Place, file: Sink) -> None:
         self._path, self._file, self._held = path, file, io.BytesIO()
         self._tail = Sink(path, self._held.write)
-        self._indexes: list[
-            tuple[int, int, int]
-        ] = []  # each one's offset in the tail, size and CRC
+        self._indexes = list[tuple[int, int, int]]()  # each one's offset in the tail, size and CRC
 
     @property
     def checksum(self) -> int:

@@ -140,10 +140,8 @@ def _replacing(destination: Folder | HadoopFolder, earlier: Manifest) -> Finding
 def _identity(source: Source | HadoopFolder) -> object:
     """A value that changes whenever the input does, so that stale work is not resumed."""
     if isinstance(source, Source):
-        ends = zip(
-            source.files, each_near(place(source.path), _ends_checksum, source.files), strict=True
-        )
-        return [(f.path, f.day, f.size, f.mtime_ns, crcs) for f, crcs in ends]
+        ends = each_near(place(source.path), _ends_checksum, source.files)
+        return [(f.path, f.day, f.size, f.mtime_ns, next(ends)) for f in source.files]
     if not (files := sorted(map(tuple, source.files()))):
         raise UsageError(f"There is nothing at {source}. Check the URL.")
     return str(source), files

@@ -108,9 +108,8 @@ class StoreFolder(Folder):
 
 def _stream(stream: _Stream) -> Span:
     source, offsets, target = stream
+    blocks = cut_range(offsets, READ_BLOCK)
     with writing(target) as file:
-        for data in ahead(
-            lambda at: source.read(at.start, at.stop), cut_range(offsets, READ_BLOCK), 2
-        ):
+        for data in ahead(lambda block: source.read(block.start, block.stop), blocks, 2):
             file.write(data)
     return Span(source, offsets.start, file.tell(), file.crc)

@@ -151,9 +151,8 @@ class Stages:
         (job.journal.staging / DICTIONARIES).mkdir(exist_ok=True)
 
         def begin(path: Place) -> None:
-            copy(
-                [job.earlier.folder / DICTIONARIES / path.name] if job.earlier.folder else [], path
-            )
+            earlier = job.earlier.folder
+            copy([earlier / DICTIONARIES / path.name] if earlier else [], path)
 
         paths = (path for column in job.columns for path in job.dictionary(column).paths)
         list(each_near(job.journal.staging, begin, paths))

@@ -84,10 +84,8 @@ def as_spark_has_it(conf: Mapping[str, str]) -> Iterator[None]:
         is_plain = conf.get(f"{S3A}connection.ssl.enabled") == "false"
         found[_ENDPOINT] = f"{'http' if is_plain else 'https'}://{found[_ENDPOINT]}"
     if conf.get(f"{S3A}secret.key"):
-        found.update({name: conf.get(S3A + key, "") for name, key in _AWS_KEYS.items()})
-        found["AWS_ACCESS_KEY_ID"] = found["AWS_ACCESS_KEY_ID"] or os.getenv(
-            "AWS_ACCESS_KEY_ID", ""
-        )
+        found["AWS_SESSION_TOKEN"] = ""  # One in the environment is not for this key.
+        found.update({name: conf[S3A + k] for name, k in _AWS_KEYS.items() if S3A + k in conf})
     with environment(found):
         yield
 

@@ -78,6 +78,13 @@ def test_a_table_whose_metadata_is_damaged_is_refused(write):
         tables("lake")
 
 
+def test_a_store_that_refuses_leaves_another_way_to_plan(s3, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    status, found = findings("generate", **OWN, input=s3 / "t")
+    assert status == 2
+    assert_finding(found, "store-refused", "error", "credentials", "--input-size")
+
+
 def test_logs_in_a_store_give_the_same_answers(lake):
     text = EventLog().stage([task(spilled=GIB, gc=1500)] * 100).text().encode()
     (rolling := Path("logs/eventlog_v2_app-1")).mkdir(parents=True)
@@ -101,6 +108,15 @@ def test_all_of_criteo_takes_under_a_million_requests_and_no_disk():
     assert plan.expected_seconds > 0 and PACKAGES not in plan.spark_conf()
     assert "requests" in cli("generate", **MACHINE, **IN_STORE, nodes=8).stdout
     assert sparkfit.load_plan("sparkfit-bundle").traffic == plan.traffic
+
+
+def test_a_task_holds_several_chunks_only_where_the_ram_allows():
+    key = "spark.sparkfit.chunksAtOnce"
+    ample, short = (sparkfit.plan(**IN_STORE, cores=8, gpus=0, memory=m) for m in ("512G", "48G"))
+    assert [plan.spark_conf()[key] for plan in (ample, short)] == ["3", "1"]
+    one = sparkfit.plan(**IN_STORE, cores=8, gpus=0, memory="512G", set={key: 1})
+    assert 2.5 < ample.peak_ram_bytes / one.peak_ram_bytes < 3
+    assert key not in sparkfit.plan(**MACHINE).spark_conf()
 
 
 def test_pods_need_no_claim_and_the_image_gets_the_variables_by_name():

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Self
 
 from sparkfit.base.errors import UsageError
-from sparkfit.base.findings import Finding
+from sparkfit.base.findings import Finding, listed
 from sparkfit.base.options import PathName, option
 from sparkfit.jobs import click_logs, dlrm
 from sparkfit.jobs.builtin import disk as disks
@@ -80,7 +80,7 @@ class BuiltinJob(Work):
         "pyarrow>=17",
         "pyyaml>=6",
     )
-    headline = (knobs.CHUNK_ROWS, knobs.BROADCAST_BYTES)
+    headline = (knobs.CHUNK_ROWS, knobs.CHUNKS_AT_ONCE, knobs.BROADCAST_BYTES)
     rows_setting = knobs.CHUNK_ROWS
     broadcast_setting = knobs.BROADCAST_BYTES
     renames_output = True
@@ -172,7 +172,9 @@ class BuiltinJob(Work):
 
     def ignores(self, key: str) -> str | None:
         if key.startswith(knobs.PREFIX) and key not in self.headline:
-            return f"the job's own settings are {' and '.join(self.headline)}"
+            return f"the job's own settings are {listed(self.headline)}"
+        if key == knobs.CHUNKS_AT_ONCE and "output" not in self.in_stores:
+            return "the output is not in an object store"
         is_for_sql = key.startswith("spark.sql.") or key == knobs.BROADCAST_BYTES
         return "the arrow back end runs no SQL" if is_for_sql and self.backend == "arrow" else None
 

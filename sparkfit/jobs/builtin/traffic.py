@@ -32,17 +32,14 @@ def traffic(work: Work, counts: Counts, moved: Mapping[str, float], scratch: int
     read, written, gets, puts, serial = 0.0, 0.0, float(FIXED_READS), float(FIXED_WRITES), 0.0
     if "input" in work.in_stores:
         read += moved["input"]
-        gets += (
-            moved["input"] / (SPARK_READ if is_scanned(work) else READ_BLOCK) + 4 * counts.chunks
-        )
+        gets += moved["input"] / (SPARK_READ if is_scanned(work) else READ_BLOCK)
+        gets += 4 * counts.chunks
     if "scratch" in work.in_stores:
         is_arrow = work.backend == "arrow"
         sent = moved["scratch"] / (2 if is_arrow else 4)
         read, written = read + moved["scratch"] - sent, written + sent
-        gets += (
-            _exchanges(work, counts) + sent / 2 / READ_BLOCK if is_arrow else 3 * sent / SPARK_READ
-        )
-        gets += CHUNK_READS * counts.chunks
+        gets += sent / 2 / READ_BLOCK if is_arrow else 3 * sent / SPARK_READ
+        gets += CHUNK_READS * counts.chunks + (_exchanges(work, counts) if is_arrow else 0)
         puts += sent / UPLOAD_PART + CHUNK_WRITES * counts.chunks
     if "output" in work.in_stores:
         size, widths = moved["output"] / 2, _file_widths(work)

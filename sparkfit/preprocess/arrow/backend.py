@@ -72,10 +72,8 @@ class ArrowBackend(Backend):
         wanted = [n for n in range(len(shuffle.waves)) if not journal.is_done(f"write-{n}")]
         shards = self._shards("rank")
         ranked = Packs({self.job.file("rank", shard.pack) for shard in shards})
-        encode = partial(
-            shuffle.encode, partial(dictionary.chunk_ids, self.job, shards, ranked), wanted
-        )
-        self.runner.map(encode, range(len(seconds)), seconds)
+        ids = partial(dictionary.chunk_ids, self.job, shards, ranked)
+        self.runner.map(partial(shuffle.encode, ids, wanted), range(len(seconds)), seconds)
         return {}
 
     def waves(self, table: Table, sizes: Sequence[int]) -> list[Wave]:

@@ -130,11 +130,8 @@ def inspect(
 
 def _locate(row: BadRow) -> BadRow:
     """Give the row a line number, unless it is so deep in its file that counting would be slow."""
-    return (
-        with_line_number(row)
-        if row.position < (GIB // 8 if cloud_of(row.file) else 2 * GIB)
-        else row
-    )
+    deepest = GIB // 8 if cloud_of(row.file) else 2 * GIB
+    return with_line_number(row) if row.position < deepest else row
 
 
 def _describe_layout(file: InputFile) -> str:

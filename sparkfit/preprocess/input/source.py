@@ -213,9 +213,8 @@ def _describe(path: Place, day: int, schema: Schema) -> InputFile | NoRows:
     if not path.is_file():
         raise UsageError(f"{path} is not a regular file. Save the data to a file first.")
     try:
-        return InputFile(
-            str(path), day, *stamp(path), *reader_of(schema).sniff(path, schema), schema
-        )
+        found = (*stamp(path), *reader_of(schema).sniff(path, schema))
+        return InputFile(str(path), day, *found, schema)
     except NoRows as error:
         return error
 

@@ -141,11 +141,8 @@ class InputStats(_Seen):
         """Return the mean length of each categorical column's distinct values, if they are text."""
         return tuple(ceil_div(size, max(1, count)) for size, count in self.texts.tolist())
 
-    def _is_hopeless(self, file: InputFile, more: _Seen | None = None) -> bool:
-        rows, bad = (
-            self.rows + (more.rows if more else 0),
-            self.bad_rows + (more.bad_rows if more else 0),
-        )
+    def _is_hopeless(self, file: InputFile, *more: _Seen) -> bool:
+        rows, bad = sum(s.rows for s in (self, *more)), sum(s.bad_rows for s in (self, *more))
         return file.encoding == "parquet" and not rows and bad >= _HOPELESS_ROWS
 
     def _look(self, what: _Read) -> _Seen:

@@ -48,10 +48,8 @@ def read_at(path: Place, dtype: str, start: int, stop: int, header: int = 0) -> 
     if isinstance(path, StorePath):
         data = path.read(header + start * width, header + stop * width)
     else:
-        data, descriptor = (
-            np.empty((stop - start) * width, np.uint8).data,
-            os.open(path, os.O_RDONLY),
-        )
+        data = np.empty((stop - start) * width, np.uint8).data
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             data = data[: os.preadv(descriptor, [data], header + start * width)]
         finally:

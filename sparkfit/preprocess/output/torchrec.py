@@ -70,10 +70,8 @@ def write(folder: Place, shape: Shape, split: str, at: int, rows: Encoded) -> li
     spans, step = [], max(1, _BLOCK_BYTES // len(rows.ids))
     for day, first, held in _days(shape.rows, split):
         ours = range(max(held.start, at), min(held.stop, at + len(rows.labels)))
-        here, row = (
-            slice(ours.start - at, ours.start - at + len(ours)),
-            first + ours.start - held.start,
-        )
+        here = slice(ours.start - at, ours.start - at + len(ours))
+        row = first + ours.start - held.start
         # Stacking so few rows stays in the cache.
         few = ([column[here][w] for column in rows.ids] for w in layout.windows(len(ours), step))
         files: list[Iterable[Array]] = [[rows.labels[here].astype(np.int32)], [rows.dense[here]]]
@@ -143,12 +141,10 @@ def plan_checks(folder: Place, splits: Splits) -> Checks | None:
     sizes = tuple(each.cardinality - 1 for each in by_kind["sparse"])
 
     def misfit(file: tuple[str, Array, int]) -> Place | None:
-        path, header = folder / file[0], file[1].tobytes()
-        fits = (
-            path.stat().st_size == file[2]
-            and raw.read_at(path, "uint8", 0, len(header)).data == header
-        )
-        return None if fits else path
+        name, header, size = file
+        if (path := folder / name).stat().st_size != size:
+            return path
+        return path if (raw.read_at(path, "uint8", 0, len(header)) != header).any() else None
 
     headers = _headers(Shape(len(by_kind["dense"]), sizes, rows))
     for path in filter(None, each_near(folder, misfit, headers)):

@@ -182,17 +182,14 @@ class SqlBackend(Backend):
 
     def _parts(self, table: Table) -> list[Part]:
         files, counts = files_in(self._files.folder("encode"), "part=*/*.parquet"), Counter[int]()
-        for file, count in zip(
-            files, each_near(self.job.journal.scratch, _rows, files), strict=True
-        ):
+        sizes = each_near(self.job.journal.scratch, _rows, files)
+        for file, count in zip(files, sizes, strict=True):
             counts[int(file.parent.name.removeprefix("part="))] += count
-        parts = []
+        parts, splits = [], list(table.split_rows)
         for split, members in groupby(sorted(counts), lambda number: number >> 32):
             offset = 0
             for n in members:
-                parts.append(
-                    Part(list(table.split_rows)[split], offset, counts[n], range(n, n + 1))
-                )
+                parts.append(Part(splits[split], offset, counts[n], range(n, n + 1)))
                 offset += counts[n]
         return parts
 

@@ -145,10 +145,7 @@ def _stamps(folder: Place) -> dict[str, list[int]]:
 
 def _earlier_sample(folder: Place) -> list[Place]:
     """List the folder's day files, or raise UsageError if any of them may be real data."""
-    stamps, days = (
-        _stamps(folder),
-        list(filter(is_day, children(folder))),
-    )
+    stamps, days = _stamps(folder), list(filter(is_day, children(folder)))
     for path in days:
         if stamps.get(path.name) != _stamp(path):
             cause = "was not written by `sparkfit sample`, or has changed since"
