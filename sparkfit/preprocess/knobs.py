@@ -29,7 +29,7 @@ MAX_JOINS = 64  # measured: a plan of so many runs, and one of 256 overflows the
 READ_SECONDS = 4e-5  # measured: the time for a task to find and check its share of one chunk
 # Merging this many (value, count) pairs takes as much memory as one row takes in the other stages.
 PAIRS_PER_CHUNK_ROW = 3
-READS_AT_ONCE = 3  # the files that a task checks or copies at once, in a store
+READS_AT_ONCE = 6  # the files that a task checks or copies at once, in a store
 # A write task takes any number of consecutive buckets. The number of buckets is fixed, so encoded
 # chunks stay valid if a resumed run has less memory and needs smaller tasks.
 BUCKETS = 2**14

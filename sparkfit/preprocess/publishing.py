@@ -4,7 +4,9 @@ While the files are replaced, the manifest's place holds a record of all their n
 So no reader takes the mixture for a data set, and the next run knows that it is sparkfit's.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -79,7 +81,7 @@ class StoreFolder(Folder):
         """The store joins a file's pieces where it can. Otherwise tasks stream them."""
         path, bucket = self.path, self.path.bucket
         joined = {name: (staged / name).joinable() for name in manifest.files}
-        streams = []
+        streams, segments = [], defaultdict[str, list[tuple[str, int]]](list)
         for name in [name for name, pieces in joined.items() if not pieces]:
             whole = range(manifest.files[name])
             if len(whole) <= bucket.longest_upload:
@@ -88,10 +90,17 @@ class StoreFolder(Folder):
             for some in cut_range(whole, bucket.longest_upload):
                 segment = StorePath(path.root, f"{staged.key}/.joined/{name}/{some.start}")
                 streams.append(_Stream(staged / name, some, segment))
-                joined[name].append((segment.key, len(some)))
+                segments[name].append((segment.key, len(some)))
+
+        def join_all(files: Mapping[str, list[tuple[str, int]]]) -> None:
+            do_all(lambda n: bucket.join((path / n).key, files[n]), filter(files.get, files))
+
         seconds = [len(each.offsets) * _BYTE_SECONDS for each in streams]
-        spans = join(self.runner.map_reads(_stream, streams, seconds))
-        do_all(lambda n: bucket.join((path / n).key, joined[n]), filter(joined.get, joined))
+        with ThreadPoolExecutor(1) as background:
+            joining = background.submit(join_all, joined)
+            spans = join(self.runner.map_reads(_stream, streams, seconds))
+            joining.result()
+        join_all(segments)
 
         sizes = {entry.name: entry.size for entry in self.files()}
         for name, size in manifest.files.items():
