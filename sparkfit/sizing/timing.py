@@ -22,7 +22,7 @@ SLOW_URL = 250 * MIB  # assumed: the fewest bytes a second that the driver copie
 STORE_SPEEDS, STREAM_SPEEDS = (250 * MIB, GIB, 3 * GIB), (80 * MIB, 200 * MIB, 400 * MIB)
 STORE_LATENCIES = (0.1, 0.03, 0.01)
 REQUESTS_AT_ONCE = 4  # assumed: what a task averages, as some of its requests wait for others
-ROUND_TRIPS = 300  # measured: the requests that the driver makes one after another
+ROUND_TRIPS = 300  # assumed: the requests that the driver makes one after another
 DISK_LOSS = 2  # assumed: mixed reads and writes may get only half of a disk's stated speed
 
 

@@ -58,6 +58,10 @@ class PiecedPath(StorePath):
         file = self.listed()
         return [piece.key for piece in file._look_up().pieces] if file.is_file() else []
 
+    def _buffer(self, size: int) -> memoryview:
+        """What no piece covers reads as zeros, as on a disk."""
+        return memoryview(bytearray(size))
+
     def _sources(
         self, known: Any, start: int, target: memoryview
     ) -> Iterator[tuple[str, int, int, memoryview]]:

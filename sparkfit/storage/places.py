@@ -180,7 +180,7 @@ class StorePath:
         stop = max(start, min(stop, known.st_size))
         if self.held and self.held[0] <= start and stop <= self.held[0] + len(self.held[1]):
             return self.held[1][start - self.held[0] : stop - self.held[0]]
-        data, step, bucket = memoryview(bytearray(stop - start)), streams.READ_BLOCK, self.bucket
+        data, step, bucket = self._buffer(stop - start), streams.READ_BLOCK, self.bucket
         requests = [
             (key, size, offset + at, target[at : at + step])
             for key, size, offset, target in self._sources(known, start, data)
@@ -188,6 +188,12 @@ class StorePath:
         ]
         do_all(lambda each: bucket.read_into(*each), requests, min(len(requests), AT_ONCE) or 1)
         return data
+
+    def _buffer(self, size: int) -> memoryview:
+        """It is not zeroed, as that would take a tenth of the job's time."""
+        import numpy as np
+
+        return np.empty(size, np.uint8).data
 
     def _sources(
         self, known: Stat, start: int, target: memoryview

@@ -19,7 +19,7 @@ from sparkfit.spark.keys import BATCH_ROWS, SPLIT
 SHUFFLE_READ = 64 * KIB  # assumed: the least that a disk reads at near its full speed
 # Assumed: a store's reads are fast from the first size on. Below the second, all of Criteo would
 # take over a million requests.
-STORE_READ, LEAST_STORE_READ = 4 * MIB, 3 * MIB // 2
+STORE_READ, LEAST_STORE_READ = 4 * MIB, 2 * MIB
 STORE_CHUNKS = 3  # measured: so many at once keep a core busy
 MIN_CHUNK_ROWS = 2**13  # one block of the reader
 FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is this large
@@ -27,13 +27,14 @@ FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is
 # Measured, by the footprints in benchmarks/model.py.
 WORKER = 64 * MIB  # a Python worker that has loaded numpy and pyarrow
 WORKER_EXTRA = 56 * MIB  # what numba's compiler adds to it, or pyarrow's work for other input
-STORE_BUFFERS = 192 * MIB  # a store's client, and the blocks that are being fetched or sent
 DRIVER_PYTHON = 200 * MIB  # the driver, the worker daemon, `sparkfit run`, and shared libraries
 NUMBA_CODE = 56 * MIB  # its libraries, which a machine's processes share
 SAMPLING = 40 * MIB  # what `sparkfit run` keeps from compiling its parser
 PARSER_CODE = 256 * MIB  # compiling the methods that Spark generates to parse Criteo's fields
 IDLE_HEAP = 144 * MIB  # the heap of a driver that runs no SQL
 
+# Derived from storage/streams.py: a store's client, and the blocks that are being fetched or sent.
+STORE_BUFFERS = 192 * MIB
 CHUNK_HEAP = 32 * KIB  # assumed: the tasks of one chunk, in the driver's heap
 TASK_FLOOR = 96 * MIB  # assumed: a Parquet row group, its writer and a page to sort in
 PAGE = MIB

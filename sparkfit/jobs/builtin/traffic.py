@@ -12,7 +12,7 @@ from sparkfit.sizing.demand import Traffic
 from sparkfit.storage.s3 import LEAST_PART, S3Bucket
 from sparkfit.storage.streams import READ_BLOCK, UPLOAD_PART
 
-# Measured by the part `stores` of the benchmarks, and derived from the code for other sizes.
+# Derived from the code. The part `stores` of the benchmarks compares the sum with a run's.
 FIXED_READS, FIXED_WRITES = 1500, 600  # the sample of the input, small files, and listings
 CHUNK_READS, CHUNK_WRITES = 30, 12  # for each chunk: markers, and the ends of files
 SPARK_READ = 4 * MIB  # assumed: what Spark's connector fetches in one request
