@@ -37,7 +37,7 @@ from sparkfit.preprocess.pipeline import run_job
 from sparkfit.preprocess.progress import OnProgress, Progress
 from sparkfit.preprocess.runners.base import release_memory
 from sparkfit.preprocess.runners.local import Pool
-from sparkfit.preprocess.workspace import Workspace, while_held
+from sparkfit.preprocess.workspace import Workspace
 from sparkfit.runs.meter import meter
 from sparkfit.sizing.footprint import JVM_PARTS
 from sparkfit.spark import Conf
@@ -138,7 +138,7 @@ class Preprocessing:
         workspace, log, stages = self._workspace, None, dict[str, float]()
         is_resumed = workspace.unfinished_backend() is not None
 
-        def note(event: Progress) -> None:
+        def progress(event: Progress) -> None:
             if event.state == "done":
                 stages[event.stage] = event.seconds
             if listen:
@@ -146,9 +146,8 @@ class Preprocessing:
 
         release_memory()  # The sample of the input took some.
         with workspace.claim() as lock, meter(psutil.Process(), workspace.scratch) as peaks:
-            progress = while_held(lock, note)
             if self._session is not None:
-                summary = self._in_session(self._session, progress)
+                summary = self._in_session(self._session, lock, progress)
             elif self.on_pool:
                 summary = self._in_pool(lock, progress)
             else:
@@ -178,9 +177,9 @@ class Preprocessing:
         SparkfitError.raise_for(check_before_run(self.plan, None).findings)
         settings = replace(self.job.settings(self.plan), conf=self.plan.spark_conf())
         with closing(Pool(settings.slots, settings.conf, lock.descriptors)) as pool:
-            return run_job(settings, pool, self._workspace, progress)
+            return run_job(settings, pool, self._workspace, progress, lock)
 
-    def _in_session(self, spark: "SparkSession", progress: OnProgress) -> Summary:
+    def _in_session(self, spark: "SparkSession", lock: Lock, progress: OnProgress) -> Summary:
         from sparkfit.preprocess.runners.spark import SparkRunner  # PySpark is slow to load.
 
         context = spark.sparkContext
@@ -197,7 +196,7 @@ class Preprocessing:
         conf |= {BROADCAST_BYTES: str(budget)} | theirs.values
         slots = context.defaultParallelism
         settings = replace(self.job.settings(self.plan), slots=slots, conf=conf)
-        return run_job(settings, SparkRunner(spark, slots), self._workspace, progress)
+        return run_job(settings, SparkRunner(spark, slots), self._workspace, progress, lock)
 
     def _in_application(self, lock: Lock, progress: OnProgress) -> Summary:
         plan, log, runtime = self.plan, self._workspace.log, find_runtime()
@@ -219,13 +218,14 @@ class Preprocessing:
             arguments += filter(None, (plan.paths.input, plan.paths.output, plan.paths.scratch))
             settings = spark.settings([plan.spark_conf()])
             command = spark.command(settings, [*arguments, "--events", events.name])
-            # With the lock, a JVM that outlives us still keeps a second run out.
+            # With a disk's lock, a JVM that outlives us still keeps a second run out.
             grace = 0 if is_local(spark.master) else 3
             submitted = spark.submit(command, log, grace=grace, fds=lock.descriptors)
             driver = stack.enter_context(submitted)
             status, outcome = None, None
             while status is None and outcome is None:
                 status = driver.poll()
+                lock.check()
                 for event in receive(events):
                     if not isinstance(event, Advance):
                         outcome = event

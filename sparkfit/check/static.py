@@ -12,7 +12,7 @@ from sparkfit.base.units import human, plural
 from sparkfit.check.fixes import with_working_fixes
 from sparkfit.check.setup import Application, Setup
 from sparkfit.configs.spec import Origin, in_variables, located
-from sparkfit.jobs.click_logs import GLANCE_ROWS, can_sample, sample
+from sparkfit.jobs.click_logs import GLANCE_ROWS, hindrance, sample
 from sparkfit.planning import resources
 from sparkfit.planning.options import Options
 from sparkfit.sizing.demand import Disk
@@ -189,8 +189,8 @@ def check_input(setup: Setup, options: Options) -> Iterator[Finding]:
         yield from job.check_files(setup.paths, here)
     if not path or needs_hadoop(path) or (job and not job.is_sized_by_input):
         return
-    if not can_sample(path, here):
-        message = f"There is no {path} in reach from here; the job's machine must have it."
+    if cause := hindrance(path, here):
+        message = f"{path} cannot be read from here, so the job's machine must have it. {cause}"
         yield Finding.warning("input-missing", message, "Run the dry run there too.")
         return
     try:
@@ -203,7 +203,7 @@ def check_input(setup: Setup, options: Options) -> Iterator[Finding]:
             message = f"{path} is gzip, which Spark cannot split: each file is read by one task."
             yield Finding.warning("input-compressed", message, "Unpack it with gunzip.")
     except SparkfitError as error:
-        is_there = can_sample(path, is_here=False)
+        is_there = not hindrance(path, is_here=False)
         unread = Finding.error("input-unreadable" if is_there else "input-missing", str(error))
         yield from error.findings or [unread]
 

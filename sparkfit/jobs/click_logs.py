@@ -1,7 +1,6 @@
 """What the two jobs that prepare click logs for DLRM have in common."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,7 @@ from sparkfit.sizing.executor import WITHOUT_UI
 from sparkfit.sizing.job import GROWTH, Job
 from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Draft, Manager, keys
-from sparkfit.storage.locations import needs_hadoop
+from sparkfit.storage.locations import cloud_of, needs_hadoop
 from sparkfit.storage.places import place
 
 if TYPE_CHECKING:
@@ -119,16 +118,20 @@ def sample(paths: Paths, schema: Schema, rows: int | None = None, holdout: int =
     return inspect(str(paths.input), rows, schema, holdout, known)
 
 
-def can_sample(path: str | None, is_here: bool) -> bool:
-    """A job that runs elsewhere may have files, or credentials, that this machine lacks."""
+def hindrance(path: str | None, is_here: bool) -> str | None:
+    """Why this cannot be sampled, if it cannot.
+
+    A job that runs elsewhere may have files, or credentials, that this machine lacks.
+    """
     if not path or needs_hadoop(path):
-        return False
-    with suppress(SparkfitError, OSError):
-        return is_here or place(path).exists()
-    return False
+        return "Only Hadoop opens it."
+    try:
+        return None if is_here or place(path).exists() else "It is not there."
+    except (SparkfitError, OSError) as error:
+        return str(error)
 
 
-def unseen(options: ClickLogOptions, holdout: int = 1) -> tuple[Dataset, list[Finding]]:
+def unseen(options: ClickLogOptions, cause: str, holdout: int = 1) -> tuple[Dataset, list[Finding]]:
     """The profile that stands in for an input which is not named, or cannot be read from here."""
     path, profile = options.paths.input, load_dataset(str(options.dataset or "criteo"))
     if path is None:
@@ -136,5 +139,7 @@ def unseen(options: ClickLogOptions, holdout: int = 1) -> tuple[Dataset, list[Fi
         return profile, []
     message = f"{path} cannot be inspected from here, so the plan is sized for {profile.name}."
     note = Finding.info("input-unseen", message, "--dataset names another size.")
+    if cloud_of(path):  # It is the same from every machine, so the cause may well be a mistake.
+        note = replace(note, severity="warning", message=f"{message} {cause}")
     # The files behind Hadoop's URLs are copied, and then read by Python.
     return replace(profile, plain=not needs_hadoop(path)), [note]

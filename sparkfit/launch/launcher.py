@@ -75,7 +75,9 @@ class Launcher(Host):
         confs = [self.beneath, *confs, self.above, self.secret]
         found = layers.layered(self.site, confs, self.orders.fallbacks)
         # Spark refuses a second copy of the plugin, and need not fetch a connector that it has.
-        there = [name for name in (PLUGIN_JAR, *CONNECTORS) if has_jar(self.runtime.home, name)]
+        names = {name: f"org.apache.hadoop:{name}:" for name in CONNECTORS.values()}
+        names[PLUGIN_JAR] = PLUGIN_JAR
+        there = [names[jar] for jar in names if has_jar(self.runtime.home, jar)]
         for key in found.keys() & {"spark.jars", "spark.jars.packages"} if there else ():
             found[key] = layers.without(there, found[key])
             if not found[key]:

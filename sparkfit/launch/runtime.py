@@ -17,7 +17,7 @@ from pathlib import Path
 from sparkfit.base.errors import MORE_FILES, failure
 from sparkfit.base.version import java_major, version
 
-CONNECTORS = ("hadoop-aws", "hadoop-gcp", "hadoop-azure")
+CONNECTORS = {"s3": "hadoop-aws", "gs": "hadoop-gcp", "abfs": "hadoop-azure"}
 PLUGIN_JAR = "rapids-4-spark"
 _GET_JAVA = "Install Java 17 (apt-get install openjdk-17-jre-headless), or set JAVA_HOME to one."
 # Measured on 2 cores: beside its jars, a driver failed with room for 53 files and ran with 123.

@@ -24,7 +24,6 @@ _BUILT_WITH = {
     (3, 3): ("3.3.2", "hadoop3-2.2.14"),
     (0,): ("3.3.1", "hadoop3-2.2.14"),
 }
-_ARTIFACTS = dict(zip(("s3", "gs", "abfs"), CONNECTORS, strict=True))
 _GOOGLES = "gcs-connector"
 _S3A_CLASSES = "org.apache.hadoop.fs.s3a"
 
@@ -41,20 +40,25 @@ def with_connectors(plan: Plan, site: Mapping[str, str]) -> Plan:
 
 def _is_provided(cloud: str, site: Mapping[str, str], plan: Plan) -> bool:
     named = " ".join([*Conf(site).jars, *Conf(plan.spark_conf()).jars])
-    names = (_ARTIFACTS[cloud], _GOOGLES) if cloud == "gs" else (_ARTIFACTS[cloud],)
-    return any(name in named or has_jar(installed_home(), name) for name in names)
+    names = (CONNECTORS[cloud], _GOOGLES) if cloud == "gs" else (CONNECTORS[cloud],)
+    home = None if _is_in_image(plan) else installed_home()
+    return any(name in named or has_jar(home, name) for name in names)
+
+
+def _is_in_image(plan: Plan) -> bool:
+    return plan.site.manager.runs_image and not plan.master
 
 
 def _with_connector(plan: Plan, site: Mapping[str, str], cloud: str, url: str) -> Plan:
     conf, spark = plan.spark_conf(), plan.stack.spark
     hadoop, google = next(v for k, v in _BUILT_WITH.items() if version(spark) >= k)
-    artifact, fix = f"org.apache.hadoop:{_ARTIFACTS[cloud]}:{hadoop}", ""
+    artifact, fix = f"org.apache.hadoop:{CONNECTORS[cloud]}:{hadoop}", ""
     if cloud == "gs" and google:  # Only its shaded jar works, which Spark cannot be told to fetch.
         artifact = f"com.google.cloud.bigdataoss:{_GOOGLES}:{google}:jar:shaded"
         fix = f"run `mvn dependency:copy -Dartifact={artifact}`, and --set spark.jars=JAR"
     elif _has_own_class_path(plan, {**site, **conf}):
         fix = f"--set {PACKAGES}={artifact}"
-    why = f"Spark {spark}, with its Hadoop {hadoop}, opens {url} by {artifact}."
+    why = f"Spark {spark}, with its Hadoop {hadoop}, needs {artifact} to open {url}."
     if fix:
         named = Finding.info("connector", why, f"If your Spark lacks that, {fix}.")
         return replace(plan, findings=(*plan.findings, named))
@@ -77,7 +81,7 @@ def _with_setting(plan: Plan, key: str, value: str, why: str) -> Plan:
 
 def _has_own_class_path(plan: Plan, conf: Mapping[str, str]) -> bool:
     """Such a Spark may have a connector of another Hadoop, and no way to fetch this one."""
-    if plan.site.manager.runs_image and not plan.master:
+    if _is_in_image(plan):
         return False
     is_given = DRIVER_CLASS_PATH in conf or os.getenv("SPARK_DIST_CLASSPATH")
     return bool(is_given or plan.site.manager is YARN)

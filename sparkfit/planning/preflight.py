@@ -25,10 +25,8 @@ from sparkfit.storage.locations import (
     check_apart,
     check_places,
     is_url,
-    local_path,
-    needs_hadoop,
 )
-from sparkfit.storage.places import place
+from sparkfit.storage.places import real_place
 
 
 def preflight(plan: Plan, conf: Conf, *, starting: bool = False) -> Iterator[Finding]:
@@ -59,12 +57,12 @@ def check_folders(paths: Paths, job: type[Job], *, here: bool, starting: bool) -
     places = (paths.input, paths.output, paths.scratch)
     conflicts = list(check_places(*places, renamed=job.renames_output, here=here))
     conflicts += check_apart(paths.dictionaries, paths.output, paths.scratch)
-    if not (paths.output and starting and Report.of(conflicts).ok) or needs_hadoop(paths.output):
-        return conflicts
-    output = local_path(paths.output)
-    if not (output and job.resumes_in(output)):
+    output = real_place(paths.output) if paths.output and starting else None
+    if output and Report.of(conflicts).ok:
+        if isinstance(output, Path) and job.resumes_in(output):
+            return conflicts
         try:
-            examine(Folder(output or place(paths.output)))
+            examine(Folder(output))
         except SparkfitError as error:
             return list(error.findings) or [Finding.error("output-occupied", str(error))]
     return conflicts

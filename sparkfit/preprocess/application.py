@@ -22,9 +22,10 @@ from sparkfit.preprocess.knobs import Settings
 from sparkfit.preprocess.output.manifest import Summary
 from sparkfit.preprocess.pipeline import run_job
 from sparkfit.preprocess.progress import OnProgress, Progress
-from sparkfit.preprocess.workspace import Workspace, while_held
+from sparkfit.preprocess.workspace import Workspace
 from sparkfit.storage.access import as_spark_has_it
 from sparkfit.storage.locations import check_apart, check_places
+from sparkfit.storage.locks import Lock
 
 
 class Advance(Struct, tag=True):
@@ -100,9 +101,8 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
         # What spark-submit was given counts, as the bundle's conf file may have been edited.
         settings = replace(settings, conf=dict(context.getConf().getAll()))
         stack.enter_context(as_spark_has_it(settings.conf))
-        if not args.events:
-            progress = while_held(stack.enter_context(workspace.claim()), progress)
-        return run_job(settings, SparkRunner(context, settings.slots), workspace, progress)
+        lock = Lock() if args.events else stack.enter_context(workspace.claim())
+        return run_job(settings, SparkRunner(context, settings.slots), workspace, progress, lock)
 
 
 def _print(event: Event) -> None:

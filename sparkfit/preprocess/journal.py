@@ -113,7 +113,7 @@ class Journal:
         for folder in (_MARKERS, SKIPPED, TALLIES, *STAGES):
             (self.scratch / folder).mkdir(parents=True, exist_ok=True)
         self.staging.mkdir(parents=True, exist_ok=True)
-        (self.home / "begun").write_bytes(b"")  # A store has no empty folder.
+        (self.home / "begun").write_bytes(b"")  # Without a file, a store would not list this run.
         self.forget("verify")
         markers = self._markers()
         blamed = [p for p in files_in(self.scratch / _MARKERS, "[!.]*") if p.name not in markers]

@@ -18,7 +18,7 @@ from sparkfit.preprocess.knobs import STAGES, Knobs, Settings
 from sparkfit.preprocess.output.destination import Folder, examine
 from sparkfit.preprocess.output.dictionaries import DictionaryFiles
 from sparkfit.preprocess.output.manifest import Manifest, Summary, open_earlier, write_manifest
-from sparkfit.preprocess.progress import OnProgress, Reporter
+from sparkfit.preprocess.progress import OnProgress, Progress, Reporter
 from sparkfit.preprocess.publishing import StoreFolder
 from sparkfit.preprocess.records import Earlier, Job
 from sparkfit.preprocess.runners.base import NO_SPACE, Runner
@@ -26,7 +26,9 @@ from sparkfit.preprocess.stages import Stages
 from sparkfit.preprocess.workspace import Workspace, digest
 from sparkfit.storage.checksums import read_span
 from sparkfit.storage.locations import local_path, needs_hadoop
-from sparkfit.storage.places import StorePath, each_near, existing, place
+from sparkfit.storage.locks import Lock
+from sparkfit.storage.places import StorePath, each_near, existing, place, real_place
+from sparkfit.storage.trial import try_without_writing
 
 _SCRATCH_FORMAT = 7  # It is in the fingerprint. Raise it if old scratch could pass for new.
 _SPLIT = 128 * MIB  # documented: the default of spark.sql.files.maxPartitionBytes
@@ -36,16 +38,22 @@ _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|File too la
 
 
 def run_job(
-    settings: Settings, runner: Runner, workspace: Workspace, progress: OnProgress | None
+    settings: Settings, runner: Runner, workspace: Workspace, progress: OnProgress, lock: Lock
 ) -> Summary:
     """Turn `settings.input` into `settings.output`, resuming what was begun.
 
-    The caller holds `workspace.claim()`. The settings give only options and bounds on memory:
+    `lock` is from `workspace.claim()`. The settings give only options and bounds on memory:
     everything else follows from the input as it is found.
     """
+
+    def report(event: Progress) -> None:
+        lock.check()
+        progress(event)
+
     runner = runner.reaching(settings.locations)
     try:
-        return _run(settings, runner, workspace, Reporter(progress))
+        destination = _folder(settings.output, runner, lock)
+        return _run(settings, runner, workspace, destination, Reporter(report))
     except runner.errors as error:
         if getattr(error, "errno", None) in NO_SPACE or _DISK_FULL.search(str(error)):
             message = f"The disk is full, under {workspace.scratch} or {workspace.home}."
@@ -59,9 +67,14 @@ def run_job(
         raise SparkfitError(f"The job failed: {cause}. {fix}") from error
 
 
-def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Reporter) -> Summary:
-    recipe, origin, destination = settings.recipe, settings.input, _folder(settings.output, runner)
-    earlier = examine(destination)
+def _run(
+    settings: Settings,
+    runner: Runner,
+    workspace: Workspace,
+    destination: Folder | HadoopFolder,
+    reporter: Reporter,
+) -> Summary:
+    recipe, origin, earlier = settings.recipe, settings.input, examine(destination)
 
     schema, kept = recipe.schema, settings.dictionaries
     known = open_earlier(kept, schema, recipe.max_ids) if kept else None
@@ -101,11 +114,11 @@ def _run(settings: Settings, runner: Runner, workspace: Workspace, reporter: Rep
     return replace(summary, findings=tuple(reporter.findings))
 
 
-def _folder(output: str, runner: Runner) -> Folder | HadoopFolder:
-    if needs_hadoop(output):
-        return HadoopFolder(runner, output)
-    path = local_path(output) or place(output)
-    return StoreFolder(path, runner) if isinstance(path, StorePath) else Folder(path)
+def _folder(output: str, runner: Runner, lock: Lock) -> Folder | HadoopFolder:
+    if not isinstance(path := real_place(output), StorePath):
+        return Folder(path) if path else HadoopFolder(runner, output)
+    try_without_writing(path)
+    return StoreFolder(path, runner.reporting_to(lambda *_: lock.check()), lock)
 
 
 def _job(settings: Settings, known: Manifest | None, journal: Journal) -> Job:

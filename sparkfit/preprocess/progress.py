@@ -51,9 +51,9 @@ OnProgress = Callable[[Progress], object]
 class Reporter:
     """Times the stages, and passes each finding on once, with the next report of progress."""
 
-    def __init__(self, progress: OnProgress | None) -> None:
+    def __init__(self, progress: OnProgress) -> None:
         self.findings: list[Finding] = []
-        self._progress = progress or (lambda _: None)
+        self._progress = progress
         self._findings_sent = 0
         self._began: dict[str, float] = {}
         self._running: str | None = None

@@ -20,8 +20,10 @@ from sparkfit.preprocess.output.manifest import (
     unfinished_record,
 )
 from sparkfit.preprocess.runners.base import Runner
-from sparkfit.storage.checksums import Checksums, Span, join
+from sparkfit.storage import checksums
+from sparkfit.storage.checksums import Checksums, Span
 from sparkfit.storage.files import remove, writing
+from sparkfit.storage.locks import Lock
 from sparkfit.storage.pieces import PiecedPath
 from sparkfit.storage.places import Place, StorePath
 from sparkfit.storage.streams import READ_BLOCK
@@ -42,6 +44,7 @@ class StoreFolder(Folder):
 
     path: StorePath
     runner: Runner
+    lock: Lock
 
     @property
     def is_far(self) -> bool:
@@ -51,7 +54,7 @@ class StoreFolder(Folder):
         return self.runner.checksums(paths)
 
     def has_sibling(self, suffix: str) -> bool:
-        """One that has only copies of this output's files was left by a run that was killed."""
+        """A partial copy of this output, which a killed run left, does not count and is reused."""
         sibling = self.path.with_name(self.path.name + suffix).listed()
         if not sibling.exists():
             return False
@@ -65,24 +68,26 @@ class StoreFolder(Folder):
         record = (staged / MANIFEST).read_bytes()
         manifest, old = decode_manifest(record, staging), {e.name: e.size for e in self.files()}
         assert manifest
-        if keep_as:
-            kept = [name for name in old if not holds_rows(name)]
-            aside = path.with_name(path.name + keep_as)
-            do_all(lambda n: bucket.join((aside / n).key, [((path / n).key, old[n])]), kept)
         names = {*old, *manifest.files, MANIFEST}
-        self._commit(staging, unfinished_record(names))
-        remove(path / name for name in old if name != MANIFEST)
-
-        self._copy_in(staged, manifest)
-        bucket.abort_uploads(*((path / name).key for name in names), f"{path.key}.replaced-")
+        try:
+            if keep_as:
+                kept = [name for name in old if not holds_rows(name)]
+                aside = path.with_name(path.name + keep_as)
+                do_all(lambda n: bucket.join((aside / n).key, [((path / n).key, old[n])]), kept)
+            self._commit(staging, unfinished_record(names))
+            remove(path / name for name in old if name != MANIFEST)
+            self._copy_in(staged, manifest)
+        finally:
+            self.lock.check()  # Otherwise the uploads could be another run's.
+            bucket.abort_uploads(*((path / name).key for name in names), f"{path.key}.replaced-")
         self._commit(staging, record)
 
     def _copy_in(self, staged: PiecedPath, manifest: Manifest) -> None:
         """The store joins a file's pieces where it can. Otherwise tasks stream them."""
         path, bucket = self.path, self.path.bucket
-        joined = {name: (staged / name).joinable() for name in manifest.files}
+        in_pieces = {name: (staged / name).joinable() for name in manifest.files}
         streams, segments = [], defaultdict[str, list[tuple[str, int]]](list)
-        for name in [name for name, pieces in joined.items() if not pieces]:
+        for name in [name for name, pieces in in_pieces.items() if not pieces]:
             whole = range(manifest.files[name])
             if len(whole) <= bucket.longest_upload:
                 streams.append(_Stream(staged / name, whole, path / name))
@@ -97,8 +102,8 @@ class StoreFolder(Folder):
 
         seconds = [len(each.offsets) * _BYTE_SECONDS for each in streams]
         with ThreadPoolExecutor(1) as background:
-            joining = background.submit(join_all, joined)
-            spans = join(self.runner.map_reads(_stream, streams, seconds))
+            joining = background.submit(join_all, in_pieces)
+            spans = checksums.join(self.runner.map_reads(_stream, streams, seconds))
             joining.result()
         join_all(segments)
 
@@ -112,6 +117,7 @@ class StoreFolder(Folder):
     def _commit(self, staging: PiecedPath, record: bytes) -> None:
         """A write may publish less than it was given, but a copy is whole or absent."""
         (draft := (staging / f"{MANIFEST}.draft").first_piece()).write_bytes(record)
+        self.lock.check()
         self.path.bucket.join((self.path / MANIFEST).key, [(draft.key, len(record))])
 
 

@@ -16,11 +16,10 @@ from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.preprocess.journal import Journal
 from sparkfit.preprocess.packs import Damaged, load_json, save_json
-from sparkfit.preprocess.progress import OnProgress, Progress
 from sparkfit.storage.files import folder_bytes, remove_tree
-from sparkfit.storage.locations import cloud_of, local_path, log_of
+from sparkfit.storage.locations import log_of
 from sparkfit.storage.locks import Lock, locked
-from sparkfit.storage.places import Place, StorePath, place
+from sparkfit.storage.places import Place, StorePath, place, real_place
 from sparkfit.storage.trial import try_writing
 
 _SCRATCH_RECORD = "scratch.json"
@@ -41,7 +40,7 @@ class Workspace:
     @classmethod
     def of(cls, output: str, scratch: str | None) -> "Workspace":
         """Name the folders for an output. The paths must have passed `locations.check_places`."""
-        folder, root = (_real(each) if each else None for each in (output, scratch))
+        folder, root = (real_place(each) if each else None for each in (output, scratch))
         apart = root / f"sparkfit-{digest(str(folder or output))}" if root else None
         if folder is None:
             assert apart
@@ -65,7 +64,7 @@ class Workspace:
                 cause = f"Cannot create {error.filename}: {error.strerror}."
                 raise UsageError(f"{cause} Check the output and scratch.") from None
             try:
-                for folder in self._in_stores():
+                for folder in self._stored_folders():
                     try_writing(folder)
                 yield lock
             except BaseException:
@@ -73,16 +72,17 @@ class Workspace:
                     lock.check()
                     self._abandon(lock)
                 raise
+            lock.check()
             self._remove(lock)
 
-    def _in_stores(self) -> list[StorePath]:
+    def _stored_folders(self) -> list[StorePath]:
         apart = () if self.home in self.scratch.parents else (self.scratch,)
         return [folder for folder in (self.home, *apart) if isinstance(folder, StorePath)]
 
     def _abandon(self, lock: Lock) -> None:
         if not self.unfinished_backend():
             self._remove(lock)
-        for folder in self._in_stores():
+        for folder in self._stored_folders():
             folder.bucket.abort_uploads(f"{folder.key}/")
 
     def _remove(self, lock: Lock) -> None:
@@ -128,21 +128,6 @@ class Workspace:
         for folder in others:
             remove_tree(folder)
         return journal, notes
-
-
-def while_held(lock: Lock, progress: OnProgress) -> OnProgress:
-    """Have each report of progress end the run, once that has lost its lock."""
-
-    def report(event: Progress) -> None:
-        lock.check()
-        progress(event)
-
-    return report
-
-
-def _real(location: str) -> Place | None:
-    """None stands for a URL that only Hadoop opens."""
-    return place(location) if cloud_of(location) else local_path(location)
 
 
 def _is_same(one: Place, other: Place) -> bool:

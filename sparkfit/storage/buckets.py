@@ -14,22 +14,23 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import count
 from typing import Any, ClassVar, NamedTuple, TypeVar
-from urllib.parse import urlsplit
 
 from sparkfit.base.errors import SparkfitError, UsageError, failure
 from sparkfit.base.findings import Finding
+from sparkfit.base.redaction import redacted
 from sparkfit.storage.threads import do_all
 
 R = TypeVar("R")
 
-# A store that has never answered is more likely misnamed than busy, so it gets fewer tries.
-_TRIES, _FIRST_TRIES = 12, 3
+_TRIES = 12
+_PARTS_BEHIND = 4
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 20
 _MISSING = re.compile(
     r"NO_SUCH_KEY|NoSuch(Key|Upload)|RESOURCE_NOT_FOUND|NOT_FOUND|BlobNotFound|does not exist"
     r"|No such file or directory|Cannot use file .* as a directory"
     r"|InvalidRange|OUT_OF_RANGE"  # The object is no longer the one that was listed.
 )
+_BUSY = re.compile(r"SLOW_DOWN|SlowDown|THROTTL|SERVICE_UNAVAILABLE|ServerBusy|\b(429|503)\b")
 _NO_BUCKET = re.compile(r"NO_SUCH_BUCKET|NoSuchBucket|ContainerNotFound|bucket does not exist")
 _REGION = re.compile(r"configured region is|PermanentRedirect|AuthorizationHeaderMalformed")
 _SECRET = re.compile(
@@ -40,13 +41,37 @@ _SECRET = re.compile(
 _DENIED = re.compile(
     r"ACCESS_DENIED|AccessDenied|PERMISSION_DENIED|Authorization\w*(Failure|Mismatch)"
 )
+_NEVER = re.compile(
+    r"NotImplemented|MethodNotAllowed|InvalidObjectState|BlobArchived|QuotaExceeded|StorageFull"
+)
 
 
 class Stat(NamedTuple):
     """An object, under the names that `os.stat` has."""
 
     st_size: int
-    st_mtime_ns: int
+    st_mtime_ns: int = 0  # in whole seconds, as only a listing tells more
+    exact_ns: int = 0
+
+
+def _stat(found: Any) -> Stat:
+    return Stat(found.size, found.mtime_ns // 10**9 * 10**9, found.mtime_ns)
+
+
+def _client_errors() -> tuple[type[Exception], ...]:
+    from pyarrow import ArrowException
+
+    return OSError, ArrowException
+
+
+@contextmanager
+def patiently() -> Iterator[None]:
+    """A job's tasks try even their first request in full, as the driver has reached the store."""
+    before, Bucket.first_tries = Bucket.first_tries, _TRIES
+    try:
+        yield
+    finally:
+        Bucket.first_tries = before
 
 
 class Bucket:
@@ -54,6 +79,8 @@ class Bucket:
 
     credentials: ClassVar[str]  # where they are looked for, as a sentence
     longest_upload: ClassVar[int] = 2**63  # Of a larger object, parts are uploaded and joined.
+    # A store that has never answered is more likely misnamed than busy, so it gets fewer tries.
+    first_tries: ClassVar[int] = 3
 
     def __init__(self, url: str) -> None:
         self.url, self.name = url, url.partition("://")[2].partition("@")[0]
@@ -82,7 +109,7 @@ class Bucket:
             return found
 
         found = self.ask("read", key, request)
-        return Stat(found.size, found.mtime_ns) if found.is_file else None
+        return _stat(found) if found.is_file else None
 
     def objects(self, key: str) -> dict[str, Stat]:
         """All that are below a key, at any depth."""
@@ -93,7 +120,7 @@ class Bucket:
             found = self.ask("list", key, lambda: self._client.get_file_info(selector))
         except FileNotFoundError:
             return {}
-        return {f.path.partition("/")[2]: Stat(f.size, f.mtime_ns) for f in found if f.is_file}
+        return {f.path.partition("/")[2]: _stat(f) for f in found if f.is_file}
 
     def read_into(self, key: str, size: int, offset: int, target: memoryview) -> None:
         """Fill `target` from an object of that size."""
@@ -118,26 +145,41 @@ class Bucket:
         self.ask("write", key, request)
 
     @contextmanager
-    def upload(self, key: str) -> Iterator[Any]:
-        """Yield pyarrow's stream. That publishes whatever it was given, so a half is deleted."""
-        client, path = self._patient_client, self._path(key)
+    def upload(self, key: str) -> Iterator[Callable[[Any], None]]:
+        """Yield a function that sends a part.
+
+        pyarrow publishes whatever it was given, so after an error the object is deleted.
+        """
+        client, path, parts = self._patient_client, self._path(key), count(1)
         stream = self.ask("write", key, lambda: client.open_output_stream(path, compression=None))
+
+        def send(data: Any) -> None:
+            try:
+                stream.write(data)
+                if next(parts) % _PARTS_BEHIND == 0:  # pyarrow would queue them without any bound.
+                    stream.flush()
+            except _client_errors() as error:
+                raise self.failed("write", key, error) from None
+
         try:
-            yield stream
+            yield send
             size = stream.tell()
         except BaseException:
-            with suppress(OSError, SparkfitError):
+            with suppress(*_client_errors(), SparkfitError):
                 stream.close()
                 self.delete(key)
             raise
         try:
             stream.close()
-        except OSError as error:
-            # If only the answer was lost, the second try found no upload to finish.
-            with suppress(FileNotFoundError):
-                if (found := self.stat(key)) and found.st_size == size:
-                    return
-            raise self.failed("write", key, error) from None
+        except _client_errors() as error:
+            if not self._is_finished(key, size):
+                raise self.failed("write", key, error) from None
+
+    def _is_finished(self, key: str, size: int) -> bool:
+        """If only the answer to an upload's end was lost, a second try finds no such upload."""
+        with suppress(FileNotFoundError):
+            return bool((found := self.stat(key)) and found.st_size == size)
+        return False
 
     def can_join(self, sizes: Sequence[int]) -> bool:
         return len(sizes) == 1
@@ -158,6 +200,10 @@ class Bucket:
         """Delete all that is below a key, and would be billed."""
         self.delete_all(list(self.objects(key)))
 
+    def begin_upload(self, key: str) -> str:
+        """Return the id of a new upload in parts. Only S3 has such."""
+        return ""
+
     def abort_uploads(self, *prefixes: str) -> None:
         """End the unfinished uploads to keys that begin so. Only S3 bills those for ever."""
 
@@ -165,7 +211,7 @@ class Bucket:
         for tried in count(1):
             try:
                 result = request()
-            except OSError as error:
+            except _client_errors() as error:
                 said = str(error).replace(key, "")  # A key may have any words in it.
                 if _NO_BUCKET.search(said):
                     raise self._no_bucket() from None
@@ -174,7 +220,8 @@ class Bucket:
                     raise explained from None
                 if isinstance(error, FileNotFoundError) or _MISSING.search(said):
                     raise self._missing(key) from None
-                if tried >= (_TRIES if self._has_answered else _FIRST_TRIES):
+                self._has_answered |= bool(_BUSY.search(said))
+                if tried >= (_TRIES if self._has_answered else self.first_tries):
                     raise explained from None
                 time.sleep(random.uniform(0.5, 1) * min(_FIRST_PAUSE * 2**tried, _LONGEST_PAUSE))
             else:
@@ -185,12 +232,13 @@ class Bucket:
     def failed(self, verb: str, key: str, error: Exception) -> SparkfitError:
         said = re.sub(r"^When .*?: | \(Request ID.*", "", " ".join(str(error).split()))
         message = f"Cannot {verb} {self.url}/{key}{self._through()}. The store's client said: "
-        message += f"{said[:400].rstrip('.')}."
+        message += f"{redacted(said)[:400].rstrip('.')}."  # Azure's quotes the SAS token.
         lack = f"are wrong, or lack the permission to {verb}"  # Some answers do not say which.
         for pattern, fix in (
             (_REGION, "The region is wrong. Set AWS_REGION to the bucket's."),
             (_SECRET, f"The credentials are wrong, missing or out of date. {self.credentials}"),
             (_DENIED, f"The credentials {lack}. {self.credentials}"),
+            (_NEVER, "Another try would not help. Mend that in the store, or use another."),
         ):
             if pattern.search(str(error).replace(key, "")):
                 return _refusal(message, fix)
@@ -199,7 +247,7 @@ class Bucket:
     def _missing(self, key: str) -> Exception:
         """A request for an object does not always tell whether it is the bucket that is missing."""
         if not self._has_answered:
-            with suppress(OSError):
+            with suppress(*_client_errors()):
                 if self._client.get_file_info(self.name).type.name == "NotFound":
                     return self._no_bucket()
             self._has_answered = True
@@ -218,50 +266,3 @@ class Bucket:
 
 def _refusal(message: str, fix: str) -> UsageError:
     return UsageError.of([Finding.error("store-refused", message, fix)])
-
-
-class GoogleBucket(Bucket):
-    credentials = (
-        "They come from GOOGLE_APPLICATION_CREDENTIALS, `gcloud auth application-default login` or "
-        "the machine's service account."
-    )
-
-    def filesystem(self, tries: int) -> Any:
-        from datetime import timedelta
-
-        from pyarrow.fs import GcsFileSystem
-
-        options: dict[str, Any] = {"retry_time_limit": timedelta(seconds=tries**2)}
-        if emulator := os.getenv("STORAGE_EMULATOR_HOST"):
-            scheme, _, host = emulator.rstrip("/").rpartition("://")
-            options |= {"anonymous": True, "scheme": scheme or "http", "endpoint_override": host}
-        return GcsFileSystem(**options)
-
-
-class AzureContainer(Bucket):
-    credentials = (
-        "They come from AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN, "
-        "AZURE_STORAGE_CONNECTION_STRING, `az login` or the machine's identity."
-    )
-
-    def filesystem(self, tries: int) -> Any:
-        from pyarrow import fs
-
-        if not hasattr(fs, "AzureFileSystem"):
-            raise UsageError(f"This pyarrow cannot open {self.url}. Install pyarrow 16 or later.")
-        account, dot, domain = self.url.partition("@")[2].partition(".")
-        fields = os.getenv("AZURE_STORAGE_CONNECTION_STRING", "").split(";")
-        stated = dict(field.partition("=")[::2] for field in fields)
-        stated = stated if stated.get("AccountName", account) == account else {}
-        host, scheme = dot + domain.replace("dfs.", "blob.", 1), "https"
-        if endpoint := stated.get("BlobEndpoint"):
-            scheme, host = urlsplit(endpoint)[:2]
-            host = host.removeprefix(account) if host.startswith(f"{account}.") else host
-        options = {"blob_storage_authority": host, "blob_storage_scheme": scheme}
-        options |= {"dfs_storage_authority": host.replace(".blob.", ".dfs.", 1)}
-        token = stated.get("SharedAccessSignature") or os.getenv("AZURE_STORAGE_SAS_TOKEN")
-        if key := stated.get("AccountKey") or os.getenv("AZURE_STORAGE_KEY"):
-            options["account_key"] = key
-        elif token:
-            options["sas_token"] = f"?{token.lstrip('?')}"
-        return fs.AzureFileSystem(account, dfs_storage_scheme=scheme, **options)

@@ -35,7 +35,7 @@ def split_url(url: str) -> tuple[str, str]:
     scheme, _, rest = url.partition(":")
     bucket, _, key = rest[2:].partition("/")
     is_azure, names = cloud_of(url) == "abfs", [name for name in key.split("/") if name]
-    if re.match(r"//[^/@]*:.*@", rest):
+    if re.search(r"(?i)^//[^/@]*:.*@|[?&](sig|(x-amz-|x-goog-)?signature)=", rest):
         fix = "Take them out, and give them in the environment."
         raise UsageError(f"A URL that begins with {scheme}:// holds credentials. {fix}")
     form = "CONTAINER@ACCOUNT.dfs.core.windows.net" if is_azure else "BUCKET"

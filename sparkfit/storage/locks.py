@@ -20,9 +20,9 @@ RENEW_SECONDS, LEASE_SECONDS = 3, 30
 
 
 class Lock(NamedTuple):
-    descriptors: tuple[int, ...]  # A process that inherits these holds the lock while it lives.
-    check: Callable[[], None]  # It raises if the lock has been lost.
-    stop_renewing: Callable[[], None]  # This must come before its folder is deleted.
+    descriptors: tuple[int, ...] = ()  # A process that inherits these holds the lock as it lives.
+    check: Callable[[], None] = lambda: None  # It raises if the lock has been lost.
+    stop_renewing: Callable[[], None] = lambda: None  # This comes before its folder is deleted.
 
 
 def locked(path: Place) -> AbstractContextManager[Lock]:
@@ -47,7 +47,7 @@ def _flock(path: Path) -> Iterator[Lock]:
             except (BlockingIOError, FileNotFoundError):
                 is_held = False
             if is_held:
-                yield Lock((file.fileno(),), lambda: None, lambda: None)
+                yield Lock((file.fileno(),))
                 return
         time.sleep(0.1)
     raise _taken(path)
@@ -59,27 +59,35 @@ def _lease(folder: StorePath) -> Iterator[Lock]:
 
     Whoever takes a lapsed lease over deletes that object, and so tells a holder that was stalled.
     """
-    own, ended, lost = _acquire(folder), threading.Event(), threading.Event()
+    own, ended, is_lost = _acquire(folder), threading.Event(), False
+    first_seen, renewed, turn = dict[StorePath, int](), time.time(), threading.Lock()
 
     def renew() -> None:
-        first_seen = dict[StorePath, int]()
-        while not (ended.wait(RENEW_SECONDS) or lost.is_set()):
+        nonlocal renewed, is_lost
+        with turn:
+            began, others = time.time(), _times(folder)
+            is_lost = is_lost or not others.pop(own, None) or _any_renewed(first_seen, others)
+            if not is_lost:
+                own.write_bytes(b"")
+                renewed = began
+
+    def keep_renewing() -> None:
+        while not (ended.wait(RENEW_SECONDS) or is_lost):
             with suppress(SparkfitError):  # The job's own requests will meet the same fault.
-                others = _times(folder)
-                if others.pop(own, None) and not _any_renewed(first_seen, others):
-                    own.write_bytes(b"")
-                else:
-                    lost.set()
+                renew()
 
     def check() -> None:
-        if lost.is_set():
+        # The monotonic clock would not count the time for which the machine was suspended.
+        if time.time() - renewed > LEASE_SECONDS / 2:
+            renew()
+        if is_lost:
             raise _taken(folder)
 
     def stop_renewing() -> None:
         ended.set()
         thread.join()
 
-    (thread := threading.Thread(target=renew, daemon=True)).start()
+    (thread := threading.Thread(target=keep_renewing, daemon=True)).start()
     try:
         yield Lock((), check, stop_renewing)
     finally:
@@ -114,4 +122,4 @@ def _any_renewed(first_seen: dict[StorePath, int], times: dict[StorePath, int]) 
 
 
 def _times(folder: StorePath) -> dict[StorePath, int]:
-    return {path: path.stat().st_mtime_ns for path in folder.iterdir()}
+    return {path: path.stat().exact_ns for path in folder.iterdir()}

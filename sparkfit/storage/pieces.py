@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import accumulate, chain
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from sparkfit.storage import streams
 from sparkfit.storage.places import Place, StorePath
@@ -28,7 +28,7 @@ class Piece(NamedTuple):
 
 
 class Pieces(NamedTuple):
-    """It stands for the file's `Stat`."""
+    """What `stat` gives for a file of pieces."""
 
     st_size: int
     st_mtime_ns: int
@@ -38,7 +38,7 @@ class Pieces(NamedTuple):
 class PiecedPath(StorePath):
     def _objects(self) -> Mapping[str, Pieces]:
         files = defaultdict[str, list[Piece]](list)
-        for key, (size, _) in self.bucket.objects(self.key).items():
+        for key, (size, *_) in self.bucket.objects(self.key).items():
             file, _, name = key.rpartition("/")
             numbers = [int(each) for each in name.split("-") if each.isdecimal()]
             start, stop, runs = (*numbers, 0, 0, 0)[:3]
@@ -46,13 +46,7 @@ class PiecedPath(StorePath):
         return {k: Pieces(max(p.stop for p in some), 0, sorted(some)) for k, some in files.items()}
 
     def _look_up(self) -> Any:
-        return StorePath._look_up(self.listed())
-
-    def opened(self) -> Self:
-        return self.listed()
-
-    def read(self, start: int, stop: int) -> memoryview:
-        return StorePath.read(self.listed(), start, stop)
+        return self.known or StorePath._look_up(self.listed())
 
     def keys(self) -> list[str]:
         file = self.listed()

@@ -3,19 +3,21 @@
 import errno
 import io
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, Self, TypeAlias
 
 from sparkfit.base.errors import UsageError
 from sparkfit.storage import streams
-from sparkfit.storage.buckets import AzureContainer, Bucket, GoogleBucket, Stat
-from sparkfit.storage.locations import absolute, cloud_of, needs_hadoop, split_url
+from sparkfit.storage.azure import AzureContainer
+from sparkfit.storage.buckets import Bucket, Stat
+from sparkfit.storage.gcs import GoogleBucket
+from sparkfit.storage.locations import absolute, cloud_of, local_path, needs_hadoop, split_url
 from sparkfit.storage.s3 import S3Bucket
 from sparkfit.storage.threads import AT_ONCE, R, T, ahead, do_all
 
@@ -54,6 +56,7 @@ class StorePath:
     root: str  # the scheme and the bucket
     key: str
     listing: Listing | None = field(default=None, compare=False, repr=False)
+    known: Any = field(default=None, compare=False, repr=False)  # this file's `stat`
     held: tuple[int, memoryview] | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
@@ -64,8 +67,8 @@ class StorePath:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A task is sent what is known of this one file, and no more."""
-        known = self.listing.files.get(self.key) if self.listing else None
-        return type(self), (self.root, self.key, Listing({self.key: known}) if known else None)
+        in_listing = self.listing.files.get(self.key) if self.listing else None
+        return type(self), (self.root, self.key, None, self.known or in_listing)
 
     def _at(self, key: str) -> Self:
         return type(self)(self.root, key, self.listing)
@@ -120,7 +123,7 @@ class StorePath:
 
     def sized(self, size: int) -> Self:
         """This file, such that no request is made for its size."""
-        return replace(self, listing=Listing({self.key: Stat(size, 0)}))
+        return replace(self, known=Stat(size))
 
     def _objects(self) -> Mapping[str, Any]:
         if below := self.bucket.objects(self.key):
@@ -132,8 +135,8 @@ class StorePath:
 
     def _look_up(self) -> Stat | None:
         """None stands for a folder."""
-        if not self.listing:
-            return self.bucket.stat(self.key)
+        if self.known or not self.listing:
+            return self.known or self.bucket.stat(self.key)
         if self.key not in self.listing.files and self.key not in self.listing.folders:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
         return self.listing.files.get(self.key)
@@ -202,11 +205,11 @@ class StorePath:
         return [(self.key, known.st_size, start, target)]
 
     def read_bytes(self) -> bytes:
-        return bytes(self.opened().read(0, 2**63))
+        return bytes(self.read(0, 2**63))
 
     def opened(self) -> Self:
         """This file, such that its size is asked for only this once."""
-        return self if self.listing else replace(self, listing=Listing({self.key: self.stat()}))
+        return replace(self, known=self.stat())
 
     def open(self, mode: Literal["rb"], stop: int = 2**63) -> io.BufferedReader:
         """`stop` is where the reading will probably end."""
@@ -245,6 +248,11 @@ def place(location: str | Path | StorePath) -> Place:
     return StorePath(*split_url(name)) if cloud_of(name) else Path(absolute(name))
 
 
+def real_place(location: str) -> Place | None:
+    """The same, with links resolved. None stands for a URL that only Hadoop opens."""
+    return place(location) if cloud_of(location) else local_path(location)
+
+
 def listed(path: Place) -> Place:
     """The same place. In a store, all questions about it and what is in it take one listing."""
     return path.listed() if isinstance(path, StorePath) else path
@@ -280,14 +288,17 @@ def files_in(folder: Place, pattern: str) -> list[Place]:
 
 
 def existing(paths: Iterable[Place]) -> list[Place]:
-    """Those that are files. In a store, each folder is listed once, and they know their sizes."""
-    folders, found = dict[StorePath, StorePath](), list[Place]()
+    """Those that are files. In a store they know their sizes, from one listing of their folder.
+
+    A folder may be large, so it is not listed for the sake of one file.
+    """
+    paths, found, listing = list(paths), list[Place](), cache(listed)
+    counts = Counter(path.parent for path in paths if isinstance(path, StorePath))
     for path in paths:
-        if isinstance(path, StorePath) and not path.listing:
-            if path.parent not in folders:
-                folders[path.parent] = path.parent.listed()
-            path = folders[path.parent] / path.name
-        found += [path] if path.is_file() else []
+        if isinstance(path, StorePath) and not path.listing and counts[path.parent] > 1:
+            path = listing(path.parent) / path.name
+        with suppress(FileNotFoundError, IsADirectoryError):
+            found += [file] if (file := opened(path)).is_file() else []
     return found
 
 

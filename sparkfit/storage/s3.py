@@ -11,6 +11,7 @@ from typing import Any
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.units import GIB, MIB, ceil_div
+from sparkfit.base.version import version
 from sparkfit.storage.access import s3_endpoint, s3_region
 from sparkfit.storage.buckets import Bucket
 from sparkfit.storage.threads import AT_ONCE, ahead, do_all
@@ -44,11 +45,11 @@ class S3Bucket(Bucket):
         return s3_region() or ("us-east-1" if s3_endpoint() else resolve_s3_region(self.name))
 
     def filesystem(self, tries: int) -> Any:
-        import pyarrow as pa
+        from pyarrow import __version__
         from pyarrow.fs import AwsDefaultS3RetryStrategy, S3FileSystem
 
         # With this, a small object takes one request and not three.
-        delayed = {"allow_delayed_open": True} if int(pa.__version__.split(".")[0]) >= 21 else {}
+        delayed = {"allow_delayed_open": True} if version(__version__) >= (21,) else {}
         return S3FileSystem(
             region=self._region,
             endpoint_override=s3_endpoint(),
@@ -112,7 +113,7 @@ class S3Bucket(Bucket):
         for name, size in sources:
             parts = ceil_div(size, COPIED_PART)
             ranges += [(name, size * n // parts, size * (n + 1) // parts) for n in range(parts)]
-        upload = self._call("write", key, "create_multipart_upload", Key=key)["UploadId"]
+        upload = self.begin_upload(key)
 
         def copy(number: int) -> dict[str, Any]:
             name, start, stop = ranges[number - 1]
@@ -124,8 +125,14 @@ class S3Bucket(Bucket):
 
         copied = {"Parts": list(ahead(copy, range(1, len(ranges) + 1)))}
         finished = {"Key": key, "UploadId": upload, "MultipartUpload": copied}
-        with suppress(FileNotFoundError):  # An answer was lost. The caller checks the size.
+        try:
             self._call("write", key, "complete_multipart_upload", **finished)
+        except FileNotFoundError as error:
+            if not self._is_finished(key, sum(size for _, size in sources)):
+                raise self.failed("write", key, error) from None
+
+    def begin_upload(self, key: str) -> str:
+        return str(self._call("write", key, "create_multipart_upload", Key=key)["UploadId"])
 
     def delete_all(self, keys: Sequence[str]) -> None:
         self._delete([{"Key": key} for key in keys])
@@ -140,7 +147,7 @@ class S3Bucket(Bucket):
         self.abort_uploads(prefix)
         pages = self._pages("list", "list_objects_v2", "ContinuationToken", Prefix=prefix)
         self.delete_all([each["Key"] for page in pages for each in page.get("Contents", ())])
-        # A bucket with versions keeps what was deleted. Its owner may forbid deleting those too.
+        # A bucket with versions keeps what was deleted. A store may refuse to list or delete those.
         with suppress(UsageError):
             markers = ("KeyMarker", "VersionIdMarker")
             pages = self._pages("list", "list_object_versions", *markers, Prefix=prefix)

@@ -12,7 +12,7 @@ from sparkfit.storage.buckets import Bucket
 
 READ_BLOCK = 16 * MIB  # documented: S3's guide to performance advises ranges of 8 or 16 MB
 UPLOAD_PART = 10 * MIB  # documented: pyarrow's
-_BLOCKS_AHEAD = _PARTS_BEHIND = 4
+_BLOCKS_AHEAD = 4
 _LEAST_READ = 256 * KIB
 _GROWTH = 4  # A file is fetched ahead by so many times what was just read of it in order.
 
@@ -71,17 +71,12 @@ class Reader(io.RawIOBase):
 @contextmanager
 def writer(bucket: Bucket, key: str) -> Iterator[Callable[[Any], object]]:
     """Yield a function that appends bytes. The object is there only if the block ends well."""
-    held, parts, stream = bytearray(), 0, None
+    held, send_part = bytearray(), None
 
     def send(data: bytearray | memoryview) -> None:
-        nonlocal stream, parts
-        stream, parts = stream or stack.enter_context(bucket.upload(key)), parts + 1
-        try:
-            stream.write(data)
-            if parts % _PARTS_BEHIND == 0:  # pyarrow would queue them without any bound.
-                stream.flush()
-        except OSError as error:
-            raise bucket.failed("write", key, error) from None
+        nonlocal send_part
+        send_part = send_part or stack.enter_context(bucket.upload(key))
+        send_part(data)
 
     def write(data: Any) -> None:
         rest = memoryview(data).cast("B")
@@ -95,7 +90,7 @@ def writer(bucket: Bucket, key: str) -> Iterator[Callable[[Any], object]]:
 
     with ExitStack() as stack:
         yield write
-        if stream:
+        if send_part:
             send(held)
         else:
             bucket.put(key, held)

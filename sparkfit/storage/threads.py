@@ -10,7 +10,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 AT_ONCE = 16  # assumed: so many requests of a few MiB keep a core busy
-_SPACING = 0.6  # With the whole of a call's share, one slow call would hold up all later ones.
+# Calls start this share of (a call's time / calls at once) apart. At 1, a slow one would delay all.
+_SPACING = 0.6
 
 
 def ahead(function: Callable[[T], R], items: Iterable[T], at_once: int = AT_ONCE) -> Iterator[R]:

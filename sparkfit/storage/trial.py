@@ -23,6 +23,17 @@ def try_writing(folder: StorePath) -> None:
         folder.bucket.join(copied.key, [(written.key, len(written.read_bytes()))])
     finally:
         remove([written, copied])
+    try_without_writing(folder)
+
+
+def try_without_writing(folder: StorePath) -> None:
+    """Try the rights to upload, abort and delete. Even after a kill, this leaves no file there."""
+    absent = folder / ".sparkfit-trial" / "absent"
+    folder.bucket.begin_upload(absent.key)
+    try:
+        remove([absent])
+    finally:
+        remove_tree(absent.parent)
 
 
 @contextmanager

@@ -12,13 +12,17 @@ from contextlib import suppress
 
 _REQUEST = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) (/\S*) HTTP/1\.1\r\n")
 _PIPE_BYTES = 2**20
-_ERRORS = {"throttle": (503, "SlowDown"), "deny": (403, "AccessDenied")}
+_ERRORS = {
+    "throttle": (503, "SlowDown"),
+    "deny": (403, "AccessDenied"),
+    "lack": (501, "NotImplemented"),
+}
 
 
 class Proxy:
     """`fault` takes a request's method and path, and gives None or one of these:
 
-    - "throttle", "deny": S3's answer for that;
+    - "throttle", "deny", "lack": S3's answer for that;
     - "drop": the connection is reset before the store sees the request;
     - "lose": it is reset after the store has acted, in place of the answer;
     - "cut": it is reset within the answer;

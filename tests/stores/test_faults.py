@@ -14,6 +14,10 @@ import pytest
 
 import sparkfit
 from preprocess import oracle
+from sparkfit.storage import locks
+from sparkfit.storage.files import remove_tree
+from sparkfit.storage.places import place
+from sparkfit.storage.s3 import S3Bucket
 from support import assert_finding, cli, findings, flags, until
 
 DAYS = oracle.random_days(2, [250, 150, 100])
@@ -109,6 +113,52 @@ def test_a_second_run_is_refused_and_the_first_is_unharmed(s3, proxy, paths):
     assert s3.tops() == {"days", "out"}
 
 
+def test_a_run_that_has_lost_its_lease_neither_publishes_nor_deletes(s3, paths, monkeypatch):
+    def taken_over(event):
+        if (event.stage, event.state) == ("verify", "done"):
+            remove_tree(place(s3 / ".out.sparkfit/lock"))
+            s3.put(".out.sparkfit/run-other/file", b"theirs")
+            monkeypatch.setattr(locks, "LEASE_SECONDS", 0)  # as if it had been stalled for longer
+
+    with pytest.raises(sparkfit.SparkfitError, match="Another run"):
+        sparkfit.run(**paths, gpus=0, progress=taken_over)
+    assert not s3.names("out") and s3.get(".out.sparkfit/run-other/file") == b"theirs"
+
+
+def test_a_store_that_is_busy_from_the_first_request_on_is_waited_for(s3, proxy):
+    s3.put("file", b"data")
+    proxy.fault = lambda *_: "throttle" if proxy.requests.total() <= 4 else None
+    assert place(s3 / "file").read_bytes() == b"data"
+
+
+def test_a_store_that_has_no_versions_will_do(s3, proxy, paths):
+    proxy.fault = lambda method, path: "lack" if "?versions" in path else None
+    assert cli("run", **JOB, **paths).exit_code == 0
+    assert s3.tops() == {"days", "out"}
+
+
+def test_a_run_that_fails_while_it_publishes_leaves_no_upload(s3, paths, monkeypatch):
+    def join(bucket, key, sources):
+        if key.endswith("/out/model_size.json"):
+            bucket.begin_upload(key)
+            raise KeyboardInterrupt
+        whole(bucket, key, sources)
+
+    whole = S3Bucket.join
+    monkeypatch.setattr(S3Bucket, "join", join)
+    with pytest.raises(KeyboardInterrupt):
+        sparkfit.run(**paths, gpus=0)
+    assert s3.tops() == {"days", "out", "scratch", ".out.sparkfit"}
+
+
+def test_a_refusal_does_not_quote_a_sas_token(proxy, monkeypatch):
+    proxy.fault = lambda *_: "deny"
+    stated = f"BlobEndpoint={proxy.endpoint}/dummy;SharedAccessSignature=sv=1&sig=wrong-secret"
+    monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", stated)
+    result = cli("verify", "abfss://lake@dummy.dfs.core.windows.net/out")
+    assert (result.exit_code, "wrong-secret" in result.output) == (2, False), result.output
+
+
 def test_our_unfinished_uploads_are_ended_and_those_of_others_are_not(s3, paths):
     keys = [f"{s3.folder}/{name}" for name in (".out.sparkfit/x", "out/train/label.bin", "outer/x")]
     for key in keys:
@@ -154,7 +204,13 @@ def test_a_wrong_setting_is_named_before_the_work(
 
 @pytest.mark.parametrize(
     ("method", "path", "verb"),
-    [("PUT", "/scratch/", "write"), ("POST", "?delete", "delete"), ("GET", "?uploads", "list")],
+    [
+        ("PUT", "/scratch/", "write"),
+        ("POST", "/out/", "write"),
+        ("DELETE", "uploadId", "abort"),
+        ("POST", "?delete", "delete"),
+        ("GET", "?uploads", "list"),
+    ],
 )
 def test_a_missing_permission_is_named_before_the_work(proxy, paths, method, path, verb):
     asked = []
@@ -175,6 +231,7 @@ def test_a_missing_permission_is_named_before_the_work(proxy, paths, method, pat
     [
         ("s3://lake", "is a root"),
         ("s3://id:wrong-secret@lake/out", "holds credentials"),
+        ("abfss://lake@dummy.dfs.core.windows.net/out?sv=1&sig=wrong-secret", "holds credentials"),
         ("s3:/lake/out", "s3://BUCKET/PATH"),
         ("s3://lake/a/../out", "s3://BUCKET/PATH"),
         ("abfss://lake/out", "CONTAINER@ACCOUNT"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import deltalake
@@ -13,6 +14,8 @@ import yaml
 from pyiceberg.catalog.memory import InMemoryCatalog
 
 import sparkfit
+from sparkfit.bundle.render import launcher_for
+from sparkfit.launch.runtime import Runtime
 from stores import servers
 from support import assert_finding, by_id, call, cli, findings
 from tuning.logs import GIB, EventLog, task
@@ -76,6 +79,23 @@ def test_a_table_whose_metadata_is_damaged_is_refused(write):
         path.write_text("{")
     with pytest.raises(sparkfit.SparkfitError, match=r"metadata cannot be read.*--input-size"):
         tables("lake")
+
+
+def test_a_plan_for_another_machine_says_why_it_could_not_read_the_input(s3):
+    found = by_id(sparkfit.plan(**MACHINE, input="s3://no-such-lake/days").findings)
+    assert_finding(found, "input-unseen", "warning", "no bucket s3://no-such-lake")
+
+
+def test_a_connector_that_spark_has_is_not_fetched_and_the_users_jars_stay(tmp_path):
+    own = {"spark.jars": "/opt/hadoop-aws/bundle.jar", PACKAGES: "my:hadoop-aws-tools:1"}
+    plan = sparkfit.plan(**OWN, input="s3a://lake/t", input_size="1G")
+    assert ":hadoop-aws:" in plan.spark_conf()[PACKAGES]
+    Path("jars").mkdir()
+    Path("jars/hadoop-aws-3.5.0.jar").touch()
+    with ExitStack() as stack:
+        spark = launcher_for(stack, Runtime("python", tmp_path, "4.2.0", 17, Path("java")), plan)
+        given = spark.settings([plan.spark_conf(), own])
+    assert {key: given[key] for key in own} == own
 
 
 def test_a_store_that_refuses_leaves_another_way_to_plan(s3, monkeypatch):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from sparkfit.base.errors import SparkfitError
+from sparkfit.preprocess.input.source import stamp
 from sparkfit.storage import locks, streams
 from sparkfit.storage.files import copy, folder_bytes, remove, remove_tree, save, write_at, writing
 from sparkfit.storage.pieces import for_many_writers
@@ -84,6 +85,11 @@ def test_names_and_patterns_are_as_on_a_disk(lake):
     assert folder_bytes(folders[1]) == folder_bytes(folders[0])
     with pytest.raises(FileNotFoundError):
         (folders[1] / "AccessDenied").read_bytes()
+
+
+def test_a_file_has_one_time_whether_it_is_listed_or_asked_for(lake):
+    lake.put("file", b"data")
+    assert stamp(place(lake / "file")) == stamp(listed(place(lake / "")) / "file")
 
 
 def test_only_what_is_named_is_deleted(lake):

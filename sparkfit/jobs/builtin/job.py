@@ -92,8 +92,8 @@ class BuiltinJob(Work):
     def read_input(cls, options: BuiltinOptions, is_here: bool) -> tuple[Dataset, list[Finding]]:
         _ = options.earlier  # It goes first, as a wrong schema also makes the input look wrong.
         paths, holdout = options.paths, options.held_out_days
-        if not click_logs.can_sample(paths.input, is_here):
-            return click_logs.unseen(options, holdout)
+        if cause := click_logs.hindrance(paths.input, is_here):
+            return click_logs.unseen(options, cause, holdout)
         dataset, findings = _sample(paths, options.schema, None, holdout, options.skip_bad_rows)
         UsageError.raise_for(findings)
         return dataset, findings
@@ -164,7 +164,7 @@ class BuiltinJob(Work):
 
     def check_files(self, paths: Paths, is_here: bool) -> Iterator[Finding]:
         kept = paths.dictionaries
-        if kept and click_logs.can_sample(kept, is_here):
+        if kept and not click_logs.hindrance(kept, is_here):
             try:
                 open_earlier(kept, self.dataset.schema, self.max_ids)
             except UsageError as error:

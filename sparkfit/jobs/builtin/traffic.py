@@ -8,6 +8,7 @@ from sparkfit.jobs.builtin.work import Work, is_scanned, row_costs
 from sparkfit.preprocess.knobs import PAIRS_PER_CHUNK_ROW
 from sparkfit.preprocess.output.layout import id_bytes
 from sparkfit.preprocess.output.raw import CHECK_BYTES
+from sparkfit.preprocess.output.torchrec import TRAIN_DAYS
 from sparkfit.sizing.demand import Traffic
 from sparkfit.storage.s3 import LEAST_PART, S3Bucket
 from sparkfit.storage.streams import READ_BLOCK, UPLOAD_PART
@@ -15,6 +16,7 @@ from sparkfit.storage.streams import READ_BLOCK, UPLOAD_PART
 # Derived from the code. The part `stores` of the benchmarks compares the sum with a run's.
 FIXED_READS, FIXED_WRITES = 1500, 600  # the sample of the input, small files, and listings
 CHUNK_READS, CHUNK_WRITES = 30, 12  # for each chunk: markers, and the ends of files
+PIECE_READS = 4  # A piece of the input is opened, and its first reads are small.
 SPARK_READ = 4 * MIB  # assumed: what Spark's connector fetches in one request
 
 
@@ -33,9 +35,10 @@ def traffic(work: Work, counts: Counts, moved: Mapping[str, float], scratch: int
     if "input" in work.in_stores:
         read += moved["input"]
         gets += moved["input"] / (SPARK_READ if is_scanned(work) else READ_BLOCK)
-        gets += 4 * counts.chunks
+        gets += PIECE_READS * counts.chunks
     if "scratch" in work.in_stores:
         is_arrow = work.backend == "arrow"
+        # `arrow` reads back what it sends, half of that as whole chunks. `sql` reads it thrice.
         sent = moved["scratch"] / (2 if is_arrow else 4)
         read, written = read + moved["scratch"] - sent, written + sent
         gets += sent / 2 / READ_BLOCK if is_arrow else 3 * sent / SPARK_READ
@@ -52,7 +55,7 @@ def traffic(work: Work, counts: Counts, moved: Mapping[str, float], scratch: int
         read, written = read + size + again, written + size + again
         gets += (size + again) / READ_BLOCK + size / CHECK_BYTES + 2 * pieces
         puts += (size + again) / UPLOAD_PART + size / CHECK_BYTES + 3 * pieces
-        files = 24 if work.output_format == "torchrec" else 1
+        files = TRAIN_DAYS + 1 if work.output_format == "torchrec" else 1
         serial = work.dataset.rows * max(narrow, default=0) / files
         serial = min(serial, S3Bucket.longest_upload) if on_s3 else serial
     in_store = scratch if "scratch" in work.in_stores else 0

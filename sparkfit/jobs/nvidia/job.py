@@ -58,8 +58,8 @@ class NvidiaJob(ClickLogJob):
             raise not_for(cls.name, "URL, only plain paths", "builtin")
         if not options.schema.is_criteo:
             raise not_for(cls.name, "profile with [columns]", "builtin")
-        if not click_logs.can_sample(paths.input, is_here):
-            return click_logs.unseen(options)
+        if cause := click_logs.hindrance(paths.input, is_here):
+            return click_logs.unseen(options, cause)
         found = click_logs.sample(paths, CRITEO)
         UsageError.raise_for([*found.findings, *_check_layout(found.source)])
         return found.dataset, list(found.findings)

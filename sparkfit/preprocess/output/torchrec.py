@@ -20,7 +20,7 @@ from sparkfit.storage.places import Place, each_near
 DENSE_DTYPE = "float32"
 LOGS_MISSING = True
 BUFFER_BYTES = 0
-_TRAIN_DAYS = 23
+TRAIN_DAYS = 23
 _HEADER_BYTES = 128  # documented: np.save pads its header to this, for any two dimensions
 _TYPES = {"labels": "<i4", "dense": "<f4", "sparse": "<i4"}
 _BLOCK_BYTES = MIB
@@ -33,10 +33,10 @@ def row_bytes(schema: Schema, cardinalities: Sequence[int], distinct: float = 0)
 def _days(rows: dict[str, int], split: str) -> Iterator[tuple[int, int, range]]:
     """Yield each day that holds rows of a split, the first of them in that day, and their range."""
     if split != "train":
-        yield _TRAIN_DAYS, rows["test"] if split == "validation" else 0, range(rows[split])
+        yield TRAIN_DAYS, rows["test"] if split == "validation" else 0, range(rows[split])
         return
-    for day in range(_TRAIN_DAYS):
-        yield day, 0, range(*(rows["train"] * n // _TRAIN_DAYS for n in (day, day + 1)))
+    for day in range(TRAIN_DAYS):
+        yield day, 0, range(*(rows["train"] * n // TRAIN_DAYS for n in (day, day + 1)))
 
 
 def _name(day: int, kind: str) -> str:
@@ -94,7 +94,7 @@ def advise(shape: Shape) -> list[Finding]:
     if len(shape.sizes) != CATEGORICAL:  # dlrm_main.py cannot load those.
         message = f"The embedding tables need these numbers of rows: {sizes}"
     elif "test" not in shape.rows:
-        message = f"There is no day {_TRAIN_DAYS}, which dlrm_main.py opens. {message}"
+        message = f"There is no day {TRAIN_DAYS}, which dlrm_main.py opens. {message}"
     return [Finding.info("torchrec-tables", message)]
 
 
@@ -127,15 +127,15 @@ def plan_checks(folder: Place, splits: Splits) -> Checks | None:
         kind: tuple(f._replace(dtype=_TYPES[kind]) for f in features if f.channel == channel)
         for kind, channel in zip(_TYPES, ("label", "numerical", "categorical"), strict=True)
     }
-    days = range(_TRAIN_DAYS + 1 if "test" in splits else _TRAIN_DAYS)
+    days = range(TRAIN_DAYS + 1 if "test" in splits else TRAIN_DAYS)
     paths = [folder / _name(day, kind) for day in days for kind in _TYPES]
     if absent := [path for path in paths if not path.is_file()]:
         message = f"{len(absent)} of the {len(paths)} day files are missing, first {absent[0]}."
         return Checks([], {}, [Finding.error("file-missing", message, layout.AGAIN)])
     labels = (folder / _name(day, "labels") for day in days)
     counts = [max(0, path.stat().st_size - _HEADER_BYTES) // 4 for path in labels]
-    rows = {"train": sum(counts[:_TRAIN_DAYS])}
-    for held_out in counts[_TRAIN_DAYS:]:
+    rows = {"train": sum(counts[:TRAIN_DAYS])}
+    for held_out in counts[TRAIN_DAYS:]:
         test = min(splits["test"], held_out) or held_out // 2
         rows |= {"test": test, "validation": held_out - test}
     sizes = tuple(each.cardinality - 1 for each in by_kind["sparse"])

@@ -14,6 +14,7 @@ from typing import Self, TypeVar
 from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.knobs import READS_AT_ONCE
 from sparkfit.preprocess.packs import task_pack
+from sparkfit.storage.buckets import patiently
 from sparkfit.storage.checksums import Checksums, Span, join, read_span
 from sparkfit.storage.locations import cloud_of
 from sparkfit.storage.places import Place, existing
@@ -110,7 +111,8 @@ def _read(item: tuple[Place, int]) -> Span:
 
 def _run_batch(function: Callable[[T], R], at_once: int, batch: Batch[T]) -> Batch[R]:
     try:
-        return list(staggered(lambda each: (each[0], function(each[1])), batch, at_once))
+        with patiently():
+            return list(staggered(lambda each: (each[0], function(each[1])), batch, at_once))
     finally:
         task_pack.cache_clear()  # An open file keeps its room on the disk, and may be made again.
         release_memory()
