@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from sparkfit.base.errors import failure
 from sparkfit.preprocess.output.destination import Folder
@@ -21,21 +20,14 @@ from sparkfit.preprocess.output.manifest import (
 )
 from sparkfit.preprocess.runners.base import Runner
 from sparkfit.storage import checksums
-from sparkfit.storage.checksums import Checksums, Span
-from sparkfit.storage.files import remove, writing
+from sparkfit.storage.checksums import Checksums
+from sparkfit.storage.files import Stretch, copy_stretch, remove
 from sparkfit.storage.locks import Lock
 from sparkfit.storage.pieces import PiecedPath
 from sparkfit.storage.places import Place, StorePath
-from sparkfit.storage.streams import READ_BLOCK
-from sparkfit.storage.threads import ahead, do_all
+from sparkfit.storage.threads import do_all
 
 _BYTE_SECONDS = 3e-9  # the rough time to stream a byte, to balance tasks
-
-
-class _Stream(NamedTuple):
-    source: StorePath
-    offsets: range
-    target: StorePath
 
 
 @dataclass(frozen=True)
@@ -90,11 +82,11 @@ class StoreFolder(Folder):
         for name in [name for name, pieces in in_pieces.items() if not pieces]:
             whole = range(manifest.files[name])
             if len(whole) <= bucket.longest_upload:
-                streams.append(_Stream(staged / name, whole, path / name))
+                streams.append(Stretch(staged / name, whole, path / name))
                 continue
             for some in cut_range(whole, bucket.longest_upload):
                 segment = StorePath(path.root, f"{staged.key}/.joined/{name}/{some.start}")
-                streams.append(_Stream(staged / name, some, segment))
+                streams.append(Stretch(staged / name, some, segment))
                 segments[name].append((segment.key, len(some)))
 
         def join_all(files: Mapping[str, list[tuple[str, int]]]) -> None:
@@ -103,7 +95,7 @@ class StoreFolder(Folder):
         seconds = [len(each.offsets) * _BYTE_SECONDS for each in streams]
         with ThreadPoolExecutor(1) as background:
             joining = background.submit(join_all, in_pieces)
-            spans = checksums.join(self.runner.map_reads(_stream, streams, seconds))
+            spans = checksums.join(self.runner.map_reads(copy_stretch, streams, seconds))
             joining.result()
         join_all(segments)
 
@@ -119,12 +111,3 @@ class StoreFolder(Folder):
         (draft := (staging / f"{MANIFEST}.draft").first_piece()).write_bytes(record)
         self.lock.check()
         self.path.bucket.join((self.path / MANIFEST).key, [(draft.key, len(record))])
-
-
-def _stream(stream: _Stream) -> Span:
-    source, offsets, target = stream
-    blocks = cut_range(offsets, READ_BLOCK)
-    with writing(target) as file:
-        for data in ahead(lambda block: source.read(block.start, block.stop), blocks, 2):
-            file.write(data)
-    return Span(source, offsets.start, file.tell(), file.crc)

@@ -12,13 +12,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import accumulate, groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sparkfit.base.units import MIB
 from sparkfit.storage.checksums import Span, crc32
 from sparkfit.storage.pieces import PiecedPath
 from sparkfit.storage.places import Place, StorePath
-from sparkfit.storage.threads import do_all
+from sparkfit.storage.streams import READ_BLOCK
+from sparkfit.storage.threads import ahead, do_all
 
 _SYNCS_AT_ONCE = 32  # A split's files then share one flush of the disk's own cache.
 
@@ -81,6 +82,26 @@ def copy(sources: Iterable[Place], target: Place) -> Span:
             with path.open("rb") as source:
                 shutil.copyfileobj(source, file, 4 * MIB)
     return file.span
+
+
+class Stretch(NamedTuple):
+    """Some bytes of a file, and the file that is to be made of them."""
+
+    source: StorePath
+    offsets: range
+    target: StorePath
+
+
+def copy_stretch(stretch: Stretch) -> Span:
+    source, offsets, target = stretch
+
+    def read(start: int) -> memoryview:
+        return source.read(start, min(start + READ_BLOCK, offsets.stop))
+
+    with writing(target) as file:
+        for data in ahead(read, offsets[::READ_BLOCK], 2):
+            file.write(data)
+    return Span(source, offsets.start, file.tell(), file.crc)
 
 
 def write_at(path: Place, pieces: Iterable[tuple[int, memoryview]]) -> None:

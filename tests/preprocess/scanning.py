@@ -8,6 +8,6 @@ from sparkfit.preprocess.sql.backend import SqlBackend
 
 
 def sql_backend(spark, folder):
-    sizes = {"chunk_rows": 2**18, "broadcast_bytes": 0, "split_bytes": 0}
+    sizes = {"chunk_rows": 2**18, "broadcast_bytes": 0, "split_bytes": 0, "chunks_at_once": 1}
     job = Job(CRITEO, 1, earlier=None, journal=Journal(folder, folder), **sizes)
     return SqlBackend(job, SparkRunner(spark, 2), None)

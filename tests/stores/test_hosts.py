@@ -18,10 +18,11 @@ from support import SPARKFIT, call, flags, until
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
 
-COPY = """import sys
+COPY = """import os, sys
 from pyarrow import fs
+store = fs.S3FileSystem(endpoint_override=os.environ["AWS_ENDPOINT_URL"])
 def of(name):
-    return (name[5:], fs.S3FileSystem()) if "://" in name else (name, fs.LocalFileSystem())
+    return (name[5:], store) if "://" in name else (name, fs.LocalFileSystem())
 (source, first), (target, second) = map(of, sys.argv[1:])
 for each in first.get_file_info(fs.FileSelector(source, recursive=True)):
     if each.is_file:

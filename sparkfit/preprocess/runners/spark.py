@@ -7,6 +7,7 @@ can cure, or when no executor takes a task.
 
 import math
 import os
+import pickle
 import threading
 import time
 import uuid
@@ -16,7 +17,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from py4j.protocol import Py4JError
-from pyspark import Accumulator, SparkContext
+from pyspark import Accumulator, SparkContext, cloudpickle
 from pyspark.accumulators import AddingAccumulatorParam
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
@@ -48,12 +49,13 @@ class SparkRunner(Runner):
 
     def _run(self, task: Task[T, R], batches: list[Batch[T]], seconds: float) -> Batch[R]:
         failures = self.context.accumulator([], AddingAccumulatorParam[Any]([]))
-        rdd = self.context.parallelize(batches, len(batches))
+        rdd = self.context.parallelize(list(map(_pickled, batches)), len(batches))
         # In local mode Python workers start in the current folder, and would import from it.
         environment, added = self.context.environment, {"PYTHONSAFEPATH": "1"}
         self.context.environment = environment | added | task_variables(self.stores)
         try:
-            return self.watch(rdd.flatMap(partial(_guarded, task, failures)).collect, failures)
+            results = rdd.flatMap(partial(_guarded, _pickled(task), failures))
+            return self.watch(results.collect, failures)
         finally:
             self.context.environment = environment
 
@@ -118,14 +120,19 @@ class SparkRunner(Runner):
         return done + sum(ended.values()), total + sum(ended.values()), running and not active
 
 
-def _guarded(task: Task[T, R], failures: _Failures, batch: Batch[T]) -> Batch[R]:
+def _pickled(value: object) -> bytes:
+    """With Spark's protocol, numpy 2 would pickle an array such that numpy 1.26 cannot load it."""
+    return bytes(cloudpickle.dumps(value, protocol=4))  # type: ignore[no-untyped-call]
+
+
+def _guarded(task: bytes, failures: _Failures, batch: bytes) -> Any:
     """Bad input, damaged scratch and a full disk reach the driver through the accumulator.
 
     If they were raised, Spark would retry the task in vain, and the driver would get only the text
     of a stack trace.
     """
     try:
-        return task(batch)
+        return pickle.loads(task)(pickle.loads(batch))
     except (SparkfitError, OSError) as error:
         if isinstance(error, OSError) and error.errno not in NO_SPACE:
             raise
