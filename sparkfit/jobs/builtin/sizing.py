@@ -96,7 +96,14 @@ def put_settings(
 
 def _put_sql_settings(draft: Draft, work: Work, at_once: Concurrency, memory: MemoryBudget) -> None:
     why = "Each broadcast table takes at least one memory page, so pages are kept small."
-    draft.put_size("spark.buffer.pageSize", PAGE, why)
+    page = draft.put_size("spark.buffer.pageSize", PAGE, why)
+    draft.put(
+        "spark.executorEnv.JDK_JAVA_OPTIONS",
+        f"-Dspark.buffer.pageSize={page}",
+        "When an executor of Spark 4.2 loads a broadcast table, it looks for the page size only "
+        "among Java's properties, and would take up to 64 MiB for each. Spark refuses this option "
+        "in spark.executor.extraJavaOptions.",
+    )
     row = row_costs(work)
     scanned = work.dataset.stored_bytes if is_scanned(work) else work.dataset.rows * row.ingested
     most, even = 128 * MIB * memory.scale, scanned // (4 * at_once.slots)
