@@ -19,14 +19,13 @@ from benchmarks.bench import FREQUENCY_LIMIT, flags, table, warm
 from sparkfit.base.units import human
 from sparkfit.storage.files import copy, remove_tree
 from sparkfit.storage.places import files_in, name_in, place
-from sparkfit.storage.threads import do_all
 from tests.stores import servers
 from tests.stores.proxy import Proxy
 
 ROWS, OBJECTS, DELAY = 48_000_000, 100_000, 0.02
 URLS = {role: f"s3://lake/{role}" for role in ("input", "scratch", "output")}
-# The job's cores, the store's, and the rounds. A real store takes none of the job's cores.
-SETUPS = {"a core each": ({0}, {1}, 3), "both cores shared": ({0, 1}, {0, 1}, 1)}
+# The job's cores, and the rounds. The store runs on both, and takes about as much as the job does.
+SETUPS = {"one": ({0}, 3), "both": ({0, 1}, 1)}
 CLUSTERS = ((1, 64, "256G"), (8, 8, "32G"), (8, 32, "128G"), (32, 16, "64G"))
 
 
@@ -40,7 +39,7 @@ def stores(bench):
         last, ratio = runs[-1]["stored"], median(stored) / median(local)
         served = f"{last['served']:.0f}"
         rows.append([name, *times, f"{ratio:.2f}", served, *beside(last, runs[-1]["predicted"])])
-    header = ["Job and store", "Disk, s", "Store, s", "Ratio", "Store's core-seconds"]
+    header = ["The job's cores", "Disk, s", "Store, s", "Ratio", "Store's core-seconds"]
     table([*header, "Requests (predicted)", "Memory (predicted)"], rows)
     table(["All of Criteo on", "Read", "Written", "Requests"], map(projected, CLUSTERS))
     sized = bench.once("stores-sizing", partial(sizing, bench))
@@ -60,19 +59,8 @@ def projected(cluster):
 
 
 @contextmanager
-def on_cores(cores):
-    """The threads and processes that start within the block keep to these."""
-    before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, cores)
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, before)
-
-
-@contextmanager
 def store(bench):
-    """Yield MinIO's process, and a proxy to it that delays each request."""
+    """Yield MinIO's process, a proxy to it that delays each request, and the bucket's folder."""
     if not (program := os.environ.get("SPARKFIT_MINIO")):
         sys.exit("Set SPARKFIT_MINIO to the program minio, of conda-forge's minio-server.")
     with (
@@ -81,10 +69,10 @@ def store(bench):
         closing(Proxy(variables["AWS_ENDPOINT_URL"], lambda method, path: DELAY)) as proxy,
     ):
         os.environ["AWS_ENDPOINT_URL"] = proxy.endpoint
-        yield psutil.Process(server.pid), proxy
+        yield psutil.Process(server.pid), proxy, Path(folder, "objects", "lake")
 
 
-def in_turns(bench, job_cores, store_cores, rounds):
+def in_turns(bench, job_cores, rounds):
     def measure(paths):
         options = flags(paths | {"frequency_limit": FREQUENCY_LIMIT})
         pinned = ["taskset", "-c", ",".join(map(str, job_cores))]
@@ -94,11 +82,13 @@ def in_turns(bench, job_cores, store_cores, rounds):
         return sum(sum(each.cpu_times()[:2]) for each in (server, psutil.Process()))
 
     days, runs = bench.days(ROWS), []
-    with on_cores(store_cores), store(bench) as (server, proxy):
+    with store(bench) as (server, proxy, _):
         for file in files_in(days, "day_*"):
             copy([file], place(URLS["input"]) / name_in(days, file))
-        with on_cores(job_cores):
-            plan = sparkfit.plan(**URLS, frequency_limit=FREQUENCY_LIMIT, manager="local")
+        every = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, job_cores)
+        plan = sparkfit.plan(**URLS, frequency_limit=FREQUENCY_LIMIT, manager="local")
+        os.sched_setaffinity(0, every)
         predicted = {"requests": plan.traffic.requests, "memory": plan.peak_ram_bytes}
         for _ in range(rounds):
             warm(days)
@@ -115,10 +105,10 @@ def in_turns(bench, job_cores, store_cores, rounds):
 def sizing(bench):
     """The seconds and the requests that it takes to plan the user's own job on many objects."""
     pq.write_table(pa.table({"id": range(1000)}), file := pa.BufferOutputStream())
-    data, folder = file.getvalue().to_pybytes(), place(URLS["input"])
-    with store(bench) as (_, proxy):
-        names = (f"day={n // 1000}/part-{n}.parquet" for n in range(OBJECTS))
-        do_all(lambda name: (folder / name).write_bytes(data), names, 64)
+    with store(bench) as (_, proxy, bucket):
+        place("s3://lake/one").write_bytes(file.getvalue().to_pybytes())
+        for n in range(OBJECTS):  # MinIO keeps an object as a folder. Uploads would take minutes.
+            shutil.copytree(bucket / "one", bucket / f"input/day={n // 1000}/part-{n}.parquet")
         proxy.requests.clear()
         began = time.monotonic()
         plan = sparkfit.plan(job="custom", input=URLS["input"], cores=8, memory="32G", gpus=0)

@@ -64,6 +64,8 @@ def minio(program, folder, host="127.0.0.1", enter=()):
     settings = dict.fromkeys(("MINIO_UPDATE", "MINIO_CALLHOME_ENABLE", "MINIO_BROWSER"), "off")
     settings |= dict(zip(("MINIO_ROOT_USER", "MINIO_ROOT_PASSWORD"), KEYS.values(), strict=True))
     settings |= {"MINIO_SITE_REGION": REGION, "HOME": str(folder)}
+    # It would otherwise keep deleted objects for five minutes, and scan the others meanwhile.
+    settings |= {"MINIO_API_DELETE_CLEANUP_INTERVAL": "1s", "MINIO_SCANNER_SPEED": "slowest"}
     with _serving(command, folder / "log", "Docs:", **settings) as server:
         yield {"AWS_ENDPOINT_URL": f"http://{address}"}, server
 
