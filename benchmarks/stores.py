@@ -24,16 +24,17 @@ from tests.stores.proxy import Proxy
 
 ROWS, OBJECTS, DELAY = 48_000_000, 100_000, 0.02
 URLS = {role: f"s3://lake/{role}" for role in ("input", "scratch", "output")}
-# The job's cores, and the rounds. The store runs on both, and takes about as much as the job does.
-SETUPS = {"one": ({0}, 3), "both": ({0, 1}, 1)}
+ROUNDS = 3
+# The store runs on both cores, and takes about as much of them as the job does.
+JOB_CORES = {"one": {0}, "both": {0, 1}}
 CLUSTERS = ((1, 64, "256G"), (8, 8, "32G"), (8, 32, "128G"), (32, 16, "64G"))
 
 
 def stores(bench):
     servers.cut_off()
     rows = []
-    for name, setup in SETUPS.items():
-        runs = bench.once(f"stores-{name}", partial(in_turns, bench, *setup))
+    for name, cores in JOB_CORES.items():
+        runs = bench.once(f"stores-{name}", partial(in_turns, bench, cores))
         local, stored = ([run[kind]["seconds"] for run in runs] for kind in ("local", "stored"))
         times = [", ".join(f"{each:.0f}" for each in some) for some in (local, stored)]
         last, ratio = runs[-1]["stored"], median(stored) / median(local)
@@ -72,7 +73,7 @@ def store(bench):
         yield psutil.Process(server.pid), proxy, Path(folder, "objects", "lake")
 
 
-def in_turns(bench, job_cores, rounds):
+def in_turns(bench, job_cores):
     def measure(paths):
         options = flags(paths | {"frequency_limit": FREQUENCY_LIMIT})
         pinned = ["taskset", "-c", ",".join(map(str, job_cores))]
@@ -90,7 +91,7 @@ def in_turns(bench, job_cores, rounds):
         plan = sparkfit.plan(**URLS, frequency_limit=FREQUENCY_LIMIT, manager="local")
         os.sched_setaffinity(0, every)
         predicted = {"requests": plan.traffic.requests, "memory": plan.peak_ram_bytes}
-        for _ in range(rounds):
+        for _ in range(ROUNDS):
             warm(days)
             local = measure({"input": days, "scratch": bench.scratch, "output": bench.output})
             shutil.rmtree(bench.folder / "run")
