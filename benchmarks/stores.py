@@ -76,7 +76,8 @@ def store(bench):
 def in_turns(bench, job_cores):
     def measure(paths):
         options = flags(paths | {"frequency_limit": FREQUENCY_LIMIT})
-        pinned = ["taskset", "-c", ",".join(map(str, job_cores))]
+        # With no folder on a disk, the job keeps its log in the current one.
+        pinned = ["env", "-C", bench.folder, "taskset", "-c", ",".join(map(str, job_cores))]
         return bench.measure([*pinned, sys.executable, "-m", "sparkfit", "run", *options])
 
     def core_seconds():

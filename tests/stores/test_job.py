@@ -1,5 +1,6 @@
 """The built-in job with its data in a store, against the oracle and against a run on a disk."""
 
+import gzip
 import json
 import multiprocessing
 import os
@@ -105,6 +106,33 @@ def test_own_logs_are_inspected_extended_and_loaded_in_a_store(s3):
     # As a DataLoader's workers do, after their parent has made requests.
     with multiprocessing.get_context("fork").Pool(1) as workers:
         assert workers.apply(shuffled_rows, [stored]) == shuffled_rows(local)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+@pytest.mark.parametrize("is_criteo", [True, False])
+def test_text_that_tasks_share_is_read_as_on_a_disk_and_so_is_its_bad_row(s3, is_criteo, pack):
+    if is_criteo:
+        rows = (oracle.write_days(Path("days"), DAYS) / "day_0").read_bytes().splitlines(True)
+        options = CHUNKED
+    else:
+        rows = [b"click,user\n", *(b'%d,"user\n%d"\n' % (n % 2, n % 50) for n in range(3000))]
+        Path("p.toml").write_text('[columns]\nlabel = "click"\ndense = []\ncategorical = ["user"]')
+        options = CHUNKED | {"dataset": "p.toml"}
+    rows[280] = b"7" + rows[280][1:]
+    Path("logs").mkdir()
+    Path("logs/day_0").write_bytes(pack(b"".join(rows)))
+    logs = s3.upload("logs", "logs")
+
+    with pytest.raises(sparkfit.SparkfitError, match=f"day_0, line {281 if is_criteo else 560}: "):
+        sparkfit.run(logs, s3 / "out", **options)
+    sparkfit.run(logs, s3 / "out", skip_bad_rows=True, **options)
+    stored = oracle.contents(s3.download("out"))
+    local = on_disk("logs", skip_bad_rows=True, **options)
+    skipped = [
+        json.loads(each.pop("skipped_rows.jsonl")) | {"file": ""} for each in (stored, local)
+    ]
+    assert stored == local
+    assert skipped[0] == skipped[1]
 
 
 def shuffled_rows(data):

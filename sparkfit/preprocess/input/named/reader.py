@@ -8,7 +8,6 @@ from which several whole rows follow. The task before it makes the same guess, a
 its own last row ends just there. So a wrong guess is an error, and never a misread.
 """
 
-import mmap
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
@@ -40,6 +39,7 @@ _Locate = Callable[[int, str, bytes], BadRow]  # It takes an offset, a cause and
 BYTE_SECONDS = 16e-9
 _PROBE_ROWS = 8192  # So many rows of Parquet are read first, to see how long they are.
 _ROWS_AS_PROOF = 8
+_PROOF_BYTES = (_ROWS_AS_PROOF + 1) * MAX_ROW_BYTES
 _PARSE_BYTES = 2**19  # measured: Arrow is twice as fast on text that fits in the CPU's cache
 _CLOSE_IT = (
     "Close it, or double it if it is part of the value. If it does close, on a later line,"
@@ -190,12 +190,16 @@ class _Grammar:
         """Guess where the first row from `offset` on starts. A later offset never gives less."""
         if offset <= self.layout.start:
             return self.layout.start
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            start = offset - 1
-            while start := text.find(b"\n", start) + 1:
-                if start > offset + MAX_ROW_BYTES or self.proof.match(text, start):
-                    return start
-            return len(text)
+        size = file.seek(0, 2)
+        file.seek(offset - 1)
+        text, start = file.read(1 + MAX_ROW_BYTES + _PROOF_BYTES), 0
+        while start := text.find(b"\n", start, 1 + MAX_ROW_BYTES) + 1:
+            if self.proof.match(text, start, start + _PROOF_BYTES):
+                return offset - 1 + start
+        file.seek(min(offset + MAX_ROW_BYTES, size))  # Without a proof, it is the line after this.
+        while (line := file.readline(MAX_ROW_BYTES)) and not line.endswith(b"\n"):
+            pass
+        return file.tell()
 
     def split(self, text: bytes) -> tuple[list[int], set[int]]:
         """Return where each whole row starts and the last one ends, and which rows are malformed.
