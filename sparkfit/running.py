@@ -145,7 +145,7 @@ class Preprocessing:
                 listen(event)
 
         release_memory()  # The sample of the input took some.
-        with workspace.claim() as lock, meter(psutil.Process(), workspace.scratch) as peaks:
+        with workspace.claim(progress) as lock, meter(psutil.Process(), workspace.scratch) as peaks:
             if self._session is not None:
                 summary = self._in_session(self._session, lock, progress)
             elif self.on_pool:

@@ -12,6 +12,7 @@ import typer
 from sparkfit._version import __version__
 from sparkfit.cli import data, planning, running, tuning
 from sparkfit.cli.command import Grouped
+from sparkfit.storage.buckets import stop_retrying
 
 app = typer.Typer(
     help="Spark and RAPIDS settings that fit your machine, for click logs or for your own job.",
@@ -37,15 +38,21 @@ def _version(
         raise typer.Exit
 
 
+def _unwind(number: int, _: object) -> None:
+    """An exception has Spark stopped and tidied on the way out."""
+    stop_retrying()
+    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+
 def main() -> None:
     # Collecting garbage among the objects that imports create takes a fifth of `generate`'s time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     # One thread is all that the command itself needs, and numpy would start one for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for number in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that Spark is stopped and tidied
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, lambda received, _: sys.exit(128 + received))
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _unwind)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="sparkfit")

@@ -49,8 +49,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             setproctitle(f"sparkfit {function.__name__.replace('_', '-')}")
         try:
             for value in arguments.values():
-                if isinstance(value, Path):
-                    refuse_url(value)
+                for each in value if isinstance(value, list | tuple) else [value]:
+                    if isinstance(each, Path):
+                        refuse_url(each)
             if kind:
                 arguments["options"] = _taken(kind, arguments)
             function(**arguments)

@@ -18,6 +18,7 @@ from sparkfit.base.files import NAME_PATTERN, PROFILES, read_toml, validated
 from sparkfit.base.units import spark_size
 from sparkfit.hardware import values
 from sparkfit.hardware.model import Gpu, GpuMode, Hardware, Node, in_launch_order
+from sparkfit.storage.locations import refuse_url
 
 FORMAT = 1
 ASSUMED_GPU = "T4"  # the least VRAM among the GPUs that clusters commonly have
@@ -93,6 +94,7 @@ def load_hardware(name_or_file: str | Path) -> Hardware:
     if isinstance(name_or_file, str) and (name := _find("machines", text)):
         return _hardware(_catalogue("machines")[name], name, name)
     path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
+    refuse_url(path)
     like_a_path = isinstance(name_or_file, Path) or path.name != text or path.suffix == ".toml"
     if like_a_path or os.path.isfile(path):  # noqa: PTH113 (Path's raises for a long name)
         return _hardware(read_toml(path), re.sub(r"[^\w .-]", "_", path.stem)[:50], str(path))

@@ -1,7 +1,7 @@
 """The connector with which Spark itself opens an object store, and which pip's Spark lacks."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from sparkfit.base.findings import Finding
@@ -25,6 +25,7 @@ _BUILT_WITH = {
     (0,): ("3.3.1", "hadoop3-2.2.14"),
 }
 _GOOGLES = "gcs-connector"
+_S3_SCHEME, _PROVIDERS = "spark.hadoop.fs.s3.impl", f"{S3A}aws.credentials.provider"
 _S3A_CLASSES = "org.apache.hadoop.fs.s3a"
 
 
@@ -35,6 +36,11 @@ def with_connectors(plan: Plan, site: Mapping[str, str]) -> Plan:
     for cloud, url in urls.items():
         if cloud and url and not _is_provided(cloud, site, plan):
             plan = _with_connector(plan, site, cloud, url)
+    conf = {**site, **plan.spark_conf()}
+    # A site's own Hadoop may have another connector for s3://, as EMR's has.
+    if "s3" in urls and _S3_SCHEME not in conf and not _has_own_class_path(plan, conf):
+        why = "Hadoop itself knows only s3a://, and with this takes s3:// too."
+        plan = _with_setting(plan, _S3_SCHEME, f"{_S3A_CLASSES}.S3AFileSystem", why)
     return plan
 
 
@@ -65,9 +71,11 @@ def _with_connector(plan: Plan, site: Mapping[str, str], cloud: str, url: str) -
     packages = ",".join(filter(None, (conf.get(PACKAGES), artifact)))
     why = f"{plan.stages[0].reasons.get(PACKAGES, '')} {why}".strip()
     plan = _with_setting(plan, PACKAGES, packages, why)
-    for key, value, why in _s3_settings(hadoop) if cloud == "s3" else ():
-        if key not in site and key not in conf:
-            plan = _with_setting(plan, key, value, why)
+    if cloud == "s3" and _PROVIDERS not in {**site, **conf}:
+        why = (
+            "Hadoop's own list lacks some of AWS's usual places, such as a profile or a pod's role."
+        )
+        plan = _with_setting(plan, _PROVIDERS, _providers(hadoop), why)
     return plan
 
 
@@ -87,12 +95,9 @@ def _has_own_class_path(plan: Plan, conf: Mapping[str, str]) -> bool:
     return bool(is_given or plan.site.manager is YARN)
 
 
-def _s3_settings(hadoop: str) -> Iterator[tuple[str, str, str]]:
-    why = "Hadoop itself knows only s3a://, and with this takes s3:// too."
-    yield "spark.hadoop.fs.s3.impl", f"{_S3A_CLASSES}.S3AFileSystem", why
+def _providers(hadoop: str) -> str:
     usual = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
     if version(hadoop) < (3, 4):
         usual = "com.amazonaws.auth.DefaultAWSCredentialsProviderChain"
     own = (f"{_S3A_CLASSES}.{kind}AWSCredentialsProvider" for kind in ("Temporary", "Simple"))
-    why = "Hadoop's own list lacks some of AWS's usual places, such as a profile or a pod's role."
-    yield f"{S3A}aws.credentials.provider", ",".join([*own, usual]), why
+    return ",".join([*own, usual])

@@ -101,7 +101,7 @@ def _run(args: argparse.Namespace, progress: OnProgress) -> Summary:
         # What spark-submit was given counts, as the bundle's conf file may have been edited.
         settings = replace(settings, conf=dict(context.getConf().getAll()))
         stack.enter_context(as_spark_has_it(settings.conf))
-        lock = Lock() if args.events else stack.enter_context(workspace.claim())
+        lock = Lock() if args.events else stack.enter_context(workspace.claim(progress))
         return run_job(settings, SparkRunner(context, settings.slots), workspace, progress, lock)
 
 

@@ -153,7 +153,11 @@ def take_in(backend: Backend, source: Source) -> tuple[Ingested, Checksums]:
     job, journal, alone = backend.job, backend.job.journal, source.files[0].path == source.path
     cut = _cut(job, source, backend.runner.slots)
     numbered = dict(enumerate(pieces(source, cut.piece_bytes, cut.gzip_shares)))
-    receipts = sorted(backend.ingest(source, cut, numbered), key=lambda receipt: receipt.piece)
+    try:
+        receipts = sorted(backend.ingest(source, cut, numbered), key=lambda each: each.piece)
+    except UsageError:
+        check_unchanged(source)  # A file that was replaced meanwhile would be blamed for its rows.
+        raise
     check_unchanged(source)
     files = _file_rows(source, [piece.file.path for piece in numbered.values()], receipts)
     result = Ingested(cut, receipts, files, alone, source.presplit, source.integers, source.respelt)

@@ -42,7 +42,7 @@ def run_job(
 ) -> Summary:
     """Turn `settings.input` into `settings.output`, resuming what was begun.
 
-    `lock` is from `workspace.claim()`. The settings give only options and bounds on memory:
+    `lock` is from `workspace.claim`. The settings give only options and bounds on memory:
     everything else follows from the input as it is found.
     """
 

@@ -15,7 +15,9 @@ from pathlib import Path
 from sparkfit.base.errors import SparkfitError, UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.preprocess.journal import Journal
+from sparkfit.preprocess.knobs import STAGES
 from sparkfit.preprocess.packs import Damaged, load_json, save_json
+from sparkfit.preprocess.progress import OnProgress, Progress
 from sparkfit.storage.files import folder_bytes, remove_tree
 from sparkfit.storage.locations import log_of
 from sparkfit.storage.locks import Lock, locked
@@ -54,11 +56,15 @@ class Workspace:
         return scratch, home - scratch if self.home in self.scratch.parents else home
 
     @contextmanager
-    def claim(self) -> Iterator[Lock]:
+    def claim(self, progress: OnProgress) -> Iterator[Lock]:
         """Lock other runs out. After a failure the folders stay, so that the next run resumes."""
+
+        def tell(finding: Finding) -> None:
+            progress(Progress(STAGES[0], "running", 0, 0, (finding,)))
+
         with ExitStack() as stack:
             try:
-                lock = stack.enter_context(locked(self.home / "lock"))
+                lock = stack.enter_context(locked(self.home / "lock", tell))
                 self.scratch.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 cause = f"Cannot create {error.filename}: {error.strerror}."

@@ -20,7 +20,7 @@ def latest_logs(log: str, most: int) -> list[str]:
     if not logs:
         raise UsageError(
             f"{log} is a folder with no event log. A bundle keeps its job's in {RUNS}/, unless "
-            f"spark.eventLog.enabled is set. To diagnose text logs, give {log}/*."
+            f"spark.eventLog.enabled is set. To diagnose text logs, name each of them."
         )
     if len(logs) > 1:
         # The times of files are lost in a copy, so each log tells when it began.

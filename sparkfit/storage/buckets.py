@@ -31,7 +31,9 @@ _MISSING = re.compile(
     r"|InvalidRange|OUT_OF_RANGE"  # The object is no longer the one that was listed.
 )
 _BUSY = re.compile(r"SLOW_DOWN|SlowDown|THROTTL|SERVICE_UNAVAILABLE|ServerBusy|\b(429|503)\b")
-_NO_BUCKET = re.compile(r"NO_SUCH_BUCKET|NoSuchBucket|ContainerNotFound|bucket does not exist")
+_NO_BUCKET = re.compile(
+    r"NO_SUCH_BUCKET|NoSuchBucket|InvalidBucketName|ContainerNotFound|bucket does not exist"
+)
 _REGION = re.compile(r"configured region is|PermanentRedirect|AuthorizationHeaderMalformed")
 _SECRET = re.compile(
     r"SIGNATURE_DOES|SignatureDoes|INVALID_ACCESS_KEY|InvalidAccessKey|(Expired|Invalid)Token"
@@ -64,6 +66,24 @@ def _client_errors() -> tuple[type[Exception], ...]:
     return OSError, ArrowException
 
 
+def _without_key(error: Exception, key: str) -> str:
+    """A key may have any words in it, and a short one may be a part of the client's own words."""
+    return re.sub(rf"(?<=['/=]){re.escape(key)}(?!\w)", "", str(error))
+
+
+def stop_retrying() -> None:
+    """A process that was told to stop must not wait for a store that is down."""
+    Bucket.may_retry = False
+
+
+def _may_retry_after(seconds: float) -> bool:
+    """It polls, as a signal's handler could deadlock on setting an event."""
+    end = time.monotonic() + seconds
+    while Bucket.may_retry and time.monotonic() < end:
+        time.sleep(_FIRST_PAUSE)
+    return Bucket.may_retry
+
+
 @contextmanager
 def patiently() -> Iterator[None]:
     """A job's tasks try even their first request in full, as the driver has reached the store."""
@@ -81,6 +101,7 @@ class Bucket:
     longest_upload: ClassVar[int] = 2**63  # Of a larger object, parts are uploaded and joined.
     # A store that has never answered is more likely misnamed than busy, so it gets fewer tries.
     first_tries: ClassVar[int] = 3
+    may_retry: ClassVar[bool] = True
 
     def __init__(self, url: str) -> None:
         self.url, self.name = url, url.partition("://")[2].partition("@")[0]
@@ -129,7 +150,11 @@ class Bucket:
             if self._open(key, size).get_stream(offset, len(target)).readinto(target) < len(target):
                 raise FileNotFoundError
 
-        self.ask("read", key, request)
+        try:
+            self.ask("read", key, request)
+        except FileNotFoundError as error:
+            error.strerror = "It is gone, or has been replaced"
+            raise
 
     def _open(self, key: str, size: int) -> Any:
         file = self._client.open_input_file(self._path(key))
@@ -212,7 +237,7 @@ class Bucket:
             try:
                 result = request()
             except _client_errors() as error:
-                said = str(error).replace(key, "")  # A key may have any words in it.
+                said = _without_key(error, key)
                 if _NO_BUCKET.search(said):
                     raise self._no_bucket() from None
                 explained = self.failed(verb, key, error)
@@ -221,9 +246,10 @@ class Bucket:
                 if isinstance(error, FileNotFoundError) or _MISSING.search(said):
                     raise self._missing(key) from None
                 self._has_answered |= bool(_BUSY.search(said))
-                if tried >= (_TRIES if self._has_answered else self.first_tries):
+                tries = _TRIES if self._has_answered else self.first_tries
+                pause = random.uniform(0.5, 1) * min(_FIRST_PAUSE * 2**tried, _LONGEST_PAUSE)
+                if tried >= tries or not _may_retry_after(pause):
                     raise explained from None
-                time.sleep(random.uniform(0.5, 1) * min(_FIRST_PAUSE * 2**tried, _LONGEST_PAUSE))
             else:
                 self._has_answered = True
                 return result
@@ -233,14 +259,15 @@ class Bucket:
         said = re.sub(r"^When .*?: | \(Request ID.*", "", " ".join(str(error).split()))
         message = f"Cannot {verb} {self.url}/{key}{self._through()}. The store's client said: "
         message += f"{redacted(said)[:400].rstrip('.')}."  # Azure's quotes the SAS token.
-        lack = f"are wrong, or lack the permission to {verb}"  # Some answers do not say which.
+        # Some answers do not say which.
+        lack = f"are wrong, or lack the permission to {verb.removesuffix(' to')}"
         for pattern, fix in (
             (_REGION, "The region is wrong. Set AWS_REGION to the bucket's."),
             (_SECRET, f"The credentials are wrong, missing or out of date. {self.credentials}"),
             (_DENIED, f"The credentials {lack}. {self.credentials}"),
             (_NEVER, "Another try would not help. Mend that in the store, or use another."),
         ):
-            if pattern.search(str(error).replace(key, "")):
+            if pattern.search(_without_key(error, key)):
                 return _refusal(message, fix)
         return failure("store-unreachable", message, "Check the endpoint and the network.")
 

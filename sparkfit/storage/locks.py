@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparkfit.base.errors import SparkfitError
+from sparkfit.base.findings import Finding
 from sparkfit.storage.files import remove
 from sparkfit.storage.places import Place, StorePath, existing
 
@@ -25,8 +26,9 @@ class Lock(NamedTuple):
     stop_renewing: Callable[[], None] = lambda: None  # This comes before its folder is deleted.
 
 
-def locked(path: Place) -> AbstractContextManager[Lock]:
-    return _lease(path) if isinstance(path, StorePath) else _flock(path)
+def locked(path: Place, tell: Callable[[Finding], object]) -> AbstractContextManager[Lock]:
+    """`tell` hears of a wait that may be long."""
+    return _lease(path, tell) if isinstance(path, StorePath) else _flock(path)
 
 
 def _taken(path: Place) -> SparkfitError:
@@ -54,12 +56,12 @@ def _flock(path: Path) -> Iterator[Lock]:
 
 
 @contextmanager
-def _lease(folder: StorePath) -> Iterator[Lock]:
+def _lease(folder: StorePath, tell: Callable[[Finding], object]) -> Iterator[Lock]:
     """The holder writes its object again and again, for as long as that is there.
 
     Whoever takes a lapsed lease over deletes that object, and so tells a holder that was stalled.
     """
-    own, ended, is_lost = _acquire(folder), threading.Event(), False
+    own, ended, is_lost = _acquire(folder, tell), threading.Event(), False
     first_seen, renewed, turn = dict[StorePath, int](), time.time(), threading.Lock()
 
     def renew() -> None:
@@ -81,7 +83,8 @@ def _lease(folder: StorePath) -> Iterator[Lock]:
         if time.time() - renewed > LEASE_SECONDS / 2:
             renew()
         if is_lost:
-            raise _taken(folder)
+            cause = f"Another run took this output over, as this one was late to renew {folder}."
+            raise SparkfitError(f"{cause} Once that run has ended, the same command resumes.")
 
     def stop_renewing() -> None:
         ended.set()
@@ -96,7 +99,7 @@ def _lease(folder: StorePath) -> Iterator[Lock]:
             remove(existing([own]))
 
 
-def _acquire(folder: StorePath) -> StorePath:
+def _acquire(folder: StorePath, tell: Callable[[Finding], object]) -> StorePath:
     """Write an object, and list the folder. Of two that do so, at least one sees the other.
 
     Only the store's own clock is read, so those of the hosts need not agree.
@@ -111,6 +114,9 @@ def _acquire(folder: StorePath) -> StorePath:
             remove(others)
             return own
         remove([own])
+        if live and not first_seen:
+            lapses = f"If that run was killed, its lease lapses within {LEASE_SECONDS} s."
+            tell(Finding.info("lease-held", f"A run has a lease on this output. {lapses}"))
         if _any_renewed(first_seen, live):
             raise _taken(folder)
         time.sleep(random.uniform(0.2, 0.6) * RENEW_SECONDS)

@@ -88,7 +88,7 @@ class S3Bucket(Bucket):
             except (BotoCoreError, ClientError) as error:
                 raise OSError(str(error)) from None
             if errors := answer.get("Errors"):
-                raise OSError(f"{errors[0]['Code']} for {errors[0]['Key']}")
+                raise OSError(f"{errors[0]['Code']} for '{errors[0]['Key']}'")
             return answer
 
         return self.ask(verb, key, request)

@@ -131,6 +131,57 @@ def test_a_store_that_is_busy_from_the_first_request_on_is_waited_for(s3, proxy)
     assert place(s3 / "file").read_bytes() == b"data"
 
 
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_run_that_is_told_to_stop_does_not_wait_for_a_store_that_is_down(s3, proxy, paths, stop):
+    is_down = threading.Event()
+
+    def fault(method, path):
+        if "/count/" in path:
+            is_down.set()
+        return "drop" if is_down.is_set() else None
+
+    proxy.fault = fault
+    with start(**paths, frequency_limit=3) as run:
+        until(is_down.is_set)
+        run.send_signal(stop)
+        assert run.wait(40) == 128 + stop, run.stderr.read()  # One request's tries take a minute.
+    proxy.fault = lambda *_: None
+    with start(**paths, frequency_limit=3) as run:
+        assert run.wait(200) == 0, run.stderr.read()
+    assert whole_output(s3) == oracle.expected(DAYS, 3)
+
+
+def test_an_input_that_is_replaced_during_the_run_is_named_as_that(s3, paths):
+    def replace_a_day(event):
+        if event.stage == "ingest" and not event.fraction:
+            s3.put("days/day_0", b"0")
+
+    with pytest.raises(sparkfit.SparkfitError, match="days changed while it was read"):
+        sparkfit.run(**paths, gpus=0, progress=replace_a_day)
+
+
+@pytest.mark.parametrize("key", ["o", "region", "NoSuchBucket"])
+def test_a_key_is_not_confused_with_the_words_of_a_refusal(s3, monkeypatch, key):
+    with monkeypatch.context() as patch:
+        patch.setenv("AWS_REGION", "us-east-1")
+        assert_finding(findings("inspect", s3 / key)[1], "store-refused", "error", "AWS_REGION")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "generate --dataset",
+        "generate --profile",
+        "generate --bundle",
+        "generate --job custom --input-size 1G --script",
+        "dry-run",
+    ],
+)
+def test_a_url_is_refused_where_a_file_must_be_on_this_machine(command):
+    result = cli(*command.split(), "s3://lake/file.py")
+    assert (result.exit_code, "s3://lake/file.py is a URL" in result.stderr) == (2, True)
+
+
 def test_a_store_that_has_no_versions_will_do(s3, proxy, paths):
     proxy.fault = lambda method, path: "lack" if "?versions" in path else None
     assert cli("run", **JOB, **paths).exit_code == 0

@@ -149,6 +149,13 @@ def test_pods_need_no_claim_and_the_image_gets_the_variables_by_name():
     assert servers.KEYS["AWS_SECRET_ACCESS_KEY"] not in written
 
 
+def test_a_connector_that_the_user_gives_takes_s3_urls_too():
+    jar = {"spark.jars": "/opt/hadoop-aws-3.5.0.jar"}
+    conf = sparkfit.plan(**OWN, input="s3://lake/t", input_size="1G", set=jar).spark_conf()
+    assert PACKAGES not in conf
+    assert conf["spark.hadoop.fs.s3.impl"] == "org.apache.hadoop.fs.s3a.S3AFileSystem"
+
+
 def test_the_connector_is_of_the_installed_sparks_hadoop():
     (jar,) = Path(pyspark.__file__).parent.glob("jars/hadoop-client-api-*.jar")
     plan = sparkfit.plan(**OWN, input="s3a://lake/t", input_size="1G", set={PACKAGES: "my:own:1"})

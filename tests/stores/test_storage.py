@@ -51,6 +51,12 @@ def test_a_file_is_read_with_any_seeks(lake):
             assert file.read(size) == plain.read(size)
 
 
+def test_a_file_that_was_replaced_since_it_was_sized_is_not_called_only_missing(lake):
+    lake.put("file", b"longer")
+    with pytest.raises(FileNotFoundError, match="or has been replaced"):
+        place(lake / "file").sized(3).read_bytes()
+
+
 def test_a_file_that_was_written_again_is_read_anew(lake):
     for data in (b"first", b"other", b"longer"):
         lake.put("file", data)
@@ -126,11 +132,11 @@ def quick_leases(monkeypatch):
 
 def test_a_lease_keeps_others_out_until_it_is_given_back(lake, quick_leases):
     folder = place(lake / "lock")
-    with locks.locked(folder) as lock:
-        with pytest.raises(SparkfitError, match="Another run"), locks.locked(folder):
+    with locks.locked(folder, print) as lock:
+        with pytest.raises(SparkfitError, match="Another run"), locks.locked(folder, print):
             pass
         lock.check()
-    with locks.locked(folder):
+    with locks.locked(folder, print):
         assert len(lake.names("lock")) == 1
     assert not lake.names()
 
@@ -138,7 +144,8 @@ def test_a_lease_keeps_others_out_until_it_is_given_back(lake, quick_leases):
 def test_a_lapsed_lease_is_taken_over(lake, quick_leases):
     began = time.monotonic()
     lake.put("lock/killed", b"")
-    with locks.locked(place(lake / "lock")):
+    with locks.locked(place(lake / "lock"), (told := []).append):
+        assert [each.id for each in told] == ["lease-held"]
         assert time.monotonic() - began > 1
         assert "killed" not in lake.names("lock")
 
@@ -151,5 +158,5 @@ def test_a_holder_learns_that_its_lease_was_taken_over(lake, quick_leases):
         except SparkfitError as error:
             return error
 
-    with locks.locked(folder := place(lake / "lock")) as lock:
+    with locks.locked(folder := place(lake / "lock"), print) as lock:
         assert "Another run" in str(until(is_lost, 20, 0.2))

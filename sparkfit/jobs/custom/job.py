@@ -19,7 +19,7 @@ from sparkfit.sizing.demand import Concurrency, Demand, Disk, MemoryBudget
 from sparkfit.sizing.job import GROWTH, Files, Job, Template
 from sparkfit.sizing.plan import Paths, Plan
 from sparkfit.spark import Conf, Draft
-from sparkfit.storage.locations import is_url, needs_hadoop
+from sparkfit.storage.locations import is_url, needs_hadoop, refuse_url
 
 SCRIPT = "job.py"  # The bundle has the script under this name, whatever the user called it.
 _MOST_INPUT, _MOST_SCALE = 1024 * TIB, 1_000_000
@@ -220,4 +220,5 @@ def _read_script(path: str) -> bytes:
             f"--script takes a Python file, and {path} does not end in .py. For any other "
             "program, leave --script out and give it to run.sh, with its --class if it has one."
         )
+    refuse_url(Path(path))
     return read_bytes(Path(path))

@@ -12,6 +12,7 @@ from sparkfit.base.files import NAME_PATTERN, PROFILES, read_toml, validated
 from sparkfit.preprocess import schema as limits
 from sparkfit.preprocess.input.dataset import ROW_BYTES, VALUE_BYTES, Dataset, Known
 from sparkfit.preprocess.schema import CRITEO, Schema, Transform
+from sparkfit.storage.locations import refuse_url
 
 _SHIPPED = PROFILES / "datasets"
 _FORMAT = "Upgrade sparkfit, or correct it: this one reads format 1."
@@ -97,6 +98,7 @@ def _read(name_or_file: str) -> tuple[Path, _Profile, Schema]:
     elif not (name.endswith(".toml") or "/" in name):
         error = unknown("data set", name_or_file, dataset_names())
         raise UsageError(f"{error} Or name a .toml file.")
+    refuse_url(path)
     if path.is_dir():
         raise UsageError(f"{path} is a folder, not a profile. Give data files with --input.")
     # The format goes first, so that a later one is reported before any key that it adds.
