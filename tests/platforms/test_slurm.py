@@ -96,6 +96,14 @@ def test_too_little_is_refused_before_any_work(slurm, options, given, needed):
     assert_finding(findings("diagnose", f"slurm-{job.id}.out")[1], "job-failed", "error", given)
 
 
+def test_a_signal_that_comes_at_once_does_not_hide_that_the_time_is_too_short(slurm):
+    sbatch = sbatch_of(**ON_GPUS)
+    sbatch.write_text(sbatch.read_text().replace("\nexec ", "\nkill -USR1 $$\nexec "))
+    job = slurm.submit("--time=1", sbatch, ".", "out")
+    assert job.wait() == "FAILED"
+    assert "where it needs --time=2" in job.log
+
+
 def test_memory_may_be_asked_for_by_the_core(slurm):
     sbatch = sbatch_of(**ON_GPUS)
     sbatch.write_text(re.sub("SBATCH --mem=.*", "SBATCH --mem-per-cpu=300M", sbatch.read_text()))

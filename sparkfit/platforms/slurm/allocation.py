@@ -45,10 +45,11 @@ def main(bundle: Bundle, arguments: Sequence[str]) -> int:
     id, began = os.environ["SLURM_JOB_ID"], _written(job.log)
     if "SLURM_ARRAY_JOB_ID" in os.environ:
         id = "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format(**os.environ)
+    _check_allocation(bundle, id)
+    signal.signal(signal.SIGUSR1, signal.SIG_DFL)  # job.sbatch has it ignored until now.
     unwind_on([signal.SIGUSR1], _TimeLimit)
     try:
         with ExitStack() as stack:
-            _check_allocation(bundle, id)
             return _run(stack, bundle, job, id, arguments)
     except _TimeLimit:
         _requeue(id, job.log, has_run=_written(job.log) != began)
