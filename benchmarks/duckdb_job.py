@@ -15,13 +15,16 @@ def main(days, output, scratch, limit):
     db = duckdb.connect(config={"temp_directory": scratch})
     columns = {"label": "TINYINT"} | {f"i{n}": "INT" for n in DENSE}
     columns |= {f"c{n}": "VARCHAR" for n in CATEGORICAL}
-    files = [str(days / f"day_{day}") for day in range(24)]
     hashes = ", ".join(f"('0x' || c{n})::UINTEGER AS c{n}" for n in CATEGORICAL)
-    db.execute(
-        f"CREATE TABLE clicks AS SELECT * REPLACE ({hashes})"
-        " FROM read_csv(?, delim = '\t', header = false, auto_detect = false, columns = ?)",
-        [files, columns],
-    )
+    if parts := sorted(days.glob("day=*")):
+        files = [f"{each}/*.parquet" for each in parts]
+        reader = "read_parquet({}, hive_partitioning = false) AS day(" + ", ".join(columns) + ")"
+    else:
+        files = [str(days / f"day_{day}") for day in range(24)]
+        reader = "read_csv({}, delim = '\t', header = false, auto_detect = false, columns = "
+        reader += f"{columns})"
+    every = reader.replace("{}", str(files))
+    db.execute(f"CREATE TABLE clicks AS SELECT * REPLACE ({hashes}) FROM {every}")
     sizes = []
     for n in CATEGORICAL:
         db.execute(
@@ -31,8 +34,7 @@ def main(days, output, scratch, limit):
         )
         sizes.append(db.sql(f"SELECT count(*) FROM d{n}").fetchall()[0][0])
 
-    with Path(files[-1]).open("rb") as last:
-        held_out = sum(1 for _ in last)
+    held_out = len(db.sql(f"FROM {reader.replace('{}', str(files[-1:]))}"))
     fields = ["label", *(f"coalesce(ln(greatest(i{n} + 3, 1)), 0)::FLOAT" for n in DENSE)]
     fields += [f"coalesce(id{n}, 0)" for n in CATEGORICAL]
     joins = " ".join(f"LEFT JOIN d{n} USING (c{n})" for n in CATEGORICAL)

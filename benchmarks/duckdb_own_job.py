@@ -1,4 +1,4 @@
-"""The same work on any schema, in DuckDB: duckdb_own_job.py LOGS PROFILE OUTPUT SCRATCH LIMIT."""
+"""The work of polars_own_job.py in DuckDB, with the same arguments."""
 
 import sys
 import tomllib
@@ -8,27 +8,29 @@ import duckdb
 from duckdb_job import write_splits
 
 
-def main(logs, profile, output, scratch, limit):
+def main(logs, profile, output, scratch, limit, earlier=None):
     columns = tomllib.loads(profile.read_text())["columns"]
     db = duckdb.connect(config={"temp_directory": scratch})
     files = sorted(map(str, logs.glob("*/part-*")))
     reader = "read_parquet" if files[0].endswith(".parquet") else "read_csv"
     db.execute(f"CREATE TABLE clicks AS FROM {reader}(?, hive_partitioning = true)", [files])
     (output / "dictionaries").mkdir(parents=True)
+    is_train = "true" if earlier else "dt < (SELECT max(dt) FROM clicks)"
     sizes = []
     for name in columns["categorical"]:
-        db.execute(
-            f'CREATE TABLE "d_{name}" AS SELECT "{name}",'
-            f' row_number() OVER (ORDER BY count(*) DESC, hash("{name}"))::INT AS "id_{name}"'
-            f' FROM clicks WHERE "{name}" IS NOT NULL AND dt < (SELECT max(dt) FROM clicks)'
+        known = f"'{earlier}/{name}.parquet'" if earlier else None
+        ids = (
+            f'SELECT "{name}", (row_number() OVER (ORDER BY count(*) DESC, hash("{name}"))'
+            f' + {len(db.sql(f"FROM {known}")) if known else 0})::INT AS "id_{name}" FROM clicks'
+            + (f' ANTI JOIN {known} USING ("{name}")' if known else "")
+            + f' WHERE "{name}" IS NOT NULL AND {is_train}'
             f' GROUP BY "{name}" HAVING count(*) >= {int(limit)}'
         )
+        db.execute(f'CREATE TABLE "d_{name}" AS {f"FROM {known} UNION ALL " if known else ""}{ids}')
         db.table(f"d_{name}").to_parquet(str(output / "dictionaries" / f"{name}.parquet"))
         sizes.append(len(db.table(f"d_{name}")))
 
-    [(held_out,)] = db.sql(
-        "SELECT count(*) FROM clicks WHERE dt = (SELECT max(dt) FROM clicks)"
-    ).fetchall()
+    [(held_out,)] = db.sql(f"SELECT count(*) FROM clicks WHERE NOT {is_train}").fetchall()
     fields = [f"{columns['label']}::TINYINT"]
     fields += [f"coalesce(sign({x}) * ln(1 + abs({x})), 0)::FLOAT" for x in columns["dense"]]
     fields += [f'coalesce("id_{name}", 0)' for name in columns["categorical"]]

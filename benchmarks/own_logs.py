@@ -24,10 +24,9 @@ STRINGS = {
     "query": (500_000, "q ", 10),
     "site": (50_000, "site-", 8),
     "campaign": (5_000, "c", 8),
-    "browser": (300, "browser/", 6),
     "country": (200, "", 4),
 }
-INTEGERS = {"ad_id": 3_000_000, "seller_id": 200_000, "slot_id": 1_000, "format_id": 20}
+INTEGERS = {"ad_id": 3_000_000, "seller_id": 200_000, "slot_id": 1_000}
 
 
 def draw(rng, values, rows):
@@ -38,7 +37,7 @@ def draw(rng, values, rows):
 
 def day(rng, rows):
     columns = {"click": rng.random(rows) < 0.03}
-    for n in range(6):
+    for n in range(4):
         columns[f"price{n}"] = pa.array(
             rng.lognormal(n, 1, rows).round(2), mask=rng.random(rows) < 0.1
         )
@@ -63,6 +62,15 @@ def logs(bench, form, rows=ROWS):
                 pyarrow.csv.write_csv(rows_of_day, home / "part-0.csv")
         save_profile(draft(str(folder)), profile)
     return folder, profile
+
+
+def night(bench):
+    """The day after those of `logs`."""
+    folder = bench.folder / "own-night"
+    if not (part := folder / f"dt=2026-01-{DAYS + 1}" / "part-0.parquet").exists():
+        part.parent.mkdir(parents=True)
+        pq.write_table(day(np.random.default_rng(DAYS), ROWS // DAYS), part, row_group_size=250_000)
+    return folder
 
 
 def own_logs(bench):

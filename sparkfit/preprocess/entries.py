@@ -1,17 +1,24 @@
 """Writes the dictionaries' entries from many tasks, and reads them back."""
 
+from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from sparkfit.preprocess.kernels import Texts
-from sparkfit.preprocess.output.layout import Array, cut_range
+from sparkfit.preprocess.output.layout import DICTIONARIES, Array, cut_range
 from sparkfit.preprocess.output.raw import as_bytes
 from sparkfit.preprocess.packs import Damaged
-from sparkfit.preprocess.records import Entries, Job, Ranks
-from sparkfit.storage.files import write_at
+from sparkfit.preprocess.records import Entries, Job, Ranks, cut_entries
+from sparkfit.preprocess.runners.base import Runner
+from sparkfit.storage.checksums import Checksums, Span, join
+from sparkfit.storage.files import copy, write_at
+from sparkfit.storage.places import Place
 
 _BLOCK_KEYS = 2**18  # At up to 8 bytes each, 2 MiB of a dictionary is read back at once.
+_TASK_ENTRIES = 2**22
+_BYTE_SECONDS = 1e-9  # the rough time to copy a byte, to balance tasks
 
 
 def entry_sum(ids: Array, keys: Array) -> int:
@@ -49,13 +56,56 @@ def _runs(numbers: Array) -> list[tuple[int, int]]:
     return list(pairwise([*starts, len(numbers)]))
 
 
-def sum_entries(job: Job, part: Entries) -> int:
-    """Read entries back, and return the `entry_sum` of the new ones.
+def copy_earlier(job: Job, runner: Runner) -> list[Span]:
+    """Begin each file of the dictionaries with what the earlier output has of it, if anything."""
+    (job.journal.staging / DICTIONARIES).mkdir(exist_ok=True)
+    items, seconds = list[tuple[list[Place], Place]](), []
+    for column in job.columns:
+        paths, folder = job.dictionary(column).paths, job.earlier.folder
+        items += [([folder / DICTIONARIES / p.name] if folder else [], p) for p in paths]
+        size = job.earlier.sizes[column] * job.schema.keys.entry_bytes
+        seconds += [(size + job.earlier.text_bytes[column]) / len(paths) * _BYTE_SECONDS] * len(
+            paths
+        )
+    return runner.map_reads(_copy, items, seconds)
 
-    Raises Damaged if an earlier one has changed, or if a value is not the one that its key is of.
+
+def _copy(item: tuple[list[Place], Place]) -> Span:
+    return copy(*item)
+
+
+def check_dictionaries(
+    job: Job, runner: Runner, ranks: Ranks, copied: Sequence[Span], written: int
+) -> Checksums:
+    """Check them against what was copied and the `entry_sum` of the rest. Returns their CRCs.
+
+    Tasks write their entries too scattered to give the CRCs themselves.
+    """
+    parts = []
+    for part in cut_entries(ranks.sizes, ranks.pending, _TASK_ENTRIES):
+        known = 0 if part.is_pending else job.earlier.sizes[part.column]
+        if places := range(max(known, part.places.start), part.places.stop):
+            parts.append(part._replace(places=places))
+    paths = {span.path for span in copied}
+    paths |= {job.dictionary(part.column).pending_path for part in parts if part.is_pending}
+    # The CRCs come first, so that any later change is seen in the end.
+    spans = runner.spans(paths, cuts := {span.path: span.size for span in copied})
+    starts = join(span for span in spans if span.start < cuts.get(span.path, 0))
+    seconds = [len(part.places) * job.schema.keys.check_seconds for part in parts]
+    sums = runner.map_reads(partial(_sum_entries, job), parts, seconds)
+    crcs = {path: span.crc for path, span in join(spans).items()}
+    is_kept = all(starts.get(span.path) == span for span in copied if span.size)
+    if (sum(sums) - written) % 2**64 or len(crcs) < len(paths) or not is_kept:
+        raise Damaged(str(job.journal.staging / DICTIONARIES))
+    return crcs
+
+
+def _sum_entries(job: Job, part: Entries) -> int:
+    """Read entries back, and return their `entry_sum`.
+
+    Raises Damaged if a value is not the one that its key is of.
     """
     files, total = job.dictionary(part.column), 0
-    known = 0 if part.is_pending else job.earlier.sizes[part.column]
     paths = [files.pending_path] if part.is_pending else files.paths
     try:
         paths = files.open(part.is_pending)
@@ -63,13 +113,9 @@ def sum_entries(job: Job, part: Entries) -> int:
         step = _BLOCK_KEYS * (sizes[0] + 1) // (sum(sizes) + 1) + 1
         for places in cut_range(part.places, step):
             keys = files.keys(places, part.is_pending)
-            old = len(range(places.start, min(known, places.stop)))
-            earlier = job.dictionary(part.column, job.earlier.folder)
-            if old and not np.array_equal(earlier.keys(places[:old]), keys[:old]):
-                raise Damaged(str(paths[0]))
             if len(paths) > 1 and not np.array_equal(files.texts(places).keys(), keys):
                 raise Damaged(str(paths[-1]))
-            total += entry_sum(np.arange(places.start + old, places.stop) + 1, keys[old:])
+            total += entry_sum(np.arange(places.start, places.stop) + 1, keys)
     except (FileNotFoundError, ValueError):
         raise Damaged(str(paths[0])) from None
     return total

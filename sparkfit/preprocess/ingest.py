@@ -17,10 +17,9 @@ import numpy as np
 from sparkfit.base.errors import UsageError
 from sparkfit.preprocess.backend import Backend
 from sparkfit.preprocess.ingested import Ingested
-from sparkfit.preprocess.input.dataset import is_worth_compiling
 from sparkfit.preprocess.input.days import place_of
 from sparkfit.preprocess.input.named.kept import joined, kinds
-from sparkfit.preprocess.input.reader import OnBad, Piece, can_compile, pieces, read, reader_of
+from sparkfit.preprocess.input.reader import OnBad, Piece, pieces, read, reader_of
 from sparkfit.preprocess.input.rows import BadInput, BadRow, Rows, with_line_number
 from sparkfit.preprocess.input.source import Source, check_unchanged
 from sparkfit.preprocess.journal import SKIPPED
@@ -43,10 +42,8 @@ _PIECE_SHARE = 0.945  # With a little less than a chunk's text, a piece usually 
 class Ingest:
     job: Job
     cut: Cut
-    # It takes a piece's number, its chunks, and whether it may use numba.
-    store: Callable[[Job, int, Iterator[Parsed], bool], Checksums]
+    store: Callable[[Job, int, Iterator[Parsed]], Checksums]  # It takes a piece's number.
     raw_dense: bool = False  # The chunks keep the dense values as they were read.
-    compiles: bool = False
 
     def run(self, runner: Runner, pieces: Mapping[int, Piece]) -> list[Receipt]:
         """Ingest those of these numbered pieces that are not in scratch."""
@@ -58,9 +55,8 @@ class Ingest:
         todo = [item for item in groups.items() if f"ingest-{item[0]}" not in done]
         rate = reader_of(job.schema).BYTE_SECONDS
         seconds = [sum(piece.text_bytes for piece in group) * rate for _, group in todo]
-        ingest = replace(self, compiles=is_worth_compiling(job.schema, text_bytes))
         try:
-            runner.map(ingest._task, todo, seconds)
+            runner.map(self._task, todo, seconds)
         except BadInput as error:
             raise UsageError(with_line_number(error.row).message) from None
         done = job.journal.results(_TASKS)
@@ -70,7 +66,7 @@ class Ingest:
 
     def _task(self, item: tuple[int, Sequence[Piece]]) -> None:
         (number, group), job = item, self.job
-        compiles, no_kinds = self.compiles and can_compile(), [list[str]() for _ in job.schema.keep]
+        no_kinds = [list[str]() for _ in job.schema.keep]
         receipt = Receipt(number, group[0].file.day, [0] * len(job.columns), no_kinds)
         with writing(job.file(SKIPPED, number)) if job.skip_bad_rows else nullcontext() as skipped:
 
@@ -81,17 +77,17 @@ class Ingest:
                 receipt.skipped += 1
 
             on_bad = set_aside if job.skip_bad_rows else None
-            blocks = chain.from_iterable(self._read(p, on_bad, compiles, receipt) for p in group)
-            files = self.store(job, number, self._chunks(blocks, receipt), compiles)
+            blocks = chain.from_iterable(self._read(p, on_bad, receipt) for p in group)
+            files = self.store(job, number, self._chunks(blocks, receipt))
         if skipped and receipt.skipped:
             files[skipped.span.path] = skipped.crc
         job.journal.finish(f"ingest-{number}", receipt, files)
 
-    def _read(self, piece: Piece, on_bad: OnBad, numba: bool, receipt: Receipt) -> Iterator[Rows]:
+    def _read(self, piece: Piece, on_bad: OnBad, receipt: Receipt) -> Iterator[Rows]:
         """Yield a piece's blocks, and then enter its rows and their mark in the receipt."""
         rows = mark = 0
         size = reader_of(self.job.schema).block_bytes(piece.file, self.cut.chunk_rows)
-        for block in read(piece, size, on_bad, self.job.format.DENSE_DTYPE, compiled=numba):
+        for block in read(piece, size, on_bad, self.job.format.DENSE_DTYPE):
             rows, mark = rows + len(block), as_long(mark + block.mark())
             yield block
         receipt.marks.append((rows, mark))

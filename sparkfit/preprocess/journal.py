@@ -17,6 +17,7 @@ from sparkfit.storage.checksums import Checksums, ReadChecksums
 from sparkfit.storage.files import flush, remove, remove_tree
 from sparkfit.storage.pieces import for_many_writers
 from sparkfit.storage.places import Place, StorePath, each_near, files_in, listed
+from sparkfit.storage.threads import do_all
 
 # Each stage has a folder of its name in scratch. The ingest has these too: for the copy of an input
 # behind a URL, for the rows that it sets aside, and for the counts that it takes in passing.
@@ -92,7 +93,7 @@ class Journal:
         save_json(marker, _Marker(result, named, list(map(self._name, used))))
         if durably:
             flush([marker, marker.parent])
-        list(each_near(self.scratch, lambda path: path.unlink(missing_ok=True), used))
+        do_all(lambda path: path.unlink(missing_ok=True), used)
 
     def files(self, *folders: str) -> Checksums:
         """The CRCs of all that finished work has made in these folders."""
@@ -142,10 +143,13 @@ class Journal:
         return bool(found)
 
     def tidy(self) -> None:
-        """Delete what is needed no more, and what unfinished work has left."""
+        remove(self.unneeded())
+
+    def unneeded(self) -> list[Place]:
+        """What is needed no more, and what unfinished work has left."""
         markers = self._markers()
         wanted = _needed(markers, _KEPT) | {f"{_MARKERS}/{work}" for work in markers}
-        remove(path for path in self._all() if self._name(path) not in wanted)
+        return [path for path in self._all() if self._name(path) not in wanted]
 
     def _all(self) -> list[Place]:
         return [*files_in(self.scratch, "**/*"), *files_in(self.staging, "**/*")]

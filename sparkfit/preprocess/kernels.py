@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparkfit.preprocess import xxh64
+from sparkfit.preprocess.compiled import with_twin
 from sparkfit.preprocess.output.layout import Array, windows
 
 # 2^32 and 2^64 over the golden ratio, by a key's bytes. Multiplying by it spreads even clustered
@@ -14,27 +16,29 @@ from sparkfit.preprocess.output.layout import Array, windows
 GOLDEN = {4: 0x9E3779B1, 8: 0x9E3779B97F4A7C15}
 
 
+class Coded(NamedTuple):
+    """A categorical column of a chunk, as its distinct values and a code for each row."""
+
+    keys: Array  # sorted
+    counts: Array
+    codes: Array  # a place among the keys, from 1. A missing value has 0
+    texts: "Texts | None" = None  # the keys' texts, if they have any
+
+
 class Tally(NamedTuple):
     keys: Array  # distinct and sorted
     totals: Array
-    order: Array  # the order that sorts the keys that were given
-    starts: Array  # the first place of each distinct key in that order
-
-    @property
-    def sources(self) -> Array:
-        """For each distinct key, one of its places among those that were given."""
-        return np.asarray(self.order[self.starts])
+    sources: Array  # for each, its first place among the keys that were given
+    places: Array  # for each key that was given, its place among these
 
     def add_up(self, counts: Array) -> Array:
         """The totals of other counts of the keys that were given."""
-        running = np.cumsum(counts.take(self.order), dtype=np.int64)
-        return np.asarray(np.diff(running[self.starts[1:] - 1], prepend=0, append=running[-1:]))
+        return add_up(self.places, counts, len(self.keys))
 
-    def spread(self, values: Array) -> Array:
-        """Give each of the keys that were given the value of its distinct key."""
-        spread = np.empty(len(self.order), values.dtype)
-        spread[self.order] = np.repeat(values, np.diff(self.starts, append=len(self.order)))
-        return spread
+
+def add_up(places: Array, numbers: Array, size: int) -> Array:
+    """The sum of the numbers at each place. The floats in between are exact below 2^53."""
+    return np.bincount(places, numbers, size).astype(np.int64)
 
 
 def sort_keys(keys: Array) -> tuple[Array, Array]:
@@ -53,21 +57,36 @@ def sort_keys(keys: Array) -> tuple[Array, Array]:
     return order, ordered
 
 
+@with_twin
 def merge_keys(keys: Array, counts: Array) -> Tally:
     """Add up counts by key."""
     order, ordered = sort_keys(keys)
-    is_first = np.ones(len(ordered), bool)
+    is_first, places = np.ones(len(keys), bool), np.empty(len(keys), np.uint32)
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+    places[order] = np.cumsum(is_first, dtype=np.uint32) - 1
     starts = np.flatnonzero(is_first)
-    tally = Tally(ordered[starts], counts, order, starts)
+    tally = Tally(ordered.take(starts), counts, order.take(starts), places)
     return tally._replace(totals=tally.add_up(counts))
+
+
+@with_twin
+def gather(table: Array, places: Array, out: Array) -> None:
+    """`out[:] = table[places]`. Its twin checks no bounds."""
+    out[:] = table.take(places)
+
+
+@with_twin
+def coded(hashes: Array, present: Array) -> Coded:
+    """Code a column of Criteo's hashes."""
+    values, counts = np.unique(hashes if present.all() else hashes[present], return_counts=True)
+    return Coded(values, counts, locate(values, hashes) * present)
 
 
 def locate(keys: Array, probes: Array) -> Array:
     """Return each probe's position, from 1, among the sorted keys, or 0 if it is absent.
 
-    A hash table that keeps one key per slot answers most probes. The rest, which are absent or lost
-    their slot to another key, take a binary search.
+    A hash table that keeps one key per slot answers most probes. Those whose slot has another key
+    take a binary search.
     """
     places = np.zeros(len(probes), np.min_scalar_type(len(keys)))
     if not len(keys):
@@ -78,13 +97,12 @@ def locate(keys: Array, probes: Array) -> Array:
         spread: Any = of.view(f"u{of.itemsize}") * GOLDEN[of.itemsize]
         return (spread >> (8 * of.itemsize - bits)).view(f"i{of.itemsize}")  # for numpy 1
 
-    table = np.zeros(1 << bits, places.dtype)
-    table[slots(keys)] = np.arange(len(keys), dtype=places.dtype)
+    table, numbered = np.zeros(1 << bits, places.dtype), np.append(keys[:1], keys)
+    table[slots(keys)] = np.arange(1, len(keys) + 1, dtype=places.dtype)
     for window in windows(len(probes), 2**16):  # The temporaries then stay in the CPU cache.
         wanted = probes[window]
         found: Array = table.take(slots(wanted))
-        missed = np.flatnonzero(keys.take(found) != wanted)
-        found += 1
+        missed = np.flatnonzero((numbered.take(found) != wanted) & (found > 0))
         wanted = wanted[missed]
         place = np.searchsorted(keys, wanted)
         found[missed] = (place + 1) * (keys.take(place, mode="clip") == wanted)
@@ -122,8 +140,9 @@ class Texts:
 
     @staticmethod
     def joined(parts: Sequence["Texts"]) -> "Texts":
-        offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
-        return Texts(offsets, np.concatenate([part.data for part in parts]))
+        starts = accumulate((len(part.data) for part in parts), initial=0)
+        ends = (part.offsets[1:] + start for part, start in zip(parts, starts, strict=False))
+        return Texts(np.concatenate([[0], *ends]), np.concatenate([part.data for part in parts]))
 
     @property
     def lengths(self) -> Array:
@@ -135,9 +154,19 @@ class Texts:
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
         return pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers)
 
-    def take(self, positions: Array) -> "Texts":
-        return Texts.of(self.arrow().take(positions))
-
     def keys(self) -> Array:
         """Spark's `xxhash64` of each string."""
         return xxh64.of_strings(self.data, self.offsets)
+
+
+@with_twin
+def take_texts(texts: Texts, places: Array) -> Texts:
+    return Texts.of(texts.arrow().take(places))
+
+
+@with_twin
+def decimal_texts(numbers: Array) -> Texts:
+    """Spell int64 numbers."""
+    import pyarrow as pa
+
+    return Texts.of(pa.array(numbers).cast(pa.large_string()))

@@ -12,6 +12,8 @@ from sparkfit.base.units import MIB, parse_spark_size
 from sparkfit.preprocess.arrow.backend import ArrowBackend
 from sparkfit.preprocess.backend import Backend
 from sparkfit.preprocess.hadoop import HadoopFolder
+from sparkfit.preprocess.input.dataset import is_worth_compiling
+from sparkfit.preprocess.input.reader import Piece
 from sparkfit.preprocess.input.source import InputFile, Source, discover
 from sparkfit.preprocess.journal import OUTPUT, Journal
 from sparkfit.preprocess.knobs import STAGES, Knobs, Settings
@@ -104,6 +106,7 @@ def _run(
     job = _job(settings, known, journal)
     # Threads would release one another's locks on a disk's files.
     runner = runner.overlapping(job.chunks_at_once if isinstance(destination, StoreFolder) else 1)
+    runner = runner.compiling(is_worth_compiling(_text_bytes(source)))
     backend = kind(job, runner.reporting_to(reporter.advance), reporter)
     summary = Stages(backend, known).complete(source)
     options["backend"] = settings.backend  # The fingerprint lacks it, as the bytes are the same.
@@ -132,6 +135,12 @@ def _job(settings: Settings, known: Manifest | None, journal: Journal) -> Job:
         earlier = Earlier(folder, known.summary.shape.sizes, text_bytes, known.summary.pending)
     split = parse_spark_size(settings.conf.get("spark.sql.files.maxPartitionBytes", "")) or _SPLIT
     return Job(**vars(recipe), **vars(knobs), earlier=earlier, journal=journal, split_bytes=split)
+
+
+def _text_bytes(source: Source | HadoopFolder) -> int:
+    if isinstance(source, Source):
+        return sum(Piece.whole(file).text_bytes for file in source.files)
+    return sum(entry.size for entry in source.files())
 
 
 def _kept_suffix(destination: Folder | HadoopFolder, earlier: Manifest) -> str:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkfit.preprocess.input.rows import Coded, Hashed
+from sparkfit.preprocess.input.rows import Hashed
 from sparkfit.preprocess.input.source import InputFile
 from sparkfit.preprocess.journal import Journal
+from sparkfit.preprocess.kernels import Coded
 from sparkfit.preprocess.knobs import MAX_IDS, Recipe
 from sparkfit.preprocess.output import Format, format_named
 from sparkfit.preprocess.output.dictionaries import DictionaryFiles

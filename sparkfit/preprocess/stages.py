@@ -1,8 +1,7 @@
 """The job's stages in order, on the driver: ingest, count, rank, encode, write, verify."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,12 +12,13 @@ from sparkfit.base.errors import SparkfitError, UsageError, failure
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import plural
 from sparkfit.preprocess.backend import Backend, Written
-from sparkfit.preprocess.entries import sum_entries
+from sparkfit.preprocess.entries import check_dictionaries, copy_earlier
 from sparkfit.preprocess.hadoop import HadoopFolder
 from sparkfit.preprocess.ingest import take_in
 from sparkfit.preprocess.ingested import Ingested
 from sparkfit.preprocess.input.source import Source, discover
 from sparkfit.preprocess.journal import OUTPUT
+from sparkfit.preprocess.knobs import STAGES
 from sparkfit.preprocess.output import raw
 from sparkfit.preprocess.output.destination import Folder
 from sparkfit.preprocess.output.layout import BLOCK_CRCS, DICTIONARIES, Shape
@@ -27,15 +27,15 @@ from sparkfit.preprocess.output.values import check_and_record
 from sparkfit.preprocess.output.verify import mismatches, plan_checks, report
 from sparkfit.preprocess.packs import Damaged
 from sparkfit.preprocess.ranks import collapsed, count_notes, divide, shares_without_id, unseen_note
-from sparkfit.preprocess.records import Found, Job, Ranks, Table, cut_entries
+from sparkfit.preprocess.records import Found, Job, Ranks, Table
 from sparkfit.preprocess.runners.base import Runner
-from sparkfit.storage.checksums import Checksums
-from sparkfit.storage.files import copy, flush
-from sparkfit.storage.places import Place, each_near, listed, name_in
+from sparkfit.storage.checksums import Checksums, Span
+from sparkfit.storage.files import flush, remove
+from sparkfit.storage.places import listed, name_in
 
 _Outcome = tuple[Any, Checksums]  # a stage's result, and the files that it left
 
-_TASK_ENTRIES = 2**22
+_COPIED = "dictionaries"  # the marker of their copies
 _BYTE_SECONDS = 1e-9  # the rough time to check a byte, to balance tasks
 _REPAIRS = 5  # One repair mends all the damage so far, so this many means that a disk is failing.
 
@@ -62,7 +62,9 @@ class Stages:
                 fix = "After a crash this is expected. Otherwise check the disk."
                 self._reporter.note(Finding.warning("scratch-damaged", message, fix))
             try:
-                return self._run(source)
+                with ThreadPoolExecutor(len(STAGES)) as self._threads:
+                    self._begun = list[Future[None]]()
+                    return self._run(source)
             except Damaged as error:
                 damaged = error
         message = f"Files are still damaged after {_REPAIRS} repairs. The last was {damaged}."
@@ -117,7 +119,8 @@ class Stages:
             return self._journal.result(name)
         with self._reporter.stage(name):
             self._journal.finish(name, *action(*arguments))
-            self._journal.tidy()
+            # Deleting waits for the disk, but frees room far faster than the next stage takes it.
+            self._meanwhile(remove, self._journal.unneeded())
             return self._journal.result(name)
 
     def _ingest(self, source: Source | HadoopFolder) -> _Outcome:
@@ -131,6 +134,8 @@ class Stages:
 
             known = earlier_values(str(job.earlier.folder), earlier) if earlier else None
             source = with_spellings(source, known)
+        if not self._journal.is_done("rank"):
+            self._begin_dictionaries()  # They may be most of the output, and the disk is idle now.
         return take_in(self._backend, source)
 
     def _check_earlier(self) -> None:
@@ -146,27 +151,34 @@ class Stages:
         self._check_earlier()  # They may have changed meanwhile, and a wrong count must not stay.
         return counted
 
+    def _begin_dictionaries(self) -> list[Span]:
+        """Copy the earlier ones, unless that is done."""
+        journal, staging, earlier = self._journal, self._journal.staging, self._job.earlier.folder
+        if not journal.is_done(_COPIED):
+            spans = copy_earlier(self._job, self._runner)
+            named = [(name_in(staging, span.path), *span[1:]) for span in spans]
+            for name, _, _, crc in named:
+                if earlier and self._earlier and self._earlier.crc32.get(name, crc) != crc:
+                    raise has_changed(earlier / name)
+            journal.finish(_COPIED, named, dict.fromkeys(span.path for span in spans))
+            self._meanwhile(flush, [span.path for span in spans if span.size])
+        return [Span(staging / name, *rest) for name, *rest in journal.result(_COPIED)]
+
     def _rank(self, table: Table, ranks: Ranks) -> _Outcome:
-        job = self._job
-        (job.journal.staging / DICTIONARIES).mkdir(exist_ok=True)
-
-        def begin(path: Place) -> None:
-            earlier = job.earlier.folder
-            copy([earlier / DICTIONARIES / path.name] if earlier else [], path)
-
-        paths = (path for column in job.columns for path in job.dictionary(column).paths)
-        list(each_near(job.journal.staging, begin, paths))
-        self._check_earlier()  # Otherwise a change since the count would pass into the copy.
+        copied = self._begin_dictionaries()
+        self._journal.forget(_COPIED)  # If this stage fails, the copies may be to blame.
         written, files = self._backend.rank(table, ranks)
-        return None, files | check_dictionaries(job, self._runner, ranks, written)
+        self._meanwhile(flush, [span.path for span in copied])
+        return None, files | check_dictionaries(self._job, self._runner, ranks, copied, written)
 
     def _encode(self, table: Table, ranks: Ranks) -> _Outcome:
-        with self._flushing():  # The dictionaries may be most of the output.
-            return None, self._backend.encode(table, ranks.sizes)
+        return None, self._backend.encode(table, ranks.sizes)
 
     def _verify(self, table: Table, lost_clicks: int) -> _Outcome:
-        with self._flushing():
-            faults, written = _read_back(self._job, self._runner, table)
+        self._wait()  # Files that dead tasks left in the output must be gone.
+        self._meanwhile(Folder(self._journal.staging).flush)
+        faults, written = _read_back(self._job, self._runner, table)
+        self._wait()
         if lost_clicks:
             message = f"The clicks read and the clicks written differ by {abs(lost_clicks):,}."
             faults.append(Finding.error("output-clicks", message))
@@ -177,29 +189,13 @@ class Stages:
             raise SparkfitError(f"{message} {fix}", faults)
         return None, written
 
-    @contextmanager
-    def _flushing(self) -> Iterator[None]:
-        """Put the output so far on the disk, while the cores do something else."""
-        with ThreadPoolExecutor(1) as background:
-            flushed = background.submit(Folder(self._journal.staging).flush)
-            yield
-            flushed.result()
+    def _meanwhile(self, action: Callable[..., None], *arguments: object) -> None:
+        """Begin what mostly waits for the disk, while the cores do something else."""
+        self._begun.append(self._threads.submit(action, *arguments))
 
-
-def check_dictionaries(job: Job, runner: Runner, ranks: Ranks, written: int) -> Checksums:
-    """Check the dictionaries against the `entry_sum` that was written, and return their CRCs.
-
-    Tasks write their entries too scattered to give the CRCs themselves.
-    """
-    parts = cut_entries(ranks.sizes, ranks.pending, _TASK_ENTRIES)
-    paths = {path for column in job.columns for path in job.dictionary(column).paths}
-    paths |= {job.dictionary(part.column).pending_path for part in parts if part.is_pending}
-    crcs = runner.checksums(paths)  # They come first, so that any later change is seen in the end.
-    seconds = [len(part.places) * job.schema.keys.check_seconds for part in parts]
-    sums = runner.map_reads(partial(sum_entries, job), parts, seconds)
-    if (sum(sums) - written) % 2**64 or len(crcs) < len(paths):
-        raise Damaged(str(job.journal.staging / DICTIONARIES))
-    return crcs
+    def _wait(self) -> None:
+        for each in self._begun:
+            each.result()
 
 
 def _read_back(job: Job, runner: Runner, table: Table) -> tuple[list[Finding], Checksums]:

@@ -136,12 +136,10 @@ def flush(paths: Iterable[Place]) -> None:
 
 def remove(paths: Iterable[Place]) -> None:
     """Delete those of these files that exist. This is for the driver; a task uses `unlink`."""
-    stored = []
-    for path in paths:
-        if isinstance(path, Path):
-            path.unlink(missing_ok=True)
-        else:
-            stored.append(path)
+    paths = list(paths)
+    # Freeing a file's pages takes a core, and its blocks may wait for the disk.
+    do_all(lambda path: path.unlink(missing_ok=True), (p for p in paths if isinstance(p, Path)))
+    stored = (path for path in paths if isinstance(path, StorePath))
     for bucket, some in groupby(stored, lambda path: path.bucket):
         bucket.delete_all([key for path in some for key in path.keys()])  # noqa: SIM118
 

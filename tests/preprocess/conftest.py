@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import sparkfit
+from sparkfit.preprocess import compiled, pipeline
 from sparkfit.preprocess.runners.base import Runner
 from support import call
 
@@ -58,6 +59,18 @@ def spark(tmp_path_factory, executor_python):
 def _no_waiting_for_the_disk(monkeypatch):
     """Only a power cut would show the difference. Commands in processes of their own do flush."""
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["compiled", "general"])
+def with_and_without_numba(request):
+    with compiled.compiling(request.param):
+        assert compiled.is_on() == request.param
+        yield
+
+
+@pytest.fixture
+def compile_small_jobs(monkeypatch):
+    monkeypatch.setattr(pipeline, "is_worth_compiling", lambda text_bytes: True)
 
 
 @cache

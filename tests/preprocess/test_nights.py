@@ -245,7 +245,7 @@ def test_an_output_of_format_3_keeps_its_spelling_and_its_limit(run):
     assert_finding(by_id(result.findings), "counts-dropped", "info", "format 3")
 
 
-@pytest.mark.parametrize("stage", ["count", "rank"])
+@pytest.mark.parametrize("stage", ["ingest", "count"])
 def test_earlier_dictionaries_that_change_in_mid_run_are_blamed(night, stage):
     night(save("dt=2024-01-01/p", rows_of([1, 1, 2, 2, 3])), frequency_limit=2)
     keys = Path("out0/dictionaries/cat_0.keys")
@@ -258,6 +258,21 @@ def test_earlier_dictionaries_that_change_in_mid_run_are_blamed(night, stage):
         night(save("dt=2024-01-02/p", rows_of([3])), progress=change)
     keys.write_bytes(keys.read_bytes()[::-1])
     assert sorted(night("dt=2024-01-02")[1][0]) == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("name", ["cat_0.keys", "cat_0.ends", "cat_0.text"])
+def test_a_copy_of_earlier_dictionaries_that_is_damaged_is_made_again(night, name):
+    night(save("dt=2024-01-01/p", rows_of([1, 1, 2, 3])))
+    copies = []
+
+    def damage(event):
+        if (event.stage, event.state) == ("count", "done"):
+            copies.extend(Path().glob(f".out1.sparkfit/*/output/dictionaries/{name}"))
+            copies[0].write_bytes(b"9" + copies[0].read_bytes()[1:])
+
+    told, found = night(save("dt=2024-01-02/p", rows_of([4])), progress=damage)
+    assert_finding(told, "scratch-damaged", "warning")
+    assert (len(copies), found[0]) == (1, [*dictionaries("out0")[0], "4"])
 
 
 @pytest.mark.parametrize("format", ["binary", "torchrec"])

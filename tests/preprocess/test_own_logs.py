@@ -36,7 +36,9 @@ def actual(result, folder):
     ("backend", "seed"),
     [*(("arrow", n) for n in range(5)), ("sql", 0), pytest.param("sql", 1, marks=pytest.mark.slow)],
 )
-def test_random_schemas_caps_and_extensions_match_the_oracle(run, tmp_path, backend, seed):
+def test_random_schemas_caps_and_extensions_match_the_oracle(run, tmp_path, backend, seed, request):
+    if seed in (2, 3):
+        request.getfixturevalue("compile_small_jobs")
     logs = Logs.random(seed, dense=None if seed else 0)
     rng, profile = logs.rng, logs.profile(tmp_path / "logs.toml")
     earlier, carried, cap = None, None, rng.choice([None, 2, 20])

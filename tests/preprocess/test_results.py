@@ -15,11 +15,7 @@ from preprocess import oracle
 from preprocess.own_oracle import Logs
 from sparkfit.base.traces import root_cause
 from sparkfit.preprocess.input.criteo.sample import write_sample
-from sparkfit.preprocess.input.dataset import is_worth_compiling
-from sparkfit.preprocess.input.reader import can_compile
-from sparkfit.preprocess.schema import CRITEO
 from sparkfit.preprocess.sql import backend as sql
-from sparkfit.storage.files import folder_bytes
 from support import assert_finding, by_id, call, cli, findings
 
 DAYS = oracle.random_days(0, [300, 200, 41])
@@ -90,9 +86,10 @@ def test_these_tasks_run_without_the_drivers_other_libraries(spark):
 
 
 @pytest.mark.slow
-def test_compiled_kernels_on_the_pool_give_the_bytes_of_these_tasks(spark, run, tmp_path):
+def test_compiled_kernels_on_the_pool_give_the_bytes_of_these_tasks(
+    spark, run, tmp_path, compile_small_jobs
+):
     write_sample(days := tmp_path / "days", 150_000, days=2)
-    assert is_worth_compiling(CRITEO, folder_bytes(days)) and can_compile()
     _, general = run(days, frequency_limit=2, spark=spark)
     assert oracle.contents(run(days, "compiled", frequency_limit=2)[1]) == oracle.contents(general)
 

@@ -121,7 +121,7 @@ def is_scanned(work: Work) -> bool:
 def compiles(work: Work) -> bool:
     """Whether Python workers may load numba. The job has only a rough size to decide that by."""
     most_bytes = 2 * work.dataset.text_bytes
-    return is_worth_compiling(work.dataset.schema, most_bytes) and not is_scanned(work)
+    return is_worth_compiling(most_bytes) and not is_scanned(work)
 
 
 def value_bytes(work: Work) -> float:

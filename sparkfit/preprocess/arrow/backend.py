@@ -20,12 +20,10 @@ from sparkfit.preprocess.arrow.shuffle import Shuffle
 from sparkfit.preprocess.backend import Backend, Wave
 from sparkfit.preprocess.ingest import Ingest
 from sparkfit.preprocess.input.reader import Piece
-from sparkfit.preprocess.input.rows import Coded
 from sparkfit.preprocess.input.source import Source
 from sparkfit.preprocess.journal import TALLIES
-from sparkfit.preprocess.kernels import locate
+from sparkfit.preprocess.kernels import Coded, coded
 from sparkfit.preprocess.knobs import READ_SECONDS
-from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.packs import Packs, load_json, packing, save_arrays, save_json, text_arrays
 from sparkfit.preprocess.records import Cut, Found, Job, Parsed, Ranks, Receipt, Table
 from sparkfit.storage.checksums import Checksums
@@ -90,17 +88,14 @@ class ArrowBackend(Backend):
         return [Shard(*fields) for fields in load_json(self.job.file(stage, "shards.json"))]
 
 
-def _store(job: Job, piece: int, chunks: Iterator[Parsed], compiles: bool) -> Checksums:
+def _store(job: Job, piece: int, chunks: Iterator[Parsed]) -> Checksums:
     """Save a file for each chunk, and one pack with the tallies of all their columns."""
-    code = numpy_coded
-    if compiles:
-        from sparkfit.preprocess.arrow.hash_table import coded as code
 
     def store(number: int, parsed: Parsed) -> tuple[Place, int]:
         arrays = {"labels": parsed.labels, "dense": parsed.dense.ravel()}
         arrays |= {f"kept{column}": values for column, values in enumerate(parsed.kept)}
         for column, given in enumerate(parsed.columns):
-            values, counts, codes, texts = given if isinstance(given, Coded) else code(*given)
+            values, counts, codes, texts = given if isinstance(given, Coded) else coded(*given)
             arrays[f"codes{column}"] = codes
             counts = counts.astype(np.min_scalar_type(counts.max(initial=0)))
             sample = dictionary.sample(values, piece + number)
@@ -111,8 +106,3 @@ def _store(job: Job, piece: int, chunks: Iterator[Parsed], compiles: bool) -> Ch
     with packing(job.file(TALLIES, piece)) as tallies:
         files = dict(map(store, count(), chunks))  # A loop would hold a chunk beside the next.
     return files | {job.file(TALLIES, piece): tallies.checksum}
-
-
-def numpy_coded(hashes: Array, present: Array) -> Coded:
-    values, counts = np.unique(hashes if present.all() else hashes[present], return_counts=True)
-    return Coded(values, counts, locate(values, hashes) * present)

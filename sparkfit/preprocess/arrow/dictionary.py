@@ -26,7 +26,7 @@ import numpy as np
 from sparkfit.preprocess import packs
 from sparkfit.preprocess.entries import write_keys, write_texts
 from sparkfit.preprocess.journal import TALLIES
-from sparkfit.preprocess.kernels import Texts, locate, merge_keys
+from sparkfit.preprocess.kernels import Texts, add_up, locate, merge_keys, take_texts
 from sparkfit.preprocess.knobs import PAIRS_PER_CHUNK_ROW
 from sparkfit.preprocess.output.layout import Array, runs
 from sparkfit.preprocess.packs import (
@@ -54,7 +54,7 @@ class Shard(NamedTuple):
     column: int
     lowest: int
     highest: int
-    pairs: int  # (value, count) pairs to merge, roughly
+    pairs: int  # (value, count) pairs to merge, roughly. Their text counts as more pairs
     pack: int  # the file that has its ranks
     place: int  # its set in that file
 
@@ -119,11 +119,11 @@ def plan_shards(job: Job, chunks: Sequence[Chunk], tallies: Packs, slots: int) -
     earlier = each_near(job.journal.scratch, partial(_earlier_samples, job), job.columns)
     for column, known in enumerate(earlier):
         length = text_bytes[column] / ((sum(map(len, samples[column])) + 1) * _SAMPLE_STEP)
-        most = job.chunk_rows * per_row / (1 + length / _TEXT_PER_PAIR)
+        most = job.chunk_rows * per_row / (weight := 1 + length / _TEXT_PER_PAIR)
         step = max(1, int(most) // _SAMPLE_STEP - _SAMPLE_ERROR)
         merged = np.sort(np.concatenate(samples[column] + known))
         bounds = sorted({keys.min, *merged[step::step].tolist(), keys.max + 1})
-        pairs = (len(merged) + 1) * _SAMPLE_STEP // (len(bounds) - 1)
+        pairs = round((len(merged) + 1) * _SAMPLE_STEP * weight / (len(bounds) - 1))
         cuts += [(column, low, high - 1, pairs) for low, high in pairwise(bounds)]
     in_packs = enumerate(runs([pairs for *_, pairs in cuts], _PACKS_PER_SLOT * slots))
     return [Shard(n, *cuts[n], pack, n - run.start) for pack, run in in_packs for n in run]
@@ -204,12 +204,12 @@ def count_shard(job: Job, table: Table, tallies: Packs, shard: Shard) -> tuple[F
         "bytes": np.zeros_like(sizes),  # the length of the new ones' texts together
         "bounds": bounds,  # the limits of each chunk's pairs
         # Each pair's place among the values, from 1, or 0.
-        "places": tally.spread(np.cumsum(kept, dtype=place) * kept)[: bounds[-1]],
+        "places": (np.cumsum(kept, dtype=place) * kept).take(tally.places[: bounds[-1]]),
     }
     if has_text:
         texts[:] = [Texts.joined(texts)]  # This frees the pieces.
-        saved |= packs.text_arrays("text", new := texts[0].take(tally.sources[is_new]))
-        np.add.at(saved["bytes"], level, new.lengths)
+        saved |= packs.text_arrays("text", new := take_texts(texts[0], tally.sources[is_new]))
+        saved["bytes"] = add_up(level, new.lengths, len(levels))
     below = zip(levels[levels < limit].tolist(), sizes.tolist(), strict=False)
     result = Found(shard.column, int(tally.totals.sum()), (*below, (limit, len(level))))
     for_driver = {name: saved.pop(name) for name in ("levels", "sizes", "bytes")}
@@ -261,10 +261,12 @@ def _rank(job: Job, ranks: Ranks, packer: Packer, shard: Shard, first: Array) ->
         offsets = np.cumsum(np.append(0, texts.lengths[order]))
         shifts = first[earning, 1] - offsets[starts[earning] - len(pending)]
         ends = np.repeat(shifts, sizes[earning]) + offsets[1:]
-        write_texts(job, shard.column, ranked[given], texts.take(order[given]), ends[given])
+        write_texts(job, shard.column, ranked[given], take_texts(texts, order[given]), ends[given])
 
     ids = np.zeros(len(values) + 1, np.uint32)
-    ids[np.delete(np.arange(len(values)), new) + 1] = counted["ids"]
+    is_old = np.ones(len(values), np.bool_)
+    is_old[new] = False
+    ids[1:][is_old] = counted["ids"]
     ids[new[order[given]] + 1] = ranked[given]
     ids = ids.astype(np.min_scalar_type(ids.max()))
     packer.add({"ids": ids.take(counted["places"])}, bounds=counted["bounds"])

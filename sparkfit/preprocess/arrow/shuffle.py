@@ -18,14 +18,14 @@ import numpy as np
 
 from sparkfit.preprocess.backend import Part
 from sparkfit.preprocess.input.named.kept import converted
-from sparkfit.preprocess.kernels import shuffle_keys, sort_keys
+from sparkfit.preprocess.kernels import gather, shuffle_keys, sort_keys
 from sparkfit.preprocess.knobs import BUCKETS, part_buckets, wave_buckets
 from sparkfit.preprocess.output.layout import Array, Encoded, cut_range, id_dtype, runs, windows
 from sparkfit.preprocess.packs import Packs, load_arrays, packing
 from sparkfit.preprocess.records import Chunk, Job, Table
 from sparkfit.storage.places import Place, each_near
 
-_WINDOW_ROWS = 4096  # So many records fit in the CPU's cache while their columns are copied.
+_WINDOW_ROWS = 8192  # So many records fit in the CPU's cache while their columns are copied.
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Shuffle:
             block["label"] = labels[window]
             block["dense"] = dense[window]
             for name, table, codes in columns:
-                block[name] = table.take(codes[window])
+                gather(table, codes[window], block[name])
             for name, values in kept.items():
                 block[name] = values[window]
             records.put(places[window], block.view(records.dtype))

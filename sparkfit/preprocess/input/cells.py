@@ -30,15 +30,26 @@ def judge(verdicts: Iterable[Verdict], rows: int) -> tuple[NDArray[np.bool_], Fa
 
 def row_texts(columns: Sequence[pa.Array], rows: list[int]) -> list[str]:
     """Format these rows as tab-separated text, for the file of skipped rows."""
-    cells = (_cells(plain(column, ""), rows) for column in columns if rows)
+    cells = (_cells(column, rows) for column in columns if rows)
     return list(map("\t".join, zip(*cells, strict=True)))
 
 
 def _cells(column: pa.Array, rows: list[int]) -> list[str]:
-    if column.type == pa.string():
-        cells = column.view(pa.binary()).take(rows).to_pylist()
+    taken = plain(column.take(rows), "") if is_coded(column) else plain(column, "").take(rows)
+    if taken.type == pa.string():
+        cells = taken.view(pa.binary()).to_pylist()
         return [(cell or b"").decode(errors="replace") for cell in cells]
-    return ["" if value is None else str(value) for value in column.take(rows).to_pylist()]
+    return ["" if value is None else str(value) for value in taken.to_pylist()]
+
+
+def is_coded(column: pa.Array) -> bool:
+    """Whether a column has codes into a dictionary of strings, which is no longer than itself."""
+    kinds = (pa.dictionary(pa.int32(), kind) for kind in (pa.string(), pa.binary()))
+    if column.type not in kinds or len(column.dictionary) > len(column):
+        return False
+    # A damaged file may have a code outside the dictionary. Only decoding it reports that.
+    least, most = (each or 0 for each in pc.min_max(column.indices).as_py().values())
+    return bool(least >= 0 and most < len(column.dictionary))
 
 
 def plain(column: pa.Array, name: str) -> pa.Array:

@@ -37,9 +37,9 @@ _FLATTENING = 0.75
 _PART_MARGIN = 1.1
 
 
-def is_worth_compiling(schema: Schema, text_bytes: int) -> bool:
+def is_worth_compiling(text_bytes: int) -> bool:
     """Measured: on less text, numba's start takes longer than its parser saves."""
-    return schema.is_criteo and text_bytes >= 32 * MIB
+    return text_bytes >= 128 * MIB
 
 
 def column_bytes(column: Any) -> float:

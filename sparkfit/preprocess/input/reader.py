@@ -4,14 +4,11 @@ This runs inside tasks, so it may require no other libraries than numpy and pyar
 """
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from importlib import import_module
-from io import BufferedIOBase
+from io import BufferedIOBase, BufferedReader
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sparkfit.base.errors import UsageError
 from sparkfit.base.units import MIB, ceil_div
@@ -24,10 +21,12 @@ from sparkfit.storage.places import Place, StorePath, open_until
 
 OnBad = Callable[[BadRow], None] | None
 Blocks = Iterator[Rows | BadRow]
-Batches = Iterator[tuple[list[Any], Rows, dict[int, str]]]  # cells, their valid rows, and faults
+# Cells, which are needed only to quote a bad row, their valid rows, and the faults of the others.
+Batches = Iterator[tuple[list[Any], Rows, dict[int, str]]]
 
 # Measured: smaller blocks lose time to the overhead of calls, and larger ones to CPU cache misses.
 BLOCK_BYTES = 2 * MIB
+_CODED_CELL = 3  # A cell of fewer bytes is a code, as a string's length alone takes 4.
 GZIP_RATIO = COMPRESSION["gzip"]
 
 
@@ -94,6 +93,42 @@ def pieces(source: Source, piece_bytes: int, gzip_pieces: int = 1) -> list[Piece
     return result
 
 
+class ParquetSource(NamedTuple):
+    raw: BufferedReader
+    footer: Any
+    reads_whole: bool  # A row group's columns are read whole and in order, as suits a store.
+
+    def open(self, groups: Sequence[int]) -> Any:
+        """The ParquetFile, for reading these row groups."""
+        import pyarrow.parquet as pq
+
+        return pq.ParquetFile(
+            self.raw,
+            metadata=self.footer,
+            read_dictionary=coded_columns(self.footer, groups),
+            buffer_size=0 if self.reads_whole else MIB // 16,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            # Spark writes times as INT96. In nanoseconds, the year 9999 would wrap.
+            coerce_int96_timestamp_unit="us",
+        )
+
+
+def coded_columns(footer: Any, groups: Sequence[int]) -> list[str]:
+    """The string columns that are too small to hold much but codes into a dictionary.
+
+    pyarrow reads those three times as fast if it need not spell each cell out, and others slower.
+    """
+
+    def is_coded(chunk: Any) -> bool:
+        is_small = chunk.total_uncompressed_size < _CODED_CELL * chunk.num_values
+        return bool(chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and is_small)
+
+    read, columns = [footer.row_group(group) for group in groups], range(footer.num_columns)
+    coded = (at for at in columns if all(is_coded(group.column(at)) for group in read))
+    return [footer.schema.column(at).path for at in coded]
+
+
 class Reader(Protocol):
     """What criteo/reader.py and named/reader.py provide."""
 
@@ -104,12 +139,9 @@ class Reader(Protocol):
     def block_bytes(self, file: InputFile, chunk_rows: int) -> int:
         """How much text the ingest parses at once."""
 
-    def text(
-        self, piece: Piece, raw: BufferedIOBase, size: int, dtype: str, compiled: bool
-    ) -> Blocks: ...
+    def text(self, piece: Piece, raw: BufferedIOBase, size: int, dtype: str) -> Blocks: ...
 
-    def parquet(self, piece: Piece, opened: Callable[..., Any], size: int, dtype: str) -> Batches:
-        """`opened` gives the ParquetFile, and takes further options for it."""
+    def parquet(self, piece: Piece, source: ParquetSource, size: int, dtype: str) -> Batches: ...
 
 
 def reader_of(schema: Schema) -> Reader:
@@ -122,33 +154,23 @@ def reader_of(schema: Schema) -> Reader:
     return named
 
 
-@cache
-def can_compile() -> bool:
-    """Tell whether this Python can load numba, which refuses a numpy that is newer than itself."""
-    with suppress(ImportError, OSError):
-        return bool(import_module("numba"))
-    return False
-
-
 def read(
     piece: Piece,
     block_bytes: int,
     on_bad: OnBad = None,
     dense_dtype: str = "float32",
     *,
-    compiled: bool = False,
     in_part: bool = False,
 ) -> Iterator[Rows]:
     """Yield the piece's rows in order, in blocks of about `block_bytes` of text. Some may be empty.
 
     A bad row is passed to `on_bad`, or raised as BadInput if there is no `on_bad`. A damaged file
     or an overlong line always raises BadInput, because what follows cannot be split into rows.
-    `dense_dtype` is the output's type, which the dense values must fit. Only a Python that
-    `can_compile` may ask for the `compiled` parser. `in_part` says that only the first rows are
-    wanted.
+    `dense_dtype` is the output's type, which the dense values must fit. `in_part` says that only
+    the first rows are wanted.
     """
     # An error of `on_bad`, such as a full disk, is raised here, where the input is not blamed.
-    for found in _found(piece, block_bytes, dense_dtype, compiled, in_part):
+    for found in _found(piece, block_bytes, dense_dtype, in_part):
         if isinstance(found, Rows):
             yield found
         elif on_bad:
@@ -157,7 +179,7 @@ def read(
             raise BadInput(found)
 
 
-def _found(piece: Piece, size: int, dense_dtype: str, compiled: bool, in_part: bool) -> Blocks:
+def _found(piece: Piece, size: int, dense_dtype: str, in_part: bool) -> Blocks:
     file = piece.file
     try:
         with open_until(file.place, piece.stop if file.encoding == "text" else file.size) as raw:
@@ -165,32 +187,29 @@ def _found(piece: Piece, size: int, dense_dtype: str, compiled: bool, in_part: b
                 raise UsageError(f"{file.path} is changing. Let its download finish, then retry.")
             raw.seek(0)
             if file.encoding == "parquet":
-                # From a store, a row group's columns are read whole and in order.
-                is_whole = isinstance(file.place, StorePath) and not in_part
-                yield from _parquet(piece, raw, size, dense_dtype, 0 if is_whole else MIB // 16)
+                reads_whole = isinstance(file.place, StorePath) and not in_part
+                yield from _parquet(piece, raw, size, dense_dtype, reads_whole)
             else:
-                yield from reader_of(file.schema).text(piece, raw, size, dense_dtype, compiled)
+                yield from reader_of(file.schema).text(piece, raw, size, dense_dtype)
     except OSError as error:
         fix = "Check that every machine sees the input at this path."
         raise UsageError(f"Cannot read {file.path}: {error.strerror or error}. {fix}") from None
 
 
-def _parquet(piece: Piece, raw: BufferedIOBase, size: int, dtype: str, buffer: int) -> Blocks:
+def _parquet(piece: Piece, raw: BufferedReader, size: int, dtype: str, reads_whole: bool) -> Blocks:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     from sparkfit.preprocess.input.cells import row_texts
 
     file, row = piece.file, sum(piece.file.layout.row_groups[: piece.start]) + 1
-    options = {"buffer_size": buffer, "pre_buffer": False, "page_checksum_verification": True}
-    # Spark writes times as INT96. In nanoseconds, the year 9999 would wrap.
-    opened = partial(pq.ParquetFile, raw, coerce_int96_timestamp_unit="us", **options)
     try:
-        for columns, rows, faults in reader_of(file.schema).parquet(piece, opened, size, dtype):
+        source = ParquetSource(raw, pq.read_metadata(raw), reads_whole)
+        for columns, rows, faults in reader_of(file.schema).parquet(piece, source, size, dtype):
             for index, text in zip(sorted(faults), row_texts(columns, sorted(faults)), strict=True):
                 yield BadRow(file.path, row + index, faults[index], text, "row")
             yield rows
-            row += len(columns[0])
+            row += len(rows) + len(faults)
     except (pa.ArrowException, OSError) as error:
         cause = f"the Parquet file is damaged ({error})"
         raise BadInput(BadRow(file.path, row, cause, "", "row")) from None

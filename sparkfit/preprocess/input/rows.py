@@ -10,7 +10,7 @@ import numpy as np
 from sparkfit.base.errors import UsageError
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import MIB
-from sparkfit.preprocess.kernels import Texts
+from sparkfit.preprocess.kernels import Coded, Texts
 from sparkfit.preprocess.output import Format
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import Schema
@@ -35,15 +35,6 @@ class Hashed(NamedTuple):
 
     hashes: Array
     present: Array
-
-
-class Coded(NamedTuple):
-    """A categorical column of a chunk, as its distinct values and a code for each row."""
-
-    keys: Array  # sorted
-    counts: Array
-    codes: Array  # a place among the keys, from 1. A missing value has 0
-    texts: Texts | None = None  # the keys' texts, if they have any
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,16 @@ groups. Nothing is random, so the same input always gives the same figures.
 import math
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from sparkfit.base.units import KIB, MIB, ceil_div
+from sparkfit.preprocess.compiled import compiling
 from sparkfit.preprocess.input.dataset import LIMITS, Known, is_worth_compiling
-from sparkfit.preprocess.input.reader import BLOCK_BYTES, Piece, can_compile, read
+from sparkfit.preprocess.input.reader import BLOCK_BYTES, Piece, read
 from sparkfit.preprocess.input.rows import BadRow, Rows
 from sparkfit.preprocess.input.source import InputFile, Source
 from sparkfit.preprocess.output.layout import Array
@@ -105,8 +107,9 @@ class InputStats(_Seen):
         wanted = min(wanted, _MAX_BYTES // max(source.row_bytes, 4 * len(schema.names)))
         is_small = total <= 1.25 * wanted  # The slack covers the error of the estimates.
         text_bytes = sum(size.text_bytes for file, size in files if file.encoding != "parquet")
-        self._compiled = _compiles(schema, text_bytes * min(wanted, total) // total)
-        self.sizes = self._read_whole(files) if is_small else self._sample(files, wanted / total)
+        with _compiling(schema, text_bytes * min(wanted, total) // total):
+            share = wanted / total
+            self.sizes = self._read_whole(files) if is_small else self._sample(files, share)
         self.complete = is_small and not self.is_cut_short
 
     def cardinalities(self, rows: int) -> Known:
@@ -151,7 +154,7 @@ class InputStats(_Seen):
         expected = _GLANCE_ROWS if self._is_hopeless(piece.file) else expected
         largest = max(BLOCK_BYTES, _COLUMN_BYTES * len(piece.file.layout.columns))
         size = min(max(expected * piece.file.layout.row_bytes, 4 * KIB), largest)
-        for block in read(piece, size, seen.note_bad, compiled=self._compiled, in_part=bool(most)):
+        for block in read(piece, size, seen.note_bad, in_part=bool(most)):
             seen.add_block(block[: None if most is None else most - seen.rows])
             if (most and seen.rows + seen.bad_rows >= most) or self._is_hopeless(piece.file, seen):
                 seen.is_cut_short = True
@@ -186,9 +189,9 @@ class InputStats(_Seen):
             return FileSize(rows * file.size // width, file.size)
         if estimate.trailer_mismatch and file.size <= self._recheck_bytes and self.rows:
             self._recheck_bytes -= file.size
-            compiled = _compiles(file.schema, estimate.text_bytes)
-            blocks = read(Piece.whole(file), BLOCK_BYTES, lambda row: None, compiled=compiled)
-            return FileSize(sum(map(len, blocks)), estimate.text_bytes)
+            with _compiling(file.schema, estimate.text_bytes):
+                blocks = read(Piece.whole(file), BLOCK_BYTES, lambda row: None)
+                return FileSize(sum(map(len, blocks)), estimate.text_bytes)
         return estimate
 
     def _row_groups(self, files: Sequence[InputFile], share: float) -> list[_Read]:
@@ -212,8 +215,9 @@ def _text_reads(file: InputFile, estimate: FileSize, share: float) -> list[_Read
     return [_Read(Piece(file, start, start + width), _WINDOW_ROWS * 2) for start in starts]
 
 
-def _compiles(schema: Schema, text_bytes: int) -> bool:
-    return is_worth_compiling(schema, text_bytes) and can_compile()
+def _compiling(schema: Schema, text_bytes: int) -> AbstractContextManager[None]:
+    """Only the parser of Criteo's text repays its start on a sample. It needs few of the loops."""
+    return compiling(schema.is_criteo and is_worth_compiling(2 * text_bytes))
 
 
 def _estimate_size(file: InputFile) -> FileSize:

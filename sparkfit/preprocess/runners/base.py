@@ -7,11 +7,13 @@ import heapq
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Self, TypeVar
 
 from sparkfit.base.units import ceil_div
+from sparkfit.preprocess.compiled import compiling
 from sparkfit.preprocess.knobs import READS_AT_ONCE
 from sparkfit.preprocess.packs import task_pack
 from sparkfit.storage.buckets import patiently
@@ -43,12 +45,18 @@ class Runner(ABC):
         self.slots = slots
         self.stores: Sequence[str] = ()  # the job's locations that are in object stores
         self.at_once = 1  # the items that a task works on together, each in a thread
+        self.compiles = False  # whether tasks use the compiled loops
         self.report: Report = lambda done, total: None
 
     def overlapping(self, items: int) -> Self:
         """This runner, with tasks that go on with other items while one waits for a store."""
         runner = copy.copy(self)
         runner.at_once = items
+        return runner
+
+    def compiling(self, wanted: bool) -> Self:
+        runner = copy.copy(self)
+        runner.compiles = wanted
         return runner
 
     def reaching(self, locations: Iterable[str | None]) -> Self:
@@ -77,7 +85,7 @@ class Runner(ABC):
         rounds = max(1, min(rounds, ceil_div(len(items), self.slots * self.at_once)))
         shares = _balance(seconds, min(len(items), self.slots * rounds))
         batches = [[(index, items[index]) for index in share] for share in shares]
-        task = partial(_run_batch, function, self.at_once)
+        task = partial(_run_batch, function, self.at_once, self.compiles)
         results = dict(self._run(task, batches, sum(seconds)))
         return [results[index] for index in range(len(items))]
 
@@ -95,23 +103,31 @@ class Runner(ABC):
 
     def checksums(self, paths: Iterable[Place]) -> Checksums:
         """Read those of `paths` that are files."""
-        sizes = {path: path.stat().st_size for path in existing(paths)}
-        spans = [(p, at) for p, size in sizes.items() for at in range(0, size or 1, _SPAN_BYTES)]
-        seconds = [min(sizes[path] - at, _SPAN_BYTES) * _READ_BYTE_SECONDS for path, at in spans]
-        return {p: span.crc for p, span in join(self.map_reads(_read, spans, seconds)).items()}
+        return {path: span.crc for path, span in join(self.spans(paths, {})).items()}
+
+    def spans(self, paths: Iterable[Place], cuts: Mapping[Place, int]) -> list[Span]:
+        """The same in stretches, none of which crosses its file's offset in `cuts`."""
+        items = []
+        for path in existing(paths):
+            size = path.stat().st_size
+            starts = sorted({*range(0, size, _SPAN_BYTES), 0, min(size, cuts.get(path, 0))})
+            items += [(path, a, b - a) for a, b in pairwise([*starts, size]) if a < b or not size]
+        return self.map_reads(_read, items, [size * _READ_BYTE_SECONDS for *_, size in items])
 
     @abstractmethod
     def _run(self, task: Task[T, R], batches: list[Batch[T]], seconds: float) -> Batch[R]:
         """Call `task` on each batch. If this raises, no task is left running."""
 
 
-def _read(item: tuple[Place, int]) -> Span:
-    return read_span(*item, _SPAN_BYTES)
+def _read(item: tuple[Place, int, int]) -> Span:
+    return read_span(*item)
 
 
-def _run_batch(function: Callable[[T], R], at_once: int, batch: Batch[T]) -> Batch[R]:
+def _run_batch(
+    function: Callable[[T], R], at_once: int, compiles: bool, batch: Batch[T]
+) -> Batch[R]:
     try:
-        with patiently():
+        with patiently(), compiling(compiles):
             return list(staggered(lambda each: (each[0], function(each[1])), batch, at_once))
     finally:
         task_pack.cache_clear()  # An open file keeps its room on the disk, and may be made again.

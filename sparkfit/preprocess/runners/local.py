@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
+from typing import Self
 
 from sparkfit.base.errors import SparkfitError, failure
 from sparkfit.preprocess.runners.base import POLL_SECONDS, Batch, R, Runner, T, Task
@@ -63,14 +64,18 @@ class Pool(Runner):
             process.wait()
             connection.close()
 
+    def compiling(self, wanted: bool) -> Self:
+        """Such a job needs the workers, which so start while the driver looks at the input."""
+        self._start(self.slots if wanted else 0)
+        return super().compiling(wanted)
+
     def _run(self, task: Task[T, R], batches: list[Batch[T]], seconds: float) -> Batch[R]:
-        if seconds < _BRIEF_SECONDS:
+        if seconds < _BRIEF_SECONDS and not self.compiles:  # The driver need not load numba.
             return task([item for batch in batches for item in batch])
         results: Batch[R] = []
         waiting, busy = batches[::-1], set[Connection]()
         try:
-            while len(self._workers) < min(self.slots, len(batches)):
-                self._start()
+            self._start(min(self.slots, len(batches)))
             while waiting or busy:
                 for idle in list(self._workers.keys() - busy)[: len(waiting)]:
                     busy.add(idle)
@@ -85,7 +90,11 @@ class Pool(Runner):
             raise
         return results
 
-    def _start(self) -> None:
+    def _start(self, workers: int) -> None:
+        while len(self._workers) < workers:
+            self._start_one()
+
+    def _start_one(self) -> None:
         path = [each for each in map(os.path.realpath, sys.path) if each != str(Path.cwd())]
         ours, theirs = Pipe()
         with theirs:

@@ -20,7 +20,7 @@ from sparkfit.base.errors import SparkfitError
 from sparkfit.base.units import ceil_div
 from sparkfit.preprocess.backend import Part
 from sparkfit.preprocess.input.criteo.reader import features
-from sparkfit.preprocess.input.rows import Coded
+from sparkfit.preprocess.kernels import Coded
 from sparkfit.preprocess.output.layout import Encoded, id_dtype
 from sparkfit.preprocess.records import Job, Parsed
 from sparkfit.preprocess.runners.spark import SparkRunner
@@ -90,7 +90,7 @@ def chunk_schema(job: Job) -> str:
     return ", ".join([*fields, *map(job.schema.keys.sql_fields.format, job.columns)])
 
 
-def store(job: Job, piece: int, chunks: Iterator[Parsed], compiles: bool) -> Checksums:
+def store(job: Job, piece: int, chunks: Iterator[Parsed]) -> Checksums:
     return dict(map(partial(_store_chunk, job, piece), count(), chunks))
 
 

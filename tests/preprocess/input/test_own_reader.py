@@ -6,6 +6,8 @@ import io
 import math
 import random
 from decimal import Decimal
+from itertools import compress, count
+from operator import not_
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,11 +18,13 @@ from hypothesis import strategies as st
 
 from preprocess.own_oracle import xxh64
 from sparkfit.base.errors import UsageError
-from sparkfit.preprocess.input.reader import pieces, read
+from sparkfit.preprocess.input.reader import coded_columns, pieces, read
 from sparkfit.preprocess.input.rows import BadInput, with_line_number
 from sparkfit.preprocess.input.source import discover
 from sparkfit.preprocess.kernels import Texts
 from sparkfit.preprocess.schema import Schema
+
+pytestmark = pytest.mark.usefixtures("with_and_without_numba")
 
 SCHEMA = Schema("y", ("x",), ("c",), "none")
 CLEAN = 'y,x,c\n1,0.5,a\n0,,"b,""c"""\n1,-2,\n0,1e3,é\n'
@@ -58,6 +62,20 @@ def rows(path, piece_bytes=10**9, block_bytes=10**6, on_bad=None, dtype="float32
 def test_keys_are_xxh64(values):
     keys = Texts.of(pa.array([b"before", *values], pa.large_binary())[1:]).keys()
     assert keys.tolist() == list(map(xxh64, values))
+
+
+@pytest.mark.parametrize("block_bytes", [300, 10**6])
+def test_a_dictionary_page_gives_the_cells_that_plain_pages_do(block_bytes):
+    cells = random.Random(0).choices([b"a", b"", None, "é".encode(), b"\xff", b"z" * 4097], k=4000)
+    path, bad = parquet(c=cells), []
+    footer = pq.read_metadata(path)
+    assert coded_columns(footer, [0]) == ["c"]
+    found = rows(path, block_bytes=block_bytes * 100, on_bad=bad.append)
+    is_bad = [cell in (b"\xff", b"z" * 4097) for cell in cells]
+    good = [cell.decode() if cell else None for cell in compress(cells, map(not_, is_bad))]
+    assert [value for *_, value in found] == good
+    assert [row.position for row in bad] == list(compress(count(1), is_bad))
+    assert {row.text[-1] for row in bad} == {"z", "\ufffd"}
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -291,7 +309,7 @@ def test_real_line_breaks_are_read(value):
 
 
 def test_blocks_of_parquet_shrink_when_its_footer_hides_long_values():
-    path = parquet(c=["-", "z", *["h" * 2000] * 8] * 1000)
+    path = parquet(c=["-", "z", *(f"{n:h>2000}" for n in range(98))] * 100)
     (piece,) = pieces(discover(str(path), SCHEMA), 10**9)
     first, *others = map(len, read(piece, 2**20))
     assert (first, sum(others)) == (8192, 10_000 - 8192)

@@ -13,10 +13,12 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from sparkfit.base.errors import UsageError
-from sparkfit.preprocess.input.criteo.reader import MISSING, _coded_columns
-from sparkfit.preprocess.input.reader import pieces, read
+from sparkfit.preprocess.input.criteo.reader import MISSING
+from sparkfit.preprocess.input.reader import coded_columns, pieces, read
 from sparkfit.preprocess.input.rows import BadInput, with_line_number
 from sparkfit.preprocess.input.source import discover
+
+pytestmark = pytest.mark.usefixtures("with_and_without_numba")
 
 NAMES = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27))]
 
@@ -51,17 +53,10 @@ def text(table=TABLE, separator="\t", end="\n", header=None, **style):
     return "".join(separator.join(row) + end for row in rows).encode()
 
 
-@pytest.fixture(scope="module", autouse=True, params=[True, False], ids=["compiled", "general"])
-def parser(request):
-    load.compiled = request.param
-
-
 def load(path, piece_bytes=1 << 20, block_bytes=1 << 16, on_bad=None):
     table = []
     for piece in pieces(discover(str(path)), piece_bytes):
-        for rows in read(
-            pickle.loads(pickle.dumps(piece)), block_bytes, on_bad, compiled=load.compiled
-        ):
+        for rows in read(pickle.loads(pickle.dumps(piece)), block_bytes, on_bad):
             assert not rows.hashes[~rows.present].any()
             dense = np.where(rows.dense == MISSING, None, rows.dense)
             hashes = np.where(rows.present, rows.hashes, None)
@@ -344,7 +339,7 @@ def test_parquet_that_is_read_as_codes_has_its_odd_cells_judged(save, at, odd, m
     table, bad = [list(row) for row in TABLE * 40], []
     table[1500][at] = odd
     data = parquet(table, lambda v: HEX(v) if v != odd else v, pa.string(), group_rows=1200)
-    assert len(_coded_columns(pq.read_metadata(pa.BufferReader(data)), [0, 1])) == 26
+    assert len(coded_columns(pq.read_metadata(pa.BufferReader(data)), [0, 1])) == 26
     table[1500][at] = meant
     assert load(save(data), on_bad=bad.append) == [row for row in table if ... not in row]
     assert [row.position for row in bad] == [1501] * (meant is ...)

@@ -21,7 +21,7 @@ def values(*days, known=None, verbatim=()):
     earlier = known and EarlierValues("out", [known.split("|")], ())
     source = with_spellings(discover("in", Schema("y", (), ("c",), verbatim=verbatim)), earlier)
     blocks = (block for piece in pieces(source, 10**9) for block in read(piece, 10**6))
-    return ["|".join(b.values[0].texts.take(b.places[0]).arrow().to_pylist()) for b in blocks]
+    return ["|".join(b.values[0].texts.arrow().take(b.places[0]).to_pylist()) for b in blocks]
 
 
 @pytest.mark.parametrize(

@@ -1,24 +1,26 @@
 """The reader of Criteo's logs, the rows that it makes, and their dense features.
 
-Rows go to the general parser in columns.py, unless they are text that the compiled one in
-clean_text.py takes. Each parser is loaded only if it is needed, as both take much memory.
+Rows go to the general parser in columns.py, unless a compiled one takes them.
+Each parser is loaded only if it is needed, as both take much memory.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from io import BufferedIOBase
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from sparkfit.base.units import ceil_div
+from sparkfit.preprocess import compiled
 from sparkfit.preprocess.input.criteo import layout as layouts
 from sparkfit.preprocess.input.criteo.layout import MAX_LINE_BYTES, TOO_LONG
 from sparkfit.preprocess.input.layout import GZIP_ERRORS, gzip_damage
-from sparkfit.preprocess.input.reader import BLOCK_BYTES, Batches, Blocks, Piece
+from sparkfit.preprocess.input.reader import BLOCK_BYTES, Batches, Blocks, ParquetSource, Piece
 from sparkfit.preprocess.input.rows import BadInput, BadRow, Hashed, Rows
 from sparkfit.preprocess.input.source import InputFile
+from sparkfit.preprocess.kernels import gather
 from sparkfit.preprocess.output import Format
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import CATEGORICAL, DENSE, Schema
@@ -29,8 +31,7 @@ MARKS = 4096  # There are so few because Spark's own scan groups the rows by the
 _LOG_TABLE = 2**16  # The logarithms of smaller numbers are looked up.
 BYTE_SECONDS = 3e-9
 _BATCH_ROWS = 2**16  # measured: pyarrow reads no faster in larger batches
-_PADDING = 8  # clean_text.py reads a hash whole before it checks it, and so past the end.
-_CODED_CELL = 3  # A cell of fewer bytes is a code, as a hash takes 12.
+_PADDING = 64  # The compiled parser reads so many bytes at once, and so past the end.
 
 sniff = layouts.sniff
 
@@ -86,9 +87,13 @@ def features(raw: Array, output: Format) -> Array:
         return np.asarray(np.log(np.maximum(shifted, 1).astype(np.float32)))
     index = np.clip(raw, -3, _LOG_TABLE - 4)
     index += 3
-    found = _log_table(dtype).take(index)
+    # It is stored by row, as the output is. numba has no float16, so the table is of its bits.
+    found = np.empty(raw.shape, dtype, order="F")
+    bits = f"u{found.itemsize}"
+    for places, column in zip(*np.atleast_2d(index.view(np.uint32), found.view(bits)), strict=True):
+        gather(_log_table(dtype).view(bits), places, column)
     large = np.flatnonzero(raw > _LOG_TABLE - 4)
-    found.put(large, _log(raw.take(large).astype(np.int64) + 3, dtype))
+    found[np.unravel_index(large, raw.shape)] = _log(raw.take(large).astype(np.int64) + 3, dtype)
     return found
 
 
@@ -97,7 +102,7 @@ def block_bytes(file: InputFile, chunk_rows: int) -> int:
     return rows * file.layout.row_bytes if file.encoding == "parquet" else BLOCK_BYTES
 
 
-def text(piece: Piece, raw: BufferedIOBase, size: int, dtype: str, compiled: bool) -> Blocks:
+def text(piece: Piece, raw: BufferedIOBase, size: int, dtype: str) -> Blocks:
     file, layout, zipped = piece.file, piece.file.layout, piece.file.encoding == "gzip"
     stream: BufferedIOBase = fast_zlib.gzip.open(raw) if zipped else raw
     line = 1  # reported only for gzip, which is always read from its start
@@ -128,19 +133,21 @@ def text(piece: Piece, raw: BufferedIOBase, size: int, dtype: str, compiled: boo
             raise BadInput(bad(buffer.count(b"\n", 0, filled), position, damage))
         if not filled:
             return
-        is_end = data[:filled] == ord("\n")
-        lines, rows = int(np.count_nonzero(is_end)), None
         if position < start:  # gzip cannot seek, so earlier pieces' lines are read and dropped
+            lines = int(np.count_nonzero(data[:filled] == ord("\n")))
             position, line = position + filled, line + lines
             continue
-        if compiled and layout.is_usual:
-            from sparkfit.preprocess.input.criteo.clean_text import parse
+        rows = None
+        if compiled.is_on() and layout.is_usual:
+            from sparkfit.preprocess.compiled.criteo_text import parse
 
-            rows = parse(data, lines, ord(layout.separator))
-        if rows is None:
+            rows = parse(data, filled, ord(layout.separator))
+        if rows is not None:
+            lines = len(rows)
+        else:
             from sparkfit.preprocess.input.criteo.columns import from_lines
 
-            ends = np.flatnonzero(is_end)
+            lines = len(ends := np.flatnonzero(data[:filled] == ord("\n")))
             bounds = np.append(0, ends + 1)
             starts = (bounds + position).tolist()
             for index in np.flatnonzero(np.diff(bounds) > MAX_LINE_BYTES + 1).tolist():
@@ -171,29 +178,27 @@ def _fill(stream: BufferedIOBase, buffer: bytearray, wanted: int) -> tuple[int, 
     return size, None
 
 
-def parquet(piece: Piece, opened: Callable[..., Any], size: int, dtype: str) -> Batches:
+def parquet(piece: Piece, source: ParquetSource, size: int, dtype: str) -> Batches:
     from sparkfit.preprocess.input.criteo.columns import from_columns, holds_ids
 
-    layout, groups, footer = piece.file.layout, range(piece.start, piece.stop), opened().metadata
-    file = opened(metadata=footer, read_dictionary=_coded_columns(footer, groups))
+    layout, footer = piece.file.layout, source.footer
     rows, names = ceil_div(size, layout.row_bytes), layout.used_names
-    for number, batch in enumerate(file.iter_batches(rows, groups, names, use_threads=False)):
-        parsed = from_columns(columns := list(map(batch.column, names)))
-        if not number and holds_ids(columns):
-            raise layouts.preprocessed(piece.file.path)
-        yield columns, *parsed
+    for group in range(piece.start, piece.stop):
+        done = 0
+        if compiled.is_on():
+            from sparkfit.preprocess.compiled.criteo_parquet import blocks
 
-
-def _coded_columns(footer: Any, groups: Sequence[int]) -> list[str]:
-    """The string columns that are too small to hold anything but codes into a dictionary.
-
-    pyarrow reads those three times as fast if it need not spell each cell out, and others slower.
-    """
-
-    def is_coded(chunk: Any) -> bool:
-        is_small = chunk.total_uncompressed_size < _CODED_CELL * chunk.num_values
-        return bool(chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and is_small)
-
-    read, columns = [footer.row_group(group) for group in groups], range(footer.num_columns)
-    coded = (at for at in columns if all(is_coded(group.column(at)) for group in read))
-    return [footer.schema.column(at).path for at in coded]
+            for block in blocks(source.raw, footer, group, layout, rows, source.reads_whole):
+                done += len(block)
+                yield [], block, {}
+            if done == layout.row_groups[group]:
+                continue
+        file = source.open([group])
+        for number, batch in enumerate(file.iter_batches(rows, [group], names, use_threads=False)):
+            batch, done = batch[done:], max(0, done - len(batch))
+            if not len(batch):
+                continue
+            parsed = from_columns(columns := list(map(batch.column, names)))
+            if (group, number) == (piece.start, 0) and holds_ids(columns):
+                raise layouts.preprocessed(piece.file.path)
+            yield columns, *parsed

@@ -21,7 +21,7 @@ from sparkfit.preprocess.input.named.rows import NamedRows
 from sparkfit.preprocess.input.named.spelling import respell
 from sparkfit.preprocess.input.rows import Values
 from sparkfit.preprocess.input.source import InputFile
-from sparkfit.preprocess.kernels import Texts
+from sparkfit.preprocess.kernels import Texts, decimal_texts, gather
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import MAX_VALUE_BYTES, Spelling
 
@@ -32,12 +32,15 @@ _TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| UTC|[-+]\d\d(:?\d\d)
 
 
 def from_columns(columns: list[pa.Array], file: InputFile, dtype: str) -> tuple[NamedRows, Faults]:
-    """Convert the schema's columns into valid rows and faults. A dense value must fit `dtype`."""
+    """Convert the schema's columns into valid rows and faults. A dense value must fit `dtype`.
+
+    The columns are plain, but a categorical one may be coded.
+    """
     schema, count, values = file.schema, len(columns[0]), list[Values]()
     dense, shape = np.empty((len(schema.dense), count)), (len(schema.categorical), count)
     present, places = np.empty(shape, np.bool_), np.empty(shape, np.uint32)
     rows = NamedRows(np.empty(count, np.uint8), dense, present, places=places)
-    named = dict(zip(schema.names, map(cells.plain, columns, schema.names), strict=True))
+    named = dict(zip(schema.names, columns, strict=True))
 
     def verdicts() -> Iterator[Verdict]:
         found = labels(label := named[schema.label])
@@ -56,7 +59,8 @@ def from_columns(columns: list[pa.Array], file: InputFile, dtype: str) -> tuple[
                 column = cells.trimmed(column)
             distinct, codes = yield from _categorical(name, column, spelling)
             values.append(distinct)
-            present[at], places[at] = (distinct.texts.lengths > 0)[codes], codes
+            places[at] = codes
+            gather(distinct.texts.lengths > 0, places[at], present[at])
         for name in schema.keep:
             wanted = "a number, a boolean or a time of ISO 8601"
             yield name, named[name], _invalid_kept(named[name]), wanted
@@ -94,24 +98,43 @@ def _categorical(
         wanted = f"a whole number below 2^{_digits(column)}, past which a float loses digits"
         yield name, column, ~whole & ~np.isnan(numbers), wanted
         exact = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole)
-    codes = np.arange(len(exact))
-    if len(pc.unique(first := exact[:_GLANCE_ROWS].drop_null())) <= _REPEATING * len(first):
-        encoded = pc.dictionary_encode(exact, null_encoding="encode")
-        exact, codes = encoded.dictionary, encoded.indices.to_numpy()
-    strings = exact.cast(pa.large_string())
-    texts = Texts.of(strings.fill_null("") if strings.null_count else strings)
-    if spelling:
+    exact, codes = _distinct(exact)
+    texts = _texts(exact)
+    if spelling and (spelling.suffix or not pa.types.is_integer(exact.type)):
         texts, has_lost_digits = respell(texts, spelling)
         yield name, column, has_lost_digits[codes], "a whole number with all of its digits"
     if (too_long := texts.lengths > MAX_VALUE_BYTES).any():
         yield name, column, too_long[codes], f"within the limit of {MAX_VALUE_BYTES:,} bytes"
     try:
-        texts.arrow().validate(full=True)
+        if texts.data.max(initial=0) > 127:  # ASCII is told much faster.
+            texts.arrow().validate(full=True)
     except pa.ArrowInvalid:
         raw = texts.arrow().view(pa.large_binary()).to_pylist()
         foreign = np.array([each.decode(errors="ignore").encode() != each for each in raw])
         yield name, column, foreign[codes], "UTF-8 text"
     return Values(texts.keys(), texts), codes
+
+
+def _distinct(column: pa.Array) -> tuple[pa.Array, Array]:
+    """The values, without repeats if there are many, and each cell's place among them."""
+    if pa.types.is_dictionary(column.type):
+        values = pa.concat_arrays([cells.plain(column.dictionary, ""), pa.array([""])])
+        return values, column.indices.fill_null(len(values) - 1).to_numpy()
+    if len(pc.unique(first := column[:_GLANCE_ROWS].drop_null())) > _REPEATING * len(first):
+        return column, np.arange(len(column), dtype=np.int32)
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def _texts(column: pa.Array) -> Texts:
+    """A null cell's text is empty."""
+    if column.type == pa.int64() and not column.null_count:
+        return decimal_texts(column.to_numpy())
+    texts = Texts.of(strings := column.cast(pa.large_string()))
+    # Arrow lets a null cell keep bytes. It seldom does, and to empty those copies the column.
+    if strings.null_count and texts.lengths[cells.mask(strings.is_null())].any():
+        return Texts.of(strings.fill_null(""))
+    return texts
 
 
 def _invalid_kept(column: pa.Array) -> Array:

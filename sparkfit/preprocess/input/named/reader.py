@@ -10,25 +10,26 @@ its own last row ends just there. So a wrong guess is an error, and never a misr
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from io import BufferedIOBase
 from itertools import accumulate, pairwise, starmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
 from sparkfit.base.units import ceil_div
-from sparkfit.preprocess.input.cells import Faults, plain
+from sparkfit.preprocess import compiled
+from sparkfit.preprocess.input.cells import Faults, is_coded, plain
 from sparkfit.preprocess.input.layout import GZIP_ERRORS, SEPARATORS, Layout, gzip_damage
 from sparkfit.preprocess.input.named import layout as layouts
 from sparkfit.preprocess.input.named.columns import from_columns
 from sparkfit.preprocess.input.named.layout import MAX_ROW_BYTES
-from sparkfit.preprocess.input.reader import Batches, Blocks, Piece
+from sparkfit.preprocess.input.reader import Batches, Blocks, ParquetSource, Piece
 from sparkfit.preprocess.input.rows import BadInput, BadRow
 from sparkfit.preprocess.input.source import InputFile
 from sparkfit.preprocess.knobs import block_row
@@ -54,19 +55,22 @@ def block_bytes(file: InputFile, chunk_rows: int) -> int:
     return chunk_rows * min(file.layout.row_bytes // 4 + 1, block_row(len(file.schema.names)))
 
 
-def text(piece: Piece, raw: BufferedIOBase, size: int, dtype: str, compiled: bool) -> Blocks:
+def text(piece: Piece, raw: BufferedIOBase, size: int, dtype: str) -> Blocks:
     for block in csv_blocks(piece, raw, size):
-        rows, found = from_columns(block.columns, piece.file, dtype)
+        columns = [column.view(pa.string()) for column in block.columns]
+        rows, found = from_columns(columns, piece.file, dtype)
         faults = block.faults | {block.places[row]: cause for row, cause in found.items()}
         yield from filter(None, (block.bad_row(*fault) for fault in sorted(faults.items())))
         yield rows
 
 
-def parquet(piece: Piece, opened: Callable[..., Any], size: int, dtype: str) -> Batches:
-    file, names, groups = opened(), piece.file.layout.used_names, range(piece.start, piece.stop)
-    most = ceil_div(size, piece.file.layout.row_bytes)
+def parquet(piece: Piece, source: ParquetSource, size: int, dtype: str) -> Batches:
+    names, groups = piece.file.layout.used_names, range(piece.start, piece.stop)
+    file, most = source.open(groups), ceil_div(size, piece.file.layout.row_bytes)
+    categorical = set(piece.file.schema.categorical)
     for batch in file.iter_batches(min(most, _PROBE_ROWS), groups, names, use_threads=False):
-        columns = [plain(batch.column(name), name) for name in names]
+        given = zip(names, map(batch.column, names), strict=True)
+        columns = [c if n in categorical and is_coded(c) else plain(c, n) for n, c in given]
         # The footer does not show how long the values in a dictionary page are.
         fit = ceil_div(size * len(batch), sum(each.nbytes for each in columns) or 1)
         file.reader.set_batch_size(min(most, fit))
@@ -77,7 +81,7 @@ class Cells(NamedTuple):
     """Consecutive rows of a CSV file, as cells."""
 
     columns: list[pa.Array]  # those of the layout, from the rows that have all their fields
-    places: list[int]  # each of those rows' index among all the block's rows
+    places: Sequence[int]  # each of those rows' index among all the block's rows
     faults: Faults  # the other rows' faults
     bad_row: Callable[[int, str], BadRow | None]  # It gives None for a blank row.
 
@@ -111,7 +115,12 @@ def csv_blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[
         text += more
         if layout.padded and b'"' in text:  # Arrow takes a quote only at the very start of a field.
             text = grammar.padded.sub(rb'"\1\2\4\3', text)
-        bounds, malformed = grammar.split(text)
+        clean = None
+        if compiled.is_on():
+            from sparkfit.preprocess.compiled.clean_csv import clean_rows
+
+            clean = clean_rows(text, layout)
+        bounds, malformed = (clean.bounds, set[int]()) if clean else grammar.split(text)
         for at in np.flatnonzero(np.diff(bounds) > MAX_ROW_BYTES + 1).tolist():
             cause = f"the row is over the limit of {MAX_ROW_BYTES:,} bytes"
             raise BadInput(bad(text, position, line, bounds[at], cause))
@@ -119,9 +128,13 @@ def csv_blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[
         last = bisect_left(bounds, stop - position, hi=len(bounds) - 1)
         if first < last:
             locate, in_piece = partial(bad, text, position, line), bounds[first : last + 1]
-            _refuse_joined_rows(text, in_piece, layout, locate)
-            malformed = {row - first for row in malformed if first <= row < last}
-            yield grammar.parse(text, in_piece, malformed, locate)
+            bad_row = partial(_bad_row, text, in_piece, layout, locate)
+            if clean:
+                yield Cells(clean.columns(first, last), range(last - first), {}, bad_row)
+            else:
+                _refuse_joined_rows(text, in_piece, layout, locate)
+                malformed = {row - first for row in malformed if first <= row < last}
+                yield Cells(*grammar.parse(text, in_piece, malformed), bad_row)
         line += text.count(b"\n", 0, bounds[-1]) if zipped else 0
         position, text = position + bounds[-1], text[bounds[-1] :]
         if text and position < stop and (not more or len(text) > MAX_ROW_BYTES):
@@ -129,6 +142,14 @@ def csv_blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[
             raise BadInput(replace(bad(text, position, line, 0, cause), fix=_CLOSE_IT))
         if not more:
             return
+
+
+def _bad_row(
+    text: bytes, bounds: list[int], layout: Layout, locate: _Locate, index: int, cause: str
+) -> BadRow | None:
+    row = text[bounds[index] : bounds[index + 1]]
+    is_blank = not row.strip(f'{layout.separator} \t"\r\n'.encode())
+    return None if is_blank else locate(bounds[index], cause, row)
 
 
 def _refuse_joined_rows(text: bytes, bounds: list[int], layout: Layout, locate: _Locate) -> None:
@@ -227,25 +248,24 @@ class _Grammar:
             bounds.append(match.end())
         return bounds, malformed
 
-    def parse(self, text: bytes, bounds: list[int], malformed: set[int], locate: _Locate) -> Cells:
+    def parse(
+        self, text: bytes, bounds: list[int], malformed: set[int]
+    ) -> tuple[list[pa.Array], list[int], Faults]:
+        """The first three fields of `Cells`."""
         layout, places = self.layout, list(range(len(bounds) - 1))
 
         def row(index: int) -> bytes:
             return text[bounds[index] : bounds[index + 1]]
 
-        def bad_row(index: int, cause: str) -> BadRow | None:
-            is_blank = not row(index).strip(f'{layout.separator} \t"\r\n'.encode())
-            return None if is_blank else locate(bounds[index], cause, row(index))
-
         if not malformed:
             with suppress(pa.ArrowInvalid):
                 if len((columns := _fields(text, bounds, layout))[0]) == len(places):
-                    return Cells(columns, places, {}, bad_row)
+                    return columns, places, {}
             malformed = self._match_rows(text[bounds[0] : bounds[-1]])[1]
         places = [index for index in places if index not in malformed]
         rows = list(map(row, places))
         columns = _fields(b"".join(rows), list(accumulate(map(len, rows), initial=0)), layout)
-        return Cells(columns, places, {at: self._fault(row(at)) for at in malformed}, bad_row)
+        return columns, places, {at: self._fault(row(at)) for at in malformed}
 
     def _fault(self, row: bytes) -> str:
         fields, name = len(self.field.findall(row)), SEPARATORS[self.layout.separator]

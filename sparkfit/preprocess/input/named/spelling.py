@@ -103,8 +103,8 @@ def _first_values(file: InputFile, size: int) -> list[list[str]]:
         for rows in read(Piece.whole(file), size, lambda row: None, in_part=True):
             assert isinstance(rows, NamedRows)
             columns = zip(rows.values, rows.places, rows.present, strict=True)
-            used = (values.texts.take(places[present]) for values, places, present in columns)
-            return [each.arrow().unique().to_pylist() for each in used]
+            used = (values.texts.arrow().take(at[present]) for values, at, present in columns)
+            return [each.unique().to_pylist() for each in used]
     return [[] for _ in file.schema.categorical]
 
 

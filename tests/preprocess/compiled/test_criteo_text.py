@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from sparkfit.preprocess.input.criteo import clean_text
+from sparkfit.preprocess.compiled.criteo_text import parse
 from sparkfit.preprocess.input.criteo.columns import from_lines
 from sparkfit.preprocess.input.layout import Layout
 
@@ -14,7 +14,8 @@ NOISE = [b"", *(bytes([byte]) for byte in b'\t,\n\r-+. "09afAF/:`g@G\0\xb0\xff')
 
 
 def line(rng, separator):
-    numbers = (rng.choice(["", -1, rng.randrange(10 ** rng.randint(1, 9))]) for _ in range(13))
+    sizes = (min(10 ** rng.randint(1, 10), 2**31) for _ in range(13))
+    numbers = (rng.choice(["", -1, rng.randrange(n), -rng.randrange(n)]) for n in sizes)
     hashes = (rng.choice(["", "{:08x}", "{:08X}"]).format(rng.getrandbits(32)) for _ in range(26))
     fields = [rng.randrange(2), *numbers, *hashes]
     return (separator.join(map(str, fields)) + rng.choice(["\n", "\r\n"])).encode()
@@ -24,7 +25,7 @@ def both(data, separator, after):
     text = np.frombuffer(bytearray(data + after), np.uint8)
     bounds = np.append(0, np.flatnonzero(text[: len(data)] == ord("\n")) + 1)
     general, faults = from_lines(text, bounds, Layout(tuple(range(40)), 40, (), separator))
-    return clean_text.parse(text, len(bounds) - 1, ord(separator)), general, faults
+    return parse(text, len(data), ord(separator)), general, faults
 
 
 def values(rows):
@@ -35,7 +36,7 @@ def values(rows):
 def test_it_takes_every_clean_block(separator):
     rng = random.Random(0)
     data = b"".join(line(rng, separator) for _ in range(500))
-    compiled, general, _ = both(data, separator, b"abcdef01")
+    compiled, general, _ = both(data, separator, b"abcdef0\n" * 8)
     assert values(compiled) == values(general)
 
 
@@ -47,9 +48,16 @@ def test_whatever_it_takes_the_general_parser_reads_alike(separator):
         for _ in range(rng.randint(1, 2)):
             at = rng.randrange(len(data) - 1)
             data[at : min(at + rng.randrange(3), len(data) - 1)] = rng.choice(NOISE)
-        text = np.frombuffer(data + rng.choice(NOISE[1:]) * 8, np.uint8)
-        if clean_text.parse(text, data.count(b"\n"), ord(separator)):
-            compiled, general, faults = both(data, separator, text[-8:].tobytes())
+        text = np.frombuffer(data + rng.choice(NOISE[1:]) * 64, np.uint8)
+        if parse(text, len(data), ord(separator)):
+            compiled, general, faults = both(data, separator, text[-64:].tobytes())
             assert (values(compiled), faults) == (values(general), {}), data
             taken += 1
     assert 100 < taken < 2000
+
+
+@pytest.mark.parametrize("number", [2**31, -(2**31), 10**10, 2**64 + 1, "-", "1-", "12345678x"])
+def test_it_leaves_a_number_that_is_no_int32(number):
+    data = "\t".join(["1", str(number), *[""] * 38]).encode() + b"\n"
+    compiled, _, faults = both(data, "\t", bytes(64))
+    assert (compiled, list(faults)) == (None, [0])

@@ -1,0 +1,58 @@
+"""Loops that numba compiles, for a job that is large enough to repay loading it.
+
+An executor may lack numba, so each has a counterpart in numpy or pyarrow with the same result. This
+file alone is loaded without it.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, wraps
+from importlib import import_module
+from types import ModuleType
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_is_on = False
+
+
+def is_on() -> bool:
+    return _is_on
+
+
+@contextmanager
+def compiling(wanted: bool) -> Iterator[None]:
+    """Within this, all threads of the process use the loops if that is wanted and possible."""
+    global _is_on
+    before, _is_on = _is_on, wanted and can_compile()
+    try:
+        yield
+    finally:
+        _is_on = before
+
+
+@cache
+def can_compile() -> bool:
+    """Tell whether this Python can load numba, which refuses a numpy that is newer than itself."""
+    with suppress(ImportError, OSError):
+        return bool(import_module("numba"))
+    return False
+
+
+def with_twin(function: Callable[P, R]) -> Callable[P, R]:
+    """While the loops are on, the function of the same name in twins.py stands in for this one."""
+
+    @wraps(function)
+    def either(*arguments: P.args, **options: P.kwargs) -> R:
+        chosen: Callable[P, R] = getattr(_twins(), function.__name__) if _is_on else function
+        return chosen(*arguments, **options)
+
+    return either
+
+
+@cache
+def _twins() -> ModuleType:
+    from sparkfit.preprocess.compiled import twins
+
+    return twins

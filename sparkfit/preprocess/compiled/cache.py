@@ -1,0 +1,57 @@
+"""Keeps compiled loops for later runs, each in a file that is named by all that it depends on.
+
+numba's own cache will not do. It knows code by its path, which Spark changes in each run. It misses
+a change to what a loop calls, stops at a file that a crash has emptied, and numbers its files, so
+that workers which compile at once can mix them up.
+"""
+
+import hashlib
+import os
+import pickle
+import sys
+import zlib
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+
+from sparkfit._version import __version__
+from sparkfit.storage.files import save
+
+
+class Cache(NullCache):
+    """Whatever goes wrong here only has the loop compiled again."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        with suppress(Exception), self._path(signature, context.codegen()).open("rb") as file:
+            if os.fstat(file.fileno()).st_uid == os.getuid():  # It is run as code.
+                return CompileResult._rebuild(context, *pickle.loads(zlib.decompress(file.read())))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):
+            path = self._path(signature, result.codegen)
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            save(path, zlib.compress(serialize.dumps(result._reduce())))  # zlib adds a checksum.
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        versions = __version__, numba.__version__, sys.version
+        key = repr((str(signature), codegen.magic_tuple(), versions, _sources()))  # with the CPU
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        return home / "sparkfit" / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+
+
+@cache
+def _sources() -> str:
+    ours = sorted(each.read_bytes() for each in files(__package__).iterdir() if each.is_file())
+    return hashlib.sha256(b"".join(ours)).hexdigest()
