@@ -10,7 +10,7 @@ from benchmarks.choosing import choosing
 from benchmarks.configs import configs
 from benchmarks.loading import loading
 from benchmarks.own_logs import own_logs
-from benchmarks.speed import runners, speed
+from benchmarks.speed import nvidia, runners, speed
 from benchmarks.stores import stores
 from benchmarks.tpch import large_log, tpch
 
@@ -18,6 +18,7 @@ PARTS = (
     runners,
     speed,
     own_logs,
+    nvidia,
     loading,
     stores,
     model.footprints,

@@ -51,11 +51,25 @@ class Bench:
             path.with_suffix(".new").replace(path)
         return json.loads(path.read_text())
 
-    def measure(self, command, timeout=None):
-        """Time and peaks of the command's whole process tree, with its input in the page cache."""
+    def warm(self, inputs):
+        """Leave only these of the benchmarks' folders in the page cache."""
+        wanted = [path for each in inputs for path in each.rglob("*") if path.is_file()]
+        for path in set(filter(Path.is_file, self.folder.rglob("*"))).difference(wanted):
+            with path.open() as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        # Twice, as Linux drops the pages first that were read only once.
+        subprocess.run(["cat", *wanted, *wanted], stdout=subprocess.DEVNULL, check=True)
+
+    def prepare(self, inputs):
         shutil.rmtree(self.folder / "run", ignore_errors=True)
         self.scratch.mkdir(parents=True)
         os.sync()
+        if inputs:
+            self.warm(inputs)
+
+    def measure(self, command, timeout=None, inputs=()):
+        """Time and peaks of the command's whole process tree."""
+        self.prepare(inputs)
         env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
         began = time.monotonic()
         with spawn(list(map(str, command)), log=self.folder / "run" / "log", env=env) as child:
@@ -85,14 +99,13 @@ class Bench:
         paths = {"input": days, "output": self.output, "scratch": self.scratch}
         return {"frequency_limit": FREQUENCY_LIMIT, **paths, **job, **options}
 
-    def run(self, name, rows, engine, **options):
-        """A plan's predictions beside what its run took."""
+    def run(self, name, rows, engine, is_first=False, **options):
+        """A plan's predictions beside what its run took. A user's first run compiles the loops."""
 
         def compute():
             given = self.options(rows, engine, **options)
             shutil.rmtree(self.folder / "run", ignore_errors=True)
             plan = sparkfit.plan(**given)
-            warm(given["input"])
             if engine == "nvidia":
                 command = self.script(plan)
             else:
@@ -104,7 +117,9 @@ class Bench:
                 "output": plan.output_bytes,
                 "disk": plan.disk_bytes,
             }
-            return {"rows": rows, "engine": engine, "predicted": predicted, **self.measure(command)}
+            cache = ["env", f"XDG_CACHE_HOME={self.folder}/run/cache"] if is_first else []
+            measured = self.measure([*cache, *command], inputs=[given["input"]])
+            return {"rows": rows, "engine": engine, "predicted": predicted, **measured}
 
         return self.once(name, compute)
 
@@ -118,13 +133,8 @@ class Bench:
 def flags(options):
     for name, value in options.items():
         values = [f"{k}={v}" for k, v in value.items()] if name == "set" else [value]
-        yield from (f"--{name.replace('_', '-')}={each}" for each in values)
-
-
-def warm(days):
-    """Twice, as Linux drops the pages first that were read only once."""
-    files = list(filter(Path.is_file, days.rglob("*")))
-    subprocess.run(["cat", *files, *files], stdout=subprocess.DEVNULL, check=True)
+        flag = f"--{name.replace('_', '-')}"
+        yield from (flag if each is True else f"{flag}={each}" for each in values)
 
 
 def table(header, rows):

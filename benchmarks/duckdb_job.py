@@ -18,13 +18,13 @@ def main(days, output, scratch, limit):
     hashes = ", ".join(f"('0x' || c{n})::UINTEGER AS c{n}" for n in CATEGORICAL)
     if parts := sorted(days.glob("day=*")):
         files = [f"{each}/*.parquet" for each in parts]
-        reader = "read_parquet({}, hive_partitioning = false) AS day(" + ", ".join(columns) + ")"
+        source = f"read_parquet(?, hive_partitioning = false) AS day({', '.join(columns)})"
     else:
         files = [str(days / f"day_{day}") for day in range(24)]
-        reader = "read_csv({}, delim = '\t', header = false, auto_detect = false, columns = "
-        reader += f"{columns})"
-    every = reader.replace("{}", str(files))
-    db.execute(f"CREATE TABLE clicks AS SELECT * REPLACE ({hashes}) FROM {every}")
+        source = (
+            f"read_csv(?, delim = '\t', header = false, auto_detect = false, columns = {columns})"
+        )
+    db.execute(f"CREATE TABLE clicks AS SELECT * REPLACE ({hashes}) FROM {source}", [files])
     sizes = []
     for n in CATEGORICAL:
         db.execute(
@@ -34,7 +34,7 @@ def main(days, output, scratch, limit):
         )
         sizes.append(db.sql(f"SELECT count(*) FROM d{n}").fetchall()[0][0])
 
-    held_out = len(db.sql(f"FROM {reader.replace('{}', str(files[-1:]))}"))
+    [(held_out,)] = db.execute(f"SELECT count(*) FROM {source}", [files[-1:]]).fetchall()
     fields = ["label", *(f"coalesce(ln(greatest(i{n} + 3, 1)), 0)::FLOAT" for n in DENSE)]
     fields += [f"coalesce(id{n}, 0)" for n in CATEGORICAL]
     joins = " ".join(f"LEFT JOIN d{n} USING (c{n})" for n in CATEGORICAL)

@@ -18,15 +18,16 @@ def main(logs, profile, output, scratch, limit, earlier=None):
     is_train = "true" if earlier else "dt < (SELECT max(dt) FROM clicks)"
     sizes = []
     for name in columns["categorical"]:
-        known = f"'{earlier}/{name}.parquet'" if earlier else None
-        ids = (
-            f'SELECT "{name}", (row_number() OVER (ORDER BY count(*) DESC, hash("{name}"))'
-            f' + {len(db.sql(f"FROM {known}")) if known else 0})::INT AS "id_{name}" FROM clicks'
-            + (f' ANTI JOIN {known} USING ("{name}")' if known else "")
-            + f' WHERE "{name}" IS NOT NULL AND {is_train}'
+        nothing = f'(SELECT "{name}", 0 AS "id_{name}" FROM clicks LIMIT 0)'
+        known = f"'{earlier}/{name}.parquet'" if earlier else nothing
+        db.execute(
+            f'CREATE TABLE "d_{name}" AS FROM {known} UNION ALL SELECT "{name}",'
+            f' (row_number() OVER (ORDER BY count(*) DESC, hash("{name}"))'
+            f" + (SELECT count(*) FROM {known}))::INT"
+            f' FROM clicks ANTI JOIN {known} USING ("{name}")'
+            f' WHERE "{name}" IS NOT NULL AND {is_train}'
             f' GROUP BY "{name}" HAVING count(*) >= {int(limit)}'
         )
-        db.execute(f'CREATE TABLE "d_{name}" AS {f"FROM {known} UNION ALL " if known else ""}{ids}')
         db.table(f"d_{name}").to_parquet(str(output / "dictionaries" / f"{name}.parquet"))
         sizes.append(len(db.table(f"d_{name}")))
 

@@ -7,7 +7,7 @@ from statistics import median
 import numpy as np
 
 import sparkfit
-from benchmarks.bench import FREQUENCY_LIMIT, table, warm
+from benchmarks.bench import FREQUENCY_LIMIT, table
 from sparkfit.preprocess.output import FORMATS
 from sparkfit.preprocess.output.layout import id_dtype
 
@@ -38,7 +38,7 @@ def loading(bench):
     def measure(name):
         folder = bench.folder / f"loading-{name}"
         sparkfit.run(bench.days(ROWS), folder, format=name, frequency_limit=FREQUENCY_LIMIT)
-        warm(folder)
+        bench.warm([folder])
         data, rates = sparkfit.load_output(folder), {}
         for seed in range(ROUNDS):  # in turns, so that the machine's drift falls on all
             ways = {"stored": data.batches(), "shuffled": data.batches(seed=seed)}

@@ -11,7 +11,7 @@ import duckdb
 import numpy as np
 
 import sparkfit
-from benchmarks import inputs
+from benchmarks import inputs, own_logs
 from benchmarks.bench import flags, millions, table
 from sparkfit.base.units import MIB
 from sparkfit.preprocess.input.inspection import inspect
@@ -25,25 +25,24 @@ FORMS = {
     "other generator": inputs.other_days,
     "real rows": lambda bench, rows: Path(os.environ["SPARKFIT_TEST_DATA"], "terabyte/days"),
 }
-FORMATS = ("binary", "parquet", "torchrec")
+OWN = {
+    "own logs, Parquet": lambda bench: own_logs.logs(bench, "parquet"),
+    "own logs, CSV": lambda bench: own_logs.logs(bench, "csv"),
+    "long values, Parquet": lambda bench: own_logs.long_values(bench, "parquet"),
+    "long values, CSV": lambda bench: own_logs.long_values(bench, "csv"),
+}
+FULL_CHUNKS = {"rows": 48_000_000, "set": {"spark.sparkfit.chunkRows": 1712128}}
 # A job, its input, its output's format, and other options.
 POINTS = [
-    *(("arrow", form, each, {}) for form in ("text", "gzip", "Parquet") for each in FORMATS),
-    ("arrow", "5,000 files", "binary", {}),
-    *(("arrow", "other generator", each, {}) for each in FORMATS),
+    *(("arrow", "text", each, {}) for each in ("binary", "parquet", "torchrec")),
+    *(("arrow", "Parquet", each, {}) for each in ("binary", "parquet")),
+    *(("arrow", form, "binary", {}) for form in ("gzip", "5,000 files", "other generator", *OWN)),
     ("arrow", "text", "binary", {"memory": "least"}),
-    (
-        "arrow",
-        "Parquet",
-        "binary",
-        {"rows": 48_000_000, "set": {"spark.sparkfit.chunkRows": 1712128}},
-    ),
-    *(
-        ("sql", form, each, {})
-        for form, each in zip(("text", "gzip", "Parquet"), FORMATS, strict=True)
-    ),
-    ("sql", "5,000 files", "binary", {}),
-    ("nvidia", "text", "binary", {"memory": "3G"}),
+    ("arrow", "Parquet", "binary", FULL_CHUNKS),
+    ("sql", "text", "binary", {}),
+    ("sql", "gzip", "parquet", {}),
+    ("sql", "Parquet", "torchrec", {}),
+    ("sql", "long values, Parquet", "binary", {}),
 ]
 if "SPARKFIT_TEST_DATA" in os.environ:
     POINTS.append(("arrow", "real rows", "binary", {}))
@@ -58,27 +57,30 @@ def least_memory(bench, rows, engine):
 
 
 def footprints(bench):
-    """Memory, scratch, output, and the last two together."""
-    lines = []
-    for engine, form, output, given in POINTS:
+    """Memory, scratch, output, and the last two together, in a first run, which takes the most."""
+    lines, nvidia = [], [("nvidia", "text", "binary", {"memory": "3G"})]
+    for engine, form, output, given in POINTS + nvidia * bool(bench.nvidia_python):
         name = "-".join([engine, form, output, *given])
         options, rows = dict(given), given.get("rows", ROWS[engine])
         options.pop("rows", None)
         if given.get("memory") == "least":
             options["memory"] = least_memory(bench, rows, engine)
-        run = bench.run(
-            name, rows, engine, input=FORMS[form](bench, rows), format=output, **options
-        )
+        if form in OWN:
+            folder, profile = OWN[form](bench)
+            logs = {"input": folder, "dataset": profile, "frequency_limit": own_logs.LIMIT}
+        else:
+            logs = {"input": FORMS[form](bench, rows)}
+        run = bench.run(name, rows, engine, is_first=True, format=output, **logs, **options)
         predicted = run["predicted"]
         lines.append(
             [
-                *(engine, form, output, " ".join(flags(options))),
-                *(predicted["memory"] // MIB, run["memory"] // MIB),
+                *(engine, form, output, " ".join(flags(options)), run["memory"] // MIB),
                 *(f"{predicted[each] / run[each]:.2f}" for each in SIZES),
+                "{:.0f} ({} to {})".format(run["seconds"], *predicted["seconds"]),
             ]
         )
-    header = ["Job", "Input", "Format", "Options", "Predicted MiB", "Peak MiB"]
-    table([*header, *map(str.capitalize, SIZES)], lines)
+    header = ["Job", "Input", "Format", "Options", "Peak MiB", *map(str.capitalize, SIZES)]
+    table([*header, "Seconds (range)"], lines)
 
 
 def dictionaries(bench):

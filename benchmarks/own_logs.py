@@ -1,8 +1,4 @@
-"""Logs with string columns of millions of distinct values, beside a DuckDB script."""
-
-import sys
-from pathlib import Path
-from statistics import median
+"""Logs with string columns of millions of distinct values, beside Polars and DuckDB."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +6,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from benchmarks.bench import table, warm
-from sparkfit.base.units import human
+from benchmarks.race import ours, race, results, script, timed
 from sparkfit.preprocess.input.draft import draft, save_profile
 
-ROWS, DAYS, ROUNDS = 10_000_000, 10, 3
+ROWS, LONG_ROWS, DAYS = 10_000_000, 300_000, 10
 LIMIT = 1  # Every distinct value is then ranked and written.
 # Each column's number of possible values, and the words before its hex digits and their number.
 STRINGS = {
@@ -49,59 +44,63 @@ def day(rng, rows):
     return pa.table(columns | {c: draw(rng, n, rows).view("i8") for c, n in INTEGERS.items()})
 
 
+def save(rows, folder, number, form):
+    (home := folder / f"dt=2026-01-{number + 1:02}").mkdir(parents=True, exist_ok=True)
+    if form == "parquet":
+        pq.write_table(rows, home / "part-0.parquet", row_group_size=250_000)
+    else:  # which quotes every string
+        pyarrow.csv.write_csv(rows, home / "part-0.csv")
+
+
 def logs(bench, form, rows=ROWS):
     """The folder, and its drafted profile."""
     folder = bench.folder / f"own-{form}-{rows}"
     if not (profile := folder.with_suffix(".toml")).exists():
         for n in range(DAYS):
-            (home := folder / f"dt=2026-01-{n + 1:02}").mkdir(parents=True, exist_ok=True)
-            rows_of_day = day(np.random.default_rng(n), rows // DAYS)
-            if form == "parquet":
-                pq.write_table(rows_of_day, home / "part-0.parquet", row_group_size=250_000)
-            else:  # which quotes every string
-                pyarrow.csv.write_csv(rows_of_day, home / "part-0.csv")
+            save(day(np.random.default_rng(n), rows // DAYS), folder, n, form)
         save_profile(draft(str(folder)), profile)
     return folder, profile
 
 
 def night(bench):
     """The day after those of `logs`."""
-    folder = bench.folder / "own-night"
-    if not (part := folder / f"dt=2026-01-{DAYS + 1}" / "part-0.parquet").exists():
-        part.parent.mkdir(parents=True)
-        pq.write_table(day(np.random.default_rng(DAYS), ROWS // DAYS), part, row_group_size=250_000)
+    if not (folder := bench.folder / "own-night").exists():
+        save(day(np.random.default_rng(DAYS), ROWS // DAYS), folder, DAYS, "parquet")
     return folder
 
 
+def long_values(bench, form):
+    """Logs in which one column's values have 4,000 bytes, and seldom repeat."""
+    folder = bench.folder / f"long-{form}"
+    if not (profile := folder.with_suffix(".toml")).exists():
+        for n in range(DAYS):
+            rows = day(rng := np.random.default_rng(n), LONG_ROWS // DAYS)
+            texts = np.frombuffer(rng.bytes(2000 * len(rows)).hex().encode(), "S4000")
+            save(rows.append_column("history", pa.array(texts, pa.string())), folder, n, form)
+        save_profile(draft(str(folder)), profile)
+    return folder, profile
+
+
 def own_logs(bench):
-    results = {}
-    for form in ("parquet", "csv"):
+    def commands(folder, profile, output=bench.output, earlier=None):
+        options = {"input": folder, "dataset": profile, "output": output, "scratch": bench.scratch}
+        if earlier:
+            options |= {"dictionaries": earlier / "sparkfit", "extend": True, "holdout": 0}
+        found = {"sparkfit": ours(options | {"frequency_limit": LIMIT})}
+        for peer in ("polars", "duckdb"):
+            known = [earlier / peer / "dictionaries"] if earlier else []
+            found[peer] = script(
+                f"{peer}_own", folder, profile, output, bench.scratch, LIMIT, *known
+            )
+        return found
+
+    rows, earlier = [], bench.folder / "earlier"
+    for name, form in (("Own logs, Parquet", "parquet"), ("Own logs, CSV", "csv")):
         folder, profile = logs(bench, form)
-        options = {"input": folder, "dataset": profile, "frequency_limit": LIMIT}
-        script = Path(__file__).with_name("duckdb_own_job.py")
-
-        def duckdb(command=(sys.executable, script, folder, profile), folder=folder):
-            warm(folder)
-            return bench.measure([*command, bench.output, bench.scratch, LIMIT])
-
-        for n in range(ROUNDS):  # in turns, so that the machine's drift falls on both
-            ours = bench.run(f"own-{form}-arrow-{n}", ROWS, "arrow", **options)
-            results.setdefault((form, "`arrow`"), []).append(ours)
-            theirs = bench.once(f"own-{form}-duckdb-{n}", duckdb)
-            results.setdefault((form, "DuckDB"), []).append(theirs)
-        if form == "parquet":
-            results[form, "`sql`"] = [bench.run(f"own-{form}-sql", ROWS, "sql", **options)]
-
-    def peak(runs, name):
-        predicted = runs[0].get("predicted")
-        most = human(max(run[name] for run in runs))
-        return f"{most} of {human(predicted[name])}" if predicted else most
-
-    table(
-        ["Input", "Job", "Time", "Peak memory", "Peak scratch", "Output"],
-        (
-            [*key, f"{median(run['seconds'] for run in runs):.0f} s"]
-            + [peak(runs, name) for name in ("memory", "scratch", "output")]
-            for key, runs in results.items()
-        ),
-    )
+        rows.append(race(bench, name, commands(folder, profile), [folder]))
+    for job in ("sparkfit", "polars", "duckdb"):
+        if not (earlier / job).exists():
+            timed(bench, commands(*logs(bench, "parquet"), earlier / job)[job], [])
+    extending = commands(night(bench), logs(bench, "parquet")[1], earlier=earlier)
+    known = [night(bench), *earlier.glob("*/dictionaries")]
+    results([*rows, race(bench, "One more night", extending, known)])

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 import sparkfit
-from benchmarks.bench import table, warm
+from benchmarks.bench import table
 from benchmarks.tpch import JOB, QUERIES, TIMEOUT, tables
 from sparkfit.runs.history import latest_runs
 
@@ -58,8 +58,7 @@ def run(bench, job, factor, cores, sample=None, round_=0):
         plan = sparkfit.plan(job="custom", from_run=sample and sample["log"], **given)
         for folder in (logs, bench.folder / "bundle"):
             shutil.rmtree(folder, ignore_errors=True)
-        warm(data)
-        result = bench.measure([*bench.script(plan), data, job], TIMEOUT)
+        result = bench.measure([*bench.script(plan), data, job], TIMEOUT, [data])
         shutil.move(bench.folder / "bundle" / "runs", logs)
         predicted = {"seconds": plan.expected_seconds, "range": plan.seconds}
         predicted |= {"memory": plan.peak_ram_bytes, "scratch": plan.scratch_bytes}

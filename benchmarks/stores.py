@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import sparkfit
-from benchmarks.bench import FREQUENCY_LIMIT, flags, table, warm
+from benchmarks.bench import FREQUENCY_LIMIT, flags, table
 from sparkfit.base.units import human
 from sparkfit.storage.files import copy, remove_tree
 from sparkfit.storage.places import files_in, name_in, place
@@ -93,7 +93,7 @@ def in_turns(bench, job_cores):
         os.sched_setaffinity(0, every)
         predicted = {"requests": plan.traffic.requests, "memory": plan.peak_ram_bytes}
         for _ in range(ROUNDS):
-            warm(days)
+            bench.warm([days])
             local = measure({"input": days, "scratch": bench.scratch, "output": bench.output})
             shutil.rmtree(bench.folder / "run")
             proxy.requests.clear()

@@ -63,3 +63,18 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
     result = call(sys.executable, "-c", program, PYTHONPATH=tmp_path / "site")
     assert result.stdout.startswith(str(tmp_path / "site")), result.stderr
     assert (tmp_path / "b" / "run.sh").exists()
+
+
+def test_profiles_lists_instance_types_only_by_a_pattern():
+    plain, some = cli("profiles").output, cli("profiles", "M6ID.*").output
+    assert "dgx-2" in plain and "m6id.large" not in plain
+    assert "m6id.large" in some and "dgx-2" not in some
+    assert "No name matches 'm6id'" in cli("profiles", "m6id").output
+
+
+def test_generate_names_a_module_that_the_bundle_lacks(tmp_path):
+    (tmp_path / "shop.py").write_text("")
+    (tmp_path / "main.py").write_text("import shop\n")
+    given = {"script": "main.py", "input_size": "1G", "job": "custom"}
+    assert "[module-not-shipped]" in cli("generate", **given).output
+    assert "[module-not-shipped]" not in cli("generate", **given, py_files="shop.py").output

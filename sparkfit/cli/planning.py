@@ -2,12 +2,15 @@
 
 import shlex
 import sys
+from collections.abc import Iterable
 from dataclasses import asdict
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from sparkfit.base.errors import UsageError
 from sparkfit.base.units import human
 from sparkfit.bundle.plan_file import plan_json
 from sparkfit.bundle.render import DEFAULT_BUNDLE
@@ -56,26 +59,48 @@ def detect(
 
 
 @command
-def profiles(as_json: Json = False) -> None:
+def profiles(
+    pattern: Annotated[
+        str | None, typer.Argument(help="Only such names, as in 'm6id.*' or '*'.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """List the machines, GPUs and data sets that ship."""
-    names = hardware_profiles.machine_names()
+
+    def chosen(names: Iterable[str]) -> list[str]:
+        return [name for name in names if fnmatch(name.lower(), (pattern or "*").lower())]
+
+    names = chosen(hardware_profiles.machine_names())
+    if not (pattern or as_json):  # The clouds' types would fill dozens of screens.
+        names = [name for name in names if not instance_type(name)]
     machines = {name: hardware_profiles.load_hardware(name).nodes[0] for name in names}
-    gpus = {name: hardware_profiles.parse_gpus(name)[0] for name in hardware_profiles.gpu_names()}
-    datasets = {name: load_dataset(name) for name in dataset_names()}
+    gpus = {n: hardware_profiles.parse_gpus(n)[0] for n in chosen(hardware_profiles.gpu_names())}
+    datasets = {name: load_dataset(name) for name in chosen(dataset_names())}
     if as_json:
         print_json({"machines": machines, "gpus": gpus, "datasets": datasets}, ())
         return
-    print("Machines (--profile). A star marks a figure that is assumed.")
-    for each in map(cloud, CLOUDS):
-        print(f"The prices of {each.title} are {each.terms}.")
-    table((f"  {name}", show.node(each), *_on_sale(name)) for name, each in machines.items())
-    print("\nGPUs (--gpus)")
-    table(
-        (f"  {name}", human(each.memory_bytes), f"compute capability {each.compute_capability}")
-        for name, each in gpus.items()
-    )
-    print("\nData sets (--dataset)")
-    table((f"  {name}", describe(each)) for name, each in datasets.items())
+    if not (machines or gpus or datasets):
+        raise UsageError(f"No name matches {pattern!r}. Give a pattern, as in 'm6id.*'.")
+    sections = {
+        "Machines (--profile)": [
+            (n, show.node(each), *_on_sale(n)) for n, each in machines.items()
+        ],
+        "GPUs (--gpus)": [
+            (name, human(each.memory_bytes), f"compute capability {each.compute_capability}")
+            for name, each in gpus.items()
+        ],
+        "Data sets (--dataset)": [(name, describe(each)) for name, each in datasets.items()],
+    }
+    for title in filter(sections.get, sections):
+        print(title)
+        table((f"  {name}", *cells) for name, *cells in sections[title])
+        print()
+    if not pattern:
+        print("For the clouds' instance types, give a pattern: sparkfit profiles 'm6id.*'")
+    elif any(map(instance_type, machines)):
+        print("A star marks a figure that is assumed.")
+        for each in map(cloud, CLOUDS):
+            print(f"The prices of {each.title} are {each.terms}.")
 
 
 def _on_sale(name: str) -> tuple[str, ...]:
@@ -106,9 +131,15 @@ def generate(
     show.summary(plan)
     if explain:
         show.explain(plan)
-    print_findings(plan.findings)
+    findings = list(plan.findings)
+    if plan.paths.script:  # A module that is left out would show only once the job has started.
+        from sparkfit.api import dry_run
+
+        found = dry_run(bundle, static=True).findings
+        findings += [each for each in found if each.id == "module-not-shipped"]
+    print_findings(findings)
     folder = shlex.quote(str(bundle))
-    if plan.findings:
+    if findings:
         print()
     steps = PLATFORMS[plan.platform].how_to_start(plan, folder)
     print(f"Wrote {folder}. Next: sparkfit dry-run {folder}, then {steps}")

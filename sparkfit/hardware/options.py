@@ -18,7 +18,7 @@ _option = partial(option, MACHINES, places_job=True)
 @dataclass(frozen=True, kw_only=True)
 class MachineOptions(OptionSet):
     profile: PathName | None = _option(
-        "NAME|FILE", "The hardware to plan for. Default: this machine."
+        "NAME|FILE", "The hardware to plan for. Default: this machine, or for choose any."
     )
     cores: int | None = _option("N", "Cores of each node.", limits=(1, values.MAX_CORES))
     memory: str | int | None = _option("SIZE", "RAM of each node, as in 251G.")

@@ -18,7 +18,7 @@ from sparkfit.storage.places import Place
 
 _BLOCK_KEYS = 2**18  # At up to 8 bytes each, 2 MiB of a dictionary is read back at once.
 _TASK_ENTRIES = 2**22
-_BYTE_SECONDS = 1e-9  # the rough time to copy a byte, to balance tasks
+_BYTE_SECONDS = 1e-9  # the rough time to copy or hash a byte, to balance tasks
 
 
 def entry_sum(ids: Array, keys: Array) -> int:
@@ -59,14 +59,13 @@ def _runs(numbers: Array) -> list[tuple[int, int]]:
 def copy_earlier(job: Job, runner: Runner) -> list[Span]:
     """Begin each file of the dictionaries with what the earlier output has of it, if anything."""
     (job.journal.staging / DICTIONARIES).mkdir(exist_ok=True)
-    items, seconds = list[tuple[list[Place], Place]](), []
+    items, seconds, (folder, sizes, text_bytes, _) = [], [], job.earlier
     for column in job.columns:
-        paths, folder = job.dictionary(column).paths, job.earlier.folder
-        items += [([folder / DICTIONARIES / p.name] if folder else [], p) for p in paths]
-        size = job.earlier.sizes[column] * job.schema.keys.entry_bytes
-        seconds += [(size + job.earlier.text_bytes[column]) / len(paths) * _BYTE_SECONDS] * len(
-            paths
-        )
+        paths = job.dictionary(column).paths
+        size = sizes[column] * job.schema.keys.entry_bytes + text_bytes[column]
+        for path in paths:
+            items.append(([folder / DICTIONARIES / path.name] if folder else [], path))
+            seconds.append(size / len(paths) * _BYTE_SECONDS)
     return runner.map_reads(_copy, items, seconds)
 
 
@@ -91,13 +90,18 @@ def check_dictionaries(
     # The CRCs come first, so that any later change is seen in the end.
     spans = runner.spans(paths, cuts := {span.path: span.size for span in copied})
     starts = join(span for span in spans if span.start < cuts.get(span.path, 0))
-    seconds = [len(part.places) * job.schema.keys.check_seconds for part in parts]
-    sums = runner.map_reads(partial(_sum_entries, job), parts, seconds)
-    crcs = {path: span.crc for path, span in join(spans).items()}
+    whole = join(spans)
+
+    def seconds(part: Entries) -> float:
+        last = whole.get(job.dictionary(part.column).paths[-1])  # It has any text.
+        length = last.size / max(1, ranks.sizes[part.column]) if last else 0
+        return len(part.places) * (job.schema.keys.check_seconds + length * _BYTE_SECONDS)
+
+    sums = runner.map_reads(partial(_sum_entries, job), parts, list(map(seconds, parts)))
     is_kept = all(starts.get(span.path) == span for span in copied if span.size)
-    if (sum(sums) - written) % 2**64 or len(crcs) < len(paths) or not is_kept:
+    if (sum(sums) - written) % 2**64 or len(whole) < len(paths) or not is_kept:
         raise Damaged(str(job.journal.staging / DICTIONARIES))
-    return crcs
+    return {path: span.crc for path, span in whole.items()}
 
 
 def _sum_entries(job: Job, part: Entries) -> int:

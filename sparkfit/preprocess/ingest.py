@@ -42,7 +42,8 @@ _PIECE_SHARE = 0.945  # With a little less than a chunk's text, a piece usually 
 class Ingest:
     job: Job
     cut: Cut
-    store: Callable[[Job, int, Iterator[Parsed]], Checksums]  # It takes a piece's number.
+    # It saves the chunks of the piece with that number.
+    store: Callable[[Job, int, Iterator[Parsed]], Checksums]
     raw_dense: bool = False  # The chunks keep the dense values as they were read.
 
     def run(self, runner: Runner, pieces: Mapping[int, Piece]) -> list[Receipt]:

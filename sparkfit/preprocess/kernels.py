@@ -31,10 +31,6 @@ class Tally(NamedTuple):
     sources: Array  # for each, its first place among the keys that were given
     places: Array  # for each key that was given, its place among these
 
-    def add_up(self, counts: Array) -> Array:
-        """The totals of other counts of the keys that were given."""
-        return add_up(self.places, counts, len(self.keys))
-
 
 def add_up(places: Array, numbers: Array, size: int) -> Array:
     """The sum of the numbers at each place. The floats in between are exact below 2^53."""
@@ -65,8 +61,8 @@ def merge_keys(keys: Array, counts: Array) -> Tally:
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
     places[order] = np.cumsum(is_first, dtype=np.uint32) - 1
     starts = np.flatnonzero(is_first)
-    tally = Tally(ordered.take(starts), counts, order.take(starts), places)
-    return tally._replace(totals=tally.add_up(counts))
+    totals = add_up(places, counts, len(starts))
+    return Tally(ordered.take(starts), totals, order.take(starts), places)
 
 
 @with_twin

@@ -1,7 +1,7 @@
 """The job's stages in order, on the driver: ingest, count, rank, encode, write, verify."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,13 +12,13 @@ from sparkfit.base.errors import SparkfitError, UsageError, failure
 from sparkfit.base.findings import Finding
 from sparkfit.base.units import plural
 from sparkfit.preprocess.backend import Backend, Written
+from sparkfit.preprocess.background import Background
 from sparkfit.preprocess.entries import check_dictionaries, copy_earlier
 from sparkfit.preprocess.hadoop import HadoopFolder
 from sparkfit.preprocess.ingest import take_in
 from sparkfit.preprocess.ingested import Ingested
 from sparkfit.preprocess.input.source import Source, discover
 from sparkfit.preprocess.journal import OUTPUT
-from sparkfit.preprocess.knobs import STAGES
 from sparkfit.preprocess.output import raw
 from sparkfit.preprocess.output.destination import Folder
 from sparkfit.preprocess.output.layout import BLOCK_CRCS, DICTIONARIES, Shape
@@ -46,7 +46,7 @@ class Stages:
     def __init__(self, backend: Backend, earlier: Manifest | None) -> None:
         self._backend, self._earlier = backend, earlier
         self._job, self._runner, self._reporter = backend.job, backend.runner, backend.reporter
-        self._journal = backend.job.journal
+        self._journal, self._background = backend.job.journal, Background()
 
     def complete(self, source: Source | HadoopFolder) -> Summary:
         """Run the stages that are not done. Whatever turns out to be damaged is made again."""
@@ -62,11 +62,12 @@ class Stages:
                 fix = "After a crash this is expected. Otherwise check the disk."
                 self._reporter.note(Finding.warning("scratch-damaged", message, fix))
             try:
-                with ThreadPoolExecutor(len(STAGES)) as self._threads:
-                    self._begun = list[Future[None]]()
-                    return self._run(source)
+                return self._run(source)
             except Damaged as error:
                 damaged = error
+            finally:
+                with suppress(FileNotFoundError):  # Either the work was discarded, or it is mended.
+                    self._background.finish()
         message = f"Files are still damaged after {_REPAIRS} repairs. The last was {damaged}."
         fix = "Check the disks, and that every machine sees the same scratch and output folders."
         raise failure("output-damaged", message, fix)
@@ -120,7 +121,8 @@ class Stages:
         with self._reporter.stage(name):
             self._journal.finish(name, *action(*arguments))
             # Deleting waits for the disk, but frees room far faster than the next stage takes it.
-            self._meanwhile(remove, self._journal.unneeded())
+            # So no later stage may use one of these names again.
+            self._background.begin(remove, self._journal.unneeded())
             return self._journal.result(name)
 
     def _ingest(self, source: Source | HadoopFolder) -> _Outcome:
@@ -153,32 +155,33 @@ class Stages:
 
     def _begin_dictionaries(self) -> list[Span]:
         """Copy the earlier ones, unless that is done."""
-        journal, staging, earlier = self._journal, self._journal.staging, self._job.earlier.folder
+        journal, staging, folder = self._journal, self._journal.staging, self._job.earlier.folder
         if not journal.is_done(_COPIED):
             spans = copy_earlier(self._job, self._runner)
             named = [(name_in(staging, span.path), *span[1:]) for span in spans]
+            recorded = self._earlier.crc32 if self._earlier else {}
             for name, _, _, crc in named:
-                if earlier and self._earlier and self._earlier.crc32.get(name, crc) != crc:
-                    raise has_changed(earlier / name)
+                if folder and recorded.get(name, crc) != crc:
+                    raise has_changed(folder / name)
             journal.finish(_COPIED, named, dict.fromkeys(span.path for span in spans))
-            self._meanwhile(flush, [span.path for span in spans if span.size])
+            self._background.begin(flush, [span.path for span in spans if span.size])
         return [Span(staging / name, *rest) for name, *rest in journal.result(_COPIED)]
 
     def _rank(self, table: Table, ranks: Ranks) -> _Outcome:
         copied = self._begin_dictionaries()
         self._journal.forget(_COPIED)  # If this stage fails, the copies may be to blame.
         written, files = self._backend.rank(table, ranks)
-        self._meanwhile(flush, [span.path for span in copied])
+        self._background.begin(flush, [span.path for span in copied])
         return None, files | check_dictionaries(self._job, self._runner, ranks, copied, written)
 
     def _encode(self, table: Table, ranks: Ranks) -> _Outcome:
         return None, self._backend.encode(table, ranks.sizes)
 
     def _verify(self, table: Table, lost_clicks: int) -> _Outcome:
-        self._wait()  # Files that dead tasks left in the output must be gone.
-        self._meanwhile(Folder(self._journal.staging).flush)
+        self._background.finish()  # Files that dead tasks left in the output must be gone.
+        self._background.begin(Folder(self._journal.staging).flush)
         faults, written = _read_back(self._job, self._runner, table)
-        self._wait()
+        self._background.finish()
         if lost_clicks:
             message = f"The clicks read and the clicks written differ by {abs(lost_clicks):,}."
             faults.append(Finding.error("output-clicks", message))
@@ -188,14 +191,6 @@ class Stages:
             fix = "Check the machines' memory and disks, then run the same command again."
             raise SparkfitError(f"{message} {fix}", faults)
         return None, written
-
-    def _meanwhile(self, action: Callable[..., None], *arguments: object) -> None:
-        """Begin what mostly waits for the disk, while the cores do something else."""
-        self._begun.append(self._threads.submit(action, *arguments))
-
-    def _wait(self) -> None:
-        for each in self._begun:
-            each.result()
 
 
 def _read_back(job: Job, runner: Runner, table: Table) -> tuple[list[Finding], Checksums]:

@@ -51,7 +51,7 @@ class Demand:
     driver_wanted: int = 0  # with this much, the driver has room to spare
     driver_seen: int = 0  # by the heap that it had in a run
     idle_heap: int = 0  # all that a driver touches of its heap, if it only schedules tasks
-    compiler: int = 0  # what the JIT compiler takes, off the heap, beyond any JVM's overhead
+    off_heap: int = 0  # what its JIT compiler and its buffers take beyond any JVM's overhead
     python: int = 0  # an executor's Python workers
     driver_python: int = 0  # the driver's Python, and its off-heap buffers
     buffers: int = 0  # the plugin's off-heap read buffers

@@ -198,7 +198,7 @@ def _put_memory(
         heap = _put_heap(draft, site, keys.HEAP, wanted, why)
         least = MIN_OVERHEAD if site.manager.has_containers else 0
         parts = {
-            "JVM overhead": max(least, footprint.jvm_overhead(heap) + demands[0].compiler),
+            "JVM overhead": max(least, footprint.jvm_overhead(heap) + demands[0].off_heap),
             "Python": 0 if keys.PYTHON_MEMORY in draft else max(d.python for d in demands),
         }
         if site.manager.has_containers and draft.on_gpu:

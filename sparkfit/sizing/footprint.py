@@ -84,7 +84,7 @@ def executor_ram(conf: Conf, site: Site, demand: Demand) -> dict[str, int]:
     heap, overhead = conf.size(keys.HEAP), jvm_overhead(conf.size(keys.HEAP))
     if site.manager.in_driver:
         heap, overhead = _driver_jvm(conf, site, demand)
-    overhead += demand.compiler
+    overhead += demand.off_heap
     python = max(demand.python, conf.size(keys.PYTHON_MEMORY))
     parts = {"heap": heap, "overhead": overhead + conf.off_heap, "Python": python}
     if site.manager.has_workers:

@@ -34,7 +34,7 @@ _Sizes = tuple[int, ...]
 class _Use(NamedTuple):
     scratch: float  # its peak
     moved: float
-    writing: float  # the peak of scratch and the output's rows together, while those are written
+    together: float  # the peak of scratch and the output, less the whole of the dictionaries
     ingested: float
     shuffle: int = 0
     exchanged: int = 0
@@ -46,7 +46,8 @@ def disk(work: Work, conf: Conf, cores: int) -> Disk:
     chunks, distinct = _chunks(work, chosen.chunk_rows)
     per_row = chunks * sum(distinct) / data.rows
     row = format_named(work.output_format).row_bytes(data.schema, work.cardinalities(), per_row)
-    output = (rows := data.rows * row * (1 + CRC_SHARE)) + _dictionaries(work) + FILE_FLOOR
+    rows = data.rows * row * (1 + CRC_SHARE)
+    output = rows + _dictionaries(work, work.entries) + FILE_FLOOR
     if work.backend == "sql":
         use = _sql(work, chosen.broadcast_bytes, rows)
     else:
@@ -63,7 +64,7 @@ def disk(work: Work, conf: Conf, cores: int) -> Disk:
         output=round(output),
         moved=round(sum(size for role, size in moved.items() if role not in work.in_stores)),
         traffic=traffic(work, counts, moved, round(use.scratch) - use.shuffle),
-        freed=round(use.scratch + rows - max(use.writing, use.scratch)),
+        freed=round(use.scratch + rows - use.together),
         exchanged=use.exchanged,
         ingested=round(use.ingested + CODE),
     )
@@ -96,9 +97,14 @@ def _distinct(known: tuple[tuple[int, _Sizes], ...], rows: int, chunks: int) -> 
     return of_part(dict(known), rows, ceil_div(rows, chunks))[1]
 
 
-def _dictionaries(work: Work) -> int:
+def _new_entries(work: Work) -> list[int]:
+    known = work.earlier_cardinalities or (1,) * len(work.entries)
+    return [size - old for size, old in zip(work.cardinalities(), known, strict=True)]
+
+
+def _dictionaries(work: Work, entries: list[int]) -> int:
     keys = work.dataset.schema.keys
-    sizes = zip(work.entries, work.dataset.text_lengths, strict=True)
+    sizes = zip(entries, work.dataset.text_lengths, strict=True)
     return work.pending * keys.key_bytes + sum(n * (keys.entry_bytes + text) for n, text in sizes)
 
 
@@ -121,12 +127,16 @@ def _arrow(work: Work, chunk_rows: int, cores: int, written: float) -> _Use:
         for n, text in zip(distinct, data.text_lengths, strict=True)
     )
     ranks = chunks * sum(n * _code_bytes(size) for n, size in zip(distinct, sizes, strict=True))
-    counted = ranks + _dictionaries(work) + sum(work.entries) * (ID + 2) + _earlier(work)
+    new, entries = _dictionaries(work, _new_entries(work)), sum(_new_entries(work))
+    counted = ranks + new + entries * (ID + 2) + _earlier(work)
+    if work.earlier_cardinalities:  # The values that are seen again are counted too.
+        again = zip(data.cardinalities(1), work.earlier_cardinalities, strict=True)
+        counted += sum(map(min, again)) * (KEY + ID)
     records = rows * row.record + chunks * BUCKET_BOUNDS
     # A task frees its chunks once it has encoded them all.
     twice = min(ingested, records) * min(1, cores / min(chunks, knobs.packs(cores)))
     encoding = ranks + max(ingested, records) + twice
-    scratch = FILE_FLOOR + max(ingested + counted + max(tallies, ranks), encoding)
+    counting, ranking = ingested + counted + tallies, ingested + counted + ranks
     # A wave's records are freed while the next wave is written. The last has the held-out rows.
     train = work.split_rows["train"]
     waves = knobs.wave_buckets(train, chunk_rows, work.writes_to_store)
@@ -134,7 +144,10 @@ def _arrow(work: Work, chunk_rows: int, cores: int, written: float) -> _Use:
     stages = zip([0, *done[:-1]], [*done[1:], 1], strict=True)
     writing = max(records * (1 - freed) + written * share for freed, share in stages)
     moved = 2 * (ingested + tallies + counted + ranks + records)
-    return _Use(scratch, moved, FILE_FLOOR + ranks + writing, FILE_FLOOR + ingested + tallies)
+    scratch = FILE_FLOOR + max(counting, ranking, encoding)
+    # The dictionaries' new entries are written as the tallies go.
+    together = FILE_FLOOR + max(counting - new, ranking, encoding, ranks + writing)
+    return _Use(scratch, moved, together, FILE_FLOOR + ingested + tallies)
 
 
 def _sql(work: Work, broadcast_bytes: int, written: float) -> _Use:
@@ -147,9 +160,10 @@ def _sql(work: Work, broadcast_bytes: int, written: float) -> _Use:
     if work.dataset.schema.keys.has_text:
         # Texts are shuffled to count and to rank, and each result is as large as the dictionaries.
         shuffled, encoded = round(rows * (row.record + 2 * value_bytes(work))), rows * row.record
-        stored, ranks = max(stored, encoded), ranks + 2 * _dictionaries(work)
+        stored, ranks = max(stored, encoded), ranks + 2 * _dictionaries(work, work.entries)
     # Each file is written, has its checksum taken, and is checked and read by each later stage.
     moved = 5 * stored + 4 * encoded
     scratch = stored + ranks + shuffled + join + encoded
     # Spark may delete the shuffle files only after the write.
-    return _Use(scratch, moved, scratch - stored + written, stored, shuffled + join, 2 * shuffled)
+    together = max(scratch, scratch - stored + written)
+    return _Use(scratch, moved, together, stored, shuffled + join, 2 * shuffled)

@@ -42,7 +42,10 @@ class BuiltinOptions(ClickLogOptions):
         "N", "The most rows in a table, id 0 included. Frequent values stay.", limits=(1, MAX_IDS)
     )
     holdout: int | None = _option(
-        "N", "The last N days, halved, are test and validation. Default: 1.", limits=(0, 10_000)
+        "N",
+        "The last N days, halved, are test and validation. Default: 1, or the last seventh of "
+        "a lone day.",
+        limits=(0, 10_000),
     )
     seed: int = _option("N", "Of the shuffle. Default: 0.", 0, limits=(0, 2**63 - 1))
     skip_bad_rows: bool = _option("", "Set unreadable rows aside, and count them.", False)
@@ -205,10 +208,10 @@ class BuiltinJob(Work):
     @property
     def task_speedups(self) -> dict[str, str]:
         speedups = {"isal": "checksums eight times as fast, and gzip three times"}
-        if compiles(self):
-            is_parquet = self.dataset.encoding == "parquet"
-            gain = "up to a tenth faster" if is_parquet else "four times as fast"
-            speedups["numba"] = f"a long ingest {gain}"
+        if compiles(self) and not is_scanned(self):
+            is_text = self.dataset.schema.is_criteo and self.dataset.encoding != "parquet"
+            gain = "several times" if is_text else "about twice"
+            speedups["numba"] = f"a long ingest {gain} as fast"
         return speedups
 
     def settings(self, plan: Plan) -> Settings:

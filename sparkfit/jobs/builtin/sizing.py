@@ -7,7 +7,7 @@ from dataclasses import replace
 from sparkfit.base.units import KIB, MIB, ceil_div, human, plural, round_up
 from sparkfit.jobs import joins
 from sparkfit.jobs.builtin.timing import time_of
-from sparkfit.jobs.builtin.work import RECORD_ROW, Work, compiles, is_scanned
+from sparkfit.jobs.builtin.work import RECORD_ROW, Work, compiles, is_scanned, long_bytes
 from sparkfit.jobs.joins import GPU_HASH_ENTRY
 from sparkfit.preprocess import knobs
 from sparkfit.preprocess.knobs import BROADCAST_ENTRY_BYTES, READ_SECONDS, Knobs
@@ -28,7 +28,8 @@ FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is
 
 # Measured, by the footprints in benchmarks/model.py.
 WORKER = 64 * MIB  # a Python worker that has loaded numpy and pyarrow
-WORKER_EXTRA = 56 * MIB  # what numba's compiler adds to it, or pyarrow's work for other input
+# What numba adds to it as it compiles, or pyarrow's work for other input than Criteo's.
+WORKER_EXTRA = 56 * MIB
 DRIVER_PYTHON = 200 * MIB  # the driver, the worker daemon, `sparkfit run`, and shared libraries
 NUMBA_CODE = 56 * MIB  # its libraries, which a machine's processes share
 SAMPLING = 40 * MIB  # what `sparkfit run` keeps from compiling its parser
@@ -161,7 +162,8 @@ def demand(
     python = at_once.tasks * (worker + max(1, held) * (buffers + row.pages + chunk * row.worker))
     driver_python = DRIVER_PYTHON + buffers
     if compiles(work):
-        driver_python += NUMBA_CODE if work.dataset.encoding == "parquet" else NUMBA_CODE + SAMPLING
+        is_parsed = work.dataset.schema.is_criteo and work.dataset.encoding != "parquet"
+        driver_python += NUMBA_CODE + (SAMPLING if is_parsed else 0)
     stages = knobs.STAGES if stage == ALL_STAGES else (stage,)
     timed = time_of(work, stages, at_once, rates)
     if backend == "arrow":
@@ -185,10 +187,11 @@ def demand(
         vram = {"task batches": at_once.gpu_tasks * task_vram(batch)}
         vram |= JOINS.vram(tables, at_once.gpu_tasks) if "encode" in stages else {}
         needs = replace(needs, vram=vram, buffers=at_once.tasks * conf.size(SPLIT))
+    parser = PARSER_CODE if is_scanned(work) and not at_once.gpu_tasks else 0
     return replace(
         needs,
         heap_wanted=needs.heap_wanted + joins.QUERY_PLANS,
-        compiler=PARSER_CODE if is_scanned(work) and not at_once.gpu_tasks else 0,
+        off_heap=parser + at_once.tasks * chunk * long_bytes(work),  # measured: Spark's buffers
         python=python,
         driver_python=needs.driver_python + driver_python,
         **timed._asdict(),

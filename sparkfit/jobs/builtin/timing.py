@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sparkfit.base.units import ceil_div
 from sparkfit.hardware.model import GPU_RATES
-from sparkfit.jobs.builtin.work import Work, is_scanned
+from sparkfit.jobs.builtin.work import Work, is_scanned, value_bytes
 from sparkfit.jobs.joins import operator_cores
 from sparkfit.preprocess.knobs import STAGES, gzip_shares
 from sparkfit.sizing.demand import OTHER_CPUS, Concurrency, widest
@@ -17,18 +17,21 @@ from sparkfit.spark.gpu_costs import GPU_START, gpu_cores
 # Measured on plain text: core-seconds for a million rows, and the seconds that it takes to start.
 # `sparkfit calibrate` saves rates under these names, or with GPU_RATES for `sql` if it ran on GPUs.
 RATES = {
-    **{"arrow.ingest": 0.9, "arrow.count": 0.13, "arrow.rank": 0.04, "arrow.encode": 0.4},
-    **{"arrow.write": 0.45, "arrow.verify": 0.07, "arrow.start": 9.0},
+    **{"arrow.ingest": 0.6, "arrow.count": 0.11, "arrow.rank": 0.04, "arrow.encode": 0.3},
+    **{"arrow.write": 0.32, "arrow.verify": 0.06, "arrow.start": 7.0},
     **{"sql.ingest": 34.0, "sql.count": 1.5, "sql.rank": 0.4, "sql.encode": 28.0},
     **{"sql.write": 0.5, "sql.verify": 0.3, "sql.start": 55.0},
 }
+# Measured on other logs: further core-seconds for each byte of text that a stage moves.
+TEXT_RATES = {"ingest": 3.4e-9, "count": 1.8e-9, "rank": 1.8e-9}
+EARLIER_RATE = 1e-7  # measured: core-seconds to count against an entry of --dictionaries
 OTHER_LOGS = (0.7, 1.4)  # assumed: the next logs may have other columns than those that were timed
-POOL_RATES = {"arrow.start": 1.0}  # measured: where no JVM is started
+POOL_RATES = {"arrow.start": 2.0}  # measured: where no JVM is started
 QUERY_STAGES = ("count", "rank", "encode")  # `sql` runs these as queries, and the scan too.
 # Derived: for rows that Python has read, the count does the tally too, and the encoding no parsing.
 FROM_PYTHON = {"count": 4.0, "encode": 0.6}
 PYTHON_INGEST = 3.0  # measured: the rate at which Python reads for `sql`, in place of its ingest
-INFLATE = 0.21  # measured: the time to inflate gzip, as a share of the ingest of plain text
+INFLATE = 0.32  # measured: the time to inflate gzip, as a share of the ingest of plain text
 
 
 class StageTime(NamedTuple):
@@ -67,11 +70,21 @@ def _stage_time(
         rate = PYTHON_INGEST if stage == "ingest" else rate * FROM_PYTHON.get(stage, 1)
     elif f"{engine}.{stage}" in rates and work.dataset.schema.is_criteo:
         spread = (1, 2)  # That was on plain text.
-    if f"{own}.{stage}" in rates:
+    further = _further_seconds(work, stage)
+    if f"{own}.{stage}" in rates:  # The run that was timed had its text too.
         rate = rates[f"{own}.{stage}"]
-        spread = (1, 1) if work.dataset.schema.is_criteo else OTHER_LOGS
-    seconds = rate * _millions(work, work.dataset.rows) / _busy(work, stage, at_once)
+        spread, further = ((1, 1), further) if work.dataset.schema.is_criteo else (OTHER_LOGS, 0)
+    seconds = (rate * _millions(work, work.dataset.rows) + further) / _busy(work, stage, at_once)
     return StageTime(seconds, start if stage == STAGES[0] else 0, spread)
+
+
+def _further_seconds(work: Work, stage: str) -> float:
+    """Core-seconds for values that are text, and for earlier dictionaries."""
+    data, earlier = work.dataset, sum(work.earlier_cardinalities) + sum(work.earlier_pending)
+    text = value_bytes(work) * data.rows if data.schema.keys.has_text else 0
+    if text and stage == "ingest":  # It also reads the values that repeat.
+        text = max(text, data.text_bytes)
+    return text * TEXT_RATES.get(stage, 0) + (earlier * EARLIER_RATE if stage == "count" else 0)
 
 
 def rates_from(plan: Plan, work: Work, small: Timing, large: Timing) -> dict[str, float]:

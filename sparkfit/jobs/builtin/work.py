@@ -18,7 +18,7 @@ from sparkfit.preprocess.schema import CATEGORICAL, CRITEO
 PARSED_ROW = 190  # what a worker holds for a row in the ingest, beside its dense values
 SORT_ROW = 60  # what it holds in the write, beside two copies of its record
 INGESTED_ROW = 70  # a row in a chunk that Python's ingest writes for `sql`
-PARQUET_BATCH = 96 * MIB  # what a reader of Parquet holds: pages, and a batch in three forms
+PARQUET_BATCH = 80 * MIB  # what a reader of Parquet holds: pages, and a batch in three forms
 
 RECORD_ROW = 98  # derived: a record of the full Criteo set, by which all of its parts are cut
 HEAP_ROW = 330  # derived: an UnsafeRow of its 33 fields, and its place in a sort
@@ -121,7 +121,7 @@ def is_scanned(work: Work) -> bool:
 def compiles(work: Work) -> bool:
     """Whether Python workers may load numba. The job has only a rough size to decide that by."""
     most_bytes = 2 * work.dataset.text_bytes
-    return is_worth_compiling(most_bytes) and not is_scanned(work)
+    return is_worth_compiling(most_bytes)
 
 
 def value_bytes(work: Work) -> float:
@@ -129,6 +129,13 @@ def value_bytes(work: Work) -> float:
     data, chunk = work.dataset, min(work.dataset.rows, Knobs.chunk_rows)
     columns = zip(data.cardinalities(1), data.text_lengths, strict=True)
     return sum(min(1, n / chunk) * (KEY + COUNT + OFFSET + ID + text) for n, text in columns)
+
+
+def long_bytes(work: Work) -> int:
+    """What a row's text takes beyond the room that a chunk has for it."""
+    if not work.dataset.schema.keys.has_text:
+        return 0
+    return max(0, round(value_bytes(work)) - VALUE_CELL * len(work.entries))
 
 
 def _row_costs(work: Work) -> RowCosts:
@@ -143,12 +150,15 @@ def _row_costs(work: Work) -> RowCosts:
         buffers = max(PARQUET_BATCH if is_parquet else 0, output.BUFFER_BYTES)
         pages = min(buffers, 4 * data.text_bytes)
         return RowCosts(worker, dense, record, INGESTED_ROW, HEAP_ROW, GPU_ROW, time=1, pages=pages)
+    # One column's text is held once more as it is sorted, and may be all that a chunk has.
+    cells = WORKER_CELL * columns + min(max(data.text_lengths), VALUE_CELL * columns)
+    heap = HEAP_ROW * (HEAP_FIELDS + dense // 8 + columns) // (HEAP_FIELDS + CATEGORICAL)
     return RowCosts(
-        worker=DENSE_COPIES * dense + WORKER_CELL * columns + BLOCK_COPIES * block_row(fields),
+        worker=DENSE_COPIES * dense + cells + BLOCK_COPIES * block_row(fields),
         dense=dense,
         record=record,
         ingested=1 + dense + round(value_bytes(work)) + sum(map(id_bytes, data.cardinalities(1))),
-        heap=HEAP_ROW * (HEAP_FIELDS + dense // 8 + columns) // (HEAP_FIELDS + CATEGORICAL),
+        heap=heap + long_bytes(work),
         gpu=2 * GPU_ROW * columns // CATEGORICAL + dense,  # A cell has a key and a column.
         time=(fields + (TEXT_SLOWDOWN - 1) * columns) / len(CRITEO.names),
         pages=fields * min(COLUMN_PAGES, data.rows * PAGE_CELL) if is_parquet else 0,

@@ -157,7 +157,13 @@ class Hosted(Platform):
 
     def request(self, plan: Plan) -> Request:
         if not (plan.job.modules or plan.paths.script):
-            raise UsageError("A request names the job's program. Give that with --script.")
+            message = "A request names the job's program. Give that with --script, and any modules"
+            message += " of your own with --py-files."
+            try:
+                self.code_folder(plan)
+            except UsageError as error:  # One more try then mends all that is missing.
+                message += f" {error}"
+            raise UsageError(message)
         return self.body(plan, self.submitted(plan))
 
     def submitted(self, plan: Plan) -> Submitted:

@@ -183,7 +183,7 @@ def count_shard(job: Job, table: Table, tallies: Packs, shard: Shard) -> tuple[F
     ids, totals = np.zeros(len(tally.keys) + 1, np.uint32), tally.totals
     if job.earlier.folder:
         ids[locate(tally.keys, known)] = known_ids
-        added = tally.add_up(np.concatenate([*fresh, carried]))
+        added = add_up(tally.places, np.concatenate([*fresh, carried]), len(tally.keys))
         may_earn = (totals > 0) & job.adds_ids
         totals = np.where(may_earn, np.maximum(totals, added), np.minimum(added, limit - 1))
     ids = ids[1:]

@@ -14,6 +14,8 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
+STRIDE = 64  # The parsers of text read so many bytes at once, and so past its end.
+
 _is_on = False
 
 
@@ -34,9 +36,10 @@ def compiling(wanted: bool) -> Iterator[None]:
 
 @cache
 def can_compile() -> bool:
-    """Tell whether this Python can load numba, which refuses a numpy that is newer than itself."""
-    with suppress(ImportError, OSError):
-        return bool(import_module("numba"))
+    """Tell whether this Python has a numba that works. It refuses a numpy newer than itself."""
+    with suppress(ImportError, OSError, AttributeError):
+        numba = import_module("numba")
+        return numba.version_info.short >= (0, 61) and not numba.config.DISABLE_JIT
     return False
 
 

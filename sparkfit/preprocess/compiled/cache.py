@@ -10,12 +10,15 @@ import os
 import pickle
 import sys
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 from numba.core import serialize
 from numba.core.caching import NullCache
@@ -28,8 +31,8 @@ from sparkfit.storage.files import save
 class Cache(NullCache):
     """Whatever goes wrong here only has the loop compiled again."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name, self._globals = function.__name__, function.__globals__
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -39,14 +42,20 @@ class Cache(NullCache):
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # Those are addresses in this process.
+            return
         with suppress(Exception):
             path = self._path(signature, result.codegen)
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             save(path, zlib.compress(serialize.dumps(result._reduce())))  # zlib adds a checksum.
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        versions = __version__, numba.__version__, sys.version
-        key = repr((str(signature), codegen.magic_tuple(), versions, _sources()))  # with the CPU
+        versions = __version__, numba.__version__, llvmlite.__version__, sys.version
+        settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+        # A loop has these built in, and some come from outside this package.
+        constants = [item for item in self._globals.items() if isinstance(item[1], Integral)]
+        cpu, module = codegen.magic_tuple(), self._globals["__name__"]
+        key = repr((module, str(signature), cpu, versions, settings, constants, _sources()))
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         return home / "sparkfit" / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy import uint64 as u64
 
-from sparkfit.preprocess.compiled.machine import STRIDE, copy, loop, matches, ones, put_places
+from sparkfit.preprocess.compiled import STRIDE
+from sparkfit.preprocess.compiled.machine import copy, loop, matches, ones, put_places
 from sparkfit.preprocess.input.layout import Layout
 from sparkfit.preprocess.output.layout import Array
 
@@ -45,6 +46,8 @@ class CleanRows(NamedTuple):
 
 def clean_rows(lines: bytes, layout: Layout) -> CleanRows | None:
     """Find the fields of whole lines, or return None if any of them is unusual."""
+    if len(lines) + STRIDE >= 2**31:  # The places have 32 bits.
+        return None
     text = np.frombuffer(lines + bytes(STRIDE), np.uint8)
     ends = np.empty(1 + len(text), np.int32)
     fields, rows, has_doubled = _find_ends(text, ord(layout.separator), ends)

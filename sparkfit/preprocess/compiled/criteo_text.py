@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy import uint64 as u64
 
-from sparkfit.preprocess.compiled.machine import STRIDE, loop, matches, ones, put_places, word
+from sparkfit.preprocess.compiled import STRIDE
+from sparkfit.preprocess.compiled.machine import loop, matches, ones, put_places, word
 from sparkfit.preprocess.input.criteo.reader import MISSING, CriteoRows
 from sparkfit.preprocess.output.layout import Array
 from sparkfit.preprocess.schema import CATEGORICAL, DENSE

@@ -13,19 +13,19 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from sparkfit.preprocess.compiled import STRIDE
 from sparkfit.preprocess.compiled.cache import Cache
 from sparkfit.preprocess.output.layout import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-STRIDE = 64  # `matches` compares so many bytes at once.
 _AT_ONCE = 16
 
 
 def loop(function: F) -> F:
     """Compile a function when it is first called, and keep the result for later runs."""
     compiled = njit(function, nogil=True, error_model="numpy")
-    compiled._cache = Cache(f"{function.__module__.rpartition('.')[2]}.{function.__name__}")
+    compiled._cache = Cache(function)
     return cast(F, compiled)
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = r"(?:\.(?:txt|tsv|csv|gz|gzip|parquet|pq|snappy|zstd|c\d{3}|bz2|xz|zst|zip))*"
 _DAY = re.compile(rf"(?i)day[_=-]?(\d{{4}}-\d\d-\d\d|\d{{1,6}}){SUFFIXES}")
+_DATED = re.compile(rf"(?i)((?:19|20)\d\d-\d\d-\d\d){SUFFIXES}")
 # A folder of a partitioned table, a date in its value, and what can only be meant as one.
 _PARTITION = re.compile(r"[^=]+=.*")
 _DATE = re.compile(
@@ -65,7 +66,8 @@ def find_days(folder: Place) -> tuple[list[tuple[int | None, list[Place]]], list
     4. A subfolder named data is searched by these same rules.
     5. Folders named key=value, at any depth, give each file's date, as in dt=2024-01-31/hour=05 or
        year=2024/month=1/day=31. The dates are the days.
-    6. The folder's files are the parts of one day.
+    6. If all of several entries are named by their date alone, those are the days.
+    7. The folder's files are the parts of one day.
 
     A day's number is None if its name does not give one. A day that is left out would move the test
     split, so an entry that looks like a day and is not read raises DaysError, even in a subfolder.
@@ -120,16 +122,11 @@ def holds_both(one: Place, other: Place, why: str) -> DaysError:
 
 def _apply_rules(folder: Place) -> tuple[list[tuple[int | None, list[Place]]], list[Place]]:
     if not folder.is_dir():
-        return [(_day_number(folder), [folder])], []
+        return [(_day_number(folder, _DAY), [folder])], []
     entries = data_entries(folder)
-    numbered: dict[int, Place] = {}
-    for entry in entries:
-        number = _day_number(entry)
-        if number is not None and numbered.setdefault(number, entry) != entry:
-            raise holds_both(numbered[number], entry, "so that day would be read twice")
-    if numbered:
-        days = ((n, _all_parts(e) if e.is_dir() else [e]) for n, e in sorted(numbered.items()))
-        return list(days), [entry for entry in entries if entry not in numbered.values()]
+    days, left_out = _named_days(entries, _DAY)
+    if days:
+        return days, left_out
     train = [e for e in entries if re.fullmatch(f"(?i)train{SUFFIXES}", e.name) and e.is_file()]
     if len(train) == 1:
         return [(None, train)], [entry for entry in entries if entry not in train]
@@ -143,7 +140,22 @@ def _apply_rules(folder: Place) -> tuple[list[tuple[int | None, list[Place]]], l
         _refuse_unsettled(folder)
         files = [file for each in partitions for file in _all_parts(each)]
         return _by_date(folder, files), [entry for entry in entries if entry not in partitions]
+    are_dated = len(entries) > 1 and all(_DATED.fullmatch(entry.name) for entry in entries)
+    if are_dated and not _is_partition(folder):
+        return _named_days(entries, _DATED)
     return [(None, _parts(folder))], []
+
+
+def _named_days(
+    entries: list[Place], pattern: re.Pattern[str]
+) -> tuple[list[tuple[int | None, list[Place]]], list[Place]]:
+    numbered: dict[int, Place] = {}
+    for entry in entries:
+        number = _day_number(entry, pattern)
+        if number is not None and numbered.setdefault(number, entry) != entry:
+            raise holds_both(numbered[number], entry, "so that day would be read twice")
+    days = ((n, _all_parts(e) if e.is_dir() else [e]) for n, e in sorted(numbered.items()))
+    return list(days), [entry for entry in entries if entry not in numbered.values()]
 
 
 def _is_partition(entry: Place) -> bool:
@@ -230,8 +242,8 @@ def _parts(folder: Place) -> list[Place]:
         return entries
     raise DaysError(
         f"Cannot tell what to read in {folder}, which holds {short_list(entries)}. "
-        "Give one file, name the files day_0, day_1 and so on, or put them in folders named as "
-        "dt=2024-01-31 is."
+        "Give one of those, name the days as day_0 or 2024-01-31.csv is, or put them in folders "
+        "named as dt=2024-01-31 is."
     )
 
 
@@ -257,8 +269,8 @@ def _is_hollow(entry: Place) -> bool:
     return entry.is_dir() and not entry.is_symlink() and all(map(_is_hollow, data_entries(entry)))
 
 
-def _day_number(path: Place) -> int | None:
-    match = _DAY.fullmatch(path.name)
+def _day_number(path: Place, pattern: re.Pattern[str]) -> int | None:
+    match = pattern.fullmatch(path.name)
     return _number(path, match[1]) if match else None
 
 
@@ -292,7 +304,9 @@ def _day_name(path: Place, folders: list[str]) -> str:
             number = _date_of(path, folders[: depth + 1])
             if number:
                 return date.fromordinal(number).isoformat()
-    return f"day_{int(named[0])}" if named and "-" not in named[0] else ""
+    if named:
+        return f"day_{int(named[0])}"
+    return next((match[1] for match in map(_DATED.fullmatch, path.parts[:-3:-1]) if match), "")
 
 
 def _is_date(folder: str) -> bool:

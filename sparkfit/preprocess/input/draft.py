@@ -205,7 +205,7 @@ def _doubt(name: str, column: pa.Array, is_binary: bool, is_dense: bool) -> str 
         if not is_dense and _share(column, r"^-?\d*\.\d+$") > 0.5:
             return "it has fractions beside other text. Save that as missing, to make it dense"
     if is_text and _share(column, _LIST) >= _OFTEN:
-        return "it looks like a list, and sparkfit takes one value for each row"
+        return "it looks like a list. To take each cell as one value, add it to `categorical`"
     if _is_named(name, _WEIGHT) and not _is_named(name, _CATEGORY) and (is_dense or not is_text):
         return f"it looks like a row's weight, which can give the label away. {_KEEP}"
     if not is_dense and loses_digits(column).any():

@@ -15,7 +15,8 @@ from sparkfit.preprocess.input.reader import Piece
 from sparkfit.storage.checksums import crc32
 
 Header = dict[int, Any]  # all but its strings, by the numbers of their fields
-DAMAGE = (pa.ArrowException, OSError, LookupError, ValueError, TypeError, RecursionError)
+DAMAGE: tuple[type[Exception], ...] = (pa.ArrowException, OSError, LookupError)
+DAMAGE += (ValueError, TypeError, OverflowError, RecursionError)
 
 _SIZE, _CRC = 3, 4  # the header's fields with the size and the CRC-32 of the page as it is stored
 _TRUE, _FALSE, _INTEGERS, _BINARY, _STRUCT = 1, 2, (4, 5, 6), 8, 12

@@ -16,7 +16,7 @@ from sparkfit.storage.places import Place, each_near, files_in
 
 DENSE_DTYPE = "float32"
 LOGS_MISSING = False
-BUFFER_BYTES = 24 * MIB  # measured
+BUFFER_BYTES = 48 * MIB  # measured, with the loading of pyarrow
 _CRITEO_ROW_BYTES = 40  # measured: the footprints in benchmarks/model.py
 _BATCH_ROWS = 32_768
 

@@ -106,7 +106,7 @@ class Runner(ABC):
         return {path: span.crc for path, span in join(self.spans(paths, {})).items()}
 
     def spans(self, paths: Iterable[Place], cuts: Mapping[Place, int]) -> list[Span]:
-        """The same in stretches, none of which crosses its file's offset in `cuts`."""
+        """Read those of `paths` that are files. No span crosses its file's offset in `cuts`."""
         items = []
         for path in existing(paths):
             size = path.stat().st_size

@@ -65,7 +65,7 @@ class Pool(Runner):
             connection.close()
 
     def compiling(self, wanted: bool) -> Self:
-        """Such a job needs the workers, which so start while the driver looks at the input."""
+        """A job so large will need the workers. They start now, while the driver is busy."""
         self._start(self.slots if wanted else 0)
         return super().compiling(wanted)
 

@@ -6,6 +6,7 @@ values are finished in the ingest, and travel as bytes in LONG columns.
 """
 
 import re
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
@@ -56,7 +57,8 @@ class Files(NamedTuple):
 
     def table(self, name: str, schema: str, pairs: Mapping[Any, int]) -> DataFrame:
         """A small table of the driver's. It goes through a file, so that the GPU scans it too."""
-        path = self.job.journal.scratch / f"{name}.parquet"
+        # An earlier stage's table of this name may be in the midst of its deletion.
+        path = self.job.journal.scratch / f"{name}-{uuid.uuid4().hex}.parquet"
         names = [field.split()[0] for field in schema.split(",")]
         with writing(path) as file:
             pq.write_table(pa.table([list(pairs), list(pairs.values())], names), file)

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from sparkfit.base.errors import UsageError
 from sparkfit.preprocess.input.criteo.reader import MISSING
+from sparkfit.preprocess.input.days import place_of
 from sparkfit.preprocess.input.reader import coded_columns, pieces, read
 from sparkfit.preprocess.input.rows import BadInput, with_line_number
 from sparkfit.preprocess.input.source import discover
@@ -355,6 +356,24 @@ def test_the_hugging_face_layout(save, tmp_path):
     save(b"", "data/day=2015-03-01/_SUCCESS")
     assert [file.day for file in discover(str(tmp_path)).files] == [0, 0, 1]
     assert load(tmp_path) == TABLE
+
+
+def test_files_that_are_named_by_their_dates_are_days(save, tmp_path):
+    save(text(TABLE[30:]), "logs/2026-03-10.tsv")
+    first = save(gzip.compress(text(TABLE[:30])), "logs/2026-03-09.tsv.gz")
+    assert (discover(str(tmp_path / "logs")).days, load(tmp_path / "logs")) == (2, TABLE)
+    assert place_of(first)[0] == "2026-03-09"
+    (tmp_path / "logs").rename(table := tmp_path / "dt=2026-03-11")
+    assert (discover(str(table)).days, place_of(table / first.name)[0]) == (1, "2026-03-11")
+
+
+def test_ids_are_refused_after_an_empty_row_group(tmp_path):
+    ids = pa.table([pa.array([1] * 50, pa.int32())] * 40, NAMES)
+    with pq.ParquetWriter(tmp_path / "day_0", ids.schema) as writer:
+        writer.write_table(ids[:0])
+        writer.write_table(ids)
+    with pytest.raises(UsageError, match="already preprocessed"):
+        load(tmp_path / "day_0")
 
 
 def test_days_come_in_numeric_order_and_strays_are_named(save, tmp_path):

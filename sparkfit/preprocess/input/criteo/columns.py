@@ -1,7 +1,7 @@
 """The general parser of Criteo's rows: it validates Arrow columns and turns them into Rows.
 
-It reads Parquet, and any text that the fast parser in clean_text.py declines, such as quoted or
-padded fields. Only this parser can say which rows are invalid and why.
+It reads whatever the compiled parsers decline, such as quoted or padded fields. Only this parser
+can say which rows are invalid and why.
 """
 
 import binascii

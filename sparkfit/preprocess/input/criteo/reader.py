@@ -31,7 +31,6 @@ MARKS = 4096  # There are so few because Spark's own scan groups the rows by the
 _LOG_TABLE = 2**16  # The logarithms of smaller numbers are looked up.
 BYTE_SECONDS = 3e-9
 _BATCH_ROWS = 2**16  # measured: pyarrow reads no faster in larger batches
-_PADDING = 64  # The compiled parser reads so many bytes at once, and so past the end.
 
 sniff = layouts.sniff
 
@@ -85,7 +84,7 @@ def features(raw: Array, output: Format) -> Array:
         # TorchRec takes the logarithm in float32, which often rounds otherwise than a double's.
         shifted = np.where(raw == MISSING, 0, raw).astype(np.int64) + 3
         return np.asarray(np.log(np.maximum(shifted, 1).astype(np.float32)))
-    index = np.clip(raw, -3, _LOG_TABLE - 4)
+    index = np.clip(raw, -3, _LOG_TABLE - 4).astype(np.int32, copy=False)
     index += 3
     # It is stored by row, as the output is. numba has no float16, so the table is of its bits.
     found = np.empty(raw.shape, dtype, order="F")
@@ -124,7 +123,7 @@ def text(piece: Piece, raw: BufferedIOBase, size: int, dtype: str) -> Blocks:
         position = stream.seek(start - 1)
         position += len(stream.readline(MAX_LINE_BYTES + 1))
 
-    buffer = bytearray(size + MAX_LINE_BYTES + 2 + _PADDING)
+    buffer = bytearray(size + MAX_LINE_BYTES + 2 + compiled.STRIDE)
     data = np.frombuffer(buffer, np.uint8)
     while position < stop:
         wanted = min(size, (start if position < start else stop) - position)
@@ -183,6 +182,7 @@ def parquet(piece: Piece, source: ParquetSource, size: int, dtype: str) -> Batch
 
     layout, footer = piece.file.layout, source.footer
     rows, names = ceil_div(size, layout.row_bytes), layout.used_names
+    is_first = True
     for group in range(piece.start, piece.stop):
         done = 0
         if compiled.is_on():
@@ -194,11 +194,12 @@ def parquet(piece: Piece, source: ParquetSource, size: int, dtype: str) -> Batch
             if done == layout.row_groups[group]:
                 continue
         file = source.open([group])
-        for number, batch in enumerate(file.iter_batches(rows, [group], names, use_threads=False)):
+        for batch in file.iter_batches(rows, [group], names, use_threads=False):
             batch, done = batch[done:], max(0, done - len(batch))
             if not len(batch):
                 continue
             parsed = from_columns(columns := list(map(batch.column, names)))
-            if (group, number) == (piece.start, 0) and holds_ids(columns):
+            if is_first and holds_ids(columns):
                 raise layouts.preprocessed(piece.file.path)
+            is_first = False
             yield columns, *parsed

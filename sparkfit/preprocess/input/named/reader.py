@@ -251,7 +251,7 @@ class _Grammar:
     def parse(
         self, text: bytes, bounds: list[int], malformed: set[int]
     ) -> tuple[list[pa.Array], list[int], Faults]:
-        """The first three fields of `Cells`."""
+        """The columns of the rows that have all their fields, their places, and the faults."""
         layout, places = self.layout, list(range(len(bounds) - 1))
 
         def row(index: int) -> bytes:
