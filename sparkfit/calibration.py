@@ -11,6 +11,7 @@ from sparkfit.hardware.detect import detect
 from sparkfit.hardware.disk_speed import measure_disk
 from sparkfit.hardware.model import Hardware
 from sparkfit.hardware.profiles import calibrated, default_profile, save_profile
+from sparkfit.jobs.builtin.job import BuiltinJob
 from sparkfit.jobs.builtin.timing import Timing, rates_from
 from sparkfit.planning.options import RunOptions
 from sparkfit.preprocess.input.criteo.sample import write_sample
@@ -27,6 +28,7 @@ from sparkfit.storage.log_files import open_log
 ROWS_FOR_A_CORE = 2_000_000
 MAX_ROWS = 32_000_000  # 8 GB of text
 _MOST_DISK_BYTES = 4 * GIB
+_COMPILED_ROWS = 600_000  # a little more text than `is_worth_compiling` asks for
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,13 @@ def calibrate(
     result = Calibration(hardware, speeds)
     with tempfile.TemporaryDirectory(prefix=".sparkfit-calibrate-", dir=folders[0]) as own:
         # A tenth of the rows goes first, which separates a row's cost from the cost of starting.
-        samples = {count: Path(own, f"days-{count}") for count in (rows // 10, rows)}
+        # It must be large enough to be done with the same compiled loops.
+        few = max(rows // 10, min(rows // 2, _COMPILED_ROWS))
+        samples = {count: Path(own, f"days-{count}") for count in (few, rows)}
         for count, days in samples.items():
             write_sample(days, count, days=2)
+        if few >= _COMPILED_ROWS:  # Only the first run compiles, so it is not timed.
+            _run(RunOptions(backend="arrow"), samples[few], None)
         Folder(Path(own)).flush()  # The runs must not share the disk with this write.
         # On Spark, the time to start is measured too. A pool's is next to nothing on any machine.
         _, rates = _measure(RunOptions(backend="arrow", manager="local"), samples, progress)
@@ -139,12 +145,14 @@ def _measure(
     options: RunOptions, samples: dict[int, Path], progress: OnProgress
 ) -> tuple[Plan, dict[str, float]]:
     """Run the job on each sample, and return the last plan and the rates."""
-    timings = []
-    for rows, days in samples.items():
-        with tempfile.TemporaryDirectory(dir=days.parent) as folder:
-            run = Preprocessing(
-                replace(options, input=days, output=f"{folder}/output", frequency_limit=3)
-            )
-            result = run.execute(progress)
-        timings.append(Timing(rows, result.seconds, result.stage_seconds))
-    return run.plan, rates_from(run.plan, run.job, *timings)
+    runs = {rows: _run(options, days, progress) for rows, days in samples.items()}
+    timings = (Timing(rows, each.seconds, each.stage_seconds) for rows, each in runs.items())
+    plan = runs[max(runs)].plan
+    assert isinstance(plan.job, BuiltinJob)
+    return plan, rates_from(plan, plan.job, *timings)
+
+
+def _run(options: RunOptions, days: Path, progress: OnProgress | None) -> RunResult:
+    with tempfile.TemporaryDirectory(dir=days.parent) as folder:
+        given = replace(options, input=days, output=f"{folder}/output", frequency_limit=3)
+        return Preprocessing(given).execute(progress)

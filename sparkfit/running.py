@@ -18,7 +18,7 @@ from sparkfit.bundle.render import launcher_for, refuse_elsewhere
 from sparkfit.check.dry_run import check_before_run
 from sparkfit.diagnose.causes import find_causes
 from sparkfit.jobs.builtin.job import BuiltinJob
-from sparkfit.jobs.builtin.sizing import WORKER
+from sparkfit.jobs.builtin.sizing import SPARK_PYTHON
 from sparkfit.jobs.builtin.timing import POOL_RATES, Timing, rates_of_run
 from sparkfit.launch.address import is_local
 from sparkfit.launch.bundle import CODE
@@ -258,7 +258,7 @@ def _without_jvm(plan: Plan) -> Plan:
     stages = []
     for stage in plan.stages:
         ram = {part: size for part, size in stage.ram.items() if part not in JVM_PARTS}
-        ram["driver"] -= WORKER  # This process is the driver, and there is no worker daemon.
+        ram["driver"] -= SPARK_PYTHON
         stages.append(replace(stage, ram=ram))
     return replace(plan, stages=tuple(stages))
 

@@ -81,10 +81,9 @@ def profiles(
         return
     if not (machines or gpus or datasets):
         raise UsageError(f"No name matches {pattern!r}. Give a pattern, as in 'm6id.*'.")
-    sections = {
-        "Machines (--profile)": [
-            (n, show.node(each), *_on_sale(n)) for n, each in machines.items()
-        ],
+    described = [(name, show.node(each), *_on_sale(name)) for name, each in machines.items()]
+    sections: dict[str, list[tuple[str, ...]]] = {
+        "Machines (--profile)": described,
         "GPUs (--gpus)": [
             (name, human(each.memory_bytes), f"compute capability {each.compute_capability}")
             for name, each in gpus.items()

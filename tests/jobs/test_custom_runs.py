@@ -12,7 +12,7 @@ from pyspark import SparkContext
 
 import sparkfit
 from sparkfit.session import refuse_differences
-from support import call
+from support import call, documented
 
 pytestmark = pytest.mark.spark
 
@@ -95,8 +95,8 @@ def test_the_readmes_session_and_those_after_it(monkeypatch):
     monkeypatch.delenv("PYSPARK_PYTHON", raising=False)
     Path("events").mkdir()
     pq.write_table(pa.table({"country": ["se", "se", "no"]}), "events/part-0.parquet")
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    result = call(sys.executable, "-c", re.search(r"(?s)```python\n(.*?)```", readme)[1] + AFTER)
+    example = documented("../README.md", ".session()", "python")
+    result = call(sys.executable, "-c", example + AFTER)
     assert result.returncode == 0, result.stderr
     assert re.search(r"se\|\s+2\|", result.stdout)
 

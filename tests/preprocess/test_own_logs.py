@@ -2,6 +2,7 @@
 
 import csv
 import random
+import shlex
 import shutil
 import sys
 from collections import Counter
@@ -13,7 +14,7 @@ import pytest
 import sparkfit
 from preprocess import oracle
 from preprocess.own_oracle import Logs, stored_rows, xxh64
-from support import assert_finding, by_id, call, cli, findings, unpack
+from support import assert_finding, by_id, call, cli, documented, findings, unpack
 
 KUBERNETES = {"manager": "kubernetes", "cores": 8, "memory": "32G"}
 
@@ -69,6 +70,17 @@ def test_random_schemas_caps_and_extensions_match_the_oracle(run, tmp_path, back
         carried = logs.carried(days, options["holdout"], options["frequency_limit"])
         assert actual(result, output) == earlier
     assert oracle.contents(tmp_path / "out0", but=()) == before
+
+
+def test_the_readmes_nights_reach_a_training_loop(tmp_path):
+    for folder, day in (("logs", 1), ("logs", 2), ("new-day", 3)):
+        rows = (f"{n % 2},{n}.5,site{n % (5 * day)}\n" for n in range(200))
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / f"2026-03-0{day}.csv").write_text("click,price,site\n" + "".join(rows))
+    for line in documented("../README.md", "--extend").splitlines():
+        assert cli(*shlex.split(line, comments=True)[1:]).exit_code == 0
+    exec(documented("../README.md", "load_output", "python"), seen := {"sparkfit": sparkfit})
+    assert (seen["data"].cardinalities, seen["ids"].shape) == ((16,), (200, 1))
 
 
 def test_tasks_on_spark_need_only_numpy_and_pyarrow_for_any_logs(spark, run, logs):

@@ -74,7 +74,9 @@ def test_where_nvidias_job_lacks_room_the_built_in_one_is_named_if_it_fits():
 
 def test_the_readme_shows_what_its_command_prints():
     readme = (Path(__file__).parents[2] / "README.md").read_text()
-    screens = re.findall(r"(?s)```console\n\$ sparkfit (?!dry-run)(.*?[^\\])\n(.*?)```", readme)
+    screens = re.findall(
+        r"(?s)```console\n\$ sparkfit (?!dry-run|sample)(.*?[^\\])\n(.*?)```", readme
+    )
     assert len(screens) == 4
     for command, screen in screens:
         words = command.replace("\\\n", "").split()

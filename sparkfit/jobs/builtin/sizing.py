@@ -29,11 +29,13 @@ FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is
 # Measured, by the footprints in benchmarks/model.py.
 WORKER = 64 * MIB  # a Python worker that has loaded numpy and pyarrow
 # What numba adds to it as it compiles, or pyarrow's work for other input than Criteo's.
-WORKER_EXTRA = 56 * MIB
-DRIVER_PYTHON = 200 * MIB  # the driver, the worker daemon, `sparkfit run`, and shared libraries
+WORKER_EXTRA = 60 * MIB
+DRIVER_PYTHON = 208 * MIB  # the driver, the worker daemon, `sparkfit run`, and shared libraries
+SPARK_PYTHON = 80 * MIB  # the first two of those, which a pool does without
 NUMBA_CODE = 56 * MIB  # its libraries, which a machine's processes share
 SAMPLING = 40 * MIB  # what `sparkfit run` keeps from compiling its parser
 PARSER_CODE = 256 * MIB  # compiling the methods that Spark generates to parse Criteo's fields
+LONG_COPIES = 1.5  # how often Spark's buffers hold a chunk's long values, off the heap
 IDLE_HEAP = 144 * MIB  # the heap of a driver that runs no SQL
 
 # Derived from storage/streams.py: a store's client, and the blocks that are being fetched or sent.
@@ -191,7 +193,7 @@ def demand(
     return replace(
         needs,
         heap_wanted=needs.heap_wanted + joins.QUERY_PLANS,
-        off_heap=parser + at_once.tasks * chunk * long_bytes(work),  # measured: Spark's buffers
+        off_heap=parser + round(at_once.tasks * chunk * long_bytes(work) * LONG_COPIES),
         python=python,
         driver_python=needs.driver_python + driver_python,
         **timed._asdict(),

@@ -45,7 +45,7 @@ def sniff(path: Place, schema: Schema) -> tuple[Encoding, Layout]:
         return encoding, _text_layout(path, head)
     layout, fields, _ = Layout.of_parquet(path)
     columns = _by_name(path, layout.names)
-    types = tuple(str(fields.types[at]) for at in columns)
+    types = tuple(str(fields.field(at).type) for at in columns)
     return encoding, replace(layout, columns=columns, types=types)
 
 
