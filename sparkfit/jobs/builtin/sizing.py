@@ -29,9 +29,9 @@ FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is
 # Measured, by the footprints in benchmarks/model.py.
 WORKER = 64 * MIB  # a Python worker that has loaded numpy and pyarrow
 # What numba adds to it as it compiles, or pyarrow's work for other input than Criteo's.
-WORKER_EXTRA = 60 * MIB
+WORKER_EXTRA = 56 * MIB
 DRIVER_PYTHON = 208 * MIB  # the driver, the worker daemon, `sparkfit run`, and shared libraries
-SPARK_PYTHON = 80 * MIB  # the first two of those, which a pool does without
+SPARK_PYTHON = 72 * MIB  # the first two of those, which a pool does without
 NUMBA_CODE = 56 * MIB  # its libraries, which a machine's processes share
 SAMPLING = 40 * MIB  # what `sparkfit run` keeps from compiling its parser
 PARSER_CODE = 256 * MIB  # compiling the methods that Spark generates to parse Criteo's fields
