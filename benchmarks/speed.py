@@ -48,7 +48,7 @@ def nvidia(bench):
 def runners(bench):
     """`sparkfit run` in its pool of processes, and on Spark."""
     ways, rows = {"pool": [], "Spark": ["--manager=local"]}, []
-    for size in (TINY, SMALL, LARGE):
+    for size in (TINY, SMALL):
         run, runs = command(bench, days := bench.days(size)), {way: [] for way in ways}
         for n, way in product(range(ROUNDS), ways):
             runs[way].append(metered(bench, f"{way}-{size}-{n}", days, [*run, *ways[way]]))
