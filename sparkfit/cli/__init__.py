@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from sparkfit._version import __version__
+from sparkfit.base.no_pandas import hide_pandas
 from sparkfit.cli import checking, choosing, data, planning, running, tuning
 from sparkfit.cli.command import Command
 from sparkfit.storage.buckets import stop_retrying
@@ -58,6 +59,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     # One thread is all that the command itself needs, and numpy would start one for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    hide_pandas()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _unwind)

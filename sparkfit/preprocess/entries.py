@@ -43,8 +43,13 @@ def write_keys(job: Job, ranks: Ranks, column: int, ranked: Array, keys: Array) 
 
 
 def write_texts(job: Job, column: int, ids: Array, texts: Texts, ends: Array) -> None:
-    """Record these ids' values. `ends` has the offset at which each ends in the file of text."""
-    (_, ends_path, text_path), runs = job.dictionary(column).paths, _runs(ids)
+    """Record these ids' values. `ends` has the offset at which each ends in the file of text.
+
+    Ids past the cap are not given. They come after the others in the text too, so leave no gap.
+    """
+    _, ends_path, text_path = job.dictionary(column).paths
+    cut = ((a, min(b, a + job.last_id + 1 - int(ids[a]))) for a, b in _runs(ids))
+    runs = [(a, b) for a, b in cut if a < b]
     write_at(ends_path, (((int(ids[a]) - 1) * 8, as_bytes(ends[a:b])) for a, b in runs))
     pieces = ((ends[b - 1], texts.data[texts.offsets[a] : texts.offsets[b]]) for a, b in runs)
     write_at(text_path, ((int(end) - len(text), as_bytes(text)) for end, text in pieces))

@@ -72,6 +72,13 @@ def gather(table: Array, places: Array, out: Array) -> None:
 
 
 @with_twin
+def add_at(totals: Array, places: Array, numbers: Array) -> None:
+    """Add each number to the total at its place. Its twin checks no bounds."""
+    sums = np.bincount(places, numbers).astype(totals.dtype)
+    totals[: len(sums)] += sums
+
+
+@with_twin
 def coded(hashes: Array, present: Array) -> Coded:
     """Code a column of Criteo's hashes."""
     values, counts = np.unique(hashes if present.all() else hashes[present], return_counts=True)

@@ -222,7 +222,9 @@ class Arrays:
     def texts(self, name: str, start: int, stop: int) -> Texts:
         """Return some of the strings that were saved with `text_arrays`."""
         offsets = self.read(f"{name}.offsets", start, stop + 1).astype(np.int64)
-        return Texts(offsets - offsets[0], self.read(name, offsets[0], offsets[-1]).copy())
+        data = self.read(name, offsets[0], offsets[-1])
+        is_short = len(data) < 16 * _block(self._pack.path)  # It would keep whole blocks in memory.
+        return Texts(offsets - offsets[0], data.copy() if is_short else data)
 
     def size(self, name: str) -> int:
         return int(self._index[name][1])

@@ -32,7 +32,7 @@ from sparkfit.storage.locks import Lock
 from sparkfit.storage.places import StorePath, each_near, existing, place, real_place
 from sparkfit.storage.trial import try_without_writing
 
-_SCRATCH_FORMAT = 7  # It is in the fingerprint. Raise it if old scratch could pass for new.
+_SCRATCH_FORMAT = 8  # It is in the fingerprint. Raise it if old scratch could pass for new.
 _SPLIT = 128 * MIB  # documented: the default of spark.sql.files.maxPartitionBytes
 _OPTIONS = ("frequency_limit", "seed", "output_format", "skip_bad_rows", "holdout", "max_ids")
 _END_BYTES = 2**17

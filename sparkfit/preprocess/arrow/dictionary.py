@@ -187,31 +187,29 @@ def count_shard(job: Job, table: Table, tallies: Packs, shard: Shard) -> tuple[F
         may_earn = (totals > 0) & job.adds_ids
         totals = np.where(may_earn, np.maximum(totals, added), np.minimum(added, limit - 1))
     ids = ids[1:]
-    is_ranked = (totals > 0) & (ids == 0)
-    is_new = is_ranked & (totals >= limit)
-    kept, waits = is_new | (ids > 0), np.flatnonzero(is_ranked & ~is_new)
-    levels, sizes = np.unique(totals[is_ranked], return_counts=True)
-    level, short = np.searchsorted(levels, totals[is_new]), np.min_scalar_type(limit)
-    place = np.min_scalar_type(np.count_nonzero(kept))
+    old, ranked = np.flatnonzero(ids > 0), np.flatnonzero((totals > 0) & (ids == 0))
+    levels, sizes = np.unique(totals := totals.take(ranked), return_counts=True)
+    ranked = ranked.take(np.argsort(locate(levels, totals), kind="stable"))  # Those sort fast.
+    new_sizes = sizes * (levels >= limit)
+    new = ranked[len(ranked) - new_sizes.sum() :]
+    places = np.zeros(len(ids), np.min_scalar_type(len(new) + len(old)))
+    places[np.append(new, old)] = np.arange(1, len(new) + len(old) + 1, dtype=places.dtype)
     saved = {
-        "values": tally.keys[kept],
-        "new": np.flatnonzero(is_new[kept]).astype(np.uint32),  # their places among the values
-        "ids": ids[ids > 0],  # the other values' ids
-        "levels_of": level.astype(np.min_scalar_type(len(levels))),  # short, so that it sorts fast
-        "pending": tally.keys[waits[np.argsort(totals[waits].astype(short), kind="stable")]],
-        "levels": levels,  # the counts that occur, ascending
-        "sizes": sizes,  # how many new or pending values have each
+        "ranked": tally.keys.take(ranked),  # the pending values and the new ones, by rising count
+        "ids": ids.take(old),  # those of the values that had one
+        "levels": levels,  # the counts that occur among the ranked, ascending
+        "sizes": sizes,  # how many values have each
         "bytes": np.zeros_like(sizes),  # the length of the new ones' texts together
         "bounds": bounds,  # the limits of each chunk's pairs
-        # Each pair's place among the values, from 1, or 0.
-        "places": (np.cumsum(kept, dtype=place) * kept).take(tally.places[: bounds[-1]]),
+        # Each pair's place among the new values and then the old, from 1, or 0.
+        "places": places.take(tally.places[: bounds[-1]]),
     }
     if has_text:
         texts[:] = [Texts.joined(texts)]  # This frees the pieces.
-        saved |= packs.text_arrays("text", new := take_texts(texts[0], tally.sources[is_new]))
-        saved["bytes"] = add_up(level, new.lengths, len(levels))
+        saved |= packs.text_arrays("text", text := take_texts(texts[0], tally.sources.take(new)))
+        saved["bytes"] = np.diff(text.offsets[new_sizes.cumsum()], prepend=0)
     below = zip(levels[levels < limit].tolist(), sizes.tolist(), strict=False)
-    result = Found(shard.column, int(tally.totals.sum()), (*below, (limit, len(level))))
+    result = Found(shard.column, int(tally.totals.sum()), (*below, (limit, len(new))))
     for_driver = {name: saved.pop(name) for name in ("levels", "sizes", "bytes")}
     return result, save_arrays(job.file("count", shard.number), saved, **for_driver)
 
@@ -247,27 +245,16 @@ def rank_shards(job: Job, ranks: Ranks, items: Sequence[tuple[Shard, Array]]) ->
 def _rank(job: Job, ranks: Ranks, packer: Packer, shard: Shard, first: Array) -> int:
     """Write the shard's entries of the dictionary, and save the ids of each chunk's values."""
     counted = load_arrays(job.file("count", shard.number))
-    values, sizes, pending = counted["values"], counted["sizes"], counted["pending"]
-    new, order = counted["new"], np.argsort(counted["levels_of"], kind="stable")
-    starts = np.cumsum(sizes) - sizes
-    every = np.repeat(first[:, 0] - starts, sizes) + np.arange(len(pending) + len(order))
-    written = write_keys(job, ranks, shard.column, every, np.append(pending, values[new[order]]))
-
-    # Ids past the cap are not given. They come after the others in the text too, so leave no gap.
-    ranked, earning = every[len(pending) :], starts >= len(pending)
-    given = np.flatnonzero(ranked <= job.last_id)
+    keys, sizes, lengths = counted["ranked"], counted["sizes"], counted["bytes"]
+    ranked = np.repeat(first[:, 0] - (sizes.cumsum() - sizes), sizes) + np.arange(len(keys))
+    written = write_keys(job, ranks, shard.column, ranked, keys)
+    new_sizes = sizes * (counted["levels"] >= job.frequency_limit)
+    new = ranked[len(ranked) - new_sizes.sum() :]
     if job.schema.keys.has_text:
         texts = counted.texts("text", 0, len(new))
-        offsets = np.cumsum(np.append(0, texts.lengths[order]))
-        shifts = first[earning, 1] - offsets[starts[earning] - len(pending)]
-        ends = np.repeat(shifts, sizes[earning]) + offsets[1:]
-        write_texts(job, shard.column, ranked[given], take_texts(texts, order[given]), ends[given])
-
-    ids = np.zeros(len(values) + 1, np.uint32)
-    is_old = np.ones(len(values), np.bool_)
-    is_old[new] = False
-    ids[1:][is_old] = counted["ids"]
-    ids[new[order[given]] + 1] = ranked[given]
+        shifts = np.repeat(first[:, 1] - (lengths.cumsum() - lengths), new_sizes)
+        write_texts(job, shard.column, new, texts, shifts + texts.offsets[1:])
+    ids = np.concatenate([[0], new * (new <= job.last_id), counted["ids"]])
     ids = ids.astype(np.min_scalar_type(ids.max()))
     packer.add({"ids": ids.take(counted["places"])}, bounds=counted["bounds"])
     return written

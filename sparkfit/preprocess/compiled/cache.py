@@ -23,6 +23,7 @@ import numba
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 
 from sparkfit._version import __version__
 from sparkfit.storage.files import save
@@ -35,7 +36,7 @@ class Cache(NullCache):
         self._name, self._globals = function.__name__, function.__globals__
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)
         with suppress(Exception), self._path(signature, context.codegen()).open("rb") as file:
             if os.fstat(file.fileno()).st_uid == os.getuid():  # It is run as code.
                 return CompileResult._rebuild(context, *pickle.loads(zlib.decompress(file.read())))

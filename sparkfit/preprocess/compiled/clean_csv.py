@@ -4,6 +4,7 @@ A quote must begin or end a field, or be doubled within a quoted one. Any other 
 general parser in named/reader.py. The bytes are judged STRIDE at a time, with a bit for each.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from sparkfit.preprocess.output.layout import Array
 
 _LF, _CR, _QUOTE = b'\n\r"'
 _ONE, _LAST = u64(1), u64(STRIDE - 1)
+_TILE = 256  # The text of so many rows stays in the CPU's cache while each column is copied.
+_SHORT = 32  # To copy just so many bytes takes no call, so a shorter field's copy goes on past it.
 
 
 class CleanRows(NamedTuple):
@@ -27,16 +30,16 @@ class CleanRows(NamedTuple):
     has_doubled: bool  # whether any quote is doubled
 
     @property
-    def bounds(self) -> list[int]:
+    def bounds(self) -> Sequence[int]:
         """Where each row starts and the last one ends."""
-        return list((self.ends[:: self.layout.fields] + 1).tolist())
+        return (self.ends[:: self.layout.fields] + 1).data
 
     def columns(self, first: int, last: int) -> list[pa.Array]:
         """The layout's columns of these rows, as Arrow's reader of CSV gives them."""
         fields, columns = self.layout.fields, []
         ends = self.ends[first * fields : last * fields + 1]
-        for at in self.layout.columns:
-            offsets, data = _column(self.text, ends[at:-1:fields], ends[at + 1 :: fields])
+        found = _columns(self.text, ends, fields, np.array(self.layout.columns, np.uint32))
+        for offsets, data in found:
             buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
             column = pa.Array.from_buffers(pa.binary(), last - first, buffers)
             is_escaped = self.has_doubled and (data == _QUOTE).any()
@@ -87,13 +90,25 @@ def _find_ends(text: Array, separator: int, ends: Array) -> tuple[int, int, bool
 
 
 @loop
-def _column(text: Array, befores: Array, ends: Array) -> tuple[Array, Array]:
-    """The offsets and the bytes of the fields that lie between these, without their own quotes."""
-    offsets, data = np.zeros(len(ends) + 1, np.int32), np.empty((ends - befores).sum(), np.uint8)
-    for row in range(len(ends)):
-        is_quoted = text[befores[row] + 1] == _QUOTE
-        start = befores[row] + 1 + is_quoted
-        size = ends[row] - (text[ends[row] - 1] == _CR) - is_quoted - start
-        copy(data, offsets[row], text, start, size)
-        offsets[row + 1] = offsets[row] + size
-    return offsets, data[: offsets[-1]]
+def _columns(text: Array, ends: Array, fields: int, wanted: Array) -> list[tuple[Array, Array]]:
+    """The offsets and the bytes of these columns' fields, without their own quotes."""
+    rows, room = len(ends) // fields, np.zeros(fields, np.int64)
+    for row in range(rows):
+        for field in range(fields):
+            room[field] += ends[row * fields + field + 1] - ends[row * fields + field]
+    found = [(np.zeros(rows + 1, np.int32), np.empty(room[at] + _SHORT, np.uint8)) for at in wanted]
+    for first in range(0, rows, _TILE):
+        for at, (offsets, data) in zip(wanted, found):
+            to = np.int64(offsets[first])
+            for row in range(first, min(rows, first + _TILE)):
+                place = u64(row * fields + at)
+                start, end = ends[place] + 1, ends[place + _ONE]
+                is_quoted = text[u64(start)] == _QUOTE
+                size = end - (text[end - 1] == _CR) - 2 * is_quoted - start
+                if size <= _SHORT:
+                    copy(data, to, text, start + is_quoted, _SHORT)
+                else:
+                    copy(data, to, text, start + is_quoted, size)
+                to += size
+                offsets[u64(row + 1)] = to
+    return [(offsets, data[: offsets[-1]]) for offsets, data in found]

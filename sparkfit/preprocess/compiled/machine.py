@@ -24,7 +24,8 @@ _AT_ONCE = 16
 
 def loop(function: F) -> F:
     """Compile a function when it is first called, and keep the result for later runs."""
-    compiled = njit(function, nogil=True, error_model="numpy")
+    # A call that is not inlined counts its arrays' references, with atomic instructions.
+    compiled = njit(function, nogil=True, forceinline=True, error_model="numpy")
     compiled._cache = Cache(function)
     return cast(F, compiled)
 

@@ -23,6 +23,12 @@ def gather(table: Array, places: Array, out: Array) -> None:
         out[row] = table[places[row]]
 
 
+@loop
+def add_at(totals: Array, places: Array, numbers: Array) -> None:
+    for row in range(len(places)):
+        totals[places[row]] += numbers[row]
+
+
 def merge_keys(keys: Array, counts: Array) -> Tally:
     low = (1 << len(keys).bit_length()) - 1
     order = _packed(keys, low)

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Self
 
 from sparkfit.base.errors import SparkfitError, failure
+from sparkfit.base.no_pandas import hide_pandas
 from sparkfit.preprocess.runners.base import POLL_SECONDS, Batch, R, Runner, T, Task
 
 _ENVIRONMENT = "spark.executorEnv."
@@ -129,6 +130,7 @@ def serve(descriptor: int, driver: int) -> None:
             time.sleep(0.1)
         os._exit(1)
 
+    hide_pandas()
     threading.Thread(target=die_with_driver, daemon=True).start()
     with suppress(EOFError, ConnectionError), Connection(descriptor) as connection:
         while True:

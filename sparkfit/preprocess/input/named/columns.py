@@ -39,7 +39,8 @@ def from_columns(columns: list[pa.Array], file: InputFile, dtype: str) -> tuple[
     schema, count, values = file.schema, len(columns[0]), list[Values]()
     dense, shape = np.empty((len(schema.dense), count)), (len(schema.categorical), count)
     present, places = np.empty(shape, np.bool_), np.empty(shape, np.uint32)
-    rows = NamedRows(np.empty(count, np.uint8), dense, present, places=places)
+    missing = np.empty(dense.shape, np.bool_)
+    rows = NamedRows(np.empty(count, np.uint8), dense, present, missing=missing, places=places)
     named = dict(zip(schema.names, columns, strict=True))
 
     def verdicts() -> Iterator[Verdict]:
@@ -47,7 +48,9 @@ def from_columns(columns: list[pa.Array], file: InputFile, dtype: str) -> tuple[
         rows.labels[:] = found == 1
         yield schema.label, label, (found != 0) & (found != 1), "0, 1, true or false"
         for at, name in enumerate(schema.dense):
-            dense[at] = cells.numbers(column := named[name])
+            numbers = cells.numbers(column := named[name])
+            np.isnan(numbers, missing[at])
+            np.add(np.where(missing[at], 0, numbers), 0, dense[at])  # This turns -0.0 into 0.0.
             yield name, column, np.isinf(dense[at]), "a finite number"
             if schema.dense_transform == "none":  # A logarithm always fits.
                 most = float(np.finfo(dtype).max)

@@ -164,6 +164,9 @@ def _refuse_changed(name: str, samples: Sequence[_Sample]) -> None:
         text = normalize("NFC", value.strip())
         return Decimal(_BOOLEANS.get(text.lower(), text)) if literal.fullmatch(text) else text
 
+    values = {value for sample in samples for value in sample.values}
+    if len({*map(meaning, values)}) == len(values):  # This is usual, and quick to tell.
+        return
     # For each meaning, a spelling of it in each sample that has it.
     by_meaning, distinct = defaultdict[object, dict[int, str]](dict), set()
     for number, sample in enumerate(samples):
