@@ -119,10 +119,10 @@ class _Column:
             _require(encoding in (_PLAIN, _PLAIN_DICTIONARY) and not len(self._dictionary))
             self._dictionary = self._plain(data, 0, cells)
             return
-        levels, at = np.ones(cells, np.uint32), bounds.stop
+        levels, at = np.ones(cells, np.uint8), bounds.stop
         if self._is_optional:
             _require(_unpack(data, bounds.start, at, 1, levels) <= 1)
-        given = int(levels.sum(dtype=np.uint32))
+        given = int(np.count_nonzero(levels))
         if encoding == _PLAIN:
             table, places = self._plain(data, at, given), np.arange(given + 1, dtype=np.uint32)
         else:
@@ -183,9 +183,14 @@ def _unpack(page: Array, at: int, stop: int, width: int, out: Array) -> int:
             for place in range(len(run)):
                 run[place] = word(page, at + (place * width >> 3)) >> u64(place * width & 7) & mask
         else:
-            run[:] = word(page, at) & u64((1 << 8 * (end - at)) - 1)
+            repeated = word(page, at) & u64((1 << 8 * (end - at)) - 1)
+            for place in range(len(run)):
+                run[place] = repeated
         done, at = done + len(run), end
-    return int(out.max()) if done else -1
+    largest = np.uint32(0)
+    for place in range(done):  # numba's own `max` takes one number at a time.
+        largest = max(largest, out[place])
+    return int(largest) if done else -1
 
 
 @loop
