@@ -14,8 +14,9 @@ from sparkfit.hardware.profiles import calibrated, default_profile, save_profile
 from sparkfit.jobs.builtin.job import BuiltinJob
 from sparkfit.jobs.builtin.timing import Timing, rates_from
 from sparkfit.planning.options import RunOptions
+from sparkfit.preprocess.compiled import has_compiled_within
 from sparkfit.preprocess.input.criteo.sample import write_sample
-from sparkfit.preprocess.input.dataset import ROW_BYTES
+from sparkfit.preprocess.input.dataset import COMPILED_BYTES, ROW_BYTES
 from sparkfit.preprocess.output.destination import Folder
 from sparkfit.preprocess.progress import OnProgress
 from sparkfit.running import Preprocessing, RunResult
@@ -28,7 +29,8 @@ from sparkfit.storage.log_files import open_log
 ROWS_FOR_A_CORE = 2_000_000
 MAX_ROWS = 32_000_000  # 8 GB of text
 _MOST_DISK_BYTES = 4 * GIB
-_COMPILED_ROWS = 600_000  # a little more text than `is_worth_compiling` asks for
+_COMPILED_ROWS = COMPILED_BYTES // ROW_BYTES * 9 // 8  # A sample's rows may be a little shorter.
+_COMPILING_SECONDS = 100  # The few seconds of compiling are a small part of a longer run.
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,8 @@ def why_not_calibrating(result: RunResult) -> str | None:
         return "it resumed an earlier run"
     if rows < (least := min(MAX_ROWS, plan.stages[0].slots * ROWS_FOR_A_CORE)):
         return f"with fewer than {least:,} rows, most of its time is that of starting"
+    if result.seconds < _COMPILING_SECONDS and has_compiled_within(result.seconds):
+        return "it compiled loops that later runs will only load"
     return None
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -93,12 +94,17 @@ def test_a_run_reports_its_rates_and_saves_them_only_if_it_was_long_enough(monke
     def run(output):
         return json.loads(cli("run", "--json", "--calibrate", input="days", output=output).stdout)
 
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))
     cli("sample", "days", rows=3000)
     brief = run("out")
     assert list(brief["rates"]) == [f"arrow.{stage}" for stage in STAGES]
     assert (brief["profile"], brief["findings"][-1]["id"]) == (None, "rates-unsaved")
     monkeypatch.setattr(calibration, "ROWS_FOR_A_CORE", 10)
     assert run("out")["profile"] is None  # It found its output finished.
+    Path("cache/sparkfit").mkdir(parents=True)
+    os.utime("cache/sparkfit", (0, time.time() + 60))  # as if the run had saved a loop
+    assert "compiled loops" in run("first")["findings"][-1]["message"]
+    os.utime("cache/sparkfit", (0, 0))
     rates = run("next")["rates"]
     assert sparkfit.plan(gpus=0, input="days").hardware.rates == rates
     path = calibration.save_rates({"arrow.start": 5.0})

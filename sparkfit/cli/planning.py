@@ -132,9 +132,10 @@ def generate(
         show.explain(plan)
     findings = list(plan.findings)
     if plan.paths.script:  # A module that is left out would show only once the job has started.
-        from sparkfit.api import dry_run
+        from sparkfit.check.imports import check_imports
+        from sparkfit.check.setup import Setup
 
-        found = dry_run(bundle, static=True).findings
+        found = check_imports(Setup.of(plan), plan, is_probed=True)
         findings += [each for each in found if each.id == "module-not-shipped"]
     print_findings(findings)
     folder = shlex.quote(str(bundle))

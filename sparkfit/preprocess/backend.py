@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from sparkfit.preprocess.background import Background
 from sparkfit.preprocess.input.reader import Piece
 from sparkfit.preprocess.input.source import Source
 from sparkfit.preprocess.journal import Journal
@@ -18,7 +18,7 @@ from sparkfit.preprocess.records import Cut, Found, Job, Ranks, Receipt, Table
 from sparkfit.preprocess.runners.base import Runner
 from sparkfit.storage.checksums import Checksums, Span, join, merge
 from sparkfit.storage.files import flush
-from sparkfit.storage.places import Place, name_in
+from sparkfit.storage.places import Place
 
 _ROW_SECONDS = 3e-7  # the rough time to sort and write a row, to balance tasks
 _Done = tuple["Written", list[Span]]
@@ -88,19 +88,20 @@ class Backend(ABC):
     def write(self, table: Table, shape: Shape) -> tuple[list[Written], Checksums]:
         """Write the rows in waves, so that scratch shrinks as the output grows."""
         job, journal, waves = self.job, self.job.journal, self.waves(table, shape.sizes)
-        with ThreadPoolExecutor(1) as background:
-            recorded = background.submit(lambda: None)
+        background = Background()
+        try:
             for number, wave in enumerate(waves):
                 if not journal.is_done(task := f"write-{number}"):
                     parts, read = wave.open()
                     write = partial(_write_part, job, shape, read)
                     seconds = [part.rows * _ROW_SECONDS for part in parts]
                     done = self.runner.as_round(number, len(waves)).map(write, parts, seconds)
-                    recorded.result()  # So at most two waves are on the disk twice.
-                    recorded = background.submit(_record, journal, task, wave, done)
-            recorded.result()
+                    background.finish()  # So at most two waves are on the disk twice.
+                    background.begin(_record, journal, task, wave, done)
+        finally:
+            background.finish()
         results = [journal.result(f"write-{number}") for number in range(len(waves))]
-        spans = [Span(journal.staging / name, *at) for _, some in results for name, *at in some]
+        spans = [span for _, named in results for span in journal.spans(named)]
         files = join([*spans, *job.format.finish(journal.staging, shape)])
         written = [Written(*each) for some, _ in results for each in some]
         return written, {path: span.crc for path, span in files.items()}
@@ -117,5 +118,5 @@ def _record(journal: Journal, task: str, wave: Wave, done: Sequence[_Done]) -> N
     """Free a wave's scratch, once its rows are on the disk and a crash cannot take them too."""
     spans = merge(span for _, some in done for span in some)
     flush(files := dict.fromkeys(span.path for span in spans))  # Later waves add to these.
-    named = [(name_in(journal.staging, span.path), *span[1:]) for span in spans]
-    journal.finish(task, ([written for written, _ in done], named), files, wave.files, durably=True)
+    result = [written for written, _ in done], journal.named(spans)
+    journal.finish(task, result, files, wave.files, durably=True)

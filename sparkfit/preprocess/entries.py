@@ -11,14 +11,13 @@ from sparkfit.preprocess.output.layout import DICTIONARIES, Array, cut_range
 from sparkfit.preprocess.output.raw import as_bytes
 from sparkfit.preprocess.packs import Damaged
 from sparkfit.preprocess.records import Entries, Job, Ranks, cut_entries
-from sparkfit.preprocess.runners.base import Runner
+from sparkfit.preprocess.runners.base import BYTE_SECONDS, Runner
 from sparkfit.storage.checksums import Checksums, Span, join
-from sparkfit.storage.files import copy, write_at
-from sparkfit.storage.places import Place
+from sparkfit.storage.files import copy, save, write_at
+from sparkfit.storage.places import Place, each_near
 
 _BLOCK_KEYS = 2**18  # At up to 8 bytes each, 2 MiB of a dictionary is read back at once.
 _TASK_ENTRIES = 2**22
-_BYTE_SECONDS = 1e-9  # the rough time to copy or hash a byte, to balance tasks
 
 
 def entry_sum(ids: Array, keys: Array) -> int:
@@ -65,12 +64,15 @@ def copy_earlier(job: Job, runner: Runner) -> list[Span]:
     """Begin each file of the dictionaries with what the earlier output has of it, if anything."""
     (job.journal.staging / DICTIONARIES).mkdir(exist_ok=True)
     items, seconds, (folder, sizes, text_bytes, _) = [], [], job.earlier
+    if not folder:
+        paths = [path for column in job.columns for path in job.dictionary(column).paths]
+        return list(each_near(job.journal.staging, lambda path: save(path, b""), paths))
     for column in job.columns:
         paths = job.dictionary(column).paths
         size = sizes[column] * job.schema.keys.entry_bytes + text_bytes[column]
         for path in paths:
-            items.append(([folder / DICTIONARIES / path.name] if folder else [], path))
-            seconds.append(size / len(paths) * _BYTE_SECONDS)
+            items.append(([folder / DICTIONARIES / path.name], path))
+            seconds.append(size / len(paths) * BYTE_SECONDS)
     return runner.map_reads(_copy, items, seconds)
 
 
@@ -100,7 +102,7 @@ def check_dictionaries(
     def seconds(part: Entries) -> float:
         last = whole.get(job.dictionary(part.column).paths[-1])  # It has any text.
         length = last.size / max(1, ranks.sizes[part.column]) if last else 0
-        return len(part.places) * (job.schema.keys.check_seconds + length * _BYTE_SECONDS)
+        return len(part.places) * (job.schema.keys.check_seconds + length * BYTE_SECONDS)
 
     sums = runner.map_reads(partial(_sum_entries, job), parts, list(map(seconds, parts)))
     is_kept = all(starts.get(span.path) == span for span in copied if span.size)

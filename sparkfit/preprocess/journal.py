@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from sparkfit.preprocess.knobs import STAGES
 from sparkfit.preprocess.packs import Damaged, load_json, save_json
-from sparkfit.storage.checksums import Checksums, ReadChecksums
+from sparkfit.storage.checksums import Checksums, ReadChecksums, Span
 from sparkfit.storage.files import flush, remove, remove_tree
 from sparkfit.storage.pieces import for_many_writers
 from sparkfit.storage.places import Place, StorePath, each_near, files_in, listed
@@ -40,6 +40,7 @@ _KEPT = (OUTPUT, SKIPPED, "rank", "encode")
 _REPAIRED_SHARE = 1 / 8
 
 _Made = Mapping[Place, int | None]
+_Named = tuple[str, int, int, int]
 
 
 class _Marker(NamedTuple):
@@ -99,6 +100,13 @@ class Journal:
         """The CRCs of all that finished work has made in these folders."""
         made = (pair for marker in self._markers().values() for pair in marker.files.items())
         return {self._path(n): crc for n, crc in made if _top(n) in folders and crc is not None}
+
+    def named(self, spans: Iterable[Span]) -> list[_Named]:
+        """These as a marker's result can hold them."""
+        return [(self._name(path), start, size, crc) for path, start, size, crc in spans]
+
+    def spans(self, named: Iterable[_Named]) -> list[Span]:
+        return [Span(self._path(name), start, size, crc) for name, start, size, crc in named]
 
     def check_inputs(self, stage: str, read: ReadChecksums) -> None:
         """Raise Damaged unless they are sound. This is for readers that check nothing."""

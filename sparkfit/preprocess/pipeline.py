@@ -107,6 +107,8 @@ def _run(
     # Threads would release one another's locks on a disk's files.
     runner = runner.overlapping(job.chunks_at_once if isinstance(destination, StoreFolder) else 1)
     runner = runner.compiling(is_worth_compiling(_text_bytes(source)))
+    if runner.compiles:  # A job so large needs them all.
+        runner.warm_up()
     backend = kind(job, runner.reporting_to(reporter.advance), reporter)
     summary = Stages(backend, known).complete(source)
     options["backend"] = settings.backend  # The fingerprint lacks it, as the bytes are the same.

@@ -28,7 +28,7 @@ from sparkfit.preprocess.output.verify import mismatches, plan_checks, report
 from sparkfit.preprocess.packs import Damaged
 from sparkfit.preprocess.ranks import collapsed, count_notes, divide, shares_without_id, unseen_note
 from sparkfit.preprocess.records import Found, Job, Ranks, Table
-from sparkfit.preprocess.runners.base import Runner
+from sparkfit.preprocess.runners.base import BYTE_SECONDS, Runner
 from sparkfit.storage.checksums import Checksums, Span
 from sparkfit.storage.files import flush, remove
 from sparkfit.storage.places import listed, name_in
@@ -36,7 +36,6 @@ from sparkfit.storage.places import listed, name_in
 _Outcome = tuple[Any, Checksums]  # a stage's result, and the files that it left
 
 _COPIED = "dictionaries"  # the marker of their copies
-_BYTE_SECONDS = 1e-9  # the rough time to check a byte, to balance tasks
 _REPAIRS = 5  # One repair mends all the damage so far, so this many means that a disk is failing.
 
 
@@ -52,7 +51,8 @@ class Stages:
         """Run the stages that are not done. Whatever turns out to be damaged is made again."""
         damaged: Damaged | None = None
         for _ in range(1 + _REPAIRS):
-            self._check_earlier()  # No repair would mend those.
+            if damaged:
+                self._check_earlier()  # No repair would mend those.
             # Once one file was found damaged, all the others are read too.
             blamed = self._journal.rewind(self._runner.checksums if damaged else None)
             if blamed or damaged:
@@ -127,6 +127,8 @@ class Stages:
 
     def _ingest(self, source: Source | HadoopFolder) -> _Outcome:
         job, earlier = self._job, self._earlier
+        if not self._journal.is_done("rank"):
+            self._begin_dictionaries()  # They may be most of the output, and the disk is idle now.
         if isinstance(source, HadoopFolder):
             copy = source.copy_to(self._journal, self._runner)
             source = replace(discover(str(copy), job.schema), origin=source.path)
@@ -136,8 +138,6 @@ class Stages:
 
             known = earlier_values(str(job.earlier.folder), earlier) if earlier else None
             source = with_spellings(source, known)
-        if not self._journal.is_done("rank"):
-            self._begin_dictionaries()  # They may be most of the output, and the disk is idle now.
         return take_in(self._backend, source)
 
     def _check_earlier(self) -> None:
@@ -150,22 +150,22 @@ class Stages:
 
     def _count(self, table: Table) -> _Outcome:
         counted = self._backend.count(table)
-        self._check_earlier()  # They may have changed meanwhile, and a wrong count must not stay.
+        self._check_earlier()  # A count against changed files must not stay.
         return counted
 
     def _begin_dictionaries(self) -> list[Span]:
         """Copy the earlier ones, unless that is done."""
-        journal, staging, folder = self._journal, self._journal.staging, self._job.earlier.folder
+        journal = self._journal
         if not journal.is_done(_COPIED):
             spans = copy_earlier(self._job, self._runner)
-            named = [(name_in(staging, span.path), *span[1:]) for span in spans]
-            recorded = self._earlier.crc32 if self._earlier else {}
-            for name, _, _, crc in named:
-                if folder and recorded.get(name, crc) != crc:
-                    raise has_changed(folder / name)
-            journal.finish(_COPIED, named, dict.fromkeys(span.path for span in spans))
+            if self._earlier and (folder := self._job.earlier.folder):
+                for span in spans:
+                    name = name_in(journal.staging, span.path)
+                    if self._earlier.crc32.get(name, span.crc) != span.crc:
+                        raise has_changed(folder / name)
+            journal.finish(_COPIED, journal.named(spans), dict.fromkeys(s.path for s in spans))
             self._background.begin(flush, [span.path for span in spans if span.size])
-        return [Span(staging / name, *rest) for name, *rest in journal.result(_COPIED)]
+        return journal.spans(journal.result(_COPIED))
 
     def _rank(self, table: Table, ranks: Ranks) -> _Outcome:
         copied = self._begin_dictionaries()
@@ -213,7 +213,7 @@ def _read_back(job: Job, runner: Runner, table: Table) -> tuple[list[Finding], C
         checks += raw.unjudged(path)
     (crcs := job.journal.staging / BLOCK_CRCS).write_bytes(b"")
     items = [(check, firsts[check.file.path]) for check in checks]
-    seconds = [len(check.offsets) * _BYTE_SECONDS for check in checks]
+    seconds = [len(check.offsets) * BYTE_SECONDS for check in checks]
     results = runner.map_reads(partial(check_and_record, crcs), items, seconds)
     if damaged := mismatches(written, results, runner.checksums):
         raise Damaged(str(damaged[0]))

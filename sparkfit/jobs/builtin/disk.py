@@ -21,6 +21,7 @@ from sparkfit.storage.locations import needs_hadoop
 SHUFFLED_ROW, SORTED_ROW = 80, 55  # a row in `sql`'s shuffle files, and in the Parquet after them
 # Derived: what a chunk takes beside its rows, once ingested and once encoded.
 CHUNK_INDEX, BUCKET_BOUNDS = 16 * KIB, 68 * KIB
+SORTED_ENTRY = KEY + ID  # derived: a key in scratch, with its id or its count
 CRC_SHARE = 4 / CRC_BLOCK  # what the checksums add to the output's rows
 FILE_FLOOR = 64 * KIB  # derived: the files that describe a data set, and the job's records
 CODE = 3 * MIB // 2  # measured: the job's own archive, which Spark copies to scratch
@@ -108,11 +109,6 @@ def _dictionaries(work: Work, entries: list[int]) -> int:
     return work.pending * keys.key_bytes + sum(n * (keys.entry_bytes + text) for n, text in sizes)
 
 
-def _earlier(work: Work) -> int:
-    """The ids and pending values of --dictionaries, sorted by their keys."""
-    return (sum(work.earlier_cardinalities) + sum(work.earlier_pending)) * (KEY + ID)
-
-
 def _code_bytes(largest: int) -> int:
     return 1 if largest < 2**8 else 2 if largest < 2**16 else 4
 
@@ -127,11 +123,11 @@ def _arrow(work: Work, chunk_rows: int, cores: int, written: float) -> _Use:
         for n, text in zip(distinct, data.text_lengths, strict=True)
     )
     ranks = chunks * sum(n * _code_bytes(size) for n, size in zip(distinct, sizes, strict=True))
-    new, entries = _dictionaries(work, _new_entries(work)), sum(_new_entries(work))
-    counted = ranks + new + entries * (ID + 2) + _earlier(work)
-    if work.earlier_cardinalities:  # The values that are seen again are counted too.
+    new = _dictionaries(work, _new_entries(work))
+    counted = ranks + new + work.earlier_entries * SORTED_ENTRY
+    if work.earlier_cardinalities:  # The values that are seen again have their ids there.
         again = zip(data.cardinalities(1), work.earlier_cardinalities, strict=True)
-        counted += sum(map(min, again)) * (KEY + ID)
+        counted += sum(map(min, again)) * ID
     records = rows * row.record + chunks * BUCKET_BOUNDS
     # A task frees its chunks once it has encoded them all.
     twice = min(ingested, records) * min(1, cores / min(chunks, knobs.packs(cores)))
@@ -155,8 +151,8 @@ def _sql(work: Work, broadcast_bytes: int, written: float) -> _Use:
     rows, row = work.dataset.rows, work.row
     join = rows * TAIL_CELL * knobs.partly_broadcast(work.entries, broadcast_bytes)
     stored = 0 if is_scanned(work) else rows * row.ingested
-    shuffled, encoded, ranks = rows * SHUFFLED_ROW, rows * SORTED_ROW, _earlier(work)
-    ranks += work.pending * (KEY + ID)
+    shuffled, encoded = rows * SHUFFLED_ROW, rows * SORTED_ROW
+    ranks = (work.earlier_entries + work.pending) * SORTED_ENTRY
     if work.dataset.schema.keys.has_text:
         # Texts are shuffled to count and to rank, and each result is as large as the dictionaries.
         shuffled, encoded = round(rows * (row.record + 2 * value_bytes(work))), rows * row.record

@@ -71,16 +71,17 @@ def _stage_time(
     elif f"{engine}.{stage}" in rates and work.dataset.schema.is_criteo:
         spread = (1, 2)  # That was on plain text.
     further = _further_seconds(work, stage)
-    if f"{own}.{stage}" in rates:  # The run that was timed had its text too.
-        rate = rates[f"{own}.{stage}"]
-        spread, further = ((1, 1), further) if work.dataset.schema.is_criteo else (OTHER_LOGS, 0)
+    if f"{own}.{stage}" in rates:
+        rate, spread = rates[f"{own}.{stage}"], (1, 1)
+        if not work.dataset.schema.is_criteo:  # The run that was timed had its text too.
+            spread, further = OTHER_LOGS, 0
     seconds = (rate * _millions(work, work.dataset.rows) + further) / _busy(work, stage, at_once)
     return StageTime(seconds, start if stage == STAGES[0] else 0, spread)
 
 
 def _further_seconds(work: Work, stage: str) -> float:
     """Core-seconds for values that are text, and for earlier dictionaries."""
-    data, earlier = work.dataset, sum(work.earlier_cardinalities) + sum(work.earlier_pending)
+    data, earlier = work.dataset, work.earlier_entries
     text = value_bytes(work) * data.rows if data.schema.keys.has_text else 0
     if text and stage == "ingest":  # It also reads the values that repeat.
         text = max(text, data.text_bytes)

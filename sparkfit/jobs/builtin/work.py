@@ -66,6 +66,11 @@ class Work(ClickLogJob):
         """The values in each dictionary, where id 0 has none."""
         return [size - 1 for size in self._cardinalities]
 
+    @property
+    def earlier_entries(self) -> int:
+        """The ids and the pending values of --dictionaries."""
+        return sum(self.earlier_cardinalities) + sum(self.earlier_pending)
+
     @cached_property
     def pending(self) -> int:
         """The values without an id whose counts the output will carry, over all columns."""

@@ -4,10 +4,13 @@ An executor may lack numba, so each has a counterpart in numpy or pyarrow with t
 file alone is loaded without it.
 """
 
+import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import ParamSpec, TypeVar
 
@@ -40,6 +43,16 @@ def can_compile() -> bool:
     with suppress(ImportError, OSError, AttributeError):
         numba = import_module("numba")
         return numba.version_info.short >= (0, 61) and not numba.config.DISABLE_JIT
+    return False
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sparkfit")
+
+
+def has_compiled_within(seconds: float) -> bool:
+    with suppress(OSError, RuntimeError):  # There may be no such folder, or no home.
+        return time.time() - cache_folder().stat().st_mtime < seconds
     return False
 
 

@@ -26,6 +26,7 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 
 from sparkfit._version import __version__
+from sparkfit.preprocess.compiled import cache_folder
 from sparkfit.storage.files import save
 
 
@@ -57,8 +58,7 @@ class Cache(NullCache):
         constants = [item for item in self._globals.items() if isinstance(item[1], Integral)]
         cpu, module = codegen.magic_tuple(), self._globals["__name__"]
         key = repr((module, str(signature), cpu, versions, settings, constants, _sources()))
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        return home / "sparkfit" / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+        return cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
 
 @cache

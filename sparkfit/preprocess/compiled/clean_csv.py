@@ -92,14 +92,14 @@ def _find_ends(text: Array, separator: int, ends: Array) -> tuple[int, int, bool
 @loop
 def _columns(text: Array, ends: Array, fields: int, wanted: Array) -> list[tuple[Array, Array]]:
     """The offsets and the bytes of these columns' fields, without their own quotes."""
-    rows, room = len(ends) // fields, np.zeros(fields, np.int64)
+    rows, room = (len(ends) - 1) // fields, np.zeros(fields, np.int64)
     for row in range(rows):
         for field in range(fields):
             room[field] += ends[row * fields + field + 1] - ends[row * fields + field]
     found = [(np.zeros(rows + 1, np.int32), np.empty(room[at] + _SHORT, np.uint8)) for at in wanted]
     for first in range(0, rows, _TILE):
-        for at, (offsets, data) in zip(wanted, found):
-            to = np.int64(offsets[first])
+        for column, (offsets, data) in enumerate(found):
+            at, to = wanted[column], np.int64(offsets[first])
             for row in range(first, min(rows, first + _TILE)):
                 place = u64(row * fields + at)
                 start, end = ends[place] + 1, ends[place + _ONE]

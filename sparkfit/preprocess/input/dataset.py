@@ -19,6 +19,7 @@ from sparkfit.preprocess.schema import CRITEO, Schema
 ROW_BYTES = 254  # documented: every day of the Terabyte set has 253 to 254 bytes a row
 FIELD = 8  # documented: UnsafeRow has a word for each field, and a string's bytes after those
 VALUE_BYTES = 24  # assumed: the length of a categorical value, until a sample shows it
+COMPILED_BYTES = 128 * MIB  # measured: on less text, numba's start takes longer than it saves
 _BEGUN = 0.5  # assumed: a quiet day still has this share of a usual day's rows
 
 Encoding = Literal["text", "gzip", "parquet"]
@@ -38,8 +39,7 @@ _PART_MARGIN = 1.1
 
 
 def is_worth_compiling(text_bytes: int) -> bool:
-    """Measured: on less text, numba's start takes longer than its parser saves."""
-    return text_bytes >= 128 * MIB
+    return text_bytes >= COMPILED_BYTES
 
 
 def column_bytes(column: Any) -> float:

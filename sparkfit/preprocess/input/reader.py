@@ -120,12 +120,12 @@ def coded_columns(footer: Any, groups: Sequence[int]) -> list[str]:
     pyarrow reads those three times as fast if it need not spell each cell out, and others slower.
     """
 
-    def is_coded(chunk: Any) -> bool:
+    def holds_codes(chunk: Any) -> bool:
         is_small = chunk.total_uncompressed_size < _CODED_CELL * chunk.num_values
         return bool(chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and is_small)
 
     read, columns = [footer.row_group(group) for group in groups], range(footer.num_columns)
-    coded = (at for at in columns if all(is_coded(group.column(at)) for group in read))
+    coded = (at for at in columns if all(holds_codes(each.column(at)) for each in read))
     return [footer.schema.column(at).path for at in coded]
 
 

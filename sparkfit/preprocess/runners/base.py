@@ -32,7 +32,7 @@ NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 POLL_SECONDS = 0.5
 # A task opens its packs anew, and on Spark takes 0.1 s to start. So small items share a task.
 _TASK_SECONDS = 4
-_READ_BYTE_SECONDS, _REQUEST_SECONDS = 1e-9, 0.02  # rough times, to balance tasks
+BYTE_SECONDS, _REQUEST_SECONDS = 1e-9, 0.02  # rough times to read, only to balance tasks
 _SPAN_BYTES = 2**30  # A larger file's checksum is taken by several tasks.
 
 
@@ -73,6 +73,9 @@ class Runner(ABC):
         """This runner, for one of several equal maps whose progress is reported as a whole."""
         return self.reporting_to(lambda done, of: self.report(number * of + done, rounds * of))
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Start the processes now, so that they load while the driver is busy."""
+
     def map(self, function: Callable[[T], R], items: Sequence[T], seconds: list[float]) -> list[R]:
         """Apply `function` to each item in tasks, and return the results in order.
 
@@ -112,7 +115,7 @@ class Runner(ABC):
             size = path.stat().st_size
             starts = sorted({*range(0, size, _SPAN_BYTES), 0, min(size, cuts.get(path, 0))})
             items += [(path, a, b - a) for a, b in pairwise([*starts, size]) if a < b or not size]
-        return self.map_reads(_read, items, [size * _READ_BYTE_SECONDS for *_, size in items])
+        return self.map_reads(_read, items, [size * BYTE_SECONDS for *_, size in items])
 
     @abstractmethod
     def _run(self, task: Task[T, R], batches: list[Batch[T]], seconds: float) -> Batch[R]:

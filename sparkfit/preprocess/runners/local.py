@@ -14,7 +14,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
-from typing import Self
 
 from sparkfit.base.errors import SparkfitError, failure
 from sparkfit.base.no_pandas import hide_pandas
@@ -65,10 +64,8 @@ class Pool(Runner):
             process.wait()
             connection.close()
 
-    def compiling(self, wanted: bool) -> Self:
-        """A job so large will need the workers. They start now, while the driver is busy."""
-        self._start(self.slots if wanted else 0)
-        return super().compiling(wanted)
+    def warm_up(self) -> None:
+        self._start(self.slots)
 
     def _run(self, task: Task[T, R], batches: list[Batch[T]], seconds: float) -> Batch[R]:
         if seconds < _BRIEF_SECONDS and not self.compiles:  # The driver need not load numba.

@@ -27,7 +27,7 @@ def compiled(text, separator, first=0):
     if found is None:
         return None
     lines = text.encode().splitlines(keepends=True)
-    assert found.bounds == [sum(map(len, lines[:n])) for n in range(len(lines) + 1)]
+    assert [*found.bounds] == [sum(map(len, lines[:n])) for n in range(len(lines) + 1)]
     columns = (each.to_pylist() for each in found.columns(first, len(lines)))
     return [[cell.decode() for cell in row] for row in zip(*columns, strict=True)]
 

@@ -10,6 +10,7 @@ from itertools import compress, count
 from operator import not_
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -49,12 +50,9 @@ def rows(path, piece_bytes=10**9, block_bytes=10**6, on_bad=None, dtype="float32
     for piece in pieces(discover(str(path), SCHEMA), piece_bytes, 4):
         for block in read(piece, block_bytes, on_bad, dtype):
             texts = block.values[0].texts.arrow()
-            for y, x, at, present in zip(
-                block.labels, block.dense[0], block.places[0], block.present[0], strict=True
-            ):
-                found.append(
-                    (y, None if math.isnan(x) else x, texts[at].as_py() if present else None)
-                )
+            dense = np.where(block.missing[0], None, block.dense[0])
+            cells = zip(block.labels, dense, block.places[0], block.present[0], strict=True)
+            found += [(y, x, texts[at].as_py() if present else None) for y, x, at, present in cells]
     return found
 
 

@@ -145,14 +145,16 @@ def csv_blocks(piece: Piece, raw: BufferedIOBase, block_bytes: int) -> Iterator[
 
 
 def _bad_row(
-    text: bytes, bounds: list[int], layout: Layout, locate: _Locate, index: int, cause: str
+    text: bytes, bounds: Sequence[int], layout: Layout, locate: _Locate, index: int, cause: str
 ) -> BadRow | None:
     row = text[bounds[index] : bounds[index + 1]]
     is_blank = not row.strip(f'{layout.separator} \t"\r\n'.encode())
     return None if is_blank else locate(bounds[index], cause, row)
 
 
-def _refuse_joined_rows(text: bytes, bounds: list[int], layout: Layout, locate: _Locate) -> None:
+def _refuse_joined_rows(
+    text: bytes, bounds: Sequence[int], layout: Layout, locate: _Locate
+) -> None:
     """Stop at a row of which two lines would each be a row, if their quotes were only text.
 
     It is not a bad row, because to set it aside would lose all the rows that it has taken in.
@@ -249,7 +251,7 @@ class _Grammar:
         return bounds, malformed
 
     def parse(
-        self, text: bytes, bounds: list[int], malformed: set[int]
+        self, text: bytes, bounds: Sequence[int], malformed: set[int]
     ) -> tuple[list[pa.Array], list[int], Faults]:
         """The columns of the rows that have all their fields, their places, and the faults."""
         layout, places = self.layout, list(range(len(bounds) - 1))
@@ -274,7 +276,7 @@ class _Grammar:
         return f"the row has {fields} of {self.layout.fields} {name}-separated fields"
 
 
-def _fields(text: bytes, bounds: list[int], layout: Layout) -> list[pa.Array]:
+def _fields(text: bytes, bounds: Sequence[int], layout: Layout) -> list[pa.Array]:
     names = list(map(str, range(layout.fields)))
     used = [names[at] for at in layout.columns]
     parse = csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True)
