@@ -209,9 +209,7 @@ class BuiltinJob(Work):
     def task_speedups(self) -> dict[str, str]:
         speedups = {"isal": "checksums eight times as fast, and gzip three times"}
         if compiles(self) and not is_scanned(self):
-            is_text = self.dataset.schema.is_criteo and self.dataset.encoding != "parquet"
-            gain = "several times" if is_text else "about twice"
-            speedups["numba"] = f"a long ingest {gain} as fast"
+            speedups["numba"] = "a long ingest 1.4 to 5 times as fast"
         return speedups
 
     def settings(self, plan: Plan) -> Settings:

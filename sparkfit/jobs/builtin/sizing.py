@@ -26,7 +26,7 @@ STORE_CHUNKS = 3  # measured: so many at once keep a core busy
 MIN_CHUNK_ROWS = 2**13  # one block of the reader
 FAST_CHUNK_BYTES = 320 * MIB  # assumed: a chunk of wide rows is fast once it is this large
 
-# Measured, by the footprints in benchmarks/model.py.
+# Fitted to the peaks of the footprints in benchmarks/model.py.
 WORKER = 64 * MIB  # a Python worker that has loaded numpy and pyarrow
 # What numba adds to it as it compiles, or pyarrow's work for other input than Criteo's.
 WORKER_EXTRA = 56 * MIB

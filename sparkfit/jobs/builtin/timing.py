@@ -25,13 +25,15 @@ RATES = {
 # Measured on other logs: further core-seconds for each byte of text that a stage moves.
 TEXT_RATES = {"ingest": 3.4e-9, "count": 1.8e-9, "rank": 1.8e-9}
 EARLIER_RATE = 1e-7  # measured: core-seconds to count against an entry of --dictionaries
+# Measured on Parquet: a file's core-seconds in the ingest, and its seconds on the driver.
+FILE_RATE, FILE_SECONDS = 0.004, 0.002
 OTHER_LOGS = (0.7, 1.4)  # assumed: the next logs may have other columns than those that were timed
 POOL_RATES = {"arrow.start": 2.0}  # measured: where no JVM is started
 QUERY_STAGES = ("count", "rank", "encode")  # `sql` runs these as queries, and the scan too.
 # Derived: for rows that Python has read, the count does the tally too, and the encoding no parsing.
 FROM_PYTHON = {"count": 4.0, "encode": 0.6}
 PYTHON_INGEST = 3.0  # measured: the rate at which Python reads for `sql`, in place of its ingest
-INFLATE = 0.32  # measured: the time to inflate gzip, as a share of the ingest of plain text
+INFLATE = 0.6  # measured: the time to inflate gzip, as a share of the ingest of plain text
 
 
 class StageTime(NamedTuple):
@@ -76,16 +78,18 @@ def _stage_time(
         if not work.dataset.schema.is_criteo:  # The run that was timed had its text too.
             spread, further = OTHER_LOGS, 0
     seconds = (rate * _millions(work, work.dataset.rows) + further) / _busy(work, stage, at_once)
+    start += work.dataset.files * FILE_SECONDS
     return StageTime(seconds, start if stage == STAGES[0] else 0, spread)
 
 
 def _further_seconds(work: Work, stage: str) -> float:
-    """Core-seconds for values that are text, and for earlier dictionaries."""
-    data, earlier = work.dataset, work.earlier_entries
+    """Core-seconds for values that are text, for files, and for earlier dictionaries."""
+    data = work.dataset
     text = value_bytes(work) * data.rows if data.schema.keys.has_text else 0
     if text and stage == "ingest":  # It also reads the values that repeat.
         text = max(text, data.text_bytes)
-    return text * TEXT_RATES.get(stage, 0) + (earlier * EARLIER_RATE if stage == "count" else 0)
+    others = {"ingest": data.files * FILE_RATE, "count": work.earlier_entries * EARLIER_RATE}
+    return text * TEXT_RATES.get(stage, 0) + others.get(stage, 0)
 
 
 def rates_from(plan: Plan, work: Work, small: Timing, large: Timing) -> dict[str, float]:

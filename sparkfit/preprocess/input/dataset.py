@@ -106,6 +106,7 @@ class Dataset:
     value_bytes: tuple[int, ...] = ()  # each column's mean length of a distinct value, if known
     plain: bool = True  # whether Spark's own scan takes all of the files, if they are Criteo's
     presplit: int = 0  # the last days that are the held-out parts of a folder which is split
+    files: int = 0  # if they were seen
 
     @property
     def rows(self) -> int:

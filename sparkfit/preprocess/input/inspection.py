@@ -120,6 +120,7 @@ def inspect(
         findings += _check_days(source, day_rows)
     plain = len(source.plain_files) == len(source.files)
     dataset = replace(dataset, text_bytes=text_bytes, encoding=encoding, plain=plain)
+    dataset = replace(dataset, files=len(source.files))
     layouts = tuple(dict.fromkeys(map(_describe_layout, source.files)))
     clicks, shares = stats.clicks / stats.rows, (stats.missing / stats.rows).tolist()
     missing = dict(zip(schema.dense + schema.categorical, shares, strict=True))
