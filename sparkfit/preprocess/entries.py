@@ -41,13 +41,13 @@ def write_keys(job: Job, ranks: Ranks, column: int, ranked: Array, keys: Array) 
     return total
 
 
-def write_texts(job: Job, column: int, ids: Array, texts: Texts, ends: Array) -> None:
-    """Record these ids' values. `ends` has the offset at which each ends in the file of text.
+def write_texts(job: Job, ranks: Ranks, column: int, ids: Array, texts: Texts, ends: Array) -> None:
+    """Record these new values, if their ranks give an id. Each ends at its offset in `ends`.
 
-    Ids past the cap are not given. They come after the others in the text too, so leave no gap.
+    Those that get none come after the others in the file of text too, so they leave no gap.
     """
     _, ends_path, text_path = job.dictionary(column).paths
-    cut = ((a, min(b, a + job.last_id + 1 - int(ids[a]))) for a, b in _runs(ids))
+    cut = ((a, min(b, a + ranks.sizes[column] + 1 - int(ids[a]))) for a, b in _runs(ids))
     runs = [(a, b) for a, b in cut if a < b]
     write_at(ends_path, (((int(ids[a]) - 1) * 8, as_bytes(ends[a:b])) for a, b in runs))
     pieces = ((ends[b - 1], texts.data[texts.offsets[a] : texts.offsets[b]]) for a, b in runs)
@@ -71,13 +71,14 @@ def copy_earlier(job: Job, runner: Runner) -> list[Span]:
         paths = job.dictionary(column).paths
         size = sizes[column] * job.schema.keys.entry_bytes + text_bytes[column]
         for path in paths:
-            items.append(([folder / DICTIONARIES / path.name], path))
+            items.append((folder / DICTIONARIES / path.name, path))
             seconds.append(size / len(paths) * BYTE_SECONDS)
     return runner.map_reads(_copy, items, seconds)
 
 
-def _copy(item: tuple[list[Place], Place]) -> Span:
-    return copy(*item)
+def _copy(item: tuple[Place, Place]) -> Span:
+    source, target = item
+    return copy([source], target)
 
 
 def check_dictionaries(

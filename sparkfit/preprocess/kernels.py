@@ -74,8 +74,7 @@ def gather(table: Array, places: Array, out: Array) -> None:
 @with_twin
 def add_at(totals: Array, places: Array, numbers: Array) -> None:
     """Add each number to the total at its place. Its twin checks no bounds."""
-    sums = np.bincount(places, numbers).astype(totals.dtype)
-    totals[: len(sums)] += sums
+    totals += add_up(places, numbers, len(totals)).astype(totals.dtype)
 
 
 @with_twin

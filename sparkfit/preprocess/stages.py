@@ -51,8 +51,7 @@ class Stages:
         """Run the stages that are not done. Whatever turns out to be damaged is made again."""
         damaged: Damaged | None = None
         for _ in range(1 + _REPAIRS):
-            if damaged:
-                self._check_earlier()  # No repair would mend those.
+            self._check_earlier()  # No repair would mend those.
             # Once one file was found damaged, all the others are read too.
             blamed = self._journal.rewind(self._runner.checksums if damaged else None)
             if blamed or damaged:
@@ -150,7 +149,7 @@ class Stages:
 
     def _count(self, table: Table) -> _Outcome:
         counted = self._backend.count(table)
-        self._check_earlier()  # A count against changed files must not stay.
+        self._check_earlier()  # They may have changed meanwhile, and a wrong count must not stay.
         return counted
 
     def _begin_dictionaries(self) -> list[Span]:

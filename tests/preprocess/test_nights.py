@@ -3,8 +3,10 @@
 import json
 import random
 import shutil
+import sys
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,8 +15,9 @@ import pytest
 import sparkfit
 from preprocess import oracle
 from preprocess.own_oracle import xxh64
-from sparkfit.preprocess import ranks
-from support import assert_finding, by_id, cli, findings, unpack
+from sparkfit.preprocess import ranks, stages
+from sparkfit.preprocess.output.layout import SKIPPED_ROWS
+from support import assert_finding, by_id, call, cli, findings, unpack
 
 NAMES = ("user", "item", "mobile")
 FORMS = ("csv", "pandas", "spaced", "parquet")
@@ -258,6 +261,35 @@ def test_earlier_dictionaries_that_change_in_mid_run_are_blamed(night, stage):
         night(save("dt=2024-01-02/p", rows_of([3])), progress=change)
     keys.write_bytes(keys.read_bytes()[::-1])
     assert sorted(night("dt=2024-01-02")[1][0]) == ["1", "2", "3"]
+
+
+def test_a_resumed_run_takes_no_spelling_from_dictionaries_that_have_changed(night, monkeypatch):
+    night(save("dt=2024-01-01/p", rows_of([1, 2, 3])))
+    day, text = (
+        save("dt=2024-01-02/p", rows_of([4]), "pandas"),
+        Path("out0/dictionaries/cat_0.text"),
+    )
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stages, "take_in", Mock(side_effect=KeyboardInterrupt))
+        night(day)
+    text.write_bytes(b" " + (whole := text.read_bytes())[1:])
+    with pytest.raises(sparkfit.SparkfitError, match="has changed"):
+        night(day)
+    text.write_bytes(whole)
+    assert sorted(night(day)[1][0]) == ["1", "2", "3", "4"]
+
+
+def test_the_command_quotes_a_bad_row_that_has_nanoseconds():
+    """It does without pandas, which pyarrow would need to list them."""
+    Path("p.toml").write_text(
+        '[columns]\nlabel = "y"\ndense = []\ncategorical = ["c"]\nkeep = ["t"]'
+    )
+    times = pa.array([1, 2, None], pa.timestamp("ns", "UTC"))
+    pq.write_table(pa.table({"y": [1, 7, 8], "c": [*"abc"], "t": times}), "a.parquet")
+    options = "--input a.parquet --dataset p.toml --output out --holdout 0 --skip-bad-rows"
+    assert not call(sys.executable, "-m", "sparkfit", "run", *options.split()).returncode
+    skipped = map(json.loads, Path("out", SKIPPED_ROWS).read_text().splitlines())
+    assert [row["text"] for row in skipped] == ["7\tb\t1970-01-01T00:00:00.000000002", "8\tc\t"]
 
 
 @pytest.mark.parametrize("name", ["cat_0.keys", "cat_0.ends", "cat_0.text"])

@@ -72,24 +72,30 @@ def _stage_time(
         rate = PYTHON_INGEST if stage == "ingest" else rate * FROM_PYTHON.get(stage, 1)
     elif f"{engine}.{stage}" in rates and work.dataset.schema.is_criteo:
         spread = (1, 2)  # That was on plain text.
-    further = _further_seconds(work, stage)
+    further = _text_seconds(work, stage)
     if f"{own}.{stage}" in rates:
         rate, spread = rates[f"{own}.{stage}"], (1, 1)
         if not work.dataset.schema.is_criteo:  # The run that was timed had its text too.
             spread, further = OTHER_LOGS, 0
+    further += _fixed_seconds(work, stage)
     seconds = (rate * _millions(work, work.dataset.rows) + further) / _busy(work, stage, at_once)
     start += work.dataset.files * FILE_SECONDS
     return StageTime(seconds, start if stage == STAGES[0] else 0, spread)
 
 
-def _further_seconds(work: Work, stage: str) -> float:
-    """Core-seconds for values that are text, for files, and for earlier dictionaries."""
+def _text_seconds(work: Work, stage: str) -> float:
+    """Core-seconds for values that are text."""
     data = work.dataset
     text = value_bytes(work) * data.rows if data.schema.keys.has_text else 0
     if text and stage == "ingest":  # It also reads the values that repeat.
         text = max(text, data.text_bytes)
-    others = {"ingest": data.files * FILE_RATE, "count": work.earlier_entries * EARLIER_RATE}
-    return text * TEXT_RATES.get(stage, 0) + others.get(stage, 0)
+    return text * TEXT_RATES.get(stage, 0)
+
+
+def _fixed_seconds(work: Work, stage: str) -> float:
+    """Core-seconds that do not grow with the rows: for files, and for earlier dictionaries."""
+    files, earlier = work.dataset.files * FILE_RATE, work.earlier_entries * EARLIER_RATE
+    return {"ingest": files, "count": earlier}.get(stage, 0)
 
 
 def rates_from(plan: Plan, work: Work, small: Timing, large: Timing) -> dict[str, float]:
@@ -104,8 +110,12 @@ def rates_from(plan: Plan, work: Work, small: Timing, large: Timing) -> dict[str
 def rates_of_run(plan: Plan, work: Work, run: Timing) -> dict[str, float]:
     """The rates that predict the stages of one run."""
     at_once, millions = _concurrency(plan), _millions(work, run.rows)
-    rates = {name: run.stages[name] / millions * _busy(work, name, at_once) for name in STAGES}
-    return {f"{_measured_on(work, at_once)}.{name}": _stored(rate) for name, rate in rates.items()}
+
+    def rate(stage: str) -> float:
+        spent = run.stages[stage] * _busy(work, stage, at_once)
+        return _stored((spent - _fixed_seconds(work, stage)) / millions)
+
+    return {f"{_measured_on(work, at_once)}.{stage}": rate(stage) for stage in STAGES}
 
 
 def _stored(rate: float) -> float:

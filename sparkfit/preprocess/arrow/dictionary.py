@@ -189,16 +189,18 @@ def count_shard(job: Job, table: Table, tallies: Packs, shard: Shard) -> tuple[F
     ids = ids[1:]
     old, ranked = np.flatnonzero(ids > 0), np.flatnonzero((totals > 0) & (ids == 0))
     levels, sizes = np.unique(totals := totals.take(ranked), return_counts=True)
-    ranked = ranked.take(np.argsort(locate(levels, totals), kind="stable"))  # Those sort fast.
+    # The counts' places among the levels are short integers, which numpy sorts much faster.
+    ranked = ranked.take(np.argsort(locate(levels, totals), kind="stable"))
     new_sizes = sizes * (levels >= limit)
     new = ranked[len(ranked) - new_sizes.sum() :]
     places = np.zeros(len(ids), np.min_scalar_type(len(new) + len(old)))
     places[np.append(new, old)] = np.arange(1, len(new) + len(old) + 1, dtype=places.dtype)
     saved = {
-        "ranked": tally.keys.take(ranked),  # the pending values and the new ones, by rising count
+        "keys": tally.keys.take(ranked),  # the pending values and then the new, by rising count
         "ids": ids.take(old),  # those of the values that had one
         "levels": levels,  # the counts that occur among the ranked, ascending
         "sizes": sizes,  # how many values have each
+        "new_sizes": new_sizes,  # how many of those are new
         "bytes": np.zeros_like(sizes),  # the length of the new ones' texts together
         "bounds": bounds,  # the limits of each chunk's pairs
         # Each pair's place among the new values and then the old, from 1, or 0.
@@ -245,16 +247,15 @@ def rank_shards(job: Job, ranks: Ranks, items: Sequence[tuple[Shard, Array]]) ->
 def _rank(job: Job, ranks: Ranks, packer: Packer, shard: Shard, first: Array) -> int:
     """Write the shard's entries of the dictionary, and save the ids of each chunk's values."""
     counted = load_arrays(job.file("count", shard.number))
-    keys, sizes, lengths = counted["ranked"], counted["sizes"], counted["bytes"]
-    ranked = np.repeat(first[:, 0] - (sizes.cumsum() - sizes), sizes) + np.arange(len(keys))
-    written = write_keys(job, ranks, shard.column, ranked, keys)
-    new_sizes = sizes * (counted["levels"] >= job.frequency_limit)
-    new = ranked[len(ranked) - new_sizes.sum() :]
+    sizes, new_sizes, lengths = counted["sizes"], counted["new_sizes"], counted["bytes"]
+    numbers = np.repeat(first[:, 0] - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+    written = write_keys(job, ranks, shard.column, numbers, counted["keys"])
+    new = numbers[len(numbers) - new_sizes.sum() :]
     if job.schema.keys.has_text:
         texts = counted.texts("text", 0, len(new))
         shifts = np.repeat(first[:, 1] - (lengths.cumsum() - lengths), new_sizes)
-        write_texts(job, shard.column, new, texts, shifts + texts.offsets[1:])
-    ids = np.concatenate([[0], new * (new <= job.last_id), counted["ids"]])
+        write_texts(job, ranks, shard.column, new, texts, shifts + texts.offsets[1:])
+    ids = np.concatenate([[0], new * (new <= ranks.sizes[shard.column]), counted["ids"]])
     ids = ids.astype(np.min_scalar_type(ids.max()))
     packer.add({"ids": ids.take(counted["places"])}, bounds=counted["bounds"])
     return written

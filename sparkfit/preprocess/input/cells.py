@@ -39,6 +39,8 @@ def _cells(column: pa.Array, rows: list[int]) -> list[str]:
     if taken.type == pa.string():
         cells = taken.view(pa.binary()).to_pylist()
         return [(cell or b"").decode(errors="replace") for cell in cells]
+    if pa.types.is_timestamp(taken.type):  # Without pandas, Arrow refuses to list nanoseconds.
+        return ["" if np.isnat(at) else str(at) for at in taken.to_numpy(zero_copy_only=False)]
     return ["" if value is None else str(value) for value in taken.to_pylist()]
 
 

@@ -139,7 +139,8 @@ def export(job: Job, ranks: Ranks, file: Place) -> int:
             if kind.has_text:
                 new = at[(ids[at] > job.earlier.sizes[column]) & (ids[at] <= ranks.sizes[column])]
                 texts = Texts.of(batch["text"].take(new).cast(pa.large_string()))
-                write_texts(job, column, ids[new], texts, batch["text_end"].take(new).to_numpy())
+                ends = batch["text_end"].take(new).to_numpy()  # A pending value has none.
+                write_texts(job, ranks, column, ids[new], texts, ends)
     return total
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise, starmap
 from typing import Self
 
 import numpy as np
@@ -50,16 +50,18 @@ class NamedRows(Rows):
         """Merge the blocks' values. A block whose values repeat lists each of them only once."""
         values = [block.values[at] for block in blocks]
         bounds = list(accumulate((len(each.keys) for each in values), initial=0))
-        counts = np.zeros(bounds[-1], np.uint32)
-        for block, start in zip(blocks, bounds, strict=False):
-            add_at(counts[start:], block.places[at], block.present[at])
-        used = np.flatnonzero(counts > 0)  # A value's only rows may have been set aside.
+        counts, shares = np.zeros(bounds[-1], np.uint32), list(starmap(slice, pairwise(bounds)))
+        for block, share in zip(blocks, shares, strict=True):
+            add_at(counts[share], block.places[at], block.present[at])
+        # The others get code 0: the text of a missing cell, and those only in rows set aside.
+        used = np.flatnonzero(counts > 0)
         keys = np.concatenate([each.keys for each in values])
         tally = merge_keys(keys.take(used), counts.take(used))
         by_value = np.zeros(len(keys), np.min_scalar_type(len(tally.keys)))
         by_value[used] = tally.places + 1
         codes, row = np.empty(sum(map(len, blocks)), by_value.dtype), 0
-        for block, start in zip(blocks, bounds, strict=False):
-            gather(by_value[start:], block.places[at], codes[row : (row := row + len(block))])
+        for block, share in zip(blocks, shares, strict=True):
+            gather(by_value[share], block.places[at], codes[row : row + len(block)])
+            row += len(block)
         texts = take_texts(Texts.joined([each.texts for each in values]), used.take(tally.sources))
         return Coded(tally.keys, tally.totals, codes, texts)
