@@ -76,5 +76,5 @@ def test_generate_names_a_module_that_the_bundle_lacks(tmp_path):
     (tmp_path / "shop.py").write_text("")
     (tmp_path / "main.py").write_text("import shop\n")
     given = {"script": "main.py", "input_size": "1G", "job": "custom"}
-    assert "[module-not-shipped]" in cli("generate", **given).output
+    assert "warning [module-not-shipped]" in cli("generate", **given).output
     assert "[module-not-shipped]" not in cli("generate", **given, py_files="shop.py").output

@@ -74,6 +74,7 @@ def choose(options: Options, deadline: float | None) -> Answer:
         raise remarks.nothing_fits(market.refusals, options)
     choices = [_choice(market, each, why, deadline) for each, why in picks.items()]
     findings += [*remarks.on_commands(options, list(picks)), *remarks.on_plan(choices[0].plan)]
+    findings += remarks.on_gpus([each.plan for each in choices[1:]])
     return Answer(choices, findings, market.planned, len(kinds), options, deadline)
 
 

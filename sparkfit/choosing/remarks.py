@@ -98,6 +98,12 @@ def on_commands(options: Options, picked: Sequence[Planned]) -> Iterator[Finding
         yield Finding.warning("no-effect", message, "`sparkfit profiles` lists the names.")
 
 
+def on_gpus(plans: Sequence[Plan]) -> list[Finding]:
+    """The first warning, if there is any, that a choice's GPUs are not worth having."""
+    found = (each for plan in plans for each in plan.findings if each.id == "gpu-gain")
+    return [each for each in found if each.severity == "warning"][:1]
+
+
 def on_plan(plan: Plan) -> Iterator[Finding]:
     """Those of its findings that bear on the choice. `generate` will give the rest."""
     return (f for f in plan.findings if f.severity != "info" or has_trait(f, "of-the-estimate"))

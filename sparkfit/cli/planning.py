@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated
@@ -136,7 +136,7 @@ def generate(
         from sparkfit.check.setup import Setup
 
         found = check_imports(Setup.of(plan), plan, is_probed=True)
-        findings += [each for each in found if each.id == "module-not-shipped"]
+        findings += [replace(f, severity="warning") for f in found if f.id == "module-not-shipped"]
     print_findings(findings)
     folder = shlex.quote(str(bundle))
     if findings:

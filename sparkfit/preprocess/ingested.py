@@ -111,8 +111,10 @@ class _Unmatched:
         """Match a new file to the rows of those that are gone from its date's folder.
 
         Hours may have been compacted into their day, or the reverse. A file that is given alone
-        shows nothing of its neighbours, so it replaces only a file of its own name.
+        shows nothing of its neighbours, so it replaces only a file of its own name, unless that
+        name is the date.
         """
+        is_alone = is_alone and file.name != file.day
         taken, above = 0, set(file.folders)
         for folders, keys in self._folders[file.day].items():
             if is_alone and folders == file.folders:

@@ -14,6 +14,7 @@ _INCIDENTAL = re.compile(
     r"|kubernetes\.(driver\.pod\.name|executor\.podNamePrefix)|databricks\.clusterUsageTags\..*"
     r"|sql\.(execution\..*id|warehouse\.dir)|authenticate\.secret)"
 )
+_PRIVATE = re.compile(r"(?<=/tmp/sparkfit\.)\w+")  # A bundle has a new folder for each run.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Comparison:
 
 
 def compare(old: Run, new: Run) -> Comparison:
-    confs = (old.conf.values, new.conf.values)
+    confs = [{k: _PRIVATE.sub("*", v) for k, v in run.conf.values.items()} for run in (old, new)]
     settings = {
         key: tuple(shown(key, conf[key]) if key in conf else None for conf in confs)
         for key in sorted(confs[0].keys() | confs[1].keys())

@@ -176,6 +176,13 @@ def test_a_dated_file_may_grow_and_lie_under_other_dates(night):
     assert night("snapshot=2024-06-01")[1][0] == ["1"]
 
 
+def test_a_file_that_is_named_by_its_date_is_that_whole_day(night):
+    night(save("dt=2024-01-01/p", rows_of([1, 2])), frequency_limit=2)
+    found, known = night(save("csv/2024-01-01", rows_of([1, 2], "b")) / "2024-01-01.csv")
+    assert_finding(found, "days-repeated", "warning", "2024-01-01")
+    assert known[0] == []
+
+
 def test_the_files_that_were_given_longest_ago_are_forgotten(night, monkeypatch):
     monkeypatch.setattr("sparkfit.preprocess.ingested.MOST_FILES", 1)
     for day in (1, 2):

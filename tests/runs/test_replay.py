@@ -5,6 +5,7 @@ import random
 import pytest
 
 import sparkfit
+from sparkfit.choosing import remarks
 from support import assert_finding, by_id
 from tuning.logs import GIB, MIB, EventLog, scan, task
 
@@ -170,6 +171,8 @@ def test_gpus_shorten_only_what_the_plugin_runs():
     )
     assert_finding(by_id(sql.findings), "gpu-gain", "info", "8 cores")
     assert_finding(by_id(on_gpus("PythonRDD").findings), "gpu-gain", "warning", "--gpus 0")
+    told = remarks.on_gpus([sql, on_gpus("PythonRDD"), on_gpus("PythonRDD")])
+    assert [each.severity for each in told] == ["warning"]
 
 
 @pytest.mark.parametrize(

@@ -24,10 +24,11 @@ def night(began, ms, conf=(), name="etl"):
 
 def test_a_folders_latest_run_is_set_beside_the_one_before():
     night(1, 99_000).write("runs/c")
-    night(2, 60_000, {"spark.db.password": "first-secret"}).write("runs/b")
+    shipped = [{"spark.files": f"file:///tmp/sparkfit.{name}/a.zip"} for name in ("x1", "y_2")]
+    night(2, 60_000, {"spark.db.password": "first-secret"} | shipped[0]).write("runs/b")
     night(3, 1000, name="another job").write("runs/d")
     changed = {HEAP: "9g", "spark.db.password": "other-secret", "spark.speculation": "true"}
-    night(4, 20_000, changed).stage([task(1000)] * 8, "Sort").write("runs/a")
+    night(4, 20_000, changed | shipped[1]).stage([task(1000)] * 8, "Sort").write("runs/a")
     result = cli("tune", "runs", "--json")
     assert result.stdout == cli("tune", "runs/b", "runs/a", "--json").stdout
     assert "-secret" not in result.stdout

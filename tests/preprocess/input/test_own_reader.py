@@ -201,7 +201,7 @@ def test_parquets_categorical_types(column, texts):
 @pytest.mark.parametrize(
     ("columns", "cause"),
     [
-        ({"c": [1.0, 0.5]}, "c is '0.5', not a whole number"),
+        ({"c": [1.0, 0.5]}, "c is '0.5', not a whole number; list it under `dense`"),
         ({"c": [1.0, 2.0**53]}, "below 2^53"),
         ({"c": pa.array([1, 2**24], pa.float32())}, "below 2^24"),
         ({"x": [1.0, -math.inf]}, "finite"),

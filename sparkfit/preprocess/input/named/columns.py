@@ -97,9 +97,11 @@ def _categorical(
     exact = column
     if pa.types.is_floating(column.type):  # pandas saves integers so when some are missing.
         numbers = cells.numbers(column)
-        whole = (np.floor(numbers) == numbers) & ~loses_digits(column)
+        is_fraction = np.floor(numbers) < numbers
+        yield name, column, is_fraction, "a whole number; list it under `dense`, or save it as text"
+        whole = ~(is_fraction | np.isnan(numbers) | loses_digits(column))
         wanted = f"a whole number below 2^{_digits(column)}, past which a float loses digits"
-        yield name, column, ~whole & ~np.isnan(numbers), wanted
+        yield name, column, loses_digits(column), wanted
         exact = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole)
     exact, codes = _distinct(exact)
     texts = _texts(exact)
