@@ -103,6 +103,12 @@ def floor_python():
     return _from_environment("SPARKFIT_FLOOR_VENV") / "bin" / "python"
 
 
+def pytest_collection_modifyitems(items):
+    """Files that start a JVM go first, so that no long one is left to run alone at the end."""
+    long = {item.path for item in items if item.get_closest_marker("spark")}
+    items.sort(key=lambda item: item.path not in long)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not os.environ.get("SPARKFIT_SLOW_TESTS"):
         pytest.skip("SPARKFIT_SLOW_TESTS is not set")

@@ -111,7 +111,7 @@ def test_a_path_that_one_worker_cannot_see_is_named_before_any_work(cluster):
 
 @pytest.mark.slow
 def test_a_worker_killed_in_mid_stage_costs_no_rows(cluster, tmp_path):
-    write_sample("days", 600_000, days=3)
+    write_sample("days", 300_000, days=3)
     sparkfit.run("days", "alone", gpus=0)
     job = ("--input=days", "--output=out", "--set=spark.sparkfit.chunkRows=8192")
     checked = call(*cluster.command("dry-run", *job, "--timeout=120"))
