@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,7 +56,7 @@ class Bench:
         """Leave only these of the benchmarks' folders in the page cache."""
         wanted = [path for each in inputs for path in each.rglob("*") if path.is_file()]
         for path in set(filter(Path.is_file, self.folder.rglob("*"))).difference(wanted):
-            with path.open() as file:
+            with suppress(FileNotFoundError), path.open() as file:  # A store empties its trash.
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         # Twice, as Linux drops the pages first that were read only once.
         subprocess.run(["cat", *wanted, *wanted], stdout=subprocess.DEVNULL, check=True)
