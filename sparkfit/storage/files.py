@@ -14,13 +14,14 @@ from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sparkfit.base.units import MIB
+from sparkfit.base.units import KIB
 from sparkfit.storage.checksums import Span, crc32
 from sparkfit.storage.pieces import PiecedPath
 from sparkfit.storage.places import Place, StorePath
 from sparkfit.storage.streams import READ_BLOCK
 from sparkfit.storage.threads import ahead, do_all
 
+_COPY_BLOCK = 256 * KIB  # It stays in the CPU's cache from its read to its write.
 _SYNCS_AT_ONCE = 32  # A split's files then share one flush of the disk's own cache.
 
 
@@ -80,7 +81,7 @@ def copy(sources: Iterable[Place], target: Place) -> Span:
     with writing(target) as file:
         for path in sources:
             with path.open("rb") as source:
-                shutil.copyfileobj(source, file, 4 * MIB)
+                shutil.copyfileobj(source, file, _COPY_BLOCK)
     return file.span
 
 

@@ -26,7 +26,7 @@ import numpy as np
 from sparkfit.preprocess import packs
 from sparkfit.preprocess.entries import write_keys, write_texts
 from sparkfit.preprocess.journal import TALLIES
-from sparkfit.preprocess.kernels import Texts, add_up, locate, merge_keys, take_texts
+from sparkfit.preprocess.kernels import Texts, add_up, locate, merge_keys, sort_keys, take_texts
 from sparkfit.preprocess.knobs import PAIRS_PER_CHUNK_ROW
 from sparkfit.preprocess.output.layout import Array, runs
 from sparkfit.preprocess.packs import (
@@ -70,8 +70,8 @@ def sample(values: Array, number: int) -> Array:
 def sort_earlier(job: Job, part: Entries) -> None:
     """Save a slice of an earlier output in the order of its keys."""
     keys, numbers = job.read_earlier(part)
-    keys = keys[order := np.argsort(keys)]
-    numbers = numbers[order].astype(np.min_scalar_type(numbers.max()))
+    order, keys = sort_keys(keys)
+    numbers = numbers.astype(np.min_scalar_type(numbers.max())).take(order)
     path = job.file("count", f"earlier-{part.number}")
     save_arrays(path, {"values": keys, "numbers": numbers}, sample=sample(keys, part.number))
 
