@@ -55,8 +55,10 @@ class Bench:
     def warm(self, inputs):
         """Leave only these of the benchmarks' folders in the page cache."""
         wanted = [path for each in inputs for path in each.rglob("*") if path.is_file()]
-        for path in set(filter(Path.is_file, self.folder.rglob("*"))).difference(wanted):
-            with suppress(FileNotFoundError), path.open() as file:  # A store empties its trash.
+        # A store empties its trash meanwhile, and `rglob` would fail on a folder that has gone.
+        every = {Path(home, name) for home, _, names in os.walk(self.folder) for name in names}
+        for path in filter(Path.is_file, every.difference(wanted)):
+            with suppress(FileNotFoundError), path.open() as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         # Twice, as Linux drops the pages first that were read only once.
         subprocess.run(["cat", *wanted, *wanted], stdout=subprocess.DEVNULL, check=True)
