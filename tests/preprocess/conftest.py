@@ -22,12 +22,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker("spark")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def spark(tmp_path_factory, executor_python):
-    """Tasks have only numpy and pyarrow. The real plugin, if at hand, says what a GPU would run."""
+    """Tasks have only numpy and pyarrow. The real plugin, if at hand, says what a GPU would run.
+
+    The session ends with its file, or `plan.session()` in another file's test would adopt it.
+    """
     from pyspark.sql import SparkSession
 
-    folder = tmp_path_factory.mktemp("spark")
+    # The JVM serves every session of this process, and keeps the log that it started with.
+    (folder := tmp_path_factory.getbasetemp() / "spark").mkdir(exist_ok=True)
     log4j = folder / "log4j2.properties"
     log4j.write_text(
         f"appender.f.type=File\nappender.f.name=f\nappender.f.fileName={folder}/log\n"
