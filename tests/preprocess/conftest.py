@@ -23,14 +23,14 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="module")
-def spark(tmp_path_factory, executor_python):
-    """Tasks have only numpy and pyarrow. The real plugin, if at hand, says what a GPU would run.
+def spark(request, tmp_path_factory, executor_python):
+    """Tasks have only numpy and pyarrow.
 
     The session ends with its file, or `plan.session()` in another file's test would adopt it.
     """
     from pyspark.sql import SparkSession
 
-    # The JVM serves every session of this process, and keeps the log that it started with.
+    # The JVM serves every session of this process, and keeps its first log and class path.
     (folder := tmp_path_factory.getbasetemp() / "spark").mkdir(exist_ok=True)
     log4j = folder / "log4j2.properties"
     log4j.write_text(
@@ -48,6 +48,7 @@ def spark(tmp_path_factory, executor_python):
     }
     if jar := os.environ.get("SPARKFIT_RAPIDS_JAR"):
         conf["spark.driver.extraClassPath"] = jar
+    if jar and request.node.get_closest_marker("plugin"):  # It is slow to start.
         conf["spark.plugins"] = "com.nvidia.spark.SQLPlugin"
         conf["spark.rapids.sql.mode"] = "explainOnly"
         conf["spark.rapids.sql.explain"] = "ALL"

@@ -10,6 +10,8 @@ from sparkfit.preprocess.sql import scan as sql_scan
 from sparkfit.preprocess.sql.rows import Files
 from sparkfit.preprocess.sql.scan import Scan
 
+pytestmark = pytest.mark.plugin
+
 
 def operators(node):
     yield node

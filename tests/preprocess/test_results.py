@@ -18,6 +18,8 @@ from sparkfit.preprocess.input.criteo.sample import write_sample
 from sparkfit.preprocess.sql import backend as sql
 from support import assert_finding, by_id, call, cli, findings
 
+pytestmark = pytest.mark.plugin
+
 DAYS = oracle.random_days(0, [300, 200, 41])
 
 
